@@ -1,0 +1,3 @@
+from tiebreak.cli.main import main
+
+main()

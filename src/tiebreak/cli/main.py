@@ -1,0 +1,32 @@
+"""The `tiebreak` command. Command modules import what they need when called, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from tiebreak.cli import keys, serve
+from tiebreak.cli.output import COULD_NOT_RUN, complain
+from tiebreak.errors import TiebreakError
+
+app = typer.Typer(
+    help="Compare a candidate with production, and let only a winner ship.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(serve.commands)
+app.add_typer(keys.commands, name="key")
+
+
+def main() -> None:
+    try:
+        app(prog_name="tiebreak")
+    except TiebreakError as error:
+        complain(str(error))
+        sys.exit(COULD_NOT_RUN)
+    except Exception:  # exit 1 would read as "block"
+        import traceback
+
+        traceback.print_exc()
+        sys.exit(COULD_NOT_RUN)

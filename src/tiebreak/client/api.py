@@ -1,0 +1,127 @@
+"""The HTTP client that the CLI and the library share."""
+
+import atexit
+import os
+import time
+from contextlib import ExitStack
+from typing import Any, Self
+
+import httpx2
+
+from tiebreak import jsoncodec
+from tiebreak.client import local_store
+from tiebreak.errors import TiebreakError
+from tiebreak.home import Home
+
+_RETRY_PAUSES = (0.1, 0.4, 1.5)
+_BUSY = (429, 502, 503, 504)
+
+
+class ServerUnreachable(TiebreakError):
+    pass
+
+
+class ServerRefused(TiebreakError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Api:
+    """Safe to share between threads."""
+
+    def __init__(self, url: str, key: str, store: str | None = None, cleanup: ExitStack | None = None) -> None:
+        self.url, self.key = url.strip().rstrip("/"), key.strip()
+        self.store = store or self.url
+        """Where the data lives, for telling the user."""
+        if not self.url.startswith(("http://", "https://")):
+            raise TiebreakError(f"TIEBREAK_URL must start with http:// or https://, unlike {url!r}.")
+        if not (self.key.isascii() and self.key.isprintable()):
+            raise TiebreakError("TIEBREAK_API_KEY holds characters that no key has. Copy it again.")
+        self._cleanup = cleanup or ExitStack()
+        try:
+            self._http = self._cleanup.enter_context(
+                httpx2.Client(
+                    base_url=self.url,
+                    headers={"x-api-key": self.key},
+                    timeout=httpx2.Timeout(120, connect=5),
+                    trust_env=store is None,  # a proxy cannot reach our loopback
+                )
+            )
+        except httpx2.InvalidURL as error:
+            raise TiebreakError(f"TIEBREAK_URL is not a valid URL: {error}") from error
+
+    @classmethod
+    def local(cls, home: Home, key: str | None = None) -> Self:
+        cleanup = ExitStack()
+        note = local_store.attach(home, cleanup)
+        return cls(note.url, key or note.key, str(home.path), cleanup)
+
+    def get(self, path: str, **params: Any) -> Any:
+        return self.request("GET", path, params={name: value for name, value in params.items() if value is not None})
+
+    def post(self, path: str, body: Any = None) -> Any:
+        return self.request("POST", path, body)
+
+    def request(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
+        """Return the decoded reply. Failures are retried, so every write that we send is idempotent."""
+        if body is not None:
+            options |= {"content": jsoncodec.dumps(body), "headers": {"content-type": "application/json"}}
+        reply = self.send(method, path, **options)
+        try:
+            return jsoncodec.loads(reply.content)
+        except ValueError:
+            raise ServerUnreachable(f"{self.url} answered, but not as a Tiebreak server. Check TIEBREAK_URL.") from None
+
+    def send(self, method: str, path: str, **options: Any) -> httpx2.Response:
+        """Return a successful reply as it came; `options` are those of `httpx2.Client.request`."""
+        pauses = iter(_RETRY_PAUSES)
+        while True:
+            try:
+                reply = self._http.request(method, path, **options)
+            except httpx2.TransportError as error:
+                if (pause := next(pauses, None)) is None or isinstance(error, httpx2.TimeoutException):
+                    raise ServerUnreachable(
+                        f"Cannot reach the Tiebreak server at {self.url} ({error}). "
+                        "Check TIEBREAK_URL, or start it with `tiebreak serve`."
+                    ) from error
+            else:
+                if reply.is_success:
+                    return reply
+                if reply.status_code not in _BUSY or (pause := next(pauses, None)) is None:
+                    raise ServerRefused(self._explain(reply), reply.status_code)
+                asked = reply.headers.get("retry-after", "")
+                pause = min(int(asked), 30) if asked.isdecimal() else pause
+            time.sleep(pause)
+
+    def _explain(self, reply: httpx2.Response) -> str:
+        try:
+            detail = str(jsoncodec.loads(reply.content)["detail"])
+        except (ValueError, KeyError, TypeError):
+            return f"{self.url} answered {reply.status_code} {reply.reason_phrase}. Is it a Tiebreak server?"
+        return f"{detail} Check TIEBREAK_API_KEY." if reply.status_code == 401 else detail
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+_connections: dict[tuple[int, str, str], Api] = {}
+
+
+def connect(url: str | None = None, key: str | None = None) -> Api:
+    """Return this process's client for the given server, the one in the environment, or else the local store."""
+    url, key = url or os.environ.get("TIEBREAK_URL", ""), key or os.environ.get("TIEBREAK_API_KEY", "")
+    if url and not key:
+        raise TiebreakError(f"TIEBREAK_URL is {url} but TIEBREAK_API_KEY is not set.")
+    home = Home.from_environment()
+    identity = (os.getpid(), url or str(home.path), key)
+    if identity not in _connections:
+        _connections[identity] = Api(url, key) if url else Api.local(home, key)
+        atexit.register(_connections[identity].close)
+    return _connections[identity]

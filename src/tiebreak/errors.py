@@ -1,0 +1,15 @@
+"""The error that users are meant to read."""
+
+from collections.abc import Iterable
+
+
+class TiebreakError(Exception):
+    """Something the user can fix. The message names the cause and, where there is one, the remedy."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """Return a sentence suggesting the closest known word, with a leading space, or nothing."""
+    from difflib import get_close_matches
+
+    closest = get_close_matches(word, list(known), n=1)
+    return f" Did you mean {closest[0]!r}?" if closest else ""

@@ -1,0 +1,58 @@
+"""The folder that holds a local store, and the note by which commands find the server that owns it."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import platformdirs
+
+from tiebreak.errors import TiebreakError
+
+
+@dataclass(frozen=True)
+class ServerNote:
+    url: str
+    key: str
+    pid: int
+    on_demand: bool
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def from_environment(cls) -> "Home":
+        return cls(
+            Path(os.environ.get("TIEBREAK_HOME") or platformdirs.user_data_dir("tiebreak")).expanduser().resolve()
+        )
+
+    @property
+    def database(self) -> Path:
+        return self.path / "tiebreak.db"
+
+    @property
+    def _note(self) -> Path:
+        return self.path / "server.json"
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise TiebreakError(f"Cannot use {self.path} as TIEBREAK_HOME: {error.strerror}.") from error
+
+    def read_note(self) -> ServerNote | None:
+        try:
+            return ServerNote(**json.loads(self._note.read_bytes()))
+        except FileNotFoundError:
+            return None
+
+    def write_note(self, note: ServerNote) -> None:
+        draft = self._note.with_suffix(f".{note.pid}")
+        draft.touch(mode=0o600)
+        draft.write_text(json.dumps(asdict(note)))
+        draft.replace(self._note)
+
+    def remove_note(self) -> None:
+        self._note.unlink(missing_ok=True)

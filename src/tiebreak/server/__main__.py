@@ -1,0 +1,15 @@
+"""The server that a command starts for itself when none is running: `python -m tiebreak.server HOME`."""
+
+import sys
+from pathlib import Path
+
+from tiebreak.errors import TiebreakError
+from tiebreak.home import Home
+from tiebreak.server.process import StoreInUse, serve_on_demand
+
+try:
+    serve_on_demand(Home(Path(sys.argv[1])))
+except StoreInUse:
+    pass  # the command finds the process that won, or starts another
+except TiebreakError as error:
+    sys.exit(str(error))

@@ -1,0 +1,4 @@
+from tiebreak.server.access import routes, sign_in
+from tiebreak.server.core.context import Feature
+
+FEATURE = Feature(routers=[routes.router, sign_in.router])

@@ -1,0 +1,92 @@
+"""Wires the features into one application."""
+
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+import sqlalchemy as sa
+from fastapi import FastAPI, Response
+
+from tiebreak.errors import TiebreakError
+from tiebreak.server import info
+from tiebreak.server.access.callers import Identified
+from tiebreak.server.access.feature import FEATURE as ACCESS
+from tiebreak.server.core import changes, error_replies, migrate
+from tiebreak.server.core.context import Feature, Server
+from tiebreak.server.core.database import Database
+from tiebreak.server.core.http import JsonReply
+from tiebreak.server.core.jobs import Worker
+from tiebreak.server.core.paths import CanonicalPaths
+from tiebreak.server.core.settings import MAX_BODY_BYTES, Settings
+from tiebreak.server.core.signing import Signer
+from tiebreak.server.datasets.feature import FEATURE as DATASETS
+from tiebreak.server.experiments.feature import FEATURE as EXPERIMENTS
+from tiebreak.server.feedback.feature import FEATURE as FEEDBACK
+from tiebreak.server.prompts.feature import FEATURE as PROMPTS
+from tiebreak.server.reviews.feature import FEATURE as REVIEWS
+from tiebreak.server.traces.feature import FEATURE as TRACES
+
+FEATURES = (
+    Feature(routers=[info.router]),
+    ACCESS,
+    FEEDBACK,
+    TRACES,
+    DATASETS,
+    PROMPTS,
+    EXPERIMENTS,
+    REVIEWS,
+)
+
+
+def open_server(settings: Settings) -> Server:
+    """Open the store, migrating it if need be."""
+    db = Database(settings.database_url)
+    for feature in FEATURES:
+        for event, listener in feature.listeners.items():
+            db.listeners.setdefault(event, []).append(listener)
+    try:
+        migrate.upgrade(db)
+    except sa.exc.DBAPIError as error:
+        raise TiebreakError(f"Cannot open the database {db.url}: {str(error.orig).strip()}") from error
+    return Server(settings, db, Signer(db))
+
+
+def create_app(server: Server) -> FastAPI:
+    @asynccontextmanager
+    async def background_work(_: FastAPI) -> AsyncIterator[None]:
+        stop = threading.Event()
+        worker = Worker(server.db, {kind: handler for feature in FEATURES for kind, handler in feature.jobs.items()})
+        threads = [threading.Thread(target=worker.run, args=[stop], daemon=True)]
+        if server.db.is_shared:
+            threads.append(threading.Thread(target=changes.follow_replicas, args=[server.db, stop], daemon=True))
+        for thread in threads:
+            thread.start()
+        yield
+        stop.set()
+        worker.wake()
+        for thread in threads:
+            thread.join(timeout=5)
+
+    app = FastAPI(
+        title="Tiebreak",
+        version=version("tiebreak"),
+        lifespan=background_work,
+        openapi_url=None,  # served below, behind a key
+        redirect_slashes=False,
+        max_body_size=MAX_BODY_BYTES,
+        # An OTLP exporter in the environment may point at this very server.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.server = server
+    app.add_middleware(CanonicalPaths)
+    error_replies.install(app)
+    for feature in FEATURES:
+        for router in feature.routers:
+            app.include_router(router)
+
+    @app.get("/openapi.json", include_in_schema=False)
+    def openapi(who: Identified) -> Response:
+        return JsonReply(app.openapi())
+
+    return app

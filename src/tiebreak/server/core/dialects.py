@@ -1,0 +1,79 @@
+"""Everything that differs between SQLite and PostgreSQL."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from tiebreak.errors import TiebreakError
+
+Insert = sqlite.Insert | postgresql.Insert
+
+_SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "busy_timeout=10000")
+
+
+def is_sqlite(bind: sa.Connection | sa.Engine) -> bool:
+    return bind.dialect.name == "sqlite"
+
+
+def parse_url(text: str) -> sa.URL:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("unknown")
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url
+    raise TiebreakError("The database URL must look like sqlite:///path/to/file.db or postgresql://user@host/name.")
+
+
+def sqlite_url(file: Path) -> str:
+    return sa.URL.create("sqlite", database=str(file)).render_as_string()
+
+
+def sqlite_file(url: sa.URL) -> Path | None:
+    return Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+
+
+def create_engines(url: sa.URL) -> tuple[sa.Engine, sa.Engine]:
+    """Return an engine whose transactions read one snapshot, and one for writing."""
+    if sqlite_file(url):
+        return _sqlite_engine(url, "BEGIN", pool_size=8), _sqlite_engine(url, "BEGIN IMMEDIATE", pool_size=1)
+    try:
+        engine = sa.create_engine(url, pool_size=10, max_overflow=30, pool_pre_ping=True, hide_parameters=True)
+    except ImportError as error:
+        raise TiebreakError("PostgreSQL needs its driver: install Tiebreak with the `postgres` extra.") from error
+    return engine.execution_options(isolation_level="REPEATABLE READ"), engine
+
+
+def _sqlite_engine(url: sa.URL, begin: str, pool_size: int) -> sa.Engine:
+    # The driver's own transaction handling skips BEGIN before reads and DDL, so it is turned off.
+    engine = sa.create_engine(
+        url, connect_args={"isolation_level": None}, pool_size=pool_size, max_overflow=-1, hide_parameters=True
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(driver_connection: Any, _: Any) -> None:
+        for pragma in _SQLITE_PRAGMAS:
+            driver_connection.execute(f"PRAGMA {pragma}")
+
+    @sa.event.listens_for(engine, "begin")
+    def start(conn: sa.Connection) -> None:
+        conn.exec_driver_sql(begin)
+
+    return engine
+
+
+def insert(conn: sa.Connection, table: sa.Table) -> Insert:
+    """Return an INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    return sqlite.insert(table) if is_sqlite(conn) else postgresql.insert(table)
+
+
+def lock(conn: sa.Connection, name: str) -> None:
+    """Hold a named lock until the transaction ends. SQLite has one writer, so needs none."""
+    if not is_sqlite(conn):
+        number = int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:8], signed=True)
+        conn.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.literal(number, sa.BigInteger))))

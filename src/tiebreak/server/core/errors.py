@@ -1,0 +1,44 @@
+"""Errors that operations raise and routes turn into replies."""
+
+from typing import ClassVar
+
+from tiebreak.errors import TiebreakError
+
+
+class ApiError(TiebreakError):
+    status: ClassVar[int]
+    # The generated LangSmith client retries a 409 unless told not to.
+    headers: ClassVar[dict[str, str]] = {"x-should-retry": "false"}
+
+
+class BadRequest(ApiError):
+    status = 400
+
+
+class Unauthenticated(ApiError):
+    status = 401
+
+
+class Forbidden(ApiError):
+    status = 403
+
+
+class NotFound(ApiError):
+    status = 404
+
+
+class Conflict(ApiError):
+    status = 409
+
+
+class TooLarge(ApiError):
+    status = 413
+
+
+class Invalid(ApiError):
+    status = 422
+
+
+class Busy(ApiError):
+    status = 503
+    headers: ClassVar[dict[str, str]] = {"Retry-After": "1"}

@@ -1,0 +1,60 @@
+"""What every route is built from: the router, the JSON reply and common field types."""
+
+from collections.abc import Callable, Coroutine
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
+from starlette.exceptions import HTTPException
+
+from tiebreak import jsoncodec
+from tiebreak.server.core import clock
+from tiebreak.server.core.bodies import DecodedRequest
+from tiebreak.server.core.errors import ApiError
+
+
+def _require_object(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError("must be a JSON object")
+    return value
+
+
+JsonObject = Annotated[dict[str, Any], PlainValidator(_require_object), WithJsonSchema({"type": "object"})]
+"""A user's JSON object, untouched: pydantic's own `dict` refuses keys with lone surrogates."""
+
+Name = Annotated[str, Field(min_length=1, max_length=400)]
+"""Short enough for a PostgreSQL index entry."""
+
+UtcTime = Annotated[datetime, AfterValidator(clock.as_utc)]
+Offset = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class JsonReply(Response):
+    """Return this from routes: FastAPI's own encoder is slow and fails on lone surrogates."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return jsoncodec.dumps(content)
+
+
+class _DecodingRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_decoded(request: Request) -> Response:
+            try:
+                return await handle(DecodedRequest(request.scope, request.receive))
+            except HTTPException as error:
+                # FastAPI hides why a body could not be read behind a general 400.
+                raise (error.__cause__ if isinstance(error.__cause__, ApiError) else error) from None
+
+        return handle_decoded
+
+
+def api_router(tag: str) -> APIRouter:
+    return APIRouter(
+        tags=[tag], route_class=_DecodingRoute, default_response_class=JsonReply, strict_content_type=False
+    )

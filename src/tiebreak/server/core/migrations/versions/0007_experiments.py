@@ -1,0 +1,8 @@
+"""Create the experiments tables."""
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    pass

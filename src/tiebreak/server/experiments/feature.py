@@ -1,0 +1,3 @@
+from tiebreak.server.core.context import Feature
+
+FEATURE = Feature()

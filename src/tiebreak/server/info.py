@@ -1,0 +1,39 @@
+"""The two routes that anyone may read: is the server up, and what may an SDK send it."""
+
+from fastapi import Response
+
+from tiebreak.server.access.callers import PUBLIC
+from tiebreak.server.core.http import JsonReply, api_router
+
+router = api_router("server")
+
+_INFO = {
+    # The SDKs choose routes by this number, so it is the LangSmith version that we match, not our own.
+    "version": "0.18.5",
+    "server": "tiebreak",
+    # All or nothing: a partial configuration kills the SDK's tracing thread.
+    "batch_ingest_config": {
+        "use_multipart_endpoint": True,
+        "size_limit": 500,
+        "size_limit_bytes": 20 * 2**20,
+        "scale_up_qsize_trigger": 1000,
+        "scale_up_nthreads_limit": 4,
+        "scale_down_nempty_trigger": 4,
+    },
+    "instance_flags": {
+        "zstd_compression_enabled": True,
+        "gzip_body_enabled": True,
+        "dataset_examples_multipart_enabled": True,
+        "examples_multipart_enabled": True,
+    },
+}
+
+
+@router.get("/health", dependencies=PUBLIC)
+async def health() -> Response:
+    return JsonReply({"status": "ok"})
+
+
+@router.get("/info", dependencies=PUBLIC)
+async def info() -> Response:
+    return JsonReply(_INFO)

@@ -1,0 +1,154 @@
+"""Runs the application as a process: owns the store, listens, and tells local commands where it is."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+import uvicorn
+from fastapi import FastAPI, Response
+from fastapi.responses import StreamingResponse
+
+from tiebreak.errors import TiebreakError
+from tiebreak.home import Home, ServerNote
+from tiebreak.server.access import credentials, sign_in
+from tiebreak.server.access.callers import Owner
+from tiebreak.server.access.credentials import Kind
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.access.workspaces import ensure_owner
+from tiebreak.server.app import create_app, open_server
+from tiebreak.server.core import dialects
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.settings import Settings
+
+_FIRST_HOLD_SECONDS = 10
+
+
+class StoreInUse(TiebreakError):
+    pass
+
+
+@dataclass(frozen=True)
+class Welcome:
+    url: str
+    store: str
+    sign_in_link: str
+    new_owner_key: str | None
+
+
+def serve(
+    home: Home, host: str, port: int, database_url: str | None, public_url: str | None, greet: Callable[[Welcome], None]
+) -> None:
+    """Serve until interrupted."""
+    with _opened(home, host, port, database_url, public_url, on_demand=False) as (server, owner, listener):
+        with server.db.write() as tx:
+            tx.lock("first start")
+            has_key = credentials.list_keys(tx.conn, owner.workspace_id)
+            key = None if has_key else credentials.issue(tx, owner, Kind.API_KEY, owner.name, owner.role)[1]
+        store = str(dialects.sqlite_file(server.db.url) or server.db.url)
+        runner = http_server(create_app(server))
+        greet(Welcome(server.settings.public_url, store, sign_in.create_link(server, owner), key))
+        with suppress(KeyboardInterrupt):
+            runner.run([listener])
+
+
+def serve_on_demand(home: Home) -> None:
+    """Serve on a spare loopback port for as long as some command holds `/hold` open."""
+    with _opened(home, "127.0.0.1", 0, None, None, on_demand=True) as (server, _, listener):
+        app = create_app(server)
+        runner = http_server(app)
+        holders = 0
+
+        def leave_if_unused() -> None:
+            runner.should_exit = runner.should_exit or not holders
+
+        async def held() -> AsyncIterator[bytes]:
+            nonlocal holders
+            holders += 1
+            try:
+                if not runner.should_exit:
+                    yield b"held\n"
+                    await asyncio.Event().wait()
+            finally:
+                holders -= 1
+                leave_if_unused()
+
+        @app.get("/hold", include_in_schema=False)
+        async def hold(who: Owner) -> Response:
+            return StreamingResponse(held())
+
+        async def run() -> None:
+            asyncio.get_running_loop().call_later(_FIRST_HOLD_SECONDS, leave_if_unused)
+            await runner.serve([listener])
+
+        with asyncio.Runner(loop_factory=runner.config.get_loop_factory()) as loop:
+            loop.run(run())
+
+
+def http_server(app: FastAPI) -> uvicorn.Server:
+    # Keep-alive outlasts clients' idle connections, so that none is closed under a request.
+    config = uvicorn.Config(
+        app, log_level="warning", access_log=False, ws="none", timeout_keep_alive=75, timeout_graceful_shutdown=5
+    )
+    return uvicorn.Server(config)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise TiebreakError(f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port.") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextmanager
+def _opened(
+    home: Home, host: str, port: int, database_url: str | None, public_url: str | None, on_demand: bool
+) -> Iterator[tuple[Server, Principal, socket.socket]]:
+    with ExitStack() as stack:
+        if public_url and not public_url.startswith(("http://", "https://")):
+            raise TiebreakError(f"--public-url must start with http:// or https://, unlike {public_url!r}.")
+        if database_url is None:
+            home.create()
+            database_url = dialects.sqlite_url(home.database)
+        file = dialects.sqlite_file(dialects.parse_url(database_url))
+        if file:
+            stack.enter_context(_sole_ownership(file, wait_seconds=0 if on_demand else 3))
+        listener = stack.enter_context(listen(host, port))
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+        url = f"http://{reachable}:{listener.getsockname()[1]}"
+        owner_key = os.environ.get("TIEBREAK_OWNER_KEY")
+        server = open_server(Settings(database_url, (public_url or url).rstrip("/")))
+        stack.callback(server.db.close)
+        with server.db.write() as tx:
+            owner = ensure_owner(tx, owner_key)
+        if file and file.resolve() == home.database:
+            with server.db.write() as tx:
+                key = credentials.replace_local_key(tx, owner)
+            home.write_note(ServerNote(url, key, os.getpid(), on_demand))
+            stack.callback(home.remove_note)
+        yield server, owner, listener
+
+
+@contextmanager
+def _sole_ownership(database: Path, wait_seconds: float) -> Iterator[None]:
+    lock = filelock.FileLock(f"{database}.lock")
+    try:
+        lock.acquire(timeout=wait_seconds)
+        database.touch(mode=0o600)
+    except filelock.Timeout:
+        raise StoreInUse(
+            f"Another Tiebreak process is using {database}. Stop it, or give this one another TIEBREAK_HOME or --db."
+        ) from None
+    except OSError as error:
+        raise TiebreakError(f"Cannot open the database {database}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,68 @@
+import os
+import socket
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support.servers import Workspace, empty_database, server_in_thread
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def closed_url():
+    """Point every client's default at a loopback port that we hold and that refuses connections."""
+    with socket.socket() as held, pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as home:
+        held.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{held.getsockname()[1]}"
+        for name in list(os.environ):
+            ours = name.startswith("TIEBREAK_") and not name.startswith("TIEBREAK_TEST_")
+            if ours or name == "CI" or name.startswith(("LANGSMITH_", "LANGCHAIN_", "OPENAI_", "ANTHROPIC_", "OTEL_")):
+                patch.delenv(name)
+        for name in ("LANGSMITH_ENDPOINT", "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "OTEL_EXPORTER_OTLP_ENDPOINT"):
+            patch.setenv(name, url)
+        patch.setenv("TIEBREAK_HOME", home)
+        yield url
+
+
+@pytest.fixture(scope="session")
+def _sqlite_server(tmp_path_factory):
+    with empty_database("sqlite", tmp_path_factory.mktemp("store")) as url, server_in_thread(url) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def _postgres_server():
+    with empty_database("postgres", None) as url, server_in_thread(url) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def server(request):
+    return request.getfixturevalue(f"_{request.param}_server")
+
+
+@pytest.fixture
+def ws(server):
+    """An empty workspace, on each database in turn."""
+    workspace = Workspace(server)
+    yield workspace
+    workspace.close()
+
+
+@pytest.fixture
+def lite(_sqlite_server):
+    """An empty workspace on SQLite alone, for slow tests of what does not depend on the database."""
+    workspace = Workspace(_sqlite_server)
+    yield workspace
+    workspace.close()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request, tmp_path):
+    with empty_database(request.param, tmp_path) as url:
+        yield url

@@ -1,0 +1,89 @@
+import threading
+from contextlib import contextmanager
+from datetime import timedelta
+from uuid import uuid4
+
+import pytest
+
+from support.servers import wait_until
+from tiebreak.server.access import audit
+from tiebreak.server.core import clock, jobs
+from tiebreak.server.core.tables import jobs as job_rows
+
+
+@contextmanager
+def workers(db, handlers, count=1):
+    stop = threading.Event()
+    crew = [jobs.Worker(db, handlers) for _ in range(count)]
+    threads = [threading.Thread(target=worker.run, args=[stop]) for worker in crew]
+    for thread in threads:
+        thread.start()
+    yield
+    stop.set()
+    for worker, thread in zip(crew, threads, strict=True):
+        worker.wake()
+        thread.join()
+
+
+def pending(ws):
+    with ws.db.read() as conn:
+        return conn.execute(job_rows.select().filter_by(workspace_id=ws.id)).all()
+
+
+def effects(ws):
+    return sorted(entry["subject"] for entry in ws.api.get("/audit") if entry["action"] == "job")
+
+
+def logging_handler(ws):
+    def handle(job):
+        with job.finish() as tx:
+            audit.record(tx, ws.who, "job", job.payload)
+
+    return handle
+
+
+def test_each_job_takes_effect_once_among_several_workers(ws):
+    kind, names = uuid4().hex, [f"{number:02}" for number in range(30)]
+    with workers(ws.db, {kind: logging_handler(ws)}, count=3):
+        with ws.db.write() as tx:
+            for name in names:
+                jobs.enqueue(tx, ws.id, kind, name)
+        wait_until(lambda: not pending(ws))
+    assert effects(ws) == names
+
+
+def test_a_job_goes_with_the_transaction_that_caused_it(ws):
+    with pytest.raises(ZeroDivisionError), ws.db.write() as tx:
+        jobs.enqueue(tx, ws.id, "never", None)
+        raise ZeroDivisionError
+    assert pending(ws) == []
+
+
+def test_a_lapsed_lease_is_taken_over_and_the_first_worker_changes_nothing(ws):
+    kind = uuid4().hex
+    with ws.db.write() as tx:
+        jobs.enqueue(tx, ws.id, kind, "once")
+    (stalled,) = jobs.Worker(ws.db, {kind: None})._lease(1)
+    with ws.db.write() as tx:
+        tx.conn.execute(job_rows.update().filter_by(id=stalled.id).values(due_at=clock.now() - timedelta(seconds=1)))
+    with workers(ws.db, {kind: logging_handler(ws)}):
+        wait_until(lambda: not pending(ws))
+    with pytest.raises(jobs.LeaseLost):
+        logging_handler(ws)(stalled)
+    assert effects(ws) == ["once"]
+
+
+def test_a_failed_job_keeps_its_error_and_is_tried_again(ws):
+    kind = uuid4().hex
+
+    def fail_once(job):
+        if job.attempts == 1:
+            raise OSError("not yet")
+        logging_handler(ws)(job)
+
+    with workers(ws.db, {kind: fail_once}):
+        with ws.db.write() as tx:
+            jobs.enqueue(tx, ws.id, kind, "retried")
+        assert "not yet" in wait_until(lambda: pending(ws)[0].last_error)
+        wait_until(lambda: not pending(ws))
+    assert effects(ws) == ["retried"]
