@@ -1,0 +1,25 @@
+"""Prompt templates: read from and written as LangChain manifests, and rendered as LangChain renders them."""
+
+from tiebreak.templates.calls import anthropic_call, openai_call
+from tiebreak.templates.manifests import build_manifest, commit_hash, read_manifest, without_model, write_manifest
+from tiebreak.templates.models import ModelSettings
+from tiebreak.templates.template import Message, MissingVariables, Placeholder, Template, Variables
+from tiebreak.templates.text import FORMATS, TemplateError
+
+__all__ = [
+    "FORMATS",
+    "Message",
+    "MissingVariables",
+    "ModelSettings",
+    "Placeholder",
+    "Template",
+    "TemplateError",
+    "Variables",
+    "anthropic_call",
+    "build_manifest",
+    "commit_hash",
+    "openai_call",
+    "read_manifest",
+    "without_model",
+    "write_manifest",
+]

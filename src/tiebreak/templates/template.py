@@ -1,0 +1,114 @@
+"""A prompt as plain data, and its rendering."""
+
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from tiebreak.templates import text
+from tiebreak.templates.messages import plain_message
+from tiebreak.templates.models import ModelSettings
+from tiebreak.templates.text import TemplateError
+
+
+class MissingVariables(TemplateError):
+    def __init__(self, names: list[str]) -> None:
+        super().__init__(f"The prompt needs a value for {', '.join(map(repr, names))}.")
+        self.names = names
+
+
+@dataclass(frozen=True)
+class Variables:
+    """Iterating gives the required names, then the optional ones."""
+
+    required: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.required + self.optional)
+
+    def __len__(self) -> int:
+        return len(self.required + self.optional)
+
+
+@dataclass(frozen=True)
+class Message:
+    role: str
+    content: str | list[Any]
+    """Text, or a list of parts such as `{"type": "image_url", "image_url": {"url": "{photo}"}}`."""
+    format: str | None = "f-string"
+    """None for a message that is sent as it stands."""
+    extra: dict[str, Any] = field(default_factory=dict)
+    """`name`, `tool_calls` or `tool_call_id`."""
+
+    @property
+    def variables(self) -> set[str]:
+        return variables_in(self.content, self.format) if self.format else set()
+
+    def render(self, values: Mapping[str, Any]) -> list[dict[str, Any]]:
+        content = _map_text(self.content, lambda s: text.parse(s, self.format).render(values) if self.format else s)
+        if self.format and isinstance(content, list):
+            content = [part for part in content if part != {"type": "text", "text": ""}]
+        return [{"role": self.role, "content": content, **deepcopy(self.extra)}]
+
+
+@dataclass(frozen=True)
+class Placeholder:
+    """Stands for a list of messages, such as a conversation so far."""
+
+    name: str
+    optional: bool = False
+    last: int | None = None
+    """Keep only this many of the newest."""
+
+    @property
+    def variables(self) -> set[str]:
+        return {self.name}
+
+    def render(self, values: Mapping[str, Any]) -> list[dict[str, Any]]:
+        messages = values.get(self.name, [])
+        if not isinstance(messages, list):
+            raise TemplateError(f"{self.name!r} must be a list of messages, not {type(messages).__name__}.")
+        return [plain_message(message) for message in messages[-(self.last or 0) :]]
+
+
+@dataclass(frozen=True)
+class Template:
+    messages: tuple[Message | Placeholder, ...]
+    """A string prompt is one user message."""
+    model: ModelSettings | None = None
+    tools: tuple[dict[str, Any], ...] = ()
+    """As the commit has them: in OpenAI's shape or Anthropic's."""
+    output_schema: dict[str, Any] | None = None
+    output_options: dict[str, Any] = field(default_factory=dict)
+    """Such as `strict`."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def variables(self) -> Variables:
+        needed = [each for each in self.messages if not (isinstance(each, Placeholder) and each.optional)]
+        required = {name for message in needed for name in message.variables} - set(self.defaults)
+        every = {name for message in self.messages for name in message.variables}
+        return Variables(tuple(sorted(required)), tuple(sorted(every - required)))
+
+    def render(self, values: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """Return role/content dictionaries. Values that the template does not name are ignored."""
+        if missing := [name for name in self.variables.required if name not in values]:
+            raise MissingVariables(missing)
+        values = {**self.defaults, **values}
+        return [rendered for message in self.messages for rendered in message.render(values)]
+
+
+def variables_in(content: Any, format: str) -> set[str]:
+    found: set[str] = set()
+    _map_text(content, lambda source: found.update(text.parse(source, format).variables))
+    return found
+
+
+def _map_text(value: Any, change: Callable[[str], Any]) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: _map_text(item, change) for key, item in value.items()}
+    return [_map_text(item, change) for item in value] if isinstance(value, list) else value
