@@ -9,8 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from tiebreak.errors import TiebreakError
 from tiebreak.server.core.errors import ApiError, Busy, Invalid
 from tiebreak.server.core.http import JsonReply
-
-_MOST_FIELDS_NAMED = 5
+from tiebreak.server.core.validation import invalid_fields
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +25,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:
-        problems = list(error.errors())[:_MOST_FIELDS_NAMED]
-        return _reply(Invalid("; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in problems)))
+        return _reply(invalid_fields(error.errors()))
 
     @app.exception_handler(sa.exc.OperationalError)
     @app.exception_handler(sa.exc.TimeoutError)
