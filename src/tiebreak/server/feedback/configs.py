@@ -1,0 +1,154 @@
+"""One config for each feedback key: its scale, its direction, and whether scores off the scale are refused."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+from pydantic import BaseModel, FiniteFloat
+
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.core import clock, dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import BadRequest, Conflict, Invalid, NotFound
+from tiebreak.server.core.http import Name
+from tiebreak.server.core.validation import validate
+from tiebreak.server.feedback.scales import Category, Scale
+from tiebreak.server.feedback.tables import feedback_configs as table
+
+
+class NewConfig(BaseModel):
+    feedback_key: Name
+    feedback_config: Scale
+    is_lower_score_better: bool | None = None
+    is_enforced: bool | None = None
+
+
+class ConfigChange(BaseModel):
+    feedback_key: Name
+    id: UUID | None = None
+    feedback_config: Scale | None = None
+    is_lower_score_better: bool | None = None
+    add_categories: list[Category] | None = None
+    remove_categories: list[FiniteFloat] | None = None
+
+
+def enforced_scales(conn: sa.Connection, workspace_id: UUID) -> dict[str, Scale]:
+    query = sa.select(table.c.key, table.c.scale).filter_by(workspace_id=workspace_id, is_enforced=True)
+    return {key: Scale.model_validate(scale) for key, scale in conn.execute(query)}
+
+
+def lower_is_better(conn: sa.Connection, workspace_id: UUID) -> set[str]:
+    """Return the keys for which a fall is an improvement."""
+    query = sa.select(table.c.key).filter_by(workspace_id=workspace_id, is_lower_score_better=True, is_deleted=False)
+    return set(conn.scalars(query))
+
+
+def adopt(tx: Transaction, workspace_id: UUID, scales: Mapping[str, Scale]) -> None:
+    """Keep the scales that came along with feedback, for keys that have no config yet."""
+    if scales:
+        rows = [_row(workspace_id, key, scales[key]) for key in sorted(scales)]
+        tx.conn.execute(dialects.insert(tx.conn, table).on_conflict_do_nothing(), rows)
+
+
+def create_config(tx: Transaction, who: Principal, new: NewConfig) -> dict[str, Any]:
+    key = new.feedback_key
+    if new.is_enforced:
+        who.require(Permission.ADMINISTER)
+    tx.lock("feedback config", who.workspace_id, key)
+    row = _row(who.workspace_id, key, new.feedback_config) | {"is_enforced": bool(new.is_enforced)}
+    before = tx.conn.execute(_live(who.workspace_id).filter_by(key=key)).first()
+    if before is not None:
+        same = before.scale == row["scale"] and new.is_lower_score_better in (None, before.is_lower_score_better)
+        if same and (before.is_enforced or not new.is_enforced):
+            return _shown(before)
+        if not new.is_enforced:
+            raise BadRequest(f"Feedback config already exists for {key!r}, and differs. Use update_feedback_config.")
+        if before.is_enforced:
+            raise Conflict(f"The key {key!r} already has an enforced config. Use update_feedback_config.")
+        row["is_lower_score_better"] = before.is_lower_score_better
+    if new.is_lower_score_better is not None:
+        row["is_lower_score_better"] = new.is_lower_score_better
+    upsert = dialects.insert(tx.conn, table).values(row)
+    upsert = upsert.on_conflict_do_update(index_elements=["workspace_id", "key"], set_=row)
+    return _shown(tx.conn.execute(upsert.returning(table)).one())
+
+
+def update_config(tx: Transaction, who: Principal, change: ConfigChange) -> dict[str, Any]:
+    tx.lock("feedback config", who.workspace_id, change.feedback_key)
+    before = _changeable(tx, who, change.feedback_key, change.id)
+    scale = change.feedback_config or Scale.model_validate(before.scale)
+    if change.add_categories or change.remove_categories:
+        if scale.type != "categorical":
+            raise Invalid(f"The config of {before.key!r} is {scale.type}, so it has no categories to change.")
+        kept = [each for each in scale.categories or () if each.value not in (change.remove_categories or ())]
+        changed = scale.stored() | {"categories": [*kept, *(change.add_categories or ())]}
+        scale = validate(Scale, changed, "feedback_config")
+    values: dict[str, Any] = {"scale": scale.stored(), "modified_at": clock.now()}
+    if change.is_lower_score_better is not None:
+        values["is_lower_score_better"] = change.is_lower_score_better
+    return _shown(tx.conn.execute(table.update().filter_by(id=before.id).values(values).returning(table)).one())
+
+
+def delete_config(tx: Transaction, who: Principal, key: str | None, config_id: UUID | None) -> None:
+    if key is None and config_id is None:
+        raise Invalid("Give the feedback_key or the id of the config to delete.")
+    before = _changeable(tx, who, key, config_id)
+    removal = {"is_deleted": True, "is_enforced": False, "modified_at": clock.now()}
+    tx.conn.execute(table.update().filter_by(id=before.id).values(removal))
+    audit.record(tx, who, "feedback_config.delete", before.key)
+
+
+def list_configs(
+    conn: sa.Connection,
+    workspace_id: UUID,
+    *,
+    keys: Sequence[str] | None = None,
+    name_contains: str | None = None,
+    is_enforced: bool | None = None,
+    include_deleted: bool = False,
+    offset: int = 0,
+    limit: int | None = None,
+) -> list[dict[str, Any]]:
+    query = table.select().filter_by(workspace_id=workspace_id) if include_deleted else _live(workspace_id)
+    if keys is not None:
+        query = query.where(table.c.key.in_(keys))
+    if name_contains:
+        query = query.where(table.c.key.icontains(name_contains, autoescape=True))
+    if is_enforced is not None:
+        query = query.filter_by(is_enforced=is_enforced)
+    return [_shown(row) for row in conn.execute(query.order_by(table.c.key).offset(offset).limit(limit))]
+
+
+def _live(workspace_id: UUID) -> sa.Select[Any]:
+    return table.select().filter_by(workspace_id=workspace_id, is_deleted=False)
+
+
+def _changeable(tx: Transaction, who: Principal, key: str | None, config_id: UUID | None) -> sa.Row[Any]:
+    named = {name: value for name, value in {"key": key, "id": config_id}.items() if value is not None}
+    row = tx.conn.execute(_live(who.workspace_id).filter_by(**named)).first()
+    if row is None:
+        raise NotFound(f"There is no feedback config {config_id or repr(key)}.")
+    if row.is_enforced:
+        who.require(Permission.ADMINISTER)
+    return row
+
+
+def _row(workspace_id: UUID, key: str, scale: Scale) -> dict[str, Any]:
+    flags = {"is_lower_score_better": False, "is_enforced": False, "is_deleted": False}
+    return {"workspace_id": workspace_id, "key": key, "scale": scale.stored(), "modified_at": clock.now()} | flags
+
+
+def _shown(row: sa.Row[Any]) -> dict[str, Any]:
+    return {
+        "id": row.id,
+        "tenant_id": row.workspace_id,
+        "feedback_key": row.key,
+        "feedback_config": row.scale,
+        "is_lower_score_better": row.is_lower_score_better,
+        "is_enforced": row.is_enforced,
+        "is_first": True,
+        "is_deleted": row.is_deleted,
+        "modified_at": row.modified_at,
+    }

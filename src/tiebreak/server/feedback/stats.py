@@ -1,0 +1,102 @@
+"""The API's `feedback_stats`: for each key `n`, `avg`, `stdev`, `min`, `max`, `errors` and counts of `values`.
+
+Pairwise preferences are left out: they say which of two runs won, and are counted with their comparative experiment.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.feedback.tables import feedback
+
+Stats = dict[str, dict[str, Any]]
+
+_MOST_VALUES = 100
+_SCORE = feedback.c.score
+# PostgreSQL raises on a product that underflows.
+_SQUARE = sa.case((sa.func.abs(_SCORE) > 1e-100, _SCORE * _SCORE), else_=0.0)
+
+
+def stats_by_run(conn: sa.Connection, workspace_id: UUID, run_ids: Sequence[UUID]) -> dict[UUID, Stats]:
+    """A run without feedback is absent from the result."""
+    return _grouped(conn, workspace_id, feedback.c.run_id, feedback, feedback.c.run_id.in_(run_ids))
+
+
+def stats_by_group(conn: sa.Connection, workspace_id: UUID, runs: sa.Select[Any, Any]) -> dict[Any, Stats]:
+    """Pool feedback over a query of `(group, run ID)` rows, where a group is a project, a thread or anything else."""
+    group, run_id = (members := runs.subquery()).c
+    return _grouped(conn, workspace_id, group, members.join(feedback, feedback.c.run_id == run_id), sa.true())
+
+
+def summary_stats(conn: sa.Connection, workspace_id: UUID, project_ids: Sequence[UUID]) -> dict[UUID, Stats]:
+    """Feedback on each project as a whole, such as summary evaluators': the API's `session_feedback_stats`."""
+    whole = feedback.c.project_id.in_(project_ids) & feedback.c.run_id.is_(None) & feedback.c.thread_id.is_(None)
+    return _grouped(conn, workspace_id, feedback.c.project_id, feedback, whole)
+
+
+def stats_by_thread(
+    conn: sa.Connection, workspace_id: UUID, project_id: UUID, thread_ids: Sequence[str]
+) -> dict[str, Stats]:
+    """Feedback given to each thread as a whole."""
+    whole = (feedback.c.project_id == project_id) & feedback.c.run_id.is_(None) & feedback.c.thread_id.in_(thread_ids)
+    return _grouped(conn, workspace_id, feedback.c.thread_id, feedback, whole)
+
+
+@dataclass
+class _Tally:
+    answered: int = 0
+    errors: int = 0
+    scored: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+    least: float = math.inf
+    most: float = -math.inf
+    values: dict[str, int] = field(default_factory=dict)
+
+    def shown(self) -> dict[str, Any]:
+        scores: dict[str, float | None] = dict.fromkeys(("avg", "stdev", "min", "max"))
+        if self.scored:
+            scores |= {"avg": self.total / self.scored, "min": self.least, "max": self.most}
+        if self.scored > 1:
+            spread = self.squares - self.total**2 / self.scored if self.least < self.most else 0.0
+            scores["stdev"] = math.sqrt(max(spread, 0.0) / (self.scored - 1))
+        commonest = sorted(self.values.items(), key=lambda pair: (-pair[1], pair[0]))[:_MOST_VALUES]
+        return {"n": self.scored or self.answered, **scores, "errors": self.errors, "values": dict(commonest)}
+
+
+def _grouped(
+    conn: sa.Connection,
+    workspace_id: UUID,
+    group: sa.ColumnElement[Any],
+    source: sa.FromClause,
+    condition: sa.ColumnElement[bool],
+) -> dict[Any, Stats]:
+    cell = (group, feedback.c.key, feedback.c.is_error, feedback.c.label)
+    counts = (sa.func.count(), sa.func.count(_SCORE))
+    scores = (sa.func.sum(_SCORE), sa.func.sum(_SQUARE), sa.func.min(_SCORE), sa.func.max(_SCORE))
+    query = (
+        sa.select(*cell, *counts, *scores)
+        .select_from(source)
+        .where(condition, feedback.c.workspace_id == workspace_id, feedback.c.comparative_experiment_id.is_(None))
+        .group_by(*cell)
+    )
+    tallies: dict[Any, dict[str, _Tally]] = defaultdict(lambda: defaultdict(_Tally))
+    for owner, key, is_error, label, count, scored, total, squares, least, most in conn.execute(query):
+        tally = tallies[owner][key]
+        if is_error:
+            tally.errors += count
+            continue
+        tally.answered += count
+        if label is not None:
+            tally.values[label] = count
+        if scored:
+            tally.scored += scored
+            tally.total += total
+            tally.squares += squares
+            tally.least, tally.most = min(tally.least, least), max(tally.most, most)
+    return {owner: {key: keys[key].shown() for key in sorted(keys)} for owner, keys in tallies.items()}
