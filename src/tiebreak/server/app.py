@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from fastapi import FastAPI, Response
 
 from tiebreak.errors import TiebreakError
-from tiebreak.server import info
+from tiebreak.server import info, unsupported
 from tiebreak.server.access.callers import Identified
 from tiebreak.server.access.feature import FEATURE as ACCESS
 from tiebreak.server.core import changes, error_replies, migrate
@@ -36,6 +36,7 @@ FEATURES = (
     PROMPTS,
     EXPERIMENTS,
     REVIEWS,
+    Feature(routers=[unsupported.router]),  # last, so that a real route always wins
 )
 
 

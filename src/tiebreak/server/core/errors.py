@@ -15,6 +15,13 @@ class BadRequest(ApiError):
     status = 400
 
 
+class NotSupported(BadRequest):
+    """Neither 404 nor 501: the SDKs read the one as "no such object", and some of their clients retry the other."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"Not supported: Tiebreak does not offer {what}.")
+
+
 class Unauthenticated(ApiError):
     status = 401
 

@@ -10,13 +10,14 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tiebreak import jsoncodec
+from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import clock, dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import ApiError, Forbidden, Invalid
 from tiebreak.server.core.http import JsonObject, Name, UtcTime
 from tiebreak.server.core.validation import validate
-from tiebreak.server.feedback import configs
+from tiebreak.server.feedback import configs, queries
 from tiebreak.server.feedback.scales import Scale
 from tiebreak.server.feedback.tables import feedback
 
@@ -80,6 +81,16 @@ class NewFeedback(BaseModel):
         return self
 
 
+class FeedbackChange(BaseModel):
+    score: float | None = None
+    value: Any = None
+    comment: str | None = None
+    correction: Any = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
+
 @dataclass(frozen=True)
 class FeedbackSaved:
     """One for each batch, holding only what was new or changed."""
@@ -106,13 +117,14 @@ def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback])
     author = {"role": who.role, "credential_id": who.credential_id, "user_id": who.user_id, "user_name": who.name}
     now = clock.now()
     refused: dict[UUID, ApiError] = {}
-    saved, rows = [], []
+    saved: list[NewFeedback] = []
+    rows: list[dict[str, Any]] = []
     for item in latest.values():
         row, before = _content(item), stored.get(item.id)
         if before is not None and all(before[name] == row[name] for name in _CONTENT):
             continue
-        if before is not None and not may_change(who, before["credential_id"]):
-            refused[item.id] = not_yours(who, item.id)
+        if before is not None and not _may_change(who, before["credential_id"]):
+            refused[item.id] = _not_yours(who, item.id)
         elif (scale := enforced.get(item.key)) and (objection := scale.objection(item.score, item.value)):
             refused[item.id] = Invalid(f"Feedback {item.key!r} breaks its enforced config: {objection}.")
         else:
@@ -132,11 +144,42 @@ def save_one(tx: Transaction, who: Principal, item: NewFeedback) -> None:
         raise error
 
 
-def may_change(who: Principal, written_with: UUID | None) -> bool:
+def change_feedback(tx: Transaction, who: Principal, feedback_id: UUID, change: FeedbackChange) -> None:
+    """Replace the fields that the change names; null clears one."""
+    before = _own(tx, who, feedback_id)
+    item = validate(NewFeedback, _as_sent(before) | change.given(), "feedback")
+    if "score" in change.model_fields_set and item.score is not None:
+        item.is_error = False
+    save_one(tx, who, item)
+    # An owner's comment does not vouch for a score that somebody less trusted gave.
+    if who.can(Permission.RECORD_EVIDENCE) and not change.model_fields_set & {"score", "value"}:
+        author = {name: getattr(before, name) for name in ("role", "credential_id", "user_id", "user_name")}
+        tx.conn.execute(feedback.update().filter_by(workspace_id=who.workspace_id, id=feedback_id).values(author))
+
+
+def delete_feedback(tx: Transaction, who: Principal, feedback_id: UUID) -> None:
+    before = _own(tx, who, feedback_id)
+    tx.conn.execute(feedback.delete().filter_by(workspace_id=who.workspace_id, id=feedback_id))
+    audit.record(tx, who, "feedback.delete", before.key, id=feedback_id, run_id=before.run_id, score=before.score)
+
+
+def _own(tx: Transaction, who: Principal, feedback_id: UUID) -> sa.Row[Any]:
+    tx.lock("feedback", feedback_id)
+    row = queries.find_feedback(tx.conn, who.workspace_id, feedback_id)
+    if not _may_change(who, row.credential_id):
+        raise _not_yours(who, feedback_id)
+    return row
+
+
+def _as_sent(row: sa.Row[Any]) -> dict[str, Any]:
+    return row._asdict() | {"source": {"type": row.source_type, "metadata": row.source_metadata}}
+
+
+def _may_change(who: Principal, written_with: UUID | None) -> bool:
     return who.can(Permission.EDIT) or (written_with is not None and written_with == who.credential_id)
 
 
-def not_yours(who: Principal, feedback_id: UUID) -> Forbidden:
+def _not_yours(who: Principal, feedback_id: UUID) -> Forbidden:
     return Forbidden(f"Feedback {feedback_id} was written with another key. The role {who.role} changes only its own.")
 
 
@@ -154,13 +197,13 @@ def _stored(conn: sa.Connection, workspace_id: UUID, ids: list[UUID]) -> dict[UU
 def _content(item: NewFeedback) -> dict[str, Any]:
     row = {name: value for name, value in vars(item).items() if name not in ("source", "scale")}
     return row | {
-        "label": label_of(item.value),
+        "label": _label_of(item.value),
         "source_type": item.source.type,
         "source_metadata": item.source.metadata,
     }
 
 
-def label_of(value: Any) -> str | None:
+def _label_of(value: Any) -> str | None:
     if value is None or isinstance(value, dict):
         return None
     text = value if isinstance(value, str) else jsoncodec.dumps(value).decode()

@@ -64,10 +64,11 @@ feedback_tokens = sa.Table(
     id_column(),
     workspace_column(),
     sa.Column("user_id", Id, nullable=False),
+    sa.Column("feedback_id", Id, nullable=False),
     sa.Column("run_id", Id, nullable=False, index=True),
     sa.Column("project_id", Id),
     sa.Column("key", Text, nullable=False),
     sa.Column("scale", Json),
-    sa.Column("expires_at", Time, nullable=False),
+    sa.Column("expires_at", Time, nullable=False, index=True),
     created_column(),
 )

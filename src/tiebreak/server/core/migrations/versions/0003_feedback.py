@@ -65,6 +65,7 @@ def upgrade() -> None:
         sa.Column("id", sa.LargeBinary(), nullable=False),
         sa.Column("workspace_id", sa.LargeBinary(), nullable=False),
         sa.Column("user_id", sa.LargeBinary(), nullable=False),
+        sa.Column("feedback_id", sa.LargeBinary(), nullable=False),
         sa.Column("run_id", sa.LargeBinary(), nullable=False),
         sa.Column("project_id", sa.LargeBinary(), nullable=True),
         sa.Column("key", sa.Text(), nullable=False),
@@ -73,4 +74,5 @@ def upgrade() -> None:
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_feedback_tokens")),
     )
+    op.create_index(op.f("ix_feedback_tokens_expires_at"), "feedback_tokens", ["expires_at"], unique=False)
     op.create_index(op.f("ix_feedback_tokens_run_id"), "feedback_tokens", ["run_id"], unique=False)

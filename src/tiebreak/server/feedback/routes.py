@@ -1,0 +1,95 @@
+"""Routes for feedback and feedback configs."""
+
+from typing import Annotated
+from uuid import UUID
+
+from fastapi import Query, Response
+
+from tiebreak.server.access.callers import Editor, FeedbackWriter, Reader
+from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.http import JsonReply, Offset, api_router
+from tiebreak.server.feedback import configs, queries, records
+
+router = api_router("feedback")
+
+
+@router.post("/feedback")
+@router.post("/feedback/eager", include_in_schema=False)
+def create_feedback(server: CurrentServer, who: FeedbackWriter, item: records.NewFeedback) -> Response:
+    with server.db.write() as tx:
+        records.save_one(tx, who, item)
+        return JsonReply(queries.shown_feedback(queries.find_feedback(tx.conn, who.workspace_id, item.id)))
+
+
+@router.get("/feedback")
+def list_feedback(server: CurrentServer, who: Reader, asked: Annotated[queries.FeedbackQuery, Query()]) -> Response:
+    with server.db.read() as conn:
+        return JsonReply([queries.shown_feedback(row) for row in queries.list_feedback(conn, who.workspace_id, asked)])
+
+
+@router.get("/feedback/{feedback_id}")
+def read_feedback(server: CurrentServer, who: Reader, feedback_id: UUID) -> Response:
+    with server.db.read() as conn:
+        return JsonReply(queries.shown_feedback(queries.find_feedback(conn, who.workspace_id, feedback_id)))
+
+
+@router.patch("/feedback/{feedback_id}")
+def change_feedback(
+    server: CurrentServer, who: FeedbackWriter, feedback_id: UUID, change: records.FeedbackChange
+) -> Response:
+    with server.db.write() as tx:
+        records.change_feedback(tx, who, feedback_id, change)
+        return JsonReply(queries.shown_feedback(queries.find_feedback(tx.conn, who.workspace_id, feedback_id)))
+
+
+@router.delete("/feedback/{feedback_id}")
+def delete_feedback(server: CurrentServer, who: FeedbackWriter, feedback_id: UUID) -> Response:
+    with server.db.write() as tx:
+        records.delete_feedback(tx, who, feedback_id)
+    return JsonReply({})
+
+
+@router.post("/feedback-configs")
+def create_config(server: CurrentServer, who: Editor, new: configs.NewConfig) -> Response:
+    with server.db.write() as tx:
+        return JsonReply(configs.create_config(tx, who, new))
+
+
+@router.get("/feedback-configs")
+def list_configs(
+    server: CurrentServer,
+    who: Reader,
+    key: Annotated[list[str] | None, Query()] = None,
+    name_contains: str | None = None,
+    is_enforced: bool | None = None,
+    include_all_configs: bool = False,
+    offset: Offset = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Response:
+    with server.db.read() as conn:
+        found = configs.list_configs(
+            conn,
+            who.workspace_id,
+            keys=key,
+            name_contains=name_contains,
+            is_enforced=is_enforced,
+            include_deleted=include_all_configs,
+            offset=offset,
+            limit=limit,
+        )
+    return JsonReply(found)
+
+
+@router.patch("/feedback-configs")
+def update_config(server: CurrentServer, who: Editor, change: configs.ConfigChange) -> Response:
+    with server.db.write() as tx:
+        return JsonReply(configs.update_config(tx, who, change))
+
+
+@router.delete("/feedback-configs")
+def delete_config(
+    server: CurrentServer, who: Editor, feedback_key: str | None = None, id: UUID | None = None
+) -> Response:
+    with server.db.write() as tx:
+        configs.delete_config(tx, who, feedback_key, id)
+    return JsonReply({})

@@ -1,0 +1,50 @@
+"""The parts of LangSmith's API that Tiebreak leaves out, each answered with a refusal that no SDK retries."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any, NoReturn
+
+from tiebreak.server.access.callers import Identified
+from tiebreak.server.core.errors import NotSupported
+from tiebreak.server.core.http import api_router
+
+router = api_router("unsupported")
+
+# Each path stands for everything below it too.
+_LEFT_OUT = {
+    "public sharing": [
+        "/public",
+        "/v2/public",
+        "/runs/{id}/share",
+        "/v2/runs/{id}/share",
+        "/v2/threads/{id}/share",
+        "/datasets/{id}/share",
+    ],
+    "agent and skill hubs": ["/platform/hub"],
+    "sandboxes": ["/v2/sandboxes"],
+    "hosted agents and deployments": ["/agents", "/fleet", "/v2/deployments"],
+    "organizations and billing": ["/orgs", "/platform/orgs"],
+    "insights reports and issues": ["/sessions/{id}/insights", "/platform/issues", "/workspaces/current/secrets"],
+    "evaluators and rules that run on the server": ["/platform/evaluators", "/runs/rules", "/v2/runs/rules"],
+    "resource tags": ["/workspaces/current/tags", "/workspaces/current/tag-keys"],
+    "saved views and dashboards": ["/platform/tracing-views", "/v2/sessions/{id}/views", "/sessions/{id}/dashboard"],
+    "end-user profiles": ["/platform/sessions/{id}/users", "/v2/runs/users"],
+    "SQL and natural-language queries": ["/v2/sql", "/v2/ai-search"],
+}
+
+
+def _refusal(what: str) -> Callable[..., Coroutine[Any, Any, NoReturn]]:
+    async def refuse(who: Identified) -> NoReturn:
+        raise NotSupported(what)
+
+    return refuse
+
+
+for _what, _paths in _LEFT_OUT.items():
+    for _path in _paths:
+        router.add_api_route(
+            _path + "{below:path}",
+            _refusal(_what),
+            methods=["GET", "POST", "PUT", "PATCH", "DELETE"],
+            response_model=None,
+            include_in_schema=False,
+        )
