@@ -1,3 +1,4 @@
 from tiebreak.server.core.context import Feature
+from tiebreak.server.datasets import dataset_routes, reading_routes, version_routes, writing_routes
 
-FEATURE = Feature()
+FEATURE = Feature(routers=[dataset_routes.router, version_routes.router, reading_routes.router, writing_routes.router])

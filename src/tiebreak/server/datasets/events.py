@@ -1,0 +1,52 @@
+"""What later features may veto or react to. Each is emitted before the change, under the dataset's lock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.datasets.drafts import Draft
+
+
+@dataclass(frozen=True)
+class _DatasetEvent:
+    who: Principal
+    dataset_id: UUID
+    name: str
+
+
+@dataclass(frozen=True)
+class DatasetDeleting(_DatasetEvent):
+    pass
+
+
+@dataclass(frozen=True)
+class DatasetRenaming(_DatasetEvent):
+    new_name: str
+
+
+@dataclass(frozen=True)
+class DatasetTagMoving(_DatasetEvent):
+    tag: str
+    old: datetime | None
+    """None when the tag is new."""
+    new: datetime | None
+    """None when the tag is being deleted."""
+
+
+@dataclass(frozen=True)
+class ExamplesPurging(_DatasetEvent):
+    """The content of these examples is about to be blanked in every version. Their IDs and splits stay."""
+
+    example_ids: Sequence[UUID]
+
+
+@dataclass(frozen=True)
+class ExamplesWriting(_DatasetEvent):
+    """These drafts, transformed and validated, are about to be stored. A listener may change them, to mask them.
+
+    A field that is None keeps its stored value. `source_run_id` is set on edits too, if the example has one.
+    """
+
+    drafts: Sequence[Draft]

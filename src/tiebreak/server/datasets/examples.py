@@ -1,0 +1,212 @@
+"""Reading examples as they were at a version."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak import jsoncodec
+from tiebreak.server.core.errors import NotFound
+from tiebreak.server.datasets.catalog import get_dataset
+from tiebreak.server.datasets.tables import FOREVER, datasets, example_bodies, example_revisions
+from tiebreak.server.datasets.versions import VersionRef, version_at
+
+Item = TypeVar("Item")
+
+_IDS_PER_QUERY = 2000
+
+revisions, bodies = example_revisions.c, example_bodies.c
+stored_splits = sa.type_coerce(revisions.splits, sa.LargeBinary)
+with_bodies = example_revisions.join(
+    example_bodies,
+    sa.and_(*(revisions[key] == bodies[key] for key in ("dataset_id", "position", "written_at"))),
+)
+
+
+@dataclass(slots=True)
+class Example:
+    id: UUID
+    dataset_id: UUID
+    position: int
+    inputs: dict[str, Any]
+    outputs: dict[str, Any] | None
+    metadata: dict[str, Any]
+    """Without the splits."""
+    splits: tuple[str, ...]
+    attachments: dict[str, dict[str, Any]]
+    """By name: `mime_type`, `size` and `digest`."""
+    digest: str
+    source_run_id: UUID | None
+    created_at: datetime
+    modified_at: datetime
+    written_at: datetime
+    """When its content, as opposed to its splits, last changed."""
+
+    @property
+    def erased(self) -> bool:
+        return not self.digest
+
+
+class Revision(NamedTuple):
+    id: UUID
+    splits: tuple[str, ...]
+    digest: str
+    """Covers inputs, outputs, metadata and attachments, but not splits. Empty once the example is erased."""
+
+
+@dataclass(frozen=True)
+class Diff:
+    added: list[UUID]
+    modified: list[UUID]
+    removed: list[UUID]
+
+
+_EXAMPLES = sa.select(
+    *revisions["example_id", "dataset_id", "position"],
+    *bodies["inputs", "outputs", "metadata", "attachments"],
+    stored_splits,
+    *revisions["digest", "source_run_id", "created_at", "valid_from", "written_at"],
+).select_from(with_bodies)
+
+
+def examples_at(
+    conn: sa.Connection, dataset_id: UUID, as_of: datetime, ids: Iterable[UUID] | None = None
+) -> list[Example]:
+    """Return a version's examples in the order that they were first added. Unknown IDs are left out."""
+    if ids is None:
+        return list(stream_examples(conn, dataset_id, as_of))
+    workspace_id = conn.scalar(sa.select(datasets.c.workspace_id).filter_by(id=dataset_id))
+    found = find_examples(conn, workspace_id, ids, as_of) if workspace_id else []
+    return [example for example in found if example.dataset_id == dataset_id]
+
+
+def stream_examples(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> Iterator[Example]:
+    """Like `examples_at`, holding few at a time."""
+    query = _EXAMPLES.where(in_version(dataset_id, as_of)).order_by(revisions.position)
+    return map(_example, conn.execute(query.execution_options(yield_per=1000)))
+
+
+def examples_at_positions(
+    conn: sa.Connection, dataset_id: UUID, as_of: datetime, positions: Sequence[int]
+) -> list[Example]:
+    query = _EXAMPLES.where(in_version(dataset_id, as_of), revisions.position.in_(positions))
+    return [_example(row) for row in conn.execute(query.order_by(revisions.position))]
+
+
+def find_examples(
+    conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID], as_of: datetime | None = None
+) -> list[Example]:
+    """Return examples of any dataset, as they are now or were at a time."""
+    query = _EXAMPLES.where(_valid_at(as_of))
+    found = [_example(row) for row in rows_by_id(conn, query, workspace_id, ids)]
+    return sorted(found, key=lambda example: (example.dataset_id, example.position))
+
+
+def find_at(conn: sa.Connection, workspace_id: UUID, ids: Sequence[UUID], ref: VersionRef) -> list[Example]:
+    """Return examples of any dataset at a time or a tag, which each dataset resolves for itself."""
+    if not ref:
+        return find_examples(conn, workspace_id, ids)
+    found = []
+    for dataset_id in sorted({dataset_id for dataset_id, _ in homes_of(conn, workspace_id, ids).values()}):
+        if as_of := version_at(conn, get_dataset(conn, workspace_id, dataset_id), ref):
+            found += examples_at(conn, dataset_id, as_of, ids)
+    return found
+
+
+def homes_of(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID]) -> dict[UUID, tuple[UUID, int]]:
+    """Return the dataset and position of each example, deleted ones included."""
+    query = sa.select(*revisions["example_id", "dataset_id", "position"])
+    return {row.example_id: (row.dataset_id, row.position) for row in rows_by_id(conn, query, workspace_id, ids)}
+
+
+def dataset_of(conn: sa.Connection, workspace_id: UUID, example_id: UUID) -> UUID:
+    if home := homes_of(conn, workspace_id, [example_id]).get(example_id):
+        return home[0]
+    raise example_not_found(example_id)
+
+
+def example_not_found(example_id: UUID) -> NotFound:
+    return NotFound(f"Example not found: {example_id}.")
+
+
+def revisions_at(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> list[Revision]:
+    """Identify a version's examples, in the order of `examples_at`, without reading their bodies."""
+    return _revisions(conn, in_version(dataset_id, as_of))
+
+
+def diff_versions(conn: sa.Connection, dataset_id: UUID, old: datetime | None, new: datetime | None) -> Diff:
+    """Compare two versions, in either order; None is the empty dataset. An edit that was undone is no change."""
+
+    def only_in(version: datetime | None, other: datetime | None) -> dict[UUID, Revision]:
+        if version is None:
+            return {}
+        not_shared = ~_valid_at(other) if other else sa.true()
+        return {each.id: each for each in _revisions(conn, in_version(dataset_id, version) & not_shared)}
+
+    before, after = only_in(old, new), only_in(new, old)
+    return Diff(
+        added=[key for key in after if key not in before],
+        modified=[key for key in after if key in before and before[key] != after[key]],
+        removed=[key for key in before if key not in after],
+    )
+
+
+def split_sizes(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> dict[str, int]:
+    query = sa.select(revisions.splits, sa.func.count()).where(in_version(dataset_id, as_of))
+    sizes: Counter[str] = Counter()
+    for splits, count in conn.execute(query.group_by(revisions.splits)):
+        sizes.update(dict.fromkeys(splits, count))
+    return dict(sorted(sizes.items()))
+
+
+def in_version(dataset_id: UUID, as_of: datetime | None) -> sa.ColumnElement[bool]:
+    return (revisions.dataset_id == dataset_id) & _valid_at(as_of)
+
+
+def rows_by_id(
+    conn: sa.Connection, query: sa.Select[*tuple[Any, ...]], workspace_id: UUID, ids: Iterable[UUID]
+) -> Iterator[sa.Row[*tuple[Any, ...]]]:
+    for batch in in_batches(list(dict.fromkeys(ids))):
+        yield from conn.execute(query.where(revisions.workspace_id == workspace_id, revisions.example_id.in_(batch)))
+
+
+def in_batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    return (items[start : start + _IDS_PER_QUERY] for start in range(0, len(items), _IDS_PER_QUERY))
+
+
+@lru_cache(maxsize=1024)
+def parse_splits(stored: bytes) -> tuple[str, ...]:
+    return tuple(jsoncodec.loads(stored))
+
+
+def _valid_at(as_of: datetime | None) -> sa.ColumnElement[bool]:
+    if as_of is None or as_of >= FOREVER:
+        return revisions.valid_until == FOREVER
+    return (revisions.valid_from <= as_of) & (revisions.valid_until > as_of)
+
+
+def _revisions(conn: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Revision]:
+    query = sa.select(revisions.example_id, stored_splits, revisions.digest).where(condition)
+    rows = conn.execute(query.order_by(revisions.position)).all()
+    return [Revision(example_id, parse_splits(splits), digest.hex()) for example_id, splits, digest in rows]
+
+
+def _example(row: sa.Row[*tuple[Any, ...]]) -> Example:
+    example_id, dataset_id, position, inputs, outputs, metadata, attachments, splits, digest, *provenance = row
+    return Example(
+        example_id,
+        dataset_id,
+        position,
+        jsoncodec.loads(inputs),
+        jsoncodec.loads(outputs) if outputs else None,
+        jsoncodec.loads(metadata),
+        parse_splits(splits),
+        jsoncodec.loads(attachments) if attachments else {},
+        digest.hex(),
+        *provenance,
+    )

@@ -1,0 +1,65 @@
+"""Creating, editing and deleting datasets."""
+
+from dataclasses import replace
+from typing import Any
+from uuid import UUID, uuid4
+
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import clock, dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict
+from tiebreak.server.datasets.catalog import Dataset, find_dataset, get_dataset, lock_dataset
+from tiebreak.server.datasets.events import DatasetDeleting, DatasetRenaming
+from tiebreak.server.datasets.tables import HISTORY, datasets
+
+
+def create_dataset(
+    tx: Transaction, who: Principal, name: str, dataset_id: UUID | None = None, **settings: Any
+) -> Dataset:
+    """Create a dataset; `settings` are fields of `Dataset`. Repeating the call with the same ID changes nothing."""
+    lock_names(tx, who)
+    if existing := find_dataset(tx.conn, who.workspace_id, name=name):
+        if existing.id == dataset_id:
+            return existing
+        raise _name_taken(name)
+    dataset_id, now = dataset_id or uuid4(), clock.now()
+    row = {"data_type": "kv", "example_count": 0, "erasures": 0, "created_at": now, "modified_at": now} | settings
+    insert = dialects.insert(tx.conn, datasets).values(id=dataset_id, workspace_id=who.workspace_id, name=name, **row)
+    if not tx.conn.scalar(insert.on_conflict_do_nothing().returning(datasets.c.id)):
+        raise Conflict(f"A dataset with the ID {dataset_id} already exists.")
+    return get_dataset(tx.conn, who.workspace_id, dataset_id)
+
+
+def update_dataset(tx: Transaction, who: Principal, dataset_id: UUID, **changes: Any) -> Dataset:
+    """Set the given fields of `Dataset`."""
+    lock_names(tx, who)
+    dataset = lock_dataset(tx, who.workspace_id, dataset_id)
+    changes["modified_at"] = clock.now()
+    updated = replace(dataset, **changes)
+    if updated.name != dataset.name:
+        if find_dataset(tx.conn, who.workspace_id, name=updated.name):
+            raise _name_taken(updated.name)
+        tx.emit(DatasetRenaming(who, dataset.id, dataset.name, updated.name))
+        audit.record(tx, who, "dataset.rename", dataset.name, dataset_id=dataset.id, new_name=updated.name)
+    tx.conn.execute(datasets.update().filter_by(id=dataset_id).values(changes))
+    return updated
+
+
+def delete_dataset(tx: Transaction, who: Principal, dataset_id: UUID) -> None:
+    """Delete a dataset with its whole history."""
+    dataset = lock_dataset(tx, who.workspace_id, dataset_id)
+    tx.emit(DatasetDeleting(who, dataset.id, dataset.name))
+    for table in HISTORY:
+        tx.conn.execute(table.delete().filter_by(dataset_id=dataset_id))
+    tx.conn.execute(datasets.delete().filter_by(id=dataset_id))
+    audit.record(tx, who, "dataset.delete", dataset.name, dataset_id=dataset.id, examples=dataset.example_count)
+
+
+def lock_names(tx: Transaction, who: Principal) -> None:
+    """Taken before any one dataset's lock."""
+    tx.lock("dataset names", who.workspace_id)
+
+
+def _name_taken(name: str) -> Conflict:
+    return Conflict(f"A dataset named {name!r} already exists.")

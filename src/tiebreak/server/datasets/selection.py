@@ -1,0 +1,100 @@
+"""Filtering and paging a version's examples.
+
+The SDKs page by offset, 100 at a time, and OFFSET would scan the dataset again for every page. A version never
+changes, so the positions that match are found once and remembered.
+"""
+
+import threading
+from array import array
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak import jsoncodec
+from tiebreak.server.core.context import Server
+from tiebreak.server.datasets import examples
+from tiebreak.server.datasets.catalog import Dataset
+from tiebreak.server.datasets.drafts import SPLITS_KEY
+from tiebreak.server.datasets.examples import Example, revisions
+from tiebreak.server.datasets.matching import contains
+
+_REMEMBERED_SELECTIONS = 32  # at 4 bytes an example
+_CHEAP_OFFSET = 500
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which examples to keep; every condition that is given must hold."""
+
+    ids: Collection[UUID] = ()
+    splits: Collection[str] = ()
+    """In any of these."""
+    metadata: dict[str, Any] | None = None
+    filter: str | None = None
+
+    def test(self) -> Callable[[Example], bool]:
+        def matches(example: Example) -> bool:
+            return self.has_split(example.splits) and (
+                not self.metadata or contains(example.metadata | {SPLITS_KEY: list(example.splits)}, self.metadata)
+            )
+
+        return matches
+
+    def has_split(self, splits: Sequence[str]) -> bool:
+        return not self.splits or any(split in self.splits for split in splits)
+
+    @property
+    def reads_bodies(self) -> bool:
+        return bool(self.metadata or self.filter)
+
+
+class ExamplePager:
+    """Get the server's one with `server.service(ExamplePager)`."""
+
+    def __init__(self, server: Server) -> None:
+        self._remembered: OrderedDict[Hashable, Sequence[int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def page(
+        self, conn: sa.Connection, dataset: Dataset, as_of: datetime, selection: Selection, offset: int, limit: int
+    ) -> list[Example]:
+        if selection.ids:
+            found = examples.examples_at(conn, dataset.id, as_of, selection.ids)
+            return list(filter(selection.test(), found))[offset : offset + limit]
+        if offset <= _CHEAP_OFFSET and not (selection.splits or selection.reads_bodies):
+            positions = conn.scalars(_positions(dataset, as_of).offset(offset).limit(limit)).all()
+        else:
+            positions = self.positions(conn, dataset, as_of, selection)[offset : offset + limit]
+        return examples.examples_at_positions(conn, dataset.id, as_of, list(positions))
+
+    def positions(self, conn: sa.Connection, dataset: Dataset, as_of: datetime, selection: Selection) -> Sequence[int]:
+        key = (dataset.id, dataset.erasures, as_of, jsoncodec.dumps(selection))
+        with self._lock:
+            if key in self._remembered:
+                self._remembered.move_to_end(key)
+                return self._remembered[key]
+        found = array("i", _matching_positions(conn, dataset, as_of, selection))
+        with self._lock:
+            self._remembered[key] = found
+            if len(self._remembered) > _REMEMBERED_SELECTIONS:
+                self._remembered.popitem(last=False)
+        return found
+
+
+def _positions(dataset: Dataset, as_of: datetime) -> sa.Select[int]:
+    return sa.select(revisions.position).where(examples.in_version(dataset.id, as_of)).order_by(revisions.position)
+
+
+def _matching_positions(conn: sa.Connection, dataset: Dataset, as_of: datetime, selection: Selection) -> list[int]:
+    if selection.ids:
+        found = examples.examples_at(conn, dataset.id, as_of, selection.ids)
+        return [example.position for example in filter(selection.test(), found)]
+    if selection.reads_bodies:
+        return [each.position for each in filter(selection.test(), examples.stream_examples(conn, dataset.id, as_of))]
+    rows = conn.execute(_positions(dataset, as_of).add_columns(examples.stored_splits)).all()
+    return [position for position, splits in rows if selection.has_split(examples.parse_splits(splits))]

@@ -1,0 +1,98 @@
+"""A dataset's history: each revision of an example is valid from one version until the one that replaces it."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from tiebreak.server.core.columns import Id, Json, Text, Time, created_column, id_column, schema, workspace_column
+
+FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
+"""The `valid_until` of a revision that nothing has replaced."""
+
+datasets = sa.Table(
+    "datasets",
+    schema,
+    id_column(),
+    workspace_column(),
+    sa.Column("name", Text, nullable=False),
+    sa.Column("description", Text),
+    sa.Column("data_type", Text, nullable=False),
+    sa.Column("inputs_schema", Json),
+    sa.Column("outputs_schema", Json),
+    sa.Column("transformations", Json),
+    sa.Column("metadata", Json),
+    sa.Column("example_count", sa.Integer, nullable=False),
+    sa.Column("latest_version", Time),
+    sa.Column("erasures", sa.Integer, nullable=False),  # the one thing that changes old versions, so caches watch it
+    sa.Column("modified_at", Time, nullable=False),
+    created_column(),
+    sa.UniqueConstraint("workspace_id", "name"),
+)
+
+dataset_versions = sa.Table(
+    "dataset_versions",
+    schema,
+    sa.Column("dataset_id", Id, primary_key=True),
+    sa.Column("as_of", Time, primary_key=True),
+    workspace_column(),
+    sa.Column("author", Text, nullable=False),
+    sa.Column("example_count", sa.Integer, nullable=False),
+    sa.Column("added", sa.Integer, nullable=False),
+    sa.Column("modified", sa.Integer, nullable=False),
+    sa.Column("removed", sa.Integer, nullable=False),
+)
+
+dataset_tags = sa.Table(
+    "dataset_tags",
+    schema,
+    sa.Column("dataset_id", Id, primary_key=True),
+    sa.Column("name", Text, primary_key=True),
+    workspace_column(),
+    sa.Column("as_of", Time, nullable=False),
+)
+
+# An example keeps its position, which orders a dataset, through edits and deletion.
+example_revisions = sa.Table(
+    "example_revisions",
+    schema,
+    sa.Column("dataset_id", Id, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("valid_from", Time, primary_key=True),
+    sa.Column("valid_until", Time, nullable=False),
+    workspace_column(),
+    sa.Column("example_id", Id, nullable=False),
+    sa.Column("splits", Json, nullable=False),
+    sa.Column("digest", sa.LargeBinary, nullable=False),  # empty once erased
+    sa.Column("written_at", Time, nullable=False),  # names the body, which a change of splits does not copy
+    sa.Column("source_run_id", Id),
+    created_column(),
+    sa.UniqueConstraint("workspace_id", "example_id", "valid_until"),
+    sqlite_with_rowid=False,
+)
+
+example_bodies = sa.Table(
+    "example_bodies",
+    schema,
+    sa.Column("dataset_id", Id, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("written_at", Time, primary_key=True),
+    workspace_column(),
+    # JSON, small fields first: SQLite reads a row only as far as the column asked for.
+    sa.Column("metadata", sa.LargeBinary, nullable=False),
+    sa.Column("attachments", sa.LargeBinary),
+    sa.Column("inputs", sa.LargeBinary, nullable=False),
+    sa.Column("outputs", sa.LargeBinary),
+)
+
+example_attachments = sa.Table(
+    "example_attachments",
+    schema,
+    sa.Column("dataset_id", Id, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("digest", Text, primary_key=True),
+    workspace_column(),
+    sa.Column("mime_type", Text, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+HISTORY = (example_attachments, example_bodies, example_revisions, dataset_tags, dataset_versions)

@@ -1,0 +1,91 @@
+"""Routes for a dataset's versions, tags and splits."""
+
+from uuid import UUID
+
+from fastapi import Response
+from pydantic import BaseModel
+
+from tiebreak.server.access.callers import Editor, Reader
+from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.http import JsonReply, Name, Offset, api_router
+from tiebreak.server.datasets import examples, metadata_edits, versions
+from tiebreak.server.datasets.catalog import get_dataset
+from tiebreak.server.datasets.wire import PageSize
+
+router = api_router("datasets")
+
+
+class TagMove(BaseModel):
+    tag: Name
+    as_of: Name
+    """A time, or another tag."""
+
+
+class SplitChange(BaseModel):
+    split_name: Name
+    examples: list[UUID]
+    remove: bool = False
+
+
+@router.get("/datasets/{dataset_id}/versions")
+def list_versions(
+    server: CurrentServer,
+    who: Reader,
+    dataset_id: UUID,
+    search: str | None = None,
+    offset: Offset = 0,
+    limit: PageSize = 100,
+) -> Response:
+    with server.db.read() as conn:
+        dataset = get_dataset(conn, who.workspace_id, dataset_id)
+        return JsonReply(versions.list_versions(conn, dataset, search=search, offset=offset, limit=limit))
+
+
+@router.get("/datasets/{dataset_id}/version")
+def read_version(
+    server: CurrentServer, who: Reader, dataset_id: UUID, as_of: str | None = None, tag: str | None = None
+) -> Response:
+    if as_of and tag:
+        raise Invalid("Give as_of or tag, not both.")
+    with server.db.read() as conn:
+        return JsonReply(versions.read_version(conn, get_dataset(conn, who.workspace_id, dataset_id), as_of or tag))
+
+
+@router.get("/datasets/{dataset_id}/versions/diff")
+def diff_versions(server: CurrentServer, who: Reader, dataset_id: UUID, from_version: str, to_version: str) -> Response:
+    with server.db.read() as conn:
+        dataset = get_dataset(conn, who.workspace_id, dataset_id)
+        old, new = (versions.version_at(conn, dataset, ref) for ref in (from_version, to_version))
+        diff = examples.diff_versions(conn, dataset.id, old, new)
+    return JsonReply(
+        {"examples_added": diff.added, "examples_modified": diff.modified, "examples_removed": diff.removed}
+    )
+
+
+@router.put("/datasets/{dataset_id}/tags")
+def set_tag(server: CurrentServer, who: Editor, dataset_id: UUID, move: TagMove) -> Response:
+    with server.db.write() as tx:
+        as_of = versions.set_tag(tx, who, dataset_id, move.tag, move.as_of)
+        return JsonReply(versions.read_version(tx.conn, get_dataset(tx.conn, who.workspace_id, dataset_id), as_of))
+
+
+@router.delete("/datasets/{dataset_id}/tags")
+def delete_tag(server: CurrentServer, who: Editor, dataset_id: UUID, tag: str) -> Response:
+    with server.db.write() as tx:
+        versions.delete_tag(tx, who, dataset_id, tag)
+    return JsonReply({})
+
+
+@router.get("/datasets/{dataset_id}/splits")
+def list_splits(server: CurrentServer, who: Reader, dataset_id: UUID, as_of: str | None = None) -> Response:
+    with server.db.read() as conn:
+        version = versions.version_at(conn, get_dataset(conn, who.workspace_id, dataset_id), as_of or None)
+        return JsonReply(list(examples.split_sizes(conn, dataset_id, version)) if version else [])
+
+
+@router.put("/datasets/{dataset_id}/splits")
+def change_split(server: CurrentServer, who: Editor, dataset_id: UUID, change: SplitChange) -> Response:
+    with server.db.write() as tx:
+        ids = metadata_edits.edit_split(tx, who, dataset_id, change.examples, change.split_name, remove=change.remove)
+    return JsonReply(ids)

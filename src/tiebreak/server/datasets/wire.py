@@ -1,0 +1,127 @@
+"""Datasets and examples in the shapes that the LangSmith SDKs send and expect."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+from uuid import UUID, uuid4
+
+from pydantic import BaseModel, Field, ValidationError
+
+from tiebreak.server.core.bodies import parse_json
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.http import JsonObject, UtcTime
+from tiebreak.server.core.multipart_parts import Part
+from tiebreak.server.datasets.catalog import Dataset
+from tiebreak.server.datasets.drafts import SPLITS_KEY, Attachment, Draft
+from tiebreak.server.datasets.examples import Example
+
+PageSize = Annotated[int, Field(ge=1, le=10_000)]
+
+
+class AttachmentOperations(BaseModel):
+    retain: list[str] | None = None
+    rename: dict[str, str] | None = None
+
+
+class ExampleFields(BaseModel):
+    id: UUID | None = None
+    dataset_id: UUID | None = None
+    inputs: JsonObject | None = None
+    outputs: JsonObject | None = None
+    metadata: JsonObject | None = None
+    split: list[str] | str | None = None
+    created_at: UtcTime | None = None
+    source_run_id: UUID | None = None
+    use_source_run_io: bool | None = None
+    use_source_run_attachments: list[str] | None = None
+    attachments_operations: AttachmentOperations | None = None
+
+    def draft(self) -> Draft:
+        draft = Draft(
+            self.id or uuid4(),
+            self.inputs,
+            self.outputs,
+            self.metadata,
+            [self.split] if isinstance(self.split, str) else self.split,
+            created_at=self.created_at,
+            source_run_id=self.source_run_id,
+            use_source_run_io=bool(self.use_source_run_io),
+            use_source_run_attachments=self.use_source_run_attachments,
+        )
+        if operations := self.attachments_operations:
+            kept = {(name, name) for name in operations.retain or ()} | (operations.rename or {}).items()
+            draft.kept_attachments = {new: old for old, new in kept}
+            if len(draft.kept_attachments) < len(kept):
+                raise draft.invalid("attachments_operations would give two attachments one name.")
+        return draft
+
+
+def drafts_from_parts(parts: Iterable[Part]) -> list[tuple[UUID | None, Draft]]:
+    """Gather the parts `<id>`, `<id>.inputs` and so on into drafts, each with the dataset that it names, if any."""
+    fields_by_id: dict[str, dict[str, Any]] = {}
+    files_by_id: dict[str, dict[str, Attachment]] = {}
+    seen: set[str] = set()
+    for part in parts:
+        if part.name in seen:
+            raise Invalid(f"The part {part.name!r} is sent twice. Does an example ID repeat?")
+        seen.add(part.name)
+        example_id, _, field = part.name.partition(".")
+        fields = fields_by_id.setdefault(example_id, {})
+        if not field:
+            fields |= json_object(part.data, f"The part {part.name!r}")
+        elif field in ("inputs", "outputs", "attachments_operations"):
+            fields[field] = parse_json(part.data, f"The part {part.name!r}")
+        elif field.startswith("attachment."):
+            file = Attachment(part.content_type or "application/octet-stream", part.data)
+            files_by_id.setdefault(example_id, {})[field.removeprefix("attachment.")] = file
+        else:
+            raise Invalid(f"The part {part.name!r} is not one of an example's.")
+    drafts = []
+    for example_id, fields in fields_by_id.items():
+        try:
+            example = ExampleFields.model_validate(fields | {"id": example_id})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise Invalid(f"Example {example_id}: {problem['loc'][0]}: {problem['msg']}") from error
+        draft = example.draft()
+        draft.attachments = files_by_id.get(example_id, {})
+        drafts.append((example.dataset_id, draft))
+    return drafts
+
+
+def json_object(text: str | bytes, what: str) -> dict[str, Any]:
+    if not isinstance(value := parse_json(text, what), dict):
+        raise Invalid(f"{what} must be a JSON object.")
+    return value
+
+
+def dataset_json(dataset: Dataset) -> dict[str, Any]:
+    return {
+        "id": dataset.id,
+        "tenant_id": dataset.workspace_id,
+        "name": dataset.name,
+        "description": dataset.description,
+        "data_type": dataset.data_type,
+        "inputs_schema_definition": dataset.inputs_schema,
+        "outputs_schema_definition": dataset.outputs_schema,
+        "transformations": dataset.transformations,
+        "metadata": dataset.metadata,
+        "example_count": dataset.example_count,
+        "latest_version": dataset.latest_version,
+        "session_count": 0,
+        "created_at": dataset.created_at,
+        "modified_at": dataset.modified_at,
+    }
+
+
+def example_json(server: Server, example: Example) -> dict[str, Any]:
+    return {
+        "id": example.id,
+        "dataset_id": example.dataset_id,
+        "inputs": example.inputs,
+        "outputs": example.outputs,
+        "metadata": example.metadata | {SPLITS_KEY: example.splits},
+        "source_run_id": example.source_run_id,
+        "created_at": example.created_at,
+        "modified_at": example.modified_at,
+    }

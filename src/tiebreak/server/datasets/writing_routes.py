@@ -1,0 +1,155 @@
+"""Routes that add, edit and delete examples, as multipart or as JSON."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from fastapi import Depends, Query, Request, Response
+from pydantic import BaseModel, BeforeValidator, Field
+from starlette.concurrency import run_in_threadpool
+
+from tiebreak.server.access.callers import Editor
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core.context import CurrentServer, Server
+from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server.core.multipart_parts import Part, split_parts
+from tiebreak.server.datasets import examples, removal
+from tiebreak.server.datasets.catalog import get_dataset
+from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.metadata_edits import MetadataEdit, edit_metadata
+from tiebreak.server.datasets.wire import ExampleFields, drafts_from_parts, example_json
+from tiebreak.server.datasets.writing import Mode, write_examples
+
+router = api_router("examples")
+
+
+async def _read_parts(request: Request) -> list[Part]:
+    return await run_in_threadpool(split_parts, await request.body(), request.headers.get("content-type", ""))
+
+
+Parts = Annotated[list[Part], Depends(_read_parts)]
+
+
+class ExampleUpdate(ExampleFields):
+    id: UUID
+
+
+class Deletion(BaseModel):
+    example_ids: list[UUID]
+    hard_delete: bool = False
+
+
+class MetadataOperation(BaseModel):
+    key: str
+    operation: Annotated[Literal["set", "array_add", "array_remove"], BeforeValidator(lambda name: str(name).lower())]
+    value: Any = None
+    values: Annotated[list[str], Field(max_length=1000)] = []
+
+    def edit(self) -> MetadataEdit:
+        return MetadataEdit(self.key, self.operation, self.value if self.operation == "set" else self.values)
+
+
+class MetadataChange(BaseModel):
+    example_ids: list[UUID]
+    operations: Annotated[list[MetadataOperation], Field(max_length=50)]
+
+
+@router.post("/platform/datasets/{dataset_id}/examples")
+def upload_examples(server: CurrentServer, who: Editor, dataset_id: UUID, parts: Parts) -> Response:
+    drafts = [(dataset_id, draft) for _, draft in drafts_from_parts(parts)]
+    return JsonReply(_write(server, who, drafts, Mode.CREATE))
+
+
+@router.patch("/platform/datasets/{dataset_id}/examples")
+def upload_updates(server: CurrentServer, who: Editor, dataset_id: UUID, parts: Parts) -> Response:
+    drafts = [(dataset_id, draft) for _, draft in drafts_from_parts(parts)]
+    return JsonReply(_write(server, who, drafts, Mode.UPDATE))
+
+
+@router.post("/platform/examples/multipart")
+def upsert_examples(server: CurrentServer, who: Editor, parts: Parts) -> Response:
+    return JsonReply(_write(server, who, drafts_from_parts(parts), Mode.UPSERT))
+
+
+@router.post("/examples")
+def create_example(server: CurrentServer, who: Editor, new: ExampleFields) -> Response:
+    return JsonReply(_create(server, who, [new])[0])
+
+
+@router.post("/examples/bulk")
+def create_examples(server: CurrentServer, who: Editor, new: list[ExampleFields]) -> Response:
+    return JsonReply(_create(server, who, new))
+
+
+@router.patch("/examples/bulk")
+def update_examples(server: CurrentServer, who: Editor, updates: list[ExampleUpdate]) -> Response:
+    return JsonReply(_write(server, who, [(each.dataset_id, each.draft()) for each in updates], Mode.UPDATE))
+
+
+@router.patch("/examples/{example_id}")
+def update_example(server: CurrentServer, who: Editor, example_id: UUID, update: ExampleFields) -> Response:
+    update.id = example_id
+    return JsonReply(_write(server, who, [(update.dataset_id, update.draft())], Mode.UPDATE))
+
+
+@router.patch("/platform/datasets/{dataset_id}/examples/metadata")
+def change_metadata(server: CurrentServer, who: Editor, dataset_id: UUID, change: MetadataChange) -> Response:
+    with server.db.write() as tx:
+        found = set(edit_metadata(tx, who, dataset_id, change.example_ids, [each.edit() for each in change.operations]))
+    missing = {"status": "NOT_FOUND", "description": "The dataset does not hold this example."}
+    statuses = [{"id": each, **({"status": "UPDATED"} if each in found else missing)} for each in change.example_ids]
+    return JsonReply({"statuses": statuses}, 207)
+
+
+@router.delete("/examples/{example_id}")
+def delete_example(server: CurrentServer, who: Editor, example_id: UUID) -> Response:
+    return delete_or_purge_examples(server, who, Deletion(example_ids=[example_id]))
+
+
+@router.delete("/examples")
+def delete_examples(server: CurrentServer, who: Editor, example_ids: Annotated[list[UUID], Query()] = []) -> Response:  # noqa: B006
+    return delete_or_purge_examples(server, who, Deletion(example_ids=example_ids))
+
+
+@router.post("/platform/datasets/examples/delete")
+def delete_or_purge_examples(server: CurrentServer, who: Editor, deletion: Deletion) -> Response:
+    with server.db.write() as tx:
+        removal.delete_examples(tx, who, deletion.example_ids, purge=deletion.hard_delete)
+    return JsonReply({"count": len(deletion.example_ids), "example_ids": deletion.example_ids})
+
+
+@router.delete("/platform/datasets/{dataset_id}/examples/{example_id}", status_code=204)
+def delete_from_dataset(server: CurrentServer, who: Editor, dataset_id: UUID, example_id: UUID) -> Response:
+    with server.db.write() as tx:
+        dataset = get_dataset(tx.conn, who.workspace_id, dataset_id)
+        if examples.dataset_of(tx.conn, who.workspace_id, example_id) != dataset.id:
+            raise examples.example_not_found(example_id)
+        removal.delete_examples(tx, who, [example_id])
+    return Response(status_code=204)
+
+
+def _create(server: Server, who: Principal, new: Sequence[ExampleFields]) -> list[dict[str, Any]]:
+    written = _write(server, who, [(each.dataset_id, each.draft()) for each in new], Mode.CREATE)
+    with server.db.read() as conn:
+        found = examples.find_examples(conn, who.workspace_id, written["example_ids"])
+    by_id = {example.id: example for example in found}
+    if gone := [example_id for example_id in written["example_ids"] if example_id not in by_id]:
+        raise examples.example_not_found(gone[0])
+    return [example_json(server, by_id[example_id]) for example_id in written["example_ids"]]
+
+
+def _write(server: Server, who: Principal, drafts: Sequence[tuple[UUID | None, Draft]], mode: Mode) -> dict[str, Any]:
+    by_dataset: dict[UUID, list[Draft]] = defaultdict(list)
+    with server.db.write() as tx:
+        for dataset_id, draft in drafts:
+            if dataset_id is None and mode is not Mode.UPDATE:
+                raise draft.invalid("dataset_id is missing.")
+            by_dataset[dataset_id or examples.dataset_of(tx.conn, who.workspace_id, draft.id)].append(draft)
+        results = [write_examples(tx, who, key, by_dataset[key], mode) for key in sorted(by_dataset)]
+    as_of = max((result.as_of for result in results if result.as_of), default=None)
+    return {
+        "count": len(drafts),
+        "example_ids": [draft.id for _, draft in drafts],
+        "as_of": as_of and as_of.isoformat(timespec="microseconds"),  # the SDK compares these as text
+    }
