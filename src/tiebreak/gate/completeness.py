@@ -1,0 +1,76 @@
+"""Missing evidence never passes."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tiebreak.gate.evidence import SIDES, Case, Evidence, SideName
+from tiebreak.gate.findings import Rule, plural
+from tiebreak.gate.preference import Standing
+
+Place = tuple[str, SideName, int, str]
+"""Example, side (for a judgement, the side shown first), repetition, and scorer ("" for the run itself)."""
+
+_MOST_SHARED_ERRORS = 0.2
+
+
+def missing_results(evidence: Evidence, case: Case, swapped: bool, rerun: bool) -> Iterator[Place]:
+    """Yield the example's results that could be produced now and are not stored."""
+    plan = evidence.plan
+    for repetition in (*evidence.repetitions, *(evidence.reruns if rerun else ())):
+        is_rerun, answered = repetition not in evidence.repetitions, 0
+        for side in plan.sides:
+            if (output := evidence.outputs.get((case.id, side, repetition))) is None:
+                yield case.id, side, repetition, ""
+            elif output.error is None:
+                answered += 1
+                for scorer in plan.policy.checks if is_rerun else (*plan.policy.checks, *plan.scores):
+                    if (case.id, side, repetition, scorer.name) not in evidence.scores:
+                        yield case.id, side, repetition, scorer.name
+        if plan.judge and answered == len(SIDES) and not is_rerun:
+            for first in plan.orders(case, repetition, swapped):
+                if (case.id, repetition, first) not in evidence.judgements:
+                    yield case.id, first, repetition, plan.judge.name
+
+
+def missing_places(evidence: Evidence, standing: Standing, to_rerun: set[Case]) -> list[Place]:
+    places = [p for case in standing.cases for p in missing_results(evidence, case, standing.swapped, case in to_rerun)]
+    metrics = () if standing.stopped else evidence.plan.metrics
+    return places + [("", side, 0, m.name) for m in metrics for side in SIDES if (m.name, side) not in evidence.metrics]
+
+
+def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) -> Rule:
+    plan = evidence.plan
+    if missing:
+        return Rule("evidence", "Evidence", "inconclusive", _describe(evidence, missing), {"missing": len(missing)})
+    runs = [
+        [evidence.outputs[case.id, side, repetition] for side in plan.sides]
+        for case in standing.cases
+        for repetition in evidence.repetitions
+    ]
+    # Shared errors are ties, and enough ties pass "not worse" without a single answer having been seen.
+    shared_errors = sum(all(output.error is not None for output in pair) for pair in runs)
+    if plan.baseline and shared_errors > _MOST_SHARED_ERRORS * len(runs):
+        detail = f"both sides raised errors in {shared_errors:,} of {plural(len(runs), 'pair')}"
+        return Rule("evidence", "Evidence", "inconclusive", f"{detail}, so too little was compared")
+    used = {name for pair in runs for name in pair[-1].used}
+    before = plan.baseline.commits if plan.baseline else {}
+    changed = [name for name, commit in plan.candidate.commits.items() if commit != before.get(name)]
+    if unused := [name for name in changed if name not in used]:
+        return Rule("evidence", "Evidence", "inconclusive", f"no run of the candidate used {', '.join(unused)}")
+    if not runs:
+        return Rule("evidence", "Evidence", "inconclusive", "there are no examples")
+    size = f"{plural(len(standing.cases), 'example')} × {plural(plan.policy.repetitions, 'repetition')}"
+    return Rule("evidence", "Evidence", "pass", f"{size}, nothing missing")
+
+
+def _describe(evidence: Evidence, missing: list[Place]) -> str:
+    held_out = {case.id for case in evidence.plan.cases if case.held_out}
+    failed = [evidence.holes[place] for place in missing if place in evidence.holes]
+    parts = []
+    for scorer, number in Counter(hole.scorer for hole in failed).items():
+        # An error's text can quote its example.
+        cause = next((h.message for h in failed if h.scorer == scorer and h.example not in held_out), "held-out")
+        parts.append(f"{scorer or 'the application'} failed {plural(number, 'time')} ({cause[:300]})")
+    if not_run := len(missing) - len(failed):
+        parts.append(f"{plural(not_run, 'call')} not made yet")
+    return "; ".join(parts)

@@ -1,0 +1,246 @@
+"""What a comparison set out to do, and what it has found so far."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from tiebreak.gate.policy import Callee, Goal, Policy
+
+SideName = Literal["baseline", "candidate"]
+Winner = Literal["baseline", "candidate", "tie"]
+Kind = Literal["gate", "emergency", "quick", "calibration", "adhoc"]
+Amount = Annotated[float, Meta(ge=0, le=1e15)]
+Repetition = Annotated[int, Meta(ge=0, lt=1000)]
+
+SIDES: tuple[SideName, SideName] = ("baseline", "candidate")
+EVIDENCE_KINDS: tuple[Kind, ...] = ("gate", "emergency")
+RERUNS = 10
+"""Fresh runs per side of an example on which a check got worse. They are numbered after the repetitions."""
+
+
+def other(side: SideName) -> SideName:
+    return "baseline" if side == "candidate" else "candidate"
+
+
+class Side(Struct, frozen=True, kw_only=True):
+    kind: Literal["function", "prompt", "http", "git", "experiment", "file"]
+    label: str
+    commits: dict[str, str] = {}
+    version: str = ""
+    """Identifies the code that produces the outputs, leaving out files that only score them."""
+    app_version: str | None = None
+    git_commit: str | None = None
+    model: dict[str, Any] | None = None
+    experiment: str | None = None
+
+    @property
+    def recorded(self) -> bool:
+        return self.kind in ("experiment", "file")
+
+
+class Case(Struct, frozen=True, array_like=True):
+    """An example, as far as the rules care."""
+
+    id: str
+    slices: tuple[str, ...] = ()
+    critical: bool = False
+    held_out: bool = False
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    """Fixed before the first call."""
+
+    kind: Kind
+    policy: Policy
+    goal: Goal
+    seed: str
+    baseline: Side | None
+    candidate: Side
+    versions: dict[str, str]
+    """Of each check, score, metric and judge, by name."""
+    cases: tuple[Case, ...]
+    """In the random order in which their results are consumed."""
+    fixes: tuple[str, ...] = ()
+
+    @property
+    def sides(self) -> tuple[SideName, ...]:
+        return SIDES if self.baseline else ("candidate",)
+
+    @property
+    def checks_only(self) -> bool:
+        return self.baseline is None or self.kind == "emergency"
+
+    @property
+    def judge(self) -> Callee | None:
+        return None if self.checks_only else self.policy.judge
+
+    @property
+    def scores(self) -> tuple[Callee, ...]:
+        return () if self.checks_only else self.policy.scores
+
+    @property
+    def metrics(self) -> tuple[Callee, ...]:
+        return () if self.checks_only else self.policy.metrics
+
+    @property
+    def can_rerun(self) -> bool:
+        return self.baseline is not None and not (self.baseline.recorded or self.candidate.recorded)
+
+    def side(self, name: SideName) -> Side:
+        side = self.baseline if name == "baseline" else self.candidate
+        if side is None:
+            raise LookupError("this comparison has no baseline")
+        return side
+
+    def orders(self, case: Case, repetition: int, swapped: bool = False) -> tuple[SideName, ...]:
+        """Return which side the judge sees first, once for each time it sees this pair."""
+        if swapped or case.critical or self.policy.order == "both":
+            return SIDES
+        return (SIDES[draw(self.seed, case.id, repetition) % 2],)
+
+
+def draw(seed: str, *subject: object) -> int:
+    """Return a random number that depends on the seed and subject alone, so added examples reorder no others."""
+    return int.from_bytes(hashlib.blake2b(f"{seed}{subject}".encode(), digest_size=8).digest())
+
+
+class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    latency: Amount | None = None
+    tokens: Annotated[int, Meta(ge=0, lt=2**53)] | None = None
+    cost: Amount | None = None
+
+
+class Output(Struct, frozen=True, kw_only=True):
+    """One run of one side. An application error is a result too."""
+
+    example: str
+    side: SideName
+    repetition: Repetition
+    run_id: str = ""
+    error: str | None = None
+    usage: Usage = Usage()
+    used: tuple[str, ...] = ()
+    """The prompts whose commit the run showed that it used."""
+    length: int = 0
+    digest: str = ""
+
+
+class Score(Struct, frozen=True, kw_only=True):
+    example: str
+    side: SideName
+    repetition: Repetition
+    scorer: str
+    value: float
+    comment: str | None = None
+    usage: Usage = Usage()
+
+
+class Judgement(Struct, frozen=True, kw_only=True):
+    example: str
+    repetition: Repetition
+    first: SideName
+    winner: Winner
+    reason: str | None = None
+    raw: str | None = None
+    usage: Usage = Usage()
+
+
+class Metric(Struct, frozen=True, kw_only=True):
+    name: str
+    side: SideName
+    value: float
+
+
+class Hole(Struct, frozen=True, kw_only=True):
+    """Why a result is missing. It explains, and never counts."""
+
+    example: str = ""
+    side: SideName
+    """For a judgement, the side shown first."""
+    repetition: Repetition = 0
+    scorer: str = ""
+    """Empty for the application's own call."""
+    message: str
+    raw: str | None = None
+
+
+Result = Output | Score | Judgement | Metric | Hole
+
+
+@dataclass
+class Evidence:
+    """A plan and its results. The first result for each place stands."""
+
+    plan: Plan
+    outputs: dict[tuple[str, SideName, int], Output] = field(default_factory=dict)
+    scores: dict[tuple[str, SideName, int, str], Score] = field(default_factory=dict)
+    judgements: dict[tuple[str, int, SideName], Judgement] = field(default_factory=dict)
+    metrics: dict[tuple[str, SideName], Metric] = field(default_factory=dict)
+    holes: dict[tuple[str, SideName, int, str], Hole] = field(default_factory=dict)
+
+    def add(self, results: Iterable[Result]) -> None:
+        for result in results:
+            match result:
+                case Output():
+                    self.outputs.setdefault((result.example, result.side, result.repetition), result)
+                case Score():
+                    self.scores.setdefault((result.example, result.side, result.repetition, result.scorer), result)
+                case Judgement():
+                    self.judgements.setdefault((result.example, result.repetition, result.first), result)
+                case Metric():
+                    self.metrics.setdefault((result.name, result.side), result)
+                case Hole():
+                    self.holes[result.example, result.side, result.repetition, result.scorer] = result
+
+    @property
+    def repetitions(self) -> range:
+        return range(self.plan.policy.repetitions)
+
+    @property
+    def reruns(self) -> range:
+        return range(self.plan.policy.repetitions, self.plan.policy.repetitions + RERUNS)
+
+    def failed(self, check: Callee | None, example: str, side: SideName, repetition: int) -> bool | None:
+        """Say whether a run failed a check (with no check: raised an error), or None if that is not known."""
+        output = self.outputs.get((example, side, repetition))
+        if output is None:
+            return None
+        if output.error is not None or check is None:
+            return output.error is not None
+        score = self.scores.get((example, side, repetition, check.name))
+        return None if score is None else not passes(check, score.value)
+
+    def scaled(self, scorer: Callee, example: str, side: SideName, repetition: int) -> float | None:
+        """Return a run's score from 0 (worst, or an error) to 1, or None if that is not known."""
+        if self.failed(None, example, side, repetition):
+            return 0.0
+        score = self.scores.get((example, side, repetition, scorer.name))
+        return None if score is None else scale(scorer, score.value)
+
+
+def passes(check: Callee, value: float) -> bool:
+    return value >= (1 if check.at_least is None else check.at_least)
+
+
+def scale(scorer: Callee, value: float) -> float:
+    lowest, highest = scorer.range
+    share = (value - lowest) / (highest - lowest)
+    return 1 - share if scorer.lower_is_better else share
+
+
+def unusable_score(policy: Policy, scorer: Callee, value: float) -> str | None:
+    """Say why a value cannot stand as this check's or score's result, if it cannot."""
+    if not abs(value) < float("inf"):
+        return f"{scorer.name} returned {value}, which is not a score"
+    if scorer in policy.checks and scorer.at_least is None and value not in (0, 1):
+        return f"{scorer.name} returned {value:g}, not true or false; give it `at_least`, or list it under `scores`"
+    if scorer in policy.scores and not scorer.range[0] <= value <= scorer.range[1]:
+        return f"{scorer.name} returned {value:g}, outside {scorer.range[0]:g} to {scorer.range[1]:g}; set its `range`"
+    return None
+
+
+def ignored_prompt(side: Side, output: Output) -> bool:
+    return bool(side.commits) and output.error is None and not side.commits.keys() & set(output.used)

@@ -1,0 +1,76 @@
+"""Warnings about the judge and the outputs. They inform, and decide nothing."""
+
+from collections import Counter
+
+from tiebreak.gate.evidence import SIDES, Case, Evidence, other
+from tiebreak.gate.findings import JudgeHabits, plural
+from tiebreak.gate.preference import Standing, count
+from tiebreak.gate.statistics import sign_flip_p
+
+_SURE = 0.005
+
+
+def judge_habits(evidence: Evidence, standing: Standing) -> JudgeHabits | None:
+    judge = evidence.plan.judge
+    if judge is None:
+        return None
+    counted, seen = {case.id for case in standing.cases}, Counter[str]()
+    for (example, repetition, first), judgement in evidence.judgements.items():
+        if example not in counted:
+            continue
+        seen["verdicts"] += 1
+        if first == "candidate" and (swap := evidence.judgements.get((example, repetition, "baseline"))):
+            seen["pairs_in_both_orders"] += 1
+            seen["order_dependent"] += swap.winner != judgement.winner
+        if judgement.winner != "tie":
+            seen["chose_first" if judgement.winner == first else "chose_second"] += 1
+            chosen = evidence.outputs.get((example, judgement.winner, repetition))
+            passed_over = evidence.outputs.get((example, other(judgement.winner), repetition))
+            if chosen and passed_over and chosen.length != passed_over.length:
+                seen["chose_longer" if chosen.length > passed_over.length else "chose_shorter"] += 1
+    seen["failed"] = sum(
+        scorer == judge.name and example in counted and (example, repetition, first) not in evidence.judgements
+        for example, first, repetition, scorer in evidence.holes
+    )
+    extra = {each.case: extra_length(evidence, each.case) for each in standing.tallies}
+    return JudgeHabits(
+        **{name: seen[name] for name in JudgeHabits.__struct_fields__ if not name.startswith("when_")},
+        when_longer=count([each for each in standing.tallies if extra[each.case] > 0]),
+        when_shorter=count([each for each in standing.tallies if extra[each.case] < 0]),
+    )
+
+
+def extra_length(evidence: Evidence, case: Case) -> int:
+    """Return how much longer the candidate's answers to a complete example are than the baseline's."""
+    baseline, candidate = (
+        sum(evidence.outputs[case.id, side, repetition].length for repetition in evidence.repetitions) for side in SIDES
+    )
+    return candidate - baseline
+
+
+def warnings(evidence: Evidence, habits: JudgeHabits | None) -> list[str]:
+    found = []
+    if habits:
+        most, least = max(habits.chose_first, habits.chose_second), min(habits.chose_first, habits.chose_second)
+        if sign_flip_p([1] * most + [-1] * least) <= _SURE:
+            place = "first" if most == habits.chose_first else "second"
+            found.append(
+                f"Position bias: the judge chose the {place} answer in {most:,} of {most + least:,} decisions."
+            )
+    sides = [side for side in evidence.plan.sides if _repeats_itself(evidence, side)]
+    if sides:
+        found.append(
+            f"All {plural(len(evidence.repetitions), 'repetition')} of every example are identical for the "
+            f"{' and the '.join(sides)}. If the application caches answers, turn that off; if it is deterministic, "
+            "one repetition is enough."
+        )
+    return found
+
+
+def _repeats_itself(evidence: Evidence, side: str) -> bool:
+    digests: dict[str, list[str]] = {}
+    for output in evidence.outputs.values():
+        if output.side == side and output.error is None and output.repetition in evidence.repetitions:
+            digests.setdefault(output.example, []).append(output.digest)
+    repeated = [each for each in digests.values() if len(each) > 1]
+    return bool(repeated) and all(len(set(each)) == 1 for each in repeated)

@@ -1,0 +1,111 @@
+"""What must hold against the baseline: absolute scores, summary metrics, latency and cost."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Literal
+
+from tiebreak.gate.evidence import SIDES, Case, Evidence, SideName, scale
+from tiebreak.gate.findings import Rule, Status, plural, show_p
+from tiebreak.gate.policy import Callee
+from tiebreak.gate.statistics import ALPHA, Mean, harm_p
+
+SCORE_MARGIN = 0.05
+_SCORE_STEPS = 100  # the exact test needs whole numbers
+_LEAST_NOTICED_SECONDS = 0.05
+
+
+def _scores(evidence: Evidence, scorer: Callee, case: Case, side: SideName) -> list[float] | None:
+    values = [evidence.scaled(scorer, case.id, side, repetition) for repetition in evidence.repetitions]
+    return None if None in values else [value or 0.0 for value in values]
+
+
+def score_rule(evidence: Evidence, scorer: Callee, cases: Sequence[Case]) -> Rule:
+    pairs = [[_scores(evidence, scorer, case, side) for side in SIDES] for case in cases]
+    means = [(fmean(baseline), fmean(candidate)) for baseline, candidate in pairs if baseline and candidate]
+    if missing := len(cases) - len(means):
+        return Rule("score", scorer.name, "inconclusive", f"no result for {plural(missing, 'example')}")
+    changes = [candidate - baseline for baseline, candidate in means]
+    baseline, candidate = map(fmean, zip(*means, strict=True))
+    change, harm = Mean.padded(changes), harm_p(round(each * _SCORE_STEPS) for each in changes)
+    floor = change.bound(ALPHA)
+    detail = f"{candidate:.2f}, baseline {baseline:.2f}"
+    status: Status
+    if harm <= ALPHA:
+        status, detail = "block", f"{detail}: it is lower ({show_p(harm)})"
+    elif floor > -SCORE_MARGIN or evidence.plan.goal == "fix":
+        status, detail = "pass", f"{detail} (at worst {floor:+.2f})"
+    else:
+        more = change.examples_to_show_above(-SCORE_MARGIN)
+        status, detail = "inconclusive", f"{detail}: a drop of {-floor:.2f} is not excluded"
+        detail += f"; about {plural(more, 'more example')} would decide it" if more else ""
+    return Rule("score", scorer.name, status, detail, {"baseline": baseline, "candidate": candidate, "floor": floor})
+
+
+def metric_rule(evidence: Evidence, metric: Callee) -> Rule:
+    baseline, candidate = (evidence.metrics.get((metric.name, side)) for side in SIDES)
+    if baseline is None or candidate is None:
+        return Rule("metric", metric.name, "inconclusive", "not computed")
+    drop = (baseline.value - candidate.value) * (-1 if metric.lower_is_better else 1)
+    detail = f"{candidate.value:.4g}, baseline {baseline.value:.4g}"
+    status: Status = "skipped" if metric.tolerance is None else "block" if drop > metric.tolerance + 1e-12 else "pass"
+    detail += " (shown only)" if metric.tolerance is None else f" (tolerance {metric.tolerance:g})"
+    return Rule("metric", metric.name, status, detail, {"baseline": baseline.value, "candidate": candidate.value})
+
+
+def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequence[Case]) -> Rule | None:
+    """Return None where the runs did not report the amount."""
+
+    def amounts(case: Case, side: SideName) -> list[float]:
+        outputs = (evidence.outputs.get((case.id, side, repetition)) for repetition in evidence.repetitions)
+        return [value for out in outputs if out and out.error is None and (value := getattr(out.usage, what))]
+
+    pairs = [(old, new) for case in cases if (old := amounts(case, "baseline")) and (new := amounts(case, "candidate"))]
+    if not pairs:
+        return None
+    baseline, candidate = (fmean(fmean(pair[side]) for pair in pairs) for side in (0, 1))
+    logs = [fmean(map(math.log, new)) - fmean(map(math.log, old)) for old, new in pairs]
+    ratio, limit = math.exp(fmean(logs)), getattr(evidence.plan.policy, f"max_{what}_ratio")
+    show = show_seconds if what == "latency" else show_dollars
+    detail = f"{show(candidate)} a run, baseline {show(baseline)}"
+    status: Status = "skipped" if limit == "off" else "pass"
+    noticeable = what == "cost" or candidate - baseline >= _LEAST_NOTICED_SECONDS
+    if status == "pass" and noticeable and ratio > limit and len(logs) > 1 and Mean.of(logs).p_above(0) <= ALPHA:
+        status, detail = "block", f"{detail}: {ratio:.2f}× is over max_{what}_ratio = {limit:g}"
+    return Rule(what, what.title(), status, detail, {"baseline": baseline, "candidate": candidate, "ratio": ratio})
+
+
+def fix_rule(evidence: Evidence) -> Rule:
+    """Each example named beforehand must fail on the baseline, and never on the candidate."""
+    plan = evidence.plan
+
+    def failures(example: str, side: SideName) -> list[bool | None]:
+        found = []
+        for repetition in evidence.repetitions:
+            found += [evidence.failed(check, example, side, repetition) for check in plan.policy.checks or (None,)]
+            for scorer in plan.scores:
+                value = evidence.scaled(scorer, example, side, repetition)
+                enough = 0.5 if scorer.at_least is None else scale(scorer, scorer.at_least)
+                found.append(None if value is None else value < enough)
+        return found
+
+    named = plural(len(plan.fixes), "named example")
+    if unfixed := tuple(example for example in plan.fixes if True in failures(example, "candidate")):
+        return Rule("goal", "Fixed", "block", f"the candidate still fails {len(unfixed)} of {named}", {}, unfixed)
+    if not plan.fixes or any(None in failures(example, side) for example in plan.fixes for side in SIDES):
+        return Rule("goal", "Fixed", "inconclusive", f"results are missing for the {named}")
+    if sound := tuple(example for example in plan.fixes if True not in failures(example, "baseline")):
+        return Rule("goal", "Fixed", "inconclusive", f"the baseline does not fail {len(sound)} of {named}", {}, sound)
+    return Rule("goal", "Fixed", "pass", f"{named}: the baseline fails, the candidate always passes")
+
+
+def show_seconds(seconds: float) -> str:
+    if seconds >= 90:
+        return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.{0 if seconds >= 0.01 else 2}f} ms"
+
+
+def show_dollars(dollars: float) -> str:
+    if dollars >= 0.1 or not dollars:
+        return f"${dollars:,.2f}"
+    return f"${dollars:.{1 - math.floor(math.log10(dollars))}f}"

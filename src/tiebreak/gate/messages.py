@@ -1,0 +1,146 @@
+"""What a runner and the server say to each other. A runner sends results, never a verdict."""
+
+from datetime import datetime
+from typing import Annotated, Any
+from uuid import UUID
+
+from msgspec import Meta, Struct, field
+
+from tiebreak import jsoncodec
+from tiebreak.gate.evidence import (
+    Hole,
+    Judgement,
+    Kind,
+    Metric,
+    Output,
+    Plan,
+    Repetition,
+    Result,
+    Score,
+    Side,
+    SideName,
+    Usage,
+)
+from tiebreak.gate.policy import Goal, Label, Policy
+
+QUICK_SAMPLE = 40
+
+Reason = Annotated[str, Meta(max_length=2000, pattern=r"\S")]
+UtcTime = Annotated[datetime, Meta(tz=True)]
+
+
+class ComparisonRequest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    id: UUID
+    """Chosen by the runner, so that a retried request starts nothing twice."""
+    kind: Kind
+    release: Label | None = None
+    policy: Policy
+    goal: Goal | None = None
+    fixes: tuple[str, ...] = ()
+    """For the goal "fix": example IDs, or names of splits."""
+    baseline: Side | None
+    candidate: Side
+    versions: dict[str, str]
+    again: Reason | None = None
+    emergency: Reason | None = None
+    sample: Annotated[int, Meta(ge=1)] = QUICK_SAMPLE
+
+
+class Example(Struct, frozen=True):
+    id: str
+    inputs: Any
+    outputs: Any = None
+    metadata: Any = None
+    attachments: dict[str, Any] = {}
+
+
+class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An output with its content."""
+
+    id: UUID
+    example: str
+    side: SideName
+    repetition: Repetition
+    start_time: UtcTime
+    end_time: UtcTime
+    outputs: Any = None
+    error: str | None = None
+    steps: list[Any] = []
+    """The calls traced inside it, as a tree of runs."""
+    usage: Usage = Usage()
+    commits: dict[str, str] = {}
+    """The prompt commits that it was seen to use."""
+
+    def as_output(self, side: Side) -> Output:
+        used_another = any(side.commits.get(name, commit) != commit for name, commit in self.commits.items())
+        return Output(
+            example=self.example,
+            side=self.side,
+            repetition=self.repetition,
+            run_id=str(self.id),
+            error=self.error,
+            usage=self.usage,
+            used=() if used_another else tuple(name for name in self.commits if name in side.commits),
+            length=_text_length(self.outputs),
+            digest=jsoncodec.digest(self.outputs)[:16],
+        )
+
+
+def _text_length(value: Any) -> int:
+    if isinstance(value, dict):
+        return sum(map(_text_length, value.values()))
+    return sum(map(_text_length, value)) if isinstance(value, list) else len(str(value))
+
+
+class Results(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    runs: list[Run] = []
+    scores: list[Score] = []
+    judgements: list[Judgement] = []
+    metrics: list[Metric] = []
+    holes: list[Hole] = []
+
+    def __len__(self) -> int:
+        return len(self.runs) + len(self.scores) + len(self.judgements) + len(self.metrics) + len(self.holes)
+
+    def append(self, result: Run | Score | Judgement | Metric | Hole) -> None:
+        getattr(self, f"{type(result).__name__.lower()}s").append(result)
+
+    def as_evidence(self, plan: Plan) -> list[Result]:
+        outputs = [run.as_output(plan.side(run.side)) for run in self.runs]
+        return [*outputs, *self.scores, *self.judgements, *self.metrics, *self.holes]
+
+
+class Experiment(Struct, frozen=True):
+    id: UUID
+    name: str
+
+
+class Assignment(Struct, frozen=True, kw_only=True):
+    """A started or resumed comparison, with all that a runner needs to fill its holes."""
+
+    id: UUID
+    url: str
+    plan: Plan
+    dataset_id: UUID
+    experiments: dict[SideName, Experiment]
+    note: str | None = None
+    """Says what was resumed or reused."""
+    finished: bool = False
+    examples: list[Example] = []
+    stored: Results = field(default_factory=Results)
+
+
+class Averages(Struct, frozen=True, kw_only=True):
+    """What earlier calls of one kind took."""
+
+    calls: int
+    usage: Usage
+
+
+class Forecast(Struct, frozen=True, kw_only=True):
+    """What the server knows before a comparison runs."""
+
+    plan: Plan
+    application: Averages | None = None
+    judge: Averages | None = None
+    tie_share: float | None = None

@@ -1,0 +1,220 @@
+"""A release's criteria, and reading them from the table that a user wrote."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from tiebreak.errors import TiebreakError, did_you_mean
+
+Goal = Literal["better", "not-worse", "fix"]
+Order = Literal["random", "both", "swap-if-close"]
+Ratio = Annotated[float, Meta(ge=1, le=1e6)]
+Label = Annotated[str, Meta(min_length=1, max_length=200)]
+Table = TypeVar("Table")
+
+DEFAULT_SOURCE = ("**/*.py", "*.lock", "requirements*.txt")
+_RESERVED_TAGS = ("latest", "canary")
+_RELEASE_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,127}", re.ASCII)
+
+
+class Callee(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Something that a policy has called: a check, a judge, a metric or a simulated user."""
+
+    name: Label
+    function: str | None = None
+    use: str | None = None
+    prompt: str | None = None
+    model: str | None = None
+    options: dict[str, Any] = {}
+    """The arguments of the ready-made check that `use` names, or the settings of the model."""
+    criteria: tuple[str, ...] = ()
+    noisy: bool = False
+    at_least: float | None = None
+    range: tuple[float, float] = (0, 1)
+    lower_is_better: bool = False
+    tolerance: Annotated[float, Meta(ge=0)] | None = None
+
+
+class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    dataset: Annotated[str, Meta(min_length=1)]
+    prompts: tuple[Label, ...] = ()
+    tags: tuple[Label, ...] = ()
+    target: str | None = None
+    baseline: str | None = None
+    candidate: str | None = None
+    source: tuple[str, ...] = DEFAULT_SOURCE
+    endpoint: dict[str, Any] = {}
+    """Where, and with which key, to call the model named in a commit."""
+
+    checks: tuple[Callee, ...] = ()
+    scores: tuple[Callee, ...] = ()
+    metrics: tuple[Callee, ...] = ()
+    judge: Callee | None = None
+    show_trajectories: bool = False
+    simulated_user: Callee | None = None
+    turns: Annotated[int, Meta(ge=1, le=50)] = 4
+
+    repetitions: Annotated[int, Meta(ge=1, le=100)] = 1
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 300
+    order: Order = "random"
+    early_stop: bool = True
+    goal: Annotated[tuple[Goal, ...], Meta(min_length=1)] = ("better",)
+    strict: bool = False
+    max_latency_ratio: Ratio | Literal["off"] = 1.10
+    max_cost_ratio: Ratio | Literal["off"] = 1.10
+
+    slice_by: tuple[str, ...] = ("source",)
+    critical_splits: tuple[str, ...] = ("critical",)
+    critical_slices: tuple[str, ...] = ()
+    held_out_split: str = "held-out"
+
+    review: bool | Literal["auto"] = True
+    agreement: Annotated[float, Meta(ge=0, le=1)] = 0.7
+    staging_traces: Annotated[int, Meta(ge=0)] = 0
+
+    def __post_init__(self) -> None:
+        if bool(self.prompts) != bool(self.tags):
+            raise ValueError("`tags` and `prompts` must both be empty or both have entries")
+        for key in ("prompts", "tags"):
+            if len(set(getattr(self, key))) != len(getattr(self, key)):
+                raise ValueError(f"`{key}` names an entry twice")
+        if reserved := [tag for tag in self.tags if tag in _RESERVED_TAGS]:
+            raise ValueError(f"the tag {reserved[0]!r} is reserved and cannot be listed in `tags`")
+        if not (self.checks or self.scores or self.judge):
+            raise ValueError("there is nothing to compare by: set `checks`, `judge` or `scores`")
+        if len({callee.name for callee in self.scorers}) != len(self.scorers):
+            raise ValueError("two checks, scores, metrics or judges have the same `name`")
+        if any(score.range[0] >= score.range[1] for score in self.scores):
+            raise ValueError("a score's `range` must be [lowest, highest]")
+        refuse_unknown_keys(self.endpoint, _ENDPOINT_KEYS, " in `endpoint`")
+        if self.endpoint.keys() & {"api_key_env", "headers"} and "base_url" not in self.endpoint:
+            raise ValueError("`endpoint` needs a `base_url`, so that a commit cannot choose where its key is sent")
+
+    @property
+    def scorers(self) -> tuple[Callee, ...]:
+        return (*self.checks, *self.scores, *self.metrics, *([self.judge] if self.judge else []))
+
+
+SCORING_KEYS = {"checks", "scores", "metrics", "judge", "show_trajectories"}
+"""A policy that differs in these alone can rescore the outputs that are already stored."""
+
+_ENDPOINT_KEYS = ("base_url", "api_key_env", "headers", "api_version", "prices")
+_MODEL_KEYS = ("model", *_ENDPOINT_KEYS, "parameters", "timeout")
+_CALLEE_KEYS = {
+    "checks": ("function", "use", "noisy", "at_least"),
+    "scores": ("function", *_MODEL_KEYS, "criteria", "range", "lower_is_better", "at_least"),
+    "metrics": ("function", "lower_is_better", "tolerance"),
+    "judge": ("function", "prompt", *_MODEL_KEYS, "criteria"),
+    "simulated_user": ("function", *_MODEL_KEYS),
+}
+_LIST_KEYS = {field.name for field in msgspec.structs.fields(Policy) if isinstance(field.default, tuple)}
+
+
+def read_policy(table: Mapping[str, Any], release: str | None = None) -> Policy:
+    """Expand the short forms of a `[release.NAME]` table, or of `compare`'s options, and check it."""
+    refuse_unknown_keys(table, Policy.__struct_fields__)
+    expanded = {
+        key: [value] if key in _LIST_KEYS and not isinstance(value, list | tuple) else value
+        for key, value in table.items()
+        if value is not None
+    }
+    if release is not None:
+        check_release_name(release)
+        if "prompts" not in expanded and (expanded.get("tags") or "baseline" not in expanded):
+            expanded["prompts"] = [release]
+        if expanded.get("prompts"):
+            expanded.setdefault("tags", ["prod"])
+        elif "baseline" not in expanded:
+            raise TiebreakError('a release without prompts needs a `baseline`, such as "git:main" or a URL.')
+    taken: Counter[str] = Counter()
+    for key in [key for key in _CALLEE_KEYS if key in expanded]:
+        if key in _LIST_KEYS:
+            expanded[key] = [_expand_callee(key, entry, taken) for entry in expanded[key]]
+        else:
+            expanded[key] = _expand_callee(key, expanded[key], taken)
+    for key in ("max_latency_ratio", "max_cost_ratio"):
+        if expanded.get(key) is False:
+            expanded[key] = "off"
+    return convert(expanded, Policy)
+
+
+def check_release_name(name: str) -> None:
+    if not _RELEASE_NAME.fullmatch(name):
+        raise TiebreakError(f"the release name {name!r} may hold only letters, digits, '.', '-' and '_'.")
+
+
+def refuse_unknown_keys(table: Mapping[str, Any], known: tuple[str, ...], where: str = "") -> None:
+    for key in table:
+        if key not in known:
+            hint = did_you_mean(key, known) or f" Known keys: {', '.join(known)}."
+            raise TiebreakError(f"unknown key {key!r}{where}.{hint}")
+
+
+def convert(table: Any, kind: type[Table]) -> Table:
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$.")
+        key = path.rstrip("`")
+        if problem.startswith("Invalid enum value"):
+            problem += _ALLOWED.get(key.partition("[")[0], "")
+        raise TiebreakError(f"`{key}`: {problem}." if key else f"{problem}.") from None
+
+
+_ALLOWED = {
+    "goal": '; use "better", "not-worse" or "fix"',
+    "order": '; use "random", "both" or "swap-if-close"',
+    "review": '; use true, false or "auto"',
+}
+
+
+def _expand_callee(key: str, entry: Any, taken: Counter[str]) -> dict[str, Any]:
+    if isinstance(entry, str):
+        entry = {"function": entry}
+    if not isinstance(entry, Mapping):
+        raise TiebreakError(f'`{key}` takes "module:function" or a table, not {entry!r}.')
+    known = ("name", *_CALLEE_KEYS[key])
+    callee = {name: value for name, value in entry.items() if name in known and name in Callee.__struct_fields__}
+    callee["options"] = {name: value for name, value in entry.items() if name not in callee}
+    if "use" not in callee:
+        refuse_unknown_keys(entry, known, f" in `{key}`")
+    ways = [way for way in ("function", "use", "prompt", "model") if way in known]
+    chosen = [way for way in ways if way in callee]
+    if len(chosen) != 1 and chosen != ["prompt", "model"]:
+        raise TiebreakError(f"each entry of `{key}` needs exactly one of: {', '.join(ways)}.")
+    if isinstance(callee.get("criteria"), str):
+        callee["criteria"] = [callee["criteria"]]
+    if "name" not in callee:
+        name = key.removesuffix("s") if chosen[0] in ("prompt", "model") else str(callee[chosen[0]]).split(":")[-1]
+        taken[name] += 1
+        callee["name"] = name if taken[name] == 1 else f"{name}_{taken[name]}"
+    return callee
+
+
+def changed_keys(old: Policy, new: Policy) -> list[str]:
+    return [key for key in Policy.__struct_fields__ if getattr(old, key) != getattr(new, key)]
+
+
+def describe_difference(stored: Policy, local: Policy) -> str:
+    return "\n".join(
+        f"- {key} = {_as_written(getattr(stored, key))}\n+ {key} = {_as_written(getattr(local, key))}"
+        for key in changed_keys(stored, local)
+    )
+
+
+def _as_written(value: Any) -> str:
+    if isinstance(value, Callee):
+        blank = Callee(name=value.name)
+        given = {key: each for key, each in msgspec.structs.asdict(value).items() if each != getattr(blank, key)}
+        if list(given) == ["function"] and value.name == given["function"].split(":")[-1]:
+            return _as_written(value.function)
+        options = given.pop("options", {})
+        pairs = ({"name": value.name} | given | options).items()
+        return "{" + ", ".join(f"{key} = {_as_written(each)}" for key, each in pairs) + "}"
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_as_written, value))}]"
+    return "(not set)" if value is None else msgspec.json.encode(value).decode()

@@ -1,0 +1,200 @@
+"""A comparison's report, as the library returns it and `--json` prints it."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from msgspec import Struct
+
+from tiebreak.gate import habits
+from tiebreak.gate.decision import Decision
+from tiebreak.gate.evidence import Evidence, Judgement, Kind, Score, Side, SideName, Winner
+from tiebreak.gate.findings import JudgeHabits, Rule, Slice, Verdict
+from tiebreak.gate.messages import Experiment, Run
+from tiebreak.gate.policy import Goal
+from tiebreak.gate.preference import count
+
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "block": 1, "inconclusive": 3, "awaiting_review": 4}
+
+
+class Outcome(Struct, frozen=True, array_like=True):
+    """How one example went."""
+
+    example: str
+    winner: Winner | None
+    net: float
+    slices: tuple[str, ...]
+    critical: bool
+    contested: bool
+    errored: bool
+    worsened: tuple[str, ...]
+    """The checks that the candidate failed more often than the baseline."""
+
+    @property
+    def regressed(self) -> bool:
+        return bool(self.worsened) or self.winner == "baseline"
+
+
+class ExampleView(Struct, frozen=True, kw_only=True):
+    outcome: Outcome
+    inputs: Any
+    reference_outputs: Any
+    runs: list[Run]
+    scores: list[Score]
+    judgements: list[Judgement]
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    id: UUID
+    number: int
+    verdict: Verdict
+    reason: str | None
+    started_by: str
+    started_at: datetime
+
+
+class DatasetChange(Struct, frozen=True):
+    example: str
+    change: Literal["edited", "removed", "left a split"]
+    splits: tuple[str, ...] = ()
+
+
+class Spending(Struct, frozen=True, kw_only=True):
+    calls: int
+    tokens: int
+    cost: float | None
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """The part of a report that follows from the stored results alone."""
+
+    verdict: Verdict
+    wins: int
+    losses: int
+    ties: int
+    net: float | None
+    interval: tuple[float, float] | None
+    contested: int
+    examples: int
+    judged: int
+    missing: int
+    stopped_early: bool
+    reasons: list[str]
+    warnings: list[str]
+    rules: list[Rule]
+    slices: list[Slice]
+    judge: JudgeHabits | None
+    spending: dict[str, Spending]
+    goal: Goal
+    repetitions: int
+    baseline: Side | None
+    candidate: Side
+    versions: dict[str, str]
+
+
+class Report(Summary, frozen=True, kw_only=True):
+    id: UUID
+    url: str
+    release: str | None
+    kind: Kind
+    running: bool
+    dataset: str
+    dataset_id: UUID
+    dataset_version: datetime
+    policy_version: int | None
+    baseline_moves: dict[str, int]
+    experiments: dict[SideName, Experiment]
+    emergency: str | None
+    attempts: list[Attempt]
+    stale: list[str]
+    """Why this is no longer evidence."""
+    dataset_changes: list[DatasetChange]
+    """Those that still need an owner's approval."""
+    worst: list[ExampleView]
+    next_step: str
+    next_command: str | None
+
+    def __repr__(self) -> str:
+        return f"<Report {self.verdict}: {self.wins} wins, {self.losses} losses, {self.ties} ties; {self.url}>"
+
+
+def summarize(evidence: Evidence, decision: Decision) -> Summary:
+    plan, standing, verdict = evidence.plan, decision.standing, decision.verdict
+    held_out = {case.id for case in plan.cases if case.held_out}
+    rules = [
+        Rule(r.kind, r.name, r.status, r.detail, r.figures, tuple(e for e in r.examples if e not in held_out))
+        for r in decision.rules
+    ]
+    deciding = [rule for rule in rules if rule.status == verdict]
+    if verdict == "pass":
+        deciding = [rule for rule in deciding if rule.kind in ("goal", "review")] or deciding
+    record, judge = count(standing.tallies), habits.judge_habits(evidence, standing)
+    scoring = [each for each in evidence.scores.values() if each.usage.tokens is not None]
+    return Summary(
+        verdict=verdict,
+        wins=record.wins,
+        losses=record.losses,
+        ties=record.ties,
+        net=record.net,
+        interval=record.interval,
+        contested=sum(each.contested for each in standing.tallies),
+        examples=len(plan.cases),
+        judged=len(standing.tallies),
+        missing=len(decision.missing),
+        stopped_early=standing.stopped,
+        reasons=[f"{rule.name}: {rule.detail}" for rule in deciding],
+        warnings=habits.warnings(evidence, judge),
+        rules=rules,
+        slices=decision.slices,
+        judge=judge,
+        spending={
+            "application": _spending([*evidence.outputs.values()]),
+            "judge": _spending([*evidence.judgements.values(), *scoring]),
+        },
+        goal=plan.goal,
+        repetitions=plan.policy.repetitions,
+        baseline=plan.baseline,
+        candidate=plan.candidate,
+        versions=plan.versions,
+    )
+
+
+def _spending(results: Sequence[Any]) -> Spending:
+    costs = [each.usage.cost for each in results if each.usage.cost is not None]
+    tokens = sum(each.usage.tokens or 0 for each in results)
+    return Spending(calls=len(results), tokens=tokens, cost=sum(costs) if costs else None)
+
+
+def outcomes(evidence: Evidence, decision: Decision) -> list[Outcome]:
+    """List the examples that were run, worst first. Held-out ones are never listed."""
+    plan, tallies = evidence.plan, {each.case.id: each for each in decision.standing.tallies}
+    blocking = {example for rule in decision.rules if rule.status == "block" for example in rule.examples}
+    troubled = {place[0] for place in decision.missing if place in evidence.holes}
+
+    def failures(check: Any, example: str, side: SideName) -> int:
+        return sum(bool(evidence.failed(check, example, side, repetition)) for repetition in evidence.repetitions)
+
+    found = []
+    for case in plan.cases:
+        if case.held_out or not (case.id in troubled or (case.id, "candidate", 0) in evidence.outputs):
+            continue
+        tally = tallies.get(case.id)
+        worsened = [
+            check.name
+            for check in plan.policy.checks
+            if (count := failures(check, case.id, "candidate")) and count > failures(check, case.id, "baseline")
+        ]
+        errored = case.id in troubled or any(failures(None, case.id, side) for side in plan.sides)
+        winner, net, contested = (tally.winner, tally.net, tally.contested) if tally else (None, 0, False)
+        found.append(Outcome(case.id, winner, net, case.slices, case.critical, contested, errored, tuple(worsened)))
+    return sorted(
+        found,
+        key=lambda o: (
+            o.example not in blocking,
+            not o.worsened,
+            not (o.critical and o.regressed),
+            o.net,
+            not o.errored,
+        ),
+    )

@@ -1,0 +1,37 @@
+"""A win overall must not hide harm to one part of the dataset."""
+
+from collections import defaultdict
+
+from tiebreak.gate.evidence import Plan
+from tiebreak.gate.findings import Count, Rule, Slice, Status, plural, worst
+from tiebreak.gate.preference import Standing, Tally, count
+from tiebreak.gate.statistics import harm_p, holm_rejections
+
+
+def judge_slices(plan: Plan, standing: Standing) -> tuple[list[Slice], Rule | None]:
+    members: dict[str, list[Tally]] = defaultdict(list, {name: [] for name in plan.policy.critical_slices})
+    for each in standing.tallies:
+        for name in each.case.slices:
+            members[name].append(each)
+    harmed = holm_rejections({name: harm_p(each.lead for each in group) for name, group in members.items()})
+    slices = []
+    for name, group in sorted(members.items()):
+        record, critical = count(group), name in plan.policy.critical_slices
+        status: Status = "block" if name in harmed else _critical_status(plan, record) if critical else "pass"
+        slices.append(Slice(name, record, critical, status if standing.complete else "skipped"))
+    if not slices or not standing.complete:
+        return slices, None
+    unmet = [each for each in slices if each.status != "pass"]
+    reasons = [
+        f"{each.name} is harmed ({each.count})" if each.name in harmed else f"critical {each.name} has {each.count}"
+        for each in unmet
+    ]
+    detail = "; ".join(reasons) or f"no harm shown in {plural(len(slices), 'slice')}"
+    return slices, Rule("slices", "Slices", worst([each.status for each in unmet]), detail)
+
+
+def _critical_status(plan: Plan, record: Count) -> Status:
+    if record.losses > record.wins:
+        return "block"
+    level_is_enough = plan.goal != "better" and record.net is not None
+    return "pass" if record.wins > record.losses or level_is_enough else "inconclusive"

@@ -1,0 +1,128 @@
+"""Code checks. Each can block on its own, whatever the judge thinks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tiebreak.gate.evidence import RERUNS, Case, Evidence, SideName
+from tiebreak.gate.findings import Rule, Status, plural, show_p
+from tiebreak.gate.policy import Callee
+from tiebreak.gate.statistics import Mean, fisher_p, sign_flip_p
+
+NO_ERRORS = "runs without error"
+_ALPHA = 0.025
+_MOST_INCREASE = 0.05
+
+
+@dataclass
+class _Failures:
+    """One check's failure counts per example, for the examples whose results are all in."""
+
+    check: Callee | None
+    baseline: dict[Case, int] = field(default_factory=dict)
+    candidate: dict[Case, int] = field(default_factory=dict)
+
+    @property
+    def worsened(self) -> list[Case]:
+        return [case for case, failures in self.candidate.items() if failures > self.baseline[case]]
+
+    @property
+    def noisy(self) -> bool:
+        return any(self.baseline.values()) or bool(self.check and self.check.noisy)
+
+
+@dataclass(frozen=True)
+class Vetoes:
+    rules: list[Rule]
+    to_rerun: set[Case]
+    """Examples that got worse and need fresh runs to tell a break from noise."""
+
+
+def _failure_count(evidence: Evidence, check: Callee | None, case: Case, side: SideName, runs: range) -> int | None:
+    results = [evidence.failed(check, case.id, side, repetition) for repetition in runs]
+    return None if None in results else results.count(True)
+
+
+def _gather(evidence: Evidence, check: Callee | None, cases: Sequence[Case]) -> _Failures:
+    failures, runs = _Failures(check), evidence.repetitions
+    for case in cases:
+        baseline = _failure_count(evidence, check, case, "baseline", runs) if evidence.plan.baseline else 0
+        candidate = _failure_count(evidence, check, case, "candidate", runs)
+        if baseline is not None and candidate is not None:
+            failures.baseline[case], failures.candidate[case] = baseline, candidate
+    return failures
+
+
+def apply_checks(evidence: Evidence, cases: Sequence[Case]) -> Vetoes:
+    every = [_gather(evidence, check, cases) for check in evidence.plan.policy.checks or (None,)]
+    alpha = _ALPHA / max(1, sum(failures.noisy for failures in every))
+    at_once = [_without_reruns(evidence, failures, len(cases), alpha) for failures in every]
+    blocked = any(finding and finding[0] == "block" for finding in at_once)
+    rules, to_rerun = [], set[Case]()
+    for failures, finding in zip(every, at_once, strict=True):
+        if finding is None and not blocked and evidence.plan.can_rerun:
+            to_rerun.update(failures.worsened)
+        status, why, culprits = finding or _with_reruns(evidence, failures, alpha)
+        rules.append(_rule(evidence, failures, status, why, culprits))
+    return Vetoes(rules, to_rerun)
+
+
+Finding = tuple[Status, str, list[Case]]
+
+
+def _without_reruns(evidence: Evidence, failures: _Failures, planned: int, alpha: float) -> Finding | None:
+    worsened = failures.worsened
+    if worsened and evidence.plan.baseline is None:
+        return "block", "with no baseline, any failure blocks", worsened
+    if critical := [case for case in worsened if case.critical]:
+        return "block", f"worse on {plural(len(critical), 'critical example')}", critical
+    if worsened and evidence.plan.policy.strict:
+        return "block", f"worse on {plural(len(worsened), 'example')}, and the policy is strict", worsened
+    if missing := planned - len(failures.candidate):
+        return "inconclusive", f"no result for {plural(missing, 'example')}", []
+    if not worsened:
+        shared = [case for case, count in failures.candidate.items() if count and case.critical]
+        return "pass", f"both sides fail {plural(len(shared), 'critical example')}" if shared else "", shared
+    if not failures.noisy:
+        return "block", "the baseline never fails it", worsened
+    if (p := sign_flip_p(failures.candidate[case] - count for case, count in failures.baseline.items())) <= alpha:
+        return "block", f"it fails more often ({show_p(p)})", worsened
+    return None
+
+
+def _with_reruns(evidence: Evidence, failures: _Failures, alpha: float) -> Finding:
+    worsened, repetitions = failures.worsened, evidence.plan.policy.repetitions
+    broken, waiting = [], []
+    for case in worsened:
+        if evidence.plan.can_rerun:
+            baseline = _failure_count(evidence, failures.check, case, "baseline", evidence.reruns)
+            candidate = _failure_count(evidence, failures.check, case, "candidate", evidence.reruns)
+            if baseline is None or candidate is None:
+                waiting.append(case)
+            elif fisher_p(candidate, baseline, RERUNS) <= alpha / len(worsened):
+                broken.append(case)
+        elif failures.candidate[case] - failures.baseline[case] == repetitions:
+            broken.append(case)  # recorded outputs cannot be rerun, so a total break gets no benefit of the doubt
+    if broken:
+        how = f"confirmed by {RERUNS} fresh runs a side" if evidence.plan.can_rerun else "in every repetition"
+        return "block", f"it breaks {plural(len(broken), 'example')}, {how}", broken
+    if waiting:
+        return "inconclusive", f"worse on {plural(len(waiting), 'example')}, not yet rerun", waiting
+    increases = [(failures.candidate[case] - count) / repetitions for case, count in failures.baseline.items()]
+    increase = Mean.padded(increases, pad=1 / repetitions)
+    if (at_most := increase.value + 1.645 * increase.error) > _MOST_INCREASE:
+        return "inconclusive", f"a rise of {at_most * 100:.0f} points is not excluded; add examples", worsened
+    return "pass", f"worse on {plural(len(worsened), 'example')}, within noise", worsened
+
+
+def _rule(evidence: Evidence, failures: _Failures, status: Status, why: str, culprits: list[Case]) -> Rule:
+    runs = len(failures.candidate) * evidence.plan.policy.repetitions
+    candidate, baseline = sum(failures.candidate.values()), sum(failures.baseline.values())
+    detail = f"fails {candidate:,} of {plural(runs, 'run')}"
+    detail += f", baseline {baseline:,}" if evidence.plan.baseline else ""
+    flaky = sum(
+        0 < count + failures.candidate[case] < 2 * evidence.plan.policy.repetitions
+        for case, count in failures.baseline.items()
+    )
+    figures: dict[str, float | None] = {"runs": runs, "candidate": candidate, "baseline": baseline, "unsteady": flaky}
+    name = failures.check.name if failures.check else NO_ERRORS
+    return Rule("check", name, status, f"{detail}: {why}" if why else detail, figures, tuple(c.id for c in culprits))
