@@ -13,6 +13,7 @@ ANTHROPIC_MAX_TOKENS = 4096
 
 _ONLY_ANTHROPIC = ("top_k", "thinking", "output_config")
 _SHARED = ("temperature", "top_p", "max_tokens", "stop_sequences", "tool_choice", "parallel_tool_calls")
+_ANTHROPIC_SAMPLING = ("temperature", "top_p", "top_k")  # its client has no arguments for these
 _ANTHROPIC_CHOICES = {"auto": "auto", "required": "any", "any": "any", "none": "none"}
 _OPENAI_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 
@@ -65,6 +66,8 @@ def anthropic_call(template: Template, values: Mapping[str, Any]) -> Json:
         call["tool_choice"] = call.get("tool_choice", {"type": "auto"}) | {"disable_parallel_tool_use": True}
     if template.output_schema:
         call.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": _output_schema(template)[1]}
+    if sampling := {name: call.pop(name) for name in _ANTHROPIC_SAMPLING if name in call}:
+        call["extra_body"] = call.get("extra_body", {}) | sampling
     return call
 
 

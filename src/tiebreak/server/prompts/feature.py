@@ -1,3 +1,4 @@
 from tiebreak.server.core.context import Feature
+from tiebreak.server.prompts import routes
 
-FEATURE = Feature()
+FEATURE = Feature(routers=[routes.router])

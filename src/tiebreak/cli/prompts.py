@@ -1,0 +1,211 @@
+"""`tiebreak prompt`: commit, tag and inspect prompts."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from tiebreak.cli.output import console, note, open_store, print_json, print_table, printable, say
+from tiebreak.errors import TiebreakError
+
+if TYPE_CHECKING:
+    from tiebreak.client.api import Api
+    from tiebreak.client.prompt import Prompt
+    from tiebreak.templates import Template, Variables
+
+commands = typer.Typer(help="Commit, tag and inspect prompts.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(help="The prompt's name.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@commands.command()
+def push(
+    name: Name,
+    file: Annotated[
+        Path, typer.Argument(help="Text or Markdown, TOML or JSON with messages, or a LangChain manifest.")
+    ],
+    tag: Annotated[
+        list[str] | None, typer.Option(help="Point this ungated tag at the commit. May be repeated.")
+    ] = None,
+    message: Annotated[str | None, typer.Option("--message", "-m", help="What changed, and why.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="PROVIDER:NAME", help="Replace the file's model.")] = None,
+    format: Annotated[
+        Literal["f-string", "mustache"] | None, typer.Option(help="Variables are {name}, the default, or {{name}}.")
+    ] = None,
+) -> None:
+    """Commit a prompt from a file and print its hash. An unchanged file prints the hash that it has."""
+    from tiebreak.client import prompt_store
+    from tiebreak.client.prompt_files import read_prompt_file
+    from tiebreak.templates import read_manifest
+    from tiebreak.templates.references import check_tag
+
+    manifest, tags = read_prompt_file(file, format, model), [check_tag(each) for each in tag or ()]
+    template, api = read_manifest(manifest), open_store()
+    pushed = prompt_store.push(api, name, manifest, message)
+    say(pushed.commit)
+    outcome = "Committed" if pushed.is_new else "Unchanged:"
+    note(f"{outcome} {name}:{pushed.commit[:8]}. Variables: {_listed(template.variables)}.")
+    _warn_of_double_braces(template)
+    for each in tags:
+        _move(api, name, each, pushed.commit)
+
+
+@commands.command("tag")
+def move_tag(
+    name: Name,
+    tag: Annotated[str, typer.Argument(help="A tag that no policy gates.")],
+    commit: Annotated[str, typer.Argument(help="A hash, another tag, or latest.")] = "latest",
+    reason: Annotated[str | None, typer.Option(help="Kept in the tag's history.")] = None,
+    delete: Annotated[bool, typer.Option("--delete", help="Delete the tag instead.")] = False,
+) -> None:
+    """Point a tag at a commit, or delete it. Gated tags move with `tiebreak promote`."""
+    from tiebreak.templates.references import check_name, check_tag
+
+    path = f"/repos/-/{check_name(name)}/tags/{check_tag(tag)}"
+    if delete:
+        open_store().request("DELETE", path)
+        note(f"Deleted {name}:{tag}.")
+    else:
+        _move(open_store(), name, tag, commit, reason)
+
+
+@commands.command("list")
+def list_prompts(as_json: AsJson = False) -> None:
+    """List the prompts and their tags."""
+    found = _pages(open_store(), "/repos", "repos", None, sort_field="name", sort_direction="asc")
+    if as_json:
+        print_json(found)
+    elif not found:
+        note("There are no prompts yet. `tiebreak prompt push NAME FILE` creates one.")
+    else:
+        rows = (
+            (
+                repo["repo_handle"],
+                repo["num_commits"],
+                (repo["last_commit_hash"] or "")[:8],
+                ", ".join(f"{tag} → {commit[:8]}" for tag, commit in repo["commit_tags"].items()),
+                _when(repo["updated_at"]),
+            )
+            for repo in found
+        )
+        print_table(("Prompt", "Commits", "Latest", "Tags", "Changed (UTC)"), rows)
+
+
+@commands.command()
+def log(
+    name: Name,
+    tag: Annotated[str | None, typer.Option(help="Show this tag's moves instead.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="Show this many.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List a prompt's commits, or a tag's moves, newest first."""
+    from tiebreak.templates.references import check_name
+
+    api, name = open_store(), check_name(name)
+    if tag:
+        found = api.get(f"/repos/-/{name}/moves", tag=tag)[::-1][:limit]
+        if not found:
+            raise TiebreakError(f"The prompt {name!r} has never had a tag {tag!r}.")
+    else:
+        found = _pages(api, f"/commits/-/{name}", "commits", limit, include_model="true")
+    if as_json:
+        print_json(found)
+    elif tag:
+        print_table(("Move", "From", "To", "Kind", "By", "When (UTC)", "Reason"), map(_move_row, found))
+    else:
+        print_table(("Commit", "Tags", "By", "When (UTC)", "Message"), map(_commit_row, found))
+
+
+@commands.command()
+def show(
+    reference: Annotated[str, typer.Argument(metavar="NAME[:REF]", help="REF is a tag, a hash, or latest.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the manifest, which `push` reads back.")] = False,
+) -> None:
+    """Print a commit's messages and model settings."""
+    from tiebreak.client.prompt_store import pull
+
+    prompt = pull(open_store(), reference)
+    if as_json:
+        print_json(prompt.manifest)
+    else:
+        say(f"commit: {prompt.commit}\nvariables: {_listed(prompt.variables)}\n\n{_outline(prompt)}")
+
+
+@commands.command()
+def diff(
+    name: Name,
+    old: Annotated[str | None, typer.Argument(help="A tag or hash. Default: the commit before the newest.")] = None,
+    new: Annotated[str, typer.Argument(help="A tag or hash.")] = "latest",
+) -> None:
+    """Show what changed between two commits, settings included."""
+    from difflib import unified_diff
+
+    from tiebreak.client.prompt_store import pull
+
+    api = open_store()
+    after = pull(api, f"{name}:{new}")
+    if not (old := old or api.get(f"/commits/-/{name}/{after.commit}")["parent_commit_hash"]):
+        raise TiebreakError(f"The prompt {name!r} has only one commit. `tiebreak prompt show {name}` prints it.")
+    before = pull(api, f"{name}:{old}")
+    texts, labels = zip(*((_outline(p).split("\n"), f"{name}:{p.commit[:8]}") for p in (before, after)), strict=True)
+    lines, terminal = list(unified_diff(texts[0], texts[1], labels[0], labels[1], lineterm="")), console()
+    for line in lines:
+        terminal.print(printable(line), style=_DIFF_STYLES.get(line[0]), soft_wrap=True)
+    if not lines:
+        note("The messages and settings are the same.")
+    if added := sorted(set(after.variables.required) - set(before.variables.required)):
+        note(f"warning: the application must now supply {', '.join(added)}.")
+    if dropped := sorted(set(before.variables) - set(after.variables)):
+        note(f"warning: the prompt no longer uses {', '.join(dropped)}.")
+
+
+def _move(api: "Api", name: str, tag: str, ref: str, reason: str | None = None) -> None:
+    from tiebreak.client import prompt_store
+
+    note(f"{name}:{tag} is at {prompt_store.move_tag(api, name, tag, ref, reason)[:8]}.")
+
+
+def _pages(api: "Api", path: str, key: str, limit: int | None, **params: str) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = []
+    while True:
+        page = api.get(path, offset=len(found), limit=min(100, limit - len(found)) if limit else 100, **params)
+        found += page[key]
+        if not page[key] or len(found) >= min(page["total"], limit or page["total"]):
+            return found
+
+
+def _commit_row(commit: dict[str, Any]) -> tuple[object, ...]:
+    about = (commit["created_by"], _when(commit["created_at"]), commit["description"])
+    return commit["commit_hash"][:8], ", ".join(commit["tags"]), *about
+
+
+def _move_row(move: dict[str, Any]) -> tuple[object, ...]:
+    target = (move["commit"] or "deleted")[:8] + (f" at {move['percent']:g}%" if move["percent"] else "")
+    about = (move["kind"], move["actor"], _when(move["created_at"]), move["reason"])
+    return move["number"], (move["previous"] or "")[:8], target, *about
+
+
+def _when(moment: str) -> str:
+    return moment[:16].replace("T", " ")
+
+
+def _listed(variables: "Variables") -> str:
+    return ", ".join([*variables.required, *(f"{name} (optional)" for name in variables.optional)]) or "none"
+
+
+def _outline(prompt: "Prompt") -> str:
+    from tiebreak.templates.outline import outline
+
+    return outline(prompt.template)
+
+
+def _warn_of_double_braces(template: "Template") -> None:
+    from tiebreak.templates import Message
+
+    texts = (str(each.content) for each in template.messages if isinstance(each, Message) and each.format == "f-string")
+    if found := re.search(r"(?<!\{)\{\{ *\w+ *\}\}", "\n".join(texts)):
+        note(f"warning: {found[0]} is literal text in an f-string. If it is a variable, push with --format mustache.")

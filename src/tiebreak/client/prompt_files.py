@@ -1,0 +1,111 @@
+"""Reads a prompt from the file that a person wrote."""
+
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from tiebreak import jsoncodec
+from tiebreak.errors import TiebreakError
+from tiebreak.templates import ModelSettings, build_manifest, read_manifest, write_manifest
+
+
+class _Message(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    role: Literal["system", "developer", "user", "human", "assistant", "ai", "tool"] | None = None
+    content: str | list[str | dict[str, Any]] | None = None
+    name: str | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    tool_call_id: str | None = None
+    placeholder: str | None = None
+    optional: bool = False
+    last: Annotated[int, msgspec.Meta(ge=1)] | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.placeholder or (self.role and (self.content is not None or self.tool_calls))):
+            raise ValueError("Expected `role` and `content`, or `placeholder`")
+
+
+class _PromptFile(msgspec.Struct, forbid_unknown_fields=True):
+    messages: Annotated[list[_Message], msgspec.Meta(min_length=1)]
+    format: Literal["f-string", "mustache"] = "f-string"
+    model: str | dict[str, Any] | None = None
+    tools: list[dict[str, Any]] = []
+    output_schema: dict[str, Any] | None = None
+    strict: bool | None = None
+    defaults: dict[str, Any] = {}
+
+
+def read_prompt_file(path: Path, format: str | None = None, model: str | None = None) -> dict[str, Any]:
+    """Return the manifest for a TOML or JSON description, a LangChain manifest, or any other file as one message.
+
+    `format` and `model` (`provider:name`) override the file's own.
+    """
+    try:
+        return _manifest(_document(path), format, model)
+    except OSError as error:
+        raise TiebreakError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise TiebreakError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (ValueError, TiebreakError) as error:
+        raise TiebreakError(f"{path}: {error}") from error
+    except (LookupError, TypeError) as error:
+        raise TiebreakError(f"{path}: a content part or tool call is not in OpenAI's shape ({error!r}).") from error
+
+
+def _document(path: Path) -> Any:
+    text, suffix = path.read_text(encoding="utf-8-sig"), path.suffix.lower()
+    if not text.strip():
+        raise TiebreakError("the file is empty.")
+    if suffix in (".yaml", ".yml"):
+        raise TiebreakError("YAML is not read. Write TOML or JSON, or name the file .txt to push it as text.")
+    if suffix == ".toml":
+        return tomllib.loads(text)
+    if suffix == ".json":
+        document = jsoncodec.loads(text)
+        return {"messages": document} if isinstance(document, list) else document
+    message = {"role": "user", "content": text.rstrip("\n")}
+    return {"messages": [message], "format": "mustache" if suffix == ".mustache" else "f-string"}
+
+
+def _manifest(document: Any, format: str | None, model: str | None) -> dict[str, Any]:
+    if isinstance(document, dict) and "lc" in document:
+        template = read_manifest(document)
+        if format:
+            raise TiebreakError("a LangChain manifest names its own format.")
+        return write_manifest(replace(template, model=_renamed(template.model, model))) if model else document
+    file = msgspec.convert(document, _PromptFile)
+    settings = _model(file.model, model)
+    return build_manifest(
+        msgspec.to_builtins(file.messages),
+        format or file.format,
+        settings,
+        file.output_schema,
+        file.tools,
+        file.defaults,
+        {} if file.strict is None else {"strict": file.strict},
+    )
+
+
+def _model(given: str | dict[str, Any] | None, override: str | None) -> ModelSettings | None:
+    if not given:
+        return ModelSettings.parse(override) if override else None
+    parameters = {"name": given} if isinstance(given, str) else dict(given)
+    provider, name = parameters.pop("provider", None), parameters.pop("name", None)
+    if not (name or override):
+        raise TiebreakError('[model] needs a name, such as name = "openai:gpt-5-mini".')
+    place = {key: msgspec.convert(parameters.pop(key, None), str | None) for key in ("base_url", "api_version")}
+    parameters |= msgspec.convert(parameters.pop("parameters", {}), dict[str, Any])
+    reference = f"{provider}:{name}" if provider and name else str(name or override)
+    settings = ModelSettings.parse(reference, parameters=parameters, **place)
+    return _renamed(settings, override) if override else settings
+
+
+def _renamed(settings: ModelSettings | None, reference: str) -> ModelSettings:
+    """Keep the parameters, and the address too unless the provider changes."""
+    named = ModelSettings.parse(reference)
+    if settings is None:
+        return named
+    same_provider = settings.provider == named.provider
+    return replace(settings, name=named.name) if same_provider else replace(named, parameters=settings.parameters)

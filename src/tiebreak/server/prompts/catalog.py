@@ -1,0 +1,118 @@
+"""Answers pulls from memory. Used only on the event loop, except for the callbacks that mark it stale."""
+
+import asyncio
+import itertools
+from collections import OrderedDict, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak import jsoncodec
+from tiebreak.server.core import changes
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.errors import NotFound
+from tiebreak.server.prompts import commits, moves, repos
+from tiebreak.server.prompts.tables import prompt_commits, prompts
+from tiebreak.server.prompts.views import PromptView
+from tiebreak.templates import without_model
+
+_MOST_CACHED_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class EncodedCommit:
+    """The two replies to a pull."""
+
+    whole: bytes
+    without_model: bytes
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """A workspace's prompts at one instant, so that tags moved together are seen together."""
+
+    loaded_at: int = -1
+    stamps: dict[str, tuple[UUID, int]] = field(default_factory=dict)
+    views: dict[str, PromptView] = field(default_factory=dict)
+    """Of those prompts that have been asked for."""
+
+    def covers(self, names: Collection[str], since: int) -> bool:
+        return self.loaded_at >= since and all(name in self.views or name not in self.stamps for name in names)
+
+    def view(self, name: str) -> PromptView:
+        if name not in self.views:
+            raise repos.no_such_prompt(name)
+        return self.views[name]
+
+
+class Catalog:
+    def __init__(self, server: Server) -> None:
+        self._db = server.db
+        self._ticks = itertools.count(1)
+        self._changed_at = 0
+        self._shelves: dict[UUID, Shelf] = defaultdict(Shelf)
+        self._turns: dict[UUID, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._commits: OrderedDict[tuple[UUID, str], EncodedCommit] = OrderedDict()
+        self._cached_bytes = 0
+        changes.subscribe(server.db, repos.CHANGED, self._mark_stale)
+
+    def _mark_stale(self) -> None:
+        self._changed_at = next(self._ticks)
+
+    async def shelf(self, workspace_id: UUID, names: Collection[str], *, certain: bool = False) -> Shelf:
+        """Another replica's change may be a moment late, unless `certain`. Callers who ask together share one load."""
+        since = next(self._ticks) if certain and self._db.is_shared else self._changed_at
+        if not self._shelves[workspace_id].covers(names, since):
+            async with self._turns[workspace_id]:
+                if not (old := self._shelves[workspace_id]).covers(names, since):
+                    self._shelves[workspace_id] = await asyncio.to_thread(self._load, workspace_id, old, names)
+        return self._shelves[workspace_id]
+
+    async def pull(self, workspace_id: UUID, name: str, ref: str) -> EncodedCommit:
+        try:
+            view = (await self.shelf(workspace_id, [name])).view(name)
+            commit = view.resolve(ref)
+        except NotFound:
+            view = (await self.shelf(workspace_id, [name], certain=True)).view(name)
+            commit = view.resolve(ref)
+        return await self.commit(workspace_id, view, commit)
+
+    async def commit(self, workspace_id: UUID, view: PromptView, commit: str) -> EncodedCommit:
+        key = (view.stamp[0], commit)
+        if key not in self._commits:
+            async with self._turns[workspace_id]:
+                if key not in self._commits:
+                    self._keep(key, await asyncio.to_thread(self._encode, workspace_id, view.name, commit))
+        self._commits.move_to_end(key)
+        return self._commits[key]
+
+    def _keep(self, key: tuple[UUID, str], encoded: EncodedCommit) -> None:
+        while self._cached_bytes > _MOST_CACHED_BYTES:
+            self._cached_bytes -= len(self._commits.popitem(last=False)[1].whole)
+        self._commits[key] = encoded
+        self._cached_bytes += len(encoded.whole)
+
+    def _load(self, workspace_id: UUID, old: Shelf, names: Collection[str]) -> Shelf:
+        loaded_at, views = next(self._ticks), {}
+        with self._db.read() as conn:
+            every = sa.select(*prompts.c["name", "id", "revision"]).filter_by(workspace_id=workspace_id)
+            stamps = {row.name: (row.id, row.revision) for row in conn.execute(every)}
+            for name in stamps.keys() & {*old.views, *names}:
+                view = old.views.get(name)
+                if view is None or view.stamp != stamps[name]:
+                    hashes = sa.select(prompt_commits.c.hash).filter_by(prompt_id=stamps[name][0])
+                    in_order = list(conn.scalars(hashes.order_by(prompt_commits.c.number)))
+                    view = PromptView(name, stamps[name], in_order, moves.history(conn, workspace_id, name))
+                views[name] = view
+        return Shelf(loaded_at, stamps, views)
+
+    def _encode(self, workspace_id: UUID, name: str, commit_hash: str) -> EncodedCommit:
+        with self._db.read() as conn:
+            commit = commits.resolve(conn, workspace_id, name, commit_hash)
+        about = {"commit_hash": commit.hash, "parent_commit_hash": commit.parent, "description": commit.message}
+        whole, prompt = jsoncodec.dumps(about | {"manifest": commit.manifest, "examples": []}), None
+        if (reduced := without_model(commit.manifest)) is not commit.manifest:
+            prompt = jsoncodec.dumps(about | {"manifest": reduced, "examples": []})
+        return EncodedCommit(whole, prompt or whole)

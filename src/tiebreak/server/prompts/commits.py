@@ -1,0 +1,134 @@
+"""Immutable commits in one line of history for each prompt."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak import jsoncodec
+from tiebreak.errors import did_you_mean
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict, Invalid, NotFound
+from tiebreak.server.prompts import moves, repos
+from tiebreak.server.prompts.events import CommitCreated
+from tiebreak.server.prompts.screening import screen
+from tiebreak.server.prompts.tables import prompt_commits, prompts
+from tiebreak.templates import commit_hash
+from tiebreak.templates.references import LATEST, SHORT_HASH, is_hash
+
+# LangChain gives a literal message a new ID each time that it is built.
+_GENERATED_ID = re.compile(rb'"id":"lc_[0-9a-f-]{36}"')
+
+
+@dataclass(frozen=True)
+class Commit:
+    prompt: str
+    id: UUID
+    number: int
+    hash: str
+    parent: str | None
+    message: str | None
+    author: str
+    created_at: datetime
+    manifest: dict[str, Any]
+
+
+def _commits_of(workspace_id: UUID, prompt: str) -> sa.Select[Any]:
+    query = sa.select(prompts.c.name, *(prompt_commits.c[field.name] for field in fields(Commit)[1:]))
+    return query.join_from(prompts, prompt_commits).where(
+        prompts.c.workspace_id == workspace_id, prompts.c.name == prompt
+    )
+
+
+def find_commit(conn: sa.Connection, workspace_id: UUID, prompt: str, key: str | UUID) -> Commit | None:
+    """Look a commit up by its full hash or its ID."""
+    column = prompt_commits.c.id if isinstance(key, UUID) else prompt_commits.c.hash
+    row = conn.execute(_commits_of(workspace_id, prompt).where(column == key)).first()
+    return Commit(*row) if row else None
+
+
+def resolve(conn: sa.Connection, workspace_id: UUID, prompt: str, ref: str) -> Commit:
+    """Return the commit that a tag, a hash, a hash's first eight or more characters, or `latest` means."""
+    repo = repos.read_repo(conn, workspace_id, prompt)
+    if ref == LATEST:
+        found = repo.head
+    elif is_hash(ref):
+        hashes = sa.select(prompt_commits.c.hash).filter_by(prompt_id=repo.id)
+        found = only_match(prompt, ref, conn.scalars(hashes.where(prompt_commits.c.hash.startswith(ref))))
+    else:
+        found = tag.commit if (tag := moves.find_tag(conn, workspace_id, prompt, ref)) else None
+    if found and (commit := find_commit(conn, workspace_id, prompt, found)):
+        return commit
+    raise no_such_ref(prompt, ref, (each.tag for each in moves.list_tags(conn, workspace_id, [prompt])))
+
+
+def only_match(prompt: str, prefix: str, hashes: Iterable[str]) -> str | None:
+    matches = [each for each in hashes if each.startswith(prefix)]
+    if len(matches) > 1:
+        raise Invalid(f"More than one commit of {prompt!r} starts with {prefix}. Give more of the hash.")
+    return matches[0] if matches else None
+
+
+def no_such_ref(prompt: str, ref: str, tags: Iterable[str]) -> NotFound:
+    if ref == LATEST:
+        return NotFound(f"The prompt {prompt!r} has no commits yet.")
+    if is_hash(ref):
+        return NotFound(f"The prompt {prompt!r} has no commit {ref}. `tiebreak prompt log {prompt}` lists them.")
+    too_short = is_hash(ref.ljust(SHORT_HASH, "0"))
+    hint = f" A hash needs at least {SHORT_HASH} characters." if too_short else did_you_mean(ref[:100], tags)
+    return NotFound(f"The prompt {prompt!r} has no tag {ref[:120]!r}.{hint}")
+
+
+def list_commits(
+    conn: sa.Connection, workspace_id: UUID, prompt: str, offset: int = 0, limit: int = 100
+) -> list[Commit]:
+    """Newest first."""
+    query = _commits_of(workspace_id, prompt).order_by(prompt_commits.c.number.desc())
+    return [Commit(*row) for row in conn.execute(query.offset(offset).limit(limit))]
+
+
+def create_commit(
+    tx: Transaction,
+    who: Principal,
+    prompt: str,
+    manifest: dict[str, Any],
+    message: str | None = None,
+    parent: str | None = LATEST,
+) -> tuple[Commit, bool]:
+    """Return the commit and whether it is new.
+
+    Repeating a commit, or the newest commit's content, returns the one that exists: only so can an SDK go on to tag it.
+    """
+    screen(manifest, message)
+    workspace_id = who.workspace_id
+    repos.lock(tx, workspace_id, prompt)
+    repo = repos.read_repo(tx.conn, workspace_id, prompt)
+    if parent and parent != LATEST:
+        parent = resolve(tx.conn, workspace_id, prompt, parent).hash
+    parent = repo.head if parent == LATEST else parent or None
+    new_hash = commit_hash(parent, manifest)
+    if existing := find_commit(tx.conn, workspace_id, prompt, new_hash):
+        return existing, False
+    head = find_commit(tx.conn, workspace_id, prompt, repo.head) if repo.head else None
+    if head and _content(head.manifest) == _content(manifest):
+        return head, False
+    if head and parent != head.hash:
+        raise Conflict(
+            f"The newest commit of {prompt!r} is {head.hash[:SHORT_HASH]}, by {head.author}, "
+            f"but this one builds on {parent[:SHORT_HASH] if parent else 'none'}. Pull it, and push again."
+        )
+    number = repo.commit_count + 1
+    place = {"workspace_id": workspace_id, "prompt_id": repo.id, "number": number, "hash": new_hash, "parent": parent}
+    tx.conn.execute(prompt_commits.insert().values(**place, message=message, author=who.name, manifest=manifest))
+    repos.mark_changed(tx, workspace_id, prompt, head=new_hash, commit_count=number)
+    tx.emit(CommitCreated(who, prompt, new_hash, parent))
+    return resolve(tx.conn, workspace_id, prompt, LATEST), True
+
+
+def _content(manifest: dict[str, Any]) -> bytes:
+    return _GENERATED_ID.sub(b"", jsoncodec.dumps(manifest))

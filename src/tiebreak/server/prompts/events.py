@@ -1,0 +1,66 @@
+"""What later features may veto or react to. Prompts are named, and commits are full hashes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tiebreak.server.access.roles import Principal
+
+Kind = Literal["move", "promote", "rollback"]
+"""Routes of this feature only ever pass `move`."""
+
+
+@dataclass(frozen=True)
+class TagMoving:
+    who: Principal
+    prompt: str
+    tag: str
+    commit: str
+    previous: str | None
+    kind: Kind
+    beside: str | None = None
+    """For the tag `canary`: the tag whose traffic it shares."""
+    percent: float | None = None
+
+
+@dataclass(frozen=True)
+class TagMoved:
+    who: Principal
+    prompt: str
+    tag: str
+    commit: str
+    previous: str | None
+    kind: Kind
+    number: int
+
+
+@dataclass(frozen=True)
+class TagDeleting:
+    """Also emitted when a canary ends, and for each tag of a prompt that is being deleted."""
+
+    who: Principal
+    prompt: str
+    tag: str
+    previous: str
+    kind: Kind = "move"
+
+
+@dataclass(frozen=True)
+class PromptDeleting:
+    who: Principal
+    prompt: str
+
+
+@dataclass(frozen=True)
+class PromptArchiving:
+    """Archiving only hides a prompt from lists: it is still served."""
+
+    who: Principal
+    prompt: str
+
+
+@dataclass(frozen=True)
+class CommitCreated:
+    who: Principal
+    prompt: str
+    commit: str
+    parent: str | None

@@ -1,0 +1,123 @@
+"""Moves tags and canaries. Every change passes through `_write`, after an event that a guard may veto."""
+
+from dataclasses import replace
+
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import clock
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.prompts import commits, moves, repos
+from tiebreak.server.prompts.events import Kind, PromptDeleting, TagDeleting, TagMoved, TagMoving
+from tiebreak.server.prompts.moves import Move, Tag
+from tiebreak.server.prompts.tables import prompts, tag_moves
+from tiebreak.templates.references import CANARY, check_tag
+
+
+def move_tag(
+    tx: Transaction,
+    who: Principal,
+    prompt: str,
+    tag: str,
+    commit: str,
+    *,
+    kind: Kind = "move",
+    reason: str | None = None,
+) -> Tag:
+    """Point a tag at any reference to a commit. A plain move to where it is already changes and emits nothing."""
+    return _move(tx, who, prompt, check_tag(tag), commit, kind, reason)
+
+
+def set_canary(
+    tx: Transaction,
+    who: Principal,
+    prompt: str,
+    tag: str,
+    commit: str,
+    percent: float,
+    *,
+    kind: Kind = "move",
+    reason: str | None = None,
+) -> Tag:
+    """Serve the commit to a share of those who ask for `tag`. This is a move of the prompt's one tag `canary`."""
+    if not 0 < percent <= 100:
+        raise Invalid(f"A canary's share must be above 0 and at most 100 percent, not {percent}.")
+    repos.lock(tx, who.workspace_id, prompt)
+    commits.resolve(tx.conn, who.workspace_id, prompt, check_tag(tag))
+    return _move(tx, who, prompt, CANARY, commit, kind, reason, tag, percent)
+
+
+def end_canary(
+    tx: Transaction, who: Principal, prompt: str, *, kind: Kind = "move", reason: str | None = None
+) -> Tag | None:
+    """Return the canary that was running, if any. Threads that began on it keep it, unless this is a rollback."""
+    repos.lock(tx, who.workspace_id, prompt)
+    if canary := moves.find_tag(tx.conn, who.workspace_id, prompt, CANARY):
+        _remove(tx, who, canary, kind, reason)
+    return canary
+
+
+def delete_tag(tx: Transaction, who: Principal, prompt: str, tag: str) -> None:
+    repos.lock(tx, who.workspace_id, prompt)
+    repos.read_repo(tx.conn, who.workspace_id, prompt)
+    tags = {each.tag: each for each in moves.list_tags(tx.conn, who.workspace_id, [prompt])}
+    if check_tag(tag) not in tags:
+        raise commits.no_such_ref(prompt, tag, tags)
+    _remove(tx, who, tags[tag])
+    if CANARY in tags and tags[CANARY].beside == tag:
+        _remove(tx, who, tags[CANARY])
+
+
+def delete_prompt(tx: Transaction, who: Principal, prompt: str) -> None:
+    """Delete a prompt with its commits and tags. The history of its tags stays."""
+    repos.lock(tx, who.workspace_id, prompt)
+    repo = repos.read_repo(tx.conn, who.workspace_id, prompt)
+    tx.emit(PromptDeleting(who, prompt))
+    for tag in moves.list_tags(tx.conn, who.workspace_id, [prompt]):
+        _remove(tx, who, tag, reason="The prompt was deleted.")
+    repos.mark_changed(tx, who.workspace_id, prompt)
+    tx.conn.execute(prompts.delete().filter_by(id=repo.id))
+    audit.record(tx, who, "prompt.delete", prompt, commits=repo.commit_count)
+
+
+def _move(
+    tx: Transaction,
+    who: Principal,
+    prompt: str,
+    tag: str,
+    ref: str,
+    kind: Kind,
+    reason: str | None,
+    beside: str | None = None,
+    percent: float | None = None,
+) -> Tag:
+    repos.lock(tx, who.workspace_id, prompt)
+    commit = commits.resolve(tx.conn, who.workspace_id, prompt, ref).hash
+    last = moves.last_move(tx.conn, who.workspace_id, prompt, tag)
+    if last and kind == "move" and (last.commit, last.beside, last.percent) == (commit, beside, percent):
+        return Tag(**vars(last))
+    previous, number = (last.commit, last.number + 1) if last else (None, 1)
+    tx.emit(TagMoving(who, prompt, tag, commit, previous, kind, beside, percent))
+    passed = kind == "promote"
+    if kind == "rollback":
+        passed = any(m.passed_gate for m in moves.history(tx.conn, who.workspace_id, prompt, tag) if m.commit == commit)
+    moved = Tag(prompt, tag, number, previous, commit, kind, reason, who.name, passed, beside, percent, clock.now())
+    _write(tx, who, moved)
+    tx.emit(TagMoved(who, prompt, tag, commit, previous, kind, number))
+    return moved
+
+
+def _remove(tx: Transaction, who: Principal, tag: Tag, kind: Kind = "move", reason: str | None = None) -> None:
+    tx.emit(TagDeleting(who, tag.prompt, tag.tag, tag.commit, kind))
+    gone = replace(Move(**vars(tag)), previous=tag.commit, commit=None, passed_gate=False, percent=None)
+    _write(
+        tx, who, replace(gone, number=tag.number + 1, kind=kind, reason=reason, actor=who.name, created_at=clock.now())
+    )
+
+
+def _write(tx: Transaction, who: Principal, move: Move) -> None:
+    tx.conn.execute(tag_moves.insert().values(workspace_id=who.workspace_id, **vars(move)))
+    action = move.kind if move.commit or move.kind == "rollback" else "delete"
+    details = {name: value for name in ("previous", "commit", "reason", "percent") if (value := getattr(move, name))}
+    audit.record(tx, who, f"tag.{action}", f"{move.prompt}:{move.tag}", number=move.number, **details)
+    repos.mark_changed(tx, who.workspace_id, move.prompt)

@@ -1,0 +1,37 @@
+"""What the server tells a prompt runtime about one reference, and what the runtime keeps on disk."""
+
+from typing import Any
+
+import msgspec
+
+
+class Canary(msgspec.Struct, frozen=True):
+    commit: str
+    percent: float
+
+
+class Pointer(msgspec.Struct, frozen=True, omit_defaults=True):
+    version: str = ""
+    """Differs whenever anything else here does."""
+    commit: str | None = None
+    missing: str | None = None
+    """Why there is no commit."""
+    canary: Canary | None = None
+    servable: dict[str, bool] = {}
+    """The commits above and earlier ones that a thread may keep, each with whether it passed the gate."""
+
+    @property
+    def live(self) -> list[str]:
+        return [commit for commit in (self.commit, self.canary and self.canary.commit) if commit]
+
+
+class Body(msgspec.Struct, frozen=True):
+    parent: str | None
+    manifest: dict[str, Any]
+
+
+class Bundle(msgspec.Struct):
+    """Several references as they stood at one instant, with their commits."""
+
+    pointers: dict[str, Pointer]
+    commits: dict[str, Body]
