@@ -15,13 +15,14 @@ from fastapi.responses import StreamingResponse
 
 from tiebreak.errors import TiebreakError
 from tiebreak.home import Home, ServerNote
+from tiebreak.listening import listen
 from tiebreak.server.access import credentials, sign_in
 from tiebreak.server.access.callers import Owner
 from tiebreak.server.access.credentials import Kind
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.access.workspaces import ensure_owner
 from tiebreak.server.app import create_app, open_server
-from tiebreak.server.core import dialects
+from tiebreak.server.core import changes, dialects
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.settings import Settings
 
@@ -94,17 +95,13 @@ def http_server(app: FastAPI) -> uvicorn.Server:
     config = uvicorn.Config(
         app, log_level="warning", access_log=False, ws="none", timeout_keep_alive=75, timeout_graceful_shutdown=5
     )
-    return uvicorn.Server(config)
 
+    class Runner(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            changes.notify(app.state.server.db, changes.STOPPING)
+            await super().shutdown(sockets)
 
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except (OSError, OverflowError) as error:
-        raise TiebreakError(f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port.") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+    return Runner(config)
 
 
 @contextmanager

@@ -12,6 +12,8 @@ from tiebreak.server.core.database import Database, Transaction
 from tiebreak.server.core.tables import change_counters
 
 POLL_SECONDS = 0.2
+STOPPING = "stopping"
+"""Notified when this replica begins to shut down, so that long polls can end."""
 
 log = logging.getLogger(__name__)
 
