@@ -1,5 +1,27 @@
 """Compare a candidate LLM application with production, and let only a winner ship."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from tiebreak.errors import TiebreakError
 
-__all__ = ["TiebreakError"]
+if TYPE_CHECKING:
+    from tiebreak.client.prompt import Prompt
+    from tiebreak.client.runtime.held import PromptNotFound, PromptUnavailable
+    from tiebreak.client.runtime.prompts import Prompts
+
+__all__ = ["Prompt", "PromptNotFound", "PromptUnavailable", "Prompts", "TiebreakError"]
+
+# Loaded on first use, so that an application which only serves prompts imports nothing else.
+_MODULES = {
+    "Prompt": "client.prompt",
+    "PromptNotFound": "client.runtime.held",
+    "PromptUnavailable": "client.runtime.held",
+    "Prompts": "client.runtime.prompts",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'tiebreak' has no attribute {name!r}")
+    return getattr(import_module(f"tiebreak.{_MODULES[name]}"), name)

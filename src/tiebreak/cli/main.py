@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tiebreak.cli import keys, prompts, serve
+from tiebreak.cli import keys, prompts, serve, sidecar
 from tiebreak.cli.output import COULD_NOT_RUN, complain
 from tiebreak.errors import TiebreakError
 
@@ -16,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(serve.commands)
+app.add_typer(sidecar.commands)
 app.add_typer(prompts.commands, name="prompt")
 app.add_typer(keys.commands, name="key")
 

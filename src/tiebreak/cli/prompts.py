@@ -76,7 +76,9 @@ def move_tag(
 @commands.command("list")
 def list_prompts(as_json: AsJson = False) -> None:
     """List the prompts and their tags."""
-    found = _pages(open_store(), "/repos", "repos", None, sort_field="name", sort_direction="asc")
+    from tiebreak.client import prompt_store
+
+    found = prompt_store.list_prompts(open_store())
     if as_json:
         print_json(found)
     elif not found:
@@ -103,6 +105,7 @@ def log(
     as_json: AsJson = False,
 ) -> None:
     """List a prompt's commits, or a tag's moves, newest first."""
+    from tiebreak.client.prompt_store import list_commits
     from tiebreak.templates.references import check_name
 
     api, name = open_store(), check_name(name)
@@ -111,7 +114,7 @@ def log(
         if not found:
             raise TiebreakError(f"The prompt {name!r} has never had a tag {tag!r}.")
     else:
-        found = _pages(api, f"/commits/-/{name}", "commits", limit, include_model="true")
+        found = list_commits(api, name, limit)
     if as_json:
         print_json(found)
     elif tag:
@@ -167,15 +170,6 @@ def _move(api: "Api", name: str, tag: str, ref: str, reason: str | None = None) 
     from tiebreak.client import prompt_store
 
     note(f"{name}:{tag} is at {prompt_store.move_tag(api, name, tag, ref, reason)[:8]}.")
-
-
-def _pages(api: "Api", path: str, key: str, limit: int | None, **params: str) -> list[dict[str, Any]]:
-    found: list[dict[str, Any]] = []
-    while True:
-        page = api.get(path, offset=len(found), limit=min(100, limit - len(found)) if limit else 100, **params)
-        found += page[key]
-        if not page[key] or len(found) >= min(page["total"], limit or page["total"]):
-            return found
 
 
 def _commit_row(commit: dict[str, Any]) -> tuple[object, ...]:

@@ -87,6 +87,12 @@ class Prompt:
         """Return a copy that calls `on_use()` whenever its content is used. Its name, commit and variables are not."""
         return replace(self, _on_use=on_use)
 
+    def __deepcopy__(self, memo: object) -> "Prompt":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Prompt, (self.name, self.commit, self._content, self.tag, self.source, self.passed_gate)
+
     def _use(self, variables: Mapping[str, Any] | None = None) -> Content:
         if self._on_use:
             self._on_use()

@@ -38,3 +38,21 @@ def pull(api: Api, reference: str) -> Prompt:
     reply = api.get(f"/commits/-/{name}/{ref}", include_model="true")
     content = Content(reply["manifest"], reply["parent_commit_hash"])
     return Prompt(name, reply["commit_hash"], content, None if ref == LATEST or is_hash(ref) else ref)
+
+
+def list_prompts(api: Api) -> list[dict[str, Any]]:
+    return _pages(api, "/repos", "repos", None, sort_field="name", sort_direction="asc")
+
+
+def list_commits(api: Api, name: str, limit: int | None = None) -> list[dict[str, Any]]:
+    """Newest first."""
+    return _pages(api, f"/commits/-/{check_name(name)}", "commits", limit, include_model="true")
+
+
+def _pages(api: Api, path: str, key: str, limit: int | None, **params: str) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = []
+    while True:
+        page = api.get(path, offset=len(found), limit=min(100, limit - len(found)) if limit else 100, **params)
+        found += page[key]
+        if not page[key] or len(found) >= min(page["total"], limit or page["total"]):
+            return found

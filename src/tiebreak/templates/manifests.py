@@ -77,7 +77,8 @@ def _read_messages(item: Node, defaults: dict[str, Any]) -> list[Message | Place
 
 
 def _read_templated(role: str, prompt: Node | list[Node], defaults: dict[str, Any]) -> Message:
-    parts, formats = [], set()
+    parts: list[dict[str, Any]] = []
+    formats = set()
     for part in prompt if isinstance(prompt, list) else [prompt]:
         given = arguments(part)
         defaults |= given.get("partial_variables", {})
@@ -153,7 +154,7 @@ def _write_entry(entry: Message | Placeholder) -> Node:
         )
     prefix = _PREFIXES.get(entry.role, "Chat")
     if entry.format is None:
-        extra = entry.extra | {"role": entry.role if prefix == "Chat" else None}
+        extra: dict[str, Any] = entry.extra | {"role": entry.role if prefix == "Chat" else None}
         if "tool_calls" in extra:
             extra["tool_calls"] = [_langchain_tool_call(call) for call in extra["tool_calls"]]
         return node(f"langchain.schema.messages.{prefix}Message", content=escaped(entry.content), **escaped(extra))

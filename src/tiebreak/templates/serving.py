@@ -4,6 +4,11 @@ from typing import Any
 
 import msgspec
 
+MOST_REFERENCES = 1000
+"""That one runtime may follow."""
+
+LONGEST_WAIT_SECONDS = 300
+
 
 class Canary(msgspec.Struct, frozen=True):
     commit: str
@@ -26,7 +31,7 @@ class Pointer(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Body(msgspec.Struct, frozen=True):
-    parent: str | None
+    parent: str | None = msgspec.field(name="parent_commit_hash")
     manifest: dict[str, Any]
 
 

@@ -38,7 +38,7 @@ class Commit:
     manifest: dict[str, Any]
 
 
-def _commits_of(workspace_id: UUID, prompt: str) -> sa.Select[Any]:
+def _commits_of(workspace_id: UUID, prompt: str) -> sa.Select[*tuple[Any, ...]]:
     query = sa.select(prompts.c.name, *(prompt_commits.c[field.name] for field in fields(Commit)[1:]))
     return query.join_from(prompts, prompt_commits).where(
         prompts.c.workspace_id == workspace_id, prompts.c.name == prompt

@@ -1,4 +1,4 @@
 from tiebreak.server.core.context import Feature
-from tiebreak.server.prompts import routes
+from tiebreak.server.prompts import polling, routes
 
-FEATURE = Feature(routers=[routes.router])
+FEATURE = Feature(routers=[routes.router, polling.router])

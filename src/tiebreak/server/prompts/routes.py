@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from tiebreak.server.access.callers import Editor, PromptPuller, Reader
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.context import CurrentServer, server_of
-from tiebreak.server.core.errors import BadRequest, Invalid, NotFound
+from tiebreak.server.core.errors import Invalid, NotFound, NotSupported
 from tiebreak.server.core.http import JsonObject, JsonReply, Name, Offset, api_router
 from tiebreak.server.prompts import commits, moves, repos, tags
 from tiebreak.server.prompts.catalog import Catalog
@@ -222,9 +222,9 @@ def list_moves(server: CurrentServer, who: Reader, prompt: Prompt, tag: str | No
 
 def _refuse_unsupported(is_public: bool | None = None, repo_type: str | None = None) -> None:
     if is_public:
-        raise BadRequest("Public prompts are not supported: a prompt belongs to one workspace.")
+        raise NotSupported("public prompts")
     if repo_type not in (None, "prompt"):
-        raise BadRequest("Agent and skill hubs are not supported; this server stores prompts.")
+        raise NotSupported("agent and skill hubs")
 
 
 def _commit(commit: commits.Commit) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""The prompt runtime: serves commits from memory, follows their tags, and outlives the server."""
