@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
+from tiebreak.templates.models import OPENAI_PARAMETERS
 from tiebreak.templates.template import Template
 
 ANTHROPIC_MAX_TOKENS = 4096
@@ -13,7 +14,11 @@ ANTHROPIC_MAX_TOKENS = 4096
 
 _ONLY_ANTHROPIC = ("top_k", "thinking", "output_config")
 _SHARED = ("temperature", "top_p", "max_tokens", "stop_sequences", "tool_choice", "parallel_tool_calls")
-_ANTHROPIC_SAMPLING = ("temperature", "top_p", "top_k")  # its client has no arguments for these
+# What each client has an argument for. Anthropic's has none for temperature, nor OpenAI's for a local server's min_p.
+_ARGUMENTS = {"model", "messages", "tools", "tool_choice", "metadata", "service_tier", "stream", "timeout"}
+_ARGUMENTS |= {"extra_body", "extra_headers", "extra_query", "max_tokens"}
+_ANTHROPIC_ARGUMENTS = _ARGUMENTS | {"system", "stop_sequences", "thinking", "output_config"}
+_OPENAI_ARGUMENTS = _ARGUMENTS | OPENAI_PARAMETERS | {"max_completion_tokens", "parallel_tool_calls", "response_format"}
 _ANTHROPIC_CHOICES = {"auto": "auto", "required": "any", "any": "any", "none": "none"}
 _OPENAI_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 
@@ -40,7 +45,7 @@ def openai_call(template: Template, values: Mapping[str, Any]) -> Json:
         name, schema, strict = _output_schema(template)
         described = {"name": name, "schema": schema} | ({} if strict is None else {"strict": strict})
         call["response_format"] = {"type": "json_schema", "json_schema": described}
-    return call
+    return _with_extra_body(call, _OPENAI_ARGUMENTS)
 
 
 def anthropic_call(template: Template, values: Mapping[str, Any]) -> Json:
@@ -66,9 +71,7 @@ def anthropic_call(template: Template, values: Mapping[str, Any]) -> Json:
         call["tool_choice"] = call.get("tool_choice", {"type": "auto"}) | {"disable_parallel_tool_use": True}
     if template.output_schema:
         call.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": _output_schema(template)[1]}
-    if sampling := {name: call.pop(name) for name in _ANTHROPIC_SAMPLING if name in call}:
-        call["extra_body"] = call.get("extra_body", {}) | sampling
-    return call
+    return _with_extra_body(call, _ANTHROPIC_ARGUMENTS)
 
 
 def anthropic_messages(messages: list[Json]) -> Json:
@@ -85,6 +88,12 @@ def anthropic_messages(messages: list[Json]) -> Json:
 def _parameters(template: Template, renamed: dict[str, str]) -> Json:
     given = template.model.parameters if template.model else {}
     return {renamed.get(name, name): deepcopy(value) for name, value in given.items()}
+
+
+def _with_extra_body(call: Json, arguments: set[str]) -> Json:
+    if extra := {name: call.pop(name) for name in list(call) if name not in arguments}:
+        call["extra_body"] = call.get("extra_body", {}) | extra
+    return call
 
 
 def _output_schema(template: Template) -> tuple[str, Json, bool | None]:

@@ -44,21 +44,23 @@ class _Class(NamedTuple):
 
 
 _SAMPLING = frozenset({"temperature", "top_p", "max_tokens", "stop"})
-_OPENAI = _SAMPLING | {
+OPENAI_PARAMETERS = _SAMPLING | {
     *("n", "seed", "presence_penalty", "frequency_penalty", "logit_bias", "logprobs", "top_logprobs"),
     *("reasoning_effort", "verbosity", "service_tier", "store", "extra_body"),
 }
 _ANTHROPIC = _SAMPLING | {"top_k", "stop_sequences", "thinking", "output_config"}
-_ANY_PARAMETER = _OPENAI | _ANTHROPIC | {"max_completion_tokens", "max_output_tokens", "reasoning"}
+_ANY_PARAMETER = OPENAI_PARAMETERS | _ANTHROPIC | {"max_completion_tokens", "max_output_tokens", "reasoning"}
 _CLASSES = {
-    "openai": _Class("openai.ChatOpenAI", "model_name", "openai_api_base", "openai_api_key", "OPENAI_API_KEY", _OPENAI),
+    "openai": _Class(
+        "openai.ChatOpenAI", "model_name", "openai_api_base", "openai_api_key", "OPENAI_API_KEY", OPENAI_PARAMETERS
+    ),
     "azure": _Class(
         "azure_openai.AzureChatOpenAI",
         "deployment_name",
         "azure_endpoint",
         "openai_api_key",
         "AZURE_OPENAI_API_KEY",
-        _OPENAI,
+        OPENAI_PARAMETERS,
     ),
     "anthropic": _Class(
         "anthropic.ChatAnthropic", "model", "anthropic_api_url", "anthropic_api_key", "ANTHROPIC_API_KEY", _ANTHROPIC

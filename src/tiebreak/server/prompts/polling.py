@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import UUID
 
 from fastapi import Request, Response
@@ -97,7 +97,8 @@ async def poll(request: Request, who: PromptPuller, body: Poll) -> Response:
             changed = any(pointers[reference].version != version for reference, version in body.versions.items())
             if changed or alarm.stopping or loop.time() >= deadline:
                 break
-            await asyncio.wait([ring, gone], timeout=deadline - loop.time(), return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [ring, gone]
+            await asyncio.wait(either, timeout=deadline - loop.time(), return_when=asyncio.FIRST_COMPLETED)
             if gone.done():
                 _record(server, who, body.report, _RECONNECT_SECONDS)
                 return Response(status_code=204)

@@ -58,7 +58,7 @@ def read_repo(conn: sa.Connection, workspace_id: UUID, name: str) -> Repo:
 
 
 def no_such_prompt(name: str, hint: str = "") -> NotFound:
-    return NotFound(f"There is no prompt named {name[:120]!r}.{hint or ' `tiebreak prompt push` creates one.'}")
+    return NotFound(f"There is no prompt named {name[:120]!r}.{hint or ' `tiebreak prompt list` shows them.'}")
 
 
 def list_repos(
