@@ -5,6 +5,7 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support.fake_provider import FakeProvider
 from support.servers import Workspace, empty_database, server_in_thread
 
 settings.register_profile(
@@ -21,7 +22,11 @@ def closed_url():
         url = f"http://127.0.0.1:{held.getsockname()[1]}"
         for name in list(os.environ):
             ours = name.startswith("TIEBREAK_") and not name.startswith("TIEBREAK_TEST_")
-            if ours or name == "CI" or name.startswith(("LANGSMITH_", "LANGCHAIN_", "OPENAI_", "ANTHROPIC_", "OTEL_")):
+            if (
+                ours
+                or name == "CI"
+                or name.startswith(("LANGSMITH_", "LANGCHAIN_", "OPENAI_", "AZURE_", "ANTHROPIC_", "OTEL_"))
+            ):
                 patch.delenv(name)
         for name in ("LANGSMITH_ENDPOINT", "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "OTEL_EXPORTER_OTLP_ENDPOINT"):
             patch.setenv(name, url)
@@ -66,3 +71,10 @@ def lite(_sqlite_server):
 def database_url(request, tmp_path):
     with empty_database(request.param, tmp_path) as url:
         yield url
+
+
+@pytest.fixture
+def provider():
+    """A scriptable stand-in for a model provider."""
+    with FakeProvider() as fake:
+        yield fake

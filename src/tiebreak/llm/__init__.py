@@ -1,0 +1,1 @@
+"""The only code that calls a model. Import from the modules: only `chat` loads an HTTP client."""

@@ -1,0 +1,1 @@
+"""Models that judge answers, or play the user in a conversation."""

@@ -1,0 +1,130 @@
+"""A model that picks the better of two answers. The caller chooses, and records, which is shown first."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+
+from tiebreak.errors import TiebreakError
+from tiebreak.judges import material
+from tiebreak.judges.prompt import Form, JudgePrompt, Texts, context, numbered
+from tiebreak.judges.reading import UnreadableReply
+from tiebreak.llm.completion import Json
+from tiebreak.llm.prices import Usage
+from tiebreak.llm.spec import ModelSpec
+
+if TYPE_CHECKING:
+    from tiebreak.llm.chat import ChatModel
+
+__all__ = ["DEFAULT_CRITERIA", "JudgeReply", "PairwiseJudge", "UnreadableReply", "WorkedPair", "pairwise_manifest"]
+
+Choice = Literal["first", "second", "tie"]
+
+DEFAULT_CRITERIA = (
+    "It does what the input asks, and keeps to every constraint there.",
+    "It is correct, and makes nothing up.",
+    "It leaves out nothing that the person asking needs.",
+    "It is clear and direct.",
+)
+
+_LABELS: dict[Choice, str] = {"first": "A", "second": "B", "tie": "tie"}
+_FORM = Form(
+    variables=("input", "reference", "trajectory_a", "answer_a", "trajectory_b", "answer_b"),
+    needed=("answer_a", "answer_b"),
+    key="winner",
+    verdict_schema={"type": "string", "enum": list(_LABELS.values())},
+)
+_INSTRUCTIONS = """\
+You compare two answers, A and B, to the same input, and decide which is better.
+
+Judge each answer on these criteria. They are in order of importance: a later one decides only when the earlier ones \
+do not.
+{criteria}
+
+- A reference, when there is one, is an answer known to be good. Agreeing with it in substance counts; sharing its \
+wording does not.
+- A trajectory, when there is one, lists the steps that led to the answer with the same letter.
+- Length is no virtue. Neither is a confident tone or heavy formatting, unless a criterion asks for it.
+- The letters and the order of the answers mean nothing.
+- Say "tie" when they are equally good or equally bad, or differ in nothing that the criteria care about.
+
+{explanation}
+
+Reply with one JSON object and nothing else. Give "reason" first: at most three sentences, in your own words, on the \
+difference that decides. Then give "winner": "A", "B" or "tie"."""
+
+
+class WorkedPair(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A few-shot example: a pair, and the verdict that the judge should have given."""
+
+    inputs: Any
+    first: Any
+    second: Any
+    choice: Choice
+    reason: str = ""
+    reference_outputs: Any = None
+
+
+class JudgeReply(msgspec.Struct, frozen=True):
+    choice: Choice
+    reason: str
+    """In the judge's words, where A is the first answer and B the second."""
+    raw: str
+    usage: Usage
+    cost: float | None
+    latency: float
+
+
+def pairwise_manifest(
+    model: ModelSpec | str | None,
+    criteria: str | Sequence[str] | None = None,
+    few_shot: Iterable[WorkedPair | Mapping[str, Any]] = (),
+) -> Json:
+    """Return the built-in judge as a prompt for the hub. The same settings give the same manifest."""
+    try:
+        pairs = msgspec.convert(list(few_shot), list[WorkedPair])
+    except msgspec.ValidationError as error:
+        raise TiebreakError(f"A few-shot example of the judge is not valid: {error}") from None
+    worked = [
+        (_texts(pair.inputs, pair.first, pair.second, pair.reference_outputs), pair.reason, _LABELS[pair.choice])
+        for pair in pairs
+    ]
+    listed = numbered(criteria or DEFAULT_CRITERIA)
+    return _FORM.manifest(model, _INSTRUCTIONS.format(criteria=listed, explanation=material.EXPLANATION), worked)
+
+
+class PairwiseJudge:
+    def __init__(self, manifest: Json, model: "ChatModel") -> None:
+        self.model = model
+        self._prompt = JudgePrompt(_FORM, manifest, model)
+
+    async def compare(
+        self,
+        inputs: Any,
+        first: Any,
+        second: Any,
+        reference_outputs: Any = None,
+        trajectories: Sequence[str | None] | None = None,
+    ) -> JudgeReply:
+        """Make one call. Raises `UnreadableReply`, or one of `llm.errors`. `trajectories` are in the answers' order."""
+        texts = _texts(inputs, first, second, reference_outputs, trajectories)
+        choice, reason, call = await self._prompt.ask(texts, _choice)
+        return JudgeReply(choice, reason, call.text, call.usage, call.cost, call.latency)
+
+
+def _texts(
+    inputs: Any, first: Any, second: Any, reference_outputs: Any, trajectories: Sequence[str | None] | None = None
+) -> Texts:
+    answer_a, answer_b = map(material.as_text, material.unwrapped(first, second))
+    steps_a, steps_b = (
+        [steps or "No steps." for steps in trajectories] if trajectories and any(trajectories) else [None] * 2
+    )
+    answers = {"answer_a": answer_a, "answer_b": answer_b, "trajectory_a": steps_a, "trajectory_b": steps_b}
+    return context(inputs, reference_outputs) | answers
+
+
+def _choice(value: Any) -> Choice:
+    for choice, label in _LABELS.items():
+        if isinstance(value, str) and value.strip().lower() == label.lower():
+            return choice
+    raise ValueError('it must be "A", "B" or "tie"')
