@@ -5,6 +5,7 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support.browser import _chromium, visit  # noqa: F401 (fixtures)
 from support.fake_provider import FakeProvider
 from support.servers import Workspace, empty_database, server_in_thread
 

@@ -20,6 +20,7 @@ from tiebreak.server.core.jobs import Worker
 from tiebreak.server.core.paths import CanonicalPaths
 from tiebreak.server.core.settings import MAX_BODY_BYTES, Settings
 from tiebreak.server.core.signing import Signer
+from tiebreak.server.core.web import serving
 from tiebreak.server.datasets.feature import FEATURE as DATASETS
 from tiebreak.server.experiments.feature import FEATURE as EXPERIMENTS
 from tiebreak.server.feedback.feature import FEATURE as FEEDBACK
@@ -85,6 +86,7 @@ def create_app(server: Server) -> FastAPI:
     for feature in FEATURES:
         for router in feature.routers:
             app.include_router(router)
+    serving.install(app, [feature.pages for feature in FEATURES if feature.pages])
 
     @app.get("/openapi.json", include_in_schema=False)
     def openapi(who: Identified) -> Response:

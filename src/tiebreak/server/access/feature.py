@@ -1,4 +1,4 @@
-from tiebreak.server.access import routes, sign_in
+from tiebreak.server.access import pages, routes, sign_in
 from tiebreak.server.core.context import Feature
 
-FEATURE = Feature(routers=[routes.router, sign_in.router])
+FEATURE = Feature(routers=[routes.router, sign_in.router], pages=pages.PAGES)

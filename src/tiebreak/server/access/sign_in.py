@@ -2,8 +2,7 @@
 
 from datetime import timedelta
 
-from fastapi import Response
-from fastapi.responses import RedirectResponse
+from fastapi import Request, Response
 
 from tiebreak.server.access import credentials
 from tiebreak.server.access.callers import PUBLIC, SESSION_COOKIE, Identified
@@ -13,6 +12,8 @@ from tiebreak.server.core import clock
 from tiebreak.server.core.context import CurrentServer, Server
 from tiebreak.server.core.errors import Unauthenticated
 from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server.core.web.error_pages import RETURN_COOKIE
+from tiebreak.server.core.web.page import BasePage
 
 LINK_LIFETIME = timedelta(hours=24)
 SESSION_LIFETIME = timedelta(days=14)
@@ -32,7 +33,7 @@ def create_sign_in_link(server: CurrentServer, who: Identified) -> Response:
 
 
 @router.get("/sign-in/{token}", dependencies=PUBLIC)
-def sign_in(server: CurrentServer, token: str) -> Response:
+def sign_in(server: CurrentServer, request: Request, token: str) -> Response:
     with server.db.write() as tx:
         tx.lock("sign-in", token)
         link = credentials.find(tx.conn, token)
@@ -41,7 +42,20 @@ def sign_in(server: CurrentServer, token: str) -> Response:
         who = link.principal
         credentials.revoke(tx, who, link.principal.credential_id)
         _, session = credentials.issue(tx, who, Kind.SESSION, who.name, who.role, clock.now() + SESSION_LIFETIME)
-    reply = RedirectResponse("../", status_code=303)
+    page, asked_for = BasePage(request, who), request.cookies.get(RETURN_COOKIE, "")
+    reply = page.redirect(asked_for if asked_for.startswith(page.api("o") + "/") else page.api())
+    reply.delete_cookie(RETURN_COOKIE)
     secure = server.settings.public_url.startswith("https:")
     reply.set_cookie(SESSION_COOKIE, session, int(SESSION_LIFETIME.total_seconds()), httponly=True, secure=secure)
+    return reply
+
+
+@router.post("/sign-out")
+def sign_out(server: CurrentServer, request: Request, who: Identified) -> Response:
+    with server.db.write() as tx:
+        session = credentials.find(tx.conn, request.cookies.get(SESSION_COOKIE, ""))
+        if session and session.kind is Kind.SESSION and session.principal.credential_id:
+            credentials.revoke(tx, session.principal, session.principal.credential_id)
+    reply = JsonReply({})
+    reply.delete_cookie(SESSION_COOKIE)
     return reply

@@ -10,6 +10,7 @@ from tiebreak.server.core.database import Database, Listener
 from tiebreak.server.core.jobs import Handler
 from tiebreak.server.core.settings import Settings
 from tiebreak.server.core.signing import Signer
+from tiebreak.server.core.web.registry import Pages
 
 Service = TypeVar("Service")
 
@@ -35,6 +36,7 @@ class Feature:
     listeners: Mapping[type, Listener] = field(default_factory=dict)
     """By event class, each called as `listener(tx, event)`."""
     jobs: Mapping[str, Handler] = field(default_factory=dict)
+    pages: Pages | None = None
 
 
 def server_of(request: Request) -> Server:

@@ -1,34 +1,45 @@
-"""Turns every expected failure into `{"detail": "one sentence"}` with the right status."""
+"""Turns every expected failure into `{"detail": "one sentence"}` with the right status, or into a page."""
 
 import logging
 
 import sqlalchemy as sa
 from fastapi import FastAPI, Request, Response
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
 
 from tiebreak.errors import TiebreakError
 from tiebreak.server.core.errors import ApiError, Busy, Invalid
 from tiebreak.server.core.http import JsonReply
 from tiebreak.server.core.validation import invalid_fields
+from tiebreak.server.core.web.error_pages import error_page, wants_page
 
 log = logging.getLogger(__name__)
 
 
-def _reply(error: ApiError) -> Response:
+def _reply(request: Request, error: ApiError) -> Response:
+    if wants_page(request):
+        return error_page(request, error.status, str(error))
     return JsonReply({"detail": str(error)}, error.status, error.headers)
 
 
 def install(app: FastAPI) -> None:
     @app.exception_handler(TiebreakError)
     async def refused(request: Request, error: TiebreakError) -> Response:
-        return _reply(error if isinstance(error, ApiError) else Invalid(str(error)))
+        return _reply(request, error if isinstance(error, ApiError) else Invalid(str(error)))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> Response:
+        if error.status_code == 404 and wants_page(request):
+            return error_page(request, 404, "There is no page at this address.")
+        return await http_exception_handler(request, error)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:
-        return _reply(invalid_fields(error.errors()))
+        return _reply(request, invalid_fields(error.errors()))
 
     @app.exception_handler(sa.exc.OperationalError)
     @app.exception_handler(sa.exc.TimeoutError)
     async def unavailable(request: Request, error: sa.exc.SQLAlchemyError) -> Response:
         log.warning("The database failed %s %s: %s", request.method, request.url.path, error)
-        return _reply(Busy("The database is not available. Nothing was written; try again."))
+        return _reply(request, Busy("The database is not available. Nothing was written; try again."))

@@ -1,0 +1,79 @@
+"""Who may open a page, and the pages that belong to no feature. Every page declares one of the `…Page` types."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+
+from tiebreak.server.access.callers import PUBLIC, Needs, identify
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.core.errors import Forbidden, NotFound
+from tiebreak.server.core.http import JsonReply
+from tiebreak.server.core.web.page import OWN_WORKSPACE, BasePage
+from tiebreak.server.core.web.registry import Pages, page_router
+from tiebreak.server.core.web.serving import static_file
+
+
+class Page(BasePage[Principal]):
+    def can(self, permission: str) -> bool:
+        return self.who.can(Permission[permission])
+
+
+async def _visitor(request: Request) -> None:
+    request.state.visitor = await identify(request)  # so that a refusal still shows the sidebar
+
+
+def _opens(permission: Permission) -> object:
+    async def open_page(
+        request: Request,
+        workspace_id: str,
+        _: Annotated[None, Depends(_visitor)],
+        who: Annotated[Principal, Depends(Needs(permission))],
+    ) -> Page:
+        page = Page(request, who)
+        named = page.query.get("organizationId", workspace_id) if workspace_id == OWN_WORKSPACE else workspace_id
+        if named.lower() not in (OWN_WORKSPACE, str(who.workspace_id)):
+            raise NotFound("This link is for another workspace than the one you are signed in to.")
+        if workspace_id == OWN_WORKSPACE:
+            kept = {name: page.query.getlist(name) for name in page.query if name != "organizationId"}
+            raise HTTPException(303, headers={"location": page.url(*request.scope["path"].split("/")[3:], **kept)})
+        return page
+
+    return Depends(open_page)
+
+
+IdentifiedPage = Annotated[Page, _opens(Permission.IDENTIFY)]
+ReaderPage = Annotated[Page, _opens(Permission.READ)]
+ReviewerPage = Annotated[Page, _opens(Permission.REVIEW)]
+EditorPage = Annotated[Page, _opens(Permission.EDIT)]
+OwnerPage = Annotated[Page, _opens(Permission.ADMINISTER)]
+
+router = page_router()
+unprefixed = APIRouter(include_in_schema=False)
+unprefixed.add_api_route("/static/{version}/{name:path}", static_file, dependencies=PUBLIC)
+
+
+def _to_first_section(page: Page) -> Response:
+    if not page.nav:
+        raise Forbidden(f"The role {page.who.role} has no pages to open.")
+    return page.redirect(page.url(page.nav[0].path))
+
+
+@unprefixed.get("/")
+async def start(request: Request, who: Annotated[Principal, Depends(Needs(Permission.IDENTIFY))]) -> Response:
+    """The home page comes first in the sidebar. A role that may not open it starts where it may."""
+    return _to_first_section(Page(request, who))
+
+
+@router.get("")
+async def start_in_workspace(page: IdentifiedPage) -> Response:
+    return _to_first_section(page)
+
+
+@router.get("/search")
+def search(page: IdentifiedPage, q: Annotated[str, Query(max_length=400)] = "") -> Response:
+    """What the command palette offers."""
+    finders = [each.search for each in page.site.pages if each.search] if q and page.can("READ") else []
+    return JsonReply([found._asdict() for find in finders for found in find(page, q)])
+
+
+PAGES = Pages(__file__, [router, unprefixed])

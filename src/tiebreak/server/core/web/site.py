@@ -1,0 +1,43 @@
+"""Every feature's pages, templates and static files, gathered for one application."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from fastapi import Request
+
+from tiebreak.server.core.web.registry import Pages
+
+if TYPE_CHECKING:
+    import jinja2
+
+
+class Site:
+    def __init__(self, pages: Sequence[Pages]) -> None:
+        self.pages = [Pages(__file__), *pages]
+        self.nav = sorted((entry for each in pages for entry in each.nav), key=lambda entry: entry.order)
+
+    @cached_property
+    def templates(self) -> "jinja2.Environment":
+        from tiebreak.server.core.web.templating import create_environment
+
+        return create_environment({each.folder.name: each.folder / "templates" for each in self.pages})
+
+    @cached_property
+    def assets(self) -> dict[str, bytes]:
+        return {
+            f"{each.folder.name}/{file.name}": file.read_bytes()
+            for each in self.pages
+            for file in sorted(each.folder.glob("static/*.*"))
+        }
+
+    @cached_property
+    def assets_version(self) -> str:
+        """One hash for all files, so that modules can import each other by relative path and still be cached."""
+        return hashlib.sha256(b"".join(self.assets.values())).hexdigest()[:12]
+
+
+def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site

@@ -1,0 +1,35 @@
+export const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+
+/** Call `handle(element, event)` for events inside any element that matches, now or later. */
+export function on(type, selector, handle) {
+  document.addEventListener(type, (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) handle(element, event);
+  });
+}
+
+/** Make an element. Strings among the children become text, never markup. */
+export function make(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
+export const isPlainClick = (event) => !(event.metaKey || event.ctrlKey || event.shiftKey || event.altKey);
+
+export function toast(text, tone = "") {
+  const toasts = document.getElementById("toasts");
+  const note = make("div", { class: `toast ${tone}` }, text);
+  // Showing it anew lifts it above a dialog that has opened since.
+  toasts.togglePopover(false);
+  toasts.togglePopover(true);
+  toasts.append(note);
+  setTimeout(() => note.remove(), tone === "bad" ? 9000 : 3500);
+}
+
+/** Show a toast on the page that loads next. */
+export const toastLater = (text) => sessionStorage.setItem("toast", text);
+
+if (sessionStorage.getItem("toast")) toast(sessionStorage.getItem("toast"));
+sessionStorage.removeItem("toast");

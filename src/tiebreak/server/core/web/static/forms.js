@@ -1,0 +1,100 @@
+// Forms and buttons with data-api="METHOD URL". See templates/forms.html.
+import { raw, send } from "./api.js";
+import { all, on, toast, toastLater } from "./dom.js";
+import { picked } from "./rows.js";
+
+function valueOf(field) {
+  const { as, blank } = field.dataset;
+  if (as === "picked") return picked();
+  if (field.type === "checkbox") return field.checked;
+  if (!field.value.trim()) return blank === undefined ? undefined : raw(blank);
+  if (as === "list") return field.value.split(",").map((word) => word.trim()).filter(Boolean);
+  if (field.type === "number") return field.valueAsNumber;
+  if (as !== "json") return field.value;
+  try {
+    return raw(field.value);
+  } catch (error) {
+    field.setAttribute("aria-invalid", "true");
+    field.focus();
+    throw new Error(`${field.labels[0]?.firstElementChild.textContent ?? field.name} is not valid JSON: ${error.message}`);
+  }
+}
+
+/** The form's fields as one object, on top of its data-body. */
+export function bodyOf(form) {
+  const body = JSON.parse(form.dataset.body ?? "{}");
+  for (const field of all("[name]:enabled:not([type=radio]:not(:checked))", form)) {
+    field.removeAttribute("aria-invalid");
+    const path = field.name.split(".");
+    const last = path.pop();
+    path.reduce((object, key) => (object[key] ??= {}), body)[last] = valueOf(field);
+  }
+  return body;
+}
+
+const filledIn = (url, values) =>
+  url.replace(/(?:\{|%7B)([\w.]+)(?:\}|%7D)/g, (whole, path) => {
+    const value = path.split(".").reduce((object, key) => object?.[key], values);
+    return value === undefined ? whole : encodeURIComponent(value);
+  });
+
+/** Run `work` unless it is under way already, and show its refusal inside `place`, or else as a toast. */
+export async function attempt(place, work) {
+  if (place.ariaBusy === "true") return;
+  const problem = place.querySelector(".form-error");
+  place.ariaBusy = "true";
+  if (problem) problem.hidden = true;
+  try {
+    await work();
+  } catch (error) {
+    if (!problem) return toast(error.message, "bad");
+    problem.textContent = error.message;
+    problem.hidden = false;
+    problem.scrollIntoView({ block: "center" });
+  } finally {
+    place.ariaBusy = null;
+  }
+}
+
+async function call(source, body, values = {}) {
+  const { api, done, then } = source.dataset;
+  const [method, url] = api.split(" ");
+  const reply = await send(method, filledIn(url, values), body);
+  source.dispatchEvent(new CustomEvent("sent", { bubbles: true, detail: reply }));
+  if (then === "stay") {
+    source.closest("dialog")?.close();
+    document.getElementById("confirm").close();
+    if (done) toast(done);
+    return;
+  }
+  if (done) toastLater(done);
+  const here = new URL(location.href);
+  here.searchParams.delete("picked");
+  history.replaceState(null, "", here);
+  if (then) location.assign(filledIn(then, { ...values, ...reply }));
+  else location.reload();
+  // Stay busy while the next page loads, so that a second click cannot send it twice.
+  await new Promise((resolve) => setTimeout(resolve, 3000));
+}
+
+on("submit", "form[data-api]", (form, event) => {
+  event.preventDefault();
+  attempt(form, () => {
+    const body = bodyOf(form);
+    return call(form, body, body);
+  });
+});
+
+on("click", "button[data-api]", (button) => {
+  const { body, confirm } = button.dataset;
+  const work = () => call(button, body && raw(body), { picked: picked() });
+  if (!confirm) return attempt(button, work);
+  const dialog = document.getElementById("confirm");
+  const yes = dialog.querySelector("#confirm-yes");
+  dialog.querySelector("h2").textContent = yes.textContent = button.ariaLabel ?? button.textContent;
+  dialog.querySelector("#confirm-text").textContent = confirm;
+  dialog.querySelector(".form-error").hidden = true;
+  yes.classList.toggle("danger", button.matches(".danger"));
+  yes.onclick = () => attempt(dialog, work);
+  dialog.showModal();
+});

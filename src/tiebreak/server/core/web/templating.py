@@ -1,0 +1,54 @@
+"""The Jinja environment. Imported when the first page is asked for."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import jinja2
+
+from tiebreak.server.core.web import charts, diffs, formats, messages, values
+from tiebreak.server.core.web.icons import icon
+from tiebreak.server.core.web.markdown import markdown
+from tiebreak.server.core.web.page import rendering
+
+
+class _Current:
+    """Stands in for something that belongs to the page being rendered."""
+
+    def __init__(self, find: Callable[[], Any]) -> None:
+        self._find = find
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._find(), name)
+
+
+def _page_method(name: str) -> Callable[..., Any]:
+    return lambda *arguments, **options: getattr(rendering.get(), name)(*arguments, **options)
+
+
+def create_environment(folders: Mapping[str, Path]) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PrefixLoader({name: jinja2.FileSystemLoader(folder) for name, folder in folders.items()}),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= formats.FILTERS | {"markdown": markdown, "json": values.pretty, "preview": messages.preview}
+    shared: dict[str, Any] = environment.globals
+    shared |= {name: _page_method(name) for name in ("url", "api", "here", "asset", "slot", "can")}
+    shared |= {"page": _Current(rendering.get), "query": _Current(lambda: rendering.get().query)}
+    shared |= {
+        "icon": icon,
+        "col": _column,
+        "web": SimpleNamespace(charts=charts, diffs=diffs, messages=messages, values=values),
+    }
+    for name in ("ui", "forms", "show", "charts"):
+        shared[name] = environment.get_template(f"web/{name}.html").module
+    return environment
+
+
+def _column(label: str, sort: str | None = None, kind: str = "") -> dict[str, str | None]:
+    return {"label": label, "sort": sort, "kind": kind}
