@@ -1,0 +1,91 @@
+"""Many rows in few statements, as the drivers' own values: bytes, integers and escaped text."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+import sqlalchemy as sa
+
+from tiebreak.server.core.dialects import is_sqlite
+
+_MOST_PARAMETERS = 32_000  # SQLite's default limit is 32,766
+_MOST_ROWS = 1024
+
+
+def insert_rows(conn: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]], skip_known: bool = False) -> None:
+    """Insert rows that give every column in order. `skip_known` leaves out those that break a unique key."""
+    if rows and not is_sqlite(conn) and not skip_known:
+        _copy(conn, table, rows)
+        return
+    suffix = " ON CONFLICT DO NOTHING" if skip_known else ""
+    execute_with_values(conn, f"INSERT INTO {table.name} ({_names(table.c)}) {{}}{suffix}", rows)
+
+
+def delete_rows(conn: sa.Connection, table: sa.Table, keys: Sequence[Sequence[Any]], condition: str = "TRUE") -> None:
+    """Delete the rows with these primary keys, where the SQL condition holds too."""
+    # SQLite uses the index for a list of rows only when that comes from a SELECT.
+    listed = f"({_names(table.primary_key)}) IN (SELECT * FROM ({{}}) AS listed)"
+    execute_with_values(conn, f"DELETE FROM {table.name} WHERE {listed} AND {condition}", keys)
+
+
+def execute_with_values(conn: sa.Connection, template: str, rows: Sequence[Sequence[Any]]) -> None:
+    """Run a statement, with `{}` standing for `VALUES (...), ...`, as often as the rows need."""
+    # `executemany` would give up the interpreter lock for each row, and wait to get it back from a decoding thread.
+    start = 0
+    while start < len(rows):
+        fitting = min(len(rows) - start, _MOST_ROWS, _MOST_PARAMETERS // len(rows[0]))
+        count = 1 << (fitting.bit_length() - 1)  # few sizes, so that compiled statements are used again
+        statement = _with_values(template, count, len(rows[0]), "?" if is_sqlite(conn) else "%s")
+        conn.exec_driver_sql(statement, tuple(chain.from_iterable(rows[start : start + count])))
+        start += count
+
+
+def rows_where(conn: sa.Connection, column: sa.Column[Any], values: Collection[Any]) -> Iterator[Sequence[Any]]:
+    """Yield the whole rows whose indexed column holds one of the values."""
+    select = f'SELECT {_names(column.table.c)} FROM {column.table.name} WHERE "{column.name}"'
+    listed = list(values)
+    for start in range(0, len(listed), _MOST_PARAMETERS):
+        some = listed[start : start + _MOST_PARAMETERS]
+        if is_sqlite(conn):
+            yield from conn.exec_driver_sql(f"{select} IN ({','.join('?' * len(some))})", tuple(some)).all()
+        else:
+            yield from conn.exec_driver_sql(f"{select} = ANY(%s)", (some,)).all()
+
+
+def among(column: sa.ColumnElement[int], numbers: Collection[int]) -> sa.ColumnElement[bool]:
+    """`IN` for any number of integers, which go into the statement rather than its limited parameters."""
+    if not numbers:
+        return sa.false()
+    return column.in_(sa.bindparam(None, list(numbers), sa.BigInteger, expanding=True, literal_execute=True))
+
+
+def reserve_keys(conn: sa.Connection, table: sa.Table, count: int) -> Sequence[int]:
+    """Return never-used values for the column `key`, to be inserted before this is called again."""
+    if is_sqlite(conn):  # the table must be declared with `sqlite_autoincrement`
+        last = conn.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = ?", (table.name,)).scalar() or 0
+        return range(last + 1, last + 1 + count)
+    query = "SELECT nextval(%s) FROM generate_series(1, %s)"
+    return conn.exec_driver_sql(query, (f"{table.name}_key_seq", count)).scalars().all()
+
+
+def _names(columns: Iterable[sa.Column[Any]]) -> str:
+    return ",".join(f'"{column.name}"' for column in columns)
+
+
+@lru_cache(maxsize=256)
+def _with_values(template: str, count: int, width: int, mark: str) -> str:
+    return template.format("VALUES " + ",".join([f"({','.join([mark] * width)})"] * count))
+
+
+def _copy(conn: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
+    import psycopg
+
+    statement = f"COPY {table.name} ({_names(table.c)}) FROM STDIN"
+    cursor: Any = conn.connection.cursor()
+    try:
+        with cursor, cursor.copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
+    except psycopg.OperationalError as error:
+        raise sa.exc.OperationalError(statement, None, error) from error

@@ -1,0 +1,68 @@
+"""An index from words to integer keys: FTS5 on SQLite, a GIN index on PostgreSQL. Both see the words made here."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from tiebreak.server.core import bulk
+from tiebreak.server.core.dialects import is_sqlite
+
+_LONGEST_WORD = 64
+_SEPARATORS = bytes(byte if chr(byte).isalnum() or byte > 127 else 32 for byte in range(256))
+# Symbols and punctuation beyond ASCII. `\W` would also cut words at the vowel signs of Indian scripts.
+_WIDE_SEPARATORS = re.compile(
+    "[\x80-\xbf\xd7\xf7\u060c\u061b\u061f\u0964\u0965\u2000-\u200b\u200e-\u2bff\u2e00-\u2e7f\u3000-\u3004\u3007-\u303f"
+    "\ud800-\udfff\ufe00-\ufe6f\ufeff-\uff0f\uff1a-\uff20\uff3b-\uff40\uff5b-\uff65\ufff0-\uffff\U0001f000-\U0001faff]"
+)
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+
+
+def words_in(text: str) -> set[bytes]:
+    """Return the distinct words in lower case. Scripts written without spaces give their letters and pairs."""
+    text = text.casefold()
+    if not text.isascii():
+        text = _UNSPACED.sub(_letters_and_pairs, _WIDE_SEPARATORS.sub(" ", text))
+    words = set(text.encode().translate(_SEPARATORS).split())
+    if words and len(max(words, key=len)) > _LONGEST_WORD:
+        return {word[:_LONGEST_WORD].decode(errors="ignore").encode() for word in words}
+    return words
+
+
+def _letters_and_pairs(found: re.Match[str]) -> str:
+    letters = found[0]
+    return f" {' '.join(letters)} {' '.join(letters[at : at + 2] for at in range(len(letters) - 1))} "
+
+
+@dataclass(frozen=True)
+class WordIndex:
+    """A document is a key and its words, joined by spaces. The migration that creates the table says how."""
+
+    table: str
+
+    def add(self, conn: sa.Connection, documents: Sequence[tuple[int, str]]) -> None:
+        if is_sqlite(conn):
+            statement = f"INSERT INTO {self.table} (rowid, words) {{}}"
+        else:
+            statement = f"INSERT INTO {self.table} SELECT column1, string_to_array(column2, ' ') FROM ({{}}) AS listed"
+        bulk.execute_with_values(conn, statement, documents)
+
+    def remove(self, conn: sa.Connection, documents: Sequence[tuple[int, str]]) -> None:
+        """SQLite keeps no copy of a document, so it must be given exactly as it was added."""
+        if is_sqlite(conn):
+            statement = f"INSERT INTO {self.table} ({self.table}, rowid, words) SELECT 'delete', * FROM ({{}})"
+            bulk.execute_with_values(conn, statement, documents)
+        else:
+            statement = f"DELETE FROM {self.table} WHERE rowid IN ({{}})"
+            bulk.execute_with_values(conn, statement, [(key,) for key, _ in documents])
+
+    def keys_with(self, conn: sa.Connection, words: Collection[bytes]) -> sa.Select[int]:
+        """Select the keys of the documents that have every word."""
+        table = sa.table(self.table, sa.column("rowid", sa.BigInteger), sa.column("words"), sa.column(self.table))
+        texts = sorted(word.decode() for word in words)
+        if is_sqlite(conn):
+            condition = table.c[self.table].bool_op("MATCH")(" ".join(f'"{text}"' for text in texts))
+        else:
+            condition = table.c.words.bool_op("@>")(sa.cast(texts, sa.ARRAY(sa.Text)))
+        return sa.select(table.c.rowid).where(condition)

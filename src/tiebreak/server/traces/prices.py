@@ -1,0 +1,47 @@
+"""A workspace's own model prices, which come before the bundled list for runs that arrive from then on."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from uuid import UUID
+
+import msgspec
+import sqlalchemy as sa
+
+from tiebreak.llm.prices import Prices
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import NotFound
+from tiebreak.server.traces.tables import model_prices
+
+
+def set_price(tx: Transaction, who: Principal, model: str, prices: Prices) -> None:
+    """`model` is a name, in any case, where `*` stands for any characters."""
+    values = msgspec.structs.asdict(prices)
+    insert = dialects.insert(tx.conn, model_prices).values(
+        workspace_id=who.workspace_id, model=model.lower(), prices=values
+    )
+    tx.conn.execute(insert.on_conflict_do_update(index_elements=["workspace_id", "model"], set_={"prices": values}))
+    audit.record(tx, who, "price.set", model, **values)
+
+
+def remove_price(tx: Transaction, who: Principal, model: str) -> None:
+    removal = model_prices.delete().filter_by(workspace_id=who.workspace_id, model=model.lower())
+    if not tx.conn.execute(removal).rowcount:
+        raise NotFound(f"This workspace has set no price for {model!r}. See `tiebreak price list`.")
+    audit.record(tx, who, "price.remove", model)
+
+
+def own_prices(conn: sa.Connection, workspace_id: UUID) -> dict[str, Prices]:
+    query = sa.select(model_prices.c.model, model_prices.c.prices).filter_by(workspace_id=workspace_id)
+    return {model: Prices(**values) for model, values in conn.execute(query.order_by(model_prices.c.model))}
+
+
+def price_for(model: str, own: Mapping[str, Prices]) -> Prices | None:
+    """The exact name wins, then the longest pattern."""
+    name = model.lower()
+    if name in own:
+        return own[name]
+    matching = [pattern for pattern in own if "*" in pattern and fnmatchcase(name, pattern)]
+    return own[max(matching, key=len)] if matching else None

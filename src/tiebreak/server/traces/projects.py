@@ -1,0 +1,195 @@
+"""Projects, which the API calls sessions. An experiment is a project with a reference dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import islice
+from typing import Any
+from uuid import UUID, uuid4
+
+import sqlalchemy as sa
+
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.core import clock, dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict, Invalid, NotFound
+from tiebreak.server.traces import deletion
+from tiebreak.server.traces.rows import alters, lock_runs
+from tiebreak.server.traces.tables import projects
+
+
+@dataclass(frozen=True)
+class Project:
+    key: int
+    """What `runs.project_key` holds."""
+    id: UUID
+    workspace_id: UUID
+    name: str
+    description: str | None
+    extra: dict[str, Any]
+    reference_dataset_id: UUID | None
+    start_time: datetime
+    end_time: datetime | None
+    writer_role: str
+    writer_credential_id: UUID | None
+    altered: bool
+    """Whether its metadata was since changed by another role that is neither owner nor CI."""
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        metadata: dict[str, Any] = self.extra.get("metadata") or {}
+        return metadata
+
+    @property
+    def is_experiment(self) -> bool:
+        return self.reference_dataset_id is not None
+
+    @property
+    def dataset_version(self) -> datetime | None:
+        try:
+            return clock.as_utc(datetime.fromisoformat(str(self.metadata.get("dataset_version"))))
+        except ValueError:
+            return None
+
+    @property
+    def path(self) -> str:
+        """Its page, as the SDKs link to it."""
+        return f"/o/{self.workspace_id}/projects/p/{self.id}"
+
+
+@dataclass(frozen=True)
+class ProjectDeleting:
+    """Emitted before anything is deleted. A listener that raises vetoes."""
+
+    who: Principal
+    project: Project
+
+
+def create_project(
+    tx: Transaction,
+    who: Principal,
+    name: str,
+    *,
+    id: UUID | None = None,
+    reference_dataset_id: UUID | None = None,
+    metadata: dict[str, Any] | None = None,
+    description: str | None = None,
+    extra: dict[str, Any] | None = None,
+    start_time: datetime | None = None,
+) -> Project:
+    """Raise `Conflict` if the name is taken, unless by this very ID, as when a request is retried."""
+    if reference_dataset_id:
+        who.require(Permission.EDIT)
+    project_id = id or uuid4()
+    row = {
+        "id": project_id,
+        "workspace_id": who.workspace_id,
+        "name": name,
+        "description": description,
+        "extra": _extended({}, extra, metadata),
+        "reference_dataset_id": reference_dataset_id,
+        "start_time": start_time or clock.now(),
+        "writer_role": who.role,
+        "writer_credential_id": who.credential_id,
+        "altered": False,
+    }
+    lock_runs(tx, who.workspace_id)  # ingestion creates projects too
+    tx.conn.execute(dialects.insert(tx.conn, projects).on_conflict_do_nothing(), row)
+    project = find_project(tx.conn, who.workspace_id, name)
+    if project is None:
+        raise Conflict(f"Another project already has the ID {project_id}.")
+    if project.id != project_id:
+        raise _name_taken(name)
+    return project
+
+
+def get_project(conn: sa.Connection, workspace_id: UUID, project_id: UUID) -> Project:
+    row = conn.execute(projects.select().filter_by(id=project_id, workspace_id=workspace_id)).first()
+    if row is None:
+        raise NotFound(f"There is no project or experiment with the ID {project_id}.")
+    return Project(*row)
+
+
+def find_project(conn: sa.Connection, workspace_id: UUID, name: str) -> Project | None:
+    row = conn.execute(projects.select().filter_by(workspace_id=workspace_id, name=name)).first()
+    return Project(*row) if row else None
+
+
+def list_projects(
+    conn: sa.Connection,
+    workspace_id: UUID,
+    *,
+    ids: Sequence[UUID] | None = None,
+    name: str | None = None,
+    name_contains: str | None = None,
+    reference_dataset_ids: Sequence[UUID] | None = None,
+    is_experiment: bool | None = None,
+    metadata: dict[str, Any] | None = None,
+    dataset_version: datetime | None = None,
+    offset: int = 0,
+    limit: int | None = None,
+) -> list[Project]:
+    """Return the projects that meet every condition given, newest first."""
+    query = projects.select().filter_by(workspace_id=workspace_id).order_by(projects.c.key.desc())
+    if ids is not None:
+        query = query.where(projects.c.id.in_(ids))
+    if name is not None:
+        query = query.filter_by(name=name)
+    if reference_dataset_ids is not None:
+        query = query.where(projects.c.reference_dataset_id.in_(reference_dataset_ids))
+    if is_experiment is not None:
+        query = query.where(projects.c.reference_dataset_id.is_not(None) == is_experiment)
+    if not (name_contains or metadata or dataset_version):
+        return [Project(*row) for row in conn.execute(query.offset(offset).limit(limit))]
+    fragment, wanted = (name_contains or "").casefold(), (metadata or {}).items()
+    everything = (Project(*row) for row in conn.execute(query).all())
+    matching = (each for each in everything if fragment in each.name.casefold() and wanted <= each.metadata.items())
+    if dataset_version:
+        matching = (each for each in matching if each.dataset_version == dataset_version)
+    return list(islice(matching, offset, None if limit is None else offset + limit))
+
+
+def update_project(
+    tx: Transaction,
+    who: Principal,
+    project_id: UUID,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    metadata: dict[str, Any] | None = None,
+    extra: dict[str, Any] | None = None,
+    end_time: datetime | None = None,
+) -> Project:
+    """None keeps a value. `metadata` adds to the project's; a key of `extra` replaces that key whole."""
+    lock_runs(tx, who.workspace_id)
+    old = get_project(tx.conn, who.workspace_id, project_id)
+    if name not in (None, old.name) and find_project(tx.conn, who.workspace_id, name or ""):
+        raise _name_taken(name)
+    given = {"name": name, "description": description, "end_time": end_time}
+    changes: dict[str, Any] = {field: value for field, value in given.items() if value is not None}
+    changes["extra"] = _extended(old.extra, extra, metadata)
+    changes["altered"] = old.altered or (changes["extra"] != old.extra and alters(who, old.writer_role))
+    tx.conn.execute(projects.update().filter_by(key=old.key).values(changes))
+    return replace(old, **changes)
+
+
+def delete_project(tx: Transaction, who: Principal, project_id: UUID) -> None:
+    """Delete a project with its runs, and their attachments and feedback."""
+    lock_runs(tx, who.workspace_id)
+    project = get_project(tx.conn, who.workspace_id, project_id)
+    tx.emit(ProjectDeleting(who, project))
+    deletion.empty_project(tx, who.workspace_id, project.key, project.id)
+    tx.conn.execute(projects.delete().filter_by(key=project.key))
+    audit.record(tx, who, "project.delete", project.name, id=project.id)
+
+
+def _extended(old: dict[str, Any], extra: dict[str, Any] | None, metadata: dict[str, Any] | None) -> dict[str, Any]:
+    new = old | (extra or {})
+    if not isinstance(new.get("metadata") or {}, dict):
+        raise Invalid("extra.metadata: must be a JSON object")
+    return new | {"metadata": (new.get("metadata") or {}) | (metadata or {})}
+
+
+def _name_taken(name: str | None) -> Conflict:
+    return Conflict(f"A project or experiment named {name!r} already exists.")

@@ -1,0 +1,96 @@
+"""Finding runs. Readers outside this folder use only `RunQuery` and these functions, never the tables."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.core import bulk, clock
+from tiebreak.server.core.errors import Invalid, NotFound
+from tiebreak.server.traces.projects import Project
+from tiebreak.server.traces.rows import Row
+from tiebreak.server.traces.runs import Run, run_from
+from tiebreak.server.traces.selection import RunQuery, select_runs
+from tiebreak.server.traces.tables import projects, run_bodies, runs
+
+__all__ = ["Page", "Run", "RunQuery", "count_runs", "find_runs", "get_run", "iter_runs"]
+
+_PAGE_BYTES = 16 * 2**20  # of compressed bodies
+
+
+class Page(NamedTuple):
+    runs: list[Run]
+    next_cursor: str | None
+
+
+def find_runs(
+    conn: sa.Connection,
+    workspace_id: UUID,
+    query: RunQuery,
+    limit: int = 100,
+    cursor: str | None = None,
+    with_bodies: bool = True,
+) -> Page:
+    """Return one page, in order of start time. Large runs make it shorter than `limit`: go by `next_cursor`."""
+    selection = select_runs(conn, workspace_id, query)
+    statement = selection.ordered(query.oldest_first, read_cursor(cursor) if cursor else None)
+    keys = conn.scalars(statement.limit(limit + 1)).all()
+    found = _load(conn, keys[:limit], with_bodies)
+    return Page(found, _cursor_after(found[-1]) if len(keys) > len(found) else None)
+
+
+def iter_runs(conn: sa.Connection, workspace_id: UUID, query: RunQuery, with_bodies: bool = True) -> Iterator[Run]:
+    """Yield every match, holding few bodies in memory at a time."""
+    keys = conn.scalars(select_runs(conn, workspace_id, query).ordered(query.oldest_first)).all()
+    done = 0
+    while done < len(keys):
+        found = _load(conn, keys[done : done + 500], with_bodies)
+        done += len(found)
+        yield from found
+
+
+def count_runs(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> int:
+    count: int = conn.execute(select_runs(conn, workspace_id, query).select(sa.func.count())).scalar_one()
+    return count
+
+
+def get_run(conn: sa.Connection, workspace_id: UUID, run_id: UUID) -> Run:
+    """A trace's ID gives its root, whose own ID differs when it came through OpenTelemetry."""
+    for query in (RunQuery(ids=[run_id]), RunQuery(trace_ids=[run_id], is_root=True)):
+        for run in find_runs(conn, workspace_id, query, limit=1).runs:
+            return run
+    raise NotFound(f"There is no run with the ID {run_id}.")
+
+
+def read_cursor(cursor: str) -> tuple[int, int]:
+    try:
+        start_time, key = (int(part) for part in cursor.split("_"))
+        if 0 <= start_time < 2**63 and 0 <= key < 2**63:
+            return start_time, key
+    except ValueError:
+        pass
+    raise Invalid("cursor: is not one that this server gave out")
+
+
+def _cursor_after(run: Run) -> str:
+    return f"{clock.to_micros(run.start_time)}_{run.key}"
+
+
+def _load(conn: sa.Connection, keys: Sequence[int], with_bodies: bool) -> list[Run]:
+    """Return the runs of at least the first key, in the order given."""
+    bodies: dict[int, list[Any]] = {}
+    if with_bodies and keys:
+        keys = _fitting(conn, keys)
+        bodies = {key: rest for key, *rest in bulk.rows_where(conn, run_bodies.c.run_key, keys)}
+    found = {row.key: row for row in map(Row.from_columns, bulk.rows_where(conn, runs.c.key, keys))}
+    their_projects = projects.select().where(projects.c.key.in_({row.project_key for row in found.values()}))
+    project_of = {row.key: Project(*row) for row in conn.execute(their_projects)} if found else {}
+    return [run_from(found[key], project_of[found[key].project_key], *bodies.get(key, ())) for key in keys]
+
+
+def _fitting(conn: sa.Connection, keys: Sequence[int]) -> Sequence[int]:
+    size = sa.select(sa.func.sum(sa.func.length(run_bodies.c.body)))
+    while len(keys) > 1 and conn.execute(size.where(bulk.among(run_bodies.c.run_key, keys))).scalar_one() > _PAGE_BYTES:
+        keys = keys[: len(keys) // 2]
+    return keys

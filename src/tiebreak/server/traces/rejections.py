@@ -1,0 +1,59 @@
+"""Items that ingestion could not store. They are kept, because the SDKs never show their users a refusal."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import ApiError, NotFound
+from tiebreak.server.traces.tables import rejected_items
+
+MOST_KEPT = 10_000
+
+
+class Rejection(NamedTuple):
+    item: str
+    """Such as `post.<run ID>`."""
+    error: ApiError
+    payload: bytes
+
+
+def keep_rejections(tx: Transaction, who: Principal, rejections: Sequence[Rejection]) -> None:
+    if not rejections:
+        return
+    rows = [
+        {
+            "workspace_id": who.workspace_id,
+            "digest": hashlib.sha256(ascii(item).encode() + payload).digest(),
+            "item": item[:400],
+            "reason": str(error)[:1000],
+            "sender": who.name,
+            "payload": payload,
+        }
+        for item, error, payload in rejections[-MOST_KEPT:]
+    ]
+    tx.conn.execute(dialects.insert(tx.conn, rejected_items).on_conflict_do_nothing(), rows)
+    ours = rejected_items.c.workspace_id == who.workspace_id
+    newest = sa.select(rejected_items.c.id).where(ours).order_by(rejected_items.c.id.desc())
+    if too_old := tx.conn.scalar(newest.offset(MOST_KEPT).limit(1)):
+        tx.conn.execute(rejected_items.delete().where(ours, rejected_items.c.id <= too_old))
+
+
+def list_rejections(conn: sa.Connection, workspace_id: UUID, offset: int, limit: int) -> list[dict[str, Any]]:
+    """Newest first, without their payloads."""
+    query = sa.select(*rejected_items.c["id", "item", "reason", "sender", "created_at"])
+    query = query.filter_by(workspace_id=workspace_id).order_by(rejected_items.c.id.desc())
+    return [row._asdict() for row in conn.execute(query.offset(offset).limit(limit))]
+
+
+def rejected_payload(conn: sa.Connection, workspace_id: UUID, item_id: int) -> bytes:
+    query = sa.select(rejected_items.c.payload).filter_by(workspace_id=workspace_id, id=item_id)
+    payload: bytes | None = conn.scalar(query)
+    if payload is None:
+        raise NotFound(f"There is no rejected item {item_id}.")
+    return payload

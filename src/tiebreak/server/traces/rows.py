@@ -1,0 +1,158 @@
+"""A run as it is stored: a narrow row, a compressed body and labels. Packing needs no database."""
+
+import threading
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import msgspec
+
+from tiebreak import jsoncodec
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.core import clock
+from tiebreak.server.core.bodies import zstd
+from tiebreak.server.core.columns import escape_text, unescape_text
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.traces.labels import LONGEST_NAME, Label, labels_of, value_text
+from tiebreak.server.traces.usage import NO_USAGE, ModelCall, Usage, usage_of
+from tiebreak.server.traces.writes import RunWrite
+
+MAX_NESTING = 500
+_THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
+_per_thread = threading.local()
+
+
+class Row(msgspec.Struct, gc=False):
+    """The columns of `runs`, as the drivers take and give them."""
+
+    key: int
+    workspace_id: bytes
+    id: bytes
+    project_key: int | None
+    trace_id: bytes | None
+    parent_run_id: bytes | None
+    name: str | None
+    run_type: str | None
+    status: str
+    start_time: int | None
+    end_time: int | None
+    first_token_time: int | None
+    reference_example_id: bytes | None
+    thread_id: str | None
+    ended_by_patch: bool
+    written_at: int
+    writer_role: str
+    writer_credential_id: bytes | None
+    altered: bool
+    own: Usage
+    total: Usage
+
+    @classmethod
+    def from_columns(cls, columns: Sequence[Any]) -> "Row":
+        width = len(NO_USAGE)
+        plain: Any = columns[: -2 * width]
+        return cls(*plain, Usage(*columns[-2 * width : -width]), Usage(*columns[-width:]))  # type: ignore[call-arg]
+
+    def columns(self) -> tuple[Any, ...]:
+        return msgspec.structs.astuple(self)[:-2] + self.own + self.total
+
+
+class Packed(NamedTuple):
+    row: Row
+    """Ingestion has yet to fill in its keys, writer and total usage."""
+    error: str | None
+    body: bytes
+    labels: set[Label]
+    call: ModelCall | None
+
+
+def lock_runs(tx: Transaction, workspace_id: UUID) -> None:
+    """Take the turn to change a workspace's runs. Its run keys therefore rise in the order of commits."""
+    tx.lock("runs", workspace_id)
+
+
+def alters(who: Principal, writer_role: str) -> bool:
+    """Whether a change by this caller means that something is no longer just what its writer recorded."""
+    return who.role != writer_role and not who.can(Permission.RECORD_EVIDENCE)
+
+
+def pack(run: RunWrite) -> Packed:
+    body, metadata = run.body, run.metadata
+    if "lc_hub_repo" in metadata and "lc_hub_commit_hash" in metadata:  # left by the SDK's `pull_prompt`
+        pulled = {"prompt_name": metadata["lc_hub_repo"], "prompt_commit": metadata["lc_hub_commit_hash"]}
+        body = body | {"extra": body["extra"] | {"metadata": pulled | metadata}}
+    if run.name and len(run.name) > LONGEST_NAME:
+        body = body | {"name": run.name}
+    own, call = usage_of(run)
+    thread = next((value_text(metadata[key]) for key in _THREAD_KEYS if metadata.get(key) not in (None, "")), None)
+    row = Row(
+        0,
+        b"",
+        run.id,
+        None,
+        run.trace_id,
+        run.parent_run_id,
+        run.name and escape_text(run.name[:LONGEST_NAME]),
+        run.run_type and escape_text(run.run_type),
+        body.get("status") or ("error" if run.error else "pending" if run.end_time is None else "success"),
+        run.start_time,
+        run.end_time,
+        _first_token_time(body["events"]) if "events" in body else None,
+        run.reference_example_id,
+        thread and escape_text(thread[:LONGEST_NAME]),
+        run.ended_by_patch,
+        0,
+        "",
+        None,
+        False,
+        own,
+        own,
+    )
+    return Packed(row, run.error and escape_text(run.error), _compress(body), labels_of(body), call)
+
+
+def unpack(row: Row, error: str | None, compressed: bytes) -> RunWrite:
+    """Return all that is known of a stored run, but for its project."""
+    body = read_body(compressed)
+    name, run_type, error = (text and unescape_text(text) for text in (row.name, row.run_type, error))
+    name = body.pop("name", name)
+    identity = (row.trace_id, row.parent_run_id, name, run_type, row.start_time, row.end_time)
+    return RunWrite(row.id, body, False, None, *identity, row.reference_example_id, error, bool(row.ended_by_patch))
+
+
+def read_body(compressed: bytes) -> dict[str, Any]:
+    body: dict[str, Any] = jsoncodec.loads(zstd.decompress(compressed))
+    return body
+
+
+def _compress(body: dict[str, Any]) -> bytes:
+    try:
+        text = jsoncodec.dumps(body)
+    except RecursionError:
+        text = None
+    # What barely parses here would fail deeper inside a reply, and take the other runs of its page along.
+    if text is None or (text.count(b"[") + text.count(b"{") > MAX_NESTING and _is_too_deep(body)):
+        raise Invalid(f"The run's JSON is nested more than {MAX_NESTING} levels deep.")
+    if not hasattr(_per_thread, "compressor"):
+        _per_thread.compressor = zstd.ZstdCompressor(level=1)
+    compressed: bytes = _per_thread.compressor.compress(text, zstd.ZstdCompressor.FLUSH_FRAME)
+    return compressed
+
+
+def _is_too_deep(body: dict[str, Any]) -> bool:
+    level: list[Any] = [body]
+    for _ in range(MAX_NESTING):
+        inside = (each for outer in level for each in (outer.values() if isinstance(outer, dict) else outer))
+        if not (level := [each for each in inside if isinstance(each, dict | list)]):
+            return False
+    return True
+
+
+def _first_token_time(events: list[dict[str, Any]]) -> int | None:
+    try:
+        first = next(event["time"] for event in events if event.get("name") == "new_token")
+        return clock.to_micros(datetime.fromisoformat(str(first)))
+    except (StopIteration, KeyError, ValueError):
+        return None

@@ -1,0 +1,114 @@
+"""A stored run, as queries return it."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from tiebreak import jsoncodec
+from tiebreak.server.access.roles import PERMISSIONS, Permission, Role
+from tiebreak.server.core import clock
+from tiebreak.server.core.columns import unescape_text
+from tiebreak.server.traces import rows
+from tiebreak.server.traces.projects import Project
+from tiebreak.server.traces.usage import Details
+
+
+class Run(msgspec.Struct, kw_only=True):
+    """Tokens and costs include the run's descendants. The fields from `error` on need a query with bodies."""
+
+    key: int
+    id: UUID
+    project: Project
+    trace_id: UUID
+    parent_run_id: UUID | None
+    name: str
+    run_type: str
+    status: str
+    start_time: datetime
+    end_time: datetime | None
+    first_token_time: datetime | None
+    reference_example_id: UUID | None
+    thread_id: str | None
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    total_tokens: int | None
+    prompt_cost: float | None
+    completion_cost: float | None
+    total_cost: float | None
+    usage_details: Details
+    written_at: datetime
+    writer_role: str
+    writer_credential_id: UUID | None
+    altered: bool
+    """Whether it was since changed by another role that is neither owner nor CI."""
+    error: str | None = None
+    inputs: dict[str, Any] = {}
+    outputs: dict[str, Any] | None = None
+    extra: dict[str, Any] = {}
+    events: list[dict[str, Any]] = []
+    serialized: dict[str, Any] | None = None
+    tags: list[str] = []
+    dotted_order: str | None = None
+    """As sent. `lineage.dotted_orders` also works out the missing ones."""
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        metadata: dict[str, Any] = self.extra.get("metadata") or {}
+        return metadata
+
+    @property
+    def latency(self) -> float | None:
+        return None if self.end_time is None else (self.end_time - self.start_time).total_seconds()
+
+    @property
+    def is_evidence(self) -> bool:
+        """Whether only owners and CI keys had a hand in it."""
+        return Permission.RECORD_EVIDENCE in PERMISSIONS[Role(self.writer_role)] and not self.altered
+
+    @property
+    def path(self) -> str:
+        return f"{self.project.path}/r/{self.id}"
+
+
+def run_from(row: rows.Row, project: Project, error: str | None = None, body: bytes | None = None) -> Run:
+    content = {} if body is None else rows.read_body(body)
+    content.pop("status", None)
+    total = row.total
+    return Run(
+        key=row.key,
+        id=UUID(bytes=row.id),
+        project=project,
+        trace_id=UUID(bytes=row.trace_id),
+        parent_run_id=_uuid(row.parent_run_id),
+        name=content.pop("name", None) or unescape_text(row.name or ""),
+        run_type=unescape_text(row.run_type or ""),
+        status=row.status,
+        start_time=clock.from_micros(row.start_time or 0),
+        end_time=_time(row.end_time),
+        first_token_time=_time(row.first_token_time),
+        reference_example_id=_uuid(row.reference_example_id),
+        thread_id=row.thread_id and unescape_text(row.thread_id),
+        prompt_tokens=total.prompt_tokens,
+        completion_tokens=total.completion_tokens,
+        total_tokens=total.total_tokens,
+        prompt_cost=total.prompt_cost,
+        completion_cost=total.completion_cost,
+        total_cost=total.total_cost,
+        usage_details=jsoncodec.loads(total.details) if total.details else {},
+        written_at=clock.from_micros(row.written_at),
+        writer_role=row.writer_role,
+        writer_credential_id=_uuid(row.writer_credential_id),
+        altered=bool(row.altered),
+        error=error and unescape_text(error),
+        **content,
+    )
+
+
+def _uuid(raw: bytes | None) -> UUID | None:
+    return None if raw is None else UUID(bytes=raw)
+
+
+def _time(micros: int | None) -> datetime | None:
+    return None if micros is None else clock.from_micros(micros)

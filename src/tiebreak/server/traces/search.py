@@ -1,0 +1,123 @@
+"""Text search. The index is built behind ingestion; a search reads the runs that it does not yet cover."""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.core import bulk, jobs
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.word_index import WordIndex, words_in
+from tiebreak.server.traces import rows
+from tiebreak.server.traces.tables import run_bodies, runs, unindexed_runs
+
+INDEX_JOB = "traces.index"
+INDEX_DELAY = timedelta(seconds=5)
+"""Most runs are patched soon after they are posted, and need indexing only then."""
+
+_INDEX = WordIndex("run_search")
+_RUNS_AT_ONCE = 2000
+_BYTES_AT_ONCE = 8 * 2**20
+_MOST_LISTED = 20_000
+_CONTENT = sa.select(runs.c.key, runs.c.name, run_bodies.c.error, run_bodies.c.body).join_from(
+    runs, run_bodies, run_bodies.c.run_key == runs.c.key
+)
+
+
+def index_later(tx: Transaction, workspace_id: UUID, written: Sequence[rows.Row]) -> None:
+    if written and not _has_backlog(tx.conn, workspace_id):  # otherwise a job is already on its way
+        jobs.enqueue(tx, workspace_id, INDEX_JOB, {}, INDEX_DELAY)
+    bulk.insert_rows(tx.conn, unindexed_runs, [(row.workspace_id, row.key, row.written_at) for row in written])
+
+
+def forget(conn: sa.Connection, workspace_id: UUID, keys: Collection[int]) -> None:
+    """Take runs out of the index or its backlog. Call this while their bodies are still stored."""
+    waiting = unindexed_runs.delete().filter_by(workspace_id=workspace_id)
+    waiting = waiting.where(bulk.among(unindexed_runs.c.run_key, keys))
+    indexed = set(keys) - set(conn.scalars(waiting.returning(unindexed_runs.c.run_key)))
+    if indexed:
+        query = _CONTENT.where(bulk.among(runs.c.key, indexed), runs.c.project_key.is_not(None)).order_by(runs.c.key)
+        _INDEX.remove(conn, [(key, _document(*content)) for key, *content in conn.execute(query)])
+
+
+def index_backlog(job: jobs.Job) -> None:
+    """Index the oldest part of a workspace's backlog, and leave a job for the rest."""
+    waiting = _backlog(job.workspace_id).add_columns(unindexed_runs.c.written_at).order_by(unindexed_runs.c.run_key)
+    read, size = {}, 0
+    with job.db.read() as conn, conn.execute(waiting.limit(_RUNS_AT_ONCE).execution_options(yield_per=50)) as found:
+        for key, name, error, body, written_at in found:
+            read[key] = (written_at, _document(name, error, body))
+            if (size := size + len(body)) > _BYTES_AT_ONCE:
+                break
+    with job.finish() as tx:
+        rows.lock_runs(tx, job.workspace_id)
+        ours = unindexed_runs.c.workspace_id == job.workspace_id
+        current = sa.select(unindexed_runs.c.run_key, unindexed_runs.c.written_at).where(ours)
+        current = current.where(bulk.among(unindexed_runs.c.run_key, read)).order_by(unindexed_runs.c.run_key)
+        unchanged = [key for key, written_at in tx.conn.execute(current).all() if written_at == read[key][0]]
+        _INDEX.add(tx.conn, [(key, read[key][1]) for key in unchanged])
+        tx.conn.execute(unindexed_runs.delete().where(ours, bulk.among(unindexed_runs.c.run_key, unchanged)))
+        if _has_backlog(tx.conn, job.workspace_id):
+            is_behind = len(read) == _RUNS_AT_ONCE or size > _BYTES_AT_ONCE
+            jobs.enqueue(tx, job.workspace_id, INDEX_JOB, {}, timedelta() if is_behind else INDEX_DELAY)
+
+
+def has_words(
+    conn: sa.Connection,
+    workspace_id: UUID,
+    project_keys: Collection[int],
+    key: sa.ColumnElement[int],
+    words: set[bytes],
+) -> sa.ColumnElement[bool]:
+    """Return the condition that the run with this key has every word."""
+    waiting = _backlog(workspace_id).where(bulk.among(runs.c.project_key + 0, project_keys))
+    with conn.execute(waiting.execution_options(yield_per=200)) as found:
+        unindexed = [run_key for run_key, *content in found if _mentions(_text(*content), words)]
+    indexed = _INDEX.keys_with(conn, words)
+    if conn.scalar(indexed.offset(_MOST_LISTED).limit(1)) is None:
+        return key.in_(
+            sa.union_all(indexed, sa.select(runs.c.key).where(bulk.among(runs.c.key, unindexed)).correlate(None))
+        )
+    # Words this common are met soon when walking the runs in order, and cost much to list.
+    return bulk.among(key, unindexed) | indexed.where(indexed.selected_columns[0] == key).exists()
+
+
+def _has_backlog(conn: sa.Connection, workspace_id: UUID) -> bool:
+    return conn.scalar(sa.select(unindexed_runs.c.run_key).filter_by(workspace_id=workspace_id).limit(1)) is not None
+
+
+def _backlog(workspace_id: UUID) -> sa.Select[Any, Any, Any, Any]:
+    waiting = _CONTENT.join(unindexed_runs, unindexed_runs.c.run_key == runs.c.key)
+    return waiting.where(unindexed_runs.c.workspace_id == workspace_id)
+
+
+def _mentions(text: str, words: set[bytes]) -> bool:
+    folded = text.casefold().encode(errors="replace")
+    return all(word in folded for word in words) and words <= words_in(text)
+
+
+def _document(name: str, error: str | None, body: bytes) -> str:
+    return b" ".join(words_in(_text(name, error, body))).decode()
+
+
+def _text(name: str, error: str | None, compressed: bytes) -> str:
+    """What a search looks at. A change here needs a migration that rebuilds the index."""
+    body = rows.read_body(compressed)
+    searched = [body.get("inputs"), body.get("outputs"), body.get("tags"), body.get("extra", {}).get("metadata")]
+    return " ".join([name, error or "", *_values(searched)])
+
+
+def _values(pending: list[Any]) -> Iterator[str]:
+    while pending:
+        value = pending.pop()
+        if type(value) is str:
+            if not (value.startswith("data:") and ";base64," in value[:100]):
+                yield value
+        elif type(value) is dict:
+            pending += value.values()
+        elif type(value) is list:
+            pending += value
+        elif type(value) is int:
+            yield str(value)
