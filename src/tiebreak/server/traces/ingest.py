@@ -10,11 +10,12 @@ from uuid import UUID
 import msgspec
 
 from tiebreak import jsoncodec
+from tiebreak.llm import reported_usage
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.core import bulk, clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import ApiError, Forbidden, Invalid
-from tiebreak.server.traces import deletion, prices, rows, search, trees, usage
+from tiebreak.server.traces import deletion, prices, rows, search, trees
 from tiebreak.server.traces.attachments import Attachment, save_attachments
 from tiebreak.server.traces.projects import Project, create_project, find_project, get_project
 from tiebreak.server.traces.rejections import Rejection
@@ -56,7 +57,7 @@ def prepare(posts: Iterable[Any] = (), patches: Iterable[Any] = ()) -> Prepared:
             try:
                 writes.append(read_run(sent, is_patch=kind == "patch"))
             except Invalid as error:
-                rejected.append(Rejection(f"{kind}.{usage.dig(sent, 'id')}", error, _as_json(sent)))
+                rejected.append(Rejection(f"{kind}.{reported_usage.dig(sent, 'id')}", error, _as_json(sent)))
     return prepare_writes(writes, rejected)
 
 
@@ -150,7 +151,7 @@ class _Batch:
             row.writer_role, row.writer_credential_id = old.writer_role, old.writer_credential_id
             row.altered = bool(old.altered) or rows.alters(self._who, old.writer_role)
         if self._own_prices and packed.call and (price := prices.price_for(packed.call.model, self._own_prices)):
-            row.own = row.total = usage.with_cost(row.own, price.cost(packed.call.tokens))
+            row.own = row.total = reported_usage.with_cost(row.own, price.cost(packed.call.tokens))
         self._written.append(Packed(row, *packed[1:]))
         if draft.files:
             self._files.append((row, draft.files))

@@ -66,6 +66,14 @@ class ProjectDeleting:
     project: Project
 
 
+@dataclass(frozen=True)
+class ProjectRenaming:
+    """Emitted before the name changes. A listener that raises vetoes."""
+
+    who: Principal
+    project: Project
+
+
 def create_project(
     tx: Transaction,
     who: Principal,
@@ -164,8 +172,10 @@ def update_project(
     """None keeps a value. `metadata` adds to the project's; a key of `extra` replaces that key whole."""
     lock_runs(tx, who.workspace_id)
     old = get_project(tx.conn, who.workspace_id, project_id)
-    if name not in (None, old.name) and find_project(tx.conn, who.workspace_id, name or ""):
-        raise _name_taken(name)
+    if name is not None and name != old.name:
+        if find_project(tx.conn, who.workspace_id, name):
+            raise _name_taken(name)
+        tx.emit(ProjectRenaming(who, old))
     given = {"name": name, "description": description, "end_time": end_time}
     changes: dict[str, Any] = {field: value for field, value in given.items() if value is not None}
     changes["extra"] = _extended(old.extra, extra, metadata)

@@ -6,11 +6,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
+from tiebreak.llm.reported_usage import DETAIL_GROUPS, dig
 from tiebreak.server.core.context import Server
 from tiebreak.server.feedback.stats import stats_by_run
 from tiebreak.server.traces import attachments, lineage
 from tiebreak.server.traces.runs import Run
-from tiebreak.server.traces.usage import DETAIL_GROUPS, dig
 
 PREVIEW_LENGTH = 300
 

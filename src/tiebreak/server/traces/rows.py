@@ -9,6 +9,7 @@ from uuid import UUID
 import msgspec
 
 from tiebreak import jsoncodec
+from tiebreak.llm.reported_usage import NO_USAGE, ModelCall, Usage, usage_of
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.bodies import zstd
@@ -16,7 +17,6 @@ from tiebreak.server.core.columns import escape_text, unescape_text
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.traces.labels import LONGEST_NAME, Label, labels_of, value_text
-from tiebreak.server.traces.usage import NO_USAGE, ModelCall, Usage, usage_of
 from tiebreak.server.traces.writes import RunWrite
 
 MAX_NESTING = 500
@@ -85,7 +85,7 @@ def pack(run: RunWrite) -> Packed:
         body = body | {"extra": body["extra"] | {"metadata": pulled | metadata}}
     if run.name and len(run.name) > LONGEST_NAME:
         body = body | {"name": run.name}
-    own, call = usage_of(run)
+    own, call = usage_of(run.run_type, body, clock.from_micros(run.start_time or 0))
     thread = next((value_text(metadata[key]) for key in _THREAD_KEYS if metadata.get(key) not in (None, "")), None)
     row = Row(
         0,

@@ -7,12 +7,12 @@ from uuid import UUID
 import msgspec
 
 from tiebreak import jsoncodec
+from tiebreak.llm.reported_usage import Details
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Role
 from tiebreak.server.core import clock
 from tiebreak.server.core.columns import unescape_text
 from tiebreak.server.traces import rows
 from tiebreak.server.traces.projects import Project
-from tiebreak.server.traces.usage import Details
 
 
 class Run(msgspec.Struct, kw_only=True):

@@ -9,15 +9,15 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.llm import reported_usage
 from tiebreak.server.feedback import stats as feedback_stats
-from tiebreak.server.traces import usage
 from tiebreak.server.traces.projects import Project
 from tiebreak.server.traces.selection import IS_ERROR, RunQuery, Selection, select_runs
 from tiebreak.server.traces.tables import runs
 
 Stats = dict[str, Any]
 
-USAGE_FIELDS = usage.Usage._fields[:-1]
+USAGE_FIELDS = reported_usage.Usage._fields[:-1]
 _START, _END, _FIRST_TOKEN = (
     sa.type_coerce(column, sa.BigInteger) for column in runs.c["start_time", "end_time", "first_token_time"]
 )
@@ -69,7 +69,7 @@ def grouped_stats(
     for value, one in conn.execute(selection.select(group, details).where(details.is_not(None))):
         reported[value].append(one)
     for value, several in reported.items():
-        stats[value] |= usage.add_details(several)
+        stats[value] |= reported_usage.add_details(several)
     for value, pooled in feedback_stats.stats_by_group(conn, workspace_id, selection.select(group, runs.c.id)).items():
         stats[value]["feedback_stats"] = pooled
     return stats
@@ -81,7 +81,7 @@ def _sum(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
 
 def _completed(figures: Stats, spreads: dict[str, str | None]) -> Stats:
     count = figures["run_count"]
-    stats = figures | {group: {} for group in (*usage.DETAIL_GROUPS, "feedback_stats")}
+    stats = figures | {group: {} for group in (*reported_usage.DETAIL_GROUPS, "feedback_stats")}
     stats["error_rate"] = figures["error_count"] / count if count else None
     stats["streaming_rate"] = stats.pop("streamed_count") / count if count else None
     ordered = {name: sorted(map(int, text.split(","))) if text else [] for name, text in spreads.items()}

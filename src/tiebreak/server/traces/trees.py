@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 
+from tiebreak.llm import reported_usage
 from tiebreak.server.core import bulk
-from tiebreak.server.traces import usage
 from tiebreak.server.traces.rows import Row
 from tiebreak.server.traces.tables import runs
 
@@ -68,11 +68,10 @@ def _roll_up(members: list[Row]) -> None:
     for row in downwards:
         downwards += children.get(row.id, ())
     for row in reversed(downwards):
-        below = usage.NO_USAGE
+        below = reported_usage.NO_USAGE
         for child in children.get(row.id, ()):
-            below = usage.add(below, child.total)
-        if below.total_tokens and row.own.total_tokens:  # a wrapper repeating what the calls inside it report
-            row.own = usage.NO_USAGE
-        row.total = usage.add(row.own, below)
+            below = reported_usage.add(below, child.total)
+        row.own = reported_usage.own_share(row.own, below)
+        row.total = reported_usage.add(row.own, below)
     if root and root.thread_id is None:
         root.thread_id = next((row.thread_id for row in members if row.thread_id), None)

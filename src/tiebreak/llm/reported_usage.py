@@ -1,13 +1,12 @@
-"""Tokens and cost: what a run reports, what that comes to, and sums of it."""
+"""Tokens and cost: what a traced run reports, what that comes to, and sums of it."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from tiebreak import jsoncodec
 from tiebreak.llm import prices
-from tiebreak.server.core import clock
-from tiebreak.server.traces.writes import RunWrite
 
 _MOST = 10**12  # past this a figure is a mistake, and sums of such would overflow
 _DETAILS = {
@@ -25,7 +24,7 @@ Details = dict[str, dict[str, float]]
 
 
 class Usage(NamedTuple):
-    """As the columns of `runs` hold it."""
+    """Costs are in US dollars. `details` is `Details` as JSON."""
 
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
@@ -46,10 +45,31 @@ class ModelCall(NamedTuple):
     tokens: prices.Usage
 
 
-def usage_of(run: RunWrite) -> tuple[Usage, ModelCall | None]:
+def total_of(steps: Iterable[Mapping[str, Any]]) -> tuple[int | None, float | None]:
+    """Return the tokens and cost of runs in the SDKs' shape, nested by `child_runs`, counting nothing twice."""
+    total = _sum_of_steps(steps)
+    return total.total_tokens, total.total_cost
+
+
+def _sum_of_steps(steps: Iterable[Mapping[str, Any]]) -> Usage:
+    total = NO_USAGE
+    for step in steps:
+        started = datetime.fromisoformat(str(step["start_time"])) if step.get("start_time") else datetime.now(UTC)
+        reported, _ = usage_of(step.get("run_type"), step, started.replace(tzinfo=started.tzinfo or UTC))
+        below = _sum_of_steps(step.get("child_runs") or ())
+        total = add(total, add(own_share(reported, below), below))
+    return total
+
+
+def own_share(reported: Usage, below: Usage) -> Usage:
+    """A run that reports tokens, around calls that do too, is a wrapper repeating theirs."""
+    return NO_USAGE if below.total_tokens and reported.total_tokens else reported
+
+
+def usage_of(run_type: str | None, run: Mapping[str, Any], started: datetime) -> tuple[Usage, ModelCall | None]:
     """Return what the run reports, costed by the bundled list, and the call if the run names no cost of its own."""
-    metadata = run.metadata
-    if not (reported := _reported(run, metadata)):
+    metadata = (run.get("extra") or {}).get("metadata") or {}
+    if not (reported := _reported(run_type, run.get("outputs"), metadata)):
         return NO_USAGE, None
     tokens = [_amount(reported.get(f"{side}_tokens")) for side in ("input", "output", "total")]
     prompt, completion, total = _with_total(*(None if count is None else int(count) for count in tokens))
@@ -62,7 +82,7 @@ def usage_of(run: RunWrite) -> tuple[Usage, ModelCall | None]:
     written = _sum_of(kinds, ("cache_creation",)) or _sum_of(kinds, _CACHE_WRITES)
     call = ModelCall(model, prices.Usage(prompt or 0, completion or 0, _sum_of(kinds, _CACHE_READS), written))
     provider = str(metadata.get("ls_provider") or "")[:100] or None
-    listed = prices.cost_of(model, call.tokens, provider, clock.from_micros(run.start_time or 0))
+    listed = prices.cost_of(model, call.tokens, provider, started)
     return (with_cost(usage, listed) if listed else usage), call
 
 
@@ -90,17 +110,16 @@ def add_details(several: Iterable[Details]) -> Details:
     return {group: dict(sorted(sums[group].items())) for group in sorted(sums)}
 
 
-def _reported(run: RunWrite, metadata: Mapping[str, Any]) -> dict[str, Any] | None:
+def _reported(run_type: str | None, outputs: Any, metadata: Mapping[str, Any]) -> dict[str, Any] | None:
     if isinstance(reported := metadata.get("usage_metadata"), dict):
         return reported
-    outputs = run.body.get("outputs")
-    if not outputs or run.run_type not in ("llm", "embedding", "tool", "retriever"):
+    if not isinstance(outputs, dict) or run_type not in ("llm", "embedding", "tool", "retriever"):
         return None  # a chain that returns a model's message would repeat its usage
     message = dig(outputs, "generations", 0, 0, "message", "kwargs")  # LangChain's
     if isinstance(reported := outputs.get("usage_metadata") or dig(message, "usage_metadata"), dict):
         return reported
     raw = outputs.get("usage") or dig(outputs, "llm_output", "token_usage")
-    return _from_provider(raw) if isinstance(raw, dict) and run.run_type in ("llm", "embedding") else None
+    return _from_provider(raw) if isinstance(raw, dict) and run_type in ("llm", "embedding") else None
 
 
 def _from_provider(raw: dict[str, Any]) -> dict[str, Any]:
@@ -117,9 +136,9 @@ def _from_provider(raw: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _model(run: RunWrite, metadata: Mapping[str, Any]) -> str | None:
+def _model(run: Mapping[str, Any], metadata: Mapping[str, Any]) -> str | None:
     if not (name := metadata.get("ls_model_name")):
-        places = (dig(run.body, "extra", "invocation_params"), run.body.get("inputs"), run.body.get("outputs"))
+        places = (dig(run, "extra", "invocation_params"), run.get("inputs"), run.get("outputs"))
         name = next(filter(None, (dig(place, key) for place in places for key in ("model", "model_name"))), None)
     return name if isinstance(name, str) and len(name) <= 400 else None
 
