@@ -118,6 +118,12 @@ def find_at(conn: sa.Connection, workspace_id: UUID, ids: Sequence[UUID], ref: V
     return found
 
 
+def last_revisions(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID]) -> list[Example]:
+    """Return examples as they are now or, if deleted, as they last were."""
+    history = rows_by_id(conn, _EXAMPLES.order_by(revisions.valid_from), workspace_id, ids)
+    return [_example(row) for row in {row.example_id: row for row in history}.values()]
+
+
 def homes_of(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID]) -> dict[UUID, tuple[UUID, int]]:
     """Return the dataset and position of each example, deleted ones included."""
     query = sa.select(*revisions["example_id", "dataset_id", "position"])

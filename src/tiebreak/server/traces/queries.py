@@ -14,7 +14,7 @@ from tiebreak.server.traces.runs import Run, run_from
 from tiebreak.server.traces.selection import RunQuery, select_runs
 from tiebreak.server.traces.tables import projects, run_bodies, runs
 
-__all__ = ["Page", "Run", "RunQuery", "count_runs", "find_runs", "get_run", "iter_runs"]
+__all__ = ["Page", "Run", "RunQuery", "count_runs", "example_of_each_run", "find_runs", "get_run", "iter_runs"]
 
 _PAGE_BYTES = 16 * 2**20  # of compressed bodies
 
@@ -53,6 +53,12 @@ def iter_runs(conn: sa.Connection, workspace_id: UUID, query: RunQuery, with_bod
 def count_runs(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> int:
     count: int = conn.execute(select_runs(conn, workspace_id, query).select(sa.func.count())).scalar_one()
     return count
+
+
+def example_of_each_run(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> dict[UUID, UUID]:
+    """Return, by run ID, the example of each match that has one, without reading the rest of the runs."""
+    statement = select_runs(conn, workspace_id, query).select(runs.c.id, runs.c.reference_example_id)
+    return {run_id: example_id for run_id, example_id in conn.execute(statement) if example_id}
 
 
 def get_run(conn: sa.Connection, workspace_id: UUID, run_id: UUID) -> Run:
