@@ -73,7 +73,7 @@ def test_node_gets_canaries_pins_rollbacks_and_the_last_good_copy(lite, tmp_path
 def test_the_http_interface(lite, tmp_path):
     made = commit(lite, "bot", "Hello {who}", "prod", model=ModelSettings("openai", "m", None, {"seed": 1}))
     with (
-        sidecar(lite.env, "--cache-dir", tmp_path) as url,
+        sidecar(lite.env, "--cache-dir", tmp_path, "bot:prod") as url,
         httpx2.Client(base_url=url, headers={"x-api-key": lite.key}) as http,
     ):
         prompt = http.get("/prompts/bot:prod", params={"user": "u"}).json()
@@ -83,7 +83,6 @@ def test_the_http_interface(lite, tmp_path):
         assert request == {"model": "m", "seed": 1, "messages": [{"role": "user", "content": "Hello A"}]}
         sdk = langsmith.Client(api_url=url, api_key=lite.key, auto_batch_tracing=False, disable_prompt_cache=True)
         assert sdk.pull_prompt("bot:prod;user=u").format_messages(who="A")[0].content == "Hello A"
-        assert http.get("/health").json() == {"healthy": True, "connected": True}
 
         assert httpx2.get(f"{url}/prompts/bot:prod").status_code == 401
         assert "'who'" in http.post("/prompts/bot:prod").json()["detail"]
@@ -91,6 +90,9 @@ def test_the_http_interface(lite, tmp_path):
             assert http.post("/prompts/bot:prod", content=body).status_code == 422
         assert http.get("/commits/-/bot/latest").status_code == 422
         assert http.get("/prompts/bot:nope").status_code == 404
+        assert http.get("/health").json() == {"healthy": True, "connected": True}
+        lite.api.request("DELETE", "/repos/-/bot/tags/prod")
+        wait_until(lambda: http.get("/health").status_code == 503)
 
 
 def test_without_a_key_web_pages_are_still_refused(lite, tmp_path):

@@ -73,8 +73,9 @@ def sidecar(
     from tiebreak.listening import listen
 
     with listen("127.0.0.1", port) as listener, Prompts(snapshot, cache_dir, require_gate=require_gate) as prompts:
-        prompts.get_set(*references or ())
-        app = create_sidecar(prompts, key)
+        for reference in references or ():
+            prompts.get(reference)
+        app = create_sidecar(prompts, key, references or [])
         config = uvicorn.Config(app, log_level="warning", access_log=False, ws="none", timeout_keep_alive=75)
         say(f"Serving prompts at http://127.0.0.1:{listener.getsockname()[1]}")
         with suppress(KeyboardInterrupt):

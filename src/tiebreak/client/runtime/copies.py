@@ -47,42 +47,39 @@ def read_copy(path: Path) -> Bundle:
     return bundle
 
 
-def write_copy(path: Path, bundle: Bundle, mode: int = 0o600) -> None:
-    """Replace the file whole, so that neither a reader nor a crash sees half of it."""
-    header = {"format": _FORMAT, "checksum": jsoncodec.digest(bundle.pointers)}
+def write_copy(path: Path, bundle: Bundle, *, to_ship: bool = False) -> None:
+    """Replace the file whole, so that neither a reader nor a crash sees half of it.
+
+    One to ship is laid out for review, and any user may read it.
+    """
+    document = {"format": _FORMAT, "checksum": jsoncodec.digest(bundle.pointers)} | msgspec.to_builtins(bundle)
     handle, name = mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    draft = Path(name)
     try:
-        with os.fdopen(handle, "w", encoding="ascii") as file:
-            file.write(json.dumps(header | msgspec.to_builtins(bundle), indent=1) + "\n")
+        with os.fdopen(handle, "wb") as file:
+            file.write(f"{json.dumps(document, indent=1)}\n".encode() if to_ship else jsoncodec.dumps(document))
             file.flush()
             os.fsync(handle)
-        draft.chmod(mode)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        if to_ship:
+            Path(name).chmod(0o644)
+        Path(name).replace(path)
+    except OSError:
+        Path(name).unlink(missing_ok=True)
+        raise
 
 
 def update_cache(path: Path, news: Bundle) -> None:
     """Merge into the file, which processes that follow other prompts may share. Raises `OSError`."""
     from filelock import FileLock, Timeout
 
-    if _merged(path, news) is None:
-        return
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         with suppress(Timeout):  # a stuck neighbour must not hold a rollback up
-            stack.enter_context(FileLock(f"{path}.lock", timeout=_LOCK_SECONDS))
-        if merged := _merged(path, news):
-            write_copy(path, merged)
-
-
-def _merged(path: Path, news: Bundle) -> Bundle | None:
-    """Return what the file should hold, or None if it does."""
-    old = Bundle({}, {})
-    with suppress(Unreadable):
-        old = read_copy(path)
-    pointers = old.pointers | news.pointers
-    kept = {commit for pointer in pointers.values() for commit in pointer.servable}
-    commits = {commit: body for commit, body in (old.commits | news.commits).items() if commit in kept}
-    return None if (pointers, commits.keys()) == (old.pointers, old.commits.keys()) else Bundle(pointers, commits)
+            stack.enter_context(FileLock(f"{path}.lock", timeout=_LOCK_SECONDS, poll_interval=0.005))
+        old = Bundle({}, {})
+        with suppress(Unreadable):
+            old = read_copy(path)
+        pointers = old.pointers | news.pointers
+        kept = {commit for pointer in pointers.values() for commit in pointer.servable}
+        commits = {commit: body for commit, body in (old.commits | news.commits).items() if commit in kept}
+        if (pointers, commits.keys()) != (old.pointers, old.commits.keys()):
+            write_copy(path, Bundle(pointers, commits))

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _PATIENCE_IN_OUTAGE = 0.25
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 2.0
+_SPREAD_SECONDS = 0.4
+"""One move wakes a whole fleet. Those who hear first hold their next poll back, and so do not delay the rest."""
 _MOST_VARIABLES, _LONGEST_NAME = 1000, 400
 
 log = logging.getLogger("tiebreak")
@@ -128,12 +130,16 @@ class Follower:
                     self._finish(self._asked)
             if may_wait and was_waiting:
                 pause = _FIRST_PAUSE
+                self._rest(_SPREAD_SECONDS)
             elif not may_wait:
                 longest = self._ttl if self.key_refused else min(self._ttl, _LONGEST_PAUSE)
                 pause = min(_FIRST_PAUSE if time.monotonic() - began > _LONGEST_PAUSE else pause * 1.5, longest)
-                with self._turn:
-                    self._turn.wait_for(lambda: self._asked > self._answered, pause * random.uniform(0.5, 1))
+                self._rest(pause)
         link.close()
+
+    def _rest(self, seconds: float) -> None:
+        with self._turn:
+            self._turn.wait_for(lambda: self._asked > self._answered, seconds * random.uniform(0.5, 1))
 
     def _round(self, link: "Link", may_wait: bool) -> bool:
         """Poll once, and return whether the server answered."""

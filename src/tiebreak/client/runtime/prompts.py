@@ -120,8 +120,12 @@ class Prompts:
     @property
     def healthy(self) -> bool:
         """Whether every reference asked for can be served, from any source, and the key has not been refused."""
-        follower = self._follower
-        return not (follower.key_refused or any(held.error for held in follower.view.values()))
+        return self.can_serve(*self._follower.view)
+
+    def can_serve(self, *references: str) -> bool:
+        """As `healthy`, for these references only. One that has not been loaded cannot be served."""
+        view = self._follower.view
+        return not self._follower.key_refused and all(each in view and not view[each].error for each in references)
 
     @property
     def problem(self) -> str | None:

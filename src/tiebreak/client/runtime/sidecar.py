@@ -37,8 +37,8 @@ class _Rendering(_Caller):
     to: Literal["messages", "openai", "anthropic"] = "messages"
 
 
-def create_sidecar(prompts: Prompts, key: str | None) -> Starlette:
-    """With a key, callers must send it."""
+def create_sidecar(prompts: Prompts, key: str | None, required: list[str]) -> Starlette:
+    """With a key, callers must send it. Health depends on `required` alone, so that a caller's typo cannot spoil it."""
 
     async def get(reference: str, caller: _Caller) -> Prompt:
         return await prompts.aget(reference, thread=caller.thread, user=caller.user, pinned=caller.pinned)
@@ -73,7 +73,7 @@ def create_sidecar(prompts: Prompts, key: str | None) -> Starlette:
         return {"refreshed": await to_thread(prompts.invalidate)}
 
     async def health(request: Request) -> Response:
-        status = {"healthy": prompts.healthy, "connected": prompts.problem is None}
+        status = {"healthy": prompts.can_serve(*required), "connected": prompts.problem is None}
         return _reply(status, 200 if status["healthy"] else 503)
 
     def route(method: str, path: str, handle: Handler) -> Route:

@@ -26,7 +26,7 @@ def write_snapshot(api: Api, references: Sequence[str], path: Path) -> Bundle:
         snapshot.pointers[reference] = replace(pointer, version="snapshot", canary=None, servable=servable)
         snapshot.commits[commit] = reply.commits[commit]
     try:
-        write_copy(path, snapshot, mode=0o644)
+        write_copy(path, snapshot, to_ship=True)
     except OSError as error:
         raise TiebreakError(f"Cannot write {path}: {error.strerror}.") from error
     return snapshot
