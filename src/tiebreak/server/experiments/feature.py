@@ -1,3 +1,5 @@
 from tiebreak.server.core.context import Feature
+from tiebreak.server.datasets.events import DatasetDeleting
+from tiebreak.server.experiments import comparative, routes
 
-FEATURE = Feature()
+FEATURE = Feature(routers=[routes.router], listeners={DatasetDeleting: comparative.forget_dataset})

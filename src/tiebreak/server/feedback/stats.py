@@ -22,9 +22,11 @@ _SCORE = feedback.c.score
 _SQUARE = sa.case((sa.func.abs(_SCORE) > 1e-100, _SCORE * _SCORE), else_=0.0)
 
 
-def stats_by_run(conn: sa.Connection, workspace_id: UUID, run_ids: Sequence[UUID]) -> dict[UUID, Stats]:
-    """A run without feedback is absent from the result."""
-    return _grouped(conn, workspace_id, feedback.c.run_id, feedback, feedback.c.run_id.in_(run_ids))
+def stats_by_run(
+    conn: sa.Connection, workspace_id: UUID, run_ids: Sequence[UUID], comparative_id: UUID | None = None
+) -> dict[UUID, Stats]:
+    """A run without feedback is absent from the result. With `comparative_id`, only its preferences count."""
+    return _grouped(conn, workspace_id, feedback.c.run_id, feedback, feedback.c.run_id.in_(run_ids), comparative_id)
 
 
 def stats_by_group(conn: sa.Connection, workspace_id: UUID, runs: sa.Select[Any, Any]) -> dict[Any, Stats]:
@@ -75,6 +77,7 @@ def _grouped(
     group: sa.ColumnElement[Any],
     source: sa.FromClause,
     condition: sa.ColumnElement[bool],
+    comparative_id: UUID | None = None,
 ) -> dict[Any, Stats]:
     cell = (group, feedback.c.key, feedback.c.is_error, feedback.c.label)
     counts = (sa.func.count(), sa.func.count(_SCORE))
@@ -82,7 +85,9 @@ def _grouped(
     query = (
         sa.select(*cell, *counts, *scores)
         .select_from(source)
-        .where(condition, feedback.c.workspace_id == workspace_id, feedback.c.comparative_experiment_id.is_(None))
+        .where(
+            condition, feedback.c.workspace_id == workspace_id, feedback.c.comparative_experiment_id == comparative_id
+        )
         .group_by(*cell)
     )
     tallies: dict[Any, dict[str, _Tally]] = defaultdict(lambda: defaultdict(_Tally))

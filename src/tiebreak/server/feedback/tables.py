@@ -39,6 +39,7 @@ feedback = sa.Table(
     sa.Index(
         None,
         "comparative_experiment_id",
+        "run_id",
         sqlite_where=sa.text("comparative_experiment_id IS NOT NULL"),
         postgresql_where=sa.text("comparative_experiment_id IS NOT NULL"),
     ),

@@ -37,9 +37,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", "workspace_id", name=op.f("pk_feedback")),
     )
     op.create_index(
-        op.f("ix_feedback_comparative_experiment_id"),
+        op.f("ix_feedback_comparative_experiment_id_run_id"),
         "feedback",
-        ["comparative_experiment_id"],
+        ["comparative_experiment_id", "run_id"],
         unique=False,
         sqlite_where=sa.text("comparative_experiment_id IS NOT NULL"),
         postgresql_where=sa.text("comparative_experiment_id IS NOT NULL"),

@@ -1,0 +1,185 @@
+"""Reviewers' answers to a rubric, and whether they agree.
+
+An answer is feedback on the item's run or thread, grouped under the item's ID: one row for each category picked.
+Where reviewers disagree, somebody settles it with a final answer, kept under the key `<key>.final`.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+from pydantic import BaseModel, FiniteFloat
+
+from tiebreak import jsoncodec
+from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
+from tiebreak.server.access.tables import users
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid, NotFound
+from tiebreak.server.feedback.configs import list_configs
+from tiebreak.server.feedback.records import NewFeedback, Source, save_one
+from tiebreak.server.feedback.scales import Scale
+from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.reviews import progress
+from tiebreak.server.reviews.listing import Item, get_item
+from tiebreak.server.reviews.queues import Queue, lock_queue
+from tiebreak.server.reviews.tables import items, turns
+
+_FINAL = ".final"
+_REVIEWING_ROLES = [role for role in Role if Permission.REVIEW in PERMISSIONS[role]]
+
+
+class Answer(BaseModel):
+    """An empty one clears what was there."""
+
+    score: FiniteFloat | None = None
+    value: str | None = None
+    values: list[str] | None = None
+
+
+def set_review(tx: Transaction, who: Principal, queue: Queue, item: Item, key: str, answer: Answer) -> dict[str, Any]:
+    """Replace the caller's own answer. Others' answers stay hidden until the item is finished."""
+    progress.require_reviewer(tx.conn, who, queue)
+    picks = _picks(tx.conn, queue, key, answer)
+    tx.conn.execute(feedback.delete().where(_on(item), feedback.c.key == key, feedback.c.user_id == who.user_id))
+    _save(tx, who, item, key, picks)
+    shown = _refresh_agreement(tx, queue, item)[key]
+    return (
+        shown if item.completed_at else {"key": key, "reviews": [{"ls_user_id": who.user_id, "answer": _shown(picks)}]}
+    )
+
+
+def set_final(tx: Transaction, who: Principal, queue: Queue, item: Item, key: str, answer: Answer) -> dict[str, Any]:
+    who.require(Permission.EDIT)
+    _require_finished(item)
+    picks = _picks(tx.conn, queue, key, answer)
+    tx.conn.execute(feedback.delete().where(_on(item), feedback.c.key == key + _FINAL))
+    _save(tx, who, item, key + _FINAL, picks)
+    return _refresh_agreement(tx, queue, item)[key]
+
+
+def reviews_of(conn: sa.Connection, queue: Queue, item: Item) -> dict[str, Any]:
+    _require_finished(item)
+    reviewers = _completions(conn, item)
+    return {
+        "keys": list(_by_key(conn, queue, item, [each.id for each in reviewers]).values()),
+        "reviewers": [
+            {"identity_id": user_id, "ls_user_id": user_id, "name": name, "completed_at": completed_at}
+            for user_id, name, completed_at in reviewers
+        ],
+    }
+
+
+def set_status(tx: Transaction, who: Principal, item_id: UUID, status: progress.Status | None) -> bool:
+    """Reserve, complete or take back the caller's review, and return whether the item is now finished."""
+    queue, item = lock_item(tx, who, item_id)
+    is_finished = progress.record_turn(tx, who, queue, item.id, status)
+    if status != "viewed":
+        _refresh_agreement(tx, queue, item)
+    return is_finished
+
+
+def lock_item(tx: Transaction, who: Principal, item_id: UUID, queue_id: UUID | None = None) -> tuple[Queue, Item]:
+    queue = lock_queue(tx, who.workspace_id, queue_id or get_item(tx.conn, who.workspace_id, item_id).queue_id)
+    return queue, get_item(tx.conn, who.workspace_id, item_id, queue.id)
+
+
+def _refresh_agreement(tx: Transaction, queue: Queue, item: Item) -> dict[str, dict[str, Any]]:
+    keys = _by_key(tx.conn, queue, item, [each.id for each in _completions(tx.conn, item)])
+    states = {each["state"] for each in keys.values()}
+    state = next((each for each in ("disagreed", "agreed") if each in states), "none")
+    unresolved = any(each["state"] == "disagreed" and not each["has_final"] for each in keys.values())
+    tx.conn.execute(items.update().filter_by(id=item.id).values(agreement_state=state, has_unresolved_keys=unresolved))
+    return keys
+
+
+_Pick = tuple[float | None, Any]
+
+
+def _picks(conn: sa.Connection, queue: Queue, key: str, answer: Answer) -> list[_Pick]:
+    """Check an answer against the key's config, and give each category both its score and its label."""
+    if key not in (item["feedback_key"] for item in queue.rubric_items):
+        raise NotFound(f"The rubric of the queue {queue.name!r} has no key {key!r}.")
+    configs = list_configs(conn, queue.workspace_id, keys=[key])
+    scale = Scale.model_validate(configs[0]["feedback_config"]) if configs else Scale(type="freeform")
+    picks: list[_Pick] = [(None, label) for label in dict.fromkeys(answer.values or ())]
+    if answer.score is not None or answer.value is not None:
+        picks.append((answer.score, answer.value))
+    if len(picks) > 1 and not scale.allows_multiple_categories:
+        raise Invalid(f"The key {key!r} takes one answer.")
+    for score, value in picks:
+        if objection := scale.objection(score, value):
+            raise Invalid(f"{key}: {objection}.")
+    if scale.type != "categorical":
+        return picks
+    return [
+        (each.value, each.label)
+        for each in scale.categories or ()
+        if any(each.label == value if score is None else each.value == score for score, value in picks)
+    ]
+
+
+def _save(tx: Transaction, who: Principal, item: Item, key: str, picks: Sequence[_Pick]) -> None:
+    subject = {"run_id": item.run_id, "thread_id": item.thread_id, "project_id": item.project_id, "group_id": item.id}
+    for score, value in picks:
+        save_one(tx, who, NewFeedback(key=key, score=score, value=value, source=Source(type="app"), **subject))
+
+
+def _on(item: Item) -> sa.ColumnElement[bool]:
+    column = feedback.c
+    subject = (column.project_id == item.project_id) & (column.run_id == item.run_id)
+    # The role keeps an application key, which can name any group, from answering for the person who made it.
+    return (
+        subject
+        & (column.group_id == item.id)
+        & (column.workspace_id == item.workspace_id)
+        & column.role.in_(_REVIEWING_ROLES)
+    )
+
+
+def _require_finished(item: Item) -> None:
+    if item.completed_at is None:
+        raise NotFound("This item's reviews are not shown, or settled, until every reviewer has finished.")
+
+
+def _completions(conn: sa.Connection, item: Item) -> Sequence[sa.Row[Any]]:
+    query = sa.select(users.c.id, users.c.name, turns.c.completed_at).join_from(
+        turns, users, users.c.id == turns.c.user_id
+    )
+    query = query.where(turns.c.item_id == item.id, turns.c.completed_at.is_not(None))
+    return conn.execute(query.order_by(turns.c.completed_at)).all()
+
+
+def _by_key(conn: sa.Connection, queue: Queue, item: Item, reviewers: Sequence[UUID]) -> dict[str, dict[str, Any]]:
+    rows_by_key = defaultdict(list)
+    for row in conn.execute(feedback.select().where(_on(item)).order_by(feedback.c.score, feedback.c.label)):
+        rows_by_key[row.key].append(row)
+    keys = {}
+    for key in (each["feedback_key"] for each in queue.rubric_items):
+        given = {
+            user_id: answer
+            for user_id in reviewers
+            if (answer := _shown([(row.score, row.value) for row in rows_by_key[key] if row.user_id == user_id]))
+        }
+        votes = Counter(map(jsoncodec.dumps, given.values()))
+        majority = next((jsoncodec.loads(each) for each, count in votes.items() if count * 2 > len(given)), None)
+        settled = rows_by_key[key + _FINAL]
+        final = _shown([(row.score, row.value) for row in settled])
+        keys[key] = {
+            "key": key,
+            "state": "none" if len(given) < 2 else "agreed" if len(votes) == 1 else "disagreed",
+            "answer": final or majority,
+            "final": final,
+            "has_final": bool(settled),
+            "final_set_by": settled[0].user_id if settled else None,
+            "final_set_at": settled[0].modified_at if settled else None,
+            "reviews": [{"ls_user_id": user_id, "answer": answer} for user_id, answer in given.items()],
+        }
+    return keys
+
+
+def _shown(picks: Sequence[_Pick]) -> dict[str, Any] | None:
+    if len(picks) > 1:
+        return {"scores": [score for score, _ in picks], "values": [value for _, value in picks]}
+    return {"score": picks[0][0], "value": picks[0][1]} if picks else None

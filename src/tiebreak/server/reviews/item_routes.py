@@ -1,0 +1,149 @@
+"""Routes of the generated clients for a queue's items, reviews and reviewers."""
+
+from typing import Annotated
+from uuid import UUID
+
+from fastapi import Query, Response
+from pydantic import BaseModel, Field
+
+from tiebreak.server.access.callers import Editor, Reader, Reviewer
+from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.http import JsonReply, UtcTime, api_router
+from tiebreak.server.reviews import answers, contents, listing, progress, reviewers
+from tiebreak.server.reviews.queues import get_queue
+
+router = api_router("annotation queues")
+
+MOST_ITEMS = 10_000
+Ids = Annotated[list[UUID], Field(max_length=MOST_ITEMS)]
+
+_QUEUE = "/platform/annotation-queues/{queue_id}"
+_ITEM = _QUEUE + "/items/{item_id}"
+
+
+class NewItems(BaseModel):
+    items: Annotated[list[contents.NewItem], Field(max_length=MOST_ITEMS)]
+
+
+class Removal(BaseModel):
+    item_ids: Ids | None = None
+    run_ids: Ids | None = None
+
+
+class Times(BaseModel):
+    added_at: UtcTime | None = None
+    last_reviewed_time: UtcTime | None = None
+
+
+class StatusChange(BaseModel):
+    status: progress.Status | None = None
+    override_added_at: UtcTime | None = None
+
+
+class Assignment(BaseModel):
+    identity_id: UUID
+
+
+@router.post(_QUEUE + "/items")
+def add_items(server: CurrentServer, who: Editor, queue_id: UUID, new: NewItems) -> Response:
+    with server.db.write() as tx:
+        return JsonReply({"items": listing.shown_items(tx.conn, contents.add_items(tx, who, queue_id, new.items))})
+
+
+@router.get(_QUEUE + "/items")
+def list_items(
+    server: CurrentServer, who: Reader, queue_id: UUID, asked: Annotated[listing.PageRequest, Query()]
+) -> Response:
+    with server.db.read() as conn:
+        page = listing.page_items(conn, who, get_queue(conn, who.workspace_id, queue_id), asked)
+        return JsonReply(vars(page) | {"items": listing.shown_items(conn, page.items)})
+
+
+@router.get(_QUEUE + "/items/count")
+def count_items(
+    server: CurrentServer, who: Reader, queue_id: UUID, asked: Annotated[listing.ItemFilter, Query()]
+) -> Response:
+    with server.db.read() as conn:
+        return JsonReply({"count": listing.count_items(conn, who, get_queue(conn, who.workspace_id, queue_id), asked)})
+
+
+@router.post(_QUEUE + "/items/delete")
+def remove_items(server: CurrentServer, who: Editor, queue_id: UUID, removal: Removal) -> Response:
+    with server.db.write() as tx:
+        removed = contents.remove_items(tx, who, queue_id, removal.item_ids or removal.run_ids or [])
+    return JsonReply({"message": f"Removed {removed}."})
+
+
+@router.patch(_ITEM)
+@router.patch("/annotation-queues/{queue_id}/runs/{item_id}")
+def set_times(server: CurrentServer, who: Editor, queue_id: UUID, item_id: UUID, times: Times) -> Response:
+    with server.db.write() as tx:
+        item = contents.set_times(tx, who, queue_id, item_id, **vars(times))
+        return JsonReply(listing.shown_items(tx.conn, [item])[0])
+
+
+@router.post("/platform/annotation-queues/items/{item_id}/status")
+@router.post("/annotation-queues/status/{item_id}")
+def set_status(server: CurrentServer, who: Reviewer, item_id: UUID, change: StatusChange) -> Response:
+    with server.db.write() as tx:
+        is_finished = answers.set_status(tx, who, item_id, change.status)
+        if change.override_added_at:  # how a skipped item goes to the back
+            queue_id = listing.get_item(tx.conn, who.workspace_id, item_id).queue_id
+            contents.set_times(tx, who, queue_id, item_id, added_at=change.override_added_at)
+    return JsonReply(vars(change) | {"queue_item_id": item_id, "is_archived": is_finished})
+
+
+@router.get(_ITEM + "/placement")
+def read_placement(server: CurrentServer, who: Reader, queue_id: UUID, item_id: UUID) -> Response:
+    with server.db.read() as conn:
+        item = listing.get_item(conn, who.workspace_id, item_id, queue_id)
+        return JsonReply(listing.placement(conn, who, get_queue(conn, who.workspace_id, queue_id), item))
+
+
+@router.get(_ITEM + "/reviews")
+def read_reviews(server: CurrentServer, who: Reader, queue_id: UUID, item_id: UUID) -> Response:
+    with server.db.read() as conn:
+        item = listing.get_item(conn, who.workspace_id, item_id, queue_id)
+        return JsonReply(answers.reviews_of(conn, get_queue(conn, who.workspace_id, queue_id), item))
+
+
+@router.put(_ITEM + "/reviews/{key:path}")
+def set_review(
+    server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, key: str, answer: answers.Answer
+) -> Response:
+    with server.db.write() as tx:
+        return JsonReply(answers.set_review(tx, who, *answers.lock_item(tx, who, item_id, queue_id), key, answer))
+
+
+@router.put(_ITEM + "/finals/{key:path}")
+def set_final(
+    server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, key: str, answer: answers.Answer
+) -> Response:
+    with server.db.write() as tx:
+        return JsonReply(answers.set_final(tx, who, *answers.lock_item(tx, who, item_id, queue_id), key, answer))
+
+
+@router.delete(_ITEM + "/finals/{key:path}")
+def clear_final(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, key: str) -> Response:
+    return set_final(server, who, queue_id, item_id, key, answers.Answer())
+
+
+@router.post(_QUEUE + "/reviewers")
+def assign_reviewer(server: CurrentServer, who: Editor, queue_id: UUID, assignment: Assignment) -> Response:
+    with server.db.write() as tx:
+        reviewers.assign(tx, who, queue_id, assignment.identity_id)
+    return JsonReply(vars(assignment), 201)
+
+
+@router.get(_QUEUE + "/reviewers")
+def list_reviewers(server: CurrentServer, who: Reader, queue_id: UUID) -> Response:
+    with server.db.read() as conn:
+        everyone = reviewers.list_reviewers(conn, get_queue(conn, who.workspace_id, queue_id))
+    return JsonReply({"items": everyone, "next_cursor": None})
+
+
+@router.delete(_QUEUE + "/reviewers/{identity_id}")
+def unassign_reviewer(server: CurrentServer, who: Editor, queue_id: UUID, identity_id: UUID) -> Response:
+    with server.db.write() as tx:
+        reviewers.unassign(tx, who, queue_id, identity_id)
+    return Response(status_code=204)

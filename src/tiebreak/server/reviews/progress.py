@@ -1,0 +1,95 @@
+"""Whose turn an item is, and when it is finished. A reviewer is a person, however many keys they hold."""
+
+from datetime import timedelta
+from typing import Any, Literal
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.core import clock, dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict, Forbidden
+from tiebreak.server.reviews.tables import assignments, items, turns
+
+Section = Literal["open", "all", "needs_my_review", "needs_others_review", "waiting_on_others", "archived", "completed"]
+Status = Literal["viewed", "completed"]
+
+IS_OPEN = items.c.completed_at.is_(None)
+_OF_ITEM = turns.c.item_id == items.c.id
+_DONE = turns.c.completed_at.is_not(None)
+
+
+def in_section(queue: sa.Row[Any], user_id: UUID, section: Section) -> sa.ColumnElement[bool]:
+    done_by_me = sa.exists().where(_OF_ITEM, turns.c.user_id == user_id, _DONE)
+    mine = ~done_by_me & _has_room_for(queue, user_id)
+    sections = {
+        "open": IS_OPEN,
+        "all": IS_OPEN,
+        "needs_my_review": IS_OPEN & mine,
+        "needs_others_review": IS_OPEN & done_by_me,
+        "waiting_on_others": IS_OPEN & ~mine,
+    }
+    return (items.c.queue_id == queue.id) & sections.get(section, ~IS_OPEN)
+
+
+def require_reviewer(conn: sa.Connection, who: Principal, queue: sa.Row[Any]) -> None:
+    """Those who cannot read the workspace review only where they are assigned."""
+    is_free_for_all = queue.reviewer_access_mode == "any" and who.can(Permission.READ)
+    if not is_free_for_all and not conn.scalar(sa.select(_is_assigned(queue, who.user_id))):
+        raise Forbidden(f"You are not an assigned reviewer of the queue {queue.name!r}.")
+
+
+def record_turn(tx: Transaction, who: Principal, queue: sa.Row[Any], item_id: UUID, status: Status | None) -> bool:
+    """Reserve an item by viewing it, complete it, or with None take either back. Return whether it is finished."""
+    require_reviewer(tx.conn, who, queue)
+    now, this_item = clock.now(), items.c.id == item_id
+    turn = {"item_id": item_id, "user_id": who.user_id}
+    already_done = tx.conn.scalar(sa.select(turns.c.completed_at).filter_by(**turn))
+    if status is None:
+        tx.conn.execute(turns.delete().filter_by(**turn))
+        if already_done:
+            tx.conn.execute(items.update().where(this_item, ~_is_finished(queue)).values(completed_at=None))
+    elif status == "completed" and not already_done:
+        # A review that arrives after its reservation lapsed is kept, even if it is one more than needed.
+        _save_turn(tx, who, turn, reserved_until=None, completed_at=now)
+        tx.conn.execute(items.update().where(this_item).values(last_reviewed_time=now))
+        close_finished(tx, queue, this_item)
+    elif status == "viewed" and not already_done and queue.enable_reservations:
+        if tx.conn.scalar(sa.select(items.c.id).where(this_item, IS_OPEN, ~_has_room_for(queue, who.user_id))):
+            raise Conflict("Other reviewers have reserved this item. Take the next one.")
+        _save_turn(tx, who, turn, reserved_until=now + timedelta(minutes=queue.reservation_minutes))
+    return tx.conn.scalar(sa.select(items.c.completed_at).where(this_item)) is not None
+
+
+def close_finished(tx: Transaction, queue: sa.Row[Any], *among: sa.ColumnElement[bool]) -> None:
+    finished = items.update().where(items.c.queue_id == queue.id, IS_OPEN, _is_finished(queue), *among)
+    tx.conn.execute(finished.values(completed_at=clock.now()))
+
+
+def _save_turn(tx: Transaction, who: Principal, turn: dict[str, UUID], **state: Any) -> None:
+    insert = dialects.insert(tx.conn, turns).values(workspace_id=who.workspace_id, **turn, **state)
+    tx.conn.execute(insert.on_conflict_do_update(index_elements=list(turn), set_=state))
+
+
+def _is_assigned(queue: sa.Row[Any], user_id: UUID) -> sa.Exists:
+    return sa.exists().where(assignments.c.queue_id == queue.id, assignments.c.user_id == user_id)
+
+
+def _count_turns(*conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:
+    return sa.select(sa.func.count()).select_from(turns).where(_OF_ITEM, *conditions).correlate(items).scalar_subquery()
+
+
+def _has_room_for(queue: sa.Row[Any], user_id: UUID) -> sa.ColumnElement[bool]:
+    if queue.reviewer_access_mode == "assigned":
+        return _is_assigned(queue, user_id)
+    taken = _DONE | (turns.c.reserved_until > clock.now()) if queue.enable_reservations else _DONE
+    return _count_turns(turns.c.user_id != user_id, taken) < int(queue.num_reviewers_per_item)
+
+
+def _is_finished(queue: sa.Row[Any]) -> sa.ColumnElement[bool]:
+    if queue.reviewer_access_mode == "any":
+        return _count_turns(_DONE) >= int(queue.num_reviewers_per_item)
+    roster = sa.select(assignments.c.user_id).filter_by(queue_id=queue.id)
+    needed = sa.select(sa.func.count()).select_from(roster.subquery()).scalar_subquery()
+    return (needed > 0) & (_count_turns(_DONE, turns.c.user_id.in_(roster)) >= needed)

@@ -1,0 +1,181 @@
+"""Routes for annotation queues and the runs in them."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+from uuid import UUID
+
+import sqlalchemy as sa
+from fastapi import Body, Path, Query, Response
+from pydantic import BaseModel
+
+from tiebreak.server.access.callers import Editor, Reader
+from tiebreak.server.core.context import CurrentServer, Server
+from tiebreak.server.core.errors import NotFound, NotSupported
+from tiebreak.server.core.http import JsonReply, Offset, UtcTime, api_router
+from tiebreak.server.reviews import answers, contents, listing, queues
+from tiebreak.server.reviews.item_routes import MOST_ITEMS, Ids
+from tiebreak.server.reviews.listing import ItemFilter
+from tiebreak.server.reviews.progress import Section
+from tiebreak.server.traces.queries import RunQuery, iter_runs
+from tiebreak.server.traces.replies import classic_runs
+
+router = api_router("annotation queues")
+
+_QUEUE = "/annotation-queues/{queue_id}"
+
+
+class NewQueue(queues.NewQueue):
+    session_ids: list[UUID] | None = None
+
+
+class Population(BaseModel):
+    queue_id: UUID
+    session_ids: list[UUID]
+
+
+class RunRemoval(BaseModel):
+    run_ids: Ids | None = None
+    delete_all: bool = False
+    exclude_run_ids: Ids | None = None
+
+
+class Period(BaseModel):
+    start_time: UtcTime | None = None
+    end_time: UtcTime | None = None
+
+
+@router.post("/annotation-queues")
+def create_queue(server: CurrentServer, who: Editor, new: NewQueue) -> Response:
+    if len(new.session_ids or ()) > 1:
+        raise NotSupported("pairwise queues through session_ids")
+    with server.db.write() as tx:
+        queue = queues.create_queue(tx, who, new)
+        if new.session_ids:
+            contents.add_experiments(tx, who, queue.id, new.session_ids)
+        return JsonReply(queues.shown_queues(tx.conn, [queue])[0])
+
+
+@router.get("/annotation-queues")
+def list_queues(server: CurrentServer, who: Reader, asked: Annotated[queues.QueueQuery, Query()]) -> Response:
+    with server.db.read() as conn:
+        return JsonReply(queues.shown_queues(conn, queues.list_queues(conn, who, asked)))
+
+
+@router.post("/annotation-queues/populate")
+def add_experiments(server: CurrentServer, who: Editor, population: Population) -> Response:
+    with server.db.write() as tx:
+        added = contents.add_experiments(tx, who, population.queue_id, population.session_ids)
+    return JsonReply({"count": len(added)})
+
+
+@router.get("/annotation-queues/{run_id}/queues")
+def list_queues_of_run(server: CurrentServer, who: Reader, run_id: UUID) -> Response:
+    with server.db.read() as conn:
+        return JsonReply(queues.shown_queues(conn, queues.queues_holding(conn, who.workspace_id, run_id)))
+
+
+@router.get(_QUEUE)
+def read_queue(server: CurrentServer, who: Reader, queue_id: UUID) -> Response:
+    with server.db.read() as conn:
+        return JsonReply(queues.shown_queues(conn, [queues.get_queue(conn, who.workspace_id, queue_id)])[0])
+
+
+@router.patch(_QUEUE)
+def update_queue(server: CurrentServer, who: Editor, queue_id: UUID, change: queues.QueueChange) -> Response:
+    with server.db.write() as tx:
+        return JsonReply(queues.shown_queues(tx.conn, [queues.update_queue(tx, who, queue_id, change)])[0])
+
+
+@router.delete(_QUEUE)
+def delete_queue(server: CurrentServer, who: Editor, queue_id: UUID) -> Response:
+    with server.db.write() as tx:
+        queues.delete_queue(tx, who, queue_id)
+    return JsonReply({})
+
+
+@router.post(_QUEUE + "/runs")
+@router.post(_QUEUE + "/runs/by-key")
+def add_runs(
+    server: CurrentServer,
+    who: Editor,
+    queue_id: UUID,
+    runs: Annotated[list[UUID | contents.NewItem], Body(max_length=MOST_ITEMS)],
+) -> Response:
+    wanted = [contents.NewItem(run_id=each) if isinstance(each, UUID) else each for each in runs]
+    with server.db.write() as tx:
+        return JsonReply(listing.shown_items(tx.conn, contents.add_items(tx, who, queue_id, wanted)))
+
+
+@router.get(_QUEUE + "/runs")
+def list_runs(
+    server: CurrentServer,
+    who: Reader,
+    queue_id: UUID,
+    status: Section = "open",
+    archived: bool = False,
+    offset: Offset = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Response:
+    asked = ItemFilter(status="archived" if archived else status, item_type="RUN")
+    with server.db.read() as conn:
+        found = listing.slice_items(conn, who, queues.get_queue(conn, who.workspace_id, queue_id), asked, offset, limit)
+        return JsonReply(_shown_runs(server, conn, who.workspace_id, found))
+
+
+@router.get(_QUEUE + "/run/{index}")
+def read_run(
+    server: CurrentServer, who: Reader, queue_id: UUID, index: Annotated[int, Path(ge=0, lt=2**31)]
+) -> Response:
+    with server.db.read() as conn:
+        queue = queues.get_queue(conn, who.workspace_id, queue_id)
+        found = listing.slice_items(conn, who, queue, ItemFilter(item_type="RUN"), index, limit=1)
+        if not (shown := _shown_runs(server, conn, who.workspace_id, found)):
+            raise NotFound(f"The queue {queue.name!r} has no waiting run at index {index}.")
+    return JsonReply(shown[0])
+
+
+@router.delete(_QUEUE + "/runs/{run_id}")
+def remove_run(server: CurrentServer, who: Editor, queue_id: UUID, run_id: UUID) -> Response:
+    return remove_runs(server, who, queue_id, RunRemoval(run_ids=[run_id]))
+
+
+@router.post(_QUEUE + "/runs/delete")
+def remove_runs(server: CurrentServer, who: Editor, queue_id: UUID, removal: RunRemoval) -> Response:
+    ids = removal.exclude_run_ids if removal.delete_all else removal.run_ids
+    with server.db.write() as tx:
+        return JsonReply({"count": contents.remove_items(tx, who, queue_id, ids or [], invert=removal.delete_all)})
+
+
+@router.get(_QUEUE + "/size")
+@router.get(_QUEUE + "/total_size")
+def read_size(server: CurrentServer, who: Reader, queue_id: UUID, asked: Annotated[ItemFilter, Query()]) -> Response:
+    with server.db.read() as conn:
+        queue = queues.get_queue(conn, who.workspace_id, queue_id)
+        return JsonReply({"size": listing.count_items(conn, who, queue, asked)})
+
+
+@router.get(_QUEUE + "/total_archived")
+def count_archived(server: CurrentServer, who: Reader, queue_id: UUID, period: Annotated[Period, Query()]) -> Response:
+    return read_size(server, who, queue_id, ItemFilter(status="archived", **vars(period)))
+
+
+@router.post(_QUEUE + "/export")
+def export_reviews(server: CurrentServer, who: Reader, queue_id: UUID, period: Period) -> Response:
+    """Every finished item, with its reviewers' answers."""
+    with server.db.read() as conn:
+        queue = queues.get_queue(conn, who.workspace_id, queue_id)
+        found = listing.slice_items(conn, who, queue, ItemFilter(status="archived", **vars(period)))
+        shown = zip(listing.shown_items(conn, found), found, strict=True)
+        return JsonReply([fields | answers.reviews_of(conn, queue, item) for fields, item in shown])
+
+
+def _shown_runs(
+    server: Server, conn: sa.Connection, workspace_id: UUID, found: Sequence[listing.Item]
+) -> list[dict[str, Any]]:
+    runs = list(iter_runs(conn, workspace_id, RunQuery(ids=[item.run_id for item in found])))
+    by_id = {run["id"]: run for run in classic_runs(server, conn, runs)}
+    extras = ("added_at", "effective_added_at", "last_reviewed_time", "completed_by", "reserved_by")
+    return [
+        by_id[item["run_id"]] | {"queue_run_id": item["id"]} | {name: item[name] for name in extras}
+        for item in listing.shown_items(conn, found)
+    ]

@@ -1,0 +1,159 @@
+"""Annotation queues and their settings."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+from uuid import UUID, uuid4
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.access.tables import users
+from tiebreak.server.core import clock, dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict, NotFound
+from tiebreak.server.core.http import JsonObject, Name, Offset
+from tiebreak.server.datasets.catalog import get_dataset
+from tiebreak.server.reviews import progress, rubrics
+from tiebreak.server.reviews.tables import assignments, items, queues
+
+Queue = sa.Row[Any]
+
+_DEFAULTS = {
+    "queue_type": "single",
+    "rubric_items": [],
+    "num_reviewers_per_item": 1,
+    "reviewer_access_mode": "any",
+    "enable_reservations": True,
+    "reservation_minutes": 5,
+}
+_CLEARABLE = ("description", "rubric_instructions", "default_dataset", "metadata")
+
+
+class QueueChange(BaseModel):
+    name: Name | None = None
+    description: str | None = None
+    rubric_instructions: str | None = None
+    rubric_items: Annotated[list[rubrics.RubricItem], Field(max_length=200)] | None = None
+    default_dataset: UUID | None = None
+    metadata: JsonObject | None = None
+    num_reviewers_per_item: Annotated[int, Field(ge=1, le=1000)] | None = None
+    reviewer_access_mode: Literal["any", "assigned"] | None = None
+    """`assigned` waits for every assigned reviewer, instead of for a number of reviews."""
+    enable_reservations: bool | None = None
+    reservation_minutes: Annotated[int, Field(ge=1, le=7 * 24 * 60)] | None = None
+
+
+class NewQueue(QueueChange):
+    id: UUID | None = None
+    name: Name
+
+
+class QueueQuery(BaseModel):
+    ids: list[UUID] | None = None
+    name: str | None = None
+    name_contains: str | None = None
+    dataset_id: UUID | None = None
+    queue_type: Literal["single", "pairwise"] | None = None
+    assigned_to_me: bool = False
+    sort_by: Literal["name", "created_at", "updated_at"] = "created_at"
+    sort_by_desc: bool = True
+    offset: Offset = 0
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+
+
+def get_queue(conn: sa.Connection, workspace_id: UUID, queue_id: UUID) -> Queue:
+    queue = conn.execute(queues.select().filter_by(workspace_id=workspace_id, id=queue_id)).first()
+    if queue is None:
+        raise NotFound(f"No annotation queue has the ID {queue_id}.")
+    return queue
+
+
+def lock_queue(tx: Transaction, workspace_id: UUID, queue_id: UUID) -> Queue:
+    """Every change to a queue, its items or their reviews starts here."""
+    tx.lock("queue", queue_id)
+    return get_queue(tx.conn, workspace_id, queue_id)
+
+
+def create_queue(tx: Transaction, who: Principal, new: NewQueue) -> Queue:
+    identity = {"id": new.id or uuid4(), "workspace_id": who.workspace_id, "name": new.name}
+    if repeated := tx.conn.execute(queues.select().filter_by(**identity)).first():
+        return repeated
+    tx.lock("queue names", who.workspace_id)
+    insert = dialects.insert(tx.conn, queues).values(_DEFAULTS | _columns(tx, who, new, []) | identity)
+    created = tx.conn.execute(insert.on_conflict_do_nothing().returning(queues)).first()
+    if created is None:
+        raise Conflict(f"An annotation queue named {new.name!r}, or one with this ID, already exists.")
+    return created
+
+
+def update_queue(tx: Transaction, who: Principal, queue_id: UUID, change: QueueChange) -> Queue:
+    before = lock_queue(tx, who.workspace_id, queue_id)
+    if change.name not in (None, before.name):
+        tx.lock("queue names", who.workspace_id)
+        if tx.conn.scalar(sa.select(queues.c.id).filter_by(workspace_id=who.workspace_id, name=change.name)):
+            raise Conflict(f"An annotation queue named {change.name!r} already exists.")
+    update = queues.update().filter_by(id=queue_id).values(_columns(tx, who, change, before.rubric_items))
+    queue = tx.conn.execute(update.returning(queues)).one()
+    progress.close_finished(tx, queue)
+    return queue
+
+
+def delete_queue(tx: Transaction, who: Principal, queue_id: UUID) -> None:
+    """The reviewers' answers are feedback on the runs, and stay."""
+    queue = lock_queue(tx, who.workspace_id, queue_id)
+    tx.conn.execute(queues.delete().filter_by(id=queue_id))
+    audit.record(tx, who, "queue.delete", queue.name, id=queue_id)
+
+
+def list_queues(conn: sa.Connection, who: Principal, asked: QueueQuery) -> Sequence[Queue]:
+    equal = {"name": asked.name, "default_dataset": asked.dataset_id, "queue_type": asked.queue_type}
+    query = queues.select().filter_by(workspace_id=who.workspace_id)
+    query = query.filter_by(**{name: value for name, value in equal.items() if value is not None})
+    if asked.ids is not None:
+        query = query.where(queues.c.id.in_(asked.ids))
+    if asked.name_contains:
+        query = query.where(queues.c.name.icontains(asked.name_contains, autoescape=True))
+    if asked.assigned_to_me:
+        query = query.where(queues.c.id.in_(sa.select(assignments.c.queue_id).filter_by(user_id=who.user_id)))
+    order = queues.c[asked.sort_by]
+    query = query.order_by(order.desc() if asked.sort_by_desc else order, queues.c.id)
+    return conn.execute(query.offset(asked.offset).limit(asked.limit)).all()
+
+
+def queues_holding(conn: sa.Connection, workspace_id: UUID, run_id: UUID) -> Sequence[Queue]:
+    holding = queues.c.id.in_(sa.select(items.c.queue_id).filter_by(run_id=run_id))
+    return conn.execute(queues.select().filter_by(workspace_id=workspace_id).where(holding)).all()
+
+
+def shown_queues(conn: sa.Connection, found: Sequence[Queue]) -> list[dict[str, Any]]:
+    ids = [queue.id for queue in found]
+    waiting = sa.select(items.c.queue_id, sa.func.count()).where(items.c.queue_id.in_(ids), progress.IS_OPEN)
+    sizes = dict(conn.execute(waiting.group_by(items.c.queue_id)).all())
+    people = sa.select(assignments.c.queue_id, users.c.id, users.c.name).where(assignments.c.queue_id.in_(ids))
+    assigned = defaultdict(list)
+    for queue_id, user_id, name in conn.execute(people.join(users, users.c.id == assignments.c.user_id)):
+        assigned[queue_id].append({"id": user_id, "name": name})
+    return [
+        {name: value for name, value in queue._asdict().items() if name != "workspace_id"}
+        | {
+            "tenant_id": queue.workspace_id,
+            "rubric_items": rubrics.with_configs(conn, queue.workspace_id, queue.rubric_items),
+            "rubric_keys": [item["feedback_key"] for item in queue.rubric_items],
+            "assigned_reviewers": assigned[queue.id],
+            "total_runs": sizes.get(queue.id, 0),
+        }
+        for queue in found
+    ]
+
+
+def _columns(tx: Transaction, who: Principal, change: QueueChange, rubric: rubrics.Rubric) -> dict[str, Any]:
+    given = {name: getattr(change, name) for name in change.model_fields_set & QueueChange.model_fields.keys()}
+    columns = {name: value for name, value in given.items() if value is not None or name in _CLEARABLE}
+    if change.default_dataset:
+        get_dataset(tx.conn, who.workspace_id, change.default_dataset)
+    if change.rubric_items is not None:
+        columns["rubric_items"] = rubrics.stored_rubric(change.rubric_items, rubric)
+    return columns | {"updated_at": clock.now()}

@@ -1,0 +1,55 @@
+"""The people assigned to a queue. The API's identity ID is the user's ID."""
+
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
+from tiebreak.server.access.tables import members, users
+from tiebreak.server.core import dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import BadRequest
+from tiebreak.server.reviews import progress
+from tiebreak.server.reviews.queues import Queue, lock_queue
+from tiebreak.server.reviews.tables import assignments, items, turns
+
+
+def assign(tx: Transaction, who: Principal, queue_id: UUID, user_id: UUID) -> None:
+    lock_queue(tx, who.workspace_id, queue_id)
+    role = tx.conn.scalar(sa.select(members.c.role).filter_by(workspace_id=who.workspace_id, user_id=user_id))
+    if role is None or Permission.REVIEW not in PERMISSIONS[Role(role)]:
+        raise BadRequest(f"identity_id: {user_id} is not a member of this workspace who may review.")
+    row = {"queue_id": queue_id, "user_id": user_id, "workspace_id": who.workspace_id}
+    tx.conn.execute(dialects.insert(tx.conn, assignments).on_conflict_do_nothing(), row)
+
+
+def unassign(tx: Transaction, who: Principal, queue_id: UUID, user_id: UUID) -> None:
+    queue = lock_queue(tx, who.workspace_id, queue_id)
+    tx.conn.execute(assignments.delete().filter_by(queue_id=queue_id, user_id=user_id))
+    progress.close_finished(tx, queue)
+
+
+def list_reviewers(conn: sa.Connection, queue: Queue) -> list[dict[str, Any]]:
+    """Everyone who is assigned or has completed a review, with what each has done and has left."""
+    roster = set(conn.scalars(sa.select(assignments.c.user_id).filter_by(queue_id=queue.id)))
+    completions = (
+        sa.select(turns.c.user_id, sa.func.count(), sa.func.max(turns.c.completed_at))
+        .join_from(turns, items)
+        .where(items.c.queue_id == queue.id, turns.c.completed_at.is_not(None))
+        .group_by(turns.c.user_id)
+    )
+    done = {user_id: (count, last) for user_id, count, last in conn.execute(completions)}
+    people = sa.select(users.c.id, users.c.name).where(users.c.id.in_(roster | done.keys())).order_by(users.c.name)
+    counting = sa.select(sa.func.count()).select_from(items)
+    return [
+        {
+            "identity_id": user_id,
+            "name": name,
+            "is_on_roster": user_id in roster,
+            "completed_count": done.get(user_id, (0, None))[0],
+            "last_active_at": done.get(user_id, (0, None))[1],
+            "pending_count": conn.scalar(counting.where(progress.in_section(queue, user_id, "needs_my_review"))),
+        }
+        for user_id, name in conn.execute(people).all()
+    ]
