@@ -222,6 +222,23 @@ def test_the_prompt_that_was_used_labels_the_run_and_the_span(lite, runtime):
     assert dict(span.attributes) == labels
 
 
+@pytest.mark.filterwarnings("ignore:list_runs")
+def test_the_stored_trace_names_the_commit_whichever_client_pulled_it(lite, runtime):
+    made, prompts = commit(lite, "greeter", "Hello {who}", "prod"), runtime(lite)
+
+    @langsmith.traceable
+    def ours(prompt):
+        return prompt.format(who="Ada")
+
+    with langsmith.tracing_context(enabled=True, client=lite.sdk, project_name="app"):
+        ours(prompts.get("greeter:prod"))
+        lite.sdk.pull_prompt("greeter:prod").invoke({"who": "Ada"})
+    lite.sdk.flush()
+    labelled = f'and(eq(metadata_key, "prompt_commit"), eq(metadata_value, "{made}"))'
+    runs = lite.sdk.list_runs(project_name="app", filter=labelled)
+    assert sorted(run.name for run in runs) == ["ChatPromptTemplate", "ours"]
+
+
 def test_a_comparison_substitutes_its_commit_and_sees_it_used(runtime, closed_url):
     uses, prompts = [], runtime(SimpleNamespace(url=closed_url, key="none"))
     side = Prompt.from_manifest("greeter", "ab" * 32, manifest("Hi {who}")).watched(lambda: uses.append(1))

@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from pathlib import Path
 import httpx2
 import langsmith
 
-from support.needs import missing
+from support import npm
 from support.prompts import canary, commit, move
 from support.servers import wait_until
 from tiebreak.templates import ModelSettings
@@ -26,14 +25,8 @@ def sidecar(env, *options):
 
 
 @contextmanager
-def node_application(folder, url, key):
-    if not shutil.which("npm"):
-        missing("needs Node.js 20 and npm")
-    if not folder.exists():
-        shutil.copytree(Path(__file__).with_name("node"), folder)
-        install = ["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts", "--prefer-offline"]
-        if (done := subprocess.run(install, cwd=folder, capture_output=True, text=True)).returncode:
-            missing(f"cannot install the JavaScript SDK: {done.stderr}")
+def node_application(url, key):
+    npm.install(folder := Path(__file__).with_name("node"))
     env = os.environ | {"SIDECAR_URL": url, "TIEBREAK_API_KEY": key}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(["node", "app.js"], cwd=folder, env=env, **pipes) as app:
@@ -53,7 +46,7 @@ def test_node_gets_canaries_pins_rollbacks_and_the_last_good_copy(lite, tmp_path
         return {"pulled": made, "commit": made, "source": source, "text": text}
 
     good, cache = commit(lite, "bot", "Hello {who}", "prod"), ("--cache-dir", tmp_path / "cache")
-    with sidecar(lite.env, *cache) as url, node_application(tmp_path / "app", url, lite.key) as ask:
+    with sidecar(lite.env, *cache) as url, node_application(url, lite.key) as ask:
         assert ask("early/1;a+b é") == answer(good, "Hello Ada")
         bad = commit(lite, "bot", "Go away, {who}")
         canary(lite, "bot", bad, 100)
@@ -66,7 +59,7 @@ def test_node_gets_canaries_pins_rollbacks_and_the_last_good_copy(lite, tmp_path
         wait_until(lambda: ask("late") == answer(good, "Hello Ada"))
 
     outage = lite.env | {"TIEBREAK_URL": closed_url}
-    with sidecar(outage, *cache, "bot:prod") as url, node_application(tmp_path / "app", url, lite.key) as ask:
+    with sidecar(outage, *cache, "bot:prod") as url, node_application(url, lite.key) as ask:
         assert ask("late") == answer(good, "Hello Ada", "cache")
 
 

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from tiebreak import jsoncodec
@@ -29,6 +31,9 @@ Path = tuple[str, ...]
 
 
 def screen(manifest: dict[str, Any], message: str | None) -> None:
+    with suppress(RecursionError):  # the walk below refuses it
+        if len(jsoncodec.dumps(manifest)) > MAX_MANIFEST_BYTES:
+            raise TooLarge(f"A commit may hold at most {MAX_MANIFEST_BYTES // 2**20} MiB.")
     prompt = without_model(manifest)
     if not (class_name(manifest) and class_name(prompt) and isinstance(manifest.get("kwargs"), dict)):
         raise Invalid("manifest: must be a serialised LangChain object, with `lc`, `type`, `id` and `kwargs`.")
@@ -38,15 +43,13 @@ def screen(manifest: dict[str, Any], message: str | None) -> None:
                 f"{_place(path)}: LangChain cannot serialise {class_name(value) or 'this object'}, so the prompt could "
                 "not be pulled. Give an output schema as a dictionary, and partial variables as plain values."
             )
-    for path, text in [(("description",), message), *_walk(manifest)]:
+    for path, text in chain([(("description",), message)], _walk(manifest)):
         is_setting = prompt is not manifest and not _NOT_SETTINGS & set(path)
         if isinstance(text, str) and (_holds_key(text) or (is_setting and _is_secret_setting(path[-1], text))):
             raise Invalid(
                 f"{_place(path)} holds what looks like an API key or password, so nothing was committed. "
                 "Take it out, and let the application read it from its environment."
             )
-    if len(jsoncodec.dumps(manifest)) > MAX_MANIFEST_BYTES:
-        raise TooLarge(f"A commit may hold at most {MAX_MANIFEST_BYTES // 2**20} MiB.")
 
 
 def _holds_key(text: str) -> bool:
