@@ -1,0 +1,79 @@
+"""Examples as JSON Lines or CSV, in forms that import reads back exactly."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
+
+from tiebreak import jsoncodec
+
+SECTIONS = ("inputs", "outputs", "metadata")
+JSON_MARK = " (json)"
+"""Ends the heading of a CSV column whose cells are JSON rather than plain text."""
+
+Exported = dict[str, Any]
+"""An example's `id`, `inputs`, `outputs`, `metadata` and `splits`."""
+
+_FORMULA = re.compile(r"(?!-?\d+(?:\.\d+)?\Z)'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
+_LOST_IN_CSV = re.compile("[\x00\r\ud800-\udfff]")
+_PLAIN_NAME = re.compile(r"\w(?:[\w .:/?-]*[\w?])?")
+
+
+def as_json_lines(examples: Iterable[Exported]) -> Iterator[bytes]:
+    return (jsoncodec.dumps(example) + b"\n" for example in examples)
+
+
+def as_csv(examples: Callable[[], Iterable[Exported]]) -> Iterator[bytes]:
+    """Write a column for each key, such as `inputs.question`. Reads the examples twice: first to find the columns."""
+    needs_json: dict[str, bool] = {"id": False}
+    for example in examples():
+        for column, value in _cells(example, whole=()).items():
+            needs_json[column] = needs_json.get(column, False) or not _is_plain(value)
+    # A section with a key that no heading can carry goes into one column, whole.
+    whole = {_section_of(column) for column in needs_json if not _PLAIN_NAME.fullmatch(column)}
+    whole |= {"inputs"} - set(map(_section_of, needs_json))
+    needs_json = {column: flag for column, flag in needs_json.items() if _section_of(column) not in whole}
+    needs_json |= dict.fromkeys(whole, True)
+    columns = sorted(needs_json, key=lambda column: ("id", *SECTIONS, "splits").index(_section_of(column)))
+    # Excel takes a file for UTF-8 only if it starts with this mark.
+    yield "\ufeff".encode() + csv_line(column + JSON_MARK * needs_json[column] for column in columns)
+    for example in examples():
+        cells = _cells(example, whole)
+        texts = {name: jsoncodec.dumps(value).decode() if needs_json[name] else value for name, value in cells.items()}
+        yield csv_line(texts.get(column, "") for column in columns)
+
+
+def csv_line(cells: Iterable[str]) -> bytes:
+    """Return one row, in which no cell is a formula to a spreadsheet."""
+    line = io.StringIO()
+    csv.writer(line).writerow([f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells])
+    return line.getvalue().encode(errors="replace")
+
+
+def unguard(cell: str) -> str:
+    """Undo the apostrophe that `csv_line` puts before a formula."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
+def _cells(example: Exported, whole: Collection[str]) -> dict[str, Any]:
+    splits = example["splits"]
+    cells = {
+        "id": str(example["id"]),
+        "splits": ", ".join(splits) if all(map(_PLAIN_NAME.fullmatch, splits)) else splits,
+    }
+    for section in SECTIONS:
+        if section in whole:
+            cells[section] = example[section]
+        else:
+            cells |= {f"{section}.{key}": value for key, value in (example[section] or {}).items()}
+    return cells
+
+
+def _section_of(column: str) -> str:
+    return column.partition(".")[0]
+
+
+def _is_plain(value: Any) -> bool:
+    """An empty cell means that the key is absent, so empty text needs JSON too."""
+    return isinstance(value, str) and bool(value.strip()) and not _LOST_IN_CSV.search(value)

@@ -1,0 +1,209 @@
+"""Turning a table's records into examples, by the columns that a user names or in the layout that export writes."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tiebreak import jsoncodec
+from tiebreak.errors import did_you_mean
+from tiebreak.files.export import JSON_MARK, SECTIONS, unguard
+from tiebreak.files.reader import ReadOptions, read_table
+from tiebreak.files.table import Record, Table, Unreadable, UnreadableFile, fold, is_blank
+
+_MOST_COLUMNS_LISTED = 30
+_EXPORTED_COLUMN = re.compile(rf"({'|'.join(SECTIONS)})\.(.*)", re.DOTALL | re.IGNORECASE)
+_ABSENT: Any = object()
+
+
+@dataclass(frozen=True)
+class ColumnMapping:
+    """Each entry is a column, `KEY=COLUMN` to store it under another key, or a path into JSON such as `a.b`.
+
+    With no inputs named, the file must have the layout that export writes.
+    """
+
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    metadata: Sequence[str] = ()
+    split: str | None = None
+    id: str | None = None
+    json: Sequence[str] = ()
+    """Columns whose text is JSON, to be parsed."""
+
+    def names(self) -> list[str]:
+        entries = [*self.inputs, *self.outputs, *self.metadata, *filter(None, (self.split, self.id))]
+        return [name for entry in entries for name in (entry, entry.partition("=")[2], entry.partition(".")[0]) if name]
+
+
+@dataclass(slots=True)
+class FileExample:
+    """A section is None when the file has no column for it, and empty when this row leaves it blank."""
+
+    origin: str
+    id: str | None = None
+    inputs: dict[str, Any] = field(default_factory=dict)
+    outputs: dict[str, Any] | None = None
+    metadata: dict[str, Any] | None = None
+    splits: list[str] | None = None
+
+
+class FileExamples(NamedTuple):
+    examples: list[FileExample]
+    metadata_keys: list[str] | None
+    """The only metadata that the file speaks for; None if it speaks for all of it."""
+
+
+class _Column(NamedTuple):
+    key: str
+    name: str
+    read: Callable[[Record], Any]
+    is_exported: bool
+
+    def is_whole(self, section: str) -> bool:
+        """Whether an object in it is the section itself, rather than one of its values."""
+        return not self.is_exported and fold(self.key.removesuffix(JSON_MARK)).removeprefix("reference") == section
+
+
+def read_examples(
+    data: bytes, filename: str, mapping: ColumnMapping, options: ReadOptions | None = None
+) -> FileExamples:
+    return map_examples(read_table(data, filename, mapping.names(), options), mapping)
+
+
+def map_examples(table: Table, mapping: ColumnMapping) -> FileExamples:
+    chosen = mapping if mapping.inputs else _exported_layout(table, mapping)
+    parsed = {_find_column(table, name, ()).name for name in chosen.json}
+    sections = {name: [_find_column(table, entry, parsed) for entry in getattr(chosen, name)] for name in SECTIONS}
+    for name, columns in sections.items():
+        if len({column.key for column in columns}) < len(set(getattr(chosen, name))):
+            raise UnreadableFile(f"Two columns would be stored under one key in {name}. Rename one with KEY=COLUMN.")
+    split, id_column = (_find_column(table, name, parsed) if name else None for name in (chosen.split, chosen.id))
+    examples = []
+    for record in table.records:
+        example = FileExample(record.origin)
+        for name, columns in sections.items():
+            if columns:
+                setattr(example, name, _section(name, columns, record, table.is_grid))
+        if table.is_grid and all(map(is_blank, (example.inputs | (example.outputs or {})).values())) and mapping.inputs:
+            continue  # a row that only unused or pre-filled columns keep from being blank
+        if split:
+            example.splits = _splits(split.read(record), record)
+        if id_column:
+            example.id = _id(id_column, record, required=bool(mapping.id))
+        examples.append(example)
+    if not examples:
+        raise UnreadableFile("Every row is blank in the chosen columns.")
+    whole_metadata = any(each.is_exported or each.is_whole("metadata") for each in sections["metadata"])
+    return FileExamples(examples, None if whole_metadata else [column.key for column in sections["metadata"]])
+
+
+def _exported_layout(table: Table, given: ColumnMapping) -> ColumnMapping:
+    def named(*names: str) -> list[str]:
+        return [each for each in table.columns if fold(each.removesuffix(JSON_MARK).partition(".")[0]) in names]
+
+    if not named("inputs"):
+        raise UnreadableFile(f"Name the columns to read, with --input and --output. {_listing(table)}")
+    return ColumnMapping(
+        named("inputs"),
+        given.outputs or named("outputs", "referenceoutputs"),
+        given.metadata or named("metadata"),
+        given.split or next(iter(named("splits", "split")), None),
+        given.id or next(iter(named("id")), None),
+        [*given.json, *(each for each in table.columns if fold(each) in SECTIONS and table.is_grid)],
+    )
+
+
+def _find_column(table: Table, entry: str, parsed: set[str] | tuple[()]) -> _Column:
+    key, name, path = entry, entry, []
+    if not _spellings(table, name) and "=" in entry:
+        key, _, name = entry.partition("=")
+    if not _spellings(table, name) and not table.is_grid:
+        name, *path = name.split(".")
+        key = path[-1] if path and "=" not in entry else key
+    if not (spellings := _spellings(table, name)):
+        raise UnreadableFile(f"There is no column {name!r}.{did_you_mean(name, table.columns)} {_listing(table)}")
+    if table.is_grid and len(spellings) > 1:
+        raise UnreadableFile(f"{name!r} could be the column {spellings[0]!r} or {spellings[1]!r}. Give it exactly.")
+    name = spellings[0]
+    is_json = table.is_grid and name.endswith(JSON_MARK)
+    exported = _EXPORTED_COLUMN.fullmatch(name.removesuffix(JSON_MARK)) if table.is_grid else None
+    if exported and key == entry:
+        key = exported[2]
+
+    def read(record: Record) -> Any:
+        value = next((record.values[each] for each in spellings if each in record.values), _ABSENT)
+        if isinstance(value, Unreadable):
+            raise UnreadableFile(f"{record.origin}, column {name!r}: {value.problem}.")
+        for step in path:
+            value = value.get(step, _ABSENT) if isinstance(value, dict) else _ABSENT
+        if isinstance(value, str):
+            value = unguard(value) if exported else value
+            if is_json or name in parsed:
+                return _parse_cell(value, name, record)
+        return value
+
+    if path and all(read(record) is _ABSENT for record in table.records):
+        raise UnreadableFile(f"No record has anything at {entry!r}.")
+    return _Column(key, ".".join([name, *path]), read, bool(exported))
+
+
+def _spellings(table: Table, name: str) -> list[str]:
+    if name in table.columns and table.is_grid:
+        return [name]
+    alike = [column for column in table.columns if fold(name) in (fold(column), fold(column.removesuffix(JSON_MARK)))]
+    return sorted(alike, key=lambda column: column != name)
+
+
+def _listing(table: Table) -> str:
+    shown = [repr(column[:80]) for column in table.columns[:_MOST_COLUMNS_LISTED]]
+    return f"The file's columns are {', '.join(shown)}{', …' * (len(table.columns) > len(shown))}."
+
+
+def _parse_cell(text: str, name: str, record: Record) -> Any:
+    try:
+        return jsoncodec.loads(text) if text.strip() else _ABSENT
+    except ValueError as error:
+        raise UnreadableFile(f"{record.origin}, column {name!r}: the cell is not valid JSON ({error}).") from error
+
+
+def _section(section: str, columns: list[_Column], record: Record, is_grid: bool) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for column in columns:
+        value = column.read(record)
+        if value is _ABSENT:
+            _check_absence(section, column, record, is_grid)
+        elif column.is_whole(section) and isinstance(value, dict | None):
+            values |= value or {}
+        elif not (is_grid and (column.is_exported or section == "metadata") and record.values[column.name] == ""):
+            values[column.key] = value
+    return values
+
+
+def _check_absence(section: str, column: _Column, record: Record, is_grid: bool) -> None:
+    if is_grid and section != "metadata" and column.name not in record.values:
+        raise UnreadableFile(
+            f"{record.origin} ends before the column {column.name!r}. If it continues the line above, put that cell "
+            "inside double quotes; if it is a note, delete it; if the cell is empty, add the delimiter before it."
+        )
+    if not is_grid and section == "inputs":
+        raise UnreadableFile(f"{record.origin} has no {column.name!r}.")
+
+
+def _splits(value: Any, record: Record) -> list[str]:
+    if value is _ABSENT or value is None:
+        return []
+    if isinstance(value, dict) or (isinstance(value, list) and not all(isinstance(each, str) for each in value)):
+        raise UnreadableFile(f"{record.origin}: a split must be a name, or several with commas between them.")
+    return value if isinstance(value, list) else [name.strip() for name in re.split("[,;\n]", str(value))]
+
+
+def _id(column: _Column, record: Record, required: bool) -> str | None:
+    value = column.read(record)
+    if value is _ABSENT or is_blank(value):
+        if required:
+            raise UnreadableFile(f"{record.origin} has no ID in the column {column.name!r}.")
+        return None
+    if isinstance(value, dict | list):
+        raise UnreadableFile(f"{record.origin}: an ID must be text or a number.")
+    return str(value).strip()

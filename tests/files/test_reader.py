@@ -1,0 +1,155 @@
+import io
+import json
+from datetime import date, datetime
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tiebreak.files.mapping import ColumnMapping, read_examples
+from tiebreak.files.reader import ReadOptions, read_table
+from tiebreak.files.table import UnreadableFile
+
+QA = ColumnMapping(["question"], ["answer"])
+CLEAN = [({"question": "Où, et quand;\nvraiment?"}, {"answer": 'Say "00731"'}), ({"question": "b"}, {"answer": "c"})]
+FIRST, SECOND = '"Où, et quand;\nvraiment?"', '"Say ""00731"""'
+OBJECTS = [inputs | outputs for inputs, outputs in CLEAN]
+
+
+def pairs(content, filename="data.csv", mapping=QA, **options):
+    data = content.encode() if isinstance(content, str) else content
+    return [
+        (row.inputs, row.outputs) for row in read_examples(data, filename, mapping, ReadOptions(**options)).examples
+    ]
+
+
+def workbook(*rows, prepare=None):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    if prepare:
+        prepare(book)
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+SAVED_AS = {
+    "clean.csv": f"question,answer\n{FIRST},{SECOND}\nb,c\n",
+    "marked.csv": f"\ufeffquestion,answer\r\n{FIRST},{SECOND}\r\nb,c".replace(";\n", ";\r\n"),
+    "semicolons.csv": f"question;answer\n{FIRST};{SECOND}\nb;c\n",
+    "declared.csv": f"sep=:\nquestion:answer\n{FIRST}:{SECOND}\nb:c\n",
+    "tabs.TSV": f"question\tanswer\n{FIRST}\t{SECOND}\nb\tc\n",
+    "typed.csv": f" Question , ANSWER\n{FIRST}, {SECOND}\nb, c\n",
+    "blank-rows.csv": f"\n,\nquestion,answer\n\n{FIRST},{SECOND}\n,\n  \nb,c\n,,\n",
+    "titled.csv": f'"Support" questions, spring, 2026\nExported by hand\n\nquestion;answer\n{FIRST};{SECOND}\nb;c\n',
+    "indexed.csv": f",answer,notes,question,,\n0,{SECOND},x,{FIRST},,\n1,c,,b,,\n2,,,,,\n",
+    "joined.csv": f"question,answer\n{FIRST},{SECOND}\nquestion,answer\nb,c\n",
+    "trailing.csv": f"question,answer\n{FIRST},{SECOND},\nb,c,\n",
+    "lines.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, OBJECTS)),
+    "pretty.jsonl": "\n".join(json.dumps(each, indent=2) for each in OBJECTS),
+    "list.json": json.dumps(OBJECTS).replace('"question"', '"Question"', 1),
+    "wrapped.json": json.dumps({"version": 1, "examples": OBJECTS}),
+    "nameless": json.dumps(OBJECTS),
+    "titled.xlsx": workbook(["Title"], [], [None, "Question", "Answer"], *([None, *each.values()] for each in OBJECTS)),
+}
+
+
+@pytest.mark.parametrize("filename", SAVED_AS)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(filename):
+    assert pairs(SAVED_AS[filename], filename) == CLEAN
+
+
+REFUSED = [
+    ("a.csv", 'question,answer\nhi,{"n":1}\nyo,{"n":1,"m":2}\n', "Line 3 has too many cells.*double quotes"),
+    ("a.csv", 'question,answer\n"two\nlines",a\nhi, there,\n', "Line 4 has too many cells"),
+    ("a.csv", 'question,answer\na,b\n"cut short,c\nd,e\n', "Line 3 has a quoted cell"),
+    ("a.csv", "question,answer\na,first line\nsecond line\n", "Line 3 ends before the column 'answer'"),
+    ("a.csv", "questoin,answer\na,b\n", "no column 'question'. Did you mean 'questoin'"),
+    ("a.csv", "question,answer,answer\na,b,c\n", "'answer': the header names it twice"),
+    ("a.csv", "question,Answer,ANSWER\na,b,c\n", "could be the column"),
+    ("a.csv", "question,answer\na,b\ncafé,c\n".encode("cp1252"), "Line 3 is not UTF-8.*--encoding"),
+    ("a.csv", "question,answer\n", "header but no rows"),
+    ("a.csv", "\n\n", "empty"),
+    ("a.jsonl", '{"question": "a", "answer": 1}\n\n{"question": "b", "ans', "Line 3 does not start valid JSON"),
+    ("a.jsonl", '{"question": "a", "answer": 1}\n{"answer": 2}', "Line 2 has no 'question'"),
+    ("a.json", '[{"question": "a", "answer": 1}, 5]', "Item 2 must be a JSON object"),
+    ("a.json", "[" * 100_000, "too deep"),
+    ("a.xlsx", "question,answer\n", "not a readable .xlsx"),
+    ("a.xlsx", workbook(["question", "answer"], ["a", "=1+1"]), "Row 2.*B2 has no saved result"),
+    ("a.xlsx", workbook(["question", "answer"], ["a", "#N/A"]), "Row 2.*B2 holds the error #N/A"),
+    ("a.xls", "anything", "Save it as"),
+]
+
+
+@pytest.mark.parametrize(("filename", "content", "message"), REFUSED, ids=[each[2] for each in REFUSED])
+def test_a_doubtful_file_is_refused_with_the_cause_and_the_row(filename, content, message):
+    with pytest.raises(UnreadableFile, match=message):
+        pairs(content, filename)
+
+
+def test_cells_stay_text_however_they_look_and_however_long():
+    cells = ["00731", "true", "1e5", "NA", '{"n":1}', "'=quoted", " padded ", "x" * 500_000]
+    text = "question,answer\n" + "".join(f"q,{cell}\n" for cell in cells)
+    assert [outputs["answer"] for _, outputs in pairs(text)] == cells
+
+
+def test_another_encoding_is_read_when_named():
+    assert pairs(SAVED_AS["clean.csv"].encode("utf-16"), encoding="utf-16") == CLEAN
+    with pytest.raises(UnreadableFile, match="encoding 'klingon'"):
+        pairs("a", encoding="klingon")
+
+
+def test_a_workbook_gives_what_its_cells_show():
+    def prepare(book):
+        book.active["B2"].number_format = "00000"
+        book.active.merge_cells("A2:A3")
+        book.create_sheet("Read me", 0).append(["About this file"])
+
+    rows = [["merged", 731], [None, True], ["c", date(2026, 2, 1)], ["d", datetime.fromisoformat("2026-02-01T09:30")]]
+    data = workbook(["question", "answer"], *rows, ["e", 0.5], ["f_x000D_\ng", 7], ["h"], prepare=prepare)
+    assert [(inputs["question"], outputs["answer"]) for inputs, outputs in pairs(data, "a.xlsx")] == [
+        *[("merged", "00731"), ("merged", True), ("c", "2026-02-01"), ("d", "2026-02-01T09:30:00")],
+        *[("e", 0.5), ("f\ng", 7), ("h", "")],
+    ]
+
+
+def test_two_sheets_that_fit_are_not_chosen_between():
+    def prepare(book):
+        book.copy_worksheet(book.active)["A2"] = "copied"
+
+    data = workbook(["question", "answer"], ["a", "b"], prepare=prepare)
+    with pytest.raises(UnreadableFile, match="--sheet"):
+        pairs(data, "a.xlsx")
+    assert pairs(data, "a.xlsx", sheet="Sheet Copy") == [({"question": "copied"}, {"answer": "b"})]
+
+
+def test_columns_can_be_renamed_parsed_and_reached_inside_json():
+    mapping = ColumnMapping(["q=Customer message"], ["want"], ["lang"], "set", "key", json=["want"])
+    text = 'key,Customer message,want,lang,set\n7,hi,"{""n"": 1}",,"train, critical"\n'
+    [row] = read_examples(text.encode(), "a.csv", mapping).examples
+    assert (row.id, row.inputs, row.outputs, row.metadata) == ("7", {"q": "hi"}, {"want": {"n": 1}}, {})
+    assert row.splits == ["train", "critical"]
+
+    nested = '{"inputs": {"q": 70000000000000000001, "x": 1}, "outputs": {"a": null}}'
+    assert pairs(nested, "a.jsonl", ColumnMapping(["inputs.q"], ["outputs"])) == [
+        ({"q": 70000000000000000001}, {"a": None})
+    ]
+
+
+def test_a_preview_finds_the_header_without_being_told_the_columns():
+    table = read_table(b"My title\n\na;b;c\n1;2,5;3\n4;5;6\n", "a.csv")
+    assert (table.columns, table.records[0]) == (["a", "b", "c"], ("Line 4", {"a": "1", "b": "2,5", "c": "3"}))
+
+
+PIECES = st.sampled_from([*',;\t"\n\r {}[]:\x00=', "question", "answer", '"question"', "inputs", "sep=", "1", "é"])
+
+
+@given(
+    st.lists(PIECES, max_size=30), st.sampled_from(["a.csv", "a.jsonl", "a"]), st.sampled_from([QA, ColumnMapping()])
+)
+def test_any_text_is_read_or_refused_in_words(pieces, filename, mapping):
+    try:
+        assert pairs("".join(pieces), filename, mapping)
+    except UnreadableFile as error:
+        assert str(error).endswith((".", "?"))
