@@ -50,6 +50,7 @@ SAVED_AS = {
     "pretty.jsonl": "\n".join(json.dumps(each, indent=2) for each in OBJECTS),
     "list.json": json.dumps(OBJECTS).replace('"question"', '"Question"', 1),
     "wrapped.json": json.dumps({"version": 1, "examples": OBJECTS}),
+    "pasted.json": f"```json\n{json.dumps(OBJECTS)}\n```\n",
     "nameless": json.dumps(OBJECTS),
     "titled.xlsx": workbook(["Title"], [], [None, "Question", "Answer"], *([None, *each.values()] for each in OBJECTS)),
 }
@@ -71,6 +72,7 @@ REFUSED = [
     ("a.csv", "question,answer\na,b\ncafé,c\n".encode("cp1252"), "Line 3 is not UTF-8.*--encoding"),
     ("a.csv", "question,answer\n", "header but no rows"),
     ("a.csv", "\n\n", "empty"),
+    ("a.csv", "question,answer\n,a\n,b\n", "No row has anything in 'question'"),
     ("a.jsonl", '{"question": "a", "answer": 1}\n\n{"question": "b", "ans', "Line 3 does not start valid JSON"),
     ("a.jsonl", '{"question": "a", "answer": 1}\n{"answer": 2}', "Line 2 has no 'question'"),
     ("a.json", '[{"question": "a", "answer": 1}, 5]', "Item 2 must be a JSON object"),
@@ -135,6 +137,11 @@ def test_columns_can_be_renamed_parsed_and_reached_inside_json():
     assert pairs(nested, "a.jsonl", ColumnMapping(["inputs.q"], ["outputs"])) == [
         ({"q": 70000000000000000001}, {"a": None})
     ]
+
+
+def test_a_split_typed_in_several_cases_is_one_split():
+    rows = read_examples(b"q,set\na,Critical\nb,EU\nc,eu\nd,EU\n", "a.csv", ColumnMapping(["q"], split="set")).examples
+    assert [row.splits for row in rows] == [["critical"], ["EU"], ["EU"], ["EU"]]
 
 
 def test_a_preview_finds_the_header_without_being_told_the_columns():

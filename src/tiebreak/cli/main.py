@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tiebreak.cli import keys, prompts, serve, sidecar
+from tiebreak.cli import datasets, imports, keys, prompts, serve, sidecar
 from tiebreak.cli.output import COULD_NOT_RUN, complain
 from tiebreak.errors import TiebreakError
 
@@ -18,6 +18,8 @@ app = typer.Typer(
 app.add_typer(serve.commands)
 app.add_typer(sidecar.commands)
 app.add_typer(prompts.commands, name="prompt")
+app.add_typer(datasets.commands, name="dataset")
+app.add_typer(imports.commands, name="import")
 app.add_typer(keys.commands, name="key")
 
 

@@ -1,6 +1,7 @@
 """Turning a table's records into examples, by the columns that a user names or in the layout that export writes."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -92,8 +93,10 @@ def map_examples(table: Table, mapping: ColumnMapping) -> FileExamples:
         if id_column:
             example.id = _id(id_column, record, required=bool(mapping.id))
         examples.append(example)
-    if not examples:
-        raise UnreadableFile("Every row is blank in the chosen columns.")
+    if mapping.inputs:
+        if all(is_blank(value) for example in examples for value in example.inputs.values()):
+            raise UnreadableFile(f"No row has anything in {' or '.join(map(repr, mapping.inputs))}.")
+        _unify_splits(examples)
     whole_metadata = any(each.is_exported or each.is_whole("metadata") for each in sections["metadata"])
     return FileExamples(examples, None if whole_metadata else [column.key for column in sections["metadata"]])
 
@@ -196,6 +199,14 @@ def _splits(value: Any, record: Record) -> list[str]:
     if isinstance(value, dict) or (isinstance(value, list) and not all(isinstance(each, str) for each in value)):
         raise UnreadableFile(f"{record.origin}: a split must be a name, or several with commas between them.")
     return value if isinstance(value, list) else [name.strip() for name in re.split("[,;\n]", str(value))]
+
+
+def _unify_splits(examples: list[FileExample]) -> None:
+    """Give a split that was typed in several cases its commonest spelling. The gate knows only `critical`."""
+    spellings = Counter(split for example in examples for split in example.splits or ())
+    usual = {fold(split): split for split, _ in reversed(spellings.most_common())} | {"critical": "critical"}
+    for example in examples:
+        example.splits = example.splits and [usual[fold(split)] for split in example.splits]
 
 
 def _id(column: _Column, record: Record, required: bool) -> str | None:

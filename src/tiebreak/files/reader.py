@@ -1,6 +1,7 @@
 """The one way into a user's file: CSV, TSV, JSON, JSON Lines or xlsx."""
 
 import io
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -31,7 +32,7 @@ def read_table(data: bytes, filename: str, wanted: Collection[str] = (), options
 
         table = read_workbook(data, wanted, options.sheet)
     else:
-        text = _text(data, options.encoding or "utf-8-sig")
+        text = _without_fence(_text(data, options.encoding or "utf-8-sig"))
         if suffix in _JSON_SUFFIXES or (suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))):
             table = read_json(text, wanted)
         else:
@@ -52,6 +53,12 @@ def _text(data: bytes, encoding: str) -> str:
         ) from error
     except (LookupError, ValueError) as error:
         raise UnreadableFile(f"The file cannot be read in the encoding {encoding!r}: {error}") from error
+
+
+def _without_fence(text: str) -> str:
+    """Drop the Markdown fence around what was copied from a chat, keeping the line numbers."""
+    fenced = re.fullmatch(r"```\w*(\n.*\n)```\s*", text, re.DOTALL)
+    return fenced[1] if fenced else text
 
 
 def _delimiters(chosen: str | None, suffix: str) -> str:

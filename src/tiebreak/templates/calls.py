@@ -36,7 +36,7 @@ def openai_call(template: Template, values: Mapping[str, Any]) -> Json:
         call = {name: value for name, value in call.items() if name in (*_SHARED, "stop")}
     call["messages"] = template.render(values)
     if template.tools:
-        call["tools"] = [_openai_tool(deepcopy(tool)) for tool in template.tools]
+        call["tools"] = [openai_tool(deepcopy(tool)) for tool in template.tools]
     if isinstance(choice := call.get("tool_choice"), dict) and choice.get("type") == "tool":
         call["tool_choice"] = {"type": "function", "function": {"name": choice["name"]}}
     elif isinstance(choice, dict) and choice.get("type") in _OPENAI_CHOICES:
@@ -106,7 +106,7 @@ def _output_schema(template: Template) -> tuple[str, Json, bool | None]:
     return name, {key: value for key, value in schema.items() if key != "strict"}, strict
 
 
-def _openai_tool(tool: Json) -> Json:
+def openai_tool(tool: Json) -> Json:
     if "input_schema" in tool:
         function = {key: tool[key] for key in ("name", "description", "strict") if key in tool}
         return {"type": "function", "function": function | {"parameters": tool["input_schema"]}}

@@ -1,7 +1,8 @@
 """Finding a workspace's datasets."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from bisect import insort
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -11,7 +12,8 @@ import sqlalchemy as sa
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import NotFound
 from tiebreak.server.datasets.matching import contains
-from tiebreak.server.datasets.tables import datasets
+from tiebreak.server.datasets.tables import dataset_tags, datasets
+from tiebreak.server.traces.tables import projects
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,13 @@ class Dataset:
     erasures: int
     modified_at: datetime
     created_at: datetime
+
+
+@dataclass
+class Summary:
+    tags: list[str] = field(default_factory=list)
+    experiment_count: int = 0
+    last_experiment_at: datetime | None = None
 
 
 def find_dataset(conn: sa.Connection, workspace_id: UUID, **identity: UUID | str) -> Dataset | None:
@@ -73,3 +82,17 @@ def list_datasets(
         and (not data_types or row.data_type in data_types)
         and (not metadata or contains(row.metadata, metadata))
     ]
+
+
+def summaries(conn: sa.Connection, listed: Sequence[Dataset]) -> dict[UUID, Summary]:
+    found = {dataset.id: Summary() for dataset in listed}
+    for dataset_id, tag in conn.execute(
+        sa.select(dataset_tags.c.dataset_id, dataset_tags.c.name).where(dataset_tags.c.dataset_id.in_(found))
+    ):
+        insort(found[dataset_id].tags, tag)
+    dataset_of = projects.c.reference_dataset_id
+    experiments = sa.select(dataset_of, sa.func.count(), sa.func.max(projects.c.start_time)).group_by(dataset_of)
+    ours = projects.c.workspace_id.in_({dataset.workspace_id for dataset in listed})
+    for dataset_id, count, last in conn.execute(experiments.where(ours, dataset_of.in_(found))):
+        found[dataset_id].experiment_count, found[dataset_id].last_experiment_at = count, last
+    return found

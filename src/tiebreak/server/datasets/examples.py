@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.server.core.errors import NotFound
 from tiebreak.server.datasets.catalog import get_dataset
+from tiebreak.server.datasets.drafts import SPLITS_KEY
 from tiebreak.server.datasets.tables import FOREVER, datasets, example_bodies, example_revisions
 from tiebreak.server.datasets.versions import VersionRef, version_at
 
@@ -46,6 +47,11 @@ class Example:
     modified_at: datetime
     written_at: datetime
     """When its content, as opposed to its splits, last changed."""
+
+    @property
+    def metadata_with_splits(self) -> dict[str, Any]:
+        """As the SDKs see it."""
+        return self.metadata | {SPLITS_KEY: list(self.splits)}
 
     @property
     def erased(self) -> bool:

@@ -10,6 +10,7 @@ from tiebreak.server.core import clock, dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict
 from tiebreak.server.datasets.catalog import Dataset, find_dataset, get_dataset, lock_dataset
+from tiebreak.server.datasets.conformance import check_settings
 from tiebreak.server.datasets.events import DatasetDeleting, DatasetRenaming
 from tiebreak.server.datasets.tables import HISTORY, datasets
 
@@ -28,7 +29,9 @@ def create_dataset(
     insert = dialects.insert(tx.conn, datasets).values(id=dataset_id, workspace_id=who.workspace_id, name=name, **row)
     if not tx.conn.scalar(insert.on_conflict_do_nothing().returning(datasets.c.id)):
         raise Conflict(f"A dataset with the ID {dataset_id} already exists.")
-    return get_dataset(tx.conn, who.workspace_id, dataset_id)
+    dataset = get_dataset(tx.conn, who.workspace_id, dataset_id)
+    check_settings(tx.conn, dataset)
+    return dataset
 
 
 def update_dataset(tx: Transaction, who: Principal, dataset_id: UUID, **changes: Any) -> Dataset:
@@ -37,6 +40,8 @@ def update_dataset(tx: Transaction, who: Principal, dataset_id: UUID, **changes:
     dataset = lock_dataset(tx, who.workspace_id, dataset_id)
     changes["modified_at"] = clock.now()
     updated = replace(dataset, **changes)
+    if changes.keys() & {"inputs_schema", "outputs_schema", "transformations"}:
+        check_settings(tx.conn, updated)
     if updated.name != dataset.name:
         if find_dataset(tx.conn, who.workspace_id, name=updated.name):
             raise _name_taken(updated.name)

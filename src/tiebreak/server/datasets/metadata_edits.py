@@ -27,7 +27,7 @@ def edit_metadata(
     present = examples.examples_at(tx.conn, dataset.id, dataset.latest_version, ids) if dataset.latest_version else []
     drafts = []
     for example in present:
-        metadata = example.metadata | {SPLITS_KEY: list(example.splits)}
+        metadata = example.metadata_with_splits
         for edit in edits:
             metadata[edit.key] = _edited(metadata.get(edit.key), edit)
         drafts.append(Draft(example.id, metadata=metadata))

@@ -51,6 +51,9 @@ def list_examples(server: CurrentServer, who: Reader, query: Annotated[ExampleQu
             found = list(filter(selection.test(), examples.find_at(conn, who.workspace_id, query.id, query.as_of)))
             found = found[query.offset : query.offset + query.limit]
     replies = [example_json(server, example) for example in found]
+    if "attachment_urls" not in query.select:  # the Python SDK downloads every file that it is told of
+        for reply in replies:
+            del reply["attachment_urls"]
     if query.exclude_default_fields:
         replies = [{key: reply[key] for key in ("id", *query.select) if key in reply} for reply in replies]
     return JsonReply(replies)

@@ -19,8 +19,8 @@ from tiebreak import jsoncodec
 from tiebreak.server.core.context import Server
 from tiebreak.server.datasets import examples
 from tiebreak.server.datasets.catalog import Dataset
-from tiebreak.server.datasets.drafts import SPLITS_KEY
 from tiebreak.server.datasets.examples import Example, revisions
+from tiebreak.server.datasets.filters import compile_filter
 from tiebreak.server.datasets.matching import contains
 
 _REMEMBERED_SELECTIONS = 32  # at 4 bytes an example
@@ -38,9 +38,13 @@ class Selection:
     filter: str | None = None
 
     def test(self) -> Callable[[Example], bool]:
+        passes_filter = compile_filter(self.filter) if self.filter and self.filter.strip() else None
+
         def matches(example: Example) -> bool:
-            return self.has_split(example.splits) and (
-                not self.metadata or contains(example.metadata | {SPLITS_KEY: list(example.splits)}, self.metadata)
+            return (
+                self.has_split(example.splits)
+                and (not self.metadata or contains(example.metadata_with_splits, self.metadata))
+                and (not passes_filter or passes_filter(example))
             )
 
         return matches

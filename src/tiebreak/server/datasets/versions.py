@@ -81,7 +81,9 @@ def version_at(conn: sa.Connection, dataset: Dataset, ref: VersionRef) -> dateti
             raise NotFound(f"The dataset {dataset.name!r} has no tag {ref!r}.{hint}")
         ref = moment
     as_of = dataset_versions.c.as_of
-    return conn.scalar(sa.select(sa.func.max(as_of)).where(dataset_versions.c.dataset_id == dataset.id, as_of <= ref))
+    query = sa.select(as_of).filter_by(dataset_id=dataset.id).where(as_of <= ref).order_by(as_of.desc()).limit(1)
+    version: datetime | None = conn.scalar(query)
+    return version
 
 
 def existing_version(conn: sa.Connection, dataset: Dataset, ref: VersionRef) -> datetime:
@@ -179,7 +181,8 @@ def _by_id_or_name(conn: sa.Connection, workspace_id: UUID, text: str) -> Datase
 
 
 def _tagged_version(conn: sa.Connection, dataset_id: UUID, tag: str) -> datetime | None:
-    return conn.scalar(sa.select(dataset_tags.c.as_of).filter_by(dataset_id=dataset_id, name=tag))
+    version: datetime | None = conn.scalar(sa.select(dataset_tags.c.as_of).filter_by(dataset_id=dataset_id, name=tag))
+    return version
 
 
 def _parse_time(text: str) -> datetime | None:

@@ -1,21 +1,34 @@
 """Datasets and examples in the shapes that the LangSmith SDKs send and expect."""
 
-from collections.abc import Iterable
-from typing import Annotated, Any
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal
 from uuid import UUID, uuid4
 
-from pydantic import BaseModel, Field, ValidationError
+import sqlalchemy as sa
+from fastapi import Depends, Request
+from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
 
 from tiebreak.server.core.bodies import parse_json
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonObject, UtcTime
-from tiebreak.server.core.multipart_parts import Part
+from tiebreak.server.core.multipart_parts import Part, split_parts
+from tiebreak.server.core.validation import validate
+from tiebreak.server.datasets import attachments, catalog
 from tiebreak.server.datasets.catalog import Dataset
-from tiebreak.server.datasets.drafts import SPLITS_KEY, Attachment, Draft
+from tiebreak.server.datasets.drafts import Attachment, Draft
 from tiebreak.server.datasets.examples import Example
 
+DataType = Literal["kv", "llm", "chat"]
 PageSize = Annotated[int, Field(ge=1, le=10_000)]
+
+
+async def _read_parts(request: Request) -> list[Part]:
+    return await run_in_threadpool(split_parts, await request.body(), request.headers.get("content-type", ""))
+
+
+Parts = Annotated[list[Part], Depends(_read_parts)]
 
 
 class AttachmentOperations(BaseModel):
@@ -78,11 +91,7 @@ def drafts_from_parts(parts: Iterable[Part]) -> list[tuple[UUID | None, Draft]]:
             raise Invalid(f"The part {part.name!r} is not one of an example's.")
     drafts = []
     for example_id, fields in fields_by_id.items():
-        try:
-            example = ExampleFields.model_validate(fields | {"id": example_id})
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise Invalid(f"Example {example_id}: {problem['loc'][0]}: {problem['msg']}") from error
+        example = validate(ExampleFields, fields | {"id": example_id}, example_id)
         draft = example.draft()
         draft.attachments = files_by_id.get(example_id, {})
         drafts.append((example.dataset_id, draft))
@@ -95,23 +104,33 @@ def json_object(text: str | bytes, what: str) -> dict[str, Any]:
     return value
 
 
-def dataset_json(dataset: Dataset) -> dict[str, Any]:
-    return {
-        "id": dataset.id,
-        "tenant_id": dataset.workspace_id,
-        "name": dataset.name,
-        "description": dataset.description,
-        "data_type": dataset.data_type,
-        "inputs_schema_definition": dataset.inputs_schema,
-        "outputs_schema_definition": dataset.outputs_schema,
-        "transformations": dataset.transformations,
-        "metadata": dataset.metadata,
-        "example_count": dataset.example_count,
-        "latest_version": dataset.latest_version,
-        "session_count": 0,
-        "created_at": dataset.created_at,
-        "modified_at": dataset.modified_at,
-    }
+def datasets_json(conn: sa.Connection, datasets: Sequence[Dataset]) -> list[dict[str, Any]]:
+    summaries = catalog.summaries(conn, datasets)
+    return [
+        {
+            "id": dataset.id,
+            "tenant_id": dataset.workspace_id,
+            "name": dataset.name,
+            "description": dataset.description,
+            "data_type": dataset.data_type,
+            "inputs_schema_definition": dataset.inputs_schema,
+            "outputs_schema_definition": dataset.outputs_schema,
+            "transformations": dataset.transformations,
+            "metadata": dataset.metadata,
+            "example_count": dataset.example_count,
+            "latest_version": dataset.latest_version,
+            "version_tags": summaries[dataset.id].tags,
+            "session_count": summaries[dataset.id].experiment_count,
+            "last_session_start_time": summaries[dataset.id].last_experiment_at,
+            "created_at": dataset.created_at,
+            "modified_at": dataset.modified_at,
+        }
+        for dataset in datasets
+    ]
+
+
+def dataset_json(conn: sa.Connection, dataset: Dataset) -> dict[str, Any]:
+    return datasets_json(conn, [dataset])[0]
 
 
 def example_json(server: Server, example: Example) -> dict[str, Any]:
@@ -120,8 +139,15 @@ def example_json(server: Server, example: Example) -> dict[str, Any]:
         "dataset_id": example.dataset_id,
         "inputs": example.inputs,
         "outputs": example.outputs,
-        "metadata": example.metadata | {SPLITS_KEY: example.splits},
+        "metadata": example.metadata_with_splits,
         "source_run_id": example.source_run_id,
         "created_at": example.created_at,
         "modified_at": example.modified_at,
+        "attachment_urls": {
+            f"attachment.{name}": {
+                "presigned_url": server.settings.public_url + attachments.link(server, example, name),
+                "mime_type": file["mime_type"],
+            }
+            for name, file in example.attachments.items()
+        },
     }

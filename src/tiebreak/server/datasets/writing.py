@@ -12,11 +12,13 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import dialects
+from tiebreak.server.core import bulk, clock
+from tiebreak.server.core.columns import escape_text
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict
 from tiebreak.server.datasets import examples, versions
 from tiebreak.server.datasets.catalog import Dataset, lock_dataset
+from tiebreak.server.datasets.conformance import conform
 from tiebreak.server.datasets.drafts import BASE_SPLIT, Attachment, Draft
 from tiebreak.server.datasets.events import ExamplesWriting
 from tiebreak.server.datasets.examples import Example, revisions
@@ -70,6 +72,7 @@ def write_examples(
             raise examples.example_not_found(draft.id)
         elif draft.inputs is None:
             draft.inputs = {}
+    conform(tx.conn, dataset, drafts)
     tx.emit(ExamplesWriting(who, dataset.id, dataset.name, drafts))
 
     last = tx.conn.scalar(sa.select(sa.func.max(revisions.position)).filter_by(dataset_id=dataset.id)) or 0
@@ -146,31 +149,25 @@ def _file_digest(file: Attachment) -> str:
 
 def _store(conn: sa.Connection, dataset: Dataset, changes: Sequence[_Change], as_of: datetime) -> None:
     end_revisions(conn, dataset.id, [change.position for change in changes if change.replaces], as_of)
-    new_revisions, new_bodies, new_files = [], [], []
+    dataset_id, workspace_id = dataset.id.bytes, dataset.workspace_id.bytes
+    now, forever = clock.to_micros(as_of), clock.to_micros(FOREVER)
+    new_revisions, new_bodies, new_files = [], [], []  # in the tables' column order
     for draft, position, body, digest, splits, old in changes:
-        place = {"dataset_id": dataset.id, "workspace_id": dataset.workspace_id, "position": position}
-        same_body = old is not None and old.digest == digest.hex()
-        if not same_body:
-            new_bodies.append(place | body._asdict() | {"written_at": as_of})
-        new_files += [place | file._asdict() | {"digest": _file_digest(file)} for file in draft.attachments.values()]
-        new_revisions.append(
-            place
-            | {
-                "valid_from": as_of,
-                "valid_until": FOREVER,
-                "example_id": draft.id,
-                "splits": splits,
-                "digest": digest,
-                "written_at": old.written_at if old and same_body else as_of,
-                "source_run_id": draft.source_run_id,
-                "created_at": old.created_at if old else draft.created_at or as_of,
-            }
-        )
+        if old and old.digest == digest.hex():
+            written_at = clock.to_micros(old.written_at)
+        else:
+            written_at = now
+            new_bodies.append((dataset_id, position, now, workspace_id, *body))
+        for file in draft.attachments.values():
+            described = (_file_digest(file), workspace_id, escape_text(file.mime_type))
+            new_files.append((dataset_id, position, *described, file.data))
+        identity = (dataset_id, position, now, forever, workspace_id, draft.id.bytes)
+        created_at = old.created_at if old else draft.created_at
+        origin = (draft.source_run_id and draft.source_run_id.bytes, clock.to_micros(created_at) if created_at else now)
+        new_revisions.append((*identity, jsoncodec.dumps(splits), digest, written_at, *origin))
     try:
-        conn.execute(example_revisions.insert(), new_revisions)
+        bulk.insert_rows(conn, example_revisions, new_revisions)
     except sa.exc.IntegrityError as error:
         raise Conflict("One of these example IDs has just been added to another dataset.") from error
-    if new_bodies:
-        conn.execute(example_bodies.insert(), new_bodies)
-    if new_files:
-        conn.execute(dialects.insert(conn, example_attachments).on_conflict_do_nothing(), new_files)
+    bulk.insert_rows(conn, example_bodies, new_bodies)
+    bulk.insert_rows(conn, example_attachments, new_files, skip_known=True)

@@ -5,30 +5,21 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Query, Response
 from pydantic import BaseModel, BeforeValidator, Field
-from starlette.concurrency import run_in_threadpool
 
 from tiebreak.server.access.callers import Editor
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.context import CurrentServer, Server
 from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.core.multipart_parts import Part, split_parts
 from tiebreak.server.datasets import examples, removal
 from tiebreak.server.datasets.catalog import get_dataset
 from tiebreak.server.datasets.drafts import Draft
 from tiebreak.server.datasets.metadata_edits import MetadataEdit, edit_metadata
-from tiebreak.server.datasets.wire import ExampleFields, drafts_from_parts, example_json
+from tiebreak.server.datasets.wire import ExampleFields, Parts, drafts_from_parts, example_json
 from tiebreak.server.datasets.writing import Mode, write_examples
 
 router = api_router("examples")
-
-
-async def _read_parts(request: Request) -> list[Part]:
-    return await run_in_threadpool(split_parts, await request.body(), request.headers.get("content-type", ""))
-
-
-Parts = Annotated[list[Part], Depends(_read_parts)]
 
 
 class ExampleUpdate(ExampleFields):

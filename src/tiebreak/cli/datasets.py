@@ -1,0 +1,139 @@
+"""`tiebreak dataset`: import, export, list and tag datasets."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tiebreak.cli.output import note, open_store, print_table, say
+from tiebreak.errors import TiebreakError
+
+commands = typer.Typer(help="Import, export, list and tag datasets.", no_args_is_help=True)
+
+Reference = Annotated[str, typer.Argument(metavar="NAME", help="A dataset's name, or NAME:TAG for a tagged version.")]
+
+
+class FileFormat(StrEnum):
+    JSONL = "jsonl"
+    CSV = "csv"
+
+
+@commands.command("import")
+def import_file(
+    name: Annotated[str, typer.Argument(help="The dataset; created if it does not exist.")],
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON, JSON Lines or xlsx; - for standard input.")],
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option("--input", metavar="COL", help="An input column, or KEY=COL to rename it. Repeatable."),
+    ] = None,
+    outputs: Annotated[
+        list[str] | None, typer.Option("--output", metavar="COL", help="A column of reference outputs. Repeatable.")
+    ] = None,
+    metadata: Annotated[list[str] | None, typer.Option(metavar="COL", help="A metadata column. Repeatable.")] = None,
+    split: Annotated[str | None, typer.Option(metavar="COL", help="The column that names each row's splits.")] = None,
+    id_column: Annotated[
+        str | None, typer.Option("--id", metavar="COL", help="The column of IDs; importing an ID again updates it.")
+    ] = None,
+    json: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="A column to parse as JSON, not keep as text. Repeatable.")
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(help="The sheet of an xlsx file.")] = None,
+    delimiter: Annotated[str | None, typer.Option(help="Found from the header unless given.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="UTF-8 unless given.")] = None,
+) -> None:
+    """Add a file's rows to a dataset: all of them, or none. An exported file needs no column options."""
+    from tiebreak.client.api import ServerRefused
+
+    try:
+        data = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
+    except OSError as error:
+        raise TiebreakError(f"Cannot read {file}: {error.strerror}.") from error
+    form = {"name": name, "input_keys": inputs, "output_keys": outputs, "metadata_keys": metadata, "json_keys": json}
+    form |= {"split_key": split, "id_key": id_column, "sheet": sheet, "delimiter": delimiter, "encoding": encoding}
+    upload = {
+        "data": {key: value for key, value in form.items() if value},
+        "files": {"file": (f"file{file.suffix}", data)},
+    }
+    try:
+        result = open_store().request("POST", "/datasets/import", **upload)
+    except ServerRefused as error:
+        raise TiebreakError(f"Nothing was imported from {file}. {error}") from error
+    counts = f"{result['added']:,} added, {result['modified']:,} updated, {result['unchanged']:,} unchanged"
+    say(f"{'Created' if result['created'] else 'Imported into'} {name}: {counts}.")
+
+
+@commands.command("export")
+def export(
+    reference: Reference,
+    format: Annotated[FileFormat | None, typer.Option(help="jsonl, unless --to ends in .csv.")] = None,
+    to: Annotated[Path | None, typer.Option(help="Write to this file instead of standard output.")] = None,
+    split: Annotated[list[str] | None, typer.Option(help="Only examples in this split. Repeatable.")] = None,
+    filter: Annotated[str | None, typer.Option(help="Only examples that match this filter.")] = None,
+) -> None:
+    """Print a dataset's examples, in a form that `import` reads back."""
+    api = open_store()
+    pinned = api.get("/datasets/resolve", ref=reference)
+    format = format or (FileFormat.CSV if to and to.suffix.lower() == ".csv" else FileFormat.JSONL)
+    query = {"as_of": pinned["as_of"], "splits": split or [], "filter": filter or ""}
+    content = api.send("GET", f"/datasets/{pinned['dataset_id']}/{format}", params=query).content
+    if to is None:
+        sys.stdout.buffer.write(content)
+        return
+    try:
+        to.write_bytes(content)
+    except OSError as error:
+        raise TiebreakError(f"Cannot write {to}: {error.strerror}.") from error
+    note(f"Wrote {to}.")
+
+
+@commands.command("list")
+def list_datasets() -> None:
+    """List the datasets, newest first."""
+    rows = [
+        (each["name"], f"{each['example_count']:,}", _minute(each["modified_at"]), ", ".join(each["version_tags"]))
+        for each in open_store().get("/datasets", limit=10_000)
+    ]
+    if rows:
+        print_table(("Name", "Examples", "Changed (UTC)", "Tags"), rows)
+    else:
+        note("There are no datasets yet. Make one with `tiebreak dataset import`.")
+
+
+@commands.command()
+def versions(reference: Reference, limit: Annotated[int, typer.Option(min=1, max=10_000)] = 20) -> None:
+    """List a dataset's versions, newest first."""
+    api = open_store()
+    dataset_id = api.get("/datasets/resolve", ref=reference)["dataset_id"]
+    rows = [
+        (
+            *(each[key] for key in ("as_of", "example_count", "added", "modified", "removed", "author")),
+            ", ".join(each["tags"]),
+        )
+        for each in api.get(f"/datasets/{dataset_id}/versions", limit=limit)
+    ]
+    print_table(("Version", "Examples", "Added", "Edited", "Removed", "By", "Tags"), rows)
+
+
+@commands.command()
+def tag(
+    reference: Reference,
+    name: Annotated[str, typer.Argument(metavar="TAG")],
+    as_of: Annotated[str | None, typer.Option(help="A time or another tag; the latest version unless given.")] = None,
+    delete: Annotated[bool, typer.Option("--delete", help="Remove the tag instead.")] = False,
+) -> None:
+    """Point a tag at a version, creating or moving it."""
+    api = open_store()
+    pinned = api.get("/datasets/resolve", ref=reference)
+    path = f"/datasets/{pinned['dataset_id']}/tags"
+    if delete:
+        api.request("DELETE", path, params={"tag": name})
+        say(f"Removed the tag {name} from {pinned['name']}.")
+    else:
+        version = api.request("PUT", path, {"tag": name, "as_of": as_of or pinned["as_of"]})
+        say(f"{pinned['name']}:{name} is the version of {version['as_of']} (examples: {version['example_count']:,}).")
+
+
+def _minute(time: str) -> str:
+    return time[:16].replace("T", " ")

@@ -1,0 +1,246 @@
+"""Copies datasets and prompts from a LangSmith-compatible server, through our ordinary routes and their guards.
+
+A rerun brings over only what changed at the source, so it undoes nothing that was done here in between.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import count, islice
+from typing import Any
+from urllib.parse import quote, urljoin, urlsplit
+
+import httpx2
+
+from tiebreak import jsoncodec
+from tiebreak.client.api import Api, ServerRefused, ServerUnreachable
+from tiebreak.errors import TiebreakError, did_you_mean
+from tiebreak.templates import commit_hash
+
+Json = dict[str, Any]
+
+_PAGE = 100  # the most that LangSmith serves
+_UPLOAD_BATCH = 1000
+_UPLOAD_BYTES = 20 * 2**20
+_BOOKMARK = "imported_from"
+"""The key in a dataset's metadata that says how far it has been copied."""
+_TAG_REASON = "Imported by `tiebreak import langsmith`."
+_DATASET_SETTINGS = ("inputs_schema_definition", "outputs_schema_definition", "transformations")
+
+
+@dataclass
+class Outcome:
+    kind: str
+    name: str
+    copied: dict[str, int] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    """What was left out, and why."""
+
+    def add(self, what: str, number: int = 1) -> None:
+        if number:
+            self.copied[what] = self.copied.get(what, 0) + number
+
+
+class Source:
+    def __init__(self, url: str, key: str, workspace: str | None = None) -> None:
+        try:
+            self._api = Api(url, key)
+        except TiebreakError as error:
+            raise TiebreakError(f"The source's URL or key is malformed. Is {url!r} its http(s) API address?") from error
+        self._headers = {"x-tenant-id": workspace} if workspace else {}
+
+    def get(self, path: str, **params: Any) -> Any:
+        try:
+            return self._api.request("GET", path, params=params, headers=self._headers)
+        except ServerUnreachable as error:
+            raise ServerUnreachable(f"{self._api.url} cannot be reached, or is not a LangSmith API.") from error
+        except ServerRefused as error:
+            hint = " Check its key and --workspace." if error.status in (401, 403) else ""
+            raise ServerRefused(f"The source answered {error.status} to GET {path}.{hint}", error.status) from error
+
+    def pages(self, path: str, under: str | None = None, **params: Any) -> Iterator[Json]:
+        for offset in count(0, _PAGE):
+            reply = self.get(path, offset=offset, limit=_PAGE, **params)
+            yield from (page := reply[under] if under else reply)
+            if len(page) < _PAGE:
+                return
+
+    def download(self, link: str) -> bytes:
+        """The link is signed and may lead to another host, so the key stays behind."""
+        url = urljoin(self._api.url, link)
+        try:
+            return httpx2.get(url, timeout=120, follow_redirects=True).raise_for_status().content
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise ServerRefused(f"An attachment could not be downloaded from {urlsplit(url).netloc}.", 502) from error
+
+    def close(self) -> None:
+        self._api.close()
+
+
+def copy_workspace(
+    source: Source, api: Api, datasets: Collection[str] = (), prompts: Collection[str] = ()
+) -> Iterator[Outcome]:
+    """Copy the named datasets and prompts, or everything if none is named."""
+    everything = not (datasets or prompts)
+    work: list[tuple[Outcome, Callable[[Source, Api, Json, Outcome], None], Json]] = []
+    if datasets or everything:
+        for name, dataset in _choose("dataset", source.pages("/datasets"), "name", datasets):
+            work.append((Outcome("dataset", name), _copy_dataset, dataset))
+    if prompts or everything:
+        listed = source.pages("/repos", "repos", is_public="false", is_archived="allow")
+        for name, repo in _choose("prompt", listed, "repo_handle", prompts):
+            if repo.get("repo_type") in (None, "prompt"):
+                work.append((Outcome("prompt", name), _copy_prompt, repo))
+    for outcome, copy, item in work:
+        try:
+            copy(source, api, item, outcome)
+        except ServerRefused as error:
+            outcome.problems.append(str(error))
+        yield outcome
+
+
+def _choose(kind: str, items: Iterable[Json], key: str, names: Collection[str]) -> list[tuple[str, Json]]:
+    by_name = {item[key]: item for item in items}
+    for name in names:
+        if name not in by_name:
+            raise TiebreakError(f"The source has no {kind} named {name!r}.{did_you_mean(name, by_name)}")
+    return [(name, by_name[name]) for name in sorted(set(names) or by_name)]
+
+
+def _copy_dataset(source: Source, api: Api, theirs: Json, outcome: Outcome) -> None:
+    """Replay the tagged versions, oldest first, and then the latest."""
+    ours = _our_dataset(api, theirs)
+    metadata, path = ours["metadata"] or {}, f"/datasets/{ours['id']}"
+    bookmark = metadata.get(_BOOKMARK)
+    if not isinstance(bookmark, dict) or bookmark.get("dataset_id") != theirs["id"]:
+        outcome.problems.append("Another dataset here has this name. Rename one of them.")
+        return
+    is_first = "version" not in bookmark
+    version, our_version = bookmark.get("version"), bookmark.get("copied_as")
+    history = sorted(source.pages(f"/datasets/{theirs['id']}/versions"), key=lambda each: _time(each["as_of"]))
+    for step in history:
+        tags = [tag for tag in step.get("tags") or () if tag != "latest"]
+        if (tags or step is history[-1]) and (version is None or _time(step["as_of"]) > _time(version)):
+            _copy_version(source, api, theirs["id"], ours["id"], version, step["as_of"], outcome)
+            version, our_version = step["as_of"], api.get(path)["latest_version"]
+        else:
+            tags = [tag for tag in tags if tag not in ours["version_tags"]]
+        for tag in tags:
+            if step["as_of"] != version or our_version is None:
+                outcome.problems.append(f"The tag {tag!r} names a version that was not copied.")
+            elif _attempt(outcome, f"The tag {tag!r}", api, "PUT", f"{path}/tags", {"tag": tag, "as_of": our_version}):
+                outcome.add("tags")
+    if is_first and (settings := {name: theirs[name] for name in _DATASET_SETTINGS if theirs.get(name)}):
+        # Last, since older versions may predate the schema and their examples are already transformed.
+        _attempt(outcome, "The schemas and transformations", api, "PATCH", path, settings)
+    if (reached := bookmark | {"version": version, "copied_as": our_version}) != bookmark:
+        api.request("PATCH", path, {"metadata": metadata | {_BOOKMARK: reached}})
+
+
+def _our_dataset(api: Api, theirs: Json) -> Json:
+    marker = {_BOOKMARK: {"dataset_id": theirs["id"]}}
+    found: list[Json] = api.get("/datasets", metadata=jsoncodec.dumps(marker).decode())
+    if found := found or api.get("/datasets", name=theirs["name"]):
+        return found[0]
+    new = {name: theirs.get(name) for name in ("name", "description", "data_type")}
+    new["metadata"] = (theirs.get("metadata") or {}) | marker
+    try:  # the same ID keeps links, and the example IDs that the pytest plugin derives from it, working
+        created: Json = api.post("/datasets", new | {"id": theirs["id"]})
+    except ServerRefused as error:
+        if error.status != 409:
+            raise
+        created = api.post("/datasets", new)
+    return created
+
+
+def _copy_version(
+    source: Source, api: Api, their_id: str, our_id: str, since: str | None, version: str, outcome: Outcome
+) -> None:
+    query = {
+        "dataset": their_id,
+        "as_of": version,
+        "select": ["outputs", "metadata", "attachment_urls", "source_run_id"],
+    }
+    changed, removed = source.pages("/examples", None, **query), []
+    if since:
+        diff = source.get(f"/datasets/{their_id}/versions/diff", from_version=since, to_version=version)
+        batches, removed = _batches(diff["examples_added"] + diff["examples_modified"]), diff["examples_removed"]
+        changed = (each for ids in batches for each in source.get("/examples", id=ids, limit=_PAGE, **query))
+    while parts := _next_upload(source, our_id, changed):
+        outcome.add("examples", api.request("POST", "/platform/examples/multipart", files=parts)["count"])
+    if removed:
+        outcome.add("deletions", api.post("/platform/datasets/examples/delete", {"example_ids": removed})["count"])
+
+
+def _next_upload(
+    source: Source, dataset_id: str, examples: Iterator[Json]
+) -> list[tuple[str, tuple[None, bytes, str]]]:
+    parts, size = [], 0
+    for example in islice(examples, _UPLOAD_BATCH):
+        fields = {name: example.get(name) for name in ("inputs", "outputs", "metadata", "created_at", "source_run_id")}
+        fields |= {"dataset_id": dataset_id, "attachments_operations": {"retain": []}}
+        pieces = {"": (jsoncodec.dumps(fields), "application/json")}
+        for name, link in (example.get("attachment_urls") or {}).items():
+            if name.startswith("attachment."):
+                data = source.download(link["presigned_url"])
+                pieces[f".{name}"] = (data, link.get("mime_type") or "application/octet-stream")
+        parts += [(example["id"] + suffix, (None, data, kind)) for suffix, (data, kind) in pieces.items()]
+        if (size := size + sum(len(data) for data, _ in pieces.values())) > _UPLOAD_BYTES:
+            break
+    return parts
+
+
+def _copy_prompt(source: Source, api: Api, repo: Json, outcome: Outcome) -> None:
+    name = f"-/{quote(repo['repo_handle'], safe='')}"
+    try:
+        api.get(f"/repos/{name}")
+    except ServerRefused as error:
+        if error.status != 404:
+            raise
+        api.post("/repos", {key: repo.get(key) for key in ("repo_handle", "description", "readme", "tags")})
+        if repo.get("is_archived"):
+            api.request("PATCH", f"/repos/{name}", {"is_archived": True})
+    our_hashes = _copy_commits(source, api, name, outcome)
+    last_moves = {move["tag"]: move for move in api.get(f"/repos/{name}/moves")}
+    for tag in source.get(f"/repos/{name}/tags"):
+        commit, last = our_hashes.get(tag["commit_hash"]), last_moves.get(tag["tag_name"])
+        what = f"The tag {tag['tag_name']!r}"
+        if commit is None:
+            outcome.problems.append(f"{what} names a commit that was not copied.")
+        elif last and last["commit"] != commit and last["reason"] != _TAG_REASON:
+            outcome.problems.append(f"{what} was last changed here, so it stays; the source has it on {commit[:8]}.")
+        elif not last or last["commit"] != commit:
+            move = {"tag_name": tag["tag_name"], "commit_hash": commit, "reason": _TAG_REASON}
+            outcome.add("tags", bool(_attempt(outcome, what, api, "POST", f"/repos/{name}/tags", move)))
+
+
+def _copy_commits(source: Source, api: Api, name: str, outcome: Outcome) -> dict[str, str]:
+    """Return our hash for each of theirs. Posting a commit again on the same parent finds the one that exists."""
+    our_hashes: dict[str, str] = {}
+    parent = None
+    for commit in reversed(list(source.pages(f"/commits/{name}", "commits"))):
+        their_hash, description = commit["commit_hash"], commit.get("description")
+        manifest = source.get(f"/commits/{name}/{their_hash}", include_model="true")["manifest"]
+        if commit_hash(parent, manifest) != their_hash:
+            description = f"{description or ''} (imported from {their_hash[:8]})".strip()
+        new = {"manifest": manifest, "parent_commit": parent, "description": description}
+        if reply := _attempt(outcome, f"The commit {their_hash[:8]}", api, "POST", f"/commits/{name}", new):
+            our_hashes[their_hash] = parent = reply["commit"]["commit_hash"]
+            outcome.add("commits", reply["is_new"])
+    return our_hashes
+
+
+def _attempt(outcome: Outcome, what: str, api: Api, method: str, path: str, body: Json) -> Any:
+    try:
+        return api.request(method, path, body)
+    except ServerRefused as error:
+        outcome.problems.append(f"{what}: {error}")
+        return None
+
+
+def _batches(ids: list[str]) -> Iterator[list[str]]:
+    return (ids[start : start + _PAGE] for start in range(0, len(ids), _PAGE))
+
+
+def _time(text: str) -> datetime:
+    return datetime.fromisoformat(text)

@@ -1,0 +1,33 @@
+"""The signed links by which the SDKs fetch examples' files, without a key."""
+
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.errors import NotFound
+from tiebreak.server.datasets.drafts import Attachment
+from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.tables import example_attachments
+from tiebreak.server.traces.attachments import LINK_LIFETIME
+
+
+def link(server: Server, example: Example, name: str) -> str:
+    """Return the path, with its signature."""
+    path = _path(example.dataset_id, example.position, example.attachments[name]["digest"])
+    return f"{path}?token={server.signer.sign(path, LINK_LIFETIME)}"
+
+
+def follow_link(
+    server: Server, conn: sa.Connection, dataset_id: UUID, position: int, digest: str, token: str
+) -> Attachment:
+    server.signer.verify(_path(dataset_id, position, digest), token)
+    query = sa.select(*example_attachments.c[Attachment._fields])
+    row = conn.execute(query.filter_by(dataset_id=dataset_id, position=position, digest=digest)).first()
+    if row is None:
+        raise NotFound("This attachment was deleted.")
+    return Attachment(*row)
+
+
+def _path(dataset_id: UUID, position: int, digest: str) -> str:
+    return f"/example-attachments/{dataset_id}/{position}/{digest}"

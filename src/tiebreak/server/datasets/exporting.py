@@ -1,0 +1,48 @@
+"""A version's examples as a file."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from tiebreak.files import export
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.datasets import chat_formats, examples, versions
+from tiebreak.server.datasets.catalog import Dataset
+from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.selection import Selection
+from tiebreak.server.datasets.transformations import MALFORMED
+
+Format = Literal["jsonl", "csv", "openai_ft"]
+
+
+def export_examples(
+    conn: sa.Connection, dataset: Dataset, ref: versions.VersionRef, selection: Selection, format: Format
+) -> Iterator[bytes]:
+    as_of, is_wanted = versions.version_at(conn, dataset, ref), selection.test()
+
+    def chosen() -> Iterator[Example]:
+        stored = examples.stream_examples(conn, dataset.id, as_of) if as_of else ()
+        return (example for example in stored if not example.erased and is_wanted(example))
+
+    if format == "csv":
+        return export.as_csv(lambda: map(_exported, chosen()))
+    return export.as_json_lines(map(_exported if format == "jsonl" else _for_fine_tuning, chosen()))
+
+
+def _exported(example: Example) -> export.Exported:
+    return {field: getattr(example, field) for field in ("id", *export.SECTIONS, "splits")}
+
+
+def _for_fine_tuning(example: Example) -> dict[str, Any]:
+    try:
+        conversation = chat_formats.take_conversation(example.inputs)
+        reply = chat_formats.take_reply(example.outputs or {})
+        tools = chat_formats.openai_tools(example.inputs.get("tools") or example.inputs.get("functions") or [])
+    except MALFORMED:
+        conversation = None
+    if not conversation:
+        raise Invalid(
+            f"The example {example.id} is not a chat: fine-tuning needs messages in inputs.messages or .input."
+        )
+    return {"messages": conversation + (reply or [])} | ({"tools": tools} if tools else {})

@@ -1,0 +1,142 @@
+"""The filter language, applied to examples."""
+
+import operator
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any
+
+from tiebreak import jsoncodec
+from tiebreak.errors import did_you_mean
+from tiebreak.server.core import clock
+from tiebreak.server.core.bodies import parse_json
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.filter_language import And, Comparison, Filter, Not, Or, Search, parse_filter
+from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.matching import contains, is_like
+
+Test = Callable[[Example], bool]
+
+_ABSENT: Any = object()
+_ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+_ENTRY_FIELDS = ("metadata_key", "metadata_value")
+_TIME_FIELDS = ("created_at", "modified_at")
+_FIELDS: dict[str, Callable[[Example], Any]] = {
+    "id": lambda example: str(example.id),
+    "source_run_id": lambda example: example.source_run_id and str(example.source_run_id),
+    "created_at": lambda example: example.created_at,
+    "modified_at": lambda example: example.modified_at,
+    "split": lambda example: list(example.splits),
+    "inputs": lambda example: example.inputs,
+    "outputs": lambda example: example.outputs,
+    "metadata": lambda example: example.metadata_with_splits,
+}
+
+
+def compile_filter(text: str) -> Test:
+    return _compile(parse_filter(text))
+
+
+def _compile(node: Filter) -> Test:
+    match node:
+        case Not(part):
+            test = _compile(part)
+            return lambda example: not test(example)
+        case Or(parts):
+            tests = [_compile(part) for part in parts]
+            return lambda example: any(test(example) for test in tests)
+        case And(parts):
+            about_entry = [part for part in parts if isinstance(part, Comparison) and part.field in _ENTRY_FIELDS]
+            tests = [_compile(part) for part in parts if part not in about_entry]
+            tests += [_one_entry(about_entry)] if about_entry else []
+            return lambda example: all(test(example) for test in tests)
+        case Search(text):
+            return _search(text.casefold().split())
+        case Comparison() if node.field in _ENTRY_FIELDS:
+            return _one_entry([node])
+        case Comparison():
+            read, holds = _reader(node.field), _condition(node)
+            return lambda example: holds(read(example))
+
+
+def _one_entry(comparisons: list[Comparison]) -> Test:
+    conditions = [(_ENTRY_FIELDS.index(each.field), _condition(each)) for each in comparisons]
+    return lambda example: any(
+        all(holds(entry[side]) for side, holds in conditions) for entry in example.metadata_with_splits.items()
+    )
+
+
+def _search(words: list[str]) -> Test:
+    def test(example: Example) -> bool:
+        text = "\n".join(_texts([example.inputs, example.outputs, example.metadata])).casefold()
+        return all(word in text for word in words)
+
+    return test
+
+
+def _texts(value: Any) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        if isinstance(value := pending.pop(), dict | list):
+            pending += value.values() if isinstance(value, dict) else value
+        elif value is not None:
+            yield str(value)
+
+
+def _reader(field: str) -> Callable[[Example], Any]:
+    name, _, path = field.partition(".")
+    if name not in _FIELDS or (path and name not in ("inputs", "outputs", "metadata")):
+        known = [*_FIELDS, *_ENTRY_FIELDS]
+        hint = did_you_mean(field, known)
+        raise Invalid(f"Examples cannot be filtered on {field!r}.{hint} The fields are {', '.join(known)}.")
+    read = _FIELDS[name]
+    return (lambda example: _at(read(example), path)) if path else read
+
+
+def _at(value: Any, path: str) -> Any:
+    if isinstance(value, dict) and path in value:  # a key may itself hold dots
+        return value[path]
+    for key in path.split("."):
+        value = value.get(key, _ABSENT) if isinstance(value, dict) else _ABSENT
+    return value
+
+
+def _condition(comparison: Comparison) -> Callable[[Any], bool]:
+    name, wanted = comparison.operator, comparison.value
+    if name == "exists":
+        return lambda value: _at(value, str(wanted)) is not _ABSENT
+    if name == "has" and comparison.field in ("inputs", "outputs", "metadata"):
+        subset = parse_json(str(wanted), f"The second argument of has({comparison.field}, …)")
+        return lambda value: contains(value, subset)
+    if name in ("like", "notlike"):
+        return lambda value: any(is_like(text, str(wanted)) for text in _texts(_present(value))) == (name == "like")
+    options: list[Any] = list(wanted) if isinstance(wanted, tuple) else [wanted]
+    if comparison.field in _TIME_FIELDS:
+        options = [_time(comparison.field, option) for option in options]
+    if name in _ORDERINGS:
+        return lambda value: _comparable(value, options[0]) and bool(_ORDERINGS[name](value, options[0]))
+    return lambda value: any(_equals(_present(value), option) for option in options) != (name == "neq")
+
+
+def _present(value: Any) -> Any:
+    return None if value is _ABSENT else value
+
+
+def _equals(value: Any, wanted: Any) -> bool:
+    """A list equals any of its items. A search bar cannot tell 7 from "7", so neither does this."""
+    if isinstance(value, list):
+        return any(contains(item, wanted) for item in value)
+    if isinstance(value, str) != isinstance(wanted, str) and None not in (value, wanted):
+        text, other = (value, wanted) if isinstance(value, str) else (wanted, value)
+        return bool(text == jsoncodec.dumps(other).decode())
+    return contains(value, wanted)
+
+
+def _comparable(value: Any, wanted: Any) -> bool:
+    return any(isinstance(value, kind) and isinstance(wanted, kind) for kind in (str, int | float, datetime))
+
+
+def _time(field: str, text: Any) -> datetime:
+    try:
+        return clock.as_utc(datetime.fromisoformat(text))
+    except (TypeError, ValueError):
+        raise Invalid(f'{field} must be compared with a time such as "2026-01-31T12:00:00Z".') from None

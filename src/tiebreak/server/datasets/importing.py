@@ -1,0 +1,76 @@
+"""Adding a file's examples to a dataset, so that importing the same file again changes nothing."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID, uuid5
+
+import sqlalchemy as sa
+
+from tiebreak import jsoncodec
+from tiebreak.files.mapping import FileExample, FileExamples
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.datasets import examples
+from tiebreak.server.datasets.catalog import Dataset, lock_dataset
+from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.writing import Mode, Written, write_examples
+
+
+def import_examples(tx: Transaction, who: Principal, dataset_id: UUID, file: FileExamples) -> Written:
+    """A row with an ID updates the example with that ID. A row without one is added unless it was imported before."""
+    dataset = lock_dataset(tx, who.workspace_id, dataset_id)
+    ids = example_ids(tx.conn, dataset, file.examples)
+    stored = {example.id: example for example in examples.find_examples(tx.conn, who.workspace_id, ids)}
+    drafts = [
+        _draft(example_id, row, stored.get(example_id), file.metadata_keys)
+        for example_id, row in zip(ids, file.examples, strict=True)
+    ]
+    return write_examples(tx, who, dataset.id, drafts, Mode.UPSERT)
+
+
+def example_ids(conn: sa.Connection, dataset: Dataset, rows: Sequence[FileExample]) -> list[UUID]:
+    """Return each row's example ID: its own if that is a UUID which no other dataset uses, or else a derived one."""
+    given = [_uuid(row.id) for row in rows]
+    repeats: Counter[str] = Counter()
+    derived = []
+    for row, uuid in zip(rows, given, strict=True):
+        if row.id is None:
+            content = jsoncodec.digest([row.inputs, row.outputs, row.metadata, row.splits])
+            repeats[content] += 1
+            derived.append(uuid5(dataset.id, f"row/{content}/{repeats[content]}"))
+        else:
+            derived.append(uuid5(dataset.id, f"id/{str(uuid or row.id)!a}"))
+    candidates = [each for pair in zip(given, derived, strict=True) if pair[0] for each in pair if each]
+    homes = {key: home for key, (home, _) in examples.homes_of(conn, dataset.workspace_id, candidates).items()}
+    return [
+        own if own and other not in homes and homes.get(own, dataset.id) == dataset.id else other
+        for own, other in zip(given, derived, strict=True)
+    ]
+
+
+def _uuid(text: str | None) -> UUID | None:
+    try:
+        return UUID(text) if text else None
+    except ValueError:
+        return None
+
+
+def _draft(example_id: UUID, row: FileExample, old: Example | None, metadata_keys: list[str] | None) -> Draft:
+    draft = Draft(example_id, origin=row.origin)
+    if old is None:
+        draft.inputs, draft.outputs, draft.metadata = row.inputs, row.outputs or None, row.metadata
+    elif row.id is None:
+        return draft  # imported before: keep any edits made since
+    else:
+        draft.inputs, draft.outputs = _if_changed(row.inputs, old.inputs), _if_changed(row.outputs, old.outputs or {})
+        others = {key: value for key, value in old.metadata.items() if metadata_keys and key not in metadata_keys}
+        draft.metadata = None if row.metadata is None else _if_changed(others | row.metadata, old.metadata)
+    draft.splits = row.splits
+    return draft
+
+
+def _if_changed(new: dict[str, Any] | None, old: dict[str, Any]) -> dict[str, Any] | None:
+    """A file's column order is no edit. Equality alone would take 1 for true."""
+    return None if new == old and jsoncodec.digest(new) == jsoncodec.digest(old) else new

@@ -1,0 +1,50 @@
+"""Filling examples from the runs that they were made from."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.datasets.drafts import Attachment, Draft
+from tiebreak.server.datasets.examples import in_batches
+from tiebreak.server.traces.attachments import read_attachments
+from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
+
+
+def fill_from_runs(
+    conn: sa.Connection, workspace_id: UUID, drafts: Sequence[Draft], find_tools: bool
+) -> dict[UUID, Any]:
+    """Copy in what each draft asks of its source run. Return, by example, the tools that its run was given."""
+    linked = [draft for draft in drafts if _copies(draft) or (find_tools and draft.source_run_id)]
+    tools = {}
+    for batch in in_batches(linked):
+        query = RunQuery(ids=[draft.source_run_id for draft in batch if draft.source_run_id])
+        runs: dict[UUID | None, Run] = {run.id: run for run in iter_runs(conn, workspace_id, query)}
+        for draft in batch:
+            if run := runs.get(draft.source_run_id):
+                _fill(conn, draft, run)
+                parameters = run.extra.get("invocation_params")
+                tools[draft.id] = parameters.get("tools") if isinstance(parameters, dict) else None
+            elif draft.source_run_id is None:
+                raise draft.invalid("copying from a run needs source_run_id.")
+            elif _copies(draft):
+                raise draft.invalid(f"there is no run {draft.source_run_id}. If it is new, flush the client first.")
+    return tools
+
+
+def _copies(draft: Draft) -> bool:
+    return draft.use_source_run_io or bool(draft.use_source_run_attachments)
+
+
+def _fill(conn: sa.Connection, draft: Draft, run: Run) -> None:
+    if draft.use_source_run_io:  # transformations work in place, and one run may give several examples
+        draft.inputs = draft.inputs or deepcopy(run.inputs)
+        draft.outputs = draft.outputs or deepcopy(run.outputs)
+    if draft.use_source_run_attachments:
+        files = {file.name: Attachment(file.mime_type, file.data) for file in read_attachments(conn, run.key)}
+        for name in draft.use_source_run_attachments:
+            if name not in files:
+                raise draft.invalid(f"the run {run.id} has no attachment named {name!r}.")
+            draft.attachments.setdefault(name, files[name])

@@ -1,0 +1,125 @@
+import io
+import json
+
+import pytest
+from langsmith.utils import LangSmithConflictError, LangSmithError
+
+
+def send(ws, content, filename="data.csv", name="qa", **form):
+    return ws.http.post("/datasets/import", data={"name": name} | form, files={"file": (filename, content)})
+
+
+def contents(ws, name="qa"):
+    return [(each.inputs, each.outputs, each.metadata) for each in ws.sdk.list_examples(dataset_name=name)]
+
+
+def counts(reply):
+    return [reply.raise_for_status().json()[key] for key in ("added", "modified", "unchanged")]
+
+
+def test_text_that_looks_like_a_number_stays_text_by_sdk_and_by_csv_through_edits_and_exports(ws):
+    values = {"pin": "480912", "zip": "00731", "flag": "true"}
+    dataset = ws.sdk.upload_csv(("codes.csv", io.BytesIO(b"pin,zip,flag\n480912,00731,true\n")), list(values), [])
+    added = ws.sdk.create_example(values, dataset_id=dataset.id)
+    ws.sdk.update_example(added.id, metadata={"edited": "1"})
+    assert (dataset.name, dataset.example_count) == ("codes.csv", 1)
+    assert [inputs for inputs, _, _ in contents(ws, "codes.csv")] == [values, values]
+    for format in ("csv", "jsonl"):
+        exported = ws.http.get(f"/datasets/{dataset.id}/{format}").content
+        assert counts(send(ws, exported, f"a.{format}", name=format)) == [2, 0, 0]
+        assert contents(ws, format) == contents(ws, "codes.csv")
+        assert counts(send(ws, exported, f"a.{format}", name=format)) == [0, 0, 2]
+        assert counts(send(ws, exported, f"a.{format}", name="codes.csv")) == [0, 0, 2]
+
+
+def test_a_row_with_too_many_cells_imports_nothing(ws):
+    good = b'q,want\nhi,{"n":1}\n'
+    with pytest.raises(LangSmithError, match=r"422.*Line 3 has too many cells.*double quotes"):
+        ws.sdk.upload_csv(("a.csv", io.BytesIO(good + b'yo,{"n":1,"m":2}\n')), ["q"], ["want"], name="qa")
+    assert not ws.sdk.has_dataset(dataset_name="qa")
+    ws.sdk.upload_csv(("a.csv", io.BytesIO(good)), ["q"], ["want"], name="qa", description="From a file")
+    assert contents(ws) == [({"q": "hi"}, {"want": '{"n":1}'}, {"dataset_split": ["base"]})]
+    with pytest.raises(LangSmithConflictError):
+        ws.sdk.upload_csv(("a.csv", io.BytesIO(good)), ["q"], ["want"], name="qa")
+
+
+def test_a_row_that_breaks_the_schema_or_repeats_an_id_is_named_and_nothing_is_kept(ws):
+    ws.sdk.create_dataset("qa", inputs_schema={"properties": {"n": {"type": "integer"}}})
+    reply = send(ws, 'n\n1\n"""two"""\n', input_keys="n", json_keys="n")
+    assert reply.status_code == 422
+    assert reply.json()["detail"].startswith("Line 3: inputs.n does not match")
+    assert contents(ws) == []
+    reply = send(ws, "id,n\na,1\nb,2\na,3\n", name="new", input_keys="n", id_key="id")
+    assert reply.json()["detail"] == "Line 4: its ID repeats that of line 2."
+    assert not ws.sdk.has_dataset(dataset_name="new")
+
+
+def test_importing_an_id_again_updates_it_and_keeps_what_the_file_does_not_cover(ws):
+    columns = {"input_keys": "q", "output_keys": "a", "id_key": "key", "metadata_keys": "lang"}
+    assert counts(send(ws, "key,q,a,lang,set\nT1,x,1,en,critical\nT2,y,2,fr,\n", **columns, split_key="set")) == [
+        2,
+        0,
+        0,
+    ]
+    first = next(ws.sdk.list_examples(dataset_name="qa"))
+    ws.sdk.update_example(first.id, metadata=first.metadata | {"note": "kept"})
+    assert counts(send(ws, "key,q,a,lang\nT3,z,3,\nT2,y,2,fr\nT1,x,9,\n", **columns)) == [1, 1, 1]
+    assert contents(ws) == [
+        ({"q": "x"}, {"a": "9"}, {"note": "kept", "dataset_split": ["critical"]}),
+        ({"q": "y"}, {"a": "2"}, {"lang": "fr", "dataset_split": ["base"]}),
+        ({"q": "z"}, {"a": "3"}, {"dataset_split": ["base"]}),
+    ]
+
+
+def test_importing_a_file_without_ids_again_adds_only_its_new_rows(lite):
+    assert counts(send(lite, "q\na\na\nb\n", input_keys="q")) == [3, 0, 0]
+    lite.sdk.update_example(next(lite.sdk.list_examples(dataset_name="qa")).id, inputs={"q": "edited"})
+    assert counts(send(lite, "q\nc\na\na\nb\n", input_keys="q")) == [1, 0, 3]
+    assert [inputs["q"] for inputs, _, _ in contents(lite)] == ["edited", "a", "b", "c"]
+
+
+def test_chats_export_for_fine_tuning(lite):
+    dataset = lite.sdk.create_dataset("chats")
+    said = [{"type": "system", "data": {"content": "Be brief."}}, {"type": "human", "data": {"content": "Hi"}}]
+    lite.sdk.create_chat_example(said, {"type": "ai", "data": {"content": "Hello"}}, dataset_id=dataset.id)
+    [line] = lite.sdk.read_dataset_openai_finetuning(dataset_name="chats")
+    assert [(each["role"], each["content"]) for each in line["messages"]] == [
+        *[("system", "Be brief."), ("user", "Hi"), ("assistant", "Hello")]
+    ]
+    other = lite.sdk.create_example({"n": 1}, dataset_id=dataset.id)
+    with pytest.raises(LangSmithError, match=f"{other.id} is not a chat"):
+        lite.sdk.read_dataset_openai_finetuning(dataset.id)
+
+
+def test_the_commands_import_tag_list_and_export(lite, tmp_path):
+    name, file = "billing/eu 50%", tmp_path / "My file.csv"
+    file.write_text("Ticket;Team;Set\n=1+1;billing;critical\nHi;other;\n")
+    imported = lite.cli("dataset", "import", name, file, "--input", "ticket", "--output", "team", "--split", "set")
+    assert imported.stdout == f"Created {name}: 2 added, 0 updated, 0 unchanged.\n", imported.stderr
+    assert f"{name}:v1 is the version of" in lite.cli("dataset", "tag", name, "v1").stdout
+    lite.sdk.create_example({"ticket": "later"}, dataset_name=name)
+    assert lite.cli("dataset", "list").stdout.splitlines()[1].split()[2::3] == ["3", "v1"]
+    assert [line.split()[-1] for line in lite.cli("dataset", "versions", name).stdout.splitlines()[1:]] == [
+        "latest",
+        "v1",
+    ]
+
+    exported = lite.cli("dataset", "export", f"{name}:v1").stdout
+    assert [json.loads(line)["inputs"] for line in exported.splitlines()] == [{"ticket": "=1+1"}, {"ticket": "Hi"}]
+    assert lite.cli("dataset", "import", "copy", "-", input=exported).returncode == 0
+    assert contents(lite, "copy") == contents(lite, name)[:2]
+    lite.cli("dataset", "export", name, "--split", "critical", "--to", tmp_path / "out.csv")
+    [row] = (tmp_path / "out.csv").read_text().splitlines()[1:]
+    assert row.endswith(",'=1+1,billing,critical")
+
+
+def test_a_mistaken_command_gets_one_message(lite, tmp_path):
+    (file := tmp_path / "a.csv").write_text("question\nhi\n")
+    for arguments, message in (
+        (("import", "qa", tmp_path / "absent.csv"), "No such file"),
+        (("import", "qa", file, "--input", "questoin"), "Did you mean 'question'"),
+        (("export", "qa"), "no dataset named 'qa'"),
+    ):
+        result = lite.cli("dataset", *arguments)
+        assert (result.returncode, result.stdout) == (2, "")
+        assert message in result.stderr and "Traceback" not in result.stderr
