@@ -89,3 +89,5 @@ def _copy(conn: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]) -
                 copy.write_row(row)
     except psycopg.OperationalError as error:
         raise sa.exc.OperationalError(statement, None, error) from error
+    except psycopg.IntegrityError as error:
+        raise sa.exc.IntegrityError(statement, None, error) from error
