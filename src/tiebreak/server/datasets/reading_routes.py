@@ -6,11 +6,12 @@ from uuid import UUID
 from fastapi import Query, Response
 from pydantic import BaseModel
 
-from tiebreak.server.access.callers import Reader
+from tiebreak.server.access.callers import PUBLIC, Reader
 from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.downloads import file_reply
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonReply, Offset, api_router
-from tiebreak.server.datasets import examples, versions
+from tiebreak.server.datasets import attachments, examples, versions
 from tiebreak.server.datasets.catalog import get_dataset
 from tiebreak.server.datasets.examples import Example
 from tiebreak.server.datasets.selection import ExamplePager, Selection
@@ -65,3 +66,10 @@ def read_example(server: CurrentServer, who: Reader, example_id: UUID, as_of: st
         if not (found := examples.find_at(conn, who.workspace_id, [example_id], as_of)):
             raise examples.example_not_found(example_id)
     return JsonReply(example_json(server, found[0]))
+
+
+@router.get("/example-attachments/{dataset_id}/{position}/{digest}", dependencies=PUBLIC)
+def download_attachment(server: CurrentServer, dataset_id: UUID, position: int, digest: str, token: str) -> Response:
+    with server.db.read() as conn:
+        file = attachments.follow_link(server, conn, dataset_id, position, digest, token)
+    return file_reply(file.data, file.mime_type)
