@@ -22,6 +22,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "checks":
+        return import_module("tiebreak.checks")
     if name not in _MODULES:
         raise AttributeError(f"module 'tiebreak' has no attribute {name!r}")
     return getattr(import_module(f"tiebreak.{_MODULES[name]}"), name)

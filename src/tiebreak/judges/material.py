@@ -15,10 +15,10 @@ EXPLANATION = (
 def as_text(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    return json.dumps(value, ensure_ascii=False, indent=1, default=_plain, skipkeys=True)
+    return json.dumps(value, ensure_ascii=False, indent=1, default=plain, skipkeys=True)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     return value.model_dump(exclude_none=True) if hasattr(value, "model_dump") else str(value)

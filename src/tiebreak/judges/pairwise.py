@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from tiebreak.errors import TiebreakError
 from tiebreak.judges import material
-from tiebreak.judges.prompt import Form, JudgePrompt, Texts, context, numbered
+from tiebreak.judges.prompt import Form, JudgePrompt, Texts, context, numbered, worked_examples
 from tiebreak.judges.reading import UnreadableReply
 from tiebreak.llm.completion import Json
 from tiebreak.llm.prices import Usage
@@ -81,13 +80,9 @@ def pairwise_manifest(
     few_shot: Iterable[WorkedPair | Mapping[str, Any]] = (),
 ) -> Json:
     """Return the built-in judge as a prompt for the hub. The same settings give the same manifest."""
-    try:
-        pairs = msgspec.convert(list(few_shot), list[WorkedPair])
-    except msgspec.ValidationError as error:
-        raise TiebreakError(f"A few-shot example of the judge is not valid: {error}") from None
     worked = [
         (_texts(pair.inputs, pair.first, pair.second, pair.reference_outputs), pair.reason, _LABELS[pair.choice])
-        for pair in pairs
+        for pair in worked_examples(few_shot, WorkedPair)
     ]
     listed = numbered(criteria or DEFAULT_CRITERIA)
     return _FORM.manifest(model, _INSTRUCTIONS.format(criteria=listed, explanation=material.EXPLANATION), worked)

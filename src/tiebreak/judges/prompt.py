@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import msgspec
+
 from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.judges import material
 from tiebreak.judges.reading import read_verdict
@@ -65,6 +67,13 @@ class JudgePrompt:
         """Make one call, and return the verdict, its reason and the call."""
         completion = await self._model.complete(self._template.render(material.sections(texts)), self._schema)
         return *read_verdict(completion, self._form.key, convert, texts.values()), completion
+
+
+def worked_examples(few_shot: Iterable[Any], kind: type[T]) -> list[T]:
+    try:
+        return [msgspec.convert(each, kind) for each in few_shot]
+    except msgspec.ValidationError as error:
+        raise TiebreakError(f"A few-shot example of the judge is not valid: {error}") from None
 
 
 def numbered(criteria: str | Iterable[str]) -> str:

@@ -36,19 +36,25 @@ def read_verdict(
     completion: Completion, key: str, convert: Callable[[Any], T], material: Iterable[str | None]
 ) -> tuple[T, str]:
     """Return the value under `key` and the reason given. `convert` raises ValueError, saying what it expected."""
+    text = whole_text(completion)
     try:
-        if completion.cut_short:
-            raise ValueError("was cut short by its token limit; raise max_tokens in the model's parameters")
-        if completion.finish_reason in ("content_filter", "schema_enforcement_failed"):
-            raise ValueError(f"was stopped by the provider ({completion.finish_reason})")
-        return _read(completion.text, key, convert, _letters(" ".join(filter(None, material))))
+        return _read(text, key, convert, _letters(" ".join(filter(None, material))))
     except ValueError as problem:
         raise UnreadableReply(str(problem), completion) from None
 
 
+def whole_text(completion: Completion) -> str:
+    """Return what the model said after any thinking, provided that it finished."""
+    if completion.cut_short:
+        problem = "was cut short by its token limit; raise max_tokens in the model's parameters"
+        raise UnreadableReply(problem, completion)
+    if completion.finish_reason in ("content_filter", "schema_enforcement_failed"):
+        raise UnreadableReply(f"was stopped by the provider ({completion.finish_reason})", completion)
+    text = completion.text
+    return text.partition("</think>")[2] if text.lstrip().startswith("<think>") else text
+
+
 def _read(text: str, key: str, convert: Callable[[Any], T], material: str) -> tuple[T, str]:
-    if text.lstrip().startswith("<think>"):
-        text = text.partition("</think>")[2]
     found = [each for each in _objects(text) if key in dict(each.pairs)]
     if not found:
         raise ValueError(f'has no JSON object with "{key}"' if text.strip() else "is empty")

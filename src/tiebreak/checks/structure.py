@@ -1,0 +1,100 @@
+"""Checks on an answer as a value."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import msgspec
+
+from tiebreak.checks.answers import answer, reference, short
+from tiebreak.checks.factory import CannotCheck, Failed, Test, ready_made
+from tiebreak.errors import TiebreakError
+from tiebreak.judges.material import plain
+
+
+@ready_made
+def valid_json(*, key: str | None = None, name: str | None = None) -> Test:
+    """Pass when the answer is JSON text, with nothing around it, or is already a structure."""
+
+    def test(outputs: Any) -> str:
+        _as_json(answer(outputs, key))
+        return "The answer is valid JSON."
+
+    return test
+
+
+@ready_made
+def json_schema(schema: dict[str, Any], *, key: str | None = None, name: str | None = None) -> Test:
+    """Pass when the answer, parsed first if it is text, fits the schema."""
+    import jsonschema
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    draft = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    try:
+        draft.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise TiebreakError(f"The JSON Schema is not valid at {error.json_path}: {error.message}") from None
+    # With a registry of its own, the validator never fetches a remote $ref.
+    validator = draft(schema, registry=Registry(), format_checker=draft.FORMAT_CHECKER)
+    about_text = schema.get("type") == "string" or "enum" in schema
+
+    def test(outputs: Any) -> str:
+        describes_outputs = (
+            key is None and isinstance(outputs, Mapping) and outputs.keys() & schema.get("properties", ())
+        )
+        value = outputs if describes_outputs else answer(outputs, key)
+        try:
+            error = jsonschema.exceptions.best_match(validator.iter_errors(value if about_text else _as_json(value)))
+        except Unresolvable as missing:
+            raise CannotCheck(f"The schema refers to {missing.ref}, which is never fetched. Put it in $defs.") from None
+        if error:
+            raise Failed(f"At {error.json_path}: {error.message[:300]}")
+        return "The answer fits the schema."
+
+    return test
+
+
+@ready_made
+def exact_match(
+    *, ignore_case: bool = False, key: str | None = None, reference_key: str | None = None, name: str | None = None
+) -> Test:
+    """Pass when the answer equals the example's reference output, apart from white space around text."""
+
+    def comparable(value: Any) -> Any:
+        if isinstance(value, str):
+            return value.strip().casefold() if ignore_case else value.strip()
+        if isinstance(value, dict):
+            return {field: comparable(inner) for field, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return [comparable(inner) for inner in value]
+        return (value,) if isinstance(value, bool) else value  # to Python, True is 1
+
+    def test(outputs: Any, reference_outputs: Any) -> str:
+        known, field = reference_outputs or {}, key
+        if key is None and len(known) == 1 and isinstance(outputs, Mapping) and known.keys() <= outputs.keys():
+            [field] = known
+        expected = reference(known, reference_key or (key if len(known) > 1 else None))
+        given = answer(outputs, field)
+        if comparable(_plain(given)) != comparable(expected):
+            raise Failed(f"Expected {short(expected)}, but the answer is {short(given)}.")
+        return "The answer equals the reference."
+
+    return test
+
+
+def _as_json(value: Any) -> Any:
+    if value is None:
+        raise Failed("There is no output.")
+    try:
+        return json.loads(value, parse_constant=_refuse) if isinstance(value, str) else _plain(value)
+    except (ValueError, RecursionError) as error:
+        raise Failed(f"The answer is not JSON ({error}): {short(value)}") from None
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"JSON has no {constant}")
+
+
+def _plain(value: Any) -> Any:
+    return msgspec.to_builtins(value, enc_hook=plain)
