@@ -102,6 +102,11 @@ def export_for_fine_tuning(
 
 
 def _read_upload(parts: list[Part]) -> tuple[UploadForm, FileExamples]:
+    form, file, mapping, options = read_form(parts)
+    return form, read_examples(file.data, file.filename or "", mapping, options)
+
+
+def read_form(parts: list[Part]) -> tuple[UploadForm, Part, ColumnMapping, ReadOptions]:
     if (file := next((part for part in parts if part.name == "file"), None)) is None:
         raise Invalid("The form has no part named file.")
     texts = defaultdict(list)
@@ -111,8 +116,7 @@ def _read_upload(parts: list[Part]) -> tuple[UploadForm, FileExamples]:
     fields = {name: values if name.endswith("_keys") else values[-1] for name, values in texts.items()}
     form = validate(UploadForm, {"name": file.filename} | fields, "form")
     columns = (form.input_keys, form.output_keys, form.metadata_keys, form.split_key, form.id_key, form.json_keys)
-    options = ReadOptions(form.encoding, form.delimiter, form.sheet)
-    return form, read_examples(file.data, file.filename or "", ColumnMapping(*columns), options)
+    return form, file, ColumnMapping(*columns), ReadOptions(form.encoding, form.delimiter, form.sheet)
 
 
 def _download(server: Server, who: Principal, dataset_id: UUID, query: ExportQuery, format: Format) -> Response:

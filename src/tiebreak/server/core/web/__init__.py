@@ -1,4 +1,4 @@
-"""The shared parts of the web UI. tests/web/gallery/templates/parts.html shows each in use.
+"""The shared parts of the web UI. The pages of datasets are a worked example.
 
 Adding a page
 -------------

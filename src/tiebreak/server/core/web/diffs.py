@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-_WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
+# A template's variable and a decimal number each count as one word.
+_WORD = re.compile(r"\{{1,3}\w+\}{1,3}|\d+\.\d+|\w+|\s+|.", re.DOTALL)
 # The table of a longest common subsequence takes one bit for each pair of items: here 25 MB and about 50 ms.
 _MOST_PAIRS = 200_000_000
 _MOST_CHARACTERS = 200_000

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from starlette.datastructures import QueryParams
 
 from tiebreak.server.core.errors import Invalid
+
+Row = TypeVar("Row")
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,9 @@ class Paging:
     limit: int
     sort: str | None
     descending: bool
+
+    def of(self, rows: Sequence[Row]) -> Sequence[Row]:
+        return rows[self.offset : self.offset + self.limit]
 
 
 def read_paging(query: QueryParams, sorts: Sequence[str], limit: int) -> Paging:

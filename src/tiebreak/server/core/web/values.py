@@ -105,13 +105,22 @@ def _node(value: Any, budget: Budget, depth: int) -> str:
     return f'<div class="v-tree">{"".join(rows)}</div>'
 
 
-def comparable(old: Any, new: Any) -> tuple[str, str]:
-    """Two values as texts to diff. They lose their JSON wrapping only if it is the same, so no change is hidden."""
+def comparable(old: Any, new: Any, unwrap: bool = True) -> tuple[str, str]:
+    """Two values as texts to diff: objects a field to a line, without the name of an only field if `unwrap`."""
     old, new = parsed(old), parsed(new)
-    if isinstance(old, dict) and isinstance(new, dict) and len(old) == 1 and old.keys() == new.keys():
-        (old,), (new,) = old.values(), new.values()
-    if isinstance(old, str) and isinstance(new, str):
-        return old, new
     if old is None or new is None:
         return "" if old is None else as_text(old), "" if new is None else as_text(new)
-    return pretty(old), pretty(new)
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return (old, new) if isinstance(old, str) and isinstance(new, str) else (pretty(old), pretty(new))
+    if unwrap and len(old) == 1 and old.keys() == new.keys():
+        (before,), (after,) = old.values(), new.values()
+        return (
+            (before, after) if isinstance(before, str) and isinstance(after, str) else (pretty(before), pretty(after))
+        )
+    # A string keeps its quotes where the other side has another type, or "7" and 7 would look alike.
+    plain = {key for key in old | new if isinstance(old.get(key, ""), str) and isinstance(new.get(key, ""), str)}
+    before, after = (
+        "\n".join(f"{key}: {item if key in plain else pretty(item)}" for key, item in side.items())
+        for side in (old, new)
+    )
+    return before, after

@@ -50,6 +50,10 @@ export async function attempt(place, work) {
     if (!problem) return toast(error.message, "bad");
     problem.textContent = error.message;
     problem.hidden = false;
+    for (const field of all("[name]", place)) {
+      const named = [`${field.name}.`, `${field.name}:`].some((path) => error.message.includes(path));
+      if (named) field.setAttribute("aria-invalid", "true");
+    }
     problem.scrollIntoView({ block: "center" });
   } finally {
     place.ariaBusy = null;
@@ -87,7 +91,7 @@ on("submit", "form[data-api]", (form, event) => {
 
 on("click", "button[data-api]", (button) => {
   const { body, confirm } = button.dataset;
-  const work = () => call(button, body && raw(body), { picked: picked() });
+  const work = () => call(button, body && raw(body === '"{picked}"' ? JSON.stringify(picked()) : body), { picked: picked() });
   if (!confirm) return attempt(button, work);
   const dialog = document.getElementById("confirm");
   const yes = dialog.querySelector("#confirm-yes");

@@ -9,7 +9,12 @@ let choices = [];
 let chosen = 0;
 
 function commands(text) {
-  const kinds = { "Go to": "[data-go]", Tab: ".tabs a", Action: "[data-command], :is(a, button)[data-key]" };
+  const kinds = {
+    Action: "main :is([data-command], a[data-key], button[data-key])",
+    Tab: ".tabs a",
+    "Go to": "[data-go]",
+    General: ".account button",
+  };
   return Object.entries(kinds)
     .flatMap(([kind, selector]) => all(selector).filter(isOffered).map((element) => ({ label: nameOf(element), kind, element })))
     .filter(({ label }) => label.toLowerCase().includes(text.toLowerCase()));

@@ -1,0 +1,174 @@
+"""The pages of datasets and examples.
+
+Slots, each given `dataset`: `dataset.actions`, `dataset.tabs` (also `tab`) and `example.below` (also `example`).
+A later feature's tab extends datasets/frame.html, sets `tab`, and is rendered with `dataset`.
+"""
+
+from operator import attrgetter
+from typing import Any
+from uuid import UUID
+
+from fastapi import Response
+
+from tiebreak.server.access.pages import EditorPage, Page, ReaderPage
+from tiebreak.server.access.roles import Permission
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.web.registry import Found, Nav, Pages, page_router
+from tiebreak.server.core.web.values import pretty
+from tiebreak.server.datasets import attachments, catalog, examples, history, versions
+from tiebreak.server.datasets.catalog import Dataset, get_dataset
+from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.selection import ExamplePager, Selection
+
+router = page_router()
+
+
+@router.get("/datasets")
+def list_datasets(page: ReaderPage, q: str = "") -> Response:
+    paging = page.paging(["-modified_at", "name", "example_count"])
+    with page.server.db.read() as conn:
+        found = catalog.list_datasets(conn, page.who.workspace_id, name_contains=q)
+        shown = paging.of(sorted(found, key=attrgetter(str(paging.sort)), reverse=paging.descending))
+        summaries = catalog.summaries(conn, shown)
+    return page.render("datasets/list.html", datasets=shown, summaries=summaries, total=len(found), paging=paging)
+
+
+@router.get("/datasets/import")
+def import_file(page: EditorPage, dataset: UUID | None = None) -> Response:
+    with page.server.db.read() as conn:
+        into = get_dataset(conn, page.who.workspace_id, dataset) if dataset else None
+    return page.render("datasets/import.html", dataset=into)
+
+
+@router.get("/datasets/{dataset_id}")
+def browse_examples(
+    page: ReaderPage, dataset_id: UUID, as_of: str = "", split: str = "", q: str = "", filter: str = ""
+) -> Response:
+    paging, pager = page.paging(), page.server.service(ExamplePager)
+    conditions = [each for each in (q.strip() and f"search({pretty(q)})", filter.strip()) if each]
+    expression = f"and({', '.join(conditions)})" if len(conditions) > 1 else "".join(conditions)
+    selection = Selection(splits=[split] if split else (), filter=expression or None)
+    shown: list[Example] = []
+    version, splits, total, problem = None, {}, 0, None
+    with page.server.db.read() as conn:
+        dataset = get_dataset(conn, page.who.workspace_id, dataset_id)
+        if dataset.latest_version:
+            version = versions.read_version(conn, dataset, as_of or None)
+            splits, total = examples.split_sizes(conn, dataset.id, version.as_of), version.example_count
+            try:
+                shown = pager.page(conn, dataset, version.as_of, selection, paging.offset, paging.limit)
+                if split or expression:
+                    total = len(pager.positions(conn, dataset, version.as_of, selection))
+            except Invalid as error:
+                problem = str(error)
+        return page.render(
+            "datasets/examples.html",
+            dataset=dataset,
+            version=version,
+            recent=versions.list_versions(conn, dataset, limit=12),
+            tags=versions.tags_of(conn, dataset.id),
+            splits=splits,
+            examples=shown,
+            total=total,
+            paging=paging,
+            problem=problem,
+            expression=expression,
+            blank=_blank_example(dataset, shown),
+        )
+
+
+def _blank_example(dataset: Dataset, shown: list[Example]) -> dict[str, Any]:
+    """The fields that a new example probably has."""
+    blank = {}
+    for section, schema in (("inputs", dataset.inputs_schema), ("outputs", dataset.outputs_schema)):
+        keys = (schema or {}).get("properties") or (getattr(shown[0], section) if shown else None)
+        blank[section] = dict.fromkeys(keys, "") if keys else None
+    return blank
+
+
+@router.get("/datasets/{dataset_id}/versions")
+def list_versions(page: ReaderPage, dataset_id: UUID) -> Response:
+    paging = page.paging()
+    with page.server.db.read() as conn:
+        dataset = get_dataset(conn, page.who.workspace_id, dataset_id)
+        found = versions.list_versions(conn, dataset, offset=paging.offset, limit=paging.limit + 1)
+    return page.render("datasets/versions.html", dataset=dataset, versions=found, paging=paging)
+
+
+@router.get("/datasets/{dataset_id}/changes")
+def diff_versions(page: ReaderPage, dataset_id: UUID, old: str = "", new: str = "", show: str = "") -> Response:
+    """Without `old`, shows what the version `new` changed."""
+    paging = page.paging(limit=20)
+    with page.server.db.read() as conn:
+        dataset = get_dataset(conn, page.who.workspace_id, dataset_id)
+        after, *earlier = versions.list_versions(
+            conn, dataset, until=versions.existing_version(conn, dataset, new or None), limit=2
+        )
+        before = versions.read_version(conn, dataset, old) if old else next(iter(earlier), None)
+        diff = vars(examples.diff_versions(conn, dataset.id, before.as_of if before else None, after.as_of))
+        ids = diff.get(show, diff["modified"] + diff["removed"] + diff["added"])
+        sides = [
+            {each.id: each for each in examples.examples_at(conn, dataset.id, side.as_of, paging.of(ids))}
+            if side
+            else {}
+            for side in (before, after)
+        ]
+        choices = versions.list_versions(conn, dataset)
+    return page.render(
+        "datasets/changes.html",
+        dataset=dataset,
+        before=before,
+        after=after,
+        choices=choices + [side for side in (after, before) if side and side not in choices],
+        diff=diff,
+        pairs=[(sides[0].get(key), sides[1].get(key)) for key in paging.of(ids)],
+        total=len(ids),
+        paging=paging,
+    )
+
+
+@router.get("/datasets/{dataset_id}/settings")
+def show_settings(page: ReaderPage, dataset_id: UUID) -> Response:
+    with page.server.db.read() as conn:
+        return page.render("datasets/settings.html", dataset=get_dataset(conn, page.who.workspace_id, dataset_id))
+
+
+@router.get("/datasets/{dataset_id}/e/{example_id}")
+def show_example(page: ReaderPage, dataset_id: UUID, example_id: UUID, as_of: str = "") -> Response:
+    """An example that has since been deleted is shown as it last was."""
+    with page.server.db.read() as conn:
+        dataset = get_dataset(conn, page.who.workspace_id, dataset_id)
+        version, edits = versions.version_at(conn, dataset, as_of or None), history.edits_of(conn, dataset, example_id)
+        edit = next((each for each in edits if version and each.as_of <= version), edits[-1])
+        (example,) = examples.examples_at(conn, dataset.id, edit.as_of, [example_id])
+        around = history.neighbours(conn, example, version)
+    files = {
+        name: (attachments.link(page.server, example, name), file["mime_type"])
+        for name, file in example.attachments.items()
+    }
+    return page.render(
+        "datasets/example.html",
+        attachments=files,
+        dataset=dataset,
+        example=example,
+        edits=edits,
+        edit=edit,
+        around=around,
+    )
+
+
+def _search(page: Page, text: str) -> list[Found]:
+    with page.server.db.read() as conn:
+        found = catalog.list_datasets(conn, page.who.workspace_id, name_contains=text)
+    return [Found(dataset.name, page.url("datasets", dataset.id), "Dataset") for dataset in found[:8]]
+
+
+_ID = "[0-9a-fA-F-]{36}"
+
+PAGES = Pages(
+    __file__,
+    [router],
+    nav=[Nav("Datasets", "datasets", "dataset", Permission.READ, key="d", order=30)],
+    search=_search,
+    sdk_links=[f"/datasets/{_ID}(/e/{_ID}|/compare)?"],
+)

@@ -1,0 +1,93 @@
+"""The pages of prompts.
+
+Slots: `prompt.actions`, `prompt.top` and `prompt.tabs` (given the name as `prompt`; the last also `tab`),
+`commit.actions` (`commit`), `prompt.tag` (`tag`) for a tag's gate, and `prompt.move` (`move`) for a move's evidence.
+A later feature's tab extends prompts/frame.html with the values of `frame()`.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import sqlalchemy as sa
+from fastapi import Response
+
+from tiebreak.server.access.pages import Page, ReaderPage
+from tiebreak.server.access.roles import Permission
+from tiebreak.server.core.web.registry import Found, Nav, Pages, page_router
+from tiebreak.server.prompts import commits, moves, repos
+from tiebreak.server.prompts.pages_outline import changes_between, outline
+from tiebreak.templates.references import LATEST
+
+router = page_router()
+
+
+def frame(conn: sa.Connection, page: Page, name: str) -> dict[str, Any]:
+    workspace_id = page.who.workspace_id
+    return {"repo": repos.read_repo(conn, workspace_id, name), "tags": moves.list_tags(conn, workspace_id, [name])}
+
+
+@router.get("/prompts")
+def list_prompts(page: ReaderPage, q: str = "", archived: bool = False) -> Response:
+    paging, workspace_id = page.paging(["-updated_at", "name"]), page.who.workspace_id
+    order: repos.Order = "name" if paging.sort == "name" else "updated_at"
+    tags = defaultdict(list)
+    with page.server.db.read() as conn:
+        found = repos.list_repos(
+            conn, workspace_id, search=q, is_archived=archived, order=order, descending=paging.descending
+        )
+        shown = paging.of(found)
+        for tag in moves.list_tags(conn, workspace_id, [repo.name for repo in shown]):
+            tags[tag.prompt].append(tag)
+    return page.render("prompts/list.html", repos=shown, total=len(found), tags=tags, paging=paging)
+
+
+@router.get("/prompts/{name}")
+def show_prompt(page: ReaderPage, name: str, tab: str = "") -> Response:
+    with page.server.db.read() as conn:
+        values = frame(conn, page, name)
+        if tab == "tags":
+            paging, history = page.paging(), moves.history(conn, page.who.workspace_id, name)[::-1]
+            return page.render(
+                "prompts/tags.html", moves=paging.of(history), total=len(history), paging=paging, **values
+            )
+    return show_commit(page, name, LATEST) if values["repo"].head else page.render("prompts/frame.html", **values)
+
+
+@router.get("/prompts/{name}/{ref}")
+def show_commit(page: ReaderPage, name: str, ref: str) -> Response:
+    """With `view=changes`, compares it with its parent or with the reference `base`."""
+    paging, workspace_id = page.paging(), page.who.workspace_id
+    with page.server.db.read() as conn:
+        values = frame(conn, page, name)
+        commit = commits.resolve(conn, workspace_id, name, ref)
+        history = commits.list_commits(conn, workspace_id, name, paging.offset, paging.limit)
+        base_ref = page.query.get("base") or commit.parent
+        compares = page.query.get("view") == "changes"
+        base = commits.resolve(conn, workspace_id, name, base_ref) if compares and base_ref else None
+    content = outline(commit.manifest)
+    changes = changes_between(outline(base.manifest), content) if base else None
+    return page.render(
+        "prompts/commit.html",
+        commit=commit,
+        content=content,
+        base=base,
+        changes=changes,
+        history=history,
+        paging=paging,
+        **values,
+    )
+
+
+def _search(page: Page, text: str) -> list[Found]:
+    with page.server.db.read() as conn:
+        found = repos.list_repos(conn, page.who.workspace_id, search=text)
+    return [Found(repo.name, page.url("prompts", repo.name), "Prompt") for repo in found[:8]]
+
+
+PAGES = Pages(
+    __file__,
+    [router],
+    nav=[Nav("Prompts", "prompts", "prompt", Permission.READ, key="p", order=20)],
+    search=_search,
+    sdk_links=[r"/prompts/[^/]+(/[^/]+)?"],
+)
