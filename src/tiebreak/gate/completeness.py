@@ -1,7 +1,7 @@
 """Missing evidence never passes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, SideName
 from tiebreak.gate.findings import Rule, plural
@@ -13,11 +13,11 @@ Place = tuple[str, SideName, int, str]
 _MOST_SHARED_ERRORS = 0.2
 
 
-def missing_results(evidence: Evidence, case: Case, swapped: bool, rerun: bool) -> Iterator[Place]:
+def missing_results(evidence: Evidence, case: Case, repetitions: Iterable[int], swapped: bool) -> Iterator[Place]:
     """Yield the example's results that could be produced now and are not stored."""
     plan = evidence.plan
-    for repetition in (*evidence.repetitions, *(evidence.reruns if rerun else ())):
-        is_rerun, answered = repetition not in evidence.repetitions, 0
+    for repetition in repetitions:
+        is_rerun, answered = repetition >= plan.policy.repetitions, 0
         for side in plan.sides:
             if (output := evidence.outputs.get((case.id, side, repetition))) is None:
                 yield case.id, side, repetition, ""
@@ -33,7 +33,10 @@ def missing_results(evidence: Evidence, case: Case, swapped: bool, rerun: bool) 
 
 
 def missing_places(evidence: Evidence, standing: Standing, to_rerun: set[Case]) -> list[Place]:
-    places = [p for case in standing.cases for p in missing_results(evidence, case, standing.swapped, case in to_rerun)]
+    places: list[Place] = []
+    for case in standing.cases:
+        repetitions = range((evidence.reruns if case in to_rerun else evidence.repetitions).stop)
+        places += missing_results(evidence, case, repetitions, standing.swapped)
     metrics = () if standing.stopped else evidence.plan.metrics
     return places + [("", side, 0, m.name) for m in metrics for side in SIDES if (m.name, side) not in evidence.metrics]
 

@@ -1,12 +1,15 @@
 """What a comparison set out to do, and what it has found so far."""
 
 import hashlib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
+from uuid import UUID
 
 from msgspec import Meta, Struct
 
+from tiebreak.errors import TiebreakError
 from tiebreak.gate.policy import Callee, Goal, Policy
 
 SideName = Literal["baseline", "candidate"]
@@ -34,11 +37,24 @@ class Side(Struct, frozen=True, kw_only=True):
     app_version: str | None = None
     git_commit: str | None = None
     model: dict[str, Any] | None = None
-    experiment: str | None = None
+    experiment: UUID | None = None
+    variables: tuple[str, ...] = ()
+    """Those that every example's inputs must supply, because the side renders its prompt from them."""
 
     @property
     def recorded(self) -> bool:
         return self.kind in ("experiment", "file")
+
+
+def commits_named_in(metadata: Mapping[str, Any], prompts: Sequence[str], experiment: str) -> dict[str, str]:
+    """Read which commits an experiment says that it ran: `prompt_commit`, or `prompt_commits` by name for a set."""
+    several, one = metadata.get("prompt_commits"), metadata.get("prompt_commit")
+    named: dict[str, Any] = several if isinstance(several, dict) else dict.fromkeys(prompts[:1], one)
+    for prompt in prompts:
+        if not isinstance(named.get(prompt), str) or not re.fullmatch("[0-9a-f]{8,64}", named[prompt]):
+            key = "prompt_commit" if len(prompts) == 1 else "prompt_commits"
+            raise TiebreakError(f"The metadata of the experiment {experiment!r} must give {prompt}'s hash as `{key}`.")
+    return {prompt: named[prompt] for prompt in prompts}
 
 
 class Case(Struct, frozen=True, array_like=True):
@@ -64,6 +80,9 @@ class Plan(Struct, frozen=True, kw_only=True):
     cases: tuple[Case, ...]
     """In the random order in which their results are consumed."""
     fixes: tuple[str, ...] = ()
+    judge_prompt: str | None = None
+    """A model judge's prompt in the hub, as name:hash."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def sides(self) -> tuple[SideName, ...]:
@@ -132,6 +151,7 @@ class Score(Struct, frozen=True, kw_only=True):
     example: str
     side: SideName
     repetition: Repetition
+    run_id: str = ""
     scorer: str
     value: float
     comment: str | None = None
@@ -142,6 +162,8 @@ class Judgement(Struct, frozen=True, kw_only=True):
     example: str
     repetition: Repetition
     first: SideName
+    run_ids: tuple[str, ...] = ()
+    """The runs that the judge saw, in that order."""
     winner: Winner
     reason: str | None = None
     raw: str | None = None

@@ -8,6 +8,20 @@ Verdict = Literal["pass", "block", "inconclusive", "awaiting_review"]
 Status = Literal["pass", "block", "inconclusive", "awaiting_review", "skipped"]
 RuleKind = Literal["evidence", "check", "goal", "slices", "score", "metric", "latency", "cost", "review", "approval"]
 
+VERDICT_TITLES: dict[Verdict, str] = {
+    "pass": "Pass",
+    "block": "Block",
+    "inconclusive": "Inconclusive",
+    "awaiting_review": "Awaiting review",
+}
+STATUS_MARKS: dict[Status, str] = {
+    "pass": "✓",
+    "block": "✗",
+    "inconclusive": "?",
+    "awaiting_review": "…",
+    "skipped": "-",
+}
+
 
 class Rule(Struct, frozen=True):
     kind: RuleKind

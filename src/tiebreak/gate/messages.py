@@ -24,6 +24,8 @@ from tiebreak.gate.evidence import (
 from tiebreak.gate.policy import Goal, Label, Policy
 
 QUICK_SAMPLE = 40
+RERUNS_PROJECT = "reruns"
+"""Reruns stay out of the experiments, whose averages they would tilt towards the hard examples."""
 
 Reason = Annotated[str, Meta(max_length=2000, pattern=r"\S")]
 UtcTime = Annotated[datetime, Meta(tz=True)]
@@ -41,9 +43,20 @@ class ComparisonRequest(Struct, frozen=True, kw_only=True, forbid_unknown_fields
     baseline: Side | None
     candidate: Side
     versions: dict[str, str]
+    judge_prompt: str | None = None
+    warnings: tuple[str, ...] = ()
+    examples: tuple[UUID, ...] = ()
+    """Outside a release: compare on these alone."""
     again: Reason | None = None
     emergency: Reason | None = None
     sample: Annotated[int, Meta(ge=1)] = QUICK_SAMPLE
+
+
+class Attachment(Struct, frozen=True):
+    url: str
+    mime_type: str
+    data: bytes = b""
+    """Left for the runner to download."""
 
 
 class Example(Struct, frozen=True):
@@ -51,7 +64,7 @@ class Example(Struct, frozen=True):
     inputs: Any
     outputs: Any = None
     metadata: Any = None
-    attachments: dict[str, Any] = {}
+    attachments: dict[str, Attachment] = {}
 
 
 class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):

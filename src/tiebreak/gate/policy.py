@@ -17,7 +17,10 @@ Label = Annotated[str, Meta(min_length=1, max_length=200)]
 Table = TypeVar("Table")
 
 DEFAULT_SOURCE = ("**/*.py", "*.lock", "requirements*.txt")
+DEFAULT_SLICE_BY = ("source",)
+CRITICAL_SPLIT = "critical"
 _RESERVED_TAGS = ("latest", "canary")
+_PINNED_PROMPT = re.compile(r"[^:]+:[0-9a-f]{8,64}")
 _RELEASE_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,127}", re.ASCII)
 
 
@@ -67,8 +70,8 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_latency_ratio: Ratio | Literal["off"] = 1.10
     max_cost_ratio: Ratio | Literal["off"] = 1.10
 
-    slice_by: tuple[str, ...] = ("source",)
-    critical_splits: tuple[str, ...] = ("critical",)
+    slice_by: tuple[str, ...] = DEFAULT_SLICE_BY
+    critical_splits: tuple[str, ...] = (CRITICAL_SPLIT,)
     critical_slices: tuple[str, ...] = ()
     held_out_split: str = "held-out"
 
@@ -139,7 +142,10 @@ def read_policy(table: Mapping[str, Any], release: str | None = None) -> Policy:
     for key in ("max_latency_ratio", "max_cost_ratio"):
         if expanded.get(key) is False:
             expanded[key] = "off"
-    return convert(expanded, Policy)
+    policy = convert(expanded, Policy)
+    if release and policy.judge and policy.judge.prompt and not _PINNED_PROMPT.fullmatch(policy.judge.prompt):
+        raise TiebreakError('the judge\'s `prompt` must be "name:HASH". A tag could move, and the criteria with it.')
+    return policy
 
 
 def check_release_name(name: str) -> None:
@@ -174,7 +180,8 @@ _ALLOWED = {
 
 def _expand_callee(key: str, entry: Any, taken: Counter[str]) -> dict[str, Any]:
     if isinstance(entry, str):
-        entry = {"function": entry}
+        names_a_model = "model" in _CALLEE_KEYS[key] and entry.startswith(("openai:", "azure:", "anthropic:"))
+        entry = {"model" if names_a_model else "function": entry}
     if not isinstance(entry, Mapping):
         raise TiebreakError(f'`{key}` takes "module:function" or a table, not {entry!r}.')
     known = ("name", *_CALLEE_KEYS[key])

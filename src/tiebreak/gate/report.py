@@ -1,5 +1,6 @@
 """A comparison's report, as the library returns it and `--json` prints it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
@@ -9,8 +10,8 @@ from msgspec import Struct
 
 from tiebreak.gate import habits
 from tiebreak.gate.decision import Decision
-from tiebreak.gate.evidence import Evidence, Judgement, Kind, Score, Side, SideName, Winner
-from tiebreak.gate.findings import JudgeHabits, Rule, Slice, Verdict
+from tiebreak.gate.evidence import Evidence, Hole, Judgement, Kind, Score, Side, SideName, Winner
+from tiebreak.gate.findings import VERDICT_TITLES, JudgeHabits, Rule, Slice, Verdict, plural
 from tiebreak.gate.messages import Experiment, Run
 from tiebreak.gate.policy import Goal
 from tiebreak.gate.preference import count
@@ -43,6 +44,31 @@ class ExampleView(Struct, frozen=True, kw_only=True):
     runs: list[Run]
     scores: list[Score]
     judgements: list[Judgement]
+    holes: list[Hole]
+
+    @property
+    def _failed_checks(self) -> list[Score]:
+        lowest_first = sorted(self.scores, key=lambda score: score.value)
+        failed = [each for each in lowest_first if each.side == "candidate" and each.scorer in self.outcome.worsened]
+        return [next(each for each in failed if each.scorer == name) for name in {each.scorer: None for each in failed}]
+
+    @property
+    def telling_repetition(self) -> int:
+        """The repetition that best shows what went wrong."""
+        errors = [run for run in self.runs if run.error is not None and run.side == "candidate"]
+        lost = [each for each in self.judgements if each.winner == "baseline"]
+        telling: list[Run | Score | Judgement] = [*errors, *self._failed_checks, *lost]
+        return telling[0].repetition if telling else 0
+
+    @property
+    def findings(self) -> list[str]:
+        """What checks and the judge said against the candidate, a line each."""
+        critical = " on a critical example" if self.outcome.critical else ""
+        lines = [f"fails {s.scorer}{critical}{f': {s.comment}' if s.comment else ''}" for s in self._failed_checks]
+        if lost := next((each for each in self.judgements if each.winner == "baseline"), None):
+            shown = f"shown {'first' if lost.first == 'baseline' else 'second'}"
+            lines.append(f"the judge preferred the baseline{f' ({shown}): {lost.reason}' if lost.reason else ''}")
+        return lines + [f"{hole.scorer or 'no answer'}: {hole.message}" for hole in self.holes[:1]]
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
@@ -58,6 +84,12 @@ class DatasetChange(Struct, frozen=True):
     example: str
     change: Literal["edited", "removed", "left a split"]
     splits: tuple[str, ...] = ()
+
+
+def describe_changes(changes: Sequence[DatasetChange]) -> str:
+    return ", ".join(
+        f"{plural(number, 'example')} {change}" for change, number in Counter(c.change for c in changes).items()
+    )
 
 
 class Spending(Struct, frozen=True, kw_only=True):
@@ -91,6 +123,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     baseline: Side | None
     candidate: Side
     versions: dict[str, str]
+    judge_prompt: str | None
 
 
 class Report(Summary, frozen=True, kw_only=True):
@@ -114,6 +147,41 @@ class Report(Summary, frozen=True, kw_only=True):
     worst: list[ExampleView]
     next_step: str
     next_command: str | None
+
+    @property
+    def exit_code(self) -> int:
+        """Stale evidence is no pass, whatever it once showed."""
+        return EXIT_CODES["inconclusive" if self.stale and self.verdict != "block" else self.verdict]
+
+    @property
+    def headline(self) -> str:
+        against = f"against {self.baseline.label}" if self.baseline else "with no baseline yet"
+        return f"{self.candidate.label} {against}{' (quick run)' if self.kind == 'quick' else ''}"
+
+    @property
+    def judge_note(self) -> str | None:
+        if not (judge := self.judge) or not (decided := judge.chose_first + judge.chose_second):
+            return None
+        said = f"The judge chose the first answer in {judge.chose_first / decided:.0%} of its decisions"
+        if by_length := judge.chose_longer + judge.chose_shorter:
+            said += f", and the longer in {judge.chose_longer / by_length:.0%}"
+        return f"{said}. {plural(self.contested, 'example')} contested." if self.contested else f"{said}."
+
+    @property
+    def notes(self) -> list[str]:
+        """Everything that a reader should know beside the rules."""
+        notes = (
+            [f"Emergency run, on the checks and critical examples alone: {self.emergency}"] if self.emergency else []
+        )
+        if len(self.attempts) > 1:
+            listed = (
+                f"{each.number}. {VERDICT_TITLES[each.verdict].lower()}{f' ({each.reason})' if each.reason else ''}"
+                for each in self.attempts
+            )
+            notes.append(f"Attempts, of which only the last counts: {'; '.join(listed)}")
+        if self.dataset_changes:
+            notes.append(f"Since an owner last approved the dataset: {describe_changes(self.dataset_changes)}.")
+        return notes + self.warnings
 
     def __repr__(self) -> str:
         return f"<Report {self.verdict}: {self.wins} wins, {self.losses} losses, {self.ties} ties; {self.url}>"
@@ -144,7 +212,7 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
         missing=len(decision.missing),
         stopped_early=standing.stopped,
         reasons=[f"{rule.name}: {rule.detail}" for rule in deciding],
-        warnings=habits.warnings(evidence, judge),
+        warnings=[*plan.warnings, *habits.warnings(evidence, judge)],
         rules=rules,
         slices=decision.slices,
         judge=judge,
@@ -157,6 +225,7 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
         baseline=plan.baseline,
         candidate=plan.candidate,
         versions=plan.versions,
+        judge_prompt=plan.judge_prompt,
     )
 
 

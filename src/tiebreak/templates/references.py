@@ -1,6 +1,7 @@
 """How prompts, tags and commits are named."""
 
 import re
+from collections.abc import Callable, Sequence
 
 from tiebreak.errors import TiebreakError
 
@@ -42,3 +43,16 @@ def split_reference(reference: str) -> tuple[str, str]:
     """Read `name` or `name:ref`, where ref is a tag, a hash or its prefix, or `latest`, the default."""
     name, _, ref = reference.partition(":")
     return check_name(name), check_name(ref or LATEST, "tag or commit")
+
+
+def assign_references(text: str, prompts: Sequence[str], exists: Callable[[str, str], bool]) -> dict[str, str]:
+    """Read "REF" or "name:REF,name:REF" as a reference for each prompt named. A bare one must fit one prompt only."""
+    assigned = {}
+    for part in text.split(","):
+        name, _, ref = part.strip().rpartition(":")
+        check_name(ref, "tag or commit")
+        owners = [name] if name else prompts if len(prompts) == 1 else [each for each in prompts if exists(each, ref)]
+        if len(owners) != 1 or owners[0] not in prompts:
+            raise TiebreakError(f"{part!r} must name one commit of one of: {', '.join(prompts)}. Write it as name:REF.")
+        assigned[owners[0]] = ref
+    return assigned

@@ -1,0 +1,81 @@
+"""What running a gate comparison again means. The dice are rolled afresh only for a reason that is listed."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from tiebreak.errors import TiebreakError
+from tiebreak.gate.evidence import Plan, Side
+from tiebreak.gate.findings import Verdict
+from tiebreak.gate.policy import SCORING_KEYS, changed_keys
+
+
+@dataclass(frozen=True)
+class Previous:
+    """The latest attempt for the same candidate, and what has happened since."""
+
+    plan: Plan
+    verdict: Verdict
+    stopped_early: bool
+    outdated: Collection[str]
+    """Why its outputs no longer apply: the baseline moved, or its examples changed."""
+    policy_changed: bool
+
+
+@dataclass(frozen=True)
+class Step:
+    action: Literal["resume", "reuse", "fresh"]
+    """`reuse` is a new attempt on the stored outputs."""
+    reason: str
+    same_examples: bool = False
+
+
+def next_step(previous: Previous, wanted: Plan, again: str | None) -> Step:
+    before = previous.plan
+    if wanted.kind == "emergency" and (previous.verdict == "block" or previous.stopped_early):
+        raise TiebreakError("This candidate has already lost a comparison. An emergency does not override that.")
+    if again:
+        return Step("fresh", again)
+    if previous.outdated:
+        return Step("fresh", "; ".join(previous.outdated))
+    if criteria := [key for key in changed_keys(before.policy, wanted.policy) if key not in SCORING_KEYS]:
+        return Step("fresh", f"the policy changed ({', '.join(criteria)})")
+    if _experiments(before) != _experiments(wanted):
+        raise _needs_again("This candidate was already compared on other outputs")
+    if before.kind == wanted.kind and (before.goal, set(before.fixes)) != (wanted.goal, set(wanted.fixes)):
+        raise _needs_again(f"This candidate was already compared under the goal {before.goal!r}, chosen beforehand")
+    if (_code(before.baseline), _code(before.candidate)) != (_code(wanted.baseline), _code(wanted.candidate)):
+        return Step("fresh", "the application changed")
+    if previous.stopped_early:
+        return Step("resume", "it stopped early, which is final")
+
+    # More examples must not dilute a block, or one on which the baseline fails would lift a veto.
+    keep_examples = previous.verdict == "block" and not _left_a_slice(before, wanted)
+    rescored = sorted({name for name, _ in before.versions.items() ^ wanted.versions.items()})
+    if rescored or previous.policy_changed:
+        return Step("reuse", f"rescored after a change to {', '.join(rescored) or 'the policy'}", keep_examples)
+    if before.kind != wanted.kind:
+        return Step("reuse", "an emergency run" if wanted.kind == "emergency" else "the full comparison")
+    if set(before.cases) != set(wanted.cases) and not keep_examples:
+        return Step("reuse", "the dataset gained examples or changed its splits")
+    return Step("resume", "")
+
+
+def _code(side: Side | None) -> tuple[object, ...]:
+    return (side.version, side.commits) if side else ()
+
+
+def _experiments(plan: Plan) -> list[object]:
+    return [plan.side(name).experiment for name in plan.sides]
+
+
+def _left_a_slice(before: Plan, wanted: Plan) -> bool:
+    now = {case.id: case for case in wanted.cases}
+    return any(
+        case.id in now and (case.critical > now[case.id].critical or not set(case.slices) <= set(now[case.id].slices))
+        for case in before.cases
+    )
+
+
+def _needs_again(why: str) -> TiebreakError:
+    return TiebreakError(f"{why}. To start afresh, as a listed attempt, add --again REASON.")

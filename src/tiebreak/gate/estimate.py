@@ -1,0 +1,69 @@
+"""What a comparison would take, and what it could show, before it is run."""
+
+from msgspec import Struct
+
+from tiebreak.gate.messages import Averages, Forecast
+from tiebreak.gate.statistics import smallest_detectable_win_share
+
+USUAL_TIE_SHARE = 0.2
+FEWEST_LABELS, MOST_LABELS = 30, 100
+
+
+class Effort(Struct, frozen=True):
+    """Amounts are None where no earlier call says what to expect."""
+
+    calls: int
+    tokens: int | None
+    cost: float | None
+    seconds: float | None
+    based_on: int
+
+
+class Estimate(Struct, frozen=True, kw_only=True):
+    examples: int
+    repetitions: int
+    application: Effort
+    judge: Effort
+    cost: float | None
+    seconds: float | None
+    labels: tuple[int, int]
+    """The fewest and most examples that people would label."""
+    tie_share: float
+    detectable_win_share: float | None
+    """The share of decided examples that a candidate must truly win to pass four times in five."""
+
+
+def estimate(forecast: Forecast, concurrency: int, judge_concurrency: int) -> Estimate:
+    """Assume no early stop and no reruns."""
+    plan, size = forecast.plan, len(forecast.plan.cases)
+    repetitions = plan.policy.repetitions
+    runs = size * repetitions * sum(not plan.side(name).recorded for name in plan.sides)
+    verdicts = sum(len(plan.orders(case, 0)) for case in plan.cases) * repetitions if plan.judge else 0
+    scores = size * repetitions * len(plan.sides) * sum(bool(scorer.model) for scorer in plan.scores)
+    application = _effort(runs, forecast.application, concurrency)
+    judge = _effort(verdicts + scores, forecast.judge, judge_concurrency)
+    costs, times = (
+        [each for e in (application, judge) if (each := getattr(e, key)) is not None] for key in ("cost", "seconds")
+    )
+    reviewed = plan.policy.review and plan.kind == "gate" and not plan.checks_only
+    critical = sum(case.critical for case in plan.cases)
+    ties = USUAL_TIE_SHARE if forecast.tie_share is None else forecast.tie_share
+    return Estimate(
+        examples=size,
+        repetitions=repetitions,
+        application=application,
+        judge=judge,
+        cost=sum(costs) if costs else None,
+        seconds=max(times, default=None),  # the two endpoints work at the same time
+        labels=(min(size, FEWEST_LABELS + critical), min(size, MOST_LABELS + critical)) if reviewed else (0, 0),
+        tie_share=ties,
+        detectable_win_share=smallest_detectable_win_share(size, ties),
+    )
+
+
+def _effort(calls: int, averages: Averages | None, concurrency: int) -> Effort:
+    if averages is None:
+        return Effort(calls, None, None, None, 0)
+    each = averages.usage
+    cost, seconds = each.cost and each.cost * calls, each.latency and each.latency * calls / concurrency
+    return Effort(calls, each.tokens and each.tokens * calls, cost, seconds, averages.calls)
