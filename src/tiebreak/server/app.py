@@ -12,6 +12,7 @@ from tiebreak.errors import TiebreakError
 from tiebreak.server import info, unsupported
 from tiebreak.server.access.callers import Identified
 from tiebreak.server.access.feature import FEATURE as ACCESS
+from tiebreak.server.comparisons.feature import FEATURE as COMPARISONS
 from tiebreak.server.core import changes, error_replies, migrate
 from tiebreak.server.core.context import Feature, Server
 from tiebreak.server.core.database import Database
@@ -24,7 +25,9 @@ from tiebreak.server.core.web import serving
 from tiebreak.server.datasets.feature import FEATURE as DATASETS
 from tiebreak.server.experiments.feature import FEATURE as EXPERIMENTS
 from tiebreak.server.feedback.feature import FEATURE as FEEDBACK
+from tiebreak.server.policies.feature import FEATURE as POLICIES
 from tiebreak.server.prompts.feature import FEATURE as PROMPTS
+from tiebreak.server.releases.feature import FEATURE as RELEASES
 from tiebreak.server.reviews.feature import FEATURE as REVIEWS
 from tiebreak.server.traces.feature import FEATURE as TRACES
 
@@ -36,7 +39,10 @@ FEATURES = (
     DATASETS,
     PROMPTS,
     EXPERIMENTS,
+    POLICIES,
+    COMPARISONS,
     REVIEWS,
+    RELEASES,
     Feature(routers=[unsupported.router]),  # last, so that a real route always wins
 )
 

@@ -21,6 +21,7 @@ class Transaction:
     conn: sa.Connection
     db: "Database"
     _on_commit: list[Callable[[], None]] = field(default_factory=list)
+    _on_rollback: list[Callable[[], None]] = field(default_factory=list)
 
     def lock(self, *name: object) -> None:
         """Keep out, until this transaction ends, every other that locks the same name."""
@@ -33,6 +34,9 @@ class Transaction:
 
     def on_commit(self, action: Callable[[], None]) -> None:
         self._on_commit.append(action)
+
+    def on_rollback(self, action: Callable[[], None]) -> None:
+        self._on_rollback.append(action)
 
 
 class Database:
@@ -54,14 +58,17 @@ class Database:
     def write(self) -> Iterator[Transaction]:
         if not self._write_turn.acquire(timeout=_WRITER_WAIT_SECONDS):
             raise Busy("The store is behind on writes. Try again in a moment.")
+        afterwards: list[Callable[[], None]] = []
         try:
             with self._writer.begin() as conn:
                 tx = Transaction(conn, self)
+                afterwards = tx._on_rollback
                 yield tx
+            afterwards = tx._on_commit
         finally:
             self._write_turn.release()
-        for action in tx._on_commit:
-            action()
+            for action in afterwards:
+                action()
 
     def close(self) -> None:
         self._reader.dispose()

@@ -9,7 +9,7 @@ Kind = Literal["move", "promote", "rollback"]
 """Routes of this feature only ever pass `move`."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class TagMoving:
     who: Principal
     prompt: str
@@ -17,6 +17,7 @@ class TagMoving:
     commit: str
     previous: str | None
     kind: Kind
+    """A guard that finds evidence for a plain move makes it a promotion."""
     beside: str | None = None
     """For the tag `canary`: the tag whose traffic it shares."""
     percent: float | None = None

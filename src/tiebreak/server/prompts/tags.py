@@ -97,7 +97,9 @@ def _move(
     if last and kind == "move" and (last.commit, last.beside, last.percent) == (commit, beside, percent):
         return Tag(**vars(last))
     previous, number = (last.commit, last.number + 1) if last else (None, 1)
-    tx.emit(TagMoving(who, prompt, tag, commit, previous, kind, beside, percent))
+    moving = TagMoving(who, prompt, tag, commit, previous, kind, beside, percent)
+    tx.emit(moving)
+    kind = moving.kind
     passed = kind == "promote"
     if kind == "rollback":
         passed = any(m.passed_gate for m in moves.history(tx.conn, who.workspace_id, prompt, tag) if m.commit == commit)

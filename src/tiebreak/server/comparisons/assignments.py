@@ -1,0 +1,38 @@
+"""What a runner is handed: the plan, the examples, and every result that it need not produce again."""
+
+import sqlalchemy as sa
+
+from tiebreak.gate.evidence import Plan
+from tiebreak.gate.messages import Assignment, Attachment, Example, Results
+from tiebreak.server.comparisons import catalog, results
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.comparisons.creation import experiments_of
+from tiebreak.server.core.context import Server
+from tiebreak.server.datasets import attachments, examples
+
+
+def assign(
+    server: Server, conn: sa.Connection, comparison: Comparison, plan: Plan, note: str | None, finished: bool
+) -> Assignment:
+    planned = {case.id for case in plan.cases}
+    every = () if finished else examples.stream_examples(conn, comparison.dataset_id, comparison.dataset_version)
+    return Assignment(
+        id=comparison.id,
+        url=catalog.comparison_url(server.settings.public_url, comparison),
+        plan=plan,
+        dataset_id=comparison.dataset_id,
+        experiments=experiments_of(conn, comparison),
+        note=note,
+        finished=finished,
+        examples=[_example(server, each) for each in every if str(each.id) in planned],
+        stored=Results() if finished else results.load_results(conn, comparison),
+    )
+
+
+def _example(server: Server, example: examples.Example) -> Example:
+    files = {
+        name: Attachment(attachments.link(server, example, name), file["mime_type"])
+        for name, file in example.attachments.items()
+    }
+    metadata = example.metadata | {"dataset_split": example.splits}
+    return Example(str(example.id), example.inputs, example.outputs, metadata, files)

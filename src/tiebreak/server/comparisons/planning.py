@@ -1,0 +1,109 @@
+"""Turns a request and a dataset version into the plan that a comparison is then held to."""
+
+import secrets
+from collections.abc import Sequence
+
+import msgspec
+import sqlalchemy as sa
+
+from tiebreak.errors import did_you_mean
+from tiebreak.gate.evidence import Case, Plan, draw
+from tiebreak.gate.messages import ComparisonRequest
+from tiebreak.gate.policy import CRITICAL_SPLIT, DEFAULT_SLICE_BY, Policy
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.datasets.examples import Example, stream_examples
+from tiebreak.server.datasets.versions import PinnedDataset
+
+DEFAULT_SPLIT = "base"
+MOST_RUNS = 2_000_000
+_MOST_SLICES = 200
+
+
+def make_plan(conn: sa.Connection, request: ComparisonRequest, dataset: PinnedDataset) -> Plan:
+    policy, goal = request.policy, request.goal or request.policy.goal[0]
+    if goal not in policy.goal:
+        raise Invalid(f"The policy allows the goal {' or '.join(map(repr, policy.goal))}, not {goal!r}.")
+    if (goal == "fix") != bool(request.fixes):
+        raise Invalid("The goal 'fix' and --fixes go together: name the examples to be mended, by ID or by split.")
+    if request.versions.keys() != {callee.name for callee in policy.scorers}:
+        raise Invalid("`versions` must name exactly the policy's checks, scores, metrics and judge.")
+
+    cases = _cases(conn, request, policy, dataset)
+    if request.examples and request.kind == "adhoc":
+        wanted = set(map(str, request.examples))
+        if absent := wanted - {case.id for case in cases}:
+            raise Invalid(f"The example {min(absent)} is not in this version of the dataset {dataset.name!r}.")
+        cases = [case for case in cases if case.id in wanted]
+    fixes = _named_examples(cases, request.fixes, dataset)
+    if request.kind == "quick":
+        # One sample for each dataset, so that the baseline's outputs serve the next quick run too.
+        shown = sorted((case for case in cases if not case.held_out), key=lambda c: draw(str(dataset.dataset_id), c.id))
+        cases = [case for at, case in enumerate(shown) if at < request.sample or case.critical or case.id in fixes]
+        policy = msgspec.structs.replace(policy, critical_slices=())
+    if request.kind == "emergency":
+        cases = [case for case in cases if case.critical]
+    if not cases:
+        kinds = {"emergency": "critical examples", "quick": "examples outside the held-out split"}
+        raise Invalid(f"The dataset {dataset.name!r} has no {kinds.get(request.kind, 'examples')}.")
+    if len(cases) * policy.repetitions > MOST_RUNS:
+        raise Invalid(f"A comparison may have at most {MOST_RUNS:,} runs a side; lower `repetitions`.")
+    plan = Plan(
+        kind=request.kind,
+        policy=policy,
+        goal=goal,
+        seed="",
+        baseline=request.baseline,
+        candidate=request.candidate,
+        versions=request.versions,
+        cases=tuple(cases),
+        fixes=fixes,
+        judge_prompt=request.judge_prompt,
+        warnings=request.warnings,
+    )
+    return shuffled(plan, secrets.token_hex(16))
+
+
+def shuffled(plan: Plan, seed: str) -> Plan:
+    return msgspec.structs.replace(plan, seed=seed, cases=tuple(sorted(plan.cases, key=lambda c: draw(seed, c.id))))
+
+
+def _cases(conn: sa.Connection, request: ComparisonRequest, policy: Policy, dataset: PinnedDataset) -> list[Case]:
+    cases = []
+    needed = [(side, name) for side in (request.candidate, request.baseline) if side for name in side.variables]
+    for example in stream_examples(conn, dataset.dataset_id, dataset.as_of):
+        if example.erased:
+            continue
+        for side, name in needed:
+            if name not in example.inputs:
+                absent = f"the example {example.id} of {dataset.name!r} has no such input"
+                raise Invalid(
+                    f"{side.label} needs the variable {name!r}, but {absent}.{did_you_mean(name, example.inputs)}"
+                )
+        critical = not set(example.splits).isdisjoint(policy.critical_splits)
+        cases.append(Case(str(example.id), _slices(policy, example), critical, policy.held_out_split in example.splits))
+    names = {name for case in cases for name in case.slices}
+    for name in (*policy.critical_slices, *(split for split in policy.critical_splits if split != CRITICAL_SPLIT)):
+        if name not in names:  # a misspelt name would protect nothing
+            raise Invalid(f"The policy calls {name!r} critical, but no example is in it.{did_you_mean(name, names)}")
+    if len(names) > _MOST_SLICES and policy.slice_by == DEFAULT_SLICE_BY:
+        # Some datasets use `source` for a URL or a file name, which is no slice.
+        return _cases(conn, request, msgspec.structs.replace(policy, slice_by=()), dataset)
+    if len(names) > _MOST_SLICES:
+        raise Invalid(f"Splits and `slice_by` make {len(names):,} slices; at most {_MOST_SLICES} can be tested.")
+    return cases
+
+
+def _slices(policy: Policy, example: Example) -> tuple[str, ...]:
+    metadata = {"source": "production" if example.source_run_id else None} | example.metadata
+    values = ((key, metadata.get(key)) for key in policy.slice_by)
+    by_metadata = (f"{key}={value}" for key, value in values if isinstance(value, str | int | float))
+    return (*(split for split in example.splits if split != DEFAULT_SPLIT), *by_metadata)
+
+
+def _named_examples(cases: Sequence[Case], names: Sequence[str], dataset: PinnedDataset) -> tuple[str, ...]:
+    found: set[str] = set()
+    for name in names:
+        if not (matching := {case.id for case in cases if name.lower() == case.id or name in case.slices}):
+            raise Invalid(f"--fixes names {name!r}, which is neither an example's ID nor a split of {dataset.name!r}.")
+        found |= matching
+    return tuple(sorted(found))

@@ -1,0 +1,125 @@
+"""Takes a runner's results: seals them, and writes them to the experiments as ordinary runs and feedback."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+from uuid import UUID, uuid5
+
+from tiebreak.gate.evidence import other
+from tiebreak.gate.messages import RERUNS_PROJECT, Results, Run
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.comparisons import catalog, results
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.core import clock
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict
+from tiebreak.server.datasets.examples import examples_at
+from tiebreak.server.feedback.records import NewFeedback, Source, save_feedback
+from tiebreak.server.traces import ingest, projects
+
+_BY_EVALUATOR = Source(type="model")
+
+
+class _CaseIds:
+    """A plan never changes, and reading a large one again for every batch would cost more than the batch."""
+
+    def __init__(self, server: Server) -> None:
+        @lru_cache(maxsize=8)
+        def of(workspace_id: UUID, comparison_id: UUID, candidate_batch: UUID) -> frozenset[str]:
+            with server.db.read() as conn:
+                plan = catalog.full_plan(conn, catalog.get_comparison(conn, workspace_id, comparison_id))
+            return frozenset(case.id for case in plan.cases)
+
+        self.of = of
+
+
+def record(server: Server, who: Principal, comparison_id: UUID, sent: Results) -> None:
+    with server.db.read() as conn:
+        comparison = catalog.get_comparison(conn, who.workspace_id, comparison_id)
+        _require_runner(who, comparison)
+        cases = server.service(_CaseIds).of(who.workspace_id, comparison.id, comparison.candidate_batch)
+        ids = {UUID(run.example) for run in sent.runs if run.example in cases}
+        inputs = {
+            str(each.id): each.inputs
+            for each in examples_at(conn, comparison.dataset_id, comparison.dataset_version, ids)
+        }
+    with server.db.write() as tx:
+        if comparison.is_evidence:
+            latest = catalog.attempts_for(tx.conn, who.workspace_id, comparison.release, comparison.candidate_key)[-1]
+            if latest.id != comparison.id:
+                raise Conflict(f"Attempt {latest.attempt} has replaced this one, which takes no more results.")
+        sealed = results.seal(tx, comparison, cases, sent)
+        ingest.store(tx, who, ingest.prepare(_as_traced(comparison, run, inputs[run.example]) for run in sealed.runs))
+        save_feedback(tx, who, list(_as_feedback(comparison, sealed)))
+        catalog.mark_running(tx, comparison.id, True)
+
+
+def finish(tx: Transaction, who: Principal, comparison_id: UUID) -> Comparison:
+    comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
+    _require_runner(who, comparison)
+    tx.lock("batch", comparison.candidate_batch)
+    catalog.mark_running(tx, comparison.id, False)
+    for side, experiment in comparison.experiments.items():
+        if comparison.running and not comparison.plan.side(side).experiment:
+            projects.update_project(tx, who, experiment, end_time=clock.now())
+    return comparison
+
+
+def _require_runner(who: Principal, comparison: Comparison) -> None:
+    who.require(Permission.RECORD_EVIDENCE if comparison.is_evidence else Permission.EDIT)
+
+
+def _as_traced(comparison: Comparison, run: Run, inputs: Any) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"comparison_id": str(comparison.id), "repetition": run.repetition}
+    if len(run.commits) == 1:
+        metadata["prompt_name"], metadata["prompt_commit"] = next(iter(run.commits.items()))
+    if not run.steps and (run.usage.tokens or run.usage.cost):  # otherwise its steps report their own
+        metadata["usage_metadata"] = {"total_tokens": run.usage.tokens, "total_cost": run.usage.cost}
+    in_experiment = {"session_id": comparison.experiments[run.side], "reference_example_id": run.example}
+    return (
+        in_experiment if run.repetition < comparison.plan.policy.repetitions else {"session_name": RERUNS_PROJECT}
+    ) | {
+        "id": run.id,
+        "trace_id": run.id,
+        "dotted_order": f"{clock.as_utc(run.start_time):%Y%m%dT%H%M%S%fZ}{run.id}",
+        "name": "Target",
+        "run_type": "chain",
+        "start_time": run.start_time,
+        "end_time": run.end_time,
+        "inputs": inputs,
+        "outputs": run.outputs,
+        "error": run.error,
+        "extra": {"metadata": metadata},
+    }
+
+
+def _as_feedback(comparison: Comparison, sealed: Results) -> Iterator[NewFeedback]:
+    """IDs follow from the run and the scorer, so rescoring replaces a score instead of adding one."""
+    plan, experiments = comparison.plan, comparison.experiments
+
+    def about(run_id: str, *subject: str, **fields: Any) -> NewFeedback:
+        run = UUID(run_id)
+        return NewFeedback(
+            id=uuid5(run, repr(subject)), key=subject[0], run_id=run, trace_id=run, source=_BY_EVALUATOR, **fields
+        )
+
+    for score in sealed.scores:
+        project = experiments[score.side] if score.repetition < plan.policy.repetitions else None
+        yield about(score.run_id, score.scorer, score=score.value, comment=score.comment, project_id=project)
+    for each in sealed.judgements if plan.judge else ():
+        group = uuid5(UUID(each.run_ids[0]), each.run_ids[1])
+        for run_id, side in zip(each.run_ids, (each.first, other(each.first)), strict=True):
+            share = 0.5 if each.winner == "tie" else float(each.winner == side)
+            shown = {"shown": "first" if side == each.first else "second"}
+            details = {"comment": each.reason, "group_id": group, "extra": shown, "project_id": experiments[side]}
+            yield about(run_id, plan.judge.name if plan.judge else "", each.first, score=share, **details)
+    for metric in sealed.metrics:
+        project = experiments[metric.side]
+        yield NewFeedback(
+            id=uuid5(project, repr(metric.name)),
+            key=metric.name,
+            project_id=project,
+            score=metric.value,
+            source=_BY_EVALUATOR,
+        )

@@ -1,0 +1,216 @@
+"""The sealed results. The first for each place stands, and nothing changes it afterwards."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, TypeVar
+from uuid import UUID
+
+import msgspec
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from tiebreak import jsoncodec
+from tiebreak.gate.evidence import (
+    Evidence,
+    Hole,
+    Judgement,
+    Metric,
+    Output,
+    Plan,
+    Score,
+    SideName,
+    ignored_prompt,
+    other,
+    unusable_score,
+)
+from tiebreak.gate.messages import Results, Run
+from tiebreak.gate.policy import Callee
+from tiebreak.server.comparisons.catalog import Comparison, full_plan, list_comparisons, mark_changed
+from tiebreak.server.comparisons.tables import comparison_holes, comparison_results
+from tiebreak.server.core import dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.datasets.examples import in_batches
+
+Fact = TypeVar("Fact", Output, Score, Judgement, Metric)
+
+_RUN = "run"
+_ERASED = "(erased)"
+rows = comparison_results.c
+
+
+def _subject(plan: Plan, callee: Callee) -> str:
+    """Results are kept per version, so that going back to an earlier judge brings back its verdicts."""
+    return jsoncodec.digest([callee, plan.versions[callee.name], plan.policy.show_trajectories])[:16]
+
+
+def _places(comparison: Comparison, kind: type) -> sa.ColumnElement[bool]:
+    plan, batches = comparison.plan, list(comparison.batches.values())
+    if kind is Output:
+        return rows.batch.in_(batches) & (rows.subject == _RUN)
+    callees = (*plan.policy.checks, *plan.scores)
+    if kind is Judgement:
+        batches, callees = [comparison.candidate_batch], (plan.judge,) if plan.judge else ()
+    if kind is Metric:  # these depend on the attempt's examples
+        batches, callees = [comparison.id], plan.metrics
+    return rows.batch.in_(batches) & rows.subject.in_([_subject(plan, callee) for callee in callees])
+
+
+def _select(
+    conn: sa.Connection, columns: Sequence[Any], places: sa.ColumnElement[bool], examples: Collection[str] | None
+) -> Iterator[sa.Row[*tuple[Any, ...]]]:
+    query = sa.select(*columns).where(places)
+    for some in [None] if examples is None else in_batches(list(examples)):
+        yield from conn.execute(query if some is None else query.where(rows.example.in_(some))).all()
+
+
+def _facts(
+    conn: sa.Connection, comparison: Comparison, kind: type[Fact], examples: Collection[str] | None = None
+) -> list[Fact]:
+    facts = b",".join(row[0] for row in _select(conn, [rows.fact], _places(comparison, kind), examples))
+    decoded: list[Fact] = msgspec.convert(jsoncodec.loads(b"[%b]" % facts), list[kind])  # type: ignore[valid-type]
+    return decoded
+
+
+def load_evidence(conn: sa.Connection, comparison: Comparison) -> Evidence:
+    """Read what a verdict needs, which leaves out all users' text."""
+    evidence = Evidence(full_plan(conn, comparison))
+    planned = {"", *(case.id for case in evidence.plan.cases)}
+    evidence.add(each for each in _facts(conn, comparison, Output) if each.example in planned)
+    evidence.add(each for each in _facts(conn, comparison, Score) if each.example in planned)
+    evidence.add(each for each in _facts(conn, comparison, Judgement) if each.example in planned)
+    evidence.add(_facts(conn, comparison, Metric))
+    evidence.add(_holes(conn, comparison))
+    return evidence
+
+
+def _holes(conn: sa.Connection, comparison: Comparison, examples: Collection[str] | None = None) -> list[Hole]:
+    query = sa.select(*comparison_holes.c[*Hole.__struct_fields__]).filter_by(comparison_id=comparison.id)
+    return [Hole(**row._asdict()) for row in conn.execute(query) if examples is None or row.example in examples]
+
+
+def load_results(conn: sa.Connection, comparison: Comparison, examples: Collection[str] | None = None) -> Results:
+    """Read results with their content: outputs, comments and the judge's reasons."""
+
+    def whole(kind: type) -> Iterator[dict[str, Any]]:
+        for fact, content in _select(conn, [rows.fact, rows.content], _places(comparison, kind), examples):
+            yield jsoncodec.loads(fact) | (content or {})
+
+    def as_run(output: dict[str, Any]) -> dict[str, Any]:
+        side = comparison.plan.side(output["side"])
+        erased = {
+            "start_time": comparison.created_at,
+            "end_time": comparison.created_at,
+            "outputs": {"output": _ERASED},
+        }
+        commits = {name: side.commits[name] for name in output["used"]}
+        return erased | output | {"id": output["run_id"], "commits": commits}
+
+    parts = {"runs": [as_run(output) for output in whole(Output)], "scores": [*whole(Score)]}
+    results = msgspec.convert(parts | {"judgements": [*whole(Judgement)], "metrics": [*whole(Metric)]}, Results)
+    results.holes = _holes(conn, comparison, examples)
+    return results
+
+
+def open_holes(comparison: Comparison, results: Results) -> list[Hole]:
+    """Return the holes that no result has filled since."""
+    judge = comparison.plan.judge.name if comparison.plan.judge else None
+    filled = {
+        *((run.example, run.side, run.repetition, "") for run in results.runs),
+        *((score.example, score.side, score.repetition, score.scorer) for score in results.scores),
+        *((each.example, each.first, each.repetition, judge) for each in results.judgements),
+    }
+    return [hole for hole in results.holes if (hole.example, hole.side, hole.repetition, hole.scorer) not in filled]
+
+
+def seal(tx: Transaction, comparison: Comparison, cases: Collection[str], sent: Results) -> Results:
+    """Store the results whose places are still empty, and return those."""
+    plan, batches = comparison.plan, comparison.batches
+    _check(plan, cases, sent)
+    tx.lock("batch", comparison.candidate_batch)
+    examples = {each.example for results in (sent.runs, sent.scores, sent.judgements) for each in results}
+    run_ids = {(o.example, o.side, o.repetition): o.run_id for o in _facts(tx.conn, comparison, Output, examples)}
+    callees = {callee.name: _subject(plan, callee) for callee in plan.policy.scorers}
+    pending: dict[tuple[UUID, str, str, int, SideName], tuple[Any, Any, Any]] = {}
+
+    for run in sent.runs:
+        output = run.as_output(plan.side(run.side))
+        if ignored_prompt(plan.side(run.side), output):
+            raise Invalid(f"The run {run.id} does not show that it used the {run.side}'s commit.")
+        run_ids.setdefault((run.example, run.side, run.repetition), output.run_id)
+        content = {name: getattr(run, name) for name in ("start_time", "end_time", "outputs", "error", "steps")}
+        fact = replace(output, error=None if run.error is None else _ERASED)
+        pending.setdefault((batches[run.side], _RUN, run.example, run.repetition, run.side), (run, fact, content))
+    # Two runners may share a comparison. What one says of a run that lost the race is about another answer.
+    for score in sent.scores:
+        if run_ids.get((score.example, score.side, score.repetition)) == score.run_id:
+            key = (batches[score.side], callees[score.scorer], score.example, score.repetition, score.side)
+            pending.setdefault(key, (score, replace(score, comment=None), {"comment": score.comment}))
+    for each in sent.judgements if plan.judge else ():
+        pair = tuple(run_ids.get((each.example, side, each.repetition)) for side in (each.first, other(each.first)))
+        if plan.judge and pair == each.run_ids:
+            key = (batches["candidate"], callees[plan.judge.name], each.example, each.repetition, each.first)
+            fact_only = replace(each, reason=None, raw=None)
+            pending.setdefault(key, (each, fact_only, {"reason": each.reason, "raw": each.raw}))
+    for metric in sent.metrics:
+        pending.setdefault((comparison.id, callees[metric.name], "", 0, metric.side), (metric, metric, None))
+
+    sealed, key_columns = Results(), list(comparison_results.primary_key)
+    if pending:
+        insert = dialects.insert(tx.conn, comparison_results).on_conflict_do_nothing().returning(*key_columns)
+        values = [
+            dict(zip((column.name for column in key_columns), key, strict=True))
+            | {"workspace_id": comparison.workspace_id, "fact": jsoncodec.dumps(fact), "content": content}
+            for key, (_, fact, content) in pending.items()
+        ]
+        for stored in tx.conn.execute(insert, values):
+            sealed.append(pending[tuple(stored)][0])
+    _note_holes(tx, comparison, sent.holes)
+    if sent:
+        mark_changed(tx, comparison.id)
+    return sealed
+
+
+def _check(plan: Plan, cases: Collection[str], sent: Results) -> None:
+    scorers = {callee.name: callee for callee in (*plan.policy.checks, *plan.scores)}
+    metrics = {callee.name: callee for callee in plan.metrics}
+    placed: list[Run | Score | Judgement] = [*sent.runs, *sent.scores, *sent.judgements]
+    for each in placed:
+        if each.example not in cases:
+            raise Invalid(f"The example {each.example!r} is not part of this comparison.")
+        if not isinstance(each, Judgement) and each.side not in plan.sides:
+            raise Invalid("This comparison has no baseline.")
+    values = [(scorers, s.scorer, s.value) for s in sent.scores] + [(metrics, m.name, m.value) for m in sent.metrics]
+    for known, name, value in values:
+        if name not in known:
+            raise Invalid(f"{name!r} is not one of this comparison's checks, scores or metrics.")
+        if problem := unusable_score(plan.policy, known[name], value):
+            raise Invalid(f"{problem}.")
+    for hole in sent.holes:
+        if (hole.example not in cases and hole.example) or (hole.scorer not in plan.versions and hole.scorer):
+            raise Invalid("A hole names an example or a scorer that is not part of this comparison.")
+
+
+def _note_holes(tx: Transaction, comparison: Comparison, holes: Sequence[Hole]) -> None:
+    latest = {(hole.example, hole.repetition, hole.side, hole.scorer): hole for hole in holes}
+    if latest:
+        insert = dialects.insert(tx.conn, comparison_holes)
+        newer = {"message": insert.excluded.message, "raw": insert.excluded.raw}
+        owner = {"comparison_id": comparison.id, "workspace_id": comparison.workspace_id}
+        tx.conn.execute(
+            insert.on_conflict_do_update(index_elements=list(comparison_holes.primary_key), set_=newer),
+            [msgspec.structs.asdict(hole) | owner for hole in latest.values()],
+        )
+
+
+def erase_examples(tx: Transaction, workspace_id: UUID, dataset_id: UUID, examples: Sequence[UUID]) -> None:
+    """Blank the text that these examples left in comparisons. Scores and verdicts stay."""
+    affected = list_comparisons(tx.conn, workspace_id, dataset_id=dataset_id)
+    batches = {batch for each in affected for batch in each.batches.values()}
+    contents = comparison_results.update().values(content=None).where(rows.batch.in_(batches))
+    holes = comparison_holes.update().values(message=_ERASED, raw=None)
+    holes = holes.where(comparison_holes.c.comparison_id.in_([each.id for each in affected]))
+    for some in in_batches([str(example) for example in examples]):
+        tx.conn.execute(contents.where(rows.example.in_(some)))
+        tx.conn.execute(holes.where(comparison_holes.c.example.in_(some)))
+    for comparison in affected:
+        mark_changed(tx, comparison.id)

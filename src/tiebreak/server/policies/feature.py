@@ -1,0 +1,4 @@
+from tiebreak.server.core.context import Feature
+from tiebreak.server.policies import routes
+
+FEATURE = Feature(routers=[routes.router])

@@ -1,0 +1,42 @@
+from typing import Annotated
+
+from fastapi import Response
+
+from tiebreak.gate.policy import Policy, describe_difference
+from tiebreak.server.access.callers import Owner, Reader
+from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server.core.structs import body_of, documented
+from tiebreak.server.policies import store
+
+router = api_router("policies")
+
+
+@router.get("/policies")
+def list_policies(server: CurrentServer, who: Reader) -> Response:
+    with server.db.read() as conn:
+        return JsonReply(store.list_policies(conn, who.workspace_id))
+
+
+@router.get("/policies/{release}/versions")
+def list_policy_versions(server: CurrentServer, who: Reader, release: str) -> Response:
+    with server.db.read() as conn:
+        release = store.get_policy(conn, who.workspace_id, release).release
+        return JsonReply(store.policy_history(conn, who.workspace_id, release))
+
+
+@router.put("/policies/{release}", openapi_extra=documented(Policy))
+def store_policy(
+    server: CurrentServer, who: Owner, release: str, policy: Annotated[Policy, body_of(Policy)]
+) -> Response:
+    with server.db.write() as tx:
+        stored, previous = store.store_policy(tx, who, release, policy)
+    difference = describe_difference(previous.policy, stored.policy) if previous else None
+    return JsonReply({"version": stored.version, "changed": stored != previous, "difference": difference})
+
+
+@router.post("/policies/{release}/retire")
+def retire_policy(server: CurrentServer, who: Owner, release: str) -> Response:
+    with server.db.write() as tx:
+        store.retire_policy(tx, who, release)
+    return JsonReply({})

@@ -1,0 +1,125 @@
+"""Stored policies: versioned, changed only by an owner, and audited."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+import msgspec
+import sqlalchemy as sa
+
+from tiebreak.errors import did_you_mean
+from tiebreak.gate.policy import Policy, check_release_name, describe_difference
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict, NotFound
+from tiebreak.server.policies.tables import gated_prompts, policy_versions
+
+
+@dataclass(frozen=True)
+class StoredPolicy:
+    workspace_id: UUID
+    release: str
+    version: int
+    policy: Policy
+    author: str
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class PolicyStored:
+    who: Principal
+    stored: StoredPolicy
+    previous: StoredPolicy | None
+
+
+def _read(row: sa.Row[Any]) -> StoredPolicy:
+    return msgspec.convert(row, StoredPolicy, from_attributes=True)
+
+
+def _newest_first(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
+    return policy_versions.select().filter_by(workspace_id=workspace_id).order_by(policy_versions.c.version.desc())
+
+
+def find_policy(conn: sa.Connection, workspace_id: UUID, release: str) -> StoredPolicy | None:
+    row = conn.execute(_newest_first(workspace_id).filter_by(release=release).limit(1)).first()
+    return _read(row) if row else None
+
+
+def get_policy(conn: sa.Connection, workspace_id: UUID, name: str) -> StoredPolicy:
+    """Return the policy of a release, which may also be named by one of its prompts."""
+    if stored := find_policy(conn, workspace_id, name) or policy_of_prompt(conn, workspace_id, name):
+        return stored
+    hint = did_you_mean(name, (each.release for each in list_policies(conn, workspace_id)))
+    raise NotFound(f"No policy is stored for {name!r}.{hint or ' An owner stores one with `tiebreak policy apply`.'}")
+
+
+def policy_of_prompt(conn: sa.Connection, workspace_id: UUID, prompt: str) -> StoredPolicy | None:
+    release = conn.scalar(sa.select(gated_prompts.c.release).filter_by(workspace_id=workspace_id, prompt=prompt))
+    return find_policy(conn, workspace_id, release) if release else None
+
+
+def list_policies(conn: sa.Connection, workspace_id: UUID) -> list[StoredPolicy]:
+    newest: dict[str, sa.Row[Any]] = {}
+    for row in conn.execute(_newest_first(workspace_id)):
+        newest.setdefault(row.release, row)
+    return [_read(newest[release]) for release in sorted(newest)]
+
+
+def policy_history(conn: sa.Connection, workspace_id: UUID, release: str) -> list[StoredPolicy]:
+    return [_read(row) for row in conn.execute(_newest_first(workspace_id).filter_by(release=release))]
+
+
+def lock_release(
+    tx: Transaction, workspace_id: UUID, release: str, more_prompts: tuple[str, ...] = ()
+) -> StoredPolicy | None:
+    """Keep the policy and its prompts' tags still until the transaction ends, and return the policy."""
+    tx.lock("release", workspace_id, release)
+    stored = find_policy(tx.conn, workspace_id, release)
+    for prompt in sorted({*more_prompts, *(stored.policy.prompts if stored else ())}):
+        tx.lock("prompt", workspace_id, prompt)
+    return stored
+
+
+def lock_policy(tx: Transaction, workspace_id: UUID, name: str) -> StoredPolicy:
+    """Like `get_policy`, under `lock_release`."""
+    release = get_policy(tx.conn, workspace_id, name).release
+    return lock_release(tx, workspace_id, release) or get_policy(tx.conn, workspace_id, release)
+
+
+def store_policy(
+    tx: Transaction, who: Principal, release: str, policy: Policy
+) -> tuple[StoredPolicy, StoredPolicy | None]:
+    """Return the policy now in force and the one before. Storing the same again makes no new version."""
+    who.require(Permission.ADMINISTER)
+    check_release_name(release)
+    previous = lock_release(tx, who.workspace_id, release, policy.prompts)
+    if previous and previous.policy == policy:
+        return previous, previous
+    tx.conn.execute(gated_prompts.delete().filter_by(workspace_id=who.workspace_id, release=release))
+    for prompt in policy.prompts:
+        if rival := policy_of_prompt(tx.conn, who.workspace_id, prompt):
+            raise Conflict(
+                f"The release {rival.release!r} already gates the prompt {prompt!r}. Take it out there first."
+            )
+        tx.conn.execute(gated_prompts.insert().values(workspace_id=who.workspace_id, prompt=prompt, release=release))
+    version = previous.version + 1 if previous else 1
+    row = {
+        "workspace_id": who.workspace_id,
+        "release": release,
+        "version": version,
+        "policy": policy,
+        "author": who.name,
+    }
+    stored = _read(tx.conn.execute(policy_versions.insert().values(row).returning(policy_versions)).one())
+    difference = describe_difference(previous.policy, policy) if previous else None
+    audit.record(tx, who, "policy.store", release, version=version, difference=difference)
+    tx.emit(PolicyStored(who, stored, previous))
+    return stored, previous
+
+
+def retire_policy(tx: Transaction, who: Principal, release: str) -> None:
+    """Stop gating a release's prompts, by storing a version that names none. Its history stays."""
+    stored = get_policy(tx.conn, who.workspace_id, release)
+    store_policy(tx, who, stored.release, msgspec.structs.replace(stored.policy, prompts=(), tags=(), baseline=None))

@@ -1,0 +1,65 @@
+"""Applies the gate's rules to a comparison's sealed results."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from tiebreak.gate.decision import Decision, decide
+from tiebreak.gate.evidence import Evidence
+from tiebreak.gate.report import Outcome, Summary, outcomes, summarize
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons import catalog, results
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.core import dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.releases.tables import assessments
+
+
+@dataclass(frozen=True)
+class VerdictReached:
+    """A runner has finished with a comparison, or its verdict has changed since."""
+
+    who: Principal
+    comparison: Comparison
+    summary: Summary
+
+
+def decide_afresh(conn: sa.Connection, comparison: Comparison) -> tuple[Evidence, Decision]:
+    evidence = results.load_evidence(conn, comparison)
+    return evidence, decide(evidence)
+
+
+def summary_of(conn: sa.Connection, comparison: Comparison) -> Summary:
+    saved = _saved(conn, comparison, assessments.c.summary)
+    return summarize(*decide_afresh(conn, comparison)) if saved is None else msgspec.convert(saved, Summary)
+
+
+def assess(conn: sa.Connection, comparison: Comparison) -> tuple[Summary, list[Outcome]]:
+    """Return the summary, and how each example went, worst first."""
+    if (saved := _saved(conn, comparison, assessments.c.outcomes)) is not None:
+        return summary_of(conn, comparison), msgspec.convert(saved, list[Outcome])
+    decided = decide_afresh(conn, comparison)
+    return summarize(*decided), outcomes(*decided)
+
+
+def conclude(tx: Transaction, who: Principal, comparison: Comparison) -> None:
+    """Decide on the results as they stand, keep that for readers, and announce it if it is news."""
+    tx.lock("batch", comparison.candidate_batch)
+    comparison = catalog.get_comparison(tx.conn, comparison.workspace_id, comparison.id)
+    before = tx.conn.scalar(sa.select(assessments.c.summary).filter_by(comparison_id=comparison.id))
+    summary, found = assess(tx.conn, comparison)
+    row = {"revision": comparison.revision, "summary": summary, "outcomes": found}
+    insert = dialects.insert(tx.conn, assessments).values(
+        comparison_id=comparison.id, workspace_id=comparison.workspace_id, **row
+    )
+    tx.conn.execute(
+        insert.on_conflict_do_update(index_elements=["comparison_id"], set_={key: insert.excluded[key] for key in row})
+    )
+    if before is None or before["verdict"] != summary.verdict:
+        tx.emit(VerdictReached(who, comparison, summary))
+
+
+def _saved(conn: sa.Connection, comparison: Comparison, column: sa.Column[Any]) -> Any:
+    return conn.scalar(sa.select(column).filter_by(comparison_id=comparison.id, revision=comparison.revision))

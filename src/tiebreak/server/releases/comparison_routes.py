@@ -1,0 +1,80 @@
+"""Routes by which a runner starts and fills a comparison, and anyone reads its report."""
+
+from typing import Annotated
+from uuid import UUID
+
+from fastapi import Query, Response
+
+from tiebreak.gate.messages import ComparisonRequest, Results
+from tiebreak.server.access.callers import Editor, Reader
+from tiebreak.server.comparisons import assignments, catalog, forecasts, recording
+from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.http import JsonReply, Offset, api_router
+from tiebreak.server.core.structs import body_of, documented
+from tiebreak.server.releases import assessment, reporting, starting
+
+router = api_router("comparisons")
+
+Requested = Annotated[ComparisonRequest, body_of(ComparisonRequest)]
+Limit = Annotated[int, Query(ge=1, le=200)]
+
+
+@router.post("/comparisons", openapi_extra=documented(ComparisonRequest))
+def start_comparison(server: CurrentServer, who: Editor, request: Requested) -> Response:
+    with server.db.write() as tx:
+        comparison, note = starting.start(tx, who, request)
+    with server.db.read() as conn:
+        evidence, decision = assessment.decide_afresh(conn, comparison)
+        finished = decision.standing.stopped or not decision.missing
+        return JsonReply(assignments.assign(server, conn, comparison, evidence.plan, note, finished))
+
+
+@router.post("/comparisons/forecast", openapi_extra=documented(ComparisonRequest))
+def forecast_comparison(server: CurrentServer, who: Reader, request: Requested) -> Response:
+    with server.db.read() as conn:
+        return JsonReply(forecasts.forecast(conn, who.workspace_id, request))
+
+
+@router.post("/comparisons/{comparison_id}/results", openapi_extra=documented(Results))
+def record_results(
+    server: CurrentServer, who: Editor, comparison_id: UUID, results: Annotated[Results, body_of(Results)]
+) -> Response:
+    """With no results, this tells the server that the runner is still at work."""
+    recording.record(server, who, comparison_id, results)
+    return JsonReply({})
+
+
+@router.post("/comparisons/{comparison_id}/finish")
+def finish_comparison(server: CurrentServer, who: Editor, comparison_id: UUID) -> Response:
+    with server.db.write() as tx:
+        assessment.conclude(tx, who, recording.finish(tx, who, comparison_id))
+    return read_report(server, who, comparison_id)
+
+
+@router.get("/comparisons")
+def list_comparisons(
+    server: CurrentServer, who: Reader, release: str | None = None, offset: Offset = 0, limit: Limit = 20
+) -> Response:
+    with server.db.read() as conn:
+        only = {"release": release} if release else {}
+        found = catalog.list_comparisons(conn, who.workspace_id, limit=limit, offset=offset, **only)
+        return JsonReply([reporting.report(conn, server.settings.public_url, each) for each in found])
+
+
+@router.get("/comparisons/{comparison_id}")
+def read_report(server: CurrentServer, who: Reader, comparison_id: UUID) -> Response:
+    with server.db.read() as conn:
+        comparison = catalog.get_comparison(conn, who.workspace_id, comparison_id)
+        return JsonReply(reporting.report(conn, server.settings.public_url, comparison))
+
+
+@router.get("/comparisons/{comparison_id}/examples")
+def list_examples(
+    server: CurrentServer, who: Reader, comparison_id: UUID, offset: Offset = 0, limit: Limit = 50
+) -> Response:
+    """Worst first. Held-out examples are left out."""
+    with server.db.read() as conn:
+        comparison = catalog.get_comparison(conn, who.workspace_id, comparison_id)
+        outcomes = assessment.assess(conn, comparison)[1]
+        items = reporting.example_views(conn, comparison, outcomes[offset : offset + limit])
+        return JsonReply({"items": items, "total": len(outcomes)})

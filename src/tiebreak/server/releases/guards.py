@@ -1,0 +1,103 @@
+"""The gate's hold on other features: no side doors."""
+
+from contextlib import suppress
+from uuid import UUID
+
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.comparisons import catalog
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import ApiError, Forbidden
+from tiebreak.server.datasets.events import DatasetDeleting, DatasetRenaming, DatasetTagMoving
+from tiebreak.server.datasets.versions import resolve_version
+from tiebreak.server.policies.store import PolicyStored, StoredPolicy, list_policies, policy_of_prompt
+from tiebreak.server.prompts.events import PromptDeleting, TagDeleting, TagMoving
+from tiebreak.server.releases import approvals, history, promotion
+from tiebreak.server.releases.refusals import command, refuse
+from tiebreak.server.traces.projects import ProjectDeleting, ProjectRenaming
+from tiebreak.templates.references import CANARY
+
+_OWNERS_TAGS = ("prod", "production")
+
+
+def _gating(tx: Transaction, event: TagMoving | TagDeleting) -> StoredPolicy | None:
+    """Return the policy that gates the tag. A production tag that none does still needs an owner."""
+    stored = policy_of_prompt(tx.conn, event.who.workspace_id, event.prompt)
+    if stored and event.tag in (*stored.policy.tags, CANARY):
+        return stored
+    if event.tag.lower() in _OWNERS_TAGS and not event.who.can(Permission.ADMINISTER):
+        why = f"No policy gates {event.prompt}:{event.tag}, so only an owner may change it. `tiebreak init` starts one."
+        raise refuse(tx, event.who, f"{event.prompt}:{event.tag}", why, Forbidden)
+    return None
+
+
+def tag_moving(tx: Transaction, event: TagMoving) -> None:
+    if event.kind != "move" or (stored := _gating(tx, event)) is None:
+        return  # other kinds come only from this feature, which has checked them
+    if len(stored.policy.prompts) > 1 or event.tag == CANARY:
+        instead = command("canary" if event.tag == CANARY else "promote", stored.release, event.commit[:8])
+        why = f"{event.prompt}:{event.tag} moves only with its release, {stored.release!r}. Use `{instead}`."
+        raise refuse(tx, event.who, f"{event.prompt}:{event.tag}", why)
+    promotion.clear(tx, event.who, stored, event.tag, {event.prompt: event.commit})
+    event.kind = "promote"
+
+
+def tag_deleting(tx: Transaction, event: TagDeleting) -> None:
+    if event.tag != CANARY and (stored := _gating(tx, event)):
+        raise _gated(tx, event.who, f"{event.prompt}:{event.tag}", stored)
+
+
+def prompt_deleting(tx: Transaction, event: PromptDeleting) -> None:
+    if stored := policy_of_prompt(tx.conn, event.who.workspace_id, event.prompt):
+        raise _gated(tx, event.who, event.prompt, stored)
+
+
+def _gated(tx: Transaction, who: Principal, subject: str, stored: StoredPolicy) -> Exception:
+    retire = command("policy", "retire", stored.release)
+    return refuse(tx, who, subject, f"{subject} is gated, so it cannot be deleted. An owner may first run `{retire}`.")
+
+
+def _policies_on(tx: Transaction, workspace_id: UUID, dataset_id: UUID) -> list[StoredPolicy]:
+    found = []
+    for stored in list_policies(tx.conn, workspace_id):
+        with suppress(ApiError):
+            if resolve_version(tx.conn, workspace_id, stored.policy.dataset).dataset_id == dataset_id:
+                found.append(stored)
+    return found
+
+
+def dataset_going(tx: Transaction, event: DatasetDeleting | DatasetRenaming) -> None:
+    workspace_id = event.who.workspace_id
+    releases = [each.release for each in _policies_on(tx, workspace_id, event.dataset_id)]
+    evidence = catalog.list_evidence(tx.conn, workspace_id, limit=1, dataset_id=event.dataset_id)
+    if release := next(iter(releases), evidence[0].release if evidence else None):
+        why = f"The dataset {event.name!r} is evidence for the release {release!r}, so it cannot be deleted or renamed."
+        raise refuse(tx, event.who, event.name, f"{why} To erase examples' content, delete them with hard_delete=True.")
+
+
+def dataset_tag_moving(tx: Transaction, event: DatasetTagMoving) -> None:
+    for stored in _policies_on(tx, event.who.workspace_id, event.dataset_id) if event.new is None else ():
+        if stored.policy.dataset.endswith(f":{event.tag}"):
+            raise refuse(
+                tx,
+                event.who,
+                event.name,
+                f"The policy of {stored.release!r} names the tag {event.tag!r}. Change that first.",
+            )
+
+
+def experiment_going(tx: Transaction, event: ProjectDeleting | ProjectRenaming) -> None:
+    project = event.project
+    for side in ("baseline_experiment", "candidate_experiment"):
+        for comparison in catalog.list_evidence(tx.conn, project.workspace_id, limit=1, **{side: project.id}):
+            why = f"The experiment {project.name!r} is evidence for the release {comparison.release!r}"
+            raise refuse(tx, event.who, project.name, f"{why}, so it cannot be deleted or renamed.")
+
+
+def policy_stored(tx: Transaction, event: PolicyStored) -> None:
+    stored, before = event.stored, event.previous
+    if before and (before.policy.prompts, before.policy.tags) != (stored.policy.prompts, stored.policy.tags):
+        promotion.end_canary(tx, event.who, before, "stop", "The policy changed what it gates.")
+    for tag in stored.policy.tags:
+        history.adopt(tx, stored, tag)
+    if not before or before.policy.dataset != stored.policy.dataset:
+        approvals.start_afresh(tx, stored)

@@ -1,0 +1,112 @@
+"""What a release's tags hold, and how they came to."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.prompts import moves
+from tiebreak.server.releases.tables import release_moves
+from tiebreak.templates.references import SHORT_HASH
+
+Commits = dict[str, str]
+"""Full hashes, by prompt."""
+MoveKind = Literal["adopt", "promote", "rollback", "stop"]
+"""`adopt` is what a tag held before it was gated, and so is unevaluated. `stop` ends a canary."""
+
+
+@dataclass(frozen=True)
+class ReleaseMove:
+    id: int
+    workspace_id: UUID
+    release: str
+    tag: str
+    kind: MoveKind
+    previous: Commits
+    commits: Commits
+    percent: float | None
+    comparison_id: UUID | None
+    emergency: str | None
+    regressions: int | None
+    """How many examples the evidence showed to be worse; `reason` says why that was accepted."""
+    reason: str | None
+    actor: str
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class ReleaseMoved:
+    """Emitted once for a promotion, rollback or change of canary, just before the prompts' own tags move."""
+
+    who: Principal
+    stored: StoredPolicy
+    move: ReleaseMove
+
+
+def held_by(conn: sa.Connection, stored: StoredPolicy, tag: str) -> Commits:
+    found = (moves.find_tag(conn, stored.workspace_id, prompt, tag) for prompt in stored.policy.prompts)
+    return {each.prompt: each.commit for each in found if each}
+
+
+def baseline_moves(conn: sa.Connection, stored: StoredPolicy) -> dict[str, int]:
+    """Return how often each prompt's last tag has moved, which tells there-and-back from never."""
+    last = {
+        name: moves.last_move(conn, stored.workspace_id, name, stored.policy.tags[-1]) for name in stored.policy.prompts
+    }
+    return {name: move.number if move else 0 for name, move in last.items()}
+
+
+def list_moves(conn: sa.Connection, workspace_id: UUID, limit: int | None = None, **columns: Any) -> list[ReleaseMove]:
+    """Newest first."""
+    query = release_moves.select().filter_by(workspace_id=workspace_id, **columns).order_by(release_moves.c.id.desc())
+    return [ReleaseMove(**row._asdict()) for row in conn.execute(query.limit(limit))]
+
+
+def record(
+    tx: Transaction, who: Principal, stored: StoredPolicy, tag: str, kind: MoveKind, commits: Commits, **details: Any
+) -> ReleaseMove:
+    """Call before the tags move."""
+    move = _insert(tx, stored, tag, kind, held_by(tx.conn, stored, tag), commits, actor=who.name, **details)
+    tx.emit(ReleaseMoved(who, stored, move))
+    return move
+
+
+def adopt(tx: Transaction, stored: StoredPolicy, tag: str) -> None:
+    """Take in the moves that a tag made while it was not gated, so that a rollback can reach them."""
+    known = list_moves(tx.conn, stored.workspace_id, 1, release=stored.release, tag=tag)
+    if known and known[0].commits == held_by(tx.conn, stored, tag):
+        return
+    every = [move for name in stored.policy.prompts for move in moves.history(tx.conn, stored.workspace_id, name, tag)]
+    state: Commits = {}
+    states = []
+    for move in sorted(every, key=lambda move: (move.created_at, move.number)):
+        state = {name: commit for name, commit in (state | {move.prompt: move.commit}).items() if commit}
+        if state and not (known and move.created_at < known[0].created_at):
+            states.append((state, move))
+    # The prompts of a set were tagged one by one, so only where they ended up is known to work together.
+    previous = known[0].commits if known else {}
+    for state, move in states if len(stored.policy.prompts) == 1 else states[-1:]:
+        _insert(
+            tx, stored, tag, "adopt", previous, state, actor=move.actor, reason=move.reason, created_at=move.created_at
+        )
+        previous = state
+
+
+def _insert(
+    tx: Transaction, stored: StoredPolicy, tag: str, kind: MoveKind, previous: Commits, commits: Commits, **details: Any
+) -> ReleaseMove:
+    place = {"workspace_id": stored.workspace_id, "release": stored.release, "tag": tag}
+    insert = release_moves.insert().values(**place, kind=kind, previous=previous, commits=commits, **details)
+    return ReleaseMove(**tx.conn.execute(insert.returning(release_moves)).one()._asdict())
+
+
+def show(commits: Commits) -> str:
+    """Return the commits as `promote` and `--candidate` take them."""
+    if len(commits) == 1:
+        return next(iter(commits.values()))[:SHORT_HASH]
+    return ",".join(f"{name}:{commit[:SHORT_HASH]}" for name, commit in commits.items()) or "nothing"

@@ -1,0 +1,148 @@
+"""Moving a gated tag forward. Every path comes through `clear`, under lock, in the transaction that moves it."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from tiebreak.gate.evidence import Side
+from tiebreak.gate.findings import plural
+from tiebreak.gate.report import Summary, outcomes, summarize
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.comparisons import catalog
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Forbidden, Invalid
+from tiebreak.server.policies.store import StoredPolicy, lock_policy
+from tiebreak.server.prompts import tags
+from tiebreak.server.releases import approvals, history
+from tiebreak.server.releases.assessment import decide_afresh
+from tiebreak.server.releases.candidates import resolve_commits
+from tiebreak.server.releases.history import Commits, ReleaseMove, held_by, show
+from tiebreak.server.releases.refusals import command, refuse
+from tiebreak.server.releases.staleness import staleness
+from tiebreak.templates.references import CANARY
+
+
+@dataclass(frozen=True)
+class Moved:
+    tag: str
+    commits: Commits
+    move: ReleaseMove | None
+    """None if nothing had to change."""
+    message: str
+    app_version: str | None = None
+    """Of the application that the evidence was made with."""
+
+
+def next_tag(conn: sa.Connection, stored: StoredPolicy, commits: Commits) -> str:
+    """Return the first tag that does not hold the commits yet, or the last tag once that does."""
+    *earlier, last = stored.policy.tags
+    if held_by(conn, stored, last) == commits:
+        return last
+    return next((tag for tag in earlier if held_by(conn, stored, tag) != commits), last)
+
+
+def promote(
+    tx: Transaction, who: Principal, name: str, commit: str, to: str | None = None, reason: str | None = None
+) -> Moved:
+    stored = lock_policy(tx, who.workspace_id, name)
+    commits = resolve_commits(tx.conn, stored, commit)
+    tag = to or next_tag(tx.conn, stored, commits)
+    if tag not in stored.policy.tags:
+        canary = f" For a canary, use `{command('canary', name, commit, '--percent', '10')}`." if tag == CANARY else ""
+        raise Invalid(f"The policy gates {', '.join(stored.policy.tags)}, not {tag!r}.{canary}")
+    before = held_by(tx.conn, stored, tag)
+    if before == commits:
+        return Moved(tag, commits, None, f"{stored.release}:{tag} already holds {show(commits)}.")
+    move, comparison = clear(tx, who, stored, tag, commits, reason)
+    for prompt, each in commits.items():
+        if before.get(prompt) != each:
+            tags.move_tag(tx, who, prompt, tag, each, kind="promote", reason=reason)
+    message = f"{stored.release}:{tag} moved from {show(before)} to {show(commits)}."
+    return Moved(tag, commits, move, message, comparison.plan.candidate.app_version)
+
+
+def start_canary(
+    tx: Transaction, who: Principal, name: str, commit: str, percent: float, reason: str | None = None
+) -> Moved:
+    stored = lock_policy(tx, who.workspace_id, name)
+    commits = resolve_commits(tx.conn, stored, commit)
+    last = stored.policy.tags[-1]
+    if (live := held_by(tx.conn, stored, last)) in (commits, {}):
+        raise Invalid(f"A canary shares {last}'s traffic with another commit, but {last} holds {show(live)}.")
+    move, comparison = clear(tx, who, stored, CANARY, commits, reason, percent)
+    for prompt, each in commits.items():
+        tags.set_canary(tx, who, prompt, last, each, percent, kind="promote", reason=reason)
+    message = f"{show(commits)} now answers {percent:g}% of {stored.release}:{last}."
+    return Moved(CANARY, commits, move, message, comparison.plan.candidate.app_version)
+
+
+def clear(
+    tx: Transaction,
+    who: Principal,
+    stored: StoredPolicy,
+    tag: str,
+    commits: Commits,
+    reason: str | None = None,
+    percent: float | None = None,
+) -> tuple[ReleaseMove, Comparison]:
+    """Refuse the move, or record it. The caller holds the prompts' locks and moves their tags next."""
+    release, order = stored.release, stored.policy.tags
+    place = len(order) - 1 if tag == CANARY else order.index(tag)
+    compare = command("compare", release, "--candidate", show(commits))
+
+    def no(why: str) -> Exception:
+        return refuse(tx, who, f"{release}:{tag}", f"{release}:{tag} cannot move to {show(commits)}: {why}")
+
+    if place == len(order) - 1 and not who.can(Permission.PROMOTE):
+        raise refuse(
+            tx, who, f"{release}:{tag}", f"Only an owner or a CI key may move {release}:{tag} forward.", Forbidden
+        )
+    key = catalog.candidate_key(Side(kind="prompt", label="", commits=commits))
+    if not (attempts := catalog.attempts_for(tx.conn, stored.workspace_id, release, key)):
+        raise no(f"it has not been compared under the policy. Run `{compare}`.")
+    comparison, dataset = attempts[-1], approvals.pin_dataset(tx, stored)
+    if stale := staleness(tx.conn, comparison, stored, dataset).reasons:
+        raise no(f"its evidence is stale, as {' and '.join(stale)}. Run `{compare}`.")
+    decided = decide_afresh(tx.conn, comparison)
+    if (summary := summarize(*decided)).verdict != "pass":
+        raise no(_why_not(summary, compare))
+    if changes := approvals.pending_changes(tx.conn, stored, dataset):
+        unapproved = f"{plural(len(changes), 'example')} of {dataset.name!r} changed without an owner's approval"
+        raise no(f"{unapproved}. An owner runs `{command('approve', release)}`.")
+    if place and (before := held_by(tx.conn, stored, order[place - 1])) != commits:
+        first = command("promote", release, show(commits), "--to", next_tag(tx.conn, stored, commits))
+        raise no(f"it takes only what {order[place - 1]} holds, which is {show(before)}. First run `{first}`.")
+
+    evidence = {"comparison_id": comparison.id, "emergency": comparison.emergency}
+    regressions = sum(outcome.regressed for outcome in outcomes(*decided))
+    if tag == order[-1]:
+        end_canary(tx, who, stored, "stop", f"{show(commits)} was promoted to {tag}.")
+    move = history.record(
+        tx, who, stored, tag, "promote", commits, percent=percent, regressions=regressions, reason=reason, **evidence
+    )
+    return move, comparison
+
+
+def end_canary(
+    tx: Transaction, who: Principal, stored: StoredPolicy, kind: history.MoveKind, reason: str | None
+) -> ReleaseMove | None:
+    """A rollback also releases the threads that began on the canary; a stop lets them finish."""
+    if not held_by(tx.conn, stored, CANARY):
+        return None
+    move = history.record(tx, who, stored, CANARY, kind, {}, reason=reason)
+    for prompt in stored.policy.prompts:
+        tags.end_canary(tx, who, prompt, kind="rollback" if kind == "rollback" else "move", reason=reason)
+    return move
+
+
+def _why_not(summary: Summary, compare: str) -> str:
+    found = "; ".join(summary.reasons)
+    if summary.verdict == "block":
+        return f"it was blocked. {found}. There is no override: change the candidate, and compare that."
+    if summary.verdict == "awaiting_review":
+        return f"it is awaiting review. {found}. `tiebreak status` shows what remains."
+    if summary.stopped_early:
+        return f"its comparison is inconclusive. {found}. To start afresh, run `{compare} --again REASON`."
+    remedy = "Fill the holes with" if summary.missing else "Add examples, then run"
+    return f"its comparison is inconclusive. {found}. {remedy} `{compare}`."

@@ -1,0 +1,165 @@
+"""Assembles a report: the verdict, whether it still stands, and what to do next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+import msgspec
+import sqlalchemy as sa
+
+from tiebreak.gate.findings import Rule, plural
+from tiebreak.gate.report import Attempt, DatasetChange, ExampleView, Outcome, Report, Summary
+from tiebreak.server.comparisons import catalog, results
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.comparisons.creation import experiments_of
+from tiebreak.server.core.errors import ApiError
+from tiebreak.server.datasets.examples import examples_at
+from tiebreak.server.datasets.versions import resolve_version
+from tiebreak.server.policies.store import find_policy
+from tiebreak.server.releases import approvals, history, promotion
+from tiebreak.server.releases.assessment import assess, summary_of
+from tiebreak.server.releases.refusals import command
+from tiebreak.server.releases.staleness import staleness
+
+WORST_SHOWN = 3
+
+
+@dataclass
+class Standing:
+    """Where a gate comparison stands today."""
+
+    stale: list[str] = field(default_factory=list)
+    changes: list[DatasetChange] = field(default_factory=list)
+    next_tag: str | None = None
+    shipped: bool = False
+
+
+def standing_of(conn: sa.Connection, comparison: Comparison) -> Standing:
+    found, commits = Standing(), comparison.plan.candidate.commits
+    stored = find_policy(conn, comparison.workspace_id, comparison.release or "") if comparison.is_evidence else None
+    if stored is None:
+        return found
+    if commits and stored.policy.tags:
+        moves = history.list_moves(conn, stored.workspace_id, 1, release=stored.release, tag=stored.policy.tags[-1])
+        found.shipped = bool(moves) and moves[0].comparison_id == comparison.id
+        found.next_tag = promotion.next_tag(conn, stored, commits)
+    if found.shipped:
+        return found
+    latest = catalog.attempts_for(conn, stored.workspace_id, stored.release, comparison.candidate_key)[-1]
+    found.stale = [f"attempt {latest.attempt} replaced it"] if latest.id != comparison.id else []
+    try:
+        dataset = resolve_version(conn, stored.workspace_id, stored.policy.dataset)
+    except ApiError as error:
+        found.stale.append(str(error))
+    else:
+        found.stale += staleness(conn, comparison, stored, dataset).reasons
+        found.changes = approvals.pending_changes(conn, stored, dataset)
+    return found
+
+
+def report(conn: sa.Connection, public_url: str, comparison: Comparison) -> Report:
+    summary, outcomes = assess(conn, comparison)
+    standing = standing_of(conn, comparison)
+    if standing.changes and not comparison.plan.candidate.commits and summary.verdict == "pass":
+        summary = _held_for_approval(summary, standing.changes)
+    attempts = catalog.attempts_for(conn, comparison.workspace_id, comparison.release, comparison.candidate_key)
+    next_step, next_command = what_next(comparison, summary, standing)
+    worst = [outcome for outcome in outcomes[:WORST_SHOWN] if outcome.regressed or outcome.errored]
+    return Report(
+        **msgspec.structs.asdict(summary),
+        id=comparison.id,
+        url=catalog.comparison_url(public_url, comparison),
+        release=comparison.release,
+        kind=comparison.kind,
+        running=comparison.running,
+        dataset=comparison.dataset_name,
+        dataset_id=comparison.dataset_id,
+        dataset_version=comparison.dataset_version,
+        policy_version=comparison.policy_version,
+        baseline_moves=comparison.baseline_moves,
+        experiments=experiments_of(conn, comparison),
+        emergency=comparison.emergency,
+        attempts=[_attempt(conn, each) for each in attempts] if comparison.is_evidence else [],
+        stale=standing.stale,
+        dataset_changes=standing.changes,
+        worst=example_views(conn, comparison, worst),
+        next_step=next_step,
+        next_command=next_command,
+    )
+
+
+def _held_for_approval(summary: Summary, changes: list[DatasetChange]) -> Summary:
+    """With no tag to refuse, the verdict itself is the gate."""
+    rule = Rule(
+        "approval", "Dataset", "inconclusive", f"{plural(len(changes), 'changed example')} awaiting an owner's approval"
+    )
+    held = {"verdict": "inconclusive", "rules": [*summary.rules, rule], "reasons": [f"{rule.name}: {rule.detail}"]}
+    return msgspec.structs.replace(summary, **held)
+
+
+def _attempt(conn: sa.Connection, each: Comparison) -> Attempt:
+    verdict = summary_of(conn, each).verdict
+    return Attempt(
+        id=each.id,
+        number=each.attempt,
+        verdict=verdict,
+        reason=each.reason,
+        started_by=each.started_by,
+        started_at=each.created_at,
+    )
+
+
+def example_views(conn: sa.Connection, comparison: Comparison, outcomes: Sequence[Outcome]) -> list[ExampleView]:
+    """Return these examples in full: every repetition's outputs, scores and judgements."""
+    ids = [outcome.example for outcome in outcomes]
+    found = results.load_results(conn, comparison, ids)
+    found.holes = results.open_holes(comparison, found)
+    examples = {
+        str(each.id): each
+        for each in examples_at(conn, comparison.dataset_id, comparison.dataset_version, map(UUID, ids))
+    }
+
+    def of(example: str, every: Sequence[Any]) -> list[Any]:
+        return sorted((each for each in every if each.example == example), key=lambda each: each.repetition)
+
+    return [
+        ExampleView(
+            outcome=outcome,
+            inputs=examples[outcome.example].inputs,
+            reference_outputs=examples[outcome.example].outputs,
+            **{part: of(outcome.example, getattr(found, part)) for part in ("runs", "scores", "judgements", "holes")},
+        )
+        for outcome in outcomes
+    ]
+
+
+def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> tuple[str, str | None]:
+    """Return a sentence, and the command that it leads up to."""
+    release, commits = comparison.release, comparison.plan.candidate.commits
+    if release is None or comparison.kind in ("adhoc", "calibration"):
+        return "This comparison ran under no policy, so it is not evidence for a release.", None
+    compare = command("compare", release, *(("--candidate", history.show(commits)) if commits else ()))
+    if comparison.kind == "quick":
+        return "A quick run is never evidence. For the full comparison:", compare
+    if standing.shipped:
+        return "This candidate is live. To move back:", command("rollback", release)
+    if standing.stale:
+        return f"This is no longer evidence: {'; '.join(standing.stale)}. Compare again:", compare
+    if comparison.running:
+        return "It is still running.", None
+    if summary.verdict == "block":
+        return "Nothing ships. Change the candidate, then compare that.", None
+    if summary.stopped_early:
+        return "Nothing ships, and a stop is final. Change the candidate, then compare that.", None
+    if summary.missing:
+        return "Fix the cause, then fill the holes; no stored call is repeated:", compare
+    if standing.changes and (summary.verdict == "pass" or any(rule.kind == "approval" for rule in summary.rules)):
+        return "An owner must approve the changes to the dataset first:", command("approve", release)
+    if summary.verdict == "inconclusive":
+        return "Nothing ships. Add examples and compare again; only the new ones are run:", compare
+    if summary.verdict == "awaiting_review":
+        return "Nothing ships until people have reviewed it. To see what remains:", command("status", release)
+    if standing.next_tag is None:
+        return "The change may ship.", None
+    return f"To move {standing.next_tag}:", command("promote", release, history.show(commits))

@@ -1,0 +1,77 @@
+"""Moving a gated tag back. It needs no evidence, and goes only where the tag has been."""
+
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.policies.store import StoredPolicy, lock_policy
+from tiebreak.server.prompts import tags
+from tiebreak.server.releases import history
+from tiebreak.server.releases.candidates import resolve_commits
+from tiebreak.server.releases.history import Commits, ReleaseMove, held_by, show
+from tiebreak.server.releases.promotion import Moved, end_canary
+from tiebreak.server.releases.refusals import command, refuse
+from tiebreak.templates.references import CANARY
+
+
+def reachable(moves: list[ReleaseMove], stored: StoredPolicy) -> list[Commits]:
+    """Given a tag's moves, newest first, return what it held before and was not rolled back from."""
+    withdrawn: list[Commits] = []
+    found: list[Commits] = []
+    for move in moves:
+        if move.commits not in (*found, *withdrawn) and move.commits.keys() == set(stored.policy.prompts):
+            found.append(move.commits)
+        if move.kind == "rollback":
+            withdrawn.append(move.previous)
+    return [commits for commits in found if commits != moves[0].commits]
+
+
+def rollback(
+    tx: Transaction, who: Principal, name: str, to: str | None = None, tag: str | None = None, reason: str | None = None
+) -> Moved:
+    who.require(Permission.EDIT)
+    stored = lock_policy(tx, who.workspace_id, name)
+    release, gated = stored.release, stored.policy.tags
+    if not gated or tag not in (None, *gated):
+        raise Invalid(
+            f"The release {release!r} gates {', '.join(gated) or 'no tags'}, so there is no such tag to roll back."
+        )
+    tag = tag or gated[-1]
+    moves = history.list_moves(tx.conn, who.workspace_id, release=release, tag=tag)
+    held, options = held_by(tx.conn, stored, tag), reachable(moves, stored)
+    went_back = bool(moves) and moves[0].kind == "rollback"
+    wanted = resolve_commits(tx.conn, stored, to) if to else options[0] if options and not went_back else held
+    if wanted != held and wanted not in options:
+        was_held = any(move.commits == wanted for move in moves)
+        why = "it was itself rolled back" if was_held else f"{tag} never held it"
+        again = command("compare", release, "--candidate", show(wanted))
+        raise refuse(
+            tx,
+            who,
+            f"{release}:{tag}",
+            f"{release}:{tag} cannot go back to {show(wanted)}: {why}. It needs evidence: run `{again}`.",
+        )
+
+    canary = end_canary(tx, who, stored, "rollback", reason) if tag == gated[-1] else None
+    also = f" The canary of {show(canary.previous)} has ended." if canary else ""
+    if wanted != held:
+        move = history.record(tx, who, stored, tag, "rollback", wanted, reason=reason)
+        for prompt, commit in wanted.items():
+            if held.get(prompt) != commit:
+                tags.move_tag(tx, who, prompt, tag, commit, kind="rollback", reason=reason)
+        return Moved(tag, wanted, move, f"{release}:{tag} moved back from {show(held)} to {show(wanted)}.{also}")
+    if not (canary or went_back or to):
+        raise refuse(
+            tx, who, f"{release}:{tag}", f"{release}:{tag} has held nothing before {show(held)} to go back to."
+        )
+    further = f" To go further, run `{command('rollback', release, '--to', show(options[0]))}`." if options else ""
+    state = "was already rolled back to" if went_back else "stays on"
+    return Moved(tag, held, canary, f"{release}:{tag} {state} {show(held)}.{also}{further}")
+
+
+def stop_canary(tx: Transaction, who: Principal, name: str, reason: str | None = None) -> Moved:
+    """Withdraw the canary alone, leaving the last tag where it is."""
+    who.require(Permission.EDIT)
+    stored = lock_policy(tx, who.workspace_id, name)
+    move = end_canary(tx, who, stored, "rollback", reason)
+    message = f"The canary of {show(move.previous)} has ended." if move else f"{stored.release} has no canary."
+    return Moved(CANARY, {}, move, message)

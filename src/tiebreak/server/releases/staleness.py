@@ -1,0 +1,65 @@
+"""What has changed since a comparison that stops it being evidence."""
+
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from tiebreak.gate.findings import plural
+from tiebreak.server.comparisons import catalog
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.datasets.catalog import get_dataset
+from tiebreak.server.datasets.examples import revisions_at
+from tiebreak.server.datasets.versions import PinnedDataset
+from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.releases import history
+
+
+@dataclass
+class Staleness:
+    outdated: list[str] = field(default_factory=list)
+    """Changes after which its outputs say nothing."""
+    policy_changed: str | None = None
+    unchecked_critical: str | None = None
+
+    @property
+    def reasons(self) -> list[str]:
+        return [*self.outdated, *filter(None, (self.policy_changed, self.unchecked_critical))]
+
+
+def staleness(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy, dataset: PinnedDataset) -> Staleness:
+    found, policy = Staleness(), stored.policy
+    if comparison.policy_version != stored.version:
+        found.policy_changed = f"the policy changed from version {comparison.policy_version} to {stored.version}"
+    if policy.prompts and comparison.baseline_moves != history.baseline_moves(conn, stored):
+        then = comparison.plan.baseline.commits if comparison.plan.baseline else {}
+        now, tag = history.held_by(conn, stored, policy.tags[-1]), policy.tags[-1]
+        where = (
+            f"away from {history.show(then)} and back"
+            if then == now
+            else f"from {history.show(then)} to {history.show(now)}"
+        )
+        found.outdated.append(f"{tag} moved {where}")
+    if dataset.dataset_id != comparison.dataset_id:
+        found.outdated.append(f"the policy now names the dataset {dataset.name!r}")
+    elif (
+        dataset.as_of != comparison.dataset_version
+        or get_dataset(conn, stored.workspace_id, dataset.dataset_id).erasures
+    ):
+        _compare_examples(conn, comparison, stored, dataset, found)
+    return found
+
+
+def _compare_examples(
+    conn: sa.Connection, comparison: Comparison, stored: StoredPolicy, dataset: PinnedDataset, found: Staleness
+) -> None:
+    cases = catalog.full_plan(conn, comparison).cases
+    then = {str(each.id): each.digest for each in revisions_at(conn, dataset.dataset_id, comparison.dataset_version)}
+    now = {str(each.id): each for each in revisions_at(conn, dataset.dataset_id, dataset.as_of) if each.digest}
+    removed = sum(case.id not in now for case in cases)
+    edited = sum(case.id in now and now[case.id].digest != then[case.id] for case in cases)
+    for count, what in ((edited, "edited"), (removed, "removed")):
+        if count:
+            found.outdated.append(f"{plural(count, 'compared example')} {'was' if count == 1 else 'were'} {what}")
+    critical = {key for key, each in now.items() if not set(each.splits).isdisjoint(stored.policy.critical_splits)}
+    if unchecked := len(critical - {case.id for case in cases if case.critical}):
+        found.unchecked_critical = f"{plural(unchecked, 'new critical example')} must be checked first"

@@ -1,0 +1,131 @@
+"""Starts a comparison, or finds the one that the request continues."""
+
+from typing import Any
+
+import msgspec
+
+from tiebreak.gate.attempts import Previous, Step, next_step
+from tiebreak.gate.evidence import EVIDENCE_KINDS, Plan
+from tiebreak.gate.messages import ComparisonRequest
+from tiebreak.gate.policy import describe_difference
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.comparisons import adoption, catalog, creation, planning
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
+from tiebreak.server.datasets.versions import PinnedDataset, resolve_version
+from tiebreak.server.policies.store import StoredPolicy, lock_release, store_policy
+from tiebreak.server.prompts import commits
+from tiebreak.server.releases import approvals, history
+from tiebreak.server.releases.assessment import decide_afresh
+from tiebreak.server.releases.staleness import staleness
+
+
+def start(tx: Transaction, who: Principal, request: ComparisonRequest) -> tuple[Comparison, str | None]:
+    """Return the comparison to work on, and a note on what it reuses."""
+    tx.lock("comparison", request.id)
+    if retried := catalog.list_comparisons(tx.conn, who.workspace_id, id=request.id):
+        return retried[0], None
+    if request.kind in EVIDENCE_KINDS:
+        return _start_gate_run(tx, who, request)
+    dataset = resolve_version(tx.conn, who.workspace_id, request.policy.dataset)
+    plan = planning.make_plan(tx.conn, adoption.narrowed(tx.conn, who.workspace_id, request), dataset)
+    cached = creation.find_cached_baseline(tx.conn, who.workspace_id, plan, dataset) if plan.kind == "quick" else None
+    comparison = creation.create(tx, who, request, plan, dataset, reuse={"baseline": cached} if cached else {})
+    return comparison, "Reusing the baseline's outputs from an earlier quick run." if cached else None
+
+
+def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest) -> tuple[Comparison, str | None]:
+    if not who.can(Permission.RECORD_EVIDENCE):
+        raise Forbidden("Only an owner or a CI key may record release evidence. To try a candidate, add --quick.")
+    if (request.kind == "emergency") != bool(request.emergency) or not request.release:
+        raise Invalid("A gate run names its release, and an emergency run its reason too.")
+    if request.emergency and not who.can(Permission.ADMINISTER):
+        raise Forbidden("Only an owner may declare an emergency.")
+    stored, note = _policy_in_force(tx, who, request.release, request)
+    _check_sides(tx, stored, request)
+    dataset = approvals.pin_dataset(tx, stored)
+    if approvals.last_approval(tx.conn, stored) is None:
+        approvals.accept(tx, stored, dataset)
+    attempts = catalog.attempts_for(tx.conn, who.workspace_id, stored.release, catalog.candidate_key(request.candidate))
+    if attempts and not (request.goal or request.again) and attempts[-1].plan.goal in stored.policy.goal:
+        request = msgspec.structs.replace(request, goal=attempts[-1].plan.goal, fixes=attempts[-1].plan.fixes)
+    plan = planning.make_plan(tx.conn, request, dataset)
+    pins: dict[str, Any] = {
+        "policy_version": stored.version,
+        "baseline_moves": history.baseline_moves(tx.conn, stored),
+        "attempt": len(attempts) + 1,
+    }
+    if not attempts:
+        return _audited(tx, who, creation.create(tx, who, request, plan, dataset, **pins)), note
+
+    last = attempts[-1]
+    step, before = _step_after(tx, last, stored, dataset, plan, request.again)
+    if step.action == "resume":
+        return (
+            last,
+            f"Attempt {last.attempt} already covers this candidate{', and ' + step.reason if step.reason else ''}.",
+        )
+    if step.same_examples:
+        dataset = PinnedDataset(last.dataset_id, last.dataset_name, last.dataset_version)
+        plan = planning.make_plan(tx.conn, request, dataset)
+    if step.action == "reuse":
+        plan = planning.shuffled(plan, before.seed)
+    reuse = dict.fromkeys(plan.sides, last) if step.action == "reuse" else {}
+    catalog.mark_running(tx, last.id, False)
+    comparison = creation.create(tx, who, request, plan, dataset, reuse=reuse, reason=step.reason, **pins)
+    kept = ", on the stored outputs" if reuse else ""
+    return _audited(tx, who, comparison), f"Attempt {comparison.attempt}{kept}: {step.reason}."
+
+
+def _step_after(
+    tx: Transaction, last: Comparison, stored: StoredPolicy, dataset: PinnedDataset, wanted: Plan, again: str | None
+) -> tuple[Step, Plan]:
+    evidence, decision = decide_afresh(tx.conn, last)
+    stale = staleness(tx.conn, last, stored, dataset)
+    previous = Previous(
+        evidence.plan, decision.verdict, decision.standing.stopped, stale.outdated, bool(stale.policy_changed)
+    )
+    return next_step(previous, wanted, again), evidence.plan
+
+
+def _policy_in_force(
+    tx: Transaction, who: Principal, release: str, request: ComparisonRequest
+) -> tuple[StoredPolicy, str | None]:
+    stored = lock_release(tx, who.workspace_id, release, request.policy.prompts)
+    if stored is None:
+        if not who.can(Permission.ADMINISTER):
+            raise Forbidden(f"No policy is stored for {release!r}. An owner stores it with `tiebreak policy apply`.")
+        return store_policy(tx, who, release, request.policy)[0], f"Stored the policy of {release} as version 1."
+    if stored.policy != request.policy:
+        raise Conflict(
+            f"The policy of {release!r} in tiebreak.toml (+) differs from version {stored.version} on the server (-):\n"
+            f"{describe_difference(stored.policy, request.policy)}\n"
+            "An owner stores the change with `tiebreak policy apply`. To try it out first, add --quick."
+        )
+    return stored, None
+
+
+def _check_sides(tx: Transaction, stored: StoredPolicy, request: ComparisonRequest) -> None:
+    policy, baseline, candidate = stored.policy, request.baseline, request.candidate
+    if "file" in (candidate.kind, baseline and baseline.kind):
+        raise Invalid("A file of outputs is not evidence. Compare it with --quick, or with `tiebreak.compare`.")
+    if candidate.commits.keys() != set(policy.prompts):
+        raise Invalid(f"The candidate must name a commit for each of: {', '.join(policy.prompts) or 'no prompts'}.")
+    for prompt, commit in candidate.commits.items():
+        if commits.find_commit(tx.conn, stored.workspace_id, prompt, commit) is None:
+            raise Invalid(f"The prompt {prompt!r} has no commit with the full hash {commit!r}.")
+    live = history.held_by(tx.conn, stored, policy.tags[-1]) if policy.prompts else {}
+    if (baseline.commits if baseline else {}) != live or (baseline is None and not policy.prompts):
+        holder = f"{policy.tags[-1]} holds, {history.show(live)}" if policy.prompts else "the policy names"
+        raise Conflict(f"The baseline must be what {holder}. Run the comparison again.")
+    if baseline and (baseline.commits, baseline.version) == (candidate.commits, candidate.version):
+        what = f"{history.show(live)} is already {policy.tags[-1]}" if live else "Both sides are the same version"
+        raise Invalid(f"{what}, so there is nothing to compare. Name another with --candidate.")
+
+
+def _audited(tx: Transaction, who: Principal, comparison: Comparison) -> Comparison:
+    details = {"attempt": comparison.attempt, "reason": comparison.reason, "emergency": comparison.emergency}
+    audit.record(tx, who, "comparison.start", comparison.release or "", id=comparison.id, **details)
+    return comparison

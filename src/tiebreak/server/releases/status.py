@@ -1,0 +1,100 @@
+"""What is live and what is waiting, for each release."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.gate.report import DatasetChange, Summary
+from tiebreak.server.comparisons import catalog
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.core.errors import ApiError
+from tiebreak.server.datasets.versions import resolve_version
+from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.releases import approvals, history, reporting
+from tiebreak.server.releases.assessment import summary_of
+from tiebreak.server.releases.history import Commits, ReleaseMove
+from tiebreak.templates.references import CANARY
+
+_RECENT_COMPARISONS = 10
+
+
+@dataclass(frozen=True)
+class TagStatus:
+    tag: str
+    commits: Commits
+    label: str
+    evaluated: bool
+    """Whether these commits reached this tag through the gate."""
+    last_move: ReleaseMove | None
+
+
+@dataclass(frozen=True)
+class CandidateStatus:
+    comparison_id: UUID
+    url: str
+    label: str
+    started_at: datetime
+    running: bool
+    summary: Summary
+    next_step: str
+    next_command: str | None
+
+
+@dataclass(frozen=True)
+class ReleaseStatus:
+    release: str
+    policy_version: int
+    prompts: tuple[str, ...]
+    dataset: str
+    dataset_version: datetime | None
+    dataset_changes: list[DatasetChange]
+    tags: list[TagStatus]
+    candidates: list[CandidateStatus]
+    """Those whose evidence is current, newest first."""
+
+
+def release_status(conn: sa.Connection, public_url: str, stored: StoredPolicy) -> ReleaseStatus:
+    policy = stored.policy
+    try:
+        dataset = resolve_version(conn, stored.workspace_id, policy.dataset)
+    except ApiError:
+        dataset = None
+    tags = [_tag_status(conn, stored, tag) for tag in (*policy.tags[:-1], CANARY, *policy.tags[-1:])]
+    latest: dict[str, Comparison] = {}
+    for each in catalog.list_evidence(conn, stored.workspace_id, _RECENT_COMPARISONS, release=stored.release):
+        latest.setdefault(each.candidate_key, each)
+    return ReleaseStatus(
+        release=stored.release,
+        policy_version=stored.version,
+        prompts=policy.prompts,
+        dataset=policy.dataset,
+        dataset_version=dataset.as_of if dataset else None,
+        dataset_changes=approvals.pending_changes(conn, stored, dataset) if dataset else [],
+        tags=[each for each in tags if each.commits or each.tag != CANARY],
+        candidates=[found for each in latest.values() if (found := _candidate_status(conn, public_url, each))],
+    )
+
+
+def _tag_status(conn: sa.Connection, stored: StoredPolicy, tag: str) -> TagStatus:
+    commits = history.held_by(conn, stored, tag)
+    moves = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=tag)
+    evaluated = any(move.kind == "promote" and move.commits == commits for move in moves)
+    return TagStatus(tag, commits, history.show(commits), evaluated, moves[0] if moves else None)
+
+
+def _candidate_status(conn: sa.Connection, public_url: str, comparison: Comparison) -> CandidateStatus | None:
+    standing = reporting.standing_of(conn, comparison)
+    if standing.stale or standing.shipped:
+        return None
+    summary, candidate = summary_of(conn, comparison), comparison.plan.candidate
+    return CandidateStatus(
+        comparison.id,
+        catalog.comparison_url(public_url, comparison),
+        history.show(candidate.commits) if candidate.commits else candidate.label,
+        comparison.created_at,
+        comparison.running,
+        summary,
+        *reporting.what_next(comparison, summary, standing),
+    )
