@@ -9,8 +9,20 @@ if TYPE_CHECKING:
     from tiebreak.client.prompt import Prompt
     from tiebreak.client.runtime.held import PromptNotFound, PromptUnavailable
     from tiebreak.client.runtime.prompts import Prompts
+    from tiebreak.gate.report import Report
+    from tiebreak.runner.library import acompare, compare, compare_release
 
-__all__ = ["Prompt", "PromptNotFound", "PromptUnavailable", "Prompts", "TiebreakError"]
+__all__ = [
+    "Prompt",
+    "PromptNotFound",
+    "PromptUnavailable",
+    "Prompts",
+    "Report",
+    "TiebreakError",
+    "acompare",
+    "compare",
+    "compare_release",
+]
 
 # Loaded on first use, so that an application which only serves prompts imports nothing else.
 _MODULES = {
@@ -18,6 +30,10 @@ _MODULES = {
     "PromptNotFound": "client.runtime.held",
     "PromptUnavailable": "client.runtime.held",
     "Prompts": "client.runtime.prompts",
+    "Report": "gate.report",
+    "acompare": "runner.library",
+    "compare": "runner.library",
+    "compare_release": "runner.library",
 }
 
 

@@ -33,12 +33,18 @@ class Home:
         return self.path / "tiebreak.db"
 
     @property
+    def log(self) -> Path:
+        """Takes the errors of a server that a command started for itself."""
+        return self.path / "server.log"
+
+    @property
     def _note(self) -> Path:
         return self.path / "server.json"
 
     def create(self) -> None:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.log.touch(mode=0o600)
         except OSError as error:
             raise TiebreakError(f"Cannot use {self.path} as TIEBREAK_HOME: {error.strerror}.") from error
 

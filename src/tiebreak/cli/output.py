@@ -1,31 +1,28 @@
-"""What commands share: the store they talk to, and printing that keeps users' text as text."""
+"""What commands share: the store they talk to, and their ways of printing."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from rich.console import Console
+from tiebreak.terminal import console, note, printable, say
 
+if TYPE_CHECKING:
     from tiebreak.client.api import Api
 
+__all__ = [
+    "COULD_NOT_RUN",
+    "complain",
+    "console",
+    "note",
+    "open_store",
+    "print_json",
+    "print_table",
+    "printable",
+    "say",
+]
+
 COULD_NOT_RUN = 2
-
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: object) -> str:
-    """Replace what a terminal would obey or choke on."""
-    return _UNPRINTABLE.sub("\ufffd", str(text).replace("\r\n", "\n"))
-
-
-def say(text: str = "") -> None:
-    print(printable(text), flush=True)
-
-
-def note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
 
 
 def complain(text: str) -> None:
@@ -39,13 +36,6 @@ def print_json(value: Any) -> None:
     sys.stdout.buffer.flush()
 
 
-def console(stderr: bool = False) -> "Console":
-    from rich.console import Console
-
-    stream = sys.stderr if stderr else sys.stdout
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 120)
-
-
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.table import Column, Table
 
@@ -55,9 +45,14 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     console().print(table)
 
 
-def open_store() -> "Api":
+def open_store(for_evidence: bool = False) -> "Api":
     from tiebreak.client.api import connect
 
-    api = connect()
-    note(f"Store: {api.store}")
+    api = connect(for_evidence=for_evidence)
+    _name_once(api.store)
     return api
+
+
+@cache
+def _name_once(store: str) -> None:
+    note(f"Store: {store}")

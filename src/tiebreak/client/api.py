@@ -98,7 +98,8 @@ class Api:
         try:
             detail = str(jsoncodec.loads(reply.content)["detail"])
         except (ValueError, KeyError, TypeError):
-            return f"{self.url} answered {reply.status_code} {reply.reason_phrase}. Is it a Tiebreak server?"
+            hint = "Its log says why." if reply.is_server_error else "Is it a Tiebreak server?"
+            return f"The server at {self.store} answered {reply.status_code} {reply.reason_phrase}. {hint}"
         return f"{detail} Check TIEBREAK_API_KEY." if reply.status_code == 401 else detail
 
     def close(self) -> None:
@@ -114,11 +115,16 @@ class Api:
 _connections: dict[tuple[int, str, str], Api] = {}
 
 
-def connect(url: str | None = None, key: str | None = None) -> Api:
+def connect(url: str | None = None, key: str | None = None, for_evidence: bool = False) -> Api:
     """Return this process's client for the given server, the one in the environment, or else the local store."""
     url, key = url or os.environ.get("TIEBREAK_URL", ""), key or os.environ.get("TIEBREAK_API_KEY", "")
     if url and not key:
         raise TiebreakError(f"TIEBREAK_URL is {url} but TIEBREAK_API_KEY is not set.")
+    under_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+    if for_evidence and under_ci and not url and not os.environ.get("TIEBREAK_HOME"):
+        raise TiebreakError(
+            "Under CI a gate run needs TIEBREAK_URL, or TIEBREAK_HOME: evidence in a scratch store gates nothing."
+        )
     home = Home.from_environment()
     identity = (os.getpid(), url or str(home.path), key)
     if identity not in _connections:

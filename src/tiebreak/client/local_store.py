@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import ExitStack, suppress
 from http.client import HTTPConnection, HTTPException
@@ -19,7 +18,8 @@ def attach(home: Home, cleanup: ExitStack) -> ServerNote:
     home.create()
     deadline = time.monotonic() + _START_SECONDS
     child: subprocess.Popen[bytes] | None = None
-    with tempfile.TemporaryFile() as complaints:
+    with home.log.open("a+b") as complaints:
+        earlier = complaints.tell()
         while time.monotonic() < deadline:
             if (note := home.read_note()) and (connection := _greet(note)):
                 if child and child.pid == note.pid:
@@ -27,7 +27,7 @@ def attach(home: Home, cleanup: ExitStack) -> ServerNote:
                 cleanup.callback(connection.close)
                 return note
             if child and child.poll():
-                complaints.seek(0)
+                complaints.seek(earlier)
                 raise TiebreakError(complaints.read().decode(errors="replace").strip())
             if child is None or child.poll() == 0:
                 # Its own session, so that Ctrl-C leaves it up to store the calls that had finished.

@@ -1,6 +1,7 @@
 """The ways a model call fails, sorted by what the caller should do next. Light: imports no HTTP client."""
 
 import math
+import re
 import time
 from collections.abc import Iterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
@@ -71,6 +72,8 @@ def classify(exception: BaseException) -> ModelError | None:
     for error in _chain(exception):
         if isinstance(error, ModelError):
             return error
+        if variable := _missing_key(error):
+            return ModelMisconfigured(f"{variable} is not set.")
         name, classes = type(error).__name__, " ".join(kind.__name__ for kind in type(error).__mro__)
         status, headers, code = _reply_behind(error)
         if status is not None and not any(sign in code for sign in _THROTTLED_NAMES):
@@ -87,6 +90,14 @@ def classify(exception: BaseException) -> ModelError | None:
         elif any(sign in classes for sign in _UNREACHABLE_NAMES):
             return ModelUnavailable(name)
     return None
+
+
+def _missing_key(error: BaseException) -> str | None:
+    """Return the variable that a provider's client, or `os.environ`, found unset."""
+    if isinstance(error, TypeError) and "Could not resolve authentication method" in str(error):
+        return "ANTHROPIC_API_KEY"
+    named = type(error).__name__ in ("OpenAIError", "KeyError") and re.search(r"\b[A-Z_]+_API_KEY\b", str(error))
+    return named[0] if named else None
 
 
 def _chain(exception: BaseException) -> Iterator[BaseException]:

@@ -1,0 +1,67 @@
+"""A side that is a git ref: its code, unpacked to a scratch folder and served by a process of its own."""
+
+import io
+import secrets
+import subprocess
+import sys
+import tarfile
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from tiebreak import jsoncodec
+from tiebreak.client.api import Api
+from tiebreak.errors import TiebreakError
+from tiebreak.runner.sources import git
+from tiebreak.runner.targets import HttpTarget, Prompts
+
+
+@dataclass(frozen=True)
+class Checkout:
+    commit: str
+    root: Path
+    folder: Path
+    """The counterpart of the folder that holds `tiebreak.toml`."""
+    original_root: Path
+
+
+def check_out(ref: str, folder: Path, cleanup: ExitStack) -> Checkout:
+    original_root = Path(git(folder, "rev-parse", "--show-toplevel").decode().strip()).resolve()
+    try:
+        commit = git(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
+    except TiebreakError:
+        raise TiebreakError(
+            f"The repository has no commit {ref!r}. In CI, fetch it first: `git fetch origin main`."
+        ) from None
+    root = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tiebreak-"))).resolve()
+    with tarfile.open(fileobj=io.BytesIO(git(original_root, "archive", commit))) as archive:
+        archive.extractall(root, filter="tar")
+    checkout = Checkout(commit, root, root / folder.relative_to(original_root), original_root)
+    if not checkout.folder.is_dir():
+        raise TiebreakError(f"The commit {ref!r} has no folder {folder.relative_to(original_root)}.")
+    return checkout
+
+
+def serve(checkout: Checkout, target: str, prompts: Prompts, api: Api, cleanup: ExitStack) -> HttpTarget:
+    token = secrets.token_urlsafe()
+    # A session of its own, so that Ctrl-C lets its calls finish. It exits when its input closes.
+    worker = cleanup.enter_context(
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", "tiebreak.runner.worker"],
+            cwd=checkout.folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+    )
+    assert worker.stdin and worker.stdout
+    roots = {"root": str(checkout.root), "original_root": str(checkout.original_root)}
+    commits = [(prompt.name, prompt.commit, prompt.manifest) for prompt in prompts.values()]
+    orders = roots | {"target": target, "prompts": commits, "token": token, "url": api.url, "key": api.key}
+    worker.stdin.write(jsoncodec.dumps(orders) + b"\n")
+    worker.stdin.flush()
+    ready = jsoncodec.loads(worker.stdout.readline() or '{"error": "its process exited."}')
+    if "error" in ready:
+        raise TiebreakError(f"At the commit {checkout.commit[:8]}, {ready['error']}")
+    return HttpTarget(ready["url"], prompts, token)

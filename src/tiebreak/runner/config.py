@@ -1,0 +1,83 @@
+"""Reads `tiebreak.toml`."""
+
+import tomllib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tiebreak.errors import TiebreakError, did_you_mean
+from tiebreak.gate.policy import Policy, read_policy, refuse_unknown_keys
+from tiebreak.runner.crew import Pace
+
+FILE_NAME = "tiebreak.toml"
+_PACE_KEYS = ("concurrency", "judge_concurrency")
+_MOST_AT_ONCE = 1000
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    policy: Policy
+    pace: Pace
+    folder: Path
+
+    def with_budget(self, dollars: float | None) -> "Release":
+        return replace(self, pace=replace(self.pace, budget=read_pace(dollars).budget))
+
+
+def read_releases(path: Path | None = None) -> dict[str, Release]:
+    """Read the given file, or the nearest `tiebreak.toml` from the working folder up."""
+    file = _locate(path)
+    try:
+        document = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise TiebreakError(f"Cannot read {file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise TiebreakError(f"{file} is not UTF-8 text. Save it again as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise TiebreakError(f"{file} is not valid TOML: {error}") from None
+    tables = document.get("release")
+    if stray := [key for key in document if key != "release"]:
+        hint = did_you_mean(stray[0], ["release"]) or " Every setting belongs under a [release.NAME] heading."
+        raise TiebreakError(f"{file}: unknown key {stray[0]!r}.{hint}")
+    if not isinstance(tables, dict) or not tables or not all(isinstance(table, dict) for table in tables.values()):
+        raise TiebreakError(f"{file} needs a [release.NAME] heading above its settings. `tiebreak init` writes one.")
+    return {name: _read_release(file, name, table) for name, table in tables.items()}
+
+
+def read_release(name: str | None, path: Path | None = None) -> Release:
+    releases = read_releases(path)
+    if name is None and len(releases) > 1:
+        raise TiebreakError(f"{FILE_NAME} has several releases. Name one of: {', '.join(releases)}.")
+    if name is not None and name not in releases:
+        hint = did_you_mean(name, releases) or f" It has: {', '.join(releases)}."
+        raise TiebreakError(f"{FILE_NAME} has no [release.{name}].{hint}")
+    return releases[name] if name else next(iter(releases.values()))
+
+
+def read_pace(budget: float | None = None, **limits: Any) -> Pace:
+    given = {key: value for key, value in limits.items() if value is not None}
+    for key, value in given.items():
+        if type(value) is not int or not 1 <= value <= _MOST_AT_ONCE:
+            raise TiebreakError(f"`{key}` must be a whole number from 1 to {_MOST_AT_ONCE}, not {value!r}.")
+    if budget is not None and not budget > 0:
+        raise TiebreakError(f"The budget must be more than 0 dollars, not {budget}.")
+    return Pace(budget=budget, **{"judge_concurrency": given.get("concurrency", Pace.judge_concurrency)} | given)
+
+
+def _locate(path: Path | None) -> Path:
+    if path is not None:
+        return (path / FILE_NAME if path.is_dir() else path).absolute()
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if (folder / FILE_NAME).exists():
+            return folder / FILE_NAME
+    raise TiebreakError(f"There is no {FILE_NAME} in {Path.cwd()} or above it. `tiebreak init` writes one.")
+
+
+def _read_release(file: Path, name: str, table: dict[str, Any]) -> Release:
+    try:
+        refuse_unknown_keys(table, (*Policy.__struct_fields__, *_PACE_KEYS))
+        pace = read_pace(None, **{key: table.pop(key, None) for key in _PACE_KEYS})
+        return Release(name, read_policy(table, name), pace, file.parent.resolve())
+    except TiebreakError as error:
+        raise TiebreakError(f"{file}, [release.{name}]: {error}") from None

@@ -1,0 +1,72 @@
+"""Several turns with a simulated user, so that the whole transcript is what gets checked and judged."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from tiebreak.errors import TiebreakError
+from tiebreak.gate.policy import Callee
+from tiebreak.llm.errors import ModelError, ModelRejected, ModelUnavailable, classify
+from tiebreak.runner.calls import as_json, describe, fresh
+from tiebreak.runner.calls import call as call_function
+from tiebreak.runner.crew import Call, Target
+from tiebreak.runner.scoring import spec_of
+from tiebreak.runner.workshop import Workshop
+
+Messages = list[dict[str, Any]]
+User = Callable[[dict[str, Any], Messages], Awaitable[str | None]]
+"""Given the example's other inputs and the transcript, says the next thing, or None when done."""
+
+
+def simulated_user(shop: Workshop, callee: Callee) -> User:
+    if callee.model:
+        from tiebreak.judges.simulated_user import SimulatedUser
+
+        return SimulatedUser(shop.model(spec_of(callee))).reply
+    function = shop.load(callee.function or "", "The simulated user")
+
+    async def reply(inputs: dict[str, Any], messages: Messages) -> str | None:
+        said: str | None = (await call_function(function, inputs, messages))[0]
+        return said
+
+    return reply
+
+
+def converse(target: Target, user: User, turns: int) -> Target:
+    async def run(inputs: dict[str, Any], call: Call) -> Any:
+        messages: Messages = inputs.pop("messages", None) or []
+        for _ in range(turns):
+            if not messages or messages[-1].get("role") not in ("user", "human"):
+                if not (said := await _ask(user, inputs, messages)):
+                    break
+                messages.append({"role": "user", "content": said})
+            answer = as_json(await target(fresh(inputs | {"messages": messages}), call))
+            messages += _new_messages(answer, messages)
+        return {"messages": messages}
+
+    return run
+
+
+async def _ask(user: User, inputs: dict[str, Any], messages: Messages) -> str | None:
+    """The user's failure is not the application's: it is retried, and then leaves a hole."""
+    try:
+        return await user(fresh(inputs), fresh(messages))
+    except Exception as error:
+        kind = classify(error)
+        if isinstance(kind, ModelError) and not isinstance(kind, ModelRejected | ModelUnavailable):
+            raise
+        raise ModelUnavailable(f"the simulated user failed: {describe(error)}") from None
+
+
+def _new_messages(answer: Any, so_far: Messages) -> Messages:
+    if isinstance(answer, dict) and isinstance(answer.get("messages"), list):
+        whole: Messages = answer["messages"]
+        echoes_history = [each.get("content") for each in whole[: len(so_far)]] == [
+            each.get("content") for each in so_far
+        ]
+        return whole[len(so_far) :] if echoes_history else whole
+    if isinstance(answer, dict) and "content" in answer:
+        return [{"role": "assistant"} | answer]
+    text = next(iter(answer.values())) if isinstance(answer, dict) and len(answer) == 1 else answer
+    if not isinstance(text, str):
+        raise TiebreakError("In a conversation the target must return text, a message, or {'messages': [...]}.")
+    return [{"role": "assistant", "content": text}]

@@ -1,0 +1,74 @@
+"""The things that a comparison calls, as the pipeline sees them."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from tiebreak.gate.evidence import SideName, Usage
+from tiebreak.gate.messages import Example, Run
+
+if TYPE_CHECKING:
+    from langsmith import RunTree
+
+
+@dataclass
+class Call:
+    """One try at one run. A target adds what it learns, which is kept even if it then raises."""
+
+    example: Example
+    repetition: int
+    trace: "RunTree"
+    commits: dict[str, str] = field(default_factory=dict)
+    steps: list[Any] = field(default_factory=list)
+    latency: float | None = None
+    tokens: int | None = None
+    cost: float | None = None
+
+    def spend(self, latency: float | None = None, tokens: int | None = None, cost: float | None = None) -> None:
+        self.latency = self.latency if latency is None else (self.latency or 0) + latency
+        self.tokens = self.tokens if tokens is None else (self.tokens or 0) + tokens
+        self.cost = self.cost if cost is None else (self.cost or 0) + cost
+
+
+@dataclass(frozen=True)
+class Scored:
+    value: float
+    comment: str | None = None
+    usage: Usage = field(default_factory=Usage)
+
+
+@dataclass(frozen=True)
+class Choice:
+    winner: Literal["first", "second", "tie"]
+    reason: str | None = None
+    raw: str | None = None
+    usage: Usage = field(default_factory=Usage)
+
+
+Target = Callable[[Any, Call], Awaitable[Any]]
+"""Takes the inputs and returns the outputs."""
+Scorer = Callable[[Example, Run], Awaitable[Scored]]
+Judge = Callable[[Example, Run, Run], Awaitable[Choice]]
+Summarizer = Callable[[Sequence[Example], Sequence[Run]], Awaitable[float]]
+
+
+@dataclass(frozen=True)
+class Crew:
+    targets: Mapping[SideName, Target]
+    """A side that is a finished experiment has none."""
+    scorers: Mapping[str, Scorer] = field(default_factory=dict)
+    metrics: Mapping[str, Summarizer] = field(default_factory=dict)
+    judge: Judge | None = None
+    probe_candidate: bool = False
+    """Whether the candidate's prompt has new variables, so that one call should go first to see that it renders."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pace:
+    """How hard to run. None of it bears on the verdict, so none of it is part of a policy."""
+
+    concurrency: int = 8
+    """Of the application, both sides together."""
+    judge_concurrency: int = 8
+    budget: float | None = None
+    """US dollars, counting what the comparison spent before it was resumed."""

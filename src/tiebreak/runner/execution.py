@@ -1,0 +1,138 @@
+"""Runs an assembled job against the server, from start to report."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, contextmanager, suppress
+from typing import Any, TypeVar
+
+import msgspec
+
+from tiebreak.client.api import Api
+from tiebreak.errors import TiebreakError
+from tiebreak.gate.messages import Assignment, Attachment, Results
+from tiebreak.gate.report import Report
+from tiebreak.runner.crew import Pace
+from tiebreak.runner.jobs import Job
+from tiebreak.runner.pipeline import Ending, Pipeline, Progress
+
+Outcome = TypeVar("Outcome")
+
+_HEARTBEAT_SECONDS = 15
+
+
+class Listener:
+    """Hears how a comparison is going. This one is silent."""
+
+    def started(self, assignment: Assignment) -> None: ...
+
+    def advanced(self, progress: Progress) -> None: ...
+
+    def interrupted(self) -> None: ...
+
+    def ended(self, ending: Ending) -> None: ...
+
+
+async def execute(job: Job, pace: Pace, listener: Listener) -> Report:
+    """If cancelled, let the calls under way finish and store them first. Cancelling again abandons them."""
+    api = job.shop.api
+    async with AsyncExitStack() as closing:
+        for close in job.shop.closers:
+            closing.push_async_callback(close)
+        assignment = await asyncio.to_thread(_start, api, job)
+        listener.started(assignment)
+        try:
+            if not assignment.finished:
+                await _fill(job, assignment, pace, listener)
+        except BaseException:
+            with suppress(TiebreakError):
+                await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/finish")
+            raise
+    return msgspec.convert(await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/finish"), Report)
+
+
+def _start(api: Api, job: Job) -> Assignment:
+    assignment = msgspec.convert(api.post("/comparisons", job.request), Assignment)
+    for example in assignment.examples:
+        for name, found in example.attachments.items():
+            example.attachments[name] = Attachment(found.url, found.mime_type, api.send("GET", found.url).content)
+    return assignment
+
+
+async def _fill(job: Job, assignment: Assignment, pace: Pace, listener: Listener) -> None:
+    from tiebreak.runner.tracing import Tracer
+
+    api, policy = job.shop.api, assignment.plan.policy
+    for file in job.files:
+        file.match(assignment.examples, policy.repetitions)
+
+    async def store(results: Results) -> None:
+        await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/results", results)
+
+    async def show_signs_of_life() -> None:
+        while True:
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            with suppress(TiebreakError):
+                await store(Results())
+
+    projects = {side: experiment.name for side, experiment in assignment.experiments.items()}
+    tracer = Tracer(api.url, api.key, projects, policy.repetitions, policy.timeout)
+    pipeline = Pipeline(assignment, job.crew, tracer.run_once, store, pace, listener.advanced)
+    with tracer.evaluating():
+        running, heartbeat = asyncio.create_task(pipeline.run()), asyncio.create_task(show_signs_of_life())
+    try:
+        listener.ended(await asyncio.shield(running))
+    except asyncio.CancelledError:
+        listener.interrupted()
+        pipeline.stop("interrupted")
+        await running
+        raise
+    finally:
+        heartbeat.cancel()
+        await asyncio.to_thread(tracer.close)
+
+
+def run_to_end(work: Coroutine[Any, Any, Outcome]) -> Outcome:
+    """Run from ordinary code, or from a notebook, whose thread already has an event loop."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+
+    def drive() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.get_loop().run_until_complete(asyncio.wait([task]))
+
+    with _cancelling_on_signals(task) as interrupted:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            inside_a_loop = False
+        else:
+            inside_a_loop = True
+        if inside_a_loop:
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(drive).result()
+        else:
+            drive()
+    if interrupted.is_set() and task.cancelled():
+        raise KeyboardInterrupt
+    return task.result()
+
+
+@contextmanager
+def _cancelling_on_signals(task: asyncio.Task[Any]) -> Iterator[threading.Event]:
+    interrupted = threading.Event()
+
+    def cancel(*_: object) -> None:
+        interrupted.set()
+        with suppress(RuntimeError):  # the loop has just closed
+            task.get_loop().call_soon_threadsafe(task.cancel)
+
+    ours = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, cancel) for number in ours}
+    try:
+        yield interrupted
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler or signal.SIG_DFL)

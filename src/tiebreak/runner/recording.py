@@ -1,0 +1,47 @@
+"""Stores results as they finish, so that an interrupted comparison loses none."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from tiebreak.gate.evidence import Hole, Judgement, Metric, Score
+from tiebreak.gate.messages import Results, Run
+
+Store = Callable[[Results], Awaitable[None]]
+"""Makes results durable. Storing one twice changes nothing."""
+
+_MOST_PER_BATCH = 2000
+_MOST_TEXT_PER_BATCH = 8 * 2**20
+
+
+class Recorder:
+    """Sends one batch at a time; whatever finishes meanwhile forms the next."""
+
+    def __init__(self, store: Store, on_failure: Callable[[Exception], None]) -> None:
+        self._store, self._on_failure = store, on_failure
+        self._batches: list[Results] = []
+        self._text_in_last = 0
+        self._sending: asyncio.Task[None] | None = None
+
+    def add(self, result: Run | Score | Judgement | Metric | Hole, text_length: int = 0) -> None:
+        if not self._batches or len(self._batches[-1]) >= _MOST_PER_BATCH or self._text_in_last > _MOST_TEXT_PER_BATCH:
+            self._batches.append(Results())
+            self._text_in_last = 0
+        self._batches[-1].append(result)
+        self._text_in_last += text_length
+        if self._sending is None or self._sending.done():
+            self._sending = asyncio.create_task(self._send())
+
+    async def _send(self) -> None:
+        while self._batches:
+            batch = self._batches.pop(0)
+            try:
+                await self._store(batch)
+            except Exception as error:
+                self._batches.insert(0, batch)
+                self._on_failure(error)
+                return
+
+    async def flush(self) -> None:
+        if self._sending:
+            await asyncio.shield(self._sending)
+        await self._send()

@@ -1,0 +1,108 @@
+"""Comparing a release that `tiebreak.toml` describes."""
+
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from tiebreak.client import prompt_store
+from tiebreak.client.api import Api, ServerRefused
+from tiebreak.client.prompt import Prompt
+from tiebreak.errors import TiebreakError
+from tiebreak.gate.evidence import Kind, commits_named_in
+from tiebreak.gate.messages import QUICK_SAMPLE
+from tiebreak.gate.policy import Goal
+from tiebreak.runner import sides
+from tiebreak.runner.config import Release
+from tiebreak.runner.jobs import Job, assemble
+from tiebreak.runner.sides import Choice
+from tiebreak.runner.workshop import Workshop
+from tiebreak.templates.references import LATEST, assign_references
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    candidate: str | None = None
+    baseline: str | None = None
+    goal: Goal | None = None
+    fixes: tuple[str, ...] = ()
+    quick: bool = False
+    sample: int = QUICK_SAMPLE
+    again: str | None = None
+    emergency: str | None = None
+    app_version: str | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return "quick" if self.quick else "gate" if self.emergency is None else "emergency"
+
+
+def release_job(shop: Workshop, options: Options) -> Job:
+    for flag, reason in (("--again", options.again), ("--emergency", options.emergency)):
+        if reason is not None and (options.quick or not reason.strip()):
+            raise TiebreakError(f"{flag} takes a reason, and does not go with --quick.")
+    policy, live = shop.policy, _live_prompts(shop)
+    baseline = (
+        _choose(shop, options.baseline or policy.baseline, live, is_baseline=True)
+        if live or not policy.prompts or options.baseline
+        else None
+    )
+    if options.baseline and not options.quick and not (baseline and baseline.experiment):
+        raise TiebreakError(
+            "The policy sets a gate run's baseline. --baseline takes experiment:NAME, or goes with --quick."
+        )
+    candidate = _choose(shop, policy.candidate, {})
+    if options.candidate and (chosen := _choose(shop, options.candidate, live)):
+        named_prompts = sides.read_location(shop.api, options.candidate) is None
+        candidate = replace(candidate, prompts=chosen.prompts) if named_prompts else chosen
+    request = {"goal": options.goal, "fixes": options.fixes, "again": options.again, "emergency": options.emergency}
+    return assemble(shop, options.kind, baseline, candidate, options.app_version, sample=options.sample, **request)
+
+
+def calibration_job(shop: Workshop) -> Job:
+    """Run production against itself, in both orders and to the end: every difference is noise."""
+    live = _live_prompts(shop)
+    if shop.policy.prompts and not live:
+        raise TiebreakError(f"Nothing is tagged {shop.policy.tags[-1]} yet, so there is nothing to calibrate.")
+    shop.policy = msgspec.structs.replace(shop.policy, order="both", early_stop=False, goal=("not-worse",))
+    production = _choose(shop, shop.policy.baseline, live, is_baseline=True)
+    return assemble(shop, "calibration", production, production)
+
+
+def workshop_for(api: Api, release: Release) -> Workshop:
+    return Workshop(api, release.policy, release.folder, release.name)
+
+
+def _pull_if_there(api: Api, name: str, ref: str) -> Prompt | None:
+    try:
+        return prompt_store.pull(api, f"{name}:{ref}")
+    except ServerRefused as error:
+        if error.status != 404:
+            raise
+        return None
+
+
+def _live_prompts(shop: Workshop) -> dict[str, Prompt]:
+    found = {name: _pull_if_there(shop.api, name, shop.policy.tags[-1]) for name in shop.policy.prompts}
+    return {name: prompt for name, prompt in found.items() if prompt}
+
+
+def _choose(shop: Workshop, text: str | None, otherwise: dict[str, Prompt], is_baseline: bool = False) -> Choice:
+    """Read a side. A prompt that it does not name comes from `otherwise` or, for a candidate, the newest."""
+    api, names = shop.api, shop.policy.prompts
+    located = sides.read_location(api, text) if text else Choice()
+    if located and located.file:
+        return located
+    if located and located.experiment:
+        refs = commits_named_in(sides.experiment_metadata(located), names, located.experiment["name"])
+    elif located:
+        refs = {}
+    elif names:
+        refs = assign_references(text or "", names, lambda name, ref: bool(_pull_if_there(api, name, ref)))
+    else:
+        raise TiebreakError(
+            f'This release has no prompts, so a side is "git:REF", a URL or "experiment:NAME", not {text!r}.'
+        )
+    kept = {name: prompt for name, prompt in otherwise.items() if name not in refs}
+    wanted = [name for name in names if name in refs or (name not in kept and not is_baseline)]
+    pulled = kept | {name: prompt_store.pull(api, f"{name}:{refs.get(name, LATEST)}") for name in wanted}
+    return replace(located or Choice(), prompts={name: pulled[name] for name in names if name in pulled})

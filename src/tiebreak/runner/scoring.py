@@ -1,0 +1,117 @@
+"""Builds a policy's checks, scores, metrics and judge, and notes the version of each."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tiebreak.client import prompt_store
+from tiebreak.errors import TiebreakError
+from tiebreak.gate.evidence import Usage
+from tiebreak.gate.messages import Example, Run
+from tiebreak.gate.policy import Callee
+from tiebreak.llm.spec import ModelSpec
+from tiebreak.runner import evaluators, sources
+from tiebreak.runner.crew import Choice, Judge, Scored, Scorer, Summarizer
+from tiebreak.runner.workshop import Workshop
+from tiebreak.templates import commit_hash
+
+
+@dataclass
+class Scoring:
+    scorers: dict[str, Scorer] = field(default_factory=dict)
+    metrics: dict[str, Summarizer] = field(default_factory=dict)
+    judge: Judge | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    files: set[Path] = field(default_factory=set)
+    judge_model: ModelSpec | None = None
+    judge_prompt: str | None = None
+
+
+def build_scoring(shop: Workshop) -> Scoring:
+    built, policy = Scoring(), shop.policy
+
+    def load(callee: Callee, what: str) -> Any:
+        if callee.use:
+            from tiebreak.checks import from_config
+
+            function = from_config({"use": callee.use} | callee.options)
+        else:
+            function = shop.load(callee.function or "", f"The {what} {callee.name}")
+        files = sources.files_behind(function)
+        built.files |= files
+        built.versions[callee.name] = sources.code_version(function, files)
+        return function
+
+    for callee in policy.checks:
+        built.scorers[callee.name] = evaluators.function_scorer(load(callee, "check"), callee.name)
+    for callee in policy.scores:
+        made = _model_scorer(shop, callee, built) if callee.model else None
+        built.scorers[callee.name] = made or evaluators.function_scorer(load(callee, "score"), callee.name)
+    for callee in policy.metrics:
+        built.metrics[callee.name] = evaluators.function_summarizer(load(callee, "metric"), callee.name)
+    if judge := policy.judge:
+        built.judge = (
+            evaluators.function_judge(load(judge, "judge"), judge.name)
+            if judge.function
+            else _model_judge(shop, judge, built)
+        )
+    return built
+
+
+def spec_of(callee: Callee) -> ModelSpec:
+    return ModelSpec.parse(callee.model or "", **callee.options)
+
+
+def _usage(reply: Any) -> Usage:
+    return Usage(latency=reply.latency, tokens=reply.usage.total_tokens, cost=reply.cost)
+
+
+def _trajectory(shop: Workshop, example: Example, run: Run) -> str | None:
+    from tiebreak.judges.trajectory import summarize_trajectory
+
+    return summarize_trajectory(evaluators.sdk_run(example, run)) if shop.policy.show_trajectories else None
+
+
+def _model_judge(shop: Workshop, callee: Callee, built: Scoring) -> Judge:
+    from tiebreak.judges.pairwise import PairwiseJudge, pairwise_manifest
+
+    if callee.prompt:
+        prompt = prompt_store.pull(shop.api, callee.prompt)
+        if not (callee.model or prompt.model):
+            raise TiebreakError(f"The judge's prompt {callee.prompt} names no model. Set `model` beside `prompt`.")
+        spec = (
+            ModelSpec.from_settings(prompt.model, **callee.options)
+            if prompt.model and not callee.model
+            else spec_of(callee)
+        )
+        judge = PairwiseJudge(prompt.manifest, shop.model(spec))
+        built.versions[callee.name], built.judge_prompt = prompt.commit, f"{prompt.name}:{prompt.commit}"
+    else:
+        spec = spec_of(callee)
+        manifest = pairwise_manifest(spec, callee.criteria)
+        judge, name = PairwiseJudge(manifest, shop.model(spec)), f"{shop.release or 'pairwise'}-judge"
+        built.judge_prompt = f"{name}:{prompt_store.push(shop.api, name, manifest, 'The built-in judge').commit}"
+        # Not the commit's hash, which depends on its parent: anyone's push would then force a second judging.
+        built.versions[callee.name] = commit_hash(None, manifest)
+    built.judge_model = spec
+
+    async def decide(example: Example, first: Run, second: Run) -> Choice:
+        steps = [_trajectory(shop, example, run) for run in (first, second)]
+        reply = await judge.compare(example.inputs, first.outputs, second.outputs, example.outputs, steps)
+        return Choice(reply.choice, reply.reason, reply.raw, _usage(reply))
+
+    return decide
+
+
+def _model_scorer(shop: Workshop, callee: Callee, built: Scoring) -> Scorer:
+    from tiebreak.judges.absolute import AbsoluteJudge, absolute_manifest
+
+    spec = spec_of(callee)
+    manifest = absolute_manifest(spec, callee.criteria)
+    judge, built.versions[callee.name] = AbsoluteJudge(manifest, shop.model(spec)), commit_hash(None, manifest)
+
+    async def score(example: Example, run: Run) -> Scored:
+        reply = await judge.score(example.inputs, run.outputs, example.outputs, _trajectory(shop, example, run))
+        return Scored(reply.score, reply.reason, _usage(reply))
+
+    return score

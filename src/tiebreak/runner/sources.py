@@ -1,0 +1,149 @@
+"""Finding users' code, and telling one version of it from another."""
+
+import hashlib
+import importlib
+import inspect
+import os
+import re
+import subprocess
+import sys
+import traceback
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tiebreak.errors import TiebreakError, did_you_mean
+from tiebreak.gate.policy import DEFAULT_SOURCE
+from tiebreak.runner.calls import describe
+
+_IMPORT = re.compile(r"^[^#\n]*\bimport(?:_module)?\b\s*(?:\([^)]*\)|.*)", re.MULTILINE)
+_NEVER_SOURCE = {"node_modules", "__pycache__", "site-packages"}
+
+
+def load(reference: str, folder: Path, what: str) -> Any:
+    """Import "module:function" as a script in the folder would."""
+    path, _, attribute = reference.rpartition(":")
+    name = path.removesuffix(".py").removeprefix("./").replace("/", ".")
+    if not all(part.isidentifier() for part in attribute.split(".")) or not name or name.startswith("."):
+        raise TiebreakError(f'{what} must be written "module:function", unlike {reference!r}.')
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        found: Any = importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            hint = did_you_mean(name, (file.stem for file in folder.glob("*.py")))
+            raise TiebreakError(f"{what} is {reference!r}, but {folder} has no module {name!r}.{hint}") from None
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_project_file(frame.filename)]
+        where = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
+        raise TiebreakError(f"{what} is {reference!r}, but importing it failed{where}: {describe(error)}") from error
+    for part in attribute.split("."):
+        if not hasattr(found, part):
+            raise TiebreakError(f"{what} is {reference!r}, but {name} has no {part!r}.{did_you_mean(part, dir(found))}")
+        found = getattr(found, part)
+    return found
+
+
+def source_files(folder: Path, patterns: Sequence[str]) -> list[Path]:
+    """Return the files that the patterns name. A folder's name stands for all that is in it."""
+    files: set[Path] = set()
+    for pattern in patterns:
+        parts = Path(pattern).parts
+        fixed = next((at for at, part in enumerate(parts) if set(part) & set("*?[")), len(parts))
+        start, rest = folder.joinpath(*parts[:fixed]), "/".join(parts[fixed:]) or "**"
+        candidates = _walk(start) if "**" in rest or "/" in rest else start.glob("*")
+        found = [start] if start.is_file() else [file for file in candidates if _matches(file, start, rest)]
+        if not found and pattern not in DEFAULT_SOURCE:
+            raise TiebreakError(f"`source` names {pattern!r}, which matches no file in {folder}.")
+        files.update(found)
+    return sorted(files)
+
+
+def _matches(file: Path, start: Path, pattern: str) -> bool:
+    return file.is_file() and fnmatchcase(file.relative_to(start).as_posix(), pattern.replace("**/", "*"))
+
+
+def _walk(start: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(start):
+        folders[:] = [
+            name
+            for name in folders
+            if not (name.startswith(".") or name in _NEVER_SOURCE or Path(parent, name, "pyvenv.cfg").exists())
+        ]
+        yield from (Path(parent, name) for name in files)
+
+
+def hash_files(files: Iterable[Path], folder: Path | None = None) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        name = Path(os.path.relpath(file, folder)).as_posix() if folder else file.name
+        # Line endings differ between checkouts of one commit.
+        digest.update(
+            name.encode(errors="replace") + hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).digest()
+        )
+    return digest.hexdigest()[:16]
+
+
+def imported_from(reference: str, files: Collection[Path]) -> set[Path]:
+    """Return those of the files that "module:function" may import, going by names alone and erring towards more."""
+    names, found = set(re.findall(r"\w+", reference.rpartition(":")[0])), set[Path]()
+    modules = {
+        file: file.parent.name if file.stem == "__init__" else file.stem for file in files if file.suffix == ".py"
+    }
+    while fresh := [file for file, module in modules.items() if module in names and file not in found]:
+        found.update(fresh)
+        for file in fresh:
+            for statement in _IMPORT.findall(file.read_text(errors="replace")):
+                names.update(re.findall(r"\w+", statement))
+    return found
+
+
+def files_behind(thing: Any) -> set[Path]:
+    """Return the file that defines a function, and the project's files that that one uses."""
+    while isinstance(thing, partial):
+        thing = thing.func
+    files: set[Path] = set()
+    waiting = [inspect.unwrap(thing)]
+    while waiting:
+        each = waiting.pop()
+        owner = each if inspect.isfunction(each) or inspect.isclass(each) or inspect.ismethod(each) else type(each)
+        module = each if inspect.ismodule(each) else sys.modules.get(getattr(owner, "__module__", ""))
+        file = vars(module).get("__file__") if module else None
+        if module and file and Path(file) not in files and _is_project_file(file):
+            files.add(Path(file))
+            waiting += vars(module).values()
+    return files
+
+
+def _is_project_file(file: str) -> bool:
+    installed = (sys.prefix + "/lib", sys.base_prefix + "/lib", str(Path(__file__).parents[1]) + os.sep)
+    return not file.startswith(installed) and "site-packages" not in file and os.path.isfile(file)  # noqa: PTH113
+
+
+def code_version(function: Any, files: Collection[Path]) -> str:
+    own = getattr(function, "version", None)
+    return own if isinstance(own, str) else hash_files(sorted(files, key=lambda file: (file.name, file)))
+
+
+def loaded_files() -> set[Path]:
+    return {
+        Path(file) for module in list(sys.modules.values()) if (file := getattr(module, "__dict__", {}).get("__file__"))
+    }
+
+
+def git(folder: Path, *arguments: str) -> bytes:
+    try:
+        return subprocess.run(["git", "-C", folder, *arguments], capture_output=True, check=True).stdout
+    except FileNotFoundError:
+        raise TiebreakError("git is not installed.") from None
+    except subprocess.CalledProcessError as error:
+        raise TiebreakError(f"git failed in {folder}: {error.stderr.decode(errors='replace').strip()}") from None
+
+
+def git_commit(folder: Path) -> str | None:
+    try:
+        return git(folder, "rev-parse", "HEAD").decode().strip()
+    except TiebreakError:
+        return None

@@ -1,0 +1,238 @@
+"""The kinds of thing that can be a side: a function, a commit's own model, an HTTP endpoint, a file."""
+
+import inspect
+import os
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import httpx2
+import msgspec
+
+from tiebreak import jsoncodec
+from tiebreak.client.prompt import Prompt, substituted
+from tiebreak.errors import TiebreakError
+from tiebreak.gate.evidence import Usage
+from tiebreak.gate.findings import plural
+from tiebreak.gate.messages import Example
+from tiebreak.llm.errors import ModelMisconfigured, ModelUnavailable, RateLimited, error_from_reply
+from tiebreak.llm.spec import check_url
+from tiebreak.runner.calls import call as call_function
+from tiebreak.runner.calls import fresh
+from tiebreak.runner.crew import Call, Target
+from tiebreak.runner.evaluators import attachments
+from tiebreak.templates import MissingVariables
+
+if TYPE_CHECKING:
+    from tiebreak.llm.chat import ChatModel
+
+Prompts = Mapping[str, Prompt]
+
+TOKEN_VARIABLE = "TIEBREAK_TARGET_TOKEN"
+_EXTRAS = ("prompt", "prompts", "attachments", "metadata")
+
+
+def _watched(prompts: Prompts, call: Call) -> dict[str, Prompt]:
+    return {name: each.watched(partial(call.commits.__setitem__, name, each.commit)) for name, each in prompts.items()}
+
+
+def function_target(function: Any, prompts: Prompts, label: str) -> Target:
+    function = getattr(function, "ainvoke", function)  # a LangChain runnable
+    if not callable(function):
+        raise TiebreakError(f"{label} must be a function, not {type(function).__name__}.")
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.kind is not each.VAR_KEYWORD]
+    others = [each for each in parameters[1:] if each.kind is not each.VAR_POSITIONAL]
+    required = {each.name for each in others if each.default is each.empty}
+    if not parameters or parameters[0].name in _EXTRAS or not required <= set(_EXTRAS):
+        raise TiebreakError(f"{label} must take `inputs` first, and may then take any of: {', '.join(_EXTRAS)}.")
+    if "prompt" in required and len(prompts) != 1:
+        instead = (
+            "take `prompts`, a dictionary by name" if prompts else "name a prompt as the side and this as `target`"
+        )
+        raise TiebreakError(f"{label} takes `prompt`, but its side has {plural(len(prompts), 'prompt')}: {instead}.")
+    first = parameters[0]
+
+    async def run(inputs: Any, call: Call) -> Any:
+        mine, example = _watched(prompts, call), call.example
+        offered = {"prompts": mine, "attachments": attachments(example), "metadata": fresh(example.metadata)}
+        offered |= {"prompt": next(iter(mine.values()))} if len(mine) == 1 else {}
+        keywords = {each.name: offered[each.name] for each in others if each.name in offered}
+        positional, named = ((), {first.name: inputs}) if first.kind is first.KEYWORD_ONLY else ((inputs,), {})
+        with substituted(mine):
+            result, seconds = await call_function(function, *positional, **named, **keywords)
+        call.spend(latency=seconds)
+        return result
+
+    return run
+
+
+def model_target(prompt: Prompt, model: "ChatModel") -> Target:
+    """Render the commit from the inputs, and call the model that it names."""
+    template = prompt.template
+
+    async def run(inputs: Any, call: Call) -> Any:
+        messages = template.render(inputs)
+        call.commits[prompt.name] = prompt.commit
+        labels = prompt.metadata | {"ls_provider": model.spec.provider, "ls_model_name": model.spec.name}
+        step = call.trace.create_child(
+            str(model.spec), "llm", inputs={"messages": messages}, extra={"metadata": labels}
+        )
+        reply = await model.complete(messages, template.output_schema, template.tools)
+        usage = {"input_tokens": reply.usage.input_tokens, "output_tokens": reply.usage.output_tokens}
+        reported = usage | {"input_token_details": {"cache_read": reply.usage.cached_tokens}, "total_cost": reply.cost}
+        step.end(outputs={"messages": [reply.message]}, metadata={"usage_metadata": reported})
+        step.post()
+        call.spend(reply.latency, reply.usage.total_tokens, reply.cost)
+        with suppress(ValueError):
+            if template.output_schema and isinstance(structured := jsoncodec.loads(reply.text), dict):
+                return structured
+        return {"output": reply.text} | ({"tool_calls": reply.message["tool_calls"]} if reply.tool_calls else {})
+
+    return run
+
+
+class EndpointReply(msgspec.Struct):
+    outputs: Any = None
+    error: str | None = None
+    prompt_commit: str | None = None
+    prompt_commits: dict[str, str] = {}
+    missing_variables: list[str] = []
+    steps: list[dict[str, Any]] = []
+    usage: Usage = Usage()
+
+
+class EndpointFailed(Exception):
+    """The application behind a URL failed on this input."""
+
+
+class HttpTarget:
+    """Speaks the protocol in docs/sides.md."""
+
+    def __init__(self, url: str, prompts: Prompts, token: str | None = None) -> None:
+        check_url(url, "An HTTP side")
+        token = token or os.environ.get(TOKEN_VARIABLE)
+        self._url, self._prompts = url, prompts
+        self.label = url.partition("?")[0]
+        self._headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {token}"} if token else {})
+        self._http = httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=10), limits=httpx2.Limits())
+
+    def version(self) -> str | None:
+        """Return the version that the endpoint gives for a GET, if any. It must answer, with any status."""
+        try:
+            reply = httpx2.get(self._url, headers=self._headers, timeout=10)
+        except httpx2.TransportError as error:
+            raise TiebreakError(f"Cannot reach the application at {self.label} ({error}).") from None
+        with suppress(ValueError, LookupError, TypeError):
+            return str(jsoncodec.loads(reply.content)["version"] or "") or None
+        return None
+
+    async def __call__(self, inputs: Any, call: Call) -> Any:
+        described = {name: _describe(prompt, inputs) for name, prompt in self._prompts.items()}
+        only = next(iter(described.values())) if len(described) == 1 else None
+        example = {
+            "example_id": call.example.id,
+            "metadata": call.example.metadata,
+            "attachments": call.example.attachments,
+        }
+        body = jsoncodec.dumps({"inputs": inputs, "prompt": only, "prompts": described} | example)
+        started = time.perf_counter()
+        response = await self._http.post(self._url, content=body, headers=self._headers | call.trace.to_headers())
+        seconds = time.perf_counter() - started
+        reply = self._read(response)
+        if reply.prompt_commit and only:
+            call.commits[only["name"]] = reply.prompt_commit
+        call.commits.update(reply.prompt_commits)
+        call.steps += reply.steps
+        call.spend(reply.usage.latency or seconds, reply.usage.tokens, reply.usage.cost)
+        if reply.missing_variables:
+            raise MissingVariables(reply.missing_variables)
+        if reply.error is not None:
+            raise EndpointFailed(reply.error)
+        return reply.outputs
+
+    def _read(self, response: httpx2.Response) -> EndpointReply:
+        status = response.status_code
+        if not response.is_success:
+            failure = error_from_reply(
+                f"{self.label} answered {status}: {response.text[:300]}", status, response.headers
+            )
+            if isinstance(failure, RateLimited | ModelMisconfigured) or status in (408, 502, 503, 504):
+                raise failure
+            raise EndpointFailed(str(failure))
+        try:
+            document = jsoncodec.loads(response.content)
+            if not isinstance(document, dict) or document.keys().isdisjoint(("outputs", "error")):
+                raise ValueError("it has no `outputs`")
+            return msgspec.convert(document, EndpointReply)
+        except ValueError as error:
+            raise ModelUnavailable(
+                f'{self.label} must answer with JSON such as {{"outputs": {{…}}}}: {error}'
+            ) from None
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+
+def _describe(prompt: Prompt, inputs: Any) -> dict[str, Any]:
+    template = prompt.template
+    try:
+        rendered = template.render(inputs)
+    except MissingVariables:
+        rendered = None
+    described = {"name": prompt.name, "commit": prompt.commit, "messages": rendered, "template": template.messages}
+    return described | {"model": template.model and asdict(template.model), "manifest": prompt.manifest}
+
+
+class FileTarget:
+    """Answers from a file of recorded outputs: a row for each example and repetition."""
+
+    def __init__(self, path: Path) -> None:
+        from tiebreak.files.reader import read_table
+
+        try:
+            data = path.read_bytes()
+            self._rows = [record.values for record in read_table(data, path.name).records]
+        except OSError as error:
+            raise TiebreakError(f"Cannot read {path}: {error.strerror}.") from None
+        except TiebreakError as error:
+            raise TiebreakError(f"{path}: {error}") from None
+        self._path, self.version = path, jsoncodec.digest(self._rows)[:16]
+        self._outputs: dict[str, list[Any]] = {}
+
+    def match(self, examples: Sequence[Example], repetitions: int) -> None:
+        """Pair rows with examples by `example_id`, by `inputs`, or by columns named after the inputs."""
+        input_keys = {key.casefold() for example in examples for key in example.inputs}
+        found: dict[str, list[Any]] = defaultdict(list)
+        for row in self._rows:
+            own = {
+                key: value for key, value in row.items() if key.casefold() not in (*input_keys, "example_id", "inputs")
+            }
+            inputs = row.get("inputs") or {key: value for key, value in row.items() if key.casefold() in input_keys}
+            found[str(row.get("example_id") or "").lower() or _signature(inputs)].append(row.get("outputs", own))
+        for example in examples:
+            self._outputs[example.id] = found.get(example.id) or found.get(_signature(example.inputs), [])
+            if (count := len(self._outputs[example.id])) != repetitions:
+                raise TiebreakError(
+                    f"{self._path} has {plural(count, 'row')} for the example {example.id}, and needs {repetitions}. "
+                    "A row names its example by `example_id`, by `inputs`, or by a column for each input."
+                )
+
+    async def __call__(self, inputs: Any, call: Call) -> Any:
+        return self._outputs[call.example.id][call.repetition]
+
+
+def _signature(inputs: Any) -> str:
+    """A spreadsheet holds 7 and "7" alike."""
+    if not isinstance(inputs, dict):
+        return ""
+    return jsoncodec.digest(
+        {
+            key.casefold(): value if isinstance(value, str) else jsoncodec.dumps(value).decode()
+            for key, value in inputs.items()
+        }
+    )

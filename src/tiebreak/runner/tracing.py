@@ -1,0 +1,94 @@
+"""Makes one run under a trace of its own. Whatever is traced inside goes to our server, and nowhere else."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from langsmith import Client, RunTree, tracing_context
+
+from tiebreak.gate.evidence import SideName, Usage
+from tiebreak.gate.messages import RERUNS_PROJECT, Example, Run
+from tiebreak.llm.reported_usage import total_of
+from tiebreak.runner.calls import as_json, describe, fresh
+from tiebreak.runner.crew import Call, Target
+from tiebreak.runner.pipeline import ApplicationError
+
+_STEP_FIELDS = ("id", "name", "run_type", "inputs", "outputs", "error", "start_time", "end_time", "tags", "extra")
+_FLUSH_SECONDS = 30
+
+
+def sdk_client(url: str, key: str) -> Client:
+    """Return a client that ignores every LANGSMITH_* setting that could send traces elsewhere, or drop them."""
+    return Client(
+        api_urls={url: key},
+        workspace_id="",
+        tracing_mode="langsmith",
+        tracing_sampling_rate=1,
+        disable_prompt_cache=True,
+    )
+
+
+class Tracer:
+    def __init__(self, url: str, key: str, projects: Mapping[SideName, str], repetitions: int, timeout: float) -> None:
+        self._client = sdk_client(url, key)
+        self._projects, self._repetitions, self._timeout = projects, repetitions, timeout
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Send what checks and judges trace to the project that the SDK's `evaluate` uses for them."""
+        with tracing_context(client=self._client, project_name="evaluators", enabled=True, parent=False, replicas=[]):
+            yield
+
+    async def run_once(self, target: Target, example: Example, side: SideName, repetition: int) -> Run:
+        project = self._projects[side] if repetition < self._repetitions else RERUNS_PROJECT
+        # The root is never posted from here: the server writes it when it seals the result.
+        trace = RunTree(name="Target", project_name=project, ls_client=self._client, replicas=[])
+        call = Call(example, repetition, trace)
+        try:
+            async with asyncio.timeout(self._timeout) as limit:
+                outputs = await under_trace(target, call)
+        except Exception as error:
+            why = f"TimeoutError: no answer within {self._timeout:g} seconds" if limit.expired() else describe(error)
+            raise ApplicationError(_run(call, side, error=why)) from error
+        return _run(call, side, outputs=outputs)
+
+    def close(self) -> None:
+        self._client.close(timeout=_FLUSH_SECONDS)
+
+
+async def under_trace(target: Target, call: Call) -> dict[str, Any]:
+    """Return the target's outputs as JSON, and leave what it traced in the call's steps."""
+    trace = call.trace
+    try:
+        with tracing_context(
+            parent=trace, project_name=trace.session_name, client=trace.ls_client, enabled=True, replicas=[]
+        ):
+            outputs = as_json(await target(fresh(call.example.inputs), call))
+    finally:
+        call.steps += as_json([_step(child) for child in trace.child_runs])
+    return outputs if isinstance(outputs, dict) else {"output": outputs}
+
+
+def _step(run: RunTree) -> dict[str, Any]:
+    step = {name: getattr(run, name) for name in _STEP_FIELDS if getattr(run, name)}
+    step["extra"] = {key: value for key, value in run.extra.items() if key != "runtime"}
+    return step | {"child_runs": [_step(child) for child in run.child_runs]}
+
+
+def _run(call: Call, side: SideName, **result: Any) -> Run:
+    tokens, cost = total_of(call.steps)
+    start = call.trace.start_time
+    return Run(
+        id=call.trace.id,
+        example=call.example.id,
+        side=side,
+        repetition=call.repetition,
+        start_time=start,
+        end_time=start + timedelta(seconds=call.latency or 0),
+        steps=call.steps,
+        usage=Usage(latency=call.latency, tokens=call.tokens or tokens, cost=cost if call.cost is None else call.cost),
+        commits=call.commits,
+        **result,
+    )

@@ -1,0 +1,103 @@
+"""Serves one checkout's target as an HTTP side, on loopback, for the comparison that started this process."""
+
+import hmac
+import os
+import socket
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import uvicorn
+from langsmith import Client, RunTree
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from tiebreak import jsoncodec
+from tiebreak.client.prompt import Prompt
+from tiebreak.errors import TiebreakError
+from tiebreak.gate.evidence import Usage
+from tiebreak.gate.messages import Example
+from tiebreak.llm.errors import ModelMisconfigured, ModelTimedOut, RateLimited, classify
+from tiebreak.runner import sources
+from tiebreak.runner.calls import describe
+from tiebreak.runner.crew import Call, Target
+from tiebreak.runner.targets import EndpointReply, function_target
+from tiebreak.runner.tracing import sdk_client, under_trace
+from tiebreak.templates import MissingVariables
+
+_STATUS: dict[type, int] = {RateLimited: 429, ModelMisconfigured: 401, ModelTimedOut: 408}
+
+
+def _load_target(orders: dict[str, Any]) -> Target:
+    root, original = Path(orders["root"]), Path(orders["original_root"])
+    # An editable install would otherwise hand this side the working tree's code, and every pair would tie.
+    twins = [root / Path(entry).relative_to(original) for entry in sys.path if Path(entry).is_relative_to(original)]
+    sys.path[:0] = [str(twin) for twin in twins if twin.is_dir()]
+    prompts = {name: Prompt.from_manifest(name, commit, manifest) for name, commit, manifest in orders["prompts"]}
+    before = sources.loaded_files()
+    function = sources.load(orders["target"], Path.cwd(), "the target")
+    for file in sources.loaded_files() - before:
+        if file.is_relative_to(original) and (root / file.relative_to(original)).exists():
+            raise TiebreakError(f"the target imports {file} from the working tree, not from that commit.")
+    return function_target(function, prompts, "the target")
+
+
+def _application(target: Target, client: Client, token: str) -> Starlette:
+    async def answer(request: Request) -> Response:
+        if not hmac.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {token}".encode()):
+            return Response(status_code=401)
+        sent = jsoncodec.loads(await request.body())
+        example = msgspec.convert(sent | {"id": sent["example_id"]}, Example)
+        trace = RunTree.from_headers({**request.headers}, client=client, replicas=[])
+        assert trace, "the runner always sends its trace"
+        call, reply = Call(example, 0, trace), EndpointReply()
+        try:
+            reply.outputs = await under_trace(target, call)
+        except Exception as error:
+            if kind := classify(error):
+                wait = {"retry-after": str(kind.retry_after)} if kind.retry_after else {}
+                return Response(str(kind), _STATUS.get(type(kind), 503), wait)
+            reply.error, reply.missing_variables = (
+                describe(error),
+                error.names if isinstance(error, MissingVariables) else [],
+            )
+        reply.prompt_commits, reply.steps, reply.usage = call.commits, call.steps, Usage(latency=call.latency)
+        return Response(jsoncodec.dumps(reply))
+
+    return Starlette(routes=[Route("/", answer, methods=["POST"])])
+
+
+def main() -> None:
+    orders = jsoncodec.loads(sys.stdin.buffer.readline())
+    with os.fdopen(os.dup(1), "wb") as parent:
+        os.dup2(2, 1)  # what the application prints must not reach the runner's own output
+        try:
+            target = _load_target(orders)
+        except TiebreakError as error:
+            parent.write(jsoncodec.dumps({"error": str(error)}) + b"\n")
+            return
+        listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        ready = {"url": f"http://127.0.0.1:{listener.getsockname()[1]}/"}
+        parent.write(jsoncodec.dumps(ready) + b"\n")
+    client = sdk_client(orders["url"], orders["key"])
+    application = _application(target, client, orders["token"])
+    server = uvicorn.Server(
+        uvicorn.Config(application, log_level="error", timeout_keep_alive=600, timeout_graceful_shutdown=1)
+    )
+
+    def leave_with_parent() -> None:
+        sys.stdin.buffer.read()
+        server.should_exit = True
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    server.run([listener])
+    client.close(timeout=30)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,38 @@
+"""What building a comparison's crew draws on, and what must be closed afterwards."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tiebreak.client.api import Api
+from tiebreak.gate.policy import Policy
+from tiebreak.llm.spec import ModelSpec
+from tiebreak.runner import sources
+
+if TYPE_CHECKING:
+    from tiebreak.llm.chat import ChatModel
+
+
+@dataclass
+class Workshop:
+    api: Api
+    policy: Policy
+    folder: Path
+    release: str | None = None
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """Functions passed as objects, by the reference that stands for them in the policy."""
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    closers: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
+
+    def load(self, reference: str, what: str) -> Any:
+        return self.given[reference] if reference in self.given else sources.load(reference, self.folder, what)
+
+    def model(self, spec: ModelSpec) -> "ChatModel":
+        """Raises if the model's key is missing, which is before any call has been made."""
+        from tiebreak.llm.chat import ChatModel
+
+        model = ChatModel(spec)
+        self.closers.append(model.aclose)
+        return model
