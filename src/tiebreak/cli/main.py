@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tiebreak.cli import datasets, imports, keys, prompts, serve, sidecar
+from tiebreak.cli import compare, datasets, demo, imports, keys, policies, prompts, releases, serve, sidecar
 from tiebreak.cli.output import COULD_NOT_RUN, complain
 from tiebreak.errors import TiebreakError
 
@@ -15,11 +15,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(demo.commands)
 app.add_typer(serve.commands)
+app.add_typer(policies.top_level)
+app.add_typer(compare.commands)
+app.add_typer(releases.commands)
 app.add_typer(sidecar.commands)
 app.add_typer(prompts.commands, name="prompt")
 app.add_typer(datasets.commands, name="dataset")
 app.add_typer(imports.commands, name="import")
+app.add_typer(policies.commands, name="policy")
 app.add_typer(keys.commands, name="key")
 
 

@@ -1,0 +1,147 @@
+"""`tiebreak compare`, and the commands that run or show a comparison in other ways."""
+
+import sys
+from contextlib import redirect_stdout
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from uuid import UUID
+
+import typer
+
+from tiebreak.cli.output import note, open_store, print_json
+
+if TYPE_CHECKING:
+    from tiebreak.gate.report import Report
+    from tiebreak.runner.crew import Pace
+    from tiebreak.runner.jobs import Job
+
+INTERRUPTED = 130
+
+commands = typer.Typer()
+
+ReleaseName = Annotated[
+    str | None, typer.Argument(metavar="[NAME]", help="The release; needed if the file has several.")
+]
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Default: the nearest tiebreak.toml.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the fields as JSON.")]
+Budget = Annotated[float | None, typer.Option(metavar="USD", help="Stop, resumably, once this much is spent.")]
+
+
+class GoalName(StrEnum):
+    BETTER = "better"
+    NOT_WORSE = "not-worse"
+    FIX = "fix"
+
+
+def _text(help: str, metavar: str) -> Any:
+    return typer.Option(help=help, metavar=metavar)
+
+
+@commands.command()
+def compare(
+    name: ReleaseName = None,
+    candidate: Annotated[
+        str | None, _text("A commit or tag, git:REF, a URL or experiment:NAME. Default: the newest commit.", "REF")
+    ] = None,
+    baseline: Annotated[str | None, _text("experiment:NAME to adopt; with --quick, any side.", "REF")] = None,
+    goal: Annotated[GoalName | None, typer.Option(help="One that the policy allows. Default: its first.")] = None,
+    fixes: Annotated[list[str] | None, _text("For the goal fix: an example's ID or a split. Repeatable.", "ID")] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Try a sample under the local policy. Never evidence.")
+    ] = False,
+    sample: Annotated[int, typer.Option(min=1, help="How many examples --quick samples.")] = 40,
+    again: Annotated[str | None, _text("Start afresh, as a listed attempt.", "REASON")] = None,
+    emergency: Annotated[str | None, _text("Owners: run only the checks, on the critical examples.", "REASON")] = None,
+    app_version: Annotated[str | None, _text("The version behind a URL that does not say its own.", "TEXT")] = None,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Say what it would take, and make no call.")] = False,
+    budget: Budget = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare a candidate with production.
+
+    Exits 0 for pass, 1 block, 2 could not run, 3 inconclusive, 4 awaiting review.
+    """
+    from tiebreak.runner.config import read_release
+    from tiebreak.runner.releases import Options, release_job, workshop_for
+
+    release = read_release(name, config).with_budget(budget)
+    options = Options(
+        candidate=candidate,
+        baseline=baseline,
+        goal=goal.value if goal else None,
+        fixes=tuple(fixes or ()),
+        quick=quick,
+        sample=sample,
+        again=again,
+        emergency=emergency,
+        app_version=app_version,
+    )
+    shop = workshop_for(open_store(for_evidence=not (quick or estimate)), release)
+    with shop.cleanup:
+        with redirect_stdout(sys.stderr):  # what the application prints is not our output
+            job = release_job(shop, options)
+        if estimate:
+            return _show_estimate(job, release.pace, as_json)
+        report = run_job(job, release.pace)
+    return _show_and_exit(report, as_json)
+
+
+@commands.command()
+def calibrate(
+    name: ReleaseName = None, budget: Budget = None, config: ConfigFile = None, as_json: AsJson = False
+) -> None:
+    """Run production against itself, to show flaky checks and the judge's noise."""
+    from tiebreak.cli.report_view import print_calibration
+    from tiebreak.runner.config import read_release
+    from tiebreak.runner.releases import calibration_job, workshop_for
+
+    release = read_release(name, config).with_budget(budget)
+    shop = workshop_for(open_store(), release)
+    with shop.cleanup, redirect_stdout(sys.stderr):
+        report = run_job(calibration_job(shop), release.pace)
+    (print_json if as_json else print_calibration)(report)
+
+
+@commands.command("report")
+def show_report(comparison_id: Annotated[UUID, typer.Argument(metavar="ID")], as_json: AsJson = False) -> None:
+    """Show a comparison's report as it stands now, with the exit code of `compare`."""
+    import msgspec
+
+    from tiebreak.gate.report import Report
+
+    _show_and_exit(msgspec.convert(open_store().get(f"/comparisons/{comparison_id}"), Report), as_json)
+
+
+def run_job(job: "Job", pace: "Pace") -> "Report":
+    from tiebreak.runner.execution import execute, run_to_end
+    from tiebreak.runner.progress import ProgressDisplay
+
+    try:
+        with redirect_stdout(sys.stderr), ProgressDisplay() as display:
+            return run_to_end(execute(job, pace, display))
+    except KeyboardInterrupt:
+        resumes = job.request.kind in ("gate", "emergency")
+        note(f"Interrupted. Every finished call is stored{'; the same command goes on from here' if resumes else ''}.")
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def _show_and_exit(report: "Report", as_json: bool) -> None:
+    from tiebreak.cli.report_view import print_report
+
+    (print_json if as_json else print_report)(report)
+    raise typer.Exit(report.exit_code)
+
+
+def _show_estimate(job: "Job", pace: "Pace", as_json: bool) -> None:
+    import msgspec
+
+    from tiebreak.cli.report_view import print_estimate
+    from tiebreak.gate.estimate import estimate
+    from tiebreak.gate.messages import Forecast
+
+    forecast = msgspec.convert(job.shop.api.post("/comparisons/forecast", job.request), Forecast)
+    (print_json if as_json else print_estimate)(estimate(forecast, pace.concurrency, pace.judge_concurrency))

@@ -1,0 +1,138 @@
+"""`tiebreak demo`: the real commands, run on the bundled example in a scratch store."""
+
+import io
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, chdir, redirect_stdout, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tiebreak.cli.output import COULD_NOT_RUN, console, say
+
+commands = typer.Typer()
+
+_RELEASE = "ticket-triage"
+
+
+@commands.command()
+def demo(
+    context: typer.Context,
+    model: Annotated[str | None, typer.Option(metavar="PROVIDER:NAME", help="Run the example on a real model.")] = None,
+    base_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible server for --model.")
+    ] = None,
+) -> None:
+    """Release an example application from start to finish, with no key and no network."""
+    from tiebreak.client.api import Api
+    from tiebreak.home import Home
+
+    with ExitStack() as stack:
+        scratch = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="tiebreak-demo-", ignore_cleanup_errors=True))
+        )
+        folder = shutil.copytree(_example_folder(), scratch / "ticket_triage")
+        if model:
+            _name_the_model(folder, model, base_url)
+        # The server is another process, so these load while it starts.
+        threading.Thread(target=import_module, args=["langsmith.run_trees"], daemon=True).start()
+        api = stack.enter_context(Api.local(Home(scratch / "store")))
+        os.environ.update(TIEBREAK_URL=api.url, TIEBREAK_API_KEY=api.key)
+        stack.enter_context(chdir(folder))
+        _Walk(context.find_root().command.main, ".toml" if model else ".md").through(model)
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            say(f"\nSee it all in the browser: {api.post('/sign-in-links')['url']}")
+            say("Press Ctrl-C to stop; the demo's store is then deleted.")
+            with suppress(KeyboardInterrupt):
+                threading.Event().wait()
+
+
+def _example_folder() -> Path:
+    package = Path(__file__).parents[1]
+    in_wheel, in_checkout = package / "examples", package.parents[1] / "examples"
+    return (in_wheel if in_wheel.is_dir() else in_checkout) / "ticket_triage"
+
+
+def _name_the_model(folder: Path, model: str, base_url: str | None) -> None:
+    """Rewrite each prompt as a file that holds its model too, after checking that the model can be called."""
+    import json
+
+    from tiebreak.llm.chat import ChatModel
+    from tiebreak.llm.spec import ModelSpec
+
+    spec = ChatModel(ModelSpec.parse(model, base_url=base_url)).spec
+    settings = {"name": str(spec)} | ({"base_url": base_url} if base_url else {})
+    for file in (folder / "prompts").glob("*.md"):
+        lines = ["[[messages]]", 'role = "user"', f"content = {json.dumps(file.read_text().strip())}", "[model]"]
+        file.with_suffix(".toml").write_text(
+            "\n".join([*lines, *(f"{key} = {json.dumps(value)}" for key, value in settings.items())])
+        )
+
+
+class _Walk:
+    def __init__(self, main: Callable[..., Any], prompt_suffix: str) -> None:
+        self._main, self._suffix, self._steps = main, prompt_suffix, 0
+
+    def through(self, model: str | None) -> None:
+        engine = model or "plain keyword matching, not a language model"
+        say(f"A support desk routes tickets and drafts replies from a prompt. Here it runs on {engine}.")
+        self._step("Store the dataset, the prompt in production, and the policy")
+        columns = (
+            "--id",
+            "id",
+            "--input",
+            "ticket",
+            "--output",
+            "queue",
+            "--output",
+            "should_ask_for",
+            "--split",
+            "split",
+        )
+        self._run("dataset", "import", "triage-tickets", "tickets.csv", *columns)
+        self._push("first", "--tag", "prod")
+        self._run("policy", "apply")
+
+        self._step("A candidate that knows more words, and promises refunds")
+        self._ship(self._push("generous"))
+        self._step("The same candidate, without the promise")
+        if self._ship(self._push("careful")):
+            self._step("Roll it back")
+            self._run("rollback", _RELEASE, "--reason", "trying out a rollback")
+        self._run("status")
+
+    def _ship(self, commit: str) -> bool:
+        self._run("compare", "--candidate", commit)
+        return all(self._run("promote", _RELEASE, commit) == 0 for _ in ("staging", "prod"))
+
+    def _push(self, name: str, *options: str) -> str:
+        arguments = ("prompt", "push", _RELEASE, f"prompts/{name}{self._suffix}", *options)
+        self._show(arguments)
+        with redirect_stdout(io.StringIO()) as printed:
+            self._invoke(arguments)
+        say(commit := printed.getvalue().strip())
+        return commit[:8]
+
+    def _step(self, title: str) -> None:
+        self._steps += 1
+        console().print(f"\n{self._steps}. {title}", style="bold")
+
+    def _run(self, *arguments: str) -> int:
+        self._show(arguments)
+        return self._invoke(arguments)
+
+    def _show(self, arguments: tuple[str, ...]) -> None:
+        console().print(f"\n$ tiebreak {shlex.join(arguments)}", style="cyan", soft_wrap=True)
+
+    def _invoke(self, arguments: tuple[str, ...]) -> int:
+        code: int = self._main(list(arguments), "tiebreak", standalone_mode=False) or 0
+        if code == COULD_NOT_RUN or code > 128:
+            raise typer.Exit(code)
+        return code

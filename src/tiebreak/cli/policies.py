@@ -1,0 +1,81 @@
+"""`tiebreak init` and `tiebreak policy`."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import quote
+
+import typer
+
+from tiebreak.cli.compare import ConfigFile
+from tiebreak.cli.output import open_store, print_json, say
+from tiebreak.errors import TiebreakError
+
+top_level = typer.Typer()
+commands = typer.Typer(help="Store, show and retire release policies.", no_args_is_help=True)
+
+
+@top_level.command()
+def init(name: Annotated[str, typer.Argument(help="The prompt to gate.")] = "my-prompt") -> None:
+    """Write a commented tiebreak.toml and example checks in this folder."""
+    from tiebreak.gate.policy import check_release_name
+
+    check_release_name(name)
+    if Path("tiebreak.toml").exists():
+        raise TiebreakError("There is already a tiebreak.toml here. Nothing was changed.")
+    module = next(
+        stem
+        for stem in ("checks", "release_checks", "tiebreak_checks")
+        if stem == "tiebreak_checks" or not _taken(stem)
+    )
+    starter = files("tiebreak.cli") / "starter"
+    config = (
+        (starter / "tiebreak.toml")
+        .read_text(encoding="utf-8")
+        .replace("my-prompt", name)
+        .replace('"checks:', f'"{module}:')
+    )
+    config = config.replace(f"[release.{name}]", f'[release."{name}"]') if "." in name else config
+    try:
+        for file, text in (
+            (f"{module}.py", (starter / "checks.py.txt").read_text(encoding="utf-8")),
+            ("tiebreak.toml", config),
+        ):
+            with Path(file).open("x", encoding="utf-8") as new:
+                new.write(text)
+    except OSError as error:
+        raise TiebreakError(f"Cannot write {error.filename}: {error.strerror}.") from None
+    say(f"Wrote tiebreak.toml and {module}.py. Edit them, then:\n")
+    say(f"  tiebreak dataset import {name}-examples examples.csv --input question --output answer")
+    say(f"  tiebreak prompt push {name} prompt.md --model openai:MODEL")
+    say("  tiebreak compare")
+
+
+def _taken(module: str) -> bool:
+    return Path(module).exists() or Path(f"{module}.py").exists()
+
+
+@commands.command()
+def apply(config: ConfigFile = None) -> None:
+    """Store the policies in tiebreak.toml on the server. For owners."""
+    from tiebreak.runner.config import read_releases
+
+    releases, api = read_releases(config), open_store()
+    for name, release in releases.items():
+        stored = api.request("PUT", f"/policies/{name}", release.policy)
+        say(f"{name}: {'stored as' if stored['changed'] else 'unchanged at'} version {stored['version']}")
+        if stored["difference"]:
+            say(f"{stored['difference']}\nEarlier comparisons of {name} are no longer evidence.")
+
+
+@commands.command()
+def show(name: Annotated[str, typer.Argument(help="The release.")]) -> None:
+    """Print every stored version of a policy as JSON, newest first."""
+    print_json(open_store().get(f"/policies/{quote(name, safe='')}/versions"))
+
+
+@commands.command()
+def retire(name: Annotated[str, typer.Argument(help="The release.")]) -> None:
+    """Stop gating a release's tags. Its evidence and history stay. For owners."""
+    open_store().post(f"/policies/{quote(name, safe='')}/retire")
+    say(f"{name} gates nothing now.")

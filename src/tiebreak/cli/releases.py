@@ -1,0 +1,126 @@
+"""`promote`, `canary`, `rollback`, `approve` and `status`."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from tiebreak.cli.compare import AsJson
+from tiebreak.cli.output import note, open_store, print_json, print_table, say
+from tiebreak.errors import TiebreakError
+
+if TYPE_CHECKING:
+    from tiebreak.client.api import Api
+
+REFUSED = 1
+
+commands = typer.Typer()
+
+Name = Annotated[str, typer.Argument(help="The release, or one of its prompts.")]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the record.")]
+_COMMIT_HELP = "A hash or tag; for a set of prompts, name:HASH,name:HASH."
+
+
+def release_path(name: str) -> str:
+    return f"/releases/{quote(name, safe='')}"
+
+
+def _move(api: "Api", method: str, path: str, body: dict[str, Any]) -> dict[str, Any]:
+    from tiebreak.client.api import ServerRefused
+
+    try:
+        moved: dict[str, Any] = api.request(method, path, body)
+    except ServerRefused as refusal:
+        if refusal.status not in (403, 409):
+            raise
+        note(f"Refused: {refusal}")
+        raise typer.Exit(REFUSED) from None
+    say(moved["message"])
+    return moved
+
+
+@commands.command()
+def promote(
+    name: Name,
+    commit: Annotated[str, typer.Argument(help=_COMMIT_HELP)],
+    to: Annotated[str | None, typer.Option(metavar="TAG", help="Default: the next tag in the policy's list.")] = None,
+    reason: Reason = None,
+) -> None:
+    """Move a gated tag to a commit that has passed. Exits 1 if the gate refuses."""
+    api, path = open_store(), release_path(name)
+    to = to or api.get(f"{path}/next-tag", commit=commit)["tag"]
+    moved = _move(api, "POST", f"{path}/promote", {"commit": commit, "to": to, "reason": reason})
+    _warn_if_application_changed(moved)
+    if (following := api.get(f"{path}/next-tag", commit=commit)["tag"]) != to:
+        say(f"Run the same command again to move {following}.")
+
+
+def _warn_if_application_changed(moved: dict[str, Any]) -> None:
+    from tiebreak.runner import sources
+    from tiebreak.runner.config import read_release
+
+    with suppress(TiebreakError):  # there may be no tiebreak.toml here
+        if (then := moved["app_version"]) and moved["move"]:
+            release = read_release(moved["move"]["release"])
+            if sources.hash_files(sources.source_files(release.folder, release.policy.source), release.folder) != then:
+                note("warning: the application's source has changed since the comparison that this rests on.")
+
+
+@commands.command()
+def canary(
+    name: Name,
+    commit: Annotated[str | None, typer.Argument(help=_COMMIT_HELP)] = None,
+    percent: Annotated[float | None, typer.Option(metavar="N", help="Its share of threads or users.")] = None,
+    stop: Annotated[bool, typer.Option("--stop", help="Withdraw the canary, and leave the tag as it is.")] = False,
+    reason: Reason = None,
+) -> None:
+    """Serve a commit that has passed to a share of production."""
+    if (commit is None, percent is None) != (stop, stop):
+        raise TiebreakError("Give a COMMIT and --percent N, or --stop.")
+    if stop:
+        _move(open_store(), "POST", f"{release_path(name)}/canary/stop", {"reason": reason})
+    else:
+        body = {"commit": commit, "percent": percent, "reason": reason}
+        _warn_if_application_changed(_move(open_store(), "PUT", f"{release_path(name)}/canary", body))
+
+
+@commands.command()
+def rollback(
+    name: Name,
+    to: Annotated[str | None, typer.Option(metavar="COMMIT", help="Default: what the tag held before.")] = None,
+    tag: Annotated[str | None, typer.Option("--tag", metavar="TAG", help="Default: the last gated tag.")] = None,
+    reason: Reason = None,
+) -> None:
+    """Move a gated tag back, and end any canary. Repeating it does not go back twice."""
+    _move(open_store(), "POST", f"{release_path(name)}/rollback", {"to": to, "tag": tag, "reason": reason})
+
+
+@commands.command()
+def approve(
+    name: Annotated[str | None, typer.Argument(help="The release; needed if there are several.")] = None,
+) -> None:
+    """Accept the examples edited, removed or taken out of a split. For owners."""
+    api = open_store()
+    releases = [api.get(release_path(name))] if name else api.get("/releases")
+    if len(releases) != 1:
+        raise TiebreakError(f"Name the release: {', '.join(each['release'] for each in releases) or 'none is stored'}.")
+    body = {"dataset_version": releases[0]["dataset_version"]}
+    changes = api.post(f"{release_path(releases[0]['release'])}/approve", body)["approved"]
+    if changes:
+        print_table(
+            ("Example", "Change", "Splits"), [(c["example"], c["change"], ", ".join(c["splits"])) for c in changes]
+        )
+    say(f"Approved {len(changes)} in {releases[0]['dataset']}." if changes else "No change needs approval.")
+
+
+@commands.command()
+def status(
+    name: Annotated[str | None, typer.Argument(help="Default: every release.")] = None, as_json: AsJson = False
+) -> None:
+    """Show what is live, and what is waiting."""
+    from tiebreak.cli.status_view import print_status
+
+    api = open_store()
+    releases = [api.get(release_path(name))] if name else api.get("/releases")
+    (print_json if as_json else print_status)(releases)

@@ -1,0 +1,47 @@
+"""What is live and what is waiting, as a terminal shows it."""
+
+from typing import Any
+
+import msgspec
+
+from tiebreak.cli.output import print_table, say
+from tiebreak.gate.findings import VERDICT_TITLES
+from tiebreak.gate.report import DatasetChange, describe_changes
+
+_PAST = {"adopt": "adopted", "promote": "promoted", "rollback": "rolled back", "stop": "stopped"}
+
+
+def print_status(releases: list[dict[str, Any]]) -> None:
+    if not releases:
+        say("No release is gated yet. `tiebreak init` writes a policy, and `tiebreak policy apply` stores it.")
+    for place, release in enumerate(releases):
+        if place:
+            say()
+        say(f"{release['release']}  (policy v{release['policy_version']}, dataset {release['dataset']})")
+        if release["tags"]:
+            print_table(("  Tag", "Commit", "Since (UTC)", ""), map(_tag_row, release["tags"]))
+        if changes := msgspec.convert(release["dataset_changes"], list[DatasetChange]):
+            say(f"  Awaiting an owner's `tiebreak approve {release['release']}`: {describe_changes(changes)}")
+        for candidate in release["candidates"]:
+            summary = candidate["summary"]
+            state = (
+                f"running, {summary['judged']}/{summary['examples']}"
+                if candidate["running"]
+                else VERDICT_TITLES[summary["verdict"]].lower()
+            )
+            say(f"\n  Candidate {candidate['label']}: {state}")
+            for reason in () if candidate["running"] else summary["reasons"]:
+                say(f"    {reason}")
+            say(f"    {candidate['next_step']} {candidate['next_command'] or ''}".rstrip())
+            say(f"    {candidate['url']}")
+
+
+def _tag_row(tag: dict[str, Any]) -> tuple[str, ...]:
+    if not (move := tag["last_move"]) or not tag["commits"]:
+        return f"  {tag['tag']}", "-", "", ""
+    remarks = [f"{_PAST[move['kind']]}{'' if move['kind'] == 'adopt' else ' by ' + move['actor']}"]
+    remarks += [f"{move['percent']:g}% of traffic"] if move["percent"] else []
+    remarks += [] if tag["evaluated"] else ["unevaluated"]
+    remarks += [f"emergency: {move['emergency']}"] if move["emergency"] else []
+    remarks += [move["reason"]] if move["reason"] else []
+    return f"  {tag['tag']}", tag["label"], move["created_at"][:16].replace("T", " "), "; ".join(remarks)

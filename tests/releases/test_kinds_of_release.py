@@ -1,0 +1,116 @@
+"""Sets of prompts, adopted experiments, and releases of code alone."""
+
+import subprocess
+
+import pytest
+
+from support.team import NAME, SOURCES, Team
+from tiebreak import TiebreakError
+
+SET_APP = """
+import tiebreak
+
+def answer(inputs):
+    prompts = tiebreak.Prompts()
+    texts = [prompts.get(f"{name}:prod").format(**inputs)[0]["content"] for name in ("triage", "reply")]
+    return {"answer": f"quality {sum(int(text.split()[1].rstrip(':')) for text in texts)}"}
+"""
+TRACED_APP = """
+from langsmith import traceable
+
+@traceable(run_type="tool")
+def look_up():
+    print("noise")
+    return %r
+
+def answer(inputs):
+    return {"answer": look_up()}
+"""
+
+
+def test_a_set_is_compared_promoted_and_rolled_back_as_one(team, monkeypatch):
+    for name, value in team.ws.env.items():
+        monkeypatch.setenv(name, value)
+    old_reply = team.push("quality 1", "prod", name="reply")
+    team.write("app", SET_APP)
+    team.apply(prompts=[NAME, "reply"])
+    triage, reply = team.push("quality 2"), team.push("quality 5", name="reply")
+    report = team.compare()
+    assert (report.verdict, report.candidate.commits) == ("pass", {NAME: triage, "reply": reply})
+
+    with pytest.raises(TiebreakError, match="has not been compared"):
+        team.promote(triage)
+    assert (
+        "moves only with its release"
+        in team.ws.http.post(f"/repos/-/{NAME}/tags", json={"tag_name": "prod", "commit_hash": triage}).text
+    )
+    team.promote(report.next_command.split()[-1])
+    assert (team.holds(), team.holds(name="reply")) == (triage, reply)
+    team.rollback()
+    assert (team.holds(), team.holds(name="reply")) == (team.live, old_reply)
+
+
+def evaluate(team, by, commit, quality, **options):
+    def target(inputs):
+        return {"answer": f"quality {quality}"}
+
+    options = {"data": "tickets", "metadata": {"prompt_commit": commit[:8]}} | options
+    return f"experiment:{by.sdk.evaluate(target, **options).experiment_name}"
+
+
+def test_a_gate_run_adopts_experiments_that_meet_the_policy(team):
+    team.apply()
+    ci, commit = team.ws.as_role("ci"), team.push("quality 2")
+    baseline = evaluate(team, ci, team.live, 1)
+    some = list(ci.sdk.list_examples(dataset_name="tickets"))[:6]
+    unfit = {
+        "not written by an owner or a CI key": evaluate(team, team.ws.as_role("editor"), commit, 2),
+        "has 2 runs of": evaluate(team, ci, commit, 2, num_repetitions=2),
+        "has no run of": evaluate(team, ci, commit, 2, data=some),
+        "must give triage's hash": evaluate(team, ci, commit, 2, metadata={}),
+    }
+    for why, candidate in unfit.items():
+        with pytest.raises(TiebreakError, match=why):
+            team.compare(candidate, by=ci, baseline=baseline)
+
+    report = team.compare(evaluate(team, ci, commit, 2), by=ci, baseline=baseline)
+    assert (report.verdict, team.calls()) == ("pass", {"judge": 8})
+    with pytest.raises(TiebreakError, match="--again REASON"):
+        team.compare(evaluate(team, ci, commit, 3), by=ci, baseline=baseline)
+    team.promote(commit)
+
+
+def test_experiments_on_different_versions_of_an_example_are_refused(lite_team):
+    team = lite_team
+    baseline = evaluate(team, team.ws, team.live, 1)
+    team.ws.sdk.update_example(team.examples[0], inputs={"question": "edited"})
+    with pytest.raises(TiebreakError, match="another version of the example"):
+        team.compare(evaluate(team, team.ws, team.push("quality 2"), 2), baseline=baseline)
+
+
+def test_a_change_of_code_is_gated_against_a_git_ref(lite, tmp_path):
+    def git(*arguments):
+        subprocess.run(
+            ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *arguments],
+            cwd=tmp_path,
+            check=True,
+            capture_output=True,
+        )
+
+    team = Team(lite, tmp_path, live=None, tags=None, baseline="git:main", checks=["checks:polite", "checks:traced"])
+    team.write("checks", SOURCES["checks"] + "def traced(run):\n    return run.child_runs[0].name == 'look_up'")
+    team.write("app", TRACED_APP % "quality 1")
+    for step in (("init", "-b", "main"), ("add", "."), ("commit", "-m", "First")):
+        git(*step)
+    assert "nothing to compare" in team.cli("compare").stderr
+
+    team.write("app", TRACED_APP % "quality 2 rude")
+    assert team.cli("compare").returncode == 1
+    team.write("app", TRACED_APP % "quality 2")
+    better = team.cli("compare", "--json")
+    assert (better.returncode, better.stdout.startswith('{"verdict":"pass"')) == (0, True), better.stderr
+
+    lite.sdk.delete_example(team.examples[0])
+    assert team.compare().verdict == "inconclusive"  # with no tag to refuse, the verdict waits for the approval
+    lite.api.post(f"/releases/{NAME}/approve")
+    assert team.compare().verdict == "pass"
