@@ -135,7 +135,9 @@ def _find_column(table: Table, entry: str, parsed: set[str] | tuple[()]) -> _Col
         key = exported[2]
 
     def read(record: Record) -> Any:
-        value = next((record.values[each] for each in spellings if each in record.values), _ABSENT)
+        for spelling in spellings:
+            if (value := record.values.get(spelling, _ABSENT)) is not _ABSENT:
+                break
         if isinstance(value, Unreadable):
             raise UnreadableFile(f"{record.origin}, column {name!r}: {value.problem}.")
         for step in path:
@@ -176,7 +178,7 @@ def _section(section: str, columns: list[_Column], record: Record, is_grid: bool
         value = column.read(record)
         if value is _ABSENT:
             _check_absence(section, column, record, is_grid)
-        elif column.is_whole(section) and isinstance(value, dict | None):
+        elif (value is None or isinstance(value, dict)) and column.is_whole(section):
             values |= value or {}
         elif not (is_grid and (column.is_exported or section == "metadata") and record.values[column.name] == ""):
             values[column.key] = value

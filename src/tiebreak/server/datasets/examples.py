@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
@@ -11,6 +11,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
+from tiebreak.server.core import bulk, clock
 from tiebreak.server.core.errors import NotFound
 from tiebreak.server.datasets.catalog import get_dataset
 from tiebreak.server.datasets.drafts import SPLITS_KEY
@@ -23,10 +24,7 @@ _IDS_PER_QUERY = 2000
 
 revisions, bodies = example_revisions.c, example_bodies.c
 stored_splits = sa.type_coerce(revisions.splits, sa.LargeBinary)
-with_bodies = example_revisions.join(
-    example_bodies,
-    sa.and_(*(revisions[key] == bodies[key] for key in ("dataset_id", "position", "written_at"))),
-)
+with_bodies = example_revisions.join(example_bodies, revisions.body_key == bodies.key)
 
 
 @dataclass(slots=True)
@@ -45,8 +43,8 @@ class Example:
     source_run_id: UUID | None
     created_at: datetime
     modified_at: datetime
-    written_at: datetime
-    """When its content, as opposed to its splits, last changed."""
+    revision_key: int
+    body_key: int
 
     @property
     def metadata_with_splits(self) -> dict[str, Any]:
@@ -73,10 +71,12 @@ class Diff:
 
 
 _EXAMPLES = sa.select(
-    *revisions["example_id", "dataset_id", "position"],
+    revisions.example_id,
+    sa.type_coerce(revisions.dataset_id, sa.LargeBinary),
+    revisions.position,
     *bodies["inputs", "outputs", "metadata", "attachments"],
     stored_splits,
-    *revisions["digest", "source_run_id", "created_at", "valid_from", "written_at"],
+    *revisions["digest", "source_run_id", "created_at", "valid_from", "key", "body_key"],
 ).select_from(with_bodies)
 
 
@@ -97,20 +97,25 @@ def stream_examples(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> I
     return map(_example, conn.execute(query.execution_options(yield_per=1000)))
 
 
-def examples_at_positions(
-    conn: sa.Connection, dataset_id: UUID, as_of: datetime, positions: Sequence[int]
-) -> list[Example]:
-    query = _EXAMPLES.where(in_version(dataset_id, as_of), revisions.position.in_(positions))
-    return [_example(row) for row in conn.execute(query.order_by(revisions.position))]
+def examples_by_revision(conn: sa.Connection, keys: Sequence[int]) -> list[Example]:
+    query = _EXAMPLES.where(bulk.among(revisions.key, keys))
+    return sorted(map(_example, conn.execute(query).all()), key=lambda example: example.position)
 
 
 def find_examples(
     conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID], as_of: datetime | None = None
 ) -> list[Example]:
     """Return examples of any dataset, as they are now or were at a time."""
-    query = _EXAMPLES.where(_valid_at(as_of))
-    found = [_example(row) for row in rows_by_id(conn, query, workspace_id, ids)]
-    return sorted(found, key=lambda example: (example.dataset_id, example.position))
+    moment = clock.to_micros(min(as_of or FOREVER, FOREVER - timedelta(days=1)))
+    keys = [each.key for each in history_of(conn, workspace_id, ids) if each.valid_from <= moment < each.valid_until]
+    return sorted(examples_by_revision(conn, keys), key=lambda example: example.dataset_id.int)
+
+
+def history_of(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID]) -> Iterator[Any]:
+    """Yield every revision of these examples, as a row of the driver's own values."""
+    rows: Iterator[Any] = bulk.rows_where(conn, revisions.example_id, {each.bytes for each in ids})
+    workspace = workspace_id.bytes
+    return (row for row in rows if row.workspace_id == workspace)
 
 
 def find_at(conn: sa.Connection, workspace_id: UUID, ids: Sequence[UUID], ref: VersionRef) -> list[Example]:
@@ -126,14 +131,14 @@ def find_at(conn: sa.Connection, workspace_id: UUID, ids: Sequence[UUID], ref: V
 
 def last_revisions(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID]) -> list[Example]:
     """Return examples as they are now or, if deleted, as they last were."""
-    history = rows_by_id(conn, _EXAMPLES.order_by(revisions.valid_from), workspace_id, ids)
-    return [_example(row) for row in {row.example_id: row for row in history}.values()]
+    history = sorted(history_of(conn, workspace_id, ids), key=lambda row: row.valid_from)
+    return examples_by_revision(conn, list({row.example_id: row.key for row in history}.values()))
 
 
 def homes_of(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID]) -> dict[UUID, tuple[UUID, int]]:
     """Return the dataset and position of each example, deleted ones included."""
-    query = sa.select(*revisions["example_id", "dataset_id", "position"])
-    return {row.example_id: (row.dataset_id, row.position) for row in rows_by_id(conn, query, workspace_id, ids)}
+    rows = history_of(conn, workspace_id, ids)
+    return {UUID(bytes=row.example_id): (_dataset_id(row.dataset_id), row.position) for row in rows}
 
 
 def dataset_of(conn: sa.Connection, workspace_id: UUID, example_id: UUID) -> UUID:
@@ -176,15 +181,8 @@ def split_sizes(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> dict[
     return dict(sorted(sizes.items()))
 
 
-def in_version(dataset_id: UUID, as_of: datetime | None) -> sa.ColumnElement[bool]:
+def in_version(dataset_id: UUID, as_of: datetime) -> sa.ColumnElement[bool]:
     return (revisions.dataset_id == dataset_id) & _valid_at(as_of)
-
-
-def rows_by_id(
-    conn: sa.Connection, query: sa.Select[*tuple[Any, ...]], workspace_id: UUID, ids: Iterable[UUID]
-) -> Iterator[sa.Row[*tuple[Any, ...]]]:
-    for batch in in_batches(list(dict.fromkeys(ids))):
-        yield from conn.execute(query.where(revisions.workspace_id == workspace_id, revisions.example_id.in_(batch)))
 
 
 def in_batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
@@ -196,9 +194,12 @@ def parse_splits(stored: bytes) -> tuple[str, ...]:
     return tuple(jsoncodec.loads(stored))
 
 
-def _valid_at(as_of: datetime | None) -> sa.ColumnElement[bool]:
-    if as_of is None or as_of >= FOREVER:
-        return revisions.valid_until == FOREVER
+@lru_cache(maxsize=1024)
+def _dataset_id(stored: bytes) -> UUID:
+    return UUID(bytes=stored)
+
+
+def _valid_at(as_of: datetime) -> sa.ColumnElement[bool]:
     return (revisions.valid_from <= as_of) & (revisions.valid_until > as_of)
 
 
@@ -212,7 +213,7 @@ def _example(row: sa.Row[*tuple[Any, ...]]) -> Example:
     example_id, dataset_id, position, inputs, outputs, metadata, attachments, splits, digest, *provenance = row
     return Example(
         example_id,
-        dataset_id,
+        _dataset_id(dataset_id),
         position,
         jsoncodec.loads(inputs),
         jsoncodec.loads(outputs) if outputs else None,

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 from uuid import UUID, uuid5
 
@@ -13,9 +15,11 @@ from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets import examples
 from tiebreak.server.datasets.catalog import Dataset, lock_dataset
-from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.drafts import Draft, tidy_splits
 from tiebreak.server.datasets.examples import Example
-from tiebreak.server.datasets.writing import Mode, Written, write_examples
+from tiebreak.server.datasets.writing import Mode, Written, refuse_repeats, write_examples
+
+_CONTENT = attrgetter("inputs", "outputs", "metadata", "splits")
 
 
 def import_examples(tx: Transaction, who: Principal, dataset_id: UUID, file: FileExamples) -> Written:
@@ -27,7 +31,10 @@ def import_examples(tx: Transaction, who: Principal, dataset_id: UUID, file: Fil
         _draft(example_id, row, stored.get(example_id), file.metadata_keys)
         for example_id, row in zip(ids, file.examples, strict=True)
     ]
-    return write_examples(tx, who, dataset.id, drafts, Mode.UPSERT)
+    refuse_repeats(drafts)
+    changing = [draft for draft in drafts if any(part is not None for part in _CONTENT(draft))]
+    written = write_examples(tx, who, dataset.id, changing, Mode.UPSERT)
+    return replace(written, unchanged=written.unchanged + len(drafts) - len(changing))
 
 
 def example_ids(conn: sa.Connection, dataset: Dataset, rows: Sequence[FileExample]) -> list[UUID]:
@@ -67,10 +74,14 @@ def _draft(example_id: UUID, row: FileExample, old: Example | None, metadata_key
         draft.inputs, draft.outputs = _if_changed(row.inputs, old.inputs), _if_changed(row.outputs, old.outputs or {})
         others = {key: value for key, value in old.metadata.items() if metadata_keys and key not in metadata_keys}
         draft.metadata = None if row.metadata is None else _if_changed(others | row.metadata, old.metadata)
-    draft.splits = row.splits
+    if old is None or row.splits is None or set(tidy_splits(row.splits)) != set(old.splits):
+        draft.splits = row.splits
     return draft
 
 
 def _if_changed(new: dict[str, Any] | None, old: dict[str, Any]) -> dict[str, Any] | None:
     """A file's column order is no edit. Equality alone would take 1 for true."""
-    return None if new == old and jsoncodec.digest(new) == jsoncodec.digest(old) else new
+    if new != old:
+        return new
+    is_same = jsoncodec.dumps(new) == jsoncodec.dumps(old) or jsoncodec.digest(new) == jsoncodec.digest(old)
+    return None if is_same else new

@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import Any
 from uuid import UUID, uuid4
 
+import sqlalchemy as sa
+
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock, dialects
@@ -12,7 +14,14 @@ from tiebreak.server.core.errors import Conflict
 from tiebreak.server.datasets.catalog import Dataset, find_dataset, get_dataset, lock_dataset
 from tiebreak.server.datasets.conformance import check_settings
 from tiebreak.server.datasets.events import DatasetDeleting, DatasetRenaming
-from tiebreak.server.datasets.tables import HISTORY, datasets
+from tiebreak.server.datasets.tables import (
+    dataset_tags,
+    dataset_versions,
+    datasets,
+    example_attachments,
+    example_bodies,
+    example_revisions,
+)
 
 
 def create_dataset(
@@ -55,7 +64,9 @@ def delete_dataset(tx: Transaction, who: Principal, dataset_id: UUID) -> None:
     """Delete a dataset with its whole history."""
     dataset = lock_dataset(tx, who.workspace_id, dataset_id)
     tx.emit(DatasetDeleting(who, dataset.id, dataset.name))
-    for table in HISTORY:
+    its_bodies = sa.select(example_revisions.c.body_key).filter_by(dataset_id=dataset_id)
+    tx.conn.execute(example_bodies.delete().where(example_bodies.c.key.in_(its_bodies)))
+    for table in (example_attachments, example_revisions, dataset_tags, dataset_versions):
         tx.conn.execute(table.delete().filter_by(dataset_id=dataset_id))
     tx.conn.execute(datasets.delete().filter_by(id=dataset_id))
     audit.record(tx, who, "dataset.delete", dataset.name, dataset_id=dataset.id, examples=dataset.example_count)

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import bulk
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets import examples, versions
 from tiebreak.server.datasets.catalog import Dataset, lock_dataset
@@ -20,34 +21,31 @@ def delete_examples(tx: Transaction, who: Principal, ids: Collection[UUID], *, p
     An unknown ID refuses the whole call; one that is already deleted does not.
     """
     homes = examples.homes_of(tx.conn, who.workspace_id, ids)
-    by_dataset: dict[UUID, dict[UUID, int]] = defaultdict(dict)
-    for example_id in ids:
+    by_dataset: dict[UUID, list[UUID]] = defaultdict(list)
+    for example_id in dict.fromkeys(ids):
         if example_id not in homes:
             raise examples.example_not_found(example_id)
-        dataset_id, position = homes[example_id]
-        by_dataset[dataset_id][example_id] = position
-    for dataset_id, positions in sorted(by_dataset.items()):  # locks in one order
+        by_dataset[homes[example_id][0]].append(example_id)
+    for dataset_id, example_ids in sorted(by_dataset.items()):  # locks in one order
         dataset = lock_dataset(tx, who.workspace_id, dataset_id)
         if purge:
-            tx.emit(ExamplesPurging(who, dataset.id, dataset.name, list(positions)))
-        if present := examples.find_examples(tx.conn, who.workspace_id, positions):
+            tx.emit(ExamplesPurging(who, dataset.id, dataset.name, example_ids))
+        if present := examples.find_examples(tx.conn, who.workspace_id, example_ids):
             as_of = versions.add_version(tx, who, dataset, removed=len(present))
-            end_revisions(tx.conn, dataset.id, [example.position for example in present], as_of)
+            end_revisions(tx.conn, present, as_of)
         if purge:
-            _blank(tx, dataset, list(positions.values()))
+            _blank(tx, dataset, example_ids)
         if purge or present:
             action = "examples.purge" if purge else "examples.delete"
-            audit.record(tx, who, action, dataset.name, dataset_id=dataset.id, example_ids=list(positions))
+            audit.record(tx, who, action, dataset.name, dataset_id=dataset.id, example_ids=example_ids)
 
 
-def _blank(tx: Transaction, dataset: Dataset, positions: list[int]) -> None:
-    statements = (
-        example_bodies.update().values(inputs=b"{}", outputs=None, metadata=b"{}", attachments=None),
-        example_revisions.update().values(digest=b""),  # a digest would confirm a guess at the content
-        example_attachments.delete(),
-    )
-    for batch in examples.in_batches(positions):
-        for statement in statements:
-            columns = statement.table.c
-            tx.conn.execute(statement.where(columns.dataset_id == dataset.id, columns.position.in_(batch)))
+def _blank(tx: Transaction, dataset: Dataset, ids: list[UUID]) -> None:
+    history = list(examples.history_of(tx.conn, dataset.workspace_id, ids))
+    bodies = example_bodies.update().where(bulk.among(example_bodies.c.key, {row.body_key for row in history}))
+    tx.conn.execute(bodies.values(inputs=b"{}", outputs=None, metadata=b"{}", attachments=None))
+    revisions = example_revisions.update().where(bulk.among(example_revisions.c.key, [row.key for row in history]))
+    tx.conn.execute(revisions.values(digest=b""))  # a digest would confirm a guess at the content
+    theirs = bulk.among(example_attachments.c.position, {row.position for row in history})
+    tx.conn.execute(example_attachments.delete().filter_by(dataset_id=dataset.id).where(theirs))
     tx.conn.execute(datasets.update().filter_by(id=dataset.id).values(erasures=dataset.erasures + 1))

@@ -1,7 +1,7 @@
 """Filtering and paging a version's examples.
 
 The SDKs page by offset, 100 at a time, and OFFSET would scan the dataset again for every page. A version never
-changes, so the positions that match are found once and remembered.
+changes, so the revisions that match are found once and remembered.
 """
 
 import threading
@@ -23,7 +23,7 @@ from tiebreak.server.datasets.examples import Example, revisions
 from tiebreak.server.datasets.filters import compile_filter
 from tiebreak.server.datasets.matching import contains
 
-_REMEMBERED_SELECTIONS = 32  # at 4 bytes an example
+_REMEMBERED_SELECTIONS = 32  # at 8 bytes an example
 _CHEAP_OFFSET = 500
 
 
@@ -71,18 +71,19 @@ class ExamplePager:
             found = examples.examples_at(conn, dataset.id, as_of, selection.ids)
             return list(filter(selection.test(), found))[offset : offset + limit]
         if offset <= _CHEAP_OFFSET and not (selection.splits or selection.reads_bodies):
-            positions = conn.scalars(_positions(dataset, as_of).offset(offset).limit(limit)).all()
+            keys = conn.scalars(_keys(dataset, as_of).offset(offset).limit(limit)).all()
         else:
-            positions = self.positions(conn, dataset, as_of, selection)[offset : offset + limit]
-        return examples.examples_at_positions(conn, dataset.id, as_of, list(positions))
+            keys = self.matching(conn, dataset, as_of, selection)[offset : offset + limit]
+        return examples.examples_by_revision(conn, keys)
 
-    def positions(self, conn: sa.Connection, dataset: Dataset, as_of: datetime, selection: Selection) -> Sequence[int]:
+    def matching(self, conn: sa.Connection, dataset: Dataset, as_of: datetime, selection: Selection) -> Sequence[int]:
+        """Return, in order, the keys to give to `examples_by_revision`."""
         key = (dataset.id, dataset.erasures, as_of, jsoncodec.dumps(selection))
         with self._lock:
             if key in self._remembered:
                 self._remembered.move_to_end(key)
                 return self._remembered[key]
-        found = array("i", _matching_positions(conn, dataset, as_of, selection))
+        found = array("q", _matching_keys(conn, dataset, as_of, selection))
         with self._lock:
             self._remembered[key] = found
             if len(self._remembered) > _REMEMBERED_SELECTIONS:
@@ -90,15 +91,17 @@ class ExamplePager:
         return found
 
 
-def _positions(dataset: Dataset, as_of: datetime) -> sa.Select[int]:
-    return sa.select(revisions.position).where(examples.in_version(dataset.id, as_of)).order_by(revisions.position)
+def _keys(dataset: Dataset, as_of: datetime) -> sa.Select[int]:
+    return sa.select(revisions.key).where(examples.in_version(dataset.id, as_of)).order_by(revisions.position)
 
 
-def _matching_positions(conn: sa.Connection, dataset: Dataset, as_of: datetime, selection: Selection) -> list[int]:
+def _matching_keys(conn: sa.Connection, dataset: Dataset, as_of: datetime, selection: Selection) -> list[int]:
     if selection.ids:
         found = examples.examples_at(conn, dataset.id, as_of, selection.ids)
-        return [example.position for example in filter(selection.test(), found)]
+        return [example.revision_key for example in filter(selection.test(), found)]
     if selection.reads_bodies:
-        return [each.position for each in filter(selection.test(), examples.stream_examples(conn, dataset.id, as_of))]
-    rows = conn.execute(_positions(dataset, as_of).add_columns(examples.stored_splits)).all()
-    return [position for position, splits in rows if selection.has_split(examples.parse_splits(splits))]
+        return [
+            each.revision_key for each in filter(selection.test(), examples.stream_examples(conn, dataset.id, as_of))
+        ]
+    rows = conn.execute(_keys(dataset, as_of).add_columns(examples.stored_splits)).all()
+    return [key for key, splits in rows if selection.has_split(examples.parse_splits(splits))]

@@ -4,7 +4,17 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import Id, Json, Text, Time, created_column, id_column, schema, workspace_column
+from tiebreak.server.core.columns import (
+    Id,
+    Json,
+    Serial,
+    Text,
+    Time,
+    created_column,
+    id_column,
+    schema,
+    workspace_column,
+)
 
 FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
 """The `valid_until` of a revision that nothing has replaced."""
@@ -51,33 +61,33 @@ dataset_tags = sa.Table(
     sa.Column("as_of", Time, nullable=False),
 )
 
-# An example keeps its position, which orders a dataset, through edits and deletion.
+# Rows are found by one column of their own. PostgreSQL takes a dataset that is new since its last ANALYZE for one row,
+# and given the chance would scan all of it for each row of a join or page.
 example_revisions = sa.Table(
     "example_revisions",
     schema,
-    sa.Column("dataset_id", Id, primary_key=True),
-    sa.Column("position", sa.Integer, primary_key=True),
-    sa.Column("valid_from", Time, primary_key=True),
-    sa.Column("valid_until", Time, nullable=False),
+    sa.Column("key", Serial, primary_key=True),
     workspace_column(),
     sa.Column("example_id", Id, nullable=False),
+    sa.Column("dataset_id", Id, nullable=False),
+    sa.Column("position", sa.Integer, nullable=False),  # orders a dataset; kept through edits and deletion
+    sa.Column("valid_from", Time, nullable=False),
+    sa.Column("valid_until", Time, nullable=False),
     sa.Column("splits", Json, nullable=False),
     sa.Column("digest", sa.LargeBinary, nullable=False),  # empty once erased
-    sa.Column("written_at", Time, nullable=False),  # names the body, which a change of splits does not copy
+    sa.Column("body_key", sa.BigInteger, nullable=False),  # a change of splits does not copy the body
     sa.Column("source_run_id", Id),
     created_column(),
-    sa.UniqueConstraint("workspace_id", "example_id", "valid_until"),
-    sqlite_with_rowid=False,
+    sa.UniqueConstraint("example_id", "workspace_id", "valid_until"),
+    sa.Index("ix_example_revisions_history", "dataset_id", "position", "valid_from", "valid_until"),
+    sqlite_autoincrement=True,
 )
 
 example_bodies = sa.Table(
     "example_bodies",
     schema,
-    sa.Column("dataset_id", Id, primary_key=True),
-    sa.Column("position", sa.Integer, primary_key=True),
-    sa.Column("written_at", Time, primary_key=True),
+    sa.Column("key", Serial, primary_key=True),  # that of the revision which brought it
     workspace_column(),
-    # JSON, small fields first: SQLite reads a row only as far as the column asked for.
     sa.Column("metadata", sa.LargeBinary, nullable=False),
     sa.Column("attachments", sa.LargeBinary),
     sa.Column("inputs", sa.LargeBinary, nullable=False),
@@ -94,5 +104,3 @@ example_attachments = sa.Table(
     sa.Column("mime_type", Text, nullable=False),
     sa.Column("data", sa.LargeBinary, nullable=False),
 )
-
-HISTORY = (example_attachments, example_bodies, example_revisions, dataset_tags, dataset_versions)

@@ -92,18 +92,21 @@ def write_examples(
     return Written(as_of, len(changes) - modified, modified, len(drafts) - len(changes))
 
 
-def end_revisions(conn: sa.Connection, dataset_id: UUID, positions: Sequence[int], as_of: datetime) -> None:
-    for batch in examples.in_batches(positions):
-        current = examples.in_version(dataset_id, None) & revisions.position.in_(batch)
-        conn.execute(example_revisions.update().where(current).values(valid_until=as_of))
+def end_revisions(conn: sa.Connection, replaced: Sequence[Example], as_of: datetime) -> None:
+    if keys := [example.revision_key for example in replaced]:
+        conn.execute(example_revisions.update().where(bulk.among(revisions.key, keys)).values(valid_until=as_of))
 
 
-def _known_positions(conn: sa.Connection, dataset: Dataset, drafts: Sequence[Draft]) -> dict[UUID, int]:
+def refuse_repeats(drafts: Sequence[Draft]) -> None:
     by_id: dict[UUID, Draft] = {}
     for draft in drafts:
         if (first := by_id.setdefault(draft.id, draft)) is not draft:
             raise draft.invalid(f"its ID repeats that of {(first.origin or 'an earlier example').lower()}.")
-    homes = examples.homes_of(conn, dataset.workspace_id, by_id)
+
+
+def _known_positions(conn: sa.Connection, dataset: Dataset, drafts: Sequence[Draft]) -> dict[UUID, int]:
+    refuse_repeats(drafts)
+    homes = examples.homes_of(conn, dataset.workspace_id, (draft.id for draft in drafts))
     for example_id, (dataset_id, _) in homes.items():
         if dataset_id != dataset.id:
             raise Conflict(f"The example {example_id} belongs to another dataset, {dataset_id}.")
@@ -148,23 +151,22 @@ def _file_digest(file: Attachment) -> str:
 
 
 def _store(conn: sa.Connection, dataset: Dataset, changes: Sequence[_Change], as_of: datetime) -> None:
-    end_revisions(conn, dataset.id, [change.position for change in changes if change.replaces], as_of)
+    end_revisions(conn, [change.replaces for change in changes if change.replaces], as_of)
     dataset_id, workspace_id = dataset.id.bytes, dataset.workspace_id.bytes
     now, forever = clock.to_micros(as_of), clock.to_micros(FOREVER)
     new_revisions, new_bodies, new_files = [], [], []  # in the tables' column order
-    for draft, position, body, digest, splits, old in changes:
-        if old and old.digest == digest.hex():
-            written_at = clock.to_micros(old.written_at)
-        else:
-            written_at = now
-            new_bodies.append((dataset_id, position, now, workspace_id, *body))
+    keys = bulk.reserve_keys(conn, example_revisions, len(changes))
+    for key, (draft, position, body, digest, splits, old) in zip(keys, changes, strict=True):
+        body_key = old.body_key if old and old.digest == digest.hex() else key
+        if body_key == key:
+            new_bodies.append((key, workspace_id, *body))
         for file in draft.attachments.values():
             described = (_file_digest(file), workspace_id, escape_text(file.mime_type))
             new_files.append((dataset_id, position, *described, file.data))
-        identity = (dataset_id, position, now, forever, workspace_id, draft.id.bytes)
+        identity = (key, workspace_id, draft.id.bytes, dataset_id, position, now, forever)
         created_at = old.created_at if old else draft.created_at
         origin = (draft.source_run_id and draft.source_run_id.bytes, clock.to_micros(created_at) if created_at else now)
-        new_revisions.append((*identity, jsoncodec.dumps(splits), digest, written_at, *origin))
+        new_revisions.append((*identity, jsoncodec.dumps(splits), digest, body_key, *origin))
     try:
         bulk.insert_rows(conn, example_revisions, new_revisions)
     except sa.exc.IntegrityError as error:
