@@ -58,7 +58,7 @@ def browse_examples(
             try:
                 shown = pager.page(conn, dataset, version.as_of, selection, paging.offset, paging.limit)
                 if split or expression:
-                    total = len(pager.positions(conn, dataset, version.as_of, selection))
+                    total = len(pager.matching(conn, dataset, version.as_of, selection))
             except Invalid as error:
                 problem = str(error)
         return page.render(
