@@ -181,8 +181,9 @@ def split_sizes(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> dict[
     return dict(sorted(sizes.items()))
 
 
-def in_version(dataset_id: UUID, as_of: datetime) -> sa.ColumnElement[bool]:
-    return (revisions.dataset_id == dataset_id) & _valid_at(as_of)
+def in_version(dataset_id: UUID, as_of: datetime | None) -> sa.ColumnElement[bool]:
+    """None is the latest version."""
+    return (revisions.dataset_id == dataset_id) & (_valid_at(as_of) if as_of else revisions.valid_until == FOREVER)
 
 
 def in_batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
