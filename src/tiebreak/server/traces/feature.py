@@ -1,7 +1,24 @@
 from tiebreak.server.core.context import Feature
-from tiebreak.server.traces import ingest_routes, project_routes, run_routes, search
+from tiebreak.server.traces import (
+    ingest_routes,
+    price_routes,
+    project_routes,
+    run_routes,
+    search,
+    thread_routes,
+    v2_project_routes,
+    v2_run_routes,
+)
 
 FEATURE = Feature(
-    routers=[ingest_routes.router, project_routes.router, run_routes.router],
+    routers=[
+        ingest_routes.router,
+        project_routes.router,
+        run_routes.router,
+        v2_project_routes.router,
+        v2_run_routes.router,
+        thread_routes.router,
+        price_routes.router,
+    ],
     jobs={search.INDEX_JOB: search.index_backlog},
 )

@@ -129,7 +129,7 @@ class _Batch:
         if old:
             error, body = self._bodies[old.key]
             known = rows.unpack(old, error, body)
-            known.project = target if isinstance(target, UUID | str) else project and project.id
+            known.project = project.id if project else None
             # A patch that an application key left waiting must not become part of an experiment.
             planted = not was_shown and project and project.is_experiment and not _by_editors_only(old)
             if not planted:

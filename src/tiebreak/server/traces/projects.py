@@ -168,8 +168,9 @@ def update_project(
     metadata: dict[str, Any] | None = None,
     extra: dict[str, Any] | None = None,
     end_time: datetime | None = None,
+    clear: Sequence[str] = (),
 ) -> Project:
-    """None keeps a value. `metadata` adds to the project's; a key of `extra` replaces that key whole."""
+    """None keeps a value unless `clear` names it. `metadata` adds to the project's; a key of `extra` is replaced."""
     lock_runs(tx, who.workspace_id)
     old = get_project(tx.conn, who.workspace_id, project_id)
     if name is not None and name != old.name:
@@ -177,8 +178,8 @@ def update_project(
             raise _name_taken(name)
         tx.emit(ProjectRenaming(who, old))
     given = {"name": name, "description": description, "end_time": end_time}
-    changes: dict[str, Any] = {field: value for field, value in given.items() if value is not None}
-    changes["extra"] = _extended(old.extra, extra, metadata)
+    changes: dict[str, Any] = {field: value for field, value in given.items() if value is not None or field in clear}
+    changes["extra"] = _extended({} if "extra" in clear else old.extra, extra, metadata)
     changes["altered"] = old.altered or (changes["extra"] != old.extra and alters(who, old.writer_role))
     tx.conn.execute(projects.update().filter_by(key=old.key).values(changes))
     return replace(old, **changes)
@@ -195,7 +196,7 @@ def delete_project(tx: Transaction, who: Principal, project_id: UUID) -> None:
 
 
 def _extended(old: dict[str, Any], extra: dict[str, Any] | None, metadata: dict[str, Any] | None) -> dict[str, Any]:
-    new = old | (extra or {})
+    new = {key: value for key, value in (old | (extra or {})).items() if value is not None}
     if not isinstance(new.get("metadata") or {}, dict):
         raise Invalid("extra.metadata: must be a JSON object")
     return new | {"metadata": (new.get("metadata") or {}) | (metadata or {})}

@@ -87,7 +87,9 @@ def _heart_of(value: dict[str, Any] | list[Any]) -> Any:
 
 
 def _shared(conn: sa.Connection, runs: Sequence[Run], fields: Collection[str] | None) -> list[dict[str, Any]]:
-    replies = [{name: getattr(run, name) for name in _SAME_IN_BOTH} | {"app_path": run.path} for run in runs]
+    replies: list[dict[str, Any]] = [
+        {name: getattr(run, name) for name in _SAME_IN_BOTH} | {"app_path": run.path} for run in runs
+    ]
     if runs and _wanted(fields, "feedback_stats"):
         stats = stats_by_run(conn, runs[0].project.workspace_id, [run.id for run in runs])
         for reply in replies:

@@ -6,10 +6,11 @@ from uuid import UUID
 from fastapi import Response
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access.callers import Reader
+from tiebreak.server.access.callers import PUBLIC, Editor, Reader
 from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.downloads import file_reply
 from tiebreak.server.core.http import JsonReply, UtcTime, api_router
-from tiebreak.server.traces import queries, replies
+from tiebreak.server.traces import attachments, deletion, projects, queries, replies, stats
 from tiebreak.server.traces.queries import RunQuery
 
 LARGEST_PAGE = 1000
@@ -80,3 +81,28 @@ def query_runs(server: CurrentServer, who: Reader, wanted: RunsWanted) -> Respon
 def read_run(server: CurrentServer, who: Reader, run_id: UUID) -> Response:
     with server.db.read() as conn:
         return JsonReply(replies.classic_runs(server, conn, [queries.get_run(conn, who.workspace_id, run_id)])[0])
+
+
+@router.post("/runs/stats")
+def read_run_stats(server: CurrentServer, who: Reader, selectors: Selectors) -> Response:
+    with server.db.read() as conn:
+        return JsonReply(stats.run_stats(conn, who.workspace_id, selectors.as_query()))
+
+
+class TracesToDelete(BaseModel):
+    session_id: UUID
+    trace_ids: Ids
+
+
+@router.post("/runs/delete")
+def delete_traces(server: CurrentServer, who: Editor, doomed: TracesToDelete) -> Response:
+    with server.db.write() as tx:
+        project = projects.get_project(tx.conn, who.workspace_id, doomed.session_id)
+        return JsonReply({"deleted": deletion.delete_traces(tx, who, project.key, project.id, doomed.trace_ids)})
+
+
+@router.get("/run-attachments/{file_id:uuid}", dependencies=PUBLIC)
+def download_attachment(server: CurrentServer, file_id: UUID, token: str) -> Response:
+    with server.db.read() as conn:
+        file = attachments.follow_link(server, conn, file_id, token)
+    return file_reply(file.data, file.mime_type)

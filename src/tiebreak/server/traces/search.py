@@ -20,7 +20,7 @@ INDEX_DELAY = timedelta(seconds=5)
 _INDEX = WordIndex("run_search")
 _RUNS_AT_ONCE = 2000
 _BYTES_AT_ONCE = 8 * 2**20
-_MOST_LISTED = 20_000
+_MOST_LISTED = 5000
 _CONTENT = sa.select(runs.c.key, runs.c.name, run_bodies.c.error, run_bodies.c.body).join_from(
     runs, run_bodies, run_bodies.c.run_key == runs.c.key
 )
@@ -76,12 +76,14 @@ def has_words(
     with conn.execute(waiting.execution_options(yield_per=200)) as found:
         unindexed = [run_key for run_key, *content in found if _mentions(_text(*content), words)]
     indexed = _INDEX.keys_with(conn, words)
-    if conn.scalar(indexed.offset(_MOST_LISTED).limit(1)) is None:
-        return key.in_(
-            sa.union_all(indexed, sa.select(runs.c.key).where(bulk.among(runs.c.key, unindexed)).correlate(None))
-        )
+    if is_rare(conn, words):
+        return bulk.among(key, [*conn.scalars(indexed), *unindexed])
     # Words this common are met soon when walking the runs in order, and cost much to list.
     return bulk.among(key, unindexed) | indexed.where(indexed.selected_columns[0] == key).exists()
+
+
+def is_rare(conn: sa.Connection, words: set[bytes]) -> bool:
+    return conn.scalar(_INDEX.keys_with(conn, words).offset(_MOST_LISTED).limit(1)) is None
 
 
 def _has_backlog(conn: sa.Connection, workspace_id: UUID) -> bool:

@@ -11,8 +11,9 @@ import sqlalchemy as sa
 
 from tiebreak.llm import reported_usage
 from tiebreak.server.feedback import stats as feedback_stats
+from tiebreak.server.traces.filters import IS_ERROR
 from tiebreak.server.traces.projects import Project
-from tiebreak.server.traces.selection import IS_ERROR, RunQuery, Selection, select_runs
+from tiebreak.server.traces.selection import RunQuery, Selection, select_runs
 from tiebreak.server.traces.tables import runs
 
 Stats = dict[str, Any]
@@ -81,7 +82,7 @@ def _sum(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
 
 def _completed(figures: Stats, spreads: dict[str, str | None]) -> Stats:
     count = figures["run_count"]
-    stats = figures | {group: {} for group in (*reported_usage.DETAIL_GROUPS, "feedback_stats")}
+    stats: Stats = figures | {group: {} for group in (*reported_usage.DETAIL_GROUPS, "feedback_stats")}
     stats["error_rate"] = figures["error_count"] / count if count else None
     stats["streaming_rate"] = stats.pop("streamed_count") / count if count else None
     ordered = {name: sorted(map(int, text.split(","))) if text else [] for name, text in spreads.items()}

@@ -63,7 +63,7 @@ def _roll_up(members: list[Row]) -> None:
         if row.parent_run_id is None or row.parent_run_id in present:
             children[row.parent_run_id].append(row)
         else:  # until its parent arrives, it counts towards the root
-            children[root and root.id].append(row)
+            children[root.id if root else None].append(row)
     downwards = list(children[None])
     for row in downwards:
         downwards += children.get(row.id, ())
