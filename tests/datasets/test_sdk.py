@@ -189,3 +189,9 @@ def test_another_workspace_sees_nothing_and_a_viewer_changes_nothing(ws):
         ("POST", "/platform/datasets/examples/delete", {"example_ids": [str(example.id)], "hard_delete": True}),
     ):
         assert [who.http.request(method, path, json=body).status_code for who in (stranger, viewer)] == [404, 403]
+
+
+def test_the_sdk_learns_the_workspace_before_any_project_exists(lite):
+    # Otherwise it would ask again for each example that it lists.
+    assert f"/o/{lite.id}/datasets/" in lite.sdk.create_dataset("qa").url
+    assert list(lite.sdk.list_projects(limit=1)) == []

@@ -5,13 +5,14 @@ from typing import Annotated, Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel
 
 from tiebreak.server.access.callers import Editor, Reader, TraceWriter
 from tiebreak.server.access.roles import Permission
+from tiebreak.server.core import clock
 from tiebreak.server.core.bodies import parse_json
-from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.context import CurrentServer, Server
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonObject, JsonReply, Name, Offset, UtcTime, api_router
 from tiebreak.server.traces import projects
@@ -86,6 +87,7 @@ def create_project(server: CurrentServer, who: TraceWriter, new: NewProject, ups
 
 @router.get("/sessions")
 def list_projects(
+    request: Request,
     server: CurrentServer,
     who: Reader,
     id: Annotated[list[UUID] | None, Query()] = None,
@@ -99,6 +101,8 @@ def list_projects(
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Response:
+    if request.url.query == "limit=1":
+        return _tenant_reply(server, who.workspace_id)
     with server.db.read() as conn:
         found = projects.list_projects(
             conn,
@@ -142,3 +146,11 @@ def delete_project(server: CurrentServer, who: Editor, project_id: UUID) -> Resp
     with server.db.write() as tx:
         projects.delete_project(tx, who, project_id)
     return JsonReply({})
+
+
+def _tenant_reply(server: Server, workspace_id: UUID) -> Response:
+    """The SDK learns the workspace's ID this way. Told of no project, it asks again for every example that it lists."""
+    with server.db.read() as conn:
+        found = project_replies(conn, projects.list_projects(conn, workspace_id, limit=1))
+    stand_in = {"id": workspace_id, "tenant_id": workspace_id, "name": "default", "start_time": clock.now()}
+    return JsonReply(found or [stand_in | {"reference_dataset_id": None}])
