@@ -84,3 +84,17 @@ def test_forms(lite):
         for value in [*WRONG_TEXT, "hex", "idna", "q"]:
             form = {"input_keys": "q", name: value}
             assert lite.http.post("/datasets/import", data=form, files={"file": b"q\n1\n"}).status_code < 500, form
+
+
+@pytest.mark.parametrize("depth", [490, 600, 940, 960, 980, 1500])
+def test_deep_json_is_refused_or_can_be_read_back(lite, depth):
+    dataset, deep = lite.sdk.create_dataset("qa").id, '{"a":' * depth + '"\\ud83d"' + "}" * depth
+    replies = [
+        lite.http.post("/datasets", content=f'{{"name": "deep", "metadata": {deep}}}'),
+        lite.http.post("/examples", content=f'{{"dataset_id": "{dataset}", "inputs": {deep}, "metadata": {deep}}}'),
+        lite.http.post("/datasets/import", data={"name": "qa", "input_keys": "a"}, files={"file": ("a.json", deep)}),
+    ]
+    assert {reply.status_code for reply in replies} == {200 if depth < 500 else 422}
+    for path in ("/datasets", f"/examples?dataset={dataset}&filter=a", f"/datasets/{dataset}/csv"):
+        assert lite.http.get(path).status_code == 200
+    assert lite.http.get("/datasets", params={"metadata": deep}).status_code < 500

@@ -96,6 +96,13 @@ def test_cells_stay_text_however_they_look_and_however_long():
     assert [outputs["answer"] for _, outputs in pairs(text)] == cells
 
 
+def test_a_file_past_the_row_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("tiebreak.files.table.MAX_ROWS", 3)
+    assert len(pairs("question,answer\n" + "a,b\n" * 3)) == 3
+    with pytest.raises(UnreadableFile, match="more than 3 rows"):
+        pairs("question,answer\n" + "a,b\n" * 4)
+
+
 def test_another_encoding_is_read_when_named():
     assert pairs(SAVED_AS["clean.csv"].encode("utf-16"), encoding="utf-16") == CLEAN
     with pytest.raises(UnreadableFile, match="encoding 'klingon'"):

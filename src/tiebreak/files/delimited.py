@@ -4,10 +4,10 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
-from tiebreak.files.table import HEADER_SEARCH_ROWS, Table, UnreadableFile, find_header, grid_table
+from tiebreak.files.table import HEADER_SEARCH_ROWS, Table, UnreadableFile, collect, find_header, grid_table
 
 DELIMITERS = ",;\t|"
 
@@ -40,9 +40,10 @@ def read_delimited(text: str, wanted: Collection[str], delimiters: str) -> Table
         delimiters, text = declared[1], text[declared.end() - 1 :]
     layout = max((_layout(text[:_SAMPLE_CHARACTERS], each, wanted) for each in delimiters), key=lambda each: each.fit)
     try:
-        rows = list(_rows(text, layout, strict=True))
+        rows = collect(_rows(text, layout, strict=True))
     except _BrokenQuote as error:  # bare JSON in a cell breaks a quote too, but the extra cell is the clearer fault
-        _refuse_extra_cells([row for row in _rows(text, layout, strict=False) if row[0] <= error.line], layout)
+        last = error.line
+        _refuse_extra_cells(list(takewhile(lambda row: row[0] <= last, _rows(text, layout, strict=False))), layout)
         raise
     _refuse_extra_cells(rows, layout)
     return grid_table(rows[0][1] if rows else [], ((f"Line {line}", cells) for line, cells in rows[1:]))

@@ -5,16 +5,16 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from tiebreak.files.table import Record, Table, UnreadableFile, count_named
+from tiebreak.files.table import Record, Table, UnreadableFile, collect, count_named
 
 _DECODER = json.JSONDecoder(parse_constant=str)
 _NEXT_VALUE = re.compile(r"[^\s\ufeff]")
 
 
 def read_json(text: str, wanted: Collection[str]) -> Table:
-    items = list(_values(text))
+    items = collect(_values(text))
     if len(items) == 1 and (listed := _list_in(items[0][1], wanted)) is not None:
-        items = [(f"Item {number}", item) for number, item in enumerate(listed, 1)]
+        items = collect((f"Item {number}", item) for number, item in enumerate(listed, 1))
     for origin, item in items:
         if not isinstance(item, dict):
             raise UnreadableFile(f'{origin} must be a JSON object such as {{"question": "…"}}.')

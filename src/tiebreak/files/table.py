@@ -6,11 +6,16 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 
 from tiebreak.errors import TiebreakError
 
 HEADER_SEARCH_ROWS = 50
+MAX_ROWS = 500_000
+"""A file is held in memory, and imported in one transaction."""
+
+Row = TypeVar("Row")
 
 
 class UnreadableFile(TiebreakError):
@@ -41,6 +46,12 @@ class Table:
 def fold(name: str) -> str:
     """Return what the spellings of a column's name share: `User_Question ` and `user question` are one."""
     return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def collect(rows: Iterable[Row]) -> list[Row]:
+    if len(found := list(islice(rows, MAX_ROWS + 2))) > MAX_ROWS + 1:  # one may be a header
+        raise UnreadableFile(f"The file has more than {MAX_ROWS:,} rows. Import it in parts.")
+    return found
 
 
 def is_blank(cell: Any) -> bool:

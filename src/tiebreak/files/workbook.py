@@ -19,6 +19,7 @@ from tiebreak.files.table import (
     Table,
     Unreadable,
     UnreadableFile,
+    collect,
     find_header,
     grid_table,
     is_blank,
@@ -79,7 +80,7 @@ def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
 
 
 def _all_rows(sheet: Any) -> Rows:
-    rows = dict(_rows(sheet))
+    rows = dict(collect(_rows(sheet)))
     with sheet._get_source() as source:
         xml = source.read()
     for address in _FORMULA_WITHOUT_RESULT.findall(xml):

@@ -11,14 +11,14 @@ from starlette.concurrency import run_in_threadpool
 
 from tiebreak import jsoncodec
 from tiebreak.server.core.errors import BadRequest, Invalid, TooLarge
-from tiebreak.server.core.settings import MAX_BODY_BYTES
+from tiebreak.server.core.settings import MAX_BODY_BYTES, MAX_NESTING
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-__all__ = ["DecodedRequest", "decompress", "parse_json", "zstd"]
+__all__ = ["DecodedRequest", "decompress", "parse_json", "storable_json", "zstd"]
 
 
 def decompress(data: bytes, encoding: str) -> bytes:
@@ -41,6 +41,26 @@ def parse_json(data: bytes | str, what: str = "The body") -> Any:
         return jsoncodec.loads(data)
     except ValueError as error:
         raise Invalid(f"{what} is not valid JSON: {error}") from error
+
+
+def storable_json(value: Any, what: str) -> bytes:
+    try:
+        text = jsoncodec.dumps(value)
+    except RecursionError:
+        text = None
+    # What barely parses here would fail deeper inside a reply, and take the rest of its page along.
+    if text is None or (text.count(b"[") + text.count(b"{") > MAX_NESTING and _is_too_deep(value)):
+        raise Invalid(f"{what} is nested more than {MAX_NESTING} levels deep.")
+    return text
+
+
+def _is_too_deep(value: Any) -> bool:
+    level: list[Any] = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_NESTING):
+        inside = (each for outer in level for each in (outer.values() if isinstance(outer, dict) else outer))
+        if not (level := [each for each in inside if isinstance(each, dict | list)]):
+            return False
+    return True
 
 
 class DecodedRequest(Request):

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.files.mapping import FileExample, FileExamples
 from tiebreak.server.access.roles import Principal
+from tiebreak.server.core.bodies import storable_json
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets import examples
 from tiebreak.server.datasets.catalog import Dataset, lock_dataset
@@ -44,7 +45,8 @@ def example_ids(conn: sa.Connection, dataset: Dataset, rows: Sequence[FileExampl
     derived = []
     for row, uuid in zip(rows, given, strict=True):
         if row.id is None:
-            content = jsoncodec.digest([row.inputs, row.outputs, row.metadata, row.splits])
+            storable_json(parts := [row.inputs, row.outputs, row.metadata, row.splits], row.origin)
+            content = jsoncodec.digest(parts)
             repeats[content] += 1
             derived.append(uuid5(dataset.id, f"row/{content}/{repeats[content]}"))
         else:

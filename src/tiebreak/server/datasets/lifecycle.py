@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock, dialects
+from tiebreak.server.core.bodies import storable_json
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict
 from tiebreak.server.datasets.catalog import Dataset, find_dataset, get_dataset, lock_dataset
@@ -28,6 +29,7 @@ def create_dataset(
     tx: Transaction, who: Principal, name: str, dataset_id: UUID | None = None, **settings: Any
 ) -> Dataset:
     """Create a dataset; `settings` are fields of `Dataset`. Repeating the call with the same ID changes nothing."""
+    storable_json(settings, "A dataset's setting")
     lock_names(tx, who)
     if existing := find_dataset(tx.conn, who.workspace_id, name=name):
         if existing.id == dataset_id:
@@ -45,6 +47,7 @@ def create_dataset(
 
 def update_dataset(tx: Transaction, who: Principal, dataset_id: UUID, **changes: Any) -> Dataset:
     """Set the given fields of `Dataset`."""
+    storable_json(changes, "A dataset's setting")
     lock_names(tx, who)
     dataset = lock_dataset(tx, who.workspace_id, dataset_id)
     changes["modified_at"] = clock.now()

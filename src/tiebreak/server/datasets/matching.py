@@ -4,13 +4,21 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from tiebreak.server.core.errors import Invalid
 
-def contains(whole: Any, part: Any) -> bool:
+_DEEPEST = 100
+
+
+def contains(whole: Any, part: Any, depth: int = 0) -> bool:
     """Whether `part` is within `whole`: objects key by key, lists item by item in any order, the rest by equality."""
+    if depth > _DEEPEST:
+        raise Invalid(f"The JSON to match is nested more than {_DEEPEST} levels deep.")
     if isinstance(part, dict):
-        return isinstance(whole, dict) and all(key in whole and contains(whole[key], part[key]) for key in part)
+        return isinstance(whole, dict) and all(
+            key in whole and contains(whole[key], part[key], depth + 1) for key in part
+        )
     if isinstance(part, list):
-        return isinstance(whole, list) and all(any(contains(each, item) for each in whole) for item in part)
+        return isinstance(whole, list) and all(any(contains(each, item, depth + 1) for each in whole) for item in part)
     return bool(whole == part) and isinstance(whole, bool) == isinstance(part, bool)
 
 

@@ -1,12 +1,12 @@
 """Filling examples from the runs that they were made from."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak import jsoncodec
 from tiebreak.server.datasets.drafts import Attachment, Draft
 from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.traces.attachments import read_attachments
@@ -40,8 +40,8 @@ def _copies(draft: Draft) -> bool:
 
 def _fill(conn: sa.Connection, draft: Draft, run: Run) -> None:
     if draft.use_source_run_io:  # transformations work in place, and one run may give several examples
-        draft.inputs = draft.inputs or deepcopy(run.inputs)
-        draft.outputs = draft.outputs or deepcopy(run.outputs)
+        draft.inputs = draft.inputs or jsoncodec.loads(jsoncodec.dumps(run.inputs))
+        draft.outputs = draft.outputs or jsoncodec.loads(jsoncodec.dumps(run.outputs))
     if draft.use_source_run_attachments:
         files = {file.name: Attachment(file.mime_type, file.data) for file in read_attachments(conn, run.key)}
         for name in draft.use_source_run_attachments:

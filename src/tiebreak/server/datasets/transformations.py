@@ -15,7 +15,7 @@ from tiebreak.server.datasets.drafts import Draft
 
 Json = dict[str, Any]
 
-MALFORMED = (TiebreakError, LookupError, TypeError, AttributeError, ValueError)
+MALFORMED = (TiebreakError, LookupError, TypeError, AttributeError, ValueError, RecursionError)
 """What converting raises when users' data is not the message or tool that it should be."""
 
 

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import bulk, clock
+from tiebreak.server.core.bodies import storable_json
 from tiebreak.server.core.columns import escape_text
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict
@@ -122,10 +123,10 @@ def _change(draft: Draft, position: int, old: Example | None) -> _Change | None:
         splits = draft.splits or list(old.splits)
     attachments = _attachments(draft, old.attachments if old else {})
     body = _Body(
-        jsoncodec.dumps(metadata or {}),
+        storable_json(metadata or {}, "An example's metadata"),
         jsoncodec.dumps(attachments) if attachments else None,
-        jsoncodec.dumps(inputs),
-        None if outputs is None else jsoncodec.dumps(outputs),
+        storable_json(inputs, "An example's input"),
+        None if outputs is None else storable_json(outputs, "An example's output"),
     )
     digest = hashlib.sha256(b"\n".join([part or b"" for part in body])).digest()[:16]
     if old and (old.digest, set(old.splits), old.source_run_id) == (digest.hex(), set(splits), draft.source_run_id):

@@ -12,14 +12,12 @@ from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import NO_USAGE, ModelCall, Usage, usage_of
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import clock
-from tiebreak.server.core.bodies import zstd
+from tiebreak.server.core.bodies import storable_json, zstd
 from tiebreak.server.core.columns import escape_text, unescape_text
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid
 from tiebreak.server.traces.labels import LONGEST_NAME, Label, labels_of, value_text
 from tiebreak.server.traces.writes import RunWrite
 
-MAX_NESTING = 500
 _THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
 _per_thread = threading.local()
 
@@ -128,26 +126,11 @@ def read_body(compressed: bytes) -> dict[str, Any]:
 
 
 def _compress(body: dict[str, Any]) -> bytes:
-    try:
-        text = jsoncodec.dumps(body)
-    except RecursionError:
-        text = None
-    # What barely parses here would fail deeper inside a reply, and take the other runs of its page along.
-    if text is None or (text.count(b"[") + text.count(b"{") > MAX_NESTING and _is_too_deep(body)):
-        raise Invalid(f"The run's JSON is nested more than {MAX_NESTING} levels deep.")
+    text = storable_json(body, "The run's JSON")
     if not hasattr(_per_thread, "compressor"):
         _per_thread.compressor = zstd.ZstdCompressor(level=1)
     compressed: bytes = _per_thread.compressor.compress(text, zstd.ZstdCompressor.FLUSH_FRAME)
     return compressed
-
-
-def _is_too_deep(body: dict[str, Any]) -> bool:
-    level: list[Any] = [body]
-    for _ in range(MAX_NESTING):
-        inside = (each for outer in level for each in (outer.values() if isinstance(outer, dict) else outer))
-        if not (level := [each for each in inside if isinstance(each, dict | list)]):
-            return False
-    return True
 
 
 def _first_token_time(events: list[dict[str, Any]]) -> int | None:
