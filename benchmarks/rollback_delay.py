@@ -51,7 +51,7 @@ def fleet(url, folder, count, orders):
             still = [each for each in behind if each.get(REFERENCE).commit != expected]
             arrivals += [time.time()] * (len(behind) - len(still))
             behind = still
-            time.sleep(0.005)
+            time.sleep(0.01)
         orders.send(arrivals)
 
 

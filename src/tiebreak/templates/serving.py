@@ -35,8 +35,10 @@ class Body(msgspec.Struct, frozen=True):
     manifest: dict[str, Any]
 
 
-class Bundle(msgspec.Struct):
+class Bundle(msgspec.Struct, omit_defaults=True):
     """Several references as they stood at one instant, with their commits."""
 
     pointers: dict[str, Pointer]
     commits: dict[str, Body]
+    rest: float = 0
+    """Seconds to hold the next poll back. One move wakes a whole fleet, and the first must not delay the last."""

@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 _PATIENCE_IN_OUTAGE = 0.25
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 2.0
-_SPREAD_SECONDS = 0.4
-"""One move wakes a whole fleet. Those who hear first hold their next poll back, and so do not delay the rest."""
 _MOST_VARIABLES, _LONGEST_NAME = 1000, 400
 
 log = logging.getLogger("tiebreak")
@@ -130,7 +128,6 @@ class Follower:
                     self._finish(self._asked)
             if may_wait and was_waiting:
                 pause = _FIRST_PAUSE
-                self._rest(_SPREAD_SECONDS)
             elif not may_wait:
                 longest = self._ttl if self.key_refused else min(self._ttl, _LONGEST_PAUSE)
                 pause = min(_FIRST_PAUSE if time.monotonic() - began > _LONGEST_PAUSE else pause * 1.5, longest)
@@ -169,6 +166,7 @@ class Follower:
                 self.view, self.problem, self.key_refused = self.holdings.view, None, False
                 self._needed.difference_update(request["need"])
             self._finish(ticket)
+        self._rest(min(news.rest, _LONGEST_PAUSE))
         return True
 
     def _request(self, wait: float) -> dict[str, Any]:

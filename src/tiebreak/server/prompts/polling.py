@@ -25,6 +25,7 @@ from tiebreak.templates.serving import LONGEST_WAIT_SECONDS, MOST_REFERENCES, Po
 _NEXT_POLL_SECONDS = 5
 """How long a runtime counts as connected after a poll's end."""
 _RECONNECT_SECONDS = 1
+_REST_PER_POLL, _LONGEST_REST = 0.002, 0.9
 
 router = api_router("prompts")
 
@@ -59,6 +60,9 @@ class _Alarm:
         self._loop = asyncio.get_running_loop()
         self.next_ring: asyncio.Future[None] = self._loop.create_future()
         self.stopping = False
+        self.polls = 0
+        self.rest = 0.0
+        """Enough time to answer the polls that the last ring woke."""
         changes.subscribe(server.db, repos.CHANGED, self._ring_soon)
         changes.subscribe(server.db, credentials.REVOKED, self._ring_soon)
         changes.subscribe(server.db, changes.STOPPING, self._stop)
@@ -72,6 +76,7 @@ class _Alarm:
             self._loop.call_soon_threadsafe(self._ring)
 
     def _ring(self) -> None:
+        self.rest = min(self.polls * _REST_PER_POLL, _LONGEST_REST)
         rung, self.next_ring = self.next_ring, self._loop.create_future()
         rung.set_result(None)
 
@@ -89,6 +94,7 @@ async def poll(request: Request, who: PromptPuller, body: Poll) -> Response:
     deadline, gone = loop.time() + body.wait, asyncio.ensure_future(request.receive())
     # The caller may come from a replica that is ahead of this one, and must not be taken back.
     certain = True
+    alarm.polls += 1
     try:
         while True:
             ring = alarm.next_ring
@@ -105,13 +111,14 @@ async def poll(request: Request, who: PromptPuller, body: Poll) -> Response:
             await identify(request)  # the key may have been revoked meanwhile
             certain = False
     finally:
+        alarm.polls -= 1
         gone.cancel()
     commits, have, need = {}, set(body.have), set(body.need)
     for reference, pointer in pointers.items():
         for commit in {*pointer.live, *(need & pointer.servable.keys())} - have:
             encoded = await catalog.commit(who.workspace_id, shelf.view(reference.partition(":")[0]), commit)
             commits[commit] = jsoncodec.Raw(encoded.whole)
-    return JsonReply({"pointers": pointers, "commits": commits})
+    return JsonReply({"pointers": pointers, "commits": commits, "rest": alarm.rest if changed and body.wait else 0})
 
 
 @router.get("/prompt-runtimes")
