@@ -9,10 +9,12 @@ from tiebreak.server.traces import (
     v2_project_routes,
     v2_run_routes,
 )
+from tiebreak.server.traces.otlp import routes as otlp_routes
 
 FEATURE = Feature(
     routers=[
         ingest_routes.router,
+        otlp_routes.router,
         project_routes.router,
         run_routes.router,
         v2_project_routes.router,

@@ -1,0 +1,1 @@
+"""OpenTelemetry traces over HTTP, stored as runs."""
