@@ -25,6 +25,7 @@ _UPLOAD_BYTES = 20 * 2**20
 _BOOKMARK = "imported_from"
 """The key in a dataset's metadata that says how far it has been copied."""
 _TAG_REASON = "Imported by `tiebreak import langsmith`."
+_EXAMPLE_FIELDS = ("inputs", "outputs", "metadata", "created_at", "source_run_id")
 _DATASET_SETTINGS = ("inputs_schema_definition", "outputs_schema_definition", "transformations")
 
 
@@ -159,7 +160,7 @@ def _copy_version(
     query = {
         "dataset": their_id,
         "as_of": version,
-        "select": ["outputs", "metadata", "attachment_urls", "source_run_id"],
+        "select": [*_EXAMPLE_FIELDS, "attachment_urls"],
     }
     changed, removed = source.pages("/examples", None, **query), []
     if since:
@@ -177,7 +178,7 @@ def _next_upload(
 ) -> list[tuple[str, tuple[None, bytes, str]]]:
     parts, size = [], 0
     for example in islice(examples, _UPLOAD_BATCH):
-        fields = {name: example.get(name) for name in ("inputs", "outputs", "metadata", "created_at", "source_run_id")}
+        fields = {name: example.get(name) for name in _EXAMPLE_FIELDS}
         fields |= {"dataset_id": dataset_id, "attachments_operations": {"retain": []}}
         pieces = {"": (jsoncodec.dumps(fields), "application/json")}
         for name, link in (example.get("attachment_urls") or {}).items():
