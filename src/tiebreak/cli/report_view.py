@@ -204,7 +204,7 @@ def print_estimate(estimate: Estimate) -> None:
             f"If the judge passes it, people label {fewest if fewest == most else f'{fewest} to {most}'} examples."
         )
     if (share := estimate.detectable_win_share) is None:
-        out.print("This dataset is too small to show that a candidate is better: that takes five wins at the least.")
+        out.print("It is unlikely to show that a candidate is better: that takes five wins at the least.")
     else:
         out.print(
             f"With {estimate.tie_share:.0%} ties, a candidate that wins {share:.0%} of the rest passes 4 times in 5."
