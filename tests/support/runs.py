@@ -48,3 +48,7 @@ def query(ws, **selectors):
 
 def names(ws, **selectors):
     return [run["name"] for run in query(ws, **selectors)]
+
+
+def project_id(ws, name="app"):
+    return str(ws.sdk.read_project(project_name=name).id)

@@ -1,146 +1,226 @@
 import json
 import random
-from datetime import timedelta
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from support.runs import at, names, new_run, query, send, used
-from support.servers import wait_until
-from tiebreak.server.traces import search
-from tiebreak.server.traces.tables import labels, unindexed_runs
+from support.runs import at, names, new_run, project_id, send, used
+from tiebreak.server.core.filter_language import MAX_DEPTH
+from tiebreak.server.traces import search, selection
+from tiebreak.server.traces.filters import compiler
 
-# Each filter, with what it means for a run's facts.
-ATOMS = {
-    'eq(name, "a")': lambda f: f["name"] == "a",
-    'in(name, ["a", "b"])': lambda f: f["name"] in "ab",
-    'notlike(name, "A%")': lambda f: f["name"] != "a",
-    'eq(status, "error")': lambda f: f["failed"],
-    'like(error, "%TIME_ut%")': lambda f: f["failed"],
-    "eq(error, null)": lambda f: not f["failed"],
-    'gt(latency, "1500ms")': lambda f: (f["seconds"] or 0) > 1.5,
-    "neq(latency, 1)": lambda f: f["seconds"] != 1,
-    f'lt(start_time, "{at(3)}")': lambda f: f["start"] < 3,
-    "eq(is_root, true)": lambda f: f["root"] is f,
-    'has(tags, "x")': lambda f: "x" in f["tags"],
-    'neq(tags, "y")': lambda f: "y" not in f["tags"],
-    """has(metadata, '{"n": 1}')""": lambda f: f["metadata"].get("n") == 1,
-    'exists(metadata, "user")': lambda f: "user" in f["metadata"],
-    'and(eq(metadata_key, "n"), gte(metadata_value, 2))': lambda f: f["metadata"].get("n", 0) >= 2,
-    """has(metadata, '{"user": {"tier": 2}}')""": lambda f: "user" in f["metadata"],
-    'and(eq(feedback_key, "ok"), eq(feedback_score, 0))': lambda f: f["scores"].get("ok") == 0,
-    'search("Red FOX")': lambda f: {"red", "fox"} <= set(f["words"]),
-    'like(inputs, "%ox%")': lambda f: "fox" in f["words"],
-    'and(eq(input_key, "q"), like(input_value, "red%"))': lambda f: f["words"][0] == "red",
+
+@pytest.fixture
+def shop(ws):
+    refund = new_run(
+        "refund",
+        seconds=6,
+        tags=["prod", "eu"],
+        metadata={"env": "prod", "user": {"plan": "gold", "age": 41}, "thread_id": "t1", "day": "2026-03-01"},
+        inputs={"question": "Where is my Überweisung?", "order": {"items": 3}},
+        outputs={"answer": "It is on its way"},
+    )
+    lookup = new_run("lookup", refund, 1, run_type="tool", error="TimeoutError: 50% done", metadata={"env": "gold"})
+    model = new_run("model", refund, start=2, seconds=0.25, run_type="llm", metadata=used(100, 20))
+    hello = new_run("Éclair", start=10, tags=["dev"], metadata={"env": "dev", "retries": 2}, inputs={"question": "hi"})
+    send(ws, refund, lookup, model, hello, new_run("waiting", start=20, seconds=None))
+    for target, key, score, value in [(refund, "user", 0, "bad"), (refund, "tone", 1, None), (hello, "user", 1, None)]:
+        ws.http.post("/feedback", json={"run_id": target["id"], "key": key, "score": score, "value": value})
+    return ws
+
+
+EXAMPLES = {
+    'eq(name, "refund")': "refund",
+    'like(name, "éCL%")': "Éclair",
+    'notlike(name, "%e%")': "lookup Éclair waiting",
+    'like(name, "*")': "",
+    'in(run_type, ["tool", "LLM"])': "lookup model",
+    "status:error": "lookup",
+    'neq(status, "success")': "lookup waiting",
+    "neq(error, null)": "lookup",
+    "eq(error, false)": "refund model Éclair waiting",
+    r'like(error, "%50\\% d%")': "lookup",
+    'gt(latency, "5s")': "refund",
+    "latency:<=250ms": "model",
+    "not(gt(latency, 0.5))": "model waiting",
+    "eq(end_time, null)": "waiting",
+    f'gte(start_time, "{at(10)}")': "Éclair waiting",
+    "gt(total_tokens, 100)": "refund model",
+    "and(gt(total_cost, 0), eq(is_root, true))": "refund",
+    'eq(thread_id, "t1")': "refund",
+    'has(tags, "eu")': "refund",
+    "tags:dev OR tags:prod": "refund Éclair",
+    "-tags:prod is_root:true": "Éclair waiting",
+    """has(metadata, '{"env": "prod", "user": {"age": 41}}')""": "refund",
+    'exists(metadata, "user")': "refund",
+    'eq(metadata_key, "retries")': "Éclair",
+    'neq(metadata_key, "env")': "model waiting",
+    'eq(metadata_value, "gold")': "refund lookup",
+    'and(eq(metadata_key, "env"), eq(metadata_value, "gold"))': "lookup",
+    'and(eq(metadata_key, "env"), neq(metadata_value, "gold"))': "refund Éclair",
+    'and(in(metadata_key, ["env", "x"]), like(metadata_value, "d%"))': "Éclair",
+    "metadata_key:env metadata_value:dev metadata_key:retries metadata_value:2": "Éclair",
+    "metadata.user.age:>40": "refund",
+    'metadata.day:>"2026-02-28"': "refund",
+    'and(eq(feedback_key, "user"), eq(feedback_score, 0))': "refund",
+    'and(eq(feedback_key, "user"), eq(feedback_score, 1))': "Éclair",
+    'and(eq(feedback_key, "tone"), or(eq(feedback_score, 0), eq(feedback_score, 2)))': "",
+    "feedback.user:bad": "refund",
+    'and(neq(feedback_key, "tone"), eq(is_root, true))': "Éclair waiting",
+    'search("überweisung WHERE")': "refund",
+    'search("timeouterror")': "lookup",
+    "input.question:where": "refund",
+    "input.order:where": "",
+    "input.order.items:>2": "refund",
+    'like(outputs, "%its w%")': "refund",
+    'exists(inputs, "order")': "refund",
+    """has(inputs, '{"question": "hi"}')""": "Éclair",
+    'and(eq(input_key, "question"), neq(input_value, "hi"))': "refund",
+    'or(eq(name, "model"), not(notlike(inputs, "hi")))': "model Éclair",
 }
 
 
-def some_filter(rng, depth=2):
-    kind = rng.choice(["atom", "and", "or", "not"]) if depth else "atom"
-    if kind == "atom":
-        return rng.choice(list(ATOMS.items()))
-    parts = [some_filter(rng, depth - 1) for _ in range(1 if kind == "not" else rng.randint(2, 3))]
-    combine = {"and": all, "or": any, "not": lambda results: not any(results)}[kind]
-    return f"{kind}({', '.join(text for text, _ in parts)})", lambda f: combine(test(f) for _, test in parts)
+def test_each_form_of_filter(shop):
+    assert {text: " ".join(names(shop, filter=text)) for text in EXAMPLES} == EXAMPLES
 
 
-def some_runs(ws, rng):
-    everyone = []
+def test_filters_on_the_root_and_on_the_tree(shop):
+    on_root = 'and(eq(feedback_key, "user"), eq(feedback_score, 0))'
+    found = shop.sdk.list_runs(project_name="app", filter='eq(run_type, "llm")', trace_filter=on_root)
+    assert [each.name for each in found] == ["model"]
+    assert names(shop, trace_filter='eq(name, "lookup")') == []
+    assert names(shop, tree_filter='eq(name, "lookup")') == ["refund", "lookup", "model"]
+    assert names(shop, tree_filter="input.question:hi") == ["Éclair"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('eq(nmae, "x")', "Did you mean 'name'?"),
+        ('gt(latency, "soon")', "latency is compared with seconds"),
+        ('eq(id, "7")', "a UUID"),
+        ('gt(name, "x")', "gt() does not apply to name"),
+        ('has(metadata, "k")', "not valid JSON"),
+        ('search("?!")', "needs a letter"),
+        ("and(", "column 5"),
+    ],
+)
+def test_a_mistake_is_named(lite, text, said):
+    reply = lite.http.post("/runs/query", json={"tree_filter": text})
+    assert reply.status_code == 422 and said in reply.json()["detail"] and "tree_filter" in reply.json()["detail"]
+
+
+def test_the_largest_filters_allowed_still_run(shop):
+    deep = 'and(eq(metadata_key, "env"), like(metadata_value, "%"))'
+    for level in range(MAX_DEPTH - 2):
+        deep = f'or(eq(name, "x"), {deep})' if level % 2 else f'and(neq(name, "x"), {deep})'
+    assert names(shop, tree_filter=deep, is_root=True) == ["refund", "Éclair"]
+    assert names(shop, filter=f"or({', '.join(f'eq(feedback_score, {n + 1})' for n in range(490))})") == [
+        "refund",
+        "Éclair",
+    ]
+
+
+def test_a_filter_that_would_read_too_many_bodies_is_refused(shop, monkeypatch):
+    monkeypatch.setattr(compiler, "MOST_BODIES_READ", 2)
+    reply = shop.http.post("/runs/query", json={"filter": 'like(inputs, "h_")'})
+    assert reply.status_code == 422 and "Narrow it" in reply.text
+    assert names(shop, filter='and(like(inputs, "h_"), has(tags, "dev"))') == ["Éclair"]
+
+
+def test_any_operator_on_any_field_with_any_value_is_answered_or_refused(shop):
+    fields = [*compiler.run_fields(selection.runs), *compiler._OTHER_FIELDS, "metadata.a", "input.a", "tags.a"]
+    operators = ["eq", "neq", "gt", "lte", "like", "notlike", "has", "exists", "in"]
+    values = [
+        None,
+        True,
+        1e308,
+        10**99,
+        -1,
+        "",
+        "\0\ud83d",
+        "[\\]^%",
+        "0001-01-01T00:00+14:00",
+        "{}",
+        '{"": []}',
+        "1e308h",
+    ]
+    chance = random.Random(0)
+    for field in fields:
+        for operator in operators:
+            value = chance.choice(values)
+            text = f"{operator}({field}, {json.dumps([value] if operator == 'in' else value)})"
+            assert shop.http.post("/runs/query", json={"filter": text, "limit": 1}).status_code in (200, 422), text
+
+
+def _leaf(template, holds, *choices):
+    return st.tuples(*map(st.sampled_from, choices)).map(lambda it: (template.format(*it), lambda r: holds(r, *it)))
+
+
+def _joined(name, quantifier, parts):
+    return f"{name}({', '.join(text for text, _ in parts)})", lambda r: quantifier(holds(r) for _, holds in parts)
+
+
+WORDS = ["red", "green", "blue"]
+FILTERS = st.recursive(
+    st.one_of(
+        _leaf('eq(run_type, "{}")', lambda r, v: r["type"] == v, ["llm", "tool"]),
+        _leaf("gte(latency, {})", lambda r, v: r["took"] is not None and r["took"] >= v, [1, 2, 3]),
+        _leaf('neq(thread_id, "{}")', lambda r, v: r["metadata"].get("thread_id") != v, ["none"]),
+        _leaf('has(tags, "{}")', lambda r, v: v in r["tags"], WORDS),
+        _leaf('search("{}ish")', lambda r, v: v == r["word"], WORDS),
+        _leaf('like(inputs, "{}%")', lambda r, v: v == r["word"], WORDS),
+        _leaf('exists(metadata, "{}")', lambda r, k: k in r["metadata"], ["a", "b", "serial"]),
+        _leaf("""has(metadata, '{{"{}": {}}}')""", lambda r, k, v: r["metadata"].get(k) == v, "ab", [1, 2]),
+        _leaf(
+            'and(eq(metadata_key, "{}"), gt(metadata_value, {}))',
+            lambda r, k, v: r["metadata"].get(k, 0) > v,
+            ["a", "serial"],
+            [1, 5, 35],
+        ),
+        _leaf(
+            'and(eq(feedback_key, "{}"), eq(feedback_score, {}))', lambda r, k, v: r["scores"].get(k) == v, "xy", [0, 1]
+        ),
+    ),
+    lambda inner: st.one_of(
+        inner.map(lambda part: (f"not({part[0]})", lambda r: not part[1](r))),
+        st.lists(inner, min_size=2, max_size=3).map(lambda parts: _joined("and", all, parts)),
+        st.lists(inner, min_size=2, max_size=3).map(lambda parts: _joined("or", any, parts)),
+    ),
+    max_leaves=4,
+)
+
+
+def test_filters_agree_with_a_model_under_every_plan(ws, monkeypatch):
+    chance, model = random.Random(1), []
     for number in range(40):
-        facts = {
-            "name": rng.choice("abc"),
-            "start": rng.randrange(6),
-            "seconds": rng.choice([None, 1, 2]),
-            "failed": rng.random() < 0.3,
-            "tags": rng.sample("xyz", rng.randrange(3)),
-            "metadata": dict(rng.sample([("n", rng.randint(1, 3)), ("user", {"tier": 2}), ("m", 1)], 2)),
-            "scores": {key: rng.randrange(2) for key in rng.sample(["ok", "tone"], rng.randrange(3))},
-            "words": rng.sample(["red", "fox", "dog"], 2),
+        root = None if number % 3 == 0 else model[number - number % 3]
+        each = {
+            "type": chance.choice(["llm", "tool"]),
+            "took": chance.choice([None, 1, 2, 3]),
+            "tags": chance.sample(WORDS, chance.randrange(3)),
+            "word": chance.choice(WORDS),
+            "metadata": {"serial": number} | {key: chance.choice([1, 2]) for key in "ab" if chance.random() < 0.6},
+            "scores": {key: chance.choice([0, 1]) for key in "xy" if chance.random() < 0.3},
         }
-        facts["root"] = everyone[-1]["root"] if number % 4 else facts
-        facts["run"] = new_run(
-            parent=facts["root"].get("run"),
-            error="Timeout" if facts["failed"] else None,
-            inputs={"q": " ".join(facts["words"])},
-            **{name: facts[name] for name in ("name", "start", "seconds", "tags", "metadata")},
-        )
-        everyone.append(facts)
-        for key, score in facts["scores"].items():
-            ws.http.post(
-                "/feedback", json={"run_id": facts["run"]["id"], "key": key, "score": score}
-            ).raise_for_status()
-    send(ws, *(facts["run"] for facts in everyone))
-    return everyone
+        content = {"run_type": each["type"], "tags": each["tags"], "inputs": {"q": f"{each['word']}ish"}}
+        each["sent"] = new_run(str(number), root and root["sent"], number, each["took"], each["metadata"], **content)
+        model.append(each)
+        for key, score in each["scores"].items():
+            ws.http.post("/feedback", json={"run_id": each["sent"]["id"], "key": key, "score": score})
+    send(ws, *(each["sent"] for each in model))
+    session = [project_id(ws)]
 
+    @settings(max_examples=120)
+    @given(FILTERS, st.none() | FILTERS, st.none() | FILTERS, st.sampled_from([1, 12, 2000]))
+    def agree(own, on_root, on_tree, few):
+        monkeypatch.setattr(selection, "FEW", few)
+        monkeypatch.setattr(search, "_MOST_LISTED", few)
+        traces = [model[start : start + 3] for start in range(0, len(model), 3)]
+        kept = [t for t in traces if (not on_root or on_root[1](t[0])) and (not on_tree or any(map(on_tree[1], t)))]
+        texts = {"filter": own[0], "trace_filter": on_root and on_root[0], "tree_filter": on_tree and on_tree[0]}
+        expected = [each["sent"]["name"] for trace in kept for each in trace if own[1](each)]
+        assert names(ws, session=session, select=["name"], **texts) == expected
 
-def test_filters_agree_with_a_simple_model(ws):
-    rng = random.Random(1)
-    everyone = some_runs(ws, rng)
-    for text, test in [*ATOMS.items(), *(some_filter(rng) for _ in range(40))]:
-        expected = {
-            "filter": [f for f in everyone if test(f)],
-            "trace_filter": [f for f in everyone if test(f["root"])],
-            "tree_filter": [f for f in everyone if any(test(g) for g in everyone if g["root"] is f["root"])],
-        }
-        for kind, matching in expected.items():
-            found = query(ws, select=["id"], **{kind: text})
-            assert sorted(run["id"] for run in found) == sorted(f["run"]["id"] for f in matching), (kind, text)
-
-
-@pytest.mark.parametrize("selectors", [{}, {"filter": "tags:t"}, {"order": "asc"}])
-def test_paging_neither_repeats_nor_skips_while_runs_arrive(ws, selectors):
-    sent = [new_run(start=number // 7, tags=["t"]) for number in range(20)]
-    send(ws, *sent)
-    seen, cursor = [], None
-    while cursor or not seen:
-        page = ws.http.post("/runs/query", json={"limit": 3, "cursor": cursor} | selectors).json()
-        seen += [run["id"] for run in page["runs"]]
-        cursor = page["cursors"]["next"]
-        send(ws, new_run(start=1, tags=["t"]), patch=[{"id": seen[-1], "outputs": {"seen": True}}])
-    assert len(seen) == len(set(seen)) and {run["id"] for run in sent} <= set(seen)
-
-
-@pytest.mark.parametrize("most_listed", [0, 5000])
-def test_search_is_the_same_before_and_after_indexing(ws, monkeypatch, most_listed):
-    monkeypatch.setattr(search, "INDEX_DELAY", timedelta(seconds=0.3))
-    monkeypatch.setattr(search, "_MOST_LISTED", most_listed)
-    first = new_run("first", outputs={"a": "Straße — order #4711; 東京都に行く, हिन्दी"})
-    send(ws, first, new_run("second", start=1, inputs={"q": ["order", {"deep": "京東"}]}))
-
-    def check(expected):
-        for _ in range(2):
-            assert {text: names(ws, query=text) for text in expected} == expected
-            wait_until(lambda: not rows_of(ws, unindexed_runs.select().filter_by(workspace_id=ws.id)))
-
-    both = ["first", "second"]
-    check({"ORDER": both, "strasse 4711": ["first"], "東京": ["first"], "हिन्दी": ["first"], "ord": [], '"*': []})
-    send(ws, patch=[{"id": first["id"], "outputs": {"a": "refund"}}])
-    check({"order": ["second"], "refund": ["first"]})
-
-
-def rows_of(ws, statement):
-    with ws.db.read() as conn:
-        return conn.execute(statement).all()
-
-
-def test_deleting_a_trace_leaves_nothing_of_it(ws):
-    root = new_run("doomed", metadata={"user": f"only-{ws.id}", "env": "prod"})
-    send(ws, root, new_run("child", root, metadata=used(3)), new_run("kept", metadata={"env": "prod"}))
-    ws.http.post("/feedback", json={"run_id": root["id"], "key": "ok", "score": 1}).raise_for_status()
-    project_id = str(ws.sdk.read_project(project_name="app").id)
-    reply = ws.http.post("/runs/delete", json={"session_id": project_id, "trace_ids": [root["id"]]})
-    assert reply.json() == {"deleted": 2}
-    assert names(ws) == names(ws, filter='exists(metadata, "env")') == ["kept"]
-    assert not list(ws.sdk.list_feedback()) and not rows_of(ws, labels.select().filter_by(value=f"only-{ws.id}"))
-
-
-def test_every_operator_on_every_field_answers_or_is_refused(ws):
-    send(ws, new_run(metadata={"k": 1}, inputs={"q": 1}))
-    refusal = ws.http.post("/runs/query", json={"filter": "eq(nmae, 1)"})
-    assert refusal.status_code == 422 and "'nmae'" in refusal.text
-    rng = random.Random(2)
-    values = ["null", "true", "1e300", "9" * 60, '"\\u0000"', '"\\ud800"', '"a\\\\"', '"0001-01-01T00:00+10:00"', '""']
-    for field in refusal.json()["detail"].rstrip(".").partition("They have: ")[2].split(", "):
-        for operator in ("eq", "neq", "gt", "like", "has", "exists", "in"):
-            value = rng.choice(values)
-            text = f"{operator}({field}, {f'[{value}]' if operator == 'in' else value})"
-            assert ws.http.post("/runs/query", content=json.dumps({"filter": text})).status_code in (200, 422), text
+    agree()

@@ -6,7 +6,7 @@ import pytest
 from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
 
 from tiebreak.server.core.errors import Conflict
-from tiebreak.server.traces.projects import ProjectDeleting
+from tiebreak.server.traces.projects import ProjectDeleting, ProjectRenaming
 
 
 def test_a_project_is_created_read_changed_and_deleted(ws):
@@ -64,3 +64,19 @@ def test_v2_projects_and_a_vetoed_deletion(lite, monkeypatch):
         assert [each.status for each in reply.statuses] == ["FAILED", "DELETED", "DELETED"]
 
     asyncio.run(use(lite.sdk.sessions))
+
+
+def test_a_later_feature_can_veto_a_rename(lite, monkeypatch):
+    def veto(tx, event):
+        raise Conflict(f"{event.project.name} is evidence.")
+
+    monkeypatch.setitem(lite.db.listeners, ProjectRenaming, [veto])
+    made = lite.sdk.create_project("kept")
+    assert lite.sdk.update_project(made.id, name="kept", description="new").description == "new"
+    with pytest.raises(LangSmithConflictError, match="kept is evidence"):
+        lite.sdk.update_project(made.id, name="other")
+
+
+def test_an_experiments_address_resolves_to_it(lite):
+    made = str(lite.sdk.create_project("trial", reference_dataset_id=uuid4()).id)
+    assert asyncio.run(lite.sdk.sessions.resolve(kind="EXPERIMENT", id=made)).session_id == made

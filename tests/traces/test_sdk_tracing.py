@@ -84,7 +84,8 @@ def test_v2_runs_traces_and_threads(ws, chat):
     async def use(sdk):
         assert len([run async for run in sdk.runs.query(project_ids=[chat], page_size=4)]) == 6
         wanted = list(get_args(RunSelectField))
-        [run] = [run async for run in sdk.runs.query(project_ids=[chat], filter="feedback.ok:1", selects=wanted)]
+        rated = sdk.runs.query(project_ids=[chat], filter="feedback.ok:1", selects=wanted, include_subtree_usage=True)
+        [run] = [run async for run in rated]
         assert (run.status, run.inputs_preview, run.prompt_token_details.raw) == ("SUCCESS", "q0", {"cache_read": 4})
         assert (await sdk.runs.retrieve(run.id, project_id=chat, selects=["NAME"])).name == "turn 0"
         assert (await sdk.runs.get_url(run.id, project_id=chat, trace_id=run.id)).url == ws.url + run.app_path

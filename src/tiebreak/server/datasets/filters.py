@@ -11,8 +11,9 @@ from tiebreak.server.core import clock
 from tiebreak.server.core.bodies import parse_json
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.filter_language import And, Comparison, Filter, Not, Or, Search, parse_filter
+from tiebreak.server.core.patterns import is_like
 from tiebreak.server.datasets.examples import Example
-from tiebreak.server.datasets.matching import contains, is_like
+from tiebreak.server.datasets.matching import contains
 
 Test = Callable[[Example], bool]
 

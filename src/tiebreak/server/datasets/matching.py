@@ -1,7 +1,5 @@
-"""Matching JSON against a subset of it, and text against a pattern."""
+"""Matching JSON against a subset of it."""
 
-import re
-from functools import lru_cache
 from typing import Any
 
 from tiebreak.server.core.errors import Invalid
@@ -20,21 +18,3 @@ def contains(whole: Any, part: Any, depth: int = 0) -> bool:
     if isinstance(part, list):
         return isinstance(whole, list) and all(any(contains(each, item, depth + 1) for each in whole) for item in part)
     return bool(whole == part) and isinstance(whole, bool) == isinstance(part, bool)
-
-
-def is_like(text: str, pattern: str) -> bool:
-    """SQL's LIKE, ignoring case: `%` is any text, `_` is any one character, and a backslash escapes either."""
-    return _like_expression(pattern).fullmatch(text) is not None
-
-
-@lru_cache(maxsize=256)
-def _like_expression(pattern: str) -> re.Pattern[str]:
-    pieces = [""]
-    for token in re.findall(r"\\[\\%_]|.", pattern, re.DOTALL):
-        if token == "%":
-            pieces.append("")
-        else:
-            pieces[-1] += "." if token == "_" else re.escape(token[-1])
-    # Atomic groups take each piece at its first fit, so that many wildcards cannot make matching exponential.
-    middle = "".join(f"(?>.*?{piece})" for piece in pieces[1:-1])
-    return re.compile(pieces[0] + middle + (f".*{pieces[-1]}" if len(pieces) > 1 else ""), re.DOTALL | re.IGNORECASE)

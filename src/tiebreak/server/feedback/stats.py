@@ -49,6 +49,15 @@ def stats_by_thread(
     return _grouped(conn, workspace_id, feedback.c.thread_id, feedback, whole)
 
 
+def stats_by_thread_group(
+    conn: sa.Connection, workspace_id: UUID, project_id: UUID, threads: sa.Select[Any, Any]
+) -> dict[Any, Stats]:
+    """Pool feedback given to whole threads over a query of `(group, thread ID)` rows."""
+    group, thread_id = (members := threads.subquery()).c
+    whole = (feedback.c.project_id == project_id) & feedback.c.run_id.is_(None)
+    return _grouped(conn, workspace_id, group, members.join(feedback, feedback.c.thread_id == thread_id), whole)
+
+
 @dataclass
 class _Tally:
     answered: int = 0

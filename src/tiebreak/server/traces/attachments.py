@@ -28,16 +28,21 @@ class Link(NamedTuple):
     mime_type: str
 
 
-def save_attachments(tx: Transaction, workspace_id: UUID, run_key: int, files: Collection[Attachment]) -> bool:
-    """Add or replace files by name, and return whether that changed anything."""
+def save_attachments(tx: Transaction, workspace_id: UUID, run_key: int, files: Collection[Attachment]) -> None:
+    """Add or replace files by name."""
     insert = dialects.insert(tx.conn, run_attachments)
     upsert = insert.on_conflict_do_update(
         index_elements=["run_key", "name"],
         set_={"mime_type": insert.excluded.mime_type, "data": insert.excluded.data},
         where=run_attachments.c.data != insert.excluded.data,
-    ).returning(run_attachments.c.id)
+    )
     owner = {"workspace_id": workspace_id, "run_key": run_key}
-    return any([tx.conn.execute(upsert, owner | file._asdict()).first() for file in files])  # noqa: C419
+    for file in files:
+        tx.conn.execute(upsert, owner | file._asdict())
+
+
+def remove_attachments(conn: sa.Connection, run_keys: Collection[int]) -> None:
+    conn.execute(run_attachments.delete().where(bulk.among(run_attachments.c.run_key, run_keys)))
 
 
 def read_attachments(conn: sa.Connection, run_key: int) -> list[Attachment]:

@@ -13,8 +13,9 @@ from tiebreak.server.core import bulk
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.traces import rows, search
+from tiebreak.server.traces.attachments import remove_attachments
 from tiebreak.server.traces.labels import labels_of
-from tiebreak.server.traces.tables import labels, run_attachments, run_bodies, run_labels, runs
+from tiebreak.server.traces.tables import labels, run_bodies, run_labels, runs
 from tiebreak.server.traces.writes import RunWrite
 
 _RUNS_AT_ONCE = 500
@@ -89,4 +90,4 @@ def _remove_runs(conn: sa.Connection, workspace_id: UUID, keys: Sequence[int]) -
 def _remove_dependants(conn: sa.Connection, workspace_id: UUID, keys: Sequence[int]) -> None:
     run_ids = sa.select(runs.c.id).where(bulk.among(runs.c.key, keys))
     conn.execute(feedback.delete().where(feedback.c.run_id.in_(run_ids), feedback.c.workspace_id == workspace_id))
-    conn.execute(run_attachments.delete().where(bulk.among(run_attachments.c.run_key, keys)))
+    remove_attachments(conn, keys)

@@ -16,7 +16,7 @@ from tiebreak.server.core import bulk, clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import ApiError, Forbidden, Invalid
 from tiebreak.server.traces import deletion, prices, rows, search, trees
-from tiebreak.server.traces.attachments import Attachment, save_attachments
+from tiebreak.server.traces.attachments import Attachment, remove_attachments, save_attachments
 from tiebreak.server.traces.projects import Project, create_project, find_project, get_project
 from tiebreak.server.traces.rejections import Rejection
 from tiebreak.server.traces.rows import Packed, Row
@@ -137,6 +137,8 @@ class _Batch:
                 if _content(run) == _content(known) and (was_shown or not run.is_whole) and not draft.files:
                     return
                 packed = rows.pack(run)
+            else:
+                remove_attachments(self._conn, [old.key])
             self._replaced.append(deletion.StoredRun(old.key, old.project_key, old.start_time, known))
         row = msgspec.structs.replace(
             packed.row,

@@ -11,6 +11,7 @@ from tiebreak.server.access.callers import Reader, TraceWriter
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.bodies import parse_json
 from tiebreak.server.core.context import CurrentServer, Server
+from tiebreak.server.core.downloads import file_reply
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonReply, Offset, api_router
 from tiebreak.server.core.multipart_parts import split_parts
@@ -101,4 +102,4 @@ def list_rejected_items(
 def read_rejected_item(server: CurrentServer, who: Reader, item_id: Annotated[int, Path(ge=0, lt=2**63)]) -> Response:
     with server.db.read() as conn:
         payload = rejections.rejected_payload(conn, who.workspace_id, item_id)
-    return Response(payload, media_type="application/octet-stream", headers={"X-Content-Type-Options": "nosniff"})
+    return file_reply(payload, "text/plain")

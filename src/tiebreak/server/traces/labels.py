@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tiebreak.server.core.columns import escape_text
 
 LONGEST_NAME = 300  # short enough for a PostgreSQL index entry
-_LONGEST_VALUE = 1000
+LONGEST_VALUE = 1000
 _LONGEST_REMEMBERED = 200
 
 
@@ -69,7 +69,7 @@ def label(name: str | None, text: str) -> Label:
 def _label(name: str | None, text: str) -> Label:
     identity = f"{-1 if name is None else len(name)}:{name}{text}".encode(errors="surrogatepass")
     digest = int.from_bytes(hashlib.blake2b(identity, digest_size=8).digest(), signed=True)
-    stored_name, stored_text = escape_text((name or "")[:LONGEST_NAME]), escape_text(text[:_LONGEST_VALUE])
+    stored_name, stored_text = escape_text((name or "")[:LONGEST_NAME]), escape_text(text[:LONGEST_VALUE])
     return Label(name is None, stored_name, digest, stored_text, value_number(text))
 
 

@@ -14,9 +14,19 @@ from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import clock, dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Invalid, NotFound
+from tiebreak.server.core.filter_language import parse_filter
 from tiebreak.server.traces import deletion
+from tiebreak.server.traces.filters import columns
 from tiebreak.server.traces.rows import alters, lock_runs
 from tiebreak.server.traces.tables import projects
+
+_FIELDS: columns.Fields = {
+    "id": (projects.c.id, columns.ID),
+    "name": (projects.c.name, columns.TEXT),
+    "description": (projects.c.description, columns.TEXT),
+    "start_time": (projects.c.start_time, columns.TIME),
+    "end_time": (projects.c.end_time, columns.TIME),
+}
 
 
 @dataclass(frozen=True)
@@ -135,6 +145,7 @@ def list_projects(
     is_experiment: bool | None = None,
     metadata: dict[str, Any] | None = None,
     dataset_version: datetime | None = None,
+    filter: str | None = None,
     offset: int = 0,
     limit: int | None = None,
 ) -> list[Project]:
@@ -148,6 +159,8 @@ def list_projects(
         query = query.where(projects.c.reference_dataset_id.in_(reference_dataset_ids))
     if is_experiment is not None:
         query = query.where(projects.c.reference_dataset_id.is_not(None) == is_experiment)
+    if filter:
+        query = query.where(columns.combine(parse_filter(filter), lambda each: columns.compare(conn, _FIELDS, each)))
     if not (name_contains or metadata or dataset_version):
         return [Project(*row) for row in conn.execute(query.offset(offset).limit(limit))]
     fragment, wanted = (name_contains or "").casefold(), (metadata or {}).items()

@@ -1,7 +1,6 @@
 """Finding runs. Readers outside this folder use only `RunQuery` and these functions, never the tables."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -70,20 +69,11 @@ def get_run(conn: sa.Connection, workspace_id: UUID, run_id: UUID) -> Run:
     raise NotFound(f"There is no run with the ID {run_id}.")
 
 
-def first_token_times(conn: sa.Connection, roots: Sequence[Run]) -> dict[UUID, datetime | None]:
-    """Return, by trace ID, when any run of each root's trace first streamed a token."""
-    query = sa.select(runs.c.trace_id, sa.func.min(runs.c.first_token_time)).where(
-        runs.c.trace_id.in_([run.trace_id for run in roots]),
-        bulk.among(runs.c.project_key + 0, {run.project.key for run in roots}),
-    )
-    return dict(conn.execute(query.group_by(runs.c.trace_id)).all())
-
-
-def read_cursor(cursor: str) -> tuple[int, int]:
+def read_cursor(cursor: str, length: int = 2) -> Sequence[int]:
     try:
-        start_time, key = (int(part) for part in cursor.split("_"))
-        if 0 <= start_time < 2**63 and 0 <= key < 2**63:
-            return start_time, key
+        numbers = [int(part) for part in cursor.split("_")]
+        if len(numbers) == length and all(0 <= number < 2**63 for number in numbers):
+            return numbers
     except ValueError:
         pass
     raise Invalid("cursor: is not one that this server gave out")

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from uuid import UUID
 
 from fastapi import Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from tiebreak.server.access.callers import PUBLIC, Editor, Reader
 from tiebreak.server.core.context import CurrentServer
@@ -90,6 +90,8 @@ def read_run_stats(server: CurrentServer, who: Reader, selectors: Selectors) -> 
 
 
 class TracesToDelete(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # an ignored condition would delete too much
+
     session_id: UUID
     trace_ids: Ids
 

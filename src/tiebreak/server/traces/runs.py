@@ -7,7 +7,7 @@ from uuid import UUID
 import msgspec
 
 from tiebreak import jsoncodec
-from tiebreak.llm.reported_usage import Details
+from tiebreak.llm.reported_usage import Details, Usage
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Role
 from tiebreak.server.core import clock
 from tiebreak.server.core.columns import unescape_text
@@ -38,6 +38,8 @@ class Run(msgspec.Struct, kw_only=True):
     completion_cost: float | None
     total_cost: float | None
     usage_details: Details
+    own_usage: Usage
+    """What it adds to that of its descendants."""
     written_at: datetime
     writer_role: str
     writer_credential_id: UUID | None
@@ -71,11 +73,13 @@ class Run(msgspec.Struct, kw_only=True):
     def path(self) -> str:
         return f"{self.project.path}/r/{self.id}"
 
+    def without_descendants(self) -> "Run":
+        return msgspec.structs.replace(self, **_usage_fields(self.own_usage))
+
 
 def run_from(row: rows.Row, project: Project, error: str | None = None, body: bytes | None = None) -> Run:
     content = {} if body is None else rows.read_body(body)
     content.pop("status", None)
-    total = row.total
     return Run(
         key=row.key,
         id=UUID(bytes=row.id),
@@ -90,13 +94,8 @@ def run_from(row: rows.Row, project: Project, error: str | None = None, body: by
         first_token_time=_time(row.first_token_time),
         reference_example_id=_uuid(row.reference_example_id),
         thread_id=row.thread_id and unescape_text(row.thread_id),
-        prompt_tokens=total.prompt_tokens,
-        completion_tokens=total.completion_tokens,
-        total_tokens=total.total_tokens,
-        prompt_cost=total.prompt_cost,
-        completion_cost=total.completion_cost,
-        total_cost=total.total_cost,
-        usage_details=jsoncodec.loads(total.details) if total.details else {},
+        **_usage_fields(row.total),
+        own_usage=row.own,
         written_at=clock.from_micros(row.written_at),
         writer_role=row.writer_role,
         writer_credential_id=_uuid(row.writer_credential_id),
@@ -104,6 +103,12 @@ def run_from(row: rows.Row, project: Project, error: str | None = None, body: by
         error=error and unescape_text(error),
         **content,
     )
+
+
+def _usage_fields(usage: Usage) -> dict[str, Any]:
+    fields = usage._asdict()
+    details = fields.pop("details")
+    return fields | {"usage_details": jsoncodec.loads(details) if details else {}}
 
 
 def _uuid(raw: bytes | None) -> UUID | None:

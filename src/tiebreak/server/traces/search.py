@@ -70,20 +70,16 @@ def has_words(
     project_keys: Collection[int],
     key: sa.ColumnElement[int],
     words: set[bytes],
-) -> sa.ColumnElement[bool]:
-    """Return the condition that the run with this key has every word."""
+) -> tuple[sa.ColumnElement[bool], bool]:
+    """Return the condition that the run with this key has every word, and whether few runs do."""
     waiting = _backlog(workspace_id).where(bulk.among(runs.c.project_key + 0, project_keys))
     with conn.execute(waiting.execution_options(yield_per=200)) as found:
         unindexed = [run_key for run_key, *content in found if _mentions(_text(*content), words)]
     indexed = _INDEX.keys_with(conn, words)
-    if is_rare(conn, words):
-        return bulk.among(key, [*conn.scalars(indexed), *unindexed])
+    if len(listed := conn.scalars(indexed.limit(_MOST_LISTED + 1)).all()) <= _MOST_LISTED:
+        return bulk.among(key, [*listed, *unindexed]), True
     # Words this common are met soon when walking the runs in order, and cost much to list.
-    return bulk.among(key, unindexed) | indexed.where(indexed.selected_columns[0] == key).exists()
-
-
-def is_rare(conn: sa.Connection, words: set[bytes]) -> bool:
-    return conn.scalar(_INDEX.keys_with(conn, words).offset(_MOST_LISTED).limit(1)) is None
+    return bulk.among(key + 0, unindexed) | indexed.where(indexed.selected_columns[0] == key).exists(), False
 
 
 def _has_backlog(conn: sa.Connection, workspace_id: UUID) -> bool:

@@ -9,13 +9,15 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.core import bulk
-from tiebreak.server.core.filter_language import And, Comparison, Filter, Search, parse_filter
-from tiebreak.server.core.word_index import words_in
-from tiebreak.server.traces import search
-from tiebreak.server.traces.filters import IS_ERROR, Condition, RunFilters, conjuncts, digests_needed
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.filter_language import Search, parse_filter
+from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.traces.filters.columns import Condition
+from tiebreak.server.traces.filters.compiler import IS_ERROR, Compiler
 from tiebreak.server.traces.tables import projects, run_labels, runs
 
-_FEW = 5000
+FEW = 2000
+"""So many runs can be fetched by key and sorted in a few milliseconds."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +43,8 @@ class RunQuery:
     tree_filter: str | None = None
     """Tests whether any run of the trace matches."""
     feedback_from: datetime | None = None
+    """With the next, limits the feedback that the filters look at."""
     feedback_before: datetime | None = None
-    """These two bound when the feedback that a filter tests was last changed."""
     oldest_first: bool = False
 
 
@@ -57,7 +59,10 @@ class Selection:
     def select(self, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
         return sa.select(*columns).select_from(self.source).where(*self.conditions)
 
-    def ordered(self, oldest_first: bool, after: tuple[int, int] | None = None) -> sa.Select[*tuple[Any, ...]]:
+    def where(self, *conditions: Condition) -> "Selection":
+        return replace(self, conditions=[*self.conditions, *conditions])
+
+    def ordered(self, oldest_first: bool, after: Sequence[int] | None = None) -> sa.Select[*tuple[Any, ...]]:
         """Select keys by start time, then key: a total order, so that paging neither repeats nor skips."""
         time, key = sa.type_coerce(self.start_time, sa.BigInteger), self.key
         statement = self.select(runs.c.key).order_by(*((time, key) if oldest_first else (time.desc(), key.desc())))
@@ -72,94 +77,92 @@ def select_runs(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> Sel
     owned = sa.select(projects.c.key).filter_by(workspace_id=workspace_id)
     if query.project_ids is not None:
         owned = owned.where(projects.c.id.in_(query.project_ids))
-    project_keys = conn.scalars(owned).all()
-    tree = And((*_parsed(query.filter), *([Search(query.text)] if query.text else [])))
-    groups = conjuncts(tree)
-    conditions = _identities(conn, workspace_id, query)
-    is_narrow = bool(conditions) or any(_is_identity(group[0]) for group in groups)
-    conditions += _plain_conditions(query)
-    in_projects = bulk.among(runs.c.project_key, project_keys)
-    scope = [*conditions] if is_narrow else [in_projects, *conditions]
-    filters = RunFilters(conn, workspace_id, project_keys, runs, scope, query.feedback_from, query.feedback_before)
-    if groups:
-        conditions.append(filters.compile(tree))
-    for text, roots_only in ((query.trace_filter, True), (query.tree_filter, False)):
-        conditions += [_in_trace(filters, node, roots_only) for node in _parsed(text)]
-
-    # Adding 0 keeps the planner off the time indexes, which it would walk in full just to save a sort.
-    unindexed = bulk.among(runs.c.project_key + 0, project_keys)
-    if is_narrow:
-        return Selection(runs, [unindexed, *conditions])
-    digests = [digest for group in groups for digest in digests_needed(group)]
-    if digests and query.thread_ids is None:
-        return _from_label(conn, project_keys, digests, conditions, query)
-    searches = [group[0].text for group in groups if isinstance(group[0], Search)]
-    if any(search.is_rare(conn, words) for words in map(words_in, searches) if words):
-        return Selection(runs, [unindexed, *conditions])
-    return Selection(runs, [in_projects, *conditions])
+    modified = between(feedback.c.modified_at, query.feedback_from, query.feedback_before)
+    wanted = Compiler(conn, workspace_id, conn.scalars(owned).all(), runs, modified)
+    _add_selectors(wanted, query)
+    if query.text and query.text.strip():
+        wanted.require(Search(query.text))
+    _add_filter(wanted, "filter", query.filter)
+    if query.is_root:
+        _add_filter(wanted, "trace_filter", query.trace_filter)
+    else:
+        _add_relative(wanted, "trace_filter", query.trace_filter)
+    _add_relative(wanted, "tree_filter", query.tree_filter)
+    return _plan(wanted, query)
 
 
-def _parsed(text: str | None) -> list[Filter]:
-    return [parse_filter(text)] if text and text.strip() else []
+def between(time: sa.ColumnElement[Any], earliest: datetime | None, before: datetime | None) -> list[Condition]:
+    return [*([time >= earliest] if earliest else []), *([time < before] if before else [])]
 
 
-def _is_identity(node: Filter) -> bool:
-    fields = ("id", "trace_id", "reference_example_id")
-    return isinstance(node, Comparison) and node.operator in ("eq", "in") and node.field in fields and bool(node.value)
-
-
-def _identities(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> list[Condition]:
+def _add_selectors(wanted: Compiler, query: RunQuery) -> None:
     listed = {"id": query.ids, "trace_id": query.trace_ids, "reference_example_id": query.reference_example_ids}
-    conditions: list[Condition] = [runs.c[name].in_(values) for name, values in listed.items() if values is not None]
+    for name, values in listed.items():
+        if values is not None:
+            wanted.pin(runs.c[name].in_(values))
     if query.keys is not None:
-        conditions.append(bulk.among(runs.c.key, query.keys))
-    if query.parent_run_id is not None:
-        parent = sa.select(runs.c.trace_id).filter_by(id=query.parent_run_id, workspace_id=workspace_id)
-        if trace_id := conn.scalar(parent):
-            conditions.append(runs.c.trace_id == trace_id)
-    return conditions
-
-
-def _plain_conditions(query: RunQuery) -> list[Condition]:
-    conditions: list[Condition] = _between(runs.c.start_time, query)
-    if query.thread_ids is not None:
-        conditions.append(runs.c.thread_id.in_(query.thread_ids))
+        wanted.pin(bulk.among(runs.c.key, query.keys))
+    conditions = wanted.conditions
     if query.parent_run_id is not None:
         conditions.append(runs.c.parent_run_id == query.parent_run_id)
+        its_trace = sa.select(runs.c.trace_id).filter_by(id=query.parent_run_id, workspace_id=wanted.workspace_id)
+        if trace_id := wanted.conn.scalar(its_trace):
+            wanted.pin(runs.c.trace_id.in_([trace_id, query.parent_run_id]))
+    if query.thread_ids is not None:
+        conditions.append(runs.c.thread_id.in_(query.thread_ids))
     if query.is_root is not None:
         conditions.append(runs.c.parent_run_id.is_(None) if query.is_root else runs.c.parent_run_id.is_not(None))
     if query.run_type is not None:
         conditions.append(runs.c.run_type == query.run_type.lower())
     if query.has_error is not None:
         conditions.append(runs.c.status == IS_ERROR if query.has_error else runs.c.status != IS_ERROR)
-    return conditions
+    conditions += between(runs.c.start_time, query.started_from, query.started_before)
 
 
-def _between(start_time: sa.ColumnElement[datetime], query: RunQuery) -> list[Condition]:
-    lower = [start_time >= query.started_from] if query.started_from else []
-    return [*lower, start_time < query.started_before] if query.started_before else lower
+def _add_filter(wanted: Compiler, name: str, text: str | None) -> None:
+    try:
+        if text and text.strip():
+            wanted.require(parse_filter(text))
+    except Invalid as error:
+        raise Invalid(f"{name}: {error}") from None
 
 
-def _in_trace(filters: RunFilters, node: Filter, roots_only: bool) -> Condition:
-    other = runs.alias()
-    traces = sa.select(runs.c.trace_id).where(*filters.scope).correlate(None)
-    eligible = [bulk.among(other.c.project_key + 0, filters.project_keys)]
-    eligible += [other.c.parent_run_id.is_(None)] if roots_only else []
-    matches = replace(filters, runs=other, scope=[other.c.trace_id.in_(traces), *eligible]).compile(node)
-    return sa.exists().where(other.c.trace_id == runs.c.trace_id, *eligible, matches).correlate(runs)
+def _add_relative(wanted: Compiler, name: str, text: str | None) -> None:
+    """Require that the trace's root, or any of its runs, matches."""
+    if not (text and text.strip()):
+        return
+    other, conn = runs.alias(), wanted.conn
+    relative = Compiler(conn, wanted.workspace_id, wanted.project_keys, other, wanted.feedback_conditions)
+    relative.within = [other.c.trace_id.in_(sa.select(runs.c.trace_id).where(wanted.in_projects, *wanted.conditions))]
+    if name == "trace_filter":
+        relative.conditions.append(other.c.parent_run_id.is_(None))
+    _add_filter(relative, name, text)
+    if not wanted.is_pinned and _is_large(wanted):
+        traces = conn.scalars(_plan(relative, RunQuery()).select(other.c.trace_id).limit(FEW + 1)).all()
+        if len(traces) <= FEW:
+            wanted.pin(runs.c.trace_id.in_(traces))
+    same_trace = (other.c.trace_id == runs.c.trace_id, other.c.project_key + 0 == runs.c.project_key)
+    wanted.conditions.append(sa.exists().where(*same_trace, *relative.conditions).correlate(runs))
 
 
-def _from_label(
-    conn: sa.Connection, project_keys: Sequence[int], digests: list[int], conditions: list[Condition], query: RunQuery
-) -> Selection:
-    """Walk the runs of the rarest label, which its index holds in time order."""
-    index = run_labels.alias("leading_label")
-    within = [bulk.among(index.c.project_key, project_keys), *_between(index.c.start_time, query)]
+def _plan(wanted: Compiler, query: RunQuery) -> Selection:
+    """Start from a few runs if some index names them, or else walk a label's runs or the project's in order."""
+    conn, run = wanted.conn, wanted.run
+    can_walk_label = bool(wanted.carried) and len(wanted.project_keys) == 1
+    if not wanted.is_pinned and len(wanted.leads) > can_walk_label and _is_large(wanted):
+        for lead in wanted.leads:
+            if conn.scalar(sa.select(sa.func.count()).select_from(lead.limit(FEW + 1).subquery())) <= FEW:  # type: ignore[operator]
+                wanted.pin(bulk.among(run.c.key, [key for key in conn.scalars(lead) if key is not None]))
+                break
+    if wanted.is_pinned or not can_walk_label:
+        return Selection(run, [wanted.in_projects, *wanted.conditions])
+    carrier = run_labels.alias()
+    conditions = [carrier.c.project_key == wanted.project_keys[0], carrier.c.digest == wanted.carried[0]]
+    conditions += between(carrier.c.start_time, query.started_from, query.started_before)
+    source = carrier.join(run, run.c.key == carrier.c.run_key)
+    return Selection(source, [*conditions, *wanted.conditions], carrier.c.start_time, carrier.c.run_key)
 
-    def carriers(digest: int) -> int:
-        some = sa.select(index.c.run_key).where(*within, index.c.digest == digest).limit(_FEW).subquery()
-        return conn.execute(sa.select(sa.func.count()).select_from(some)).scalar_one()
 
-    rarest = min(digests[:8], key=carriers) if len(digests) > 1 else digests[0]
-    source = index.join(runs, runs.c.key == index.c.run_key)
-    return Selection(source, [*within, index.c.digest == rarest, *conditions], index.c.start_time, index.c.run_key)
+def _is_large(wanted: Compiler) -> bool:
+    in_projects = sa.select(wanted.run.c.key).where(wanted.in_projects)
+    return wanted.conn.scalar(in_projects.offset(FEW).limit(1)) is not None

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from tiebreak.llm import reported_usage
 from tiebreak.server.feedback import stats as feedback_stats
-from tiebreak.server.traces.filters import IS_ERROR
+from tiebreak.server.traces.filters.compiler import IS_ERROR
 from tiebreak.server.traces.projects import Project
 from tiebreak.server.traces.selection import RunQuery, Selection, select_runs
 from tiebreak.server.traces.tables import runs

@@ -78,6 +78,7 @@ runs = sa.Table(
     _partial_index("ix_runs_roots", "parent_run_id IS NULL", "project_key", "start_time"),
     _partial_index("ix_runs_errors", "status = 'error'", "project_key", "start_time"),
     _partial_index("ix_runs_threads", "thread_id IS NOT NULL", "project_key", "thread_id", "start_time"),
+    _partial_index("ix_runs_turns", "thread_id IS NOT NULL AND parent_run_id IS NULL", "project_key", "start_time"),
     _partial_index("ix_runs_examples", "reference_example_id IS NOT NULL", "reference_example_id"),
     sqlite_autoincrement=True,
 )
@@ -92,6 +93,7 @@ run_bodies = sa.Table(
 )
 
 # Each distinct metadata pair or tag of a project, and the runs that carry it, in time order.
+# Filters compare its text by code point, so the migration gives it the collation "C" on PostgreSQL.
 labels = sa.Table(
     "labels",
     schema,

@@ -14,7 +14,7 @@ from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, api_router
 from tiebreak.server.traces import queries, replies, stats, threads
 from tiebreak.server.traces.queries import RunQuery
-from tiebreak.server.traces.v2_run_routes import PageSize, Selects, Window, page_reply
+from tiebreak.server.traces.v2_run_routes import Accept, PageSize, Selects, Window, page_reply
 
 router = api_router("threads")
 
@@ -45,10 +45,11 @@ class StatsWanted(ThreadsWanted):
 
 
 @router.post("/v2/threads/query")
-def query_threads(server: CurrentServer, who: Reader, wanted: ThreadsWanted) -> Response:
+def query_threads(server: CurrentServer, who: Reader, wanted: ThreadsWanted, accept: Accept = "") -> Response:
     which = (wanted.project_id, wanted.as_query(), wanted.thread_filter)
     with server.db.read() as conn:
-        return page_reply(*threads.find_threads(conn, who.workspace_id, *which, wanted.page_size, wanted.cursor))
+        found, cursor = threads.find_threads(conn, who.workspace_id, *which, wanted.page_size, wanted.cursor)
+    return page_reply(found, cursor, accept)
 
 
 @router.post("/v2/threads/stats")
@@ -99,6 +100,7 @@ def read_thread_stats(
 ) -> Response:
     with server.db.read() as conn:
         figures = stats.run_stats(conn, who.workspace_id, _turns(session_id, thread_id, filter=filter))
+        figures["feedback_stats"] |= threads.own_feedback(conn, who.workspace_id, session_id, [thread_id])[thread_id]
     return JsonReply(_selected(figures | {group: {"raw": figures[group]} for group in DETAIL_GROUPS}, selects))
 
 

@@ -1,5 +1,6 @@
 """Threads: the traces of one conversation, grouped by the thread ID of their roots."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,27 +8,24 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import clock
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.filter_language import And, Comparison, Filter, Not, Or, parse_filter
-from tiebreak.server.feedback.stats import stats_by_thread
-from tiebreak.server.traces import comparisons, queries, stats
-from tiebreak.server.traces.filters import IS_ERROR
-from tiebreak.server.traces.labels import value_text
+from tiebreak.server.core.filter_language import parse_filter
+from tiebreak.server.feedback.stats import stats_by_thread, stats_by_thread_group
+from tiebreak.server.traces import queries, stats
+from tiebreak.server.traces.filters import columns
+from tiebreak.server.traces.filters.columns import NUMBER, TEXT, TIME, micros
+from tiebreak.server.traces.filters.compiler import IS_ERROR
 from tiebreak.server.traces.replies import preview
-from tiebreak.server.traces.selection import RunQuery, Selection, select_runs
+from tiebreak.server.traces.selection import RunQuery, Selection, between, select_runs
 from tiebreak.server.traces.tables import runs
 
 _LAST_START = sa.func.max(runs.c.start_time)
-_TURNS = (sa.cast(sa.func.count(), sa.Double), comparisons.read_number)
-_SUMMARY_FIELDS: dict[str, tuple[sa.ColumnElement[Any], comparisons.Reader]] = {
-    "thread_id": (runs.c.thread_id, value_text),
-    "count": _TURNS,
-    "turn_count": _TURNS,
-    "num_errored_turns": (sa.cast(sa.func.count().filter(runs.c.status == IS_ERROR), sa.Double), _TURNS[1]),
-    "min_start_time": (sa.func.min(runs.c.start_time), comparisons.read_time),
-    "max_start_time": (_LAST_START, comparisons.read_time),
-    **{name: (sa.cast(sa.func.sum(runs.c[name]), sa.Double), _TURNS[1]) for name in stats.USAGE_FIELDS},
+_SUMMARY_FIELDS: columns.Fields = {
+    "thread_id": (runs.c.thread_id, TEXT),
+    **dict.fromkeys(("count", "turn_count"), (sa.func.count(), NUMBER)),
+    "num_errored_turns": (sa.func.count().filter(runs.c.status == IS_ERROR), NUMBER),
+    "min_start_time": (sa.func.min(runs.c.start_time), TIME),
+    "max_start_time": (_LAST_START, TIME),
+    **{name: (sa.func.sum(runs.c[name]), NUMBER) for name in stats.USAGE_FIELDS},
 }
 
 
@@ -40,25 +38,34 @@ def find_threads(
     limit: int = 20,
     cursor: str | None = None,
 ) -> tuple[list[dict[str, Any]], str | None]:
-    """Return a page of summaries of the threads in which a root matches, latest first, and the next cursor."""
-    window = _window(project_id, query)
-    last_key = sa.func.max(runs.c.key)
-    listing = _matching(conn, workspace_id, window, query, thread_filter).add_columns(_LAST_START, last_key)
-    if cursor:
-        start_time, key = queries.read_cursor(cursor)
-        micros = sa.type_coerce(_LAST_START, sa.BigInteger)
-        listing = listing.having((micros < start_time) | ((micros == start_time) & (last_key < key)))
-    found = conn.execute(listing.order_by(_LAST_START.desc(), last_key.desc()).limit(limit + 1)).all()
-    thread_ids = [row[0] for row in found[:limit]]
-    turns = select_runs(conn, workspace_id, replace(window, thread_ids=thread_ids))
+    """Return a page of summaries of the threads in which a root matches, latest first, and the next cursor.
+
+    The order is that at the time of the first page, so a thread that gets a new turn meanwhile is not skipped.
+    """
+    *after, newest_key = queries.read_cursor(cursor, 3) if cursor else [conn.scalar(sa.func.max(runs.c.key)) or 0]
+    later = runs.alias()
+    superseded = sa.exists().where(
+        later.c.project_key == runs.c.project_key,
+        later.c.thread_id == runs.c.thread_id,
+        later.c.start_time >= runs.c.start_time,
+        (later.c.start_time > runs.c.start_time) | (later.c.key > runs.c.key),
+        columns.negated(later.c.parent_run_id.is_not(None)),  # spelled so that the index of roots is not chosen
+        later.c.key + 0 <= newest_key,
+        *between(later.c.start_time, None, query.started_before),
+    )
+    last_turns = _turns(conn, workspace_id, project_id, query, thread_filter)
+    listing = last_turns.where(runs.c.key + 0 <= newest_key, ~superseded).ordered(False, after or None)
+    found = conn.execute(listing.add_columns(micros(runs.c.start_time), runs.c.thread_id).limit(limit + 1)).all()
+    thread_ids = [thread_id for *_, thread_id in found[:limit]]
+    turns = select_runs(conn, workspace_id, replace(_window(project_id, query), thread_ids=thread_ids))
     figures = stats.grouped_stats(conn, workspace_id, turns, runs.c.thread_id, whole_traces=True)
     ends = _ends(conn, workspace_id, turns)
-    whole = stats_by_thread(conn, workspace_id, project_id, thread_ids)
-    summaries = [_summary(each, figures[each], whole.get(each, {}), *ends[each]) for each in thread_ids]
+    whole = own_feedback(conn, workspace_id, project_id, thread_ids)
+    summaries = [_summary(each, figures[each], whole[each], *ends[each]) for each in thread_ids]
     if len(found) <= limit:
         return summaries, None
-    _, last_start, last = found[limit - 1]
-    return summaries, f"{clock.to_micros(last_start)}_{last}"
+    key, start_time, _ = found[limit - 1]
+    return summaries, f"{start_time}_{key}_{newest_key}"
 
 
 def threads_stats(
@@ -70,17 +77,26 @@ def threads_stats(
     stride_micros: int | None = None,
 ) -> dict[int, stats.Stats]:
     """Return statistics by the start of the stride in which a thread was last active; with no stride, under 0."""
-    window = _window(project_id, query)
-    last_start = sa.type_coerce(_LAST_START, sa.BigInteger)
+    last_start = micros(_LAST_START)
     bucket = last_start - last_start % stride_micros if stride_micros else last_start * 0
-    matching = _matching(conn, workspace_id, window, query, thread_filter)
-    threads = matching.add_columns(bucket.label("bucket")).correlate(None).subquery()
+    matching = _turns(conn, workspace_id, project_id, query, thread_filter)
+    threads = matching.select(bucket.label("bucket"), runs.c.thread_id).group_by(runs.c.thread_id).subquery()
     source = runs.join(threads, threads.c.thread_id == runs.c.thread_id)
-    turns = replace(select_runs(conn, workspace_id, window), source=source)
+    turns = replace(select_runs(conn, workspace_id, _window(project_id, query)), source=source)
     figures = stats.grouped_stats(conn, workspace_id, turns, threads.c.bucket, whole_traces=True)
+    whole = stats_by_thread_group(conn, workspace_id, project_id, sa.select(threads.c.bucket, threads.c.thread_id))
     for start, count in conn.execute(sa.select(threads.c.bucket, sa.func.count()).group_by(threads.c.bucket)):
-        figures[start]["thread_count"] = count
+        figures[start] |= {"thread_count": count, "thread_feedback_stats": whole.get(start, {})}
     return figures
+
+
+def own_feedback(
+    conn: sa.Connection, workspace_id: UUID, project_id: UUID, thread_ids: Sequence[str]
+) -> dict[str, stats.Stats]:
+    """Return statistics of the feedback given to each thread as a whole."""
+    found = stats_by_thread(conn, workspace_id, project_id, thread_ids)
+    mark = {"contains_thread_feedback": True}
+    return {thread: {key: each | mark for key, each in found.get(thread, {}).items()} for thread in thread_ids}
 
 
 def turn_numbers(conn: sa.Connection, workspace_id: UUID, project_id: UUID, thread_id: str) -> dict[int, int]:
@@ -95,28 +111,20 @@ def _window(project_id: UUID, query: RunQuery) -> RunQuery:
     )
 
 
-def _matching(
-    conn: sa.Connection, workspace_id: UUID, window: RunQuery, query: RunQuery, thread_filter: str | None
-) -> sa.Select[*tuple[Any, ...]]:
-    listing = select_runs(conn, workspace_id, window).select(runs.c.thread_id)
-    listing = listing.where(runs.c.thread_id.is_not(None)).group_by(runs.c.thread_id)
+def _turns(
+    conn: sa.Connection, workspace_id: UUID, project_id: UUID, query: RunQuery, thread_filter: str | None
+) -> Selection:
+    """Select every turn, within the query's times, of the threads that match."""
+    window = _window(project_id, query)
+    every_turn = turns = select_runs(conn, workspace_id, window).where(runs.c.thread_id.is_not(None))
     if (narrowed := replace(query, project_ids=window.project_ids, is_root=True)) != window:
         hits = select_runs(conn, workspace_id, narrowed).select(runs.c.thread_id)
-        listing = listing.where(runs.c.thread_id.in_(hits.correlate(None)))
-    return listing.having(_on_summary(parse_filter(thread_filter))) if thread_filter else listing
-
-
-def _on_summary(node: Filter) -> sa.ColumnElement[bool]:
-    match node:
-        case And(parts):
-            return sa.and_(*map(_on_summary, parts))
-        case Or(parts):
-            return sa.or_(*map(_on_summary, parts))
-        case Not(part):
-            return comparisons.negated(_on_summary(part))
-        case Comparison(field=field) if field in _SUMMARY_FIELDS:
-            return comparisons.compare(_SUMMARY_FIELDS[field][0], node, _SUMMARY_FIELDS[field][1])
-    raise Invalid(f"thread_filter can compare only these fields: {', '.join(_SUMMARY_FIELDS)}.")
+        turns = turns.where(runs.c.thread_id.in_(hits.correlate(None)))
+    if thread_filter:
+        holds = columns.combine(parse_filter(thread_filter), lambda each: columns.compare(conn, _SUMMARY_FIELDS, each))
+        hits = every_turn.select(runs.c.thread_id).group_by(runs.c.thread_id).having(holds)
+        turns = turns.where(runs.c.thread_id.in_(hits.correlate(None)))
+    return turns
 
 
 def _ends(conn: sa.Connection, workspace_id: UUID, turns: Selection) -> dict[str, Sequence[Any]]:
@@ -134,12 +142,11 @@ def _ends(conn: sa.Connection, workspace_id: UUID, turns: Selection) -> dict[str
 def _summary(
     thread_id: str,
     figures: stats.Stats,
-    own_feedback: dict[str, dict[str, Any]],
+    whole: stats.Stats,
     first: queries.Run,
     last: queries.Run,
     failed: queries.Run | None,
 ) -> dict[str, Any]:
-    whole = {key: each | {"contains_thread_feedback": True} for key, each in own_feedback.items()}
     return {name: figures[name] for name in ("latency_p50", "latency_p99", "total_tokens", "total_cost")} | {
         "thread_id": thread_id,
         "count": figures["run_count"],
@@ -154,7 +161,7 @@ def _summary(
         "first_inputs": preview(first.inputs),
         "last_outputs": preview(last.outputs),
         "last_error": failed and preview(failed.error),
-        "total_token_details": figures["prompt_token_details"] | figures["completion_token_details"],
-        "total_cost_details": figures["prompt_cost_details"] | figures["completion_cost_details"],
+        "total_token_details": Counter(figures["prompt_token_details"]) + Counter(figures["completion_token_details"]),
+        "total_cost_details": Counter(figures["prompt_cost_details"]) + Counter(figures["completion_cost_details"]),
         "feedback_stats": figures["feedback_stats"] | whole,
     }

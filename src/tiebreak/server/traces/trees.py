@@ -71,6 +71,8 @@ def _roll_up(members: list[Row]) -> None:
         below = reported_usage.NO_USAGE
         for child in children.get(row.id, ()):
             below = reported_usage.add(below, child.total)
+            if child.first_token_time is not None:
+                row.first_token_time = min(child.first_token_time, row.first_token_time or child.first_token_time)
         row.own = reported_usage.own_share(row.own, below)
         row.total = reported_usage.add(row.own, below)
     if root and root.thread_id is None:

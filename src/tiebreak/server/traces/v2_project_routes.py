@@ -9,10 +9,9 @@ from pydantic import BaseModel, Field
 from tiebreak.llm.reported_usage import dig
 from tiebreak.server.access.callers import Editor, Reader
 from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.errors import ApiError, Invalid, NotFound
-from tiebreak.server.core.filter_language import And, Comparison, Filter, Not, Or, parse_filter
+from tiebreak.server.core.errors import ApiError, Invalid, NotFound, NotSupported
 from tiebreak.server.core.http import JsonReply, Offset, UtcTime, api_router
-from tiebreak.server.traces import comparisons, projects
+from tiebreak.server.traces import projects
 from tiebreak.server.traces.project_routes import ProjectChanges, metadata_wanted, project_replies, project_reply
 from tiebreak.server.traces.queries import RunQuery
 from tiebreak.server.traces.v2_run_routes import PageSize, page_reply
@@ -50,7 +49,6 @@ class ProjectsWanted(BaseModel):
 
 @router.get("/v2/sessions")
 def list_projects(server: CurrentServer, who: Reader, wanted: Annotated[ProjectsWanted, Query()]) -> Response:
-    tree = parse_filter(wanted.filter) if wanted.filter else And(())
     stats_over = RunQuery(filter=wanted.stats_filter, started_from=wanted.stats_start_time)
     with server.db.read() as conn:
         found = projects.list_projects(
@@ -62,8 +60,9 @@ def list_projects(server: CurrentServer, who: Reader, wanted: Annotated[Projects
             reference_dataset_ids=wanted.reference_dataset_id or None,
             metadata=metadata_wanted(wanted.metadata),
             dataset_version=wanted.dataset_version,
+            filter=wanted.filter,
         )
-        by_id = {project.id: project for project in found if _matches(tree, project)}
+        by_id = {project.id: project for project in found}
         everything = project_replies(conn, [*by_id.values()], wanted.sort_by not in ("NAME", "START_TIME"), stats_over)
         listed = [each for each in everything if not wanted.type or each["type"] in wanted.type]
         listed.sort(key=wanted.sort_key, reverse=wanted.sort_order == "desc")
@@ -98,14 +97,24 @@ def delete_projects(
     return JsonReply({"statuses": statuses})
 
 
-def _matches(node: Filter, project: projects.Project) -> bool:
-    match node:
-        case And(parts):
-            return all(_matches(part, project) for part in parts)
-        case Or(parts):
-            return any(_matches(part, project) for part in parts)
-        case Not(part):
-            return not _matches(part, project)
-        case Comparison(field="id" | "name" | "description" as field):
-            return comparisons.holds(node, str(getattr(project, field) or ""))
-    raise Invalid("A filter on projects can compare id, name and description.")
+@router.get("/sessions/resolutions")
+def resolve_address(
+    server: CurrentServer, who: Reader, kind: Literal["AGENT", "EXPERIMENT", "EVALUATOR"], id: str = ""
+) -> Response:
+    if kind == "AGENT":
+        raise NotSupported("hosted agents and deployments")
+    with server.db.read() as conn:
+        if kind == "EVALUATOR":
+            found = projects.list_projects(conn, who.workspace_id, name="evaluators")
+        else:
+            found = projects.list_projects(conn, who.workspace_id, ids=[_uuid(id)], is_experiment=True)
+    if not found:
+        raise NotFound("No project has this address.")
+    return JsonReply({"session_id": found[0].id})
+
+
+def _uuid(text: str) -> UUID:
+    try:
+        return UUID(text)
+    except ValueError:
+        raise Invalid("id: must be a UUID") from None

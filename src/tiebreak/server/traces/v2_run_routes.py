@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from fastapi import Query, Response
+from fastapi import Header, Query, Response
 from pydantic import AfterValidator, BaseModel, Field
 
+from tiebreak import jsoncodec
 from tiebreak.server.access.callers import Reader
 from tiebreak.server.core import clock
 from tiebreak.server.core.context import CurrentServer
@@ -22,6 +23,7 @@ from tiebreak.server.traces.run_routes import LARGEST_PAGE, Ids
 router = api_router("runs")
 
 Selects = Annotated[list[Annotated[str, AfterValidator(str.lower)]], Field(max_length=200)]
+Accept = Annotated[str, Header()]
 PageSize = Annotated[int, Field(ge=1, le=LARGEST_PAGE)]
 
 
@@ -66,6 +68,7 @@ class RunsWanted(Window):
     is_root: bool | None = None
     has_error: bool | None = None
     run_type: str | None = None
+    include_subtree_usage: bool = False
     selects: Selects = []
     page_size: PageSize = 100
 
@@ -78,7 +81,7 @@ class TracesWanted(Window):
 
 
 @router.post("/v2/runs/query")
-def query_runs(server: CurrentServer, who: Reader, wanted: RunsWanted) -> Response:
+def query_runs(server: CurrentServer, who: Reader, wanted: RunsWanted, accept: Accept = "") -> Response:
     if bool(wanted.project_ids) == bool(wanted.reference_dataset_id):
         raise Invalid("Give either project_ids or reference_dataset_id.")
     query = wanted.as_query(
@@ -96,7 +99,8 @@ def query_runs(server: CurrentServer, who: Reader, wanted: RunsWanted) -> Respon
             query = replace(query, project_ids=[each.id for each in found], started_from=wanted.min_start_time)
         with_bodies = replies.needs_bodies(wanted.selects)
         page = queries.find_runs(conn, who.workspace_id, query, wanted.page_size, wanted.cursor, with_bodies)
-        return page_reply(replies.v2_runs(server, conn, page.runs, wanted.selects), page.next_cursor)
+        shown = page.runs if wanted.include_subtree_usage else [run.without_descendants() for run in page.runs]
+        return page_reply(replies.v2_runs(server, conn, shown, wanted.selects), page.next_cursor, accept)
 
 
 @router.get("/v2/runs/{run_id:uuid}")
@@ -118,19 +122,13 @@ def read_run_url(server: CurrentServer, who: Reader, run_id: UUID, project_id: U
 
 
 @router.post("/v2/traces/query")
-def query_traces(server: CurrentServer, who: Reader, wanted: TracesWanted) -> Response:
+def query_traces(server: CurrentServer, who: Reader, wanted: TracesWanted, accept: Accept = "") -> Response:
     query = wanted.as_query(project_ids=[wanted.project_id], trace_ids=wanted.trace_ids, is_root=True)
-    if not query.filter:  # the run is the root here, and `filter` can use indexes
-        query = replace(query, filter=query.trace_filter, trace_filter=None)
     with server.db.read() as conn:
         with_bodies = replies.needs_bodies(wanted.selects)
         page = queries.find_runs(conn, who.workspace_id, query, wanted.page_size, wanted.cursor, with_bodies)
         roots = replies.v2_runs(server, conn, page.runs, wanted.selects)
-        if "first_token_time" in wanted.selects:
-            earliest = queries.first_token_times(conn, page.runs)
-            for run, root in zip(page.runs, roots, strict=True):
-                root["first_token_time"] = earliest.get(run.trace_id)
-    return page_reply([_trace(root) for root in roots], page.next_cursor)
+    return page_reply([_trace(root) for root in roots], page.next_cursor, accept)
 
 
 @router.get("/v2/traces/{trace_id:uuid}/runs")
@@ -164,8 +162,13 @@ def list_trace_runs(
         return page_reply(replies.v2_runs(server, conn, page.runs, selects), page.next_cursor)
 
 
-def page_reply(items: Sequence[Any], next_cursor: str | None) -> Response:
-    return JsonReply({"items": items, "next_cursor": next_cursor})
+def page_reply(items: Sequence[Any], next_cursor: str | None, accept: str = "") -> Response:
+    """The streaming resources take events of JSON Patch, and get the whole page as one."""
+    page = {"items": items, "next_cursor": next_cursor}
+    if "text/event-stream" not in accept:
+        return JsonReply(page)
+    patch = jsoncodec.dumps([{"op": "add", "path": "", "value": page}])
+    return Response(b"event: data\ndata: %s\n\nevent: end\ndata: []\n\n" % patch, media_type="text/event-stream")
 
 
 def _run(conn: sa.Connection, workspace_id: UUID, run_id: UUID, project_id: UUID | None) -> Run:

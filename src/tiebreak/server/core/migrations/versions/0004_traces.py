@@ -162,6 +162,14 @@ def upgrade() -> None:
         sqlite_where=sa.text("thread_id IS NOT NULL"),
         postgresql_where=sa.text("thread_id IS NOT NULL"),
     )
+    op.create_index(
+        "ix_runs_turns",
+        "runs",
+        ["project_key", "start_time"],
+        unique=False,
+        sqlite_where=sa.text("thread_id IS NOT NULL AND parent_run_id IS NULL"),
+        postgresql_where=sa.text("thread_id IS NOT NULL AND parent_run_id IS NULL"),
+    )
     op.create_index(op.f("ix_runs_trace_id"), "runs", ["trace_id"], unique=False)
     op.create_table(
         "unindexed_runs",
@@ -178,4 +186,5 @@ def upgrade() -> None:
         )
     else:
         op.execute('CREATE TABLE run_search (rowid bigint PRIMARY KEY, words text[] COLLATE "C" NOT NULL)')
+        op.execute('ALTER TABLE labels ALTER name TYPE text COLLATE "C", ALTER value TYPE text COLLATE "C"')
         op.execute("CREATE INDEX ix_run_search_words ON run_search USING gin (words)")

@@ -1,0 +1,1 @@
+"""Compiles the filter language to SQL over runs."""

@@ -1,0 +1,116 @@
+"""Comparing a column with a filter's value, which is first read as the column's kind of value."""
+
+import operator
+import re
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.errors import did_you_mean
+from tiebreak.server.core import clock, patterns
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.filter_language import And, Comparison, Filter, Not, Or, Scalar, Search
+from tiebreak.server.traces.labels import value_number, value_text
+
+Condition = sa.ColumnElement[bool]
+
+ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
+    "gt": operator.gt,
+    "gte": operator.ge,
+    "lt": operator.lt,
+    "lte": operator.le,
+}
+_DURATION = re.compile(r"(.*?)\s*(ms|s|m|h)?", re.DOTALL)
+_MICROS = {"ms": 1e3, "s": 1e6, None: 1e6, "m": 6e7, "h": 3.6e9}
+
+
+class Kind(NamedTuple):
+    described: str
+    read: Callable[[Scalar], Any]
+    """Raises `ValueError`."""
+    is_ordered: bool = False
+    is_text: bool = False
+
+
+def _number(value: Scalar) -> float:
+    number = float(value) if isinstance(value, bool) else value_number(str(value))
+    if number is None:
+        raise ValueError
+    return number
+
+
+def _duration(value: Scalar) -> float:
+    amount, unit = _DURATION.fullmatch(str(value)).groups()  # type: ignore[union-attr]
+    return round(_number(amount) * _MICROS[unit], 3)
+
+
+TEXT = Kind("text", value_text, is_text=True)
+WORD = Kind("text", lambda value: value_text(value).lower(), is_text=True)
+ID = Kind("a UUID", lambda value: UUID(str(value)))
+NUMBER = Kind("a number", lambda value: sa.literal(_number(value), sa.Double), is_ordered=True)
+DURATION = Kind('seconds, such as 5 or "250ms"', lambda value: sa.literal(_duration(value), sa.Double), is_ordered=True)
+TIME = Kind("an ISO 8601 time", lambda value: clock.as_utc(datetime.fromisoformat(str(value))), is_ordered=True)
+
+Fields = Mapping[str, tuple[sa.ColumnElement[Any], Kind]]
+
+
+def micros(time: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
+    return sa.type_coerce(time, sa.BigInteger)
+
+
+def negated(condition: Condition) -> Condition:
+    """Unlike SQL's NOT, this holds where a value is missing."""
+    return condition.is_not(sa.true())
+
+
+def options(comparison: Comparison) -> tuple[Scalar, ...]:
+    return comparison.value if isinstance(comparison.value, tuple) else (comparison.value,)
+
+
+def combine(node: Filter, leaf: Callable[[Comparison], Condition]) -> Condition:
+    """Compile a filter that only compares fields."""
+    match node:
+        case Not(part):
+            return negated(combine(part, leaf))
+        case And(parts) | Or(parts):
+            return (sa.and_ if isinstance(node, And) else sa.or_)(*(combine(part, leaf) for part in parts))
+        case Search():
+            raise Invalid("search() works only in a filter on runs.")
+    return leaf(node)
+
+
+def compare(conn: sa.Connection, fields: Fields, comparison: Comparison) -> Condition:
+    if comparison.field not in fields:
+        raise unknown_field(comparison.field, list(fields))
+    column, kind = fields[comparison.field]
+    name = comparison.operator
+    if name in ("like", "notlike") and kind.is_text:
+        found = patterns.like(conn, column, str(comparison.value))
+    elif name in ORDERINGS and kind.is_ordered:
+        found = ORDERINGS[name](column, _read(comparison, kind, options(comparison)[0]))
+    elif name in ("eq", "neq", "in"):
+        values = [_read(comparison, kind, value) for value in options(comparison) if value is not None]
+        found = column == values[0] if len(values) == 1 else column.in_(values) if values else sa.false()
+        if None in options(comparison):
+            found |= column.is_(None)
+    else:
+        raise wrong_operator(comparison)
+    return negated(found) if name in ("neq", "notlike") else found
+
+
+def unknown_field(field: str, known: list[str]) -> Invalid:
+    return Invalid(f"Cannot filter on {field[:80]!r}.{did_you_mean(field[:80], known)} Fields: {', '.join(known)}.")
+
+
+def wrong_operator(comparison: Comparison) -> Invalid:
+    return Invalid(f"{comparison.operator}() does not apply to {comparison.field[:80]}.")
+
+
+def _read(comparison: Comparison, kind: Kind, value: Scalar) -> Any:
+    try:
+        return kind.read(value)
+    except ValueError:
+        raise Invalid(f"{comparison.field} is compared with {kind.described}, not {str(value)[:80]!r}.") from None

@@ -1,0 +1,79 @@
+"""Conditions on metadata and tags: first find the distinct labels that fit, then the runs that carry one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from tiebreak.server.core import bulk
+from tiebreak.server.core.filter_language import Comparison
+from tiebreak.server.traces.filters import columns
+from tiebreak.server.traces.filters.columns import NUMBER, TEXT, Condition
+from tiebreak.server.traces.filters.entries import Entry
+from tiebreak.server.traces.labels import LONGEST_NAME, LONGEST_VALUE, label, value_text
+from tiebreak.server.traces.tables import labels, run_labels
+
+_MOST_PROBED = 20
+_ORDERED_TEXT = TEXT._replace(is_ordered=True)
+
+
+class LabelLookup:
+    def __init__(self, conn: sa.Connection, project_keys: Sequence[int], entry: Entry) -> None:
+        self._conn, self._project_keys, self._entry = conn, project_keys, entry
+        self._fitting = sa.select(labels.c.digest).where(
+            bulk.among(labels.c.project_key, project_keys),
+            labels.c.is_tag == (entry.family == "tags"),
+            *(columns.combine(part, self._value_fits) for part in entry.rest),
+        )
+        digests = self._spelled_out()
+        if digests is None:
+            self._fitting = self._with_key(self._fitting)
+            digests = set(conn.scalars(sa.select(self._fitting.subquery()).limit(_MOST_PROBED + 1).distinct()))
+            self.digests = sorted(digests) if len(digests) <= _MOST_PROBED else None
+        else:
+            self.digests = sorted(digests)
+
+    def run_keys(self) -> sa.Select[Any]:
+        digest = run_labels.c.digest
+        fits = digest.in_(self._fitting) if self.digests is None else bulk.among(digest, self.digests)
+        return sa.select(run_labels.c.run_key).where(bulk.among(run_labels.c.project_key, self._project_keys), fits)
+
+    def condition(self, run: sa.FromClause) -> Condition:
+        if self.digests is None or len(self.digests) > _MOST_PROBED:
+            return (run.c.key + 0).in_(self.run_keys())
+        its_own = (
+            run_labels.c.project_key == run.c.project_key,
+            run_labels.c.start_time == run.c.start_time,
+            run_labels.c.run_key == run.c.key,
+        )
+        return sa.exists().where(bulk.among(run_labels.c.digest, self.digests), *its_own).correlate(run)
+
+    def _spelled_out(self) -> set[int] | None:
+        """Where the filter gives the whole name and value, the digest needs no looking up."""
+        key, rest = self._entry.key, self._entry.rest
+        if len(rest) != 1 or not isinstance(value := rest[0], Comparison) or value.operator not in ("eq", "in"):
+            return None
+        if self._entry.family != "tags" and not (key and key.operator == "eq"):
+            return None
+        return {label(key and value_text(key.value), value_text(each)).digest for each in columns.options(value)}
+
+    def _with_key(self, fitting: sa.Select[Any]) -> sa.Select[Any]:
+        if (key := self._entry.key) is None:
+            return fitting
+        named = fitting.where(self._fits(labels.c.name, key, LONGEST_NAME))
+        if key.operator != "eq" or self._entry.rest:
+            return named
+        name = value_text(key.value)
+        nested = fitting.where(labels.c.name >= f"{name}.", labels.c.name < f"{name}/")
+        return sa.select(sa.union_all(named, nested).subquery())
+
+    def _value_fits(self, comparison: Comparison) -> Condition:
+        if comparison.operator in columns.ORDERINGS and not isinstance(comparison.value, str):
+            return columns.compare(self._conn, {comparison.field: (labels.c.number, NUMBER)}, comparison)
+        return self._fits(labels.c.value, comparison, LONGEST_VALUE)
+
+    def _fits(self, column: sa.ColumnElement[str], comparison: Comparison, longest: int) -> Condition:
+        if comparison.operator in ("eq", "neq", "in"):  # null is stored as text too
+            found = column.in_([value_text(each)[:longest] for each in columns.options(comparison)])
+            return ~found if comparison.operator == "neq" else found
+        return columns.compare(self._conn, {comparison.field: (column, _ORDERED_TEXT)}, comparison)
