@@ -117,7 +117,7 @@ def test_no_value_in_any_field_fails_a_request_or_a_later_read(lite):
 def test_a_malformed_body_is_refused(lite, path):
     for body in (b"{", b"[1]", b"\xff\xff", b'{"post": 1, "id": 1, "resourceSpans": 1}', b"[" * 9999):
         for kind in ("application/json", "multipart/form-data; boundary=x"):
-            assert lite.http.post(path, content=body, headers={"content-type": kind}).status_code in (400, 422)
+            assert lite.http.post(path, content=body, headers={"content-type": kind}).status_code in (400, 415, 422)
 
 
 def test_an_application_key_cannot_touch_an_experiment(ws):

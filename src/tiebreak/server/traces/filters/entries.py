@@ -68,9 +68,10 @@ def _alone(comparison: Comparison) -> Sequence[Part]:
         [entry] = conjuncts(replace(comparison, operator=_OPPOSITES[comparison.operator]))
         assert isinstance(entry, Entry)
         return [NoEntry(entry)]
-    if name == "tags":
-        operator = "eq" if comparison.operator == "has" else comparison.operator
-        return [Entry("tags", None, (Comparison(operator, "tags", comparison.value),))]
+    if comparison.field == "tags":
+        return [
+            Entry("tags", None, (replace(comparison, operator="eq") if comparison.operator == "has" else comparison,))
+        ]
     if name not in OBJECTS:
         raise wrong_operator(comparison)
     family, operator, value = OBJECTS[name], comparison.operator, comparison.value

@@ -55,7 +55,8 @@ class LabelLookup:
             return None
         if self._entry.family != "tags" and not (key and key.operator == "eq"):
             return None
-        return {label(key and value_text(key.value), value_text(each)).digest for each in columns.options(value)}
+        name = value_text(key.value) if key else None
+        return {label(name, value_text(each)).digest for each in columns.options(value)}
 
     def _with_key(self, fitting: sa.Select[Any]) -> sa.Select[Any]:
         if (key := self._entry.key) is None:
