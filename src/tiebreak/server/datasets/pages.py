@@ -15,7 +15,7 @@ from tiebreak.server.access.roles import Permission
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.web.registry import Found, Nav, Pages, page_router
 from tiebreak.server.core.web.values import pretty
-from tiebreak.server.datasets import attachments, catalog, examples, history, versions
+from tiebreak.server.datasets import attachments, catalog, examples, history, pages_from_runs, versions
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
 from tiebreak.server.datasets.examples import Example
 from tiebreak.server.datasets.selection import ExamplePager, Selection
@@ -167,8 +167,9 @@ _ID = "[0-9a-fA-F-]{36}"
 
 PAGES = Pages(
     __file__,
-    [router],
+    [pages_from_runs.router, router],
     nav=[Nav("Datasets", "datasets", "dataset", Permission.READ, key="d", order=30)],
+    slots=pages_from_runs.SLOTS,
     search=_search,
     sdk_links=[f"/datasets/{_ID}(/e/{_ID}|/compare)?"],
 )

@@ -1,6 +1,7 @@
 from tiebreak.server.core.context import Feature
 from tiebreak.server.traces import (
     ingest_routes,
+    pages,
     price_routes,
     project_routes,
     run_routes,
@@ -22,5 +23,6 @@ FEATURE = Feature(
         thread_routes.router,
         price_routes.router,
     ],
+    pages=pages.PAGES,
     jobs={search.INDEX_JOB: search.index_backlog},
 )

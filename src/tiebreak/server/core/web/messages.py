@@ -65,6 +65,19 @@ def read(value: Any) -> Reading | None:
     return None
 
 
+def exchange(inputs: Any, outputs: Any) -> Reading:
+    """What one turn added to a conversation, without the history that it was sent or that it gave back."""
+    added = []
+    for value, role, before in ((inputs, "user", ("assistant", "system")), (outputs, "assistant", ("user",))):
+        if (reading := read(value)) and (found := reading.messages):
+            start = max((at + 1 for at, message in enumerate(found) if message.role in before), default=0)
+            added += found[start:] or found[-1:]
+        elif value:
+            only = next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else value
+            added.append(Message(role, [Part("text", only) if isinstance(only, str) else Part("data", value)]))
+    return Reading(added)
+
+
 def preview(value: Any, length: int = 160) -> str:
     """One line for a table's cell: the last message, the only field, or the fields in a row."""
     value = parsed(value)

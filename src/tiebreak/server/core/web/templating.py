@@ -1,5 +1,6 @@
 """The Jinja environment. Imported when the first page is asked for."""
 
+import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import SimpleNamespace
@@ -36,7 +37,12 @@ def create_environment(folders: Mapping[str, Path]) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= formats.FILTERS | {"markdown": markdown, "json": values.pretty, "preview": messages.preview}
+    environment.filters |= formats.FILTERS | {
+        "markdown": markdown,
+        "shell": shlex.quote,
+        "json": values.pretty,
+        "preview": messages.preview,
+    }
     shared: dict[str, Any] = environment.globals
     shared |= {name: _page_method(name) for name in ("url", "api", "here", "asset", "slot", "can")}
     shared |= {"page": _Current(rendering.get), "query": _Current(lambda: rendering.get().query)}

@@ -2,16 +2,24 @@
 import { all, on } from "./dom.js";
 import { remember, swap } from "./regions.js";
 
-async function apply(form) {
-  const url = new URL(location.href);
-  const fields = all("[name]", form);
-  for (const name of ["offset", "cursor", "picked", "whole", ...fields.map((field) => field.name)]) {
-    url.searchParams.delete(name);
-  }
+function withFilters(href, form) {
+  const url = new URL(href);
+  const names = all("[name]", form).map((field) => field.name);
+  for (const name of ["offset", "cursor", "picked", "whole", ...names]) url.searchParams.delete(name);
   for (const [name, value] of new FormData(form)) if (value) url.searchParams.append(name, value);
+  return url;
+}
+
+async function apply(form) {
+  const url = withFilters(location.href, form);
   const region = form.dataset.filters;
-  if (region) remember(url);
-  if (!region || !(await swap(region, url))) location.assign(url);
+  if (!region) return location.assign(url);
+  remember(url);
+  // Links to other views of this page lie outside the region, and must carry the filters too.
+  for (const link of all(".tabs a, [data-filters] .menu a")) {
+    if (link.pathname === url.pathname) link.href = withFilters(link.href, form);
+  }
+  if (!(await swap(region, url))) location.assign(url);
 }
 
 let typing;
@@ -27,3 +35,14 @@ on("input", "[data-filters] [type=search]", (field) => {
   const follows = field.form.dataset.filters && !field.closest(".on-enter");
   if (follows || !field.value) typing = setTimeout(() => apply(field.form), 180);
 });
+
+// Going up to a list finds it filtered as it was left.
+addEventListener("pagehide", () => {
+  if (document.querySelector("[data-filters]")) sessionStorage.setItem("list", location.href);
+});
+const up = document.querySelector("[data-up]");
+const list = new URL(sessionStorage.getItem("list") ?? location.href);
+if (up && !up.search && up.pathname === list.pathname) {
+  list.searchParams.delete("picked");
+  up.href = list;
+}

@@ -20,7 +20,7 @@ function valueOf(field) {
   }
 }
 
-/** The form's fields as one object, on top of its data-body. */
+/** The form's fields as one object, on top of its data-body, which must hold no users' JSON. */
 export function bodyOf(form) {
   const body = JSON.parse(form.dataset.body ?? "{}");
   for (const field of all("[name]:enabled:not([type=radio]:not(:checked))", form)) {
@@ -61,12 +61,17 @@ export async function attempt(place, work) {
 }
 
 async function call(source, body, values = {}) {
-  const { api, done, then } = source.dataset;
+  const { api, done, then, follow } = source.dataset;
   const [method, url] = api.split(" ");
   const reply = await send(method, filledIn(url, values), body);
+  if (follow) {
+    const [next, content] = JSON.parse(follow);
+    await send("POST", filledIn(next, reply), content === "{picked}" ? picked() : content);
+  }
   source.dispatchEvent(new CustomEvent("sent", { bubbles: true, detail: reply }));
   if (then === "stay") {
     source.closest("dialog")?.close();
+    source.closest(".menu")?.hidePopover();
     document.getElementById("confirm").close();
     if (done) toast(done);
     return;

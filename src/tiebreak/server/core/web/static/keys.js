@@ -9,7 +9,7 @@ export const nameOf = (element) => element.ariaLabel ?? element.textContent.trim
 export const isOffered = (element) => !element.disabled && !element.closest("[hidden], dialog:not([open])");
 
 function step(by) {
-  const links = all(".row-link").filter((link) => link.checkVisibility());
+  const links = all(".row-link").filter((link) => !link.closest("[hidden]"));
   const row = document.activeElement.closest("tr");
   let at = links.findIndex((link) => link === document.activeElement || row?.contains(link));
   if (at < 0) at = links.findIndex((link) => link.ariaCurrent);
@@ -43,6 +43,10 @@ document.addEventListener("keydown", (event) => {
     return target.blur();
   }
   if (event.altKey) return;
+  if (target.matches(".row-link") && (key === "ArrowDown" || key === "ArrowUp")) {
+    event.preventDefault();
+    return step(key === "ArrowDown" ? 1 : -1);
+  }
   const follows = event.timeStamp - pressedG < 1500;
   pressedG = key === "g" && !follows ? event.timeStamp : -Infinity;
   const attribute = follows ? "go" : "key";

@@ -16,6 +16,7 @@ export async function swap(id, url = location.href, { onlyIfChanged = false } = 
   underWay.get(id)?.abort();
   const control = new AbortController();
   underWay.set(id, control);
+  const asked = document.getElementById(id);
   let html;
   try {
     html = await (await fetch(url, { headers: { "x-region": id }, signal: control.signal })).text();
@@ -26,7 +27,9 @@ export async function swap(id, url = location.href, { onlyIfChanged = false } = 
   }
   const fresh = new DOMParser().parseFromString(html, "text/html").getElementById(id);
   const old = document.getElementById(id);
+  if (!fresh && old && "reloadWhenGone" in old.dataset) location.reload();
   if (!fresh || !old) return false;
+  if (old !== asked) return true; // what surrounds it was replaced meanwhile, so this answer is stale
   const markup = fresh.outerHTML;
   if (onlyIfChanged && (markup === (lastSeen.get(id) ?? old.outerHTML) || isInUse(old))) return true;
   lastSeen.set(id, markup);
@@ -59,13 +62,23 @@ function isInUse(region) {
 on("click", "a[data-swap]", async (link, event) => {
   if (!isPlainClick(event)) return;
   event.preventDefault();
-  if (!("keepUrl" in link.dataset)) remember(link.href, { push: true });
+  // Stepping through rows leaves no trail, so that Back leaves the page.
+  if (!("keepUrl" in link.dataset)) remember(link.href, { push: !link.matches(".row-link") });
   if (!(await swap(link.dataset.swap, link.href))) location.assign(link.href);
 });
 
 addEventListener("popstate", () => {
   if (location.href.split("#")[0] !== shownUrl.split("#")[0]) location.reload();
 });
+
+function loadSlowParts() {
+  for (const { id, dataset } of all("[data-load]")) {
+    swap(id, dataset.load);
+    delete dataset.load;
+  }
+}
+document.addEventListener("swapped", loadSlowParts);
+loadSlowParts();
 
 const due = new Map();
 setInterval(() => {

@@ -1,0 +1,158 @@
+"""The pages of projects, traces and threads.
+
+Slots: `project.tabs` (given `project` and `tab`), `project.actions` and `runs.selected` (`project`; the last sits in
+the bar of selected rows), and `run.actions` (`run`). A later feature's tab extends traces/frame.html and sets `tab`.
+A link to a project's page can narrow it with the parameters of `pages_filters.RunFilters`.
+"""
+
+from contextlib import suppress
+from datetime import timedelta
+from typing import Annotated, Any
+from uuid import UUID
+
+import sqlalchemy as sa
+from fastapi import Query, Response
+
+from tiebreak.server.access.pages import Page, ReaderPage
+from tiebreak.server.access.roles import Permission
+from tiebreak.server.core import clock
+from tiebreak.server.core.errors import Invalid, NotFound
+from tiebreak.server.core.web.registry import Found, Nav, Pages, page_router
+from tiebreak.server.feedback.queries import FeedbackQuery, list_feedback
+from tiebreak.server.feedback.stats import stats_by_run
+from tiebreak.server.traces import attachments, projects, queries, rejections, stats, threads
+from tiebreak.server.traces.pages_filters import FIELDS, RunFilters
+from tiebreak.server.traces.pages_waterfall import MOST_SPANS, waterfall
+from tiebreak.server.traces.queries import Run, RunQuery
+from tiebreak.server.traces.selection import select_runs
+
+router = page_router()
+
+_ROWS = 50
+_SAMPLE = 2000
+_STILL_ARRIVING = timedelta(hours=1)
+
+
+@router.get("/projects")
+def list_projects(page: ReaderPage, q: str = "", figures: bool = False) -> Response:
+    paging, workspace_id, since = page.paging(), page.who.workspace_id, clock.now() - timedelta(days=7)
+    with page.server.db.read() as conn:
+        found = projects.list_projects(conn, workspace_id, name_contains=q, is_experiment=False)
+        rows = []
+        for project in paging.of(sorted(found, key=lambda project: project.name.casefold())):
+            newest = queries.find_runs(conn, workspace_id, RunQuery(project_ids=[project.id]), 1, with_bodies=False)
+            week = RunQuery(project_ids=[project.id], is_root=True, started_from=since)
+            rows.append((project, newest.runs, _figures(conn, workspace_id, week) if figures else None))
+        rejected = rejections.list_rejections(conn, workspace_id, 0, 1)
+    return page.render("traces/projects.html", rows=rows, total=len(found), paging=paging, rejected=rejected)
+
+
+@router.get("/projects/rejected")
+def list_rejected(page: ReaderPage) -> Response:
+    paging = page.paging()
+    with page.server.db.read() as conn:
+        items = rejections.list_rejections(conn, page.who.workspace_id, paging.offset, paging.limit + 1)
+    return page.render("traces/rejected.html", items=items, paging=paging)
+
+
+@router.get("/projects/p/{project_id}")
+def list_runs(page: ReaderPage, project_id: UUID, filters: Annotated[RunFilters, Query()]) -> Response:
+    workspace_id = page.who.workspace_id
+    values: dict[str, Any] = {"rows": [], "next_cursor": None, "problem": None, "feedback": {}}
+    with page.server.db.read() as conn:
+        project = projects.get_project(conn, workspace_id, project_id)
+        try:
+            query = filters.query(project.id)
+            if page.region == "figures":
+                return page.render("traces/figures.html", figures=_figures(conn, workspace_id, query), tab=filters.view)
+            if filters.view == "threads":
+                values["rows"], values["next_cursor"] = threads.find_threads(
+                    conn, workspace_id, project.id, query, limit=_ROWS, cursor=filters.cursor
+                )
+            else:
+                values["rows"], values["next_cursor"] = queries.find_runs(
+                    conn, workspace_id, query, _ROWS, filters.cursor
+                )
+                values["feedback"] = stats_by_run(conn, workspace_id, [run.id for run in values["rows"]])
+        except Invalid as error:
+            values["problem"] = str(error)
+    return page.render("traces/runs.html", project=project, filters=filters, fields=FIELDS, **values)
+
+
+def _figures(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> stats.Stats:
+    """Rates and percentiles over the newest matches, so that they cost the same in a project of any size."""
+    keys = conn.scalars(select_runs(conn, workspace_id, query).ordered(oldest_first=False).limit(_SAMPLE)).all()
+    total = queries.count_runs(conn, workspace_id, query) if len(keys) == _SAMPLE else len(keys)
+    return stats.run_stats(conn, workspace_id, RunQuery(keys=keys, is_root=query.is_root)) | {"total": total}
+
+
+@router.get("/projects/p/{project_id}/r/{run_id}")
+def show_run(page: ReaderPage, project_id: UUID, run_id: UUID, poll: bool = False) -> Response:
+    """With `poll`, as in the SDKs' links, waits for a run that the client has not sent yet."""
+    workspace_id = page.who.workspace_id
+    with page.server.db.read() as conn:
+        try:
+            run = queries.get_run(conn, workspace_id, run_id)
+        except NotFound:
+            if not poll:
+                raise
+            return page.render("traces/waiting.html", project=projects.get_project(conn, workspace_id, project_id))
+        values = {
+            "run": run,
+            "feedback": list_feedback(conn, workspace_id, FeedbackQuery(run=[run.id])),
+            "files": attachments.links(page.server, conn, [run.key]).get(run.key),
+            "is_recent": clock.now() - run.start_time < _STILL_ARRIVING,
+        }
+        if page.region not in (None, "spans", "waiting"):  # it lies in the details, so the tree is not needed
+            return page.render("traces/run.html", **values)
+        whole = RunQuery(trace_ids=[run.trace_id], oldest_first=True)
+        spans, more = queries.find_runs(conn, workspace_id, whole, MOST_SPANS, with_bodies=False)
+    return page.render("traces/trace.html", waterfall=waterfall(spans or [run]), is_cut=bool(more), **values)
+
+
+@router.get("/projects/p/{project_id}/thread")
+def show_thread(page: ReaderPage, project_id: UUID, id: str, cursor: str | None = None) -> Response:
+    workspace_id = page.who.workspace_id
+    query = RunQuery(project_ids=[project_id], thread_ids=[id], is_root=True, oldest_first=True)
+    with page.server.db.read() as conn:
+        project = projects.get_project(conn, workspace_id, project_id)
+        turns, next_cursor = queries.find_runs(conn, workspace_id, query, _ROWS, cursor)
+        if not turns:
+            raise NotFound(f"The project {project.name!r} has no thread {id!r}.")
+        on_thread = list_feedback(conn, workspace_id, FeedbackQuery(session=[project.id], feedback_thread_id=[id]))
+        return page.render(
+            "traces/thread.html",
+            project=project,
+            turns=turns,
+            numbers=threads.turn_numbers(conn, workspace_id, project.id, id),
+            next_cursor=next_cursor,
+            figures=stats.run_stats(conn, workspace_id, query),
+            feedback=stats_by_run(conn, workspace_id, [turn.id for turn in turns]),
+            on_thread=[each for each in on_thread if each.run_id is None],
+        )
+
+
+@router.get("/runs/{run_id}")
+def find_run(page: ReaderPage, run_id: UUID) -> Response:
+    """For links that know a run or a trace, but not its project."""
+    with page.server.db.read() as conn:
+        return page.redirect(run_url(page, queries.get_run(conn, page.who.workspace_id, run_id)))
+
+
+def run_url(page: Page, run: Run) -> str:
+    return page.url("projects", "p", run.project.id, "r", run.id)
+
+
+def _search(page: Page, text: str) -> list[Found]:
+    workspace_id = page.who.workspace_id
+    with page.server.db.read() as conn:
+        with suppress(ValueError, NotFound):
+            run = queries.get_run(conn, workspace_id, UUID(text))
+            return [Found(run.name, run_url(page, run), "Run")]
+        found = projects.list_projects(conn, workspace_id, name_contains=text, is_experiment=False, limit=8)
+    return [Found(project.name, page.url("projects", "p", project.id), "Project") for project in found]
+
+
+PAGES = Pages(
+    __file__, [router], nav=[Nav("Traces", "projects", "trace", Permission.READ, key="t", order=40)], search=_search
+)
