@@ -39,7 +39,7 @@ def create_comparative(tx: Transaction, who: Principal, new: NewComparative) -> 
         raise Invalid(f"experiment_ids: {first.name!r} is a tracing project, not an experiment.")
     sides = experiments_on(tx.conn, who.workspace_id, dataset_id, new.experiment_ids)
     identity = {"id": new.id or uuid4(), "workspace_id": who.workspace_id, "dataset_id": dataset_id}
-    row = {"name": new.name, "description": new.description, "extra": new.extra}
+    row: dict[str, Any] = {"name": new.name, "description": new.description, "extra": new.extra}
     row |= {"experiment_ids": [side.id for side in sides], "created_at": new.created_at or clock.now()}
     tx.conn.execute(dialects.insert(tx.conn, table).on_conflict_do_nothing(), identity | row)
     stored = tx.conn.execute(table.select().filter_by(**identity)).first()

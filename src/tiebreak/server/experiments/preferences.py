@@ -49,7 +49,7 @@ def judgements_of(
     experiment_ids: Collection[UUID],
     example_ids: Sequence[UUID] | None = None,
 ) -> list[Judgement]:
-    places = {}
+    places: dict[UUID, tuple[UUID, UUID]] = {}
     for side in experiment_ids:
         roots = RunQuery(project_ids=[side], is_root=True, reference_example_ids=example_ids)
         places |= {

@@ -171,7 +171,10 @@ def _mean_scores(conn: sa.Connection, workspace_id: UUID, example_of: dict[UUID,
 
 
 def _as_they_ran(
-    conn: sa.Connection, dataset: Dataset, covered: Sequence[tuple[Project, Container[UUID]]], ids: Sequence[UUID]
+    conn: sa.Connection,
+    dataset: Dataset,
+    covered: Sequence[tuple[Project, Container[UUID | None]]],
+    ids: Sequence[UUID],
 ) -> dict[UUID, Example]:
     """Take each example, in the order given, from the version of the first experiment that ran it."""
     found: dict[UUID, Example] = {}

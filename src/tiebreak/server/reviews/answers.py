@@ -127,14 +127,13 @@ def _save(tx: Transaction, who: Principal, item: Item, key: str, picks: Sequence
 
 
 def _on(item: Item) -> sa.ColumnElement[bool]:
-    column = feedback.c
-    subject = (column.project_id == item.project_id) & (column.run_id == item.run_id)
-    # The role keeps an application key, which can name any group, from answering for the person who made it.
-    return (
-        subject
-        & (column.group_id == item.id)
-        & (column.workspace_id == item.workspace_id)
-        & column.role.in_(_REVIEWING_ROLES)
+    return sa.and_(
+        feedback.c.project_id == item.project_id,
+        feedback.c.run_id == item.run_id,
+        feedback.c.group_id == item.id,
+        feedback.c.workspace_id == item.workspace_id,
+        # An application key can name any group, and must not answer for the person who made the key.
+        feedback.c.role.in_(_REVIEWING_ROLES),
     )
 
 
@@ -143,7 +142,7 @@ def _require_finished(item: Item) -> None:
         raise NotFound("This item's reviews are not shown, or settled, until every reviewer has finished.")
 
 
-def _completions(conn: sa.Connection, item: Item) -> Sequence[sa.Row[Any]]:
+def _completions(conn: sa.Connection, item: Item) -> Sequence[sa.Row[Any, Any, Any]]:
     query = sa.select(users.c.id, users.c.name, turns.c.completed_at).join_from(
         turns, users, users.c.id == turns.c.user_id
     )

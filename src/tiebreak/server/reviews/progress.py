@@ -30,7 +30,7 @@ def in_section(queue: sa.Row[Any], user_id: UUID, section: Section) -> sa.Column
         "needs_others_review": IS_OPEN & done_by_me,
         "waiting_on_others": IS_OPEN & ~mine,
     }
-    return (items.c.queue_id == queue.id) & sections.get(section, ~IS_OPEN)
+    return sa.and_(items.c.queue_id == queue.id, sections.get(section, ~IS_OPEN))
 
 
 def require_reviewer(conn: sa.Connection, who: Principal, queue: sa.Row[Any]) -> None:

@@ -1,0 +1,5 @@
+import * as ls from "langsmith/jest";
+
+import { describeDoubling } from "./doubling.js";
+
+describeDoubling(ls);

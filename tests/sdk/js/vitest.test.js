@@ -1,0 +1,5 @@
+import * as ls from "langsmith/vitest";
+
+import { describeDoubling } from "./doubling.js";
+
+describeDoubling(ls);
