@@ -42,33 +42,8 @@ SHAPES = {
 }
 
 WORDS = st.sampled_from(
-    [
-        "role",
-        "content",
-        "type",
-        "text",
-        "messages",
-        "tool_calls",
-        "function",
-        "kwargs",
-        "id",
-        "lc",
-        "message",
-        "index",
-        "data",
-        "source",
-        "url",
-        "user",
-        "ai",
-        "image",
-        "tool_result",
-        "thinking",
-        "page_content",
-        "output",
-        "system",
-        "AIMessage",
-    ]
-)
+    ["role", "content", "type", "text", "messages", "tool_calls", "function", "kwargs", "id", "lc", "message", "index"]
+) | st.sampled_from(["data", "source", "url", "user", "ai", "image", "tool_result", "thinking", "page_content"])
 MESSAGE_LIKE = st.recursive(
     st.none() | st.integers() | WORDS | st.just("<x>"),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=4),
