@@ -10,10 +10,10 @@ import sqlalchemy as sa
 
 from tiebreak.server.core import bulk
 from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.filter_language import Search, parse_filter
+from tiebreak.server.core.filter_language import Comparison, Search, parse_filter
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.traces.filters.columns import Condition
-from tiebreak.server.traces.filters.compiler import IS_ERROR, Compiler
+from tiebreak.server.traces.filters.compiler import Compiler
 from tiebreak.server.traces.tables import projects, run_labels, runs
 
 FEW = 2000
@@ -109,13 +109,13 @@ def _add_selectors(wanted: Compiler, query: RunQuery) -> None:
         if trace_id := wanted.conn.scalar(its_trace):
             wanted.pin(runs.c.trace_id.in_([trace_id, query.parent_run_id]))
     if query.thread_ids is not None:
-        conditions.append(runs.c.thread_id.in_(query.thread_ids))
+        wanted.require(Comparison("in", "thread_id", tuple(query.thread_ids)))
     if query.is_root is not None:
         conditions.append(runs.c.parent_run_id.is_(None) if query.is_root else runs.c.parent_run_id.is_not(None))
     if query.run_type is not None:
         conditions.append(runs.c.run_type == query.run_type.lower())
     if query.has_error is not None:
-        conditions.append(runs.c.status == IS_ERROR if query.has_error else runs.c.status != IS_ERROR)
+        wanted.require(Comparison("eq", "error", query.has_error))
     conditions += between(runs.c.start_time, query.started_from, query.started_before)
 
 
@@ -149,9 +149,11 @@ def _plan(wanted: Compiler, query: RunQuery) -> Selection:
     """Start from a few runs if some index names them, or else walk a label's runs or the project's in order."""
     conn, run = wanted.conn, wanted.run
     can_walk_label = bool(wanted.carried) and len(wanted.project_keys) == 1
-    if not wanted.is_pinned and len(wanted.leads) > can_walk_label and _is_large(wanted):
-        for lead in wanted.leads:
-            if conn.scalar(sa.select(sa.func.count()).select_from(lead.limit(FEW + 1).subquery())) <= FEW:  # type: ignore[operator]
+    # Left to choose, the databases walk the whole project in order rather than sort the few runs of an index.
+    leads = [*(sa.select(run.c.key).where(wanted.in_projects, each) for each in wanted.indexed), *wanted.leads]
+    if not wanted.is_pinned and len(leads) > can_walk_label and _is_large(wanted):
+        for lead in leads:
+            if conn.execute(lead.offset(FEW).limit(1)).first() is None:
                 wanted.pin(bulk.among(run.c.key, [key for key in conn.scalars(lead) if key is not None]))
                 break
     if wanted.is_pinned or not can_walk_label:

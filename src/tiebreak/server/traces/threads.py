@@ -15,7 +15,7 @@ from tiebreak.server.traces.filters import columns
 from tiebreak.server.traces.filters.columns import NUMBER, TEXT, TIME, micros
 from tiebreak.server.traces.filters.compiler import IS_ERROR
 from tiebreak.server.traces.replies import preview
-from tiebreak.server.traces.selection import RunQuery, Selection, between, select_runs
+from tiebreak.server.traces.selection import FEW, RunQuery, Selection, between, select_runs
 from tiebreak.server.traces.tables import runs
 
 _LAST_START = sa.func.max(runs.c.start_time)
@@ -119,7 +119,11 @@ def _turns(
     every_turn = turns = select_runs(conn, workspace_id, window).where(runs.c.thread_id.is_not(None))
     if (narrowed := replace(query, project_ids=window.project_ids, is_root=True)) != window:
         hits = select_runs(conn, workspace_id, narrowed).select(runs.c.thread_id)
-        turns = turns.where(runs.c.thread_id.in_(hits.correlate(None)))
+        hits = hits.where(runs.c.thread_id.is_not(None))
+        if len(few := conn.scalars(hits.limit(FEW + 1)).all()) <= FEW:
+            every_turn = turns = select_runs(conn, workspace_id, replace(window, thread_ids=list(set(few))))
+        else:
+            turns = turns.where(runs.c.thread_id.in_(hits.correlate(None)))
     if thread_filter:
         holds = columns.combine(parse_filter(thread_filter), lambda each: columns.compare(conn, _SUMMARY_FIELDS, each))
         hits = every_turn.select(runs.c.thread_id).group_by(runs.c.thread_id).having(holds)

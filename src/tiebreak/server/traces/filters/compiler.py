@@ -62,6 +62,8 @@ class Compiler:
     """Whether the conditions name few runs outright, so that walking a project in order would be slower."""
     leads: list[sa.Select[Any]] = field(default_factory=list)
     """Each selects keys that include those of every match."""
+    indexed: list[Condition] = field(default_factory=list)
+    """Those conditions that have an index of their own on runs."""
     carried: list[int] = field(default_factory=list)
     """Digests of labels that every match carries."""
     _parts_compiled: int = 0
@@ -112,17 +114,21 @@ class Compiler:
         if name == "is_root":
             return run.c.parent_run_id.is_(None) if value == (operator == "eq") else run.c.parent_run_id.is_not(None)
         if name == "error" and is_flag:
-            return run.c.status == IS_ERROR if value == (operator == "eq") else run.c.status != IS_ERROR
+            return self._comparison(
+                Comparison("eq" if value == (operator == "eq") else "neq", "status", "error"), is_required
+            )
         if name == "error":
             message = sa.select(run_bodies.c.error).where(run_bodies.c.run_key == run.c.key).correlate(run)
             return columns.compare(self.conn, {name: (message.scalar_subquery(), TEXT)}, comparison)
-        if (name, operator, str(value).lower()) == ("status", "eq", "error"):
-            return run.c.status == IS_ERROR
         if name not in (fields := run_fields(run)):
             raise columns.unknown_field(name, [*fields, *_OTHER_FIELDS])
         if is_required and name in ("id", "trace_id", "reference_example_id") and operator in ("eq", "in"):
             self.is_pinned |= None not in columns.options(comparison)
-        return columns.compare(self.conn, fields, comparison)
+        is_failure = (name, operator, str(value).lower()) == ("status", "eq", "error")
+        condition = run.c.status == IS_ERROR if is_failure else columns.compare(self.conn, fields, comparison)
+        if is_required and (is_failure or (name in ("name", "thread_id") and operator in ("eq", "in") and value)):
+            self.indexed.append(condition)
+        return condition
 
     def _search(self, text: str, is_required: bool) -> Condition:
         if not (words := words_in(text)):
