@@ -1,0 +1,21 @@
+import pytest
+
+from tiebreak.llm.reported_usage import total_of
+
+
+def step(tokens=None, *children, run_type="llm", **usage):
+    outputs = {"usage_metadata": {"input_tokens": tokens, "output_tokens": 0} | usage} if tokens else {}
+    return {"run_type": run_type, "outputs": outputs, "start_time": "2026-01-01T00:00:00", "child_runs": children}
+
+
+def test_a_wrapper_that_repeats_its_calls_usage_adds_nothing():
+    calls = step(10, total_cost=0.25), step(5, total_cost=0.5)
+    assert total_of([step(None, step(15, *calls, total_cost=0.75), run_type="chain"), step(1)]) == (16, 0.75)
+
+
+def test_a_named_model_is_priced_from_the_bundled_list():
+    assert total_of([step(1_000_000) | {"inputs": {"model": "gpt-4o-mini"}}]) == (1_000_000, pytest.approx(0.15))
+
+
+def test_nothing_reported_is_unknown_rather_than_zero():
+    assert total_of([]) == total_of([step(), {"name": "bare", "extra": None}]) == (None, None)
