@@ -7,8 +7,6 @@ The application and the evaluator take no time, so everything measured is overhe
 
 import argparse
 import os
-import sys
-import tempfile
 import time
 import warnings
 from contextlib import contextmanager, redirect_stdout
@@ -16,9 +14,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import langsmith
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.servers import server_process
+from harness import scratch_server
 
 
 def cpu_seconds(pid):
@@ -54,8 +50,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     database = ["--db", options.db] if options.db else []
-    with tempfile.TemporaryDirectory() as home, server_process(home, *database) as server:
-        os.environ.update(LANGSMITH_ENDPOINT=server.url, LANGSMITH_API_KEY=server.key)
+    with scratch_server(*database) as server:
         client = langsmith.Client(api_url=server.url, api_key=server.key)
         with redirect_stdout(None):
             experiment(client, 5)()  # both sides import lazily

@@ -5,6 +5,7 @@ import langsmith
 import pytest
 from langsmith.evaluation import evaluate_existing
 
+import tiebreak
 from support.servers import Workspace
 
 
@@ -179,6 +180,15 @@ def test_judgements_over_repeated_experiments_are_mispaired_and_not_counted(ws, 
     found = rows(ws, dataset, old, new, comparative_experiment_id=shown["id"], selects=["FEEDBACK_STATS"])
     assert {key for row in found for each in row.runs for key in each.feedback_stats} == {"correct"}
     assert [judgement["outcome"] for row in found for judgement in row.judgements] == ["mispaired"] * 4
+
+
+def test_compare_pairs_the_repetitions_that_the_sdk_cannot(lite, sums, monkeypatch):
+    for name, value in lite.env.items():
+        monkeypatch.setenv(name, value)
+    sums(lite)
+    old, new = run(lite, num_repetitions=3), run(lite, double, num_repetitions=3)
+    report = tiebreak.compare(baseline=old.id, candidate=new.id, dataset="sums", judge=prefer_right, review=False)
+    assert (report.wins, report.losses, report.ties) == (2, 0, 2)
 
 
 def test_an_experiment_fills_a_queue(lite, sums):

@@ -29,6 +29,7 @@ _LEFT_OUT = {
     "saved views and dashboards": ["/platform/tracing-views", "/v2/sessions/{id}/views", "/sessions/{id}/dashboard"],
     "end-user profiles": ["/platform/sessions/{id}/users", "/v2/runs/users"],
     "uploads of whole experiments; record them with evaluate": ["/datasets/upload-experiment"],
+    "the deprecated listGroupRuns; use threads.query": ["/runs/group"],
     "SQL and natural-language queries": ["/v2/sql", "/v2/ai-search"],
 }
 
