@@ -1,6 +1,7 @@
 """Runs the application as a process: owns the store, listens, and tells local commands where it is."""
 
 import asyncio
+import gc
 import os
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -52,9 +53,16 @@ def serve(
             key = None if has_key else credentials.issue(tx, owner, Kind.API_KEY, owner.name, owner.role)[1]
         store = str(dialects.sqlite_file(server.db.url) or server.db.url)
         runner = http_server(create_app(server))
+        _calm_the_collector()
         greet(Welcome(server.settings.public_url, store, sign_in.create_link(server, owner), key))
         with suppress(KeyboardInterrupt):
             runner.run([listener])
+
+
+def _calm_the_collector() -> None:
+    """By default, looking for cycles takes a fifth of ingestion's time, in pauses that every request feels."""
+    gc.freeze()
+    gc.set_threshold(50_000)  # above the objects of one batch, which are then freed before they are ever examined
 
 
 def serve_on_demand(home: Home) -> None:
@@ -62,6 +70,7 @@ def serve_on_demand(home: Home) -> None:
     with _opened(home, "127.0.0.1", 0, None, None, on_demand=True) as (server, _, listener):
         app = create_app(server)
         runner = http_server(app)
+        _calm_the_collector()
         holders = 0
 
         def leave_if_unused() -> None:

@@ -11,7 +11,15 @@ from tiebreak.errors import TiebreakError
 
 Insert = sqlite.Insert | postgresql.Insert
 
-_SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "busy_timeout=10000")
+_SQLITE_PRAGMAS = (
+    "page_size=8192",  # fits run bodies with less waste; it must come before the file's first write
+    "journal_mode=WAL",
+    "wal_autocheckpoint=4000",  # pages; each batch rewrites the same index pages, which need copying only once
+    "synchronous=FULL",
+    "foreign_keys=ON",
+    "busy_timeout=10000",
+)
+_WRITER_PRAGMAS = ("cache_size=-32768",)  # KiB, so that a batch's changed pages stay in memory until it commits
 
 
 def is_sqlite(bind: sa.Connection | sa.Engine) -> bool:
@@ -41,7 +49,7 @@ def sqlite_file(url: sa.URL) -> Path | None:
 def create_engines(url: sa.URL) -> tuple[sa.Engine, sa.Engine]:
     """Return an engine whose transactions read one snapshot, and one for writing."""
     if sqlite_file(url):
-        return _sqlite_engine(url, "BEGIN", pool_size=8), _sqlite_engine(url, "BEGIN IMMEDIATE", pool_size=1)
+        return _sqlite_engine(url, "BEGIN", 8), _sqlite_engine(url, "BEGIN IMMEDIATE", 1, _WRITER_PRAGMAS)
     try:
         engine = sa.create_engine(url, pool_size=10, max_overflow=30, pool_pre_ping=True, hide_parameters=True)
     except ImportError as error:
@@ -49,7 +57,7 @@ def create_engines(url: sa.URL) -> tuple[sa.Engine, sa.Engine]:
     return engine.execution_options(isolation_level="REPEATABLE READ"), engine
 
 
-def _sqlite_engine(url: sa.URL, begin: str, pool_size: int) -> sa.Engine:
+def _sqlite_engine(url: sa.URL, begin: str, pool_size: int, pragmas: tuple[str, ...] = ()) -> sa.Engine:
     # The driver's own transaction handling skips BEGIN before reads and DDL, so it is turned off.
     engine = sa.create_engine(
         url, connect_args={"isolation_level": None}, pool_size=pool_size, max_overflow=-1, hide_parameters=True
@@ -57,7 +65,7 @@ def _sqlite_engine(url: sa.URL, begin: str, pool_size: int) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(driver_connection: Any, _: Any) -> None:
-        for pragma in _SQLITE_PRAGMAS:
+        for pragma in _SQLITE_PRAGMAS + pragmas:
             driver_connection.execute(f"PRAGMA {pragma}")
 
     @sa.event.listens_for(engine, "begin")

@@ -11,6 +11,7 @@ from tiebreak.server.core.dialects import is_sqlite
 
 _LONGEST_WORD = 64
 _SEPARATORS = bytes(byte if chr(byte).isalnum() or byte > 127 else 32 for byte in range(256))
+_SHAPES = bytes(32 if byte == 32 else ord("x") for byte in range(256))
 # Symbols and punctuation beyond ASCII. `\W` would also cut words at the vowel signs of Indian scripts.
 _WIDE_SEPARATORS = re.compile(
     "[\x80-\xbf\xd7\xf7\u060c\u061b\u061f\u0964\u0965\u2000-\u200b\u200e-\u2bff\u2e00-\u2e7f\u3000-\u3004\u3007-\u303f"
@@ -21,13 +22,17 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+"
 
 def words_in(text: str) -> set[bytes]:
     """Return the distinct words in lower case. Scripts written without spaces give their letters and pairs."""
+    return set(_spaced_words(text).split())
+
+
+def _spaced_words(text: str) -> bytes:
     text = text.casefold()
     if not text.isascii():
         text = _UNSPACED.sub(_letters_and_pairs, _WIDE_SEPARATORS.sub(" ", text))
-    words = set(text.encode().translate(_SEPARATORS).split())
-    if words and len(max(words, key=len)) > _LONGEST_WORD:
-        return {word[:_LONGEST_WORD].decode(errors="ignore").encode() for word in words}
-    return words
+    spaced = text.encode().translate(_SEPARATORS)
+    if b"x" * (_LONGEST_WORD + 1) in spaced.translate(_SHAPES):
+        return b" ".join(word[:_LONGEST_WORD].decode(errors="ignore").encode() for word in spaced.split())
+    return spaced
 
 
 def _letters_and_pairs(found: re.Match[str]) -> str:
@@ -40,6 +45,10 @@ class WordIndex:
     """A document is a key and its words, joined by spaces. The migration that creates the table says how."""
 
     table: str
+
+    def document(self, conn: sa.Connection, text: str) -> str:
+        # FTS5 splits and drops repeats by itself, faster than Python and without the interpreter lock.
+        return (_spaced_words(text) if is_sqlite(conn) else b" ".join(words_in(text))).decode()
 
     def add(self, conn: sa.Connection, documents: Sequence[tuple[int, str]]) -> None:
         if is_sqlite(conn):

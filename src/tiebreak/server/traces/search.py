@@ -39,7 +39,7 @@ def forget(conn: sa.Connection, workspace_id: UUID, keys: Collection[int]) -> No
     indexed = set(keys) - set(conn.scalars(waiting.returning(unindexed_runs.c.run_key)))
     if indexed:
         query = _CONTENT.where(bulk.among(runs.c.key, indexed), runs.c.project_key.is_not(None)).order_by(runs.c.key)
-        _INDEX.remove(conn, [(key, _document(*content)) for key, *content in conn.execute(query)])
+        _INDEX.remove(conn, [(key, _INDEX.document(conn, _text(*content))) for key, *content in conn.execute(query)])
 
 
 def index_backlog(job: jobs.Job) -> None:
@@ -48,7 +48,7 @@ def index_backlog(job: jobs.Job) -> None:
     read, size = {}, 0
     with job.db.read() as conn, conn.execute(waiting.limit(_RUNS_AT_ONCE).execution_options(yield_per=50)) as found:
         for key, name, error, body, written_at in found:
-            read[key] = (written_at, _document(name, error, body))
+            read[key] = (written_at, _INDEX.document(conn, _text(name, error, body)))
             if (size := size + len(body)) > _BYTES_AT_ONCE:
                 break
     with job.finish() as tx:
@@ -94,10 +94,6 @@ def _backlog(workspace_id: UUID) -> sa.Select[Any, Any, Any, Any]:
 def _mentions(text: str, words: set[bytes]) -> bool:
     folded = text.casefold().encode(errors="replace")
     return all(word in folded for word in words) and words <= words_in(text)
-
-
-def _document(name: str, error: str | None, body: bytes) -> str:
-    return b" ".join(words_in(_text(name, error, body))).decode()
 
 
 def _text(name: str, error: str | None, compressed: bytes) -> str:
