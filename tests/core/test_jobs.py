@@ -12,9 +12,9 @@ from tiebreak.server.core.tables import jobs as job_rows
 
 
 @contextmanager
-def workers(db, handlers, count=1):
+def workers(server, handlers, count=1):
     stop = threading.Event()
-    crew = [jobs.Worker(db, handlers) for _ in range(count)]
+    crew = [jobs.Worker(server, handlers) for _ in range(count)]
     threads = [threading.Thread(target=worker.run, args=[stop]) for worker in crew]
     for thread in threads:
         thread.start()
@@ -44,7 +44,7 @@ def logging_handler(ws):
 
 def test_each_job_takes_effect_once_among_several_workers(ws):
     kind, names = uuid4().hex, [f"{number:02}" for number in range(30)]
-    with workers(ws.db, {kind: logging_handler(ws)}, count=3):
+    with workers(ws.server, {kind: logging_handler(ws)}, count=3):
         with ws.db.write() as tx:
             for name in names:
                 jobs.enqueue(tx, ws.id, kind, name)
@@ -63,10 +63,10 @@ def test_a_lapsed_lease_is_taken_over_and_the_first_worker_changes_nothing(ws):
     kind = uuid4().hex
     with ws.db.write() as tx:
         jobs.enqueue(tx, ws.id, kind, "once")
-    (stalled,) = jobs.Worker(ws.db, {kind: None})._lease(1)
+    (stalled,) = jobs.Worker(ws.server, {kind: None})._lease()
     with ws.db.write() as tx:
         tx.conn.execute(job_rows.update().filter_by(id=stalled.id).values(due_at=clock.now() - timedelta(seconds=1)))
-    with workers(ws.db, {kind: logging_handler(ws)}):
+    with workers(ws.server, {kind: logging_handler(ws)}):
         wait_until(lambda: not pending(ws))
     with pytest.raises(jobs.LeaseLost):
         logging_handler(ws)(stalled)
@@ -81,9 +81,27 @@ def test_a_failed_job_keeps_its_error_and_is_tried_again(ws):
             raise OSError("not yet")
         logging_handler(ws)(job)
 
-    with workers(ws.db, {kind: fail_once}):
+    with workers(ws.server, {kind: fail_once}):
         with ws.db.write() as tx:
             jobs.enqueue(tx, ws.id, kind, "retried")
         assert "not yet" in wait_until(lambda: pending(ws)[0].last_error)
         wait_until(lambda: not pending(ws))
     assert effects(ws) == ["retried"]
+
+
+def test_a_stuck_lane_holds_up_only_itself(ws):
+    kind, unstuck = uuid4().hex, threading.Event()
+
+    def handle(job):
+        if job.lane == "stuck":
+            unstuck.wait(30)
+        logging_handler(ws)(job)
+
+    with workers(ws.server, {kind: handle}):
+        with ws.db.write() as tx:
+            for lane in ["stuck"] * 40 + ["free", None]:
+                jobs.enqueue(tx, ws.id, kind, lane or "plain", lane=lane)
+        wait_until(lambda: effects(ws) == ["free", "plain"])
+        assert sum(job.attempts for job in pending(ws)) == 1
+        unstuck.set()
+        wait_until(lambda: not pending(ws))

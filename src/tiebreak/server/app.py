@@ -64,7 +64,7 @@ def create_app(server: Server) -> FastAPI:
     @asynccontextmanager
     async def background_work(_: FastAPI) -> AsyncIterator[None]:
         stop = threading.Event()
-        worker = Worker(server.db, {kind: handler for feature in FEATURES for kind, handler in feature.jobs.items()})
+        worker = Worker(server, {kind: handler for feature in FEATURES for kind, handler in feature.jobs.items()})
         threads = [threading.Thread(target=worker.run, args=[stop], daemon=True)]
         if server.db.is_shared:
             threads.append(threading.Thread(target=changes.follow_replicas, args=[server.db, stop], daemon=True))

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -17,9 +17,13 @@ from tiebreak.server.core.database import Database, Transaction
 from tiebreak.server.core.errors import Busy
 from tiebreak.server.core.tables import jobs
 
+if TYPE_CHECKING:
+    from tiebreak.server.core.context import Server
+
 LEASE = timedelta(seconds=10)
 MAX_ATTEMPTS = 12
 _THREADS = 4
+_LANES = 32
 _TOPIC = "jobs"
 
 log = logging.getLogger(__name__)
@@ -31,13 +35,18 @@ class LeaseLost(Exception):
 
 @dataclass
 class Job:
-    db: Database
+    server: "Server"
     id: int
     workspace_id: UUID
     kind: str
     payload: Any
     attempts: int
+    lane: str | None
     finished: bool = False
+
+    @property
+    def db(self) -> Database:
+        return self.server.db
 
     @property
     def _still_mine(self) -> sa.ColumnElement[bool]:
@@ -56,28 +65,39 @@ class Job:
 Handler = Callable[[Job], None]
 
 
-def enqueue(tx: Transaction, workspace_id: UUID, kind: str, payload: Any, delay: timedelta = timedelta()) -> None:
-    due_at = clock.now() + delay
-    tx.conn.execute(jobs.insert().values(workspace_id=workspace_id, kind=kind, payload=payload, due_at=due_at))
+def enqueue(
+    tx: Transaction,
+    workspace_id: UUID,
+    kind: str,
+    payload: Any,
+    delay: timedelta = timedelta(),
+    lane: str | None = None,
+) -> None:
+    """Give a job that waits on another machine a `lane`, named after that machine.
+
+    A worker runs one job of a lane at a time, on threads set aside for lanes, so a slow lane delays only itself.
+    """
+    row = {"workspace_id": workspace_id, "kind": kind, "payload": payload, "lane": lane}
+    tx.conn.execute(jobs.insert().values(**row, due_at=clock.now() + delay))
     tx.on_commit(lambda: changes.notify(tx.db, _TOPIC))
 
 
 class Worker:
-    def __init__(self, db: Database, handlers: Mapping[str, Handler]) -> None:
-        self._db, self._handlers = db, handlers
+    def __init__(self, server: "Server", handlers: Mapping[str, Handler]) -> None:
+        self._server, self._db, self._handlers = server, server.db, handlers
         self._running: dict[Future[None], Job] = {}
         self._wake = threading.Event()
         self._renewed_at = clock.now()
-        changes.subscribe(db, _TOPIC, self._wake.set)
+        changes.subscribe(server.db, _TOPIC, self._wake.set)
 
     def run(self, stop: threading.Event) -> None:
-        with ThreadPoolExecutor(_THREADS, "tiebreak-job") as pool:
+        with ThreadPoolExecutor(_THREADS + _LANES, "tiebreak-job") as pool:
             while not stop.is_set():
                 self._wake.clear()
                 self._running = {future: job for future, job in self._running.items() if not future.done()}
                 try:
                     self._renew_leases()
-                    for job in self._lease(_THREADS - len(self._running)):
+                    for job in self._lease():
                         future = pool.submit(self._perform, job)
                         self._running[future] = job
                         future.add_done_callback(lambda _: self._wake.set())
@@ -95,20 +115,28 @@ class Worker:
             with self._db.write() as tx:
                 tx.conn.execute(jobs.update().where(held).values(due_at=clock.now() + LEASE))
 
-    def _lease(self, count: int) -> list[Job]:
-        due = sa.select(jobs.c.id).where(jobs.c.due_at <= clock.now(), jobs.c.kind.in_(self._handlers))
-        due = due.order_by(jobs.c.due_at).limit(count)
+    def _lease(self) -> list[Job]:
+        busy = [job.lane for job in self._running.values() if job.lane]
+        is_due = (jobs.c.due_at <= clock.now()) & jobs.c.kind.in_(self._handlers)
+        plain = sa.select(jobs.c.id).where(is_due, jobs.c.lane.is_(None)).order_by(jobs.c.due_at)
+        heads = sa.select(sa.func.min(jobs.c.id)).where(is_due, jobs.c.lane.is_not(None), jobs.c.lane.not_in(busy))
+        heads = heads.group_by(jobs.c.lane).order_by(sa.func.min(jobs.c.due_at))
         with self._db.read() as conn:  # an idle worker must not take the writer's turn
-            if not conn.execute(due).first():
-                return []
+            wanted = [
+                *conn.scalars(plain.limit(_THREADS - len(self._running) + len(busy))),
+                *conn.scalars(heads.limit(_LANES - len(busy))),
+            ]
+        if not wanted:
+            return []
+        due = sa.select(jobs.c.id).where(jobs.c.id.in_(wanted), is_due)
         with self._db.write() as tx:
             taken = tx.conn.execute(
                 jobs.update()
                 .where(jobs.c.id.in_(tx.conn.scalars(due.with_for_update(skip_locked=True)).all()))
                 .values(due_at=clock.now() + LEASE, attempts=jobs.c.attempts + 1, last_error=None)
-                .returning(jobs.c.id, jobs.c.workspace_id, jobs.c.kind, jobs.c.payload, jobs.c.attempts)
+                .returning(jobs.c.id, jobs.c.workspace_id, jobs.c.kind, jobs.c.payload, jobs.c.attempts, jobs.c.lane)
             )
-            return [Job(self._db, *row) for row in taken]
+            return [Job(self._server, *row) for row in taken]
 
     def _perform(self, job: Job) -> None:
         try:
