@@ -213,6 +213,12 @@ def describe_difference(stored: Policy, local: Policy) -> str:
     )
 
 
+def describe_policy(policy: Policy) -> dict[str, str]:
+    """Return each key that has a value, as `tiebreak.toml` would spell it."""
+    values = msgspec.structs.asdict(policy)
+    return {key: _as_written(value) for key, value in values.items() if value not in (None, (), {})}
+
+
 def _as_written(value: Any) -> str:
     if isinstance(value, Callee):
         blank = Callee(name=value.name)

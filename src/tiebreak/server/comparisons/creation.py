@@ -94,6 +94,7 @@ def _experiment_metadata(
         "judge_prompt": plan.judge_prompt,
         "check_versions": {check.name: plan.versions[check.name] for check in plan.policy.checks},
         "num_repetitions": plan.policy.repetitions,
+        "held_out_split": plan.policy.held_out_split if any(case.held_out for case in plan.cases) else None,
     }
     return {key: value for key, value in metadata.items() if value is not None}
 

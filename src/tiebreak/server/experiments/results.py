@@ -103,14 +103,7 @@ class RowPager:
         if offset == 0 or ordered_at is None or time.monotonic() - ordered_at > _REMEMBERED_SECONDS:
             order = _ordered_examples(conn, dataset, experiments, asked)
             self._remember(key, order)
-        ids = order[offset : offset + limit]
-        runs, ran = defaultdict(list), defaultdict(set)
-        for experiment in experiments:
-            for run in iter_runs(conn, workspace_id, _roots(experiment, ids), with_bodies):
-                runs[run.reference_example_id].append(run)
-                ran[experiment.id].add(run.reference_example_id)
-        examples = _as_they_ran(conn, dataset, [(each, ran[each.id]) for each in experiments], ids)
-        return Page([Row(examples[each], runs[each]) for each in ids if each in examples], len(order))
+        return Page(rows_of(conn, dataset, experiments, order[offset : offset + limit], with_bodies), len(order))
 
     def _remember(self, key: str, order: list[UUID]) -> None:
         with self._lock:
@@ -120,7 +113,19 @@ class RowPager:
                 self._orders.popitem(last=False)
 
 
-def _roots(experiment: Project, example_ids: Sequence[UUID] | None, run_filter: str | None = None) -> RunQuery:
+def rows_of(
+    conn: sa.Connection, dataset: Dataset, experiments: Sequence[Project], ids: Sequence[UUID], with_bodies: bool = True
+) -> list[Row]:
+    runs, ran = defaultdict(list), defaultdict(set)
+    for experiment in experiments:
+        for run in iter_runs(conn, dataset.workspace_id, roots(experiment, ids), with_bodies):
+            runs[run.reference_example_id].append(run)
+            ran[experiment.id].add(run.reference_example_id)
+    examples = as_they_ran(conn, dataset, [(each, ran[each.id]) for each in experiments], ids)
+    return [Row(examples[each], runs[each]) for each in ids if each in examples]
+
+
+def roots(experiment: Project, example_ids: Sequence[UUID] | None, run_filter: str | None = None) -> RunQuery:
     return RunQuery(
         project_ids=[experiment.id],
         is_root=True,
@@ -132,14 +137,14 @@ def _roots(experiment: Project, example_ids: Sequence[UUID] | None, run_filter: 
 
 def _ordered_examples(conn: sa.Connection, dataset: Dataset, experiments: list[Project], asked: RowQuery) -> list[UUID]:
     workspace_id, by_id = dataset.workspace_id, {each.id: each for each in experiments}
-    ran = {each.id: example_of_each_run(conn, workspace_id, _roots(each, asked.example_ids)) for each in experiments}
+    ran = {each.id: example_of_each_run(conn, workspace_id, roots(each, asked.example_ids)) for each in experiments}
     ids = {example_id for runs in ran.values() for example_id in runs.values()}
     for experiment_id, filters in (asked.filters or {}).items():
         if experiment_id not in by_id:
             raise Invalid(f"filters: {experiment_id} is not one of the experiments asked for.")
         matching = set(ran[experiment_id])
         for text in filters:
-            matching &= example_of_each_run(conn, workspace_id, _roots(by_id[experiment_id], None, text)).keys()
+            matching &= example_of_each_run(conn, workspace_id, roots(by_id[experiment_id], None, text)).keys()
         if filters:
             ids &= {ran[experiment_id][run_id] for run_id in matching}
     positions = {
@@ -151,7 +156,7 @@ def _ordered_examples(conn: sa.Connection, dataset: Dataset, experiments: list[P
         order = [
             example_id
             for batch in in_batches(order)
-            for example_id, example in _as_they_ran(conn, dataset, covered, batch).items()
+            for example_id, example in as_they_ran(conn, dataset, covered, batch).items()
             if wanted.keeps(example.outputs)
         ]
     if asked.sort:
@@ -170,7 +175,7 @@ def _mean_scores(conn: sa.Connection, workspace_id: UUID, example_of: dict[UUID,
     return {example_id: fmean(its) for example_id, its in scores.items()}
 
 
-def _as_they_ran(
+def as_they_ran(
     conn: sa.Connection,
     dataset: Dataset,
     covered: Sequence[tuple[Project, Container[UUID | None]]],

@@ -1,5 +1,6 @@
 """Applies the gate's rules to a comparison's sealed results."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,8 @@ from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core import dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.releases.tables import assessments
+
+Summarize = Callable[[sa.Connection, Comparison], Summary]
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,12 @@ def decide_afresh(conn: sa.Connection, comparison: Comparison) -> tuple[Evidence
 
 
 def summary_of(conn: sa.Connection, comparison: Comparison) -> Summary:
+    return saved_summary(conn, comparison) or summarize(*decide_afresh(conn, comparison))
+
+
+def saved_summary(conn: sa.Connection, comparison: Comparison) -> Summary | None:
     saved = _saved(conn, comparison, assessments.c.summary)
-    return summarize(*decide_afresh(conn, comparison)) if saved is None else msgspec.convert(saved, Summary)
+    return None if saved is None else msgspec.convert(saved, Summary)
 
 
 def assess(conn: sa.Connection, comparison: Comparison) -> tuple[Summary, list[Outcome]]:

@@ -18,7 +18,7 @@ from tiebreak.server.datasets.examples import examples_at
 from tiebreak.server.datasets.versions import resolve_version
 from tiebreak.server.policies.store import find_policy
 from tiebreak.server.releases import approvals, history, promotion
-from tiebreak.server.releases.assessment import assess, summary_of
+from tiebreak.server.releases.assessment import Summarize, assess, summary_of
 from tiebreak.server.releases.refusals import command
 from tiebreak.server.releases.staleness import staleness
 
@@ -60,12 +60,23 @@ def standing_of(conn: sa.Connection, comparison: Comparison) -> Standing:
 
 def report(conn: sa.Connection, public_url: str, comparison: Comparison) -> Report:
     summary, outcomes = assess(conn, comparison)
+    worst = [outcome for outcome in outcomes[:WORST_SHOWN] if outcome.regressed or outcome.errored]
+    return report_on(conn, public_url, comparison, summary, worst)
+
+
+def report_on(
+    conn: sa.Connection,
+    public_url: str,
+    comparison: Comparison,
+    summary: Summary,
+    worst: Sequence[Outcome] = (),
+    summarize: Summarize = summary_of,
+) -> Report:
     standing = standing_of(conn, comparison)
     if standing.changes and not comparison.plan.candidate.commits and summary.verdict == "pass":
         summary = _held_for_approval(summary, standing.changes)
     attempts = catalog.attempts_for(conn, comparison.workspace_id, comparison.release, comparison.candidate_key)
     next_step, next_command = what_next(comparison, summary, standing)
-    worst = [outcome for outcome in outcomes[:WORST_SHOWN] if outcome.regressed or outcome.errored]
     return Report(
         **msgspec.structs.asdict(summary),
         id=comparison.id,
@@ -80,7 +91,7 @@ def report(conn: sa.Connection, public_url: str, comparison: Comparison) -> Repo
         baseline_moves=comparison.baseline_moves,
         experiments=experiments_of(conn, comparison),
         emergency=comparison.emergency,
-        attempts=[_attempt(conn, each) for each in attempts] if comparison.is_evidence else [],
+        attempts=[_attempt(each, summarize(conn, each)) for each in attempts] if comparison.is_evidence else [],
         stale=standing.stale,
         dataset_changes=standing.changes,
         worst=example_views(conn, comparison, worst),
@@ -98,12 +109,11 @@ def _held_for_approval(summary: Summary, changes: list[DatasetChange]) -> Summar
     return msgspec.structs.replace(summary, **held)
 
 
-def _attempt(conn: sa.Connection, each: Comparison) -> Attempt:
-    verdict = summary_of(conn, each).verdict
+def _attempt(each: Comparison, summary: Summary) -> Attempt:
     return Attempt(
         id=each.id,
         number=each.attempt,
-        verdict=verdict,
+        verdict=summary.verdict,
         reason=each.reason,
         started_by=each.started_by,
         started_at=each.created_at,

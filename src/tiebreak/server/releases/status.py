@@ -13,7 +13,7 @@ from tiebreak.server.core.errors import ApiError
 from tiebreak.server.datasets.versions import resolve_version
 from tiebreak.server.policies.store import StoredPolicy
 from tiebreak.server.releases import approvals, history, reporting
-from tiebreak.server.releases.assessment import summary_of
+from tiebreak.server.releases.assessment import Summarize, summary_of
 from tiebreak.server.releases.history import Commits, ReleaseMove
 from tiebreak.templates.references import CANARY
 
@@ -55,13 +55,15 @@ class ReleaseStatus:
     """Those whose evidence is current, newest first."""
 
 
-def release_status(conn: sa.Connection, public_url: str, stored: StoredPolicy) -> ReleaseStatus:
+def release_status(
+    conn: sa.Connection, public_url: str, stored: StoredPolicy, summarize: Summarize = summary_of
+) -> ReleaseStatus:
     policy = stored.policy
     try:
         dataset = resolve_version(conn, stored.workspace_id, policy.dataset)
     except ApiError:
         dataset = None
-    tags = [_tag_status(conn, stored, tag) for tag in (*policy.tags[:-1], CANARY, *policy.tags[-1:])]
+    tags = [tag_status(conn, stored, tag) for tag in (*policy.tags[:-1], CANARY, *policy.tags[-1:])]
     latest: dict[str, Comparison] = {}
     for each in catalog.list_evidence(conn, stored.workspace_id, _RECENT_COMPARISONS, release=stored.release):
         latest.setdefault(each.candidate_key, each)
@@ -73,22 +75,26 @@ def release_status(conn: sa.Connection, public_url: str, stored: StoredPolicy) -
         dataset_version=dataset.as_of if dataset else None,
         dataset_changes=approvals.pending_changes(conn, stored, dataset) if dataset else [],
         tags=[each for each in tags if each.commits or each.tag != CANARY],
-        candidates=[found for each in latest.values() if (found := _candidate_status(conn, public_url, each))],
+        candidates=[
+            found for each in latest.values() if (found := _candidate_status(conn, public_url, each, summarize))
+        ],
     )
 
 
-def _tag_status(conn: sa.Connection, stored: StoredPolicy, tag: str) -> TagStatus:
+def tag_status(conn: sa.Connection, stored: StoredPolicy, tag: str) -> TagStatus:
     commits = history.held_by(conn, stored, tag)
     moves = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=tag)
     evaluated = any(move.kind == "promote" and move.commits == commits for move in moves)
     return TagStatus(tag, commits, history.show(commits), evaluated, moves[0] if moves else None)
 
 
-def _candidate_status(conn: sa.Connection, public_url: str, comparison: Comparison) -> CandidateStatus | None:
+def _candidate_status(
+    conn: sa.Connection, public_url: str, comparison: Comparison, summarize: Summarize
+) -> CandidateStatus | None:
     standing = reporting.standing_of(conn, comparison)
     if standing.stale or standing.shipped:
         return None
-    summary, candidate = summary_of(conn, comparison), comparison.plan.candidate
+    summary, candidate = summarize(conn, comparison), comparison.plan.candidate
     return CandidateStatus(
         comparison.id,
         catalog.comparison_url(public_url, comparison),

@@ -1,0 +1,57 @@
+"""An experiment's figures for each example, summed up by the database. Examples go by their IDs' bytes, for speed."""
+
+from collections import defaultdict
+from typing import NamedTuple
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.traces.selection import IS_ERROR, RunQuery, select_runs
+from tiebreak.server.traces.stats import LATENCY_MICROS
+from tiebreak.server.traces.tables import runs
+
+_EXAMPLE = sa.type_coerce(runs.c.reference_example_id, sa.LargeBinary)
+_HAS_EXAMPLE = runs.c.reference_example_id.is_not(None)
+
+
+class Figures(NamedTuple):
+    """Latency, in seconds, and cost are means over the example's runs."""
+
+    runs: int
+    errors: int
+    latency: float | None
+    cost: float | None
+
+
+def figures_by_example(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> dict[bytes, Figures]:
+    """In the order in which the examples were first run."""
+    errors, latency = sa.func.count().filter(runs.c.status == IS_ERROR), sa.cast(LATENCY_MICROS, sa.Double) / 1e6
+    columns = (_EXAMPLE, sa.func.count(), errors, sa.func.avg(latency), sa.func.avg(runs.c.total_cost))
+    statement = select_runs(conn, workspace_id, query).select(*columns).where(_HAS_EXAMPLE).group_by(_EXAMPLE)
+    rows = conn.execute(statement.order_by(sa.func.min(runs.c.start_time), _EXAMPLE)).all()
+    return {example: Figures(*figures) for example, *figures in rows}
+
+
+def feedback_by_example(
+    conn: sa.Connection, workspace_id: UUID, query: RunQuery
+) -> tuple[dict[str, dict[bytes, float]], dict[str, dict[bytes, set[str]]]]:
+    """Return mean scores, and the labels of feedback that has no score, each by key and then example."""
+    label = sa.case((feedback.c.score.is_(None), feedback.c.label))
+    cell = (feedback.c.key, _EXAMPLE, label)
+    statement = (
+        select_runs(conn, workspace_id, query)
+        .select(*cell, sa.func.avg(feedback.c.score))
+        .join(feedback, feedback.c.run_id == runs.c.id)
+        .where(_HAS_EXAMPLE, feedback.c.workspace_id == workspace_id, ~feedback.c.is_error)
+        .where(feedback.c.comparative_experiment_id.is_(None))
+        .group_by(*cell)
+    )
+    scores: dict[str, dict[bytes, float]] = defaultdict(dict)
+    labels: dict[str, dict[bytes, set[str]]] = defaultdict(dict)
+    for key, example, text, score in conn.execute(statement).all():
+        if score is not None:
+            scores[key][example] = score
+        elif text is not None:
+            labels[key].setdefault(example, set()).add(text)
+    return dict(scores), dict(labels)
