@@ -123,6 +123,11 @@ def test_every_convention_gives_the_same_tool_call(lite, names):
     assert (run.run_type, run.inputs, run.outputs) == ("tool", {"city": "Oslo"}, {"output": "12"})
 
 
+def test_a_raw_reply_is_not_doubled_by_its_messages(lite):
+    reply = {"choices": [{"message": {"role": "assistant", "content": "Yes."}}]}
+    assert stored(lite, OPENINFERENCE | {"output.value": json.dumps(reply)}).outputs == reply
+
+
 def test_retrieved_documents(lite):
     document = {"id": "d1", "content": "Oslo is wet.", "score": 0.9, "metadata": '{"page": 3}'}
     attributes = {f"retrieval.documents.0.document.{key}": value for key, value in document.items()}

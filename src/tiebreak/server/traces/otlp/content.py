@@ -39,7 +39,7 @@ def take_outputs(attributes: Attributes, lists: Lists, events: list[Event]) -> d
     said = _messages(attributes, lists, "gen_ai.output.messages", groups, "assistant")
     if events and not said:
         said = [messages.from_event(event) for event in events if event.name == messages.CHOICE_EVENT]
-    if said:
+    if said and "choices" not in outputs:
         outputs.setdefault("messages", said)
     if "gen_ai.retrieval.documents" in attributes:
         lists.setdefault("retrieval.documents", messages.listed(parsed(attributes.pop("gen_ai.retrieval.documents"))))
