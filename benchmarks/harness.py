@@ -11,7 +11,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.fake_provider import FakeProvider, Reply
 from support.servers import server_process
 
-__all__ = ["FakeProvider", "Reply", "print_table", "scratch_server"]
+__all__ = ["FakeProvider", "Reply", "print_table", "scratch_server", "server_process"]
 
 
 @contextmanager

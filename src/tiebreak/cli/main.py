@@ -1,5 +1,6 @@
 """The `tiebreak` command. Command modules import what they need when called, so that `--help` is instant."""
 
+import io
 import sys
 
 import typer
@@ -30,6 +31,8 @@ app.add_typer(prices.commands, name="price")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding must not cost a finished run its report
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="tiebreak")
     except TiebreakError as error:

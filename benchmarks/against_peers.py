@@ -1,0 +1,178 @@
+"""Times Tiebreak, Phoenix and MLflow on the same work, in one run, and prints Tiebreak's ratio to the better peer.
+
+TOOLS is a folder with `peers.py`, which installs and times a peer on loopback, and `otlp_load.py`, the common load.
+Tiebreak runs with its defaults: keys checked, full durability, text index on. Needs Linux, uv and wrk.
+"""
+
+import argparse
+import json
+import re
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
+from runpy import run_path
+
+import langsmith
+from harness import print_table, scratch_server, server_process
+
+import tiebreak
+from tiebreak.client import prompt_store
+from tiebreak.client.api import Api
+from tiebreak.templates import build_manifest
+
+SPANS, CRASH_SPANS = 10_000, 5_000
+# Title, where the figure is in a report, and whether more is better.
+FIGURES = [
+    ("OTLP spans stored per second", "traces.stored_per_s", True),
+    ("Prompt pulls per second, 32 connections", "prompt.req_per_s", True),
+    ("Prompt pull, p99 ms", "prompt.p99_ms", False),
+    ("1,000-example experiment, own client, s", "experiment.seconds", False),
+    ("The same through `compare`, per side, s", "experiment.compare_seconds", False),
+    ("Upload of 10,000 examples, s", "dataset.seconds", False),
+    ("Newest 50 traces, ms", "traces.newest_50.ms", False),
+    ("Metadata filter, ms", "traces.filter.ms", False),
+    ("One trace, ms", "traces.one_trace.ms", False),
+    ("Start to healthy, s", "footprint.start_s", False),
+    ("Idle memory (RSS), MB", "footprint.idle_rss_mb", False),
+    ("Disk per span, bytes", "traces.disk_bytes_per_span", False),
+    (f"Acknowledged spans lost to kill -9, of {CRASH_SPANS:,}", "crash.lost", False),
+]
+
+
+def sql(home, query):
+    with closing(sqlite3.connect(f"{(Path(home) / 'tiebreak.db').as_uri()}?mode=ro", uri=True, timeout=30)) as store:
+        return store.execute(query).fetchone()[0]
+
+
+def send_spans(tools, server, count):
+    command = [sys.executable, tools / "otlp_load.py", f"{server.url}/v1/traces", f"--spans={count}"]
+    return json.loads(subprocess.run([*command, f"--header=x-api-key={server.key}"], stdout=subprocess.PIPE).stdout)
+
+
+def timed(work):
+    started = time.monotonic()
+    work()
+    return time.monotonic() - started
+
+
+def footprint(tools):
+    starts = []
+    with tempfile.TemporaryDirectory() as home:
+        for _ in range(4):  # as for the peers, the start that creates the store is not counted
+            started = time.monotonic()
+            with server_process(home) as server:
+                starts.append(time.monotonic() - started)
+                time.sleep(2)
+                rss = re.search(r"^Rss:\s+(\d+)", Path(f"/proc/{server.pid}/smaps_rollup").read_text(), re.MULTILINE)
+    return {"start_s": statistics.median(starts[1:]), "idle_rss_mb": int(rss[1]) * 1024 / 1e6}
+
+
+def traces(tools):
+    size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    with scratch_server() as server:
+        empty, api = sql(server.home, size), Api(server.url, server.key)
+        sent = send_spans(tools, server, SPANS)
+        assert sql(server.home, "SELECT count(*) FROM runs") == sent["acked"] == SPANS  # acknowledged means stored
+        while sql(server.home, "SELECT count(*) FROM unindexed_runs"):
+            time.sleep(0.2)
+        report = {"stored_per_s": sent["acked_per_s"], "disk_bytes_per_span": (sql(server.home, size) - empty) / SPANS}
+        newest = {"session": [api.get("/sessions")[0]["id"]], "is_root": True, "limit": 50}
+        queries = {"newest_50": newest, "one_trace": {"trace": api.post("/runs/query", newest)["runs"][-1]["trace_id"]}}
+        queries["filter"] = newest | {"filter": 'and(eq(metadata_key, "thread_id"), eq(metadata_value, "thread-0007"))'}
+        for name, query in queries.items():
+            assert api.post("/runs/query", query)["runs"]
+
+            def fetch(query=query):
+                with closing(HTTPConnection(server.url.removeprefix("http://"))) as connection:
+                    connection.request("POST", "/runs/query", json.dumps(query), {"x-api-key": server.key})
+                    connection.getresponse().read()
+
+            report[name] = {"ms": statistics.median(timed(fetch) for _ in range(10)) * 1000}
+    return report
+
+
+def crash(tools):
+    with scratch_server() as server:
+        acked = send_spans(tools, server, CRASH_SPANS)["acked"]
+        server.kill()
+        server.wait()
+        with server_process(server.home):
+            return {"lost": acked - sql(server.home, "SELECT count(*) FROM runs")}
+
+
+def prompt(tools):
+    with scratch_server() as server:
+        manifest = build_manifest([{"role": "user", "content": run_path(tools / "peers.py")["PROMPT"]}], "mustache")
+        prompt_store.push(Api(server.url, server.key), "support", manifest, tags=["production"])
+        command = ["wrk", "-t1", "-c32", "-d10s", "--latency", "-H", f"x-api-key: {server.key}"]
+        output = subprocess.check_output([*command, f"{server.url}/commits/-/support/production"], text=True)
+    assert "Non-2xx" not in output
+    p99, unit = re.search(r"^\s+99%\s+([\d.]+)(\w+)", output, re.MULTILINE).groups()
+    rate = float(re.search(r"Requests/sec:\s+(\S+)", output)[1])
+    return {"req_per_s": rate, "p99_ms": float(p99) * {"us": 0.001, "ms": 1, "s": 1000}[unit]}
+
+
+def upload(tools, client, size):
+    examples = [{"inputs": i, "outputs": o} for i, o in run_path(tools / "peers.py")["examples"](size)]
+    return timed(lambda: client.create_examples(dataset_id=client.create_dataset("bench").id, examples=examples))
+
+
+def dataset(tools):
+    with scratch_server() as server:
+        return {"seconds": upload(tools, langsmith.Client(server.url, api_key=server.key), 10_000)}
+
+
+def experiment(tools):
+    def echo(inputs):
+        return "ok"
+
+    def exact(outputs):
+        return outputs["output"] == "ok"
+
+    with scratch_server() as server:
+        client = langsmith.Client(server.url, api_key=server.key)
+        upload(tools, client, 1000)
+        seconds = timed(
+            lambda: (client.evaluate(echo, data="bench", evaluators=[exact], max_concurrency=8), client.flush())
+        )
+        assert sql(server.home, "SELECT count(*) FROM feedback WHERE key = 'exact'") == 1000
+        both = timed(lambda: tiebreak.compare(echo, echo, "bench", checks=[exact], early_stop=False, review=False))
+        assert sql(server.home, "SELECT count(*) FROM feedback WHERE key = 'exact'") == 3000
+    return {"seconds": seconds, "compare_seconds": both / 2}
+
+
+def figure(report, path):
+    for key in path.split("."):
+        report = report[key if key in report else "seconds"]  # the peers have one client
+    return report
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tools", type=Path)
+    parser.add_argument("--work", type=Path, help="keeps the peers' environments between runs")
+    parser.add_argument("--peers", nargs="*", default=["phoenix", "mlflow"])
+    options = parser.parse_args()
+    ours = {step.__name__: step(options.tools) for step in (footprint, traces, crash, prompt, dataset, experiment)}
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [sys.executable, options.tools / "peers.py", "--unthrottled", f"--spans={SPANS}"]
+        peers = [
+            json.loads(subprocess.check_output([*command, peer, options.work or scratch])) for peer in options.peers
+        ]
+    rows = []
+    for title, path, more_is_better in FIGURES:
+        mine, theirs = figure(ours, path), [figure(peer, path) for peer in peers]
+        best = (max if more_is_better else min)(theirs, default=0)
+        ratio = f"{mine / best if more_is_better else best / mine:.1f}×" if mine and best else ""
+        rows.append((title, *(f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in (mine, *theirs)), ratio))
+    print_table(("Work", "Tiebreak", *(f"{peer['peer']} {peer['version']}" for peer in peers), "Times better"), rows)
+
+
+if __name__ == "__main__":
+    main()
