@@ -79,7 +79,9 @@ def has_words(
     if len(listed := conn.scalars(indexed.limit(_MOST_LISTED + 1)).all()) <= _MOST_LISTED:
         return bulk.among(key, [*listed, *unindexed]), True
     # Words this common are met soon when walking the runs in order, and cost much to list.
-    return bulk.among(key + 0, unindexed) | indexed.where(indexed.selected_columns[0] == key).exists(), False
+    return bulk.among(key + 0, unindexed) | indexed.where(indexed.selected_columns[0] == key).scalar_subquery().is_not(
+        None
+    ), False
 
 
 def _has_backlog(conn: sa.Connection, workspace_id: UUID) -> bool:

@@ -12,7 +12,7 @@ from tiebreak.server.core import bulk
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.filter_language import Comparison, Search, parse_filter
 from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.traces.filters.columns import Condition
+from tiebreak.server.traces.filters.columns import Condition, has_row
 from tiebreak.server.traces.filters.compiler import Compiler
 from tiebreak.server.traces.tables import projects, run_labels, runs
 
@@ -142,7 +142,7 @@ def _add_relative(wanted: Compiler, name: str, text: str | None) -> None:
         if len(traces) <= FEW:
             wanted.pin(runs.c.trace_id.in_(traces))
     same_trace = (other.c.trace_id == runs.c.trace_id, other.c.project_key + 0 == runs.c.project_key)
-    wanted.conditions.append(sa.exists().where(*same_trace, *relative.conditions).correlate(runs))
+    wanted.conditions.append(has_row(runs, *same_trace, *relative.conditions))
 
 
 def _plan(wanted: Compiler, query: RunQuery) -> Selection:

@@ -44,7 +44,8 @@ def find_threads(
     """
     *after, newest_key = queries.read_cursor(cursor, 3) if cursor else [conn.scalar(sa.func.max(runs.c.key)) or 0]
     later = runs.alias()
-    superseded = sa.exists().where(
+    superseded = columns.has_row(
+        runs,
         later.c.project_key == runs.c.project_key,
         later.c.thread_id == runs.c.thread_id,
         later.c.start_time >= runs.c.start_time,

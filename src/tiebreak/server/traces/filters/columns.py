@@ -66,6 +66,14 @@ def negated(condition: Condition) -> Condition:
     return condition.is_not(sa.true())
 
 
+def has_row(outer: sa.FromClause, *conditions: Condition) -> Condition:
+    """EXISTS, looked up for one outer row at a time.
+
+    PostgreSQL turns a real EXISTS into a join, expects one row of it, and reads everything to return the first page.
+    """
+    return sa.select(sa.literal_column("1")).where(*conditions).limit(1).correlate(outer).scalar_subquery().is_not(None)
+
+
 def options(comparison: Comparison) -> tuple[Scalar, ...]:
     return comparison.value if isinstance(comparison.value, tuple) else (comparison.value,)
 

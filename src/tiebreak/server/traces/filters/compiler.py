@@ -154,7 +154,7 @@ class Compiler:
         if is_required:
             key = sa.select(runs.c.key).where(runs.c.id == feedback.c.run_id, runs.c.workspace_id == self.workspace_id)
             self.leads.append(sa.select(key.scalar_subquery()).select_from(feedback).where(*conditions))
-        return sa.exists().where(feedback.c.run_id == self.run.c.id, *conditions).correlate(self.run)
+        return columns.has_row(self.run, feedback.c.run_id == self.run.c.id, *conditions)
 
     def _payload(self, entry: Entry, is_required: bool) -> Condition:
         test, run = payloads.payload_test(entry), self.run

@@ -46,7 +46,7 @@ class LabelLookup:
             run_labels.c.start_time == run.c.start_time,
             run_labels.c.run_key == run.c.key,
         )
-        return sa.exists().where(bulk.among(run_labels.c.digest, self.digests), *its_own).correlate(run)
+        return columns.has_row(run, bulk.among(run_labels.c.digest, self.digests), *its_own)
 
     def _spelled_out(self) -> set[int] | None:
         """Where the filter gives the whole name and value, the digest needs no looking up."""
