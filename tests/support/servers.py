@@ -15,12 +15,14 @@ import sqlalchemy as sa
 
 from support.needs import missing
 from tiebreak.client.api import Api
+from tiebreak.home import Home
 from tiebreak.server import process
 from tiebreak.server.access import credentials
 from tiebreak.server.access.roles import Role
 from tiebreak.server.access.workspaces import create_workspace
 from tiebreak.server.app import create_app, open_server
 from tiebreak.server.core import dialects
+from tiebreak.server.core.outbound import Outbound
 from tiebreak.server.core.settings import Settings
 
 
@@ -43,7 +45,8 @@ def empty_database(kind, folder):
 @contextmanager
 def server_in_thread(database_url):
     with process.listen("127.0.0.1", 0) as listener:
-        server = open_server(Settings(database_url, f"http://127.0.0.1:{listener.getsockname()[1]}"))
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server = open_server(Settings(database_url, url, home=Home.from_environment().path))
         runner = process.http_server(create_app(server))
         thread = threading.Thread(target=runner.run, args=[[listener]], daemon=True)
         thread.start()
@@ -98,6 +101,11 @@ class Workspace:
 
     def as_role(self, role):
         return Workspace(self.server, self._owner, role)
+
+    def allow(self, url):
+        """Let the server call a loopback server that this test started, as `--allow-host` would."""
+        address = httpx2.URL(url)
+        self.server.service(Outbound).allowed.add((address.host, address.port))
 
     @cached_property
     def sdk(self):

@@ -23,12 +23,19 @@ def serve(
     public_url: Annotated[
         str | None, typer.Option(metavar="URL", envvar="TIEBREAK_PUBLIC_URL", help="The address used in links.")
     ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="HOST[:PORT]",
+            help="Let models and webhooks use this private or local host. Repeatable; adds to TIEBREAK_ALLOW_HOSTS.",
+        ),
+    ] = None,
 ) -> None:
     """Run the API, the web UI and the background jobs."""
     from tiebreak.home import Home
     from tiebreak.server import process
 
-    process.serve(Home.from_environment(), host, port, db, public_url, _greet)
+    process.serve(Home.from_environment(), host, port, db, public_url, _greet, allow_host or ())
 
 
 def _greet(welcome: "Welcome") -> None:

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import os
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,7 @@ from tiebreak.server.access.workspaces import ensure_owner
 from tiebreak.server.app import create_app, open_server
 from tiebreak.server.core import changes, dialects
 from tiebreak.server.core.context import Server
+from tiebreak.server.core.outbound import Outbound
 from tiebreak.server.core.settings import Settings
 
 _FIRST_HOLD_SECONDS = 10
@@ -43,10 +44,16 @@ class Welcome:
 
 
 def serve(
-    home: Home, host: str, port: int, database_url: str | None, public_url: str | None, greet: Callable[[Welcome], None]
+    home: Home,
+    host: str,
+    port: int,
+    database_url: str | None,
+    public_url: str | None,
+    greet: Callable[[Welcome], None],
+    allow_hosts: Sequence[str] = (),
 ) -> None:
     """Serve until interrupted."""
-    with _opened(home, host, port, database_url, public_url, on_demand=False) as (server, owner, listener):
+    with _opened(home, host, port, database_url, public_url, allow_hosts, on_demand=False) as (server, owner, listener):
         with server.db.write() as tx:
             tx.lock("first start")
             has_key = credentials.list_keys(tx.conn, owner.workspace_id)
@@ -67,7 +74,7 @@ def _calm_the_collector() -> None:
 
 def serve_on_demand(home: Home) -> None:
     """Serve on a spare loopback port for as long as some command holds `/hold` open."""
-    with _opened(home, "127.0.0.1", 0, None, None, on_demand=True) as (server, _, listener):
+    with _opened(home, "127.0.0.1", 0, None, None, (), on_demand=True) as (server, _, listener):
         app = create_app(server)
         runner = http_server(app)
         _calm_the_collector()
@@ -115,7 +122,13 @@ def http_server(app: FastAPI) -> uvicorn.Server:
 
 @contextmanager
 def _opened(
-    home: Home, host: str, port: int, database_url: str | None, public_url: str | None, on_demand: bool
+    home: Home,
+    host: str,
+    port: int,
+    database_url: str | None,
+    public_url: str | None,
+    allow_hosts: Sequence[str],
+    on_demand: bool,
 ) -> Iterator[tuple[Server, Principal, socket.socket]]:
     with ExitStack() as stack:
         if public_url and not public_url.startswith(("http://", "https://")):
@@ -130,8 +143,10 @@ def _opened(
         reachable = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         url = f"http://{reachable}:{listener.getsockname()[1]}"
         owner_key = os.environ.get("TIEBREAK_OWNER_KEY")
-        server = open_server(Settings(database_url, (public_url or url).rstrip("/")))
+        allowed = (*allow_hosts, *os.environ.get("TIEBREAK_ALLOW_HOSTS", "").replace(",", " ").split())
+        server = open_server(Settings(database_url, (public_url or url).rstrip("/"), allowed, home.path))
         stack.callback(server.db.close)
+        server.service(Outbound)  # a mistyped host stops the start
         with server.db.write() as tx:
             owner = ensure_owner(tx, owner_key)
         if file and file.resolve() == home.database:

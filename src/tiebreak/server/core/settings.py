@@ -1,6 +1,7 @@
 """What an operator chooses when starting a server."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 MAX_BODY_BYTES = 256 * 2**20
 """The most that one request may carry, before and after decompression."""
@@ -13,3 +14,7 @@ MAX_NESTING = 500
 class Settings:
     database_url: str
     public_url: str
+    allow_hosts: tuple[str, ...] = ()
+    """Hosts on private networks, as HOST or HOST:PORT, that URLs configured by users may lead to."""
+    home: Path | None = None
+    """Where secrets that must stay out of the database are kept."""

@@ -1,0 +1,155 @@
+"""The transports behind `outbound`: they connect only to checked addresses, and bound each request's time and size."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+from ssl import SSLContext
+from typing import Any
+
+import httpcore2
+import httpx2
+
+# A socket's timeout restarts with each byte, so a peer that drips its reply would never reach it.
+_deadline: ContextVar[float] = ContextVar("deadline")
+_TOO_SLOW = "The reply took too long"
+_UNREACHABLE = (httpcore2.ConnectError, httpcore2.ConnectTimeout)
+
+
+class Transport(httpx2.HTTPTransport):
+    def __init__(
+        self, addresses: Callable[[str, int], list[str]], certificates: SSLContext, seconds: float, max_bytes: int
+    ) -> None:
+        self._pool = httpcore2.ConnectionPool(certificates, max_connections=None, network_backend=_Backend(addresses))
+        self._seconds, self._max_bytes = seconds, max_bytes
+
+    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+        _deadline.set(deadline := time.monotonic() + self._seconds)
+        return _Body(super().handle_request(request), deadline, self._max_bytes).as_response()
+
+
+class AsyncTransport(httpx2.AsyncHTTPTransport):
+    def __init__(
+        self,
+        addresses: Callable[[str, int], Awaitable[list[str]]],
+        certificates: SSLContext,
+        seconds: float,
+        max_bytes: int,
+    ) -> None:
+        self._pool = httpcore2.AsyncConnectionPool(
+            certificates, max_connections=None, keepalive_expiry=5, network_backend=_AsyncBackend(addresses)
+        )
+        self._seconds, self._max_bytes = seconds, max_bytes
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        deadline = time.monotonic() + self._seconds
+        async with _until(deadline):
+            return _Body(await super().handle_async_request(request), deadline, self._max_bytes).as_response()
+
+
+class _Backend(httpcore2.SyncBackend):
+    def __init__(self, addresses: Callable[[str, int], list[str]]) -> None:
+        self._addresses = addresses
+
+    def connect_tcp(self, host: str, port: int, timeout: float | None = None, *_: Any, **__: Any) -> "_TimedStream":
+        *others, last = self._addresses(host, port)
+        for address in others:
+            with suppress(*_UNREACHABLE):
+                return _TimedStream(super().connect_tcp(address, port, _time_left(timeout) / 2))
+        return _TimedStream(super().connect_tcp(last, port, _time_left(timeout)))
+
+
+class _AsyncBackend(httpcore2.AnyIOBackend):
+    def __init__(self, addresses: Callable[[str, int], Awaitable[list[str]]]) -> None:
+        self._addresses = addresses
+
+    async def connect_tcp(
+        self, host: str, port: int, timeout: float | None = None, *_: Any, **__: Any
+    ) -> httpcore2.AsyncNetworkStream:
+        *others, last = await self._addresses(host, port)
+        for address in others:
+            with suppress(*_UNREACHABLE):
+                return await super().connect_tcp(address, port, timeout and timeout / 2)
+        return await super().connect_tcp(last, port, timeout)
+
+
+class _TimedStream(httpcore2.NetworkStream):
+    def __init__(self, stream: httpcore2.NetworkStream) -> None:
+        self._stream = stream
+
+    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        return self._stream.read(max_bytes, _time_left(timeout))
+
+    def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        self._stream.write(buffer, _time_left(timeout))
+
+    def start_tls(
+        self, ssl_context: SSLContext, server_hostname: str | None = None, timeout: float | None = None
+    ) -> "_TimedStream":
+        return _TimedStream(self._stream.start_tls(ssl_context, server_hostname, _time_left(timeout)))
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def get_extra_info(self, info: str) -> Any:
+        return self._stream.get_extra_info(info)
+
+
+class _Body(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+    """Counts a reply after decompression, where a small one can turn out huge."""
+
+    def __init__(self, response: httpx2.Response, deadline: float, max_bytes: int) -> None:
+        self._response, self._deadline, self._max_bytes, self._size = response, deadline, max_bytes, 0
+
+    def as_response(self) -> httpx2.Response:
+        inner = self._response
+        headers = inner.headers.copy()
+        if headers.pop("content-encoding", None):
+            headers.pop("content-length", None)
+        return httpx2.Response(inner.status_code, headers=headers, stream=self, extensions=inner.extensions)
+
+    def __iter__(self) -> Iterator[bytes]:
+        chunks = self._response.iter_bytes()
+        while True:
+            _deadline.set(self._deadline)
+            if (chunk := next(chunks, None)) is None:
+                return
+            yield self._counted(chunk)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        chunks = self._response.aiter_bytes()
+        while True:
+            async with _until(self._deadline):
+                chunk = await anext(chunks, None)
+            if chunk is None:
+                return
+            yield self._counted(chunk)
+
+    def close(self) -> None:
+        self._response.close()
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
+
+    def _counted(self, chunk: bytes) -> bytes:
+        self._size += len(chunk)
+        if self._size > self._max_bytes:
+            raise httpx2.ReadError(f"The reply is larger than {self._max_bytes:,} bytes")
+        return chunk
+
+
+def _time_left(timeout: float | None) -> float:
+    left = _deadline.get() - time.monotonic()
+    if left <= 0:
+        raise httpcore2.ReadTimeout(_TOO_SLOW)
+    return min(left, timeout or left)
+
+
+@asynccontextmanager
+async def _until(deadline: float) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(deadline - time.monotonic()):
+            yield
+    except TimeoutError:
+        raise httpx2.ReadTimeout(_TOO_SLOW) from None
