@@ -7,7 +7,8 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.traces.selection import IS_ERROR, RunQuery, select_runs
+from tiebreak.server.traces.filters.compiler import IS_ERROR
+from tiebreak.server.traces.selection import RunQuery, select_runs
 from tiebreak.server.traces.stats import LATENCY_MICROS
 from tiebreak.server.traces.tables import runs
 
