@@ -23,6 +23,7 @@ from tiebreak.server.core.settings import MAX_BODY_BYTES, Settings
 from tiebreak.server.core.signing import Signer
 from tiebreak.server.core.web import serving
 from tiebreak.server.datasets.feature import FEATURE as DATASETS
+from tiebreak.server.evaluators.feature import FEATURE as EVALUATORS
 from tiebreak.server.experiments.feature import FEATURE as EXPERIMENTS
 from tiebreak.server.feedback.feature import FEATURE as FEEDBACK
 from tiebreak.server.policies.feature import FEATURE as POLICIES
@@ -43,6 +44,7 @@ FEATURES = (
     COMPARISONS,
     REVIEWS,
     RELEASES,
+    EVALUATORS,
     Feature(routers=[unsupported.router]),  # last, so that a real route always wins
 )
 

@@ -1,0 +1,46 @@
+"""Whether each rule is keeping up."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.evaluators.tables import rule_tasks, rules
+
+
+@dataclass(frozen=True)
+class RuleHealth:
+    id: UUID
+    name: str
+    source_id: UUID
+    """Its project or dataset."""
+    evaluator_id: UUID | None
+    is_enabled: bool
+    last_success_at: datetime | None
+    last_error: str | None
+    """A spend cap that skips runs counts as an error."""
+    last_error_at: datetime | None
+    backlog: int
+    """Runs and threads that it has picked and not yet dealt with."""
+    waiting_since: datetime | None
+    """When the oldest of those was picked. Backfills, and threads that are waiting to go idle, do not count."""
+
+    @property
+    def is_failing(self) -> bool:
+        """Whether nothing has succeeded since the last error."""
+        return bool(self.last_error_at and (not self.last_success_at or self.last_success_at < self.last_error_at))
+
+
+def rule_health(conn: sa.Connection, workspace_id: UUID, source_id: UUID | None = None) -> list[RuleHealth]:
+    """Return the state of every rule, or of those on one project or dataset, oldest first."""
+    task = rule_tasks.c
+    pending = (task.rule_id == rules.c.id, task.state == "pending")
+    is_late = ~task.is_backfill & (task.thread_id.is_(None) | (task.attempts > 0))
+    query = sa.select(
+        *rules.c["id", "name", "source_id", "evaluator_id", "is_enabled"],
+        *rules.c["last_success_at", "last_error", "last_error_at"],
+        sa.select(sa.func.count()).where(*pending).scalar_subquery(),
+        sa.select(sa.func.min(task.created_at)).where(*pending, is_late).scalar_subquery(),
+    ).where(rules.c.workspace_id == workspace_id, *([rules.c.source_id == source_id] if source_id else []))
+    return [RuleHealth(*row) for row in conn.execute(query.order_by(rules.c.created_at))]
