@@ -74,7 +74,7 @@ def _read(text: str, key: str, convert: Callable[[Any], T], material: str) -> tu
         raise ValueError("has a verdict that may be quoted from the text being judged")
     rivals = [value for each in found[:-1] for name, value in each.pairs if name == key and not planted(value)]
     rivals += [value for name, value in last.pairs if name == key]
-    if any(value != fields[key] for value in rivals) or re.search(rf"{key}\W{{0,3}}:", after, re.IGNORECASE):
+    if any(value != fields[key] for value in rivals) or re.search(rf"{re.escape(key)}\W{{0,3}}:", after, re.IGNORECASE):
         raise ValueError("has more than one verdict")
     reason = next((fields[name] for name in ("reason", "reasoning") if isinstance(fields.get(name), str)), None)
     return verdict, (re.sub(r"```\w*\s*$", "", before) if reason is None else reason).strip()

@@ -21,6 +21,10 @@ class TemplateError(TiebreakError):
     pass
 
 
+class Verbatim:
+    """A value whose text mustache inserts without escaping it for HTML."""
+
+
 class FString:
     def __init__(self, source: str) -> None:
         self._source = source
@@ -77,7 +81,9 @@ def _expand(tags: list[_Tag], scopes: list[Any]) -> Iterator[str]:
             yield tag.key
             continue
         value = _look_up(tag.key, scopes)
-        if tag.kind == "variable":
+        if isinstance(value, Verbatim) and tag.kind == "variable":
+            yield str(value)
+        elif tag.kind == "variable":
             # Inside an inverted section, a dot still means the enclosing value.
             yield str(scopes[1] if value is True and tag.key == "." else value).translate(_HTML_ESCAPES)
         elif tag.kind == "no escape":

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -43,6 +43,7 @@ class Job:
     attempts: int
     lane: str | None
     finished: bool = False
+    _gathered: list[int] = field(default_factory=list)
 
     @property
     def db(self) -> Database:
@@ -52,12 +53,25 @@ class Job:
     def _still_mine(self) -> sa.ColumnElement[bool]:
         return (jobs.c.id == self.id) & (jobs.c.attempts == self.attempts)
 
+    def gather(self, limit: int) -> list[Any]:
+        """Return this payload and those waiting behind it in its lane, whose jobs `finish` then removes too.
+
+        Only for work that is harmless to repeat: another replica may take one of them meanwhile.
+        """
+        behind = sa.select(jobs.c.id, jobs.c.payload).filter_by(kind=self.kind, lane=self.lane, attempts=0)
+        with self.db.read() as conn:
+            found = conn.execute(behind.order_by(jobs.c.id).limit(limit)).all()
+        self._gathered = [row.id for row in found]
+        return [self.payload, *(row.payload for row in found)]
+
     @contextmanager
     def finish(self) -> Iterator[Transaction]:
         """Open the transaction that removes the job. What is written in it takes effect exactly once."""
         with self.db.write() as tx:
             if not tx.conn.execute(jobs.delete().where(self._still_mine)).rowcount:
                 raise LeaseLost
+            if self._gathered:
+                tx.conn.execute(jobs.delete().where(jobs.c.id.in_(self._gathered), jobs.c.attempts == 0))
             yield tx
         self.finished = True
 
@@ -80,6 +94,20 @@ def enqueue(
     row = {"workspace_id": workspace_id, "kind": kind, "payload": payload, "lane": lane}
     tx.conn.execute(jobs.insert().values(**row, due_at=clock.now() + delay))
     tx.on_commit(lambda: changes.notify(tx.db, _TOPIC))
+
+
+def ensure(tx: Transaction, workspace_id: UUID, kind: str, payload: Any, lane: str, due_at: datetime) -> None:
+    """Keep exactly one job in a lane, due by this time, so that not even replicas do its work side by side.
+
+    One that is running counts. As it finishes it must therefore `tx.lock(lane)`, look for more work, and call this.
+    """
+    tx.lock(lane)
+    if tx.conn.scalar(sa.select(jobs.c.id).filter_by(lane=lane)) is None:
+        enqueue(tx, workspace_id, kind, payload, due_at - clock.now(), lane)
+        return
+    waits_too_long = jobs.c.due_at.is_(None) | ((jobs.c.attempts == 0) & (jobs.c.due_at > due_at))
+    if tx.conn.execute(jobs.update().where(jobs.c.lane == lane, waits_too_long).values(due_at=due_at)).rowcount:
+        tx.on_commit(lambda: changes.notify(tx.db, _TOPIC))
 
 
 class Worker:

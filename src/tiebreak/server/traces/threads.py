@@ -106,6 +106,15 @@ def turn_numbers(conn: sa.Connection, workspace_id: UUID, project_id: UUID, thre
     return {key: number for number, key in enumerate(conn.scalars(turns.ordered(oldest_first=True)), 1)}
 
 
+def last_turns(
+    conn: sa.Connection, workspace_id: UUID, project_id: UUID, query: RunQuery, thread_filter: str | None = None
+) -> dict[str, int]:
+    """Return the key of the last finished turn to arrive, for each thread in which a root matches."""
+    turns = _turns(conn, workspace_id, project_id, query, thread_filter).where(runs.c.end_time.is_not(None))
+    found = conn.execute(turns.select(runs.c.thread_id, sa.func.max(runs.c.key)).group_by(runs.c.thread_id))
+    return {thread_id: key for thread_id, key in found}
+
+
 def _window(project_id: UUID, query: RunQuery) -> RunQuery:
     return RunQuery(
         project_ids=[project_id], is_root=True, started_from=query.started_from, started_before=query.started_before
