@@ -65,7 +65,7 @@ def load(page, url):
     """Return the median milliseconds to the reply, to first content and to the whole page."""
     samples = []
     for _ in range(5):
-        page.goto("about:blank")
+        page.goto(url.partition("/o/")[0])  # arrive from another of our pages, as a reader does
         assert page.goto(url).ok
         samples.append(page.evaluate(TIMES))
         page.wait_for_load_state("networkidle")

@@ -1,13 +1,12 @@
 """Runs the suites in js/ with the real JavaScript SDK, and looks at what they left on the server."""
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support.needs import missing
+from support import npm
 
 PROJECT = Path(__file__).parent / "js"
 RUNNERS = {
@@ -18,12 +17,7 @@ RUNNERS = {
 
 @pytest.fixture(scope="module", autouse=True)
 def installed():
-    if not shutil.which("npm"):
-        missing("needs Node.js 20 and npm")
-    if subprocess.run(["npm", "ls"], cwd=PROJECT, capture_output=True).returncode:
-        install = ["npm", "install", "--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts"]
-        if (done := subprocess.run(install, cwd=PROJECT, capture_output=True, text=True)).returncode:
-            missing(f"cannot install the JavaScript SDK: {done.stderr}")
+    npm.install(PROJECT)
 
 
 def node(ws, *arguments, prefix=""):

@@ -1,9 +1,11 @@
 """The shared parts, on a page that uses all of them."""
 
 import asyncio
+import re
 from datetime import timedelta
 from pathlib import Path
 
+import httpx2
 import pytest
 from playwright.sync_api import expect
 
@@ -91,6 +93,10 @@ def test_users_values_stay_text_and_exact(site, visit):
         expect(page.get_by_text(text, exact=True)).to_be_visible()
     page.get_by_role("link", name="Show all 50k characters").click()
     expect(page.locator(".whole")).to_contain_text("the end")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_label("Copy huge").click()
+    expect(page.get_by_role("status")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == f'"{"word " * 10_000}the end"'
 
 
 def test_a_table_is_sorted_paged_searched_and_selected_through_the_url(site, visit):
@@ -154,6 +160,13 @@ def test_a_signed_out_visitor_comes_back_to_the_page_after_signing_in(site, visi
     assert page.url == f"{site.url}/o/{site.id}/gallery?q=bee"
     page.get_by_label("Sign out").click()
     expect(page.get_by_role("heading", name="Sign in to continue")).to_be_visible()
+
+
+def test_static_files_are_public_and_cached_only_under_their_hash(site):
+    path = re.search(r"/static/\w+/web/app\.js", site.http.get(f"/o/{site.id}/gallery").text)[0]
+    assert "immutable" in httpx2.get(site.url + path).headers["cache-control"]
+    assert httpx2.get(f"{site.url}/static/old/web/app.js").headers["cache-control"] == "no-store"
+    assert httpx2.get(f"{site.url}/static/old/web/page.py").status_code == 404
 
 
 def test_the_browser_leaves_no_event_loop_behind():

@@ -82,7 +82,9 @@ def list_runs(page: ReaderPage, project_id: UUID, filters: Annotated[RunFilters,
 def _figures(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> stats.Stats:
     """Rates and percentiles over the newest matches, so that they cost the same in a project of any size."""
     keys = conn.scalars(select_runs(conn, workspace_id, query).ordered(oldest_first=False).limit(_SAMPLE)).all()
-    total = queries.count_runs(conn, workspace_id, query) if len(keys) == _SAMPLE else len(keys)
+    total: int | None = len(keys)
+    if total == _SAMPLE:  # only an index counts quickly: a common word would take seconds
+        total = None if query.text or query.filter or query.run_type else queries.count_runs(conn, workspace_id, query)
     return stats.run_stats(conn, workspace_id, RunQuery(keys=keys, is_root=query.is_root)) | {"total": total}
 
 

@@ -12,6 +12,8 @@ from tiebreak.server.core.web.registry import Pages
 if TYPE_CHECKING:
     import jinja2
 
+_SHARED_STYLES = ("base", "shell", "controls", "data", "values", "charts")
+
 
 class Site:
     def __init__(self, pages: Sequence[Pages]) -> None:
@@ -26,11 +28,13 @@ class Site:
 
     @cached_property
     def assets(self) -> dict[str, bytes]:
-        return {
+        files = {
             f"{each.folder.name}/{file.name}": file.read_bytes()
             for each in self.pages
             for file in sorted(each.folder.glob("static/*.*"))
         }
+        # First paint waits for every style sheet, so the shared ones travel together.
+        return files | {"web/shared.css": b"".join(files[f"web/{name}.css"] for name in _SHARED_STYLES)}
 
     @cached_property
     def assets_version(self) -> str:
