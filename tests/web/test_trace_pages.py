@@ -147,7 +147,7 @@ def test_adding_runs_to_a_dataset_and_to_a_queue(lite, visit, roots):
     expect(page.locator("del").first).to_contain_text("system")
     check_accessibility(page, "add-to-dataset")
     page.get_by_role("textbox", name="Reference outputs").fill('{"answer": "Tomorrow."}')
-    page.get_by_role("button", name="Add to failures").click()
+    page.get_by_role("button", name="Add example").click()
     expect(page.get_by_role("status")).to_have_text("Added to failures")
     (example,) = lite.sdk.list_examples(dataset_id=dataset.id)
     assert (example.inputs["messages"][0]["role"], example.source_run_id) == ("user", roots[0].child_runs[2].id)
