@@ -107,6 +107,12 @@ class Workspace:
         address = httpx2.URL(url)
         self.server.service(Outbound).allowed.add((address.host, address.port))
 
+    def connect(self, fake, **settings):
+        """Store a fake provider as the workspace's default OpenAI connection."""
+        self.allow(fake.url)
+        usual = {"name": "fake", "provider": "openai", "base_url": f"{fake.url}/v1", "key": "fake-key"}
+        return self.api.request("PUT", "/model-connections", usual | {"is_default": True} | settings)
+
     @cached_property
     def sdk(self):
         return langsmith.Client(api_url=self.url, api_key=self.key, disable_prompt_cache=True)

@@ -5,7 +5,20 @@ import sys
 
 import typer
 
-from tiebreak.cli import compare, datasets, demo, imports, keys, policies, prices, prompts, releases, serve, sidecar
+from tiebreak.cli import (
+    compare,
+    datasets,
+    demo,
+    imports,
+    keys,
+    models,
+    policies,
+    prices,
+    prompts,
+    releases,
+    serve,
+    sidecar,
+)
 from tiebreak.cli.output import COULD_NOT_RUN, complain
 from tiebreak.errors import TiebreakError
 
@@ -27,6 +40,7 @@ app.add_typer(datasets.commands, name="dataset")
 app.add_typer(imports.commands, name="import")
 app.add_typer(policies.commands, name="policy")
 app.add_typer(keys.commands, name="key")
+app.add_typer(models.commands, name="model")
 app.add_typer(prices.commands, name="price")
 
 

@@ -39,18 +39,23 @@ class Endpoint:
         return text
 
 
+def own_url(provider: str) -> str:
+    """Where the provider itself serves its API; "" for Azure, where each resource has its own."""
+    return _DEFAULTS[provider][2]
+
+
 def resolve(spec: ModelSpec, api_key: str | None = None) -> Endpoint:
     """With an explicit key, even an empty one, the environment is never read."""
     environ: Mapping[str, str] = os.environ if api_key is None else {}
-    usual_key, url_variable, own_url = _DEFAULTS[spec.provider]
-    usual_url = environ.get(url_variable, "").strip() or own_url
+    usual_key, url_variable, own = _DEFAULTS[spec.provider]
+    usual_url = environ.get(url_variable, "").strip() or own
     base_url = spec.base_url or usual_url
     if not base_url:
         raise TiebreakError(f"{spec} needs the URL of your Azure resource. Set {url_variable}, or base_url.")
     check_url(base_url, url_variable)
 
     # Anyone who can commit a prompt can choose its base_url, so the usual key goes only to the usual place.
-    at_usual_place = base_url.rstrip("/") in (usual_url.rstrip("/"), own_url)
+    at_usual_place = base_url.rstrip("/") in (usual_url.rstrip("/"), own)
     key_variable = spec.api_key_env or (usual_key if at_usual_place else None)
     headers = {name.lower(): _expand(spec, name, value, environ) for name, value in spec.headers.items()}
     key_header = "api-key" if spec.provider == "azure" else "authorization"

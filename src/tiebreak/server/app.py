@@ -26,6 +26,7 @@ from tiebreak.server.datasets.feature import FEATURE as DATASETS
 from tiebreak.server.evaluators.feature import FEATURE as EVALUATORS
 from tiebreak.server.experiments.feature import FEATURE as EXPERIMENTS
 from tiebreak.server.feedback.feature import FEATURE as FEEDBACK
+from tiebreak.server.models.feature import FEATURE as MODELS
 from tiebreak.server.policies.feature import FEATURE as POLICIES
 from tiebreak.server.prompts.feature import FEATURE as PROMPTS
 from tiebreak.server.releases.feature import FEATURE as RELEASES
@@ -35,6 +36,7 @@ from tiebreak.server.traces.feature import FEATURE as TRACES
 FEATURES = (
     Feature(routers=[info.router]),
     ACCESS,
+    MODELS,
     FEEDBACK,
     TRACES,
     DATASETS,

@@ -1,0 +1,95 @@
+"""The one way that the server calls a model: through a stored connection and the outbound guard."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+from msgspec.structs import replace
+
+from tiebreak.errors import TiebreakError
+from tiebreak.llm.prices import Prices
+from tiebreak.llm.spec import ModelSpec
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.outbound import Outbound
+from tiebreak.server.models import connections
+from tiebreak.server.models.connections import Connection
+from tiebreak.templates import ModelSettings
+
+if TYPE_CHECKING:
+    from tiebreak.llm.chat import ChatModel
+
+
+@dataclass(frozen=True)
+class ModelRequested:
+    """The workspace's data is about to go to this model. Listeners may read, and veto by raising, but not write."""
+
+    workspace_id: UUID
+    connection: str
+    provider: str
+    base_url: str
+    model: str
+
+
+def chat_model(
+    server: Server, workspace_id: UUID, model: ModelSettings | ModelSpec | str, connection: str | None = None
+) -> "ChatModel":
+    """Return a model to use with `async with`, or raise an `ApiError`. It reads the store, but not the network.
+
+    Without a `connection`'s name, the model's provider and URL choose one. Its key and headers are the only ones sent.
+    """
+    from tiebreak.server.models.guarded import GuardedModel
+
+    spec = _as_spec(model)
+    with server.db.read() as conn:
+        stored = connections.find_all(conn, workspace_id)
+        chosen = serving(stored, spec.provider, spec.base_url, connection)
+        if chosen is None:
+            raise Invalid(_no_connection(spec, connection))
+        requested = ModelRequested(workspace_id, chosen.name, chosen.provider, chosen.base_url, spec.name)
+        Transaction(conn, server.db).emit(requested)
+    spec = replace(
+        spec,
+        base_url=chosen.base_url,
+        api_key_env=None,
+        headers={},
+        api_version=spec.api_version or chosen.api_version,
+        prices=spec.prices or (Prices(**chosen.prices) if chosen.prices else None),  # type: ignore[arg-type]
+    )
+    return GuardedModel(spec, chosen.secrets(server), server.service(Outbound))
+
+
+def serving(
+    stored: list[Connection], provider: str, base_url: str | None, name: str | None = None
+) -> Connection | None:
+    """A model that names no URL is never sent to a stand-in by guesswork: some servers answer to any name."""
+    fitting = [
+        each
+        for each in ([connections.named(stored, name)] if name else stored)
+        if each.provider == provider
+        and (
+            connections.same_place(each.base_url, base_url) if base_url else name or each.is_default or each.at_own_url
+        )
+    ]
+    return max(fitting, key=lambda each: each.is_default, default=None)
+
+
+def _as_spec(model: ModelSettings | ModelSpec | str) -> ModelSpec:
+    try:
+        if isinstance(model, ModelSettings):
+            return ModelSpec.from_settings(model)
+        return ModelSpec.parse(model) if isinstance(model, str) else model
+    except TiebreakError as error:
+        raise Invalid(str(error)) from None
+
+
+def _no_connection(spec: ModelSpec, name: str | None) -> str:
+    wanted = f"{spec} at {spec.base_url}" if spec.base_url else str(spec)
+    if name:
+        return f"The model connection {name!r} does not serve {wanted}."
+    url = f" --base-url {spec.base_url}" if spec.base_url else ""
+    return (
+        f"No model connection serves {wanted}. An owner can add one under Models, or with "
+        f"`tiebreak model set NAME --provider {spec.provider}{url}`."
+    )

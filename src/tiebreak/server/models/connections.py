@@ -1,0 +1,158 @@
+"""A workspace's model connections: where the server may call models, and with which key."""
+
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Meta, Struct
+
+from tiebreak.errors import TiebreakError, did_you_mean
+from tiebreak.llm import endpoint
+from tiebreak.llm.prices import Prices
+from tiebreak.llm.spec import ModelSpec
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import clock
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid, NotFound
+from tiebreak.server.core.outbound import Outbound
+from tiebreak.server.core.vault import Vault
+from tiebreak.server.models.tables import model_connections as table
+
+Short = Annotated[str, Meta(min_length=1, max_length=200)]
+Long = Annotated[str, Meta(max_length=8000)]
+
+
+class Draft(Struct, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z")]
+    provider: Literal["openai", "azure", "anthropic"]
+    base_url: Long | None = None
+    """Default: the provider's own."""
+    api_version: Short | None = None
+    is_default: bool = False
+    """Also serves this provider's models that name no URL."""
+    models: Annotated[list[Short], Meta(max_length=200)] = []
+    """Names to suggest; others work too."""
+    prices: Prices | None = None
+    key: Long | None = None
+    """Left out, the stored one is kept; "" is no key."""
+    headers: Annotated[dict[Short, Long], Meta(max_length=50)] | None = None
+    """As secret as the key, and kept in the same way."""
+
+
+class Secrets(Struct):
+    key: str = ""
+    headers: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Connection:
+    workspace_id: UUID
+    name: str
+    provider: str
+    base_url: str
+    api_version: str | None
+    is_default: bool
+    models: list[str]
+    prices: dict[str, float | None] | None
+    has_key: bool
+    header_names: list[str]
+    updated_at: datetime
+    sealed: bytes = field(repr=False)
+
+    @property
+    def at_own_url(self) -> bool:
+        return same_place(self.base_url, endpoint.own_url(self.provider))
+
+    def shown(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("sealed", "workspace_id")}
+
+    def secrets(self, server: Server) -> Secrets:
+        if not (self.has_key or self.header_names):
+            return Secrets()
+        purpose = _purpose(self.workspace_id, self.base_url)
+        opened = server.service(Vault).open(self.sealed, purpose, f"The key of the model connection {self.name!r}")
+        return msgspec.json.decode(opened, type=Secrets)
+
+
+def same_place(one: str, other: str) -> bool:
+    return one.rstrip("/") == other.rstrip("/")
+
+
+def _purpose(workspace_id: UUID, base_url: str) -> str:
+    """Binds a key to its URL, so that not even an edit of the database can send it elsewhere."""
+    return f"model/{workspace_id}/{base_url}"
+
+
+def find_all(conn: sa.Connection, workspace_id: UUID) -> list[Connection]:
+    query = sa.select(*(table.c[each.name] for each in fields(Connection))).filter_by(workspace_id=workspace_id)
+    return sorted((Connection(*row) for row in conn.execute(query)), key=lambda each: each.name)
+
+
+def named(connections: list[Connection], name: str) -> Connection:
+    by_name = {each.name: each for each in connections}
+    if name not in by_name:
+        raise NotFound(f"There is no model connection named {name!r}.{did_you_mean(name, by_name)}")
+    return by_name[name]
+
+
+def save(server: Server, who: Principal, draft: Draft) -> Connection:
+    """Create or replace the connection of this name. Opens its own transaction, after the slow look-up of the host."""
+    base_url = (draft.base_url or "").strip().rstrip("/") or endpoint.own_url(draft.provider)
+    _check(draft, base_url)
+    if not same_place(base_url, endpoint.own_url(draft.provider)):
+        server.service(Outbound).check(base_url)
+    with server.db.write() as tx:
+        tx.lock("model connections", who.workspace_id)
+        before = next((each for each in find_all(tx.conn, who.workspace_id) if each.name == draft.name), None)
+        secrets = _secrets_after(server, draft, base_url, before)
+        public = msgspec.to_builtins(draft) | {"base_url": base_url, "prices": msgspec.to_builtins(draft.prices)}
+        public = {name: value for name, value in public.items() if name not in ("key", "headers")}
+        public |= {"has_key": bool(secrets.key), "header_names": list(secrets.headers)}
+        sealed = server.service(Vault).seal(msgspec.json.encode(secrets), _purpose(who.workspace_id, base_url))
+        ours = table.c.workspace_id == who.workspace_id
+        if draft.is_default:
+            tx.conn.execute(table.update().where(ours, table.c.provider == draft.provider).values(is_default=False))
+        write = table.update().where(ours, table.c.name == draft.name) if before else table.insert()
+        tx.conn.execute(write.values(workspace_id=who.workspace_id, sealed=sealed, updated_at=clock.now(), **public))
+        audit.record(tx, who, "model.save", draft.name, **public, key_changed=draft.key is not None)
+        return named(find_all(tx.conn, who.workspace_id), draft.name)
+
+
+def _check(draft: Draft, base_url: str) -> None:
+    if not base_url:
+        raise Invalid("base_url: Azure needs the URL of your resource, such as https://NAME.openai.azure.com.")
+    if "?" in base_url or "#" in base_url:
+        raise Invalid("base_url: It is shown to every member, so it takes no query. Put a token in a header.")
+    if draft.prices and not all(price is None or 0 <= price < 1e9 for price in msgspec.structs.astuple(draft.prices)):
+        raise Invalid("prices: A price is a number of dollars per million tokens, zero or more.")
+    if any("${" in value for value in (draft.headers or {}).values()):
+        raise Invalid("headers: The server fills nothing in from its environment. Give the value itself.")
+    try:
+        endpoint.resolve(ModelSpec(draft.provider, "MODEL", base_url, headers=draft.headers or {}), draft.key or "")
+    except TiebreakError as error:
+        raise Invalid(str(error)) from None
+
+
+def _secrets_after(server: Server, draft: Draft, base_url: str, before: Connection | None) -> Secrets:
+    keeps_key = before is not None and before.has_key and draft.key is None
+    keeps_headers = before is not None and bool(before.header_names) and draft.headers is None
+    kept = Secrets()
+    if before and (keeps_key or keeps_headers):
+        if (before.provider, before.base_url) != (draft.provider, base_url):
+            what = "key" if keeps_key else "headers"
+            raise Invalid(f"{what}: A secret goes only to the URL that it was saved for. Enter the {what} again.")
+        kept = before.secrets(server)
+    return Secrets(
+        kept.key if keeps_key else (draft.key or "").strip(), kept.headers if keeps_headers else draft.headers or {}
+    )
+
+
+def remove(tx: Transaction, who: Principal, name: str) -> None:
+    gone = named(find_all(tx.conn, who.workspace_id), name)
+    tx.conn.execute(table.delete().filter_by(workspace_id=who.workspace_id, name=name))
+    audit.record(tx, who, "model.delete", name, provider=gone.provider, base_url=gone.base_url)

@@ -1,0 +1,58 @@
+"""Routes for model connections. No reply holds a key or a header's value."""
+
+from typing import Annotated
+
+from fastapi import Response
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+
+from tiebreak.llm.errors import ModelError
+from tiebreak.server.access.callers import Owner, Reader
+from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.http import JsonReply, Name, api_router
+from tiebreak.server.core.structs import body_of, documented
+from tiebreak.server.models import connections
+from tiebreak.server.models.calling import chat_model
+from tiebreak.server.models.connections import Draft
+
+router = api_router("models")
+
+
+class Trial(BaseModel):
+    model: Name
+
+
+@router.get("/model-connections")
+def list_connections(server: CurrentServer, who: Reader) -> Response:
+    with server.db.read() as conn:
+        return JsonReply([each.shown() for each in connections.find_all(conn, who.workspace_id)])
+
+
+@router.put("/model-connections", openapi_extra=documented(Draft))
+def save_connection(server: CurrentServer, who: Owner, draft: Annotated[Draft, body_of(Draft)]) -> Response:
+    return JsonReply(connections.save(server, who, draft).shown())
+
+
+@router.delete("/model-connections/{name}")
+def delete_connection(server: CurrentServer, who: Owner, name: str) -> Response:
+    with server.db.write() as tx:
+        connections.remove(tx, who, name)
+    return JsonReply({})
+
+
+@router.post("/model-connections/{name}/test")
+async def test_connection(server: CurrentServer, who: Owner, name: str, trial: Trial) -> Response:
+    """Make one short call."""
+
+    def provider() -> str:
+        with server.db.read() as conn:
+            return connections.named(connections.find_all(conn, who.workspace_id), name).provider
+
+    ready = await run_in_threadpool(lambda: chat_model(server, who.workspace_id, f"{provider()}:{trial.model}", name))
+    try:
+        async with ready as model:
+            answer = await model.complete([{"role": "user", "content": "Reply with the word OK."}])
+    except ModelError as error:
+        raise Invalid(str(error)) from None
+    return JsonReply({"model": answer.model, "text": answer.text, "latency": answer.latency})
