@@ -2,11 +2,12 @@ from tiebreak.server.core.context import Feature
 from tiebreak.server.datasets.events import DatasetDeleting, DatasetRenaming, DatasetTagMoving
 from tiebreak.server.policies.store import PolicyStored
 from tiebreak.server.prompts.events import PromptDeleting, TagDeleting, TagMoving
-from tiebreak.server.releases import comparison_routes, guards, release_routes
+from tiebreak.server.releases import comparison_routes, guards, pages, release_routes
 from tiebreak.server.traces.projects import ProjectDeleting, ProjectRenaming
 
 FEATURE = Feature(
     routers=[comparison_routes.router, release_routes.router],
+    pages=pages.PAGES,
     listeners={
         TagMoving: guards.tag_moving,
         TagDeleting: guards.tag_deleting,

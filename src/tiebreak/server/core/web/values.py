@@ -30,11 +30,17 @@ def pretty(value: Any, indent: int | None = 2) -> str:
     return _SURROGATE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def as_text(value: Any) -> str:
-    """A string as it is, also when it is an object's only field; anything else as JSON."""
+def unwrapped(value: Any) -> Any:
+    """The string that is an object's only field, or else the value itself."""
     value = parsed(value)
     if isinstance(value, dict) and len(value) == 1 and isinstance(only := next(iter(value.values())), str):
         return only
+    return value
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, also when it is an object's only field; anything else as JSON."""
+    value = unwrapped(value)
     return value if isinstance(value, str) else pretty(value)
 
 

@@ -1,0 +1,179 @@
+"""A dataset's experiments, and the page that compares them.
+
+Slot: `experiments.actions` (given `dataset` and `experiments`) in the comparison's top bar.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Annotated, Any
+from uuid import UUID
+
+import sqlalchemy as sa
+from fastapi import Query, Response
+
+from tiebreak.server.access.pages import Page, ReaderPage
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.web.charts import Point, Series
+from tiebreak.server.core.web.registry import Found, Pages, page_router
+from tiebreak.server.datasets.catalog import Dataset, get_dataset
+from tiebreak.server.datasets.examples import in_batches
+from tiebreak.server.experiments import comparative, grid_view, preferences
+from tiebreak.server.experiments.grid import Grid, Grids, facets_of
+from tiebreak.server.experiments.results import Row, experiments_on, rows_of
+from tiebreak.server.experiments.setups import setup_of
+from tiebreak.server.feedback.configs import lower_is_better
+from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.traces.projects import Project, list_projects
+from tiebreak.server.traces.stats import Stats, project_stats
+
+router = page_router()
+
+_MOST_COMPARED, _MOST_CHARTED, _OFFERED = 12, 6, 30
+
+
+def _compare_url(page: Page, dataset_id: UUID | None, *experiments: Project) -> str:
+    return page.url("datasets", dataset_id, "compare", selectedSessions=",".join(str(each.id) for each in experiments))
+
+
+@router.get("/datasets/{dataset_id}/experiments")
+def list_experiments(page: ReaderPage, dataset_id: UUID, q: str = "") -> Response:
+    paging, workspace_id = page.paging(limit=20), page.who.workspace_id
+    with page.server.db.read() as conn:
+        dataset = get_dataset(conn, workspace_id, dataset_id)
+        found = list_projects(conn, workspace_id, reference_dataset_ids=[dataset.id], name_contains=q)
+        shown = paging.of(found)
+        stats = project_stats(conn, workspace_id, shown)
+        pairwise = comparative.list_comparatives(conn, workspace_id, dataset.id, limit=10)
+        reversed_keys = lower_is_better(conn, workspace_id)
+    scores = {each.id: _scores(stats[each.id]) for each in shown}
+    keys = sorted(key for key, _ in Counter(key for its in scores.values() for key in its).most_common(_MOST_CHARTED))
+    numbers = {each.id: len(found) - paging.offset - place for place, each in enumerate(shown)}
+
+    def series(key: str) -> Series:
+        return Series(
+            key,
+            [
+                Point(f"#{numbers[each.id]}", scores[each.id].get(key), _compare_url(page, dataset.id, each))
+                for each in shown[::-1]
+            ],
+        )
+
+    every = [series(key) for key in keys]
+    # Shares, where more is better, can be read on one axis. Any other score gets its own.
+    shares = [
+        each
+        for each in every
+        if each.name not in reversed_keys and all(0 <= (point.y or 0) <= 1 for point in each.points)
+    ]
+    trends = [chart for chart in (shares, *([each] for each in every if each not in shares)) if chart]
+    return page.render(
+        "experiments/list.html",
+        dataset=dataset,
+        experiments=shown,
+        numbers=numbers,
+        stats=stats,
+        scores=scores,
+        setups={each.id: setup_of(each) for each in shown},
+        series=every,
+        trends=trends,
+        lower_is_better=reversed_keys,
+        pairwise=pairwise,
+        total=len(found),
+        paging=paging,
+    )
+
+
+def _scores(stats: Stats) -> dict[str, float]:
+    every = stats["session_feedback_stats"] | stats["feedback_stats"]
+    return {key: its["avg"] for key, its in every.items() if its["avg"] is not None}
+
+
+class Compared(grid_view.View):
+    selectedSessions: str = ""  # noqa: N815 (as the SDKs spell it)
+    comparativeExperiment: UUID | None = None  # noqa: N815
+    oldest_first: bool = False
+    """Reorders the selection, so that the oldest experiment is the source."""
+
+    def experiment_ids(self) -> list[UUID]:
+        try:
+            ids = [UUID(each) for each in self.selectedSessions.split(",") if each]
+        except ValueError:
+            raise Invalid("selectedSessions must be experiments' IDs, separated by commas.") from None
+        if len(ids) > _MOST_COMPARED:
+            raise Invalid(f"At most {_MOST_COMPARED} experiments can be compared at once.")
+        return ids
+
+
+@router.get("/datasets/{dataset_id}/compare")
+def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Compared, Query()]) -> Response:
+    paging, workspace_id, grids = page.paging(limit=25), page.who.workspace_id, page.server.service(Grids)
+    with page.server.db.read() as conn:
+        dataset = get_dataset(conn, workspace_id, dataset_id)
+        pairwise_id = view.comparativeExperiment
+        pairwise = comparative.get_comparative(conn, workspace_id, pairwise_id) if pairwise_id else None
+        sides = comparative.experiment_ids(pairwise) if pairwise else []
+        experiments = experiments_on(conn, workspace_id, dataset.id, view.experiment_ids() or sides)
+        if not experiments:
+            return page.redirect(page.url("datasets", dataset.id, "experiments"))
+        if view.oldest_first:
+            return page.redirect(_compare_url(page, dataset.id, *sorted(experiments, key=lambda each: each.key)))
+        columns = [grids.column(conn, dataset, each) for each in experiments]
+        grid = Grid(experiments, columns, lower_is_better(conn, workspace_id))
+        judgements = preferences.judgements_of(conn, workspace_id, pairwise.id, sides) if pairwise else []
+        problem, groups = None, {}
+        try:
+            examples = grid_view.select(conn, grid, view, judgements)
+        except Invalid as error:
+            problem, examples = str(error), []
+        if view.group:
+            groups = grid_view.groups(grids.facets(conn, dataset, grid), view.group, examples)
+            examples = groups.get(view.value, []) if view.value else examples
+        shown = [UUID(bytes=key) for key in paging.of(grid_view.ordered(grid, view, examples))]
+        rows = rows_of(conn, dataset, experiments, shown)
+        others = list_projects(conn, workspace_id, reference_dataset_ids=[dataset.id], limit=_OFFERED)
+        marks = _feedback_by_run(conn, workspace_id, rows)
+    judged = defaultdict(list)
+    for each in judgements:
+        judged[each.example_id].append(each)
+    return page.render(
+        "experiments/compare.html",
+        dataset=dataset,
+        grid=grid,
+        view=view,
+        setups={each.id: setup_of(each) for each in experiments},
+        others=[each for each in others if each.id not in grid.columns and len(experiments) < _MOST_COMPARED],
+        rows=rows,
+        marks=marks,
+        groups=groups,
+        facet_names=sorted({name for row in rows for name in facets_of(row.example)} | {view.group} - {""}),
+        pairwise=pairwise,
+        tally=preferences.tally(judgements, sides),
+        mispaired=preferences.warning(judgements),
+        judged=judged,
+        problem=problem,
+        total=len(examples),
+        paging=paging,
+    )
+
+
+def _feedback_by_run(conn: sa.Connection, workspace_id: UUID, rows: Sequence[Row]) -> dict[UUID, list[Any]]:
+    query = sa.select(*feedback.c["run_id", "key", "score", "label", "comment", "is_error"]).order_by(feedback.c.key)
+    query = query.filter_by(workspace_id=workspace_id, comparative_experiment_id=None)
+    found = defaultdict(list)
+    for run_ids in in_batches([run.id for row in rows for run in row.runs]):
+        for each in conn.execute(query.where(feedback.c.run_id.in_(run_ids))):
+            found[each.run_id].append(each)
+    return found
+
+
+def _tab(page: Page, dataset: Dataset, tab: str) -> str:
+    return page.fragment("experiments/tab.html", dataset=dataset, tab=tab)
+
+
+def _search(page: Page, text: str) -> list[Found]:
+    with page.server.db.read() as conn:
+        found = list_projects(conn, page.who.workspace_id, is_experiment=True, name_contains=text, limit=5)
+    return [Found(each.name, _compare_url(page, each.reference_dataset_id, each), "Experiment") for each in found]
+
+
+PAGES = Pages(__file__, [router], slots={"dataset.tabs": _tab}, search=_search)

@@ -1,0 +1,98 @@
+"""The moves that pages offer. Whether one happens is decided only when it is asked for."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.gate.report import Summary
+from tiebreak.server.comparisons import catalog
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.releases import history, promotion, rollback
+from tiebreak.server.releases.history import Commits, held_by
+from tiebreak.server.releases.readings import Readings, filtered
+from tiebreak.templates.references import CANARY
+
+
+def reference(commits: Commits) -> str:
+    """Name the commits in full, so that a request means exactly what the page showed."""
+    return ",".join(f"{prompt}:{commit}" for prompt, commit in commits.items())
+
+
+@dataclass(frozen=True)
+class Advance:
+    """A candidate's next step towards the last tag."""
+
+    release: str
+    comparison_id: UUID
+    commits: Commits
+    reference: str
+    tag: str
+    is_last: bool
+    held: Commits
+    summary: Summary
+    regressions: int
+    canary: Commits
+    """What a running canary holds."""
+
+    @property
+    def may_start_canary(self) -> bool:
+        return self.is_last and bool(self.held) and self.canary != self.commits
+
+
+@dataclass(frozen=True)
+class Retreat:
+    """Where a tag can go back to, newest first."""
+
+    release: str
+    tag: str
+    held: Commits
+    choices: list[tuple[str, str]]
+    """Each a reference and its label."""
+    ends_canary: bool
+
+
+def advance(conn: sa.Connection, readings: Readings, stored: StoredPolicy, comparison: Comparison) -> Advance | None:
+    """A promotion rests on the latest attempt, so the report of an earlier one offers none."""
+    commits, tags = comparison.plan.candidate.commits, stored.policy.tags
+    if not (comparison.is_evidence and tags and commits.keys() == set(stored.policy.prompts)) or comparison.running:
+        return None
+    attempts = catalog.attempts_for(conn, stored.workspace_id, stored.release, comparison.candidate_key)
+    tag = promotion.next_tag(conn, stored, commits)
+    if attempts[-1].id != comparison.id or (held := held_by(conn, stored, tag)) == commits:
+        return None
+    reading = readings.of(conn, comparison)
+    return Advance(
+        release=stored.release,
+        comparison_id=comparison.id,
+        commits=commits,
+        reference=reference(commits),
+        tag=tag,
+        is_last=tag == tags[-1],
+        held=held,
+        summary=reading.summary,
+        regressions=len(filtered(reading.outcomes, "regressed")),
+        canary=held_by(conn, stored, CANARY),
+    )
+
+
+def retreats(conn: sa.Connection, stored: StoredPolicy) -> dict[str, Retreat]:
+    """By tag, for those that have somewhere to go."""
+    found = {}
+    for tag in stored.policy.tags:
+        moves = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=tag)
+        evaluated = [move.commits for move in moves if move.kind == "promote"]
+        choices = [
+            (reference(commits), history.show(commits) + ("" if commits in evaluated else " (unevaluated)"))
+            for commits in rollback.reachable(moves, stored)
+        ]
+        if choices:
+            ends_canary = tag == stored.policy.tags[-1] and bool(held_by(conn, stored, CANARY))
+            found[tag] = Retreat(stored.release, tag, held_by(conn, stored, tag), choices, ends_canary)
+    return found
+
+
+def evidence_for(moves: list[history.ReleaseMove], commits: Commits) -> history.ReleaseMove | None:
+    """Among a tag's moves, newest first, find the promotion that brought these commits, perhaps with others."""
+    return next((move for move in moves if move.kind == "promote" and commits.items() <= move.commits.items()), None)

@@ -1,0 +1,152 @@
+"""The list of comparisons, and a comparison's report.
+
+Slots, each given `comparison`: `report.actions` and `report.review` (also `report`), `report.rule` (also `rule`) at the
+end of a rule's line, and `report.example` (also `view`) at the foot of an example.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+from fastapi import Response
+
+from tiebreak.gate.evidence import Hole, Judgement, Plan, Score, SideName, Winner, passes, scale
+from tiebreak.gate.messages import Run
+from tiebreak.gate.report import ExampleView
+from tiebreak.server.access.pages import Page, ReaderPage
+from tiebreak.server.comparisons import catalog
+from tiebreak.server.core.web.registry import page_router
+from tiebreak.server.policies.store import find_policy, list_policies
+from tiebreak.server.releases import history, offers, reporting
+from tiebreak.server.releases.readings import FILTERS, Readings, filtered
+
+router = page_router()
+
+_EXAMPLES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What one side did in one repetition."""
+
+    run: Run | None
+    checks: list[tuple[Score, bool]]
+    """Each with whether it passed."""
+    scores: list[Score]
+    holes: list[Hole]
+    merit: float
+    """Decides the pair where there is no judge."""
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.run and self.run.error is not None) or not all(passed for _, passed in self.checks)
+
+
+@dataclass(frozen=True)
+class Repetition:
+    number: int
+    is_rerun: bool
+    answers: dict[SideName, Answer]
+    judgements: list[Judgement]
+    judge_holes: list[Hole]
+
+    @property
+    def winner(self) -> Winner | None:
+        """A failure outweighs the judge, as it does in the verdict."""
+        if len(failed := [side for side, answer in self.answers.items() if answer.failed]) == 1:
+            return "baseline" if failed == ["candidate"] else "candidate"
+        if self.judge_holes or any(answer.holes or not answer.run for answer in self.answers.values()):
+            return None
+        lead: float = sum((each.winner == "candidate") - (each.winner == "baseline") for each in self.judgements)
+        if not self.judgements and "baseline" in self.answers:
+            lead = round(self.answers["candidate"].merit - self.answers["baseline"].merit, 9)
+        return "candidate" if lead > 0 else "baseline" if lead < 0 else "tie"
+
+
+def repetitions_of(plan: Plan, view: ExampleView) -> dict[int, Repetition]:
+    checks, judge = {check.name: check for check in plan.policy.checks}, plan.judge.name if plan.judge else None
+    scorers = {} if judge else {scorer.name: scorer for scorer in plan.scores}
+
+    def answer(number: int, side: SideName) -> Answer:
+        def own(results: list[Any]) -> list[Any]:
+            return [each for each in results if (each.repetition, each.side) == (number, side)]
+
+        scores = sorted(own(view.scores), key=lambda score: score.scorer)
+        return Answer(
+            next(iter(own(view.runs)), None),
+            [(each, passes(checks[each.scorer], each.value)) for each in scores if each.scorer in checks],
+            [each for each in scores if each.scorer not in checks],
+            [hole for hole in own(view.holes) if hole.scorer != judge],
+            sum(scale(scorers[each.scorer], each.value) for each in scores if each.scorer in scorers),
+        )
+
+    return {
+        number: Repetition(
+            number,
+            number >= plan.policy.repetitions,
+            {side: answer(number, side) for side in plan.sides},
+            [each for each in view.judgements if each.repetition == number],
+            [hole for hole in view.holes if (hole.repetition, hole.scorer) == (number, judge)],
+        )
+        for number in sorted({*range(plan.policy.repetitions), *(run.repetition for run in view.runs)})
+    }
+
+
+def listed_comparisons(conn: sa.Connection, page: Page, **columns: Any) -> dict[str, Any]:
+    """The values that the macro `comparison_table` takes."""
+    paging, readings = page.paging(limit=25), page.server.service(Readings)
+    found = catalog.list_comparisons(
+        conn, page.who.workspace_id, limit=paging.limit + 1, offset=paging.offset, **columns
+    )
+    rows = [(each, readings.summary(conn, each)) for each in found[: paging.limit]]
+    return {"rows": rows, "paging": paging, "more": len(found) > paging.limit}
+
+
+@router.get("/comparisons")
+def list_comparisons(page: ReaderPage, release: str = "", kind: str = "") -> Response:
+    only = {name: value for name, value in {"release": release, "kind": kind}.items() if value}
+    with page.server.db.read() as conn:
+        releases = [each.release for each in list_policies(conn, page.who.workspace_id)]
+        listed = listed_comparisons(conn, page, **only)
+    return page.render("releases/comparisons.html", releases=releases, listed=listed)
+
+
+@router.get("/comparisons/{comparison_id}")
+def show_report(
+    page: ReaderPage, comparison_id: UUID, show: str = "", slice: str = "", rule: str = "", run: str = ""
+) -> Response:
+    """`run` is an example's ID and the repetition of it to show, as in "ID:2"."""
+    paging, workspace_id = page.paging(limit=_EXAMPLES_SHOWN), page.who.workspace_id
+    readings, (chosen_example, _, chosen_repetition) = page.server.service(Readings), run.partition(":")
+    with page.server.db.read() as conn:
+        comparison = catalog.get_comparison(conn, workspace_id, comparison_id)
+        reading = readings.of(conn, comparison)
+        narrowed = reading.narrowed(slice, rule)
+        matching = filtered(narrowed, show)
+        shown = paging.of(matching)
+        if page.region == f"example-{chosen_example}":
+            shown = [each for each in reading.outcomes if each.example == chosen_example]
+        views = reporting.example_views(conn, comparison, shown)
+        report = reporting.report_on(
+            conn, page.server.settings.public_url, comparison, reading.summary, summarize=readings.summary
+        )
+        stored = find_policy(conn, workspace_id, comparison.release) if comparison.release else None
+        advance = offers.advance(conn, readings, stored, comparison) if stored else None
+        retreats = offers.retreats(conn, stored).values() if stored and comparison.is_evidence else ()
+        moves = history.list_moves(conn, workspace_id, release=comparison.release, comparison_id=comparison.id)
+    return page.render(
+        "releases/report.html",
+        comparison=comparison,
+        report=report,
+        has_release=stored is not None,
+        advance=advance,
+        retreat=next((each for each in [*retreats][::-1] if each.held == report.candidate.commits), None),
+        moves=moves,
+        examples=[(view, repetitions_of(comparison.plan, view)) for view in views],
+        chosen={chosen_example: chosen_repetition},
+        counts={name: len(filtered(narrowed, name)) for name in FILTERS},
+        listed=len(narrowed),
+        total=len(matching),
+        paging=paging,
+    )
