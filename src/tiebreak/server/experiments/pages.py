@@ -89,8 +89,8 @@ def _scores(stats: Stats) -> dict[str, float]:
 
 
 class Compared(grid_view.View):
-    selectedSessions: str = ""  # noqa: N815 (as the SDKs spell it)
-    comparativeExperiment: UUID | None = None  # noqa: N815
+    selectedSessions: str = ""
+    comparativeExperiment: UUID | None = None
     oldest_first: bool = False
     """Reorders the selection, so that the oldest experiment is the source."""
 

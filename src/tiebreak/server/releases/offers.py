@@ -50,6 +50,7 @@ class Retreat:
     held: Commits
     choices: list[tuple[str, str]]
     """Each a reference and its label."""
+    is_last: bool
     ends_canary: bool
 
 
@@ -88,8 +89,9 @@ def retreats(conn: sa.Connection, stored: StoredPolicy) -> dict[str, Retreat]:
             for commits in rollback.reachable(moves, stored)
         ]
         if choices:
-            ends_canary = tag == stored.policy.tags[-1] and bool(held_by(conn, stored, CANARY))
-            found[tag] = Retreat(stored.release, tag, held_by(conn, stored, tag), choices, ends_canary)
+            is_last = tag == stored.policy.tags[-1]
+            ends_canary = is_last and bool(held_by(conn, stored, CANARY))
+            found[tag] = Retreat(stored.release, tag, held_by(conn, stored, tag), choices, is_last, ends_canary)
     return found
 
 
