@@ -18,6 +18,7 @@ from tiebreak.cli import (
     releases,
     serve,
     sidecar,
+    webhooks,
 )
 from tiebreak.cli.output import COULD_NOT_RUN, complain
 from tiebreak.errors import TiebreakError
@@ -41,6 +42,7 @@ app.add_typer(imports.commands, name="import")
 app.add_typer(policies.commands, name="policy")
 app.add_typer(keys.commands, name="key")
 app.add_typer(models.commands, name="model")
+app.add_typer(webhooks.commands, name="webhook")
 app.add_typer(prices.commands, name="price")
 
 

@@ -32,6 +32,7 @@ from tiebreak.server.prompts.feature import FEATURE as PROMPTS
 from tiebreak.server.releases.feature import FEATURE as RELEASES
 from tiebreak.server.reviews.feature import FEATURE as REVIEWS
 from tiebreak.server.traces.feature import FEATURE as TRACES
+from tiebreak.server.webhooks.feature import FEATURE as WEBHOOKS
 
 FEATURES = (
     Feature(routers=[info.router]),
@@ -46,6 +47,7 @@ FEATURES = (
     COMPARISONS,
     REVIEWS,
     RELEASES,
+    WEBHOOKS,
     EVALUATORS,
     Feature(routers=[unsupported.router]),  # last, so that a real route always wins
 )

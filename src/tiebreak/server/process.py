@@ -25,6 +25,7 @@ from tiebreak.server.access.workspaces import ensure_owner
 from tiebreak.server.app import create_app, open_server
 from tiebreak.server.core import changes, dialects
 from tiebreak.server.core.context import Server
+from tiebreak.server.core.delivery.mail import Mailer
 from tiebreak.server.core.outbound import Outbound
 from tiebreak.server.core.settings import Settings
 
@@ -144,7 +145,11 @@ def _opened(
         url = f"http://{reachable}:{listener.getsockname()[1]}"
         owner_key = os.environ.get("TIEBREAK_OWNER_KEY")
         allowed = (*allow_hosts, *os.environ.get("TIEBREAK_ALLOW_HOSTS", "").replace(",", " ").split())
-        server = open_server(Settings(database_url, (public_url or url).rstrip("/"), allowed, home.path))
+        smtp_url, mail_from = os.environ.get("TIEBREAK_SMTP_URL") or None, os.environ.get("TIEBREAK_MAIL_FROM", "")
+        if smtp_url:
+            Mailer(smtp_url, mail_from)  # a mistake stops the start
+        public_url = (public_url or url).rstrip("/")
+        server = open_server(Settings(database_url, public_url, allowed, home.path, smtp_url, mail_from))
         stack.callback(server.db.close)
         server.service(Outbound)  # a mistyped host stops the start
         with server.db.write() as tx:

@@ -1,6 +1,6 @@
 """What an operator chooses when starting a server."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 MAX_BODY_BYTES = 256 * 2**20
@@ -18,3 +18,5 @@ class Settings:
     """Hosts on private networks, as HOST or HOST:PORT, that URLs configured by users may lead to."""
     home: Path | None = None
     """Where secrets that must stay out of the database are kept."""
+    smtp_url: str | None = field(default=None, repr=False)
+    mail_from: str = ""

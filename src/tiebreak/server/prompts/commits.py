@@ -99,6 +99,7 @@ def create_commit(
     manifest: dict[str, Any],
     message: str | None = None,
     parent: str | None = LATEST,
+    skip_webhooks: bool | tuple[UUID, ...] = False,
 ) -> tuple[Commit, bool]:
     """Return the commit and whether it is new.
 
@@ -126,7 +127,7 @@ def create_commit(
     place = {"workspace_id": workspace_id, "prompt_id": repo.id, "number": number, "hash": new_hash, "parent": parent}
     tx.conn.execute(prompt_commits.insert().values(**place, message=message, author=who.name, manifest=manifest))
     repos.mark_changed(tx, workspace_id, prompt, head=new_hash, commit_count=number)
-    tx.emit(CommitCreated(who, prompt, new_hash, parent))
+    tx.emit(CommitCreated(who, prompt, new_hash, parent, skip_webhooks))
     return resolve(tx.conn, workspace_id, prompt, LATEST), True
 
 

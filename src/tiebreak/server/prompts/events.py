@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Literal
+from uuid import UUID
 
 from tiebreak.server.access.roles import Principal
 
@@ -65,3 +66,5 @@ class CommitCreated:
     prompt: str
     commit: str
     parent: str | None
+    skip_webhooks: bool | tuple[UUID, ...] = False
+    """All of them, or some."""

@@ -58,6 +58,7 @@ class NewCommit(BaseModel):
     parent_commit: Name | Literal[""] | None = LATEST
     description: Note | None = None
     create_prompt: bool = False
+    skip_webhooks: bool | tuple[UUID, ...] = False
 
 
 class TagTarget(BaseModel):
@@ -113,7 +114,9 @@ def create_commit(server: CurrentServer, who: Editor, prompt: Prompt, body: NewC
         repos.lock(tx, who.workspace_id, prompt)
         if body.create_prompt and not repos.find_repo(tx.conn, who.workspace_id, prompt):
             repos.create_repo(tx, who, prompt)
-        commit, is_new = commits.create_commit(tx, who, prompt, body.manifest, body.description, body.parent_commit)
+        commit, is_new = commits.create_commit(
+            tx, who, prompt, body.manifest, body.description, body.parent_commit, body.skip_webhooks
+        )
     return JsonReply({"commit": _commit(commit), "is_new": is_new})
 
 

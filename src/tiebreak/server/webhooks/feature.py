@@ -1,0 +1,18 @@
+from tiebreak.server.core.context import Feature
+from tiebreak.server.core.delivery import outbox, sending
+from tiebreak.server.prompts.events import CommitCreated, TagDeleting, TagMoved
+from tiebreak.server.releases.assessment import VerdictReached
+from tiebreak.server.releases.history import ReleaseMoved
+from tiebreak.server.webhooks import langsmith_routes, news, routes
+
+FEATURE = Feature(
+    routers=[routes.router, langsmith_routes.router],
+    listeners={
+        CommitCreated: news.commit_created,
+        TagMoved: news.tag_moved,
+        TagDeleting: news.tag_deleting,
+        ReleaseMoved: news.release_moved,
+        VerdictReached: news.verdict_reached,
+    },
+    jobs={outbox.SEND_JOB: sending.attempt_delivery},
+)

@@ -1,0 +1,98 @@
+"""What an owner does with channels, each step audited."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+from uuid import UUID
+
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.delivery import EventType, channels, deliver, outbox
+from tiebreak.server.core.delivery.channels import Channel, Destination
+from tiebreak.server.core.errors import Invalid
+
+TEST = EventType("test", "An owner asked for a test")
+
+
+def add(
+    server: Server,
+    who: Principal,
+    name: str,
+    destination: Destination,
+    events: Sequence[str],
+    only: Sequence[str] = (),
+    excluded: Sequence[str] = (),
+    channel_id: UUID | None = None,
+) -> Channel:
+    with server.db.write() as tx:
+        new = channels.create_channel(
+            server, tx, who.workspace_id, name, destination, events, only, excluded, channel_id
+        )
+        audit.record(tx, who, "webhook.create", name, address=new.address, events=new.events)
+    return new
+
+
+def change(
+    server: Server,
+    who: Principal,
+    name: str | UUID,
+    target: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    **changes: Any,
+) -> Channel:
+    """Whatever is None stays as it is."""
+    changes = {key: value for key, value in changes.items() if value is not None}
+    destination = None
+    with server.db.read() as conn:
+        channel = channels.get_channel(conn, who.workspace_id, name)
+        target = None if target == channel.address else target
+        moves = target is not None or headers is not None
+        old = channels.destination_of(server, conn, who.workspace_id, channel.id) if moves else None
+    if old:
+        if headers is None and old.headers:
+            raise Invalid("Headers go only to the URL that they were saved for. Give them again with the new one.")
+        destination = channels.checked_destination(server, old.kind, target or old.target, headers or {})
+        destination = replace(destination, signing_secret=old.signing_secret)
+    with server.db.write() as tx:
+        changed = channels.update_channel(server, tx, channel, destination, **changes)
+        audit.record(tx, who, "webhook.update", channel.name, address=changed.address, **changes)
+    return changed
+
+
+def rotate_secret(server: Server, who: Principal, name: str) -> str:
+    with server.db.write() as tx:
+        channel = channels.get_channel(tx.conn, who.workspace_id, name)
+        if channel.kind != "webhook":
+            raise Invalid(f"{channel.name} is of the kind {channel.kind}, which has no signing secret.")
+        secret, old = (
+            channels.new_signing_secret(),
+            channels.destination_of(server, tx.conn, who.workspace_id, channel.id),
+        )
+        channels.update_channel(server, tx, channel, replace(old, signing_secret=secret))
+        audit.record(tx, who, "webhook.rotate", channel.name)
+    return secret
+
+
+def remove(server: Server, who: Principal, name: str | UUID) -> None:
+    with server.db.write() as tx:
+        channel = channels.get_channel(tx.conn, who.workspace_id, name)
+        channels.delete_channel(tx, channel)
+        audit.record(tx, who, "webhook.delete", channel.name, address=channel.address)
+
+
+def send_test(server: Server, who: Principal, name: str) -> outbox.Delivery:
+    with server.db.write() as tx:
+        channel = channels.get_channel(tx.conn, who.workspace_id, name)
+        if channel.paused:
+            raise Invalid(f"{channel.name} is paused. `tiebreak webhook resume {channel.name}` starts it again.")
+        subject, link = f"{who.name} is testing the webhook {channel.name}", f"/o/{who.workspace_id}/webhooks"
+        (queued,) = deliver(tx, who.workspace_id, TEST, subject, {}, link=link, to=[channel.id])
+        return outbox.get_delivery(tx.conn, who.workspace_id, queued)
+
+
+def redeliver(server: Server, who: Principal, delivery_id: UUID) -> outbox.Delivery:
+    with server.db.write() as tx:
+        delivery = outbox.redeliver(tx, who.workspace_id, delivery_id)
+        audit.record(tx, who, "webhook.redeliver", str(delivery_id), address=delivery.address)
+    return delivery

@@ -1,0 +1,129 @@
+"""Announces commits, tag moves, releases and verdicts. The first two have LangSmith's payload, with more keys."""
+
+from typing import Any
+from uuid import UUID
+
+from tiebreak.gate.findings import VERDICT_TITLES
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import clock
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.delivery import EventType, deliver
+from tiebreak.server.core.delivery.channels import list_channels
+from tiebreak.server.policies.store import policy_of_prompt
+from tiebreak.server.prompts import commits, repos
+from tiebreak.server.prompts.events import CommitCreated, TagDeleting, TagMoved
+from tiebreak.server.releases import history, reporting
+from tiebreak.server.releases.assessment import VerdictReached
+from tiebreak.server.releases.history import ReleaseMoved
+from tiebreak.templates.references import SHORT_HASH
+
+COMMIT = EventType("commit", "A prompt has a new commit")
+TAG_CREATE = EventType("tag:create", "A tag, or a canary, is new")
+TAG_UPDATE = EventType("tag:update", "A tag moved, for any reason")
+TAG_DELETE = EventType("tag:delete", "A tag was deleted, or a canary ended")
+VERDICT = EventType("verdict", "A comparison has a verdict, or review changed it")
+RELEASE = {
+    "promote": EventType("release:promote", "A gated tag or a canary moved forward"),
+    "rollback": EventType("release:rollback", "A gated tag moved back, or a canary was withdrawn"),
+}
+
+
+def commit_created(tx: Transaction, event: CommitCreated) -> None:
+    if event.skip_webhooks is not True:
+        subject = f"{event.who.name} committed {event.prompt}:{event.commit[:SHORT_HASH]}"
+        skipped = event.skip_webhooks or ()
+        _about_commit(tx, event.who, COMMIT, subject, event.prompt, event.commit, {"tag_name": None}, skipped)
+
+
+def tag_moved(tx: Transaction, event: TagMoved) -> None:
+    verb = {"move": "moved", "promote": "promoted", "rollback": "rolled back"}[event.kind]
+    subject = f"{event.who.name} {verb} {event.prompt}:{event.tag} to {event.commit[:SHORT_HASH]}"
+    details = {"tag_name": event.tag, "previous_commit_hash": event.previous, "kind": event.kind}
+    _about_commit(
+        tx, event.who, TAG_UPDATE if event.previous else TAG_CREATE, subject, event.prompt, event.commit, details
+    )
+
+
+def tag_deleting(tx: Transaction, event: TagDeleting) -> None:
+    subject = f"{event.who.name} removed {event.prompt}:{event.tag}"
+    _about_commit(tx, event.who, TAG_DELETE, subject, event.prompt, event.previous, {"tag_name": event.tag})
+
+
+def _about_commit(
+    tx: Transaction,
+    who: Principal,
+    event: EventType,
+    subject: str,
+    prompt: str,
+    commit_hash: str,
+    details: dict[str, Any],
+    skipped: tuple[UUID, ...] = (),
+) -> None:
+    if not (channels := list_channels(tx.conn, who.workspace_id)):
+        return
+    repo = repos.read_repo(tx.conn, who.workspace_id, prompt)
+    commit = commits.resolve(tx.conn, who.workspace_id, prompt, commit_hash)
+    stored = policy_of_prompt(tx.conn, who.workspace_id, prompt)
+    payload = {
+        "prompt_id": repo.id,
+        "prompt_name": prompt,
+        "commit_hash": commit.hash,
+        "manifest": commit.manifest,
+        "created_at": clock.now(),
+        "created_by": who.name,
+        "release": stored.release if stored else None,
+    }
+    about = [prompt, str(repo.id), *([stored.release] if stored else [])]
+    deliver(
+        tx,
+        who.workspace_id,
+        event,
+        subject,
+        payload | details,
+        text=commit.message or "",
+        link=f"/o/{who.workspace_id}/prompts/{prompt}/{commit.hash}",
+        to=[each.id for each in channels if each.wants(event.name, about) and each.id not in skipped],
+    )
+
+
+def release_moved(tx: Transaction, event: ReleaseMoved) -> None:
+    move, policy = event.move, event.stored.policy
+    if move.kind not in RELEASE:
+        return
+    verb = "promoted" if move.kind == "promote" else "rolled back"
+    share = f" at {move.percent:g}%" if move.percent else ""
+    where = f"from {history.show(move.previous)} to {history.show(move.commits)}{share}"
+    page = f"comparisons/{move.comparison_id}" if move.comparison_id else f"prompts/{policy.prompts[0]}?tab=tags"
+    deliver(
+        tx,
+        move.workspace_id,
+        RELEASE[move.kind],
+        f"{move.actor} {verb} {move.release}:{move.tag} {where}",
+        {key: value for key, value in vars(move).items() if key not in ("id", "workspace_id")},
+        text="\n".join(filter(None, (move.emergency and f"Emergency: {move.emergency}", move.reason))),
+        link=f"/o/{move.workspace_id}/{page}",
+        about=[move.release, *policy.prompts],
+    )
+
+
+def verdict_reached(tx: Transaction, event: VerdictReached) -> None:
+    comparison = event.comparison
+    if comparison.kind in ("quick", "calibration") or not list_channels(tx.conn, comparison.workspace_id):
+        return
+    # Not the event's summary: only the report knows of stale evidence and unapproved changes to the dataset.
+    report = reporting.report(tx.conn, "", comparison)
+    shared = ("release", "kind", "verdict", "exit_code", "stale", "wins", "losses", "ties", "reasons", "next_command")
+    sides = {
+        "commits": report.candidate.commits,
+        "baseline_commits": report.baseline.commits if report.baseline else {},
+    }
+    deliver(
+        tx,
+        comparison.workspace_id,
+        VERDICT,
+        f"{VERDICT_TITLES[report.verdict]}: {report.headline}",
+        {"comparison_id": report.id} | {key: getattr(report, key) for key in shared} | sides,
+        text="\n".join([*report.reasons, f"{report.next_step} {report.next_command or ''}".strip()]),
+        link=report.url,
+        about=[report.release or "", *report.candidate.commits],
+    )
