@@ -7,7 +7,6 @@ Filling the store takes minutes; with --home it is kept there and used again.
 
 import argparse
 import tempfile
-import time
 from datetime import UTC, datetime, timedelta
 from statistics import median
 from uuid import UUID, uuid4
@@ -27,6 +26,11 @@ TIMES = """async () => {
   const [page] = performance.getEntriesByType("navigation");
   return [page.responseEnd - page.requestStart, paint.startTime, page.domContentLoadedEventEnd];
 }"""
+REACTION = """([link, region]) => new Promise((resolve) => {
+  const start = performance.now(), done = () => resolve(performance.now() - start);
+  addEventListener("swapped", ({ target }) => target.matches(region) && requestAnimationFrame(() => setTimeout(done)));
+  document.querySelector(link).click();
+})"""
 
 
 def span(project, trace_id, start, parent=None, **fields):
@@ -72,12 +76,10 @@ def load(page, url):
     return [median(column) for column in zip(*samples, strict=True)]
 
 
-def react(page, act, selector):
-    start = time.perf_counter()
-    act()
-    page.wait_for_selector(selector, state="attached")
-    page.evaluate("new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)))")
-    return f"{(time.perf_counter() - start) * 1000:.0f}"
+def react(page, link, region):
+    """Return the milliseconds from a click to the frame that shows its result."""
+    page.wait_for_timeout(500)
+    return page.evaluate(REACTION, [link, region])
 
 
 def measure(page, api, base):
@@ -90,17 +92,17 @@ def measure(page, api, base):
         "Text search": "q=warehouse",
         "Threads": "view=threads",
     }
-    rows = []
+    empty = load(page, f"{base}/datasets")
+    rows = [("An empty page, for scale", f"{empty[0]:.0f}", f"{empty[1]:.0f}", "")]
     for name, query in views.items():
         small, large = (load(page, f"{base}/projects/p/{ids[size]}?{query}") for size in ("small", "large"))
         rows.append((name, f"{large[0]:.0f}", f"{large[1]:.0f}", f"{large[1] / small[1]:.1f}×"))
     print_table(("Page", "Reply, ms", "First content, ms", "Against the small project"), rows)
 
     wide = load(page, f"{base}/runs/{WIDE_TRACE}")
-    page.locator(".span > a").first.focus()
-    wide.append(react(page, lambda: page.keyboard.press("j"), "#run h2:text-is('step')"))
+    wide.append(react(page, ".span + .span > a", "#run"))
     huge = load(page, f"{base}/runs/{HUGE_OUTPUT}")
-    huge.append(react(page, lambda: page.locator(".load-rest").first.dispatch_event("click"), ".whole"))
+    huge.append(react(page, ".load-rest", ".value"))
     rows = [("5,000 spans, then the next span", *wide), ("A 5 MB output, then all of it", *huge)]
     print()
     print_table(
