@@ -28,6 +28,7 @@ from tiebreak.server.experiments.feature import FEATURE as EXPERIMENTS
 from tiebreak.server.feedback.feature import FEATURE as FEEDBACK
 from tiebreak.server.models.feature import FEATURE as MODELS
 from tiebreak.server.policies.feature import FEATURE as POLICIES
+from tiebreak.server.privacy.feature import FEATURE as PRIVACY
 from tiebreak.server.prompts.feature import FEATURE as PROMPTS
 from tiebreak.server.releases.feature import FEATURE as RELEASES
 from tiebreak.server.reviews.feature import FEATURE as REVIEWS
@@ -49,6 +50,7 @@ FEATURES = (
     RELEASES,
     WEBHOOKS,
     EVALUATORS,
+    PRIVACY,
     Feature(routers=[unsupported.router]),  # last, so that a real route always wins
 )
 

@@ -53,7 +53,11 @@ def screen(manifest: dict[str, Any], message: str | None) -> None:
 
 
 def _holds_key(text: str) -> bool:
-    return any(found["random"] is None or _looks_random(found["random"]) for found in _KEY.finditer(text))
+    return any(key_spans(text))
+
+
+def key_spans(text: str) -> Iterator[tuple[int, int]]:
+    return (found.span() for found in _KEY.finditer(text) if not found["random"] or _looks_random(found["random"]))
 
 
 def _looks_random(text: str) -> bool:

@@ -16,6 +16,7 @@ from tiebreak.server.reviews import answers, contents, listing, queues
 from tiebreak.server.reviews.item_routes import MOST_ITEMS, Ids
 from tiebreak.server.reviews.listing import ItemFilter
 from tiebreak.server.reviews.progress import Section
+from tiebreak.server.traces.masks import for_review
 from tiebreak.server.traces.queries import RunQuery, iter_runs
 from tiebreak.server.traces.replies import classic_runs
 
@@ -172,7 +173,9 @@ def export_reviews(server: CurrentServer, who: Reader, queue_id: UUID, period: P
 def _shown_runs(
     server: Server, conn: sa.Connection, workspace_id: UUID, found: Sequence[listing.Item]
 ) -> list[dict[str, Any]]:
-    runs = list(iter_runs(conn, workspace_id, RunQuery(ids=[item.run_id for item in found])))
+    runs = for_review(
+        server.db, conn, list(iter_runs(conn, workspace_id, RunQuery(ids=[item.run_id for item in found])))
+    )
     by_id = {run["id"]: run for run in classic_runs(server, conn, runs)}
     extras = ("added_at", "effective_added_at", "last_reviewed_time", "completed_by", "reserved_by")
     return [

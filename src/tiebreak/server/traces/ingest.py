@@ -15,7 +15,7 @@ from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Rol
 from tiebreak.server.core import bulk, clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import ApiError, Forbidden, Invalid
-from tiebreak.server.traces import deletion, prices, rows, search, trees
+from tiebreak.server.traces import deletion, masks, prices, rows, search, trees
 from tiebreak.server.traces.attachments import Attachment, remove_attachments, save_attachments
 from tiebreak.server.traces.projects import Project, create_project, find_project, get_project
 from tiebreak.server.traces.rejections import Rejection
@@ -115,6 +115,7 @@ class _Batch:
         stored_keys = [row.key for row in self._stored.values()]
         self._bodies = {key: rest for key, *rest in bulk.rows_where(tx.conn, run_bodies.c.run_key, stored_keys)}
         self._fresh_keys = iter(bulk.reserve_keys(tx.conn, runs, len(run_ids) - len(self._stored)))
+        self._masks: dict[int | None, masks.Mask | None] = {}
         self._written: list[Packed] = []
         self._replaced: list[deletion.StoredRun] = []
         self._files: list[tuple[Row, Sequence[Attachment]]] = []
@@ -125,6 +126,7 @@ class _Batch:
         was_shown = old is not None and old.project_key is not None
         target = old.project_key if old and was_shown else draft.run.project
         project = None if target is None else self._project(target)
+        draft = self._masked(draft, project)
         run, packed = draft.run, draft.packed
         if old:
             error, body = self._bodies[old.key]
@@ -182,6 +184,16 @@ class _Batch:
             save_attachments(self._tx, workspace_id, row.key, files)
         if shown:
             self._tx.emit(RunsStored(self._who, [row.key for row, _ in shown], dict(self._finished)))
+
+    def _masked(self, draft: Draft, project: Project | None) -> Draft:
+        if (key := project.key if project else None) not in self._masks:
+            self._masks[key] = masks.mask_for(self._tx, self._who.workspace_id, project)
+        if (mask := self._masks[key]) is None:
+            return draft
+        writes = [mask.run(write) for write in draft.writes]
+        files = [file._replace(data=mask.file(file.data, file.mime_type)) for file in draft.files]
+        run = reduce(merge, writes)
+        return Draft(writes, files, run, rows.pack(run))
 
     def _project(self, target: UUID | str | int) -> Project:
         if target not in self._projects:

@@ -11,6 +11,7 @@ from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import ApiError, NotFound
+from tiebreak.server.traces.masks import mask_for
 from tiebreak.server.traces.tables import rejected_items
 
 MOST_KEPT = 10_000
@@ -26,6 +27,8 @@ class Rejection(NamedTuple):
 def keep_rejections(tx: Transaction, who: Principal, rejections: Sequence[Rejection]) -> None:
     if not rejections:
         return
+    if mask := mask_for(tx, who.workspace_id, None):
+        rejections = [each._replace(payload=mask.file(each.payload, "text/plain")) for each in rejections[-MOST_KEPT:]]
     rows = [
         {
             "workspace_id": who.workspace_id,

@@ -1,0 +1,142 @@
+"""What a workspace, and each of its projects, has chosen about masking, retention and providers."""
+
+import os
+from dataclasses import dataclass
+from typing import Annotated, Any
+from uuid import UUID
+
+import sqlalchemy as sa
+from pydantic import BaseModel, ConfigDict, Field
+
+from tiebreak.gate.messages import RERUNS_PROJECT
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.core import dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.http import Name
+from tiebreak.server.core.validation import validate
+from tiebreak.server.privacy.detectors import KINDS, Kind
+from tiebreak.server.privacy.masker import Masker, own_detector
+from tiebreak.server.privacy.tables import project_privacy, workspace_privacy
+from tiebreak.server.traces.projects import Project, ProjectDeleting, get_project
+
+Days = Annotated[int, Field(ge=0, le=36_500, strict=True)]
+"""0 keeps traces for ever."""
+PatternName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+
+
+class Privacy(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    mask_examples: bool = True
+    mask_queues: bool = True
+    mask_traces: bool = False
+    kinds: list[Kind] = list(KINDS)
+    patterns: Annotated[dict[PatternName, Annotated[str, Field(max_length=1000)]], Field(max_length=50)] = {}
+    allowed_providers: Annotated[list[Name], Field(max_length=100)] | None = None
+    base_days: Days = 0
+    extended_days: Days = 0
+
+
+class ProjectPrivacy(BaseModel):
+    """None follows the workspace."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    mask_traces: bool | None = None
+    base_days: Days | None = None
+    extended_days: Days | None = None
+
+    def over(self, workspace: Privacy) -> Privacy:
+        return workspace.model_copy(update=self.model_dump(exclude_none=True))
+
+
+@dataclass(frozen=True)
+class PrivacyChanged:
+    workspace_id: UUID
+
+
+def of_workspace(conn: sa.Connection, workspace_id: UUID) -> Privacy:
+    return if_ever_changed(conn, workspace_id) or Privacy()
+
+
+def if_ever_changed(conn: sa.Connection, workspace_id: UUID) -> Privacy | None:
+    """None means that the workspace and all its projects have the defaults."""
+    stored = conn.scalar(sa.select(workspace_privacy.c.settings).filter_by(workspace_id=workspace_id))
+    return None if stored is None else Privacy(**stored)
+
+
+def of_projects(conn: sa.Connection, workspace_id: UUID, **only: UUID) -> dict[UUID, ProjectPrivacy]:
+    """Return the choices of the projects that have made any."""
+    rows = conn.execute(project_privacy.select().filter_by(workspace_id=workspace_id, **only)).mappings()
+    return {
+        row["project_id"]: ProjectPrivacy(**{name: row[name] for name in ProjectPrivacy.model_fields}) for row in rows
+    }
+
+
+def holds_evidence(project: Project) -> bool:
+    """Such a project is neither masked at ingestion nor expired."""
+    return project.is_experiment or project.name == RERUNS_PROJECT
+
+
+def masker_for(conn: sa.Connection, workspace_id: UUID) -> Masker:
+    row = conn.execute(workspace_privacy.select().filter_by(workspace_id=workspace_id)).first()
+    chosen = Privacy(**row.settings if row else {})
+    return Masker(chosen.kinds, chosen.patterns, row.salt if row else workspace_id.bytes)
+
+
+def change_workspace(tx: Transaction, who: Principal, changes: dict[str, Any]) -> Privacy:
+    """Replace the settings that are named. `patterns` adds to those stored, where null removes one."""
+    old = _locked(tx, who)
+    merged = old.model_dump() | changes
+    if isinstance(changes.get("patterns"), dict):
+        merged["patterns"] = {k: v for k, v in (old.patterns | changes["patterns"]).items() if v is not None}
+    new = validate(Privacy, merged, "privacy")
+    for name, pattern in new.patterns.items():
+        if name in KINDS:
+            raise Invalid(f"{name!r} is built in. Give the pattern another name.")
+        own_detector(pattern)
+    _check_periods(new)
+    tx.conn.execute(workspace_privacy.update().filter_by(workspace_id=who.workspace_id), {"settings": new.model_dump()})
+    # A pattern may spell out the very thing that it hides.
+    shown = new.model_dump(include=set(changes)) | ({"patterns": list(new.patterns)} if "patterns" in changes else {})
+    audit.record(tx, who, "privacy.change", "workspace", **shown)
+    tx.emit(PrivacyChanged(who.workspace_id))
+    return new
+
+
+def change_project(tx: Transaction, who: Principal, project_id: UUID, changes: dict[str, Any]) -> ProjectPrivacy:
+    workspace = _locked(tx, who)
+    project = get_project(tx.conn, who.workspace_id, project_id)
+    if holds_evidence(project):
+        raise Invalid(f"{project.name!r} holds experiment runs, which are never masked and never expire.")
+    old = of_projects(tx.conn, who.workspace_id, project_id=project_id).get(project_id, ProjectPrivacy())
+    new = validate(ProjectPrivacy, old.model_dump() | changes, "privacy")
+    _check_periods(new.over(workspace))
+    row = dialects.insert(tx.conn, project_privacy).values(
+        workspace_id=who.workspace_id, project_id=project_id, **vars(new)
+    )
+    tx.conn.execute(row.on_conflict_do_update(index_elements=list(project_privacy.primary_key), set_=vars(new)))
+    audit.record(tx, who, "privacy.change", project.name, project_id=project_id, **changes)
+    tx.emit(PrivacyChanged(who.workspace_id))
+    return new
+
+
+def forget_project(tx: Transaction, event: ProjectDeleting) -> None:
+    tx.conn.execute(
+        project_privacy.delete().filter_by(workspace_id=event.who.workspace_id, project_id=event.project.id)
+    )
+
+
+def _locked(tx: Transaction, who: Principal) -> Privacy:
+    who.require(Permission.ADMINISTER)
+    tx.lock("privacy", who.workspace_id)
+    first = {"workspace_id": who.workspace_id, "settings": {}, "salt": os.urandom(32)}
+    tx.conn.execute(dialects.insert(tx.conn, workspace_privacy).on_conflict_do_nothing(), first)
+    return of_workspace(tx.conn, who.workspace_id)
+
+
+def _check_periods(chosen: Privacy) -> None:
+    if 0 < chosen.extended_days < chosen.base_days:
+        raise Invalid(f"extended_days ({chosen.extended_days}) cannot be less than base_days ({chosen.base_days}).")
