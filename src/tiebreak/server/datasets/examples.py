@@ -151,19 +151,28 @@ def example_not_found(example_id: UUID) -> NotFound:
     return NotFound(f"Example not found: {example_id}.")
 
 
-def revisions_at(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> list[Revision]:
-    """Identify a version's examples, in the order of `examples_at`, without reading their bodies."""
-    return _revisions(conn, in_version(dataset_id, as_of))
+def revisions_at(
+    conn: sa.Connection, dataset_id: UUID, as_of: datetime, unless_in: datetime | None = None
+) -> list[Revision]:
+    """Identify a version's examples, in the order of `examples_at`, without reading their bodies.
+
+    With `unless_in`, leave out those that nobody touched between the two versions.
+    """
+    return _revisions(conn, in_version(dataset_id, as_of) & (~_valid_at(unless_in) if unless_in else sa.true()))
+
+
+def ids_in_split(conn: sa.Connection, dataset_id: UUID, as_of: datetime, split: str) -> list[UUID]:
+    version = in_version(dataset_id, as_of)
+    combinations = conn.scalars(sa.select(stored_splits).where(version).distinct()).all()
+    wanted = stored_splits.in_([each for each in combinations if split in parse_splits(each)])
+    return list(conn.scalars(sa.select(revisions.example_id).where(version, wanted)))
 
 
 def diff_versions(conn: sa.Connection, dataset_id: UUID, old: datetime | None, new: datetime | None) -> Diff:
     """Compare two versions, in either order; None is the empty dataset. An edit that was undone is no change."""
 
     def only_in(version: datetime | None, other: datetime | None) -> dict[UUID, Revision]:
-        if version is None:
-            return {}
-        not_shared = ~_valid_at(other) if other else sa.true()
-        return {each.id: each for each in _revisions(conn, in_version(dataset_id, version) & not_shared)}
+        return {each.id: each for each in revisions_at(conn, dataset_id, version, other)} if version else {}
 
     before, after = only_in(old, new), only_in(new, old)
     return Diff(

@@ -1,5 +1,6 @@
 """Experiments' scores for every example, and where each differs from the first, which is the source."""
 
+import operator
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,8 +16,9 @@ from tiebreak import jsoncodec
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.memo import Kept, Memo
 from tiebreak.server.datasets.catalog import Dataset
-from tiebreak.server.datasets.examples import Example, in_batches, revisions_at
+from tiebreak.server.datasets.examples import Example, ids_in_split, in_batches
 from tiebreak.server.experiments.results import as_they_ran, roots, version_of
+from tiebreak.server.feedback.configs import lower_is_better
 from tiebreak.server.traces.example_stats import Figures, feedback_by_example, figures_by_example
 from tiebreak.server.traces.projects import Project
 
@@ -102,18 +104,29 @@ class Grids:
     """Get the server's one with `server.service(Grids)`. A large experiment is read again only every few seconds."""
 
     def __init__(self, server: Server) -> None:
-        self._columns, self._facets = Memo[Column](size=16), Memo[Facets](size=4)
+        self._columns, self._grids, self._facets = Memo[Column](size=16), Memo[Grid](size=4), Memo[Facets](size=4)
 
-    def column(self, conn: sa.Connection, dataset: Dataset, experiment: Project) -> Column:
+    def grid(self, conn: sa.Connection, dataset: Dataset, experiments: Sequence[Project]) -> Grid:
+        columns = [self._column(conn, dataset, each) for each in experiments]
+        reversed_keys = lower_is_better(conn, dataset.workspace_id)
+
+        def will_do(kept: Kept[Grid]) -> bool:
+            same_scores = all(map(operator.is_, kept.value.columns.values(), columns))
+            return same_scores and (kept.value.experiments, kept.value.lower_is_better) == (experiments, reversed_keys)
+
+        key = tuple(each.key for each in experiments)
+        return self._grids.get(key, lambda: Grid(experiments, columns, reversed_keys), will_do)
+
+    def _column(self, conn: sa.Connection, dataset: Dataset, experiment: Project) -> Column:
         def read() -> Column:
             query, version = roots(experiment, None), version_of(conn, dataset, experiment)
             split = experiment.metadata.get("held_out_split")
-            revisions = revisions_at(conn, dataset.id, version) if split and version else ()
+            held_out = ids_in_split(conn, dataset.id, version, split) if split and version else ()
             return Column(
                 version,
                 figures_by_example(conn, dataset.workspace_id, query),
                 *feedback_by_example(conn, dataset.workspace_id, query),
-                frozenset(each.id.bytes for each in revisions if split in each.splits),
+                frozenset(each.bytes for each in held_out),
             )
 
         def will_do(kept: Kept[Column]) -> bool:
@@ -124,7 +137,7 @@ class Grids:
     def facets(self, conn: sa.Connection, dataset: Dataset, grid: Grid) -> Facets:
         def read() -> Facets:
             covered = [(each, {UUID(bytes=key) for key in grid.columns[each.id].figures}) for each in grid.experiments]
-            found: Facets = dict.fromkeys(grid.examples, {})  # noqa: RUF024 (replaced, never changed)
+            found: Facets = {key: {} for key in grid.examples}
             for batch in in_batches([UUID(bytes=key) for key in grid.examples]):
                 examples = as_they_ran(conn, dataset, covered, batch).values()
                 found |= {example.id.bytes: facets_of(example) for example in examples}

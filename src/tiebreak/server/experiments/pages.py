@@ -18,7 +18,7 @@ from tiebreak.server.core.web.registry import Found, Pages, page_router
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
 from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.experiments import comparative, grid_view, preferences
-from tiebreak.server.experiments.grid import Grid, Grids, facets_of
+from tiebreak.server.experiments.grid import Grids, facets_of
 from tiebreak.server.experiments.results import Row, experiments_on, rows_of
 from tiebreak.server.experiments.setups import setup_of
 from tiebreak.server.feedback.configs import lower_is_better
@@ -117,8 +117,7 @@ def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Comp
             return page.redirect(page.url("datasets", dataset.id, "experiments"))
         if view.oldest_first:
             return page.redirect(_compare_url(page, dataset.id, *sorted(experiments, key=lambda each: each.key)))
-        columns = [grids.column(conn, dataset, each) for each in experiments]
-        grid = Grid(experiments, columns, lower_is_better(conn, workspace_id))
+        grid = grids.grid(conn, dataset, experiments)
         judgements = preferences.judgements_of(conn, workspace_id, pairwise.id, sides) if pairwise else []
         problem, groups = None, {}
         try:

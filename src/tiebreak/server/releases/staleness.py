@@ -53,10 +53,15 @@ def _compare_examples(
     conn: sa.Connection, comparison: Comparison, stored: StoredPolicy, dataset: PinnedDataset, found: Staleness
 ) -> None:
     cases = catalog.full_plan(conn, comparison).cases
-    then = {str(each.id): each.digest for each in revisions_at(conn, dataset.dataset_id, comparison.dataset_version)}
-    now = {str(each.id): each for each in revisions_at(conn, dataset.dataset_id, dataset.as_of) if each.digest}
-    removed = sum(case.id not in now for case in cases)
-    edited = sum(case.id in now and now[case.id].digest != then[case.id] for case in cases)
+    # What nobody touched is as the plan found it. Erasing blanks a revision in place, so after that all must be read.
+    erased = get_dataset(conn, stored.workspace_id, dataset.dataset_id).erasures
+    old, new = comparison.dataset_version, dataset.as_of
+    before = revisions_at(conn, dataset.dataset_id, old, unless_in=None if erased else new)
+    after = revisions_at(conn, dataset.dataset_id, new, unless_in=None if erased else old)
+    then, now = {str(each.id): each.digest for each in before}, {str(each.id): each for each in after if each.digest}
+    touched = cases if erased else [case for case in cases if case.id in then]
+    removed = sum(case.id not in now for case in touched)
+    edited = sum(case.id in now and now[case.id].digest != then[case.id] for case in touched)
     for count, what in ((edited, "edited"), (removed, "removed")):
         if count:
             found.outdated.append(f"{plural(count, 'compared example')} {'was' if count == 1 else 'were'} {what}")
