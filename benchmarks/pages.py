@@ -2,7 +2,8 @@
 
     python benchmarks/pages.py [--examples 10000] [--runs 1000000]
 
-The target is 200 ms. The first row, a nearly empty page, shows what the machine and the browser cost by themselves.
+The target is 200 ms. The first three rows show what small pages cost on this machine, and their first visits
+include compiling the templates.
 """
 
 import argparse
@@ -13,10 +14,10 @@ from functools import partial
 
 import langsmith
 from harness import print_table, scratch_server
-from support.browser import chromium
-from support.runs import new_run
 
 import tiebreak
+from support.browser import chromium
+from support.runs import new_run
 from tiebreak.client.api import Api
 
 VISITS = 5
@@ -41,13 +42,13 @@ def prefer(inputs, outputs):
     return [int(best in each["reply"]) for each in outputs]
 
 
-def run_comparison(server, examples):
+def run_comparison(server, name, examples):
     sdk = langsmith.Client(api_url=server.url, api_key=server.key)
-    dataset = sdk.create_dataset("tickets")
+    dataset = sdk.create_dataset(name)
     rows = [{"inputs": {"n": n}, "metadata": {"topic": f"topic {n % 8}"}} for n in range(examples)]
     sdk.create_examples(dataset_id=dataset.id, examples=rows)
     sides = partial(answer, "a week"), partial(answer, "a day")
-    return tiebreak.compare(*sides, "tickets", checks=[polite], judge=prefer, slice_by=["topic"], review=False)
+    return tiebreak.compare(*sides, name, checks=[polite], judge=prefer, slice_by=["topic"], review=False)
 
 
 def send_traces(api, count):
@@ -72,6 +73,11 @@ def send_heavy_traces(api):
     return spans[0]["id"], long["id"]
 
 
+def experiments_url(home, report):
+    ids = ",".join(str(each.id) for each in report.experiments.values())
+    return f"{home}/datasets/{report.dataset_id}/compare?selectedSessions={ids}"
+
+
 def visit(page, url):
     reply = page.goto(url)
     assert reply.ok, f"{url} answered {reply.status}"
@@ -93,22 +99,23 @@ def main():
     options = parser.parse_args()
     with scratch_server() as server:
         api = Api(server.url, server.key)
-        report = run_comparison(server, options.examples)
+        small, report = run_comparison(server, "few", 20), run_comparison(server, "tickets", options.examples)
         send_traces(api, options.runs)
         wide, long = send_heavy_traces(api)
         home = report.url.partition("/comparisons")[0]
         projects = {each["name"]: f"{home}/projects/p/{each['id']}" for each in api.get("/sessions")}
-        dataset = f"{home}/datasets/{report.dataset_id}"
-        sides = f"{dataset}/compare?selectedSessions={','.join(str(each.id) for each in report.experiments.values())}"
+        sides = experiments_url(home, report)
         pages = {
             "An empty list": f"{home}/prompts",
+            "Report on 20 examples": small.url,
+            "Two experiments of 20": experiments_url(home, small),
             f"Report on {options.examples:,} examples": report.url,
             "… its regressions in one slice": f"{report.url}?show=regressed&slice=topic=topic+3",
             "Home": home,
-            "Its two experiments": sides,
+            f"Two experiments of {options.examples:,}": sides,
             "… their regressions as a diff": f"{sides}&change=regressed&view=diff",
             "… grouped by metadata": f"{sides}&group=topic",
-            "The dataset's experiments": f"{dataset}/experiments",
+            "The dataset's experiments": f"{home}/datasets/{report.dataset_id}/experiments",
             f"Project of {options.runs:,} runs": projects["app"],
             f"Trace of {SPANS:,} spans": f"{projects['heavy']}/r/{wide}",
             "Output of 5 MB": f"{projects['heavy']}/r/{long}",
