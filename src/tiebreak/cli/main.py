@@ -10,12 +10,14 @@ from tiebreak.cli import (
     datasets,
     demo,
     imports,
+    judges,
     keys,
     models,
     policies,
     prices,
     prompts,
     releases,
+    reviews,
     serve,
     sidecar,
     webhooks,
@@ -35,11 +37,13 @@ app.add_typer(serve.commands)
 app.add_typer(policies.top_level)
 app.add_typer(compare.commands)
 app.add_typer(releases.commands)
+app.add_typer(reviews.commands)
 app.add_typer(sidecar.commands)
 app.add_typer(prompts.commands, name="prompt")
 app.add_typer(datasets.commands, name="dataset")
 app.add_typer(imports.commands, name="import")
 app.add_typer(policies.commands, name="policy")
+app.add_typer(judges.commands, name="judge")
 app.add_typer(keys.commands, name="key")
 app.add_typer(models.commands, name="model")
 app.add_typer(webhooks.commands, name="webhook")

@@ -73,6 +73,8 @@ def print_report(report: Report) -> None:
     out.print(Text.assemble("\n", _plain(report.next_step)), soft_wrap=True)
     if report.next_command:
         out.print(_plain(f"  {report.next_command}", "bold"), soft_wrap=True)
+    if report.review_url:
+        out.print(_plain(f"Review: {report.review_url}", "dim"), soft_wrap=True)
     out.print(_plain(f"Report: {report.url}", "dim"), soft_wrap=True)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tiebreak.gate import measures
+from tiebreak.gate import measures, review
 from tiebreak.gate.completeness import Place, evidence_rule, missing_places
 from tiebreak.gate.evidence import Evidence
 from tiebreak.gate.findings import Rule, Slice, Verdict, worst
@@ -17,6 +17,7 @@ class Decision:
     standing: Standing
     slices: list[Slice]
     missing: list[Place]
+    people: review.Review | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -39,13 +40,10 @@ def decide(evidence: Evidence) -> Decision:
             rules += [measures.metric_rule(evidence, metric) for metric in plan.metrics]
         if judged.complete:
             rules += [measures.usage_rule(evidence, what, judged.cases) for what in ("latency", "cost")]
-        rules.append(_review_rule(evidence, worst([rule.status for rule in rules if rule])))
-    return Decision([rule for rule in rules if rule], judged, slices, missing)
-
-
-def _review_rule(evidence: Evidence, so_far: Verdict) -> Rule | None:
-    if not evidence.plan.policy.review or evidence.plan.kind in ("quick", "calibration"):
-        return None
-    if so_far != "pass":
-        return Rule("review", "Human review", "skipped", "starts once every other rule passes")
-    return Rule("review", "Human review", "awaiting_review", "people have yet to confirm the judge's result")
+    people = None
+    if review.wants_review(plan) and worst([rule.status for rule in rules if rule]) == "pass":
+        people = review.review(evidence, judged.tallies)
+        rules.append(people.rule)
+    elif review.wants_review(plan):
+        rules.append(Rule("review", review.NAME, "skipped", "starts once every other rule passes"))
+    return Decision([rule for rule in rules if rule], judged, slices, missing, people)

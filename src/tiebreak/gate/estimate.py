@@ -3,10 +3,11 @@
 from msgspec import Struct
 
 from tiebreak.gate.messages import Averages, Forecast
+from tiebreak.gate.review import wants_review
+from tiebreak.gate.review_sample import LOOKS
 from tiebreak.gate.statistics import smallest_detectable_win_share
 
 USUAL_TIE_SHARE = 0.2
-FEWEST_LABELS, MOST_LABELS = 30, 100
 
 
 class Effort(Struct, frozen=True):
@@ -39,13 +40,12 @@ def estimate(forecast: Forecast, concurrency: int, judge_concurrency: int) -> Es
     repetitions = plan.policy.repetitions
     runs = size * repetitions * sum(not plan.side(name).recorded for name in plan.sides)
     verdicts = sum(len(plan.orders(case, 0)) for case in plan.cases) * repetitions if plan.judge else 0
-    scores = size * repetitions * len(plan.sides) * sum(bool(scorer.model) for scorer in plan.scores)
+    scores = size * repetitions * len(plan.sides) * sum(bool(scorer.model or scorer.prompt) for scorer in plan.scores)
     application = _effort(runs, forecast.application, concurrency)
     judge = _effort(verdicts + scores, forecast.judge, judge_concurrency)
     costs, times = (
         [each for e in (application, judge) if (each := getattr(e, key)) is not None] for key in ("cost", "seconds")
     )
-    reviewed = plan.policy.review and plan.kind == "gate" and not plan.checks_only
     critical = sum(case.critical for case in plan.cases)
     ties = USUAL_TIE_SHARE if forecast.tie_share is None else forecast.tie_share
     return Estimate(
@@ -55,7 +55,7 @@ def estimate(forecast: Forecast, concurrency: int, judge_concurrency: int) -> Es
         judge=judge,
         cost=sum(costs) if costs else None,
         seconds=max(times, default=None),  # the two endpoints work at the same time
-        labels=(min(size, FEWEST_LABELS + critical), min(size, MOST_LABELS + critical)) if reviewed else (0, 0),
+        labels=(min(size, LOOKS[0] + critical), min(size, LOOKS[-1] + critical)) if wants_review(plan) else (0, 0),
         tie_share=ties,
         detectable_win_share=smallest_detectable_win_share(size, ties),
     )

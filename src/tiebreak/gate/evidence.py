@@ -190,6 +190,20 @@ class Hole(Struct, frozen=True, kw_only=True):
 
 
 Result = Output | Score | Judgement | Metric | Hole
+Pair = tuple[str, int]
+"""An example and a repetition: one answer from each side."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    """What people have said."""
+
+    labels: Mapping[Pair, Mapping[str, Winner]] = field(default_factory=dict)
+    """By reviewer. Answers beyond the number that the policy asks for are left out."""
+    calibrated: bool = False
+    """Whether this judge had a recent passing record on this dataset when the comparison began."""
+    taught: frozenset[str] = frozenset()
+    """The examples that are in the judge's prompt, with people's verdicts."""
 
 
 @dataclass
@@ -202,6 +216,7 @@ class Evidence:
     judgements: dict[tuple[str, int, SideName], Judgement] = field(default_factory=dict)
     metrics: dict[tuple[str, SideName], Metric] = field(default_factory=dict)
     holes: dict[tuple[str, SideName, int, str], Hole] = field(default_factory=dict)
+    panel: Panel = field(default_factory=Panel)
 
     def add(self, results: Iterable[Result]) -> None:
         for result in results:

@@ -77,6 +77,7 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     review: bool | Literal["auto"] = True
     agreement: Annotated[float, Meta(ge=0, le=1)] = 0.7
+    reviewers_per_item: Annotated[int, Meta(ge=1, le=20)] = 1
     staging_traces: Annotated[int, Meta(ge=0)] = 0
 
     def __post_init__(self) -> None:
@@ -109,7 +110,7 @@ _ENDPOINT_KEYS = ("base_url", "api_key_env", "headers", "api_version", "prices")
 _MODEL_KEYS = ("model", *_ENDPOINT_KEYS, "parameters", "timeout")
 _CALLEE_KEYS = {
     "checks": ("function", "use", "noisy", "at_least"),
-    "scores": ("function", *_MODEL_KEYS, "criteria", "range", "lower_is_better", "at_least"),
+    "scores": ("function", "prompt", *_MODEL_KEYS, "criteria", "range", "lower_is_better", "at_least"),
     "metrics": ("function", "lower_is_better", "tolerance"),
     "judge": ("function", "prompt", *_MODEL_KEYS, "criteria"),
     "simulated_user": ("function", *_MODEL_KEYS),
@@ -143,7 +144,7 @@ def read_policy(table: Mapping[str, Any], release: str | None = None) -> Policy:
         if expanded.get(key) is False:
             expanded[key] = "off"
     policy = convert(expanded, Policy)
-    if release and policy.judge and policy.judge.prompt and not _PINNED_PROMPT.fullmatch(policy.judge.prompt):
+    if release and any(each.prompt and not _PINNED_PROMPT.fullmatch(each.prompt) for each in policy.scorers):
         raise TiebreakError('the judge\'s `prompt` must be "name:HASH". A tag could move, and the criteria with it.')
     return policy
 

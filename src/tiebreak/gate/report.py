@@ -15,6 +15,7 @@ from tiebreak.gate.findings import VERDICT_TITLES, JudgeHabits, Rule, Slice, Ver
 from tiebreak.gate.messages import Experiment, Run
 from tiebreak.gate.policy import Goal
 from tiebreak.gate.preference import count
+from tiebreak.gate.review import Progress
 
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "block": 1, "inconclusive": 3, "awaiting_review": 4}
 
@@ -124,6 +125,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     candidate: Side
     versions: dict[str, str]
     judge_prompt: str | None
+    review: Progress | None = None
 
 
 class Report(Summary, frozen=True, kw_only=True):
@@ -145,6 +147,8 @@ class Report(Summary, frozen=True, kw_only=True):
     dataset_changes: list[DatasetChange]
     """Those that still need an owner's approval."""
     worst: list[ExampleView]
+    review_url: str | None = None
+    """Of the queue that the verdict rests on."""
     next_step: str
     next_command: str | None
 
@@ -226,6 +230,7 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
         candidate=plan.candidate,
         versions=plan.versions,
         judge_prompt=plan.judge_prompt,
+        review=decision.people.progress if decision.people else None,
     )
 
 

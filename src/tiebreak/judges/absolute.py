@@ -66,12 +66,19 @@ def absolute_manifest(
     few_shot: Iterable[WorkedScore | Mapping[str, Any]] = (),
 ) -> Json:
     """Return the built-in scoring judge as a prompt for the hub. The same settings give the same manifest."""
-    worked = [
+    instructions = _INSTRUCTIONS.format(criteria=numbered(criteria), explanation=material.EXPLANATION)
+    return _FORM.manifest(model, instructions, _worked(few_shot))
+
+
+def with_worked_scores(manifest: Json, few_shot: Iterable[WorkedScore]) -> Json:
+    return _FORM.with_worked(manifest, _worked(few_shot))
+
+
+def _worked(few_shot: Iterable[WorkedScore | Mapping[str, Any]]) -> list[tuple[Texts, str, Any]]:
+    return [
         (_texts(each.inputs, each.outputs, each.reference_outputs), each.reason, each.score)
         for each in worked_examples(few_shot, WorkedScore)
     ]
-    instructions = _INSTRUCTIONS.format(criteria=numbered(criteria), explanation=material.EXPLANATION)
-    return _FORM.manifest(model, instructions, worked)
 
 
 class AbsoluteJudge:

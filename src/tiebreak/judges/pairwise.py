@@ -80,12 +80,21 @@ def pairwise_manifest(
     few_shot: Iterable[WorkedPair | Mapping[str, Any]] = (),
 ) -> Json:
     """Return the built-in judge as a prompt for the hub. The same settings give the same manifest."""
-    worked = [
+    listed = numbered(criteria or DEFAULT_CRITERIA)
+    return _FORM.manifest(
+        model, _INSTRUCTIONS.format(criteria=listed, explanation=material.EXPLANATION), _worked(few_shot)
+    )
+
+
+def with_worked_pairs(manifest: Json, few_shot: Iterable[WorkedPair]) -> Json:
+    return _FORM.with_worked(manifest, _worked(few_shot))
+
+
+def _worked(few_shot: Iterable[WorkedPair | Mapping[str, Any]]) -> list[tuple[Texts, str, Any]]:
+    return [
         (_texts(pair.inputs, pair.first, pair.second, pair.reference_outputs), pair.reason, _LABELS[pair.choice])
         for pair in worked_examples(few_shot, WorkedPair)
     ]
-    listed = numbered(criteria or DEFAULT_CRITERIA)
-    return _FORM.manifest(model, _INSTRUCTIONS.format(criteria=listed, explanation=material.EXPLANATION), worked)
 
 
 class PairwiseJudge:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -12,6 +13,8 @@ from tiebreak.judges.reading import read_verdict
 from tiebreak.llm.completion import Completion, Json
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.templates import build_manifest, read_manifest
+from tiebreak.templates.manifests import write_manifest
+from tiebreak.templates.template import Message
 
 if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
@@ -37,16 +40,28 @@ class Form:
         self, model: ModelSpec | str | None, instructions: str, worked: Iterable[tuple[Texts, str, Any]]
     ) -> Json:
         """`worked` holds the few-shot examples: what was shown, the reason and the verdict."""
-        turns = [("system", instructions)]
+        turns = [("system", instructions), *self._turns(worked)]
+        messages = [{"role": role, "content": text.replace("{", "{{").replace("}", "}}")} for role, text in turns]
+        messages.append({"role": "user", "content": "\n\n".join(f"{{{name}}}" for name in self.variables)})
+        spec = ModelSpec.parse(model) if isinstance(model, str) else model
+        return build_manifest(messages, model=spec.settings if spec else None, output_schema=self.schema)
+
+    def with_worked(self, manifest: Json, worked: Iterable[tuple[Texts, str, Any]]) -> Json:
+        """Add few-shot examples to any judge's prompt, before its last message."""
+        template = read_manifest(manifest)
+        if missing := [name for name in self.needed if name not in template.variables]:
+            raise TiebreakError(f"This is another kind of judge: its prompt never shows {' or '.join(missing)}.")
+        added = (Message(role, text, None) for role, text in self._turns(worked))
+        return write_manifest(replace(template, messages=(*template.messages[:-1], *added, template.messages[-1])))
+
+    def _turns(self, worked: Iterable[tuple[Texts, str, Any]]) -> list[tuple[str, str]]:
+        turns = []
         for texts, reason, verdict in worked:
             shown = material.sections(texts)
             reply = {"reason": reason or "Judged on the criteria.", self.key: verdict}
             turns.append(("user", "\n\n".join(filter(None, (shown[name] for name in self.variables)))))
             turns.append(("assistant", json.dumps(reply, ensure_ascii=False)))
-        messages = [{"role": role, "content": text.replace("{", "{{").replace("}", "}}")} for role, text in turns]
-        messages.append({"role": "user", "content": "\n\n".join(f"{{{name}}}" for name in self.variables)})
-        spec = ModelSpec.parse(model) if isinstance(model, str) else model
-        return build_manifest(messages, model=spec.settings if spec else None, output_schema=self.schema)
+        return turns
 
 
 class JudgePrompt:

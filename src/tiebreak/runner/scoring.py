@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tiebreak.client import prompt_store
+from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import Usage
 from tiebreak.gate.messages import Example, Run
@@ -45,7 +46,7 @@ def build_scoring(shop: Workshop) -> Scoring:
     for callee in policy.checks:
         built.scorers[callee.name] = evaluators.function_scorer(load(callee, "check"), callee.name)
     for callee in policy.scores:
-        made = _model_scorer(shop, callee, built) if callee.model else None
+        made = _model_scorer(shop, callee, built) if callee.model or callee.prompt else None
         built.scorers[callee.name] = made or evaluators.function_scorer(load(callee, "score"), callee.name)
     for callee in policy.metrics:
         built.metrics[callee.name] = evaluators.function_summarizer(load(callee, "metric"), callee.name)
@@ -60,6 +61,14 @@ def build_scoring(shop: Workshop) -> Scoring:
 
 def spec_of(callee: Callee) -> ModelSpec:
     return ModelSpec.parse(callee.model or "", **callee.options)
+
+
+def spec_for_prompt(callee: Callee, prompt: Prompt) -> ModelSpec:
+    if callee.model:
+        return spec_of(callee)
+    if not prompt.model:
+        raise TiebreakError(f"The judge's prompt {prompt.name} names no model. Set `model` beside `prompt`.")
+    return ModelSpec.from_settings(prompt.model, **callee.options)
 
 
 def _usage(reply: Any) -> Usage:
@@ -77,13 +86,7 @@ def _model_judge(shop: Workshop, callee: Callee, built: Scoring) -> Judge:
 
     if callee.prompt:
         prompt = prompt_store.pull(shop.api, callee.prompt)
-        if not (callee.model or prompt.model):
-            raise TiebreakError(f"The judge's prompt {callee.prompt} names no model. Set `model` beside `prompt`.")
-        spec = (
-            ModelSpec.from_settings(prompt.model, **callee.options)
-            if prompt.model and not callee.model
-            else spec_of(callee)
-        )
+        spec = spec_for_prompt(callee, prompt)
         judge = PairwiseJudge(prompt.manifest, shop.model(spec))
         built.versions[callee.name], built.judge_prompt = prompt.commit, f"{prompt.name}:{prompt.commit}"
     else:
@@ -106,8 +109,12 @@ def _model_judge(shop: Workshop, callee: Callee, built: Scoring) -> Judge:
 def _model_scorer(shop: Workshop, callee: Callee, built: Scoring) -> Scorer:
     from tiebreak.judges.absolute import AbsoluteJudge, absolute_manifest
 
-    spec = spec_of(callee)
-    manifest = absolute_manifest(spec, callee.criteria)
+    if callee.prompt:
+        prompt = prompt_store.pull(shop.api, callee.prompt)
+        spec, manifest = spec_for_prompt(callee, prompt), prompt.manifest
+    else:
+        spec = spec_of(callee)
+        manifest = absolute_manifest(spec, callee.criteria)
     judge, built.versions[callee.name] = AbsoluteJudge(manifest, shop.model(spec)), commit_hash(None, manifest)
 
     async def score(example: Example, run: Run) -> Scored:

@@ -31,6 +31,7 @@ from tiebreak.server.policies.feature import FEATURE as POLICIES
 from tiebreak.server.privacy.feature import FEATURE as PRIVACY
 from tiebreak.server.prompts.feature import FEATURE as PROMPTS
 from tiebreak.server.releases.feature import FEATURE as RELEASES
+from tiebreak.server.releases.reviewing import FEATURE as RELEASES_UNDER_REVIEW
 from tiebreak.server.reviews.feature import FEATURE as REVIEWS
 from tiebreak.server.traces.feature import FEATURE as TRACES
 from tiebreak.server.webhooks.feature import FEATURE as WEBHOOKS
@@ -48,6 +49,7 @@ FEATURES = (
     COMPARISONS,
     REVIEWS,
     RELEASES,
+    RELEASES_UNDER_REVIEW,
     WEBHOOKS,
     EVALUATORS,
     PRIVACY,

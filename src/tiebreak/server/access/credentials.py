@@ -90,6 +90,11 @@ def revoke(tx: Transaction, who: Principal, credential_id: UUID) -> None:
     changes.announce(tx, REVOKED)
 
 
+def revoke_all_of(tx: Transaction, workspace_id: UUID, user_id: UUID) -> None:
+    tx.conn.execute(credentials.delete().filter_by(workspace_id=workspace_id, user_id=user_id))
+    changes.announce(tx, REVOKED)
+
+
 def replace_local_key(tx: Transaction, owner: Principal) -> str:
     tx.conn.execute(credentials.delete().filter_by(kind=Kind.LOCAL_KEY))
     return issue(tx, owner, Kind.LOCAL_KEY, owner.name, owner.role)[1]

@@ -10,6 +10,7 @@ from tiebreak.server.access.credentials import Kind
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.context import CurrentServer, Server
+from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Unauthenticated
 from tiebreak.server.core.http import JsonReply, api_router
 from tiebreak.server.core.web.error_pages import RETURN_COOKIE
@@ -41,9 +42,13 @@ def sign_in(server: CurrentServer, request: Request, token: str) -> Response:
             raise Unauthenticated("This sign-in link was used already or has expired. `tiebreak open` makes another.")
         who = link.principal
         credentials.revoke(tx, who, link.principal.credential_id)
-        _, session = credentials.issue(tx, who, Kind.SESSION, who.name, who.role, clock.now() + SESSION_LIFETIME)
-    page, asked_for = BasePage(request, who), request.cookies.get(RETURN_COOKIE, "")
-    reply = page.redirect(asked_for if asked_for.startswith(page.api("o") + "/") else page.api())
+        page, asked_for = BasePage(request, who), request.cookies.get(RETURN_COOKIE, "")
+        reply = page.redirect(asked_for if asked_for.startswith(page.api("o") + "/") else page.api())
+        return start_session(server, tx, who, reply)
+
+
+def start_session(server: Server, tx: Transaction, who: Principal, reply: Response) -> Response:
+    _, session = credentials.issue(tx, who, Kind.SESSION, who.name, who.role, clock.now() + SESSION_LIFETIME)
     reply.delete_cookie(RETURN_COOKIE)
     secure = server.settings.public_url.startswith("https:")
     reply.set_cookie(SESSION_COOKIE, session, int(SESSION_LIFETIME.total_seconds()), httponly=True, secure=secure)

@@ -53,17 +53,17 @@ def adopt(conn: sa.Connection, comparison: Comparison, plan: Plan, name: SideNam
             raise _unfit(experiment, f"has {count} of the example {case.id}, where both sides need {repetitions}")
         for repetition, run in enumerate(runs):
             usage = Usage(latency=max(0, run.latency or 0), tokens=run.total_tokens, cost=run.total_cost)
-            content = {"outputs": run.outputs or {}, "error": run.error, "steps": [*_steps(run, children)]}
+            content = {"outputs": run.outputs or {}, "error": run.error, "steps": [*steps_of(run, children)]}
             times = {"start_time": run.start_time, "end_time": run.end_time}
             place = {"id": run.id, "example": case.id, "side": name, "repetition": repetition}
             results.runs.append(Run(**place, **times, **content, usage=usage, commits=side.commits))  # type: ignore[arg-type]
     return results
 
 
-def _steps(parent: queries.Run, children: Mapping[UUID, Sequence[queries.Run]]) -> Iterator[dict[str, object]]:
+def steps_of(parent: queries.Run, children: Mapping[UUID, Sequence[queries.Run]]) -> Iterator[dict[str, object]]:
     for run in children.get(parent.id, ()):
         yield {key: value for key in _STEP_FIELDS if (value := getattr(run, key))} | {
-            "child_runs": [*_steps(run, children)]
+            "child_runs": [*steps_of(run, children)]
         }
 
 

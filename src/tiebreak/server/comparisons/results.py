@@ -38,7 +38,7 @@ _ERASED = "(erased)"
 rows = comparison_results.c
 
 
-def _subject(plan: Plan, callee: Callee) -> str:
+def scorer_key(plan: Plan, callee: Callee) -> str:
     """Results are kept per version, so that going back to an earlier judge brings back its verdicts."""
     return jsoncodec.digest([callee, plan.versions[callee.name], plan.policy.show_trajectories])[:16]
 
@@ -52,7 +52,7 @@ def _places(comparison: Comparison, kind: type) -> sa.ColumnElement[bool]:
         batches, callees = [comparison.candidate_batch], (plan.judge,) if plan.judge else ()
     if kind is Metric:  # these depend on the attempt's examples
         batches, callees = [comparison.id], plan.metrics
-    return rows.batch.in_(batches) & rows.subject.in_([_subject(plan, callee) for callee in callees])
+    return rows.batch.in_(batches) & rows.subject.in_([scorer_key(plan, callee) for callee in callees])
 
 
 def _select(
@@ -129,7 +129,7 @@ def seal(tx: Transaction, comparison: Comparison, cases: Collection[str], sent: 
     tx.lock("batch", comparison.candidate_batch)
     examples = {each.example for results in (sent.runs, sent.scores, sent.judgements) for each in results}
     run_ids = {(o.example, o.side, o.repetition): o.run_id for o in _facts(tx.conn, comparison, Output, examples)}
-    callees = {callee.name: _subject(plan, callee) for callee in plan.policy.scorers}
+    callees = {callee.name: scorer_key(plan, callee) for callee in plan.policy.scorers}
     pending: dict[tuple[UUID, str, str, int, SideName], tuple[Any, Any, Any]] = {}
 
     for run in sent.runs:

@@ -11,11 +11,12 @@ from tiebreak.gate.decision import Decision, decide
 from tiebreak.gate.evidence import Evidence
 from tiebreak.gate.report import Outcome, Summary, outcomes, summarize
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.comparisons import catalog, results
+from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core import dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.releases.tables import assessments
+from tiebreak.server.reviews import gating, panels
 
 Summarize = Callable[[sa.Connection, Comparison], Summary]
 
@@ -30,7 +31,7 @@ class VerdictReached:
 
 
 def decide_afresh(conn: sa.Connection, comparison: Comparison) -> tuple[Evidence, Decision]:
-    evidence = results.load_evidence(conn, comparison)
+    evidence = panels.load_evidence(conn, comparison)
     return evidence, decide(evidence)
 
 
@@ -56,7 +57,10 @@ def conclude(tx: Transaction, who: Principal, comparison: Comparison) -> None:
     tx.lock("batch", comparison.candidate_batch)
     comparison = catalog.get_comparison(tx.conn, comparison.workspace_id, comparison.id)
     before = tx.conn.scalar(sa.select(assessments.c.summary).filter_by(comparison_id=comparison.id))
-    summary, found = assess(tx.conn, comparison)
+    evidence, decision = decide_afresh(tx.conn, comparison)
+    summary, found = summarize(evidence, decision), outcomes(evidence, decision)
+    if decision.people:
+        gating.follow(tx, who, comparison, evidence, decision.people)
     row = {"revision": comparison.revision, "summary": summary, "outcomes": found}
     insert = dialects.insert(tx.conn, assessments).values(
         comparison_id=comparison.id, workspace_id=comparison.workspace_id, **row

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from tiebreak.gate.findings import Rule, plural
 from tiebreak.gate.report import Attempt, DatasetChange, ExampleView, Outcome, Report, Summary
+from tiebreak.gate.review_sample import LOOKS
 from tiebreak.server.comparisons import catalog, results
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.comparisons.creation import experiments_of
@@ -21,6 +22,8 @@ from tiebreak.server.releases import approvals, history, promotion
 from tiebreak.server.releases.assessment import Summarize, assess, summary_of
 from tiebreak.server.releases.refusals import command
 from tiebreak.server.releases.staleness import staleness
+from tiebreak.server.reviews import pairings
+from tiebreak.server.reviews.notices import queue_path
 
 WORST_SHOWN = 3
 
@@ -95,9 +98,15 @@ def report_on(
         stale=standing.stale,
         dataset_changes=standing.changes,
         worst=example_views(conn, comparison, worst),
+        review_url=review_url(conn, public_url, comparison),
         next_step=next_step,
         next_command=next_command,
     )
+
+
+def review_url(conn: sa.Connection, public_url: str, comparison: Comparison) -> str | None:
+    pairing = pairings.deciding(conn, comparison.id)
+    return public_url + queue_path(pairing.workspace_id, pairing.queue_id) if pairing else None
 
 
 def _held_for_approval(summary: Summary, changes: list[DatasetChange]) -> Summary:
@@ -158,6 +167,9 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         return f"This is no longer evidence: {'; '.join(standing.stale)}. Compare again:", compare
     if comparison.running:
         return "It is still running.", None
+    if summary.review and summary.review.judge_at_fault:
+        mend = "Nothing ships on a judge that people disagree with. Read where they do, mend it, and compare again"
+        return f"{mend}; the outputs and labels are reused:", command("judge", "disagreements", release)
     if summary.verdict == "block":
         return "Nothing ships. Change the candidate, then compare that.", None
     if summary.stopped_early:
@@ -166,10 +178,14 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         return "Fix the cause, then fill the holes; no stored call is repeated:", compare
     if standing.changes and (summary.verdict == "pass" or any(rule.kind == "approval" for rule in summary.rules)):
         return "An owner must approve the changes to the dataset first:", command("approve", release)
+    if summary.verdict == "inconclusive" and summary.review and summary.review.counted >= LOOKS[-1]:
+        return "Nothing ships: people found no clear gain. Change the candidate, then compare that.", None
     if summary.verdict == "inconclusive":
         return "Nothing ships. Add examples and compare again; only the new ones are run:", compare
     if summary.verdict == "awaiting_review":
-        return "Nothing ships until people have reviewed it. To see what remains:", command("status", release)
+        return "Nothing ships until people have reviewed it. To start, or to invite someone:", command(
+            "review", release
+        )
     if standing.next_tag is None:
         return "The change may ship.", None
     return f"To move {standing.next_tag}:", command("promote", release, history.show(commits))

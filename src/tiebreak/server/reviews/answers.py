@@ -23,9 +23,11 @@ from tiebreak.server.feedback.scales import Scale
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.reviews import progress
 from tiebreak.server.reviews.listing import Item, get_item
-from tiebreak.server.reviews.queues import Queue, lock_queue
+from tiebreak.server.reviews.queues import Queue, lock_single_queue
 from tiebreak.server.reviews.tables import items, turns
 
+NOTE = "review.note"
+"""The key of a reviewer's comment and corrected output."""
 _FINAL = ".final"
 _REVIEWING_ROLES = [role for role in Role if Permission.REVIEW in PERMISSIONS[role]]
 
@@ -81,7 +83,7 @@ def set_status(tx: Transaction, who: Principal, item_id: UUID, status: progress.
 
 
 def lock_item(tx: Transaction, who: Principal, item_id: UUID, queue_id: UUID | None = None) -> tuple[Queue, Item]:
-    queue = lock_queue(tx, who.workspace_id, queue_id or get_item(tx.conn, who.workspace_id, item_id).queue_id)
+    queue = lock_single_queue(tx, who.workspace_id, queue_id or get_item(tx.conn, who.workspace_id, item_id).queue_id)
     return queue, get_item(tx.conn, who.workspace_id, item_id, queue.id)
 
 
@@ -94,6 +96,28 @@ def _refresh_agreement(tx: Transaction, queue: Queue, item: Item) -> dict[str, d
     return keys
 
 
+def scale_of(conn: sa.Connection, queue: Queue, key: str) -> Scale:
+    configs = list_configs(conn, queue.workspace_id, keys=[key])
+    return Scale.model_validate(configs[0]["feedback_config"]) if configs else Scale(type="freeform")
+
+
+def set_note(tx: Transaction, who: Principal, item: Item, comment: str | None, correction: Any) -> None:
+    """Replace the caller's comment on the item, and their corrected output."""
+    tx.conn.execute(feedback.delete().where(_on(item), feedback.c.key == NOTE, feedback.c.user_id == who.user_id))
+    if comment or correction is not None:
+        save_one(tx, who, NewFeedback(key=NOTE, comment=comment, correction=correction, **_about(item)))
+
+
+def notes_on(conn: sa.Connection, item: Item) -> Sequence[sa.Row[Any]]:
+    """Newest first."""
+    query = feedback.select().where(_on(item), feedback.c.key == NOTE)
+    return conn.execute(query.order_by(feedback.c.created_at.desc())).all()
+
+
+def own_answers(conn: sa.Connection, who: Principal, item: Item) -> Sequence[sa.Row[Any]]:
+    return conn.execute(feedback.select().where(_on(item), feedback.c.user_id == who.user_id)).all()
+
+
 _Pick = tuple[float | None, Any]
 
 
@@ -101,8 +125,7 @@ def _picks(conn: sa.Connection, queue: Queue, key: str, answer: Answer) -> list[
     """Check an answer against the key's config, and give each category both its score and its label."""
     if key not in (item["feedback_key"] for item in queue.rubric_items):
         raise NotFound(f"The rubric of the queue {queue.name!r} has no key {key!r}.")
-    configs = list_configs(conn, queue.workspace_id, keys=[key])
-    scale = Scale.model_validate(configs[0]["feedback_config"]) if configs else Scale(type="freeform")
+    scale = scale_of(conn, queue, key)
     picks: list[_Pick] = [(None, label) for label in dict.fromkeys(answer.values or ())]
     if answer.score is not None or answer.value is not None:
         picks.append((answer.score, answer.value))
@@ -121,9 +144,13 @@ def _picks(conn: sa.Connection, queue: Queue, key: str, answer: Answer) -> list[
 
 
 def _save(tx: Transaction, who: Principal, item: Item, key: str, picks: Sequence[_Pick]) -> None:
-    subject = {"run_id": item.run_id, "thread_id": item.thread_id, "project_id": item.project_id, "group_id": item.id}
     for score, value in picks:
-        save_one(tx, who, NewFeedback(key=key, score=score, value=value, source=Source(type="app"), **subject))
+        save_one(tx, who, NewFeedback(key=key, score=score, value=value, **_about(item)))
+
+
+def _about(item: Item) -> dict[str, Any]:
+    subject = {"run_id": item.run_id, "thread_id": item.thread_id, "project_id": item.project_id, "group_id": item.id}
+    return subject | {"source": Source(type="app")}
 
 
 def _on(item: Item) -> sa.ColumnElement[bool]:

@@ -17,7 +17,7 @@ from tiebreak.server.core.http import Name
 from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.reviews.listing import Item, get_item
 from tiebreak.server.reviews.progress import IS_OPEN
-from tiebreak.server.reviews.queues import Queue, lock_queue
+from tiebreak.server.reviews.queues import Queue, lock_single_queue
 from tiebreak.server.reviews.tables import items
 from tiebreak.server.traces.deletion import TracesDeleting
 from tiebreak.server.traces.projects import ProjectDeleting, get_project
@@ -53,7 +53,7 @@ def add_items(
     rule_id: UUID | None = None,
 ) -> list[Item]:
     """Add all or none, keeping their order. What is already waiting in the queue is returned, not added again."""
-    queue = lock_queue(tx, who.workspace_id, queue_id)
+    queue = lock_single_queue(tx, who.workspace_id, queue_id)
     starts = _start_times(tx.conn, who.workspace_id, wanted)
     waiting, now = _waiting(tx.conn, queue, list(starts)), clock.now()
     origin = {"workspace_id": who.workspace_id, "queue_id": queue.id, "source_type": source, "source_rule_id": rule_id}
@@ -80,7 +80,7 @@ def add_experiments(tx: Transaction, who: Principal, queue_id: UUID, experiment_
 
 def set_times(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, **times: datetime | None) -> Item:
     """Change `added_at`, which moves an item within its queue, or `last_reviewed_time`. None keeps one."""
-    lock_queue(tx, who.workspace_id, queue_id)
+    lock_single_queue(tx, who.workspace_id, queue_id)
     if given := {name: time for name, time in times.items() if time}:
         tx.conn.execute(items.update().filter_by(id=item_id, queue_id=queue_id).values(given))
     return get_item(tx.conn, who.workspace_id, item_id, queue_id)
@@ -88,7 +88,7 @@ def set_times(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, **
 
 def remove_items(tx: Transaction, who: Principal, queue_id: UUID, ids: Sequence[UUID], *, invert: bool = False) -> int:
     """Remove the items that have, or whose runs have, these IDs; or with `invert`, all the others."""
-    queue = lock_queue(tx, who.workspace_id, queue_id)
+    queue = lock_single_queue(tx, who.workspace_id, queue_id)
     named = items.c.id.in_(ids) | (items.c.run_id.is_not(None) & items.c.run_id.in_(ids))
     removed = tx.conn.execute(items.delete().where(items.c.queue_id == queue.id, ~named if invert else named)).rowcount
     if removed:

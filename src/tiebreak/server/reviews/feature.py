@@ -1,10 +1,40 @@
 from tiebreak.server.core.context import Feature
-from tiebreak.server.reviews import contents, item_routes, pages, queue_routes
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging
+from tiebreak.server.reviews import (
+    contents,
+    invitation_routes,
+    item_routes,
+    judge_routes,
+    notices,
+    pages,
+    pair_routes,
+    pairings,
+    queue_routes,
+)
 from tiebreak.server.traces.deletion import TracesDeleting
 from tiebreak.server.traces.projects import ProjectDeleting
 
+
+def _project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
+    pairings.forget_experiment(tx, event)
+    contents.forget_project(tx, event)
+
+
 FEATURE = Feature(
-    routers=[queue_routes.router, item_routes.router],
+    routers=[
+        queue_routes.router,
+        item_routes.router,
+        pair_routes.router,
+        invitation_routes.router,
+        judge_routes.router,
+    ],
     pages=pages.PAGES,
-    listeners={ProjectDeleting: contents.forget_project, TracesDeleting: contents.forget_traces},
+    listeners={
+        ProjectDeleting: _project_deleting,
+        TracesDeleting: contents.forget_traces,
+        DatasetDeleting: pairings.forget_dataset,
+        ExamplesPurging: pairings.erase_comments,
+    },
+    jobs={notices.REMIND_JOB: notices.remind},
 )

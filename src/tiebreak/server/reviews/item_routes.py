@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from tiebreak.server.access.callers import Editor, Reader, Reviewer
 from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, UtcTime, api_router
+from tiebreak.server.core.http import JsonReply, Name, UtcTime, api_router
 from tiebreak.server.reviews import answers, contents, listing, progress, reviewers
 from tiebreak.server.reviews.queues import get_queue
 
@@ -42,6 +42,8 @@ class StatusChange(BaseModel):
 
 class Assignment(BaseModel):
     identity_id: UUID
+    email: Name | None = None
+    """Where notices and reminders go."""
 
 
 @router.post(_QUEUE + "/items")
@@ -131,8 +133,8 @@ def clear_final(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: U
 @router.post(_QUEUE + "/reviewers")
 def assign_reviewer(server: CurrentServer, who: Editor, queue_id: UUID, assignment: Assignment) -> Response:
     with server.db.write() as tx:
-        reviewers.assign(tx, who, queue_id, assignment.identity_id)
-    return JsonReply(vars(assignment), 201)
+        reviewers.assign(tx, who, queue_id, assignment.identity_id, assignment.email)
+    return JsonReply({"identity_id": assignment.identity_id}, 201)
 
 
 @router.get(_QUEUE + "/reviewers")

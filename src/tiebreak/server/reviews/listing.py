@@ -124,13 +124,13 @@ def shown_items(conn: sa.Connection, found: Sequence[Item]) -> list[dict[str, An
 
 
 def _type_of(item: Item) -> str:
-    return "RUN" if item.run_id else "THREAD"
+    return "RUN" if item.run_id else "THREAD" if item.thread_id else "PAIR"
 
 
 def _matching(who: Principal, queue: Queue, asked: ItemFilter) -> sa.ColumnElement[bool]:
     conditions = [in_section(queue, who.user_id, asked.status)]
     if asked.item_type:
-        conditions.append(items.c.run_id.is_not(None) if asked.item_type == "RUN" else items.c.run_id.is_(None))
+        conditions.append(items.c["run_id" if asked.item_type == "RUN" else "thread_id"].is_not(None))
     if asked.agreement:
         conditions.append(items.c.agreement_state == asked.agreement)
     if asked.has_unresolved_keys is not None:

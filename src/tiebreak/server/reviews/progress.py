@@ -21,7 +21,7 @@ _DONE = turns.c.completed_at.is_not(None)
 
 
 def in_section(queue: sa.Row[Any], user_id: UUID, section: Section) -> sa.ColumnElement[bool]:
-    done_by_me = sa.exists().where(_OF_ITEM, turns.c.user_id == user_id, _DONE)
+    done_by_me = sa.exists().where(_OF_ITEM, turns.c.user_id == user_id, _DONE).correlate(items)
     mine = ~done_by_me & _has_room_for(queue, user_id)
     sections = {
         "open": IS_OPEN,
@@ -60,6 +60,30 @@ def record_turn(tx: Transaction, who: Principal, queue: sa.Row[Any], item_id: UU
             raise Conflict("Other reviewers have reserved this item. Take the next one.")
         _save_turn(tx, who, turn, reserved_until=now + timedelta(minutes=queue.reservation_minutes))
     return tx.conn.scalar(sa.select(items.c.completed_at).where(this_item)) is not None
+
+
+def take_next(tx: Transaction, who: Principal, queue: sa.Row[Any], count: int) -> list[UUID]:
+    """Reserve the caller's next items, or renew those that they hold. What they skipped comes last."""
+    require_reviewer(tx.conn, who, queue)
+    mine = turns.alias()
+    query = (
+        sa.select(items.c.id)
+        .outerjoin(mine, (mine.c.item_id == items.c.id) & (mine.c.user_id == who.user_id))
+        .where(in_section(queue, who.user_id, "needs_my_review"))
+        .order_by(mine.c.skipped_at.asc().nulls_first(), mine.c.item_id.is_(None), items.c.added_at, items.c.id)
+    )
+    taken: list[UUID] = list(tx.conn.scalars(query.limit(count)))
+    for item_id in taken if queue.enable_reservations else ():
+        until = clock.now() + timedelta(minutes=queue.reservation_minutes)
+        _save_turn(tx, who, {"item_id": item_id, "user_id": who.user_id}, reserved_until=until)
+    return taken
+
+
+def skip(tx: Transaction, who: Principal, queue: sa.Row[Any], item_id: UUID) -> None:
+    """Hand an item to the other reviewers. It keeps its place in the queue, and comes back if nobody takes it."""
+    require_reviewer(tx.conn, who, queue)
+    now = clock.now()
+    _save_turn(tx, who, {"item_id": item_id, "user_id": who.user_id}, reserved_until=now, skipped_at=now)
 
 
 def close_finished(tx: Transaction, queue: sa.Row[Any], *among: sa.ColumnElement[bool]) -> None:

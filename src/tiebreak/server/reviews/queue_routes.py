@@ -10,9 +10,9 @@ from pydantic import BaseModel
 
 from tiebreak.server.access.callers import Editor, Reader
 from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.errors import NotFound, NotSupported
+from tiebreak.server.core.errors import NotFound
 from tiebreak.server.core.http import JsonReply, Offset, UtcTime, api_router
-from tiebreak.server.reviews import answers, contents, listing, queues
+from tiebreak.server.reviews import answers, contents, listing, pairings, queues
 from tiebreak.server.reviews.item_routes import MOST_ITEMS, Ids
 from tiebreak.server.reviews.listing import ItemFilter
 from tiebreak.server.reviews.progress import Section
@@ -27,6 +27,9 @@ _QUEUE = "/annotation-queues/{queue_id}"
 
 class NewQueue(queues.NewQueue):
     session_ids: list[UUID] | None = None
+    """One experiment fills the queue with its runs. Two, the baseline first, make it pairwise."""
+    comparison_id: UUID | None = None
+    """Makes a pairwise queue of all that comparison's examples, which has no effect on its verdict."""
 
 
 class Population(BaseModel):
@@ -47,12 +50,15 @@ class Period(BaseModel):
 
 @router.post("/annotation-queues")
 def create_queue(server: CurrentServer, who: Editor, new: NewQueue) -> Response:
-    if len(new.session_ids or ()) > 1:
-        raise NotSupported("pairwise queues through session_ids")
+    experiments = new.session_ids or []
     with server.db.write() as tx:
-        queue = queues.create_queue(tx, who, new)
-        if new.session_ids:
-            contents.add_experiments(tx, who, queue.id, new.session_ids)
+        if new.comparison_id:
+            queue = pairings.open_on_comparison(tx, who, new, new.comparison_id)
+        elif len(experiments) > 1:
+            queue = pairings.open_on_experiments(tx, who, new, experiments)
+        else:
+            queue = queues.create_queue(tx, who, new)
+            contents.add_experiments(tx, who, queue.id, experiments)
         return JsonReply(queues.shown_queues(tx.conn, [queue])[0])
 
 

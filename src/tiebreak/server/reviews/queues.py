@@ -17,12 +17,12 @@ from tiebreak.server.core.errors import Conflict, NotFound
 from tiebreak.server.core.http import JsonObject, Name, Offset
 from tiebreak.server.datasets.catalog import get_dataset
 from tiebreak.server.reviews import progress, rubrics
-from tiebreak.server.reviews.tables import assignments, items, queues
+from tiebreak.server.reviews.tables import assignments, items, labels, pairings, queues
 
 Queue = sa.Row[Any]
+QueueType = Literal["single", "pairwise"]
 
 _DEFAULTS = {
-    "queue_type": "single",
     "rubric_items": [],
     "num_reviewers_per_item": 1,
     "reviewer_access_mode": "any",
@@ -56,7 +56,7 @@ class QueueQuery(BaseModel):
     name: str | None = None
     name_contains: str | None = None
     dataset_id: UUID | None = None
-    queue_type: Literal["single", "pairwise"] | None = None
+    queue_type: QueueType | None = None
     assigned_to_me: bool = False
     sort_by: Literal["name", "created_at", "updated_at"] = "created_at"
     sort_by_desc: bool = True
@@ -77,8 +77,15 @@ def lock_queue(tx: Transaction, workspace_id: UUID, queue_id: UUID) -> Queue:
     return get_queue(tx.conn, workspace_id, queue_id)
 
 
-def create_queue(tx: Transaction, who: Principal, new: NewQueue) -> Queue:
-    identity = {"id": new.id or uuid4(), "workspace_id": who.workspace_id, "name": new.name}
+def lock_single_queue(tx: Transaction, workspace_id: UUID, queue_id: UUID) -> Queue:
+    queue = lock_queue(tx, workspace_id, queue_id)
+    if queue.queue_type == "pairwise":
+        raise Conflict(f"The queue {queue.name!r} is pairwise. Its items are fixed, and it takes only blind answers.")
+    return queue
+
+
+def create_queue(tx: Transaction, who: Principal, new: NewQueue, queue_type: QueueType = "single") -> Queue:
+    identity = {"id": new.id or uuid4(), "workspace_id": who.workspace_id, "name": new.name, "queue_type": queue_type}
     if repeated := tx.conn.execute(queues.select().filter_by(**identity)).first():
         return repeated
     tx.lock("queue names", who.workspace_id)
@@ -91,6 +98,8 @@ def create_queue(tx: Transaction, who: Principal, new: NewQueue) -> Queue:
 
 def update_queue(tx: Transaction, who: Principal, queue_id: UUID, change: QueueChange) -> Queue:
     before = lock_queue(tx, who.workspace_id, queue_id)
+    if before.queue_type == "pairwise":
+        _keep_terms(before, change)
     if change.name not in (None, before.name):
         tx.lock("queue names", who.workspace_id)
         if tx.conn.scalar(sa.select(queues.c.id).filter_by(workspace_id=who.workspace_id, name=change.name)):
@@ -102,8 +111,13 @@ def update_queue(tx: Transaction, who: Principal, queue_id: UUID, change: QueueC
 
 
 def delete_queue(tx: Transaction, who: Principal, queue_id: UUID) -> None:
-    """The reviewers' answers are feedback on the runs, and stay."""
+    """Answers about single runs are feedback on them, and stay. A pairwise queue's labels go with it."""
     queue = lock_queue(tx, who.workspace_id, queue_id)
+    if tx.conn.scalar(sa.select(pairings.c.decides).filter_by(queue_id=queue_id)):
+        raise Conflict(
+            f"A comparison's verdict rests on the queue {queue.name!r}, so it goes only with that comparison."
+        )
+    tx.conn.execute(labels.delete().filter_by(batch=queue_id, workspace_id=who.workspace_id))
     tx.conn.execute(queues.delete().filter_by(id=queue_id))
     audit.record(tx, who, "queue.delete", queue.name, id=queue_id)
 
@@ -137,7 +151,7 @@ def shown_queues(conn: sa.Connection, found: Sequence[Queue]) -> list[dict[str, 
     for queue_id, user_id, name in conn.execute(people.join(users, users.c.id == assignments.c.user_id)):
         assigned[queue_id].append({"id": user_id, "name": name})
     return [
-        {name: value for name, value in queue._asdict().items() if name != "workspace_id"}
+        {name: value for name, value in queue._asdict().items() if name not in ("workspace_id", "announcements")}
         | {
             "tenant_id": queue.workspace_id,
             "rubric_items": rubrics.with_configs(conn, queue.workspace_id, queue.rubric_items),
@@ -147,6 +161,14 @@ def shown_queues(conn: sa.Connection, found: Sequence[Queue]) -> list[dict[str, 
         }
         for queue in found
     ]
+
+
+def _keep_terms(queue: Queue, change: QueueChange) -> None:
+    for name in ("num_reviewers_per_item", "reviewer_access_mode"):
+        if getattr(change, name) not in (None, getattr(queue, name)):
+            raise Conflict(
+                f"{name}: fixed once a pairwise queue is open. A release's policy sets `reviewers_per_item`."
+            )
 
 
 def _columns(tx: Transaction, who: Principal, change: QueueChange, rubric: rubrics.Rubric) -> dict[str, Any]:

@@ -9,19 +9,24 @@ from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Rol
 from tiebreak.server.access.tables import members, users
 from tiebreak.server.core import dialects
 from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.delivery.mail import check_address
 from tiebreak.server.core.errors import BadRequest
-from tiebreak.server.reviews import progress
+from tiebreak.server.reviews import notices, progress
 from tiebreak.server.reviews.queues import Queue, lock_queue
-from tiebreak.server.reviews.tables import assignments, items, turns
+from tiebreak.server.reviews.tables import assignments, invitations, items, turns
 
 
-def assign(tx: Transaction, who: Principal, queue_id: UUID, user_id: UUID) -> None:
-    lock_queue(tx, who.workspace_id, queue_id)
+def assign(tx: Transaction, who: Principal, queue_id: UUID, user_id: UUID, email: str | None = None) -> None:
+    queue = lock_queue(tx, who.workspace_id, queue_id)
+    if tx.conn.scalar(sa.select(invitations.c.id).where(invitations.c.queue_id != queue_id).filter_by(user_id=user_id)):
+        raise BadRequest(f"identity_id: {user_id} is a guest of another queue. Invite them to this one too.")
     role = tx.conn.scalar(sa.select(members.c.role).filter_by(workspace_id=who.workspace_id, user_id=user_id))
     if role is None or Permission.REVIEW not in PERMISSIONS[Role(role)]:
         raise BadRequest(f"identity_id: {user_id} is not a member of this workspace who may review.")
     row = {"queue_id": queue_id, "user_id": user_id, "workspace_id": who.workspace_id}
-    tx.conn.execute(dialects.insert(tx.conn, assignments).on_conflict_do_nothing(), row)
+    insert = dialects.insert(tx.conn, assignments).values(**row, email=email and check_address(email))
+    if tx.conn.execute(insert.on_conflict_do_nothing().returning(assignments.c.user_id)).first():
+        notices.announce(tx, queue, user_id)
 
 
 def unassign(tx: Transaction, who: Principal, queue_id: UUID, user_id: UUID) -> None:

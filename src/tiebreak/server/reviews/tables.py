@@ -1,6 +1,16 @@
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import Id, Json, Text, Time, created_column, id_column, schema, workspace_column
+from tiebreak.server.core.columns import (
+    Id,
+    Json,
+    Serial,
+    Text,
+    Time,
+    created_column,
+    id_column,
+    schema,
+    workspace_column,
+)
 
 queues = sa.Table(
     "review_queues",
@@ -18,6 +28,7 @@ queues = sa.Table(
     sa.Column("reviewer_access_mode", Text, nullable=False),
     sa.Column("enable_reservations", sa.Boolean, nullable=False),
     sa.Column("reservation_minutes", sa.Integer, nullable=False),
+    sa.Column("announcements", sa.Integer, nullable=False, default=0),
     sa.Column("updated_at", Time, nullable=False),
     created_column(),
     sa.UniqueConstraint("workspace_id", "name"),
@@ -29,9 +40,10 @@ assignments = sa.Table(
     sa.Column("queue_id", Id, sa.ForeignKey(queues.c.id, ondelete="CASCADE"), primary_key=True),
     sa.Column("user_id", Id, primary_key=True),
     workspace_column(),
+    sa.Column("email", Text),  # where notices and reminders go
 )
 
-# An item is a run or a thread.
+# An item is a run, a thread, or a pair of answers.
 items = sa.Table(
     "review_items",
     schema,
@@ -61,5 +73,96 @@ turns = sa.Table(
     sa.Column("user_id", Id, primary_key=True),
     workspace_column(),
     sa.Column("reserved_until", Time),
+    sa.Column("skipped_at", Time),
     sa.Column("completed_at", Time),
+)
+
+# What makes a queue pairwise: its two sides.
+pairings = sa.Table(
+    "review_pairings",
+    schema,
+    sa.Column("queue_id", Id, sa.ForeignKey(queues.c.id, ondelete="CASCADE"), primary_key=True),
+    workspace_column(),
+    sa.Column("comparison_id", Id, index=True),
+    sa.Column("decides", sa.Boolean, nullable=False),  # whether that comparison's verdict waits for it
+    sa.Column("batch", Id, nullable=False),  # of its labels: the candidate's outputs if it decides, otherwise its own
+    sa.Column("dataset_id", Id, nullable=False),
+    sa.Column("dataset_version", Time, nullable=False),
+    sa.Column("baseline_experiment", Id, nullable=False),
+    sa.Column("candidate_experiment", Id, nullable=False),
+    sa.Column("secret", Text, nullable=False),  # says which side each reviewer sees on the left
+    sa.Column("closed_because", Text),
+    sa.Column("last_label", sa.BigInteger),  # set when the review is decided; later labels are not read
+    created_column(),
+)
+
+pairs = sa.Table(
+    "review_pairs",
+    schema,
+    sa.Column("item_id", Id, sa.ForeignKey(items.c.id, ondelete="CASCADE"), primary_key=True),
+    workspace_column(),
+    sa.Column("example", Text, nullable=False),
+    sa.Column("repetition", sa.Integer, nullable=False),
+    sa.Column("baseline_run", Id, nullable=False),
+    sa.Column("candidate_run", Id, nullable=False),
+    sa.Column("required", sa.Boolean, nullable=False),
+    sa.Column("critical", sa.Boolean, nullable=False),
+)
+
+# Keyed by the outputs and not by the item, so that they carry over to an attempt that reuses those outputs.
+labels = sa.Table(
+    "review_labels",
+    schema,
+    sa.Column("id", Serial, primary_key=True),
+    workspace_column(),
+    sa.Column("batch", Id, nullable=False),
+    sa.Column("example", Text, nullable=False),
+    sa.Column("repetition", sa.Integer, nullable=False),
+    sa.Column("user_id", Id, nullable=False),
+    sa.Column("verdict", Text, nullable=False),  # baseline, candidate, tie or both_bad
+    sa.Column("shown_left", Text, nullable=False),
+    sa.Column("comment", Text),
+    sa.Column("final", sa.Boolean, nullable=False, default=False),
+    created_column(),
+    sa.UniqueConstraint("batch", "example", "repetition", "user_id"),
+)
+
+invitations = sa.Table(
+    "review_invitations",
+    schema,
+    id_column(),
+    workspace_column(),
+    sa.Column("queue_id", Id, sa.ForeignKey(queues.c.id, ondelete="CASCADE"), nullable=False, index=True),
+    sa.Column("user_id", Id, nullable=False),
+    sa.Column("name", Text, nullable=False),
+    sa.Column("invited_by", Text, nullable=False),
+    sa.Column("expires_at", Time, nullable=False),
+    created_column(),
+)
+
+# How one version of a judge did against people on one dataset.
+judge_records = sa.Table(
+    "judge_records",
+    schema,
+    id_column(),
+    workspace_column(),
+    sa.Column("dataset_id", Id),  # none for a queue of production runs without a default dataset
+    sa.Column("judge", Text, nullable=False),
+    sa.Column("version", Text, nullable=False),
+    sa.Column("source", Text, nullable=False),  # gate, adhoc or scored
+    sa.Column("scorer_key", Text),
+    sa.Column("queue_id", Id, nullable=False),
+    sa.Column("agreement", Json),
+    sa.Column("passed", sa.Boolean),
+    created_column(),
+    sa.Index(None, "workspace_id", "dataset_id"),
+)
+
+# The examples or runs that a judge's commit holds as worked examples, and so cannot be scored on.
+judge_lessons = sa.Table(
+    "judge_lessons",
+    schema,
+    sa.Column("workspace_id", Id, primary_key=True),
+    sa.Column("commit_hash", Text, primary_key=True),
+    sa.Column("subject", Text, primary_key=True),
 )

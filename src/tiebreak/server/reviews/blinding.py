@@ -1,0 +1,68 @@
+"""Takes out of an answer whatever would tell a reviewer which version gave it."""
+
+import re
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import Any
+
+from tiebreak.judges.trajectory import summarize_trajectory
+from tiebreak.templates.messages import role_name
+
+HIDDEN = "[hidden]"
+_SHORTEST_NAME = 8
+
+_ABOUT_THE_CALL = frozenset(
+    {
+        *("model", "model_name", "model_version", "provider", "system_fingerprint", "service_tier"),
+        *("response_metadata", "usage_metadata", "usage", "token_usage", "llm_output", "generation_info"),
+        *("prompt_commit", "prompt_commits", "prompt_name", "prompt_tag", "system_prompt"),
+        *("app_version", "git_commit", "run_id", "trace_id", "trace_url", "run_url", "__run"),
+    }
+)
+# An application's own `id` or `metadata` is part of its answer; a provider's is not.
+_ABOUT_THE_REPLY = frozenset({"id", "created", "created_at", "metadata", "instructions", "temperature", "top_p"})
+_REPLY_KEYS = frozenset({"role", "choices", "response_metadata", "usage"})
+
+
+class Blindfold:
+    def __init__(self, names: Iterable[object]) -> None:
+        """`names` are the hashes, IDs and titles of either side. Short ones would also match ordinary words."""
+        known = sorted({str(name) for name in names if len(str(name)) >= _SHORTEST_NAME}, key=len, reverse=True)
+        self._names = re.compile("|".join(map(re.escape, known)) or "(?!)")
+
+    def hide(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._names.sub(HIDDEN, value)
+        if isinstance(value, list):
+            return [
+                self.hide(each) for each in value[_prompt_length(value) :] if _role(each) not in ("system", "developer")
+            ]
+        if not isinstance(value, dict):
+            return value
+        unwanted = _ABOUT_THE_CALL | _ABOUT_THE_REPLY if value.keys() & _REPLY_KEYS else _ABOUT_THE_CALL
+        return {self.hide(key): self.hide(each) for key, each in value.items() if key not in unwanted}
+
+    def trajectory(self, outputs: Any, steps: list[Any]) -> str | None:
+        """List the tools that were called. Models' inputs hold the prompt, and are left out."""
+        hidden: str | None = self.hide(summarize_trajectory(_as_run({"outputs": outputs, "child_runs": steps})))
+        return hidden
+
+
+def _role(value: Any) -> str | None:
+    if isinstance(value, list) and len(value) == 2 and value[0] in ("system", "developer"):
+        return str(value[0])
+    if not isinstance(value, dict):
+        return None
+    message = value["kwargs"] if value.get("lc") and isinstance(value.get("kwargs"), dict) else value
+    kind = message.get("role") or message.get("type")
+    return role_name(kind) if isinstance(kind, str) and "content" in message else None
+
+
+def _prompt_length(messages: list[Any]) -> int:
+    """An agent often returns its whole conversation, which begins with the rendered prompt."""
+    return next((place for place, each in enumerate(messages) if _role(each) == "assistant"), 0)
+
+
+def _as_run(step: dict[str, Any]) -> SimpleNamespace:
+    blank = dict.fromkeys(("name", "run_type", "inputs", "outputs", "error")) | {"start_time": ""}
+    return SimpleNamespace(**blank | step | {"child_runs": [_as_run(each) for each in step.get("child_runs") or ()]})

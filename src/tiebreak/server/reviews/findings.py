@@ -1,0 +1,127 @@
+"""What a pairwise queue has found: whom people prefer, and how far the judge and they agree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from tiebreak.gate.agreement import Agreements, Observation, agreements
+from tiebreak.gate.decision import decide
+from tiebreak.gate.evidence import SIDES, Case, Evidence, Pair, Panel, Winner
+from tiebreak.gate.findings import Count, Rule
+from tiebreak.gate.preference import Tally, count
+from tiebreak.gate.review import Progress, observe
+from tiebreak.server.access.tables import users
+from tiebreak.server.comparisons import results
+from tiebreak.server.reviews import judge_records, pairings, panels
+from tiebreak.server.reviews.pair_contents import contents_of
+from tiebreak.server.reviews.pairings import Pairing
+from tiebreak.server.reviews.queues import Queue
+
+
+@dataclass
+class Findings:
+    rule: Rule | None = None
+    progress: Progress | None = None
+    people: Count | None = None
+    """For a queue that decides nothing: the candidate's record on the finished items."""
+    agreements: Agreements | None = None
+    reviewers: dict[str, str] = field(default_factory=dict)
+    """Names, by the IDs that `agreements` uses."""
+    listed: list[Observation] = field(default_factory=list)
+    """The finished pairs that may be shown, disagreements first. Those outside the estimate have no weight."""
+    labels: dict[Pair, list[panels.Label]] = field(default_factory=dict)
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        shown = {name: getattr(self, name) for name in ("rule", "progress", "people", "agreements", "reviewers")}
+        return shown | {"disagreements": sum(each.disagrees for each in self.listed)}
+
+
+def findings_of(conn: sa.Connection, queue: Queue, pairing: Pairing) -> Findings:
+    """While a verdict waits for the queue, only its progress is told."""
+    found, needed = Findings(), queue.num_reviewers_per_item
+    every = panels.counted_labels(conn, pairing.batch, needed, pairing.last_label)
+    found.labels = {pair: given for pair, given in every.items() if len(given) == needed}
+    votes, weights = panels.as_votes(found.labels), dict.fromkeys(found.labels, 1.0)
+    comparison, hidden = pairings.comparison_of(conn, pairing), set[str]()
+    if comparison is None:
+        observed = [Observation(example=pair[0], repetition=pair[1], people=people) for pair, people in votes.items()]
+    else:
+        if pairing.decides:
+            evidence = panels.load_evidence(conn, comparison)
+            review = decide(evidence).people
+            if review is None or pairing.last_label is None:
+                return Findings(review.rule, review.progress) if review else Findings()
+            found.rule, found.progress = review.rule, review.progress
+            weights = dict.fromkeys(weights, 0.0) | dict(review.weights)
+        else:
+            evidence = results.load_evidence(conn, comparison)
+            taught = judge_records.taught_to(conn, queue.workspace_id, comparison.plan.judge_prompt)
+            evidence.panel = Panel(votes, taught=taught)
+        observed, hidden = _observe(evidence, weights), {case.id for case in evidence.plan.cases if case.held_out}
+    if found.rule:
+        shown = tuple(example for example in found.rule.examples if example not in hidden)
+        found.rule = Rule(found.rule.kind, found.rule.name, found.rule.status, found.rule.detail, examples=shown)
+    else:
+        found.people = count([_tally(each) for each in observed])
+    found.agreements = agreements([each for each in observed if each.weight])
+    found.listed = sorted(
+        (each for each in observed if each.example not in hidden), key=lambda each: not each.disagrees
+    )
+    people = sa.select(users.c.id, users.c.name).where(
+        users.c.id.in_({label.user_id for given in every.values() for label in given})
+    )
+    found.reviewers = {str(user_id): name for user_id, name in conn.execute(people)}
+    return found
+
+
+def _observe(evidence: Evidence, weights: dict[Pair, float]) -> list[Observation]:
+    """Labels from another attempt may be about examples that this one does not have."""
+    return observe(
+        evidence, {p: w for p, w in weights.items() if all((p[0], s, p[1]) in evidence.outputs for s in SIDES)}
+    )
+
+
+def _tally(observed: Observation) -> Tally:
+    votes: tuple[Winner, ...] = tuple(observed.people.values())
+    return Tally(Case(observed.example), votes, votes.count("candidate") - votes.count("baseline"))
+
+
+def verdicts(
+    conn: sa.Connection, pairing: Pairing, found: Findings, some: Sequence[Observation]
+) -> list[dict[str, Any]]:
+    """Return these pairs in full, with their sides named."""
+    wanted = [(each.example, each.repetition) for each in some]
+    contents, comparison = contents_of(conn, pairing, wanted), pairings.comparison_of(conn, pairing)
+    judgements = (
+        results.load_results(conn, comparison, {each.example for each in some}).judgements if comparison else []
+    )
+    reasons = {(each.example, each.repetition, each.winner): each for each in judgements}
+    shown = []
+    for pair, each in zip(wanted, some, strict=True):
+        content = contents[pair]
+        said = next(
+            (reasons[*pair, v] for v in sorted(each.judge, key=each.verdict.__eq__) if (*pair, v) in reasons), None
+        )
+        shown.append(
+            {
+                "id": each.example,
+                "inputs": content.inputs,
+                "reference_outputs": content.reference_outputs,
+                **{str(side): None if answer.failed else answer.outputs for side, answer in content.answers.items()},
+                "verdict": each.verdict,
+                "judge": each.judge,
+                "judge_reason": said and said.reason,
+                "judge_saw_first": said and said.first,
+                "disagrees": each.disagrees,
+                "weight": each.weight,
+                "labels": [
+                    {"reviewer": found.reviewers.get(str(label.user_id))}
+                    | {name: getattr(label, name) for name in ("verdict", "comment", "shown_left")}
+                    for label in found.labels[pair]
+                ],
+            }
+        )
+    return shown

@@ -1,0 +1,141 @@
+"""Keeps the queue that a verdict waits for in step with what the gate asks of people."""
+
+from dataclasses import dataclass
+from itertools import count
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.gate.evidence import Evidence
+from tiebreak.gate.review import Review
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.access.tables import members
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.comparisons.tables import comparisons
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.datasets.examples import in_batches
+from tiebreak.server.reviews import judge_records, notices, panels, progress
+from tiebreak.server.reviews import pairings as paired
+from tiebreak.server.reviews.pairings import Pairing
+from tiebreak.server.reviews.queues import NewQueue, Queue, create_queue, lock_queue
+from tiebreak.server.reviews.tables import assignments, invitations, items, labels, pairings, pairs, queues, turns
+
+_ENDED = "People have given enough answers to decide."
+
+
+@dataclass(frozen=True)
+class ReviewContinuing:
+    """Someone is about to work on a comparison's open queue. A listener withdraws it if it is no longer evidence."""
+
+    comparison: Comparison
+
+
+@dataclass(frozen=True)
+class LookDue:
+    """The labels that a comparison was waiting for have arrived."""
+
+    who: Principal
+    comparison: Comparison
+
+
+def follow(tx: Transaction, who: Principal, comparison: Comparison, evidence: Evidence, review: Review) -> None:
+    """Open the comparison's queue, fill it for the next look, or close it. The caller holds the batch's lock."""
+    pairing = paired.deciding(tx.conn, comparison.id)
+    if pairing and pairing.last_label is not None:
+        return
+    is_news = pairing is None or pairing.closed_because is not None
+    pairing = pairing or _open(tx, who, comparison)
+    queue = lock_queue(tx, comparison.workspace_id, pairing.queue_id)
+    if review.rule.status != "awaiting_review":
+        _close(tx, who, comparison, queue, review)
+        return
+    tx.conn.execute(pairings.update().filter_by(queue_id=queue.id).values(closed_because=None))
+    _ask(tx, queue, pairing, evidence, review)
+    # Changing what a look has read, and looking again, would be a second roll of the dice.
+    looked_at = labels.update().filter_by(batch=pairing.batch).values(final=True)
+    for some in in_batches([example for example, _ in review.weights]):
+        tx.conn.execute(looked_at.where(labels.c.example.in_(some)))
+    if is_news:
+        notices.announce(tx, queue)
+
+
+def withdraw(tx: Transaction, pairing: Pairing, why: str) -> None:
+    """Stop asking people. Their labels stay, for an attempt that reuses the outputs."""
+    _, pairing = paired.lock_pairing(tx, pairing.workspace_id, pairing.queue_id)
+    if pairing.closed_because is None:
+        _drop_open_items(tx, pairing.queue_id)
+        tx.conn.execute(pairings.update().filter_by(queue_id=pairing.queue_id).values(closed_because=why))
+
+
+def open_reviews(conn: sa.Connection, workspace_id: UUID) -> list[Pairing]:
+    return list(conn.execute(pairings.select().filter_by(workspace_id=workspace_id, decides=True, closed_because=None)))
+
+
+def _open(tx: Transaction, who: Principal, comparison: Comparison) -> Pairing:
+    """The name says nothing of the sides. People and instructions carry over from the release's last queue."""
+    tx.lock("queue names", comparison.workspace_id)
+    policy, stem = comparison.plan.policy, f"{comparison.release or comparison.dataset_name[:300]} review"
+    named = sa.select(queues.c.name).filter_by(workspace_id=comparison.workspace_id)
+    taken = set(tx.conn.scalars(named.where(queues.c.name.startswith(stem, autoescape=True))))
+    last = _last_queue_of_release(tx.conn, comparison)
+    criteria = policy.judge.criteria if policy.judge else ()
+    new = NewQueue(
+        name=next(name for number in count(1) if (name := f"{stem} {number}") not in taken),
+        rubric_instructions=last.rubric_instructions if last else None,
+        num_reviewers_per_item=policy.reviewers_per_item,
+        metadata={"criteria": criteria, "release": comparison.release},
+    )
+    queue = create_queue(tx, who, new, "pairwise")
+    if last:
+        guests = sa.select(invitations.c.user_id).filter_by(queue_id=last.id)
+        team = sa.select(members.c.user_id).filter_by(workspace_id=queue.workspace_id)
+        staying = assignments.c.user_id.not_in(guests) & assignments.c.user_id.in_(team)
+        for each in tx.conn.execute(assignments.select().filter_by(queue_id=last.id).where(staying)).all():
+            tx.conn.execute(assignments.insert().values(each._asdict() | {"queue_id": queue.id}))
+    return paired.insert_pairing(
+        tx, queue, decides=True, batch=comparison.candidate_batch, **paired.sides_of(comparison)
+    )
+
+
+def _last_queue_of_release(conn: sa.Connection, comparison: Comparison) -> Queue | None:
+    if not comparison.is_evidence:
+        return None
+    query = queues.select().join(pairings).join(comparisons, comparisons.c.id == pairings.c.comparison_id)
+    query = query.where(queues.c.workspace_id == comparison.workspace_id, comparisons.c.release == comparison.release)
+    return conn.execute(query.where(pairings.c.decides).order_by(queues.c.created_at.desc()).limit(1)).first()
+
+
+def _ask(tx: Transaction, queue: Queue, pairing: Pairing, evidence: Evidence, review: Review) -> None:
+    present = {(each.example, each.repetition): each for each in paired.pairs_of(tx.conn, queue.id)}
+    now_required = [each.item_id for pair, each in present.items() if pair in review.required and not each.required]
+    tx.conn.execute(pairs.update().where(pairs.c.item_id.in_(now_required)).values(required=True))
+    absent = [pair for pair in review.asked if pair not in present]
+    new = [paired.pair_in(evidence, pair, pair in review.required, pair in review.critical) for pair in absent]
+    earlier = panels.counted_labels(tx.conn, pairing.batch, queue.num_reviewers_per_item)
+    carried = [
+        {
+            "item_id": item,
+            "user_id": label.user_id,
+            "workspace_id": queue.workspace_id,
+            "completed_at": label.created_at,
+        }
+        for item, pair in zip(paired.add_pairs(tx, pairing, new), absent, strict=True)
+        for label in earlier.get(pair, ())
+    ]
+    if carried:
+        tx.conn.execute(turns.insert(), carried)
+        progress.close_finished(tx, queue)
+
+
+def _close(tx: Transaction, who: Principal, comparison: Comparison, queue: Queue, review: Review) -> None:
+    given = labels.update().filter_by(batch=comparison.candidate_batch).values(final=True)
+    last = max(tx.conn.scalars(given.returning(labels.c.id)), default=0)
+    tx.conn.execute(pairings.update().filter_by(queue_id=queue.id).values(closed_because=_ENDED, last_label=last))
+    _drop_open_items(tx, queue.id)
+    judge_records.record_review(tx, comparison, queue.id, review)
+    audit.record(tx, who, "review.end", queue.name, comparison=comparison.id, outcome=review.rule.status)
+
+
+def _drop_open_items(tx: Transaction, queue_id: UUID) -> None:
+    tx.conn.execute(items.delete().where(items.c.queue_id == queue_id, progress.IS_OPEN))

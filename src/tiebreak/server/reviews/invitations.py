@@ -1,0 +1,63 @@
+"""Links that make a guest a reviewer of one queue, and of nothing else."""
+
+from datetime import timedelta
+from typing import Any
+from uuid import UUID, uuid4
+
+import sqlalchemy as sa
+
+from tiebreak.server.access import audit, credentials
+from tiebreak.server.access.roles import Permission, Principal, Role
+from tiebreak.server.access.tables import members, users
+from tiebreak.server.core import clock
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Forbidden, NotFound
+from tiebreak.server.reviews import reviewers
+from tiebreak.server.reviews.queues import lock_queue
+from tiebreak.server.reviews.tables import invitations
+
+LIFETIME = timedelta(days=14)
+
+
+def invite(
+    server: Server, tx: Transaction, who: Principal, queue_id: UUID, name: str, email: str | None
+) -> dict[str, Any]:
+    """The link works until it expires, since chat and mail programs open links before people do."""
+    who.require(Permission.REVIEW)  # or a CI key could label by inviting itself
+    queue, guest = lock_queue(tx, who.workspace_id, queue_id), uuid4()
+    tx.conn.execute(users.insert().values(id=guest, name=name))
+    tx.conn.execute(members.insert().values(workspace_id=who.workspace_id, user_id=guest, role=Role.REVIEWER))
+    row = {"id": uuid4(), "name": name, "user_id": guest, "invited_by": who.name, "expires_at": clock.now() + LIFETIME}
+    tx.conn.execute(invitations.insert().values(workspace_id=who.workspace_id, queue_id=queue.id, **row))
+    reviewers.assign(tx, who, queue.id, guest, email)
+    audit.record(tx, who, "queue.invite", queue.name, guest=name, id=row["id"])
+    token = server.signer.sign(f"invitation/{row['id']}", LIFETIME)
+    return row | {"url": f"{server.settings.public_url}/review-invitations/{row['id']}/{token}"}
+
+
+def accept(server: Server, tx: Transaction, invitation_id: UUID, token: str) -> tuple[Principal, UUID]:
+    """Return the guest and their queue."""
+    server.signer.verify(f"invitation/{invitation_id}", token)
+    found = tx.conn.execute(invitations.select().filter_by(id=invitation_id)).first()
+    if found is None or not tx.conn.scalar(sa.select(members.c.role).filter_by(user_id=found.user_id)):
+        raise Forbidden("This invitation was withdrawn. Ask for a new one.")
+    return Principal(found.workspace_id, found.user_id, None, found.name, Role.REVIEWER), found.queue_id
+
+
+def list_invitations(conn: sa.Connection, workspace_id: UUID, queue_id: UUID) -> list[dict[str, Any]]:
+    query = sa.select(*invitations.c["id", "name", "user_id", "invited_by", "expires_at"])
+    query = query.filter_by(workspace_id=workspace_id, queue_id=queue_id).order_by(invitations.c.created_at)
+    return [row._asdict() for row in conn.execute(query)]
+
+
+def withdraw(tx: Transaction, who: Principal, queue_id: UUID, invitation_id: UUID) -> None:
+    """Sign the guest out for good. The answers that they gave stay."""
+    queue = lock_queue(tx, who.workspace_id, queue_id)
+    removal = invitations.delete().filter_by(queue_id=queue.id, id=invitation_id)
+    if (found := tx.conn.execute(removal.returning(invitations)).first()) is None:
+        raise NotFound(f"The queue {queue.name!r} has no invitation {invitation_id}.")
+    reviewers.unassign(tx, who, queue.id, found.user_id)
+    credentials.revoke_all_of(tx, who.workspace_id, found.user_id)
+    tx.conn.execute(members.delete().filter_by(workspace_id=who.workspace_id, user_id=found.user_id))
+    audit.record(tx, who, "queue.withdraw_invitation", queue.name, guest=found.name, id=found.id)

@@ -1,0 +1,79 @@
+"""How each version of a judge has done against people, dataset by dataset."""
+
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.gate.review import Review
+from tiebreak.server.comparisons import results
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.comparisons.tables import comparisons
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.datasets.tables import datasets
+from tiebreak.server.reviews.tables import judge_lessons, judge_records, pairings
+
+RECENT = timedelta(days=30)
+_LISTED = 500
+
+
+def record_review(tx: Transaction, comparison: Comparison, queue_id: UUID, review: Review) -> None:
+    """A judge passes when people confirm the candidate that it let through. Any other ending ends the trust in it."""
+    plan, agreement = comparison.plan, review.progress.agreement
+    confirmed = review.rule.status == "pass"
+    if plan.judge is None or (confirmed and agreement is None):
+        return
+    name = plan.judge_prompt.partition(":")[0] if plan.judge_prompt else plan.judge.name
+    tx.conn.execute(
+        judge_records.insert().values(
+            workspace_id=comparison.workspace_id,
+            dataset_id=comparison.dataset_id,
+            judge=name,
+            version=plan.judge_prompt.partition(":")[2] if plan.judge_prompt else plan.versions[plan.judge.name],
+            source=comparison.kind,
+            scorer_key=results.scorer_key(plan, plan.judge),
+            queue_id=queue_id,
+            agreement=agreement,
+            passed=confirmed and agreement is not None and agreement.rate >= plan.policy.agreement,
+        )
+    )
+
+
+def is_calibrated(conn: sa.Connection, comparison: Comparison) -> bool:
+    """Reads only what came before the comparison, so the answer never changes."""
+    plan, began = comparison.plan, comparison.created_at
+    if plan.judge is None or _was_reviewed_before(conn, comparison):
+        return False
+    query = judge_records.select().filter_by(workspace_id=comparison.workspace_id, dataset_id=comparison.dataset_id)
+    query = query.filter_by(scorer_key=results.scorer_key(plan, plan.judge), source=comparison.kind)
+    query = query.where(judge_records.c.created_at.between(began - RECENT, began))
+    latest = conn.execute(query.order_by(judge_records.c.created_at.desc()).limit(1)).first()
+    return bool(latest and latest.passed and latest.agreement["rate"] >= plan.policy.agreement)
+
+
+def _was_reviewed_before(conn: sa.Connection, comparison: Comparison) -> bool:
+    """Another attempt must not get a candidate past the people who were already asked about it."""
+    earlier = sa.select(comparisons.c.id).where(comparisons.c.attempt < comparison.attempt)
+    earlier = earlier.filter_by(
+        workspace_id=comparison.workspace_id, release=comparison.release, candidate_key=comparison.candidate_key
+    )
+    return bool(conn.scalar(sa.select(sa.exists().where(pairings.c.comparison_id.in_(earlier), pairings.c.decides))))
+
+
+def taught_to(conn: sa.Connection, workspace_id: UUID, judge: str | None) -> frozenset[str]:
+    """Return the examples or runs that are in the prompt of the judge `name:hash`."""
+    if judge is None:
+        return frozenset()
+    query = sa.select(judge_lessons.c.subject).filter_by(workspace_id=workspace_id, commit_hash=judge.partition(":")[2])
+    return frozenset(conn.scalars(query))
+
+
+def list_records(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID | None = None) -> list[dict[str, Any]]:
+    """Newest first."""
+    shown = judge_records.c["judge", "version", "dataset_id", "source", "queue_id", "agreement", "passed", "created_at"]
+    query = sa.select(*shown, datasets.c.name.label("dataset")).where(judge_records.c.workspace_id == workspace_id)
+    query = query.outerjoin(datasets, datasets.c.id == judge_records.c.dataset_id)
+    if dataset_id:
+        query = query.where(judge_records.c.dataset_id == dataset_id)
+    return [row._asdict() for row in conn.execute(query.order_by(judge_records.c.created_at.desc()).limit(_LISTED))]

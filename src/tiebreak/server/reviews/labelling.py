@@ -1,0 +1,134 @@
+"""A reviewer's work in a pairwise queue. They speak of left and right; only the server knows which side is which."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+from uuid import UUID
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from tiebreak.gate.evidence import SIDES, SideName, draw, other
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons import catalog
+from tiebreak.server.core import dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict, NotFound
+from tiebreak.server.reviews import pairings, panels, progress
+from tiebreak.server.reviews.gating import LookDue, ReviewContinuing
+from tiebreak.server.reviews.pairings import Pairing, PairItem
+from tiebreak.server.reviews.queues import Queue, get_queue, lock_queue
+from tiebreak.server.reviews.tables import items, labels, pairs
+
+_EXTRA = "Your answer is saved, but does not count: others finished this item while it was not reserved for you."
+
+
+class Choice(BaseModel):
+    choice: Literal["left", "right", "tie", "both_bad"]
+    comment: Annotated[str, Field(max_length=10_000)] | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    """All that a reviewer learns of how a queue stands."""
+
+    items: list[UUID]
+    """Reserved for them, in order."""
+    done: int
+    total: int
+    closed: bool
+    heartbeat_seconds: int
+
+
+@dataclass(frozen=True)
+class Receipt:
+    counted: bool
+    note: str | None = None
+
+
+def left_side(pairing: Pairing, item_id: UUID, user_id: UUID) -> SideName:
+    return SIDES[draw(pairing.secret, str(item_id), str(user_id)) % 2]
+
+
+def next_work(tx: Transaction, who: Principal, queue_id: UUID, count: int) -> Work:
+    """Reserve items in a queue of either type. Asking again is the heartbeat that keeps them."""
+    queue, closed = get_queue(tx.conn, who.workspace_id, queue_id), False
+    if queue.queue_type == "pairwise":
+        queue, pairing = _enter(tx, who, queue_id)
+        closed = pairing.closed_because is not None
+    else:
+        queue = lock_queue(tx, who.workspace_id, queue_id)
+    taken = progress.take_next(tx, who, queue, count)
+    sizes = sa.select(sa.func.count(items.c.completed_at), sa.func.count()).where(items.c.queue_id == queue_id)
+    done, total = tx.conn.execute(sizes).one()
+    return Work(taken, done, total, closed, min(60, queue.reservation_minutes * 20))
+
+
+def answer(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given: Choice) -> Receipt:
+    """Record the caller's answer, or replace it."""
+    queue, pairing = _enter(tx, who, queue_id)
+    left = left_side(pairing, item_id, who.user_id)
+    verdict = {"left": left, "right": other(left)}.get(given.choice, given.choice)
+    found = pairings.pairs_of(tx.conn, queue_id, pairs.c.item_id == item_id)
+    before = _own_label(tx.conn, who, pairing, found[0]) if found else None
+    if before is None or (before.verdict, before.comment) != (verdict, given.comment or None):  # else a retry
+        _require_changeable(pairing, before, "was not saved")
+        item = pairings.get_pair(tx.conn, queue_id, item_id)
+        key = {"batch": pairing.batch, "example": item.example, "repetition": item.repetition, "user_id": who.user_id}
+        said = {"verdict": verdict, "shown_left": left, "comment": given.comment or None}
+        insert = dialects.insert(tx.conn, labels).values(workspace_id=who.workspace_id, **key, **said)
+        tx.conn.execute(insert.on_conflict_do_update(index_elements=list(key), set_=said))
+        progress.record_turn(tx, who, queue, item_id, "completed")
+        _changed(tx, who, pairing, item)
+    counted = panels.counted_labels(tx.conn, pairing.batch, queue.num_reviewers_per_item, None, _of(found[0]))
+    counts = any(label.user_id == who.user_id for each in counted.values() for label in each)
+    return Receipt(counts, None if counts else _EXTRA)
+
+
+def undo(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID) -> None:
+    queue, pairing = _enter(tx, who, queue_id)
+    item = pairings.get_pair(tx.conn, queue_id, item_id)
+    if (label := _own_label(tx.conn, who, pairing, item)) is None:
+        raise NotFound("You have not answered this item.")
+    _require_changeable(pairing, label, "stands")
+    tx.conn.execute(labels.delete().filter_by(id=label.id))
+    progress.record_turn(tx, who, queue, item_id, None)
+    if tx.conn.scalar(
+        sa.select(items.c.id).where(items.c.id == item_id, progress.in_section(queue, who.user_id, "needs_my_review"))
+    ):
+        progress.record_turn(tx, who, queue, item_id, "viewed")
+    _changed(tx, who, pairing, item)
+
+
+def _enter(tx: Transaction, who: Principal, queue_id: UUID) -> tuple[Queue, Pairing]:
+    queue, pairing = pairings.lock_pairing(tx, who.workspace_id, queue_id)
+    progress.require_reviewer(tx.conn, who, queue)
+    if pairing.decides and pairing.closed_because is None:
+        tx.emit(ReviewContinuing(catalog.get_comparison(tx.conn, who.workspace_id, pairing.comparison_id)))
+        pairing = pairings.get_pairing(tx.conn, who.workspace_id, queue_id)
+    return queue, pairing
+
+
+def _of(item: PairItem) -> sa.ColumnElement[bool]:
+    return sa.and_(labels.c.example == item.example, labels.c.repetition == item.repetition)
+
+
+def _own_label(conn: sa.Connection, who: Principal, pairing: Pairing, item: PairItem) -> panels.Label | None:
+    return conn.execute(labels.select().filter_by(batch=pairing.batch, user_id=who.user_id).where(_of(item))).first()
+
+
+def _require_changeable(pairing: Pairing, label: panels.Label | None, outcome: str) -> None:
+    """Says nothing of why the queue closed, which may name a version."""
+    if pairing.closed_because is not None:
+        raise Conflict(f"This review has ended, so your answer {outcome}.")
+    if label is not None and label.final:
+        raise Conflict("Your answer to this item has been counted towards the verdict, and can no longer change.")
+
+
+def _changed(tx: Transaction, who: Principal, pairing: Pairing, item: PairItem) -> None:
+    """Deciding reads all the evidence, so it waits until the gate has everything that it asked for."""
+    if not pairing.decides:
+        return
+    catalog.mark_changed(tx, pairing.comparison_id)
+    awaited = pairs.c.critical if item.critical else pairs.c.required
+    if not pairings.pairs_of(tx.conn, pairing.queue_id, progress.IS_OPEN, awaited):
+        tx.emit(LookDue(who, catalog.get_comparison(tx.conn, who.workspace_id, pairing.comparison_id)))

@@ -1,0 +1,80 @@
+"""Tells people that a queue is waiting for them, and reminds them."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.gate.findings import plural
+from tiebreak.server.access.tables import users
+from tiebreak.server.core import jobs
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.delivery import EventType, deliver
+from tiebreak.server.reviews import progress
+from tiebreak.server.reviews.queues import Queue
+from tiebreak.server.reviews.tables import assignments, items, queues
+
+OPENED = EventType("review:opened", "A comparison is waiting for people to review it")
+ASSIGNED = EventType("review:assigned", "Somebody was asked to review a queue")
+REMINDER = EventType("review:reminder", "A queue is still waiting for its reviewers")
+REMIND_JOB = "reviews.remind"
+REMIND_AFTER = timedelta(days=1)
+MOST_REMINDERS = 3
+
+
+def queue_path(workspace_id: UUID, queue_id: UUID) -> str:
+    return f"/o/{workspace_id}/queues/{queue_id}"
+
+
+def announce(tx: Transaction, queue: Queue, assignee: UUID | None = None) -> None:
+    """Say that the queue has opened, or that it has one more reviewer."""
+    _tell(tx, queue, ASSIGNED if assignee else OPENED, "needs review", assignee)
+    # The latest announcement's reminders are the ones that go out.
+    raised = queues.update().filter_by(id=queue.id).values(announcements=queues.c.announcements + 1)
+    _remind_later(tx, queue, tx.conn.execute(raised.returning(queues.c.announcements)).scalar_one(), 1)
+
+
+def remind(job: jobs.Job) -> None:
+    announcement, number = job.payload["announcement"], job.payload["number"]
+    with job.finish() as tx:
+        current = queues.select().filter_by(id=UUID(job.payload["queue"]), announcements=announcement)
+        if (queue := tx.conn.execute(current).first()) and _count(
+            tx.conn, progress.in_section(queue, queue.id, "open")
+        ):
+            _tell(tx, queue, REMINDER, "is still waiting for review")
+            if number < MOST_REMINDERS:
+                _remind_later(tx, queue, announcement, number + 1)
+
+
+def _remind_later(tx: Transaction, queue: Queue, announcement: int, number: int) -> None:
+    payload = {"queue": queue.id, "announcement": announcement, "number": number}
+    jobs.enqueue(tx, queue.workspace_id, REMIND_JOB, payload, REMIND_AFTER)
+
+
+def _count(conn: sa.Connection, which: sa.ColumnElement[bool]) -> int:
+    return conn.execute(sa.select(sa.func.count()).select_from(items).where(which)).scalar_one()
+
+
+def _tell(tx: Transaction, queue: Queue, event: EventType, news: str, only: UUID | None = None) -> None:
+    """Reviewers read this, so it names no version."""
+    roster = sa.select(users.c.id, users.c.name, assignments.c.email).join(
+        assignments, assignments.c.user_id == users.c.id
+    )
+    people: Sequence[sa.Row[UUID, str, str | None]] = [
+        each
+        for each in tx.conn.execute(roster.where(assignments.c.queue_id == queue.id).order_by(users.c.name)).all()
+        if each.id == only or (only is None and _count(tx.conn, progress.in_section(queue, each.id, "needs_my_review")))
+    ]
+    waiting, names = _count(tx.conn, progress.in_section(queue, queue.id, "open")), [each.name for each in people]
+    deliver(
+        tx,
+        queue.workspace_id,
+        event,
+        f"{queue.name} {news}",
+        {"queue_id": queue.id, "queue": queue.name, "waiting": waiting, "reviewers": names},
+        text=f"{plural(waiting, 'item')} waiting" + (f" for {', '.join(names)}." if names else "."),
+        link=f"{queue_path(queue.workspace_id, queue.id)}/review",
+        about=[queue.name, str((queue.metadata or {}).get("release") or queue.name)],
+        emails=[each.email for each in people if each.email],
+    )

@@ -1,0 +1,117 @@
+"""What a pair holds: the example, and each side's answer."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.gate.evidence import SIDES, Pair, SideName, other
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons import adoption, results
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.datasets.examples import examples_at, in_batches
+from tiebreak.server.reviews import pairings, progress
+from tiebreak.server.reviews.blinding import Blindfold
+from tiebreak.server.reviews.labelling import left_side
+from tiebreak.server.reviews.pairings import Pairing
+from tiebreak.server.reviews.queues import get_queue
+from tiebreak.server.reviews.tables import pairs
+from tiebreak.server.traces.projects import list_projects
+from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
+
+
+@dataclass(frozen=True)
+class Answer:
+    outputs: Any
+    failed: bool
+    steps: list[Any]
+
+
+_DELETED = Answer({"output": "(deleted)"}, False, [])
+
+
+@dataclass(frozen=True)
+class Content:
+    inputs: Any
+    reference_outputs: Any
+    answers: dict[SideName, Answer]
+
+
+@dataclass(frozen=True)
+class BlindAnswer:
+    outputs: Any
+    failed: bool
+    """An error's text is withheld, as it may quote code or a prompt."""
+    trajectory: str | None
+
+
+@dataclass(frozen=True)
+class BlindPair:
+    id: UUID
+    inputs: Any
+    reference_outputs: Any
+    left: BlindAnswer
+    right: BlindAnswer
+
+
+def contents_of(conn: sa.Connection, pairing: Pairing, wanted: Sequence[Pair]) -> dict[Pair, Content]:
+    """A comparison's answers come from its sealed copy, which is what the judge saw."""
+    ids = {example for example, _ in wanted}
+    examples = {str(e.id): e for e in examples_at(conn, pairing.dataset_id, pairing.dataset_version, map(UUID, ids))}
+    answers: dict[Pair, dict[SideName, Answer]] = defaultdict(lambda: dict.fromkeys(SIDES, _DELETED))
+    if comparison := pairings.comparison_of(conn, pairing):
+        for run in results.load_results(conn, comparison, ids).runs:
+            answers[run.example, run.repetition][run.side] = Answer(run.outputs, run.error is not None, run.steps)
+    else:
+        for pair, side, answer in _traced_answers(conn, pairing, list(ids)):
+            answers[pair][side] = answer
+    return {pair: Content(examples[pair[0]].inputs, examples[pair[0]].outputs, answers[pair]) for pair in wanted}
+
+
+def _traced_answers(
+    conn: sa.Connection, pairing: Pairing, ids: Sequence[str]
+) -> Iterator[tuple[Pair, SideName, Answer]]:
+    for some in in_batches(ids):
+        places = {
+            getattr(item, f"{side}_run"): ((item.example, item.repetition), side)
+            for item in pairings.pairs_of(conn, pairing.queue_id, pairs.c.example.in_(some))
+            for side in SIDES
+        }
+        projects = [pairing.baseline_experiment, pairing.candidate_experiment]
+        children: dict[UUID, list[Run]] = defaultdict(list)
+        roots: list[Run] = []
+        query = RunQuery(project_ids=projects, trace_ids=list(places), oldest_first=True)
+        for run in iter_runs(conn, pairing.workspace_id, query):
+            (children[run.parent_run_id] if run.parent_run_id else roots).append(run)
+        for root in (each for each in roots if each.id in places):
+            yield *places[root.id], Answer(root.outputs, root.error is not None, [*adoption.steps_of(root, children)])
+
+
+def blind_pair(conn: sa.Connection, who: Principal, queue_id: UUID, item_id: UUID) -> BlindPair:
+    progress.require_reviewer(conn, who, get_queue(conn, who.workspace_id, queue_id))
+    pairing, item = pairings.get_pairing(conn, who.workspace_id, queue_id), pairings.get_pair(conn, queue_id, item_id)
+    (content,) = contents_of(conn, pairing, [(item.example, item.repetition)]).values()
+    experiments = list_projects(conn, who.workspace_id, ids=[pairing.baseline_experiment, pairing.candidate_experiment])
+    names = [item.baseline_run, item.candidate_run, *_names_in(pairings.comparison_of(conn, pairing))]
+    for each in experiments:
+        names += [each.id, each.name, *(each.metadata.get(key, "") for key in ("prompt_commit", "model", "git_commit"))]
+    blindfold = Blindfold(names)
+
+    def shown(side: SideName) -> BlindAnswer:
+        answer = content.answers[side]
+        outputs = None if answer.failed else blindfold.hide(answer.outputs)
+        return BlindAnswer(outputs, answer.failed, blindfold.trajectory(answer.outputs, answer.steps))
+
+    left = left_side(pairing, item_id, who.user_id)
+    return BlindPair(item_id, content.inputs, content.reference_outputs, shown(left), shown(other(left)))
+
+
+def _names_in(comparison: Comparison | None) -> Iterator[object]:
+    for side in map(comparison.plan.side, SIDES) if comparison else ():
+        hashes = [*side.commits.values(), side.version, side.app_version or "", side.git_commit or ""]
+        yield from (*hashes, *(each[:8] for each in side.commits.values()), (side.model or {}).get("name", ""))
+    if comparison:
+        yield comparison.id

@@ -1,0 +1,180 @@
+"""Pairwise queues: their two sides, and the pairs of answers in them."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+from typing import Any, NamedTuple
+from uuid import UUID, uuid4
+
+import sqlalchemy as sa
+
+from tiebreak.gate.evidence import SIDES, Evidence, Pair, draw
+from tiebreak.gate.review_sample import shown_pair
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons import catalog, results
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.core import clock
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid, NotFound
+from tiebreak.server.datasets.catalog import get_dataset
+from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging
+from tiebreak.server.datasets.examples import in_batches, revisions_at
+from tiebreak.server.experiments.results import experiments_on, version_of
+from tiebreak.server.reviews.queues import NewQueue, Queue, create_queue, lock_queue
+from tiebreak.server.reviews.tables import items, judge_records, labels, pairings, pairs, queues
+from tiebreak.server.traces.projects import ProjectDeleting, get_project
+from tiebreak.server.traces.queries import RunQuery, iter_runs
+
+Pairing = sa.Row[Any]
+PairItem = sa.Row[Any]
+
+
+class NewPair(NamedTuple):
+    example: str
+    repetition: int
+    baseline_run: UUID
+    candidate_run: UUID
+    required: bool = True
+    critical: bool = False
+
+
+def get_pairing(conn: sa.Connection, workspace_id: UUID, queue_id: UUID) -> Pairing:
+    found = conn.execute(pairings.select().filter_by(workspace_id=workspace_id, queue_id=queue_id)).first()
+    if found is None:
+        raise NotFound(f"No pairwise queue has the ID {queue_id}.")
+    return found
+
+
+def deciding(conn: sa.Connection, comparison_id: UUID) -> Pairing | None:
+    """Return the queue on which a comparison's verdict rests."""
+    return conn.execute(pairings.select().filter_by(comparison_id=comparison_id, decides=True)).first()
+
+
+def lock_pairing(tx: Transaction, workspace_id: UUID, queue_id: UUID) -> tuple[Queue, Pairing]:
+    """The batch comes first, as it does for whoever concludes a comparison."""
+    tx.lock("batch", get_pairing(tx.conn, workspace_id, queue_id).batch)
+    return lock_queue(tx, workspace_id, queue_id), get_pairing(tx.conn, workspace_id, queue_id)
+
+
+def comparison_of(conn: sa.Connection, pairing: Pairing) -> Comparison | None:
+    return catalog.get_comparison(conn, pairing.workspace_id, pairing.comparison_id) if pairing.comparison_id else None
+
+
+def pairs_of(conn: sa.Connection, queue_id: UUID, *conditions: sa.ColumnElement[bool]) -> Sequence[PairItem]:
+    query = sa.select(pairs, items.c.completed_at).join_from(pairs, items).where(items.c.queue_id == queue_id)
+    return conn.execute(query.where(*conditions).order_by(items.c.added_at)).all()
+
+
+def get_pair(conn: sa.Connection, queue_id: UUID, item_id: UUID) -> PairItem:
+    if found := pairs_of(conn, queue_id, pairs.c.item_id == item_id):
+        return found[0]
+    raise NotFound(f"This queue has no item {item_id}. If its review has ended, the item was no longer needed.")
+
+
+def pair_in(evidence: Evidence, pair: Pair, required: bool = True, critical: bool = False) -> NewPair:
+    baseline, candidate = (UUID(evidence.outputs[pair[0], side, pair[1]].run_id) for side in SIDES)
+    return NewPair(*pair, baseline, candidate, required, critical)
+
+
+def add_pairs(tx: Transaction, pairing: Pairing, new: Sequence[NewPair]) -> list[UUID]:
+    ids, now, owner = [uuid4() for _ in new], clock.now(), {"workspace_id": pairing.workspace_id}
+    origin = owner | {
+        "queue_id": pairing.queue_id,
+        "project_id": pairing.candidate_experiment,
+        "source_type": "BULK_ADD",
+    }
+    if new:
+        placed = [origin | {"id": key, "added_at": now + timedelta(microseconds=n)} for n, key in enumerate(ids)]
+        tx.conn.execute(items.insert(), placed)
+        tx.conn.execute(
+            pairs.insert(), [owner | p._asdict() | {"item_id": key} for key, p in zip(ids, new, strict=True)]
+        )
+    return ids
+
+
+def sides_of(comparison: Comparison) -> dict[str, Any]:
+    experiments = {f"{side}_experiment": experiment for side, experiment in comparison.experiments.items()}
+    dataset = {"dataset_id": comparison.dataset_id, "dataset_version": comparison.dataset_version}
+    return {"comparison_id": comparison.id} | experiments | dataset
+
+
+def insert_pairing(tx: Transaction, queue: Queue, **columns: Any) -> Pairing:
+    row = {"queue_id": queue.id, "workspace_id": queue.workspace_id, "decides": False, "batch": queue.id}
+    insert = pairings.insert().values(row | columns | {"secret": secrets.token_hex(16)})
+    return tx.conn.execute(insert.returning(pairings)).one()
+
+
+def open_on_comparison(tx: Transaction, who: Principal, new: NewQueue, comparison_id: UUID) -> Queue:
+    comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
+    evidence = results.load_evidence(tx.conn, comparison)
+    shown = (shown_pair(evidence, case) for case in evidence.plan.cases)
+    answered = [pair for pair in shown if all((pair[0], side, pair[1]) in evidence.outputs for side in SIDES)]
+    return _open_by_hand(tx, who, new, [pair_in(evidence, pair) for pair in answered], sides_of(comparison))
+
+
+def open_on_experiments(tx: Transaction, who: Principal, new: NewQueue, experiment_ids: Sequence[UUID]) -> Queue:
+    """Pair the first finished run of each example that both experiments ran."""
+    if len(experiment_ids) != 2 or len(set(experiment_ids)) != 2:
+        raise Invalid("session_ids: a pairwise queue takes exactly two different experiments.")
+    first = get_project(tx.conn, who.workspace_id, experiment_ids[0])
+    if first.reference_dataset_id is None:
+        raise Invalid(f"session_ids: {first.name!r} is a tracing project, not an experiment.")
+    dataset = get_dataset(tx.conn, who.workspace_id, first.reference_dataset_id)
+    sides = experiments_on(tx.conn, who.workspace_id, dataset.id, experiment_ids)
+    baseline, candidate = (_digests(tx.conn, dataset.id, version_of(tx.conn, dataset, side)) for side in sides)
+    runs: dict[UUID | None, dict[UUID, UUID]] = defaultdict(dict)
+    roots = RunQuery(project_ids=experiment_ids, is_root=True, oldest_first=True)
+    for run in iter_runs(tx.conn, who.workspace_id, roots, with_bodies=False):
+        if run.end_time:
+            runs[run.reference_example_id].setdefault(run.project.id, run.id)
+    both = [example for example in candidate if len(runs[example]) == len(sides)]
+    if edited := [example for example in both if baseline.get(example) != candidate[example]]:
+        raise Invalid(f"session_ids: the experiments ran on different versions of the example {edited[0]}.")
+    seed = secrets.token_hex(16)
+    both.sort(key=lambda example: draw(seed, example))  # so that a queue left unfinished is still a random sample
+    found = [NewPair(str(example), 0, runs[example][sides[0].id], runs[example][sides[1].id]) for example in both]
+    columns = {f"{name}_experiment": side.id for name, side in zip(SIDES, sides, strict=True)}
+    version = {"dataset_id": dataset.id, "dataset_version": version_of(tx.conn, dataset, sides[1])}
+    return _open_by_hand(tx, who, new, found, columns | version)
+
+
+def _digests(conn: sa.Connection, dataset_id: UUID, version: Any) -> dict[UUID, str]:
+    return {each.id: each.digest for each in revisions_at(conn, dataset_id, version)} if version else {}
+
+
+def _open_by_hand(
+    tx: Transaction, who: Principal, new: NewQueue, found: Sequence[NewPair], sides: dict[str, Any]
+) -> Queue:
+    if not found:
+        raise Invalid("No example has an answer from both sides, so there is nothing to review.")
+    if new.reviewer_access_mode == "assigned":
+        raise Invalid("reviewer_access_mode: a pairwise queue waits for num_reviewers_per_item reviews, by anyone.")
+    queue = create_queue(tx, who, new, "pairwise")
+    if not tx.conn.scalar(sa.select(pairings.c.queue_id).filter_by(queue_id=queue.id)):  # else a repeated request
+        add_pairs(tx, insert_pairing(tx, queue, **sides), found)
+    return queue
+
+
+def forget_experiment(tx: Transaction, event: ProjectDeleting) -> None:
+    _forget(
+        tx, (pairings.c.baseline_experiment == event.project.id) | (pairings.c.candidate_experiment == event.project.id)
+    )
+
+
+def forget_dataset(tx: Transaction, event: DatasetDeleting) -> None:
+    _forget(tx, pairings.c.dataset_id == event.dataset_id)
+    tx.conn.execute(judge_records.delete().filter_by(workspace_id=event.who.workspace_id, dataset_id=event.dataset_id))
+
+
+def _forget(tx: Transaction, which: sa.ColumnElement[bool]) -> None:
+    """Where a release's evidence is among these, `releases` vetoes the whole deletion afterwards."""
+    tx.conn.execute(labels.delete().where(labels.c.batch.in_(sa.select(pairings.c.batch).where(which))))
+    tx.conn.execute(queues.delete().where(queues.c.id.in_(sa.select(pairings.c.queue_id).where(which))))
+
+
+def erase_comments(tx: Transaction, event: ExamplesPurging) -> None:
+    batches: Collection[UUID] = set(tx.conn.scalars(sa.select(pairings.c.batch).filter_by(dataset_id=event.dataset_id)))
+    blank = labels.update().values(comment=None).where(labels.c.batch.in_(batches))
+    for some in in_batches([str(example) for example in event.example_ids]) if batches else ():
+        tx.conn.execute(blank.where(labels.c.example.in_(some)))

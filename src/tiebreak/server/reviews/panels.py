@@ -1,0 +1,50 @@
+"""Reads people's labels in the form that the gate takes."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.gate.evidence import Evidence, Pair, Panel, Winner
+from tiebreak.gate.review import wants_review
+from tiebreak.server.comparisons import results
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.reviews import judge_records, pairings
+from tiebreak.server.reviews.tables import labels
+
+Label = sa.Row[Any]
+
+
+def counted_labels(
+    conn: sa.Connection, batch: UUID, per_pair: int, last: int | None = None, *conditions: sa.ColumnElement[bool]
+) -> dict[Pair, list[Label]]:
+    """Return each pair's first labels. One that came after the pair had enough is kept, but never counts."""
+    query = labels.select().filter_by(batch=batch).where(*conditions).order_by(labels.c.id)
+    found: dict[Pair, list[Label]] = defaultdict(list)
+    for label in conn.execute(query if last is None else query.where(labels.c.id <= last)):
+        if len(given := found[label.example, label.repetition]) < per_pair:
+            given.append(label)
+    return dict(found)
+
+
+def as_votes(found: Mapping[Pair, Sequence[Label]]) -> dict[Pair, dict[str, Winner]]:
+    return {
+        pair: {str(each.user_id): "tie" if each.verdict == "both_bad" else each.verdict for each in given}
+        for pair, given in found.items()
+    }
+
+
+def load_evidence(conn: sa.Connection, comparison: Comparison) -> Evidence:
+    """Return the sealed results together with the labels."""
+    evidence, plan = results.load_evidence(conn, comparison), comparison.plan
+    if wants_review(plan):
+        pairing = pairings.deciding(conn, comparison.id)
+        last = pairing.last_label if pairing else None
+        evidence.panel = Panel(
+            as_votes(counted_labels(conn, comparison.candidate_batch, plan.policy.reviewers_per_item, last)),
+            calibrated=plan.policy.review == "auto" and judge_records.is_calibrated(conn, comparison),
+            taught=judge_records.taught_to(conn, comparison.workspace_id, plan.judge_prompt),
+        )
+    return evidence

@@ -1,0 +1,114 @@
+"""Turns people's verdicts into worked examples in a new commit of a judge."""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.gate.agreement import Agreement
+from tiebreak.gate.evidence import other
+from tiebreak.gate.findings import plural
+from tiebreak.judges import absolute, pairwise
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.prompts import commits
+from tiebreak.server.reviews import findings, judge_records, pairings, scored_runs
+from tiebreak.server.reviews.queues import Queue
+from tiebreak.server.reviews.tables import judge_lessons
+from tiebreak.server.reviews.tables import judge_records as records
+from tiebreak.templates.references import split_reference
+
+Verdict = dict[str, Any]
+
+
+def resolve_judge(conn: sa.Connection, workspace_id: UUID, reference: str) -> commits.Commit:
+    return commits.resolve(conn, workspace_id, *split_reference(reference))
+
+
+def judge_of(conn: sa.Connection, queue: Queue) -> str | None:
+    """Return the prompt of the model that judged the queue's pairs, as name:hash."""
+    if queue.queue_type != "pairwise":
+        return None
+    comparison = pairings.comparison_of(conn, pairings.get_pairing(conn, queue.workspace_id, queue.id))
+    return comparison.plan.judge_prompt if comparison else None
+
+
+def list_verdicts(
+    conn: sa.Connection,
+    queue: Queue,
+    key: str | None = None,
+    unseen_by: Sequence[str] = (),
+    window: slice = slice(None),
+    only: Sequence[str] | None = None,
+) -> tuple[list[Verdict], int]:
+    """Return people's verdicts that none of these judges holds as a worked example, and how many there are."""
+    hashes = [resolve_judge(conn, queue.workspace_id, judge).hash for judge in unseen_by]
+    seen = {subject for each in hashes for subject in judge_records.taught_to(conn, queue.workspace_id, f":{each}")}
+
+    def wanted(subject: str) -> bool:
+        return subject not in seen and (only is None or subject in only)
+
+    if queue.queue_type != "pairwise":
+        scores = [each for each in scored_runs.scores_of(conn, queue, key) if wanted(str(each.run_id))]
+        return scored_runs.in_full(conn, queue, scores[window]), len(scores)
+    pairing = pairings.get_pairing(conn, queue.workspace_id, queue.id)
+    found = findings.findings_of(conn, queue, pairing)
+    listed = [each for each in found.listed if wanted(each.example)]
+    return findings.verdicts(conn, pairing, found, listed[window]), len(listed)
+
+
+def teach(
+    tx: Transaction, who: Principal, queue: Queue, judge: str | None, ids: Sequence[str], key: str | None
+) -> commits.Commit:
+    """The policy keeps the judge that it names until an owner changes that."""
+    if not (judge := judge or judge_of(tx.conn, queue)):
+        raise Invalid("judge: no model judged this queue. Name a judge's prompt; `tiebreak judge create` makes one.")
+    old = resolve_judge(tx.conn, who.workspace_id, judge)
+    chosen = list_verdicts(tx.conn, queue, key, [judge], only=ids)[0]
+    if absent := set(ids) - {each["id"] for each in chosen}:
+        raise Invalid(f"ids: this queue has no finished verdict on {min(absent)[:40]!r} that is new to the judge.")
+    if queue.queue_type == "pairwise":
+        manifest = pairwise.with_worked_pairs(old.manifest, map(_worked_pair, chosen))
+    else:
+        manifest = absolute.with_worked_scores(old.manifest, map(_worked_score, chosen))
+    message = f"Adds {plural(len(chosen), 'verdict')} from the queue {queue.name!r} to {old.hash[:8]}"
+    new, _ = commits.create_commit(tx, who, old.prompt, manifest, message)
+    taught = judge_records.taught_to(tx.conn, who.workspace_id, f"{old.prompt}:{old.hash}") | set(ids)
+    rows = [{"workspace_id": who.workspace_id, "commit_hash": new.hash, "subject": each} for each in taught]
+    tx.conn.execute(dialects.insert(tx.conn, judge_lessons).on_conflict_do_nothing(), rows)
+    return new
+
+
+def _worked_pair(found: Verdict) -> pairwise.WorkedPair:
+    """The answers stand as the commenting reviewer saw them, so that "the left one" is the first."""
+    agreeing = [each for each in found["labels"] if each["verdict"].replace("both_bad", "tie") == found["verdict"]]
+    label = max(agreeing or found["labels"], key=lambda each: bool(each["comment"]))
+    first = label["shown_left"]
+    choice: pairwise.Choice = "tie" if found["verdict"] == "tie" else "first" if found["verdict"] == first else "second"
+    reason = label["comment"] or "" if agreeing else ""
+    return pairwise.WorkedPair(
+        found["inputs"], found[first], found[other(first)], choice, reason, found["reference_outputs"]
+    )
+
+
+def _worked_score(found: Verdict) -> absolute.WorkedScore:
+    return absolute.WorkedScore(
+        found["inputs"], found["outputs"], found["score"], found["comment"] or "", found["reference_outputs"]
+    )
+
+
+def record_score(tx: Transaction, who: Principal, queue: Queue, judge: str, agreement: Agreement) -> None:
+    """A client measured this, so it is for people to read and never counts towards `review = "auto"`."""
+    commit, dataset_id = resolve_judge(tx.conn, who.workspace_id, judge), queue.default_dataset
+    if queue.queue_type == "pairwise":
+        dataset_id = pairings.get_pairing(tx.conn, who.workspace_id, queue.id).dataset_id
+    subject = {
+        "workspace_id": who.workspace_id,
+        "dataset_id": dataset_id,
+        "judge": commit.prompt,
+        "version": commit.hash,
+    }
+    tx.conn.execute(records.insert().values(**subject, source="scored", queue_id=queue.id, agreement=agreement))
