@@ -12,6 +12,7 @@ from tiebreak.cli import (
     imports,
     judges,
     keys,
+    mcp,
     models,
     policies,
     prices,
@@ -39,6 +40,7 @@ app.add_typer(compare.commands)
 app.add_typer(releases.commands)
 app.add_typer(reviews.commands)
 app.add_typer(sidecar.commands)
+app.add_typer(mcp.commands)
 app.add_typer(prompts.commands, name="prompt")
 app.add_typer(datasets.commands, name="dataset")
 app.add_typer(imports.commands, name="import")

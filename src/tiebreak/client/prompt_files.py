@@ -43,7 +43,7 @@ def read_prompt_file(path: Path, format: str | None = None, model: str | None = 
     `format` and `model` (`provider:name`) override the file's own.
     """
     try:
-        return _manifest(_document(path), format, model)
+        return manifest_from(_document(path), format, model)
     except OSError as error:
         raise TiebreakError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -69,7 +69,7 @@ def _document(path: Path) -> Any:
     return {"messages": [message], "format": "mustache" if suffix == ".mustache" else "f-string"}
 
 
-def _manifest(document: Any, format: str | None, model: str | None) -> dict[str, Any]:
+def manifest_from(document: Any, format: str | None = None, model: str | None = None) -> dict[str, Any]:
     if isinstance(document, dict) and "lc" in document:
         template = read_manifest(document)
         if format:

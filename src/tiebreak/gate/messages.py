@@ -24,6 +24,7 @@ from tiebreak.gate.evidence import (
 from tiebreak.gate.policy import Goal, Label, Policy
 
 QUICK_SAMPLE = 40
+EVALUATORS_PROJECT = "evaluators"
 RERUNS_PROJECT = "reruns"
 """Reruns stay out of the experiments, whose averages they would tilt towards the hard examples."""
 

@@ -9,7 +9,7 @@ from typing import Any
 from langsmith import Client, RunTree, tracing_context
 
 from tiebreak.gate.evidence import SideName, Usage
-from tiebreak.gate.messages import RERUNS_PROJECT, Example, Run
+from tiebreak.gate.messages import EVALUATORS_PROJECT, RERUNS_PROJECT, Example, Run
 from tiebreak.llm.reported_usage import total_of
 from tiebreak.runner.calls import as_json, describe, fresh
 from tiebreak.runner.crew import Call, Target
@@ -38,7 +38,9 @@ class Tracer:
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Send what checks and judges trace to the project that the SDK's `evaluate` uses for them."""
-        with tracing_context(client=self._client, project_name="evaluators", enabled=True, parent=False, replicas=[]):
+        with tracing_context(
+            client=self._client, project_name=EVALUATORS_PROJECT, enabled=True, parent=False, replicas=[]
+        ):
             yield
 
     async def run_once(self, target: Target, example: Example, side: SideName, repetition: int) -> Run:

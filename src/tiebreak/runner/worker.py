@@ -52,7 +52,7 @@ def _application(target: Target, client: Client, token: str) -> Starlette:
             return Response(status_code=401)
         sent = jsoncodec.loads(await request.body())
         example = msgspec.convert(sent | {"id": sent["example_id"]}, Example)
-        trace = RunTree.from_headers({**request.headers}, client=client, replicas=[])
+        trace = RunTree.from_headers(dict(request.headers.raw), client=client, replicas=[])
         assert trace, "the runner always sends its trace"
         call, reply = Call(example, 0, trace), EndpointReply()
         try:

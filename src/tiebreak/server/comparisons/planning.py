@@ -1,7 +1,7 @@
 """Turns a request and a dataset version into the plan that a comparison is then held to."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import msgspec
 import sqlalchemy as sa
@@ -19,7 +19,10 @@ MOST_RUNS = 2_000_000
 _MOST_SLICES = 200
 
 
-def make_plan(conn: sa.Connection, request: ComparisonRequest, dataset: PinnedDataset) -> Plan:
+def make_plan(
+    conn: sa.Connection, request: ComparisonRequest, dataset: PinnedDataset, hidden: Set[str] = frozenset()
+) -> Plan:
+    """A quick run leaves out the `hidden` splits, as well as its own policy's held-out one."""
     policy, goal = request.policy, request.goal or request.policy.goal[0]
     if goal not in policy.goal:
         raise Invalid(f"The policy allows the goal {' or '.join(map(repr, policy.goal))}, not {goal!r}.")
@@ -37,7 +40,10 @@ def make_plan(conn: sa.Connection, request: ComparisonRequest, dataset: PinnedDa
     fixes = _named_examples(cases, request.fixes, dataset)
     if request.kind == "quick":
         # One sample for each dataset, so that the baseline's outputs serve the next quick run too.
-        shown = sorted((case for case in cases if not case.held_out), key=lambda c: draw(str(dataset.dataset_id), c.id))
+        shown = sorted(
+            (case for case in cases if not case.held_out and hidden.isdisjoint(case.slices)),
+            key=lambda c: draw(str(dataset.dataset_id), c.id),
+        )
         cases = [case for at, case in enumerate(shown) if at < request.sample or case.critical or case.id in fixes]
         policy = msgspec.structs.replace(policy, critical_slices=())
     if request.kind == "emergency":

@@ -15,7 +15,7 @@ from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
 from tiebreak.server.datasets.versions import PinnedDataset, resolve_version
-from tiebreak.server.policies.store import StoredPolicy, lock_release, store_policy
+from tiebreak.server.policies.store import StoredPolicy, list_policies, lock_release, store_policy
 from tiebreak.server.prompts import commits
 from tiebreak.server.releases import approvals, history
 from tiebreak.server.releases.assessment import decide_afresh
@@ -30,7 +30,9 @@ def start(tx: Transaction, who: Principal, request: ComparisonRequest) -> tuple[
     if request.kind in EVIDENCE_KINDS:
         return _start_gate_run(tx, who, request)
     dataset = resolve_version(tx.conn, who.workspace_id, request.policy.dataset)
-    plan = planning.make_plan(tx.conn, adoption.narrowed(tx.conn, who.workspace_id, request), dataset)
+    # A quick run takes the local policy on trust, which must not be a way to read what a stored one holds out.
+    hidden = {stored.policy.held_out_split for stored in list_policies(tx.conn, who.workspace_id)}
+    plan = planning.make_plan(tx.conn, adoption.narrowed(tx.conn, who.workspace_id, request), dataset, hidden)
     cached = creation.find_cached_baseline(tx.conn, who.workspace_id, plan, dataset) if plan.kind == "quick" else None
     comparison = creation.create(tx, who, request, plan, dataset, reuse={"baseline": cached} if cached else {})
     return comparison, "Reusing the baseline's outputs from an earlier quick run." if cached else None

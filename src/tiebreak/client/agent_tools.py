@@ -1,0 +1,162 @@
+"""What a coding agent may do. The docstrings are what it reads. Nothing here moves a tag or reaches an experiment."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote
+from uuid import UUID, uuid4
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from tiebreak import jsoncodec
+from tiebreak.client import prompt_store
+from tiebreak.client.api import Api
+from tiebreak.client.prompt_files import manifest_from
+from tiebreak.errors import TiebreakError, did_you_mean
+from tiebreak.gate.messages import EVALUATORS_PROJECT, RERUNS_PROJECT
+
+Limit = Annotated[int, Field(ge=1, le=100)]
+
+_RUN_FIELDS = ("id", "trace_id", "parent_run_id", "name", "run_type", "status", "error", "start_time", "end_time")
+_RUN_CONTENT = ("inputs", "outputs", "feedback_stats", "total_tokens", "total_cost")
+_LONGEST_IN_A_LIST = 500
+_MOST_RUNS_IN_A_TRACE = 100
+
+
+class NewExample(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    inputs: dict[str, Any]
+    outputs: dict[str, Any] | None = Field(None, description="The right answer, never a recorded wrong one.")
+    metadata: dict[str, Any] | None = None
+    split: str | None = None
+    source_run_id: UUID | None = Field(
+        None, description="The trace's root run, if it came from one; it is then masked."
+    )
+
+
+class AgentTools:
+    def __init__(self, api: Api, config: Path | None) -> None:
+        self._api, self._config = api, config
+
+    def list_projects(self) -> Any:
+        """List the projects that hold application traffic."""
+        return list(self._projects())
+
+    def query_traces(self, project: str, filter: str | None = None, text: str | None = None, limit: Limit = 20) -> Any:
+        """List a project's newest traces, with long values cut short.
+
+        `text` searches inputs and outputs. `filter` is LangSmith's filter language, such as eq(status, "error") or
+        and(eq(feedback_key, "user_score"), eq(feedback_score, 0)).
+        """
+        query = {"is_root": True, "filter": filter, "query": text, "limit": limit}
+        return [_shortened(run) for run in self._runs(project, query)["runs"]]
+
+    def read_trace(self, project: str, trace_id: UUID) -> Any:
+        """Return the runs of one trace in full, oldest first."""
+        page = self._runs(project, {"trace": trace_id, "order": "asc", "limit": _MOST_RUNS_IN_A_TRACE})
+        return {"runs": page["runs"], "is_complete": not page["cursors"].get("next")}
+
+    def read_prompt(self, reference: str) -> Any:
+        """Return a prompt's messages and model. Write `name:tag` or `name:hash`, or `name` for the newest commit."""
+        prompt = prompt_store.pull(self._api, reference)
+        return {
+            "name": prompt.name,
+            "commit": prompt.commit,
+            "variables": list(prompt.variables),
+            "template": prompt.template,
+        }
+
+    def release_status(self, release: str | None = None) -> Any:
+        """Say what is live for each release, and list its current comparisons with their IDs and verdicts."""
+        return self._api.get(f"/releases/{quote(release, safe='')}" if release else "/releases")
+
+    def read_comparison(
+        self, comparison_id: UUID, examples: Limit = 10, offset: Annotated[int, Field(ge=0)] = 0
+    ) -> Any:
+        """Return a comparison's report, and its examples worst first with both outputs and the judge's reasons."""
+        report = self._api.get(f"/comparisons/{comparison_id}")
+        del report["worst"]
+        return report | {
+            "worst_first": self._api.get(f"/comparisons/{comparison_id}/examples", limit=examples, offset=offset)
+        }
+
+    def add_examples(self, dataset: str, examples: Annotated[list[NewExample], Field(min_length=1)]) -> Any:
+        """Add new examples to an existing dataset. Those already there cannot be read or changed."""
+        if not (found := self._api.get("/datasets", name=dataset)):
+            names = [each["name"] for each in self._api.get("/datasets")]
+            raise TiebreakError(f"There is no dataset named {dataset!r}.{did_you_mean(dataset, names)}")
+        bodies = [dict(example) | {"id": uuid4(), "dataset_id": found[0]["id"]} for example in examples]
+        self._api.post("/examples/bulk", bodies)
+        return {"added": [body["id"] for body in bodies]}
+
+    def commit_prompt(self, name: str, prompt: dict[str, Any], message: str) -> Any:
+        """Commit a new version of a prompt and return its hash. No tag moves.
+
+        `prompt` has `messages` (each with `role` and `content`), and may have `format` ("f-string" or "mustache"),
+        `model` (such as {"name": "openai:gpt-4o-mini", "temperature": 0}), `tools` and `output_schema`. What it leaves
+        out is not carried over from the commit before.
+        """
+        try:
+            manifest = manifest_from(prompt)
+        except (ValueError, LookupError, TypeError) as error:
+            raise TiebreakError(f"The prompt is not valid: {error}") from None
+        return prompt_store.push(self._api, name, manifest, message)
+
+    def quick_compare(self, release: str | None = None, candidate: str | None = None, sample: Limit = 40) -> Any:
+        """Compare a commit (default: the newest) with production on a sample, under the local tiebreak.toml.
+
+        This runs the application and its judge, which may cost money. The result is never release evidence.
+        """
+        options = {"config": self._config, "candidate": candidate, "sample": sample}
+        flags = [f"--{name}={value}" for name, value in options.items() if value]
+        # A process of its own imports the code as the agent has just left it.
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "tiebreak",
+            "compare",
+            "--quick",
+            "--json",
+            *flags,
+            "--",
+            *filter(None, [release]),
+        ]
+        env = os.environ | {"TIEBREAK_URL": self._api.url, "TIEBREAK_API_KEY": self._api.key}
+        done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+        if not done.stdout:
+            raise TiebreakError(done.stderr.decode(errors="replace")[-2000:].strip())
+        return jsoncodec.loads(done.stdout)
+
+    def _projects(self) -> dict[str, str]:
+        """Experiments, and the projects that comparisons trace to, hold held-out examples."""
+        found: dict[str, str] = {}
+        while page := self._api.get("/sessions", reference_free=True, offset=len(found), limit=100):
+            found |= {project["name"]: project["id"] for project in page}
+            if len(page) < 100:
+                break
+        return {name: key for name, key in found.items() if name not in (EVALUATORS_PROJECT, RERUNS_PROJECT)}
+
+    def _runs(self, project: str, query: dict[str, Any]) -> Any:
+        if project not in (projects := self._projects()):
+            raise TiebreakError(
+                f"There is no project of application traffic named {project!r}.{did_you_mean(project, projects)}"
+            )
+        page = self._api.post("/runs/query", query | {"session": [projects[project]]})
+        page["runs"] = [
+            {key: run[key] for key in (*_RUN_FIELDS, *_RUN_CONTENT) if run.get(key) is not None}
+            | {"metadata": (run.get("extra") or {}).get("metadata")}
+            for run in page["runs"]
+        ]
+        return page
+
+
+def _shortened(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _shortened(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_shortened(each) for each in value]
+    return f"{value[:_LONGEST_IN_A_LIST]}…" if isinstance(value, str) and len(value) > _LONGEST_IN_A_LIST else value

@@ -1,0 +1,82 @@
+"""`tiebreak mcp`, through the official MCP client."""
+
+import asyncio
+import json
+import os
+import sys
+
+from mcp import Client, StdioServerParameters
+
+from support.team import NAME, Team
+
+
+def as_agent(team, work, key=None):
+    async def session():
+        env = os.environ | (key or team.ws).env
+        server = StdioServerParameters(
+            command=sys.executable, args=["-B", "-m", "tiebreak", "mcp"], env=env, cwd=team.folder
+        )
+        async with Client(server) as client:
+
+            async def call(tool, **arguments):
+                result = await client.call_tool(tool, arguments)
+                return result.content[0].text if result.is_error else json.loads(result.content[0].text)
+
+            call.names = {tool.name for tool in (await client.list_tools()).tools}
+            await work(call)
+
+    asyncio.run(session())
+
+
+def test_an_agent_goes_from_a_failing_trace_to_a_tried_prompt(lite, tmp_path):
+    team = Team(lite, tmp_path)
+    for question, error in (("fine", None), ("where is my refund", "Boom")):
+        lite.sdk.create_run("answer", {"question": question}, "chain", project_name="live", error=error, end_time=None)
+    lite.sdk.flush()
+
+    async def work(call):
+        assert await call("list_projects") == ["live"]
+        (failed,) = await call("query_traces", project="live", filter='eq(status, "error")')
+        assert (await call("read_trace", project="live", trace_id=failed["trace_id"]))["runs"][0]["error"] == "Boom"
+        example = {"inputs": failed["inputs"], "source_run_id": failed["id"]}
+        assert len((await call("add_examples", dataset="tickets", examples=[example]))["added"]) == 1
+        assert (await call("read_prompt", reference=f"{NAME}:prod"))["variables"] == ["question"]
+        prompt = {"messages": [{"role": "user", "content": "quality 2: {question}"}]}
+        commit = (await call("commit_prompt", name=NAME, prompt=prompt, message="Better"))["commit"]
+        report = await call("quick_compare", candidate=commit)
+        assert (report["kind"], report["wins"]) == ("quick", 9)
+        assert len((await call("read_comparison", comparison_id=report["id"], examples=2))["worst_first"]["items"]) == 2
+        assert "no commit deadbeef" in await call("quick_compare", candidate="deadbeef")
+
+    as_agent(team, work)
+    assert team.holds() == team.live
+
+
+def test_an_agent_reaches_no_held_out_example_and_no_tag_and_has_only_its_keys_rights(lite, tmp_path):
+    team = Team(lite, tmp_path)
+    team.add_examples("the secret question", split="held-out")
+    report = team.compare(team.push("quality 2 rude"))
+    experiment = report.experiments["candidate"]
+    (hidden,) = lite.api.post("/runs/query", {"session": [experiment.id], "query": "secret"})["runs"]
+    lite.sdk.create_project("live")
+    team.set_policy(held_out_split="nothing")
+
+    async def work(call):
+        seen = [
+            await call("read_comparison", comparison_id=str(report.id), examples=100),
+            await call("release_status"),
+            await call("query_traces", project=experiment.name),
+            await call("read_trace", project="live", trace_id=hidden["trace_id"]),
+            quick := await call("quick_compare", sample=100),
+        ]
+        assert ("secret" in json.dumps(seen), quick["examples"]) == (False, 8)
+        assert not [
+            name for name in call.names if any(word in name for word in ("tag", "promote", "rollback", "canary"))
+        ]
+
+    async def as_viewer(call):
+        prompt = {"messages": [{"role": "user", "content": "Hi"}]}
+        assert "The role viewer may not" in await call("commit_prompt", name=NAME, prompt=prompt, message="m")
+
+    as_agent(team, work)
+    as_agent(team, as_viewer, lite.as_role("viewer"))
