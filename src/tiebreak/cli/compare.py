@@ -20,9 +20,7 @@ INTERRUPTED = 130
 
 commands = typer.Typer()
 
-ReleaseName = Annotated[
-    str | None, typer.Argument(metavar="[NAME]", help="The release; needed if the file has several.")
-]
+ReleaseName = Annotated[str | None, typer.Argument(help="The release; needed if the file has several.")]
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Default: the nearest tiebreak.toml.")
 ]
