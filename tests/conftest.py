@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from support.browser import _chromium, visit  # noqa: F401 (fixtures)
 from support.fake_provider import FakeProvider
+from support.runtimes import runtime  # noqa: F401 (fixture)
 from support.servers import Workspace, empty_database, server_in_thread
 
 settings.register_profile(
@@ -25,7 +26,7 @@ def closed_url():
             ours = name.startswith("TIEBREAK_") and not name.startswith("TIEBREAK_TEST_")
             if (
                 ours
-                or name == "CI"
+                or name in ("CI", "GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT")
                 or name.startswith(("LANGSMITH_", "LANGCHAIN_", "OPENAI_", "AZURE_", "ANTHROPIC_", "OTEL_"))
             ):
                 patch.delenv(name)

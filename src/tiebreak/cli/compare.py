@@ -1,6 +1,7 @@
 """`tiebreak compare`, and the commands that run or show a comparison in other ways."""
 
 import sys
+import time
 from contextlib import redirect_stdout
 from enum import StrEnum
 from pathlib import Path
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from tiebreak.runner.jobs import Job
 
 INTERRUPTED = 130
+_POLL_SECONDS = 2
 
 commands = typer.Typer()
 
@@ -25,6 +27,10 @@ ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Default: the nearest tiebreak.toml.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the fields as JSON.")]
+SummaryFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write a Markdown summary. Default: add to $GITHUB_STEP_SUMMARY.")
+]
+JunitFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")]
 Budget = Annotated[float | None, typer.Option(metavar="USD", help="Stop, resumably, once this much is spent.")]
 
 
@@ -57,6 +63,8 @@ def compare(
     estimate: Annotated[bool, typer.Option("--estimate", help="Say what it would take, and make no call.")] = False,
     budget: Budget = None,
     config: ConfigFile = None,
+    summary: SummaryFile = None,
+    junit: JunitFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare a candidate with production.
@@ -85,7 +93,7 @@ def compare(
         if estimate:
             return _show_estimate(job, release.pace, as_json)
         report = run_job(job, release.pace)
-    return _show_and_exit(report, as_json)
+    return show_and_exit(report, as_json, summary, junit)
 
 
 @commands.command()
@@ -105,13 +113,48 @@ def calibrate(
 
 
 @commands.command("report")
-def show_report(comparison_id: Annotated[UUID, typer.Argument(metavar="ID")], as_json: AsJson = False) -> None:
+def show_report(
+    comparison_id: Annotated[UUID, typer.Argument(metavar="ID")],
+    wait: Annotated[bool, typer.Option("--wait", help="Wait while it is running or awaiting review.")] = False,
+    timeout: Annotated[float | None, typer.Option(min=0, metavar="SECONDS", help="Wait no longer than this.")] = None,
+    summary: SummaryFile = None,
+    junit: JunitFile = None,
+    as_json: AsJson = False,
+) -> None:
     """Show a comparison's report as it stands now, with the exit code of `compare`."""
+    report = _read_report(comparison_id)
+    if (wait or timeout is not None) and _is_undecided(report):
+        note(f"Waiting for {'the run' if report.running else 'review'}: {report.url}")
+        report = _wait_for_verdict(report, timeout)
+    show_and_exit(report, as_json, summary, junit)
+
+
+def _read_report(comparison_id: UUID) -> "Report":
     import msgspec
 
     from tiebreak.gate.report import Report
 
-    _show_and_exit(msgspec.convert(open_store().get(f"/comparisons/{comparison_id}"), Report), as_json)
+    return msgspec.convert(open_store().get(f"/comparisons/{comparison_id}"), Report)
+
+
+def _is_undecided(report: "Report") -> bool:
+    return not report.stale and (report.running or report.verdict == "awaiting_review")
+
+
+def _wait_for_verdict(report: "Report", seconds: float | None) -> "Report":
+    """Review can take hours, so the wait outlasts a restart of the server."""
+    from tiebreak.client.api import ServerRefused, ServerUnreachable
+
+    deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+    while _is_undecided(report) and (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(left, _POLL_SECONDS))
+        try:
+            report = _read_report(report.id)
+        except (ServerUnreachable, ServerRefused) as error:
+            if isinstance(error, ServerRefused) and error.status < 500:
+                raise
+            note(f"warning: {error}")
+    return report
 
 
 def run_job(job: "Job", pace: "Pace") -> "Report":
@@ -127,10 +170,12 @@ def run_job(job: "Job", pace: "Pace") -> "Report":
         raise typer.Exit(INTERRUPTED) from None
 
 
-def _show_and_exit(report: "Report", as_json: bool) -> None:
+def show_and_exit(report: "Report", as_json: bool, summary: Path | None, junit: Path | None) -> None:
+    from tiebreak.cli.ci_output import write_for_ci
     from tiebreak.cli.report_view import print_report
 
     (print_json if as_json else print_report)(report)
+    write_for_ci(report, summary, junit)
     raise typer.Exit(report.exit_code)
 
 

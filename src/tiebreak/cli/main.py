@@ -6,6 +6,7 @@ import sys
 import typer
 
 from tiebreak.cli import (
+    backtest,
     compare,
     datasets,
     demo,
@@ -37,6 +38,7 @@ app.add_typer(demo.commands)
 app.add_typer(serve.commands)
 app.add_typer(policies.top_level)
 app.add_typer(compare.commands)
+app.add_typer(backtest.commands)
 app.add_typer(releases.commands)
 app.add_typer(reviews.commands)
 app.add_typer(sidecar.commands)

@@ -37,6 +37,8 @@ def _move(api: "Api", method: str, path: str, body: dict[str, Any]) -> dict[str,
         note(f"Refused: {refusal}")
         raise typer.Exit(REFUSED) from None
     say(moved["message"])
+    for warning in moved["warnings"]:
+        note(f"warning: {warning}")
     return moved
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from tiebreak.cli.output import print_table, say
-from tiebreak.gate.findings import VERDICT_TITLES
+from tiebreak.gate.findings import VERDICT_TITLES, plural
 from tiebreak.gate.report import DatasetChange, describe_changes
 
 _PAST = {"adopt": "adopted", "promote": "promoted", "rollback": "rolled back", "stop": "stopped"}
@@ -20,6 +20,13 @@ def print_status(releases: list[dict[str, Any]]) -> None:
         say(f"{release['release']}  (policy v{release['policy_version']}, dataset {release['dataset']})")
         if release["tags"]:
             print_table(("  Tag", "Commit", "Since (UTC)", ""), map(_tag_row, release["tags"]))
+        for each in release["staging"]:
+            needed = plural(each["needed"], "error-free trace")
+            say(f"  {each['tag']} has {each['traces']:,} of the {needed} that {each['next_tag']} asks for.")
+        if release["serving"]:
+            say()
+            headings = ("  Being served", "Commit", "Runtimes", "Runs", "Last run (UTC)", "")
+            print_table(headings, map(_serving_row, release["serving"]))
         if changes := msgspec.convert(release["dataset_changes"], list[DatasetChange]):
             say(f"  Awaiting an owner's `tiebreak approve {release['release']}`: {describe_changes(changes)}")
         for candidate in release["candidates"]:
@@ -34,6 +41,12 @@ def print_status(releases: list[dict[str, Any]]) -> None:
                 say(f"    {reason}")
             say(f"    {candidate['next_step']} {candidate['next_command'] or ''}".rstrip())
             say(f"    {candidate['url']}")
+
+
+def _serving_row(each: dict[str, Any]) -> tuple[str, ...]:
+    what = (f"  {each['tag'] or '(no tag)'}", f"{each['prompt']}:{each['commit'][:8]}")
+    runs = (f"{each['runs']:,}{'+' if each['more_runs'] else ''}", (each["last_run_at"] or "")[11:19])
+    return *what, f"{each['runtimes']:,}", *runs, "" if each["current"] else "no longer tagged"
 
 
 def _tag_row(tag: dict[str, Any]) -> tuple[str, ...]:

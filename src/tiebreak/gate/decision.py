@@ -8,6 +8,7 @@ from tiebreak.gate.evidence import Evidence
 from tiebreak.gate.findings import Rule, Slice, Verdict, worst
 from tiebreak.gate.preference import Standing, goal_rule, standing
 from tiebreak.gate.slices import judge_slices
+from tiebreak.gate.suites import suite_rules
 from tiebreak.gate.vetoes import apply_checks
 
 
@@ -30,7 +31,7 @@ def decide(evidence: Evidence) -> Decision:
     checked = [*judged.cases, *(case for case in plan.cases[len(judged.cases) :] if case.critical)]
     vetoes = apply_checks(evidence, checked)
     missing = missing_places(evidence, judged, set() if judged.stopped else vetoes.to_rerun)
-    rules: list[Rule | None] = [evidence_rule(evidence, judged, missing), *vetoes.rules]
+    rules: list[Rule | None] = [evidence_rule(evidence, judged, missing), *vetoes.rules, *suite_rules(evidence)]
     slices: list[Slice] = []
     if not plan.checks_only:
         slices, slices_rule = judge_slices(plan, judged)

@@ -176,6 +176,14 @@ class Metric(Struct, frozen=True, kw_only=True):
     value: float
 
 
+class SuiteResult(Struct, frozen=True, kw_only=True):
+    """A test suite that ran whole on the candidate, or in which something failed."""
+
+    name: str
+    passed: int
+    failed: tuple[str, ...]
+
+
 class Hole(Struct, frozen=True, kw_only=True):
     """Why a result is missing. It explains, and never counts."""
 
@@ -217,6 +225,7 @@ class Evidence:
     metrics: dict[tuple[str, SideName], Metric] = field(default_factory=dict)
     holes: dict[tuple[str, SideName, int, str], Hole] = field(default_factory=dict)
     panel: Panel = field(default_factory=Panel)
+    suites: dict[str, SuiteResult] = field(default_factory=dict)
 
     def add(self, results: Iterable[Result]) -> None:
         for result in results:

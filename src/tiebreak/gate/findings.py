@@ -6,7 +6,9 @@ from msgspec import Struct
 
 Verdict = Literal["pass", "block", "inconclusive", "awaiting_review"]
 Status = Literal["pass", "block", "inconclusive", "awaiting_review", "skipped"]
-RuleKind = Literal["evidence", "check", "goal", "slices", "score", "metric", "latency", "cost", "review", "approval"]
+RuleKind = Literal[
+    "evidence", "check", "suite", "goal", "slices", "score", "metric", "latency", "cost", "review", "approval"
+]
 
 VERDICT_TITLES: dict[Verdict, str] = {
     "pass": "Pass",

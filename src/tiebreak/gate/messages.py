@@ -27,6 +27,8 @@ QUICK_SAMPLE = 40
 EVALUATORS_PROJECT = "evaluators"
 RERUNS_PROJECT = "reruns"
 """Reruns stay out of the experiments, whose averages they would tilt towards the hard examples."""
+SUITE_MARK = "LANGSMITH_ENVIRONMENT"
+"""The one environment variable that the JavaScript SDK copies, under this name, into a suite's metadata."""
 
 Reason = Annotated[str, Meta(max_length=2000, pattern=r"\S")]
 UtcTime = Annotated[datetime, Meta(tz=True)]
@@ -124,6 +126,12 @@ class Results(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
         return [*outputs, *self.scores, *self.judgements, *self.metrics, *self.holes]
 
 
+class SuiteEnded(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: Label
+    mark: Label
+    exit_code: int
+
+
 class Experiment(Struct, frozen=True):
     id: UUID
     name: str
@@ -140,6 +148,8 @@ class Assignment(Struct, frozen=True, kw_only=True):
     note: str | None = None
     """Says what was resumed or reused."""
     finished: bool = False
+    suites: dict[str, str] = {}
+    """Those still to run, by name, each with the mark that its experiments must carry."""
     examples: list[Example] = []
     stored: Results = field(default_factory=Results)
 

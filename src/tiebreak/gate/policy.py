@@ -42,6 +42,15 @@ class Callee(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tolerance: Annotated[float, Meta(ge=0)] | None = None
 
 
+class Suite(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A command whose tests record themselves as experiments."""
+
+    name: Label
+    command: Annotated[tuple[str, ...], Meta(min_length=1)]
+    tests: Annotated[int, Meta(ge=1)]
+    """How many must run. A test that was filtered out or never collected leaves no other trace."""
+
+
 class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     dataset: Annotated[str, Meta(min_length=1)]
     prompts: tuple[Label, ...] = ()
@@ -54,6 +63,7 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Where, and with which key, to call the model named in a commit."""
 
     checks: tuple[Callee, ...] = ()
+    suites: tuple[Suite, ...] = ()
     scores: tuple[Callee, ...] = ()
     metrics: tuple[Callee, ...] = ()
     judge: Callee | None = None
@@ -88,6 +98,10 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
                 raise ValueError(f"`{key}` names an entry twice")
         if reserved := [tag for tag in self.tags if tag in _RESERVED_TAGS]:
             raise ValueError(f"the tag {reserved[0]!r} is reserved and cannot be listed in `tags`")
+        if self.staging_traces and len(self.tags) < 2:
+            raise ValueError('`staging_traces` needs a tag before the last, as in tags = ["staging", "prod"]')
+        if len({suite.name for suite in self.suites}) != len(self.suites):
+            raise ValueError("two suites have the same `name`")
         if not (self.checks or self.scores or self.judge):
             raise ValueError("there is nothing to compare by: set `checks`, `judge` or `scores`")
         if len({callee.name for callee in self.scorers}) != len(self.scorers):
@@ -103,7 +117,7 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return (*self.checks, *self.scores, *self.metrics, *([self.judge] if self.judge else []))
 
 
-SCORING_KEYS = {"checks", "scores", "metrics", "judge", "show_trajectories"}
+SCORING_KEYS = {"checks", "suites", "scores", "metrics", "judge", "show_trajectories"}
 """A policy that differs in these alone can rescore the outputs that are already stored."""
 
 _ENDPOINT_KEYS = ("base_url", "api_key_env", "headers", "api_version", "prices")
@@ -229,6 +243,8 @@ def _as_written(value: Any) -> str:
         options = given.pop("options", {})
         pairs = ({"name": value.name} | given | options).items()
         return "{" + ", ".join(f"{key} = {_as_written(each)}" for key, each in pairs) + "}"
+    if isinstance(value, Suite):
+        return f"{{name = {_as_written(value.name)}, command = {_as_written(value.command)}, tests = {value.tests}}}"
     if isinstance(value, tuple):
         return f"[{', '.join(map(_as_written, value))}]"
     return "(not set)" if value is None else msgspec.json.encode(value).decode()

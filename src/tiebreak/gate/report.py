@@ -16,6 +16,7 @@ from tiebreak.gate.messages import Experiment, Run
 from tiebreak.gate.policy import Goal
 from tiebreak.gate.preference import count
 from tiebreak.gate.review import Progress
+from tiebreak.gate.suites import pending_suites
 
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "block": 1, "inconclusive": 3, "awaiting_review": 4}
 
@@ -213,7 +214,7 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
         contested=sum(each.contested for each in standing.tallies),
         examples=len(plan.cases),
         judged=len(standing.tallies),
-        missing=len(decision.missing),
+        missing=len(decision.missing) + len(pending_suites(evidence)),
         stopped_early=standing.stopped,
         reasons=[f"{rule.name}: {rule.detail}" for rule in deciding],
         warnings=[*plan.warnings, *habits.warnings(evidence, judge)],

@@ -17,6 +17,7 @@ from tiebreak.gate.report import Report
 from tiebreak.runner.crew import Pace
 from tiebreak.runner.jobs import Job
 from tiebreak.runner.pipeline import Ending, Pipeline, Progress
+from tiebreak.runner.suites import run_suites
 
 Outcome = TypeVar("Outcome")
 
@@ -44,8 +45,11 @@ async def execute(job: Job, pace: Pace, listener: Listener) -> Report:
         assignment = await asyncio.to_thread(_start, api, job)
         listener.started(assignment)
         try:
-            if not assignment.finished:
-                await _fill(job, assignment, pace, listener)
+            with _showing_signs_of_life(api, assignment):
+                if job.suite_folder:
+                    await run_suites(api, assignment, job.suite_folder)
+                if not assignment.finished:
+                    await _fill(job, assignment, pace, listener)
         except BaseException:
             with suppress(TiebreakError):
                 await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/finish")
@@ -61,6 +65,21 @@ def _start(api: Api, job: Job) -> Assignment:
     return assignment
 
 
+@contextmanager
+def _showing_signs_of_life(api: Api, assignment: Assignment) -> Iterator[None]:
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            with suppress(TiebreakError):
+                await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/results", Results())
+
+    heartbeat = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        heartbeat.cancel()
+
+
 async def _fill(job: Job, assignment: Assignment, pace: Pace, listener: Listener) -> None:
     from tiebreak.runner.tracing import Tracer
 
@@ -71,17 +90,11 @@ async def _fill(job: Job, assignment: Assignment, pace: Pace, listener: Listener
     async def store(results: Results) -> None:
         await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/results", results)
 
-    async def show_signs_of_life() -> None:
-        while True:
-            await asyncio.sleep(_HEARTBEAT_SECONDS)
-            with suppress(TiebreakError):
-                await store(Results())
-
     projects = {side: experiment.name for side, experiment in assignment.experiments.items()}
     tracer = Tracer(api.url, api.key, projects, policy.repetitions, policy.timeout)
     pipeline = Pipeline(assignment, job.crew, tracer.run_once, store, pace, listener.advanced)
     with tracer.evaluating():
-        running, heartbeat = asyncio.create_task(pipeline.run()), asyncio.create_task(show_signs_of_life())
+        running = asyncio.create_task(pipeline.run())
     try:
         listener.ended(await asyncio.shield(running))
     except asyncio.CancelledError:
@@ -90,7 +103,6 @@ async def _fill(job: Job, assignment: Assignment, pace: Pace, listener: Listener
         await running
         raise
     finally:
-        heartbeat.cancel()
         await asyncio.to_thread(tracer.close)
 
 

@@ -1,6 +1,7 @@
 """Assembles everything that a comparison will call. Whatever can be wrong is found here, before any paid call."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -24,6 +25,8 @@ class Job:
     request: ComparisonRequest
     crew: Crew
     files: list[FileTarget]
+    suite_folder: Path | None
+    """Where the candidate's code is; None if this process may run no commands."""
 
 
 def assemble(
@@ -75,6 +78,7 @@ def assemble(
         ),
         Crew(targets, scoring.scorers, scoring.metrics, scoring.judge, bool(new_variables and baseline)),
         files,
+        (ready["candidate"].folder or shop.folder) if shop.runs_suites else None,
     )
 
 

@@ -1,5 +1,6 @@
 """Comparing a release that `tiebreak.toml` describes."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -50,10 +51,7 @@ def release_job(shop: Workshop, options: Options) -> Job:
         raise TiebreakError(
             "The policy sets a gate run's baseline. --baseline takes experiment:NAME, or goes with --quick."
         )
-    candidate = _choose(shop, policy.candidate, {})
-    if options.candidate and (chosen := _choose(shop, options.candidate, live)):
-        named_prompts = sides.read_location(shop.api, options.candidate) is None
-        candidate = replace(candidate, prompts=chosen.prompts) if named_prompts else chosen
+    candidate = _candidate(shop, options.candidate, live)
     request = {"goal": options.goal, "fixes": options.fixes, "again": options.again, "emergency": options.emergency}
     return assemble(shop, options.kind, baseline, candidate, options.app_version, sample=options.sample, **request)
 
@@ -68,8 +66,30 @@ def calibration_job(shop: Workshop) -> Job:
     return assemble(shop, "calibration", production, production)
 
 
+def backtest_job(shop: Workshop, candidate_ref: str | None, gather: Callable[[], Mapping[str, str]]) -> Job:
+    """Compare on the dataset that `gather` makes, with production's one recorded answer to each example."""
+    live = _live_prompts(shop)
+    candidate, made = _candidate(shop, candidate_ref, live), gather()
+    shop.policy = msgspec.structs.replace(
+        shop.policy,
+        dataset=made["dataset_id"],
+        goal=("better",) if shop.policy.goal[0] == "better" else ("not-worse",),
+        repetitions=1,
+        early_stop=False,
+        review=False,
+        simulated_user=None,
+        critical_splits=(),
+        critical_slices=(),
+        # Production's figures come from other machines, under another load.
+        max_latency_ratio="off",
+        max_cost_ratio="off",
+    )
+    production = _choose(shop, f"experiment:{made['experiment_id']}", live, is_baseline=True)
+    return assemble(shop, "adhoc", production, candidate)
+
+
 def workshop_for(api: Api, release: Release) -> Workshop:
-    return Workshop(api, release.policy, release.folder, release.name)
+    return Workshop(api, release.policy, release.folder, release.name, runs_suites=True)
 
 
 def _pull_if_there(api: Api, name: str, ref: str) -> Prompt | None:
@@ -84,6 +104,14 @@ def _pull_if_there(api: Api, name: str, ref: str) -> Prompt | None:
 def _live_prompts(shop: Workshop) -> dict[str, Prompt]:
     found = {name: _pull_if_there(shop.api, name, shop.policy.tags[-1]) for name in shop.policy.prompts}
     return {name: prompt for name, prompt in found.items() if prompt}
+
+
+def _candidate(shop: Workshop, text: str | None, live: dict[str, Prompt]) -> Choice:
+    candidate = _choose(shop, shop.policy.candidate, {})
+    if not text:
+        return candidate
+    chosen = _choose(shop, text, live)
+    return replace(candidate, prompts=chosen.prompts) if sides.read_location(shop.api, text) is None else chosen
 
 
 def _choose(shop: Workshop, text: str | None, otherwise: dict[str, Prompt], is_baseline: bool = False) -> Choice:

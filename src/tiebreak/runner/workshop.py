@@ -23,6 +23,8 @@ class Workshop:
     release: str | None = None
     given: Mapping[str, Any] = field(default_factory=dict)
     """Functions passed as objects, by the reference that stands for them in the policy."""
+    runs_suites: bool = False
+    """Only a policy read from the user's own file may start commands."""
     cleanup: ExitStack = field(default_factory=ExitStack)
     closers: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
 

@@ -18,12 +18,13 @@ from tiebreak.gate.evidence import (
     Plan,
     Score,
     SideName,
+    SuiteResult,
     ignored_prompt,
     other,
     unusable_score,
 )
 from tiebreak.gate.messages import Results, Run
-from tiebreak.gate.policy import Callee
+from tiebreak.gate.policy import Callee, Suite
 from tiebreak.server.comparisons.catalog import Comparison, full_plan, list_comparisons, mark_changed
 from tiebreak.server.comparisons.tables import comparison_holes, comparison_results
 from tiebreak.server.core import dialects
@@ -80,6 +81,9 @@ def load_evidence(conn: sa.Connection, comparison: Comparison) -> Evidence:
     evidence.add(each for each in _facts(conn, comparison, Judgement) if each.example in planned)
     evidence.add(_facts(conn, comparison, Metric))
     evidence.add(_holes(conn, comparison))
+    for suite in evidence.plan.policy.suites:
+        if fact := conn.scalar(sa.select(rows.fact).filter_by(**_suite_place(comparison, suite))):
+            evidence.suites[suite.name] = msgspec.convert(jsoncodec.loads(fact), SuiteResult)
     return evidence
 
 
@@ -168,6 +172,21 @@ def seal(tx: Transaction, comparison: Comparison, cases: Collection[str], sent: 
     if sent:
         mark_changed(tx, comparison.id)
     return sealed
+
+
+def _suite_place(comparison: Comparison, suite: Suite) -> dict[str, Any]:
+    return {"batch": comparison.candidate_batch, "subject": f"suite {jsoncodec.digest(suite)[:16]}"}
+
+
+def seal_suite(tx: Transaction, comparison: Comparison, suite: Suite, outcome: SuiteResult | Hole) -> None:
+    tx.lock("batch", comparison.candidate_batch)
+    if isinstance(outcome, Hole):
+        _note_holes(tx, comparison, [outcome])
+    else:
+        place = _suite_place(comparison, suite) | {"example": "", "repetition": 0, "side": "candidate"}
+        insert = dialects.insert(tx.conn, comparison_results).on_conflict_do_nothing()
+        tx.conn.execute(insert.values(**place, workspace_id=comparison.workspace_id, fact=jsoncodec.dumps(outcome)))
+    mark_changed(tx, comparison.id)
 
 
 def _check(plan: Plan, cases: Collection[str], sent: Results) -> None:

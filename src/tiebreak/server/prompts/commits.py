@@ -92,6 +92,10 @@ def list_commits(
     return [Commit(*row) for row in conn.execute(query.offset(offset).limit(limit))]
 
 
+def hashes_of(conn: sa.Connection, workspace_id: UUID, prompt: str) -> set[str]:
+    return set(conn.scalars(_commits_of(workspace_id, prompt).with_only_columns(prompt_commits.c.hash)))
+
+
 def create_commit(
     tx: Transaction,
     who: Principal,

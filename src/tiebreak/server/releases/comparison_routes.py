@@ -4,10 +4,11 @@ from typing import Annotated
 from uuid import UUID
 
 from fastapi import Query, Response
+from msgspec.structs import replace
 
-from tiebreak.gate.messages import ComparisonRequest, Results
+from tiebreak.gate.messages import ComparisonRequest, Results, SuiteEnded
 from tiebreak.server.access.callers import Editor, Reader
-from tiebreak.server.comparisons import assignments, catalog, forecasts, recording
+from tiebreak.server.comparisons import assignments, catalog, forecasts, recording, suites
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, Offset, api_router
 from tiebreak.server.core.structs import body_of, documented
@@ -26,7 +27,9 @@ def start_comparison(server: CurrentServer, who: Editor, request: Requested) -> 
     with server.db.read() as conn:
         evidence, decision = assessment.decide_afresh(conn, comparison)
         finished = decision.standing.stopped or not decision.missing
-        return JsonReply(assignments.assign(server, conn, comparison, evidence.plan, note, finished))
+        assignment = assignments.assign(server, conn, comparison, evidence.plan, note, finished)
+    has_lost = decision.verdict == "block" or decision.standing.stopped
+    return JsonReply(assignment if has_lost else replace(assignment, suites=suites.marks_for(comparison, evidence)))
 
 
 @router.post("/comparisons/forecast", openapi_extra=documented(ComparisonRequest))
@@ -41,6 +44,16 @@ def record_results(
 ) -> Response:
     """With no results, this tells the server that the runner is still at work."""
     recording.record(server, who, comparison_id, results)
+    return JsonReply({})
+
+
+@router.post("/comparisons/{comparison_id}/suites", openapi_extra=documented(SuiteEnded))
+def record_suite(
+    server: CurrentServer, who: Editor, comparison_id: UUID, ended: Annotated[SuiteEnded, body_of(SuiteEnded)]
+) -> Response:
+    """The server reads the result itself, from the experiments that the suite recorded."""
+    with server.db.write() as tx:
+        suites.record(tx, who, comparison_id, ended)
     return JsonReply({})
 
 

@@ -9,7 +9,7 @@ from tiebreak.gate.report import Summary
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.releases import history, promotion, rollback
+from tiebreak.server.releases import history, promotion, rollback, variables
 from tiebreak.server.releases.history import Commits, held_by
 from tiebreak.server.releases.readings import Readings, filtered
 from tiebreak.templates.references import CANARY
@@ -84,10 +84,11 @@ def retreats(conn: sa.Connection, stored: StoredPolicy) -> dict[str, Retreat]:
     for tag in stored.policy.tags:
         moves = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=tag)
         evaluated = [move.commits for move in moves if move.kind == "promote"]
-        choices = [
-            (reference(commits), history.show(commits) + ("" if commits in evaluated else " (unevaluated)"))
-            for commits in rollback.reachable(moves, stored)
-        ]
+        choices = []
+        for commits in rollback.reachable(moves, stored):
+            remarks = [] if commits in evaluated else ["unevaluated"]
+            remarks += ["needs a missing variable"] if variables.unsupplied(conn, stored, commits, [tag]) else []
+            choices.append((reference(commits), history.show(commits) + "".join(f" ({each})" for each in remarks)))
         if choices:
             is_last = tag == stored.policy.tags[-1]
             ends_canary = is_last and bool(held_by(conn, stored, CANARY))

@@ -14,7 +14,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Forbidden, Invalid
 from tiebreak.server.policies.store import StoredPolicy, lock_policy
 from tiebreak.server.prompts import tags
-from tiebreak.server.releases import approvals, history
+from tiebreak.server.releases import approvals, history, traffic, variables
 from tiebreak.server.releases.assessment import decide_afresh
 from tiebreak.server.releases.candidates import resolve_commits
 from tiebreak.server.releases.history import Commits, ReleaseMove, held_by, show
@@ -32,6 +32,7 @@ class Moved:
     message: str
     app_version: str | None = None
     """Of the application that the evidence was made with."""
+    warnings: tuple[str, ...] = ()
 
 
 def next_tag(conn: sa.Connection, stored: StoredPolicy, commits: Commits) -> str:
@@ -59,7 +60,7 @@ def promote(
         if before.get(prompt) != each:
             tags.move_tag(tx, who, prompt, tag, each, kind="promote", reason=reason)
     message = f"{stored.release}:{tag} moved from {show(before)} to {show(commits)}."
-    return Moved(tag, commits, move, message, comparison.plan.candidate.app_version)
+    return Moved(tag, commits, move, message, comparison.plan.candidate.app_version, _regressions_accepted(move))
 
 
 def start_canary(
@@ -74,7 +75,16 @@ def start_canary(
     for prompt, each in commits.items():
         tags.set_canary(tx, who, prompt, last, each, percent, kind="promote", reason=reason)
     message = f"{show(commits)} now answers {percent:g}% of {stored.release}:{last}."
-    return Moved(CANARY, commits, move, message, comparison.plan.candidate.app_version)
+    return Moved(CANARY, commits, move, message, comparison.plan.candidate.app_version, _regressions_accepted(move))
+
+
+def _regressions_accepted(move: ReleaseMove) -> tuple[str, ...]:
+    if not move.regressions:
+        return ()
+    accepted = f"this accepts {plural(move.regressions, 'non-critical regression')}"
+    seen = f"`{command('report', str(move.comparison_id))}` shows the worst."
+    why = "" if (move.reason or "").strip() else ", and the record holds no reason, as --reason was not given"
+    return (f"{accepted}{why}. {seen}",)
 
 
 def clear(
@@ -113,6 +123,15 @@ def clear(
     if place and (before := held_by(tx.conn, stored, order[place - 1])) != commits:
         first = command("promote", release, show(commits), "--to", next_tag(tx.conn, stored, commits))
         raise no(f"it takes only what {order[place - 1]} holds, which is {show(before)}. First run `{first}`.")
+    if missing := variables.unsupplied(tx.conn, stored, commits, [order[place]]):
+        raise no(f"{missing}. {variables.REMEDY}")
+    needed = stored.policy.staging_traces if place else 0
+    if needed and (count := traffic.staged_traces(tx.conn, stored, order[place - 1])) < needed:
+        raise no(
+            f"it has {count:,} of the {plural(needed, 'error-free trace')} that it needs under {order[place - 1]}. "
+            f"Send traffic to an application that gets {release}:{order[place - 1]} from `tiebreak.Prompts`, or that "
+            f"sets prompt_name, prompt_commit and prompt_tag on its traces; `{command('status', release)}` counts them."
+        )
 
     evidence = {"comparison_id": comparison.id, "emergency": comparison.emergency}
     regressions = sum(outcome.regressed for outcome in outcomes(*decided))

@@ -9,7 +9,7 @@ from tiebreak.server.access.callers import Editor, Owner, Reader
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, Name, UtcTime, api_router
 from tiebreak.server.policies.store import get_policy, list_policies
-from tiebreak.server.releases import approvals, history, promotion, rollback, status
+from tiebreak.server.releases import approvals, backtests, history, promotion, rollback, status
 from tiebreak.server.releases.candidates import resolve_commits
 
 router = api_router("releases")
@@ -100,3 +100,9 @@ def roll_back(server: CurrentServer, who: Editor, name: str, body: Rollback | No
 def approve(server: CurrentServer, who: Owner, name: str, body: Approval | None = None) -> Response:
     with server.db.write() as tx:
         return JsonReply({"approved": approvals.approve(tx, who, name, body.dataset_version if body else None)})
+
+
+@router.post("/releases/{name}/backtests")
+def create_backtest(server: CurrentServer, who: Editor, name: str, body: backtests.BacktestRequest) -> Response:
+    """Make a dataset of the live commit's recent traces, and an experiment of what it answered."""
+    return JsonReply(backtests.create_backtest(server, who, name, body))

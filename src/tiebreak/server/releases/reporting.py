@@ -157,7 +157,7 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
     """Return a sentence, and the command that it leads up to."""
     release, commits = comparison.release, comparison.plan.candidate.commits
     if release is None or comparison.kind in ("adhoc", "calibration"):
-        return "This comparison ran under no policy, so it is not evidence for a release.", None
+        return "This comparison was not a gate run, so it is not evidence for a release.", None
     compare = command("compare", release, *(("--candidate", history.show(commits)) if commits else ()))
     if comparison.kind == "quick":
         return "A quick run is never evidence. For the full comparison:", compare

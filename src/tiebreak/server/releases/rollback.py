@@ -5,7 +5,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.policies.store import StoredPolicy, lock_policy
 from tiebreak.server.prompts import tags
-from tiebreak.server.releases import history
+from tiebreak.server.releases import history, variables
 from tiebreak.server.releases.candidates import resolve_commits
 from tiebreak.server.releases.history import Commits, ReleaseMove, held_by, show
 from tiebreak.server.releases.promotion import Moved, end_canary
@@ -54,11 +54,13 @@ def rollback(
     canary = end_canary(tx, who, stored, "rollback", reason) if tag == gated[-1] else None
     also = f" The canary of {show(canary.previous)} has ended." if canary else ""
     if wanted != held:
+        missing = variables.unsupplied(tx.conn, stored, wanted, [tag])
         move = history.record(tx, who, stored, tag, "rollback", wanted, reason=reason)
         for prompt, commit in wanted.items():
             if held.get(prompt) != commit:
                 tags.move_tag(tx, who, prompt, tag, commit, kind="rollback", reason=reason)
-        return Moved(tag, wanted, move, f"{release}:{tag} moved back from {show(held)} to {show(wanted)}.{also}")
+        message = f"{release}:{tag} moved back from {show(held)} to {show(wanted)}.{also}"
+        return Moved(tag, wanted, move, message, warnings=(f"{missing}. Those calls will fail.",) if missing else ())
     if not (canary or went_back or to):
         raise refuse(
             tx, who, f"{release}:{tag}", f"{release}:{tag} has held nothing before {show(held)} to go back to."

@@ -17,7 +17,7 @@ from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
 from tiebreak.server.datasets.versions import PinnedDataset, resolve_version
 from tiebreak.server.policies.store import StoredPolicy, list_policies, lock_release, store_policy
 from tiebreak.server.prompts import commits
-from tiebreak.server.releases import approvals, history
+from tiebreak.server.releases import approvals, history, variables
 from tiebreak.server.releases.assessment import decide_afresh
 from tiebreak.server.releases.staleness import staleness
 
@@ -47,6 +47,8 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
         raise Forbidden("Only an owner may declare an emergency.")
     stored, note = _policy_in_force(tx, who, request.release, request)
     _check_sides(tx, stored, request)
+    if missing := variables.unsupplied(tx.conn, stored, request.candidate.commits, stored.policy.tags):
+        raise Invalid(f"{missing}. {variables.REMEDY} To try the candidate meanwhile, add --quick.")
     dataset = approvals.pin_dataset(tx, stored)
     if approvals.last_approval(tx.conn, stored) is None:
         approvals.accept(tx, stored, dataset)

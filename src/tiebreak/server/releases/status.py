@@ -12,7 +12,7 @@ from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core.errors import ApiError
 from tiebreak.server.datasets.versions import resolve_version
 from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.releases import approvals, history, reporting
+from tiebreak.server.releases import approvals, history, reporting, traffic
 from tiebreak.server.releases.assessment import Summarize, summary_of
 from tiebreak.server.releases.history import Commits, ReleaseMove
 from tiebreak.templates.references import CANARY
@@ -53,6 +53,8 @@ class ReleaseStatus:
     tags: list[TagStatus]
     candidates: list[CandidateStatus]
     """Those whose evidence is current, newest first."""
+    serving: list[traffic.Serving]
+    staging: list[traffic.Staging]
 
 
 def release_status(
@@ -78,6 +80,8 @@ def release_status(
         candidates=[
             found for each in latest.values() if (found := _candidate_status(conn, public_url, each, summarize))
         ],
+        serving=traffic.serving(conn, stored),
+        staging=traffic.staging(conn, stored),
     )
 
 

@@ -1,0 +1,53 @@
+"""`tiebreak backtest`."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated
+
+import typer
+
+from tiebreak.cli.compare import AsJson, Budget, ConfigFile, JunitFile, ReleaseName, SummaryFile, run_job, show_and_exit
+from tiebreak.cli.output import note, open_store
+from tiebreak.cli.releases import release_path
+
+commands = typer.Typer()
+
+
+@commands.command()
+def backtest(
+    name: ReleaseName = None,
+    candidate: Annotated[str | None, typer.Option(metavar="REF", help="Default: the newest commit.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many distinct inputs to take.")] = 100,
+    days: Annotated[float, typer.Option(help="How far back to look.")] = 7,
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Default: every tracing project.")] = None,
+    flagged: Annotated[
+        str | None, typer.Option(metavar="FILTER", help="What goes first. Default: an error, or a score of 0 or less.")
+    ] = None,
+    run_name: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The run that stands for the target. Default: each trace's root.")
+    ] = None,
+    budget: Budget = None,
+    config: ConfigFile = None,
+    summary: SummaryFile = None,
+    junit: JunitFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare a candidate with what production answered in recent traces. Never evidence; exits as `compare` does."""
+    from tiebreak.gate.findings import plural
+    from tiebreak.runner.config import read_release
+    from tiebreak.runner.releases import backtest_job, workshop_for
+
+    release = read_release(name, config).with_budget(budget)
+    shop = workshop_for(open_store(), release)
+
+    def gather() -> dict[str, str]:
+        wanted = {"limit": limit, "days": days, "project": project, "flagged": flagged, "run_name": run_name}
+        made = shop.api.post(f"{release_path(release.name)}/backtests", wanted)
+        note(f"Made the dataset {made['dataset']}: {plural(made['examples'], 'example')}, {made['flagged']} flagged.")
+        return dict(made)
+
+    with shop.cleanup:
+        with redirect_stdout(sys.stderr):
+            job = backtest_job(shop, candidate, gather)
+        report = run_job(job, release.pace)
+    show_and_exit(report, as_json, summary, junit)

@@ -1,0 +1,33 @@
+"""Test suites as checks. A failed test blocks; anything short of a whole, clean run is a hole."""
+
+from tiebreak.gate.evidence import EVIDENCE_KINDS, Evidence, Plan, SideName
+from tiebreak.gate.findings import Rule, plural
+from tiebreak.gate.policy import Suite
+
+_NAMED = 5
+
+
+def suites_of(plan: Plan) -> tuple[Suite, ...]:
+    return plan.policy.suites if plan.kind in EVIDENCE_KINDS else ()
+
+
+def pending_suites(evidence: Evidence) -> list[Suite]:
+    return [suite for suite in suites_of(evidence.plan) if suite.name not in evidence.suites]
+
+
+def hole_place(suite: Suite) -> tuple[str, SideName, int, str]:
+    return "", "candidate", 0, f"suite {suite.name}"
+
+
+def suite_rules(evidence: Evidence) -> list[Rule]:
+    return [_rule(evidence, suite) for suite in suites_of(evidence.plan)]
+
+
+def _rule(evidence: Evidence, suite: Suite) -> Rule:
+    if (result := evidence.suites.get(suite.name)) is None:
+        hole = evidence.holes.get(hole_place(suite))
+        return Rule("suite", suite.name, "inconclusive", hole.message if hole else "the suite has not run yet")
+    if result.failed:
+        names = ", ".join(result.failed[:_NAMED]) + (", …" if result.failed[_NAMED:] else "")
+        return Rule("suite", suite.name, "block", f"{plural(len(result.failed), 'test')} failed: {names}")
+    return Rule("suite", suite.name, "pass", f"{plural(result.passed, 'test')} passed")

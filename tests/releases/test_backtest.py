@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from support.runs import new_run, query, send
+from support.team import NAME
+from tiebreak import TiebreakError
+
+
+def served(team, question, start, commit=None, tag="prod", **fields):
+    root = new_run(
+        "request", start=start, inputs={"question": question}, outputs={"answer": "quality 1: old"}, **fields
+    )
+    labels = {"prompt_name": NAME, "prompt_commit": commit or team.live, "prompt_tag": tag}
+    step = {"inputs": {"inputs": {"question": f"inner {question}"}}, "outputs": {"answer": "quality 1: inner"}}
+    send(team.ws, root, new_run("answer", root, start=start, metadata=labels, **step))
+    return root["id"]
+
+
+def examples_of(team, **request):
+    made = team.ws.api.post(f"/releases/{NAME}/backtests", request)
+    return sorted(team.ws.sdk.list_examples(dataset_id=made["dataset_id"]), key=lambda each: each.inputs["question"])
+
+
+def test_flagged_traces_come_first_without_duplicates_or_references(team):
+    team.apply(tags=["staging", "prod"])
+    with pytest.raises(TiebreakError, match="No finished trace"):
+        examples_of(team)
+    disliked = served(team, "a disliked", 0)
+    team.ws.api.post("/feedback", {"run_id": disliked, "key": "thumbs", "score": 0})
+    served(team, "b crashed", 1, error="boom")
+    served(team, "c too old to fit", 2)
+    for start in (3, 4):
+        served(team, "d twice", start)
+    served(team, "a disliked", 5)
+    served(team, "on staging", 6, tag="staging")
+    served(team, "another commit", 7, commit=team.push("quality 2"))
+    served(team, "unfinished", 8, seconds=None)
+    served(team, "long ago", -10 * 86_400)
+
+    found = examples_of(team, limit=3)
+    assert [(each.inputs["question"], *each.metadata["dataset_split"]) for each in found] == [
+        ("a disliked", "flagged"),
+        ("b crashed", "flagged"),
+        ("d twice", "base"),
+    ]
+    assert str(found[0].source_run_id) == disliked and not any(each.outputs for each in found)
+    assert len(examples_of(team)) == 4
+    chosen = examples_of(team, limit=1, run_name="answer", flagged='like(inputs, "%too old%")')
+    assert [each.inputs for each in chosen] == [{"question": "inner c too old to fit"}]
+
+
+def test_the_candidate_meets_what_production_answered_and_it_is_no_evidence(lite_team):
+    team = lite_team
+    team.apply(repetitions=2, review=True)
+    for number in range(8):
+        served(team, f"question {number}", number)
+    commit = team.push("quality 2")
+    done = team.cli("backtest", "--json")
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["wins"], report["kind"]) == (0, 8, "adhoc"), done.stderr
+    assert team.calls() == {"app": 8, "judge": 8}
+    with pytest.raises(TiebreakError, match="has not been compared"):
+        team.promote(commit)
+    team.push("quality 3 rude")
+    blocked = team.cli("backtest")
+    assert blocked.returncode == 1 and "quality 1: old" in blocked.stdout
+
+
+def test_masking_covers_the_inputs_and_the_recorded_answer(lite_team):
+    team = lite_team
+    team.apply()
+    labels = {"prompt_name": NAME, "prompt_commit": team.live}
+    private = {"inputs": {"question": "I am jo@example.com"}, "outputs": {"answer": "Hello jo@example.com"}}
+    send(team.ws, new_run(metadata=labels, **private))
+    made = team.ws.api.post(f"/releases/{NAME}/backtests", {})
+    (example,) = team.ws.sdk.list_examples(dataset_id=made["dataset_id"])
+    (run,) = query(team.ws, session=[made["experiment_id"]])
+    assert run["outputs"]["answer"].startswith("Hello") and "jo@" not in repr(
+        [example.inputs, example.metadata, run["outputs"]]
+    )
