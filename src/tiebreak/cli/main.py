@@ -17,6 +17,7 @@ from tiebreak.cli import (
     models,
     policies,
     prices,
+    privacy,
     prompts,
     releases,
     reviews,
@@ -52,6 +53,7 @@ app.add_typer(keys.commands, name="key")
 app.add_typer(models.commands, name="model")
 app.add_typer(webhooks.commands, name="webhook")
 app.add_typer(prices.commands, name="price")
+app.add_typer(privacy.commands, name="privacy")
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import inspect
 import io
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -135,11 +136,21 @@ def _read_scores(result: Any, name: str) -> Scored:
     return min(found, key=lambda scored: scored.value)
 
 
+def _about(example: Example) -> AbstractContextManager[None]:
+    """Label what an evaluator traces as the SDK does, so that erasing the example finds those traces."""
+    from langsmith.run_helpers import get_tracing_context, tracing_context
+
+    # What is not passed on is reset, and without our client the SDK would send to its own service.
+    context: dict[str, Any] = get_tracing_context() | {"metadata": {"reference_example_id": str(example.id)}}
+    return tracing_context(**context)
+
+
 def function_scorer(function: Any, name: str) -> Scorer:
     evaluate = _bind(getattr(function, "evaluate_run", function), name, _OF_RUN)
 
     async def score(example: Example, run: Run) -> Scored:
-        return _read_scores(await evaluate(example, run), name)
+        with _about(example):
+            return _read_scores(await evaluate(example, run), name)
 
     return score
 
@@ -157,7 +168,8 @@ def function_judge(function: Any, name: str) -> Judge:
     evaluate = _bind(getattr(function, "compare_runs", function), name, _OF_PAIR)
 
     async def judge(example: Example, first: Run, second: Run) -> Choice:
-        result = await evaluate(example, first, second)
+        with _about(example):
+            result = await evaluate(example, first, second)
         scores = result if isinstance(result, list | tuple) else _field(result, "scores")
         if isinstance(scores, Mapping):
             by_run = {str(run_id): score for run_id, score in scores.items()}

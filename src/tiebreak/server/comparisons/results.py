@@ -233,3 +233,11 @@ def erase_examples(tx: Transaction, workspace_id: UUID, dataset_id: UUID, exampl
         tx.conn.execute(holes.where(comparison_holes.c.example.in_(some)))
     for comparison in affected:
         mark_changed(tx, comparison.id)
+
+
+def runs_on_examples(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, examples: Sequence[UUID]) -> set[UUID]:
+    """Return the IDs of the runs that comparisons made on these examples, reruns included."""
+    affected = list_comparisons(conn, workspace_id, dataset_id=dataset_id)
+    places = rows.batch.in_({batch for each in affected for batch in each.batches.values()}) & (rows.subject == _RUN)
+    facts = _select(conn, [rows.fact], places, [str(example) for example in examples])
+    return {UUID(jsoncodec.loads(fact)["run_id"]) for (fact,) in facts}

@@ -1,9 +1,11 @@
 """Reading and writing the store. Leaving `write()` means committed, on disk and readable."""
 
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -69,6 +71,21 @@ class Database:
             self._write_turn.release()
             for action in afterwards:
                 action()
+
+    @contextmanager
+    def outside_transaction(self) -> Iterator[Callable[[str], list[Any]]]:
+        """Yield a way to run SQLite's own commands, which refuse to run in a transaction, in the writer's turn."""
+        with self._write_turn, closing(self._writer.raw_connection()) as driver:
+
+            def execute(statement: str) -> list[Any]:
+                try:
+                    cursor = driver.cursor()
+                    cursor.execute(statement)
+                    return list(cursor.fetchall())
+                except sqlite3.OperationalError as error:
+                    raise Busy(f"The store could not be compacted: {error}.") from error
+
+            yield execute
 
     def close(self) -> None:
         self._reader.dispose()

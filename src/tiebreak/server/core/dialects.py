@@ -19,7 +19,10 @@ _SQLITE_PRAGMAS = (
     "foreign_keys=ON",
     "busy_timeout=10000",
 )
-_WRITER_PRAGMAS = ("cache_size=-32768",)  # KiB, so that a batch's changed pages stay in memory until it commits
+_WRITER_PRAGMAS = (
+    "cache_size=-32768",  # KiB, so that a batch's changed pages stay in memory until it commits
+    "secure_delete=ON",  # a run that was patched must not leave its earlier self in a freed page
+)
 
 
 def is_sqlite(bind: sa.Connection | sa.Engine) -> bool:

@@ -65,9 +65,14 @@ class Job:
         return [self.payload, *(row.payload for row in found)]
 
     @contextmanager
-    def finish(self) -> Iterator[Transaction]:
-        """Open the transaction that removes the job. What is written in it takes effect exactly once."""
+    def finish(self, locking: str | None = None) -> Iterator[Transaction]:
+        """Open the transaction that removes the job. What is written in it takes effect exactly once.
+
+        A job that may be cancelled names its lane as `locking`.
+        """
         with self.db.write() as tx:
+            if locking:
+                tx.lock(locking)
             if not tx.conn.execute(jobs.delete().where(self._still_mine)).rowcount:
                 raise LeaseLost
             if self._gathered:
@@ -108,6 +113,12 @@ def ensure(tx: Transaction, workspace_id: UUID, kind: str, payload: Any, lane: s
     waits_too_long = jobs.c.due_at.is_(None) | ((jobs.c.attempts == 0) & (jobs.c.due_at > due_at))
     if tx.conn.execute(jobs.update().where(jobs.c.lane == lane, waits_too_long).values(due_at=due_at)).rowcount:
         tx.on_commit(lambda: changes.notify(tx.db, _TOPIC))
+
+
+def cancel(tx: Transaction, lane: str) -> None:
+    """Remove a lane's jobs. One that is running can no longer finish."""
+    tx.lock(lane)
+    tx.conn.execute(jobs.delete().filter_by(lane=lane))
 
 
 class Worker:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from tiebreak.server.core import bulk
+from tiebreak.server.core.database import Database
 from tiebreak.server.core.dialects import is_sqlite
 
 _LONGEST_WORD = 64
+_PAGES_AT_ONCE = 1000
 _SEPARATORS = bytes(byte if chr(byte).isalnum() or byte > 127 else 32 for byte in range(256))
 _SHAPES = bytes(32 if byte == 32 else ord("x") for byte in range(256))
 # Symbols and punctuation beyond ASCII. `\W` would also cut words at the vowel signs of Indian scripts.
@@ -66,6 +68,17 @@ class WordIndex:
             statement = f"DELETE FROM {self.table} WHERE rowid IN ({{}})"
             bulk.execute_with_values(conn, statement, [(key,) for key, _ in documents])
 
+    def drop_removed_words(self, db: Database) -> None:
+        """FTS5 only marks words as removed, until their segments are merged. Merge them all, a little at a time."""
+        pages = -_PAGES_AT_ONCE  # negative begins a merge of everything, and positive goes on with it
+        while True:
+            with db.write() as tx:
+                before = tx.conn.exec_driver_sql("SELECT total_changes()").scalar_one()
+                tx.conn.exec_driver_sql(f"INSERT INTO {self.table} ({self.table}, rank) VALUES ('merge', {pages})")
+                if tx.conn.exec_driver_sql("SELECT total_changes()").scalar_one() - before < 2:
+                    return
+            pages = _PAGES_AT_ONCE
+
     def keys_with(self, conn: sa.Connection, words: Collection[bytes]) -> sa.Select[int]:
         """Select the keys of the documents that have every word."""
         table = sa.table(self.table, sa.column("rowid", sa.BigInteger), sa.column("words"), sa.column(self.table))
@@ -75,3 +88,9 @@ class WordIndex:
         else:
             condition = table.c.words.bool_op("@>")(sa.cast(texts, sa.ARRAY(sa.Text)))
         return sa.select(table.c.rowid).where(condition)
+
+
+def word_indexes(conn: sa.Connection) -> list[WordIndex]:
+    """Return those of a SQLite store."""
+    query = "SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL TABLE % USING fts5%'"
+    return [WordIndex(name) for name in conn.exec_driver_sql(query).scalars()]

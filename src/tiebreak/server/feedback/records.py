@@ -59,6 +59,7 @@ class NewFeedback(BaseModel):
     source: Annotated[Source, Field(validation_alias="feedback_source")] = Source()
     scale: Annotated[Scale | None, Field(validation_alias="feedback_config")] = None
     created_at: UtcTime | None = None
+    extend_trace_retention: bool = True
 
     @model_validator(mode="before")
     @classmethod
@@ -172,7 +173,8 @@ def _own(tx: Transaction, who: Principal, feedback_id: UUID) -> sa.Row[Any]:
 
 
 def _as_sent(row: sa.Row[Any]) -> dict[str, Any]:
-    return row._asdict() | {"source": {"type": row.source_type, "metadata": row.source_metadata}}
+    source = {"type": row.source_type, "metadata": row.source_metadata}
+    return row._asdict() | {"source": source, "extend_trace_retention": False}
 
 
 def _may_change(who: Principal, written_with: UUID | None) -> bool:
@@ -195,7 +197,9 @@ def _stored(conn: sa.Connection, workspace_id: UUID, ids: list[UUID]) -> dict[UU
 
 
 def _content(item: NewFeedback) -> dict[str, Any]:
-    row = {name: value for name, value in vars(item).items() if name not in ("source", "scale")}
+    row = {
+        name: value for name, value in vars(item).items() if name not in ("source", "scale", "extend_trace_retention")
+    }
     return row | {
         "label": _label_of(item.value),
         "source_type": item.source.type,

@@ -1,15 +1,34 @@
+from tiebreak.server.core import scrubbing
 from tiebreak.server.core.context import Feature
-from tiebreak.server.datasets.events import ExamplesWriting
-from tiebreak.server.privacy import masking, routes, settings
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging, ExamplesWriting
+from tiebreak.server.feedback.records import FeedbackSaved
+from tiebreak.server.models.calling import ModelRequested
+from tiebreak.server.privacy import masking, pages, providers, purging, retention, routes, settings, subjects
+from tiebreak.server.traces.deletion import RetentionExtending
 from tiebreak.server.traces.masks import MaskWanted, RunsReviewing
 from tiebreak.server.traces.projects import ProjectDeleting
 
+
+def _examples_writing(tx: Transaction, event: ExamplesWriting) -> None:
+    subjects.note_origins(tx, event)
+    masking.mask_examples(tx, event)
+
+
 FEATURE = Feature(
     routers=[routes.router],
+    pages=pages.PAGES,
     listeners={
-        ExamplesWriting: masking.mask_examples,
+        ExamplesWriting: _examples_writing,
+        ExamplesPurging: purging.examples_purging,
+        DatasetDeleting: subjects.forget_dataset,
         RunsReviewing: masking.mask_reviewed,
         MaskWanted: masking.choose_mask,
+        ModelRequested: providers.model_requested,
         ProjectDeleting: settings.forget_project,
+        FeedbackSaved: retention.feedback_saved,
+        RetentionExtending: retention.retention_extending,
+        settings.PrivacyChanged: retention.privacy_changed,
     },
+    jobs={retention.SWEEP_JOB: retention.sweep, scrubbing.SCRUB_JOB: scrubbing.scrub_in_job},
 )

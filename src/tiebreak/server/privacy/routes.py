@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from tiebreak.server.access.callers import Owner, Reader
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonObject, JsonReply, api_router
-from tiebreak.server.privacy import settings
+from tiebreak.server.privacy import erasure, settings
 
 router = api_router("privacy")
 
@@ -37,8 +37,20 @@ def change_settings(server: CurrentServer, who: Owner, changes: Changes) -> Resp
 @router.patch("/privacy/projects/{project_id}")
 def change_project_settings(server: CurrentServer, who: Owner, project_id: UUID, changes: Changes) -> Response:
     """Takes `mask_traces`, `base_days` and `extended_days`. Null follows the workspace."""
+    changes.pop("project_id", None)
     with server.db.write() as tx:
         return JsonReply(vars(settings.change_project(tx, who, project_id, changes)))
+
+
+@router.put("/privacy/patterns/{name}")
+def save_pattern(server: CurrentServer, who: Owner, name: str, pattern: Annotated[str, Body(embed=True)]) -> Response:
+    return change_settings(server, who, {"patterns": {name: pattern}})
+
+
+@router.post("/privacy/erasures")
+def erase(server: CurrentServer, who: Owner, asked: erasure.ErasureRequest) -> Response:
+    """Erases a user or a thread for good, and returns how much that was."""
+    return JsonReply(erasure.erase(server, who, asked))
 
 
 @router.post("/privacy/preview")

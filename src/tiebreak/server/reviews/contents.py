@@ -19,7 +19,7 @@ from tiebreak.server.reviews.listing import Item, get_item
 from tiebreak.server.reviews.progress import IS_OPEN
 from tiebreak.server.reviews.queues import Queue, lock_single_queue
 from tiebreak.server.reviews.tables import items
-from tiebreak.server.traces.deletion import TracesDeleting
+from tiebreak.server.traces.deletion import RetentionExtending, TracesDeleting
 from tiebreak.server.traces.projects import ProjectDeleting, get_project
 from tiebreak.server.traces.queries import Run, RunQuery, find_runs, iter_runs
 
@@ -51,6 +51,7 @@ def add_items(
     wanted: Sequence[NewItem],
     source: Source = "API",
     rule_id: UUID | None = None,
+    extend_retention: bool = False,
 ) -> list[Item]:
     """Add all or none, keeping their order. What is already waiting in the queue is returned, not added again."""
     queue = lock_single_queue(tx, who.workspace_id, queue_id)
@@ -65,6 +66,8 @@ def add_items(
     if rows:
         tx.conn.execute(items.insert(), rows)
         waiting = _waiting(tx.conn, queue, list(starts))
+    if extend_retention:
+        tx.emit(RetentionExtending(who.workspace_id, {each.run_id for each in starts if each.run_id}))
     return [waiting[subject] for subject in starts]
 
 

@@ -47,9 +47,12 @@ class Assignment(BaseModel):
 
 
 @router.post(_QUEUE + "/items")
-def add_items(server: CurrentServer, who: Editor, queue_id: UUID, new: NewItems) -> Response:
+def add_items(
+    server: CurrentServer, who: Editor, queue_id: UUID, new: NewItems, extend_trace_retention: bool = False
+) -> Response:
     with server.db.write() as tx:
-        return JsonReply({"items": listing.shown_items(tx.conn, contents.add_items(tx, who, queue_id, new.items))})
+        added = contents.add_items(tx, who, queue_id, new.items, extend_retention=extend_trace_retention)
+        return JsonReply({"items": listing.shown_items(tx.conn, added)})
 
 
 @router.get(_QUEUE + "/items")

@@ -107,10 +107,12 @@ def add_runs(
     who: Editor,
     queue_id: UUID,
     runs: Annotated[list[UUID | contents.NewItem], Body(max_length=MOST_ITEMS)],
+    extend_trace_retention: bool = False,
 ) -> Response:
     wanted = [contents.NewItem(run_id=each) if isinstance(each, UUID) else each for each in runs]
     with server.db.write() as tx:
-        return JsonReply(listing.shown_items(tx.conn, contents.add_items(tx, who, queue_id, wanted)))
+        added = contents.add_items(tx, who, queue_id, wanted, extend_retention=extend_trace_retention)
+        return JsonReply(listing.shown_items(tx.conn, added))
 
 
 @router.get(_QUEUE + "/runs")

@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import bulk
+from tiebreak.server.core import bulk, clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.traces import rows, search
@@ -19,6 +20,7 @@ from tiebreak.server.traces.tables import labels, run_bodies, run_labels, runs
 from tiebreak.server.traces.writes import RunWrite
 
 _RUNS_AT_ONCE = 500
+_ERASED = "(erased)"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,14 @@ class TracesDeleting:
     trace_ids: Collection[UUID]
 
 
+@dataclass(frozen=True)
+class RetentionExtending:
+    """Asks that these runs' traces be kept for the longer of their project's two periods."""
+
+    workspace_id: UUID
+    run_ids: Collection[UUID]
+
+
 class StoredRun(NamedTuple):
     key: int
     project_key: int | None
@@ -39,16 +49,57 @@ class StoredRun(NamedTuple):
 
 def delete_traces(tx: Transaction, who: Principal, project_key: int, project_id: UUID, ids: Collection[UUID]) -> int:
     """Delete whole traces with their attachments and feedback, and return how many runs that was."""
+    removed = len(remove_traces(tx, who, project_key, project_id, ids))
+    audit.record(tx, who, "traces.delete", str(project_id), trace_ids=list(ids), runs=removed)
+    return removed
+
+
+def remove_traces(
+    tx: Transaction, who: Principal, project_key: int, project_id: UUID, ids: Collection[UUID]
+) -> list[rows.Row]:
+    """Like `delete_traces`, for a caller that writes its own audit entry."""
     rows.lock_runs(tx, who.workspace_id)
     tx.emit(TracesDeleting(who, project_id, ids))
-    found = bulk.rows_where(tx.conn, runs.c.trace_id, {each.bytes for each in ids})
-    doomed = [row for row in map(rows.Row.from_columns, found) if row.project_key == project_key]
+    doomed = [row for row in rows_of_traces(tx.conn, who.workspace_id, ids) if row.project_key == project_key]
+    remove_runs(tx.conn, who.workspace_id, doomed)
+    return doomed
+
+
+def remove_runs(conn: sa.Connection, workspace_id: UUID, doomed: Sequence[rows.Row]) -> None:
     for start in range(0, len(doomed), _RUNS_AT_ONCE):
-        stored = _with_content(tx.conn, doomed[start : start + _RUNS_AT_ONCE])
-        _remove_dependants(tx.conn, who.workspace_id, [each.key for each in stored])
-        remove_rows(tx.conn, who.workspace_id, stored)
-    audit.record(tx, who, "traces.delete", str(project_id), trace_ids=list(ids), runs=len(doomed))
-    return len(doomed)
+        stored = _with_content(conn, doomed[start : start + _RUNS_AT_ONCE])
+        _remove_dependants(conn, workspace_id, [each.key for each in stored])
+        remove_rows(conn, workspace_id, stored)
+
+
+def blank_runs(tx: Transaction, workspace_id: UUID, found: Sequence[rows.Row]) -> None:
+    """Take out runs' content, files and metadata. Their IDs, names, times, status and usage stay."""
+    conn, now = tx.conn, clock.to_micros(clock.now())
+    for start in range(0, len(found), _RUNS_AT_ONCE):
+        some = found[start : start + _RUNS_AT_ONCE]
+        stored = _with_content(conn, some)
+        remove_attachments(conn, [row.key for row in some])
+        remove_rows(conn, workspace_id, stored)
+        blanks = [rows.pack(_blank(each.content)) for each in stored]
+        kept = [replace(row, thread_id=None, written_at=max(now, row.written_at + 1)) for row in some]
+        bulk.insert_rows(conn, runs, [row.columns() for row in kept])
+        bulk.insert_rows(conn, run_bodies, [(r.key, b.error, b.body) for r, b in zip(kept, blanks, strict=True)])
+        search.index_later(tx, workspace_id, [row for row in kept if row.project_key is not None])
+
+
+def _blank(run: RunWrite) -> RunWrite:
+    body: dict[str, Any] = {name: run.body[name] for name in ("dotted_order", "status") if name in run.body}
+    body |= {"inputs": {}} | ({"outputs": {"output": _ERASED}} if "outputs" in run.body else {})
+    return replace(run, body=body, error=run.error and _ERASED)
+
+
+def rows_of_traces(conn: sa.Connection, workspace_id: UUID, ids: Collection[UUID]) -> list[rows.Row]:
+    found = map(rows.Row.from_columns, bulk.rows_where(conn, runs.c.trace_id, {each.bytes for each in ids}))
+    return [row for row in found if row.workspace_id == workspace_id.bytes]
+
+
+def rows_by_key(conn: sa.Connection, keys: Collection[int]) -> list[rows.Row]:
+    return list(map(rows.Row.from_columns, bulk.rows_where(conn, runs.c.key, keys)))
 
 
 def empty_project(tx: Transaction, workspace_id: UUID, project_key: int, project_id: UUID) -> None:

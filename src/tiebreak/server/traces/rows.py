@@ -18,7 +18,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.traces.labels import LONGEST_NAME, Label, labels_of, value_text
 from tiebreak.server.traces.writes import RunWrite
 
-_THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
+THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
 _per_thread = threading.local()
 
 
@@ -84,7 +84,7 @@ def pack(run: RunWrite) -> Packed:
     if run.name and len(run.name) > LONGEST_NAME:
         body = body | {"name": run.name}
     own, call = usage_of(run.run_type, body, clock.from_micros(run.start_time or 0))
-    thread = next((value_text(metadata[key]) for key in _THREAD_KEYS if metadata.get(key) not in (None, "")), None)
+    thread = next((value_text(metadata[key]) for key in THREAD_KEYS if metadata.get(key) not in (None, "")), None)
     row = Row(
         0,
         b"",

@@ -1,0 +1,143 @@
+"""Erasing a user or a thread from everything that came from their traces."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+from uuid import UUID
+
+import sqlalchemy as sa
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from tiebreak import jsoncodec
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.core import scrubbing
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.http import Name
+from tiebreak.server.datasets.examples import in_batches
+from tiebreak.server.datasets.removal import delete_examples
+from tiebreak.server.privacy import purging, settings, subjects
+from tiebreak.server.traces import deletion, rows
+from tiebreak.server.traces.projects import Project, list_projects
+from tiebreak.server.traces.tables import rejected_items, run_bodies, runs
+
+_AT_ONCE = 200
+_UUID = re.compile(rb"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+
+Identifier = Annotated[str, Field(min_length=1, max_length=1000)]
+
+
+class ErasureRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    user: Identifier | None = None
+    thread: Identifier | None = None
+    metadata_key: Name | None = None
+    """Where the application records it, if not under one of the usual keys."""
+    dry_run: bool = False
+
+    @model_validator(mode="after")
+    def _name_one(self) -> Self:
+        if (self.user is None) == (self.thread is None):
+            raise ValueError("needs either a user or a thread")
+        return self
+
+
+@dataclass
+class _Findings:
+    traces: dict[int, set[UUID]] = field(default_factory=lambda: defaultdict(set))
+    """By project key."""
+    run_ids: set[UUID] = field(default_factory=set)
+    early_patches: set[int] = field(default_factory=set)
+    examples: list[UUID] = field(default_factory=list)
+    rejected: list[int] = field(default_factory=list)
+
+
+def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, Any]:
+    """Work in short transactions, traces last: after a crash the same request finds whatever is left."""
+    who.require(Permission.ADMINISTER)
+    db, value = server.db, asked.user or asked.thread or ""
+    usual = subjects.USER_KEYS if asked.user else rows.THREAD_KEYS
+    keys = [asked.metadata_key] if asked.metadata_key else usual
+    with db.read() as conn:
+        projects = {project.key: project for project in list_projects(conn, who.workspace_id)}
+        # Masking at ingestion stores a tagged placeholder in its place.
+        spellings = {value, settings.masker_for(conn, who.workspace_id).text(value, keys[0], tagged=True)}
+        found = _find(conn, who.workspace_id, projects, subjects.digests_for(keys, spellings), spellings)
+    counts = {
+        "traces": sum(map(len, found.traces.values())),
+        "runs": len(found.run_ids),
+        "examples": len(found.examples),
+        "rejected_items": len(found.rejected),
+    }
+    if asked.dry_run:
+        return counts | {"dry_run": True, "file_rewritten": False}
+    with db.write() as tx:
+        audit.record(tx, who, "privacy.erase", "user" if asked.user else "thread", keys=keys, **counts)
+        _remove_strays(tx, who.workspace_id, found)
+        if asked.thread and not asked.metadata_key:
+            purging.forget_threads(tx, who.workspace_id, None, spellings)
+    for start in range(0, len(found.examples), _AT_ONCE):
+        with db.write() as tx:
+            delete_examples(tx, who, found.examples[start : start + _AT_ONCE], purge=True)
+    for key, trace_ids in found.traces.items():
+        listed = list(trace_ids)
+        for start in range(0, len(listed), _AT_ONCE):
+            with db.write() as tx:
+                _erase_traces(tx, who, projects[key], listed[start : start + _AT_ONCE])
+    return counts | {"dry_run": False, "file_rewritten": scrubbing.scrub(db)}
+
+
+def _erase_traces(tx: Transaction, who: Principal, project: Project, trace_ids: list[UUID]) -> None:
+    if settings.holds_evidence(project):
+        purging.blank_traces(tx, who.workspace_id, trace_ids)
+        return
+    run_ids = [UUID(bytes=row.id) for row in deletion.rows_of_traces(tx.conn, who.workspace_id, trace_ids)]
+    purging.blank_traces(tx, who.workspace_id, purging.assessments_of(tx.conn, who.workspace_id, run_ids))
+    purging.remove_traces(tx, who, project, trace_ids)
+
+
+def _remove_strays(tx: Transaction, workspace_id: UUID, found: _Findings) -> None:
+    rows.lock_runs(tx, workspace_id)
+    still_early = [row for row in _early_patches(tx.conn, workspace_id) if row.key in found.early_patches]
+    deletion.remove_runs(tx.conn, workspace_id, still_early)
+    for some in in_batches(found.rejected):
+        tx.conn.execute(rejected_items.delete().where(rejected_items.c.id.in_(some)))
+
+
+def _find(
+    conn: sa.Connection, workspace_id: UUID, projects: Collection[int], digests: set[int], spellings: set[str]
+) -> _Findings:
+    found = _Findings()
+    trace_ids = subjects.traces_labelled(conn, projects, digests)
+    for row in deletion.rows_of_traces(conn, workspace_id, trace_ids):
+        found.run_ids.add(UUID(bytes=row.id))
+        if row.project_key is not None:
+            found.traces[row.project_key].add(UUID(bytes=row.trace_id))
+    for row in _early_patches(conn, workspace_id):
+        body = rows.read_body(conn.execute(sa.select(run_bodies.c.body).filter_by(run_key=row.key)).scalar_one())
+        if UUID(bytes=row.id) in found.run_ids or subjects.carries(body.get("extra", {}).get("metadata"), digests):
+            found.early_patches.add(row.key)
+            found.run_ids.add(UUID(bytes=row.id))
+    found.examples = subjects.examples_of(conn, workspace_id, digests, found.run_ids | trace_ids)
+    found.rejected = list(_rejected(conn, workspace_id, spellings, found.run_ids | trace_ids))
+    return found
+
+
+def _early_patches(conn: sa.Connection, workspace_id: UUID) -> list[rows.Row]:
+    keys = sa.select(runs.c.key).filter_by(project_key=None, workspace_id=workspace_id)
+    return deletion.rows_by_key(conn, conn.scalars(keys).all())
+
+
+def _rejected(conn: sa.Connection, workspace_id: UUID, spellings: set[str], ids: set[UUID]) -> Iterator[int]:
+    """These could not be parsed, so they are searched as bytes for the value or one of its runs' IDs."""
+    forms = {form for text in spellings for form in (text.encode(errors="replace"), jsoncodec.dumps(text)[1:-1])}
+    mention = re.compile(rb"(?<![\w.:-])(?:%b)(?![\w-])|: ?(?:%b)[,}]" % ((b"|".join(map(re.escape, forms)),) * 2))
+    query = sa.select(*rejected_items.c["id", "item", "payload"]).filter_by(workspace_id=workspace_id)
+    for item_id, item, payload in conn.execute(query.execution_options(yield_per=20)):
+        text = b"%b %b" % (item.encode(errors="replace"), payload)
+        if mention.search(text) or any(UUID(each.decode()) in ids for each in _UUID.findall(text)):
+            yield item_id

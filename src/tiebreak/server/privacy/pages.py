@@ -1,0 +1,59 @@
+"""The privacy page, and the notes on other pages that say what was masked."""
+
+from dataclasses import replace
+from typing import Any
+
+from fastapi import Response
+
+from tiebreak import jsoncodec
+from tiebreak.server.access.pages import OwnerPage, Page
+from tiebreak.server.access.roles import Permission
+from tiebreak.server.core.web.registry import Nav, Pages, page_router
+from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.examples import Example
+from tiebreak.server.privacy import masking, settings
+from tiebreak.server.privacy.detectors import KINDS
+from tiebreak.server.traces.projects import list_projects
+
+router = page_router()
+
+
+@router.get("/privacy")
+def show_settings(page: OwnerPage) -> Response:
+    workspace_id, paging = page.who.workspace_id, page.paging()
+    with page.server.db.read() as conn:
+        chosen, own = settings.of_workspace(conn, workspace_id), settings.of_projects(conn, workspace_id)
+        found = [
+            each for each in list_projects(conn, workspace_id, is_experiment=False) if not settings.holds_evidence(each)
+        ]
+    projects = [(each, own.get(each.id, settings.ProjectPrivacy())) for each in paging.of(found)]
+    return page.render(
+        "privacy/settings.html", chosen=chosen, projects=projects, total=len(found), paging=paging, kinds=KINDS
+    )
+
+
+def _what_was_masked(page: Page, example: Example, **_: Any) -> str:
+    with page.server.db.read() as conn:
+        masker = settings.masker_for(conn, page.who.workspace_id)
+    found = masker.placeholders_in(jsoncodec.dumps([example.inputs, example.outputs, example.metadata]).decode())
+    return page.fragment("privacy/masked.html", found=found) if found and example.source_run_id else ""
+
+
+def _what_will_be_masked(page: Page, drafts: list[Draft]) -> str:
+    with page.server.db.read() as conn:
+        if not settings.of_workspace(conn, page.who.workspace_id).mask_examples:
+            return ""
+        masker = settings.masker_for(conn, page.who.workspace_id)
+    masked = [replace(draft) for draft in drafts]
+    for draft in masked:
+        masking.mask_draft(masker, draft)
+    changes = list(zip(drafts, masked, strict=True))
+    return page.fragment("privacy/masked.html", found=masker.found, changes=changes) if masker.found else ""
+
+
+PAGES = Pages(
+    __file__,
+    [router],
+    nav=[Nav("Privacy", "privacy", "shield", Permission.ADMINISTER, key="v", order=94)],
+    slots={"example.below": _what_was_masked, "examples.adding": _what_will_be_masked},
+)

@@ -1,0 +1,99 @@
+"""Removing or blanking traces, with what other features hold about them."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.llm.reported_usage import dig
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons.results import runs_on_examples
+from tiebreak.server.core import scrubbing
+from tiebreak.server.core.columns import unescape_text
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.datasets.events import ExamplesPurging
+from tiebreak.server.datasets.examples import in_batches
+from tiebreak.server.evaluators.tables import rule_tasks, rules
+from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.privacy import subjects
+from tiebreak.server.privacy.tables import extended_runs
+from tiebreak.server.reviews.tables import items
+from tiebreak.server.traces import deletion, rows
+from tiebreak.server.traces.projects import Project
+from tiebreak.server.traces.queries import RunQuery, iter_runs
+from tiebreak.server.traces.tables import projects, runs
+
+_SCRUB_DELAY = timedelta(seconds=3)  # so that a script deleting one example after another shares a scrub
+_NO_TEXT = dict.fromkeys(("comment", "correction", "value", "label", "extra", "source_metadata", "thread_id"))
+
+
+def remove_traces(tx: Transaction, who: Principal, project: Project, trace_ids: Sequence[UUID]) -> None:
+    """Threads that this leaves empty lose their feedback and queue items too."""
+    workspace_id = who.workspace_id
+    removed = deletion.remove_traces(tx, who, project.key, project.id, trace_ids)
+    for some in in_batches([UUID(bytes=row.id) for row in removed]):
+        tx.conn.execute(
+            extended_runs.delete().where(extended_runs.c.run_id.in_(some)).filter_by(workspace_id=workspace_id)
+        )
+    for threads in in_batches(list({unescape_text(row.thread_id) for row in removed if row.thread_id})):
+        living = sa.select(runs.c.thread_id).filter_by(project_key=project.key).where(runs.c.thread_id.in_(threads))
+        forget_threads(tx, workspace_id, project.id, set(threads) - set(tx.conn.scalars(living.distinct())))
+
+
+def forget_threads(tx: Transaction, workspace_id: UUID, project_id: UUID | None, threads: Collection[str]) -> None:
+    if not threads:
+        return
+    where = {"workspace_id": workspace_id} | ({"project_id": project_id} if project_id else {})
+    for table in (feedback, items):
+        tx.conn.execute(table.delete().filter_by(**where, run_id=None).where(table.c.thread_id.in_(threads)))
+    its_rules = sa.select(rules.c.id).filter_by(workspace_id=workspace_id)
+    its_rules = its_rules.filter_by(source_id=project_id) if project_id else its_rules
+    tx.conn.execute(rule_tasks.delete().where(rule_tasks.c.rule_id.in_(its_rules), rule_tasks.c.thread_id.in_(threads)))
+
+
+def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID]) -> None:
+    """Take the content out of traces, of their feedback and of evaluators' traces of them. IDs and scores stay."""
+    rows.lock_runs(tx, workspace_id)
+    seen: set[UUID] = set()
+    while trace_ids := set(trace_ids) - seen:
+        seen |= trace_ids
+        found = deletion.rows_of_traces(tx.conn, workspace_id, trace_ids)
+        run_ids = [UUID(bytes=row.id) for row in found]
+        trace_ids = assessments_of(tx.conn, workspace_id, run_ids)
+        deletion.blank_runs(tx, workspace_id, found)
+        for some in in_batches(run_ids):
+            theirs = feedback.update().where(feedback.c.run_id.in_(some)).filter_by(workspace_id=workspace_id)
+            tx.conn.execute(theirs.values(_NO_TEXT))
+
+
+def assessments_of(conn: sa.Connection, workspace_id: UUID, run_ids: Sequence[UUID]) -> set[UUID]:
+    """Return the traces of the evaluators that scored these runs, which quote them."""
+    found = _traces_naming(conn, workspace_id, "reference_run_id", run_ids)
+    for some in in_batches(run_ids):
+        sources = sa.select(feedback.c.source_metadata).where(feedback.c.run_id.in_(some))
+        for source in conn.scalars(sources.filter_by(workspace_id=workspace_id)):
+            with suppress(ValueError):
+                found.add(UUID(str(dig(source, "__run", "run_id"))))
+    return found - set(run_ids)
+
+
+def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
+    """Every run on an example holds a copy of its inputs."""
+    workspace_id, ids = event.who.workspace_id, event.example_ids
+    trace_ids = runs_on_examples(tx.conn, workspace_id, event.dataset_id, ids)
+    trace_ids |= _traces_naming(tx.conn, workspace_id, "reference_example_id", ids)
+    for some in in_batches(ids):
+        query = RunQuery(reference_example_ids=some)
+        trace_ids |= {run.trace_id for run in iter_runs(tx.conn, workspace_id, query, with_bodies=False)}
+    blank_traces(tx, workspace_id, trace_ids)
+    subjects.forget_examples(tx, event.dataset_id, ids)
+    scrubbing.scrub_later(tx, workspace_id, _SCRUB_DELAY)
+
+
+def _traces_naming(conn: sa.Connection, workspace_id: UUID, key: str, ids: Collection[UUID]) -> set[UUID]:
+    project_keys = conn.scalars(
+        sa.select(projects.c.key).filter_by(workspace_id=workspace_id, reference_dataset_id=None)
+    ).all()
+    return subjects.traces_labelled(conn, project_keys, subjects.digests_for([key], [str(each) for each in ids]))

@@ -1,0 +1,126 @@
+"""Expires old traces, a batch at a time, in workspaces that have set a period."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Principal, Role
+from tiebreak.server.core import bulk, clock, jobs
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.datasets.examples import in_batches
+from tiebreak.server.feedback.records import FeedbackSaved
+from tiebreak.server.privacy import purging, settings
+from tiebreak.server.privacy.settings import Privacy, PrivacyChanged, ProjectPrivacy
+from tiebreak.server.privacy.tables import extended_runs
+from tiebreak.server.traces import deletion, rows
+from tiebreak.server.traces.projects import Project, list_projects
+from tiebreak.server.traces.queries import RunQuery, find_runs
+from tiebreak.server.traces.tables import rejected_items, runs
+
+SWEEP_JOB = "privacy.expire"
+GRACE = timedelta(minutes=10)
+"""After a period changes, nothing expires for this long, so that a slip of the finger can be taken back."""
+RUNS_AT_ONCE = 500
+_BETWEEN_SWEEPS = timedelta(hours=1)
+
+
+def feedback_saved(tx: Transaction, event: FeedbackSaved) -> None:
+    extending = {item.run_id for item in event.items if item.run_id and item.extend_trace_retention}
+    _extend(tx, event.who.workspace_id, extending)
+
+
+def retention_extending(tx: Transaction, event: deletion.RetentionExtending) -> None:
+    _extend(tx, event.workspace_id, event.run_ids)
+
+
+def _extend(tx: Transaction, workspace_id: UUID, run_ids: Collection[UUID]) -> None:
+    marks = [(run_id.bytes, workspace_id.bytes) for run_id in sorted(run_ids)]
+    bulk.insert_rows(tx.conn, extended_runs, marks, skip_known=True)
+
+
+def privacy_changed(tx: Transaction, event: PrivacyChanged) -> None:
+    """Start the sweeps afresh. One that is under way deletes nothing more."""
+    jobs.cancel(tx, _lane(event.workspace_id))
+    _schedule(tx, event.workspace_id, {}, GRACE)
+
+
+def sweep(job: jobs.Job) -> None:
+    """The payload holds how far the sweep has come: a project, a cursor in it, and the traces removed from it."""
+    who = Principal(job.workspace_id, UUID(int=0), None, "retention", Role.OWNER)
+    with job.finish(locking=_lane(job.workspace_id)) as tx:
+        rows.lock_runs(tx, job.workspace_id)
+        workspace, own = (
+            settings.of_workspace(tx.conn, who.workspace_id),
+            settings.of_projects(tx.conn, who.workspace_id),
+        )
+        for project in reversed(list_projects(tx.conn, who.workspace_id, is_experiment=False)):
+            chosen = own.get(project.id, ProjectPrivacy()).over(workspace)
+            if (
+                project.key >= job.payload.get("project", 0)
+                and chosen.base_days
+                and not settings.holds_evidence(project)
+            ):
+                place = job.payload if project.key == job.payload.get("project") else {}
+                _schedule(tx, who.workspace_id, _expire_some(tx, who, project, chosen, place), timedelta())
+                return
+        if workspace.base_days:
+            _expire_strays(tx, who.workspace_id, _cutoff(workspace.base_days))
+        _schedule(tx, who.workspace_id, {}, _BETWEEN_SWEEPS)
+
+
+def _expire_some(tx: Transaction, who: Principal, project: Project, chosen: Privacy, place: Any) -> dict[str, Any]:
+    query = RunQuery(project_ids=[project.id], started_before=_cutoff(chosen.base_days), oldest_first=True)
+    page = find_runs(tx.conn, who.workspace_id, query, RUNS_AT_ONCE, place.get("cursor"), with_bodies=False)
+    expired = _expired(tx.conn, project, chosen, {run.trace_id for run in page.runs})
+    if expired:
+        purging.remove_traces(tx, who, project, expired)
+    removed = place.get("removed", 0) + len(expired)
+    if page.next_cursor:
+        return {"project": project.key, "cursor": page.next_cursor, "removed": removed}
+    if removed:
+        audit.record(tx, who, "traces.expire", project.name, project_id=project.id, traces=removed)
+    return {"project": project.key + 1}
+
+
+def _expired(conn: sa.Connection, project: Project, chosen: Privacy, trace_ids: set[UUID]) -> Sequence[UUID]:
+    """A trace goes whole, once its newest run is past the period."""
+    members = deletion.rows_of_traces(conn, project.workspace_id, trace_ids)
+    extended: set[bytes] = set()
+    for some in in_batches([*trace_ids, *(UUID(bytes=row.id) for row in members)]):
+        marks = sa.select(extended_runs.c.run_id).where(extended_runs.c.run_id.in_(some))
+        extended |= {each.bytes for each in conn.scalars(marks.filter_by(workspace_id=project.workspace_id))}
+    longer = {row.trace_id for row in members if row.id in extended or row.trace_id in extended}
+    base = clock.to_micros(_cutoff(chosen.base_days))
+    further = clock.to_micros(_cutoff(max(chosen.extended_days, chosen.base_days))) if chosen.extended_days else 0
+    kept = {row.trace_id for row in members if (row.start_time or 0) >= (further if row.trace_id in longer else base)}
+    return [trace_id for trace_id in trace_ids if trace_id.bytes not in kept]
+
+
+def _expire_strays(tx: Transaction, workspace_id: UUID, cutoff: datetime) -> None:
+    """Rejected items, and patches whose run never came."""
+    tx.conn.execute(
+        rejected_items.delete().filter_by(workspace_id=workspace_id).where(rejected_items.c.created_at < cutoff)
+    )
+    early = (
+        sa.select(runs.c.key).filter_by(project_key=None, workspace_id=workspace_id).where(runs.c.written_at < cutoff)
+    )
+    keys = tx.conn.scalars(early.limit(10 * RUNS_AT_ONCE)).all()
+    deletion.remove_runs(tx.conn, workspace_id, deletion.rows_by_key(tx.conn, keys))
+
+
+def _schedule(tx: Transaction, workspace_id: UUID, place: dict[str, Any], delay: timedelta) -> None:
+    own = settings.of_projects(tx.conn, workspace_id).values()
+    if settings.of_workspace(tx.conn, workspace_id).base_days or any(each.base_days for each in own):
+        jobs.enqueue(tx, workspace_id, SWEEP_JOB, place, delay, _lane(workspace_id))
+
+
+def _cutoff(days: int) -> datetime:
+    return clock.now() - timedelta(days)
+
+
+def _lane(workspace_id: UUID) -> str:
+    return f"retention/{workspace_id}"

@@ -1,0 +1,155 @@
+import json
+from contextlib import contextmanager
+from uuid import uuid4
+
+import pytest
+import sqlalchemy as sa
+
+from support.runs import names, new_run, project_id, query, send
+from support.servers import Workspace, empty_database, server_in_thread, wait_until
+from support.team import SOURCES, Team
+from tiebreak.server.core.bodies import zstd
+from tiebreak.server.core.columns import schema
+from tiebreak.server.traces import search
+from tiebreak.server.traces.tables import unindexed_runs
+
+USER, SAID = "u-zorblat", "quixotrambic"
+TRACED_JUDGE = "from langsmith import traceable\n" + SOURCES["judges"].replace("def prefer", "@traceable\ndef prefer")
+
+
+@pytest.fixture(autouse=True)
+def _index_at_once(monkeypatch):
+    monkeypatch.setattr(search, "INDEX_DELAY", search.INDEX_DELAY * 0)
+
+
+@contextmanager
+def own_store(folder):
+    with empty_database("sqlite", folder) as url, server_in_thread(url) as server:
+        yield Workspace(server)
+
+
+def erase(ws, **asked):
+    return ws.api.post("/privacy/erasures", asked)
+
+
+def wait_for_index(ws):
+    def backlog():
+        with ws.db.read() as conn:
+            return conn.scalar(sa.select(unindexed_runs.c.run_key).filter_by(workspace_id=ws.id))
+
+    wait_until(lambda: not backlog())
+
+
+def tables_holding(ws, word):
+    """Read every table there is, so that one added later is covered too."""
+
+    def readable(cell):
+        is_packed = isinstance(cell, bytes) and cell.startswith(b"\x28\xb5\x2f\xfd")
+        return str(zstd.decompress(cell) if is_packed else cell)
+
+    with ws.db.read() as conn:
+        statements = {name: table.select() for name, table in schema.tables.items()}
+        if ws.db.is_shared:
+            statements["run_search"] = sa.text("SELECT words FROM run_search")
+        return {
+            name
+            for name, select in statements.items()
+            if any(word in readable(cell) for row in conn.execute(select) for cell in row)
+        }
+
+
+def a_conversation(ws, user, said):
+    metadata = {"user_id": user, "thread_id": f"t-{user}"}
+    root = new_run("turn", inputs={"question": said}, outputs={"answer": said}, metadata=metadata)
+    send(ws, root, child := new_run("model", root, inputs={"question": said}, error=said))
+    ws.sdk.create_feedback(child["id"], "thumb", comment=said, session_id=project_id(ws))
+    return root, child
+
+
+def test_erasing_a_user_reaches_everything_made_from_their_traces(ws, tmp_path):
+    team = Team(ws, tmp_path)
+    team.write("judges", TRACED_JUDGE)
+    root, child = a_conversation(ws, USER, SAID)
+    a_conversation(ws, "u-other", "harmless")
+    files = {"note": ("text/plain", SAID.encode())}
+    ws.sdk.update_run(root["id"], trace_id=root["id"], dotted_order=root["dotted_order"], attachments=files)
+    ws.sdk.flush()
+    send(ws, {"id": str(uuid4()), "inputs": {"q": SAID}, "extra": {"metadata": {"user_id": USER}}})
+    send(ws, patch=[{"id": str(uuid4()), "outputs": {"a": SAID}, "extra": {"metadata": {"user_id": USER}}}])
+    thread = {"session_id": project_id(ws), "thread_id": f"t-{USER}"}
+    ws.api.post("/feedback", {"key": "tone", "comment": SAID, "feedback_thread_id": f"t-{USER}"} | thread)
+    queue = ws.sdk.create_annotation_queue(name="q")
+    ws.api.post(f"/platform/annotation-queues/{queue.id}/items", {"items": [thread, {"run_id": root["id"]}]})
+    (example,) = team.add_examples(f"first {SAID}", source_run_id=child["id"])
+    ws.sdk.update_example(example, inputs={"question": f"second {SAID}"})
+    report = team.compare(team.push("quality 2"))
+    assert set(names(ws, session=[project_id(ws, "evaluators")])) == {"prefer"}
+    ws.sdk.evaluate(
+        lambda inputs: inputs,
+        data="tickets",
+        evaluators=[lambda outputs: {"key": "k", "score": 1, "comment": str(outputs)}],
+    )
+    ws.sdk.flush()
+    wait_for_index(ws)
+    expected = {"run_bodies", "run_attachments", "feedback", "rejected_items", "example_bodies", "comparison_results"}
+    assert tables_holding(ws, SAID) >= expected
+
+    counted = erase(ws, user=USER, dry_run=True)
+    assert [counted[name] for name in ("traces", "runs", "examples", "rejected_items")] == [1, 3, 1, 1]
+    assert tables_holding(ws, SAID) >= expected
+    erase(ws, user=USER)
+
+    assert tables_holding(ws, SAID) | tables_holding(ws, USER) == set()
+    assert query(ws, session=[project_id(ws)], filter=f'search("{SAID}")') == []
+    assert sorted(names(ws, session=[project_id(ws)])) == ["model", "turn"]
+    kept = query(ws, reference_example=[example])
+    assert {run["outputs"]["output"] for run in kept} == {"(erased)"}
+    assert all(run["feedback_stats"] for run in kept)
+    assert ws.api.get(f"/comparisons/{report.id}")["wins"] == 9
+    (entry,) = [each for each in ws.api.get("/audit") if each["action"] == "privacy.erase"]
+    assert (entry["subject"], entry["details"]["traces"]) == ("user", 1)
+
+
+def test_an_example_is_found_after_its_trace_has_gone(ws):
+    ws.api.request("PATCH", "/privacy", {"mask_traces": True})
+    _, child = a_conversation(ws, "zed@example.com", "vanishing")
+    other, _ = a_conversation(ws, "amy@example.com", "harmless")
+    dataset = ws.sdk.create_dataset("d")
+    examples = [{"source_run_id": run["id"], "use_source_run_io": True} for run in (child, other)]
+    ws.sdk.create_examples(dataset_id=dataset.id, examples=examples)
+    ws.sdk.delete_project(project_name="app")
+    assert erase(ws, user="zed@example.com")["examples"] == 1
+    assert tables_holding(ws, "vanishing") == set()
+    assert [each.inputs for each in ws.sdk.list_examples(dataset_id=dataset.id)] == [{"question": "harmless"}]
+
+
+def test_erasure_by_thread_stays_in_its_workspace(lite):
+    stranger = Workspace(lite.server)
+    for ws in (lite, stranger):
+        a_conversation(ws, "7", "hello")
+    assert "Would erase traces: 1" in lite.cli("privacy", "erase", "--thread", "t-7").stdout
+    assert "Erased traces: 1, runs: 2" in lite.cli("privacy", "erase", "--thread", "t-7", "--yes").stdout
+    assert [len(query(ws, session=[project_id(ws)])) for ws in (lite, stranger)] == [0, 2]
+    assert lite.http.post("/privacy/erasures", json={}).status_code == 422
+
+
+@pytest.mark.parametrize("largest_rewritten", [2**28, 0])
+def test_erased_and_hard_deleted_data_leaves_the_sqlite_files(tmp_path, monkeypatch, largest_rewritten):
+    monkeypatch.setattr("tiebreak.server.core.scrubbing.LARGEST_REWRITTEN", largest_rewritten)
+
+    def on_disk(word):
+        # The search index stores a word without the letters that it shares with the one before.
+        return any(word[3:].encode() in file.read_bytes() for file in tmp_path.glob("tiebreak.db*"))
+
+    with own_store(tmp_path) as ws:
+        for user, said in ((USER, SAID), ("u-other", "harmless")):
+            a_conversation(ws, user, said)
+            wait_for_index(ws)
+        dataset = ws.sdk.create_dataset("d")
+        example = ws.sdk.create_example({"q": json.dumps(["flumberwick"] * 3000)}, dataset_id=dataset.id)
+        assert all(map(on_disk, (USER, SAID, "flumberwick")))
+        assert erase(ws, user=USER)["file_rewritten"] == bool(largest_rewritten)
+        assert not any(map(on_disk, (USER, SAID)))
+        ws.sdk.delete_examples([example.id], hard_delete=True)
+        wait_until(lambda: not on_disk("flumberwick"))
+        assert len(query(ws, session=[project_id(ws)], filter='search("harmless")')) == 2
