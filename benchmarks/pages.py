@@ -1,32 +1,22 @@
-"""Time to first content of the heaviest pages, in Chromium against a real server.
+"""Time to first content of the heaviest pages, in Chromium against a real server. The target is 200 ms.
 
     python benchmarks/pages.py [--examples 10000] [--runs 1000000]
 
-The target is 200 ms. The first three rows show what small pages cost on this machine, and their first visits
-include compiling the templates.
+Times the pages of comparisons and experiments beside those of 20 examples, then page_speed.py's pages of traces.
 """
 
 import argparse
-import statistics
-import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import langsmith
+import page_speed
 from harness import print_table, scratch_server
 
 import tiebreak
 from support.browser import chromium
-from support.runs import new_run
 from tiebreak.client.api import Api
 
-VISITS = 5
-SPANS = 5000
 WORDS = "Thanks for writing. I have passed ticket {} to the billing team, who will reply within {}. " * 3
-TIMINGS = """() => new Promise((resolve) => new PerformanceObserver((seen) => {
-  const [paint] = seen.getEntriesByName("first-contentful-paint"), [page] = performance.getEntriesByType("navigation");
-  if (paint) resolve([page.responseEnd - page.requestStart, paint.startTime, page.decodedBodySize / 1000]);
-}).observe({type: "paint", buffered: true}))"""
 
 
 def answer(wait, inputs):
@@ -51,45 +41,29 @@ def run_comparison(server, name, examples):
     return tiebreak.compare(*sides, name, checks=[polite], judge=prefer, slice_by=["topic"], review=False)
 
 
-def send_traces(api, count):
-    def send(start):
-        runs = []
-        for n in range(start, min(start + 1000, count), 4):
-            texts = {"inputs": {"n": n}, "outputs": answer("a day", {"n": n})}
-            root = new_run("triage", start=n / 1000, metadata={"user": f"user {n % 500}"}, **texts)
-            runs += [root, *(new_run(f"step {step}", root, n / 1000, **texts) for step in range(3))]
-        api.post("/runs/batch", {"post": runs})
-
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(send, range(0, count, 1000)))
-
-
-def send_heavy_traces(api):
-    spans = [new_run("agent", seconds=SPANS / 10, session_name="heavy")]
-    for n in range(1, SPANS):
-        spans.append(new_run(f"step {n}", spans[(n - 1) // 20], n / 10, inputs={"n": n}))
-    long = new_run("essay", session_name="heavy", outputs={"text": "All work and no play.\n" * (5_000_000 // 22)})
-    api.post("/runs/batch", {"post": [*spans, long]})
-    return spans[0]["id"], long["id"]
+def pages_of(home, report):
+    dataset = f"{home}/datasets/{report.dataset_id}"
+    sides = f"{dataset}/compare?selectedSessions={','.join(str(each.id) for each in report.experiments.values())}"
+    return {
+        "Report": report.url,
+        "Report: regressions in one slice": f"{report.url}?show=regressed&slice=topic=topic+3",
+        "Two experiments": sides,
+        "Two experiments: regressions as a diff": f"{sides}&change=regressed&view=diff",
+        "Two experiments: grouped": f"{sides}&group=topic",
+        "A dataset's experiments": f"{dataset}/experiments",
+    }
 
 
-def experiments_url(home, report):
-    ids = ",".join(str(each.id) for each in report.experiments.values())
-    return f"{home}/datasets/{report.dataset_id}/compare?selectedSessions={ids}"
-
-
-def visit(page, url):
-    reply = page.goto(url)
-    assert reply.ok, f"{url} answered {reply.status}"
-    return page.evaluate(TIMINGS)
-
-
-def time_click(page, link, then):
-    began = time.perf_counter()
-    link.evaluate("(link) => link.click()")
-    page.wait_for_selector(then, state="attached")
-    page.evaluate("new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)))")
-    return f"{1000 * (time.perf_counter() - began):.0f}"
+def measure(page, small, large):
+    rows = []
+    for name, url in large.items():
+        baseline = page_speed.load(page, small[name])[1]
+        # The server remembers a little about what was just looked at, so the first visit is the slowest.
+        assert page.goto(url).ok
+        first = page.evaluate(page_speed.TIMES)[1]
+        reply, content, _ = page_speed.load(page, url)
+        rows.append((name, f"{reply:.0f}", f"{content:.0f}", f"{first:.0f}", f"{content / baseline:.1f}×"))
+    print_table(("Page", "Reply, ms", "First content, ms", "On the first visit, ms", "Against 20 examples"), rows)
 
 
 def main():
@@ -99,44 +73,18 @@ def main():
     options = parser.parse_args()
     with scratch_server() as server:
         api = Api(server.url, server.key)
-        small, report = run_comparison(server, "few", 20), run_comparison(server, "tickets", options.examples)
-        send_traces(api, options.runs)
-        wide, long = send_heavy_traces(api)
-        home = report.url.partition("/comparisons")[0]
-        projects = {each["name"]: f"{home}/projects/p/{each['id']}" for each in api.get("/sessions")}
-        sides = experiments_url(home, report)
-        pages = {
-            "An empty list": f"{home}/prompts",
-            "Report on 20 examples": small.url,
-            "Two experiments of 20": experiments_url(home, small),
-            f"Report on {options.examples:,} examples": report.url,
-            "… its regressions in one slice": f"{report.url}?show=regressed&slice=topic=topic+3",
-            "Home": home,
-            f"Two experiments of {options.examples:,}": sides,
-            "… their regressions as a diff": f"{sides}&change=regressed&view=diff",
-            "… grouped by metadata": f"{sides}&group=topic",
-            "The dataset's experiments": f"{home}/datasets/{report.dataset_id}/experiments",
-            f"Project of {options.runs:,} runs": projects["app"],
-            f"Trace of {SPANS:,} spans": f"{projects['heavy']}/r/{wide}",
-            "Output of 5 MB": f"{projects['heavy']}/r/{long}",
-        }
+        small, large = run_comparison(server, "few", 20), run_comparison(server, "many", options.examples)
+        page_speed.fill(api, "small", options.runs // 1000)
+        page_speed.fill(api, "large", options.runs)
+        page_speed.add_extremes(api)
+        home = large.url.partition("/comparisons")[0]
         with chromium() as browser:
             page = browser.new_page(viewport={"width": 1440, "height": 900})
             page.goto(api.post("/sign-in-links")["url"])
-            rows = []
-            for name, url in pages.items():
-                first, *later = (visit(page, url) for _ in range(1 + VISITS))
-                served, painted, size = map(statistics.median, zip(*later, strict=True))
-                rows.append([name, *(f"{figure:.0f}" for figure in (first[1], painted, served, size))])
-            print_table(["Page", "First visit, ms", "Later visits, ms", "Of which the server, ms", "HTML, kB"], rows)
-
-            clicks = [["Show all of the 5 MB", time_click(page, page.locator(".load-rest").first, ".whole")]]
-            page.goto(f"{projects['heavy']}/r/{wide}")
-            span = page.locator(".row-link").last
-            opened = f"#run h2:text-is('{span.locator('.clip').text_content()}')"
-            clicks.append(["Open the trace's last span", time_click(page, span, opened)])
-            print()
-            print_table(["Click", "ms"], clicks)
+            print(f"A comparison of {options.examples:,} examples\n")
+            measure(page, pages_of(home, small), pages_of(home, large))
+            print(f"\nA project of {options.runs:,} runs\n")
+            page_speed.measure(page, api, home)
 
 
 if __name__ == "__main__":

@@ -33,6 +33,7 @@ def compared():
                 marks = [{"key": key, "score": scores[2 * side + at]} for at, key in enumerate(("right", "waffle"))]
                 for mark in (*marks, {"key": "tone", "value": "curt" if odd else "warm"}):
                     ws.api.post("/feedback", mark | {"run_id": run["id"]})
+            ws.api.post("/feedback", {"key": "f1", "score": 0.5 + side / 4, "session_id": experiments[-1]})
             ws.sdk.create_examples(dataset_id=dataset.id, examples=[{"inputs": {"q": f"added after {name}"}}])
         return dataset, experiments
 
@@ -54,6 +55,7 @@ def test_picking_experiments_and_following_their_regressions(lite, visit, compar
     expect(page.get_by_text("ran on different versions of the dataset")).to_be_visible()
     expect(page.get_by_role("row", name="Models")).to_contain_text(re.compile(r"model-0\s*openai:model-1"))
     expect(page.locator(".results tbody tr").first.locator(".badge.good")).to_contain_text("waffle")
+    expect(page.get_by_role("row", name="f1 overall").locator(".good")).to_have_text("+0.25")
     check_accessibility(page, "compare-experiments")
     page.get_by_role("link", name="1 regressed in waffle").click()
     expect(rows).to_have_text(["rise"])
@@ -123,3 +125,13 @@ def test_the_sdks_pairwise_link_opens_its_results(lite, visit, capsys, repetitio
     expect(page.locator(".results").get_by_text(f"{mark}: first_is_best")).to_have_count(3)
     expect(page.get_by_text("are not counted")).to_have_count(repetitions - 1)
     check_accessibility(page, f"pairwise-{repetitions}")
+
+
+def test_an_experiment_opened_as_it_starts_fills_in(lite, visit):
+    dataset = lite.sdk.create_dataset("numbers")
+    example = lite.sdk.create_example({"n": "seven"}, dataset_id=dataset.id)
+    experiment = lite.sdk.create_project("fresh", reference_dataset_id=dataset.id)
+    page = visit(lite, f"{lite.url}/datasets/{dataset.id}/compare?selectedSessions={experiment.id}")
+    expect(page.get_by_text("No runs yet")).to_be_visible()
+    send(lite, new_run(session_name="fresh", reference_example_id=str(example.id), seconds=None))
+    expect(page.get_by_role("row", name="seven")).to_contain_text("Running", timeout=15_000)

@@ -189,3 +189,26 @@ def test_a_running_report_follows_along_without_deciding_for_every_viewer(lite, 
     finish()
     expect(page.locator("#verdict")).to_have_text("Pass", timeout=15_000)
     expect(page.locator("#report[data-live]")).to_have_count(0)
+
+
+def test_awkward_answers_are_shown_exactly_and_within_bounds_until_they_are_erased(ws):
+    answers = {
+        "big": ({"id": 2**64}, {"id": 2**64 + 1}),
+        "typed": ({"n": "7"}, {"n": 7}),
+        "nothing": (None, {"text": "a\x00b"}),
+        "huge": ({"text": "word " * 200_000}, {"text": "word " * 200_000 + "end"}),
+    }
+    dataset = ws.sdk.create_dataset("awkward")
+    ids = ws.sdk.create_examples(dataset_id=dataset.id, examples=[{"inputs": {"case": case}} for case in answers])
+    sides = (lambda inputs: answers[inputs["case"]][0], lambda inputs: answers[inputs["case"]][1])
+    report = tiebreak.compare(*sides, "awkward", scores=[lambda outputs: 1], url=ws.url, api_key=ws.key)
+    experiments = ",".join(str(each.id) for each in report.experiments.values())
+    pages = [report.url, f"/o/{ws.id}/datasets/{dataset.id}/compare?view=diff&selectedSessions={experiments}"]
+    for url in pages:
+        html = ws.http.get(url).raise_for_status().text
+        assert f"<del>{2**64}</del>" in html and f"<ins>{2**64 + 1}</ins>" in html
+        assert "Show all 1M characters" in html and len(html) < 100_000
+
+    ws.sdk.delete_examples(ids["example_ids"], hard_delete=True)
+    assert str(2**64) not in ws.http.get(report.url).raise_for_status().text
+    ws.http.get(pages[1]).raise_for_status()

@@ -5,6 +5,7 @@ Slot: `experiments.actions` (given `dataset` and `experiments`) in the compariso
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 from fastapi import Query, Response
 
 from tiebreak.server.access.pages import Page, ReaderPage
+from tiebreak.server.core import clock
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.web.charts import Point, Series
 from tiebreak.server.core.web.registry import Found, Pages, page_router
@@ -22,13 +24,15 @@ from tiebreak.server.experiments.grid import Grids, facets_of
 from tiebreak.server.experiments.results import Row, experiments_on, rows_of
 from tiebreak.server.experiments.setups import setup_of
 from tiebreak.server.feedback.configs import lower_is_better
+from tiebreak.server.feedback.stats import Stats, summary_stats
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.traces.projects import Project, list_projects
-from tiebreak.server.traces.stats import Stats, project_stats
+from tiebreak.server.traces.stats import project_stats
 
 router = page_router()
 
 _MOST_COMPARED, _MOST_CHARTED, _OFFERED = 12, 6, 30
+_LONGEST_FOLLOWED = timedelta(hours=6)  # an experiment that crashed never ends
 
 
 def _compare_url(page: Page, dataset_id: UUID | None, *experiments: Project) -> str:
@@ -45,7 +49,7 @@ def list_experiments(page: ReaderPage, dataset_id: UUID, q: str = "") -> Respons
         stats = project_stats(conn, workspace_id, shown)
         pairwise = comparative.list_comparatives(conn, workspace_id, dataset.id, limit=10)
         reversed_keys = lower_is_better(conn, workspace_id)
-    scores = {each.id: _scores(stats[each.id]) for each in shown}
+    scores = {key: _means(its["session_feedback_stats"] | its["feedback_stats"]) for key, its in stats.items()}
     keys = sorted(key for key, _ in Counter(key for its in scores.values() for key in its).most_common(_MOST_CHARTED))
     numbers = {each.id: len(found) - paging.offset - place for place, each in enumerate(shown)}
 
@@ -83,9 +87,8 @@ def list_experiments(page: ReaderPage, dataset_id: UUID, q: str = "") -> Respons
     )
 
 
-def _scores(stats: Stats) -> dict[str, float]:
-    every = stats["session_feedback_stats"] | stats["feedback_stats"]
-    return {key: its["avg"] for key, its in every.items() if its["avg"] is not None}
+def _means(stats: Stats) -> dict[str, float]:
+    return {key: its["avg"] for key, its in stats.items() if its["avg"] is not None}
 
 
 class Compared(grid_view.View):
@@ -130,6 +133,7 @@ def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Comp
         shown = [UUID(bytes=key) for key in paging.of(grid_view.ordered(grid, view, examples))]
         rows = rows_of(conn, dataset, experiments, shown)
         others = list_projects(conn, workspace_id, reference_dataset_ids=[dataset.id], limit=_OFFERED)
+        summaries = summary_stats(conn, workspace_id, list(grid.columns))
         marks = _feedback_by_run(conn, workspace_id, rows)
     judged = defaultdict(list)
     for each in judgements:
@@ -143,6 +147,8 @@ def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Comp
         others=[each for each in others if each.id not in grid.columns and len(experiments) < _MOST_COMPARED],
         rows=rows,
         marks=marks,
+        summaries={key: _means(stats) for key, stats in summaries.items()},
+        is_running=any(not each.end_time and clock.now() - each.start_time < _LONGEST_FOLLOWED for each in experiments),
         groups=groups,
         facet_names=sorted({name for row in rows for name in facets_of(row.example)} | {view.group} - {""}),
         pairwise=pairwise,
