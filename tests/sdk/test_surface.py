@@ -50,7 +50,8 @@ def generated_routes(*resources):
 
 def test_each_route_of_the_generated_resources_is_served_or_refused_by_name(lite):
     routes = set(generated_routes("runs", "traces", "threads", "sessions", "datasets", "annotation_queues"))
-    assert len(routes) > 60
+    routes |= set(generated_routes("evaluators", "online_evaluators"))
+    assert len(routes) > 70
     replies = {route: lite.http.request(*route, json={}) for route in routes}
     assert [route for route, reply in replies.items() if reply.status_code >= 500] == []
     unrouted = ("Not Found", "Method Not Allowed", '"path.')
@@ -58,7 +59,7 @@ def test_each_route_of_the_generated_resources_is_served_or_refused_by_name(lite
 
 
 def test_each_route_of_the_other_resources_is_refused(lite):
-    routes = set(generated_routes("agents", "sandboxes", "public", "online_evaluators", "fleet", "data_planes"))
+    routes = set(generated_routes("agents", "sandboxes", "public", "fleet", "data_planes"))
     assert len(routes) > 40
     assert sorted(route for route in routes if "Not supported" not in lite.http.request(*route, json={}).text) == []
 

@@ -24,7 +24,6 @@ _LEFT_OUT = {
     "hosted agents and deployments": ["/agents", "/fleet", "/v2/deployments", "/sessions/resolutions"],
     "organizations and billing": ["/orgs", "/platform/orgs"],
     "insights reports and issues": ["/sessions/{id}/insights", "/platform/issues", "/workspaces/current/secrets"],
-    "evaluators and rules that run on the server": ["/platform/evaluators", "/runs/rules", "/v2/runs/rules"],
     "resource tags": ["/workspaces/current/tags", "/workspaces/current/tag-keys"],
     "saved views and dashboards": ["/platform/tracing-views", "/v2/sessions/{id}/views", "/sessions/{id}/dashboard"],
     "end-user profiles": ["/platform/sessions/{id}/users", "/v2/runs/users"],

@@ -160,8 +160,20 @@ test("runs are queued for review", async () => {
   assert.deepEqual([read.name, read.description, read.rubric_items], ["triage", "Weekly", [{ feedback_key: "tone" }]]);
 });
 
+test("evaluators that run on the server", async () => {
+  const code = "def perform_eval(run):\n    return {'ok': 1}";
+  const { evaluator } = await client.evaluators.create({ name: "always", type: "code", code_evaluator: { code } });
+  await client.evaluators.update(evaluator.id, { name: "renamed" });
+
+  const listed = [];
+  for await (const each of client.evaluators.list({ name_contains: "renamed" })) listed.push(each.code_evaluator.code);
+  assert.deepEqual(listed, [code]);
+  await client.evaluators.delete(evaluator.id);
+  await assert.rejects(async () => client.evaluators.retrieve(evaluator.id), /no evaluator/);
+});
+
 test("what is out of scope is refused once, without retries", async () => {
-  for (const attempt of [() => client.shareRun(randomUUID()), () => client.evaluators.list(), () => client.listAgents().next()]) {
+  for (const attempt of [() => client.shareRun(randomUUID()), () => client.listAgents().next()]) {
     const before = requests.length;
     await assert.rejects(async () => attempt(), /Not supported/);
     assert.equal(requests.slice(before).filter(({ path }) => !path.endsWith("/info")).length, 1);

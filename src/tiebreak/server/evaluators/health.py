@@ -40,7 +40,7 @@ def rule_health(conn: sa.Connection, workspace_id: UUID, source_id: UUID | None 
     query = sa.select(
         *rules.c["id", "name", "source_id", "evaluator_id", "is_enabled"],
         *rules.c["last_success_at", "last_error", "last_error_at"],
-        sa.select(sa.func.count()).where(*pending).scalar_subquery(),
-        sa.select(sa.func.min(task.created_at)).where(*pending, is_late).scalar_subquery(),
+        sa.select(sa.func.count()).where(*pending).label("backlog"),
+        sa.select(sa.func.min(task.created_at)).where(*pending, is_late).label("waiting_since"),
     ).where(rules.c.workspace_id == workspace_id, *([rules.c.source_id == source_id] if source_id else []))
-    return [RuleHealth(*row) for row in conn.execute(query.order_by(rules.c.created_at))]
+    return [RuleHealth(**row._asdict()) for row in conn.execute(query.order_by(rules.c.created_at))]

@@ -1,0 +1,120 @@
+"""What a rule does with the runs that it picks, apart from scoring them."""
+
+from collections.abc import Callable, Collection, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID, uuid5
+
+from tiebreak.gate.findings import plural
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.delivery import EventType, deliver
+from tiebreak.server.core.errors import ApiError, Busy
+from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.examples import homes_of
+from tiebreak.server.datasets.writing import write_examples
+from tiebreak.server.evaluators.actor import SOURCE_TYPE
+from tiebreak.server.evaluators.rules import Rule
+from tiebreak.server.evaluators.subjects import Subject
+from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.reviews.contents import NewItem, add_items
+from tiebreak.server.traces.replies import classic_runs
+
+RULE_MATCHED = EventType("rule:matched", "A rule with a webhook picked some runs")
+_RUNS_PER_DELIVERY = 20
+
+
+@dataclass(frozen=True)
+class TracesEvaluated:
+    """A rule has dealt with these traces, and has not opted out of extending their retention."""
+
+    who: Principal
+    project_id: UUID
+    trace_ids: Collection[UUID]
+
+
+def act(server: Server, tx: Transaction, rule: Rule, subjects: Sequence[Subject]) -> dict[int, str]:
+    """Return, by run key, why it could not be done. For those runs nothing was done."""
+    settings = rule.settings
+    if not subjects:
+        return {}
+
+    def file_away(some: Sequence[Subject]) -> None:
+        if queue_id := settings.add_to_annotation_queue_id:
+            add_items(tx, rule.actor, queue_id, [_item(each) for each in some], "RULE", rule.id)
+        if dataset_id := settings.add_to_dataset_id:
+            _add_examples(tx, rule, dataset_id, some)
+
+    refused = {}
+    if (settings.add_to_annotation_queue_id or settings.add_to_dataset_id) and _refusal(tx, file_away, subjects):
+        refused = {each.run.key: why for each in subjects if (why := _refusal(tx, file_away, [each]))}
+    filed = [each for each in subjects if each.run.key not in refused]
+    for start in range(0, len(filed), _RUNS_PER_DELIVERY) if rule.channel_ids else ():
+        _call_webhooks(server, tx, rule, filed[start : start + _RUNS_PER_DELIVERY])
+    if (
+        settings.extend_only
+        or (settings.add_to_annotation_queue_id and settings.extend_annotation_queue_trace_retention)
+        or (settings.add_to_dataset_id and settings.extend_dataset_trace_retention)
+        or (rule.channel_ids and settings.extend_webhook_trace_retention)
+    ):
+        extend_retention(tx, rule, filed)
+    return refused
+
+
+def extend_retention(tx: Transaction, rule: Rule, subjects: Sequence[Subject]) -> None:
+    trace_ids = {run.trace_id for each in subjects for run in each.turns or [each.run]}
+    if trace_ids and rule.settings.session_id:
+        tx.emit(TracesEvaluated(rule.actor, rule.settings.session_id, trace_ids))
+
+
+def _refusal(tx: Transaction, work: Callable[[Sequence[Subject]], None], some: Sequence[Subject]) -> str | None:
+    try:
+        with tx.conn.begin_nested():
+            work(some)
+    except Busy:
+        raise
+    except ApiError as error:
+        return str(error)
+    return None
+
+
+def _item(subject: Subject) -> NewItem:
+    run = subject.run
+    if subject.turns:
+        return NewItem.model_construct(run_id=None, thread_id=run.thread_id, project_id=run.project.id)
+    return NewItem(run_id=run.id)
+
+
+def _add_examples(tx: Transaction, rule: Rule, dataset_id: UUID, subjects: Sequence[Subject]) -> None:
+    # The same IDs as the page that adds runs by hand gives them, so that neither adds a run twice.
+    by_id = {uuid5(dataset_id, f"run/{each.run.id}"): each for each in subjects}
+    known = homes_of(tx.conn, rule.workspace_id, by_id)
+    corrected = _corrections(tx, rule, subjects) if rule.settings.add_to_dataset_prefer_correction else {}
+    drafts = []
+    for example_id, subject in by_id.items():
+        run = subject.run
+        inputs = {"messages": subject.root("all_messages")[:-1]} if subject.turns else run.inputs
+        outputs = corrected.get(run.id) or (run.outputs if rule.settings.add_to_dataset_with_outputs else None)
+        source = {"source": "rule", "source_rule": rule.name}
+        if example_id not in known:
+            drafts.append(Draft(example_id, *deepcopy((inputs, outputs)), source, source_run_id=run.id))
+    if drafts:
+        write_examples(tx, rule.actor, dataset_id, drafts)
+
+
+def _corrections(tx: Transaction, rule: Rule, subjects: Sequence[Subject]) -> dict[UUID, dict[str, Any]]:
+    query = feedback.select().filter_by(workspace_id=rule.workspace_id).order_by(feedback.c.modified_at)
+    found = tx.conn.execute(query.where(feedback.c.run_id.in_([each.run.id for each in subjects])))
+    given = ((row.run_id, row.correction) for row in found if row.correction and row.source_type != SOURCE_TYPE)
+    return {run_id: each if isinstance(each, dict) else {"output": each} for run_id, each in given}
+
+
+def _call_webhooks(server: Server, tx: Transaction, rule: Rule, subjects: Sequence[Subject]) -> None:
+    runs = [each.run for each in subjects]
+    starts = [run.start_time for run in runs]
+    payload: dict[str, Any] = {"rule_id": rule.id, "start_time": min(starts), "end_time": max(starts)}
+    payload["runs"] = classic_runs(server, tx.conn, runs)
+    subject = f"{rule.name} picked {plural(len(runs), 'thread' if rule.settings.group_by else 'run')}"
+    deliver(tx, rule.workspace_id, RULE_MATCHED, subject, payload, link=rule.path, to=[*map(UUID, rule.channel_ids)])

@@ -1,0 +1,84 @@
+"""People's corrections of a judge's scores, which the judge is then shown as worked examples."""
+
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak import jsoncodec
+from tiebreak.llm.reported_usage import dig
+from tiebreak.server.access.roles import Permission
+from tiebreak.server.core import dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.datasets.examples import in_batches
+from tiebreak.server.evaluators.actor import SOURCE_TYPE, RuleActor
+from tiebreak.server.evaluators.questionnaire import Correction
+from tiebreak.server.evaluators.results import Score
+from tiebreak.server.evaluators.subjects import subjects_of
+from tiebreak.server.evaluators.tables import evaluator_corrections, evaluators
+from tiebreak.server.feedback.records import FeedbackSaved, NewFeedback
+from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.traces.queries import RunQuery, find_runs
+
+
+def note_corrections(tx: Transaction, event: FeedbackSaved) -> None:
+    """A correction is an edit of a judge's feedback, or a member's different answer under the same key."""
+    who = event.who
+    if isinstance(who, RuleActor) or not who.can(Permission.REVIEW):  # an application's users must not teach the judge
+        return
+    by_people = [item for item in event.items if item.source.type != "model" and not item.comparative_experiment_id]
+    known = sa.select(evaluators.c.id).filter_by(workspace_id=who.workspace_id)
+    if not by_people or not (ours := {str(each): each for each in tx.conn.scalars(known)}):
+        return
+    judged = {
+        (row.run_id, row.key): row
+        for run_ids in in_batches([item.run_id for item in by_people if item.run_id])
+        for row in tx.conn.execute(
+            feedback.select()
+            .filter_by(workspace_id=who.workspace_id, source_type=SOURCE_TYPE)
+            .where(feedback.c.run_id.in_(run_ids))
+        )
+    }
+    for item in by_people:
+        source = item.source.metadata if item.source.type == SOURCE_TYPE else None
+        if not source and (score := judged.get((item.run_id, item.key))) and _disagrees(item, score.score, score.value):
+            source = score.source_metadata
+        if evaluator_id := ours.get(str(dig(source, "evaluator_id"))):
+            row = {"evaluator_id": evaluator_id, "feedback_id": item.id, "workspace_id": who.workspace_id}
+            tx.conn.execute(dialects.insert(tx.conn, evaluator_corrections).values(row).on_conflict_do_nothing())
+
+
+def _disagrees(item: NewFeedback, score: float | None, value: object) -> bool:
+    if item.score is not None and score is not None:
+        return item.score != score
+    return item.value is not None and item.value != value
+
+
+def corrected_among(conn: sa.Connection, evaluator_id: UUID, feedback_ids: list[UUID]) -> set[UUID]:
+    query = sa.select(evaluator_corrections.c.feedback_id).filter_by(evaluator_id=evaluator_id)
+    return set(conn.scalars(query.where(evaluator_corrections.c.feedback_id.in_(feedback_ids))))
+
+
+def latest_corrections(conn: sa.Connection, workspace_id: UUID, evaluator_id: UUID, count: int) -> list[Correction]:
+    pointed_at = sa.select(evaluator_corrections.c.feedback_id).filter_by(evaluator_id=evaluator_id)
+    query = feedback.select().filter_by(workspace_id=workspace_id).where(feedback.c.id.in_(pointed_at))
+    corrections = []
+    for row in conn.execute(query.order_by(feedback.c.modified_at.desc()).limit(count)).all():
+        about = RunQuery(ids=[row.run_id])
+        if row.run_id is None:
+            about = RunQuery(project_ids=[row.project_id], thread_ids=[row.thread_id or ""], is_root=True)
+        given = row.correction if dig(row.correction, "score") is not None or dig(row.correction, "value") else None
+        answer = (given.get("score"), given.get("value")) if given else (row.score, row.value)
+        for subject in subjects_of(conn, find_runs(conn, workspace_id, about, 1).runs, as_threads=row.run_id is None):
+            corrections.append(Correction(subject, Score(row.key, *answer, _reason(row))))
+    return corrections
+
+
+def _reason(row: sa.Row[tuple[object]]) -> str | None:
+    """The comment on an edited score is usually still the judge's, and argues for the wrong answer."""
+    stated = row.correction if isinstance(row.correction, str) else dig(row.correction, "comment")
+    is_the_judges = dig(row.source_metadata, "comment_digest") == comment_digest(row.comment)
+    return str(stated) if stated else None if is_the_judges else row.comment
+
+
+def comment_digest(comment: str | None) -> str | None:
+    return comment and jsoncodec.digest(comment)[:12]

@@ -1,0 +1,49 @@
+"""What came of evaluating one run or thread."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from tiebreak.errors import TiebreakError
+from tiebreak.llm.completion import Completion
+
+
+class Score(NamedTuple):
+    key: str
+    score: float | None = None
+    value: str | None = None
+    comment: str | None = None
+
+
+class Trouble(Enum):
+    FINAL = auto()
+    """Trying this run again would end the same way."""
+    STUCK = auto()
+    """Final too, and so slow that a rule which meets nothing else should rest."""
+    PASSING = auto()
+    """Worth a few more tries."""
+    OUTAGE = auto()
+    """No fault of this run, as far as is known."""
+    OVER_CAP = auto()
+
+
+class Unscorable(TiebreakError):
+    def __init__(self, message: str, trouble: Trouble = Trouble.FINAL) -> None:
+        super().__init__(message)
+        self.trouble = trouble
+
+
+@dataclass
+class Result:
+    scores: list[Score] = field(default_factory=list)
+    problem: str | None = None
+    trouble: Trouble | None = None
+    retry_after: float = 0
+    cost: float = 0
+    messages: list[dict[str, Any]] = field(default_factory=list)
+    """What a model was sent."""
+    completion: Completion | None = None
+
+    @classmethod
+    def failure(cls, error: Unscorable) -> "Result":
+        return cls(problem=str(error), trouble=error.trouble)

@@ -1,0 +1,121 @@
+"""Runs any kind of evaluator on a batch of subjects. It stores no score, so rules and trials share it."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from uuid import UUID
+
+from tiebreak.errors import TiebreakError
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.errors import Busy, Invalid
+from tiebreak.server.evaluators import corrections, judging, sandbox
+from tiebreak.server.evaluators.definitions import Code, Composite, Decision, Definition, Judge
+from tiebreak.server.evaluators.questionnaire import Asked
+from tiebreak.server.evaluators.results import Result, Score, Trouble, Unscorable
+from tiebreak.server.evaluators.spend import Account
+from tiebreak.server.evaluators.store import Checked
+from tiebreak.server.evaluators.subjects import Subject, add_steps
+
+_BATCH_SECONDS = 1.5
+"""Code starts on no further subject after this long."""
+
+
+@dataclass
+class Scored:
+    results: list[Result | None]
+    """In the subjects' order. None for one that was not reached."""
+    prompt_commit: str | None = None
+
+
+def check(server: Server, workspace_id: UUID, definition: Definition) -> Checked:
+    """Refuse now what could only fail later. Call outside a transaction."""
+    try:
+        if isinstance(definition, Composite):
+            return Checked(definition, [definition.key])
+        if isinstance(definition, Code):
+            sandbox.check_code(definition)
+            return Checked(definition, [])
+        with server.db.read() as conn:
+            questionnaire, _ = judging.questionnaire_for(conn, workspace_id, definition)
+        judging.model_for(server, workspace_id, definition, questionnaire, is_capped=False)
+        return Checked(definition, questionnaire.keys)
+    except TiebreakError as error:
+        raise Invalid(str(error)) from None
+
+
+def score(server: Server, account: Account, name: str, definition: Definition, subjects: Sequence[Subject]) -> Scored:
+    """The caller must `settle` the account."""
+    try:
+        if isinstance(definition, Composite):
+            return Scored(_one_by_one(subjects, lambda subject: [combine(definition, subject)]))
+        if isinstance(definition, Code):
+            return Scored(_run_code(server, name, definition, subjects))
+        return _judge(server, account, definition, subjects)
+    except Busy:
+        raise
+    except TiebreakError as error:  # such as a connection or a prompt that was since deleted
+        return Scored([Result(problem=str(error), trouble=Trouble.OUTAGE) for _ in subjects])
+
+
+def missing_parts(definition: Composite, feedback_stats: dict[str, dict[str, float | None]]) -> list[str]:
+    return [key for key in definition.weights if feedback_stats.get(key, {}).get("avg") is None]
+
+
+def combine(definition: Composite, subject: Subject) -> Score:
+    if missing := missing_parts(definition, subject.feedback_stats):
+        raise Unscorable(f"The run has no score for {', '.join(missing)}.")
+    parts = [weight * subject.feedback_stats[key]["avg"] for key, weight in definition.weights.items()]
+    divisor = sum(definition.weights.values()) if definition.method == "average" else 1
+    return Score(definition.key, min(parts) if definition.method == "minimum" else sum(parts) / divisor)
+
+
+def _one_by_one(subjects: Sequence[Subject], scores_of: Callable[[Subject], list[Score]]) -> list[Result | None]:
+    results: list[Result | None] = [None] * len(subjects)
+    deadline = time.monotonic() + _BATCH_SECONDS
+    for place, subject in enumerate(subjects):
+        try:
+            results[place] = Result(scores_of(subject))
+        except Unscorable as error:
+            results[place] = Result.failure(error)
+        if time.monotonic() > deadline:
+            break
+    return results
+
+
+def _run_code(server: Server, name: str, definition: Code, subjects: Sequence[Subject]) -> list[Result | None]:
+    with sandbox.sandboxed(definition, name) as scores_of:
+
+        def with_steps(subject: Subject) -> list[Score]:
+            with server.db.read() as conn:
+                add_steps(conn, subject)
+            return scores_of(subject)
+
+        return _one_by_one(subjects, with_steps if "child_runs" in definition.code else scores_of)
+
+
+def _judge(server: Server, account: Account, definition: Judge | Decision, subjects: Sequence[Subject]) -> Scored:
+    workspace_id = account.workspace_id
+    results: list[Result | None] = [None] * len(subjects)
+    prompts: dict[int, Asked] = {}
+    with server.db.read() as conn:
+        is_capped = bool(account.caps(conn))
+        questionnaire, commit = judging.questionnaire_for(conn, workspace_id, definition)
+        worked = corrections.latest_corrections(
+            conn, workspace_id, account.evaluator_id, definition.num_few_shot_examples
+        )
+        for each in worked if questionnaire.needs_steps else ():
+            with suppress(Unscorable):
+                add_steps(conn, each.subject)
+        for place, subject in enumerate(subjects):
+            try:
+                if questionnaire.needs_steps:
+                    add_steps(conn, subject)
+                prompts[place] = questionnaire.ask(subject, worked)
+            except Unscorable as error:
+                results[place] = Result.failure(error)
+    model = judging.model_for(server, workspace_id, definition, questionnaire, is_capped)
+    answers = judging.ask_all(server, account, model, questionnaire, list(prompts.values()), is_capped)
+    for place, answer in zip(prompts, answers, strict=True):
+        results[place] = answer
+    return Scored(results, commit)

@@ -1,0 +1,125 @@
+"""What judges cost, and the weekly caps on that. A call's worst case is charged first, and put right afterwards."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import clock, dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.evaluators.tables import evaluator_spend, evaluators, spend_caps
+
+NOBODY = UUID(int=0)
+"""The rule of a trial, and the evaluator of one that is not saved yet."""
+WEEK = timedelta(days=7)
+_LONGEST_HOLD = timedelta(minutes=2)
+"""What a crash left held stays charged, as the calls may have been made. After this, nobody waits for it."""
+
+_row = evaluator_spend.c
+
+
+class Cap(NamedTuple):
+    owner: str
+    dollars: float
+    counts: sa.ColumnElement[bool]
+
+
+class Usage(NamedTuple):
+    dollars: float = 0
+    scored: int = 0
+    skipped: int = 0
+
+
+def total(several: Iterable[Usage]) -> Usage:
+    return Usage(*map(sum, zip(*several, strict=True)))
+
+
+def today() -> datetime:
+    return clock.now().replace(hour=0, minute=0, second=0, microsecond=0)
+
+
+def week_start() -> datetime:
+    return (day := today()) - timedelta(days=day.weekday())
+
+
+def workspace_cap(conn: sa.Connection, workspace_id: UUID) -> float | None:
+    cap: float | None = conn.scalar(sa.select(spend_caps.c.weekly_cap).filter_by(workspace_id=workspace_id))
+    return cap
+
+
+def set_workspace_cap(tx: Transaction, who: Principal, dollars: float | None) -> None:
+    insert = dialects.insert(tx.conn, spend_caps).values(workspace_id=who.workspace_id, weekly_cap=dollars)
+    tx.conn.execute(insert.on_conflict_do_update(index_elements=["workspace_id"], set_={"weekly_cap": dollars}))
+    audit.record(tx, who, "evaluators.spend_limit", "workspace", weekly_cap=dollars)
+
+
+def usage_by(
+    conn: sa.Connection, workspace_id: UUID, *columns: str, start: datetime | None = None
+) -> dict[tuple[Any, ...], Usage]:
+    """Return the totals of the seven days from `start`, or of this week, by `day`, `evaluator_id` or `rule_id`."""
+    start, groups = start or week_start(), [_row[name] for name in columns]
+    query = sa.select(*groups, *(sa.func.sum(_row[name]) for name in Usage._fields)).group_by(*groups)
+    query = query.where(_row.workspace_id == workspace_id, _row.day >= start, _row.day < start + WEEK)
+    return {tuple(row[:-3]): Usage(max(row[-3] or 0, 0), row[-2] or 0, row[-1] or 0) for row in conn.execute(query)}
+
+
+@dataclass
+class Account:
+    """One batch's dealings with the ledger."""
+
+    workspace_id: UUID
+    evaluator_id: UUID
+    rule_id: UUID
+    held: float = 0
+    day: datetime | None = None
+
+    def caps(self, conn: sa.Connection) -> list[Cap]:
+        own = conn.scalar(sa.select(evaluators.c.weekly_cap).filter_by(id=self.evaluator_id))
+        possible = [
+            ("workspace", workspace_cap(conn, self.workspace_id), sa.true()),
+            ("evaluator", own, _row.evaluator_id == self.evaluator_id),
+        ]
+        return [Cap(owner, dollars, counts) for owner, dollars, counts in possible if dollars is not None]
+
+    def hold(self, tx: Transaction, worst_cases: Sequence[float]) -> list[bool | Cap]:
+        """Say of each call whether it may be made now, or else which cap it could pass whatever others give back."""
+        tx.lock("evaluator spend", self.workspace_id)
+        self.day = today()
+        balances = [(cap, *self._balance(tx.conn, cap)) for cap in self.caps(tx.conn)]
+        answers: list[bool | Cap] = []
+        for dollars in worst_cases:
+            if passed := [cap for cap, charged, held in balances if charged - held + dollars > cap.dollars]:
+                answers.append(passed[0])
+            else:
+                answers.append(all(charged + self.held + dollars <= cap.dollars for cap, charged, _ in balances))
+                self.held += dollars if answers[-1] else 0
+        if self.held:
+            self._add(tx, dollars=self.held, held=self.held)
+        return answers
+
+    def settle(self, tx: Transaction, spent: float, scored: int = 0, skipped: int = 0) -> None:
+        if spent or scored or skipped or self.held:
+            self._add(tx, dollars=spent - self.held, held=-self.held, scored=scored, skipped=skipped)
+
+    def _balance(self, conn: sa.Connection, cap: Cap) -> tuple[float, float]:
+        may_come_back = (_row.held > 1e-12) & (_row.held_at > clock.now() - _LONGEST_HOLD)
+        query = sa.select(sa.func.sum(_row.dollars), sa.func.sum(_row.held).filter(may_come_back))
+        charged, held = conn.execute(
+            query.where(_row.workspace_id == self.workspace_id, _row.day >= week_start(), cap.counts)
+        ).one()
+        return charged or 0, held or 0
+
+    def _add(self, tx: Transaction, **amounts: float) -> None:
+        place = {"workspace_id": self.workspace_id, "day": self.day or today()}
+        place |= {"evaluator_id": self.evaluator_id, "rule_id": self.rule_id}
+        first = {"scored": 0, "skipped": 0, "held_at": clock.now()} | amounts
+        added: dict[str, Any] = {name: _row[name] + amount for name, amount in amounts.items()}
+        if amounts["held"] > 0:
+            added["held_at"] = clock.now()
+        insert = dialects.insert(tx.conn, evaluator_spend).values(place | first)
+        tx.conn.execute(insert.on_conflict_do_update(index_elements=list(place), set_=added))

@@ -1,0 +1,137 @@
+"""A workspace's evaluators. Each change to what one does is a new version."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+from uuid import UUID, uuid4
+
+import sqlalchemy as sa
+
+from tiebreak import jsoncodec
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import clock
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict, Invalid, NotFound
+from tiebreak.server.evaluators.definitions import MOST_KEYS, Definition, read_definition
+from tiebreak.server.evaluators.tables import evaluator_versions, evaluators, rules
+
+MOST_EVALUATORS = 2000
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    id: UUID
+    workspace_id: UUID
+    name: str
+    version: int
+    metadata: dict[str, Any]
+    feedback_keys: list[str]
+    weekly_cap: float | None
+    created_by: str
+    created_at: datetime
+    updated_at: datetime
+    definition: Definition
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A definition that is known to work, and the feedback keys that it declares."""
+
+    definition: Definition
+    keys: list[str]
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    definition: Definition
+    author: str
+    created_at: datetime
+
+
+def list_evaluators(conn: sa.Connection, workspace_id: UUID, evaluator_id: UUID | None = None) -> list[Evaluator]:
+    """Newest first."""
+    version = evaluator_versions.c
+    current = (version.evaluator_id == evaluators.c.id) & (version.number == evaluators.c.version)
+    query = sa.select(evaluators, version.definition).join(evaluator_versions, current)
+    query = query.where(evaluators.c.workspace_id == workspace_id).order_by(evaluators.c.created_at.desc())
+    found = conn.execute(query.where(evaluators.c.id == evaluator_id) if evaluator_id else query)
+    return [replace(Evaluator(*row), definition=read_definition(*row.definition)) for row in found]
+
+
+def get_evaluator(conn: sa.Connection, workspace_id: UUID, evaluator_id: UUID) -> Evaluator:
+    for evaluator in list_evaluators(conn, workspace_id, evaluator_id):
+        return evaluator
+    raise NotFound(f"There is no evaluator with the ID {evaluator_id}.")
+
+
+def lock_definitions(tx: Transaction, workspace_id: UUID) -> None:
+    """Every change to what a workspace's evaluators and rules are starts here."""
+    tx.lock("evaluators", workspace_id)
+
+
+def list_versions(conn: sa.Connection, evaluator: Evaluator) -> list[Version]:
+    query = (
+        evaluator_versions.select().filter_by(evaluator_id=evaluator.id).order_by(evaluator_versions.c.number.desc())
+    )
+    return [
+        Version(each.number, read_definition(*each.definition), each.author, each.created_at)
+        for each in conn.execute(query)
+    ]
+
+
+def create_evaluator(tx: Transaction, who: Principal, name: str, checked: Checked, **details: Any) -> Evaluator:
+    """`details` are `metadata` and `weekly_cap`."""
+    count = sa.select(sa.func.count()).where(evaluators.c.workspace_id == who.workspace_id)
+    if tx.conn.execute(count).scalar_one() >= MOST_EVALUATORS:
+        raise Invalid(f"A workspace may have at most {MOST_EVALUATORS:,} evaluators.")
+    row = {"id": uuid4(), "workspace_id": who.workspace_id, "name": name, "created_by": who.name, "metadata": {}}
+    state = {"version": 1, "feedback_keys": checked.keys, "updated_at": clock.now()}
+    created = tx.conn.execute(evaluators.insert().values(row | state | details).returning(evaluators.c.id)).scalar_one()
+    _add_version(tx, who, created, 1, checked.definition)
+    audit.record(tx, who, "evaluator.create", name, id=created)
+    return get_evaluator(tx.conn, who.workspace_id, created)
+
+
+def update_evaluator(
+    tx: Transaction, who: Principal, evaluator_id: UUID, checked: Checked | None = None, **details: Any
+) -> Evaluator:
+    """`details` are `name`, `metadata` and `weekly_cap`. The type stays."""
+    lock_definitions(tx, who.workspace_id)
+    before = get_evaluator(tx.conn, who.workspace_id, evaluator_id)
+    if checked and _stored(checked.definition) != _stored(before.definition):
+        if checked.definition.type != before.definition.type:
+            raise Invalid(f"This evaluator's type is {before.definition.type}. Create another for a different type.")
+        details |= {"version": before.version + 1, "feedback_keys": checked.keys or before.feedback_keys}
+        _add_version(tx, who, evaluator_id, before.version + 1, checked.definition)
+    if changed := {name: value for name, value in details.items() if value != getattr(before, name)}:
+        tx.conn.execute(evaluators.update().filter_by(id=evaluator_id).values(**changed, updated_at=clock.now()))
+        audit.record(tx, who, "evaluator.update", before.name, id=evaluator_id, changed=changed)
+    return get_evaluator(tx.conn, who.workspace_id, evaluator_id)
+
+
+def note_keys(tx: Transaction, evaluator: Evaluator, keys: set[str]) -> None:
+    if (known := sorted({*evaluator.feedback_keys, *keys})) != sorted(evaluator.feedback_keys) and len(
+        known
+    ) <= MOST_KEYS:
+        tx.conn.execute(evaluators.update().filter_by(id=evaluator.id).values(feedback_keys=known))
+
+
+def delete_evaluator(tx: Transaction, who: Principal, evaluator_id: UUID) -> None:
+    """The scores that it gave stay."""
+    lock_definitions(tx, who.workspace_id)
+    evaluator = get_evaluator(tx.conn, who.workspace_id, evaluator_id)
+    if user := tx.conn.scalar(sa.select(rules.c.name).filter_by(evaluator_id=evaluator_id)):
+        raise Conflict(f"The rule {user!r} uses {evaluator.name!r}. Delete the rule, or pass delete_run_rules.")
+    tx.conn.execute(evaluators.delete().filter_by(id=evaluator_id))
+    audit.record(tx, who, "evaluator.delete", evaluator.name, id=evaluator_id)
+
+
+def _stored(definition: Definition) -> bytes:
+    return jsoncodec.dumps([definition.type, definition.model_dump(exclude_defaults=True)])
+
+
+def _add_version(tx: Transaction, who: Principal, evaluator_id: UUID, number: int, definition: Definition) -> None:
+    row = {"evaluator_id": evaluator_id, "number": number, "workspace_id": who.workspace_id, "author": who.name}
+    tx.conn.execute(evaluator_versions.insert().values(**row, definition=jsoncodec.loads(_stored(definition))))

@@ -1,0 +1,156 @@
+"""A run or a thread as evaluators see it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from types import SimpleNamespace
+from typing import Any
+from uuid import UUID
+
+import msgspec
+import sqlalchemy as sa
+
+from tiebreak.judges import material
+from tiebreak.judges.trajectory import summarize_trajectory
+from tiebreak.server.core.web import messages
+from tiebreak.server.datasets.examples import Example, find_examples
+from tiebreak.server.evaluators.results import Unscorable
+from tiebreak.server.feedback.stats import stats_by_run
+from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
+
+MOST_TURNS = 500
+MOST_STEPS = 2000
+_DEEPEST_STEP = 50
+
+_RUN_FIELDS = (
+    *("id", "trace_id", "parent_run_id", "name", "run_type", "status", "error", "start_time", "end_time", "latency"),
+    *("thread_id", "reference_example_id", "prompt_tokens", "completion_tokens", "total_tokens", "total_cost"),
+)
+_USER_FIELDS = ("inputs", "outputs", "metadata", "extra", "tags")
+_SAME = {"inputs": "input", "outputs": "output", "reference_outputs": "reference", "referenceOutput": "reference"}
+ROOTS = (
+    *("input", "output", "reference", "error", "metadata", "run", "example", "trajectory"),
+    *("conversation", "all_messages", "human_ai_pairs", "first_human_last_ai"),
+)
+"""Where the path of a judge's variable may start."""
+
+
+def root_of(path: str) -> str:
+    first = path.partition(".")[0]
+    return _SAME.get(first, first)
+
+
+@dataclass
+class Subject:
+    run: Run
+    """For a thread, its last turn."""
+    turns: Sequence[Run] = ()
+    """Empty unless it is a thread."""
+    example: Example | None = None
+    feedback_stats: dict[str, Any] = field(default_factory=dict)
+    children: dict[UUID | None, list[Run]] = field(default_factory=dict)
+    """By parent, for evaluators that look at steps."""
+
+    def as_run(self) -> dict[str, Any]:
+        return self._described(self.run) | {"feedback_stats": self.feedback_stats}
+
+    def as_example(self) -> dict[str, Any] | None:
+        if (example := self.example) is None:
+            return None
+        return {"id": str(example.id)} | {name: getattr(example, name) for name in ("inputs", "outputs", "metadata")}
+
+    def as_thread(self) -> dict[str, Any]:
+        turns = [self._described(turn) for turn in self.turns or [self.run]]
+        return {"thread_id": self.run.thread_id, "runs": turns, "messages": self.root("all_messages")}
+
+    def root(self, name: str) -> Any:
+        said = self._exchanges if name in ROOTS[-4:] else []
+        match name:
+            case "input" | "output":
+                return getattr(self.run, f"{name}s")
+            case "error" | "metadata":
+                return getattr(self.run, name)
+            case "reference":
+                return self.example and self.example.outputs
+            case "run":
+                return self.as_run()
+            case "example":
+                return self.as_example()
+            case "thread":
+                return self.as_thread()
+            case "trajectory":
+                steps = (summarize_trajectory(self._tree(turn)) for turn in self.turns or [self.run])
+                return "\n\n".join(filter(None, steps)) or "No tools were called."
+            case "human_ai_pairs":
+                return [[turn[0], turn[-1]] for turn in said if len(turn) > 1]
+            case "first_human_last_ai":
+                return [said[0][0], said[-1][-1]] if said else []
+            case _:
+                return [message for turn in said for message in turn]
+
+    @cached_property
+    def _exchanges(self) -> list[list[dict[str, str]]]:
+        """What each turn added, without the history that it repeats."""
+        added = (messages.exchange(turn.inputs, turn.outputs).messages for turn in self.turns or [self.run])
+        return [[{"role": each.role, "content": _words(each)} for each in turn] for turn in added if turn]
+
+    def _described(self, run: Run) -> dict[str, Any]:
+        described: dict[str, Any] = msgspec.to_builtins({name: getattr(run, name) for name in _RUN_FIELDS})
+        below = [self._described(child) for child in self.children.get(run.id, ())]
+        return described | {name: getattr(run, name) for name in _USER_FIELDS} | {"child_runs": below}
+
+    def _tree(self, run: Run) -> SimpleNamespace:
+        below = [self._tree(child) for child in self.children.get(run.id, ())]
+        return SimpleNamespace(**msgspec.structs.asdict(run), child_runs=below)
+
+
+def _words(message: messages.Message) -> str:
+    spoken = (part for part in message.parts if part.kind not in ("thinking", "image"))
+    return "\n".join(f"{part.name} {material.as_text(part.value)}".lstrip() for part in spoken)
+
+
+def subjects_of(conn: sa.Connection, runs: Sequence[Run], as_threads: bool) -> list[Subject]:
+    if not runs:
+        return []
+    workspace_id = runs[0].project.workspace_id
+    stats = stats_by_run(conn, workspace_id, [run.id for run in runs])
+    examples = _examples(conn, workspace_id, runs)
+    subjects = [Subject(run, (), examples.get(run.key), stats.get(run.id, {})) for run in runs]
+    for subject in subjects if as_threads else ():
+        run = subject.run
+        newest_first = RunQuery(project_ids=[run.project.id], thread_ids=[run.thread_id or ""], is_root=True)
+        subject.turns = list(islice(iter_runs(conn, workspace_id, newest_first), MOST_TURNS))[::-1] or [run]
+    return subjects
+
+
+def add_steps(conn: sa.Connection, subject: Subject) -> None:
+    tops, project = subject.turns or [subject.run], subject.run.project
+    query = RunQuery(project_ids=[project.id], trace_ids=[run.trace_id for run in tops], oldest_first=True)
+    steps = list(islice(iter_runs(conn, project.workspace_id, query), MOST_STEPS + 1))
+    if len(steps) > MOST_STEPS:
+        raise Unscorable(f"It has more than {MOST_STEPS:,} steps, which is too many to show to an evaluator.")
+    below: dict[UUID | None, list[Run]] = defaultdict(list)
+    for step in steps:
+        below[step.parent_run_id].append(step)
+    level = list(tops)
+    for _ in range(_DEEPEST_STEP):
+        subject.children |= {run.id: below.pop(run.id, []) for run in level}
+        if not (level := [child for run in level for child in subject.children[run.id]]):
+            return
+    subject.children = {}
+    raise Unscorable(f"Its steps nest more than {_DEEPEST_STEP} deep.")
+
+
+def _examples(conn: sa.Connection, workspace_id: UUID, runs: Sequence[Run]) -> dict[int, Example | None]:
+    """Return each run's example, as it was in the version that its experiment ran on."""
+    by_version = defaultdict(list)
+    for run in runs:
+        if run.reference_example_id:
+            by_version[run.project.dataset_version].append((run.key, run.reference_example_id))
+    examples: dict[int, Example | None] = {}
+    for version, wanted in by_version.items():
+        found = {each.id: each for each in find_examples(conn, workspace_id, {id for _, id in wanted}, version)}
+        examples |= {key: found.get(example_id) for key, example_id in wanted}
+    return examples

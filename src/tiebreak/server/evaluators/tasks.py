@@ -1,0 +1,128 @@
+"""The runs that each rule has picked, and the one job that works through them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.core import bulk, clock, jobs
+from tiebreak.server.core.columns import escape_text
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.datasets.examples import in_batches
+from tiebreak.server.evaluators.tables import rule_tasks, rules
+
+WORK_JOB = "rules.work"
+
+State = Literal["pending", "done", "failed", "skipped"]
+_task = rule_tasks.c
+
+
+class Pick(NamedTuple):
+    run_key: int
+    thread_id: str | None
+    due_at: datetime
+
+
+@dataclass
+class Task:
+    run_key: int
+    thread_id: str | None
+    state: State
+    due_at: datetime
+    attempts: int
+    has_acted: bool
+    scored_version: int | None
+    problem: str | None
+
+
+_TASK = sa.select(*rule_tasks.c[*Task.__annotations__])
+
+
+def add(tx: Transaction, rule_id: UUID, picks: Sequence[Pick], is_backfill: bool) -> None:
+    """Ignore what the rule has picked before. Afterwards, call `schedule`."""
+    now = clock.to_micros(clock.now())
+    rest = (is_backfill, 0, False, None, None, now)
+    rows = [
+        (rule_id.bytes, key, thread_id and escape_text(thread_id), "pending", clock.to_micros(due_at), *rest)
+        for key, thread_id, due_at in sorted(picks)
+    ]
+    bulk.insert_rows(tx.conn, rule_tasks, rows, skip_known=True)
+    for some in in_batches([pick.thread_id for pick in picks if pick.thread_id]):
+        waiting = (_task.rule_id == rule_id, _task.state == "pending", _task.thread_id.in_(some))
+        latest = sa.select(sa.func.max(_task.run_key)).where(*waiting).group_by(_task.thread_id)
+        tx.conn.execute(rule_tasks.delete().where(*waiting, _task.run_key.not_in(latest.correlate(None))))
+
+
+def schedule(tx: Transaction, workspace_id: UUID, rule_id: UUID) -> bool:
+    """Have the rule's job run when its next task is due. Return whether any is pending."""
+    tx.lock(lane := f"rule {rule_id}")
+    next_due = sa.select(sa.func.min(_task.due_at)).filter_by(rule_id=rule_id, state="pending").scalar_subquery()
+    rule = tx.conn.execute(sa.select(next_due, *rules.c["resting_until", "is_enabled"]).where(rules.c.id == rule_id))
+    due_at, resting_until, is_enabled = rule.first() or (None, None, False)
+    if due_at and is_enabled:
+        due_at = max(due_at, resting_until or due_at, clock.now())
+        jobs.ensure(tx, workspace_id, WORK_JOB, {"rule": rule_id}, lane, due_at)
+    return due_at is not None
+
+
+def resume(tx: Transaction, workspace_id: UUID, rule_id: UUID) -> None:
+    """End any rest, since whatever caused it may just have been put right."""
+    tx.conn.execute(rules.update().filter_by(id=rule_id).values(resting_until=None, setbacks=0))
+    delayed = rule_tasks.update().filter_by(rule_id=rule_id, state="pending").where(_task.problem.is_not(None))
+    tx.conn.execute(delayed.values(due_at=clock.now()))
+    schedule(tx, workspace_id, rule_id)
+
+
+def retry(tx: Transaction, workspace_id: UUID, rule_id: UUID) -> int:
+    """Give the runs that failed or were skipped another go, and return how many there are."""
+    ended = rule_tasks.update().where(_task.rule_id == rule_id, _task.state.in_(["failed", "skipped"]))
+    count = tx.conn.execute(ended.values(state="pending", attempts=0, is_backfill=True)).rowcount
+    resume(tx, workspace_id, rule_id)
+    return count
+
+
+def newest(
+    conn: sa.Connection, rule_id: UUID, state: State, limit: int, offset: int = 0, due: bool = False
+) -> list[Task]:
+    """Work goes newest first too, so that a backfill never holds up live traffic."""
+    query = _TASK.filter_by(rule_id=rule_id, state=state).order_by(_task.due_at.desc()).offset(offset).limit(limit)
+    return [Task(*row) for row in conn.execute(query.where(_task.due_at <= clock.now()) if due else query)]
+
+
+def scored_by_siblings(
+    conn: sa.Connection, evaluator_id: UUID, version: int, some: Sequence[Task], as_threads: bool
+) -> set[int]:
+    """Return the runs to which some rule has already applied this version of the evaluator."""
+    siblings = conn.scalars(sa.select(rules.c.id).filter_by(evaluator_id=evaluator_id)).all()
+    query = sa.select(_task.run_key, _task.scored_version, _task.thread_id).where(_task.rule_id.in_(siblings))
+    found = conn.execute(query.where(bulk.among(_task.run_key, [task.run_key for task in some])))
+    return {key for key, scored, thread_id in found if scored == version and (thread_id is not None) == as_threads}
+
+
+def save(tx: Transaction, rule_id: UUID, changed: Sequence[Task]) -> None:
+    alike: dict[tuple[Any, ...], list[int]] = {}
+    for task in changed:
+        values = {name: value for name, value in vars(task).items() if name not in ("run_key", "thread_id")}
+        alike.setdefault(tuple(values.items()), []).append(task.run_key)
+    for pairs, keys in alike.items():
+        update = rule_tasks.update().where(_task.rule_id == rule_id, bulk.among(_task.run_key, keys))
+        tx.conn.execute(update.values(dict(pairs)))
+
+
+def still_pending(tx: Transaction, rule_id: UUID, keys: Collection[int]) -> set[int]:
+    """Lock these tasks. One whose run was deleted meanwhile, or whose thread went on, is gone."""
+    query = sa.select(_task.run_key, _task.state).where(_task.rule_id == rule_id, bulk.among(_task.run_key, keys))
+    return {key for key, state in tx.conn.execute(query.with_for_update()) if state == "pending"}
+
+
+def forget(tx: Transaction, rule_ids: Sequence[UUID], run_keys: Any) -> None:
+    tx.conn.execute(rule_tasks.delete().where(_task.rule_id.in_(rule_ids), _task.run_key.in_(run_keys)))
+
+
+def counts(conn: sa.Connection, rule_id: UUID, only_backfill: bool = False) -> dict[str, int]:
+    query = sa.select(_task.state, sa.func.count()).filter_by(rule_id=rule_id).group_by(_task.state)
+    found: dict[str, int] = dict(conn.execute(query.where(_task.is_backfill) if only_backfill else query).all())
+    return dict.fromkeys(("pending", "done", "failed", "skipped"), 0) | found

@@ -1,0 +1,59 @@
+"""Trying an evaluator on a few real runs. No score is stored, but calls count towards the spend caps."""
+
+from dataclasses import replace
+from itertools import islice
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.evaluators import matching, rules, scoring
+from tiebreak.server.evaluators.definitions import Definition
+from tiebreak.server.evaluators.results import Result
+from tiebreak.server.evaluators.rule_settings import RuleSettings
+from tiebreak.server.evaluators.spend import NOBODY, Account
+from tiebreak.server.evaluators.subjects import Subject, subjects_of
+from tiebreak.server.traces.queries import RunQuery, find_runs, iter_runs
+
+_RUNS_CONSIDERED = 1000
+
+
+def try_out(
+    server: Server,
+    workspace_id: UUID,
+    evaluator_id: UUID | None,
+    name: str,
+    definition: Definition,
+    settings: RuleSettings,
+    count: int,
+) -> list[tuple[Subject, Result]]:
+    """Score the latest runs that a rule with these settings would pick."""
+    scoring.check(server, workspace_id, definition)
+    with server.db.read() as conn:
+        subjects = _sample(conn, workspace_id, settings, count)
+    if not subjects:
+        raise Invalid("No finished run matches, so there is nothing to try it on.")
+    account = Account(workspace_id, evaluator_id or NOBODY, NOBODY)
+    results = scoring.score(server, account, name, definition, subjects).results
+    with server.db.write() as tx:
+        account.settle(tx, sum(result.cost for result in results if result))
+    unreached = Result(problem="Not tried: the runs before it used up the time or the money.")
+    return [(subject, result or unreached) for subject, result in zip(subjects, results, strict=True)]
+
+
+def _sample(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings, count: int) -> list[Subject]:
+    rules.check_filters(conn, workspace_id, settings)
+    query = replace(settings.query, project_ids=matching.projects_of(conn, workspace_id, settings))
+    latest = find_runs(conn, workspace_id, query, _RUNS_CONSIDERED, with_bodies=False).runs
+    keys = RunQuery(keys=[run.key for run in matching.matching(conn, workspace_id, settings, latest)])
+    subjects = (
+        subject
+        for run in iter_runs(conn, workspace_id, keys)
+        for subject in subjects_of(conn, [run], bool(settings.group_by))
+    )
+    return list(islice((each for each in subjects if not _is_held_out(each)), count))
+
+
+def _is_held_out(subject: Subject) -> bool:
+    return bool(subject.example and subject.run.project.metadata.get("held_out_split") in subject.example.splits)
