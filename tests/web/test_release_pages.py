@@ -135,3 +135,15 @@ def test_a_first_release_and_an_emergency_show_as_what_they_are(ws, tmp_path):
     ws.api.post(f"/policies/{NAME}/retire")
     assert "Retired" in ws.http.get(f"/o/{ws.id}/releases/{NAME}").text
     assert "Ungated" in ws.http.get(f"/o/{ws.id}").text
+
+
+def test_home_says_who_must_act_next(lite, tmp_path):
+    team = Team(lite, tmp_path, review=True)
+    waiting = team.compare(team.push("quality 2"))
+    assert "Awaiting review" in lite.http.get(waiting.url).text
+    holed = team.push("quality unreadable")
+    team.compare(holed)
+    quick = team.compare(holed, quick=True)
+    home = lite.http.get(f"/o/{lite.id}").text
+    assert "needs people to confirm the judge" in home and f"{holed[:8]} lacks 8 results" in home
+    assert str(quick.id) in home and "Promote to" not in home + lite.http.get(quick.url).text

@@ -1,5 +1,6 @@
 import re
 import threading
+from uuid import UUID
 
 import pytest
 from playwright.sync_api import expect
@@ -8,7 +9,8 @@ import tiebreak
 from support.browser import PHONE, check_accessibility
 from support.servers import wait_until
 from support.team import Team
-from tiebreak.server.releases import assessment
+from tiebreak.server.comparisons.catalog import mark_changed
+from tiebreak.server.releases import assessment, readings
 
 MARKUP = '<img src="x" onerror="alert(1)"> **bold**'
 FUSSY_JUDGE = """
@@ -179,8 +181,11 @@ def test_a_running_report_follows_along_without_deciding_for_every_viewer(lite, 
     url, finish = stalled
     decisions, decide = [], assessment.decide
     monkeypatch.setattr(assessment, "decide", lambda evidence: decisions.append(1) or decide(evidence))
+    monkeypatch.setattr(readings, "_REST_FACTOR", 1e9)
     for path in (url, url, f"/o/{lite.id}", f"/o/{lite.id}/comparisons"):
         assert "7 of 8" in lite.http.get(path).text
+        with lite.db.write() as tx:  # as a batch of results does
+            mark_changed(tx, UUID(url[-36:]))
     assert len(decisions) == 1
 
     page = visit(lite, url)
