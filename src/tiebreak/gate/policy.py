@@ -1,5 +1,6 @@
 """A release's criteria, and reading them from the table that a user wrote."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tiebreak.errors import TiebreakError, did_you_mean
+from tiebreak.gate import cusum
 
 Goal = Literal["better", "not-worse", "fix"]
 Order = Literal["random", "both", "swap-if-close"]
@@ -51,6 +53,44 @@ class Suite(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How many must run. A test that was filtered out or never collected leaves no other trace."""
 
 
+class WatchedScore(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A feedback key, and which of its scores pass. With neither bound, those of at least 0.5 do."""
+
+    key: Label
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def __post_init__(self) -> None:
+        if not all(math.isfinite(bound or 0) for bound in (self.at_least, self.at_most)):
+            raise ValueError("`at_least` and `at_most` must be finite")
+        lowest, highest = self.passing
+        if lowest > highest:
+            raise ValueError("no score is both `at_least` and `at_most` these")
+
+    @property
+    def passing(self) -> tuple[float, float]:
+        if self.at_most is None:
+            return 0.5 if self.at_least is None else self.at_least, math.inf
+        return -math.inf if self.at_least is None else self.at_least, self.at_most
+
+
+class Watch(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How live traffic is tested after a promotion and during a canary."""
+
+    scores: tuple[WatchedScore, ...] = ()
+    rollback: bool = False
+    errors: Literal["alert", "rollback", "off"] = "alert"
+    hours: Annotated[float, Meta(gt=0, le=2160)] = 24
+    drop: Annotated[float, Meta(ge=0.01, le=0.5)] = cusum.DROP
+    project: Label | None = None
+
+    def __post_init__(self) -> None:
+        if self.rollback and not self.scores:
+            raise ValueError('`rollback` needs the `scores` to roll back on; for errors, set `errors = "rollback"`')
+        if len({score.key for score in self.scores}) != len(self.scores):
+            raise ValueError("`scores` names a key twice")
+
+
 class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     dataset: Annotated[str, Meta(min_length=1)]
     prompts: tuple[Label, ...] = ()
@@ -89,6 +129,7 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     agreement: Annotated[float, Meta(ge=0, le=1)] = 0.7
     reviewers_per_item: Annotated[int, Meta(ge=1, le=20)] = 1
     staging_traces: Annotated[int, Meta(ge=0)] = 0
+    watch: Watch | None = None
 
     def __post_init__(self) -> None:
         if bool(self.prompts) != bool(self.tags):
@@ -157,7 +198,11 @@ def read_policy(table: Mapping[str, Any], release: str | None = None) -> Policy:
     for key in ("max_latency_ratio", "max_cost_ratio"):
         if expanded.get(key) is False:
             expanded[key] = "off"
+    if isinstance(watch := expanded.get("watch"), Mapping):
+        expanded["watch"] = _expand_watch(watch)
     policy = convert(expanded, Policy)
+    if policy.watch and not policy.prompts:
+        raise TiebreakError("`watch` tells traffic apart by its prompt's commit, so it needs a release with prompts.")
     if release and any(each.prompt and not _PINNED_PROMPT.fullmatch(each.prompt) for each in policy.scorers):
         raise TiebreakError('the judge\'s `prompt` must be "name:HASH". A tag could move, and the criteria with it.')
     return policy
@@ -189,6 +234,7 @@ def convert(table: Any, kind: type[Table]) -> Table:
 _ALLOWED = {
     "goal": '; use "better", "not-worse" or "fix"',
     "order": '; use "random", "both" or "swap-if-close"',
+    "watch.errors": '; use "alert", "rollback" or "off"',
     "review": '; use true, false or "auto"',
 }
 
@@ -217,6 +263,13 @@ def _expand_callee(key: str, entry: Any, taken: Counter[str]) -> dict[str, Any]:
     return callee
 
 
+def _expand_watch(table: Mapping[str, Any]) -> dict[str, Any]:
+    refuse_unknown_keys(table, Watch.__struct_fields__, " in `watch`")
+    scores = table.get("scores", [])
+    listed = scores if isinstance(scores, list | tuple) else [scores]
+    return {**table, "scores": [{"key": each} if isinstance(each, str) else each for each in listed]}
+
+
 def changed_keys(old: Policy, new: Policy) -> list[str]:
     return [key for key in Policy.__struct_fields__ if getattr(old, key) != getattr(new, key)]
 
@@ -234,6 +287,10 @@ def describe_policy(policy: Policy) -> dict[str, str]:
     return {key: _as_written(value) for key, value in values.items() if value not in (None, (), {})}
 
 
+def _as_table(pairs: dict[str, Any]) -> str:
+    return "{" + ", ".join(f"{key} = {_as_written(each)}" for key, each in pairs.items()) + "}"
+
+
 def _as_written(value: Any) -> str:
     if isinstance(value, Callee):
         blank = Callee(name=value.name)
@@ -241,10 +298,10 @@ def _as_written(value: Any) -> str:
         if list(given) == ["function"] and value.name == given["function"].split(":")[-1]:
             return _as_written(value.function)
         options = given.pop("options", {})
-        pairs = ({"name": value.name} | given | options).items()
-        return "{" + ", ".join(f"{key} = {_as_written(each)}" for key, each in pairs) + "}"
-    if isinstance(value, Suite):
-        return f"{{name = {_as_written(value.name)}, command = {_as_written(value.command)}, tests = {value.tests}}}"
+        return _as_table({"name": value.name} | given | options)
+    if isinstance(value, Suite | Watch | WatchedScore):
+        fields = msgspec.structs.fields(value)
+        return _as_table({each.name: given for each in fields if (given := getattr(value, each.name)) != each.default})
     if isinstance(value, tuple):
         return f"[{', '.join(map(_as_written, value))}]"
     return "(not set)" if value is None else msgspec.json.encode(value).decode()
