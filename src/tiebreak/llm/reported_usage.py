@@ -76,7 +76,7 @@ def usage_of(run_type: str | None, run: Mapping[str, Any], started: datetime) ->
     costs = _with_total(*(_amount(reported.get(f"{side}_cost")) for side in ("input", "output", "total")))
     details = {ours: found for theirs, ours in _DETAILS.items() if (found := _amounts(reported.get(theirs), theirs))}
     usage = Usage(prompt, completion, total, *costs, jsoncodec.dumps(details) if details else None)
-    if usage.total_cost is not None or not (prompt or completion) or not (model := _model(run, metadata)):
+    if usage.total_cost is not None or not (prompt or completion) or not (model := model_of(run, metadata)):
         return usage, None
     kinds = details.get("prompt_token_details", {})
     written = _sum_of(kinds, ("cache_creation",)) or _sum_of(kinds, _CACHE_WRITES)
@@ -136,7 +136,7 @@ def _from_provider(raw: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _model(run: Mapping[str, Any], metadata: Mapping[str, Any]) -> str | None:
+def model_of(run: Mapping[str, Any], metadata: Mapping[str, Any]) -> str | None:
     if not (name := metadata.get("ls_model_name")):
         places = (dig(run, "extra", "invocation_params"), run.get("inputs"), run.get("outputs"))
         name = next(filter(None, (dig(place, key) for place in places for key in ("model", "model_name"))), None)

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from typing import Annotated, Any, NamedTuple
-from uuid import UUID, uuid5
+from uuid import UUID
 
 import sqlalchemy as sa
 from fastapi import Query, Response
@@ -15,6 +15,7 @@ from tiebreak.server.datasets import catalog, examples
 from tiebreak.server.datasets.catalog import Dataset
 from tiebreak.server.datasets.conformance import conform
 from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.source_runs import example_id_of
 from tiebreak.server.traces import attachments
 from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
 
@@ -49,7 +50,7 @@ def add_runs(page: EditorPage, runs: RunIds, dataset: UUID | None = None, refere
 
 
 def _candidate(page: Page, conn: sa.Connection, dataset: Dataset, run: Run, with_outputs: bool) -> Candidate:
-    example_id = uuid5(dataset.id, f"run/{run.id}")  # so that adding a run twice is noticed
+    example_id = example_id_of(dataset.id, run.id)
     files = list(attachments.links(page.server, conn, [run.key]).get(run.key, ()))
     request = {"id": example_id, "dataset_id": dataset.id, "source_run_id": run.id, "use_source_run_attachments": files}
     draft = Draft(example_id, source_run_id=run.id, origin="It cannot be added as it is")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid5
 
 import sqlalchemy as sa
 
@@ -11,6 +11,11 @@ from tiebreak.server.datasets.drafts import Attachment, Draft
 from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.traces.attachments import read_attachments
 from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
+
+
+def example_id_of(dataset_id: UUID, run_id: UUID) -> UUID:
+    """Return the ID that the server gives a run's example, so that adding the run twice is noticed."""
+    return uuid5(dataset_id, f"run/{run_id}")
 
 
 def fill_from_runs(

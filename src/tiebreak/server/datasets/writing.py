@@ -143,11 +143,11 @@ def _attachments(draft: Draft, stored: dict[str, dict[str, Any]]) -> dict[str, d
             raise draft.invalid(f"there is no attachment named {old_name!r} to keep or rename.")
         kept[name] = found
     for name, file in draft.attachments.items():
-        kept[name] = {"mime_type": file.mime_type, "size": len(file.data), "digest": _file_digest(file)}
+        kept[name] = {"mime_type": file.mime_type, "size": len(file.data), "digest": file_digest(file)}
     return dict(sorted(kept.items()))
 
 
-def _file_digest(file: Attachment) -> str:
+def file_digest(file: Attachment) -> str:
     return hashlib.sha256(jsoncodec.dumps(file.mime_type) + file.data).hexdigest()
 
 
@@ -162,7 +162,7 @@ def _store(conn: sa.Connection, dataset: Dataset, changes: Sequence[_Change], as
         if body_key == key:
             new_bodies.append((key, workspace_id, *body))
         for file in draft.attachments.values():
-            described = (_file_digest(file), workspace_id, escape_text(file.mime_type))
+            described = (file_digest(file), workspace_id, escape_text(file.mime_type))
             new_files.append((dataset_id, position, *described, file.data))
         identity = (key, workspace_id, draft.id.bytes, dataset_id, position, now, forever)
         created_at = old.created_at if old else draft.created_at

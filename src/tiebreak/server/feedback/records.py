@@ -100,6 +100,14 @@ class FeedbackSaved:
     items: Sequence[NewFeedback]
 
 
+@dataclass(frozen=True)
+class FeedbackRemoved:
+    """Runs lost feedback, because it was deleted or sent again for another run."""
+
+    who: Principal
+    run_ids: Sequence[UUID]
+
+
 def parse_feedback(raw: Any) -> NewFeedback:
     """Read the API's feedback object. A score of NaN or Infinity is kept as an error, without a score."""
     return validate(NewFeedback, raw, "feedback")
@@ -137,6 +145,9 @@ def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback])
         tx.conn.execute(_upsert(tx.conn, who), rows)
         configs.adopt(tx, who.workspace_id, {item.key: item.scale for item in saved if item.scale})
         tx.emit(FeedbackSaved(who, saved))
+        left = [old["run_id"] for item in saved if (old := stored.get(item.id)) and old["run_id"] != item.run_id]
+        if run_ids := [run_id for run_id in left if run_id]:
+            tx.emit(FeedbackRemoved(who, run_ids))
     return refused
 
 
@@ -162,6 +173,8 @@ def delete_feedback(tx: Transaction, who: Principal, feedback_id: UUID) -> None:
     before = _own(tx, who, feedback_id)
     tx.conn.execute(feedback.delete().filter_by(workspace_id=who.workspace_id, id=feedback_id))
     audit.record(tx, who, "feedback.delete", before.key, id=feedback_id, run_id=before.run_id, score=before.score)
+    if before.run_id:
+        tx.emit(FeedbackRemoved(who, [before.run_id]))
 
 
 def _own(tx: Transaction, who: Principal, feedback_id: UUID) -> sa.Row[Any]:

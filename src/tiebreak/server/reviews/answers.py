@@ -18,7 +18,7 @@ from tiebreak.server.access.tables import users
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid, NotFound
 from tiebreak.server.feedback.configs import list_configs
-from tiebreak.server.feedback.records import NewFeedback, Source, save_one
+from tiebreak.server.feedback.records import FeedbackRemoved, NewFeedback, Source, save_one
 from tiebreak.server.feedback.scales import Scale
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.reviews import progress
@@ -146,6 +146,8 @@ def _picks(conn: sa.Connection, queue: Queue, key: str, answer: Answer) -> list[
 def _save(tx: Transaction, who: Principal, item: Item, key: str, picks: Sequence[_Pick]) -> None:
     for score, value in picks:
         save_one(tx, who, NewFeedback(key=key, score=score, value=value, **_about(item)))
+    if item.run_id and not picks:
+        tx.emit(FeedbackRemoved(who, [item.run_id]))
 
 
 def _about(item: Item) -> dict[str, Any]:

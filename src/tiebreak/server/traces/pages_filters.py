@@ -37,6 +37,8 @@ class RunFilters(BaseModel):
     """Conditions such as `latency > 5`, `metadata.plan = pro` or `feedback.correct < 1`."""
     filter: str = ""
     """In the SDKs' filter language."""
+    commit: str = ""
+    """A prompt's full hash, which any run of the trace may carry."""
     errors: bool = False
     type: str = ""
     period: Literal["", "1h", "24h", "7d", "30d"] = ""
@@ -57,6 +59,7 @@ class RunFilters(BaseModel):
             has_error=self.errors or None,
             started_from=self.start or (clock.now() - _PERIODS[self.period] if self.period else None),
             started_before=self.end,
+            tree_filter=_expression(f"metadata.prompt_commit = {self.commit}") if self.commit else None,
             text=self.q.strip() or None,
             filter=f"and({', '.join(conditions)})" if len(conditions) > 1 else "".join(conditions) or None,
         )

@@ -61,9 +61,10 @@ export async function attempt(place, work) {
 }
 
 async function call(source, body, values = {}) {
-  const { api, done, then, follow } = source.dataset;
+  const { api, then, follow } = source.dataset;
   const [method, url] = api.split(" ");
   const reply = await send(method, filledIn(url, values), body);
+  const done = source.dataset.done === "{message}" ? reply.message : source.dataset.done;
   if (follow) {
     const [next, content] = JSON.parse(follow);
     await send("POST", filledIn(next, reply), content === "{picked}" ? picked() : content);
