@@ -6,11 +6,13 @@ import sys
 import typer
 
 from tiebreak.cli import (
+    alerts,
     backtest,
     compare,
     datasets,
     demo,
     imports,
+    incidents,
     judges,
     keys,
     mcp,
@@ -49,6 +51,8 @@ app.add_typer(datasets.commands, name="dataset")
 app.add_typer(imports.commands, name="import")
 app.add_typer(policies.commands, name="policy")
 app.add_typer(judges.commands, name="judge")
+app.add_typer(alerts.commands, name="alert")
+app.add_typer(incidents.commands, name="incident")
 app.add_typer(keys.commands, name="key")
 app.add_typer(models.commands, name="model")
 app.add_typer(webhooks.commands, name="webhook")

@@ -121,8 +121,21 @@ def status(
     name: Annotated[str | None, typer.Argument(help="Default: every release.")] = None, as_json: AsJson = False
 ) -> None:
     """Show what is live, and what is waiting."""
+    from tiebreak.cli.monitoring_view import print_incidents
     from tiebreak.cli.status_view import print_status
 
     api = open_store()
     releases = [api.get(release_path(name))] if name else api.get("/releases")
-    (print_json if as_json else print_status)(releases)
+    live = api.get("/monitoring/status", **({"release": name} if name else {}))
+    for each in releases:
+        each["watches"] = live["watches"].get(each["release"], [])
+        each["incidents"] = [
+            found
+            for found in live["incidents"]
+            if found["release"] == each["release"] or found["prompt"] in each["prompts"]
+        ]
+    if as_json:
+        print_json(releases)
+    else:
+        print_status(releases)
+        print_incidents(live["incidents"])

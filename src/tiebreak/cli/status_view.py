@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from tiebreak.cli.monitoring_view import print_watches
 from tiebreak.cli.output import print_table, say
 from tiebreak.gate.findings import VERDICT_TITLES, plural
 from tiebreak.gate.report import DatasetChange, describe_changes
@@ -27,6 +28,7 @@ def print_status(releases: list[dict[str, Any]]) -> None:
             say()
             headings = ("  Being served", "Commit", "Runtimes", "Runs", "Last run (UTC)", "")
             print_table(headings, map(_serving_row, release["serving"]))
+        print_watches(release.get("watches", []))
         if changes := msgspec.convert(release["dataset_changes"], list[DatasetChange]):
             say(f"  Awaiting an owner's `tiebreak approve {release['release']}`: {describe_changes(changes)}")
         for candidate in release["candidates"]:

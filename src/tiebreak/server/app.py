@@ -27,6 +27,7 @@ from tiebreak.server.evaluators.feature import FEATURE as EVALUATORS
 from tiebreak.server.experiments.feature import FEATURE as EXPERIMENTS
 from tiebreak.server.feedback.feature import FEATURE as FEEDBACK
 from tiebreak.server.models.feature import FEATURE as MODELS
+from tiebreak.server.monitoring.feature import FEATURE as MONITORING
 from tiebreak.server.policies.feature import FEATURE as POLICIES
 from tiebreak.server.privacy.feature import FEATURE as PRIVACY
 from tiebreak.server.prompts.feature import FEATURE as PROMPTS
@@ -52,6 +53,7 @@ FEATURES = (
     RELEASES_UNDER_REVIEW,
     WEBHOOKS,
     EVALUATORS,
+    MONITORING,
     PRIVACY,
     Feature(routers=[unsupported.router]),  # last, so that a real route always wins
 )

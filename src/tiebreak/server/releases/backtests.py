@@ -109,12 +109,17 @@ def _target_runs(conn: sa.Connection, workspace_id: UUID, labelled: RunQuery, na
             return
 
 
+def target_inputs(run: Run) -> dict[str, Any]:
+    """Return what an example must hold for a target to be called as this run was."""
+    wrapped = run.inputs.get("inputs")  # as tracing a target that takes `inputs` records them
+    return wrapped if isinstance(wrapped, dict) and run.inputs.keys() <= {"inputs", "prompt"} else run.inputs
+
+
 def _draft(conn: sa.Connection, run: Run, flagged: bool) -> Draft:
     """The answer goes in the metadata, where it is masked like the inputs and is nobody's reference."""
-    wrapped = run.inputs.get("inputs")  # as tracing a target that takes `inputs` records them
     return Draft(
         uuid4(),
-        inputs=wrapped if isinstance(wrapped, dict) and run.inputs.keys() <= {"inputs", "prompt"} else run.inputs,
+        inputs=target_inputs(run),
         metadata={_ANSWER: {"outputs": run.outputs, "error": run.error}},
         splits=["flagged"] if flagged else None,
         source_run_id=run.id,

@@ -18,6 +18,7 @@ Commits = dict[str, str]
 """Full hashes, by prompt."""
 MoveKind = Literal["adopt", "promote", "rollback", "stop"]
 """`adopt` is what a tag held before it was gated, and so is unevaluated. `stop` ends a canary."""
+WATCH_ACTOR = "release watch"
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from tiebreak.server.datasets.examples import revisions_at
 from tiebreak.server.datasets.versions import PinnedDataset
 from tiebreak.server.policies.store import StoredPolicy
 from tiebreak.server.releases import history
+from tiebreak.templates.references import CANARY
 
 
 @dataclass
@@ -39,6 +40,8 @@ def staleness(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy,
             else f"from {history.show(then)} to {history.show(now)}"
         )
         found.outdated.append(f"{tag} moved {where}")
+    if _failed_as_canary(conn, comparison, stored):
+        found.outdated.append(f"the {history.WATCH_ACTOR} has since withdrawn its canary")
     if dataset.dataset_id != comparison.dataset_id:
         found.outdated.append(f"the policy now names the dataset {dataset.name!r}")
     elif (
@@ -47,6 +50,15 @@ def staleness(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy,
     ):
         _compare_examples(conn, comparison, stored, dataset, found)
     return found
+
+
+def _failed_as_canary(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy) -> bool:
+    """That leaves the baseline where it was, so nothing else would keep a waiting pipeline from promoting it."""
+    withdrawals = history.list_moves(
+        conn, stored.workspace_id, release=stored.release, tag=CANARY, actor=history.WATCH_ACTOR
+    )
+    commits = comparison.plan.candidate.commits
+    return any(move.previous == commits and move.created_at > comparison.created_at for move in withdrawals)
 
 
 def _compare_examples(

@@ -1,0 +1,37 @@
+"""Release watches and incidents, as a terminal shows them."""
+
+from typing import Any
+
+from tiebreak.cli.output import say
+
+
+def minute(moment: str) -> str:
+    return moment[:16].replace("T", " ")
+
+
+def print_watches(watches: list[dict[str, Any]]) -> None:
+    for watch in watches:
+        sides = f"{watch['tag']} {watch['label']}"
+        if watch["ended_at"]:
+            say(f"\n  The watch of {sides} ended at {minute(watch['ended_at'])} UTC. {watch['ending']}")
+            continue
+        if not watch["baseline"]:
+            say(f"\n  {sides} is the first release, so the watch has no baseline traffic to test it against.")
+            continue
+        until = f"until {minute(watch['ends_at'])} UTC" if watch["ends_at"] else "while the canary runs"
+        say(f"\n  Watching {sides} against {watch['baseline_label']}, {until}")
+        for signal in watch["signals"]:
+            prompt = f"{signal['prompt']} " if len(watch["commits"]) > 1 else ""
+            remark = " (ALARM)" if signal["state"] == "alarm" else " (rolls back)" if signal["rolls_back"] else ""
+            say(f"    {prompt}{signal['name']}{remark}: {signal['summary']}")
+
+
+def print_incidents(incidents: list[dict[str, Any]]) -> None:
+    for incident in incidents:
+        state = "Resolved incident" if incident["resolved_at"] else "Open incident"
+        say(f"\n{state}, since {minute(incident['opened_at'])} UTC: {incident['title']}")
+        for line in filter(None, (incident["detail"], incident["resolution"])):
+            say(f"  {line}")
+        if incident["has_failing_traces"] and not incident["queue_id"]:
+            say(f"  Keep its failures for the next comparison: tiebreak incident collect {incident['id']}")
+        say(f"  {incident['url']}")

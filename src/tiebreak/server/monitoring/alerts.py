@@ -1,0 +1,146 @@
+"""Checks the alerts that people defined, and those that every workspace has, and opens or resolves their incidents."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+from uuid import UUID
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from tiebreak.gate.findings import plural
+from tiebreak.server.core import clock, jobs
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.evaluators.health import RuleHealth, rule_health
+from tiebreak.server.monitoring import drift, incidents, rollups, rules, tallies
+from tiebreak.server.monitoring.incidents import Failing, Trouble
+from tiebreak.server.monitoring.rules import Rule, StoredRule
+from tiebreak.server.monitoring.tallies import Figures
+
+ALERTS_JOB = "monitoring.alerts"
+_PERIOD = timedelta(seconds=30)
+_CALM = timedelta(minutes=5)
+"""So long must all be well before an incident ends, or a figure that hovers at its limit would send many notices."""
+_TIME_TO_SCORE = timedelta(minutes=5)
+_LONGEST_BACKLOG = timedelta(minutes=15)
+
+
+class Reading(NamedTuple):
+    cause: str
+    finding: Trouble | str | None
+    """What is wrong, a sentence that says that all is well, or None if there is too little to tell."""
+    calm: timedelta = _CALM
+
+
+def check_soon(tx: Transaction, workspace_id: UUID, delay: timedelta = _PERIOD) -> None:
+    jobs.ensure(tx, workspace_id, ALERTS_JOB, {}, f"alerts {workspace_id}", clock.now() + delay)
+
+
+def check_workspace(job: jobs.Job) -> None:
+    now = clock.now()
+    with job.db.read() as conn:
+        readings = take_readings(conn, job.workspace_id, now)
+    with job.finish() as tx:
+        tx.lock(job.lane)
+        act_on(tx, job.workspace_id, readings, now)
+        if readings or rules.list_rules(tx.conn, job.workspace_id):  # otherwise the next traffic starts this again
+            check_soon(tx, job.workspace_id)
+
+
+def take_readings(conn: sa.Connection, workspace_id: UUID, now: datetime) -> list[Reading]:
+    readings = [
+        Reading(each.cause, _rule_finding(conn, workspace_id, each, now), min(each.rule.window, _CALM))
+        for each in rules.list_rules(conn, workspace_id)
+        if each.rule.metric != "tag_move"
+    ]
+    readings += _scoring_readings(conn, workspace_id, now)
+    readings += (Reading(*each) for each in drift.findings(conn, workspace_id, now))
+    read = {each.cause for each in readings}
+    return readings + [
+        Reading(each.cause, "What it was about is gone, or switched off.", timedelta())
+        for each in incidents.open_incidents(conn, workspace_id)
+        if each.cause not in read and each.trouble.kind not in ("watch", "tag_move")
+    ]
+
+
+def act_on(tx: Transaction, workspace_id: UUID, readings: list[Reading], now: datetime) -> None:
+    ongoing = {each.cause: each for each in incidents.open_incidents(tx.conn, workspace_id)}
+    for cause, finding, calm in readings:
+        if isinstance(finding, Trouble):
+            incidents.report(tx, workspace_id, cause, finding)
+        elif finding and (incident := ongoing.get(cause)):
+            if now - (incident.calm_since or now) >= calm:
+                incidents.resolve(tx, workspace_id, cause, finding)
+            elif not incident.calm_since:
+                incidents.update(tx, incident, calm_since=now)
+
+
+def trouble_of(stored: StoredRule, detail: str) -> Trouble:
+    rule, project = stored.rule, stored.project
+    return Trouble(
+        kind=rule.metric,
+        title=f"{rule.name}: {rule.condition}",
+        detail=detail,
+        prompt=rule.prompt,
+        project=project.name if project else None,
+        project_id=project.id if project else None,
+        channels=tuple(map(UUID, rule.channels)),
+    )
+
+
+def _rule_finding(conn: sa.Connection, workspace_id: UUID, stored: StoredRule, now: datetime) -> Trouble | str | None:
+    rule, project = stored.rule, stored.project
+    if rule.project and not project:
+        return "Its project was deleted."
+    scope = rollups.Scope(workspace_id, project.key if project else None, rule.prompt, rule.tag)
+
+    def figures(start: datetime, end: datetime) -> Figures:
+        return tallies.figures_of(rollups.total_between(conn, scope, start, end))
+
+    since = now - rule.window
+    if rule.metric == "scoring_stopped":
+        since -= _TIME_TO_SCORE
+        if rule.key in figures(since, now).scores:
+            return f"Traces of {stored.subject} are getting {rule.key} again."
+        due = figures(since, now - _TIME_TO_SCORE).traces
+        unscored = f"None of {plural(due, 'recent trace')} of {stored.subject} has a score for {rule.key}."
+        return trouble_of(stored, unscored) if due >= rule.min_traces else None
+    value, count = _measure(rule, figures(since, now))
+    if value is None or (count < rule.min_traces and rule.metric != "cost"):
+        return None
+    among = plural(count, "score" if rule.metric == "score" else "trace")
+    state = f"The {rule.figure} of {stored.subject} was {rule.amount(value)} over {rule.minutes} min ({among})."
+    if not (value > rule.above if rule.above is not None else value < (rule.below or 0)):
+        return state
+    failing = Failing(
+        since=since, project_key=scope.project_key, prompt=rule.prompt, tags=(rule.tag,) if rule.tag else None
+    )
+    if rule.metric in ("score", "latency"):
+        failing = replace(failing, measure=rule.metric, key=rule.key, low=rule.below, high=rule.above)
+    return replace(trouble_of(stored, state), failing=() if rule.metric == "cost" else (failing,))
+
+
+def _measure(rule: Rule, figures: Figures) -> tuple[float | None, int]:
+    if rule.metric == "score":
+        score = figures.scores.get(rule.key or "")
+        return (score.mean, score.count) if score else (None, 0)
+    return getattr(figures, f"latency_p{rule.percentile}" if rule.metric == "latency" else rule.metric), figures.traces
+
+
+def _scoring_readings(conn: sa.Connection, workspace_id: UUID, now: datetime) -> Iterator[Reading]:
+    for health in rule_health(conn, workspace_id):
+        if health.is_enabled and health.evaluator_id:
+            why = _why_not_scoring(health, now)
+            title = f"The rule {health.name} has stopped scoring"
+            finding = Trouble(kind="scoring_stopped", title=title, detail=why) if why else "It is scoring again."
+            yield Reading(f"scoring {health.id}", finding)
+
+
+def _why_not_scoring(health: RuleHealth, now: datetime) -> str | None:
+    has_just_worked = health.last_success_at is not None and now - health.last_success_at < _TIME_TO_SCORE
+    if health.is_failing and not has_just_worked:
+        return f"Its last error: {health.last_error}"
+    if health.waiting_since and now - health.waiting_since > _LONGEST_BACKLOG:
+        minutes = (now - health.waiting_since) // timedelta(minutes=1)
+        return f"It is {plural(health.backlog, 'run')} behind, and the oldest has waited {minutes} min."
+    return None

@@ -1,0 +1,228 @@
+"""Keeps the rollups in step with traces and feedback, behind ingestion.
+
+A write only notes what it touched. A job reads those traces as they now are, takes back what each was last counted as
+and adds what it is, in one transaction. So the order and number of deliveries never matter.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak import jsoncodec
+from tiebreak.server.core import bulk, clock, jobs
+from tiebreak.server.core.columns import escape_text, unescape_text
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.feedback.records import FeedbackRemoved, FeedbackSaved
+from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.monitoring import rollups, tallies
+from tiebreak.server.monitoring.rollups import Cell
+from tiebreak.server.monitoring.tables import counted_traces, sampled_scores, uncounted_batches
+from tiebreak.server.monitoring.tables import rollups as rollups_table
+from tiebreak.server.traces.deletion import TracesDeleting
+from tiebreak.server.traces.ingest import RunsStored
+from tiebreak.server.traces.outlines import Outline, Served, finished_traces, traces_of
+from tiebreak.server.traces.projects import ProjectDeleting
+
+COUNT_JOB = "monitoring.count"
+_DELAY = timedelta(seconds=1)
+_ITEMS_AT_ONCE = 5000
+_BY_HAND = "app"
+"""The source of feedback given in queues and pages, on runs that somebody picked."""
+
+
+@dataclass(frozen=True)
+class TracesCounted:
+    workspace_id: UUID
+
+
+class _Place(NamedTuple):
+    """The columns that `counted_traces` and `sampled_scores` start with, after the key."""
+
+    workspace_id: bytes
+    project_key: int
+    trace_id: bytes
+    root_id: bytes
+    start_time: int
+    prompt: str
+    commit: str
+    tag: str
+
+
+_Rows = dict[tuple[Any, ...], tuple[Any, ...]]
+"""Rows without their keys, by what identifies them."""
+
+
+def runs_stored(tx: Transaction, event: RunsStored) -> None:
+    _note(tx, event.who.workspace_id, run_keys=event.keys)
+
+
+def feedback_saved(tx: Transaction, event: FeedbackSaved) -> None:
+    _note(tx, event.who.workspace_id, ids={item.run_id for item in event.items if item.run_id})
+
+
+def feedback_removed(tx: Transaction, event: FeedbackRemoved) -> None:
+    _note(tx, event.who.workspace_id, ids=event.run_ids)
+
+
+def traces_deleting(tx: Transaction, event: TracesDeleting) -> None:
+    _note(tx, event.who.workspace_id, ids=event.trace_ids)
+
+
+def project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
+    _note(tx, event.who.workspace_id, deleted_project_key=event.project.key)
+
+
+def is_behind(conn: sa.Connection, workspace_id: UUID) -> bool:
+    return conn.scalar(sa.select(uncounted_batches.c.id).filter_by(workspace_id=workspace_id).limit(1)) is not None
+
+
+def count_backlog(job: jobs.Job) -> None:
+    workspace_id = job.workspace_id
+    with job.db.read() as conn:
+        batches = _oldest_batches(conn, workspace_id)
+        ids = {bytes.fromhex(each) for batch in batches for each in batch.ids}
+        trace_ids = traces_of(conn, workspace_id, [key for batch in batches for key in batch.run_keys], ids)
+        traces, scores = _as_they_are(conn, finished_traces(conn, workspace_id, trace_ids))
+        changes = [
+            _Change(conn, counted_traces, workspace_id, trace_ids, traces),
+            _Change(conn, sampled_scores, workspace_id, trace_ids, scores),
+        ]
+        cells = rollups.after_changes(conn, workspace_id, _by_minute(changes[0]))
+    with job.finish() as tx:
+        for change in changes:
+            change.write(tx.conn)
+        rollups.write(tx.conn, workspace_id, cells)
+        for project_key in filter(None, (batch.deleted_project_key for batch in batches)):
+            for table in (counted_traces, sampled_scores, rollups_table):
+                tx.conn.execute(table.delete().filter_by(workspace_id=workspace_id, project_key=project_key))
+        done = bulk.among(uncounted_batches.c.id, [batch.id for batch in batches])
+        tx.conn.execute(uncounted_batches.delete().where(done))
+        if any(change.added for change in changes):
+            tx.emit(TracesCounted(workspace_id))
+        tx.lock(_lane(workspace_id))  # last, since ingestion waits for it
+        if is_behind(tx.conn, workspace_id):
+            _schedule(tx, workspace_id, timedelta() if sum(map(_size, batches)) >= _ITEMS_AT_ONCE else _DELAY)
+
+
+def _note(
+    tx: Transaction,
+    workspace_id: UUID,
+    run_keys: Sequence[int] = (),
+    ids: Collection[UUID] = (),
+    deleted_project_key: int | None = None,
+) -> None:
+    if run_keys or ids or deleted_project_key:
+        touched = {"run_keys": run_keys, "ids": [each.hex for each in ids], "deleted_project_key": deleted_project_key}
+        tx.conn.execute(uncounted_batches.insert(), {"workspace_id": workspace_id} | touched)
+        _schedule(tx, workspace_id, _DELAY)
+
+
+def _lane(workspace_id: UUID) -> str:
+    return f"counting {workspace_id}"
+
+
+def _schedule(tx: Transaction, workspace_id: UUID, delay: timedelta) -> None:
+    jobs.ensure(tx, workspace_id, COUNT_JOB, {}, _lane(workspace_id), clock.now() + delay)
+
+
+def _size(batch: sa.Row[Any]) -> int:
+    return len(batch.run_keys) + len(batch.ids)
+
+
+def _oldest_batches(conn: sa.Connection, workspace_id: UUID) -> list[sa.Row[Any]]:
+    oldest = uncounted_batches.select().filter_by(workspace_id=workspace_id).order_by(uncounted_batches.c.id)
+    taken, size = [], 0
+    with conn.execute(oldest.execution_options(yield_per=100)) as batches:
+        for batch in batches:
+            taken.append(batch)
+            if (size := size + _size(batch)) >= _ITEMS_AT_ONCE:
+                break
+    return taken
+
+
+def _as_they_are(conn: sa.Connection, outlines: list[Outline]) -> tuple[_Rows, _Rows]:
+    # Feedback may name a trace rather than its root, whose ID differs when it came through OpenTelemetry.
+    subjects = [{*each.run_ids, each.root.trace_id} for each in outlines]
+    given = _scores_by_run(conn, set().union(*subjects))
+    traces: _Rows = {}
+    scores: _Rows = {}
+    for (root, _, prompts), ids in zip(outlines, subjects, strict=True):
+        assert root.project_key and root.trace_id and root.start_time is not None and root.end_time is not None
+        its_own = [row for each in ids for row in given.get((root.workspace_id, each), ())]
+        totals = _totals(its_own)
+        sampled = _totals(row for row in its_own if row[2] != _BY_HAND) if prompts else {}
+        figures = (
+            root.status == "error",
+            max(root.end_time - root.start_time, 0) / 1e6,
+            root.total.total_tokens or 0,
+            root.total.total_cost or 0.0,
+            jsoncodec.dumps(totals) if totals else None,
+        )
+        for index, served in enumerate(prompts or [Served("", "", "")]):
+            place = _Place(root.workspace_id, root.project_key, root.trace_id, root.id, root.start_time, *served)
+            identity = (root.project_key, root.trace_id, served.prompt)
+            traces[identity] = (*place, index == 0, *figures)
+            for name, total in sampled.items():
+                scores[*identity, escape_text(name)] = (*place, escape_text(name), tallies.mean_of(total))
+    return traces, scores
+
+
+def _scores_by_run(conn: sa.Connection, run_ids: set[Any]) -> dict[tuple[bytes, Any], list[tuple[str, float, str]]]:
+    found = defaultdict(list)
+    row: Any
+    for row in bulk.rows_where(conn, feedback.c.run_id, run_ids):
+        if row.score is not None and not row.is_error and row.comparative_experiment_id is None:
+            found[row.workspace_id, row.run_id].append((unescape_text(row.key), row.score, row.source_type))
+    return found
+
+
+def _totals(given: Iterable[tuple[str, float, str]]) -> dict[str, list[int]]:
+    totals: dict[str, list[int]] = {}
+    for key, score, _ in sorted(given):
+        total = totals.setdefault(key, [0, 0])
+        total[0] += 1
+        total[1] += tallies.units(score)
+    return totals
+
+
+class _Change:
+    """How a table's rows for some traces differ from what they should be. A changed row keeps its key."""
+
+    def __init__(
+        self, conn: sa.Connection, table: sa.Table, workspace_id: UUID, trace_ids: set[bytes], wanted: _Rows
+    ) -> None:
+        self._table, wanted, workspace = table, dict(wanted), workspace_id.bytes
+        self.removed: list[Sequence[Any]] = []
+        self.added: list[tuple[int | None, tuple[Any, ...]]] = []
+        for stored in bulk.rows_where(conn, table.c.trace_id, trace_ids):
+            key, place, rest = stored[0], _Place(*stored[1:9]), stored[9:]
+            if place.workspace_id == workspace:
+                identity = (place.project_key, place.trace_id, place.prompt, *(rest[:1] if "name" in table.c else ()))
+                if (row := wanted.pop(identity, None)) != (*place, *rest):
+                    self.removed.append(stored)
+                    self.added += [(key, row)] if row else []
+        by_start = sorted(wanted.values(), key=lambda row: row[_Place._fields.index("start_time")])
+        self.added += [(None, row) for row in by_start]
+
+    def write(self, conn: sa.Connection) -> None:
+        if self.removed:
+            conn.execute(self._table.delete().where(bulk.among(self._table.c.key, [row[0] for row in self.removed])))
+        fresh = iter(bulk.reserve_keys(conn, self._table, sum(key is None for key, _ in self.added)))
+        bulk.insert_rows(conn, self._table, [(key or next(fresh), *row) for key, row in self.added])
+
+
+def _by_minute(change: _Change) -> dict[Cell, tallies.Counts]:
+    cells: dict[Cell, tallies.Counts] = defaultdict(dict)
+    for sign, rows in ((-1, [row[1:] for row in change.removed]), (1, [row for _, row in change.added])):
+        for _, project_key, _, _, start, prompt, commit, tag, is_first, is_error, latency, tokens, cost, scores in rows:
+            minute = rollups.floor(start, rollups.MINUTE)
+            counts = tallies.counts_of(is_error, latency, tokens, cost, jsoncodec.loads(scores) if scores else {})
+            tallies.add(
+                cells[Cell(rollups.MINUTE, minute, project_key, prompt, commit, tag, bool(is_first))], counts, sign
+            )
+    return cells

@@ -1,0 +1,220 @@
+"""From an incident to the next comparison: its failing traces go to a review queue and into the dataset."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Annotated, Any
+from uuid import UUID
+
+import sqlalchemy as sa
+from pydantic import BaseModel, ConfigDict, Field
+
+from tiebreak import jsoncodec
+from tiebreak.gate.findings import plural
+from tiebreak.gate.policy import CRITICAL_SPLIT
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import bulk
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid, NotFound
+from tiebreak.server.core.http import Name
+from tiebreak.server.datasets import examples
+from tiebreak.server.datasets.catalog import Dataset, find_dataset, lock_dataset
+from tiebreak.server.datasets.conformance import conform
+from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.events import ExamplesWriting
+from tiebreak.server.datasets.source_runs import example_id_of
+from tiebreak.server.datasets.versions import resolve_version
+from tiebreak.server.datasets.writing import file_digest, write_examples
+from tiebreak.server.monitoring import incidents, tallies
+from tiebreak.server.monitoring.incidents import Failing, Incident
+from tiebreak.server.monitoring.tables import counted_traces
+from tiebreak.server.policies.store import StoredPolicy, policy_of_prompt
+from tiebreak.server.releases.backtests import target_inputs
+from tiebreak.server.reviews.contents import NewItem, add_items
+from tiebreak.server.reviews.queues import NewQueue, QueueQuery, create_queue, list_queues
+from tiebreak.server.traces.attachments import read_attachments
+from tiebreak.server.traces.projects import list_projects
+from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
+
+_MOST_SCANNED = 100_000
+_MOST_READ = 2000
+
+
+class Collecting(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    dataset_name: Name | None = None
+    """Default: that of the prompt's policy."""
+    limit: Annotated[int, Field(ge=1, le=500)] = 50
+    critical: bool = True
+    queue_only: bool = False
+
+
+@dataclass
+class Collected:
+    dataset_id: UUID
+    dataset: str
+    queue_id: UUID | None = None
+    queued: int = 0
+    added: int = 0
+    duplicates: int = 0
+    refused: list[str] = field(default_factory=list)
+    """Why the dataset would not take each of the traces that were left out."""
+    message: str = ""
+
+
+def failing_runs(conn: sa.Connection, incident: Incident, limit: int) -> list[Run]:
+    """Return the roots of the newest failing traces."""
+    return list(iter_runs(conn, incident.workspace_id, RunQuery(ids=_failing_ids(conn, incident, limit))))
+
+
+def policy_for(conn: sa.Connection, incident: Incident) -> StoredPolicy | None:
+    prompt = incident.trouble.prompt
+    return policy_of_prompt(conn, incident.workspace_id, prompt) if prompt else None
+
+
+def collect(tx: Transaction, who: Principal, incident_id: UUID, asked: Collecting) -> Collected:
+    """Only a trace's inputs are copied, so what it answered cannot become the reference."""
+    incident = incidents.get_incident(tx.conn, who.workspace_id, incident_id)
+    if not incident.trouble.failing:
+        raise Invalid("This incident is not about particular traces, so there are none to collect.")
+    stored = policy_for(tx.conn, incident)
+    dataset = lock_dataset(tx, who.workspace_id, _dataset_id(tx.conn, who, stored, asked.dataset_name))
+    result = Collected(dataset.id, dataset.name, incident.queue_id)
+    critical = stored.policy.critical_splits[:1] if stored else (CRITICAL_SPLIT,)
+    drafts = list(islice(_new_drafts(tx, who, incident, dataset, result), asked.limit))
+    for draft in drafts:
+        draft.splits = list(critical) if asked.critical else None
+    if drafts:
+        result.queue_id = _queue_for(tx, who, incident, dataset)
+        wanted = [NewItem(run_id=draft.source_run_id) for draft in drafts]
+        result.queued = len(add_items(tx, who, result.queue_id, wanted, "BULK_ADD"))
+        result.added = 0 if asked.queue_only else write_examples(tx, who, dataset.id, drafts).added
+        counts = {"queued": result.queued, "added": result.added}
+        audit.record(
+            tx, who, "incident.collect", incident.trouble.title, id=incident.id, dataset=dataset.name, **counts
+        )
+    if drafts or not result.refused:
+        incidents.update(tx, incident, queue_id=result.queue_id, needs_attention=False)
+    result.message = _message(stored, dataset, result)
+    return result
+
+
+def _failing_ids(conn: sa.Connection, incident: Incident, limit: int) -> list[UUID]:
+    found: dict[UUID, None] = {}
+    for failing in incident.trouble.failing:
+        with closing(conn.execute(_suspects(conn, incident, failing).execution_options(yield_per=500))) as rows:
+            found |= dict.fromkeys(islice((row.root_id for row in rows if _has_failed(failing, row)), limit))
+    return list(found)[:limit]
+
+
+def _suspects(conn: sa.Connection, incident: Incident, failing: Failing) -> sa.Select[Any, Any]:
+    trace, workspace_id = counted_traces.c, incident.workspace_id
+    every = (project.key for project in list_projects(conn, workspace_id, is_experiment=False))
+    query = sa.select(trace.root_id, trace.scores).where(
+        bulk.among(trace.project_key, [failing.project_key] if failing.project_key else list(every)),
+        trace.start_time >= failing.since,
+        trace.prompt == failing.prompt if failing.prompt else trace.is_first,
+        trace.tag.in_(failing.tags) if failing.tags else sa.true(),
+        {None: trace.is_error, "score": trace.scores.is_not(None), "latency": trace.latency > (failing.high or 0)}[
+            failing.measure
+        ],
+    )
+    if failing.commit:
+        query = query.where(trace.commit == failing.commit)
+    elif incident.resolved_at:
+        query = query.where(trace.start_time < incident.resolved_at)
+    return query.order_by(trace.start_time.desc()).limit(_MOST_SCANNED)
+
+
+def _has_failed(failing: Failing, row: sa.Row[Any, Any]) -> bool:
+    if failing.measure != "score":
+        return True
+    if failing.key not in row.scores:
+        return False
+    score = tallies.mean_of(row.scores[failing.key])
+    return (failing.low is not None and score < failing.low) or (failing.high is not None and score > failing.high)
+
+
+def _dataset_id(conn: sa.Connection, who: Principal, stored: StoredPolicy | None, name: str | None) -> UUID:
+    if name:
+        if dataset := find_dataset(conn, who.workspace_id, name=name):
+            return dataset.id
+        raise NotFound(f"There is no dataset named {name!r}.")
+    if not stored:
+        raise Invalid("No policy gives a dataset for this incident, so name one.")
+    return resolve_version(conn, who.workspace_id, stored.policy.dataset).dataset_id
+
+
+def _new_drafts(
+    tx: Transaction, who: Principal, incident: Incident, dataset: Dataset, result: Collected
+) -> Iterator[Draft]:
+    held = examples.stream_examples(tx.conn, dataset.id, dataset.latest_version) if dataset.latest_version else ()
+    known = {_likeness(each.inputs, {name: file["digest"] for name, file in each.attachments.items()}) for each in held}
+    run_ids = _failing_ids(tx.conn, incident, _MOST_READ)
+    example_ids = {run_id: example_id_of(dataset.id, run_id) for run_id in run_ids}
+    taken = examples.homes_of(tx.conn, who.workspace_id, example_ids.values())  # what was deleted stays out
+    for run in iter_runs(tx.conn, who.workspace_id, RunQuery(ids=run_ids)):
+        metadata = {"source": "production", "incident": str(incident.id)}
+        draft = Draft(
+            example_ids[run.id], target_inputs(run), None, metadata, source_run_id=run.id, origin=f"Run {run.id}"
+        )
+        draft.use_source_run_attachments = [file.name for file in read_attachments(tx.conn, run.key)]
+        try:
+            digest = _as_stored(tx, who, dataset, draft)
+        except Invalid as error:
+            result.refused.append(str(error))
+            continue
+        if digest in known or draft.id in taken:
+            result.duplicates += 1
+        else:
+            known.add(digest)
+            yield draft
+
+
+def _as_stored(tx: Transaction, who: Principal, dataset: Dataset, draft: Draft) -> str:
+    """Identify it once transformed and masked, since two traces may differ only in what that removes."""
+    if not (draft.inputs or draft.use_source_run_attachments):
+        raise draft.invalid("it recorded no inputs.")
+    trial = deepcopy(draft)
+    conform(tx.conn, dataset, [trial])
+    tx.emit(ExamplesWriting(who, dataset.id, dataset.name, [trial]))
+    return _likeness(trial.inputs, {name: file_digest(file) for name, file in trial.attachments.items()})
+
+
+def _likeness(inputs: dict[str, Any] | None, files: dict[str, str]) -> str:
+    return jsoncodec.digest([inputs, files])
+
+
+def _queue_for(tx: Transaction, who: Principal, incident: Incident, dataset: Dataset) -> UUID:
+    if incident.queue_id and list_queues(tx.conn, who, QueueQuery(ids=[incident.queue_id])):
+        return incident.queue_id
+    queue = NewQueue(
+        name=f"Failures of incident {str(incident.id)[:8]}",
+        description=incident.trouble.title,
+        rubric_instructions="These traces failed in production. Write the answer that each should have had.",
+        default_dataset=dataset.id,
+        metadata={"incident": str(incident.id)},
+    )
+    queue_id: UUID = create_queue(tx, who, queue).id
+    return queue_id
+
+
+def _message(stored: StoredPolicy | None, dataset: Dataset, result: Collected) -> str:
+    if result.added:
+        said = [
+            f"Queued {plural(result.queued, 'trace')} and added {result.added} to {dataset.name}, without references."
+        ]
+    else:
+        said = [
+            f"Queued {plural(result.queued, 'trace')} for review." if result.queued else "There are no new failures."
+        ]
+    said += [f"Left out {plural(result.duplicates, 'duplicate')}."] if result.duplicates else []
+    if result.refused:
+        said.append(f"{dataset.name} cannot take {plural(len(result.refused), 'trace')}. {result.refused[0]}")
+    if result.added and stored and stored.policy.dataset.startswith(f"{dataset.name}:"):
+        said.append(f"The policy pins {stored.policy.dataset}, so comparisons see them only once that moves.")
+    return " ".join(said)

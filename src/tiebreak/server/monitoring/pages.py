@@ -1,0 +1,112 @@
+"""The pages of dashboards, alerts and release watches, and their places in other features' pages."""
+
+from typing import Any
+from uuid import UUID
+
+from fastapi import Response
+
+from tiebreak.server.access.pages import Page, ReaderPage
+from tiebreak.server.access.roles import Permission
+from tiebreak.server.core.delivery.channels import list_channels
+from tiebreak.server.core.web.registry import Nav, Pages, page_router
+from tiebreak.server.datasets.catalog import list_datasets
+from tiebreak.server.feedback.stats import stats_by_run
+from tiebreak.server.monitoring import failures, incidents, rules, watches
+from tiebreak.server.monitoring.dashboards import Period, dashboard
+from tiebreak.server.monitoring.pages_charts import Charts
+from tiebreak.server.monitoring.rollups import Scope
+from tiebreak.server.policies.store import get_policy
+from tiebreak.server.prompts import moves, repos
+from tiebreak.server.traces.projects import Project, get_project, list_projects
+
+router = page_router()
+
+_FAILURES_SHOWN = 20
+
+
+@router.get("/projects/p/{project_id}/dashboard")
+def project_dashboard(
+    page: ReaderPage, project_id: UUID, period: Period = "24h", prompt: str = "", percentile: str = ""
+) -> Response:
+    with page.server.db.read() as conn:
+        project = get_project(conn, page.who.workspace_id, project_id)
+        board = dashboard(conn, Scope(page.who.workspace_id, project.key, prompt or None), period)
+    return page.render("monitoring/project.html", project=project, view=Charts(page, board, percentile))
+
+
+@router.get("/dashboards/prompts/{name}")
+def prompt_dashboard(
+    page: ReaderPage, name: str, period: Period = "24h", tag: str = "", percentile: str = ""
+) -> Response:
+    workspace_id = page.who.workspace_id
+    with page.server.db.read() as conn:
+        repo, tags = repos.read_repo(conn, workspace_id, name), moves.list_tags(conn, workspace_id, [name])
+        board = dashboard(conn, Scope(workspace_id, prompt=name, tag=tag or None), period)
+    return page.render("monitoring/prompt.html", repo=repo, tags=tags, view=Charts(page, board, percentile))
+
+
+@router.get("/alerts")
+def list_alerts(page: ReaderPage) -> Response:
+    workspace_id, paging = page.who.workspace_id, page.paging(limit=20)
+    with page.server.db.read() as conn:
+        return page.render(
+            "monitoring/alerts.html",
+            paging=paging,
+            incidents=incidents.list_incidents(conn, workspace_id, offset=paging.offset, limit=paging.limit + 1),
+            firing={each.cause: each for each in incidents.open_incidents(conn, workspace_id)},
+            rules=rules.list_rules(conn, workspace_id),
+            projects=[each.name for each in list_projects(conn, workspace_id, is_experiment=False)],
+            channels={str(each.id): each.name for each in list_channels(conn, workspace_id)},
+        )
+
+
+@router.get("/alerts/{incident_id}")
+def show_incident(page: ReaderPage, incident_id: UUID) -> Response:
+    workspace_id = page.who.workspace_id
+    with page.server.db.read() as conn:
+        incident = incidents.get_incident(conn, workspace_id, incident_id)
+        runs = failures.failing_runs(conn, incident, _FAILURES_SHOWN)
+        return page.render(
+            "monitoring/incident.html",
+            incident=incident,
+            runs=runs,
+            feedback=stats_by_run(conn, workspace_id, [run.id for run in runs]),
+            stored=failures.policy_for(conn, incident),
+            datasets=[each.name for each in list_datasets(conn, workspace_id)],
+        )
+
+
+def _current_incidents(page: Page) -> str:
+    with page.server.db.read() as conn:
+        found = incidents.current_incidents(conn, page.who.workspace_id)
+    return page.fragment("monitoring/current.html", incidents=found) if found else ""
+
+
+def _release_watch(page: Page, release: str) -> str:
+    with page.server.db.read() as conn:
+        stored = get_policy(conn, page.who.workspace_id, release)
+        shown = [each.shown(stored) for each in watches.current_watches(conn, stored)]
+        found = [each for each in incidents.current_incidents(conn, stored.workspace_id) if each.concerns(stored)]
+    return page.fragment("monitoring/watch.html", watches=shown, incidents=found) if shown or found else ""
+
+
+def _project_tab(page: Page, project: Project, tab: str) -> str:
+    href = page.url("projects", "p", project.id, "dashboard")
+    return "" if project.is_experiment else page.fragment("monitoring/tab.html", href=href, tab=tab)
+
+
+def _prompt_tab(page: Page, prompt: str, tab: str, **_: Any) -> str:
+    return page.fragment("monitoring/tab.html", href=page.url("dashboards", "prompts", prompt), tab=tab)
+
+
+PAGES = Pages(
+    __file__,
+    [router],
+    nav=[Nav("Alerts", "alerts", "bell", Permission.READ, key="a", order=70)],
+    slots={
+        "home.top": _current_incidents,
+        "release.watch": _release_watch,
+        "project.tabs": _project_tab,
+        "prompt.tabs": _prompt_tab,
+    },
+)

@@ -1,0 +1,114 @@
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from fastapi import Query, Response
+
+from tiebreak.server.access.callers import Editor, Reader
+from tiebreak.server.core.context import CurrentServer, Server
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.http import JsonReply, Name, Offset, api_router
+from tiebreak.server.monitoring import alerts, failures, incidents, rules, watches
+from tiebreak.server.monitoring.dashboards import Period, dashboard
+from tiebreak.server.monitoring.incidents import Incident
+from tiebreak.server.monitoring.rollups import Scope
+from tiebreak.server.policies.store import get_policy, list_policies
+from tiebreak.server.prompts.repos import read_repo
+
+router = api_router("monitoring")
+
+
+@router.get("/monitoring/dashboard")
+def read_dashboard(
+    server: CurrentServer,
+    who: Reader,
+    project: Name | None = None,
+    prompt: Name | None = None,
+    tag: Name | None = None,
+    period: Period = "24h",
+) -> Response:
+    """Figures over time for a project (a name or an ID), a prompt or both, split by commit."""
+    if not (project or prompt):
+        raise Invalid("Name a `project` or a `prompt`.")
+    with server.db.read() as conn:
+        project_key = rules.tracing_project(conn, who.workspace_id, project).key if project else None
+        if prompt and not project:
+            read_repo(conn, who.workspace_id, prompt)
+        return JsonReply(dashboard(conn, Scope(who.workspace_id, project_key, prompt, tag), period))
+
+
+@router.get("/monitoring/status")
+def read_status(server: CurrentServer, who: Reader, release: Name | None = None) -> Response:
+    """Each release's watches, and the incidents that are open or still need attention."""
+    with server.db.read() as conn:
+        policies = [get_policy(conn, who.workspace_id, release)] if release else list_policies(conn, who.workspace_id)
+        watched = {
+            stored.release: [each.shown(stored) for each in watches.current_watches(conn, stored)]
+            for stored in policies
+        }
+        current = incidents.current_incidents(conn, who.workspace_id)
+    if release:
+        current = [each for each in current if each.concerns(policies[0])]
+    return JsonReply({"watches": watched, "incidents": [_shown(server, each) for each in current]})
+
+
+@router.get("/alerts")
+def list_alerts(server: CurrentServer, who: Reader) -> Response:
+    with server.db.read() as conn:
+        return JsonReply([each.shown() for each in rules.list_rules(conn, who.workspace_id)])
+
+
+@router.post("/alerts")
+def save_alert(server: CurrentServer, who: Editor, rule: rules.Rule) -> Response:
+    """Create an alert, or replace the one of this name."""
+    with server.db.write() as tx:
+        alerts.check_soon(tx, who.workspace_id, timedelta())
+        return JsonReply(rules.save_rule(tx, who, rule).shown())
+
+
+@router.delete("/alerts/{alert:path}")
+def delete_alert(server: CurrentServer, who: Editor, alert: str) -> Response:
+    with server.db.write() as tx:
+        rules.delete_rule(tx, who, alert)
+    return JsonReply({})
+
+
+@router.get("/incidents")
+def list_incidents(
+    server: CurrentServer,
+    who: Reader,
+    state: Literal["current", "all"] = "all",
+    offset: Offset = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Response:
+    with server.db.read() as conn:
+        if state == "current":
+            found = incidents.current_incidents(conn, who.workspace_id)[offset : offset + limit]
+        else:
+            found = incidents.list_incidents(conn, who.workspace_id, offset=offset, limit=limit)
+    return JsonReply([_shown(server, each) for each in found])
+
+
+@router.get("/incidents/{incident_id}")
+def read_incident(server: CurrentServer, who: Reader, incident_id: UUID) -> Response:
+    with server.db.read() as conn:
+        return JsonReply(_shown(server, incidents.get_incident(conn, who.workspace_id, incident_id)))
+
+
+@router.post("/incidents/{incident_id}/resolve")
+def resolve_incident(server: CurrentServer, who: Editor, incident_id: UUID) -> Response:
+    with server.db.write() as tx:
+        return JsonReply(_shown(server, incidents.dismiss(tx, who, incident_id)))
+
+
+@router.post("/incidents/{incident_id}/collect")
+def collect_failures(
+    server: CurrentServer, who: Editor, incident_id: UUID, asked: failures.Collecting | None = None
+) -> Response:
+    """Send the failing traces to a review queue, and their inputs into a dataset."""
+    with server.db.write() as tx:
+        return JsonReply(failures.collect(tx, who, incident_id, asked or failures.Collecting()))
+
+
+def _shown(server: Server, incident: Incident) -> dict[str, Any]:
+    return incident.shown() | {"url": server.settings.public_url + incident.path}

@@ -1,0 +1,236 @@
+"""The release watch: after a promotion, or during a canary, test the new commit's traffic against the old one's."""
+
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+
+from tiebreak.gate import cusum
+from tiebreak.gate.policy import Watch as Settings
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Principal, Role
+from tiebreak.server.core import clock, jobs
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.monitoring import incidents, signals
+from tiebreak.server.monitoring.incidents import Trouble
+from tiebreak.server.monitoring.signals import Question, Signal, Traffic
+from tiebreak.server.monitoring.tables import watches
+from tiebreak.server.policies.store import PolicyStored, StoredPolicy, lock_policy
+from tiebreak.server.releases import history
+from tiebreak.server.releases.history import WATCH_ACTOR, Commits, ReleaseMoved, held_by, show
+from tiebreak.server.releases.refusals import command
+from tiebreak.server.releases.rollback import reachable, rollback, stop_canary
+from tiebreak.server.traces.projects import find_project
+from tiebreak.templates.references import CANARY
+
+WATCH_JOB = "monitoring.watch"
+
+
+class Watch(Struct, frozen=True, kw_only=True):
+    id: int
+    workspace_id: UUID
+    release: str
+    tag: str
+    commits: Commits
+    baseline: Commits
+    user_id: UUID
+    """Who promoted."""
+    signals: list[Signal]
+    started_at: datetime
+    ended_at: datetime | None
+    ending: str | None
+
+    @property
+    def cause(self) -> str:
+        return f"watch {self.id}"
+
+    def ends_at(self, stored: StoredPolicy) -> datetime | None:
+        """A canary is watched for as long as it runs."""
+        return None if self.tag == CANARY else self.started_at + timedelta(hours=settings_of(stored).hours)
+
+    def shown(self, stored: StoredPolicy) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in ("tag", "commits", "baseline", "started_at", "ended_at", "ending")}
+        tested = [
+            {"prompt": each.question.prompt, "rolls_back": _rolls_back(settings_of(stored), each), "limit": cusum.LIMIT}
+            | {name: getattr(each, name) for name in _SHOWN_OF_SIGNALS}
+            for each in self.signals
+        ]
+        labels = {"label": show(self.commits), "baseline_label": show(self.baseline)}
+        return own | labels | {"ends_at": self.ends_at(stored), "signals": tested}
+
+
+_SHOWN_OF_SIGNALS = ("name", "state", "summary", "runs", "passes", "baseline_runs", "baseline_passes", "statistic")
+
+
+def settings_of(stored: StoredPolicy) -> Settings:
+    return stored.policy.watch or Settings()
+
+
+def list_watches(conn: sa.Connection, workspace_id: UUID, limit: int | None = None, **columns: Any) -> list[Watch]:
+    """Newest first."""
+    query = watches.select().filter_by(workspace_id=workspace_id, **columns).order_by(watches.c.id.desc())
+    return [msgspec.convert(row, Watch, from_attributes=True) for row in conn.execute(query.limit(limit))]
+
+
+def current_watches(conn: sa.Connection, stored: StoredPolicy) -> list[Watch]:
+    """Those that are running, or else the last to have run."""
+    running = list_watches(conn, stored.workspace_id, release=stored.release, ended_at=None)
+    return running or list_watches(conn, stored.workspace_id, 1, release=stored.release)
+
+
+def release_moved(tx: Transaction, event: ReleaseMoved) -> None:
+    """Any move ends the watch of what its tag held, so that a watch never acts on another commit."""
+    move, stored = event.move, event.stored
+    if move.tag not in (CANARY, stored.policy.tags[-1]) or move.commits == move.previous:
+        return
+    for watch in list_watches(tx.conn, move.workspace_id, 1, release=move.release, tag=move.tag):
+        _end(tx, watch, _ending(move))
+        incidents.resolve(tx, move.workspace_id, watch.cause, _ending(move))
+    if move.kind == "promote":
+        baseline = held_by(tx.conn, stored, stored.policy.tags[-1])
+        place = {"workspace_id": move.workspace_id, "release": move.release, "tag": move.tag}
+        sides = {"commits": move.commits, "baseline": baseline, "user_id": event.who.user_id}
+        tx.conn.execute(watches.insert().values(**place, **sides, signals=[], started_at=move.created_at))
+        for watch in list_watches(tx.conn, move.workspace_id, 1, release=move.release):
+            _advance(tx, stored, watch)  # so that it shows at once whether the baseline is large enough
+        _schedule(tx, move.workspace_id, move.release, clock.now())
+
+
+def policy_stored(tx: Transaction, event: PolicyStored) -> None:
+    if list_watches(tx.conn, event.stored.workspace_id, 1, release=event.stored.release, ended_at=None):
+        _schedule(tx, event.stored.workspace_id, event.stored.release, clock.now())
+
+
+def check_soon(tx: Transaction, workspace_id: UUID) -> None:
+    running = sa.select(watches.c.release).filter_by(workspace_id=workspace_id, ended_at=None)
+    for release in sorted(set(tx.conn.scalars(running))):
+        _schedule(tx, workspace_id, release, clock.now())
+
+
+def check_release(job: jobs.Job) -> None:
+    with job.finish() as tx:
+        stored = lock_policy(tx, job.workspace_id, job.payload["release"])
+        tx.lock(job.lane)
+        running = list_watches(tx.conn, job.workspace_id, release=stored.release, ended_at=None)
+        has_canary = bool(held_by(tx.conn, stored, CANARY))
+        for watch in running:
+            _check(tx, stored, watch, has_canary)
+
+
+def _check(tx: Transaction, stored: StoredPolicy, watch: Watch, has_canary: bool) -> None:
+    if watch.tag not in (CANARY, *stored.policy.tags[-1:]) or held_by(tx.conn, stored, watch.tag) != watch.commits:
+        _end(tx, watch, "The policy no longer gates these commits under this tag.")
+        return
+    before = {each.question: each for each in watch.signals}
+    tested = _advance(tx, stored, watch)
+    earlier = [before.get(each.question, Signal(question=each.question)) for each in tested]
+    if alarms := [each for each, was in zip(tested, earlier, strict=True) if each.is_alarm and not was.is_alarm]:
+        is_meant = any(_rolls_back(settings_of(stored), each) for each in alarms)
+        obstacle = _obstacle(tx.conn, stored, watch, has_canary) if is_meant else None
+        incident = _report(tx, stored, watch, tested, is_meant and not obstacle, obstacle)
+        if is_meant and not obstacle:
+            _withdraw(tx, stored, watch, alarms[0], incident)
+            return
+    ends_at = watch.ends_at(stored)
+    if any(each.runs - was.runs == signals.READ_AT_ONCE for each, was in zip(tested, earlier, strict=True)):
+        _schedule(tx, watch.workspace_id, watch.release, clock.now())
+    elif ends_at and ends_at <= clock.now():
+        _end(tx, watch, _conclusion(tested))
+    elif ends_at:
+        _schedule(tx, watch.workspace_id, watch.release, ends_at)
+
+
+def _advance(tx: Transaction, stored: StoredPolicy, watch: Watch) -> list[Signal]:
+    settings, traffic = settings_of(stored), _traffic(tx.conn, stored, watch)
+    known, tested = {each.question: each for each in watch.signals}, []
+    for prompt, commit in watch.commits.items():
+        if commit != watch.baseline.get(prompt):
+            for score in (*settings.scores, *([] if settings.errors == "off" else [None])):
+                question = Question(prompt, score, settings.drop, settings.project)
+                signal = known.get(question) or Signal(question=question)
+                tested.append(signals.advance(tx.conn, traffic, signal, watch.baseline.get(prompt), commit))
+    if tested != watch.signals:
+        tx.conn.execute(watches.update().filter_by(id=watch.id).values(signals=tested))
+    return tested
+
+
+def _traffic(conn: sa.Connection, stored: StoredPolicy, watch: Watch) -> Traffic:
+    name = settings_of(stored).project
+    project = find_project(conn, watch.workspace_id, name) if name else None
+    tags = (stored.policy.tags[-1], CANARY, "")  # the SDK's `pull_prompt` leaves no tag on a run
+    return Traffic(watch.workspace_id, project.key if project else None, tags, watch.started_at)
+
+
+def _rolls_back(settings: Settings, signal: Signal) -> bool:
+    return settings.rollback if signal.question.score else settings.errors == "rollback"
+
+
+def _obstacle(conn: sa.Connection, stored: StoredPolicy, watch: Watch, has_canary: bool) -> str | None:
+    if watch.tag == CANARY:
+        return None
+    if has_canary:
+        return "a canary is running, and then only the canary is withdrawn automatically"
+    moves = history.list_moves(conn, watch.workspace_id, release=watch.release, tag=watch.tag)
+    return None if watch.baseline in reachable(moves, stored) else f"it cannot go back to {show(watch.baseline)}"
+
+
+def _report(
+    tx: Transaction, stored: StoredPolicy, watch: Watch, tested: list[Signal], withdraws: bool, obstacle: str | None
+) -> incidents.Incident:
+    alarms, traffic = [each for each in tested if each.is_alarm], _traffic(tx.conn, stored, watch)
+    undo = command("canary", watch.release, "--stop") if watch.tag == CANARY else command("rollback", watch.release)
+    action = "It was rolled back automatically." if withdraws else f"To withdraw it, run `{undo}`."
+    held_back = [f"It was not rolled back: {obstacle}."] if obstacle else []
+    names = ", ".join(dict.fromkeys(each.name for each in alarms))
+    trouble = Trouble(
+        kind="watch",
+        title=f"{watch.release}:{watch.tag} {show(watch.commits)} is worse than {show(watch.baseline)} on {names}",
+        detail=" ".join([*(f"{each.name}: {each.summary}." for each in alarms), *held_back, action]),
+        release=watch.release,
+        prompt=alarms[0].question.prompt,
+        failing=tuple(traffic.failing(each.question, watch.commits[each.question.prompt]) for each in alarms),
+    )
+    incident = incidents.report(tx, watch.workspace_id, watch.cause, trouble)
+    return incidents.update(tx, incident, trouble=trouble, needs_attention=withdraws)
+
+
+def _withdraw(tx: Transaction, stored: StoredPolicy, watch: Watch, alarm: Signal, incident: incidents.Incident) -> None:
+    who, reason = (
+        Principal(watch.workspace_id, watch.user_id, None, WATCH_ACTOR, Role.EDITOR),
+        f"{alarm.name}: {alarm.summary}",
+    )
+    grounds = {"policy_version": stored.version, "incident": incident.id, "signal": alarm}
+    audit.record(tx, who, "watch.rollback", f"{watch.release}:{watch.tag}", commits=watch.commits, **grounds)
+    if watch.tag == CANARY:
+        stop_canary(tx, who, watch.release, reason)
+    else:
+        to = ",".join(f"{prompt}:{commit}" for prompt, commit in watch.baseline.items())
+        rollback(tx, who, watch.release, to, watch.tag, reason)
+
+
+def _ending(move: history.ReleaseMove) -> str:
+    if move.kind == "promote":
+        return f"{move.tag} moved on to {show(move.commits)}."
+    if move.kind == "stop":
+        return move.reason or "The canary ended."
+    by = f"the {WATCH_ACTOR}" if move.actor == WATCH_ACTOR else move.actor
+    return f"Withdrawn by {by}." if move.tag == CANARY else f"Rolled back to {show(move.commits)} by {by}."
+
+
+def _conclusion(tested: list[Signal]) -> str:
+    if any(each.is_alarm for each in tested):
+        return "The window closed after an alarm."
+    if untested := ", ".join(dict.fromkeys(each.name for each in tested if not each.runs)):
+        return f"The window closed with too little traffic to test {untested}."
+    return "The window closed without an alarm."
+
+
+def _end(tx: Transaction, watch: Watch, ending: str) -> None:
+    tx.conn.execute(watches.update().filter_by(id=watch.id, ended_at=None).values(ended_at=clock.now(), ending=ending))
+
+
+def _schedule(tx: Transaction, workspace_id: UUID, release: str, due_at: datetime) -> None:
+    jobs.ensure(tx, workspace_id, WATCH_JOB, {"release": release}, f"watch {workspace_id} {release}", due_at)

@@ -1,0 +1,115 @@
+from datetime import timedelta
+
+import pytest
+from langchain_core.prompts import ChatPromptTemplate
+
+from support.receiver import Receiver
+from support.runs import send, used
+from support.servers import wait_until
+from support.traffic import check_alerts, live_run, score, settle
+from tiebreak.server.core import clock
+
+
+def later(minutes):
+    return clock.now() + timedelta(minutes=minutes)
+
+
+def alert(ws, metric, **fields):
+    return ws.api.post("/alerts", {"name": metric, "metric": metric, "project": "app"} | fields)
+
+
+def test_an_incident_sends_one_notice_and_one_on_recovery(ws):
+    send(ws, *(live_run(error="boom" if place < 5 else None) for place in range(20)))
+    settle(ws)
+    with Receiver() as receiver:
+        receiver.subscribe(ws, "alert:*", name="everything", path="/all")
+        receiver.subscribe(ws, "tag:*", name="pager", path="/pager")
+        alert(ws, "error_rate", above=0.1, channels=["pager"])
+        (incident,) = wait_until(lambda: ws.api.get("/incidents"))  # by the server's own job
+        assert incident["detail"] == "The error rate of app was 25% over 15 min (20 traces)."
+        for errors, successes in ((0, 40), (10, 0), (0, 200)):  # it hovers about its limit
+            send(ws, *(live_run(error="boom") for _ in range(errors)), *(live_run() for _ in range(successes)))
+            assert check_alerts(ws) == [incident]
+        assert check_alerts(ws, later(60)) == [incident]  # silence is not recovery
+        assert check_alerts(ws, later(6)) == []
+        assert [each.path for each in receiver.wait_for(2)] == ["/pager"] * 2
+    assert [each["event"] for each in ws.api.get("/deliveries")] == ["alert:resolved", "alert:opened"]
+
+
+def test_each_metric_fires_only_past_its_limit(ws):
+    runs = [
+        live_run(seconds=place + 1, run_type="llm", metadata=used(1, total_cost=0.5), ago=400) for place in range(20)
+    ]
+    send(ws, *runs, *(live_run(ago=7200, error="old") for _ in range(20)))
+    score(ws, runs, [place % 2 for place in range(20)])
+    cases = [
+        ("score", {"key": "correct", "below": 0.6}, {"below": 0.5}),
+        ("score", {"key": "correct", "above": 0.4}, {"min_traces": 21}),
+        ("latency", {"above": 15}, {"percentile": 50}),
+        ("cost", {"above": 9}, {"above": 10}),
+        ("error_rate", {"above": 0.4, "minutes": 1440}, {"minutes": 100}),
+        ("scoring_stopped", {"key": "helpful"}, {"key": "correct"}),
+    ]
+    for place, (metric, fires, quiet) in enumerate(cases):
+        alert(ws, metric, name=f"fires {place}", **fires)
+        alert(ws, metric, name=f"quiet {place}", **fires | quiet)
+    found = {each["title"].partition(":")[0]: each for each in check_alerts(ws)}
+    assert sorted(found) == [f"fires {place}" for place in range(len(cases))]
+
+    ws.sdk.create_dataset("kept")
+    for name, count in (("fires 2", 5), ("fires 0", 8), ("fires 4", 20)):
+        assert ws.api.post(f"/incidents/{found[name]['id']}/collect", {"dataset_name": "kept"})["added"] == count
+    for name, words in (("fires 0", "name one"), ("fires 3", "none to collect")):
+        assert words in ws.http.post(f"/incidents/{found[name]['id']}/collect").json()["detail"]
+
+    ws.api.request("DELETE", "/alerts/fires 0")
+    ws.api.post(f"/incidents/{found['fires 1']['id']}/resolve")
+    resolutions = [ws.api.get(f"/incidents/{found[name]['id']}")["resolution"] for name in ("fires 0", "fires 1")]
+    assert resolutions == ["The alert was deleted by owner key.", "Closed by owner key."]
+
+
+def test_an_ungated_production_tag_is_watched_on_request(ws):
+    def push(text, tag):
+        ws.sdk.push_prompt("free", object=ChatPromptTemplate([("user", text)]), commit_tags=[tag])
+
+    push("one", "prod")
+    push("two", "prod")
+    alert(ws, "tag_move", project=None)
+    for text, tag in (("three", "dev"), ("four", "dev")):
+        push(text, tag)
+    assert check_alerts(ws) == []
+    push("five", "prod")
+    push("six", "prod")
+    assert [each["title"] for each in check_alerts(ws)] == ["free:prod moved outside the gate"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"metric": "score", "below": 1}, "needs a feedback `key`"),
+        ({"metric": "latency", "below": 1}, "takes `above`"),
+        ({"above": 5}, "5% is 0.05"),
+        ({"above": 0.1, "project": None}, "needs a `project` or a `prompt`"),
+        ({"above": 0.1, "project": "apps"}, "'app'"),
+        ({"above": 0.1, "channels": ["nobody"]}, "no webhook"),
+        ({"above": 0.1, "minutes": 0}, "minutes"),
+    ],
+)
+def test_a_bad_alert_is_refused_with_its_cause(lite, fields, words):
+    send(lite, live_run())
+    reply = lite.http.post("/alerts", json={"name": "x", "metric": "error_rate", "project": "app"} | fields)
+    assert reply.status_code in (404, 422) and words in reply.json()["detail"]
+
+
+def test_the_commands(lite):
+    send(lite, live_run(error="boom"))
+    options = ("--project", "app", "--above", "0.05", "--min-traces", "1")
+    assert (
+        lite.cli("alert", "set", "a/b", "error_rate", *options).stdout
+        == "a/b watches app: error rate above 5% over 15 min.\n"
+    )
+    check_alerts(lite)
+    assert "Open incident" in lite.cli("status").stdout
+    assert lite.as_role("viewer").http.delete("/alerts/a%2Fb").status_code == 403
+    assert lite.cli("alert", "delete", "a/b").returncode == 0
+    assert lite.cli("incident", "list").stdout == "No incident is open.\n"

@@ -1,0 +1,215 @@
+import json
+from datetime import timedelta
+
+import langsmith
+import pytest
+
+import tiebreak
+from support.receiver import Receiver
+from support.runs import new_run, project_id, send, used
+from support.servers import wait_until
+from support.team import NAME, Team
+from support.traffic import check_alerts, live_run, score, serve, settle
+from tiebreak.server.core import clock
+
+WATCH = {"scores": ["correct"], "rollback": True}
+
+
+def released(ws, folder, baseline=500, watch=WATCH, canary=None):
+    """Return a team whose winner has just gone live after so many runs of the commit before it."""
+    team = Team(ws, folder, watch=watch)
+    team.new = team.winner()
+    serve(ws, team.live, baseline)
+    settle(ws)
+    if canary:
+        ws.api.request("PUT", f"/releases/{NAME}/canary", {"commit": team.new, "percent": canary})
+    else:
+        team.promote(team.new)
+    return team
+
+
+def status(ws):
+    settle(ws)
+    shown = ws.api.get("/monitoring/status", release=NAME)
+    watch = shown["watches"][NAME][0]
+    return watch, {each["name"]: each for each in watch["signals"]}, shown["incidents"]
+
+
+def test_a_bad_release_is_rolled_back_and_cannot_ship_twice(ws, tmp_path):
+    team = Team(ws, tmp_path, watch=WATCH)
+    team.write(
+        "app",
+        """
+def answer(inputs, prompt):
+    text = prompt.format(question=inputs["question"])[0]["content"]
+    return {"answer": text + " rude" * (text.startswith("quality 2") and "refund" in text)}
+""",
+    )
+    bad = team.winner()
+    serve(ws, team.live, 500)
+    prompts = tiebreak.Prompts(url=ws.url, api_key=ws.key, cache_dir=tmp_path / "cache")
+
+    @langsmith.traceable(client=ws.sdk, project_name="app")
+    def answer(question):
+        prompts.get(f"{NAME}:prod").format(question=question)
+        return {"answer": "rude"}
+
+    with Receiver() as receiver, prompts, langsmith.tracing_context(enabled=True):
+        receiver.subscribe(ws, "alert:*")
+        team.promote(bad)
+        wait_until(lambda: prompts.get(f"{NAME}:prod").commit == bad)
+        runs = [{"id": langsmith.uuid7()} for _ in range(30)]
+        for place, run in enumerate(runs):  # three questions, each asked by ten people
+            answer(f"refund {place % 3} for user{place}@example.com", langsmith_extra={"run_id": run["id"]})
+        ws.sdk.flush()
+        project = project_id(ws)
+        for run in runs:
+            ws.sdk.create_feedback(run["id"], "correct", score=0, session_id=project)
+        ws.sdk.flush()
+        wait_until(lambda: prompts.get(f"{NAME}:prod").commit == team.live)
+        notices = [each.body.decode() for each in receiver.wait_for(2)]
+    assert "alert:opened" in notices[0] and "rolled back automatically" in notices[0]
+    assert "alert:resolved" in notices[1] and len(receiver.requests) == 2
+    assert {"watch.rollback", "tag.rollback"} <= {
+        each["action"] for each in ws.api.get("/audit") if each["actor"] == "release watch"
+    }
+
+    _, _, (incident,) = status(ws)
+    assert f"tiebreak incident collect {incident['id']}" in team.cli("status").stdout
+    collected = json.loads(team.cli("incident", "collect", incident["id"], "--json").stdout)
+    assert (collected["queued"], collected["added"], collected["duplicates"]) == (3, 3, 27)
+    assert ws.api.get(f"/annotation-queues/{collected['queue_id']}/size") == {"size": 3}
+    added = [each for each in ws.sdk.list_examples(dataset_name="tickets") if each.source_run_id]
+    assert [(each.outputs or None, each.metadata["source"]) for each in added] == [(None, "production")] * 3
+    assert not any("example.com" in each.inputs["question"] for each in added)
+    assert ws.api.post(f"/incidents/{incident['id']}/collect")["added"] == 0
+    assert status(ws)[2] == []
+
+    assert team.compare(bad).verdict == "block"
+    assert ws.http.post(f"/releases/{NAME}/promote", json={"commit": bad}).status_code == 409
+
+
+def test_only_production_traffic_and_sampled_scores_count_and_each_once(ws, tmp_path):
+    team = released(ws, tmp_path)
+    runs = serve(ws, team.new, 100)
+    settle(ws)
+    send(ws, *runs)
+    score(ws, runs[:1], [0])
+    serve(ws, team.new, 40, fails_one_in=1, tag="staging")
+    serve(ws, team.new, 40, fails_one_in=1, ago=3000)
+    serve(ws, team.new, 40, fails_one_in=1, source="app")
+    serve(ws, team.new, 40, fails_one_in=1, key="thumbs")
+    _, signals, incidents = status(ws)
+    assert signals["correct"]["summary"] == "90% of 100 scored traces passed, against 90% of 500 before"
+    assert (signals["errors"]["runs"], incidents, team.holds()) == (180, [], team.new)
+
+
+def test_it_says_when_the_baseline_is_too_small_and_catches_up_once_it_is_not(lite, tmp_path):
+    team = released(lite, tmp_path, baseline=100, canary=10)
+    serve(lite, team.new, 50, fails_one_in=1, tag="canary")
+    assert status(lite)[1]["correct"]["state"] == "no_baseline"
+    assert "too little baseline traffic to test: the old commit has 100 of the 500" in team.cli("status").stdout
+    serve(lite, team.live, 400)
+    assert status(lite)[0]["ending"] == "Withdrawn by the release watch."
+    assert (team.holds(), team.holds("canary")) == (team.live, None)
+    refusal = lite.http.post(f"/releases/{NAME}/promote", json={"commit": team.new})
+    assert "the release watch has since withdrawn its canary" in refusal.json()["detail"]
+    assert team.compare(team.new).verdict == "pass"  # an honest team is not stuck
+    assert team.promote(team.new)["commits"] == {NAME: team.new}
+
+
+def test_during_a_canary_only_the_canary_is_withdrawn(ws, tmp_path):
+    team = released(ws, tmp_path)
+    serve(ws, team.new, 500)
+    third = team.winner("quality 3")
+    for percent in (10, 20):
+        ws.api.request("PUT", f"/releases/{NAME}/canary", {"commit": third, "percent": percent})
+        serve(ws, third, 9, fails_one_in=1, tag="canary")
+        if percent == 10:
+            settle(ws)
+    serve(ws, team.new, 50, fails_one_in=1)
+    _, _, incidents = status(ws)
+    assert (team.holds(), team.holds("canary")) == (team.new, None)
+    assert ["a canary is running" in each["detail"] for each in incidents] == [True, False]
+
+
+def test_it_never_goes_back_twice_nor_acts_on_another_commit(lite, tmp_path):
+    team = released(lite, tmp_path)
+    serve(lite, team.new, 500)
+    third = team.winner("quality 3")
+    team.promote(third)
+    serve(lite, team.new, 50, fails_one_in=1)  # late scores of a commit that is no longer watched
+    assert (status(lite)[2], team.holds()) == ([], third)
+    for _ in range(2):
+        serve(lite, third, 50, fails_one_in=1)
+        serve(lite, team.new, 50, fails_one_in=1)
+        assert (len(status(lite)[2]), team.holds()) == (1, team.new)
+
+
+def test_without_leave_to_roll_back_it_alerts_until_somebody_does(lite, tmp_path):
+    team = released(lite, tmp_path, watch=None)
+    send(lite, *(live_run(team.new, error="boom") for _ in range(10)))
+    _, _, (incident,) = status(lite)
+    assert incident["title"].endswith("on errors") and "tiebreak rollback triage" in incident["detail"]
+    assert (incident["resolved_at"], team.holds()) == (None, team.new)
+    queued = lite.api.post(f"/incidents/{incident['id']}/collect", {"queue_only": True, "limit": 4})
+    assert (queued["queued"], queued["added"]) == (4, 0)
+    team.rollback()
+    assert lite.api.get(f"/incidents/{incident['id']}")["resolution"].startswith(f"Rolled back to {team.live[:8]}")
+
+
+def test_after_its_window_it_does_nothing(lite, tmp_path):
+    team = released(lite, tmp_path, watch=WATCH | {"hours": 1e-9})
+    assert status(lite)[0]["ending"] == "The window closed with too little traffic to test correct, errors."
+    serve(lite, team.new, 50, fails_one_in=1)
+    assert (status(lite)[2], team.holds()) == ([], team.new)
+
+
+@pytest.mark.parametrize(
+    ("model", "temperature", "differs"),
+    [("gpt-4o-mini-2024-07-18", 0, False), ("gpt-4o", 0, True), ("gpt-4o-mini", 1, True)],
+)
+def test_a_live_model_is_compared_with_the_one_that_was_evaluated(lite, tmp_path, model, temperature, differs):
+    team = Team(lite, tmp_path)
+    team.write(
+        "app",
+        """
+from langsmith import traceable
+
+@traceable(run_type="llm", metadata={"ls_model_name": "gpt-4o-mini", "ls_temperature": 0})
+def complete(text):
+    return text
+
+def answer(inputs, prompt):
+    return {"answer": complete(prompt.format(question=inputs["question"])[0]["content"])}
+""",
+    )
+    team.promote(commit := team.winner())
+
+    def traffic(model, temperature):
+        for root in (live_run(commit) for _ in range(20)):
+            yield root
+            yield new_run(
+                "llm", root, run_type="llm", metadata=used(1, model=model), inputs={"temperature": temperature}
+            )
+
+    send(lite, *traffic(model, temperature))
+    found = check_alerts(lite)
+    assert [each["kind"] for each in found] == ["model_drift"] * differs
+    if differs:
+        assert (
+            f"{model} (temperature {temperature}). The comparison used gpt-4o-mini (temperature 0)"
+            in found[0]["detail"]
+        )
+        send(lite, *traffic("gpt-4o-mini", 0))
+        assert check_alerts(lite) and not check_alerts(lite, clock.now() + timedelta(minutes=6))
+
+
+def test_leaving_a_gated_commit_after_the_gate_was_taken_away_is_an_incident(lite, tmp_path):
+    team = Team(lite, tmp_path)
+    team.promote(passed := team.winner())
+    lite.api.post(f"/policies/{NAME}/retire")
+    team.push("quality 0", "prod")
+    assert [each["title"] for each in check_alerts(lite)] == ["triage:prod moved outside the gate"]
+    team.tag_with_sdk(passed)
+    assert not check_alerts(lite)

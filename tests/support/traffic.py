@@ -1,0 +1,65 @@
+"""Production traffic with scores, and waiting for the server to have counted and judged it."""
+
+from datetime import UTC, datetime
+from uuid import uuid4
+
+import sqlalchemy as sa
+
+from support.runs import START, new_run, send
+from support.servers import wait_until
+from tiebreak.server.core import changes, clock
+from tiebreak.server.core.tables import jobs
+from tiebreak.server.feedback.records import NewFeedback, save_feedback
+from tiebreak.server.monitoring import alerts, counting, watches
+
+
+def live_run(commit=None, tag="prod", prompt="triage", ago=0, metadata=None, **fields):
+    labels = {"prompt_name": prompt, "prompt_commit": commit, "prompt_tag": tag} if commit else {}
+    start = (datetime.now(UTC) - START).total_seconds() - ago
+    content = {"inputs": {"question": str(uuid4())}, "outputs": {"answer": "recorded"}} | fields
+    return new_run("answer", start=start, metadata=labels | (metadata or {}), **content)
+
+
+def score(ws, runs, scores, key="correct", **fields):
+    items = [
+        NewFeedback(key=key, run_id=run["id"], score=each, **fields) for run, each in zip(runs, scores, strict=True)
+    ]
+    with ws.db.write() as tx:
+        assert not save_feedback(tx, ws.who, items)
+    return items
+
+
+def serve(ws, commit, count, fails_one_in=10, key="correct", source="api", **fields):
+    runs = [live_run(commit, **fields) for _ in range(count)]
+    assert not send(ws, *runs)
+    score(ws, runs, [int(place % fails_one_in > 0) for place in range(count)], key, source={"type": source})
+    return runs
+
+
+def settle(ws):
+    """Skip the counting job's delay, and wait until it and the release watch have nothing left to do."""
+    ours = jobs.c.workspace_id == ws.id
+    with ws.db.write() as tx:
+        waiting = jobs.update().where(ours, jobs.c.kind == counting.COUNT_JOB, jobs.c.attempts == 0)
+        tx.conn.execute(waiting.values(due_at=clock.now()))
+    changes.notify(ws.db, "jobs")
+
+    def is_done():
+        is_watching = (jobs.c.kind == watches.WATCH_JOB) & ((jobs.c.attempts > 0) | (jobs.c.due_at <= clock.now()))
+        with ws.db.read() as conn:
+            errors = conn.scalars(
+                sa.select(jobs.c.last_error).where(ours, is_watching | (jobs.c.kind == counting.COUNT_JOB))
+            ).all()
+        assert not any(errors), errors
+        return not errors
+
+    wait_until(is_done, seconds=60)
+
+
+def check_alerts(ws, now=None):
+    """Do what the periodic job does, as of a given time, and return the open incidents."""
+    settle(ws)
+    now = now or clock.now()
+    with ws.db.write() as tx:
+        alerts.act_on(tx, ws.id, alerts.take_readings(tx.conn, ws.id, now), now)
+    return [each for each in ws.api.get("/incidents") if not each["resolved_at"]]
