@@ -43,10 +43,10 @@ def empty_database(kind, folder):
 
 
 @contextmanager
-def server_in_thread(database_url):
+def server_in_thread(database_url, prefix="", **settings):
     with process.listen("127.0.0.1", 0) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server = open_server(Settings(database_url, url, home=Home.from_environment().path))
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}{prefix}"
+        server = open_server(Settings(database_url, url, home=Home.from_environment().path, **settings))
         runner = process.http_server(create_app(server))
         thread = threading.Thread(target=runner.run, args=[[listener]], daemon=True)
         thread.start()

@@ -10,6 +10,7 @@ from tiebreak.cli import (
     backtest,
     compare,
     datasets,
+    db,
     demo,
     imports,
     incidents,
@@ -58,6 +59,7 @@ app.add_typer(models.commands, name="model")
 app.add_typer(webhooks.commands, name="webhook")
 app.add_typer(prices.commands, name="price")
 app.add_typer(privacy.commands, name="privacy")
+app.add_typer(db.commands, name="db")
 
 
 def main() -> None:

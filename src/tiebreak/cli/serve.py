@@ -1,6 +1,7 @@
 """`tiebreak serve` and `tiebreak open`."""
 
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -11,15 +12,17 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+DatabaseUrl = Annotated[
+    str | None,
+    typer.Option(metavar="URL", envvar="TIEBREAK_DB", help="Database URL. Default: SQLite in TIEBREAK_HOME."),
+]
+
 
 @commands.command()
 def serve(
     host: Annotated[str, typer.Option(help="Address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="Port to listen on.")] = 1984,
-    db: Annotated[
-        str | None,
-        typer.Option(metavar="URL", envvar="TIEBREAK_DB", help="Database URL. Default: SQLite in TIEBREAK_HOME."),
-    ] = None,
+    db: DatabaseUrl = None,
     public_url: Annotated[
         str | None, typer.Option(metavar="URL", envvar="TIEBREAK_PUBLIC_URL", help="The address used in links.")
     ] = None,
@@ -30,17 +33,32 @@ def serve(
             help="Let models and webhooks use this private or local host. Repeatable; adds to TIEBREAK_ALLOW_HOSTS.",
         ),
     ] = None,
+    log_format: Annotated[
+        Literal["text", "json"], typer.Option(envvar="TIEBREAK_LOG_FORMAT", help="Of the log on standard error.")
+    ] = "text",
+    log_requests: Annotated[
+        bool, typer.Option("--log-requests", envvar="TIEBREAK_LOG_REQUESTS", help="Log a line for each request.")
+    ] = False,
+    rate_limit: Annotated[
+        int | None,
+        typer.Option(min=1, envvar="TIEBREAK_RATE_LIMIT", help="Requests a second for one key. Default: 20,000."),
+    ] = None,
 ) -> None:
     """Run the API, the web UI and the background jobs."""
     from tiebreak.home import Home
     from tiebreak.server import process
+    from tiebreak.server.core import logs, settings
 
-    process.serve(Home.from_environment(), host, port, db, public_url, _greet, allow_host or ())
+    logs.configure(log_format == "json", log_requests)
+    greet = partial(_greet, is_collected=log_format == "json")
+    home, limit = Home.from_environment(), rate_limit or settings.RATE_LIMIT
+    process.serve(home, host, port, db, public_url, greet, allow_host or (), limit)
 
 
-def _greet(welcome: "Welcome") -> None:
+def _greet(welcome: "Welcome", is_collected: bool) -> None:
     say(f"Tiebreak is serving {welcome.store} at {welcome.url}")
-    say(f"\nSign in (the link works once): {welcome.sign_in_link}\n")
+    if welcome.new_owner_key or not is_collected:  # whoever reads a collected log could sign in as the owner
+        say(f"\nSign in (the link works once): {welcome.sign_in_link}\n")
     if welcome.new_owner_key:
         say("The owner's key is shown only this once. For the CLI, the library and the LangSmith SDK:\n")
         say(f"  export TIEBREAK_URL={welcome.url}")

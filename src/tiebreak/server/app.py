@@ -14,11 +14,13 @@ from tiebreak.server.access.callers import Identified
 from tiebreak.server.access.feature import FEATURE as ACCESS
 from tiebreak.server.comparisons.feature import FEATURE as COMPARISONS
 from tiebreak.server.core import changes, error_replies, migrate
+from tiebreak.server.core.admission import Admission
 from tiebreak.server.core.context import Feature, Server
 from tiebreak.server.core.database import Database
 from tiebreak.server.core.http import JsonReply
 from tiebreak.server.core.jobs import Worker
-from tiebreak.server.core.paths import CanonicalPaths
+from tiebreak.server.core.metrics import Observed
+from tiebreak.server.core.paths import CanonicalPaths, PathPrefix
 from tiebreak.server.core.settings import MAX_BODY_BYTES, Settings
 from tiebreak.server.core.signing import Signer
 from tiebreak.server.core.web import serving
@@ -105,6 +107,10 @@ def create_app(server: Server) -> FastAPI:
         for router in feature.routers:
             app.include_router(router)
     serving.install(app, [feature.pages for feature in FEATURES if feature.pages])
+    # The last to be added sees a request first.
+    app.add_middleware(PathPrefix, public_url=server.settings.public_url)
+    app.add_middleware(Admission, rate_limit=server.settings.rate_limit)
+    app.add_middleware(Observed, server=server)
 
     @app.get("/openapi.json", include_in_schema=False)
     def openapi(who: Identified) -> Response:

@@ -1,9 +1,11 @@
-"""The two routes that anyone may read: is the server up, and what may an SDK send it."""
+"""Routes about the server itself: is it ready, what may an SDK send it, and how is it doing."""
 
 from fastapi import Response
 
-from tiebreak.server.access.callers import PUBLIC
+from tiebreak.server.access.callers import PUBLIC, Reader
+from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server.core.metrics import Metrics
 
 router = api_router("server")
 
@@ -30,10 +32,19 @@ _INFO = {
 
 
 @router.get("/health", dependencies=PUBLIC)
-async def health() -> Response:
+def health(server: CurrentServer) -> Response:
+    """Answers 503 while the database does not. For liveness, ask /info."""
+    with server.db.read() as conn:
+        conn.exec_driver_sql("SELECT 1")
     return JsonReply({"status": "ok"})
 
 
 @router.get("/info", dependencies=PUBLIC)
 async def info() -> Response:
     return JsonReply(_INFO)
+
+
+@router.get("/metrics")
+def metrics(server: CurrentServer, who: Reader) -> Response:
+    """This replica's figures, in Prometheus's text format."""
+    return Response(server.service(Metrics).as_text(), media_type="text/plain; version=0.0.4")

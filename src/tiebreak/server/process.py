@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import signal
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -27,7 +28,7 @@ from tiebreak.server.core import changes, dialects
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.delivery.mail import Mailer
 from tiebreak.server.core.outbound import Outbound
-from tiebreak.server.core.settings import Settings
+from tiebreak.server.core.settings import RATE_LIMIT, Settings
 
 _FIRST_HOLD_SECONDS = 10
 
@@ -52,9 +53,13 @@ def serve(
     public_url: str | None,
     greet: Callable[[Welcome], None],
     allow_hosts: Sequence[str] = (),
+    rate_limit: int = RATE_LIMIT,
 ) -> None:
     """Serve until interrupted."""
-    with _opened(home, host, port, database_url, public_url, allow_hosts, on_demand=False) as (server, owner, listener):
+    # Uvicorn finishes what is under way and raises the signal again, which must not skip closing the store.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    opened = _opened(home, host, port, database_url, public_url, allow_hosts, on_demand=False, rate_limit=rate_limit)
+    with suppress(KeyboardInterrupt), opened as (server, owner, listener):
         with server.db.write() as tx:
             tx.lock("first start")
             has_key = credentials.list_keys(tx.conn, owner.workspace_id)
@@ -63,8 +68,7 @@ def serve(
         runner = http_server(create_app(server))
         _calm_the_collector()
         greet(Welcome(server.settings.public_url, store, sign_in.create_link(server, owner), key))
-        with suppress(KeyboardInterrupt):
-            runner.run([listener])
+        runner.run([listener])
 
 
 def _calm_the_collector() -> None:
@@ -110,7 +114,13 @@ def serve_on_demand(home: Home) -> None:
 def http_server(app: FastAPI) -> uvicorn.Server:
     # Keep-alive outlasts clients' idle connections, so that none is closed under a request.
     config = uvicorn.Config(
-        app, log_level="warning", access_log=False, ws="none", timeout_keep_alive=75, timeout_graceful_shutdown=5
+        app,
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        ws="none",
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=10,
     )
 
     class Runner(uvicorn.Server):
@@ -130,6 +140,7 @@ def _opened(
     public_url: str | None,
     allow_hosts: Sequence[str],
     on_demand: bool,
+    rate_limit: int = RATE_LIMIT,
 ) -> Iterator[tuple[Server, Principal, socket.socket]]:
     with ExitStack() as stack:
         if public_url and not public_url.startswith(("http://", "https://")):
@@ -139,7 +150,7 @@ def _opened(
             database_url = dialects.sqlite_url(home.database)
         file = dialects.sqlite_file(dialects.parse_url(database_url))
         if file:
-            stack.enter_context(_sole_ownership(file, wait_seconds=0 if on_demand else 3))
+            stack.enter_context(sole_ownership(file, wait_seconds=0 if on_demand else 3))
         listener = stack.enter_context(listen(host, port))
         reachable = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         url = f"http://{reachable}:{listener.getsockname()[1]}"
@@ -149,7 +160,7 @@ def _opened(
         if smtp_url:
             Mailer(smtp_url, mail_from)  # a mistake stops the start
         public_url = (public_url or url).rstrip("/")
-        server = open_server(Settings(database_url, public_url, allowed, home.path, smtp_url, mail_from))
+        server = open_server(Settings(database_url, public_url, allowed, home.path, smtp_url, mail_from, rate_limit))
         stack.callback(server.db.close)
         server.service(Outbound)  # a mistyped host stops the start
         with server.db.write() as tx:
@@ -163,7 +174,7 @@ def _opened(
 
 
 @contextmanager
-def _sole_ownership(database: Path, wait_seconds: float) -> Iterator[None]:
+def sole_ownership(database: Path, wait_seconds: float) -> Iterator[None]:
     lock = filelock.FileLock(f"{database}.lock")
     try:
         lock.acquire(timeout=wait_seconds)

@@ -3,7 +3,9 @@
 import gzip
 import io
 import sys
+import threading
 import zlib
+from contextlib import nullcontext
 from typing import Any
 
 from fastapi import Request
@@ -20,18 +22,23 @@ else:
 
 __all__ = ["DecodedRequest", "decompress", "parse_json", "storable_json", "zstd"]
 
+_USUAL_BYTES = 2**23
+_UNUSUAL_BODIES = threading.Semaphore(2)  # or a few small requests could each unfold to the limit at once
+
 
 def decompress(data: bytes, encoding: str) -> bytes:
     if encoding not in ("gzip", "zstd"):
         raise BadRequest(f"Content-Encoding {encoding!r} is not supported; use gzip or zstd.")
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) if encoding == "gzip" else zstd.ZstdFile(io.BytesIO(data)) as file:
-            plain = bytearray()
-            while len(plain) <= MAX_BODY_BYTES and (chunk := file.read(2**22)):
-                plain += chunk
+            plain = bytearray(file.read(_USUAL_BYTES))
+            with _UNUSUAL_BODIES if len(plain) == _USUAL_BYTES else nullcontext():
+                while len(plain) <= MAX_BODY_BYTES and (chunk := file.read(2**22)):
+                    plain += chunk
     except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
         raise BadRequest(f"The body is not valid {encoding}: {error}") from error
     if len(plain) > MAX_BODY_BYTES:
+        plain.clear()  # the error's traceback would keep it
         raise TooLarge(f"The body is larger than {MAX_BODY_BYTES // 2**20} MiB once decompressed.")
     return bytes(plain)
 

@@ -1,9 +1,8 @@
 """Reading and writing the store. Leaving `write()` means committed, on disk and readable."""
 
-import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -72,20 +71,14 @@ class Database:
             for action in afterwards:
                 action()
 
-    @contextmanager
-    def outside_transaction(self) -> Iterator[Callable[[str], list[Any]]]:
-        """Yield a way to run SQLite's own commands, which refuse to run in a transaction, in the writer's turn."""
-        with self._write_turn, closing(self._writer.raw_connection()) as driver:
-
-            def execute(statement: str) -> list[Any]:
-                try:
-                    cursor = driver.cursor()
-                    cursor.execute(statement)
-                    return list(cursor.fetchall())
-                except sqlite3.OperationalError as error:
-                    raise Busy(f"The store could not be compacted: {error}.") from error
-
-            yield execute
+    def run_outside_transaction(self, statement: str) -> Any:
+        """Run a command such as VACUUM in the writer's turn, and return the first value that it gives."""
+        with self._write_turn, self._writer.connect().execution_options(isolation_level="AUTOCOMMIT") as conn:
+            try:
+                result = conn.exec_driver_sql(statement)
+                return result.scalar() if result.returns_rows else None
+            finally:
+                conn.invalidate()  # the pool would put SQLite's connection back into the driver's own mode
 
     def close(self) -> None:
         self._reader.dispose()

@@ -54,6 +54,7 @@ def create_engines(url: sa.URL) -> tuple[sa.Engine, sa.Engine]:
     if sqlite_file(url):
         return _sqlite_engine(url, "BEGIN", 8), _sqlite_engine(url, "BEGIN IMMEDIATE", 1, _WRITER_PRAGMAS)
     try:
+        url = url.set(query={"connect_timeout": "5", **url.query})
         engine = sa.create_engine(url, pool_size=10, max_overflow=30, pool_pre_ping=True, hide_parameters=True)
     except ImportError as error:
         raise TiebreakError("PostgreSQL needs its driver: install Tiebreak with the `postgres` extra.") from error
@@ -73,7 +74,8 @@ def _sqlite_engine(url: sa.URL, begin: str, pool_size: int, pragmas: tuple[str, 
 
     @sa.event.listens_for(engine, "begin")
     def start(conn: sa.Connection) -> None:
-        conn.exec_driver_sql(begin)
+        if conn.get_execution_options().get("isolation_level") != "AUTOCOMMIT":
+            conn.exec_driver_sql(begin)
 
     return engine
 

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from tiebreak.errors import TiebreakError
 from tiebreak.server.core.errors import ApiError, Busy, Invalid
 from tiebreak.server.core.http import JsonReply
+from tiebreak.server.core.metrics import route_of
 from tiebreak.server.core.validation import invalid_fields
 from tiebreak.server.core.web.error_pages import error_page, wants_page
 
@@ -41,5 +42,5 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(sa.exc.OperationalError)
     @app.exception_handler(sa.exc.TimeoutError)
     async def unavailable(request: Request, error: sa.exc.SQLAlchemyError) -> Response:
-        log.warning("The database failed %s %s: %s", request.method, request.url.path, error)
-        return _reply(request, Busy("The database is not available. Nothing was written; try again."))
+        log.warning("The database failed %s %s: %s", request.method, route_of(request.scope), error)
+        return _reply(request, Busy("The database is not available, or its disk is full. Try again."))

@@ -22,11 +22,10 @@ def scrub(db: Database, at_any_size: bool = False) -> bool:
     for index in indexes:
         index.drop_removed_words(db)
     rewrite = at_any_size or file.stat().st_size <= LARGEST_REWRITTEN
-    with db.outside_transaction() as execute:
-        if rewrite:
-            execute("VACUUM")
-        if execute("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-            raise Busy("The data is deleted, but a long read keeps it in SQLite's log. Repeat this to clear the log.")
+    if rewrite:
+        db.run_outside_transaction("VACUUM")
+    if db.run_outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)"):
+        raise Busy("The data is deleted, but a long read keeps it in SQLite's log. Repeat this to clear the log.")
     return rewrite
 
 

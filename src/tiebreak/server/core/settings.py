@@ -9,6 +9,9 @@ MAX_BODY_BYTES = 256 * 2**20
 MAX_NESTING = 500
 """How deep a stored JSON value may be."""
 
+RATE_LIMIT = 20_000
+"""The requests a second that one caller may send one replica, by default. A whole fleet may share a key."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -20,3 +23,4 @@ class Settings:
     """Where secrets that must stay out of the database are kept."""
     smtp_url: str | None = field(default=None, repr=False)
     mail_from: str = ""
+    rate_limit: int = RATE_LIMIT

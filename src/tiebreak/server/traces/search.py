@@ -64,6 +64,18 @@ def index_backlog(job: jobs.Job) -> None:
             jobs.enqueue(tx, job.workspace_id, INDEX_JOB, {}, timedelta() if is_behind else INDEX_DELAY)
 
 
+def rebuild(conn: sa.Connection) -> None:
+    """Fill the empty index of a store that was just copied. The backlog came along, with its job."""
+    waiting = sa.exists().where(
+        unindexed_runs.c.workspace_id == runs.c.workspace_id, unindexed_runs.c.run_key == runs.c.key
+    )
+    query = _CONTENT.where(runs.c.project_key.is_not(None), ~waiting).order_by(runs.c.key).limit(_RUNS_AT_ONCE // 10)
+    last = 0
+    while found := conn.execute(query.where(runs.c.key > last, run_bodies.c.run_key > last)).all():
+        _INDEX.add(conn, [(key, _INDEX.document(conn, _text(*content))) for key, *content in found])
+        last = found[-1].key
+
+
 def has_words(
     conn: sa.Connection,
     workspace_id: UUID,

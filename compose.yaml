@@ -1,0 +1,32 @@
+# Unbuilt: this file has not been run through a container engine. See docs/operations.md.
+services:
+  tiebreak:
+    build: .
+    ports: ["127.0.0.1:1984:1984"]
+    environment:
+      TIEBREAK_DB: postgresql://tiebreak@postgres/tiebreak
+      PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}
+      TIEBREAK_OWNER_KEY: ${TIEBREAK_OWNER_KEY:?choose a long random key for the owner}
+      TIEBREAK_SECRET_KEY: ${TIEBREAK_SECRET_KEY:?choose at least 32 random characters}
+      TIEBREAK_PUBLIC_URL: ${TIEBREAK_PUBLIC_URL:-http://127.0.0.1:1984}
+    volumes: ["home:/data"]
+    depends_on:
+      postgres: { condition: service_healthy }
+    stop_grace_period: 30s
+    restart: unless-stopped
+
+  postgres:
+    image: postgres:15
+    environment:
+      POSTGRES_USER: tiebreak
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "tiebreak"]
+      interval: 2s
+      retries: 30
+    restart: unless-stopped
+
+volumes:
+  home:
+  postgres:

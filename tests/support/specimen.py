@@ -1,0 +1,100 @@
+"""A store with a little of everything, and the answers that it must go on giving.
+
+At each release, keep one as a fixture of that format: `cd tests && python -m support.specimen operations/formats`.
+"""
+
+import gzip
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import httpx2
+import sqlalchemy as sa
+
+from support.runs import new_run, project_id, send, used
+from support.servers import Workspace, empty_database, server_in_thread, wait_until
+from support.team import NAME, Team
+from tiebreak.server import maintenance
+from tiebreak.server.core import migrate
+from tiebreak.server.traces.tables import unindexed_runs
+
+AWKWARD = {"big": 2**70, "nul": "a\0b", "half": "\ud800", "code": "007", "text": "needle in हिन्दी"}
+
+
+def fill(ws, folder):
+    """Return the key, and what it is told at each of a list of paths."""
+    team = Team(ws, folder)
+    commit = team.push("quality 2")
+    report = team.compare(commit)
+    team.promote(commit)
+    root = new_run("turn\0", inputs=AWKWARD, metadata={"thread_id": "t"}, tags=["a"])
+    send(ws, root, new_run("model", root, run_type="llm", metadata=used(10, 5), error="failed"), {"id": "rejected"})
+    project = project_id(ws)
+    ws.api.post("/feedback", {"run_id": root["id"], "key": "thumb", "score": 0.1, "comment": "fine"})
+    queue = ws.api.post("/annotation-queues", {"name": "q"})["id"]
+    ws.api.post(f"/annotation-queues/{queue}/runs", [root["id"]])
+    ws.api.request("PATCH", "/privacy", {"patterns": {"customer": "CUS-[0-9]+"}})
+    wait_until(lambda: _is_indexed(ws))
+    paths = [
+        *(f"/runs/{root['id']}", f"/sessions/{project}", f"/feedback?run={root['id']}", "/rejected-items", "/privacy"),
+        *(f"/examples?dataset={team.dataset.id}", f"/commits/-/{NAME}/prod", f"/releases/{NAME}/moves"),
+        *(f"/comparisons/{report.id}", f"/annotation-queues/{queue}/runs", "/audit", "/keys"),
+    ]
+    answers = {path: ws.http.get(path).raise_for_status().text.replace(ws.url, "") for path in paths}
+    return {"key": ws.key, "project": project, "answers": answers}
+
+
+def check(url, record):
+    """The store must say all that it once said, find its runs by their words, and take new rows."""
+    key = {"x-api-key": record["key"]}
+    with (
+        server_in_thread(url) as server,
+        httpx2.Client(base_url=server.settings.public_url, headers=key, timeout=60) as http,
+    ):
+        for path, before in record["answers"].items():
+            now = http.get(path).raise_for_status().text.replace(server.settings.public_url, "")
+            _assert_kept(json.loads(before), json.loads(now), path)
+        http.post("/runs", json=new_run("later", inputs={"text": "needle"})).raise_for_status()
+        found = http.post("/runs/query", json={"session": [record["project"]], "filter": 'search("needle")'})
+        assert {run["name"] for run in found.json()["runs"]} == {"turn\0", "later"}
+        http.post(f"/releases/{NAME}/rollback", json={}).raise_for_status()
+
+
+def _assert_kept(before, now, place):
+    if isinstance(before, dict):  # a later version may say more
+        for name in before.keys() - {"last_used_at"}:
+            _assert_kept(before[name], now[name], f"{place}.{name}")
+    elif isinstance(before, list):
+        for old, new in zip(before, now, strict=True):
+            _assert_kept(old, new, place)
+    else:
+        assert now == before, place
+
+
+def _is_indexed(ws):
+    with ws.db.read() as conn:
+        return not conn.scalar(sa.select(sa.func.count()).select_from(unindexed_runs))
+
+
+def make_fixture(folder):
+    file = folder / f"{migrate.known_revisions()[-1]}.db.gz"
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        empty_database("sqlite", Path(scratch)) as url,
+        server_in_thread(url) as server,
+    ):
+        record = fill(Workspace(server), Path(scratch))
+        maintenance.back_up(url, backup := Path(scratch, "backup.db"))
+        folder.mkdir(exist_ok=True)
+        file.write_bytes(gzip.compress(backup.read_bytes()))
+    record_of(file).write_text(json.dumps(record, indent=1))
+    return file
+
+
+def record_of(fixture):
+    return fixture.with_name(fixture.name.replace(".db.gz", ".json"))
+
+
+if __name__ == "__main__":
+    print(make_fixture(Path(sys.argv[1])))
