@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 from tiebreak import jsoncodec
 from tiebreak.errors import TiebreakError
-from tiebreak.gate.findings import STATUS_MARKS, VERDICT_TITLES, Count, Rule, Status
-from tiebreak.gate.report import ExampleView, Report
+from tiebreak.gate.findings import STATUS_MARKS, VERDICT_TITLES, Count, Rule, Status, Verdict
+from tiebreak.gate.report import EXIT_CODES, ExampleView, Report
 from tiebreak.terminal import printable
 
 _EXCERPT = 2000
@@ -31,7 +31,12 @@ def write_for_ci(report: Report, summary: Path | None, junit: Path | None) -> No
     if junit:
         _write(junit, junit_xml(report), "w")
     if outputs := os.environ.get("GITHUB_OUTPUT"):
-        _write(Path(outputs), f"comparison={report.id}\nverdict={report.verdict}\n", "a")
+        _write(Path(outputs), f"comparison={report.id}\nverdict={_standing(report)}\n", "a")
+
+
+def _standing(report: Report) -> Verdict:
+    """The verdict that the exit code stands for: a stale pass is none."""
+    return next(verdict for verdict, code in EXIT_CODES.items() if code == report.exit_code)
 
 
 def _write(file: Path, text: str, mode: str) -> None:

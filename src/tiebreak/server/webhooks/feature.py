@@ -3,7 +3,7 @@ from tiebreak.server.core.delivery import outbox, sending
 from tiebreak.server.prompts.events import CommitCreated, TagDeleting, TagMoved
 from tiebreak.server.releases.assessment import VerdictReached
 from tiebreak.server.releases.history import ReleaseMoved
-from tiebreak.server.webhooks import langsmith_routes, news, routes
+from tiebreak.server.webhooks import langsmith_routes, news, pages, routes
 
 FEATURE = Feature(
     routers=[routes.router, langsmith_routes.router],
@@ -15,4 +15,5 @@ FEATURE = Feature(
         VerdictReached: news.verdict_reached,
     },
     jobs={outbox.SEND_JOB: sending.attempt_delivery},
+    pages=pages.PAGES,
 )

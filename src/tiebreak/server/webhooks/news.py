@@ -21,10 +21,10 @@ COMMIT = EventType("commit", "A prompt has a new commit")
 TAG_CREATE = EventType("tag:create", "A tag, or a canary, is new")
 TAG_UPDATE = EventType("tag:update", "A tag moved, for any reason")
 TAG_DELETE = EventType("tag:delete", "A tag was deleted, or a canary ended")
-VERDICT = EventType("verdict", "A comparison has a verdict, or review changed it")
+VERDICT = EventType("verdict", "A comparison has a new verdict")
 RELEASE = {
     "promote": EventType("release:promote", "A gated tag or a canary moved forward"),
-    "rollback": EventType("release:rollback", "A gated tag moved back, or a canary was withdrawn"),
+    "rollback": EventType("release:rollback", "A gated tag or a canary was rolled back"),
 }
 
 

@@ -120,6 +120,8 @@ def _mail(server: Server, destination: Destination, message: Message) -> Outcome
     subject, body = formats.readable(message.subject), formats.for_mail(message)
     try:
         refused = channels.mailer_of(server).send(destination.recipients, subject, body, message.id, TIMEOUT_SECONDS)
+    except UnicodeError:  # its text would quote the password
+        return Outcome(False, "TIEBREAK_SMTP_URL holds a host, user or password that SMTP cannot carry", retry=False)
     except OSError as error:
         return Outcome(False, f"The mail server did not take it: {error}")
     return Outcome(True, "Taken by the mail server" + (f", except for {', '.join(refused)}" if refused else ""))
