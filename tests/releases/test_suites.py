@@ -20,6 +20,8 @@ import tiebreak
 def test_brief(question):
     if question == "two" and os.environ.get("MISHAP") == "skip":
         pytest.skip()
+    if os.environ.get("MISHAP") == "ctrl-c":
+        raise KeyboardInterrupt
     assert "wordy" not in tiebreak.Prompts().get("triage:prod").format(question=question)[0]["content"]
 """
 VITEST_SUITE = """
@@ -76,6 +78,8 @@ def test_a_pytest_suite_runs_on_the_candidate(lite_team, monkeypatch):
     team.assert_refused(wordy, "2 tests failed")
 
     brief = team.push("quality 2")
+    monkeypatch.setenv("MISHAP", "ctrl-c")
+    assert suite_rule(team.compare(brief, by=ci))[0] == "inconclusive"
     monkeypatch.setenv("MISHAP", "skip")
     partial = team.compare(brief, by=ci)
     assert suite_rule(partial) == ("inconclusive", "1 test skipped or unfinished") and "holes" in partial.next_step
@@ -118,7 +122,10 @@ def test_anything_but_a_whole_trusted_run_of_this_commit_is_a_hole(team, monkeyp
         assert report.verdict == "inconclusive" and why in suite_rule(report)[1]
     with pytest.raises(TiebreakError, match="inconclusive"):
         team.promote(commit)
-    assert run(SCORES="10", EXIT="1").verdict == run().verdict == "block"
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # the runner dies before it reports
+        patch.setattr("tiebreak.runner.suites.SuiteEnded", lambda **_: 1 / 0)
+        run(SCORES="10", EXIT="1")
+    assert run().verdict == "block"
 
 
 def test_a_command_that_is_not_there_is_named(lite_team):

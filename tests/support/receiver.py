@@ -62,7 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def mailbox(server, scheme="smtp+plain"):
+def mailbox(server, scheme="smtp+plain", login="", **options):
     """Give the server an SMTP relay, and yield the list of (recipients, message) that it takes."""
     from aiosmtpd.controller import Controller
 
@@ -75,9 +75,11 @@ def mailbox(server, scheme="smtp+plain"):
 
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    relay = Controller(Keep(), hostname="127.0.0.1", port=port, server_hostname="relay.test", ready_timeout=30)
+    relay = Controller(
+        Keep(), hostname="127.0.0.1", port=port, server_hostname="relay.test", ready_timeout=30, **options
+    )
     relay.start()
-    server.settings = replace(before, smtp_url=f"{scheme}://127.0.0.1:{port}", mail_from="tiebreak@example.com")
+    server.settings = replace(before, smtp_url=f"{scheme}://{login}127.0.0.1:{port}", mail_from="tiebreak@example.com")
     try:
         yield taken
     finally:

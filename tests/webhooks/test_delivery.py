@@ -1,6 +1,9 @@
+import ssl
 from datetime import datetime, timedelta
 
 import pytest
+import trustme
+from aiosmtpd.smtp import AuthResult
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from support.receiver import Receiver, mailbox
@@ -152,12 +155,30 @@ def test_email_reaches_channels_and_people_with_no_header_of_a_users_making(lite
     assert "Détails" in message.get_content() and f"{lite.url}/page" in message.get_content()
 
 
-def test_email_is_not_sent_in_the_clear_by_default_and_says_when_it_is_not_set_up(lite):
+def test_email_is_not_sent_in_the_clear_by_default_and_says_when_it_is_not_set_up(lite, monkeypatch):
+    monkeypatch.setattr(sending, "RETRY_SECONDS", ())
     assert "TIEBREAK_SMTP_URL" in settled(lite, *announce(lite, emails=["a@example.com"]))["attempts"][0]["outcome"]
     with mailbox(lite.server, "smtp") as taken:
         (queued,) = announce(lite, emails=["a@example.com"])
         attempts = wait_until(lambda: lite.api.get(f"/deliveries/{queued}")["attempts"])
     assert "STARTTLS" in attempts[0]["outcome"] and not taken
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_the_smtp_password_goes_only_to_a_server_with_a_good_certificate(lite, tmp_path, monkeypatch, trusted):
+    authority, context, logins = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), []
+    (authority if trusted else trustme.CA()).issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    monkeypatch.setattr(sending, "RETRY_SECONDS", ())
+
+    def accept(*arguments):
+        logins.append(tuple(arguments[-1]))
+        return AuthResult(success=True)
+
+    with mailbox(lite.server, "smtp", "me:p%40ss@", tls_context=context, authenticator=accept) as taken:
+        settled(lite, *announce(lite, emails=["a@example.com"]))
+    assert (logins, len(taken)) == (([(b"me", b"p@ss")], 1) if trusted else ([], 0))
 
 
 def test_a_host_that_is_no_longer_allowed_is_not_called(lite, receiver):

@@ -49,7 +49,7 @@ def record(tx: Transaction, who: Principal, comparison_id: UUID, ended: SuiteEnd
     runs = [*iter_runs(tx.conn, who.workspace_id, RunQuery(project_ids=[each.id for each in tries]))]
     tests = [run for run in runs if run.parent_run_id is None]
     passed = _pass_marks(tx.conn, who.workspace_id, tests)
-    failed = [run for run in tests if passed.get(run.id) is False or (run.error and run.is_evidence)]
+    failed = [run for run in tests if _has_failed(run, passed)]
     latest = [run for run in runs if _carries(run.project, ended.mark)]
     if not failed and (gap := _gap(comparison.plan, suite, latest, passed, ended.exit_code)):
         example, side, repetition, scorer = hole_place(suite)
@@ -65,6 +65,12 @@ def record(tx: Transaction, who: Principal, comparison_id: UUID, ended: SuiteEnd
 def _carries(experiment: Project, mark: str) -> bool:
     """pytest takes its experiments' names from the environment, and Vitest and Jest one key of their metadata."""
     return experiment.name.startswith(mark) or str(experiment.metadata.get(SUITE_MARK)).startswith(mark)
+
+
+def _has_failed(test: Run, passed: Mapping[UUID, bool]) -> bool:
+    if (test.error or "").startswith("KeyboardInterrupt"):  # pytest records the test under way at Ctrl-C as failed
+        return False
+    return passed.get(test.id) is False or bool(test.error and test.is_evidence)
 
 
 def _pass_marks(conn: sa.Connection, workspace_id: UUID, runs: Sequence[Run]) -> dict[UUID, bool]:
