@@ -55,6 +55,7 @@ class CompareOptions(TypedDict, total=False):
     held_out_split: str
     review: bool | Literal["auto"]
     agreement: float
+    reviewers_per_item: int
     concurrency: int
     judge_concurrency: int
     budget: float

@@ -29,7 +29,6 @@ from tiebreak.server.reviews.tables import items, turns
 NOTE = "review.note"
 """The key of a reviewer's comment and corrected output."""
 _FINAL = ".final"
-_REVIEWING_ROLES = [role for role in Role if Permission.REVIEW in PERMISSIONS[role]]
 
 
 class Answer(BaseModel):
@@ -43,7 +42,7 @@ class Answer(BaseModel):
 def set_review(tx: Transaction, who: Principal, queue: Queue, item: Item, key: str, answer: Answer) -> dict[str, Any]:
     """Replace the caller's own answer. Others' answers stay hidden until the item is finished."""
     progress.require_reviewer(tx.conn, who, queue)
-    picks = _picks(tx.conn, queue, key, answer)
+    picks = checked_picks(tx.conn, queue, key, answer)
     tx.conn.execute(feedback.delete().where(_on(item), feedback.c.key == key, feedback.c.user_id == who.user_id))
     _save(tx, who, item, key, picks)
     shown = _refresh_agreement(tx, queue, item)[key]
@@ -55,7 +54,7 @@ def set_review(tx: Transaction, who: Principal, queue: Queue, item: Item, key: s
 def set_final(tx: Transaction, who: Principal, queue: Queue, item: Item, key: str, answer: Answer) -> dict[str, Any]:
     who.require(Permission.EDIT)
     _require_finished(item)
-    picks = _picks(tx.conn, queue, key, answer)
+    picks = checked_picks(tx.conn, queue, key, answer)
     tx.conn.execute(feedback.delete().where(_on(item), feedback.c.key == key + _FINAL))
     _save(tx, who, item, key + _FINAL, picks)
     return _refresh_agreement(tx, queue, item)[key]
@@ -101,11 +100,12 @@ def scale_of(conn: sa.Connection, queue: Queue, key: str) -> Scale:
     return Scale.model_validate(configs[0]["feedback_config"]) if configs else Scale(type="freeform")
 
 
-def set_note(tx: Transaction, who: Principal, item: Item, comment: str | None, correction: Any) -> None:
-    """Replace the caller's comment on the item, and their corrected output."""
+def set_note(tx: Transaction, who: Principal, item: Item, comment: str | None, correction: Any, assertions: list[Any]) -> None:
+    """Replace the caller's comment on the item, their corrected output and their assertions."""
     tx.conn.execute(feedback.delete().where(_on(item), feedback.c.key == NOTE, feedback.c.user_id == who.user_id))
-    if comment or correction is not None:
-        save_one(tx, who, NewFeedback(key=NOTE, comment=comment, correction=correction, **_about(item)))
+    if comment or assertions or correction is not None:
+        extra = {"assertions": assertions} if assertions else None
+        save_one(tx, who, NewFeedback(key=NOTE, comment=comment, correction=correction, extra=extra, **_about(item)))
 
 
 def notes_on(conn: sa.Connection, item: Item) -> Sequence[sa.Row[Any]]:
@@ -121,7 +121,7 @@ def own_answers(conn: sa.Connection, who: Principal, item: Item) -> Sequence[sa.
 _Pick = tuple[float | None, Any]
 
 
-def _picks(conn: sa.Connection, queue: Queue, key: str, answer: Answer) -> list[_Pick]:
+def checked_picks(conn: sa.Connection, queue: Queue, key: str, answer: Answer) -> list[_Pick]:
     """Check an answer against the key's config, and give each category both its score and its label."""
     if key not in (item["feedback_key"] for item in queue.rubric_items):
         raise NotFound(f"The rubric of the queue {queue.name!r} has no key {key!r}.")
@@ -162,7 +162,7 @@ def _on(item: Item) -> sa.ColumnElement[bool]:
         feedback.c.group_id == item.id,
         feedback.c.workspace_id == item.workspace_id,
         # An application key can name any group, and must not answer for the person who made the key.
-        feedback.c.role.in_(_REVIEWING_ROLES),
+        feedback.c.role.in_(progress.REVIEWING_ROLES),
     )
 
 

@@ -8,7 +8,7 @@ from tiebreak.server.reviews import (
     judge_routes,
     notices,
     pages,
-    pair_routes,
+    work_routes,
     pairings,
     queue_routes,
 )
@@ -25,7 +25,7 @@ FEATURE = Feature(
     routers=[
         queue_routes.router,
         item_routes.router,
-        pair_routes.router,
+        work_routes.router,
         invitation_routes.router,
         judge_routes.router,
     ],

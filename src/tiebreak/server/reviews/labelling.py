@@ -16,7 +16,7 @@ from tiebreak.server.core.errors import Conflict, NotFound
 from tiebreak.server.reviews import pairings, panels, progress
 from tiebreak.server.reviews.gating import LookDue, ReviewContinuing
 from tiebreak.server.reviews.pairings import Pairing, PairItem
-from tiebreak.server.reviews.queues import Queue, get_queue, lock_queue
+from tiebreak.server.reviews.queues import Queue, get_queue, lock_queue, sizes_of
 from tiebreak.server.reviews.tables import items, labels, pairs
 
 _EXTRA = "Your answer is saved, but does not count: others finished this item while it was not reserved for you."
@@ -58,8 +58,7 @@ def next_work(tx: Transaction, who: Principal, queue_id: UUID, count: int) -> Wo
     else:
         queue = lock_queue(tx, who.workspace_id, queue_id)
     taken = progress.take_next(tx, who, queue, count)
-    sizes = sa.select(sa.func.count(items.c.completed_at), sa.func.count()).where(items.c.queue_id == queue_id)
-    done, total = tx.conn.execute(sizes).one()
+    done, total = sizes_of(tx.conn, [queue_id])[queue_id]
     return Work(taken, done, total, closed, min(60, queue.reservation_minutes * 20))
 
 

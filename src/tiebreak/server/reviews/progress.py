@@ -6,7 +6,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.core import clock, dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Forbidden
@@ -15,6 +15,7 @@ from tiebreak.server.reviews.tables import assignments, items, turns
 Section = Literal["open", "all", "needs_my_review", "needs_others_review", "waiting_on_others", "archived", "completed"]
 Status = Literal["viewed", "completed"]
 
+REVIEWING_ROLES = [role for role in Role if Permission.REVIEW in PERMISSIONS[role]]
 IS_OPEN = items.c.completed_at.is_(None)
 _OF_ITEM = turns.c.item_id == items.c.id
 _DONE = turns.c.completed_at.is_not(None)

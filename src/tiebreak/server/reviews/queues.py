@@ -16,12 +16,16 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, NotFound
 from tiebreak.server.core.http import JsonObject, Name, Offset
 from tiebreak.server.datasets.catalog import get_dataset
+from tiebreak.server.comparisons.tables import comparisons
+from tiebreak.server.feedback.configs import NewConfig, create_config, list_configs
+from tiebreak.server.feedback.scales import Scale
 from tiebreak.server.reviews import progress, rubrics
 from tiebreak.server.reviews.tables import assignments, items, labels, pairings, queues
 
 Queue = sa.Row[Any]
 QueueType = Literal["single", "pairwise"]
 
+MOST_QUESTIONS = 200
 _DEFAULTS = {
     "rubric_items": [],
     "num_reviewers_per_item": 1,
@@ -36,7 +40,7 @@ class QueueChange(BaseModel):
     name: Name | None = None
     description: str | None = None
     rubric_instructions: str | None = None
-    rubric_items: Annotated[list[rubrics.RubricItem], Field(max_length=200)] | None = None
+    rubric_items: Annotated[list[rubrics.RubricItem], Field(max_length=MOST_QUESTIONS)] | None = None
     default_dataset: UUID | None = None
     metadata: JsonObject | None = None
     num_reviewers_per_item: Annotated[int, Field(ge=1, le=1000)] | None = None
@@ -140,6 +144,32 @@ def list_queues(conn: sa.Connection, who: Principal, asked: QueueQuery) -> Seque
 def queues_holding(conn: sa.Connection, workspace_id: UUID, run_id: UUID) -> Sequence[Queue]:
     holding = queues.c.id.in_(sa.select(items.c.queue_id).filter_by(run_id=run_id))
     return conn.execute(queues.select().filter_by(workspace_id=workspace_id).where(holding)).all()
+
+
+def sizes_of(conn: sa.Connection, ids: Sequence[UUID]) -> dict[UUID, tuple[int, int]]:
+    """Return each queue's number of finished items, and of all its items."""
+    counts = sa.select(items.c.queue_id, sa.func.count(items.c.completed_at), sa.func.count())
+    found = conn.execute(counts.where(items.c.queue_id.in_(ids)).group_by(items.c.queue_id))
+    return dict.fromkeys(ids, (0, 0)) | {queue_id: (done, total) for queue_id, done, total in found}
+
+
+def waiting_beside_releases(conn: sa.Connection, workspace_id: UUID, limit: int) -> Sequence[Queue]:
+    """Return the newest queues with work in them, but for those that a release's own status shows."""
+    gates = sa.select(pairings.c.queue_id).join(comparisons, comparisons.c.id == pairings.c.comparison_id)
+    gates = gates.where(pairings.c.workspace_id == workspace_id, pairings.c.decides, comparisons.c.kind == "gate")
+    has_work = sa.exists().where(items.c.queue_id == queues.c.id, progress.IS_OPEN)
+    query = queues.select().filter_by(workspace_id=workspace_id).where(has_work, queues.c.id.not_in(gates))
+    return conn.execute(query.order_by(queues.c.created_at.desc()).limit(limit)).all()
+
+
+def add_question(tx: Transaction, who: Principal, queue_id: UUID, question: rubrics.RubricItem, scale: Scale | None) -> Queue:
+    """`scale` becomes the key's feedback config, unless it has one."""
+    queue, key = lock_single_queue(tx, who.workspace_id, queue_id), question.feedback_key
+    if scale and not list_configs(tx.conn, who.workspace_id, keys=[key]):
+        create_config(tx, who, NewConfig(feedback_key=key, feedback_config=scale))
+    if len(queue.rubric_items) >= MOST_QUESTIONS:
+        raise Conflict(f"A rubric may have at most {MOST_QUESTIONS} questions.")
+    return update_queue(tx, who, queue_id, QueueChange(rubric_items=[*queue.rubric_items, question]))
 
 
 def shown_queues(conn: sa.Connection, found: Sequence[Queue]) -> list[dict[str, Any]]:

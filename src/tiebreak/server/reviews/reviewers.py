@@ -21,7 +21,7 @@ def assign(tx: Transaction, who: Principal, queue_id: UUID, user_id: UUID, email
     if tx.conn.scalar(sa.select(invitations.c.id).where(invitations.c.queue_id != queue_id).filter_by(user_id=user_id)):
         raise BadRequest(f"identity_id: {user_id} is a guest of another queue. Invite them to this one too.")
     role = tx.conn.scalar(sa.select(members.c.role).filter_by(workspace_id=who.workspace_id, user_id=user_id))
-    if role is None or Permission.REVIEW not in PERMISSIONS[Role(role)]:
+    if role not in progress.REVIEWING_ROLES:
         raise BadRequest(f"identity_id: {user_id} is not a member of this workspace who may review.")
     row = {"queue_id": queue_id, "user_id": user_id, "workspace_id": who.workspace_id}
     insert = dialects.insert(tx.conn, assignments).values(**row, email=email and check_address(email))
@@ -33,6 +33,15 @@ def unassign(tx: Transaction, who: Principal, queue_id: UUID, user_id: UUID) -> 
     queue = lock_queue(tx, who.workspace_id, queue_id)
     tx.conn.execute(assignments.delete().filter_by(queue_id=queue_id, user_id=user_id))
     progress.close_finished(tx, queue)
+
+
+def assignable(conn: sa.Connection, queue: Queue) -> list[tuple[UUID, str]]:
+    """Return the members who may review and are not yet assigned. Guests belong to their own queues."""
+    roster = sa.select(assignments.c.user_id).filter_by(queue_id=queue.id)
+    query = sa.select(users.c.id, users.c.name).join_from(members, users).order_by(users.c.name)
+    query = query.where(members.c.workspace_id == queue.workspace_id, members.c.role.in_(progress.REVIEWING_ROLES))
+    query = query.where(users.c.id.not_in(roster), users.c.id.not_in(sa.select(invitations.c.user_id)))
+    return [(row.id, row.name) for row in conn.execute(query)]
 
 
 def list_reviewers(conn: sa.Connection, queue: Queue) -> list[dict[str, Any]]:

@@ -1,20 +1,33 @@
-"""Routes for working through a queue, for blind answers to pairs, and for what those answers show."""
+"""Routes for working through a queue of either type, and for what its answers show."""
 
 from typing import Annotated
 from uuid import UUID
 
 from fastapi import Query, Response
+from pydantic import BaseModel
 
-from tiebreak.server.access.callers import Reader, Reviewer
+from tiebreak.server.access.callers import Editor, Reader, Reviewer
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.reviews import findings, labelling, listing, pair_contents, pairings, progress
+from tiebreak.server.reviews import findings, labelling, listing, pair_contents, pairings, progress, queues, submissions
+from tiebreak.server.reviews.item_routes import Ids
+from tiebreak.server.reviews.rubrics import RubricItem
+from tiebreak.server.feedback.scales import Scale
 from tiebreak.server.reviews.queues import get_queue, lock_queue
 
 router = api_router("review")
 
 _QUEUE = "/annotation-queues/{queue_id}"
 _PAIR = _QUEUE + "/pairs/{item_id}"
+
+
+class Export(BaseModel):
+    item_ids: Ids | None = None
+    """Default: every finished item."""
+
+
+class Question(RubricItem):
+    feedback_config: Scale | None = None
 
 
 @router.post(_QUEUE + "/next")
@@ -32,6 +45,28 @@ def skip_item(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUI
         queue = lock_queue(tx, who.workspace_id, queue_id)
         progress.skip(tx, who, queue, listing.get_item(tx.conn, who.workspace_id, item_id, queue_id).id)
     return JsonReply({})
+
+
+@router.put(_QUEUE + "/items/{item_id}/submission")
+def submit_review(
+    server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, given: submissions.Submission
+) -> Response:
+    """Answer a single run's or a thread's whole rubric, and complete the review."""
+    with server.db.write() as tx:
+        return JsonReply(submissions.submit(tx, who, queue_id, item_id, given))
+
+
+@router.post(_QUEUE + "/examples")
+def export_examples(server: CurrentServer, who: Editor, queue_id: UUID, export: Export) -> Response:
+    with server.db.write() as tx:
+        return JsonReply(submissions.export_examples(tx, who, queue_id, export.item_ids))
+
+
+@router.post(_QUEUE + "/rubric-items")
+def add_question(server: CurrentServer, who: Editor, queue_id: UUID, question: Question) -> Response:
+    item = RubricItem.model_validate(question.model_dump(exclude_unset=True))
+    with server.db.write() as tx:
+        return JsonReply(queues.add_question(tx, who, queue_id, item, question.feedback_config).rubric_items)
 
 
 @router.get(_PAIR)

@@ -1,0 +1,136 @@
+// The reviewer's screen. The next item is reserved and loaded while they read this one.
+import { apiUrl, request, send } from "../web/api.js";
+import { all, on, toast } from "../web/dom.js";
+import { showWhatApplies, submissionOf } from "./rubric.js";
+
+const IDLE_AFTER_MS = 15 * 60 * 1000;
+const WAITING_POLL_SECONDS = 5;
+
+const byId = (id) => document.getElementById(id);
+const { queue, type, items } = byId("screen").dataset;
+const route = (...segments) => apiUrl("annotation-queues", queue, ...segments);
+
+const loaded = new Map();
+const leaving = new Set(); // answered or skipped here, but not yet on the server
+const answered = [];
+let current = null;
+let upcoming = [];
+let lastActive = Date.now();
+let heartbeat;
+let turn = Promise.resolve();
+
+/** Requests go one at a time, so that an undo never overtakes its answer. */
+const inTurn = (work) => (turn = turn.then(work).catch((error) => toast(error.message, "bad")));
+
+async function load(id) {
+  if (loaded.has(id)) return;
+  const html = await (await request("GET", `${items}/${id}`)).text();
+  loaded.set(id, new DOMParser().parseFromString(html, "text/html").body.firstElementChild);
+}
+
+function show(id, comment = "") {
+  current = id ?? null;
+  byId("stage").replaceChildren(...(current ? [loaded.get(current)] : []));
+  if (current) byId("finished").hidden = byId("waiting").hidden = true;
+  if (byId("comment")) byId("comment").value = comment;
+  for (const control of all("[data-needs-item]")) control.disabled = !current;
+  byId("undo").disabled = !answered.length;
+  showWhatApplies();
+  byId("main").scrollTo(0, 0);
+  byId("main").focus({ preventScroll: true });
+}
+
+/** Reserve two items, or keep those. This is also the heartbeat. */
+async function sync() {
+  beatIn(WAITING_POLL_SECONDS); // in case this request fails
+  const work = await send("POST", `${route("next")}?count=2`);
+  byId("count").textContent = `${work.done} of ${work.total}`;
+  Object.assign(byId("bar"), { max: work.total || 1, value: work.done });
+  await Promise.all(work.items.map(load));
+  upcoming = work.items.filter((id) => id !== current && !leaving.has(id));
+  if (work.closed) answered.length = 0;
+  if (!current || work.closed) show(upcoming.shift());
+  const isOver = work.closed || work.done === work.total;
+  byId("finished").hidden = Boolean(current) || !isOver;
+  byId("waiting").hidden = Boolean(current) || isOver || leaving.size > 0;
+  if (current) beatIn(work.heartbeat_seconds);
+  else if (work.closed) clearTimeout(heartbeat);
+}
+
+function beatIn(seconds) {
+  clearTimeout(heartbeat);
+  // A tab that was left open must not hold its items for ever.
+  const isHere = () => !document.hidden && Date.now() - lastActive < IDLE_AFTER_MS;
+  heartbeat = setTimeout(() => (isHere() ? (turn = turn.then(sync).catch(() => {})) : beatIn(1)), seconds * 1000);
+}
+
+/** Show the next item at once. If the server refuses, this one comes back as it was left. */
+function moveOn(save, { undoable = true } = {}) {
+  const left = { id: current, comment: byId("comment")?.value };
+  leaving.add(left.id);
+  if (undoable) answered.push(left);
+  show(upcoming.shift());
+  inTurn(async () => {
+    try {
+      const receipt = await save(left.id);
+      if (receipt.note) toast(receipt.note, "bad");
+    } catch (error) {
+      toast(error.message, "bad");
+      if (answered.includes(left)) answered.splice(answered.indexOf(left), 1);
+      show(left.id, left.comment);
+    }
+    leaving.delete(left.id);
+    await sync();
+  });
+}
+
+on("click", "[data-choice]", (button) => {
+  const body = { choice: button.dataset.choice, comment: byId("comment").value || null };
+  moveOn((id) => send("PUT", route("pairs", id, "answer"), body));
+});
+
+on("submit", "#answers", (form, event) => {
+  event.preventDefault();
+  try {
+    const body = submissionOf(form);
+    const exported = form.elements.export?.checked;
+    moveOn(async (id) => {
+      const receipt = await send("PUT", route("items", id, "submission"), body);
+      if (exported) await send("POST", route("examples"), { item_ids: [id] });
+      return receipt;
+    });
+  } catch (error) {
+    toast(error.message, "bad");
+  }
+});
+
+on("click", "#skip", () => moveOn((id) => send("POST", route("items", id, "skip")), { undoable: false }));
+
+on("click", "#undo", () => {
+  const last = answered.pop();
+  show(null);
+  inTurn(async () => {
+    try {
+      if (type === "pairwise") await send("DELETE", route("pairs", last.id, "answer"));
+      else await send("POST", apiUrl("annotation-queues", "status", last.id), { status: null });
+      show(last.id, last.comment);
+    } finally {
+      await sync();
+    }
+  });
+});
+
+on("click", "#steps", (button) => {
+  button.ariaPressed = String(button.ariaPressed !== "true");
+  for (const steps of all("[data-steps]")) steps.hidden = button.ariaPressed !== "true";
+});
+
+on("keydown", "#comment", (_, event) => event.key === "Enter" && byId("main").focus());
+
+for (const name of ["keydown", "pointerdown", "wheel"]) addEventListener(name, () => (lastActive = Date.now()));
+// A key that is held down must not answer item after item unseen.
+const isShortcut = (event) => !event.target.matches("input, textarea") && event.key.length === 1 && event.key !== " ";
+addEventListener("keydown", (event) => event.repeat && isShortcut(event) && event.preventDefault(), { capture: true });
+addEventListener("beforeunload", (event) => leaving.size && event.preventDefault());
+
+inTurn(sync);

@@ -1,0 +1,104 @@
+"""A reviewer's whole answer about one run or thread, and the dataset example that it can become."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+from uuid import UUID, uuid5
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.http import JsonObject, Name
+from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.writing import Mode, Written, write_examples
+from tiebreak.server.reviews import answers, listing, progress
+from tiebreak.server.reviews.answers import Answer
+from tiebreak.server.reviews.labelling import Receipt
+from tiebreak.server.reviews.listing import Item, ItemFilter
+from tiebreak.server.reviews.queues import Queue, lock_single_queue
+from tiebreak.server.traces.queries import Run, RunQuery, find_runs
+
+MOST_TURNS = 100
+
+Text = Annotated[str, Field(max_length=10_000)]
+
+
+class Assertion(BaseModel):
+    """A claim that any correct answer must meet."""
+
+    key: Name
+    comment: Text
+
+
+class Submission(BaseModel):
+    answers: dict[str, Answer] = {}
+    """By the rubric's key."""
+    comment: Text | None = None
+    correction: JsonObject | None = None
+    """The outputs as they should have been."""
+    assertions: Annotated[list[Assertion], Field(max_length=100)] = []
+
+
+def find_runs_of(conn: sa.Connection, item: Item, most: int = MOST_TURNS) -> list[Run]:
+    """Return the item's run, or its thread's latest turns, oldest first."""
+    thread = RunQuery(project_ids=[item.project_id], thread_ids=[item.thread_id], is_root=True)
+    return find_runs(conn, item.workspace_id, RunQuery(ids=[item.run_id]) if item.run_id else thread, most).runs[::-1]
+
+
+def submit(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given: Submission) -> Receipt:
+    """Replace all of the caller's answers, and complete their review."""
+    queue, item = answers.lock_item(tx, who, item_id, queue_id)
+    progress.require_reviewer(tx.conn, who, queue)
+    rubric = {each["feedback_key"]: each for each in queue.rubric_items}
+    if unknown := given.answers.keys() - rubric.keys():
+        raise Invalid(f"answers: the rubric has no key {min(unknown)[:100]!r}.")
+    scores: dict[str, Sequence[float | None]] = {}
+    for key, question in rubric.items():
+        is_visible = "visible_if" not in question or _holds(question["visible_if"], scores)
+        answer = given.answers.get(key, Answer()) if is_visible else Answer()
+        scores[key] = [score for score, _ in answers.checked_picks(tx.conn, queue, key, answer)]
+        is_required = question.get("is_required") or ("required_if" in question and _holds(question["required_if"], scores))
+        if is_visible and is_required and not scores[key]:
+            raise Invalid(f"{key}: this question needs an answer.")
+        answers.set_review(tx, who, queue, item, key, answer)
+    answers.set_note(tx, who, item, given.comment, given.correction, [each.model_dump() for each in given.assertions])
+    answers.set_status(tx, who, item_id, "completed")
+    return Receipt(counted=True)
+
+
+def _holds(conditions: Mapping[str, Any], scores: Mapping[str, Sequence[float | None]]) -> bool:
+    def met(rule: Mapping[str, Any]) -> bool:
+        if rule["op"] in ("is_empty", "is_not_empty"):
+            return bool(scores[rule["key"]]) == (rule["op"] == "is_not_empty")
+        return any(score in rule["values"] for score in scores[rule["key"]])
+
+    return (all if conditions["join"] == "all" else any)(map(met, conditions["rules"]))
+
+
+def export_examples(tx: Transaction, who: Principal, queue_id: UUID, item_ids: Sequence[UUID] | None) -> Written:
+    """Add these items, or all finished ones, to the default dataset. Exporting an item again updates its example."""
+    queue = lock_single_queue(tx, who.workspace_id, queue_id)
+    if queue.default_dataset is None:
+        raise Invalid(f"The queue {queue.name!r} has no default dataset. Choose one in its settings.")
+    if item_ids is None:
+        chosen = listing.slice_items(tx.conn, who, queue, ItemFilter(status="archived"))[::-1]
+    else:
+        chosen = [listing.get_item(tx.conn, who.workspace_id, each, queue.id) for each in item_ids]
+    drafts = {run.id: _as_example(tx.conn, queue, item, run) for item in chosen for run in find_runs_of(tx.conn, item, 1)}
+    return write_examples(tx, who, queue.default_dataset, list(drafts.values()), Mode.UPSERT)
+
+
+def _as_example(conn: sa.Connection, queue: Queue, item: Item, run: Run) -> Draft:
+    """A thread gives its last turn. Assertions without a correction replace the recorded outputs, which were wrong."""
+    notes = answers.notes_on(conn, item)
+    correction = next((note.correction for note in notes if note.correction is not None), None)
+    assertions = [each for note in notes for each in (note.extra or {}).get("assertions", ())]
+    outputs = (correction or {}) | {"assertions": assertions} if assertions else correction
+    return Draft(
+        id=uuid5(queue.default_dataset, str(run.id)),
+        inputs=run.inputs,
+        outputs=run.outputs if outputs is None else outputs,
+        source_run_id=run.id,
+    )
