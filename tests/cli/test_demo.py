@@ -19,6 +19,7 @@ def test_the_demo_vetoes_one_candidate_promotes_another_and_rolls_it_back(tmp_pa
         " PASS ",
         "ticket-triage:prod moved from",
         "prod moved back",
+        "Human review: 0 labelled",
     ]
     places = [result.stdout.index(moment) for moment in moments]
     assert places == sorted(places)

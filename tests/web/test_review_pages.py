@@ -88,8 +88,16 @@ def test_nothing_that_a_guests_browser_receives_names_a_version(lite, visit):
 
     link = lite.api.post(f"/annotation-queues/{queue}/invitations", {"name": "guest"})["url"]
     page, received, own = visit(lite, link, signed_in=False, color_scheme="dark", **PHONE), [], {}
-    page.on("response", lambda response: received.append(response))
-    page.reload()
+    expect(page.locator("[data-item]")).to_be_visible()
+
+    def record(route):
+        reply = route.fetch()
+        received.append(f"{route.request.url} {reply.headers} {reply.text()}")
+        route.fulfill(response=reply)
+
+    page.route(lambda url: "/static/" not in url, record)
+    page.goto(f"{lite.url}/o/{lite.id}/queues")
+    page.get_by_role("link", name="review 1").click()
     page.get_by_role("button", name="Show the steps").click()
     expect(page.get_by_text("look_up(").first).to_be_visible()
     check_accessibility(page, "review-phone")
@@ -102,8 +110,8 @@ def test_nothing_that_a_guests_browser_receives_names_a_version(lite, visit):
     assert own.keys() == sides.keys()
     assert own != sides
 
-    ours = [each for each in received if "/static/" not in each.url]
-    everything = " ".join(f"{each.url} {each.headers} {each.text()}" for each in ours)
+    page.unroute_all(behavior="wait")
+    everything = " ".join(received)
     runs = [run for view in lite.api.get(f"/comparisons/{report.id}/examples")["items"] for run in view["runs"]]
     ids = [report.id, report.dataset_id, *(run[key] for run in runs for key in ("id", "example"))]
     ids += [part for each in report.experiments.values() for part in (each.id, each.name)]
@@ -113,11 +121,16 @@ def test_nothing_that_a_guests_browser_receives_names_a_version(lite, visit):
 
 
 def test_disagreements_are_read_and_taught_to_the_judge(lite, provider, visit):
-    provider.script = lambda request: {"reason": "It is longer.", "winner": "A" if re.search(r"answer_a\w*>\nLong", str(request.text)) else "B"}
+    provider.respond = lambda request: {"reason": "Fuller.", "winner": "AB"["Long" in request.section("answer_b")]}
     examples = [{"inputs": {"question": f"Question {n}"}, "split": "odd" if n % 2 else "even"} for n in range(12)]
     judge = {"model": "openai:judge", "base_url": f"{provider.url}/v1"}
     report = tiebreak.compare(
-        lambda inputs: "Short and right.", lambda inputs: "Long, confident and wrong.", examples, judge=judge, url=lite.url, api_key=lite.key
+        lambda inputs: "Short and right.",
+        lambda inputs: "Long, confident and wrong.",
+        examples,
+        judge=judge,
+        url=lite.url,
+        api_key=lite.key,
     )
     Reviewer(lite.http, queue_of(report)).work(lambda pair: "left" if "Short" in str(pair["left"]) else "right")
     page = visit(lite, report.review_url)
@@ -135,7 +148,11 @@ def test_runs_and_threads_are_scored_corrected_and_exported(lite, visit):
         texts = {"inputs": {"question": "<b>2 + 2</b>?"}, "outputs": {"answer": "5"}}
         run = {"id": run_id, "name": "app", "run_type": "chain", "session_name": "live", **texts}
         lite.api.post("/runs", run | {"extra": {"metadata": {"thread_id": thread}}})
-    why = {"feedback_key": "why", "is_required": True, "visible_if": {"join": "all", "rules": [{"key": "correct", "op": "is", "values": [0]}]}}
+    why = {
+        "feedback_key": "why",
+        "is_required": True,
+        "visible_if": {"join": "all", "rules": [{"key": "correct", "op": "is", "values": [0]}]},
+    }
     new = {"name": "flagged", "rubric_instructions": "Check the sums.", "default_dataset": dataset.id}
     queue = lite.api.post("/annotation-queues", new)["id"]
     thread = {"thread_id": "chat", "project_id": lite.sdk.read_project(project_name="live").id}

@@ -49,6 +49,7 @@ def demo(
         _Walk(context.find_root().command.main, ".toml" if model else ".md").through(model)
         if sys.stdin.isatty() and sys.stdout.isatty():
             say(f"\nSee it all in the browser: {api.post('/sign-in-links')['url']}")
+            say("Try the blind review there, under Review; your answers decide the release.")
             say("Press Ctrl-C to stop; the demo's store is then deleted.")
             with suppress(KeyboardInterrupt):
                 threading.Event().wait()
@@ -103,14 +104,25 @@ class _Walk:
         self._step("A candidate that knows more words, and promises refunds")
         self._ship(self._push("generous"))
         self._step("The same candidate, without the promise")
-        if self._ship(self._push("careful")):
+        if self._ship(careful := self._push("careful")):
             self._step("Roll it back")
             self._run("rollback", _RELEASE, "--reason", "trying out a rollback")
+            self._step("Once more, and this time people must agree with the judge: you")
+            self._ask_people(careful)
         self._run("status")
 
     def _ship(self, commit: str) -> bool:
         self._run("compare", "--candidate", commit)
         return all(self._run("promote", _RELEASE, commit) == 0 for _ in ("staging", "prod"))
+
+    def _ask_people(self, commit: str) -> None:
+        policy = Path("tiebreak.toml")
+        policy.write_text(policy.read_text().replace("review = false", "review = true"))
+        say("tiebreak.toml now says `review = true`.")
+        self._run("policy", "apply")
+        self._show(arguments := ("compare", "--candidate", commit))
+        with redirect_stdout(io.StringIO()):  # the same report as before, and `status` says what is new
+            self._invoke(arguments)
 
     def _push(self, name: str, *options: str) -> str:
         arguments = ("prompt", "push", _RELEASE, f"prompts/{name}{self._suffix}", *options)

@@ -67,7 +67,7 @@ def disagreements(
         parts = [(name, each.get(name)) for name in ("inputs", "outputs", "baseline", "candidate", "comment")]
         parts += [("judge", each.get("judge_reason"))]
         parts += [
-            (f"{label['reviewer']} ({label['shown_left']} on the left)", label["comment"])
+            (f"{label['reviewer']} (A was the {label['shown_left']})", label["comment"])
             for label in each.get("labels", ())
         ]
         for name, value in parts:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, FiniteFloat
 
 from tiebreak import jsoncodec
-from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
+from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.access.tables import users
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid, NotFound
@@ -100,7 +100,9 @@ def scale_of(conn: sa.Connection, queue: Queue, key: str) -> Scale:
     return Scale.model_validate(configs[0]["feedback_config"]) if configs else Scale(type="freeform")
 
 
-def set_note(tx: Transaction, who: Principal, item: Item, comment: str | None, correction: Any, assertions: list[Any]) -> None:
+def set_note(
+    tx: Transaction, who: Principal, item: Item, comment: str | None, correction: Any, assertions: list[Any]
+) -> None:
     """Replace the caller's comment on the item, their corrected output and their assertions."""
     tx.conn.execute(feedback.delete().where(_on(item), feedback.c.key == NOTE, feedback.c.user_id == who.user_id))
     if comment or assertions or correction is not None:

@@ -13,15 +13,20 @@ _SHORTEST_NAME = 8
 
 _ABOUT_THE_CALL = frozenset(
     {
-        *("model", "model_name", "model_version", "provider", "system_fingerprint", "service_tier"),
-        *("response_metadata", "usage_metadata", "usage", "token_usage", "llm_output", "generation_info"),
-        *("prompt_commit", "prompt_commits", "prompt_name", "prompt_tag", "system_prompt"),
+        *("system_fingerprint", "service_tier", "system_prompt"),
+        *("response_metadata", "usage_metadata", "token_usage", "llm_output", "generation_info"),
+        *("prompt_commit", "prompt_commits", "prompt_name", "prompt_tag"),
         *("app_version", "git_commit", "run_id", "trace_id", "trace_url", "run_url", "__run"),
     }
 )
-# An application's own `id` or `metadata` is part of its answer; a provider's is not.
-_ABOUT_THE_REPLY = frozenset({"id", "created", "created_at", "metadata", "instructions", "temperature", "top_p"})
-_REPLY_KEYS = frozenset({"role", "choices", "response_metadata", "usage"})
+# These go only from a model's reply. Elsewhere they may be the answer itself, such as a car's `model`.
+_ABOUT_THE_REPLY = frozenset(
+    {
+        *("model", "model_name", "model_version", "provider", "usage", "temperature", "top_p"),
+        *("id", "created", "created_at", "metadata", "instructions"),
+    }
+)
+_REPLY_KEYS = frozenset({"choices", "messages", "generations", "response_metadata", "stop_reason", "finish_reason"})
 
 
 class Blindfold:
@@ -39,7 +44,8 @@ class Blindfold:
             ]
         if not isinstance(value, dict):
             return value
-        unwanted = _ABOUT_THE_CALL | _ABOUT_THE_REPLY if value.keys() & _REPLY_KEYS else _ABOUT_THE_CALL
+        is_reply = value.keys() & _REPLY_KEYS or _role(value) == "assistant" or value.get("object") == "response"
+        unwanted = _ABOUT_THE_CALL | _ABOUT_THE_REPLY if is_reply else _ABOUT_THE_CALL
         return {self.hide(key): self.hide(each) for key, each in value.items() if key not in unwanted}
 
     def trajectory(self, outputs: Any, steps: list[Any]) -> str | None:

@@ -8,9 +8,9 @@ from tiebreak.server.reviews import (
     judge_routes,
     notices,
     pages,
-    work_routes,
     pairings,
     queue_routes,
+    work_routes,
 )
 from tiebreak.server.traces.deletion import TracesDeleting
 from tiebreak.server.traces.projects import ProjectDeleting

@@ -42,7 +42,9 @@ def list_queues(page: IdentifiedPage, q: str | None = None) -> Response:
     if not page.can("READ"):
         page.who.require(Permission.REVIEW)
     paging = page.paging()
-    asked = QueueQuery(name_contains=q, assigned_to_me=not page.can("READ"), offset=paging.offset, limit=paging.limit + 1)
+    asked = QueueQuery(
+        name_contains=q, assigned_to_me=not page.can("READ"), offset=paging.offset, limit=paging.limit + 1
+    )
     with page.server.db.read() as conn:
         found = queues.list_queues(conn, page.who, asked)
         return page.render(
@@ -137,7 +139,7 @@ def _single(page: Page, conn: sa.Connection, queue: Queue) -> dict[str, Any]:
         "counts": counts,
         "paging": paging,
         "known_keys": [each["feedback_key"] for each in configs],
-        "datasets": list_datasets(conn, queue.workspace_id, limit=_CHOICES) if editing else [],
+        "datasets": list_datasets(conn, queue.workspace_id) if editing else [],
     }
 
 

@@ -25,7 +25,9 @@ def show_item(page: ReviewerPage, queue_id: UUID, item_id: UUID) -> Response:
     with page.server.db.read() as conn:
         queue = get_queue(conn, page.who.workspace_id, queue_id)
         if queue.queue_type == "pairwise":
-            return page.render("reviews/pair_item.html", pair=pair_contents.blind_pair(conn, page.who, queue_id, item_id))
+            return page.render(
+                "reviews/pair_item.html", pair=pair_contents.blind_pair(conn, page.who, queue_id, item_id)
+            )
         progress.require_reviewer(conn, page.who, queue)
         item = listing.get_item(conn, page.who.workspace_id, item_id, queue_id)
         return page.render(

@@ -11,12 +11,12 @@ from pydantic import BaseModel, Field
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.access.tables import users
+from tiebreak.server.comparisons.tables import comparisons
 from tiebreak.server.core import clock, dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, NotFound
 from tiebreak.server.core.http import JsonObject, Name, Offset
 from tiebreak.server.datasets.catalog import get_dataset
-from tiebreak.server.comparisons.tables import comparisons
 from tiebreak.server.feedback.configs import NewConfig, create_config, list_configs
 from tiebreak.server.feedback.scales import Scale
 from tiebreak.server.reviews import progress, rubrics
@@ -162,7 +162,9 @@ def waiting_beside_releases(conn: sa.Connection, workspace_id: UUID, limit: int)
     return conn.execute(query.order_by(queues.c.created_at.desc()).limit(limit)).all()
 
 
-def add_question(tx: Transaction, who: Principal, queue_id: UUID, question: rubrics.RubricItem, scale: Scale | None) -> Queue:
+def add_question(
+    tx: Transaction, who: Principal, queue_id: UUID, question: rubrics.RubricItem, scale: Scale | None
+) -> Queue:
     """`scale` becomes the key's feedback config, unless it has one."""
     queue, key = lock_single_queue(tx, who.workspace_id, queue_id), question.feedback_key
     if scale and not list_configs(tx.conn, who.workspace_id, keys=[key]):

@@ -5,7 +5,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
+from tiebreak.server.access.roles import Principal
 from tiebreak.server.access.tables import members, users
 from tiebreak.server.core import dialects
 from tiebreak.server.core.database import Transaction

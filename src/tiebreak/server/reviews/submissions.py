@@ -59,7 +59,9 @@ def submit(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given
         is_visible = "visible_if" not in question or _holds(question["visible_if"], scores)
         answer = given.answers.get(key, Answer()) if is_visible else Answer()
         scores[key] = [score for score, _ in answers.checked_picks(tx.conn, queue, key, answer)]
-        is_required = question.get("is_required") or ("required_if" in question and _holds(question["required_if"], scores))
+        is_required = question.get("is_required") or (
+            "required_if" in question and _holds(question["required_if"], scores)
+        )
         if is_visible and is_required and not scores[key]:
             raise Invalid(f"{key}: this question needs an answer.")
         answers.set_review(tx, who, queue, item, key, answer)
@@ -71,7 +73,7 @@ def submit(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given
 def _holds(conditions: Mapping[str, Any], scores: Mapping[str, Sequence[float | None]]) -> bool:
     def met(rule: Mapping[str, Any]) -> bool:
         if rule["op"] in ("is_empty", "is_not_empty"):
-            return bool(scores[rule["key"]]) == (rule["op"] == "is_not_empty")
+            return bool(scores[rule["key"]]) is (rule["op"] == "is_not_empty")
         return any(score in rule["values"] for score in scores[rule["key"]])
 
     return (all if conditions["join"] == "all" else any)(map(met, conditions["rules"]))
@@ -86,7 +88,9 @@ def export_examples(tx: Transaction, who: Principal, queue_id: UUID, item_ids: S
         chosen = listing.slice_items(tx.conn, who, queue, ItemFilter(status="archived"))[::-1]
     else:
         chosen = [listing.get_item(tx.conn, who.workspace_id, each, queue.id) for each in item_ids]
-    drafts = {run.id: _as_example(tx.conn, queue, item, run) for item in chosen for run in find_runs_of(tx.conn, item, 1)}
+    drafts = {
+        run.id: _as_example(tx.conn, queue, item, run) for item in chosen for run in find_runs_of(tx.conn, item, 1)
+    }
     return write_examples(tx, who, queue.default_dataset, list(drafts.values()), Mode.UPSERT)
 
 

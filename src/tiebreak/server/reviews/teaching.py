@@ -83,7 +83,7 @@ def teach(
 
 
 def _worked_pair(found: Verdict) -> pairwise.WorkedPair:
-    """The answers stand as the commenting reviewer saw them, so that "the left one" is the first."""
+    """The answers stand as the commenting reviewer saw them, so that their A is the judge's A."""
     agreeing = [each for each in found["labels"] if each["verdict"].replace("both_bad", "tie") == found["verdict"]]
     label = max(agreeing or found["labels"], key=lambda each: bool(each["comment"]))
     first = label["shown_left"]

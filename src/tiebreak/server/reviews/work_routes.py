@@ -9,11 +9,11 @@ from pydantic import BaseModel
 from tiebreak.server.access.callers import Editor, Reader, Reviewer
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server.feedback.scales import Scale
 from tiebreak.server.reviews import findings, labelling, listing, pair_contents, pairings, progress, queues, submissions
 from tiebreak.server.reviews.item_routes import Ids
-from tiebreak.server.reviews.rubrics import RubricItem
-from tiebreak.server.feedback.scales import Scale
 from tiebreak.server.reviews.queues import get_queue, lock_queue
+from tiebreak.server.reviews.rubrics import RubricItem
 
 router = api_router("review")
 
