@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
-from uuid import UUID, uuid5
+from uuid import UUID
 
 from tiebreak.gate.findings import plural
 from tiebreak.server.access.roles import Principal
@@ -14,6 +14,7 @@ from tiebreak.server.core.delivery import EventType, deliver
 from tiebreak.server.core.errors import ApiError, Busy
 from tiebreak.server.datasets.drafts import Draft
 from tiebreak.server.datasets.examples import homes_of
+from tiebreak.server.datasets.source_runs import example_id_of
 from tiebreak.server.datasets.writing import write_examples
 from tiebreak.server.evaluators.actor import SOURCE_TYPE
 from tiebreak.server.evaluators.rules import Rule
@@ -89,7 +90,7 @@ def _item(subject: Subject) -> NewItem:
 
 def _add_examples(tx: Transaction, rule: Rule, dataset_id: UUID, subjects: Sequence[Subject]) -> None:
     # The same IDs as the page that adds runs by hand gives them, so that neither adds a run twice.
-    by_id = {uuid5(dataset_id, f"run/{each.run.id}"): each for each in subjects}
+    by_id = {example_id_of(dataset_id, each.run.id): each for each in subjects}
     known = homes_of(tx.conn, rule.workspace_id, by_id)
     corrected = _corrections(tx, rule, subjects) if rule.settings.add_to_dataset_prefer_correction else {}
     drafts = []

@@ -139,7 +139,7 @@ def _scoring_readings(conn: sa.Connection, workspace_id: UUID, now: datetime) ->
 def _why_not_scoring(health: RuleHealth, now: datetime) -> str | None:
     has_just_worked = health.last_success_at is not None and now - health.last_success_at < _TIME_TO_SCORE
     if health.is_failing and not has_just_worked:
-        return f"Its last error: {health.last_error}"
+        return f"Its last error: {(health.last_error or '')[:300]}"
     if health.waiting_since and now - health.waiting_since > _LONGEST_BACKLOG:
         minutes = (now - health.waiting_since) // timedelta(minutes=1)
         return f"It is {plural(health.backlog, 'run')} behind, and the oldest has waited {minutes} min."

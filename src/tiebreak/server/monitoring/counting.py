@@ -30,7 +30,8 @@ from tiebreak.server.traces.projects import ProjectDeleting
 
 COUNT_JOB = "monitoring.count"
 _DELAY = timedelta(seconds=1)
-_ITEMS_AT_ONCE = 5000
+_LONGEST_LAG = timedelta(seconds=30)
+_ITEMS_AT_ONCE = 2000
 _BY_HAND = "app"
 """The source of feedback given in queues and pages, on runs that somebody picked."""
 
@@ -105,8 +106,8 @@ def count_backlog(job: jobs.Job) -> None:
         if any(change.added for change in changes):
             tx.emit(TracesCounted(workspace_id))
         tx.lock(_lane(workspace_id))  # last, since ingestion waits for it
-        if is_behind(tx.conn, workspace_id):
-            _schedule(tx, workspace_id, timedelta() if sum(map(_size, batches)) >= _ITEMS_AT_ONCE else _DELAY)
+        if (pause := _pause(tx.conn, workspace_id)) is not None:
+            _schedule(tx, workspace_id, pause)
 
 
 def _note(
@@ -128,6 +129,17 @@ def _lane(workspace_id: UUID) -> str:
 
 def _schedule(tx: Transaction, workspace_id: UUID, delay: timedelta) -> None:
     jobs.ensure(tx, workspace_id, COUNT_JOB, {}, _lane(workspace_id), clock.now() + delay)
+
+
+def _pause(conn: sa.Connection, workspace_id: UUID) -> timedelta | None:
+    """Give way to a burst of ingestion, though never for long. None means that nothing is left to count."""
+    written = sa.select(uncounted_batches.c.created_at).filter_by(workspace_id=workspace_id).limit(1)
+    oldest, newest = (
+        conn.scalar(written.order_by(each)) for each in (uncounted_batches.c.id, uncounted_batches.c.id.desc())
+    )
+    if not (oldest and newest):
+        return None
+    return _DELAY if clock.now() - newest < _DELAY and clock.now() - oldest < _LONGEST_LAG else timedelta()
 
 
 def _size(batch: sa.Row[Any]) -> int:
@@ -154,8 +166,8 @@ def _as_they_are(conn: sa.Connection, outlines: list[Outline]) -> tuple[_Rows, _
     for (root, _, prompts), ids in zip(outlines, subjects, strict=True):
         assert root.project_key and root.trace_id and root.start_time is not None and root.end_time is not None
         its_own = [row for each in ids for row in given.get((root.workspace_id, each), ())]
-        totals = _totals(its_own)
-        sampled = _totals(row for row in its_own if row[2] != _BY_HAND) if prompts else {}
+        totals = _totals(its_own) if its_own else {}
+        sampled = _totals(row for row in its_own if row[2] != _BY_HAND) if prompts and its_own else {}
         figures = (
             root.status == "error",
             max(root.end_time - root.start_time, 0) / 1e6,

@@ -29,6 +29,7 @@ uncounted_batches = sa.Table(
     sa.Column("run_keys", Json, nullable=False),
     sa.Column("ids", Json, nullable=False),  # of runs or traces
     sa.Column("deleted_project_key", sa.BigInteger),
+    created_column(),
     sa.Index(None, "workspace_id", "id"),
     sqlite_autoincrement=True,
 )

@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 from uuid import UUID
 
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
-from tiebreak.llm.reported_usage import dig
 from tiebreak.server.core import bulk
 from tiebreak.server.core.bodies import zstd
 from tiebreak.server.traces.rows import Row
@@ -76,12 +75,12 @@ def _served(conn: sa.Connection, keys: list[int]) -> dict[int, Served]:
         bodies = sa.select(run_bodies.c.run_key, run_bodies.c.body).where(some)
         for key, compressed in conn.execute(bodies).all():
             if b'"prompt_commit"' in (text := zstd.decompress(compressed)):
-                metadata = dig(jsoncodec.loads(text), "extra", "metadata")
-                name, commit, tag = (dig(metadata, f"prompt_{part}") for part in ("name", "commit", "tag"))
+                metadata = jsoncodec.loads(text).get("extra", {}).get("metadata") or {}
+                name, commit, tag = map(metadata.get, ("prompt_name", "prompt_commit", "prompt_tag"))
                 if _is_label(name) and _is_label(commit):
                     found[key] = Served(name, commit, tag if _is_label(tag) else "")
     return found
 
 
-def _is_label(value: object) -> bool:
+def _is_label(value: object) -> TypeGuard[str]:
     return isinstance(value, str) and 0 < len(value) <= _LONGEST_LABEL and value.isprintable()

@@ -113,6 +113,7 @@ def upgrade() -> None:
         sa.Column("run_keys", sa.LargeBinary(), nullable=False),
         sa.Column("ids", sa.LargeBinary(), nullable=False),
         sa.Column("deleted_project_key", sa.BigInteger(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_uncounted_batches")),
         sqlite_autoincrement=True,
     )
