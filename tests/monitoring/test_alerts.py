@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 from langchain_core.prompts import ChatPromptTemplate
 
+from support.online import Online
 from support.receiver import Receiver
 from support.runs import send, used
 from support.servers import wait_until
@@ -66,6 +67,21 @@ def test_each_metric_fires_only_past_its_limit(ws):
     ws.api.post(f"/incidents/{found['fires 1']['id']}/resolve")
     resolutions = [ws.api.get(f"/incidents/{found[name]['id']}")["resolution"] for name in ("fires 0", "fires 1")]
     assert resolutions == ["The alert was deleted by owner key.", "Closed by owner key."]
+
+
+def test_a_rule_that_stops_scoring_is_an_incident_until_it_scores_again(lite):
+    online = Online(lite)
+    online.rule(online.code(), display_name="lengths")
+    send(lite, live_run(outputs={"no answer": 1}))
+    online.settle()
+    (incident,) = check_alerts(lite)
+    assert (incident["title"], "KeyError" in incident["detail"]) == ("The rule lengths has stopped scoring", True)
+    send(lite, live_run())
+    online.settle()
+    assert check_alerts(lite) and not check_alerts(lite, later(6))
+    assert lite.api.get("/monitoring/dashboard", project="app")["total"]["scores"] == {
+        "length": {"count": 1, "mean": 8}
+    }
 
 
 def test_an_ungated_production_tag_is_watched_on_request(ws):

@@ -1,10 +1,13 @@
 import random
+from datetime import timedelta
 from uuid import uuid4
 
 import pytest
 
-from support.runs import new_run, project_id, send, used
+from support.runs import names, new_run, project_id, send, used
+from support.servers import wait_until
 from support.traffic import live_run, score, settle
+from tiebreak.server.privacy import retention
 
 OLD, NEW = "a" * 64, "b" * 64
 
@@ -88,6 +91,16 @@ def test_deleted_traces_and_projects_leave_the_figures(ws):
     ws.sdk.delete_project(project_name="app")
     settle(ws)
     assert ws.api.get("/monitoring/dashboard", prompt="triage")["series"] == []
+
+
+def test_figures_outlive_the_retention_period(ws, monkeypatch):
+    monkeypatch.setattr(retention, "GRACE", timedelta())
+    send(ws, old := live_run(OLD, ago=20 * 86400))
+    settle(ws)
+    ws.api.request("PATCH", "/privacy", {"base_days": 14})
+    wait_until(lambda: not names(ws, session=[project_id(ws)]))
+    score(ws, [old], [1])
+    assert board(ws, period="30d")["total"]["traces"] == 1
 
 
 def test_many_commits_fold_into_one_series_and_awkward_labels_are_survived(ws):

@@ -5,6 +5,7 @@ import langsmith
 import pytest
 
 import tiebreak
+from support.online import Online
 from support.receiver import Receiver
 from support.runs import new_run, project_id, send, used
 from support.servers import wait_until
@@ -156,6 +157,32 @@ def test_without_leave_to_roll_back_it_alerts_until_somebody_does(lite, tmp_path
     assert (queued["queued"], queued["added"]) == (4, 0)
     team.rollback()
     assert lite.api.get(f"/incidents/{incident['id']}")["resolution"].startswith(f"Rolled back to {team.live[:8]}")
+
+
+def test_a_set_goes_back_together_on_the_scores_of_a_server_run_evaluator(lite, tmp_path):
+    team = Team(lite, tmp_path, prompts=[NAME, "reply"], watch=WATCH)
+    first = team.push("polite", "prod", name="reply")
+    team.write(
+        "app",
+        """
+import tiebreak
+
+def answer(inputs):
+    texts = [tiebreak.Prompts().get(f"{name}:prod").format(**inputs)[0]["content"] for name in ("triage", "reply")]
+    return {"answer": texts[0]}
+""",
+    )
+    new = {NAME: team.push("quality 2"), "reply": team.push("curt", name="reply")}
+    candidate = ",".join(f"{name}:{commit}" for name, commit in new.items())
+    assert team.compare(candidate).verdict == "pass"
+    online = Online(lite)
+    assert online.project_id
+    serve(lite, first, 500, prompt="reply")
+    team.promote(candidate)
+    online.rule(online.code("def perform_eval(run):\n    return {'correct': run['outputs']['answer'] != 'wrong'}"))
+    send(lite, *(live_run(new["reply"], prompt="reply", outputs={"answer": "wrong"}) for _ in range(20)))
+    wait_until(lambda: team.holds(name="reply") == first)
+    assert team.holds() == team.live
 
 
 def test_after_its_window_it_does_nothing(lite, tmp_path):

@@ -18,6 +18,12 @@ def example_id_of(dataset_id: UUID, run_id: UUID) -> UUID:
     return uuid5(dataset_id, f"run/{run_id}")
 
 
+def target_inputs(run: Run) -> dict[str, Any]:
+    """Return what an example must hold for a target to be called as this run was."""
+    wrapped = run.inputs.get("inputs")  # as tracing a target that takes `inputs` records them
+    return wrapped if isinstance(wrapped, dict) and run.inputs.keys() <= {"inputs", "prompt"} else run.inputs
+
+
 def fill_from_runs(
     conn: sa.Connection, workspace_id: UUID, drafts: Sequence[Draft], find_tools: bool
 ) -> dict[UUID, Any]:

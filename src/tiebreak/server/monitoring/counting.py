@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import product
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -17,6 +18,7 @@ from tiebreak import jsoncodec
 from tiebreak.server.core import bulk, clock, jobs
 from tiebreak.server.core.columns import escape_text, unescape_text
 from tiebreak.server.core.database import Transaction
+from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.feedback.records import FeedbackRemoved, FeedbackSaved
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.monitoring import rollups, tallies
@@ -26,7 +28,7 @@ from tiebreak.server.monitoring.tables import rollups as rollups_table
 from tiebreak.server.traces.deletion import TracesDeleting
 from tiebreak.server.traces.ingest import RunsStored
 from tiebreak.server.traces.outlines import Outline, Served, finished_traces, traces_of
-from tiebreak.server.traces.projects import ProjectDeleting
+from tiebreak.server.traces.projects import ProjectDeleting, get_project
 
 COUNT_JOB = "monitoring.count"
 _DELAY = timedelta(seconds=1)
@@ -71,7 +73,13 @@ def feedback_removed(tx: Transaction, event: FeedbackRemoved) -> None:
 
 
 def traces_deleting(tx: Transaction, event: TracesDeleting) -> None:
-    _note(tx, event.who.workspace_id, ids=event.trace_ids)
+    if not event.is_expiry:
+        _note(tx, event.who.workspace_id, ids=event.trace_ids)
+        return
+    # With no record of what they added, nothing takes them out of the rollups.
+    project = get_project(tx.conn, event.who.workspace_id, event.project_id)
+    for table, some in product((counted_traces, sampled_scores), in_batches(list(event.trace_ids))):
+        tx.conn.execute(table.delete().where(table.c.trace_id.in_(some), table.c.project_key + 0 == project.key))
 
 
 def project_deleting(tx: Transaction, event: ProjectDeleting) -> None:

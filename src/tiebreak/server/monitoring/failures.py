@@ -25,14 +25,13 @@ from tiebreak.server.datasets.catalog import Dataset, find_dataset, lock_dataset
 from tiebreak.server.datasets.conformance import conform
 from tiebreak.server.datasets.drafts import Draft
 from tiebreak.server.datasets.events import ExamplesWriting
-from tiebreak.server.datasets.source_runs import example_id_of
+from tiebreak.server.datasets.source_runs import example_id_of, target_inputs
 from tiebreak.server.datasets.versions import resolve_version
 from tiebreak.server.datasets.writing import file_digest, write_examples
 from tiebreak.server.monitoring import incidents, tallies
 from tiebreak.server.monitoring.incidents import Failing, Incident
 from tiebreak.server.monitoring.tables import counted_traces
 from tiebreak.server.policies.store import StoredPolicy, policy_of_prompt
-from tiebreak.server.releases.backtests import target_inputs
 from tiebreak.server.reviews.contents import NewItem, add_items
 from tiebreak.server.reviews.queues import NewQueue, QueueQuery, create_queue, list_queues
 from tiebreak.server.traces.attachments import read_attachments

@@ -29,10 +29,12 @@ _SCRUB_DELAY = timedelta(seconds=3)  # so that a script deleting one example aft
 _NO_TEXT = dict.fromkeys(("comment", "correction", "value", "label", "extra", "source_metadata", "thread_id"))
 
 
-def remove_traces(tx: Transaction, who: Principal, project: Project, trace_ids: Sequence[UUID]) -> None:
+def remove_traces(
+    tx: Transaction, who: Principal, project: Project, trace_ids: Sequence[UUID], is_expiry: bool = False
+) -> None:
     """Threads that this leaves empty lose their feedback and queue items too."""
     workspace_id = who.workspace_id
-    removed = deletion.remove_traces(tx, who, project.key, project.id, trace_ids)
+    removed = deletion.remove_traces(tx, who, project.key, project.id, trace_ids, is_expiry)
     for some in in_batches([UUID(bytes=row.id) for row in removed]):
         tx.conn.execute(
             extended_runs.delete().where(extended_runs.c.run_id.in_(some)).filter_by(workspace_id=workspace_id)

@@ -77,7 +77,7 @@ def _expire_some(tx: Transaction, who: Principal, project: Project, chosen: Priv
     page = find_runs(tx.conn, who.workspace_id, query, RUNS_AT_ONCE, place.get("cursor"), with_bodies=False)
     expired = _expired(tx.conn, project, chosen, {run.trace_id for run in page.runs})
     if expired:
-        purging.remove_traces(tx, who, project, expired)
+        purging.remove_traces(tx, who, project, expired, is_expiry=True)
     removed = place.get("removed", 0) + len(expired)
     if page.next_cursor:
         return {"project": project.key, "cursor": page.next_cursor, "removed": removed}

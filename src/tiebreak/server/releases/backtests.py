@@ -19,6 +19,7 @@ from tiebreak.server.core.errors import Invalid, NotFound
 from tiebreak.server.core.http import Name
 from tiebreak.server.datasets import examples, lifecycle, writing
 from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.source_runs import target_inputs
 from tiebreak.server.policies.store import StoredPolicy, get_policy
 from tiebreak.server.releases import history, traffic
 from tiebreak.server.traces import ingest, projects
@@ -107,12 +108,6 @@ def _target_runs(conn: sa.Connection, workspace_id: UUID, labelled: RunQuery, na
         yield from iter_runs(conn, workspace_id, wanted)
         if cursor is None:
             return
-
-
-def target_inputs(run: Run) -> dict[str, Any]:
-    """Return what an example must hold for a target to be called as this run was."""
-    wrapped = run.inputs.get("inputs")  # as tracing a target that takes `inputs` records them
-    return wrapped if isinstance(wrapped, dict) and run.inputs.keys() <= {"inputs", "prompt"} else run.inputs
 
 
 def _draft(conn: sa.Connection, run: Run, flagged: bool) -> Draft:

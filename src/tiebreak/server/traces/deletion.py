@@ -30,6 +30,8 @@ class TracesDeleting:
     who: Principal
     project_id: UUID
     trace_ids: Collection[UUID]
+    is_expiry: bool = False
+    """They are only past their retention period, so totals may go on counting them."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,11 @@ def delete_traces(tx: Transaction, who: Principal, project_key: int, project_id:
 
 
 def remove_traces(
-    tx: Transaction, who: Principal, project_key: int, project_id: UUID, ids: Collection[UUID]
+    tx: Transaction, who: Principal, project_key: int, project_id: UUID, ids: Collection[UUID], is_expiry: bool = False
 ) -> list[rows.Row]:
     """Like `delete_traces`, for a caller that writes its own audit entry."""
     rows.lock_runs(tx, who.workspace_id)
-    tx.emit(TracesDeleting(who, project_id, ids))
+    tx.emit(TracesDeleting(who, project_id, ids, is_expiry))
     doomed = [row for row in rows_of_traces(tx.conn, who.workspace_id, ids) if row.project_key == project_key]
     remove_runs(tx.conn, who.workspace_id, doomed)
     return doomed
