@@ -68,3 +68,14 @@ def test_a_scoring_judge_learns_from_single_runs_and_serves_in_a_comparison(lite
         lambda inputs: "bad", lambda inputs: "good", examples, url=lite.url, api_key=lite.key, **options
     )
     assert report.wins == 6
+
+
+def test_personal_data_reaches_neither_a_reviewer_nor_a_judge(lite):
+    run_id, texts = str(uuid4()), {"inputs": {"from": "someone@example.com"}, "outputs": {"a": "Hello."}}
+    lite.api.post("/runs", {"id": run_id, "name": "app", "run_type": "chain"} | texts)
+    queue = lite.api.post("/annotation-queues", {"name": "rated", "rubric_items": [{"feedback_key": "good"}]})["id"]
+    path, page = f"/annotation-queues/{queue}", f"/o/{lite.id}/queues/{queue}"
+    (item,) = lite.api.post(f"{path}/runs", [run_id])
+    lite.api.request("PUT", f"{path}/items/{item['id']}/submission", {"answers": {"good": {"score": 1}}})
+    for each in (page, f"{page}/review/{item['id']}", f"{path}/verdicts"):
+        assert "someone@" not in lite.http.get(each).raise_for_status().text

@@ -49,7 +49,7 @@ def list_verdicts(
     """People's verdicts, those that the judge disagrees with first. Held-out examples are left out."""
     with server.db.read() as conn:
         queue, window = get_queue(conn, who.workspace_id, queue_id), slice(asked.offset, asked.offset + asked.limit)
-        shown, total = teaching.list_verdicts(conn, queue, asked.key, asked.unseen_by, window)
+        shown, total = teaching.list_verdicts(server.db, conn, queue, asked.key, asked.unseen_by, window)
         return JsonReply({"items": shown, "total": total, "judge": teaching.judge_of(conn, queue)})
 
 

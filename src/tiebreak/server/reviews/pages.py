@@ -29,6 +29,7 @@ from tiebreak.server.reviews import (
 )
 from tiebreak.server.reviews.listing import ItemFilter
 from tiebreak.server.reviews.queues import Queue, QueueQuery
+from tiebreak.server.traces.masks import for_review
 
 router = page_router()
 
@@ -126,7 +127,7 @@ def _single(page: Page, conn: sa.Connection, queue: Queue) -> dict[str, Any]:
     rows = [
         {
             "item": item,
-            "run": next(iter(submissions.find_runs_of(conn, item, 1)), None),
+            "run": next(iter(for_review(page.server.db, conn, submissions.find_runs_of(conn, item, 1))), None),
             "keys": answers.reviews_of(conn, queue, item)["keys"] if item.completed_at else [],
             "notes": answers.notes_on(conn, item) if item.completed_at else [],
         }

@@ -8,6 +8,7 @@ from tiebreak.server.access.pages import ReviewerPage
 from tiebreak.server.core.web.registry import page_router
 from tiebreak.server.reviews import answers, listing, pair_contents, progress, rubrics, submissions
 from tiebreak.server.reviews.queues import get_queue
+from tiebreak.server.traces.masks import for_review
 
 router = page_router()
 
@@ -34,7 +35,7 @@ def show_item(page: ReviewerPage, queue_id: UUID, item_id: UUID) -> Response:
             "reviews/single_item.html",
             queue=queue,
             item=item,
-            runs=submissions.find_runs_of(conn, item),
+            runs=for_review(page.server.db, conn, submissions.find_runs_of(conn, item)),
             rubric=rubrics.with_configs(conn, queue.workspace_id, queue.rubric_items),
             given=answers.own_answers(conn, page.who, item),
             note_key=answers.NOTE,

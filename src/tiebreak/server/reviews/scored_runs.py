@@ -6,6 +6,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.server.core.database import Database
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.datasets.examples import find_examples
 from tiebreak.server.feedback.scales import Scale
@@ -13,6 +14,7 @@ from tiebreak.server.reviews import answers, progress
 from tiebreak.server.reviews.listing import Item
 from tiebreak.server.reviews.queues import Queue
 from tiebreak.server.reviews.tables import items
+from tiebreak.server.traces.masks import for_review
 from tiebreak.server.traces.queries import RunQuery, iter_runs
 
 
@@ -46,10 +48,11 @@ def _range(scale: Scale) -> tuple[float, float]:
     return (0, 1) if scale.min is None or scale.max is None else (scale.min, scale.max)
 
 
-def in_full(conn: sa.Connection, queue: Queue, some: Sequence[ScoredRun]) -> list[dict[str, Any]]:
+def in_full(db: Database, conn: sa.Connection, queue: Queue, some: Sequence[ScoredRun]) -> list[dict[str, Any]]:
     if not some:
         return []
-    runs = {run.id: run for run in iter_runs(conn, queue.workspace_id, RunQuery(ids=[each.run_id for each in some]))}
+    stored = iter_runs(conn, queue.workspace_id, RunQuery(ids=[each.run_id for each in some]))
+    runs = {run.id: run for run in for_review(db, conn, list(stored))}
     asked = [run.reference_example_id for run in runs.values() if run.reference_example_id]
     references: dict[UUID | None, Any] = {e.id: e.outputs for e in find_examples(conn, queue.workspace_id, asked)}
     return [

@@ -12,7 +12,7 @@ from tiebreak.gate.findings import plural
 from tiebreak.judges import absolute, pairwise
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import dialects
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.database import Database, Transaction
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.prompts import commits
 from tiebreak.server.reviews import findings, judge_records, pairings, scored_runs
@@ -37,6 +37,7 @@ def judge_of(conn: sa.Connection, queue: Queue) -> str | None:
 
 
 def list_verdicts(
+    db: Database,
     conn: sa.Connection,
     queue: Queue,
     key: str | None = None,
@@ -53,7 +54,7 @@ def list_verdicts(
 
     if queue.queue_type != "pairwise":
         scores = [each for each in scored_runs.scores_of(conn, queue, key) if wanted(str(each.run_id))]
-        return scored_runs.in_full(conn, queue, scores[window]), len(scores)
+        return scored_runs.in_full(db, conn, queue, scores[window]), len(scores)
     pairing = pairings.get_pairing(conn, queue.workspace_id, queue.id)
     found = findings.findings_of(conn, queue, pairing)
     listed = [each for each in found.listed if wanted(each.example)]
@@ -67,7 +68,7 @@ def teach(
     if not (judge := judge or judge_of(tx.conn, queue)):
         raise Invalid("judge: no model judged this queue. Name a judge's prompt; `tiebreak judge create` makes one.")
     old = resolve_judge(tx.conn, who.workspace_id, judge)
-    chosen = list_verdicts(tx.conn, queue, key, [judge], only=ids)[0]
+    chosen = list_verdicts(tx.db, tx.conn, queue, key, [judge], only=ids)[0]
     if absent := set(ids) - {each["id"] for each in chosen}:
         raise Invalid(f"ids: this queue has no finished verdict on {min(absent)[:40]!r} that is new to the judge.")
     if queue.queue_type == "pairwise":
