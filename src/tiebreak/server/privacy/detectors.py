@@ -18,11 +18,10 @@ _END = r"(?![0-9A-Za-z_]|\.[0-9]|-[0-9A-Fa-f]{2})"
 _GAP = "[ \xa0-]"
 _LETTER = "0-9A-Za-z\xc0-\u024f\u0400-\u04ff"
 
-_ADDRESS = re.compile(
-    rf"(?:(?<![{_LETTER}\\])|(?<=\\[nrt])|(?<=\\)(?![nrt]))[{_LETTER}][{_LETTER}_.%+'-]{{0,63}}(?:@|%40)"
-    rf"(?![0-9]x\.(?:png|jpe?g|gif|webp|svg))(?:[{_LETTER}-]{{1,63}}\.){{1,8}}[A-Za-z]{{2,24}}"
+_MAILBOX = re.compile(rf"(?:(?<![{_LETTER}\\])|(?<=\\[nrt])|(?<=\\)(?![nrt]))[{_LETTER}][{_LETTER}_.%+'-]*+\Z")
+_DOMAIN = re.compile(
+    rf"(?:@|%40)(?![0-9]x\.(?:png|jpe?g|gif|webp|svg))(?:[{_LETTER}-]{{1,63}}+\.){{1,8}}[A-Za-z]{{2,24}}"
 )
-_AT = re.compile("@|%40")
 _DIGITS = re.compile(r"[0-9](?:[ \xa0().-]{0,2}[0-9]){6}")
 _CARD = re.compile(
     rf"{_START}(?:\d{{13,19}}|\d{{4}}{_GAP}(?:\d{{6}}{_GAP}\d{{4,5}}|(?:\d{{4}}{_GAP}){{2}}\d{{4}})){_END}"
@@ -78,10 +77,10 @@ def _keys(text: str, field: str) -> Iterator[Span]:
 
 def _emails(text: str, field: str) -> Iterator[Span]:
     done = 0
-    for at in _AT.finditer(text):  # far quicker than trying every word
-        if at.start() >= done and (found := _ADDRESS.search(text, max(done, at.start() - 64), at.end() + 255)):
-            done = found.end()
-            yield found.span()
+    for domain in _DOMAIN.finditer(text):  # far quicker than trying every word
+        if mailbox := _MAILBOX.search(text, max(done, domain.start() - 64), domain.start()):
+            done = domain.end()
+            yield mailbox.start(), done
 
 
 def _cards(text: str, field: str) -> Iterator[Span]:

@@ -27,14 +27,16 @@ class Masker:
         names = "|".join(name.upper() for name in (*KINDS, *patterns))
         self._placeholder = re.compile(rf"\[({names})(?::[a-p]{{12}})?\]")
         self._salt = salt
+        self._harmless: set[tuple[str, str]] = set()  # runs repeat their keys, roles and metadata
         self.found: Counter[str] = Counter()
 
     def text(self, text: str, field: str = "", tagged: bool = False) -> str:
         """With `tagged`, a placeholder carries a keyed hash, so that different values stay different."""
-        if text.startswith("data:") and ";base64," in text[:100]:
+        if (text, field) in self._harmless or (text.startswith("data:") and ";base64," in text[:100]):
             return text
         spans = [(*span, name) for name, find in self._detectors.items() for span in find(text, field)]
         if not spans:
+            self._harmless.add((text, field))
             return text
         pieces, done = [], 0
         spans = [(*old.span(), "") for old in self._placeholder.finditer(text)] + spans
@@ -54,7 +56,7 @@ class Masker:
             if isinstance(each, str):
                 holder[place] = self.text(each, field, tagged)
             elif isinstance(each, dict):
-                holder[place] = copy = {self._key(key): inner for key, inner in each.items()}
+                holder[place] = copy = {self.text(key, tagged=True): inner for key, inner in each.items()}
                 pending += ((copy, key, key) for key in copy)
             elif isinstance(each, list | tuple):
                 holder[place] = items = list(each)
@@ -78,9 +80,6 @@ class Masker:
 
     def placeholders_in(self, text: str) -> Counter[str]:
         return Counter(name.lower() for name in self._placeholder.findall(text))
-
-    def _key(self, key: str) -> str:
-        return key if key.isidentifier() and key.isalpha() else self.text(key, tagged=True)
 
     def _replacement(self, name: str, original: str, tagged: bool) -> str:
         if not name:

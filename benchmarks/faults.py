@@ -1,0 +1,111 @@
+"""Breaks a server under load, then checks that no acknowledged write is lost or doubled, and no tag lacks its record.
+
+    python benchmarks/faults.py [--kills 100] [--database sqlite|postgres]
+
+It starts a PostgreSQL cluster of its own. A limit on file size stands in for a full disk. Needs Linux.
+"""
+
+import argparse
+import logging
+import random
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from harness import print_table
+
+# isort: split
+from faulting.load import Load
+from faulting.processes import Cluster, Replica, wait_for
+
+
+def kill_the_server(load, replicas, cluster, times):
+    for _ in range(times):
+        let_run(load)
+        replicas[0].kill()
+        replicas[0].start()
+
+
+def restart_postgresql(load, replicas, cluster, times):
+    for _ in range(times):
+        let_run(load)
+        cluster.kill()
+        cluster.start()
+
+
+def kill_one_of_two(load, replicas, cluster, times):
+    for turn in range(times):
+        let_run(load)
+        replicas[turn % 2].kill()
+        let_run(load)  # on the other alone
+        replicas[turn % 2].start()
+
+
+def fill_the_disk(load, replicas, cluster, times):
+    for _ in range(times):
+        let_run(load)
+        refused = load.failures.total()
+        (cluster or replicas[0]).limit_files(0)
+        wait_for(lambda before=refused: load.failures.total() > before + 20, "writes to be refused")
+        if cluster:  # it stops when it cannot write its log; Tiebreak is never restarted
+            cluster.kill()
+            cluster.start()
+        else:
+            replicas[0].limit_files("unlimited")
+
+
+def let_run(load):
+    before = len(load.acknowledged["runs"])
+    wait_for(lambda: len(load.acknowledged["runs"]) > before, "writes to resume")
+    time.sleep(random.uniform(0.05, 1.5))
+
+
+def trial(database, fault, times):
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        cluster, replicas = Cluster(folder) if database == "postgres" else None, []
+        stack.callback(lambda: [each.kill() for each in (*replicas, cluster) if each])
+        url = cluster.url if cluster else f"sqlite:///{folder}/store.db"
+        for number in range(2 if fault is kill_one_of_two else 1):
+            replicas.append(Replica(folder / f"replica{number}", url))
+        with Load([each.url for each in replicas], folder) as load:
+            fault(load, replicas, cluster, times)
+            let_run(load)
+        time.sleep(1)  # the time that a replica is allowed to learn of a move
+        problems = [*load.audit(url), load.failures[500]]
+        counts = [sum(map(len, load.acknowledged.values())), len(load.acknowledged["promotions"])]
+        if load.failures[500]:
+            print(replicas[0].log.read_text()[-6000:], file=sys.stderr)
+        delays = [load.seconds_to_reach(*(each.url for each in replicas)) for _ in range(20 * (len(replicas) - 1))]
+    name = fault.__name__.replace("_", " ")
+    return [database, name, times, *(f"{each:,}" for each in (*counts, load.failures.total())), *problems], delays
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--kills", type=int, default=100, help="The other faults happen a tenth as often.")
+    parser.add_argument("--database", choices=["sqlite", "postgres"])
+    options = parser.parse_args()
+    random.seed(1)
+    logging.getLogger("langsmith").setLevel(logging.CRITICAL)
+    few = max(2, options.kills // 10)
+    trials = [
+        ("sqlite", kill_the_server, options.kills),
+        ("sqlite", fill_the_disk, few),
+        ("postgres", kill_the_server, options.kills),
+        ("postgres", restart_postgresql, few),
+        ("postgres", kill_one_of_two, few),
+        ("postgres", fill_the_disk, few),
+    ]
+    results = [trial(*each) for each in trials if options.database in (None, each[0])]
+    headings = ["Database", "Fault", "Times", "Acknowledged writes", "Promotions", "Requests retried"]
+    print_table([*headings, "Lost", "Doubled", "Tags without a record", "Answers of 500"], [row for row, _ in results])
+    if delays := [delay for _, its in results for delay in its]:
+        print(f"\nA tag moved on one replica was served by the other within {max(delays):.2f} s ({len(delays)} moves).")
+    sys.exit(any(any(row[-4:]) for row, _ in results))
+
+
+if __name__ == "__main__":
+    main()
