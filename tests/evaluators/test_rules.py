@@ -9,9 +9,9 @@ from support.online import answered
 from support.runs import START, at, new_run, send
 from support.servers import wait_until
 from support.team import Team
-from tiebreak.server.evaluators.actions import TracesEvaluated
 from tiebreak.server.evaluators.health import rule_health
 from tiebreak.server.evaluators.tables import rule_tasks
+from tiebreak.server.traces.deletion import RetentionExtending
 
 ONE = "def perform_eval(run):\n    return {'%s': 1}"
 
@@ -211,7 +211,7 @@ def test_a_disabled_rule_does_nothing(online):
 @pytest.mark.parametrize("extends", [True, False])
 def test_scoring_announces_the_traces_to_keep_unless_the_rule_opts_out(online, monkeypatch, extends):
     kept = []
-    listeners = {TracesEvaluated: [lambda tx, event: kept.extend(map(str, event.trace_ids))]}
+    listeners = {RetentionExtending: [lambda tx, event: kept.extend(map(str, event.run_ids))]}
     monkeypatch.setattr(online.ws.db, "listeners", online.ws.db.listeners | listeners)
     online.rule(online.code(), **({} if extends else {"extend_evaluator_trace_retention": False}))
     send(online.ws, run := answered())

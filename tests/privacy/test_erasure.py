@@ -5,6 +5,8 @@ from uuid import uuid4
 import pytest
 import sqlalchemy as sa
 
+from support.online import Online, answered
+from support.receiver import Receiver
 from support.runs import names, new_run, project_id, query, send
 from support.servers import Workspace, empty_database, server_in_thread, wait_until
 from support.team import SOURCES, Team
@@ -110,6 +112,21 @@ def test_erasing_a_user_reaches_everything_made_from_their_traces(ws, tmp_path):
     assert (entry["subject"], entry["details"]["traces"]) == ("user", 1)
 
 
+def test_erasure_reaches_what_rules_made_of_a_trace(lite, provider):
+    online = Online(lite)
+    provider.respond = lambda request: {"reason": "About gallimaufry.", "relevant": True}
+    lite.connect(provider)
+    with Receiver() as receiver:
+        lite.allow(receiver.url)
+        online.rule(online.judge(), webhooks=[{"url": receiver.url}])
+        send(lite, answered(question="gallimaufry", metadata={"user_id": "u-judged"}))
+        receiver.wait_for(1)
+    online.settle()
+    assert tables_holding(lite, "gallimaufry") >= {"run_bodies", "feedback", "deliveries"}
+    erase(lite, user="u-judged")
+    assert tables_holding(lite, "gallimaufry") | tables_holding(lite, "u-judged") == set()
+
+
 def test_an_example_is_found_after_its_trace_has_gone(ws):
     ws.api.request("PATCH", "/privacy", {"mask_traces": True})
     _, child = a_conversation(ws, "zed@example.com", "vanishing")
@@ -153,3 +170,13 @@ def test_erased_and_hard_deleted_data_leaves_the_sqlite_files(tmp_path, monkeypa
         ws.sdk.delete_examples([example.id], hard_delete=True)
         wait_until(lambda: not on_disk("flumberwick"))
         assert len(query(ws, session=[project_id(ws)], filter='search("harmless")')) == 2
+
+
+def test_a_long_read_only_delays_the_scrubbing(tmp_path, monkeypatch):
+    monkeypatch.setattr("tiebreak.server.core.scrubbing._WAIT_FOR_READERS", 10)
+    with own_store(tmp_path) as ws:
+        a_conversation(ws, USER, SAID)
+        with ws.db.read() as conn:
+            conn.execute(unindexed_runs.select()).all()
+            assert erase(ws, user=USER).items() >= {"traces": 1, "file_rewritten": False}.items()
+        wait_until(lambda: not any(SAID.encode() in file.read_bytes() for file in tmp_path.glob("tiebreak.db*")))

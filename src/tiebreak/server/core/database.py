@@ -71,11 +71,11 @@ class Database:
             for action in afterwards:
                 action()
 
-    def run_outside_transaction(self, statement: str) -> Any:
-        """Run a command such as VACUUM in the writer's turn, and return the first value that it gives."""
+    def run_outside_transaction(self, *statements: str) -> Any:
+        """Run commands such as VACUUM in the writer's turn, and return the first value that the last one gives."""
         with self._write_turn, self._writer.connect().execution_options(isolation_level="AUTOCOMMIT") as conn:
             try:
-                result = conn.exec_driver_sql(statement)
+                *_, result = map(conn.exec_driver_sql, statements)
                 return result.scalar() if result.returns_rows else None
             finally:
                 conn.invalidate()  # the pool would put SQLite's connection back into the driver's own mode

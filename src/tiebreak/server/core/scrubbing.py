@@ -11,6 +11,7 @@ from tiebreak.server.core.word_index import word_indexes
 SCRUB_JOB = "core.scrub"
 LARGEST_REWRITTEN = 256 * 2**20
 """Rewriting holds up every write, and for a larger file would outlast the SDKs' patience."""
+_WAIT_FOR_READERS = 3000  # milliseconds, during which writes wait too
 
 
 def scrub(db: Database, at_any_size: bool = False) -> bool:
@@ -24,8 +25,8 @@ def scrub(db: Database, at_any_size: bool = False) -> bool:
     rewrite = at_any_size or file.stat().st_size <= LARGEST_REWRITTEN
     if rewrite:
         db.run_outside_transaction("VACUUM")
-    if db.run_outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)"):
-        raise Busy("The data is deleted, but a long read keeps it in SQLite's log. Repeat this to clear the log.")
+    if db.run_outside_transaction(f"PRAGMA busy_timeout={_WAIT_FOR_READERS}", "PRAGMA wal_checkpoint(TRUNCATE)"):
+        raise Busy("A long read keeps SQLite's log from being emptied.")
     return rewrite
 
 

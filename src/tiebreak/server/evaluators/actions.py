@@ -1,13 +1,11 @@
 """What a rule does with the runs that it picks, apart from scoring them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
 from tiebreak.gate.findings import plural
-from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.delivery import EventType, deliver
@@ -21,19 +19,11 @@ from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.subjects import Subject
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.reviews.contents import NewItem, add_items
+from tiebreak.server.traces.deletion import RetentionExtending
 from tiebreak.server.traces.replies import classic_runs
 
 RULE_MATCHED = EventType("rule:matched", "A rule with a webhook picked some runs")
 _RUNS_PER_DELIVERY = 20
-
-
-@dataclass(frozen=True)
-class TracesEvaluated:
-    """A rule has dealt with these traces, and has not opted out of extending their retention."""
-
-    who: Principal
-    project_id: UUID
-    trace_ids: Collection[UUID]
 
 
 def act(server: Server, tx: Transaction, rule: Rule, subjects: Sequence[Subject]) -> dict[int, str]:
@@ -67,7 +57,7 @@ def act(server: Server, tx: Transaction, rule: Rule, subjects: Sequence[Subject]
 def extend_retention(tx: Transaction, rule: Rule, subjects: Sequence[Subject]) -> None:
     trace_ids = {run.trace_id for each in subjects for run in each.turns or [each.run]}
     if trace_ids and rule.settings.session_id:
-        tx.emit(TracesEvaluated(rule.actor, rule.settings.session_id, trace_ids))
+        tx.emit(RetentionExtending(rule.workspace_id, trace_ids))
 
 
 def _refusal(tx: Transaction, work: Callable[[Sequence[Subject]], None], some: Sequence[Subject]) -> str | None:

@@ -51,6 +51,7 @@ def _as_feedback(evaluator: Evaluator, subject: Subject, score: Score, origin: d
     name = ascii((run.project.id.hex, run.thread_id if subject.turns else run.id.hex, score.key))
     digest = {"comment_digest": corrections.comment_digest(score.comment)} if score.comment else {}
     source = Source.model_construct(type=SOURCE_TYPE, metadata=origin | digest)
+    about["extend_trace_retention"] = False  # the rule decides that
     return NewFeedback.model_construct(
         id=uuid5(evaluator.id, name), project_id=run.project.id, source=source, **score._asdict(), **about
     )

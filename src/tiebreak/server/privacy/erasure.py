@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Annotated, Any, Self
 from uuid import UUID
 
@@ -15,10 +16,13 @@ from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import scrubbing
 from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.database import Database, Transaction
+from tiebreak.server.core.delivery.tables import deliveries
+from tiebreak.server.core.errors import Busy
 from tiebreak.server.core.http import Name
 from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.datasets.removal import delete_examples
+from tiebreak.server.evaluators.actions import RULE_MATCHED
 from tiebreak.server.privacy import purging, settings, subjects
 from tiebreak.server.traces import deletion, rows
 from tiebreak.server.traces.projects import Project, list_projects
@@ -54,6 +58,7 @@ class _Findings:
     early_patches: set[int] = field(default_factory=set)
     examples: list[UUID] = field(default_factory=list)
     rejected: list[int] = field(default_factory=list)
+    deliveries: list[UUID] = field(default_factory=list)
 
 
 def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, Any]:
@@ -88,7 +93,16 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
         for start in range(0, len(listed), _AT_ONCE):
             with db.write() as tx:
                 _erase_traces(tx, who, projects[key], listed[start : start + _AT_ONCE])
-    return counts | {"dry_run": False, "file_rewritten": scrubbing.scrub(db)}
+    return counts | {"dry_run": False, "file_rewritten": _scrub(db, who.workspace_id)}
+
+
+def _scrub(db: Database, workspace_id: UUID) -> bool:
+    try:
+        return scrubbing.scrub(db)
+    except Busy:
+        with db.write() as tx:
+            scrubbing.scrub_later(tx, workspace_id, timedelta())
+        return False
 
 
 def _erase_traces(tx: Transaction, who: Principal, project: Project, trace_ids: list[UUID]) -> None:
@@ -106,6 +120,8 @@ def _remove_strays(tx: Transaction, workspace_id: UUID, found: _Findings) -> Non
     deletion.remove_runs(tx.conn, workspace_id, still_early)
     for some in in_batches(found.rejected):
         tx.conn.execute(rejected_items.delete().where(rejected_items.c.id.in_(some)))
+    for ids in in_batches(found.deliveries):
+        tx.conn.execute(deliveries.delete().where(deliveries.c.id.in_(ids)))
 
 
 def _find(
@@ -124,6 +140,7 @@ def _find(
             found.run_ids.add(UUID(bytes=row.id))
     found.examples = subjects.examples_of(conn, workspace_id, digests, found.run_ids | trace_ids)
     found.rejected = list(_rejected(conn, workspace_id, spellings, found.run_ids | trace_ids))
+    found.deliveries = list(_deliveries(conn, workspace_id, {*found.run_ids, *found.examples}))
     return found
 
 
@@ -139,5 +156,16 @@ def _rejected(conn: sa.Connection, workspace_id: UUID, spellings: set[str], ids:
     query = sa.select(*rejected_items.c["id", "item", "payload"]).filter_by(workspace_id=workspace_id)
     for item_id, item, payload in conn.execute(query.execution_options(yield_per=20)):
         text = b"%b %b" % (item.encode(errors="replace"), payload)
-        if mention.search(text) or any(UUID(each.decode()) in ids for each in _UUID.findall(text)):
+        if mention.search(text) or _names_any(text, ids):
             yield item_id
+
+
+def _deliveries(conn: sa.Connection, workspace_id: UUID, ids: set[UUID]) -> Iterator[UUID]:
+    """A rule's webhook carries whole runs, and the log of deliveries keeps what it sent."""
+    query = sa.select(deliveries.c.id, sa.type_coerce(deliveries.c.payload, sa.LargeBinary))
+    query = query.filter_by(workspace_id=workspace_id, event=RULE_MATCHED.name).execution_options(yield_per=20)
+    return (delivery_id for delivery_id, payload in conn.execute(query) if _names_any(payload, ids))
+
+
+def _names_any(text: bytes, ids: set[UUID]) -> bool:
+    return any(UUID(each.decode()) in ids for each in _UUID.findall(text))

@@ -35,7 +35,7 @@ def remove_traces(
     """Threads that this leaves empty lose their feedback and queue items too."""
     workspace_id = who.workspace_id
     removed = deletion.remove_traces(tx, who, project.key, project.id, trace_ids, is_expiry)
-    for some in in_batches([UUID(bytes=row.id) for row in removed]):
+    for some in in_batches([*trace_ids, *(UUID(bytes=row.id) for row in removed)]):
         tx.conn.execute(
             extended_runs.delete().where(extended_runs.c.run_id.in_(some)).filter_by(workspace_id=workspace_id)
         )
@@ -72,7 +72,7 @@ def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID
 
 def assessments_of(conn: sa.Connection, workspace_id: UUID, run_ids: Sequence[UUID]) -> set[UUID]:
     """Return the traces of the evaluators that scored these runs, which quote them."""
-    found = _traces_naming(conn, workspace_id, "reference_run_id", run_ids)
+    found = _traces_naming(conn, workspace_id, ["reference_run_id", "scored_run_id"], run_ids)
     for some in in_batches(run_ids):
         sources = sa.select(feedback.c.source_metadata).where(feedback.c.run_id.in_(some))
         for source in conn.scalars(sources.filter_by(workspace_id=workspace_id)):
@@ -85,7 +85,7 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
     """Every run on an example holds a copy of its inputs."""
     workspace_id, ids = event.who.workspace_id, event.example_ids
     trace_ids = runs_on_examples(tx.conn, workspace_id, event.dataset_id, ids)
-    trace_ids |= _traces_naming(tx.conn, workspace_id, "reference_example_id", ids)
+    trace_ids |= _traces_naming(tx.conn, workspace_id, ["reference_example_id"], ids)
     for some in in_batches(ids):
         query = RunQuery(reference_example_ids=some)
         trace_ids |= {run.trace_id for run in iter_runs(tx.conn, workspace_id, query, with_bodies=False)}
@@ -94,8 +94,8 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
     scrubbing.scrub_later(tx, workspace_id, _SCRUB_DELAY)
 
 
-def _traces_naming(conn: sa.Connection, workspace_id: UUID, key: str, ids: Collection[UUID]) -> set[UUID]:
+def _traces_naming(conn: sa.Connection, workspace_id: UUID, keys: list[str], ids: Collection[UUID]) -> set[UUID]:
     project_keys = conn.scalars(
         sa.select(projects.c.key).filter_by(workspace_id=workspace_id, reference_dataset_id=None)
     ).all()
-    return subjects.traces_labelled(conn, project_keys, subjects.digests_for([key], [str(each) for each in ids]))
+    return subjects.traces_labelled(conn, project_keys, subjects.digests_for(keys, [str(each) for each in ids]))

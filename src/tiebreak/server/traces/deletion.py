@@ -40,6 +40,7 @@ class RetentionExtending:
 
     workspace_id: UUID
     run_ids: Collection[UUID]
+    """A trace's own ID will do."""
 
 
 class StoredRun(NamedTuple):
