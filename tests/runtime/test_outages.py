@@ -13,7 +13,7 @@ from tiebreak import PromptNotFound, PromptUnavailable
 from tiebreak.client import prompt_store
 from tiebreak.client.api import Api
 from tiebreak.client.runtime.snapshots import write_snapshot
-from tiebreak.server.access import credentials
+from tiebreak.server.access import keys
 
 
 @pytest.fixture
@@ -180,7 +180,7 @@ def test_a_revoked_key_gets_no_more_and_cannot_start(ws, runtime, tmp_path):
     prompts = runtime(app, cache_dir=tmp_path, ttl=300)
     prompts.get("bot:prod")
     with ws.db.write() as tx:
-        credentials.revoke(tx, ws.who, app.who.credential_id)
+        keys.revoke_key(tx, ws.who, app.who.credential_id)
     wait_until(lambda: not prompts.healthy)
     commit(ws, "bot", "two", "prod")
     assert not prompts.invalidate()

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from support.browser import PHONE, check_accessibility
 from support.servers import Workspace, empty_database, server_in_thread
 from tiebreak.server import app
-from tiebreak.server.access import credentials
+from tiebreak.server.access.keys import list_keys
 from tiebreak.server.access.pages import ReaderPage
 from tiebreak.server.access.roles import Permission
 from tiebreak.server.core import clock
@@ -41,7 +41,7 @@ def gallery(page: ReaderPage):
     names = sorted(name for name in ("ant", "bee", "cat", "dog") if page.query.get("q", "") in name)
     days = [now - timedelta(days=9 - day) for day in range(10)]
     with page.server.db.read() as conn:
-        keys = credentials.list_keys(conn, page.who.workspace_id)
+        keys = list_keys(conn, page.who.workspace_id)
     return page.render(
         "gallery/parts.html",
         paging=paging,

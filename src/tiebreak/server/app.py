@@ -12,6 +12,7 @@ from tiebreak.errors import TiebreakError
 from tiebreak.server import info, unsupported
 from tiebreak.server.access.callers import Identified
 from tiebreak.server.access.feature import FEATURE as ACCESS
+from tiebreak.server.access.hosts import HostCheck
 from tiebreak.server.comparisons.feature import FEATURE as COMPARISONS
 from tiebreak.server.core import changes, error_replies, migrate
 from tiebreak.server.core.admission import Admission
@@ -108,6 +109,7 @@ def create_app(server: Server) -> FastAPI:
             app.include_router(router)
     serving.install(app, [feature.pages for feature in FEATURES if feature.pages])
     # The last to be added sees a request first.
+    app.add_middleware(HostCheck, settings=server.settings)
     app.add_middleware(PathPrefix, public_url=server.settings.public_url)
     app.add_middleware(Admission, rate_limit=server.settings.rate_limit)
     app.add_middleware(Observed, server=server)

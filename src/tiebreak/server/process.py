@@ -7,7 +7,7 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import filelock
@@ -18,7 +18,7 @@ from fastapi.responses import StreamingResponse
 from tiebreak.errors import TiebreakError
 from tiebreak.home import Home, ServerNote
 from tiebreak.listening import listen
-from tiebreak.server.access import credentials, sign_in
+from tiebreak.server.access import credentials, keys, oidc, sign_in
 from tiebreak.server.access.callers import Owner
 from tiebreak.server.access.credentials import Kind
 from tiebreak.server.access.roles import Principal
@@ -62,7 +62,7 @@ def serve(
     with suppress(KeyboardInterrupt), opened as (server, owner, listener):
         with server.db.write() as tx:
             tx.lock("first start")
-            has_key = credentials.list_keys(tx.conn, owner.workspace_id)
+            has_key = keys.list_keys(tx.conn, owner.workspace_id)
             key = None if has_key else credentials.issue(tx, owner, Kind.API_KEY, owner.name, owner.role)[1]
         store = str(dialects.sqlite_file(server.db.url) or server.db.url)
         runner = http_server(create_app(server))
@@ -160,7 +160,9 @@ def _opened(
         if smtp_url:
             Mailer(smtp_url, mail_from)  # a mistake stops the start
         public_url = (public_url or url).rstrip("/")
-        server = open_server(Settings(database_url, public_url, allowed, home.path, smtp_url, mail_from, rate_limit))
+        settings = Settings(database_url, public_url, allowed, home.path, smtp_url, mail_from, rate_limit)
+        trusted = (host, *os.environ.get("TIEBREAK_TRUSTED_HOSTS", "").replace(",", " ").split())
+        server = open_server(replace(settings, trusted_hosts=trusted, single_sign_on=oidc.settings_from_environment()))
         stack.callback(server.db.close)
         server.service(Outbound)  # a mistyped host stops the start
         with server.db.write() as tx:

@@ -1,24 +1,86 @@
 """The append-only record of who did what."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import sqlalchemy as sa
+from pydantic import BaseModel, Field
 
+from tiebreak import jsoncodec
+from tiebreak.files import export
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.access.tables import audit_log
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.access.tables import audit_log, users
+from tiebreak.server.core.database import Database, Transaction
+from tiebreak.server.core.http import Name, UtcTime
+
+Format = Literal["csv", "jsonl"]
+
+_EXPORTED = ("id", "created_at", "actor", "email", "user_id", "credential_id", "action", "subject", "details")
+_PAGE = 1000
+
+
+class Filters(BaseModel):
+    action: Name | None = None
+    """Such as `key.create`, or `key` for all of that kind."""
+    actor: Name | None = None
+    """A part of the name or email."""
+    subject: Name | None = None
+    since: UtcTime | None = None
+    until: UtcTime | None = None
+    before: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    """The last ID of the previous page."""
 
 
 def record(tx: Transaction, who: Principal, action: str, subject: str, **details: Any) -> None:
     """Log an action such as `dataset.delete` in the transaction that performs it."""
-    entry = {"action": action, "subject": subject, "details": details}
+    entry = {"action": action, "subject": subject, "details": details, "user_id": who.user_id}
     actor = {"workspace_id": who.workspace_id, "actor": who.name, "credential_id": who.credential_id}
     tx.conn.execute(audit_log.insert(), entry | actor)
 
 
-def newest_entries(conn: sa.Connection, workspace_id: UUID, before: int | None, limit: int) -> list[dict[str, Any]]:
-    query = audit_log.select().filter_by(workspace_id=workspace_id).order_by(audit_log.c.id.desc()).limit(limit)
-    if before is not None:
-        query = query.where(audit_log.c.id < before)
+def newest_entries(conn: sa.Connection, workspace_id: UUID, wanted: Filters, limit: int) -> list[dict[str, Any]]:
+    entry = audit_log.c
+    query = sa.select(audit_log, users.c.email).outerjoin(users, users.c.id == entry.user_id)
+    query = query.where(entry.workspace_id == workspace_id).order_by(entry.id.desc()).limit(limit)
+    if wanted.action:
+        query = query.where(
+            (entry.action == wanted.action) | entry.action.startswith(f"{wanted.action}.", autoescape=True)
+        )
+    if wanted.actor:
+        query = query.where(
+            sa.or_(*(column.icontains(wanted.actor, autoescape=True) for column in (entry.actor, users.c.email)))
+        )
+    if wanted.subject:
+        query = query.where(entry.subject.icontains(wanted.subject, autoescape=True))
+    if wanted.since:
+        query = query.where(entry.created_at >= wanted.since)
+    if wanted.until:
+        query = query.where(entry.created_at < wanted.until)
+    if wanted.before is not None:
+        query = query.where(entry.id < wanted.before)
     return [row._asdict() for row in conn.execute(query)]
+
+
+def actions(conn: sa.Connection, workspace_id: UUID) -> list[str]:
+    return sorted(conn.scalars(sa.select(audit_log.c.action).filter_by(workspace_id=workspace_id).distinct()))
+
+
+def export_entries(db: Database, workspace_id: UUID, wanted: Filters, format: Format) -> Iterator[bytes]:
+    """Newest first, a page at a time, so that a slow download holds no connection."""
+    if format == "csv":
+        yield export.csv_line(_EXPORTED)
+    while True:
+        with db.read() as conn:
+            entries = newest_entries(conn, workspace_id, wanted, _PAGE)
+        if not entries:
+            return
+        yield b"".join(_line(entry, format) for entry in entries)
+        wanted = wanted.model_copy(update={"before": entries[-1]["id"]})
+
+
+def _line(entry: dict[str, Any], format: Format) -> bytes:
+    if format == "jsonl":
+        return jsoncodec.dumps({name: entry[name] for name in _EXPORTED}) + b"\n"
+    texts = {"details": jsoncodec.dumps(entry["details"]).decode(), "created_at": entry["created_at"].isoformat()}
+    return export.csv_line([str((entry | texts)[name] or "") for name in _EXPORTED])

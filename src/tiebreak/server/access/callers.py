@@ -1,12 +1,14 @@
 """Identifies a request's caller. Every route declares one of these, or `PUBLIC`."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated
+from uuid import UUID
 
 from fastapi import Depends, Request
 from starlette.concurrency import run_in_threadpool
 
-from tiebreak.server.access import credentials
+from tiebreak.server.access import credentials, restrictions
 from tiebreak.server.access.credentials import Credential, Kind
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import changes
@@ -15,36 +17,49 @@ from tiebreak.server.core.errors import Forbidden, Unauthenticated
 
 SESSION_COOKIE = "tiebreak_session"
 
+_PAGE_OF_WORKSPACE = re.compile(r"/o/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:[/?]|$)", re.IGNORECASE)
+
 
 class _KnownCredentials:
     """Keeps the database out of every request after a credential's first."""
 
     def __init__(self, server: Server) -> None:
         self._db = server.db
-        self._by_secret: dict[str, Credential] = {}
+        self._by_secret: dict[tuple[str, UUID | None], Credential] = {}
         changes.subscribe(server.db, credentials.REVOKED, self._forget)
 
     def _forget(self) -> None:
         self._by_secret = {}  # a look-up under way fills the old dictionary, not this one
 
-    def _load(self, secret: str) -> Credential | None:
+    def _load(self, secret: str, workspace_id: UUID | None) -> Credential | None:
         with self._db.read() as conn:
-            return credentials.find(conn, secret)
+            return credentials.find(conn, secret, workspace_id)
 
-    async def find(self, secret: str) -> Credential | None:
-        known = self._by_secret
-        if secret not in known and (found := await run_in_threadpool(self._load, secret)):
-            known[secret] = found
-        return known.get(secret)
+    async def find(self, secret: str, workspace_id: UUID | None) -> Credential | None:
+        known, asked = self._by_secret, (secret, workspace_id)
+        if asked not in known and (found := await run_in_threadpool(self._load, *asked)):
+            known[asked] = found
+        return known.get(asked)
+
+
+def _workspace_in_view(request: Request) -> UUID | None:
+    """Each of a browser's tabs may show another workspace. A page's path names it, as does its requests' referrer."""
+    is_page = request.scope["path"].startswith("/o/")
+    named = _PAGE_OF_WORKSPACE.search(request.scope["path"] if is_page else request.headers.get("referer", ""))
+    return UUID(named[1]) if named else None
+
+
+def key_of(request: Request) -> str:
+    return request.headers.get("x-api-key") or request.headers.get("authorization", "").removeprefix("Bearer ").strip()
 
 
 async def identify(request: Request) -> Principal:
-    headers = request.headers
-    key = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ").strip()
+    headers, key = request.headers, key_of(request)
     secret = key or request.cookies.get(SESSION_COOKIE)
     if not secret:
         raise Unauthenticated("Send an API key in the x-api-key header, or sign in.")
-    credential = await server_of(request).service(_KnownCredentials).find(secret)
+    known, in_view = server_of(request).service(_KnownCredentials), None if key else _workspace_in_view(request)
+    credential = (in_view and await known.find(secret, in_view)) or await known.find(secret, None)
     if credential is None or credential.kind not in ((Kind.API_KEY, Kind.LOCAL_KEY) if key else (Kind.SESSION,)):
         raise Unauthenticated("This API key is not known to this server." if key else "Please sign in again.")
     if credential.expired:
@@ -52,6 +67,8 @@ async def identify(request: Request) -> Principal:
     if not key and request.method not in ("GET", "HEAD") and not _from_our_own_page(request):
         raise Forbidden("A signed-in browser may change things only from this server's own pages.")
     if headers.get("x-tenant-id", "").lower() not in ("", str(credential.principal.workspace_id)):
+        if not key:
+            raise Forbidden("This page shows another workspace than the one you are signed in to. Reload it.")
         raise Forbidden("This API key belongs to another workspace than X-Tenant-Id (LANGSMITH_WORKSPACE_ID) names.")
     return credential.principal
 
@@ -60,7 +77,14 @@ def _from_our_own_page(request: Request) -> bool:
     if site := request.headers.get("sec-fetch-site"):
         return site == "same-origin"
     # Browsers leave that header out over plain HTTP to other machines.
-    return request.headers.get("origin", "").partition("://")[2] == request.headers.get("host")
+    origin, public_url = request.headers.get("origin", ""), server_of(request).settings.public_url
+    return origin.partition("://")[2] in (request.headers.get("host"), public_url.split("/")[2])
+
+
+async def refuse_other_sites(request: Request) -> None:
+    """Keeps another site from signing a visitor in to an account of its choosing."""
+    if ("origin" in request.headers or "sec-fetch-site" in request.headers) and not _from_our_own_page(request):
+        raise Forbidden("Sign in on this server's own page.")
 
 
 @dataclass(frozen=True)
@@ -70,6 +94,7 @@ class Needs:
     async def __call__(self, request: Request) -> Principal:
         who = await identify(request)
         who.require(self.permission)
+        restrictions.enforce(who.hidden)
         return who
 
 

@@ -5,20 +5,18 @@ import secrets
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
 from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal, Role
-from tiebreak.server.access.tables import credentials
+from tiebreak.server.access import audit, restrictions
+from tiebreak.server.access.roles import Principal, Role, lesser
+from tiebreak.server.access.tables import credentials, members, users
 from tiebreak.server.core import changes, clock
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import NotFound
 
-REVOKED = "credentials"
-"""The topic announced when a credential stops being valid."""
+REVOKED = restrictions.ACCESS_CHANGED
+"""The topic announced when a credential stops being valid, or what it may do changes."""
 
 
 class Kind(StrEnum):
@@ -30,16 +28,22 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Credential:
+    id: UUID
     kind: Kind
     principal: Principal
     expires_at: datetime | None
+    parent_id: UUID | None
 
     @property
     def expired(self) -> bool:
         return self.expires_at is not None and self.expires_at <= clock.now()
 
 
-def _hash(secret: str) -> bytes:
+def new_secret() -> str:
+    return f"tb_{secrets.token_urlsafe(32)}"
+
+
+def hashed(secret: str) -> bytes:
     return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
@@ -51,48 +55,61 @@ def issue(
     role: Role,
     expires_at: datetime | None = None,
     secret: str | None = None,
+    *,
+    user_id: UUID | None = None,
+    parent_id: UUID | None = None,
 ) -> tuple[UUID, str]:
-    """Return the new credential's ID and its secret, which cannot be read again."""
-    credential_id, secret = uuid4(), secret or f"tb_{secrets.token_urlsafe(32)}"
-    owner = {"id": credential_id, "workspace_id": who.workspace_id, "user_id": who.user_id}
-    terms = {"kind": kind, "name": name, "role": role, "expires_at": expires_at, "secret_hash": _hash(secret)}
+    """Return the new credential's ID and its secret, which cannot be read again. By default it is the caller's."""
+    credential_id, secret = uuid4(), secret or new_secret()
+    if parent_id and (parent_ends := tx.conn.scalar(sa.select(credentials.c.expires_at).filter_by(id=parent_id))):
+        expires_at = min(expires_at or parent_ends, parent_ends)
+    owner = {"workspace_id": who.workspace_id, "user_id": user_id or who.user_id, "parent_id": parent_id}
+    terms = {"kind": kind, "name": name, "role": role, "expires_at": expires_at, "secret_hash": hashed(secret)}
     tx.conn.execute(
         credentials.delete().where(credentials.c.kind != Kind.API_KEY, credentials.c.expires_at < clock.now())
     )
-    tx.conn.execute(credentials.insert(), owner | terms)
+    tx.conn.execute(credentials.insert(), {"id": credential_id} | owner | terms)
     if kind is Kind.API_KEY:
         audit.record(tx, who, "key.create", name, role=role, id=credential_id)
     return credential_id, secret
 
 
-def find(conn: sa.Connection, secret: str) -> Credential | None:
-    row = conn.execute(credentials.select().filter_by(secret_hash=_hash(secret))).first()
+def find(conn: sa.Connection, secret: str, workspace_id: UUID | None = None) -> Credential | None:
+    """Look a secret up, with its user's role as it is now. Only a person's own session enters other workspaces."""
+    row = conn.execute(credentials.select().filter_by(secret_hash=hashed(secret))).first()
     if row is None:
         return None
-    return Credential(
-        Kind(row.kind), Principal(row.workspace_id, row.user_id, row.id, row.name, Role(row.role)), row.expires_at
+    in_person = row.kind != Kind.API_KEY and row.parent_id is None
+    workspace_id = workspace_id or row.workspace_id
+    membership = sa.select(members.c.role, users.c.name).join_from(members, users)
+    member = conn.execute(membership.where(members.c.workspace_id == workspace_id, users.c.id == row.user_id)).first()
+    if member is None or not (in_person or workspace_id == row.workspace_id):
+        return None
+    role = Role(member.role) if in_person else lesser(Role(row.role), Role(member.role))
+    if role is None:
+        return None
+    name, hidden = (
+        member.name if in_person else row.name,
+        restrictions.hidden_from(conn, workspace_id, row.user_id, role),
     )
+    who = Principal(workspace_id, row.user_id, row.id, name, role, in_person, hidden)
+    return Credential(row.id, Kind(row.kind), who, row.expires_at, row.parent_id)
 
 
-def list_keys(conn: sa.Connection, workspace_id: UUID) -> list[dict[str, Any]]:
-    shown = sa.select(*credentials.c["id", "name", "role", "created_at", "expires_at"])
-    query = shown.filter_by(workspace_id=workspace_id, kind=Kind.API_KEY).order_by(credentials.c.created_at)
-    return [row._asdict() for row in conn.execute(query)]
-
-
-def revoke(tx: Transaction, who: Principal, credential_id: UUID) -> None:
-    removal = credentials.delete().filter_by(workspace_id=who.workspace_id, id=credential_id)
-    removed = tx.conn.execute(removal.returning(credentials.c.kind, credentials.c.name)).first()
-    if removed is None:
-        raise NotFound(f"No key has the ID {credential_id}. `tiebreak key list` shows them.")
-    if removed.kind == Kind.API_KEY:
-        audit.record(tx, who, "key.revoke", removed.name, id=credential_id)
+def remove(tx: Transaction, *conditions: sa.ColumnElement[bool], **columns: object) -> None:
+    """End the matching credentials, and the links and sessions made with them."""
+    tx.conn.execute(credentials.delete().where(*conditions).filter_by(**columns))
     changes.announce(tx, REVOKED)
 
 
 def revoke_all_of(tx: Transaction, workspace_id: UUID, user_id: UUID) -> None:
-    tx.conn.execute(credentials.delete().filter_by(workspace_id=workspace_id, user_id=user_id))
-    changes.announce(tx, REVOKED)
+    remove(tx, workspace_id=workspace_id, user_id=user_id)
+
+
+def end_sessions(tx: Transaction, user_id: UUID, but: UUID | None = None) -> None:
+    """Sign a person out of every browser."""
+    of_browsers = credentials.c.kind.in_([Kind.SESSION, Kind.SIGN_IN_LINK])
+    remove(tx, of_browsers, credentials.c.id != but, user_id=user_id, parent_id=None)
 
 
 def replace_local_key(tx: Transaction, owner: Principal) -> str:

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
 from tiebreak.server.access.callers import PUBLIC, Needs, identify
 from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core.errors import Forbidden, NotFound
+from tiebreak.server.core.errors import NotFound
 from tiebreak.server.core.http import JsonReply
 from tiebreak.server.core.web.page import OWN_WORKSPACE, BasePage
-from tiebreak.server.core.web.registry import Pages, page_router
+from tiebreak.server.core.web.registry import page_router
 from tiebreak.server.core.web.serving import static_file
 
 
@@ -32,7 +32,7 @@ def _opens(permission: Permission) -> object:
         page = Page(request, who)
         named = page.query.get("organizationId", workspace_id) if workspace_id == OWN_WORKSPACE else workspace_id
         if named.lower() not in (OWN_WORKSPACE, str(who.workspace_id)):
-            raise NotFound("This link is for another workspace than the one you are signed in to.")
+            raise NotFound("This link is for another workspace, which you cannot enter with this sign-in.")
         if workspace_id == OWN_WORKSPACE:
             kept = {name: page.query.getlist(name) for name in page.query if name != "organizationId"}
             raise HTTPException(303, headers={"location": page.url(*request.scope["path"].split("/")[3:], **kept)})
@@ -53,8 +53,6 @@ unprefixed.add_api_route("/static/{version}/{name:path}", static_file, dependenc
 
 
 def _to_first_section(page: Page) -> Response:
-    if not page.nav:
-        raise Forbidden(f"The role {page.who.role} has no pages to open.")
     return page.redirect(page.url(page.nav[0].path))
 
 
@@ -74,6 +72,3 @@ def search(page: IdentifiedPage, q: Annotated[str, Query(max_length=400)] = "") 
     """What the command palette offers."""
     finders = [each.search for each in page.site.pages if each.search] if q and page.can("READ") else []
     return JsonReply([found._asdict() for find in finders for found in find(page, q)])
-
-
-PAGES = Pages(__file__, [router, unprefixed])

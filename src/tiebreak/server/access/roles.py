@@ -19,7 +19,7 @@ class Permission(StrEnum):
     EDIT = "change datasets, prompts or projects"
     RECORD_EVIDENCE = "record release evidence"
     PROMOTE = "promote to the last gated tag"
-    ADMINISTER = "change policies, keys or approvals"
+    ADMINISTER = "change policies, members, keys or settings"
 
 
 _VIEW = {Permission.IDENTIFY, Permission.READ, Permission.PULL_PROMPTS}
@@ -49,6 +49,13 @@ PERMISSIONS = {
     },
 }
 
+PEOPLES_ROLES = (Role.OWNER, Role.EDITOR, Role.REVIEWER, Role.VIEWER)
+
+
+def lesser(one: Role, other: Role) -> Role | None:
+    """Return the role that may do nothing beyond the other, if either is such."""
+    return next((a for a, b in ((one, other), (other, one)) if PERMISSIONS[a] <= PERMISSIONS[b]), None)
+
 
 @dataclass(frozen=True)
 class Principal:
@@ -59,6 +66,14 @@ class Principal:
     credential_id: UUID | None
     name: str
     role: Role
+    in_person: bool = False
+    """Signed in as themselves, rather than holding a key of theirs, which could have been handed to anyone."""
+    hidden: frozenset[UUID] = frozenset()
+    """The projects, datasets and queues that are restricted to others."""
+
+    def require_in_person(self, what: str) -> None:
+        if not self.in_person:
+            raise Forbidden(f"A key cannot {what}, nor can a link made with one. Sign in as yourself.")
 
     def can(self, permission: Permission) -> bool:
         return permission in PERMISSIONS[self.role]

@@ -1,67 +1,124 @@
-"""Routes for the workspace, its keys and its audit log."""
+"""Routes for workspaces, keys and the audit log."""
 
+from datetime import timedelta
 from typing import Annotated
 from uuid import UUID
 
 from fastapi import Query, Response
-from pydantic import BaseModel
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
 
-from tiebreak.server.access import audit, credentials
-from tiebreak.server.access.callers import Identified, Owner
+from tiebreak.server.access import audit, keys, workspaces
+from tiebreak.server.access.callers import Identified, Owner, Reader
 from tiebreak.server.access.roles import Role
-from tiebreak.server.access.tables import workspaces
+from tiebreak.server.core import clock
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, Name, UtcTime, api_router
 
 router = api_router("access")
 
 
-class NewKey(BaseModel):
+class Named(BaseModel):
     name: Name
+
+
+class NewWorkspace(Named):
+    with_key: bool = False
+    """Also return an owner's key for it."""
+
+
+class NewKey(Named):
     role: Role
     expires_at: UtcTime | None = None
+    days: Annotated[int, Field(ge=1, le=3650)] | None = None
+    """Another way to give `expires_at`."""
+
+
+class Rotation(BaseModel):
+    grace_hours: Annotated[float, Field(ge=0, le=24 * 90)] = 0
+    """How long the old key goes on working."""
+
+
+class AuditPage(audit.Filters):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+
+
+class AuditExport(audit.Filters):
+    format: audit.Format = "csv"
 
 
 @router.get("/settings")
 def read_workspace(server: CurrentServer, who: Identified) -> Response:
     with server.db.read() as conn:
-        workspace = conn.execute(workspaces.select().filter_by(id=who.workspace_id)).one()
+        workspace = workspaces.get_workspace(conn, who.workspace_id)
     return JsonReply(
         {"id": workspace.id, "display_name": workspace.name, "created_at": workspace.created_at, "tenant_handle": None}
     )
 
 
+@router.patch("/settings")
+def rename_workspace(server: CurrentServer, who: Owner, change: Named) -> Response:
+    with server.db.write() as tx:
+        workspaces.rename_workspace(tx, who, change.name)
+    return JsonReply({})
+
+
+@router.get("/workspaces")
+def list_workspaces(server: CurrentServer, who: Identified) -> Response:
+    with server.db.read() as conn:
+        return JsonReply(workspaces.workspaces_of(conn, who))
+
+
+@router.post("/workspaces")
+def create_workspace(server: CurrentServer, who: Owner, new: NewWorkspace) -> Response:
+    with server.db.write() as tx:
+        owner = workspaces.create_workspace(tx, new.name, who)
+        key = keys.create_key(tx, owner, owner.name, Role.OWNER, None)["key"] if new.with_key else None
+    return JsonReply({"id": owner.workspace_id, "name": new.name, "key": key})
+
+
 @router.get("/whoami")
 async def read_caller(who: Identified) -> Response:
-    return JsonReply({"workspace_id": who.workspace_id, "name": who.name, "role": who.role})
+    return JsonReply({"workspace_id": who.workspace_id, "user_id": who.user_id, "name": who.name, "role": who.role})
 
 
 @router.post("/keys")
-def create_key(server: CurrentServer, who: Owner, key: NewKey) -> Response:
+def create_key(server: CurrentServer, who: Reader, key: NewKey) -> Response:
+    """An owner makes any key. Other people, signed in, make their own."""
+    expires_at = clock.now() + timedelta(key.days) if key.days else key.expires_at
     with server.db.write() as tx:
-        key_id, secret = credentials.issue(tx, who, credentials.Kind.API_KEY, key.name, key.role, key.expires_at)
-    return JsonReply({"id": key_id, "key": secret} | key.model_dump())
+        return JsonReply(keys.create_key(tx, who, key.name, key.role, expires_at))
 
 
 @router.get("/keys")
-def list_keys(server: CurrentServer, who: Owner) -> Response:
+def list_keys(server: CurrentServer, who: Reader) -> Response:
     with server.db.read() as conn:
-        return JsonReply(credentials.list_keys(conn, who.workspace_id))
+        return JsonReply(keys.keys_managed_by(conn, who))
+
+
+@router.post("/keys/{key_id}/rotate")
+def rotate_key(server: CurrentServer, who: Reader, key_id: UUID, rotation: Rotation) -> Response:
+    with server.db.write() as tx:
+        return JsonReply(keys.rotate_key(tx, who, key_id, timedelta(hours=rotation.grace_hours)))
 
 
 @router.delete("/keys/{key_id}")
-def revoke_key(server: CurrentServer, who: Owner, key_id: UUID) -> Response:
+def revoke_key(server: CurrentServer, who: Reader, key_id: UUID) -> Response:
     with server.db.write() as tx:
-        credentials.revoke(tx, who, key_id)
+        keys.revoke_key(tx, who, key_id)
     return JsonReply({})
 
 
 @router.get("/audit")
-def list_audit_entries(
-    server: CurrentServer,
-    who: Owner,
-    before: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-) -> Response:
+def list_audit_entries(server: CurrentServer, who: Owner, asked: Annotated[AuditPage, Query()]) -> Response:
     with server.db.read() as conn:
-        return JsonReply(audit.newest_entries(conn, who.workspace_id, before, limit))
+        return JsonReply(audit.newest_entries(conn, who.workspace_id, asked, asked.limit))
+
+
+@router.get("/audit/export")
+def export_audit_log(server: CurrentServer, who: Owner, asked: Annotated[AuditExport, Query()]) -> Response:
+    return StreamingResponse(
+        audit.export_entries(server.db, who.workspace_id, asked, asked.format),
+        media_type="text/csv" if asked.format == "csv" else "application/x-ndjson",
+        headers={"content-disposition": f'attachment; filename="audit.{asked.format}"'},
+    )

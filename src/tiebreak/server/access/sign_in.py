@@ -1,18 +1,23 @@
-"""Signing a browser in with a link that works once."""
+"""Signing a browser in, with a password or a link that works once, and out again."""
 
 from datetime import timedelta
+from typing import Annotated
+from uuid import UUID
 
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
+from pydantic import BaseModel
 
-from tiebreak.server.access import credentials
-from tiebreak.server.access.callers import PUBLIC, SESSION_COOKIE, Identified
+from tiebreak.server.access import accounts, credentials, invitations, passwords
+from tiebreak.server.access.accounts import Email
+from tiebreak.server.access.callers import PUBLIC, SESSION_COOKIE, Identified, key_of, refuse_other_sites
 from tiebreak.server.access.credentials import Kind
-from tiebreak.server.access.roles import Principal
+from tiebreak.server.access.passwords import Password
+from tiebreak.server.access.roles import PEOPLES_ROLES, Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.context import CurrentServer, Server
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Unauthenticated
-from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server.core.errors import Forbidden, Unauthenticated
+from tiebreak.server.core.http import JsonReply, Name, api_router
 from tiebreak.server.core.web.error_pages import RETURN_COOKIE
 from tiebreak.server.core.web.page import BasePage
 
@@ -21,46 +26,97 @@ SESSION_LIFETIME = timedelta(days=14)
 
 router = api_router("access")
 
+_PUBLIC_FORM = [*PUBLIC, Depends(refuse_other_sites)]
 
-def create_link(server: Server, who: Principal) -> str:
+
+async def _address(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+Address = Annotated[str, Depends(_address)]
+
+
+class PasswordSignIn(BaseModel):
+    email: Email
+    password: Password
+
+
+class Joining(BaseModel):
+    name: Name | None = None
+    password: Password
+
+
+def create_link(server: Server, who: Principal, key_id: UUID | None = None) -> str:
+    """With `key_id`, the link and its session can do no more than that key, and end with it."""
+    if who.role not in PEOPLES_ROLES:
+        raise Forbidden(f"A key with the role {who.role} is for programs, and cannot sign a browser in.")
     with server.db.write() as tx:
-        _, token = credentials.issue(tx, who, Kind.SIGN_IN_LINK, who.name, who.role, clock.now() + LINK_LIFETIME)
+        ends = clock.now() + LINK_LIFETIME
+        _, token = credentials.issue(tx, who, Kind.SIGN_IN_LINK, who.name, who.role, ends, parent_id=key_id)
     return f"{server.settings.public_url}/sign-in/{token}"
 
 
-@router.post("/sign-in-links")
-def create_sign_in_link(server: CurrentServer, who: Identified) -> Response:
-    return JsonReply({"url": create_link(server, who)})
-
-
-@router.get("/sign-in/{token}", dependencies=PUBLIC)
-def sign_in(server: CurrentServer, request: Request, token: str) -> Response:
-    with server.db.write() as tx:
-        tx.lock("sign-in", token)
-        link = credentials.find(tx.conn, token)
-        if link is None or link.kind is not Kind.SIGN_IN_LINK or link.expired or not link.principal.credential_id:
-            raise Unauthenticated("This sign-in link was used already or has expired. `tiebreak open` makes another.")
-        who = link.principal
-        credentials.revoke(tx, who, link.principal.credential_id)
-        page, asked_for = BasePage(request, who), request.cookies.get(RETURN_COOKIE, "")
-        reply = page.redirect(asked_for if asked_for.startswith(page.api("o") + "/") else page.api())
-        return start_session(server, tx, who, reply)
-
-
-def start_session(server: Server, tx: Transaction, who: Principal, reply: Response) -> Response:
-    _, session = credentials.issue(tx, who, Kind.SESSION, who.name, who.role, clock.now() + SESSION_LIFETIME)
+def start_session(
+    server: Server, tx: Transaction, who: Principal, reply: Response, key_id: UUID | None = None
+) -> Response:
+    ends = clock.now() + SESSION_LIFETIME
+    _, session = credentials.issue(tx, who, Kind.SESSION, who.name, who.role, ends, parent_id=key_id)
     reply.delete_cookie(RETURN_COOKIE)
-    secure = server.settings.public_url.startswith("https:")
-    reply.set_cookie(SESSION_COOKIE, session, int(SESSION_LIFETIME.total_seconds()), httponly=True, secure=secure)
+    set_cookie(server, reply, SESSION_COOKIE, session, SESSION_LIFETIME)
     return reply
 
 
-@router.post("/sign-out")
-def sign_out(server: CurrentServer, request: Request, who: Identified) -> Response:
+def set_cookie(server: Server, reply: Response, name: str, value: str, lifetime: timedelta) -> None:
+    secure = server.settings.public_url.startswith("https:")
+    reply.set_cookie(name, value, int(lifetime.total_seconds()), httponly=True, secure=secure, samesite="lax")
+    reply.headers["cache-control"] = "no-store"
+
+
+def back_to_work(request: Request, who: Principal) -> Response:
+    """Redirect to the page that the visitor asked for before signing in."""
+    page, asked_for = BasePage(request, who), request.cookies.get(RETURN_COOKIE, "")
+    return page.redirect(asked_for if asked_for.startswith(page.api("o") + "/") else page.api())
+
+
+@router.post("/sign-in-links")
+def create_sign_in_link(server: CurrentServer, request: Request, who: Identified) -> Response:
+    if not key_of(request):
+        raise Forbidden("Sign-in links are made with a key, so that a session cannot prolong itself.")
+    return JsonReply({"url": create_link(server, who, None if who.in_person else who.credential_id)})
+
+
+@router.get("/sign-in/{token}", dependencies=PUBLIC)
+def sign_in_with_link(server: CurrentServer, request: Request, token: str) -> Response:
     with server.db.write() as tx:
-        session = credentials.find(tx.conn, request.cookies.get(SESSION_COOKIE, ""))
-        if session and session.kind is Kind.SESSION and session.principal.credential_id:
-            credentials.revoke(tx, session.principal, session.principal.credential_id)
+        tx.lock("sign-in", token)
+        link = credentials.find(tx.conn, token)
+        if link is None or link.kind is not Kind.SIGN_IN_LINK or link.expired:
+            raise Unauthenticated("This sign-in link was used already or has expired. `tiebreak open` makes another.")
+        credentials.remove(tx, id=link.id)
+        return start_session(server, tx, link.principal, back_to_work(request, link.principal), link.parent_id)
+
+
+@router.post("/sign-in", dependencies=_PUBLIC_FORM)
+def sign_in_with_password(server: CurrentServer, form: PasswordSignIn, address: Address) -> Response:
+    user = passwords.verify(server.db, form.email, form.password, address)
+    with server.db.write() as tx:
+        who = accounts.first_membership(tx.conn, user)
+        accounts.record(tx, user, "account.sign_in", through="password", address=address)
+        return start_session(server, tx, who, JsonReply({"workspace_id": who.workspace_id}))
+
+
+@router.post("/join/{token}", dependencies=_PUBLIC_FORM)
+def redeem_link(server: CurrentServer, token: str, form: Joining, address: Address) -> Response:
+    """Accept an invitation or reset a password, and sign in."""
+    who = invitations.redeem(server.db, token, form.name, form.password, address)
+    with server.db.write() as tx:
+        return start_session(server, tx, who, JsonReply({"workspace_id": who.workspace_id}))
+
+
+@router.post("/sign-out")
+def sign_out(server: CurrentServer, who: Identified) -> Response:
+    with server.db.write() as tx:
+        credentials.remove(tx, id=who.credential_id, kind=Kind.SESSION)
     reply = JsonReply({})
     reply.delete_cookie(SESSION_COOKIE)
     return reply

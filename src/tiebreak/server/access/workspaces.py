@@ -1,11 +1,12 @@
-"""Workspaces and their first owner."""
+"""Workspaces and their first owners."""
 
-from uuid import uuid4
+from typing import Any
+from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
 from tiebreak.errors import TiebreakError
-from tiebreak.server.access import credentials
+from tiebreak.server.access import audit, credentials, keys
 from tiebreak.server.access.roles import Principal, Role
 from tiebreak.server.access.tables import members, users, workspaces
 from tiebreak.server.core.database import Transaction
@@ -13,13 +14,37 @@ from tiebreak.server.core.database import Transaction
 _SHORTEST_OWNER_KEY = 8
 
 
-def create_workspace(tx: Transaction, name: str) -> Principal:
-    """Create a workspace and return its owner."""
-    owner = Principal(workspace_id=uuid4(), user_id=uuid4(), credential_id=None, name="owner", role=Role.OWNER)
+def create_workspace(tx: Transaction, name: str, founder: Principal | None = None) -> Principal:
+    """Create a workspace and return its owner: the founder, or else a new user."""
+    owner = Principal(
+        uuid4(), founder.user_id if founder else uuid4(), None, founder.name if founder else "owner", Role.OWNER
+    )
     tx.conn.execute(workspaces.insert().values(id=owner.workspace_id, name=name))
-    tx.conn.execute(users.insert().values(id=owner.user_id, name=owner.name))
+    if founder:
+        for who in (founder, owner):
+            audit.record(tx, who, "workspace.create", name, id=owner.workspace_id)
+    else:
+        tx.conn.execute(users.insert().values(id=owner.user_id, name=owner.name))
     tx.conn.execute(members.insert().values(workspace_id=owner.workspace_id, user_id=owner.user_id, role=owner.role))
     return owner
+
+
+def get_workspace(conn: sa.Connection, workspace_id: UUID) -> sa.Row[Any]:
+    return conn.execute(workspaces.select().filter_by(id=workspace_id)).one()
+
+
+def rename_workspace(tx: Transaction, who: Principal, name: str) -> None:
+    audit.record(tx, who, "workspace.rename", name, previous=get_workspace(tx.conn, who.workspace_id).name)
+    tx.conn.execute(workspaces.update().filter_by(id=who.workspace_id).values(name=name))
+
+
+def workspaces_of(conn: sa.Connection, who: Principal) -> list[dict[str, Any]]:
+    """Return those that the caller can enter. A key belongs to one."""
+    query = sa.select(workspaces.c.id, workspaces.c.name, members.c.role).join_from(workspaces, members)
+    query = query.where(members.c.user_id == who.user_id).order_by(workspaces.c.created_at)
+    if who.in_person:
+        return [row._asdict() for row in conn.execute(query)]
+    return [{"id": who.workspace_id, "name": get_workspace(conn, who.workspace_id).name, "role": who.role}]
 
 
 def ensure_owner(tx: Transaction, owner_key: str | None) -> Principal:
@@ -33,7 +58,7 @@ def ensure_owner(tx: Transaction, owner_key: str | None) -> Principal:
         .order_by(workspaces.c.created_at, users.c.created_at)
     ).first()
     owner = Principal(*first[:2], None, first.name, Role.OWNER) if first else create_workspace(tx, "Default")
-    if owner_key and not credentials.list_keys(tx.conn, owner.workspace_id):
+    if owner_key and not keys.list_keys(tx.conn, owner.workspace_id):
         if len(owner_key) < _SHORTEST_OWNER_KEY or not (owner_key.isascii() and owner_key.isprintable()):
             raise TiebreakError(f"TIEBREAK_OWNER_KEY must have at least {_SHORTEST_OWNER_KEY} plain ASCII characters.")
         credentials.issue(tx, owner, credentials.Kind.API_KEY, owner.name, Role.OWNER, secret=owner_key)

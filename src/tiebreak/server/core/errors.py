@@ -46,6 +46,11 @@ class Invalid(ApiError):
     status = 422
 
 
+class TooManyAttempts(ApiError):
+    status = 429
+    headers: ClassVar[dict[str, str]] = {"Retry-After": "900"}
+
+
 class Busy(ApiError):
     status = 503
     headers: ClassVar[dict[str, str]] = {"Retry-After": "1"}

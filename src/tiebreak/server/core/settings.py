@@ -14,6 +14,16 @@ RATE_LIMIT = 20_000
 
 
 @dataclass(frozen=True)
+class SingleSignOn:
+    issuer: str
+    client_id: str
+    client_secret: str | None = field(default=None, repr=False)
+    domains: tuple[str, ...] = ()
+    """People whose verified email is at one of these join the first workspace uninvited, with `role`."""
+    role: str = "viewer"
+
+
+@dataclass(frozen=True)
 class Settings:
     database_url: str
     public_url: str
@@ -24,3 +34,6 @@ class Settings:
     smtp_url: str | None = field(default=None, repr=False)
     mail_from: str = ""
     rate_limit: int = RATE_LIMIT
+    trusted_hosts: tuple[str, ...] = ()
+    """Names that the server answers to, besides its public URL's, `localhost` and IP addresses."""
+    single_sign_on: SingleSignOn | None = None

@@ -28,6 +28,9 @@ export const apiUrl = (...segments) =>
 export async function request(method, url, body, options = {}) {
   const isJson = body !== undefined && !(body instanceof FormData);
   const headers = isJson ? { "content-type": "application/json" } : {};
+  // A form in a tab left open must not land in another workspace that the browser has since signed in to.
+  const workspace = document.documentElement.dataset.home.split("/").pop();
+  if (workspace !== "-") headers["x-tenant-id"] = workspace;
   const response = await fetch(url, { method, headers, body: isJson ? stringify(body) : body, ...options }).catch(
     (error) => {
       throw error.name === "AbortError" ? error : new Error("The server could not be reached. Try again.");

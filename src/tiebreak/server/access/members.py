@@ -1,0 +1,105 @@
+"""Who belongs to a workspace, and in which role."""
+
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.access import audit, credentials, restrictions
+from tiebreak.server.access.credentials import Kind
+from tiebreak.server.access.roles import PEOPLES_ROLES, Principal, Role
+from tiebreak.server.access.tables import account_links, members, users
+from tiebreak.server.access.tables import credentials as credentials_table
+from tiebreak.server.core import changes
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict, Invalid, NotFound
+
+Member = dict[str, Any]
+
+
+def lock(tx: Transaction, workspace_id: UUID) -> None:
+    """Every change to members or restrictions starts here."""
+    tx.lock("members", workspace_id)
+
+
+def list_members(conn: sa.Connection, workspace_id: UUID, with_services: bool = False) -> list[Member]:
+    """`with_services` adds the users of CI keys, which a restriction can name too."""
+    ways_in = (
+        users.c.password_hash.is_not(None).label("has_password"),
+        users.c.oidc_subject.is_not(None).label("has_sso"),
+    )
+    query = sa.select(*users.c["id", "name", "email"], members.c.role, *ways_in).join_from(members, users)
+    wanted = members.c.role.in_(PEOPLES_ROLES) | sa.false()
+    if with_services:
+        wanted |= (members.c.role == Role.CI) & sa.exists().where(credentials_table.c.user_id == users.c.id)
+    query = query.where(members.c.workspace_id == workspace_id, wanted).order_by(users.c.created_at, users.c.id)
+    return [row._asdict() for row in conn.execute(query)]
+
+
+def get_member(conn: sa.Connection, workspace_id: UUID, user_id: UUID) -> Member:
+    for member in list_members(conn, workspace_id):
+        if member["id"] == user_id:
+            return member
+    raise NotFound(f"No member has the ID {user_id}. `tiebreak user list` shows them.")
+
+
+def label(member: Member) -> str:
+    return str(member["email"] or member["name"])
+
+
+def require_peoples_role(role: Role) -> None:
+    if role not in PEOPLES_ROLES:
+        raise Invalid(f"role: {role} is for keys. A person is one of: {', '.join(PEOPLES_ROLES)}.")
+
+
+def join(tx: Transaction, workspace_id: UUID, user: sa.Row[Any], role: Role, how: str) -> Principal:
+    """Someone who is a member already keeps their role."""
+    lock(tx, workspace_id)
+    membership = {"workspace_id": workspace_id, "user_id": user.id}
+    held = tx.conn.scalar(sa.select(members.c.role).filter_by(**membership))
+    who = Principal(workspace_id, user.id, None, user.name, Role(held or role), in_person=True)
+    if held is None:
+        tx.conn.execute(members.insert().values(role=role, **membership))
+        # Whoever could reset this password had no say over the new workspace.
+        tx.conn.execute(account_links.delete().filter_by(user_id=user.id))
+        audit.record(tx, who, "member.join", user.email, role=role, through=how)
+    return who
+
+
+def change_role(tx: Transaction, who: Principal, user_id: UUID, role: Role) -> None:
+    require_peoples_role(role)
+    lock(tx, who.workspace_id)
+    member = get_member(tx.conn, who.workspace_id, user_id)
+    if member["role"] == role:
+        return
+    if member["role"] == Role.REVIEWER and member["email"] is None:
+        raise Conflict(f"{member['name']} is a guest of one queue. Invite them by email to give them a role.")
+    _step_down(tx, who.workspace_id, member)
+    tx.conn.execute(members.update().filter_by(workspace_id=who.workspace_id, user_id=user_id).values(role=role))
+    changes.announce(tx, credentials.REVOKED)
+    audit.record(tx, who, "member.role", label(member), role=role, previous=member["role"])
+
+
+def remove_member(tx: Transaction, who: Principal, user_id: UUID) -> None:
+    """Their sessions and personal keys end. What they wrote stays, under their name."""
+    lock(tx, who.workspace_id)
+    member = get_member(tx.conn, who.workspace_id, user_id)
+    _step_down(tx, who.workspace_id, member)
+    credentials.revoke_all_of(tx, who.workspace_id, user_id)
+    tx.conn.execute(members.delete().filter_by(workspace_id=who.workspace_id, user_id=user_id))
+    tx.conn.execute(account_links.delete().filter_by(workspace_id=who.workspace_id, user_id=user_id))
+    for (kind, resource_id), named in restrictions.list_restrictions(tx.conn, who.workspace_id).items():
+        if user_id in named:
+            restrictions.store(tx, who.workspace_id, kind, resource_id, named - {user_id})
+    audit.record(tx, who, "member.remove", label(member), role=member["role"])
+
+
+def _step_down(tx: Transaction, workspace_id: UUID, member: Member) -> None:
+    if member["role"] != Role.OWNER:
+        return
+    others = [each for each in list_members(tx.conn, workspace_id) if each["role"] == Role.OWNER and each != member]
+    if not others:
+        raise Conflict(f"{label(member)} is the workspace's last owner. Make someone else an owner first.")
+    tx.conn.execute(account_links.delete().filter_by(workspace_id=workspace_id, made_by=member["id"]))
+    local_key = credentials_table.update().filter_by(workspace_id=workspace_id, kind=Kind.LOCAL_KEY)
+    tx.conn.execute(local_key.filter_by(user_id=member["id"]).values(user_id=others[0]["id"]))

@@ -1,0 +1,132 @@
+"""The OpenID Connect authorization code flow. The operator names the provider, so the outbound guard does not apply."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import httpx2
+
+from tiebreak.errors import TiebreakError
+from tiebreak.server.access.roles import Role
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.errors import Busy, Forbidden, NotFound
+from tiebreak.server.core.settings import SingleSignOn
+
+if TYPE_CHECKING:
+    from authlib.integrations.httpx_client import OAuth2Client
+
+_SECONDS = 15
+_CLOCK_SKEW_SECONDS = 120
+_PUBLIC_KEY_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
+
+
+@dataclass(frozen=True)
+class Identity:
+    issuer: str
+    subject: str
+    name: str
+    email: str
+    """Verified by the provider."""
+
+
+def settings_from_environment() -> SingleSignOn | None:
+    issuer, client_id, secret, domains, role = (
+        os.environ.get(f"TIEBREAK_OIDC_{name}", "")
+        for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "DOMAINS", "ROLE")
+    )
+    if not (issuer or client_id):
+        return None
+    if not (issuer and client_id):
+        raise TiebreakError("Single sign-on needs both TIEBREAK_OIDC_ISSUER and TIEBREAK_OIDC_CLIENT_ID.")
+    if not (issuer.startswith("https://") or urlsplit(issuer).hostname in ("127.0.0.1", "::1", "localhost")):
+        raise TiebreakError("TIEBREAK_OIDC_ISSUER must start with https://, unless the provider is on this machine.")
+    if role not in ("", Role.VIEWER, Role.REVIEWER, Role.EDITOR):
+        raise TiebreakError("TIEBREAK_OIDC_ROLE must be viewer, reviewer or editor.")
+    if not find_spec("authlib"):
+        raise TiebreakError("Single sign-on needs Authlib: install Tiebreak with the `oidc` extra.")
+    open_to = tuple(domains.lower().replace(",", " ").split())
+    return SingleSignOn(issuer, client_id, secret or None, open_to, role or Role.VIEWER)
+
+
+class Provider:
+    """Get the server's one with `server.service(Provider)`."""
+
+    def __init__(self, server: Server) -> None:
+        if server.settings.single_sign_on is None:
+            raise NotFound("Single sign-on is not set up on this server.")
+        self.settings = server.settings.single_sign_on
+        self._callback = f"{server.settings.public_url}/oidc/callback"
+
+    def authorization_url(self, state: str, nonce: str, verifier: str) -> str:
+        with self._client() as client:
+            endpoint = self._metadata["authorization_endpoint"]
+            return str(client.create_authorization_url(endpoint, state, verifier, nonce=nonce)[0])
+
+    def identify(self, code: str, nonce: str, verifier: str) -> Identity:
+        from authlib.common.errors import AuthlibBaseError
+        from joserfc.errors import JoseError
+
+        try:
+            claims = self._claims(code, nonce, verifier)
+        except (AuthlibBaseError, JoseError) as error:
+            raise Forbidden(f"The sign-in provider's answer was refused ({error.error}). Try again.") from None
+        except (httpx2.HTTPError, ValueError, KeyError):
+            raise Busy("The sign-in provider could not be reached, or its answer could not be read.") from None
+        email = claims.get("email")
+        if not (isinstance(email, str) and "@" in email and claims.get("email_verified") in (True, "true")):
+            raise Forbidden("The sign-in provider has not verified your email, so it cannot sign you in here.")
+        return Identity(claims["iss"], str(claims["sub"]), str(claims.get("name") or email)[:400], email.lower())
+
+    def _claims(self, code: str, nonce: str, verifier: str) -> dict[str, Any]:
+        from authlib.oidc.core import CodeIDToken
+        from joserfc import jwt
+        from joserfc.jwk import KeySet
+
+        metadata = self._metadata
+        with self._client() as client:
+            tokens = client.fetch_token(metadata["token_endpoint"], code=code, code_verifier=verifier)
+            keys = KeySet.import_key_set(_fetch(metadata["jwks_uri"]))  # each time, as providers rotate them
+            token = jwt.decode(tokens["id_token"], keys, _PUBLIC_KEY_ALGORITHMS)
+            expected = {"nonce": nonce, "client_id": self.settings.client_id, "access_token": tokens["access_token"]}
+            claims = CodeIDToken(token.claims, token.header, {"iss": {"values": [metadata["issuer"]]}}, expected)
+            claims.validate(leeway=_CLOCK_SKEW_SECONDS)
+            if "email_verified" in claims or "userinfo_endpoint" not in metadata:
+                return dict(claims)
+            # In this flow, the standard lets a provider give the email only here.
+            more = client.get(metadata["userinfo_endpoint"]).raise_for_status().json()
+        if more["sub"] != claims["sub"]:
+            raise Forbidden("The sign-in provider described another person than it signed in.")
+        return dict(claims) | {name: more.get(name) for name in ("name", "email", "email_verified")}
+
+    def _client(self) -> "OAuth2Client":
+        from authlib.integrations.httpx_client import OAuth2Client
+
+        offered = self._metadata.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
+        method = "client_secret_basic" if "client_secret_basic" in offered else "client_secret_post"
+        return OAuth2Client(
+            self.settings.client_id,
+            self.settings.client_secret,
+            token_endpoint_auth_method=method if self.settings.client_secret else "none",
+            scope="openid email profile",
+            redirect_uri=self._callback,
+            code_challenge_method="S256",
+            timeout=_SECONDS,
+        )
+
+    @cached_property
+    def _metadata(self) -> dict[str, Any]:
+        issuer = self.settings.issuer.rstrip("/")
+        try:
+            found: dict[str, Any] = _fetch(f"{issuer}/.well-known/openid-configuration")
+        except (httpx2.HTTPError, ValueError):
+            raise Busy(f"The sign-in provider's configuration could not be read from {issuer}.") from None
+        if str(found.get("issuer")).rstrip("/") != issuer:
+            raise Busy(f"The sign-in provider calls itself {found.get('issuer')}, unlike TIEBREAK_OIDC_ISSUER.")
+        return found
+
+
+def _fetch(url: str) -> Any:
+    return httpx2.get(url, timeout=_SECONDS).raise_for_status().json()

@@ -1,0 +1,86 @@
+"""Hashing and checking passwords, at a rate that makes guessing useless. Call these outside a transaction."""
+
+import secrets
+import threading
+from datetime import timedelta
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any
+
+import sqlalchemy as sa
+from pydantic import Field
+
+from tiebreak.server.access.credentials import hashed
+from tiebreak.server.access.tables import password_attempts, users
+from tiebreak.server.core import clock
+from tiebreak.server.core.database import Database
+from tiebreak.server.core.errors import Invalid, TooManyAttempts, Unauthenticated
+
+if TYPE_CHECKING:
+    from argon2 import PasswordHasher
+
+Password = Annotated[str, Field(max_length=1000)]
+SHORTEST = 12
+
+WINDOW = timedelta(minutes=15)
+# The limit for an account from anywhere is higher, so that one stranger cannot lock its user out.
+MOST_FOR_PAIR, MOST_FOR_ACCOUNT, MOST_FOR_ADDRESS = 10, 50, 100
+
+_NO_MATCH = "That email and password do not match an account."
+_hashing = threading.Semaphore(2)  # each hash takes 64 MiB
+
+
+@cache
+def _hasher() -> "PasswordHasher":
+    from argon2 import PasswordHasher
+
+    return PasswordHasher()
+
+
+def hash_password(password: str) -> str:
+    if len(password) < SHORTEST:
+        raise Invalid(f"password: Use at least {SHORTEST} characters.")
+    with _hashing:
+        return _hasher().hash(password)
+
+
+@cache
+def _decoy() -> str:
+    """Checked for an unknown email, so that the time taken does not tell who has an account."""
+    return hash_password(secrets.token_urlsafe())
+
+
+def verify(db: Database, email: str, password: str, address: str, refusal: str = _NO_MATCH) -> sa.Row[Any]:
+    """Return the user whose password this is."""
+    from argon2.exceptions import VerifyMismatchError
+
+    attempt = {"account": hashed(email), "address": address}
+    _count_attempt(db, attempt)
+    with db.read() as conn:
+        user = conn.execute(users.select().filter_by(email=email).where(users.c.password_hash.is_not(None))).first()
+    stored = user.password_hash if user else _decoy()
+    try:
+        with _hashing:
+            _hasher().verify(stored, password)
+    except VerifyMismatchError:
+        user = None
+    if user is None:
+        raise Unauthenticated(refusal)
+    with db.write() as tx:
+        tx.conn.execute(password_attempts.delete().filter_by(**attempt))
+    return user
+
+
+def _count_attempt(db: Database, attempt: dict[str, Any]) -> None:
+    """Counted before it is checked, and in the database, so that neither parallel requests nor replicas add tries."""
+    limits = [
+        (attempt, MOST_FOR_PAIR),
+        ({"account": attempt["account"]}, MOST_FOR_ACCOUNT),
+        ({"address": attempt["address"]}, MOST_FOR_ADDRESS),
+    ]
+    with db.write() as tx:
+        tx.lock("password attempts")
+        tx.conn.execute(password_attempts.delete().where(password_attempts.c.at < clock.now() - WINDOW))
+        counting = sa.select(sa.func.count()).select_from(password_attempts)
+        if any(tx.conn.execute(counting.filter_by(**same)).scalar_one() >= most for same, most in limits):
+            raise TooManyAttempts("There were too many wrong passwords. Try again in 15 minutes.")
+        tx.conn.execute(password_attempts.insert().values(at=clock.now(), **attempt))

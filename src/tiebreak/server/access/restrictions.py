@@ -1,0 +1,87 @@
+"""Projects, datasets and queues that only named people see, and prompts that only their owners change.
+
+Each request carries the IDs hidden from its caller. The few look-ups that every route and page goes through add
+`visible(...)` to their query, so a hidden thing does not exist for that request. Jobs see everything.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Literal
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
+from tiebreak.server.access.tables import restrictions, users
+from tiebreak.server.core import changes
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Forbidden
+
+ACCESS_CHANGED = "credentials"
+
+Kind = Literal["project", "dataset", "queue", "prompt"]
+
+_hidden: ContextVar[frozenset[UUID]] = ContextVar("hidden", default=frozenset())
+
+
+def enforce(hidden: frozenset[UUID]) -> None:
+    """Hide these for the rest of the current request."""
+    _hidden.set(hidden)
+
+
+def hidden() -> frozenset[UUID]:
+    return _hidden.get()
+
+
+@contextmanager
+def lifted() -> Iterator[None]:
+    """For rules that must weigh everything, whoever asks, and that show the caller none of the content."""
+    token = _hidden.set(frozenset())
+    try:
+        yield
+    finally:
+        _hidden.reset(token)
+
+
+def visible(*ids: sa.ColumnElement[Any]) -> list[sa.ColumnElement[bool]]:
+    """Conditions that none of these columns holds a hidden ID. There are none for a caller who sees everything."""
+    unseen = sorted(hidden())
+    return [column.is_(None) | column.not_in(unseen) for column in ids] if unseen else []
+
+
+def hidden_from(conn: sa.Connection, workspace_id: UUID, user_id: UUID, role: Role) -> frozenset[UUID]:
+    """Nothing is hidden from owners, nor from roles that cannot browse: applications, and reviewers once assigned."""
+    if role is Role.OWNER or Permission.READ not in PERMISSIONS[role]:
+        return frozenset()
+    found = list_restrictions(conn, workspace_id).items()
+    return frozenset(resource for (kind, resource), named in found if kind != "prompt" and user_id not in named)
+
+
+def list_restrictions(conn: sa.Connection, workspace_id: UUID, **only: object) -> dict[tuple[Kind, UUID], set[UUID]]:
+    rows = conn.execute(restrictions.select().filter_by(workspace_id=workspace_id, **only))
+    return {(row.kind, row.resource_id): set(map(UUID, row.user_ids)) for row in rows}
+
+
+def store(tx: Transaction, workspace_id: UUID, kind: Kind, resource_id: UUID, named: Collection[UUID] | None) -> None:
+    """None lifts the restriction."""
+    identity = {"workspace_id": workspace_id, "kind": kind, "resource_id": resource_id}
+    tx.conn.execute(restrictions.delete().filter_by(**identity))
+    if named is not None:
+        tx.conn.execute(restrictions.insert(), identity | {"user_ids": sorted(map(str, named))})
+    changes.announce(tx, ACCESS_CHANGED)
+
+
+def prompt_owners(conn: sa.Connection, workspace_id: UUID, prompt_id: UUID) -> dict[UUID, str] | None:
+    """Return their names by ID, or None if every editor may change the prompt."""
+    named = list_restrictions(conn, workspace_id, kind="prompt", resource_id=prompt_id).get(("prompt", prompt_id))
+    if named is None:
+        return None
+    return dict(conn.execute(sa.select(users.c.id, users.c.name).where(users.c.id.in_(named))).all())
+
+
+def require_prompt_owner(conn: sa.Connection, who: Principal, prompt_id: UUID, prompt: str) -> None:
+    owners = None if who.role is Role.OWNER else prompt_owners(conn, who.workspace_id, prompt_id)
+    if owners is not None and who.user_id not in owners:
+        ask = " or ".join([*sorted(owners.values()), "an owner of the workspace"])
+        raise Forbidden(f"Only its named owners may change the prompt {prompt!r}. Ask {ask}.")

@@ -1,0 +1,98 @@
+"""The settings of a workspace and of an account, and the pages that lead in."""
+
+from fastapi import APIRouter, Request, Response
+
+from tiebreak.server.access import accounts, audit, invitations, keys, members, workspaces
+from tiebreak.server.access.callers import PUBLIC
+from tiebreak.server.access.pages import IdentifiedPage, OwnerPage, Page, ReaderPage
+from tiebreak.server.access.roles import PEOPLES_ROLES, Role, lesser
+from tiebreak.server.core import clock
+from tiebreak.server.core.validation import validate
+from tiebreak.server.core.web.page import BasePage
+from tiebreak.server.core.web.registry import page_router
+
+_ENTRIES_SHOWN = 50
+
+router = page_router()
+unprefixed = APIRouter(include_in_schema=False)
+
+
+@router.get("/settings")
+def settings(page: IdentifiedPage) -> Response:
+    return page.redirect(page.url("settings", "members" if page.can("READ") else "account"))
+
+
+@router.get("/settings/members")
+def list_members(page: ReaderPage) -> Response:
+    with page.server.db.read() as conn:
+        return page.render(
+            "access/members.html",
+            members=members.list_members(conn, page.who.workspace_id),
+            invited=invitations.pending(conn, workspace_id=page.who.workspace_id) if page.can("ADMINISTER") else [],
+        )
+
+
+@router.get("/settings/keys")
+def list_keys(page: ReaderPage) -> Response:
+    own = page.who.role
+    roles = [role for role in Role if own is Role.OWNER or (role in PEOPLES_ROLES and lesser(role, own) is role)]
+    with page.server.db.read() as conn:
+        found = keys.keys_managed_by(conn, page.who) if page.who.in_person or own is Role.OWNER else None
+    return page.render("access/keys.html", keys=found, roles=roles, now=clock.now())
+
+
+@router.get("/settings/workspace")
+def show_workspace(page: ReaderPage) -> Response:
+    with page.server.db.read() as conn:
+        workspace, mine = (
+            workspaces.get_workspace(conn, page.who.workspace_id),
+            workspaces.workspaces_of(conn, page.who),
+        )
+    return page.render("access/workspace.html", workspace=workspace, mine=mine)
+
+
+@router.get("/settings/audit")
+def list_audit_entries(page: OwnerPage) -> Response:
+    given = {name: value for name in audit.Filters.model_fields if (value := page.query.get(name))}
+    if cursor := page.query.get("cursor"):
+        given["before"] = cursor
+    wanted = validate(audit.Filters, given, "query")
+    with page.server.db.read() as conn:
+        entries = audit.newest_entries(conn, page.who.workspace_id, wanted, _ENTRIES_SHOWN + 1)
+        actions = audit.actions(conn, page.who.workspace_id)
+    return page.render(
+        "access/audit.html",
+        entries=entries[:_ENTRIES_SHOWN],
+        more=len(entries) > _ENTRIES_SHOWN,
+        actions=actions,
+        filters=wanted.model_dump(exclude={"before"}),
+    )
+
+
+@router.get("/settings/account")
+def show_account(page: IdentifiedPage) -> Response:
+    with page.server.db.read() as conn:
+        return page.render("access/account.html", user=accounts.get_user(conn, page.who.user_id))
+
+
+@unprefixed.get("/join/{token}", dependencies=PUBLIC)
+def join(request: Request, token: str) -> Response:
+    """Opening the link changes nothing, since chat and mail programs open links before people do."""
+    page = BasePage(request, None)
+    with page.server.db.read() as conn:
+        link = invitations.open_link(conn, token)
+        user, workspace = accounts.find_user(conn, email=link.email), workspaces.get_workspace(conn, link.workspace_id)
+    return page.render("access/join.html", token=token, link=link, user=user, workspace=workspace)
+
+
+def sign_in_form(page: BasePage[None]) -> str:
+    return page.fragment("access/sign_in.html")
+
+
+def switcher(page: Page) -> str:
+    """Shown only to someone with a choice."""
+    if not (page.who and page.who.in_person) or page.region:
+        return ""
+    with page.server.db.read() as conn:
+        mine = workspaces.workspaces_of(conn, page.who)
+    return page.fragment("access/switcher.html", mine=mine) if len(mine) > 1 else ""
