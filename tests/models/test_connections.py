@@ -134,6 +134,8 @@ def test_bad_settings_are_named(lite, provider, change, said):
 
 def test_only_owners_change_connections(lite, provider):
     lite.connect(provider)
+    with pytest.raises(ServerRefused, match="already a connection"):
+        lite.connect(provider, is_new=True)
     editor = lite.as_role("editor")
     assert editor.http.put("/model-connections", json={"name": "a", "provider": "openai"}).status_code == 403
     assert editor.http.delete("/model-connections/fake").status_code == 403

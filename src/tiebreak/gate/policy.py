@@ -21,6 +21,7 @@ Table = TypeVar("Table")
 DEFAULT_SOURCE = ("**/*.py", "*.lock", "requirements*.txt")
 DEFAULT_SLICE_BY = ("source",)
 CRITICAL_SPLIT = "critical"
+HELD_OUT_SPLIT = "held-out"
 _RESERVED_TAGS = ("latest", "canary")
 _PINNED_PROMPT = re.compile(r"[^:]+:[0-9a-f]{8,64}")
 _RELEASE_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,127}", re.ASCII)
@@ -115,6 +116,7 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 300
     order: Order = "random"
     early_stop: bool = True
+    compare_on_commit: bool = False
     goal: Annotated[tuple[Goal, ...], Meta(min_length=1)] = ("better",)
     strict: bool = False
     max_latency_ratio: Ratio | Literal["off"] = 1.10
@@ -123,7 +125,7 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     slice_by: tuple[str, ...] = DEFAULT_SLICE_BY
     critical_splits: tuple[str, ...] = (CRITICAL_SPLIT,)
     critical_slices: tuple[str, ...] = ()
-    held_out_split: str = "held-out"
+    held_out_split: str = HELD_OUT_SPLIT
 
     review: bool | Literal["auto"] = True
     agreement: Annotated[float, Meta(ge=0, le=1)] = 0.7
@@ -152,6 +154,19 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         refuse_unknown_keys(self.endpoint, _ENDPOINT_KEYS, " in `endpoint`")
         if self.endpoint.keys() & {"api_key_env", "headers"} and "base_url" not in self.endpoint:
             raise ValueError("`endpoint` needs a `base_url`, so that a commit cannot choose where its key is sent")
+        if self.compare_on_commit and self.needs_code:
+            raise ValueError(f"`compare_on_commit` has the server run the comparison, but {self.needs_code}")
+
+    @property
+    def needs_code(self) -> str | None:
+        """Why prompts and models alone cannot run it, if they cannot."""
+        for key in ("target", "baseline", "candidate", "suites"):
+            if getattr(self, key):
+                return f"it sets `{key}`"
+        for callee in (*self.scorers, self.simulated_user):
+            if callee and callee.function:
+                return f"it calls the function {callee.function}"
+        return "a set of prompts needs a `target`" if len(self.prompts) > 1 else None
 
     @property
     def scorers(self) -> tuple[Callee, ...]:

@@ -38,6 +38,12 @@ class Completion(Struct, frozen=True):
         return self.finish_reason == "length"
 
     @property
+    def reported_usage(self) -> Json:
+        """As a traced run's `usage_metadata`."""
+        tokens = {"input_tokens": self.usage.input_tokens, "output_tokens": self.usage.output_tokens}
+        return tokens | {"input_token_details": {"cache_read": self.usage.cached_tokens}, "total_cost": self.cost}
+
+    @property
     def message(self) -> Json:
         """The answer as an OpenAI-shaped message, to store or to append to a conversation."""
         calls = [

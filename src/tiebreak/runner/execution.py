@@ -91,7 +91,7 @@ async def _fill(job: Job, assignment: Assignment, pace: Pace, listener: Listener
         await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/results", results)
 
     projects = {side: experiment.name for side, experiment in assignment.experiments.items()}
-    tracer = Tracer(api.url, api.key, projects, policy.repetitions, policy.timeout)
+    tracer = Tracer(job.shop.trace_client(), projects, policy.repetitions, policy.timeout)
     pipeline = Pipeline(assignment, job.crew, tracer.run_once, store, pace, listener.advanced)
     with tracer.evaluating():
         running = asyncio.create_task(pipeline.run())

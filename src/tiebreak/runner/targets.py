@@ -83,9 +83,7 @@ def model_target(prompt: Prompt, model: "ChatModel") -> Target:
             str(model.spec), "llm", inputs={"messages": messages}, extra={"metadata": labels}
         )
         reply = await model.complete(messages, template.output_schema, template.tools)
-        usage = {"input_tokens": reply.usage.input_tokens, "output_tokens": reply.usage.output_tokens}
-        reported = usage | {"input_token_details": {"cache_read": reply.usage.cached_tokens}, "total_cost": reply.cost}
-        step.end(outputs={"messages": [reply.message]}, metadata={"usage_metadata": reported})
+        step.end(outputs={"messages": [reply.message]}, metadata={"usage_metadata": reply.reported_usage})
         step.post()
         call.spend(reply.latency, reply.usage.total_tokens, reply.cost)
         with suppress(ValueError):

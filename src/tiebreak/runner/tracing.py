@@ -31,8 +31,8 @@ def sdk_client(url: str, key: str) -> Client:
 
 
 class Tracer:
-    def __init__(self, url: str, key: str, projects: Mapping[SideName, str], repetitions: int, timeout: float) -> None:
-        self._client = sdk_client(url, key)
+    def __init__(self, client: Client, projects: Mapping[SideName, str], repetitions: int, timeout: float) -> None:
+        self._client = client
         self._projects, self._repetitions, self._timeout = projects, repetitions, timeout
 
     @contextmanager

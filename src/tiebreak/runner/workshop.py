@@ -12,6 +12,8 @@ from tiebreak.llm.spec import ModelSpec
 from tiebreak.runner import sources
 
 if TYPE_CHECKING:
+    from langsmith import Client
+
     from tiebreak.llm.chat import ChatModel
 
 
@@ -38,3 +40,8 @@ class Workshop:
         model = ChatModel(spec)
         self.closers.append(model.aclose)
         return model
+
+    def trace_client(self) -> "Client":
+        from tiebreak.runner.tracing import sdk_client
+
+        return sdk_client(self.api.url, self.api.key)

@@ -31,6 +31,7 @@ from tiebreak.server.experiments.feature import FEATURE as EXPERIMENTS
 from tiebreak.server.feedback.feature import FEATURE as FEEDBACK
 from tiebreak.server.models.feature import FEATURE as MODELS
 from tiebreak.server.monitoring.feature import FEATURE as MONITORING
+from tiebreak.server.playground.feature import FEATURE as PLAYGROUND
 from tiebreak.server.policies.feature import FEATURE as POLICIES
 from tiebreak.server.privacy.feature import FEATURE as PRIVACY
 from tiebreak.server.prompts.feature import FEATURE as PROMPTS
@@ -54,6 +55,7 @@ FEATURES = (
     REVIEWS,
     RELEASES,
     RELEASES_UNDER_REVIEW,
+    PLAYGROUND,
     WEBHOOKS,
     EVALUATORS,
     MONITORING,

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from tiebreak.templates.messages import plain_message, role_name
@@ -106,13 +107,19 @@ def build_manifest(
 ) -> Node:
     """Build from role/content dictionaries, and `{"placeholder": NAME, "optional": bool, "last": int}` ones."""
     entries = tuple(_entry(message, format) for message in messages)
-    if output_schema:  # LangChain refuses to bind a schema without a name
-        output_schema = output_schema if {"title", "name"} & set(output_schema) else {"title": "output"} | output_schema
-    template = Template(entries, model, tuple(tools), output_schema, output_options or {}, defaults or {})
-    for name in template.variables:
-        if set(name) & set("\"'\n"):
-            hint = BRACES_HINT if format == "f-string" else "Put a space between braces that are meant literally."
-            raise TemplateError(f"{name.strip()[:40]} would be read as a variable. {hint}")
+    return checked_manifest(Template(entries, model, tuple(tools), output_schema, output_options or {}, defaults or {}))
+
+
+def checked_manifest(template: Template) -> Node:
+    """Write a template that a person made, refusing braces that were surely not meant as a variable."""
+    if (schema := template.output_schema) and not {"title", "name"} & set(schema):
+        template = replace(template, output_schema={"title": "output"} | schema)  # LangChain binds none without a name
+    for message in template.messages:
+        for name in message.variables:
+            if set(name) & set("\"'\n"):
+                is_f_string = isinstance(message, Message) and message.format == "f-string"
+                hint = BRACES_HINT if is_f_string else "Put a space between braces that are meant literally."
+                raise TemplateError(f"{name.strip()[:40]} would be read as a variable. {hint}")
     return write_manifest(template)
 
 

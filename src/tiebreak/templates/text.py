@@ -1,5 +1,6 @@
 """One piece of template text, in f-string or mustache form. Neither can reach a value's attributes."""
 
+import re
 import string
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,6 +36,8 @@ class FString:
         for name, spec in fields:
             if not name or name.isdigit() or set(name) & set(".[]") or set(spec) & set("{}"):
                 raise TemplateError(f"{'{' + name[:40] + '}'!r} is not a plain f-string variable. {BRACES_HINT}")
+            if re.search(r"\d{6}", spec):  # padding to that width would exhaust a server's memory
+                raise TemplateError(f"The width or precision of {name[:40]!r} is too large. {BRACES_HINT}")
         self.variables = frozenset(name for name, _ in fields)
 
     def render(self, values: Mapping[str, Any]) -> str:

@@ -18,7 +18,7 @@ from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid, NotFound
+from tiebreak.server.core.errors import Conflict, Invalid, NotFound
 from tiebreak.server.core.outbound import Outbound
 from tiebreak.server.core.vault import Vault
 from tiebreak.server.models.tables import model_connections as table
@@ -42,6 +42,8 @@ class Draft(Struct, forbid_unknown_fields=True):
     """Left out, the stored one is kept; "" is no key."""
     headers: Annotated[dict[Short, Long], Meta(max_length=50)] | None = None
     """As secret as the key, and kept in the same way."""
+    is_new: bool = False
+    """Refuse to replace a connection of this name."""
 
 
 class Secrets(Struct):
@@ -109,9 +111,11 @@ def save(server: Server, who: Principal, draft: Draft) -> Connection:
     with server.db.write() as tx:
         tx.lock("model connections", who.workspace_id)
         before = next((each for each in find_all(tx.conn, who.workspace_id) if each.name == draft.name), None)
+        if before and draft.is_new:
+            raise Conflict(f"name: There is already a connection named {draft.name!r}.")
         secrets = _secrets_after(server, draft, base_url, before)
         public = msgspec.to_builtins(draft) | {"base_url": base_url, "prices": msgspec.to_builtins(draft.prices)}
-        public = {name: value for name, value in public.items() if name not in ("key", "headers")}
+        public = {name: value for name, value in public.items() if name not in ("key", "headers", "is_new")}
         public |= {"has_key": bool(secrets.key), "header_names": list(secrets.headers)}
         sealed = server.service(Vault).seal(msgspec.json.encode(secrets), _purpose(who.workspace_id, base_url))
         ours = table.c.workspace_id == who.workspace_id

@@ -38,7 +38,7 @@ export async function request(method, url, body, options = {}) {
   );
   if (response.ok) return response;
   const reply = await response.json().catch(() => ({}));
-  throw new Error(reply.detail ?? `The server answered ${response.status}.`);
+  throw Object.assign(new Error(reply.detail ?? `The server answered ${response.status}.`), { status: response.status });
 }
 
 /** Return the parsed reply. Take IDs and counts from it, but not users' JSON. */

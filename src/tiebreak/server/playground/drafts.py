@@ -1,0 +1,172 @@
+"""A prompt as the editor holds it. Every field is text, so that users' JSON never passes through a browser's parser."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from tiebreak import jsoncodec
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core.bodies import parse_json
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict, Invalid
+from tiebreak.server.core.web.values import pretty
+from tiebreak.server.prompts import commits, repos
+from tiebreak.server.prompts.commits import Commit
+from tiebreak.templates import Message, ModelSettings, Placeholder, Template, TemplateError, read_manifest
+from tiebreak.templates.manifests import checked_manifest
+from tiebreak.templates.messages import plain_message
+from tiebreak.templates.references import LATEST, SHORT_HASH
+
+PLACEHOLDER = "placeholder"
+_NUMBERS = {"temperature": "Temperature", "max_tokens": "Max tokens", "top_p": "Top P"}
+
+
+class Entry(Struct, forbid_unknown_fields=True):
+    role: Annotated[str, Meta(min_length=1, max_length=200)]
+    """Or `placeholder`, whose text names the variable that holds a list of messages."""
+    text: str = ""
+    format: Literal["f-string", "mustache", "literal"] = "f-string"
+    is_json: bool = False
+    """The text is an object with `content`, and perhaps `name`, `tool_calls` or `tool_call_id`."""
+    optional: bool = False
+    last: Annotated[int, Meta(ge=1)] | None = None
+
+
+class Draft(Struct, forbid_unknown_fields=True):
+    """An empty setting is not set, and so is not sent."""
+
+    messages: Annotated[list[Entry], Meta(max_length=2000)]
+    provider: str = "openai"
+    model: str = ""
+    base_url: str = ""
+    api_version: str = ""
+    temperature: str = ""
+    max_tokens: str = ""
+    top_p: str = ""
+    parameters: str = ""
+    """This and those below are JSON."""
+    tools: str = ""
+    output_schema: str = ""
+    output_options: str = ""
+    defaults: str = ""
+
+
+def draft_of(template: Template) -> Draft:
+    model = template.model or ModelSettings("openai", "")
+    rest = dict(model.parameters)
+    numbers = {name: _text(rest.pop(name)) for name in _NUMBERS if type(rest.get(name)) in (int, float)}
+    return Draft(
+        [_entry_of(message) for message in template.messages],
+        model.provider,
+        model.name,
+        model.base_url or "",
+        model.api_version or "",
+        parameters=_text(rest or None),
+        tools=_text(list(template.tools) or None),
+        output_schema=_text(template.output_schema),
+        output_options=_text(template.output_options or None),
+        defaults=_text(template.defaults or None),
+        **numbers,
+    )
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else pretty(value)
+
+
+def _entry_of(message: Message | Placeholder) -> Entry:
+    if isinstance(message, Placeholder):
+        return Entry(PLACEHOLDER, message.name, optional=message.optional, last=message.last)
+    if message.format not in ("f-string", "mustache", None):
+        raise Invalid(f"The playground cannot render templates in the format {message.format!r}.")
+    format: Any = message.format or "literal"
+    if isinstance(message.content, str) and not message.extra:
+        return Entry(message.role, message.content, format)
+    return Entry(message.role, _text({"content": message.content} | message.extra), format, is_json=True)
+
+
+def template_of(draft: Draft) -> Template:
+    if not draft.messages:
+        raise Invalid("The prompt has no messages.")
+    tools = read_json(draft.tools, "Tools", list) or []
+    if not all(isinstance(tool, dict) for tool in tools):
+        raise Invalid("Tools: Each must be a JSON object.")
+    return Template(
+        tuple(_message_of(entry, f"Message {at}") for at, entry in enumerate(draft.messages, 1)),
+        _model_of(draft),
+        tuple(tools),
+        read_json(draft.output_schema, "Output schema", dict) or None,
+        read_json(draft.output_options, "Output options", dict) or {},
+        read_json(draft.defaults, "Default values", dict) or {},
+    )
+
+
+def read_json(text: str, label: str, kind: Any = object) -> Any:
+    """Return None for a blank field."""
+    if not text.strip():
+        return None
+    value = parse_json(text, f"{label}: This")
+    if not isinstance(value, kind):
+        wanted = {dict: "a JSON object", list: "a JSON list"}.get(kind, "a number")
+        raise Invalid(f"{label}: Must be {wanted}.")
+    return value
+
+
+def _model_of(draft: Draft) -> ModelSettings | None:
+    numbers = {name: read_json(getattr(draft, name), label, int | float) for name, label in _NUMBERS.items()}
+    parameters = (read_json(draft.parameters, "Other settings", dict) or {}) | {
+        name: value for name, value in numbers.items() if value is not None
+    }
+    if not (name := draft.model.strip()):
+        return None
+    return ModelSettings(draft.provider, name, draft.base_url or None, parameters, draft.api_version or None)
+
+
+def _message_of(entry: Entry, label: str) -> Message | Placeholder:
+    if entry.role == PLACEHOLDER:
+        if not entry.text.strip():
+            raise Invalid(f"{label}: Name the variable that holds the messages.")
+        return Placeholder(entry.text.strip(), entry.optional, entry.last)
+    given = (read_json(entry.text, label, dict) or {}) if entry.is_json else {"content": entry.text}
+    try:
+        extra = plain_message(given | {"role": entry.role})
+        role, content = extra.pop("role"), extra.pop("content")
+        # LangChain has no template for a message with a name or tool calls.
+        message = Message(role, content, None if extra or entry.format == "literal" else entry.format, extra)
+        message.variables  # noqa: B018 - parses its text
+    except TemplateError as error:
+        raise Invalid(f"{label}: {error}") from None
+    except (LookupError, TypeError):
+        raise Invalid(f"{label}: Each of `tool_calls` needs an `id` and a `function`.") from None
+    if not isinstance(content, str | list):
+        raise Invalid(f"{label}: `content` must be text or a list of parts.")
+    return message
+
+
+def commit(
+    tx: Transaction, who: Principal, prompt: str, template: Template, message: str, parent: str | None
+) -> tuple[Commit, bool]:
+    """`parent` is the newest commit that the author knows of, or `latest` for any. No tag moves."""
+    repos.lock(tx, who.workspace_id, prompt)
+    repo = repos.find_repo(tx.conn, who.workspace_id, prompt) or repos.create_repo(tx, who, prompt)
+    head = commits.find_commit(tx.conn, who.workspace_id, prompt, repo.head) if repo.head else None
+    if head and _holds(head, template):
+        return head, False
+    if head and parent not in (LATEST, head.hash):
+        raise Conflict(
+            f"{prompt} has a commit that this draft is not based on: {head.hash[:SHORT_HASH]}, by {head.author}."
+        )
+    try:
+        manifest = checked_manifest(template)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise Invalid(f"A message's parts or tool calls are malformed ({error!r}).") from None
+    return commits.create_commit(tx, who, prompt, manifest, message)
+
+
+def _holds(commit: Commit, template: Template) -> bool:
+    """The same prompt has other bytes when LangChain wrote it. The order of a schema's keys counts."""
+    try:
+        stored = read_manifest(commit.manifest)
+        return stored == template and jsoncodec.dumps(stored.output_schema) == jsoncodec.dumps(template.output_schema)
+    except TemplateError:
+        return False

@@ -1,0 +1,41 @@
+"""Held-out examples measure a prompt only as long as nobody tunes it against them, so the playground has none."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.gate.policy import HELD_OUT_SPLIT
+from tiebreak.server.core.errors import Forbidden
+from tiebreak.server.datasets.examples import Example, last_revisions, revisions_at
+from tiebreak.server.datasets.versions import PinnedDataset
+from tiebreak.server.policies.store import list_policies
+from tiebreak.server.traces.queries import Run, RunQuery, find_runs
+
+
+def splits(conn: sa.Connection, workspace_id: UUID) -> set[str]:
+    return {HELD_OUT_SPLIT, *(each.policy.held_out_split for each in list_policies(conn, workspace_id))}
+
+
+def open_ids(conn: sa.Connection, workspace_id: UUID, dataset: PinnedDataset, split: str = "") -> Iterator[UUID]:
+    """Yield the IDs of a version's examples that are neither held out nor erased."""
+    hidden = splits(conn, workspace_id)
+    for each in revisions_at(conn, dataset.dataset_id, dataset.as_of):
+        if each.digest and hidden.isdisjoint(each.splits) and (not split or split in each.splits):
+            yield each.id
+
+
+def refuse_examples(conn: sa.Connection, workspace_id: UUID, examples: list[Example]) -> None:
+    if not splits(conn, workspace_id).isdisjoint(split for each in examples for split in each.splits):
+        raise Forbidden("Held-out examples cannot be used in the playground.")
+
+
+def refuse_run(conn: sa.Connection, workspace_id: UUID, run: Run) -> None:
+    roots = find_runs(conn, workspace_id, RunQuery(trace_ids=[run.trace_id], is_root=True), limit=1).runs
+    if any("comparison_id" in root.metadata and not root.reference_example_id for root in roots):
+        raise Forbidden("A comparison's rerun may be of a held-out example. Open the example's first run instead.")
+    ids = [each.reference_example_id for each in (run, *roots) if each.reference_example_id]
+    with suppress(ValueError):  # how an evaluator's trace names its example
+        ids.append(UUID(str(run.metadata.get("reference_example_id"))))
+    refuse_examples(conn, workspace_id, last_revisions(conn, workspace_id, ids))

@@ -1,0 +1,144 @@
+"""Starting a comparison that the server runs itself."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+from uuid import UUID
+
+import sqlalchemy as sa
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
+
+from tiebreak import jsoncodec
+from tiebreak.gate.policy import Goal, Order, read_policy
+from tiebreak.server.access.roles import Permission, Principal, Role
+from tiebreak.server.comparisons import catalog
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.core import clock, jobs
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
+from tiebreak.server.core.tables import jobs as job_rows
+from tiebreak.server.datasets.versions import resolve_version
+from tiebreak.server.playground import failures, held_out
+from tiebreak.server.policies.store import get_policy
+from tiebreak.server.prompts import commits
+from tiebreak.server.releases import starting
+from tiebreak.templates.references import LATEST, split_reference
+
+if TYPE_CHECKING:
+    from tiebreak.runner.jobs import Job
+
+RUN = "comparison.run"
+MOST_AT_ONCE = 4
+
+Reference = Annotated[str, Meta(min_length=1, max_length=500)]
+
+
+class Crowded(Conflict):
+    pass
+
+
+class AdHoc(Struct, forbid_unknown_fields=True):
+    """Two commits, each `name:ref`, on a dataset without its held-out examples. Never release evidence."""
+
+    baseline: Reference
+    candidate: Reference
+    dataset: Reference
+    judge: dict[str, Any] | None = None
+    """This, `checks` and `scores` are tables as in `tiebreak.toml`."""
+    checks: Annotated[list[dict[str, Any]], Meta(max_length=50)] = []
+    scores: Annotated[list[dict[str, Any]], Meta(max_length=20)] = []
+    repetitions: int = 1
+    order: Order = "random"
+    max_latency_ratio: float | bool | None = None
+    max_cost_ratio: float | bool | None = None
+
+
+class GateRun(Struct, forbid_unknown_fields=True):
+    """A commit against what is live, under the stored policy."""
+
+    release: Reference
+    candidate: Reference = LATEST
+    """A hash, a tag or `latest`."""
+    goal: Goal | None = None
+    fixes: tuple[Reference, ...] = ()
+    again: Reference | None = None
+
+
+def start_comparison(server: Server, who: Principal, order: AdHoc | GateRun) -> tuple[Comparison, str | None]:
+    """Check everything, then store the comparison together with the job that fills it. No model has been called yet.
+
+    Returns it and a note on what it reuses: a gate run that exists already is resumed, as `tiebreak compare` would.
+    """
+    who.require(Permission.EDIT)
+    if isinstance(order, GateRun) and order.again and not who.can(Permission.RECORD_EVIDENCE):
+        raise Forbidden("Only an owner or a CI key may start a gate run afresh.")
+    runner = _runner_for(who, isinstance(order, GateRun))
+    job = _gate_run(server, runner, order) if isinstance(order, GateRun) else _ad_hoc(server, runner, order)
+    with server.db.write() as tx:
+        comparison, note = starting.start(tx, runner, job.request)
+        if comparison.id == job.request.id or not comparison.running:
+            _enqueue(tx, runner, comparison)
+        for prompt, commit in comparison.plan.candidate.commits.items() if comparison.is_evidence else ():
+            failures.forget(tx, who.workspace_id, f"{prompt}:{commit}")
+    return comparison, note
+
+
+def resume(tx: Transaction, who: Principal, comparison_id: UUID) -> Comparison:
+    """Go on with a comparison that the server's runner gave up, such as after a model's key has been mended."""
+    comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
+    if not failures.find(tx.conn, who.workspace_id, comparison.id):
+        raise Conflict("The server's runner has not given this comparison up, so there is nothing to resume.")
+    _enqueue(tx, _runner_for(who, comparison.is_evidence), comparison)
+    return comparison
+
+
+def _runner_for(who: Principal, for_evidence: bool) -> Principal:
+    """No result passes through the caller's hands, so the runner may record evidence that the caller may not."""
+    return replace(who, name=f"the server's runner, for {who.name}", role=Role.CI if for_evidence else who.role)
+
+
+def _enqueue(tx: Transaction, runner: Principal, comparison: Comparison) -> None:
+    workspace_id, lane = comparison.workspace_id, f"comparison/{comparison.id}"
+    tx.lock(RUN, workspace_id)
+    others = sa.select(sa.func.count()).select_from(job_rows).filter_by(workspace_id=workspace_id, kind=RUN)
+    if (
+        tx.conn.execute(others.where(job_rows.c.lane != lane, job_rows.c.due_at.is_not(None))).scalar_one()
+        >= MOST_AT_ONCE
+    ):
+        raise Crowded(f"The server is already running {MOST_AT_ONCE} comparisons here. Wait for one to finish.")
+    failures.forget(tx, workspace_id, comparison.id)
+    catalog.mark_running(tx, comparison.id, True)
+    jobs.ensure(tx, workspace_id, RUN, {"comparison": comparison.id, "who": runner}, lane, clock.now())
+
+
+def _gate_run(server: Server, runner: Principal, order: GateRun) -> "Job":
+    from tiebreak.runner.releases import Options, release_job
+    from tiebreak.server.playground.workshop import ServerWorkshop
+
+    with server.db.read() as conn:
+        stored = get_policy(conn, runner.workspace_id, order.release)
+        shop = ServerWorkshop(server, runner, stored.policy, stored.release)
+        if not stored.policy.prompts:
+            raise Invalid(f"The policy of {stored.release!r} gates no prompt.")
+        (prompt,) = stored.policy.prompts
+        # The runner also reads a candidate as a URL or a file, so it is handed nothing but a hash.
+        commit = commits.resolve(conn, runner.workspace_id, prompt, order.candidate.removeprefix(f"{prompt}:")).hash
+    return release_job(shop, Options(candidate=commit, goal=order.goal, fixes=order.fixes, again=order.again))
+
+
+def _ad_hoc(server: Server, runner: Principal, order: AdHoc) -> "Job":
+    from tiebreak.server.playground.workshop import ServerWorkshop
+
+    for check in order.checks:
+        if "regex" in str(check.get("use")) or b'"pattern' in jsoncodec.dumps(check.get("schema")):
+            raise Invalid("checks: A regular expression can stall the server, so it runs them only from a policy.")
+    with server.db.read() as conn:
+        dataset = resolve_version(conn, runner.workspace_id, order.dataset)
+        examples = tuple(held_out.open_ids(conn, runner.workspace_id, dataset))
+    if not examples:
+        raise Invalid(f"dataset: {dataset.name!r} has no examples outside the held-out split.")
+    table = {name: value for name, value in asdict(order).items() if name not in ("baseline", "candidate")}
+    policy = read_policy(table | {"dataset": f"{dataset.dataset_id}:{dataset.as_of.isoformat()}", "review": False})
+    baseline, candidate = (dict([split_reference(each)]) for each in (order.baseline, order.candidate))
+    return ServerWorkshop(server, runner, policy, None).job("adhoc", baseline, candidate, examples=examples)

@@ -1,0 +1,129 @@
+"""Routes behind the playground, and for comparisons that the server runs."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import replace
+from itertools import islice
+from typing import Annotated, Any
+from uuid import UUID
+
+from fastapi import Query, Response
+from fastapi.responses import StreamingResponse
+from msgspec import Meta, Struct
+
+from tiebreak import jsoncodec
+from tiebreak.server.access.callers import Editor
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons.catalog import comparison_url
+from tiebreak.server.core.context import CurrentServer, Server
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server.core.structs import body_of, documented
+from tiebreak.server.core.web import formats
+from tiebreak.server.core.web.values import pretty
+from tiebreak.server.datasets.examples import examples_at, split_sizes
+from tiebreak.server.datasets.versions import resolve_version
+from tiebreak.server.playground import answers, drafts, held_out, orders
+from tiebreak.server.playground.answers import MOST_ROWS, Trial
+from tiebreak.server.playground.drafts import Draft
+from tiebreak.server.playground.orders import AdHoc, GateRun
+from tiebreak.templates import Placeholder
+from tiebreak.templates.references import check_name
+
+router = api_router("playground")
+
+_LONGEST_SHOWN = 5000
+
+
+class NewCommit(Struct, forbid_unknown_fields=True):
+    prompt: str
+    draft: Draft
+    message: Annotated[str, Meta(min_length=1, max_length=10_000)]
+    parent: str | None = None
+    """The newest commit that the author knows of, or `latest` for any."""
+    with_model: bool = True
+
+
+@router.post("/playground/variables", openapi_extra=documented(Draft))
+def read_variables(who: Editor, draft: Annotated[Draft, body_of(Draft)]) -> Response:
+    """A draft that is being typed is often invalid, so its `problem` comes with status 200."""
+    try:
+        template = drafts.template_of(draft)
+    except Invalid as error:
+        return JsonReply({"problem": str(error)})
+    lists = [each.name for each in template.messages if isinstance(each, Placeholder)]
+    return JsonReply({"required": template.variables.required, "optional": template.variables.optional, "lists": lists})
+
+
+@router.get("/playground/examples")
+def list_examples(
+    server: CurrentServer,
+    who: Editor,
+    dataset: str,
+    split: str = "",
+    limit: Annotated[int, Query(ge=1, le=MOST_ROWS)] = 10,
+) -> Response:
+    """The first examples that are not held out, with their values as text to show."""
+    with server.db.read() as conn:
+        pinned = resolve_version(conn, who.workspace_id, dataset)
+        ids = list(held_out.open_ids(conn, who.workspace_id, pinned, split))
+        found = examples_at(conn, pinned.dataset_id, pinned.as_of, ids[:limit]) if ids else []
+        splits = split_sizes(conn, pinned.dataset_id, pinned.as_of).keys() - held_out.splits(conn, who.workspace_id)
+    shown = [{"id": each.id, "inputs": _shown(each.inputs), "outputs": _shown(each.outputs or {})} for each in found]
+    return JsonReply({"examples": shown, "total": len(ids), "splits": sorted(splits)})
+
+
+def _shown(values: dict[str, Any]) -> list[tuple[str, str]]:
+    texts = ((name, value if isinstance(value, str) else pretty(value)) for name, value in islice(values.items(), 50))
+    return [(name, text[:_LONGEST_SHOWN] + "…" * (len(text) > _LONGEST_SHOWN)) for name, text in texts]
+
+
+@router.post("/playground/answers", openapi_extra=documented(Trial))
+def stream_answers(server: CurrentServer, who: Editor, trial: Annotated[Trial, body_of(Trial)]) -> Response:
+    """JSON Lines. Each names its `row` and `variant`, and holds a piece of `text` or says that the call is `done`."""
+    calls = answers.plan(server, who, trial)
+
+    async def lines() -> AsyncIterator[bytes]:
+        async with aclosing(answers.stream(server, who, calls)) as events:
+            async for event in events:
+                yield jsoncodec.dumps(event | _figures(event)) + b"\n"
+
+    return StreamingResponse(lines(), media_type="application/jsonl", headers={"x-accel-buffering": "no"})
+
+
+def _figures(event: answers.Event) -> dict[str, str]:
+    ways = {"latency": formats.duration, "tokens": lambda count: formats.plural(count, "token"), "cost": formats.money}
+    figures = [show(event[name]) for name, show in ways.items() if event.get(name) is not None]
+    return {"figures": " · ".join(figures)} if figures else {}
+
+
+@router.post("/playground/commits", openapi_extra=documented(NewCommit))
+def commit_draft(server: CurrentServer, who: Editor, new: Annotated[NewCommit, body_of(NewCommit)]) -> Response:
+    template = drafts.template_of(new.draft)
+    template = template if new.with_model else replace(template, model=None)
+    with server.db.write() as tx:
+        commit, is_new = drafts.commit(tx, who, check_name(new.prompt), template, new.message, new.parent)
+    return JsonReply({"prompt": commit.prompt, "commit": commit.hash, "is_new": is_new})
+
+
+@router.post("/playground/comparisons", openapi_extra=documented(AdHoc))
+def compare_commits(server: CurrentServer, who: Editor, order: Annotated[AdHoc, body_of(AdHoc)]) -> Response:
+    """Have the server compare two commits. Follow it at `/comparisons/{id}`."""
+    return _started(server, who, order)
+
+
+@router.post("/playground/gate-runs", openapi_extra=documented(GateRun))
+def run_gate(server: CurrentServer, who: Editor, order: Annotated[GateRun, body_of(GateRun)]) -> Response:
+    """Have the server run, or resume, the gate of a policy that needs no code of yours."""
+    return _started(server, who, order)
+
+
+@router.post("/playground/comparisons/{comparison_id}/resume")
+def resume_comparison(server: CurrentServer, who: Editor, comparison_id: UUID) -> Response:
+    with server.db.write() as tx:
+        return JsonReply({"id": orders.resume(tx, who, comparison_id).id})
+
+
+def _started(server: Server, who: Principal, order: AdHoc | GateRun) -> Response:
+    comparison, note = orders.start_comparison(server, who, order)
+    return JsonReply({"id": comparison.id, "url": comparison_url(server.settings.public_url, comparison), "note": note})

@@ -1,0 +1,114 @@
+"""The jobs that fill a comparison, and that start one for each new commit."""
+
+import asyncio
+import logging
+import threading
+from dataclasses import replace
+from datetime import timedelta
+from uuid import UUID
+
+import msgspec
+import sqlalchemy as sa
+
+from tiebreak.errors import TiebreakError
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons import catalog, recording
+from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.core import changes, jobs
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Busy, Conflict
+from tiebreak.server.core.jobs import Job, LeaseLost
+from tiebreak.server.playground import failures
+from tiebreak.server.playground.orders import Crowded, GateRun, start_comparison
+from tiebreak.server.policies.store import policy_of_prompt
+from tiebreak.server.prompts.events import CommitCreated
+from tiebreak.server.releases import assessment
+
+ON_COMMIT = "comparison.on_commit"
+
+_GRACE_SECONDS = 2
+_WAIT_FOR_ROOM = timedelta(seconds=10)
+
+log = logging.getLogger(__name__)
+
+
+class Stopping(threading.Event):
+    """Set once this replica begins to shut down."""
+
+    def __init__(self, server: Server) -> None:
+        super().__init__()
+        changes.subscribe(server.db, changes.STOPPING, self.set)
+
+
+def run_comparison(job: Job) -> None:
+    """Results are stored as they come, so after a restart this fills only what is missing."""
+    who, key = msgspec.convert(job.payload["who"], Principal), UUID(job.payload["comparison"])
+    stopping = job.server.service(Stopping)
+    with job.db.write() as tx:
+        found = catalog.list_comparisons(tx.conn, job.workspace_id, id=key)
+        catalog.mark_running(tx, key, True)
+    failure = _attempt(job.server, who, found[0], stopping) if found else None
+    with job.finish() as tx:
+        if catalog.list_comparisons(tx.conn, job.workspace_id, id=key):  # it goes with its dataset
+            assessment.conclude(tx, who, recording.finish(tx, who, key))
+            if failure:
+                failures.note(tx, job.workspace_id, key, failure)
+
+
+def _attempt(server: Server, who: Principal, comparison: Comparison, stopping: Stopping) -> str | None:
+    """Return why it failed, if it did. What trying again may mend is raised, which leaves the job in place."""
+    try:
+        asyncio.run(_fill(server, who, comparison, stopping))
+    except (Busy, LeaseLost, sa.exc.SQLAlchemyError):
+        raise
+    except TiebreakError as error:
+        return str(error)
+    except Exception:
+        log.exception("The comparison %s failed", comparison.id)
+        return "Something went wrong in the server. Its log says what."
+    with server.db.read() as conn:
+        decision = assessment.decide_afresh(conn, comparison)[1]
+    has_holes = decision.missing and not decision.standing.stopped
+    return "Some calls failed on every try. Resuming makes only those again." if has_holes else None
+
+
+async def _fill(server: Server, who: Principal, comparison: Comparison, stopping: Stopping) -> None:
+    from tiebreak.runner.crew import Pace
+    from tiebreak.runner.execution import Listener, execute
+    from tiebreak.server.playground.workshop import ServerWorkshop
+
+    plan = comparison.plan
+    shop = ServerWorkshop(server, who, plan.policy, comparison.release)
+    job = shop.job(plan.kind, plan.baseline.commits if plan.baseline else None, plan.candidate.commits)
+    if job.request.versions != plan.versions:
+        raise Conflict("The built-in judge or checks have changed since this comparison began. Start it again.")
+    job = replace(job, request=msgspec.structs.replace(job.request, id=comparison.id))
+    work = asyncio.create_task(execute(job, Pace(), Listener()))
+    while not (work.done() or stopping.is_set()):
+        await asyncio.wait([work], timeout=0.2)
+    if work.done():
+        work.result()
+        return
+    while work.cancel():  # the first lets calls under way finish; the second abandons them
+        await asyncio.wait([work], timeout=_GRACE_SECONDS)
+    raise LeaseLost  # leaves the job for the next start, or for another replica
+
+
+def on_commit(tx: Transaction, event: CommitCreated) -> None:
+    stored = policy_of_prompt(tx.conn, event.who.workspace_id, event.prompt)
+    if stored and stored.policy.compare_on_commit:
+        jobs.enqueue(tx, stored.workspace_id, ON_COMMIT, event)
+
+
+def compare_commit(job: Job) -> None:
+    """Harmless to repeat: a second start finds the first one's comparison."""
+    event = msgspec.convert(job.payload, CommitCreated)
+    try:
+        start_comparison(job.server, event.who, GateRun(event.prompt, event.commit))
+    except (Crowded, Busy):
+        with job.finish() as tx:
+            jobs.enqueue(tx, job.workspace_id, ON_COMMIT, event, _WAIT_FOR_ROOM)
+    except TiebreakError as error:
+        with job.finish() as tx:
+            failures.note(tx, job.workspace_id, f"{event.prompt}:{event.commit}", str(error))

@@ -1,0 +1,184 @@
+// The inputs, and the answers streaming in beside them.
+import { apiUrl, raw, request, send } from "../web/api.js";
+import { all, make, on, toast } from "../web/dom.js";
+import { attempt } from "../web/forms.js";
+import { readVariables } from "./editor.js";
+import { copyOf, home, keep, mostRows, state } from "./state.js";
+
+const [trial, rows, dataset, split, limit] = ["trial", "rows", "dataset", "split", "limit"].map((id) => document.getElementById(id));
+const [runButton, stopButton] = ["run", "stop"].map((name) => document.querySelector(`[data-do=${name}]`));
+
+let examples = [];
+let shownNames = null;
+let running = null;
+
+const ofAll = (kind) => state.variants.flatMap((variant) => variant.variables?.[kind] ?? []);
+const names = () => [...new Set([...ofAll("required"), ...ofAll("optional")])];
+const isJson = (name) => ofAll("lists").includes(name) || state.inputs.asJson[name] === true;
+const valueIn = (row, name) => (Object.hasOwn(row, name) ? row[name] : "");
+
+function ownInputs(row, at) {
+  const fields = names().map((name) => {
+    const isList = ofAll("lists").includes(name);
+    const area = make("textarea", { rows: 1, "data-variable": name, "aria-label": `${name}, input ${at + 1}` });
+    area.value = valueIn(row, name);
+    area.placeholder = isList ? 'Such as [{"role": "user", "content": "…"}]' : ofAll("required").includes(name) ? "" : "Optional";
+    area.classList.toggle("mono", isJson(name));
+    const box = Object.assign(make("input", { type: "checkbox", "data-as-json": name }), { checked: isJson(name), disabled: isList });
+    const toggle = at ? "" : make("label", { class: "check muted" }, box, "JSON");
+    return make("div", { class: "field" }, make("div", { class: "row small" }, make("b", { class: "grow clip" }, name), toggle), area);
+  });
+  const content = fields.length ? fields : [make("p", { class: "muted" }, "The prompt has no variables.")];
+  return [make("div", { class: "stack close grow" }, ...content), state.inputs.rows.length > 1 ? copyOf("row-tools") : ""];
+}
+
+function exampleInputs({ inputs, outputs }) {
+  const pair = (kind) => ([name, text]) =>
+    make("div", { class: kind }, make("b", { class: "small" }, kind ? `Reference · ${name}` : name), make("p", { class: "text" }, text));
+  return [make("div", { class: "stack close grow" }, ...inputs.map(pair("")), ...outputs.map(pair("muted")))];
+}
+
+const inputCells = () =>
+  (dataset.value ? examples.map(exampleInputs) : state.inputs.rows.map(ownInputs)).map((parts) => make("div", { class: "inputs" }, ...parts));
+
+const answerCell = (_, at) =>
+  make("div", { class: "answer", "data-letter": state.variants.length > 1 ? "AB"[at] : "" }, make("p", { class: "muted" }, "Not run yet"));
+
+const rowOf = (cell) => make("div", { class: "trial-row" }, cell, ...state.variants.map(answerCell));
+
+function drawRows() {
+  running?.abort();
+  shownNames = JSON.stringify([names(), ofAll("lists")]);
+  rows.replaceChildren(...inputCells().map(rowOf));
+  document.getElementById("own-actions").hidden = Boolean(dataset.value);
+  document.getElementById("dataset-note").hidden = limit.hidden = !dataset.value;
+  split.hidden = !dataset.value || split.length < 3;
+}
+
+/** Answers that are there already stay. */
+function redrawInputs() {
+  inputCells().forEach((cell, at) => (rows.children[at] ? rows.children[at].firstChild.replaceWith(cell) : rows.append(rowOf(cell))));
+  keep();
+}
+
+export async function loadRows() {
+  const asked = () => new URLSearchParams({ dataset: dataset.value, split: split.value, limit: limit.value }).toString();
+  const query = asked();
+  examples = [];
+  drawRows();
+  if (!dataset.value) return;
+  const reply = await send("GET", `${apiUrl("playground", "examples")}?${query}`).catch((error) => toast(error.message, "bad"));
+  if (!reply || query !== asked()) return;
+  examples = reply.examples;
+  const chosen = split.value;
+  split.replaceChildren(new Option("All splits", ""), ...reply.splits.map((name) => new Option(name, name, false, name === chosen)));
+  document.getElementById("dataset-note").textContent =
+    `${examples.length} of ${reply.total.toLocaleString()} examples. Held-out examples are never shown here.`;
+  drawRows();
+}
+
+/** An optional variable that is left empty takes its default. */
+function ownRow(row) {
+  const given = names().filter((name) => valueIn(row, name) || ofAll("required").includes(name));
+  const pick = (json) => given.filter((name) => isJson(name) === json).map((name) => [name, valueIn(row, name)]);
+  return { text: Object.fromEntries(pick(false)), json: Object.fromEntries(pick(true)) };
+}
+
+async function* linesOf(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let part; !(part = await reader.read()).done; ) {
+    const lines = (rest + part.value).split("\n");
+    rest = lines.pop();
+    yield* lines.map((line) => JSON.parse(line));
+  }
+}
+
+function finish(cell, { error, tool_calls = [], cut_short, figures = "", run }) {
+  cell.ariaBusy = null;
+  for (const call of tool_calls) cell.append(make("pre", { class: "tool-call" }, make("b", {}, call.name), call.arguments));
+  if (error) cell.append(make("p", { class: "bad text" }, error));
+  else if (!cell.textContent) cell.append(make("p", { class: "muted" }, "An empty answer"));
+  const warning = cut_short ? make("span", { class: "badge warn" }, "Cut short by the token limit") : "";
+  const link = run ? make("a", { href: `${home}/runs/${run}`, target: "_blank" }, "Trace") : "";
+  cell.append(make("div", { class: "row small muted figures" }, warning, make("span", { class: "grow" }, figures), link));
+}
+
+export const run = () =>
+  attempt(trial, async () => {
+    await Promise.all(state.variants.map(readVariables));
+    const wanted = dataset.value ? examples.map(({ id }) => ({ example: id })) : state.inputs.rows.map(ownRow);
+    if (!wanted.length) throw new Error("There are no examples to run.");
+    const { signal } = (running = new AbortController());
+    const cells = [...rows.children].map((row) => all(".answer", row));
+    [runButton.hidden, stopButton.hidden] = [true, false];
+    try {
+      const source_run = state.variants.find((variant) => variant.run)?.run;
+      const body = { variants: state.variants.map(({ draft }) => draft), rows: wanted, source_run };
+      const response = await request("POST", apiUrl("playground", "answers"), body, { signal });
+      for (const cell of cells.flat()) Object.assign(cell, { ariaBusy: "true" }).replaceChildren(make("p", { class: "text" }));
+      rows.firstChild.scrollIntoView({ block: "nearest" });
+      for await (const event of linesOf(response)) {
+        const cell = cells[event.row][event.variant];
+        if (event.done) finish(cell, event);
+        else cell.firstChild.append(event.text);
+      }
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    } finally {
+      const error = signal.aborted ? "Stopped." : "The connection to the server was lost.";
+      for (const cell of cells.flat()) if (cell.ariaBusy) finish(cell, { error });
+      [runButton.hidden, stopButton.hidden, running] = [false, true, null];
+    }
+  });
+
+const placeOf = (element) => [...rows.children].indexOf(element.closest(".trial-row"));
+
+on("click", "[data-do=run]", run);
+on("click", "[data-do=stop]", () => running?.abort());
+on("input", "[data-variable]", (area) => {
+  const at = placeOf(area);
+  state.inputs.rows[at] = { ...state.inputs.rows[at], [area.dataset.variable]: area.value };
+  keep();
+});
+on("change", "[data-as-json]", (box) => {
+  state.inputs.asJson[box.dataset.asJson] = box.checked;
+  redrawInputs();
+});
+on("click", "[data-do=add-row]", () => {
+  if (state.inputs.rows.length >= mostRows) return toast(`The playground runs at most ${mostRows} inputs.`, "bad");
+  state.inputs.rows.push({});
+  redrawInputs();
+  rows.lastChild.querySelector("textarea")?.focus();
+});
+on("click", "[data-do=remove-row]", (button) => {
+  state.inputs.rows.splice(placeOf(button), 1);
+  button.closest(".trial-row").remove();
+  redrawInputs();
+});
+on("change", "#dataset, #split, #limit", (select) => {
+  if (select === dataset) split.replaceChildren();
+  loadRows();
+});
+document.addEventListener("variants", drawRows);
+document.addEventListener("variables", () => {
+  const now = JSON.stringify([names(), ofAll("lists")]);
+  if (now !== shownNames) redrawInputs();
+  shownNames = now;
+});
+
+on("submit", "#save-form", (form, event) => {
+  event.preventDefault();
+  attempt(form, async () => {
+    const inputs = state.inputs.rows.map(ownRow).map(({ text, json }) => {
+      const values = Object.entries(json).filter(([, source]) => source.trim());
+      return { ...text, ...Object.fromEntries(values.map(([name, source]) => [name, raw(source)])) };
+    });
+    const { id, name } = await send("POST", apiUrl("datasets"), { name: form.elements.name.value });
+    await send("POST", apiUrl("examples", "bulk"), inputs.map((each) => ({ dataset_id: id, inputs: each })));
+    dataset.add(new Option(name, id, false, true));
+    dataset.dispatchEvent(new Event("change", { bubbles: true }));
+    form.closest("dialog").close();
+    toast("Dataset saved");
+  });
+});
