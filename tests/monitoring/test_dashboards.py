@@ -1,4 +1,5 @@
 import random
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from uuid import uuid4
 
@@ -62,6 +63,20 @@ def test_late_changed_and_repeated_writes_neither_lose_nor_double_a_count(ws):
             assert (total["traces"], total["errors"]) == (len(sent), sum(sent.values()))
             expected = {"count": len(due), "mean": pytest.approx(sum(due) / len(due))} if due else None
             assert total["scores"].get("correct") == expected
+
+
+def test_runs_and_feedback_written_side_by_side_are_all_counted(ws):
+    def write(_):
+        runs = [live_run(OLD) for _ in range(10)]
+        score(ws, runs[:5], [1] * 5)
+        send(ws, *runs)
+        score(ws, runs[5:], [0] * 5)
+        settle(ws)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(16)))
+    total = board(ws)["total"]
+    assert (total["traces"], total["scores"]["correct"]) == (160, {"count": 160, "mean": 0.5})
 
 
 def test_feedback_may_name_a_trace_whose_root_has_another_id(ws):

@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Annotated, Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
@@ -16,14 +16,14 @@ from tiebreak.gate.findings import plural
 from tiebreak.gate.policy import CRITICAL_SPLIT
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import bulk
+from tiebreak.server.core import bulk, clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid, NotFound
 from tiebreak.server.core.http import Name
 from tiebreak.server.datasets import examples
 from tiebreak.server.datasets.catalog import Dataset, find_dataset, lock_dataset
 from tiebreak.server.datasets.conformance import conform
-from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.drafts import SPLITS_KEY, Draft
 from tiebreak.server.datasets.events import ExamplesWriting
 from tiebreak.server.datasets.source_runs import example_id_of, target_inputs
 from tiebreak.server.datasets.versions import resolve_version
@@ -88,7 +88,7 @@ def collect(tx: Transaction, who: Principal, incident_id: UUID, asked: Collectin
     for draft in drafts:
         draft.splits = list(critical) if asked.critical else None
     if drafts:
-        result.queue_id = _queue_for(tx, who, incident, dataset)
+        result.queue_id = _queue_for(tx, who, incident, dataset, drafts[0].splits)
         wanted = [NewItem(run_id=draft.source_run_id) for draft in drafts]
         result.queued = len(add_items(tx, who, result.queue_id, wanted, "BULK_ADD"))
         result.added = 0 if asked.queue_only else write_examples(tx, who, dataset.id, drafts).added
@@ -188,15 +188,15 @@ def _likeness(inputs: dict[str, Any] | None, files: dict[str, str]) -> str:
     return jsoncodec.digest([inputs, files])
 
 
-def _queue_for(tx: Transaction, who: Principal, incident: Incident, dataset: Dataset) -> UUID:
-    if incident.queue_id and list_queues(tx.conn, who, QueueQuery(ids=[incident.queue_id])):
+def _queue_for(tx: Transaction, who: Principal, incident: Incident, dataset: Dataset, splits: list[str] | None) -> UUID:
+    if incident.queue_id and list_queues(tx.conn, who, QueueQuery(ids=[incident.queue_id], dataset_id=dataset.id)):
         return incident.queue_id
     queue = NewQueue(
-        name=f"Failures of incident {str(incident.id)[:8]}",
+        name=f"Failures for {dataset.name[:200]}, {clock.now():%Y-%m-%d} ({uuid4().hex[:6]})",
         description=incident.trouble.title,
         rubric_instructions="These traces failed in production. Write the answer that each should have had.",
         default_dataset=dataset.id,
-        metadata={"incident": str(incident.id)},
+        metadata={"incident": str(incident.id), SPLITS_KEY: splits},  # for the examples that reviewers export
     )
     queue_id: UUID = create_queue(tx, who, queue).id
     return queue_id

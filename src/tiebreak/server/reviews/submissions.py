@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
-from uuid import UUID, uuid5
+from uuid import UUID
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
@@ -11,7 +11,8 @@ from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonObject, Name
-from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.drafts import SPLITS_KEY, Draft
+from tiebreak.server.datasets.source_runs import example_id_of, target_inputs
 from tiebreak.server.datasets.writing import Mode, Written, write_examples
 from tiebreak.server.reviews import answers, listing, progress
 from tiebreak.server.reviews.answers import Answer
@@ -100,9 +101,10 @@ def _as_example(conn: sa.Connection, queue: Queue, item: Item, run: Run) -> Draf
     correction = next((note.correction for note in notes if note.correction is not None), None)
     assertions = [each for note in notes for each in (note.extra or {}).get("assertions", ())]
     outputs = (correction or {}) | {"assertions": assertions} if assertions else correction
-    return Draft(
-        id=uuid5(queue.default_dataset, str(run.id)),
-        inputs=run.inputs,
-        outputs=run.outputs if outputs is None else outputs,
-        source_run_id=run.id,
-    )
+    draft = Draft(example_id_of(queue.default_dataset, run.id), run.inputs, outputs, source_run_id=run.id)
+    if incident := (queue.metadata or {}).get("incident"):  # every recorded answer in its queue is a failure
+        draft.inputs, draft.metadata = target_inputs(run), {"source": "production", "incident": incident}
+        draft.metadata[SPLITS_KEY] = queue.metadata.get(SPLITS_KEY)
+    elif outputs is None:
+        draft.outputs = run.outputs
+    return draft
