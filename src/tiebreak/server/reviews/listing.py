@@ -60,7 +60,7 @@ def get_item(conn: sa.Connection, workspace_id: UUID, item_id: UUID, queue_id: U
 
 
 def count_items(conn: sa.Connection, who: Principal, queue: Queue, asked: ItemFilter) -> int:
-    return _count(conn, _matching(who, queue, asked))
+    return count_where(conn, _matching(who, queue, asked))
 
 
 def slice_items(
@@ -89,13 +89,13 @@ def placement(conn: sa.Connection, who: Principal, queue: Queue, item: Item) -> 
     """Return an item's section, its position there, and the cursor of a page that starts with it."""
     sections: tuple[Section, ...] = ("needs_my_review", "needs_others_review", "waiting_on_others", "archived")
     this = items.c.id == item.id
-    section = next(each for each in sections if _count(conn, this & in_section(queue, who.user_id, each)))
+    section = next(each for each in sections if count_where(conn, this & in_section(queue, who.user_id, each)))
     backwards = section not in _NEWEST_FIRST
     earlier = in_section(queue, who.user_id, section) & _beyond(_cursor(item), backwards)
     previous = conn.execute(_ordered(earlier, backwards).limit(1)).first()
     return {
         "section": section,
-        "position": _count(conn, earlier),
+        "position": count_where(conn, earlier),
         "cursor": previous and _cursor(previous),
         "item_type": _type_of(item),
         "has_unresolved_keys": item.has_unresolved_keys if item.completed_at else None,
@@ -148,7 +148,7 @@ def _matching(who: Principal, queue: Queue, asked: ItemFilter) -> sa.ColumnEleme
     return sa.and_(*conditions)
 
 
-def _count(conn: sa.Connection, condition: sa.ColumnElement[bool]) -> int:
+def count_where(conn: sa.Connection, condition: sa.ColumnElement[bool]) -> int:
     return conn.execute(sa.select(sa.func.count()).select_from(items).where(condition)).scalar_one()
 
 

@@ -12,6 +12,7 @@ from tiebreak.server.core import jobs
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.delivery import EventType, deliver
 from tiebreak.server.reviews import progress
+from tiebreak.server.reviews.listing import count_where
 from tiebreak.server.reviews.queues import Queue
 from tiebreak.server.reviews.tables import assignments, items, queues
 
@@ -39,9 +40,7 @@ def remind(job: jobs.Job) -> None:
     announcement, number = job.payload["announcement"], job.payload["number"]
     with job.finish() as tx:
         current = queues.select().filter_by(id=UUID(job.payload["queue"]), announcements=announcement)
-        if (queue := tx.conn.execute(current).first()) and _count(
-            tx.conn, progress.in_section(queue, queue.id, "open")
-        ):
+        if (queue := tx.conn.execute(current).first()) and _waiting(tx.conn, queue):
             _tell(tx, queue, REMINDER, "is still waiting for review")
             if number < MOST_REMINDERS:
                 _remind_later(tx, queue, announcement, number + 1)
@@ -52,8 +51,8 @@ def _remind_later(tx: Transaction, queue: Queue, announcement: int, number: int)
     jobs.enqueue(tx, queue.workspace_id, REMIND_JOB, payload, REMIND_AFTER)
 
 
-def _count(conn: sa.Connection, which: sa.ColumnElement[bool]) -> int:
-    return conn.execute(sa.select(sa.func.count()).select_from(items).where(which)).scalar_one()
+def _waiting(conn: sa.Connection, queue: Queue) -> int:
+    return count_where(conn, (items.c.queue_id == queue.id) & progress.IS_OPEN)
 
 
 def _tell(tx: Transaction, queue: Queue, event: EventType, news: str, only: UUID | None = None) -> None:
@@ -64,9 +63,10 @@ def _tell(tx: Transaction, queue: Queue, event: EventType, news: str, only: UUID
     people: Sequence[sa.Row[UUID, str, str | None]] = [
         each
         for each in tx.conn.execute(roster.where(assignments.c.queue_id == queue.id).order_by(users.c.name)).all()
-        if each.id == only or (only is None and _count(tx.conn, progress.in_section(queue, each.id, "needs_my_review")))
+        if each.id == only
+        or (only is None and count_where(tx.conn, progress.in_section(queue, each.id, "needs_my_review")))
     ]
-    waiting, names = _count(tx.conn, progress.in_section(queue, queue.id, "open")), [each.name for each in people]
+    waiting, names = _waiting(tx.conn, queue), [each.name for each in people]
     deliver(
         tx,
         queue.workspace_id,

@@ -28,6 +28,10 @@ def resolve_judge(conn: sa.Connection, workspace_id: UUID, reference: str) -> co
     return commits.resolve(conn, workspace_id, *split_reference(reference))
 
 
+def _taught(conn: sa.Connection, workspace_id: UUID, judge: commits.Commit) -> frozenset[str]:
+    return judge_records.taught_to(conn, workspace_id, f"{judge.prompt}:{judge.hash}")
+
+
 def judge_of(conn: sa.Connection, queue: Queue) -> str | None:
     """Return the prompt of the model that judged the queue's pairs, as name:hash."""
     if queue.queue_type != "pairwise":
@@ -46,8 +50,8 @@ def list_verdicts(
     only: Sequence[str] | None = None,
 ) -> tuple[list[Verdict], int]:
     """Return people's verdicts that none of these judges holds as a worked example, and how many there are."""
-    hashes = [resolve_judge(conn, queue.workspace_id, judge).hash for judge in unseen_by]
-    seen = {subject for each in hashes for subject in judge_records.taught_to(conn, queue.workspace_id, f":{each}")}
+    judges = [resolve_judge(conn, queue.workspace_id, judge) for judge in unseen_by]
+    seen = {subject for each in judges for subject in _taught(conn, queue.workspace_id, each)}
 
     def wanted(subject: str) -> bool:
         return subject not in seen and (only is None or subject in only)
@@ -77,7 +81,7 @@ def teach(
         manifest = absolute.with_worked_scores(old.manifest, map(_worked_score, chosen))
     message = f"Adds {plural(len(chosen), 'verdict')} from the queue {queue.name!r} to {old.hash[:8]}"
     new, _ = commits.create_commit(tx, who, old.prompt, manifest, message)
-    taught = judge_records.taught_to(tx.conn, who.workspace_id, f"{old.prompt}:{old.hash}") | set(ids)
+    taught = _taught(tx.conn, who.workspace_id, old) | set(ids)
     rows = [{"workspace_id": who.workspace_id, "commit_hash": new.hash, "subject": each} for each in taught]
     tx.conn.execute(dialects.insert(tx.conn, judge_lessons).on_conflict_do_nothing(), rows)
     return new
