@@ -84,6 +84,11 @@ def test_one_failing_input_costs_no_other(lite, echo):
     assert [(call["name"], call["arguments"]) for call in good["tool_calls"]] == [("search", '{"q": 1}')]
 
 
+def test_a_value_that_does_not_fit_its_format_is_that_inputs_error(lite, echo):
+    (cell,) = run(lite, draft("{word:c}"), rows=[{"json": {"word": "99999999999"}}])
+    assert "does not fit its place" in cell["error"]
+
+
 def test_leaving_stops_the_calls_and_traces_those_begun(lite, echo):
     echo.script("first")
     echo.respond = lambda request: Reply("slow", latency=60)

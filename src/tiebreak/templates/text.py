@@ -43,7 +43,7 @@ class FString:
     def render(self, values: Mapping[str, Any]) -> str:
         try:
             return self._source.format_map(values)
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, OverflowError) as error:
             raise TemplateError(f"A value does not fit its place in the template: {error}.") from None
 
 
