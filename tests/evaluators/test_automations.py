@@ -22,6 +22,7 @@ def test_matching_runs_go_to_a_queue_and_a_dataset_without_their_answer(both):
     assert sorted((str(each.source_run_id), each.outputs or None) for each in examples) == sorted(
         [(wrong["id"], None), (fixed["id"], {"answer": "no"})]
     )
+    assert "jo@example.com" not in repr(examples)
     assert both.api.get(f"/annotation-queues/{queue.id}/size")["size"] == 2
 
 

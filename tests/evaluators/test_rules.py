@@ -11,7 +11,7 @@ from support.servers import wait_until
 from support.team import Team
 from tiebreak.server.evaluators.health import rule_health
 from tiebreak.server.evaluators.tables import rule_tasks
-from tiebreak.server.traces.deletion import RetentionExtending
+from tiebreak.server.privacy.tables import extended_runs
 
 ONE = "def perform_eval(run):\n    return {'%s': 1}"
 
@@ -209,13 +209,13 @@ def test_a_disabled_rule_does_nothing(online):
 
 
 @pytest.mark.parametrize("extends", [True, False])
-def test_scoring_announces_the_traces_to_keep_unless_the_rule_opts_out(online, monkeypatch, extends):
-    kept = []
-    listeners = {RetentionExtending: [lambda tx, event: kept.extend(map(str, event.run_ids))]}
-    monkeypatch.setattr(online.ws.db, "listeners", online.ws.db.listeners | listeners)
+def test_a_scored_trace_is_kept_longer_unless_the_rule_opts_out(online, extends):
     online.rule(online.code(), **({} if extends else {"extend_evaluator_trace_retention": False}))
     send(online.ws, run := answered())
-    assert online.scores("length") and kept == [run["id"]] * extends
+    assert online.scores("length")
+    with online.ws.db.read() as conn:
+        kept = conn.execute(extended_runs.select().filter_by(workspace_id=online.ws.id)).all()
+    assert [str(each[0]) for each in kept] == [run["id"]] * extends
 
 
 def test_deleting_traces_or_the_project_leaves_nothing_behind(both):

@@ -55,9 +55,9 @@ def act(server: Server, tx: Transaction, rule: Rule, subjects: Sequence[Subject]
 
 
 def extend_retention(tx: Transaction, rule: Rule, subjects: Sequence[Subject]) -> None:
-    trace_ids = {run.trace_id for each in subjects for run in each.turns or [each.run]}
-    if trace_ids and rule.settings.session_id:
-        tx.emit(RetentionExtending(rule.workspace_id, trace_ids))
+    run_ids = {run.id for each in subjects for run in each.turns or [each.run]}
+    if run_ids and rule.settings.session_id:
+        tx.emit(RetentionExtending(rule.workspace_id, run_ids))
 
 
 def _refusal(tx: Transaction, work: Callable[[Sequence[Subject]], None], some: Sequence[Subject]) -> str | None:

@@ -73,10 +73,15 @@ class Composite(Strict):
         return self
 
 
+def _as_pairs(prompt: Any) -> Any:
+    return list(prompt.items()) if isinstance(prompt, dict) else prompt
+
+
 class Asking(Strict):
     """What judges and decision evaluators share."""
 
-    prompt: Annotated[list[tuple[Name, Words]], Field(max_length=100)] = []
+    prompt: Annotated[list[tuple[Name, Words]], Field(max_length=100), BeforeValidator(_as_pairs)] = []
+    """Pairs of a role and a template, or an object of templates by role."""
     template_format: Literal["mustache", "f-string"] = "mustache"
     variable_mapping: dict[Name, Name] = {}
     model: Name | None = None

@@ -5,6 +5,7 @@ from tiebreak.server.evaluators import (
     corrections,
     evaluator_routes,
     matching,
+    pages,
     rule_routes,
     rules,
     spend_routes,
@@ -24,6 +25,7 @@ def _follow_feedback(tx: Transaction, event: FeedbackSaved) -> None:
 
 FEATURE = Feature(
     routers=[spend_routes.router, evaluator_routes.router, rule_routes.router],
+    pages=pages.PAGES,
     listeners={
         RunsStored: matching.note_runs,
         FeedbackSaved: _follow_feedback,

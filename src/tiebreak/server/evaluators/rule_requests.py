@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tiebreak.errors import TiebreakError
 from tiebreak.server.access.roles import Permission, Principal
@@ -32,6 +32,11 @@ _READ_ONLY = {
 class Webhook(Strict):
     url: str
     headers: dict[str, str] = Field(default={})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_url(cls, raw: Any) -> Any:
+        return {"url": raw} if isinstance(raw, str) else raw
 
 
 class InlineJudge(Strict):
