@@ -49,6 +49,8 @@ class Database:
         self._write_turn = threading.Semaphore(16 if self.is_shared else 1)
         self.listeners: dict[type, list[Listener]] = {}
         self.subscribers: dict[str, list[Callable[[], None]]] = {}
+        self.busy_lanes: frozenset[str] = frozenset()
+        """Those in which this replica was running a job when its worker last looked."""
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:

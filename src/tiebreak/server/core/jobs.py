@@ -98,7 +98,8 @@ def enqueue(
     """
     row = {"workspace_id": workspace_id, "kind": kind, "payload": payload, "lane": lane}
     tx.conn.execute(jobs.insert().values(**row, due_at=clock.now() + delay))
-    tx.on_commit(lambda: changes.notify(tx.db, _TOPIC))
+    # The worker looks again when a lane's job ends, so waking it before that is wasted work.
+    tx.on_commit(lambda: None if lane in tx.db.busy_lanes else changes.notify(tx.db, _TOPIC))
 
 
 def ensure(tx: Transaction, workspace_id: UUID, kind: str, payload: Any, lane: str, due_at: datetime) -> None:
@@ -156,6 +157,7 @@ class Worker:
 
     def _lease(self) -> list[Job]:
         busy = [job.lane for job in self._running.values() if job.lane]
+        self._db.busy_lanes = frozenset(busy)
         is_due = (jobs.c.due_at <= clock.now()) & jobs.c.kind.in_(self._handlers)
         plain = sa.select(jobs.c.id).where(is_due, jobs.c.lane.is_(None)).order_by(jobs.c.due_at)
         heads = sa.select(sa.func.min(jobs.c.id)).where(is_due, jobs.c.lane.is_not(None), jobs.c.lane.not_in(busy))

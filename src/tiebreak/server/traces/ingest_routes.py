@@ -1,6 +1,6 @@
 """Routes that take runs from the SDKs. They drop a whole batch on any 4xx, so a bad item is set aside instead."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Annotated, Any
 from uuid import UUID, uuid4
 
@@ -17,14 +17,17 @@ from tiebreak.server.core.http import JsonReply, Offset, api_router
 from tiebreak.server.core.multipart_parts import split_parts
 from tiebreak.server.feedback.records import NewFeedback, save_feedback
 from tiebreak.server.traces import ingest, rejections
+from tiebreak.server.traces.load import IngestionLoad
 from tiebreak.server.traces.rejections import Rejection
 from tiebreak.server.traces.sdk_batches import read_batch
 
 router = api_router("ingestion")
 
 
-async def _raw_body(request: Request) -> bytes:
-    return await request.body()
+async def _raw_body(server: CurrentServer, request: Request) -> AsyncIterator[bytes]:
+    body = await request.body()
+    with server.service(IngestionLoad).counting():
+        yield body
 
 
 RawBody = Annotated[bytes, Depends(_raw_body)]
