@@ -1,6 +1,6 @@
 """What ten online rules cost ingestion: the same runs, sent as fast as one server takes them, with and without.
 
-python benchmarks/online_rules.py [--traces 3000] [--rounds 3]
+python benchmarks/online_rules.py [--traces 5000] [--rounds 3]
 """
 
 import argparse
@@ -67,14 +67,14 @@ def measure(http, rules, traces):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--traces", type=int, default=3000)
+    parser.add_argument("--traces", type=int, default=5000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     verdict = {"reason": "Fine.", "relevant": True, "concise": True, "non_toxic": True}
     with (
         FakeProvider(lambda request: verdict, latency=0.3, record=False) as provider,
         scratch_server("--allow-host", provider.url.removeprefix("http://")) as server,
-        httpx2.Client(base_url=server.url, headers={"x-api-key": server.key}, timeout=60) as http,
+        httpx2.Client(base_url=server.url, headers={"x-api-key": server.key}, timeout=60, trust_env=False) as http,
     ):
         connection = {"name": "fake", "provider": "openai", "base_url": f"{provider.url}/v1", "is_default": True}
         http.put("/model-connections", json=connection).raise_for_status()

@@ -10,6 +10,7 @@ from support.online import LENGTH, Online, answered
 from support.runs import at, send
 from support.servers import Workspace, empty_database, server_in_thread, server_process, wait_until
 from tiebreak.client.api import Api
+from tiebreak.server.traces.load import IngestionLoad
 
 VERDICT = '{"reason": "Fine.", "relevant": true}'
 PRICES = {"input": 0, "output": 1000}  # so a reply of 100 tokens costs ten cents
@@ -68,6 +69,19 @@ def test_a_dead_provider_and_an_endless_loop_stall_only_their_own_rules(online, 
     wait_until(lambda: online.read(dead)["trace_count"] == 30)
 
 
+def test_rules_give_way_to_ingestion_and_then_catch_up(online):
+    rule = online.rule(online.code())
+    send(online.ws, answered())
+    online.settle()
+    load = online.ws.server.service(IngestionLoad)
+    with load.counting():  # stands for batches that arrive without a pause
+        wait_until(lambda: load.share > 0.9)
+        send(online.ws, *(answered() for _ in range(450)))
+        wait_until(lambda: online.read(rule)["backlog"])
+        assert online.read(rule)["trace_count"] <= 201
+    assert len(online.scores("length")) == 451
+
+
 def test_a_rate_limit_is_waited_out(online, judge):
     judge.script(Reply("Slow down", status=429, headers={"retry-after": "1"}))
     online.rule(online.judge())
@@ -123,3 +137,26 @@ def test_two_replicas_call_the_judge_once_for_each_run(provider):
         assert len(online.scores("relevant")) == provider.calls == 80
         first.close()
         second.close()
+
+
+def test_an_awkward_run_never_blocks_the_others(online, judge):
+    deep = "x"
+    for _ in range(480):
+        deep = [deep]
+    rules = [online.rule(online.code()), online.rule(online.judge())]
+    rules.append(
+        online.rule(
+            online.judge(
+                prompt=[["user", "{{conversation}}{{trajectory}}"]],
+                template=None,
+                schema={"properties": {"relevant": {"type": "boolean"}}},
+            ),
+            group_by="thread_id",
+            thread_idle_seconds=0,
+        )
+    )
+    awkward = [deep, "a\ud800\0", {"messages": [None, 7, {"role": "user", "content": [1]}]}, None, 10**400]
+    send(online.ws, *(answered(each, each, metadata={"thread_id": f"t\ud800{n}"}) for n, each in enumerate(awkward)))
+    online.settle()
+    assert [len(online.log(rule)) + len(online.log(rule, "failed")) for rule in rules] == [5, 5, 5]
+    assert [len(online.log(rule)) >= 2 for rule in rules] == [True] * 3

@@ -97,7 +97,7 @@ def enqueue(
     A worker runs one job of a lane at a time, on threads set aside for lanes, so a slow lane delays only itself.
     """
     row = {"workspace_id": workspace_id, "kind": kind, "payload": payload, "lane": lane}
-    tx.conn.execute(jobs.insert().values(**row, due_at=clock.now() + delay))
+    tx.conn.execute(jobs.insert(), row | {"due_at": clock.now() + delay})
     # The worker looks again when a lane's job ends, so waking it before that is wasted work.
     tx.on_commit(lambda: None if lane in tx.db.busy_lanes else changes.notify(tx.db, _TOPIC))
 

@@ -112,7 +112,7 @@ def last_turns(
     """Return the key of the last finished turn to arrive, for each thread in which a root matches."""
     turns = _turns(conn, workspace_id, project_id, query, thread_filter).where(runs.c.end_time.is_not(None))
     found = conn.execute(turns.select(runs.c.thread_id, sa.func.max(runs.c.key)).group_by(runs.c.thread_id))
-    return {thread_id: key for thread_id, key in found}
+    return dict(found.all())
 
 
 def _window(project_id: UUID, query: RunQuery) -> RunQuery:
