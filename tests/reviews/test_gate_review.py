@@ -134,3 +134,14 @@ def test_the_terminal_shows_what_remains(lite, tmp_path, command):
     team = Team(lite, tmp_path, review=True)
     awaiting(team)[2].work(better_quality, most=3)
     assert "3 labelled, 5 to go" in team.cli(*command).stdout
+
+
+def test_a_guest_can_open_an_examples_files(lite, tmp_path):
+    team = Team(lite, tmp_path, review=True)
+    team.add_examples("pictured", split="critical", attachments={"notes": ("text/plain", b"See this.")})
+    guest = Reviewer.invited(lite, queue_of(awaiting(team)[1]))
+    (item,) = guest.take()
+    assert guest.http.get(guest.see(item)["attachments"]["notes"][0]).content == b"See this."
+    assert (
+        "/example-attachments/" in guest.http.get(f"/o/{lite.id}/queues/{guest.path.split('/')[-1]}/review/{item}").text
+    )

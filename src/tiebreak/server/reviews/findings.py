@@ -108,8 +108,8 @@ def verdicts(
         shown.append(
             {
                 "id": each.example,
-                "inputs": content.inputs,
-                "reference_outputs": content.reference_outputs,
+                "inputs": content.example.inputs,
+                "reference_outputs": content.example.outputs,
                 **{str(side): None if answer.failed else answer.outputs for side, answer in content.answers.items()},
                 "verdict": each.verdict,
                 "judge": each.judge,

@@ -27,7 +27,7 @@ def show_item(page: ReviewerPage, queue_id: UUID, item_id: UUID) -> Response:
         queue = get_queue(conn, page.who.workspace_id, queue_id)
         if queue.queue_type == "pairwise":
             return page.render(
-                "reviews/pair_item.html", pair=pair_contents.blind_pair(conn, page.who, queue_id, item_id)
+                "reviews/pair_item.html", pair=pair_contents.blind_pair(page.server, conn, page.who, queue_id, item_id)
             )
         progress.require_reviewer(conn, page.who, queue)
         item = listing.get_item(conn, page.who.workspace_id, item_id, queue_id)

@@ -12,7 +12,9 @@ from tiebreak.gate.evidence import SIDES, Pair, SideName, other
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.comparisons import adoption, results
 from tiebreak.server.comparisons.catalog import Comparison
-from tiebreak.server.datasets.examples import examples_at, in_batches
+from tiebreak.server.core.context import Server
+from tiebreak.server.datasets import attachments
+from tiebreak.server.datasets.examples import Example, examples_at, in_batches
 from tiebreak.server.reviews import pairings, progress
 from tiebreak.server.reviews.blinding import Blindfold
 from tiebreak.server.reviews.labelling import left_side
@@ -35,8 +37,7 @@ _DELETED = Answer({"output": "(deleted)"}, False, [])
 
 @dataclass(frozen=True)
 class Content:
-    inputs: Any
-    reference_outputs: Any
+    example: Example
     answers: dict[SideName, Answer]
 
 
@@ -53,6 +54,8 @@ class BlindPair:
     id: UUID
     inputs: Any
     reference_outputs: Any
+    attachments: dict[str, tuple[str, str]]
+    """The example's files, each as a signed link and a media type."""
     left: BlindAnswer
     right: BlindAnswer
 
@@ -68,7 +71,7 @@ def contents_of(conn: sa.Connection, pairing: Pairing, wanted: Sequence[Pair]) -
     else:
         for pair, side, answer in _traced_answers(conn, pairing, list(ids)):
             answers[pair][side] = answer
-    return {pair: Content(examples[pair[0]].inputs, examples[pair[0]].outputs, answers[pair]) for pair in wanted}
+    return {pair: Content(examples[pair[0]], answers[pair]) for pair in wanted}
 
 
 def _traced_answers(
@@ -90,7 +93,7 @@ def _traced_answers(
             yield *places[root.id], Answer(root.outputs, root.error is not None, [*adoption.steps_of(root, children)])
 
 
-def blind_pair(conn: sa.Connection, who: Principal, queue_id: UUID, item_id: UUID) -> BlindPair:
+def blind_pair(server: Server, conn: sa.Connection, who: Principal, queue_id: UUID, item_id: UUID) -> BlindPair:
     progress.require_reviewer(conn, who, get_queue(conn, who.workspace_id, queue_id))
     pairing, item = pairings.get_pairing(conn, who.workspace_id, queue_id), pairings.get_pair(conn, queue_id, item_id)
     (content,) = contents_of(conn, pairing, [(item.example, item.repetition)]).values()
@@ -106,7 +109,11 @@ def blind_pair(conn: sa.Connection, who: Principal, queue_id: UUID, item_id: UUI
         return BlindAnswer(outputs, answer.failed, blindfold.trajectory(answer.outputs, answer.steps))
 
     left = left_side(pairing, item_id, who.user_id)
-    return BlindPair(item_id, content.inputs, content.reference_outputs, shown(left), shown(other(left)))
+    example = content.example
+    files = {
+        name: (attachments.link(server, example, name), file["mime_type"]) for name, file in example.attachments.items()
+    }
+    return BlindPair(item_id, example.inputs, example.outputs, files, shown(left), shown(other(left)))
 
 
 def _names_in(comparison: Comparison | None) -> Iterator[object]:

@@ -72,7 +72,7 @@ def add_question(server: CurrentServer, who: Editor, queue_id: UUID, question: Q
 @router.get(_PAIR)
 def read_pair(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID) -> Response:
     with server.db.read() as conn:
-        return JsonReply(pair_contents.blind_pair(conn, who, queue_id, item_id))
+        return JsonReply(pair_contents.blind_pair(server, conn, who, queue_id, item_id))
 
 
 @router.put(_PAIR + "/answer")
