@@ -199,3 +199,12 @@ def test_held_out_examples_count_and_are_never_named():
     summary = summarize(evidence, decide(evidence))
     assert (summary.verdict, [each.examples for each in summary.rules if each.examples]) == ("block", [])
     assert "3" not in {outcome.example for outcome in outcomes(evidence, decide(evidence))}
+
+
+@pytest.mark.parametrize(("broken", "expected"), [(10, "pass"), (11, "inconclusive")])
+def test_wins_over_a_baseline_that_raised_errors_are_pointed_out_and_limited(broken, expected):
+    evidence = evidence_of("w" * 20)
+    for example in map(str, range(broken)):
+        evidence.outputs[example, "baseline", 0] = Output(example=example, side="baseline", repetition=0, error="x")
+    summary = summarize(evidence, decide(evidence))
+    assert (summary.verdict, f"won {broken} pairs only because" in summary.warnings[-1]) == (expected, True)

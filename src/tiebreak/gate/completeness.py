@@ -11,6 +11,7 @@ Place = tuple[str, SideName, int, str]
 """Example, side (for a judgement, the side shown first), repetition, and scorer ("" for the run itself)."""
 
 _MOST_SHARED_ERRORS = 0.2
+_MOST_BASELINE_ERRORS = 0.5
 
 
 def missing_results(evidence: Evidence, case: Case, repetitions: Iterable[int], swapped: bool) -> Iterator[Place]:
@@ -54,7 +55,12 @@ def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) 
     shared_errors = sum(all(output.error is not None for output in pair) for pair in runs)
     if plan.baseline and shared_errors > _MOST_SHARED_ERRORS * len(runs):
         detail = f"both sides raised errors in {shared_errors:,} of {plural(len(runs), 'pair')}"
-        return Rule("evidence", "Evidence", "inconclusive", f"{detail}, so too little was compared")
+        return _too_many_errors(detail, shared_errors)
+    # A baseline that cannot run here loses every pair unjudged, and its failures excuse the candidate's on every check.
+    baseline_errors = sum(pair[0].error is not None for pair in runs)
+    if not plan.checks_only and plan.goal != "fix" and baseline_errors > _MOST_BASELINE_ERRORS * len(runs):
+        detail = f"the baseline raised errors in {baseline_errors:,} of {plural(len(runs), 'run')}"
+        return _too_many_errors(detail, baseline_errors)
     used = {name for pair in runs for name in pair[-1].used}
     before = plan.baseline.commits if plan.baseline else {}
     changed = [name for name, commit in plan.candidate.commits.items() if commit != before.get(name)]
@@ -64,6 +70,10 @@ def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) 
         return Rule("evidence", "Evidence", "inconclusive", "there are no examples")
     size = f"{plural(len(standing.cases), 'example')} × {plural(plan.policy.repetitions, 'repetition')}"
     return Rule("evidence", "Evidence", "pass", f"{size}, nothing missing")
+
+
+def _too_many_errors(detail: str, errors: int) -> Rule:
+    return Rule("evidence", "Evidence", "inconclusive", f"{detail}, so too little was compared", {"errors": errors})
 
 
 def _describe(evidence: Evidence, missing: list[Place]) -> str:

@@ -57,6 +57,11 @@ def warnings(evidence: Evidence, habits: JudgeHabits | None) -> list[str]:
             found.append(
                 f"Position bias: the judge chose the {place} answer in {most:,} of {most + least:,} decisions."
             )
+    if unopposed := _unopposed(evidence):
+        found.append(
+            f"The candidate won {plural(unopposed, 'pair')} only because the baseline raised an error. "
+            "Make sure that the baseline fails there in production too."
+        )
     sides = [side for side in evidence.plan.sides if _repeats_itself(evidence, side)]
     if sides:
         found.append(
@@ -65,6 +70,15 @@ def warnings(evidence: Evidence, habits: JudgeHabits | None) -> list[str]:
             "one repetition is enough."
         )
     return found
+
+
+def _unopposed(evidence: Evidence) -> int:
+    return sum(
+        evidence.failed(None, case.id, "candidate", repetition) is False
+        for case in (() if evidence.plan.checks_only else evidence.plan.cases)
+        for repetition in evidence.repetitions
+        if evidence.failed(None, case.id, "baseline", repetition)
+    )
 
 
 def _repeats_itself(evidence: Evidence, side: str) -> bool:

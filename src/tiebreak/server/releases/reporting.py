@@ -159,6 +159,7 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
     if release is None or comparison.kind in ("adhoc", "calibration"):
         return "This comparison was not a gate run, so it is not evidence for a release.", None
     compare = command("compare", release, *(("--candidate", history.show(commits)) if commits else ()))
+    afresh = f"{compare} --again REASON"
     if comparison.kind == "quick":
         return "A quick run is never evidence. For the full comparison:", compare
     if standing.shipped:
@@ -176,6 +177,9 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         return "Nothing ships, and a stop is final. Change the candidate, then compare that.", None
     if summary.missing:
         return "Fix the cause, then fill the holes; no stored call is repeated:", compare
+    if any(rule.kind == "evidence" and "errors" in rule.figures for rule in summary.rules):
+        broken = "If production really fails these, use the goal 'fix'."
+        return f"Nothing ships. {broken} Otherwise mend the cause of the errors, then start afresh:", afresh
     if standing.changes and (summary.verdict == "pass" or any(rule.kind == "approval" for rule in summary.rules)):
         return "An owner must approve the changes to the dataset first:", command("approve", release)
     if summary.verdict == "inconclusive" and summary.review and summary.review.counted >= LOOKS[-1]:
