@@ -203,8 +203,6 @@ def test_held_out_examples_count_and_are_never_named():
 
 @pytest.mark.parametrize(("broken", "expected"), [(10, "pass"), (11, "inconclusive")])
 def test_wins_over_a_baseline_that_raised_errors_are_pointed_out_and_limited(broken, expected):
-    evidence = evidence_of("w" * 20)
-    for example in map(str, range(broken)):
-        evidence.outputs[example, "baseline", 0] = Output(example=example, side="baseline", repetition=0, error="x")
+    evidence = with_errors(evidence_of("w" * 20), range(broken), ["baseline"])
     summary = summarize(evidence, decide(evidence))
     assert (summary.verdict, f"won {broken} pairs only because" in summary.warnings[-1]) == (expected, True)

@@ -15,6 +15,12 @@ def answer(inputs):
     texts = [prompts.get(f"{name}:prod").format(**inputs)[0]["content"] for name in ("triage", "reply")]
     return {"answer": f"quality {sum(int(text.split()[1].rstrip(':')) for text in texts)}"}
 """
+READING_APP = """
+from pathlib import Path
+
+def answer(inputs):
+    return {"answer": Path(__file__).with_name("answer.txt").read_text()}
+"""
 TRACED_APP = """
 from langsmith import traceable
 
@@ -88,20 +94,17 @@ def test_experiments_on_different_versions_of_an_example_are_refused(lite_team):
         team.compare(evaluate(team, team.ws, team.push("quality 2"), 2), baseline=baseline)
 
 
-def test_a_change_of_code_is_gated_against_a_git_ref(lite, tmp_path):
-    def git(*arguments):
-        subprocess.run(
-            ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *arguments],
-            cwd=tmp_path,
-            check=True,
-            capture_output=True,
-        )
+def commit_everything(folder):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for step in (("init", "-b", "main"), ("add", "."), ("commit", "-m", "First")):
+        subprocess.run([*git, *step], cwd=folder, check=True, capture_output=True)
 
+
+def test_a_change_of_code_is_gated_against_a_git_ref(lite, tmp_path):
     team = Team(lite, tmp_path, live=None, tags=None, baseline="git:main", checks=["checks:polite", "checks:traced"])
     team.write("checks", SOURCES["checks"] + "def traced(run):\n    return run.child_runs[0].name == 'look_up'")
     team.write("app", TRACED_APP % "quality 1")
-    for step in (("init", "-b", "main"), ("add", "."), ("commit", "-m", "First")):
-        git(*step)
+    commit_everything(tmp_path)
     assert "nothing to compare" in team.cli("compare").stderr
 
     team.write("app", TRACED_APP % "quality 2 rude")
@@ -113,4 +116,31 @@ def test_a_change_of_code_is_gated_against_a_git_ref(lite, tmp_path):
     lite.sdk.delete_example(team.examples[0])
     assert team.compare().verdict == "inconclusive"  # with no tag to refuse, the verdict waits for the approval
     lite.api.post(f"/releases/{NAME}/approve")
+    assert team.compare().verdict == "pass"
+
+
+def test_a_baseline_that_cannot_run_lets_nothing_through(lite, tmp_path):
+    team = Team(lite, tmp_path, live=None, tags=None, baseline="git:main")
+    team.write("app", READING_APP)
+    commit_everything(tmp_path)
+    (tmp_path / "answer.txt").write_text("quality 0 rude")  # untracked, so the baseline's checkout lacks it
+    team.write("app", READING_APP + "# changed")
+    report = team.compare()
+    assert (report.verdict, "the baseline raised errors in 8 of 8" in report.reasons[0]) == ("inconclusive", True)
+    assert report.next_command.endswith("--again REASON")
+
+
+def test_a_pass_does_not_cover_a_change_to_a_tracked_file_that_is_not_python(lite, tmp_path):
+    team, answer = Team(lite, tmp_path, live=None, tags=None, baseline="git:main"), tmp_path / "answer.txt"
+    team.write("app", READING_APP)
+    answer.write_text("quality 1")
+    commit_everything(tmp_path)
+    team.write("app", READING_APP + "# changed")
+    answer.write_text("quality 2")
+    passed = team.compare()
+    assert (passed.verdict, team.compare().id) == ("pass", passed.id)
+    answer.write_text("quality 2 rude")
+    assert [each.verdict for each in team.compare().attempts] == ["pass", "block"]
+    team.write("app", READING_APP)
+    answer.write_text("quality 3")
     assert team.compare().verdict == "pass"

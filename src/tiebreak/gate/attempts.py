@@ -62,7 +62,7 @@ def next_step(previous: Previous, wanted: Plan, again: str | None) -> Step:
 
 
 def _code(side: Side | None) -> tuple[object, ...]:
-    return (side.version, side.commits) if side else ()
+    return side.identity if side else ()
 
 
 def _experiments(plan: Plan) -> list[object]:

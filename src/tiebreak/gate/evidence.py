@@ -34,12 +34,19 @@ class Side(Struct, frozen=True, kw_only=True):
     commits: dict[str, str] = {}
     version: str = ""
     """Identifies the code that produces the outputs, leaving out files that only score them."""
+    other_files: str = ""
+    """A hash of what else git tracks beside that code, where the verdict itself is the gate."""
     app_version: str | None = None
     git_commit: str | None = None
     model: dict[str, Any] | None = None
     experiment: UUID | None = None
     variables: tuple[str, ...] = ()
     """Those that every example's inputs must supply, because the side renders its prompt from them."""
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for two sides that would answer alike."""
+        return self.commits, self.version, self.other_files
 
     @property
     def recorded(self) -> bool:

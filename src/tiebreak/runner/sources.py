@@ -142,6 +142,15 @@ def git(folder: Path, *arguments: str) -> bytes:
         raise TiebreakError(f"git failed in {folder}: {error.stderr.decode(errors='replace').strip()}") from None
 
 
+def tracked_names(folder: Path, commit: str | None = None) -> list[str]:
+    """List what git tracks under the folder, now or at a commit. Outside a repository that is nothing."""
+    try:
+        listed = git(folder, "ls-tree", "-rz", "--name-only", commit) if commit else git(folder, "ls-files", "-z")
+    except TiebreakError:
+        return []
+    return [os.fsdecode(name) for name in listed.split(b"\0") if name]
+
+
 def git_commit(folder: Path) -> str | None:
     try:
         return git(folder, "rev-parse", "HEAD").decode().strip()

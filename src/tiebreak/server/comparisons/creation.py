@@ -113,8 +113,7 @@ def find_cached_baseline(
     def recipe(each: Plan) -> tuple[object, ...]:
         side, policy = each.side("baseline"), each.policy
         return (
-            side.commits,
-            side.version,
+            side.identity,
             policy.target,
             policy.endpoint,
             policy.timeout,

@@ -124,7 +124,7 @@ def _check_sides(tx: Transaction, stored: StoredPolicy, request: ComparisonReque
     if (baseline.commits if baseline else {}) != live or (baseline is None and not policy.prompts):
         holder = f"{policy.tags[-1]} holds, {history.show(live)}" if policy.prompts else "the policy names"
         raise Conflict(f"The baseline must be what {holder}. Run the comparison again.")
-    if baseline and (baseline.commits, baseline.version) == (candidate.commits, candidate.version):
+    if baseline and baseline.identity == candidate.identity:
         what = f"{history.show(live)} is already {policy.tags[-1]}" if live else "Both sides are the same version"
         raise Invalid(f"{what}, so there is nothing to compare. Name another with --candidate.")
 
