@@ -7,7 +7,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.findings import plural
-from tiebreak.server.access.tables import users
+from tiebreak.server.access.tables import members, users
 from tiebreak.server.core import jobs
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.delivery import EventType, deliver
@@ -57,9 +57,10 @@ def _waiting(conn: sa.Connection, queue: Queue) -> int:
 
 def _tell(tx: Transaction, queue: Queue, event: EventType, news: str, only: UUID | None = None) -> None:
     """Reviewers read this, so it names no version."""
-    roster = sa.select(users.c.id, users.c.name, assignments.c.email).join(
-        assignments, assignments.c.user_id == users.c.id
-    )
+    email = sa.func.coalesce(assignments.c.email, users.c.email).label("email")
+    roster = sa.select(users.c.id, users.c.name, email).join_from(users, members)
+    roster = roster.join(assignments, assignments.c.user_id == users.c.id)
+    roster = roster.where(members.c.workspace_id == queue.workspace_id)
     people: Sequence[sa.Row[UUID, str, str | None]] = [
         each
         for each in tx.conn.execute(roster.where(assignments.c.queue_id == queue.id).order_by(users.c.name)).all()

@@ -40,7 +40,7 @@ assignments = sa.Table(
     sa.Column("queue_id", Id, sa.ForeignKey(queues.c.id, ondelete="CASCADE"), primary_key=True),
     sa.Column("user_id", Id, primary_key=True),
     workspace_column(),
-    sa.Column("email", Text),  # where notices and reminders go
+    sa.Column("email", Text),  # for notices, in place of the account's
 )
 
 # An item is a run, a thread, or a pair of answers.
