@@ -8,6 +8,7 @@ It starts a PostgreSQL cluster of its own. A limit on file size stands in for a 
 import argparse
 import logging
 import random
+import re
 import sys
 import tempfile
 import time
@@ -76,10 +77,11 @@ def trial(database, fault, times):
         time.sleep(1)  # the time that a replica is allowed to learn of a move
         problems = [*load.audit(url), load.failures[500]]
         counts = [sum(map(len, load.acknowledged.values())), len(load.acknowledged["promotions"])]
-        if load.failures[500]:
-            print(replicas[0].log.read_text()[-6000:], file=sys.stderr)
+        for replica in replicas if load.failures[500] else ():
+            print(*re.findall(r"(?s) ERROR .*?(?=\n\d{4}-|\Z)", replica.log.read_text())[:3], file=sys.stderr)
         delays = [load.seconds_to_reach(*(each.url for each in replicas)) for _ in range(20 * (len(replicas) - 1))]
     name = fault.__name__.replace("_", " ")
+    print(f"{database}, {name}: {sum(problems)} problems in {counts[0]:,} writes", file=sys.stderr)
     return [database, name, times, *(f"{each:,}" for each in (*counts, load.failures.total())), *problems], delays
 
 

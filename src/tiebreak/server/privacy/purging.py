@@ -8,7 +8,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.llm.reported_usage import dig
-from tiebreak.server.access.roles import Principal
+from tiebreak.server.access.roles import Principal, Role
 from tiebreak.server.comparisons.results import runs_on_examples
 from tiebreak.server.core import scrubbing
 from tiebreak.server.core.columns import unescape_text
@@ -75,6 +75,7 @@ def assessments_of(conn: sa.Connection, workspace_id: UUID, run_ids: Sequence[UU
     found = _traces_naming(conn, workspace_id, ["reference_run_id", "scored_run_id"], run_ids)
     for some in in_batches(run_ids):
         sources = sa.select(feedback.c.source_metadata).where(feedback.c.run_id.in_(some))
+        sources = sources.where(feedback.c.role != Role.APPLICATION)  # end users could name any trace
         for source in conn.scalars(sources.filter_by(workspace_id=workspace_id)):
             with suppress(ValueError):
                 found.add(UUID(str(dig(source, "__run", "run_id"))))
