@@ -87,7 +87,7 @@ def _copy(conn: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]) -
         with cursor, cursor.copy(statement) as copy:
             for row in rows:
                 copy.write_row(row)
-    except psycopg.OperationalError as error:
+    except (psycopg.OperationalError, psycopg.InternalError) as error:
         raise sa.exc.OperationalError(statement, None, error) from error
     except psycopg.IntegrityError as error:
         raise sa.exc.IntegrityError(statement, None, error) from error

@@ -40,6 +40,7 @@ def install(app: FastAPI) -> None:
         return _reply(request, invalid_fields(error.errors()))
 
     @app.exception_handler(sa.exc.OperationalError)
+    @app.exception_handler(sa.exc.InternalError)  # as when PostgreSQL cannot write its log
     @app.exception_handler(sa.exc.TimeoutError)
     async def unavailable(request: Request, error: sa.exc.SQLAlchemyError) -> Response:
         log.warning("The database failed %s %s: %s", request.method, route_of(request.scope), error)
