@@ -10,8 +10,8 @@ PAGE = Path(__file__).resolve().parents[2] / "docs" / "cli.md"
 INTRO = """\
 # Commands
 
-`TIEBREAK_URL` and `TIEBREAK_API_KEY` point every command at a server. Without a URL they use the store in `TIEBREAK_HOME`,
-and they say on standard error which they used. A command that cannot run prints one message and exits 2.
+`TIEBREAK_URL` and `TIEBREAK_API_KEY` point every command at a server. Without a URL they use the store in
+`TIEBREAK_HOME`, and they say on standard error which. A command that cannot run prints one message and exits 2.
 """
 
 
