@@ -42,3 +42,12 @@ def _parse_raw(value: Any) -> Any:
     if isinstance(value, Raw):
         return loads(bytes(value))
     raise TypeError(f"{type(value).__name__} cannot be written as JSON")
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value).decode()
+
+
+def as_object(value: Any, key: str) -> dict[str, Any]:
+    """The SDKs cannot read back inputs or outputs that are not objects."""
+    return value if isinstance(value, dict) else {key: value}

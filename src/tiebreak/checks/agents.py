@@ -84,7 +84,8 @@ def _trajectory(run: Any) -> Trajectory:
     if (trajectory := read_trajectory(run)) is None:
         raise CannotCheck(
             'The run shows no steps. Return the agent\'s messages as {"messages": […]}, or trace its model calls, and '
-            'its tools with @traceable(run_type="tool").'
+            'its tools with @traceable(run_type="tool") or OpenTelemetry. For OpenTelemetry, set the global tracer '
+            "provider when the target's module is imported."
         )
     return trajectory
 

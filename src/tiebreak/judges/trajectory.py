@@ -8,6 +8,7 @@ from typing import Any
 from tiebreak import jsoncodec
 from tiebreak.judges.material import plain
 from tiebreak.llm.completion import text_of
+from tiebreak.llm.reported_usage import dig
 from tiebreak.templates.messages import role_name
 
 _MOST_STEPS_SHOWN = 40
@@ -37,7 +38,9 @@ def read_trajectory(run: Any) -> Trajectory | None:
     messages, traced = _new_messages(run), list(_descendants(run))
     models = [child for child in traced if child.run_type == "llm"]
     said = tool_calls_in(messages)
-    ran = [ToolStep(each.name, each.inputs, each.outputs, each.error) for each in traced if each.run_type == "tool"]
+    ran = [
+        ToolStep(_tool_name(each), each.inputs, each.outputs, each.error) for each in traced if each.run_type == "tool"
+    ]
     asked = [call for child in models for call in tool_calls_in(messages_in(child.outputs))]
     if not messages and not traced:
         return None
@@ -113,6 +116,11 @@ def _new_messages(run: Any) -> list[dict[str, Any]]:
         return words, [(call.name, call.arguments) for call in tool_calls_in(each)]
 
     return messages[len(given) :] if gist(messages[: len(given)]) == gist(given) else messages
+
+
+def _tool_name(run: Any) -> str:
+    """OpenTelemetry's convention calls the span "execute_tool NAME", and gives the name by itself in an attribute."""
+    return str(dig(getattr(run, "extra", None), "metadata", "gen_ai.tool.name") or run.name)
 
 
 def _descendants(run: Any) -> Iterator[Any]:

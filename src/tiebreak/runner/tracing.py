@@ -1,8 +1,9 @@
 """Makes one run under a trace of its own. Whatever is traced inside goes to our server, and nowhere else."""
 
 import asyncio
+import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any
 
@@ -64,13 +65,24 @@ async def under_trace(target: Target, call: Call) -> dict[str, Any]:
     """Return the target's outputs as JSON, and leave what it traced in the call's steps."""
     trace = call.trace
     try:
-        with tracing_context(
-            parent=trace, project_name=trace.session_name, client=trace.ls_client, enabled=True, replicas=[]
+        with (
+            tracing_context(
+                parent=trace, project_name=trace.session_name, client=trace.ls_client, enabled=True, replicas=[]
+            ),
+            _collecting_spans(trace),
         ):
             outputs = as_json(await target(fresh(call.example.inputs), call))
     finally:
         call.steps += as_json([_step(child) for child in trace.child_runs])
     return outputs if isinstance(outputs, dict) else {"output": outputs}
+
+
+def _collecting_spans(trace: RunTree) -> AbstractContextManager[None]:
+    if "opentelemetry.sdk.trace" not in sys.modules:  # then the application records no spans
+        return nullcontext()
+    from tiebreak.runner.spans import collecting
+
+    return collecting(trace)
 
 
 def _step(run: RunTree) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from uuid import UUID
 
 import msgspec
 
-from tiebreak import jsoncodec
+from tiebreak.jsoncodec import as_object, as_text
 from tiebreak.server.core import clock
 from tiebreak.server.core.errors import Invalid
 
@@ -137,15 +137,6 @@ def read_run_type(value: Any) -> str:
     if len(_text(value)) > 100:
         raise ValueError("must have at most 100 characters")
     return _text(value).lower()
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else jsoncodec.dumps(value).decode()
-
-
-def as_object(value: Any, key: str) -> dict[str, Any]:
-    """The SDKs cannot read back inputs or outputs that are not objects."""
-    return value if isinstance(value, dict) else {key: value}
 
 
 def _text(value: Any) -> str:

@@ -6,9 +6,10 @@ import msgspec
 
 from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import dig
+from tiebreak.otel import spans
+from tiebreak.otel.spans import Attributes, storable_number
 from tiebreak.server.core.errors import BadRequest
-from tiebreak.server.traces.otlp import spans
-from tiebreak.server.traces.otlp.spans import Attributes, refusal, storable_number
+from tiebreak.server.traces.otlp.mapping import refusal
 from tiebreak.server.traces.rejections import Rejection
 
 MEDIA_TYPE = "application/json"

@@ -11,8 +11,9 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from tiebreak.otel.spans import Attributes, Event, Source, Span, storable_number
 from tiebreak.server.core.errors import BadRequest
-from tiebreak.server.traces.otlp.spans import Attributes, Event, Source, Span, refusal, storable_number
+from tiebreak.server.traces.otlp.mapping import refusal
 from tiebreak.server.traces.rejections import Rejection
 
 MEDIA_TYPE = "application/x-protobuf"

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from fastapi import Request, Response
 
+from tiebreak.otel.spans import COMPARISON_RUN, Source, Span
 from tiebreak.server.access.callers import TraceWriter
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.errors import ApiError, BadRequest
@@ -13,8 +14,7 @@ from tiebreak.server.core.http import api_router
 from tiebreak.server.traces import ingest
 from tiebreak.server.traces.ingest_routes import RawBody, store_batch
 from tiebreak.server.traces.otlp import json_encoding
-from tiebreak.server.traces.otlp.mapping import Origin, read_span
-from tiebreak.server.traces.otlp.spans import Source, Span, refusal
+from tiebreak.server.traces.otlp.mapping import Origin, read_span, refusal
 from tiebreak.server.traces.rejections import Rejection
 from tiebreak.server.traces.writes import RunWrite, read_project_name
 
@@ -79,6 +79,8 @@ def prepare(encoding: _Encoding, body: bytes, default_project: str) -> ingest.Pr
     for resource, scope, spans in encoding.read(body, rejected):
         origin = None
         for span in spans:
+            if COMPARISON_RUN in span.attributes:
+                continue  # already stored under that run; a copy would pass for live traffic, and show held-out inputs
             try:
                 origin = origin or Origin(dict(resource), scope)
                 read.append((read_span(span, origin), origin))

@@ -5,9 +5,9 @@ Where a raw request or reply holds the same key as we would add, it is the truer
 
 from typing import Any
 
-from tiebreak.server.traces.otlp import messages
-from tiebreak.server.traces.otlp.spans import Attributes, Event, parsed, take
-from tiebreak.server.traces.writes import as_object
+from tiebreak.jsoncodec import as_object
+from tiebreak.otel import messages
+from tiebreak.otel.spans import Attributes, Event, parsed, take
 
 Lists = dict[str, list[Any]]
 

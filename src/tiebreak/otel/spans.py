@@ -1,4 +1,4 @@
-"""A span as either encoding gives it, and ways to take what is known out of its attributes."""
+"""A span as OTLP or the SDK gives it, and ways to take what is known out of its attributes."""
 
 import math
 from functools import lru_cache
@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tiebreak import jsoncodec
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.traces.rejections import Rejection
 
 Attributes = dict[str, Any]
 
 STATUS_OK, STATUS_ERROR = 1, 2
+COMPARISON_RUN = "tiebreak.comparison_run_id"
+"""The attribute of a span that a comparison has taken."""
 _DEEPEST_PATH = 12
 _GROUPS = (
     *("gen_ai.prompt.", "gen_ai.completion.", "llm.input_messages.", "llm.output_messages.", "llm.prompts."),
@@ -51,10 +51,6 @@ class Source(NamedTuple):
     resource: Attributes
     scope: str
     spans: list[Span]
-
-
-def refusal(span_id: str, problem: object, payload: bytes) -> Rejection:
-    return Rejection(f"span.{span_id}", Invalid(str(problem)), payload)
 
 
 def storable_number(number: float) -> float | str:

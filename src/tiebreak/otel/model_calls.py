@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
+from tiebreak.jsoncodec import as_object
 from tiebreak.llm.reported_usage import dig
-from tiebreak.server.traces.otlp.messages import unwrapped
-from tiebreak.server.traces.otlp.spans import Attributes, parsed, take
-from tiebreak.server.traces.writes import as_object
+from tiebreak.otel.messages import unwrapped
+from tiebreak.otel.spans import Attributes, parsed, take
 
 _REQUEST = "gen_ai.request."
 _ASKED_FOR = ("gen_ai.request.model", "llm.request.model_name")

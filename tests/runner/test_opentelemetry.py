@@ -1,0 +1,99 @@
+"""A target's OpenTelemetry spans are its run's steps."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from langsmith import traceable
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
+
+import tiebreak
+from tiebreak import checks
+
+MODEL_CALL = {
+    "gen_ai.operation.name": "chat",
+    "gen_ai.request.model": "gpt-4o-mini",
+    "gen_ai.usage.input_tokens": 100,
+    "gen_ai.usage.output_tokens": 20,
+}
+
+
+@pytest.fixture
+def install(monkeypatch):
+    def install(**options):
+        provider = TracerProvider(shutdown_on_exit=False, **options)
+        monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)  # the real one can be set only once
+        return provider
+
+    return install
+
+
+def tool(tracer, name, **options):
+    attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
+    return tracer.start_span(f"execute_tool {name}", attributes=attributes, **options)
+
+
+def compare(ws, baseline, candidate, *wanted):
+    examples = [{"inputs": {"n": n}} for n in range(6)]
+    options = {"url": ws.url, "api_key": ws.key, "review": False, "goal": "not-worse", "early_stop": False}
+    return tiebreak.compare(baseline=baseline, candidate=candidate, dataset=examples, checks=wanted, **options)
+
+
+def test_spans_nest_with_traceable_calls_and_are_stored_once(lite, install):
+    provider = install()
+    exporter = OTLPSpanExporter(f"{lite.url}/v1/traces", headers={"x-api-key": lite.key, "Langsmith-Project": "live"})
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    tracer, seen = provider.get_tracer("agent"), []
+
+    @traceable
+    def plan():
+        tracer.start_span("chat", attributes=MODEL_CALL).end()
+
+    def agent(inputs):
+        with tracer.start_as_current_span("agent"):
+            plan()
+            tool(tracer, f"find_{inputs['n']}").end()
+        return "done"
+
+    def own_steps(run, inputs):
+        seen.append(run.total_tokens)
+        return bool(checks.required_tools(f"find_{inputs['n']}")(run=run)["score"])
+
+    report = compare(lite, agent, agent, own_steps, checks.max_cost(0.01))
+    tracer.start_span("a real request").end()
+
+    assert seen == [120] * 12
+    experiment = report.experiments["candidate"]
+    runs = {run.id: run for run in lite.sdk.list_runs(project_id=experiment.id)}
+    edges = {(runs[run.parent_run_id].name, run.name) for run in runs.values() if run.parent_run_id}
+    assert {("Target", "agent"), ("plan", "chat"), ("agent", "execute_tool find_3")} <= edges
+    assert [run.total_tokens for run in runs.values() if not run.parent_run_id] == [120] * 6
+    assert [run.name for run in lite.sdk.list_runs(project_name="live")] == ["a real request"]
+
+
+def test_a_forbidden_tool_blocks_from_another_thread_and_before_its_span_ends(lite, install):
+    tracer = install().get_tracer("agent")
+
+    def agent(name):
+        def run(inputs):
+            with tracer.start_as_current_span("agent") as span, ThreadPoolExecutor(1) as pool:
+                pool.submit(tool, tracer, name, context=trace.set_span_in_context(span))
+            return "done"
+
+        return run
+
+    assert compare(lite, agent("find"), agent("delete_all"), checks.forbidden_tools("delete_*")).verdict == "block"
+
+
+def test_sampled_spans_are_not_evidence(lite, install, caplog):
+    tracer = install(sampler=TraceIdRatioBased(0.99)).get_tracer("agent")
+
+    def agent(inputs):
+        tool(tracer, "find").end()
+        return "done"
+
+    assert compare(lite, agent, agent, checks.forbidden_tools("delete_*")).verdict == "inconclusive"
+    assert "OTEL_TRACES_SAMPLER=always_on" in caplog.text
