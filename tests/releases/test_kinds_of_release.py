@@ -144,3 +144,20 @@ def test_a_pass_does_not_cover_a_change_to_a_tracked_file_that_is_not_python(lit
     team.write("app", READING_APP)
     answer.write_text("quality 3")
     assert team.compare().verdict == "pass"
+
+
+def test_an_experiment_that_hit_a_rate_limit_is_not_adopted(lite_team):
+    class RateLimitError(Exception):
+        pass
+
+    def throttled(inputs):
+        if inputs["question"].endswith("0"):
+            raise RateLimitError("slow down")
+        return {"answer": "quality 3"}
+
+    team = lite_team
+    baseline = team.ws.sdk.evaluate(throttled, data="tickets", metadata={"prompt_commit": team.live})
+    with pytest.raises(TiebreakError, match="1 run that hit a rate limit"):
+        team.compare(
+            evaluate(team, team.ws, team.push("quality 2"), 2), baseline=f"experiment:{baseline.experiment_name}"
+        )

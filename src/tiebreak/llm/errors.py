@@ -92,6 +92,11 @@ def classify(exception: BaseException) -> ModelError | None:
     return None
 
 
+def names_a_rate_limit(recorded: str) -> bool:
+    """Say whether an error that was stored as text, starting with its class, is a rate limit."""
+    return any(sign in re.split(r"[^\w.]", recorded, maxsplit=1)[0] for sign in _THROTTLED_NAMES)
+
+
 def _missing_key(error: BaseException) -> str | None:
     """Return the variable that a provider's client, or `os.environ`, found unset."""
     if isinstance(error, TypeError) and "Could not resolve authentication method" in str(error):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tiebreak.gate.evidence import Plan, Side, SideName, Usage, commits_named_in
 from tiebreak.gate.findings import plural
 from tiebreak.gate.messages import ComparisonRequest, Results, Run
+from tiebreak.llm.errors import names_a_rate_limit
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Role
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core.errors import Invalid
@@ -85,6 +86,8 @@ def _check_trust(experiment: Project, runs: Sequence[queries.Run], plan: Plan, s
     trusted = Permission.RECORD_EVIDENCE in PERMISSIONS[Role(experiment.writer_role)] and not experiment.altered
     if not trusted or not all(run.is_evidence for run in runs):
         raise _unfit(experiment, "was not written by an owner or a CI key alone")
+    if throttled := sum(not run.parent_run_id and names_a_rate_limit(run.error or "") for run in runs):
+        raise _unfit(experiment, f"has {plural(throttled, 'run')} that hit a rate limit, which is no result")
     if "comparison_id" in experiment.metadata:
         raise _unfit(experiment, "is a side of another comparison, whose result is already known")
     # Deleting the worst repetition of each example would leave the right number of runs.
