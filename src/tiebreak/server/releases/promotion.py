@@ -60,7 +60,7 @@ def promote(
         if before.get(prompt) != each:
             tags.move_tag(tx, who, prompt, tag, each, kind="promote", reason=reason)
     message = f"{stored.release}:{tag} moved from {show(before)} to {show(commits)}."
-    return Moved(tag, commits, move, message, comparison.plan.candidate.app_version, _regressions_accepted(move))
+    return Moved(tag, commits, move, message, _source_hash(comparison), _regressions_accepted(move))
 
 
 def start_canary(
@@ -75,7 +75,13 @@ def start_canary(
     for prompt, each in commits.items():
         tags.set_canary(tx, who, prompt, last, each, percent, kind="promote", reason=reason)
     message = f"{show(commits)} now answers {percent:g}% of {stored.release}:{last}."
-    return Moved(CANARY, commits, move, message, comparison.plan.candidate.app_version, _regressions_accepted(move))
+    return Moved(CANARY, commits, move, message, _source_hash(comparison), _regressions_accepted(move))
+
+
+def _source_hash(comparison: Comparison) -> str | None:
+    """The version that a URL gives for itself cannot be checked against local files."""
+    candidate = comparison.plan.candidate
+    return None if candidate.kind == "http" else candidate.app_version
 
 
 def _regressions_accepted(move: ReleaseMove) -> tuple[str, ...]:
