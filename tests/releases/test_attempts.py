@@ -171,3 +171,38 @@ def test_calibration_shows_flaky_checks_and_judge_noise(lite_team):
     shown = " ".join(lite_team.cli("calibrate").stdout.split())
     assert "flaky on 1 example" in shown
     assert "changes its mind with the order on 8 of 8 pairs" in shown
+
+
+def test_the_same_prompt_under_a_new_hash_is_no_second_roll(team):
+    first = team.push("quality 1 equal")
+    assert team.compare(first).verdict == "inconclusive"
+    team.winner()
+    twin = team.push("quality 1 equal")
+    team.calls()
+    with pytest.raises(TiebreakError, match=f"already compared as {first[:8]} .inconclusive.*--again REASON"):
+        team.compare(twin)
+    assert (twin != first, team.calls()) == (True, {})
+    assert "started afresh: new model" in team.compare(twin, again="new model").warnings[0]
+    assert team.compare(team.push("quality 2")).verdict == "pass"
+
+
+def test_an_emergency_run_hides_neither_an_edit_nor_the_goal(lite, tmp_path):
+    team = Team(lite, tmp_path, goal=["better", "not-worse"])
+    team.add_examples("urgent", split="critical")
+    commit = team.push("quality 1 equal")
+    team.compare(commit)
+    team.compare(commit, emergency="outage")
+    with pytest.raises(TiebreakError, match="under the goal 'better'"):
+        team.compare(commit, goal="not-worse")
+    lite.sdk.update_example(team.examples[0], inputs={"question": "rude"})
+    team.calls()
+    assert (team.compare(commit).attempts[-1].reason, team.calls()["app"]) == ("1 compared example was edited", 18)
+
+
+def test_a_report_never_advises_the_command_that_would_only_show_it_again(lite, tmp_path):
+    team = Team(lite, tmp_path, examples=30)
+    blocked, stopped = team.push("quality 2 rude"), team.push("quality 0")
+    assert (team.compare(blocked).verdict, team.compare(stopped).stopped_early) == ("block", True)
+    team.add_examples("urgent", split="critical")
+    assert team.compare(blocked).next_step.startswith("Nothing ships")
+    assert team.compare(stopped).next_command.endswith("--again REASON")

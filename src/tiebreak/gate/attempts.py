@@ -20,6 +20,8 @@ class Previous:
     outdated: Collection[str]
     """Why its outputs no longer apply: the baseline moved, or its examples changed."""
     policy_changed: bool
+    full: Plan | None
+    """Of the latest attempt on the same outputs that was no emergency."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,8 @@ def next_step(previous: Previous, wanted: Plan, again: str | None) -> Step:
         return Step("fresh", f"the policy changed ({', '.join(criteria)})")
     if _experiments(before) != _experiments(wanted):
         raise _needs_again("This candidate was already compared on other outputs")
-    if before.kind == wanted.kind and (before.goal, set(before.fixes)) != (wanted.goal, set(wanted.fixes)):
-        raise _needs_again(f"This candidate was already compared under the goal {before.goal!r}, chosen beforehand")
+    if (full := previous.full) and wanted.kind == "gate" and _aim(full) != _aim(wanted):
+        raise _needs_again(f"This candidate was already compared under the goal {full.goal!r}, chosen beforehand")
     if (_code(before.baseline), _code(before.candidate)) != (_code(wanted.baseline), _code(wanted.candidate)):
         return Step("fresh", "the application changed")
     if previous.stopped_early:
@@ -58,7 +60,11 @@ def next_step(previous: Previous, wanted: Plan, again: str | None) -> Step:
         return Step("reuse", "an emergency run" if wanted.kind == "emergency" else "the full comparison")
     if set(before.cases) != set(wanted.cases) and not keep_examples:
         return Step("reuse", "the dataset gained examples or changed its splits")
-    return Step("resume", "")
+    return Step("resume", "it was blocked" if previous.verdict == "block" else "")
+
+
+def _aim(plan: Plan) -> tuple[object, ...]:
+    return plan.goal, set(plan.fixes)
 
 
 def _code(side: Side | None) -> tuple[object, ...]:

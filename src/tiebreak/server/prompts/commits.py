@@ -120,7 +120,7 @@ def create_commit(
     if existing := find_commit(tx.conn, workspace_id, prompt, new_hash):
         return existing, False
     head = find_commit(tx.conn, workspace_id, prompt, repo.head) if repo.head else None
-    if head and _content(head.manifest) == _content(manifest):
+    if head and content(head.manifest) == content(manifest):
         return head, False
     if head and parent != head.hash:
         raise Conflict(
@@ -135,5 +135,6 @@ def create_commit(
     return resolve(tx.conn, workspace_id, prompt, LATEST), True
 
 
-def _content(manifest: dict[str, Any]) -> bytes:
+def content(manifest: dict[str, Any]) -> bytes:
+    """Equal for two commits that say the same, wherever they stand in the history."""
     return _GENERATED_ID.sub(b"", jsoncodec.dumps(manifest))

@@ -36,6 +36,8 @@ class Standing:
     changes: list[DatasetChange] = field(default_factory=list)
     next_tag: str | None = None
     shipped: bool = False
+    only_gained_examples: bool = False
+    """Whether it is stale for that reason alone."""
 
 
 def standing_of(conn: sa.Connection, comparison: Comparison) -> Standing:
@@ -56,7 +58,9 @@ def standing_of(conn: sa.Connection, comparison: Comparison) -> Standing:
     except ApiError as error:
         found.stale.append(str(error))
     else:
-        found.stale += staleness(conn, comparison, stored, dataset).reasons
+        changed = staleness(conn, comparison, stored, dataset)
+        found.stale += changed.reasons
+        found.only_gained_examples = found.stale == [changed.unchecked_critical]
         found.changes = approvals.pending_changes(conn, stored, dataset)
     return found
 
@@ -164,8 +168,9 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         return "A quick run is never evidence. For the full comparison:", compare
     if standing.shipped:
         return "This candidate is live. To move back:", command("rollback", release)
-    if standing.stale:
-        return f"This is no longer evidence: {'; '.join(standing.stale)}. Compare again:", compare
+    if standing.stale and not (standing.only_gained_examples and summary.verdict == "block"):
+        again = afresh if summary.stopped_early else compare
+        return f"This is no longer evidence: {'; '.join(standing.stale)}. Compare again:", again
     if comparison.running:
         return "It is still running.", None
     if summary.review and summary.review.judge_at_fault:

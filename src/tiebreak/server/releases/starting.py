@@ -6,6 +6,7 @@ import msgspec
 
 from tiebreak.gate.attempts import Previous, Step, next_step
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Plan
+from tiebreak.gate.findings import VERDICT_TITLES
 from tiebreak.gate.messages import ComparisonRequest
 from tiebreak.gate.policy import describe_difference
 from tiebreak.server.access import audit
@@ -17,8 +18,9 @@ from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
 from tiebreak.server.datasets.versions import PinnedDataset, resolve_version
 from tiebreak.server.policies.store import StoredPolicy, list_policies, lock_release, store_policy
 from tiebreak.server.prompts import commits
-from tiebreak.server.releases import approvals, history, variables
-from tiebreak.server.releases.assessment import decide_afresh
+from tiebreak.server.releases import approvals, candidates, history, variables
+from tiebreak.server.releases.assessment import decide_afresh, summary_of
+from tiebreak.server.releases.refusals import command
 from tiebreak.server.releases.staleness import staleness
 
 
@@ -53,8 +55,9 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
     if approvals.last_approval(tx.conn, stored) is None:
         approvals.accept(tx, stored, dataset)
     attempts = catalog.attempts_for(tx.conn, who.workspace_id, stored.release, catalog.candidate_key(request.candidate))
-    if attempts and not (request.goal or request.again) and attempts[-1].plan.goal in stored.policy.goal:
-        request = msgspec.structs.replace(request, goal=attempts[-1].plan.goal, fixes=attempts[-1].plan.fixes)
+    chosen = (_last_full(attempts) or attempts[-1]).plan if attempts else None
+    if chosen and not (request.goal or request.again) and chosen.goal in stored.policy.goal:
+        request = msgspec.structs.replace(request, goal=chosen.goal, fixes=request.fixes or chosen.fixes)
     plan = planning.make_plan(tx.conn, request, dataset)
     pins: dict[str, Any] = {
         "policy_version": stored.version,
@@ -62,15 +65,15 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
         "attempt": len(attempts) + 1,
     }
     if not attempts:
-        return _audited(tx, who, creation.create(tx, who, request, plan, dataset, **pins)), note
+        plan = _minding_twin(tx, stored, dataset, plan, request.again)
+        first = creation.create(tx, who, request, plan, dataset, reason=request.again, **pins)
+        return _audited(tx, who, first), note
 
     last = attempts[-1]
-    step, before = _step_after(tx, last, stored, dataset, plan, request.again)
+    step, before = _step_after(tx, attempts, stored, dataset, plan, request.again)
     if step.action == "resume":
-        return (
-            last,
-            f"Attempt {last.attempt} already covers this candidate{', and ' + step.reason if step.reason else ''}.",
-        )
+        lost = f", and {step.reason}. If the cause lay elsewhere and is mended, add --again REASON"
+        return last, f"Attempt {last.attempt} already covers this candidate{lost if step.reason else ''}."
     if step.same_examples:
         dataset = PinnedDataset(last.dataset_id, last.dataset_name, last.dataset_version)
         plan = planning.make_plan(tx.conn, request, dataset)
@@ -83,15 +86,44 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
     return _audited(tx, who, comparison), f"Attempt {comparison.attempt}{kept}: {step.reason}."
 
 
+def _last_full(attempts: list[Comparison]) -> Comparison | None:
+    batch = attempts[-1].candidate_batch
+    return next((each for each in attempts[::-1] if each.kind == "gate" and each.candidate_batch == batch), None)
+
+
 def _step_after(
-    tx: Transaction, last: Comparison, stored: StoredPolicy, dataset: PinnedDataset, wanted: Plan, again: str | None
+    tx: Transaction,
+    attempts: list[Comparison],
+    stored: StoredPolicy,
+    dataset: PinnedDataset,
+    wanted: Plan,
+    again: str | None,
 ) -> tuple[Step, Plan]:
+    last, full = attempts[-1], _last_full(attempts)
     evidence, decision = decide_afresh(tx.conn, last)
     stale = staleness(tx.conn, last, stored, dataset)
-    previous = Previous(
-        evidence.plan, decision.verdict, decision.standing.stopped, stale.outdated, bool(stale.policy_changed)
-    )
+    outdated = stale.outdated
+    if full and full is not last:  # an emergency covers only some of the outputs that it shares
+        outdated = outdated or staleness(tx.conn, full, stored, dataset).outdated
+    stopped, policy_changed = decision.standing.stopped, bool(stale.policy_changed)
+    previous = Previous(evidence.plan, decision.verdict, stopped, outdated, policy_changed, full.plan if full else None)
     return next_step(previous, wanted, again), evidence.plan
+
+
+def _minding_twin(tx: Transaction, stored: StoredPolicy, dataset: PinnedDataset, plan: Plan, again: str | None) -> Plan:
+    """A prompt that is pushed again after another gets a new hash, which must not be a second roll of the dice."""
+    if not (attempts := candidates.attempts_of_twin(tx.conn, stored, plan.candidate.commits)):
+        return plan
+    twin, summary = attempts[-1].plan.candidate.commits, summary_of(tx.conn, attempts[-1])
+    said = f"The same prompt was already compared as {history.show(twin)} ({VERDICT_TITLES[summary.verdict].lower()})."
+    unfinished = summary.verdict == "inconclusive" and summary.missing and not summary.stopped_early
+    if summary.verdict in ("block", "inconclusive") and not unfinished:
+        as_twin = msgspec.structs.replace(plan, candidate=msgspec.structs.replace(plan.candidate, commits=twin))
+        if _step_after(tx, attempts, stored, dataset, as_twin, again)[0].action != "fresh":
+            resume = command("compare", stored.release, "--candidate", history.show(twin))
+            raise Conflict(f"{said} Go on with `{resume}`, or start afresh with --again REASON.")
+    warning = f"{said} It was started afresh: {again}" if again else said
+    return msgspec.structs.replace(plan, warnings=(*plan.warnings, warning))
 
 
 def _policy_in_force(
