@@ -8,6 +8,7 @@ from statistics import NormalDist, fmean
 
 ALPHA = 0.05
 FIRST_FUTILITY_LOOK = 20
+_NEGLIGIBLE = 1e-30
 
 
 def sign_flip_p(differences: Iterable[int]) -> float:
@@ -24,8 +25,10 @@ def sign_flip_p(differences: Iterable[int]) -> float:
     points = 1 << sum(size * count for size, count in sizes.items()).bit_length()
     turns = -2j * np.pi * np.arange(points // 2 + 1) / points
     transform = np.ones(len(turns), dtype=complex)
+    live = np.arange(len(turns))
     for size, count in sizes.items():
-        transform *= ((1 + np.exp(turns * size)) / 2) ** count
+        transform[live] *= ((1 + np.exp(turns[live] * size)) / 2) ** count
+        live = live[abs(transform[live]) > _NEGLIGIBLE]  # no factor exceeds 1, so these stay negligible
     return float(np.clip(np.fft.irfft(transform, points)[positive_sum:].sum(), 0, 1))
 
 
