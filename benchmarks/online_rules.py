@@ -56,6 +56,8 @@ def measure(http, rules, traces):
     stored, scored = time.perf_counter(), [0]
     while rules:
         now = http.get("/runs/rules", params={"session_id": project["id"]}).json()
+        if errors := [rule["last_error"] for rule in now if rule["last_error"]]:
+            raise SystemExit(f"A rule failed: {errors[0]}")
         scored = [rule["trace_count"] for rule in now]
         if max(scored) >= len(batches) * TRACES_PER_BATCH and not any(rule["backlog"] for rule in now):
             break

@@ -59,7 +59,7 @@ def test_a_dead_provider_and_an_endless_loop_stall_only_their_own_rules(online, 
 
     wait_until(lambda: online.read(healthy)["trace_count"] == 30)
     assert "Cannot reach openai:fake" in wait_until(lambda: online.read(dead)["last_error"])
-    assert "more than 2 seconds" in wait_until(lambda: online.read(endless)["last_error"])
+    assert "more than 2 seconds" in wait_until(lambda: online.read(endless)["last_error"], 40)
     assert online.read(healthy)["last_error"] is None
     assert online.read(dead)["backlog"] == 30 and online.read(endless)["backlog"] > 20
 

@@ -3,6 +3,7 @@
 import ast
 import json
 import math
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from pydantic_monty import Monty
 
 SECONDS = 2
+_LONGEST_WAIT = 15
 MEMORY = 128 * 2**20
 _LONGEST_KEY = 400
 _LONGEST_TEXT = 10_000
@@ -50,7 +52,10 @@ def sandboxed(definition: Code, default_key: str) -> Iterator[Callable[[Subject]
 def _interpreter() -> "Monty":
     from pydantic_monty import Monty
 
-    # One huge arithmetic operation never reaches the interpreter's own check of the time.
+    # Processor time where it can be measured, so that a busy machine does not fail sound code. The pool's timeout is
+    # for what never reaches the interpreter's own check, such as one huge arithmetic operation.
+    if sys.platform == "linux":
+        return Monty(max_processes=1, execution_clock="cpu", request_timeout=_LONGEST_WAIT)
     return Monty(max_processes=1, request_timeout=SECONDS + 3)
 
 
