@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 from agentevals.trajectory.match import create_trajectory_match_evaluator
 from langchain_core.runnables import RunnableLambda
-from langsmith import traceable
+from langsmith import run_trees, traceable, tracing_context
 from openevals.exact import exact_match
 
 import tiebreak
@@ -231,6 +231,17 @@ def test_an_agents_steps_are_traced_under_its_run_and_checked(lite, compare, num
     (root,) = [run for run in report.worst[0].runs if run.side == "candidate"]
     stored = lite.sdk.read_run(root.id, load_child_runs=True)
     assert ([child.name for child in stored.child_runs], stored.total_tokens) == (["think", "delete_everything"], 1000)
+
+
+def test_a_tracing_context_of_the_users_own_still_reaches_only_our_server(lite, compare, numbers):
+    def judge(outputs):
+        with tracing_context(project_name="mine", parent=False):
+            return traceable(lambda: [0, 1], name="inner")()
+
+    before = run_trees._CLIENT
+    compare(wrong, right, numbers(2), judge=judge)
+    assert [run.name for run in lite.sdk.list_runs(project_name="mine")] == ["inner", "inner"]
+    assert run_trees._CLIENT is before
 
 
 def test_agentevals_works_unchanged(compare):

@@ -2,12 +2,14 @@
 
 import asyncio
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any
 
-from langsmith import Client, RunTree, tracing_context
+from langsmith import Client, RunTree, configure, run_trees, tracing_context
+from langsmith.utils import tracing_is_enabled
 
 from tiebreak.gate.evidence import SideName, Usage
 from tiebreak.gate.messages import EVALUATORS_PROJECT, RERUNS_PROJECT, Example, Run
@@ -31,9 +33,36 @@ def sdk_client(url: str, key: str) -> Client:
     )
 
 
+class _DefaultClient:
+    """We turn tracing on, and a `tracing_context()` inside drops our client for the SDK's default: a public service.
+
+    So ours stands in as the default while comparisons run, unless the application traces by its own choice.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._stack: list[Client | None] = []
+
+    def stand_in(self, client: Client) -> None:
+        with self._lock:
+            if not tracing_is_enabled():
+                self._stack = [*(self._stack or [run_trees._CLIENT]), client]
+                configure(client=client)
+
+    def step_down(self, client: Client) -> None:
+        with self._lock:
+            if client in self._stack[1:]:
+                self._stack.remove(client)
+                configure(client=self._stack[-1] if len(self._stack) > 1 else self._stack.pop())
+
+
+default_client = _DefaultClient()
+
+
 class Tracer:
     def __init__(self, client: Client, projects: Mapping[SideName, str], repetitions: int, timeout: float) -> None:
         self._client = client
+        default_client.stand_in(client)
         self._projects, self._repetitions, self._timeout = projects, repetitions, timeout
 
     @contextmanager
@@ -58,6 +87,7 @@ class Tracer:
         return _run(call, side, outputs=outputs)
 
     def close(self) -> None:
+        default_client.step_down(self._client)
         self._client.close(timeout=_FLUSH_SECONDS)
 
 

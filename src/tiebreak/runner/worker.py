@@ -26,7 +26,7 @@ from tiebreak.runner import sources
 from tiebreak.runner.calls import describe
 from tiebreak.runner.crew import Call, Target
 from tiebreak.runner.targets import EndpointReply, function_target
-from tiebreak.runner.tracing import sdk_client, under_trace
+from tiebreak.runner.tracing import default_client, sdk_client, under_trace
 from tiebreak.templates import MissingVariables
 
 _STATUS: dict[type, int] = {RateLimited: 429, ModelMisconfigured: 401, ModelTimedOut: 408}
@@ -85,6 +85,7 @@ def main() -> None:
         ready = {"url": f"http://127.0.0.1:{listener.getsockname()[1]}/"}
         parent.write(jsoncodec.dumps(ready) + b"\n")
     client = sdk_client(orders["url"], orders["key"])
+    default_client.stand_in(client)
     application = _application(target, client, orders["token"])
     server = uvicorn.Server(
         uvicorn.Config(application, log_level="error", timeout_keep_alive=600, timeout_graceful_shutdown=1)
