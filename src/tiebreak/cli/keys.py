@@ -1,6 +1,5 @@
-"""`tiebreak key`: create, list and revoke API keys."""
+"""`tiebreak key`: create, list, rotate and revoke API keys."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Annotated
 from uuid import UUID
 
@@ -8,7 +7,7 @@ import typer
 
 from tiebreak.cli.output import note, open_store, print_table, say
 
-commands = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
+commands = typer.Typer(help="Create, list, rotate and revoke API keys.", no_args_is_help=True)
 
 
 @commands.command()
@@ -18,16 +17,28 @@ def create(
     days: Annotated[int | None, typer.Option(min=1, max=3650, help="Expire after this many days.")] = None,
 ) -> None:
     """Create a key and print it, this once."""
-    expires_at = datetime.now(UTC) + timedelta(days) if days else None
-    say(open_store().post("/keys", {"name": name, "role": role, "expires_at": expires_at})["key"])
+    say(open_store().post("/keys", {"name": name, "role": role, "days": days})["key"])
 
 
 @commands.command("list")
 def list_keys() -> None:
     """List the keys, without their secrets."""
     keys = open_store().get("/keys")
-    rows = [(key["id"], key["name"], key["role"], (key["expires_at"] or "never")[:10]) for key in keys]
-    print_table(("ID", "Name", "Role", "Expires"), rows)
+    rows = [
+        (key["id"], key["name"], key["role"], key["holder"] or "itself", (key["expires_at"] or "never")[:10])
+        for key in keys
+    ]
+    print_table(("ID", "Name", "Role", "Acts as", "Expires"), rows)
+
+
+@commands.command()
+def rotate(
+    key_id: Annotated[UUID, typer.Argument(metavar="ID")],
+    grace_hours: Annotated[float, typer.Option(min=0, help="How long the old key goes on working.")] = 24,
+) -> None:
+    """Print a new key with the same name, role and lifetime."""
+    say(open_store().post(f"/keys/{key_id}/rotate", {"grace_hours": grace_hours})["key"])
+    note(f"The old key stops working in {grace_hours:g} hours." if grace_hours else "The old key has stopped working.")
 
 
 @commands.command()

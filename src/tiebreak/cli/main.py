@@ -7,6 +7,7 @@ import typer
 
 from tiebreak.cli import (
     alerts,
+    audit,
     backtest,
     compare,
     datasets,
@@ -26,6 +27,7 @@ from tiebreak.cli import (
     reviews,
     serve,
     sidecar,
+    users,
     webhooks,
 )
 from tiebreak.cli.output import COULD_NOT_RUN, complain
@@ -55,6 +57,10 @@ app.add_typer(judges.commands, name="judge")
 app.add_typer(alerts.commands, name="alert")
 app.add_typer(incidents.commands, name="incident")
 app.add_typer(keys.commands, name="key")
+app.add_typer(users.commands, name="user")
+app.add_typer(users.workspaces, name="workspace")
+app.add_typer(users.top_level)
+app.add_typer(audit.commands, name="audit")
 app.add_typer(models.commands, name="model")
 app.add_typer(webhooks.commands, name="webhook")
 app.add_typer(prices.commands, name="price")

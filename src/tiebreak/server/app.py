@@ -37,6 +37,7 @@ from tiebreak.server.privacy.feature import FEATURE as PRIVACY
 from tiebreak.server.prompts.feature import FEATURE as PROMPTS
 from tiebreak.server.releases.feature import FEATURE as RELEASES
 from tiebreak.server.releases.reviewing import FEATURE as RELEASES_UNDER_REVIEW
+from tiebreak.server.restricted.feature import FEATURE as RESTRICTED
 from tiebreak.server.reviews.feature import FEATURE as REVIEWS
 from tiebreak.server.traces.feature import FEATURE as TRACES
 from tiebreak.server.webhooks.feature import FEATURE as WEBHOOKS
@@ -60,6 +61,7 @@ FEATURES = (
     EVALUATORS,
     MONITORING,
     PRIVACY,
+    RESTRICTED,
     Feature(routers=[unsupported.router]),  # last, so that a real route always wins
 )
 

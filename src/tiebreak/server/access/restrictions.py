@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.access.tables import restrictions, users
 from tiebreak.server.core import changes
+from tiebreak.server.core.columns import schema
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Forbidden
 
@@ -48,6 +49,27 @@ def visible(*ids: sa.ColumnElement[Any]) -> list[sa.ColumnElement[bool]]:
     """Conditions that none of these columns holds a hidden ID. There are none for a caller who sees everything."""
     unseen = sorted(hidden())
     return [column.is_(None) | column.not_in(unseen) for column in ids] if unseen else []
+
+
+def visible_projects() -> list[sa.ColumnElement[bool]]:
+    """An experiment is hidden with its dataset."""
+    return visible(*schema.tables["projects"].c["id", "reference_dataset_id"])
+
+
+def is_hidden_project(project_id: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+    """For features below traces too, which is why these tables are found by name."""
+    projects = schema.tables["projects"]
+    return sa.exists().where(projects.c.id == project_id, ~sa.and_(sa.true(), *visible_projects()))
+
+
+def is_hidden_run(workspace_id: UUID, run_id: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+    runs, projects = schema.tables["runs"], schema.tables["projects"]
+    this_run = (runs.c.id == run_id, runs.c.workspace_id == workspace_id, projects.c.key == runs.c.project_key)
+    return sa.exists().where(*this_run, ~sa.and_(sa.true(), *visible_projects()))
+
+
+def refusal(kind: Kind, name: str) -> Forbidden:
+    return Forbidden(f"The {kind} {name!r} is restricted. An owner can name you, or this key, under Settings.")
 
 
 def hidden_from(conn: sa.Connection, workspace_id: UUID, user_id: UUID, role: Role) -> frozenset[UUID]:

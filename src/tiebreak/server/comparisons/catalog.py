@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Case, Kind, Plan, Side, SideName
+from tiebreak.server.access import restrictions
 from tiebreak.server.comparisons.tables import comparisons
 from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
@@ -80,6 +81,7 @@ def list_comparisons(
     """Return those whose columns have the given values, newest first."""
     query = sa.select(*(column for column in comparisons.c if column.name != "cases"))
     query = query.filter_by(workspace_id=workspace_id, **columns).where(*conditions).limit(limit).offset(offset)
+    query = query.where(*restrictions.visible(comparisons.c.dataset_id))
     rows = conn.execute(query.order_by(comparisons.c.created_at.desc(), comparisons.c.id))
     return [msgspec.convert(row, Comparison, from_attributes=True) for row in rows]
 
@@ -93,7 +95,9 @@ def get_comparison(conn: sa.Connection, workspace_id: UUID, comparison_id: UUID)
 def list_evidence(
     conn: sa.Connection, workspace_id: UUID, limit: int | None = None, **columns: Any
 ) -> list[Comparison]:
-    return list_comparisons(conn, workspace_id, comparisons.c.kind.in_(EVIDENCE_KINDS), limit=limit, **columns)
+    """Hidden ones too: a restriction must never make an earlier attempt the latest."""
+    with restrictions.lifted():
+        return list_comparisons(conn, workspace_id, comparisons.c.kind.in_(EVIDENCE_KINDS), limit=limit, **columns)
 
 
 def attempts_for(conn: sa.Connection, workspace_id: UUID, release: str | None, key: str) -> list[Comparison]:

@@ -11,6 +11,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
+from tiebreak.server.access import restrictions
 from tiebreak.server.core import bulk, clock
 from tiebreak.server.core.errors import NotFound
 from tiebreak.server.datasets.catalog import get_dataset
@@ -98,7 +99,7 @@ def stream_examples(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> I
 
 
 def examples_by_revision(conn: sa.Connection, keys: Sequence[int]) -> list[Example]:
-    query = _EXAMPLES.where(bulk.among(revisions.key, keys))
+    query = _EXAMPLES.where(bulk.among(revisions.key, keys), *restrictions.visible(revisions.dataset_id))
     return sorted(map(_example, conn.execute(query).all()), key=lambda example: example.position)
 
 

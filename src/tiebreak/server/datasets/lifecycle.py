@@ -6,7 +6,7 @@ from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import audit
+from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock, dialects
 from tiebreak.server.core.bodies import storable_json
@@ -55,8 +55,9 @@ def update_dataset(tx: Transaction, who: Principal, dataset_id: UUID, **changes:
     if changes.keys() & {"inputs_schema", "outputs_schema", "transformations"}:
         check_settings(tx.conn, updated)
     if updated.name != dataset.name:
-        if find_dataset(tx.conn, who.workspace_id, name=updated.name):
-            raise _name_taken(updated.name)
+        with restrictions.lifted():
+            if find_dataset(tx.conn, who.workspace_id, name=updated.name):
+                raise _name_taken(updated.name)
         tx.emit(DatasetRenaming(who, dataset.id, dataset.name, updated.name))
         audit.record(tx, who, "dataset.rename", dataset.name, dataset_id=dataset.id, new_name=updated.name)
     tx.conn.execute(datasets.update().filter_by(id=dataset_id).values(changes))

@@ -9,7 +9,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.errors import did_you_mean
-from tiebreak.server.access import audit
+from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock, dialects
 from tiebreak.server.core.database import Transaction
@@ -54,7 +54,11 @@ def resolve_version(conn: sa.Connection, workspace_id: UUID, ref: str) -> Pinned
     found: list[PinnedDataset] = []
     failure: Exception | None = None
     for name, version in readings:
-        if dataset := _by_id_or_name(conn, workspace_id, name):
+        with restrictions.lifted():  # a reference must mean the same to everyone
+            dataset = _by_id_or_name(conn, workspace_id, name)
+        if dataset and dataset.id in restrictions.hidden():
+            raise restrictions.refusal("dataset", name)
+        if dataset:
             try:
                 found.append(PinnedDataset(dataset.id, dataset.name, existing_version(conn, dataset, version)))
             except NotFound as error:
@@ -64,7 +68,8 @@ def resolve_version(conn: sa.Connection, workspace_id: UUID, ref: str) -> Pinned
         raise Conflict(f"{ref!r} could mean the dataset {first!r} or a tag of {second!r}. Use the dataset's ID.")
     if found:
         return found[0]
-    names = conn.scalars(sa.select(datasets.c.name).filter_by(workspace_id=workspace_id)).all()
+    known = sa.select(datasets.c.name).filter_by(workspace_id=workspace_id).where(*restrictions.visible(datasets.c.id))
+    names = conn.scalars(known).all()
     hint = next((hint for name, _ in readings[:3] if (hint := did_you_mean(name, names))), "")
     raise failure or NotFound(f"There is no dataset named {ref!r}.{hint}")
 

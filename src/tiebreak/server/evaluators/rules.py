@@ -8,7 +8,7 @@ from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import audit
+from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock, jobs
 from tiebreak.server.core.context import Server
@@ -71,7 +71,7 @@ def list_rules(conn: sa.Connection, workspace_id: UUID, **columns: Any) -> list[
     query = (
         rules.select().filter_by(workspace_id=workspace_id, **columns).order_by(rules.c.updated_at.desc(), rules.c.id)
     )
-    found = conn.execute(query)
+    found = conn.execute(query.where(*restrictions.visible(rules.c.source_id)))
     return [replace(Rule(*row), settings=RuleSettings.model_validate(row.settings)) for row in found]
 
 

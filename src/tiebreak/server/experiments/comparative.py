@@ -7,7 +7,7 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access import audit
+from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock, dialects
 from tiebreak.server.core.database import Transaction
@@ -50,7 +50,7 @@ def create_comparative(tx: Transaction, who: Principal, new: NewComparative) -> 
 
 def get_comparative(conn: sa.Connection, workspace_id: UUID, comparative_id: UUID) -> Comparative:
     row = conn.execute(table.select().filter_by(workspace_id=workspace_id, id=comparative_id)).first()
-    if row is None:
+    if row is None or row.dataset_id in restrictions.hidden():
         raise NotFound(f"No comparative experiment has the ID {comparative_id}.")
     return row
 
@@ -59,6 +59,7 @@ def list_comparatives(
     conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, offset: int = 0, limit: int | None = None
 ) -> Sequence[Comparative]:
     query = table.select().filter_by(workspace_id=workspace_id, dataset_id=dataset_id)
+    query = query.where(*restrictions.visible(table.c.dataset_id))
     return conn.execute(query.order_by(table.c.created_at.desc(), table.c.id).offset(offset).limit(limit)).all()
 
 

@@ -7,6 +7,7 @@ from uuid import UUID
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
+from tiebreak.server.access import restrictions
 from tiebreak.server.core.errors import NotFound
 from tiebreak.server.core.http import Offset, UtcTime
 from tiebreak.server.feedback.tables import feedback
@@ -28,8 +29,22 @@ class FeedbackQuery(BaseModel):
     limit: Annotated[int, Field(ge=1, le=1000)] = 100
 
 
+def _visible(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
+    query = feedback.select().filter_by(workspace_id=workspace_id)
+    return query.where(~is_hidden(workspace_id)) if restrictions.hidden() else query
+
+
+def is_hidden(
+    workspace_id: UUID,
+    run_id: sa.ColumnElement[Any] = feedback.c.run_id,
+    project_id: sa.ColumnElement[Any] = feedback.c.project_id,
+) -> sa.ColumnElement[bool]:
+    """By its run too, as the sender need not name the project."""
+    return restrictions.is_hidden_run(workspace_id, run_id) | restrictions.is_hidden_project(project_id)
+
+
 def find_feedback(conn: sa.Connection, workspace_id: UUID, feedback_id: UUID) -> sa.Row[Any]:
-    row = conn.execute(feedback.select().filter_by(workspace_id=workspace_id, id=feedback_id)).first()
+    row = conn.execute(_visible(workspace_id).filter_by(id=feedback_id)).first()
     if row is None:
         raise NotFound(f"No feedback has the ID {feedback_id}.")
     return row
@@ -37,8 +52,7 @@ def find_feedback(conn: sa.Connection, workspace_id: UUID, feedback_id: UUID) ->
 
 def list_feedback(conn: sa.Connection, workspace_id: UUID, asked: FeedbackQuery) -> Sequence[sa.Row[Any]]:
     """Oldest first, so that feedback arriving between two pages shifts neither."""
-    column = feedback.c
-    query = feedback.select().filter_by(workspace_id=workspace_id)
+    column, query = feedback.c, _visible(workspace_id)
     for name, allowed in {
         "run_id": asked.run,
         "key": asked.key,

@@ -10,9 +10,10 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tiebreak import jsoncodec
-from tiebreak.server.access import audit
+from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import clock, dialects
+from tiebreak.server.core.columns import Id
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import ApiError, Forbidden, Invalid
 from tiebreak.server.core.http import JsonObject, Name, UtcTime
@@ -132,7 +133,9 @@ def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback])
         row, before = _content(item), stored.get(item.id)
         if before is not None and all(before[name] == row[name] for name in _CONTENT):
             continue
-        if before is not None and not _may_change(who, before["credential_id"]):
+        if restrictions.hidden() and _touches_hidden(tx.conn, who.workspace_id, item):
+            refused[item.id] = Forbidden(f"Feedback {item.id} is about a project that is restricted to others.")
+        elif before is not None and not _may_change(who, before["credential_id"]):
             refused[item.id] = _not_yours(who, item.id)
         elif (scale := enforced.get(item.key)) and (objection := scale.objection(item.score, item.value)):
             refused[item.id] = Invalid(f"Feedback {item.key!r} breaks its enforced config: {objection}.")
@@ -183,6 +186,12 @@ def _own(tx: Transaction, who: Principal, feedback_id: UUID) -> sa.Row[Any]:
     if not _may_change(who, row.credential_id):
         raise _not_yours(who, feedback_id)
     return row
+
+
+def _touches_hidden(conn: sa.Connection, workspace_id: UUID, item: NewFeedback) -> bool:
+    stored = sa.exists().where(feedback.c.id == item.id, queries.is_hidden(workspace_id))
+    sent = queries.is_hidden(workspace_id, sa.literal(item.run_id, Id), sa.literal(item.project_id, Id))
+    return bool(conn.scalar(sa.select(stored | sent)))
 
 
 def _as_sent(row: sa.Row[Any]) -> dict[str, Any]:

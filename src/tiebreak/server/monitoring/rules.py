@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from tiebreak.errors import did_you_mean
-from tiebreak.server.access import audit
+from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import dialects
 from tiebreak.server.core.database import Transaction
@@ -115,6 +115,8 @@ class StoredRule:
 
 def list_rules(conn: sa.Connection, workspace_id: UUID) -> list[StoredRule]:
     rows = conn.execute(alert_rules.select().filter_by(workspace_id=workspace_id).order_by(alert_rules.c.name)).all()
+    hidden = set(map(str, restrictions.hidden()))
+    rows = [row for row in rows if row.rule["project"] not in hidden]
     projects = {str(each.id): each for each in list_projects(conn, workspace_id, is_experiment=False)} if rows else {}
     return [StoredRule(row.id, Rule(**row.rule), projects.get(row.rule["project"]), row.created_at) for row in rows]
 

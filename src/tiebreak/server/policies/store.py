@@ -15,6 +15,7 @@ from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, NotFound
 from tiebreak.server.policies.tables import gated_prompts, policy_versions
+from tiebreak.server.prompts.screening import screen_policy
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ def store_policy(
     """Return the policy now in force and the one before. Storing the same again makes no new version."""
     who.require(Permission.ADMINISTER)
     check_release_name(release)
+    screen_policy(policy)
     previous = lock_release(tx, who.workspace_id, release, policy.prompts)
     if previous and previous.policy == policy:
         return previous, previous

@@ -112,7 +112,7 @@ def create_commit(
     screen(manifest, message)
     workspace_id = who.workspace_id
     repos.lock(tx, workspace_id, prompt)
-    repo = repos.read_repo(tx.conn, workspace_id, prompt)
+    repo = repos.own_repo(tx.conn, who, prompt)
     if parent and parent != LATEST:
         parent = resolve(tx.conn, workspace_id, prompt, parent).hash
     parent = repo.head if parent == LATEST else parent or None

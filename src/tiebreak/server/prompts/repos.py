@@ -8,6 +8,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.errors import did_you_mean
+from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import changes, clock
 from tiebreak.server.core.database import Transaction
@@ -57,6 +58,13 @@ def read_repo(conn: sa.Connection, workspace_id: UUID, name: str) -> Repo:
     raise no_such_prompt(name, did_you_mean(name[:100], names))
 
 
+def own_repo(conn: sa.Connection, who: Principal, name: str) -> Repo:
+    """Read a prompt in order to change it, which its named owners may reserve for themselves."""
+    repo = read_repo(conn, who.workspace_id, name)
+    restrictions.require_prompt_owner(conn, who, repo.id, name)
+    return repo
+
+
 def no_such_prompt(name: str, hint: str = "") -> NotFound:
     return NotFound(f"There is no prompt named {name[:120]!r}.{hint or ' `tiebreak prompt list` shows them.'}")
 
@@ -104,7 +112,7 @@ def create_repo(
 def update_repo(tx: Transaction, who: Principal, name: str, **details: Any) -> Repo:
     """Change `description`, `readme`, `labels` or `is_archived`; None leaves one as it is."""
     lock(tx, who.workspace_id, name)
-    repo = read_repo(tx.conn, who.workspace_id, name)
+    repo = own_repo(tx.conn, who, name)
     if details.get("is_archived") and not repo.is_archived:
         tx.emit(PromptArchiving(who, name))
     given = {field: value for field, value in details.items() if value is not None}

@@ -52,6 +52,16 @@ def screen(manifest: dict[str, Any], message: str | None) -> None:
             )
 
 
+def screen_policy(policy: Any) -> None:
+    """Every viewer can read a policy, and its versions are kept for good."""
+    for path, text in _walk(jsoncodec.loads(jsoncodec.dumps(policy)), ("policy",)):
+        if isinstance(text, str) and (_holds_key(text) or _is_secret_setting(path[-1], text)):
+            raise Invalid(
+                f"{_place(path)} holds what looks like an API key or password, so the policy was not stored: every "
+                "viewer can read it. Keep the secret in the environment."
+            )
+
+
 def _holds_key(text: str) -> bool:
     return any(key_spans(text))
 

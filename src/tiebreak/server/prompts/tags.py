@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal
+from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
@@ -59,7 +59,7 @@ def end_canary(
 
 def delete_tag(tx: Transaction, who: Principal, prompt: str, tag: str) -> None:
     repos.lock(tx, who.workspace_id, prompt)
-    repos.read_repo(tx.conn, who.workspace_id, prompt)
+    repos.own_repo(tx.conn, who, prompt)
     tags = {each.tag: each for each in moves.list_tags(tx.conn, who.workspace_id, [prompt])}
     if check_tag(tag) not in tags:
         raise commits.no_such_ref(prompt, tag, tags)
@@ -71,7 +71,7 @@ def delete_tag(tx: Transaction, who: Principal, prompt: str, tag: str) -> None:
 def delete_prompt(tx: Transaction, who: Principal, prompt: str) -> None:
     """Delete a prompt with its commits and tags. The history of its tags stays."""
     repos.lock(tx, who.workspace_id, prompt)
-    repo = repos.read_repo(tx.conn, who.workspace_id, prompt)
+    repo = repos.own_repo(tx.conn, who, prompt)
     tx.emit(PromptDeleting(who, prompt))
     for tag in moves.list_tags(tx.conn, who.workspace_id, [prompt]):
         _remove(tx, who, tag, reason="The prompt was deleted.")
@@ -100,6 +100,9 @@ def _move(
     moving = TagMoving(who, prompt, tag, commit, previous, kind, beside, percent)
     tx.emit(moving)
     kind = moving.kind
+    # Any editor may roll back, and the pipeline promotes on evidence.
+    if kind != "rollback" and not (kind == "promote" and who.can(Permission.PROMOTE)):
+        repos.own_repo(tx.conn, who, prompt)
     passed = kind == "promote"
     if kind == "rollback":
         passed = any(m.passed_gate for m in moves.history(tx.conn, who.workspace_id, prompt, tag) if m.commit == commit)

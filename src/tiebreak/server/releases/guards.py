@@ -3,6 +3,7 @@
 from contextlib import suppress
 from uuid import UUID
 
+from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.core.database import Transaction
@@ -56,6 +57,7 @@ def _gated(tx: Transaction, who: Principal, subject: str, stored: StoredPolicy) 
     return refuse(tx, who, subject, f"{subject} is gated, so it cannot be deleted. An owner may first run `{retire}`.")
 
 
+@restrictions.lifted()
 def _policies_on(tx: Transaction, workspace_id: UUID, dataset_id: UUID) -> list[StoredPolicy]:
     found = []
     for stored in list_policies(tx.conn, workspace_id):

@@ -6,6 +6,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.report import Summary
+from tiebreak.server.access import restrictions
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core.context import Server
@@ -43,6 +44,7 @@ def overview(server: Server, conn: sa.Connection, stored: StoredPolicy) -> Overv
     }
     passed = (comparisons[each.comparison_id] for each in status.candidates if each.summary.verdict == "pass")
     recent = catalog.list_evidence(conn, workspace_id, _LEAST_LISTED, release=stored.release)
+    recent = [each for each in recent if each.dataset_id not in restrictions.hidden()]
     earlier = [each for each in recent if each.id not in comparisons][: max(0, _LEAST_LISTED - len(comparisons))]
     return Overview(
         status,

@@ -7,6 +7,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.report import DatasetChange, Summary
+from tiebreak.server.access import restrictions
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core.errors import ApiError
@@ -69,6 +70,7 @@ def release_status(
     latest: dict[str, Comparison] = {}
     for each in catalog.list_evidence(conn, stored.workspace_id, _RECENT_COMPARISONS, release=stored.release):
         latest.setdefault(each.candidate_key, each)
+    latest = {key: each for key, each in latest.items() if each.dataset_id not in restrictions.hidden()}
     return ReleaseStatus(
         release=stored.release,
         policy_version=stored.version,

@@ -7,6 +7,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.review import Review
+from tiebreak.server.access import restrictions
 from tiebreak.server.comparisons import results
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.comparisons.tables import comparisons
@@ -74,6 +75,7 @@ def list_records(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID | Non
     shown = judge_records.c["judge", "version", "dataset_id", "source", "queue_id", "agreement", "passed", "created_at"]
     query = sa.select(*shown, datasets.c.name.label("dataset")).where(judge_records.c.workspace_id == workspace_id)
     query = query.outerjoin(datasets, datasets.c.id == judge_records.c.dataset_id)
+    query = query.where(*restrictions.visible(judge_records.c.dataset_id))
     if dataset_id:
         query = query.where(judge_records.c.dataset_id == dataset_id)
     return [row._asdict() for row in conn.execute(query.order_by(judge_records.c.created_at.desc()).limit(_LISTED))]

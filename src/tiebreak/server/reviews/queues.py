@@ -8,7 +8,7 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access import audit
+from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.access.tables import users
 from tiebreak.server.comparisons.tables import comparisons
@@ -68,8 +68,20 @@ class QueueQuery(BaseModel):
     limit: Annotated[int, Field(ge=1, le=1000)] = 100
 
 
+def _visible(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
+    """A queue is hidden too from those who may not see all that it holds."""
+    query = queues.select().filter_by(workspace_id=workspace_id)
+    if not (hidden := restrictions.hidden()):
+        return query
+    holds_hidden = sa.exists().where(
+        items.c.queue_id == queues.c.id, restrictions.is_hidden_project(items.c.project_id)
+    )
+    pairs_hidden = sa.exists().where(pairings.c.queue_id == queues.c.id, pairings.c.dataset_id.in_(hidden))
+    return query.where(queues.c.id.not_in(hidden), ~holds_hidden, ~pairs_hidden)
+
+
 def get_queue(conn: sa.Connection, workspace_id: UUID, queue_id: UUID) -> Queue:
-    queue = conn.execute(queues.select().filter_by(workspace_id=workspace_id, id=queue_id)).first()
+    queue = conn.execute(_visible(workspace_id).filter_by(id=queue_id)).first()
     if queue is None:
         raise NotFound(f"No annotation queue has the ID {queue_id}.")
     return queue
@@ -90,7 +102,7 @@ def lock_single_queue(tx: Transaction, workspace_id: UUID, queue_id: UUID) -> Qu
 
 def create_queue(tx: Transaction, who: Principal, new: NewQueue, queue_type: QueueType = "single") -> Queue:
     identity = {"id": new.id or uuid4(), "workspace_id": who.workspace_id, "name": new.name, "queue_type": queue_type}
-    if repeated := tx.conn.execute(queues.select().filter_by(**identity)).first():
+    if repeated := tx.conn.execute(_visible(who.workspace_id).filter_by(**identity)).first():
         return repeated
     tx.lock("queue names", who.workspace_id)
     insert = dialects.insert(tx.conn, queues).values(_DEFAULTS | _columns(tx, who, new, []) | identity)
@@ -128,7 +140,7 @@ def delete_queue(tx: Transaction, who: Principal, queue_id: UUID) -> None:
 
 def list_queues(conn: sa.Connection, who: Principal, asked: QueueQuery) -> Sequence[Queue]:
     equal = {"name": asked.name, "default_dataset": asked.dataset_id, "queue_type": asked.queue_type}
-    query = queues.select().filter_by(workspace_id=who.workspace_id)
+    query = _visible(who.workspace_id)
     query = query.filter_by(**{name: value for name, value in equal.items() if value is not None})
     if asked.ids is not None:
         query = query.where(queues.c.id.in_(asked.ids))
@@ -143,7 +155,7 @@ def list_queues(conn: sa.Connection, who: Principal, asked: QueueQuery) -> Seque
 
 def queues_holding(conn: sa.Connection, workspace_id: UUID, run_id: UUID) -> Sequence[Queue]:
     holding = queues.c.id.in_(sa.select(items.c.queue_id).filter_by(run_id=run_id))
-    return conn.execute(queues.select().filter_by(workspace_id=workspace_id).where(holding)).all()
+    return conn.execute(_visible(workspace_id).where(holding)).all()
 
 
 def sizes_of(conn: sa.Connection, ids: Sequence[UUID]) -> dict[UUID, tuple[int, int]]:

@@ -11,6 +11,7 @@ import msgspec
 
 from tiebreak import jsoncodec
 from tiebreak.llm import reported_usage
+from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.core import bulk, clock
 from tiebreak.server.core.database import Transaction
@@ -204,6 +205,8 @@ class _Batch:
                 project = get_project(self._conn, workspace_id, target)
             else:
                 project = find_project(self._conn, workspace_id, target) or create_project(self._tx, self._who, target)
+            if project.is_hidden:
+                raise restrictions.refusal("project", project.name)
             if project.is_experiment and not self._who.can(Permission.EDIT):
                 raise Forbidden(f"The role {self._who.role} may not write runs in the experiment {project.name!r}.")
             self._projects[target] = project

@@ -9,7 +9,7 @@ from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import audit
+from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import clock, dialects
 from tiebreak.server.core.database import Transaction
@@ -56,6 +56,10 @@ class Project:
         return self.reference_dataset_id is not None
 
     @property
+    def is_hidden(self) -> bool:
+        return not restrictions.hidden().isdisjoint({self.id, self.reference_dataset_id})
+
+    @property
     def dataset_version(self) -> datetime | None:
         try:
             return clock.as_utc(datetime.fromisoformat(str(self.metadata.get("dataset_version"))))
@@ -99,6 +103,8 @@ def create_project(
     """Raise `Conflict` if the name is taken, unless by this very ID, as when a request is retried."""
     if reference_dataset_id:
         who.require(Permission.EDIT)
+        if reference_dataset_id in restrictions.hidden():
+            raise NotFound(f"Dataset not found: {reference_dataset_id}.")
     project_id = id or uuid4()
     row = {
         "id": project_id,
@@ -114,23 +120,30 @@ def create_project(
     }
     lock_runs(tx, who.workspace_id)  # ingestion creates projects too
     tx.conn.execute(dialects.insert(tx.conn, projects).on_conflict_do_nothing(), row)
-    project = find_project(tx.conn, who.workspace_id, name)
+    with restrictions.lifted():
+        project = find_project(tx.conn, who.workspace_id, name)
     if project is None:
         raise Conflict(f"Another project already has the ID {project_id}.")
+    if project.is_hidden:
+        raise restrictions.refusal("project", name)
     if project.id != project_id:
         raise _name_taken(name)
     return project
 
 
 def get_project(conn: sa.Connection, workspace_id: UUID, project_id: UUID) -> Project:
-    row = conn.execute(projects.select().filter_by(id=project_id, workspace_id=workspace_id)).first()
+    row = conn.execute(
+        projects.select().filter_by(id=project_id, workspace_id=workspace_id).where(*restrictions.visible_projects())
+    ).first()
     if row is None:
         raise NotFound(f"There is no project or experiment with the ID {project_id}.")
     return Project(*row)
 
 
 def find_project(conn: sa.Connection, workspace_id: UUID, name: str) -> Project | None:
-    row = conn.execute(projects.select().filter_by(workspace_id=workspace_id, name=name)).first()
+    row = conn.execute(
+        projects.select().filter_by(workspace_id=workspace_id, name=name).where(*restrictions.visible_projects())
+    ).first()
     return Project(*row) if row else None
 
 
@@ -150,7 +163,12 @@ def list_projects(
     limit: int | None = None,
 ) -> list[Project]:
     """Return the projects that meet every condition given, newest first."""
-    query = projects.select().filter_by(workspace_id=workspace_id).order_by(projects.c.key.desc())
+    query = (
+        projects.select()
+        .filter_by(workspace_id=workspace_id)
+        .where(*restrictions.visible_projects())
+        .order_by(projects.c.key.desc())
+    )
     if ids is not None:
         query = query.where(projects.c.id.in_(ids))
     if name is not None:
@@ -187,8 +205,9 @@ def update_project(
     lock_runs(tx, who.workspace_id)
     old = get_project(tx.conn, who.workspace_id, project_id)
     if name is not None and name != old.name:
-        if find_project(tx.conn, who.workspace_id, name):
-            raise _name_taken(name)
+        with restrictions.lifted():
+            if find_project(tx.conn, who.workspace_id, name):
+                raise _name_taken(name)
         tx.emit(ProjectRenaming(who, old))
     given = {"name": name, "description": description, "end_time": end_time}
     changes: dict[str, Any] = {field: value for field, value in given.items() if value is not None or field in clear}

@@ -7,10 +7,11 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import dialects
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import ApiError, NotFound
+from tiebreak.server.core.errors import ApiError, Forbidden, NotFound
 from tiebreak.server.traces.masks import mask_for
 from tiebreak.server.traces.tables import rejected_items
 
@@ -55,6 +56,8 @@ def list_rejections(conn: sa.Connection, workspace_id: UUID, offset: int, limit:
 
 
 def rejected_payload(conn: sa.Connection, workspace_id: UUID, item_id: int) -> bytes:
+    if restrictions.hidden():
+        raise Forbidden("A rejected item may come from a project that is restricted to others. Ask an owner.")
     query = sa.select(rejected_items.c.payload).filter_by(workspace_id=workspace_id, id=item_id)
     payload: bytes | None = conn.scalar(query)
     if payload is None:

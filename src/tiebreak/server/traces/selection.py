@@ -8,6 +8,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.server.access import restrictions
 from tiebreak.server.core import bulk
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.filter_language import Comparison, Search, parse_filter
@@ -75,6 +76,7 @@ class Selection:
 
 def select_runs(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> Selection:
     owned = sa.select(projects.c.key).filter_by(workspace_id=workspace_id)
+    owned = owned.where(*restrictions.visible_projects())
     if query.project_ids is not None:
         owned = owned.where(projects.c.id.in_(query.project_ids))
     modified = between(feedback.c.modified_at, query.feedback_from, query.feedback_before)

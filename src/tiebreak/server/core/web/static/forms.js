@@ -6,6 +6,7 @@ import { picked } from "./rows.js";
 function valueOf(field) {
   const { as, blank } = field.dataset;
   if (as === "picked") return picked();
+  if (as === "ticked") return all(`[name="${field.name}"]:checked`, field.form).map((box) => box.value);
   if (field.type === "checkbox") return field.checked;
   if (!field.value.trim()) return blank === undefined ? undefined : raw(blank);
   if (as === "list") return field.value.split(",").map((word) => word.trim()).filter(Boolean);

@@ -1,0 +1,61 @@
+"""Naming who may see a project, dataset or queue, or change a prompt. `access/restrictions.py` enforces it."""
+
+from collections.abc import Collection
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.errors import did_you_mean
+from tiebreak.server.access import audit, members, restrictions
+from tiebreak.server.access.restrictions import Kind
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid, NotFound
+from tiebreak.server.datasets.tables import datasets
+from tiebreak.server.prompts.tables import prompts
+from tiebreak.server.reviews.tables import queues
+from tiebreak.server.traces.tables import projects
+
+_TABLES: dict[Kind, sa.Table] = {"project": projects, "dataset": datasets, "queue": queues, "prompt": prompts}
+
+
+def names_of(conn: sa.Connection, workspace_id: UUID, kind: Kind) -> dict[UUID, str]:
+    """Experiments are left out: they follow their dataset."""
+    table = _TABLES[kind]
+    query = sa.select(table.c.id, table.c.name).filter_by(workspace_id=workspace_id).order_by(table.c.name)
+    return dict(conn.execute(query.filter_by(reference_dataset_id=None) if kind == "project" else query).all())
+
+
+def find(conn: sa.Connection, workspace_id: UUID, kind: Kind, name_or_id: str) -> tuple[UUID, str]:
+    names = names_of(conn, workspace_id, kind)
+    matching = [each for each in names.items() if name_or_id in (str(each[0]), each[1])]
+    if not matching:
+        hint = " To restrict an experiment, restrict its dataset." if kind == "project" else ""
+        raise NotFound(f"There is no {kind} {name_or_id!r}.{did_you_mean(name_or_id, names.values()) or hint}")
+    return min(matching, key=lambda each: str(each[0]) != name_or_id)
+
+
+def list_restricted(conn: sa.Connection, workspace_id: UUID) -> list[dict[str, Any]]:
+    stored = restrictions.list_restrictions(conn, workspace_id)
+    everyone = members.list_members(conn, workspace_id, with_services=True)
+    return [
+        {"kind": kind, "id": key, "name": name, "people": [each for each in everyone if each["id"] in named]}
+        for kind in _TABLES
+        for key, name in names_of(conn, workspace_id, kind).items()
+        if (named := stored.get((kind, key))) is not None
+    ]
+
+
+def restrict(tx: Transaction, who: Principal, kind: Kind, name_or_id: str, people: Collection[UUID] | None) -> None:
+    """Owners need no naming, so an empty list leaves it to them. None opens it to everyone again."""
+    members.lock(tx, who.workspace_id)
+    key, name = find(tx.conn, who.workspace_id, kind, name_or_id)
+    everyone = {each["id"]: each for each in members.list_members(tx.conn, who.workspace_id, with_services=True)}
+    for stranger in set(people or ()) - everyone.keys():
+        raise Invalid(f"people: {stranger} is neither a member of this workspace nor the user of a CI key.")
+    restrictions.store(tx, who.workspace_id, kind, key, people)
+    if people is None:
+        audit.record(tx, who, f"{kind}.unrestrict", name, id=key)
+    else:
+        audit.record(tx, who, f"{kind}.restrict", name, id=key, to=[members.label(everyone[each]) for each in people])

@@ -1,0 +1,40 @@
+"""The settings tab of restrictions, and a prompt's named owners on its page."""
+
+from typing import get_args
+
+from fastapi import Response
+
+from tiebreak.server.access import members, restrictions
+from tiebreak.server.access.pages import OwnerPage, Page
+from tiebreak.server.core.web.registry import Pages, page_router
+from tiebreak.server.prompts.repos import read_repo
+from tiebreak.server.restricted import catalog
+
+router = page_router()
+
+
+@router.get("/settings/restrictions")
+def list_restrictions(page: OwnerPage) -> Response:
+    workspace_id = page.who.workspace_id
+    with page.server.db.read() as conn:
+        return page.render(
+            "restricted/list.html",
+            restricted=catalog.list_restricted(conn, workspace_id),
+            everyone=members.list_members(conn, workspace_id, with_services=True),
+            names={kind: catalog.names_of(conn, workspace_id, kind) for kind in get_args(restrictions.Kind)},
+        )
+
+
+def _tab(page: Page, tab: str) -> str:
+    return page.fragment("restricted/tab.html", tab=tab) if page.can("ADMINISTER") else ""
+
+
+def _owners(page: Page, prompt: str) -> str:
+    with page.server.db.read() as conn:
+        owners = restrictions.prompt_owners(
+            conn, page.who.workspace_id, read_repo(conn, page.who.workspace_id, prompt).id
+        )
+    return "" if owners is None else page.fragment("restricted/owners.html", names=sorted(owners.values()))
+
+
+PAGES = Pages(__file__, [router], slots={"settings.tabs": _tab, "prompt.actions": _owners})

@@ -1,0 +1,34 @@
+from typing import Annotated
+from uuid import UUID
+
+from fastapi import Response
+from pydantic import BaseModel, Field
+
+from tiebreak.server.access.callers import Owner
+from tiebreak.server.access.restrictions import Kind
+from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.http import JsonReply, Name, api_router
+from tiebreak.server.restricted import catalog
+
+router = api_router("access")
+
+
+class Restriction(BaseModel):
+    kind: Kind
+    name: Name
+    """Or its ID."""
+    people: Annotated[list[UUID], Field(max_length=10_000)] | None
+    """The IDs of members, or the `user_id` of CI keys. Null lifts the restriction."""
+
+
+@router.get("/restrictions")
+def list_restrictions(server: CurrentServer, who: Owner) -> Response:
+    with server.db.read() as conn:
+        return JsonReply(catalog.list_restricted(conn, who.workspace_id))
+
+
+@router.put("/restrictions")
+def store_restriction(server: CurrentServer, who: Owner, wanted: Restriction) -> Response:
+    with server.db.write() as tx:
+        catalog.restrict(tx, who, wanted.kind, wanted.name, wanted.people)
+    return JsonReply({})
