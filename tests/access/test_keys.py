@@ -1,26 +1,12 @@
 from datetime import UTC, datetime
 
 import httpx2
-from fastapi.routing import iter_route_contexts
 
 from support.servers import Workspace, server_in_thread, wait_until
-from tiebreak.server.access.callers import Needs, anyone
-from tiebreak.server.app import create_app
 
 
 def status(ws, key):
     return ws.http.get("/whoami", headers={"x-api-key": key}).status_code
-
-
-def test_every_route_declares_who_may_call_it(lite):
-    def declares(dependant):
-        return (
-            isinstance(dependant.call, Needs) or dependant.call is anyone or any(map(declares, dependant.dependencies))
-        )
-
-    routes = list(iter_route_contexts(create_app(lite.server).routes))
-    assert routes
-    assert [route.path for route in routes if not declares(route.dependant)] == []
 
 
 def test_only_health_and_info_answer_without_a_key(lite):

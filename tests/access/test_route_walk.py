@@ -1,0 +1,150 @@
+"""Every route and page, against every role, no key, another workspace's IDs and restricted things."""
+
+import httpx2
+import pytest
+from fastapi.routing import iter_route_contexts
+
+from support.furnished import MARK, contents_of, furnish, path_to, request_for
+from support.servers import Workspace
+from tiebreak.server.access.callers import Needs, anyone
+from tiebreak.server.access.roles import Permission
+from tiebreak.server.app import create_app
+
+WHO_MAY = {
+    "IDENTIFY": {"owner", "ci", "editor", "reviewer", "viewer", "application"},
+    "READ": {"owner", "ci", "editor", "viewer"},
+    "PULL_PROMPTS": {"owner", "ci", "editor", "viewer", "application"},
+    "WRITE_TRACES": {"owner", "ci", "editor", "application"},
+    "WRITE_FEEDBACK": {"owner", "ci", "editor", "application"},
+    "REVIEW": {"owner", "editor", "reviewer"},
+    "EDIT": {"owner", "ci", "editor"},
+    "RECORD_EVIDENCE": {"owner", "ci"},
+    "PROMOTE": {"owner", "ci"},
+    "ADMINISTER": {"owner"},
+}
+# Each is harmless, is a way of signing in, or checks a secret in its own URL.
+OPEN_TO_ANYONE = (
+    "/health",
+    "/info",
+    "/static/",
+    "/sign-in",
+    "/join/",
+    "/oidc/",
+    "/review-invitations/",
+    "/feedback/tokens/",
+    "/run-attachments/",
+    "/example-attachments/",
+)
+
+
+def declared(dependant):
+    own = (
+        [dependant.call.permission.name]
+        if isinstance(dependant.call, Needs)
+        else ["PUBLIC"] * (dependant.call is anyone)
+    )
+    return {*own, *(name for each in dependant.dependencies for name in declared(each))}
+
+
+@pytest.fixture(scope="module")
+def app(_sqlite_server):
+    return create_app(_sqlite_server)
+
+
+@pytest.fixture(scope="module")
+def routes(app):
+    """With deletions last, so that the rest find something to act on."""
+    found = list(iter_route_contexts(app.routes))
+    assert len(found) > 200
+    return sorted(found, key=lambda route: "DELETE" in route.methods)
+
+
+@pytest.fixture(scope="module")
+def furnished(_sqlite_server, tmp_path_factory):
+    ws = Workspace(_sqlite_server)
+    return ws, furnish(ws, tmp_path_factory.mktemp("team"))
+
+
+def walk(caller, routes, app, ids):
+    """Return the routes that showed the content, asked with only a path and then with every ID that they take."""
+    shown, failed = set(), []
+    for route in routes:
+        request = request_for(route, app.openapi(), ids)
+        bare = request | {"params": None, "json": request["json"] and {}}
+        for each in (request, bare) if bare != request else (request,):
+            reply = caller.http.request(**each)
+            failed += [each] * (reply.status_code >= 500)
+            if MARK in reply.text:
+                shown.add(f"{request['method']} {route.path}")
+    assert not failed, f"{failed} failed, and {shown} showed the content"
+    return shown
+
+
+def test_every_route_declares_who_may_call_it_and_few_are_open(routes):
+    assert [route.path for route in routes if not declared(route.dependant)] == []
+    public = [route.path for route in routes if "PUBLIC" in declared(route.dependant)]
+    assert [path for path in public if not path.startswith(OPEN_TO_ANYONE)] == []
+
+
+@pytest.mark.parametrize("role", [None, *sorted(WHO_MAY["IDENTIFY"])])
+def test_each_role_gets_what_the_route_declares(lite, routes, role):
+    http = lite.as_role(role).http if role else httpx2.Client(base_url=lite.url)
+    wrong = []
+    for route in routes:
+        if "PUBLIC" in (needs := declared(route.dependant)):
+            continue
+        reply = http.request(max(route.methods), path_to(route, {"workspace_id": lite.id}))
+        turned_away = reply.status_code == 403 and any(
+            f"{role} may not {Permission[each]}" in reply.text for each in needs
+        )
+        if role is None:
+            as_declared = reply.status_code == 401
+        elif all(role in WHO_MAY[each] for each in needs):
+            as_declared = reply.status_code != 401 and reply.status_code < 500 and not turned_away
+        else:
+            as_declared = turned_away
+        if not as_declared:
+            wrong.append((route.methods, route.path, reply.status_code))
+    assert wrong == []
+
+
+def test_a_viewer_reads_the_content_and_changes_nothing(furnished, routes, app):
+    ws, ids = furnished
+    viewer, before = ws.as_role("viewer"), contents_of(ws)
+    shown = walk(viewer, [route for route in routes if not route.path.startswith("/likes/")], app, ids)
+    assert len(shown) > 25  # so the walks below would notice a leak
+    assert contents_of(ws) == before
+
+
+@pytest.mark.parametrize("role", ["reviewer", "application"])
+def test_a_role_that_cannot_browse_reads_nothing(furnished, routes, app, role):
+    ws, ids = furnished
+    reading = [route for route in routes if "GET" in route.methods or "WRITE_FEEDBACK" not in declared(route.dependant)]
+    assert (
+        walk(ws.as_role(role), [each for each in reading if "WRITE_TRACES" not in declared(each.dependant)], app, ids)
+        == set()
+    )
+
+
+def test_another_workspaces_owner_reads_and_changes_nothing(furnished, routes, app, lite):
+    ws, ids = furnished
+    before = contents_of(ws)
+    assert walk(lite, routes, app, ids | {"workspace_id": str(lite.id)}) == set()
+    pages = [route for route in routes if route.path.startswith("/o/")]
+    assert {lite.http.get(path_to(route, ids)).status_code for route in pages} <= {404, 422}
+    assert contents_of(ws) == before
+
+
+def test_an_editor_who_is_not_named_reads_and_changes_nothing_restricted(furnished, routes, app):
+    ws, ids = furnished
+    for kind in ("project", "dataset"):  # the queue follows the run that it holds
+        ws.api.request("PUT", "/restrictions", {"kind": kind, "name": ids[f"{kind}_id"], "people": []})
+    editor, before = ws.as_role("editor"), contents_of(ws)
+    try:
+        assert walk(editor, routes, app, ids) == set()
+    finally:
+        for kind in ("project", "dataset"):
+            ws.api.request("PUT", "/restrictions", {"kind": kind, "name": ids[f"{kind}_id"], "people": None})
+    after = contents_of(ws)
+    for table in ("projects", "runs", "feedback", "datasets", "example_revisions", "comparisons", "review_items"):
+        assert set(before[table]) <= set(after[table]), table
