@@ -182,6 +182,11 @@ def test_the_goal_fix(failing, record, expected):
     )
 
 
+def test_a_cost_that_only_one_side_reports_is_shown_as_not_compared():
+    evidence = evidence_of(WINNER, usage=lambda _, side: Usage(cost=0.01 if side == "baseline" else None))
+    assert (rule(evidence, "Cost").status, "only the baseline" in rule(evidence, "Cost").detail) == ("skipped", True)
+
+
 def test_swap_if_close_asks_for_the_other_order_only_when_close():
     assert verdict("w" * 12, order="swap-if-close") == "pass"
     assert decide(evidence_of("wl" * 6, order="swap-if-close")).missing == []

@@ -114,7 +114,7 @@ def test_it_says_when_the_baseline_is_too_small_and_catches_up_once_it_is_not(li
     assert status(lite)[0]["ending"] == "Withdrawn by the release watch."
     assert (team.holds(), team.holds("canary")) == (team.live, None)
     refusal = lite.http.post(f"/releases/{NAME}/promote", json={"commit": team.new})
-    assert "the release watch has since withdrawn its canary" in refusal.json()["detail"]
+    assert "release watch has since withdrawn its canary" in refusal.json()["detail"]
     assert team.compare(team.new).verdict == "pass"  # an honest team is not stuck
     assert team.promote(team.new)["commits"] == {NAME: team.new}
 

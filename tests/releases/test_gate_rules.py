@@ -141,6 +141,13 @@ def test_4_added_examples_leave_evidence_valid_unless_critical(team):
     assert team.holds() == commit
 
 
+def test_4_evidence_goes_stale_when_its_canary_is_withdrawn(team):
+    commit = team.winner()
+    team.ws.api.request("PUT", f"/releases/{NAME}/canary", {"commit": commit, "percent": 10})
+    team.ws.as_role("editor").api.post(f"/releases/{NAME}/canary/stop")
+    team.assert_refused(commit, "stale", "has since withdrawn its canary")
+
+
 def test_5_missing_evidence_never_passes(team):
     crash = '    if inputs["question"] == "question 3": raise KeyError("no such key")\n    return'
     team.write("judges", SOURCES["judges"].replace("    return", crash))

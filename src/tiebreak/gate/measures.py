@@ -54,7 +54,7 @@ def metric_rule(evidence: Evidence, metric: Callee) -> Rule:
 
 
 def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequence[Case]) -> Rule | None:
-    """Return None where the runs did not report the amount."""
+    """Return None where neither side reported the amount."""
 
     def amounts(case: Case, side: SideName) -> list[float]:
         outputs = (evidence.outputs.get((case.id, side, repetition)) for repetition in evidence.repetitions)
@@ -62,7 +62,12 @@ def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequ
 
     pairs = [(old, new) for case in cases if (old := amounts(case, "baseline")) and (new := amounts(case, "candidate"))]
     if not pairs:
-        return None
+        known = [side for side in SIDES if any(amounts(case, side) for case in cases)]
+        if what == "latency" or len(known) != 1:
+            return None
+        return Rule(
+            what, "Cost", "skipped", f"not compared, as only the {known[0]} reports one; set the other's `prices`"
+        )
     baseline, candidate = (fmean(fmean(pair[side]) for pair in pairs) for side in (0, 1))
     logs = [fmean(map(math.log, new)) - fmean(map(math.log, old)) for old, new in pairs]
     ratio, limit = math.exp(fmean(logs)), getattr(evidence.plan.policy, f"max_{what}_ratio")

@@ -40,8 +40,8 @@ def staleness(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy,
             else f"from {history.show(then)} to {history.show(now)}"
         )
         found.outdated.append(f"{tag} moved {where}")
-    if _failed_as_canary(conn, comparison, stored):
-        found.outdated.append(f"the {history.WATCH_ACTOR} has since withdrawn its canary")
+    if actor := _who_withdrew_its_canary(conn, comparison, stored):
+        found.outdated.append(f"{actor} has since withdrawn its canary")
     if dataset.dataset_id != comparison.dataset_id:
         found.outdated.append(f"the policy now names the dataset {dataset.name!r}")
     elif (
@@ -52,13 +52,12 @@ def staleness(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy,
     return found
 
 
-def _failed_as_canary(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy) -> bool:
+def _who_withdrew_its_canary(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy) -> str | None:
     """That leaves the baseline where it was, so nothing else would keep a waiting pipeline from promoting it."""
-    withdrawals = history.list_moves(
-        conn, stored.workspace_id, release=stored.release, tag=CANARY, actor=history.WATCH_ACTOR
-    )
+    withdrawals = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=CANARY, kind="rollback")
     commits = comparison.plan.candidate.commits
-    return any(move.previous == commits and move.created_at > comparison.created_at for move in withdrawals)
+    since = (move for move in withdrawals if move.previous == commits and move.created_at > comparison.created_at)
+    return next((move.actor for move in since), None)
 
 
 def _compare_examples(
