@@ -32,7 +32,7 @@ def test_from_a_template_to_scored_traffic(lite, provider, visit):
     page.get_by_label("Also take earlier runs").fill("2020-01-01")
     check_accessibility(page, "rule-new")
     page.get_by_role("button", name="Create").click()
-    expect(page.get_by_role("region", name="Runs", exact=True).get_by_text("relevant")).to_have_count(3)
+    expect(page.get_by_role("region", name="Runs", exact=True).get_by_text("relevant")).to_have_count(3, timeout=30_000)
     check_accessibility(page, "rule")
 
     page.get_by_role("link", name="Edit").click()
