@@ -1,5 +1,6 @@
 import pytest
 
+from tiebreak.llm.prices import Prices
 from tiebreak.llm.reported_usage import total_of
 
 
@@ -10,11 +11,20 @@ def step(tokens=None, *children, run_type="llm", **usage):
 
 def test_a_wrapper_that_repeats_its_calls_usage_adds_nothing():
     calls = step(10, total_cost=0.25), step(5, total_cost=0.5)
-    assert total_of([step(None, step(15, *calls, total_cost=0.75), run_type="chain"), step(1)]) == (16, 0.75)
+    assert total_of([step(None, step(15, *calls, total_cost=0.75), run_type="chain"), step(1, total_cost=1)]) == (
+        16,
+        1.75,
+    )
 
 
 def test_a_named_model_is_priced_from_the_bundled_list():
     assert total_of([step(1_000_000) | {"inputs": {"model": "gpt-4o-mini"}}]) == (1_000_000, pytest.approx(0.15))
+
+
+def test_a_call_without_a_price_makes_the_cost_unknown_until_it_is_given_one():
+    steps = [step(10, total_cost=0.25), step(1_000_000) | {"inputs": {"model": "acme/large"}}]
+    assert total_of(steps) == (1_000_010, None)
+    assert total_of(steps, {"acme/*": Prices(4, 8)}) == (1_000_010, 4.25)
 
 
 def test_nothing_reported_is_unknown_rather_than_zero():

@@ -13,6 +13,8 @@ from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 import tiebreak
 from tiebreak import checks
 
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
 MODEL_CALL = {
     "gen_ai.operation.name": "chat",
     "gen_ai.request.model": "gpt-4o-mini",
@@ -97,3 +99,19 @@ def test_sampled_spans_are_not_evidence(lite, install, caplog):
 
     assert compare(lite, agent, agent, checks.forbidden_tools("delete_*")).verdict == "inconclusive"
     assert "OTEL_TRACES_SAMPLER=always_on" in caplog.text
+
+
+def test_a_swap_to_an_unlisted_model_is_costed_once_the_workspace_prices_it(lite, install):
+    tracer = install().get_tracer("agent")
+
+    def agent(model):
+        return lambda inputs: tracer.start_span("chat", attributes=MODEL_CALL | {"gen_ai.request.model": model}).end()
+
+    def cost_rule():
+        report = compare(lite, agent("gpt-4o-mini"), agent("acme"), checks.max_steps(1))
+        assert lite.http.get(report.url).status_code == 200
+        return next(rule for rule in report.rules if rule.kind == "cost")
+
+    assert "not compared" in cost_rule().detail
+    lite.api.request("PUT", "/prices", {"model": "acme", "input": 50, "output": 50})
+    assert cost_rule().status == "block"

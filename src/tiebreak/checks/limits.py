@@ -26,7 +26,7 @@ def max_cost(dollars: _Limit, *, name: str | None = None) -> Test:
         if (cost := getattr(run, "total_cost", None)) is None:
             raise CannotCheck(
                 "The run's cost is unknown. Trace the application's model calls, with their token counts, and give "
-                "prices for a model that has no listed price."
+                "a model that has no listed price one with `tiebreak price set`. Then compare afresh, with --again."
             )
         return at_most(float(cost), dollars, f"The run cost ${float(cost):.6f}; the limit is ${dollars:g}.")
 

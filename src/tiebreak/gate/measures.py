@@ -66,7 +66,7 @@ def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequ
         if what == "latency" or len(known) != 1:
             return None
         return Rule(
-            what, "Cost", "skipped", f"not compared, as only the {known[0]} reports one; set the other's `prices`"
+            what, "Cost", "skipped", f"not compared, as only the {known[0]} reports one; see `tiebreak price set`"
         )
     baseline, candidate = (fmean(fmean(pair[side]) for pair in pairs) for side in (0, 1))
     logs = [fmean(map(math.log, new)) - fmean(map(math.log, old)) for old, new in pairs]

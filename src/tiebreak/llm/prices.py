@@ -1,6 +1,8 @@
 """What a model call costs, in US dollars, from genai-prices' bundled list or from a user's own prices."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -48,6 +50,15 @@ class Prices(Struct, frozen=True, forbid_unknown_fields=True):
             + usage.cache_write_tokens * (self.input if self.cache_write is None else self.cache_write)
         )
         return Cost(paid_for_input / 1e6, usage.output_tokens * self.output / 1e6)
+
+
+def price_for(model: str, own: Mapping[str, Prices]) -> Prices | None:
+    """The exact name wins, then the longest pattern."""
+    name = model.lower()
+    if name in own:
+        return own[name]
+    matching = [pattern for pattern in own if "*" in pattern and fnmatchcase(name, pattern)]
+    return own[max(matching, key=len)] if matching else None
 
 
 def cost_of(model: str, usage: Usage, provider: str | None = None, at: datetime | None = None) -> Cost | None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from functools import reduce
 from typing import Any, NamedTuple
 
 from tiebreak import jsoncodec
@@ -45,20 +46,29 @@ class ModelCall(NamedTuple):
     tokens: prices.Usage
 
 
-def total_of(steps: Iterable[Mapping[str, Any]]) -> tuple[int | None, float | None]:
-    """Return the tokens and cost of runs in the SDKs' shape, nested by `child_runs`, counting nothing twice."""
-    total = _sum_of_steps(steps)
-    return total.total_tokens, total.total_cost
+def total_of(
+    steps: Iterable[Mapping[str, Any]], own_prices: Mapping[str, prices.Prices] | None = None
+) -> tuple[int | None, float | None]:
+    """Return the tokens and cost of runs in the SDKs' shape, nested by `child_runs`, counting nothing twice.
+
+    One call with no price makes the cost unknown, as a part of the cost could pass a limit that the whole would not.
+    """
+    shares = _shares(steps, own_prices or {})
+    total = reduce(add, shares, NO_USAGE)
+    priced = all(share.total_cost is not None for share in shares if share.total_tokens)
+    return total.total_tokens, total.total_cost if priced else None
 
 
-def _sum_of_steps(steps: Iterable[Mapping[str, Any]]) -> Usage:
-    total = NO_USAGE
+def _shares(steps: Iterable[Mapping[str, Any]], own_prices: Mapping[str, prices.Prices]) -> list[Usage]:
+    shares = []
     for step in steps:
         started = datetime.fromisoformat(str(step["start_time"])) if step.get("start_time") else datetime.now(UTC)
-        reported, _ = usage_of(step.get("run_type"), step, started.replace(tzinfo=started.tzinfo or UTC))
-        below = _sum_of_steps(step.get("child_runs") or ())
-        total = add(total, add(own_share(reported, below), below))
-    return total
+        reported, call = usage_of(step.get("run_type"), step, started.replace(tzinfo=started.tzinfo or UTC))
+        if call and (price := prices.price_for(call.model, own_prices)):
+            reported = with_cost(reported, price.cost(call.tokens))
+        below = _shares(step.get("child_runs") or (), own_prices)
+        shares += [own_share(reported, reduce(add, below, NO_USAGE)), *below]
+    return shares
 
 
 def own_share(reported: Usage, below: Usage) -> Usage:

@@ -91,7 +91,8 @@ async def _fill(job: Job, assignment: Assignment, pace: Pace, listener: Listener
         await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/results", results)
 
     projects = {side: experiment.name for side, experiment in assignment.experiments.items()}
-    tracer = Tracer(job.shop.trace_client(), projects, policy.repetitions, policy.timeout)
+    prices = await asyncio.to_thread(lambda: job.shop.prices)
+    tracer = Tracer(job.shop.trace_client(), projects, policy.repetitions, policy.timeout, prices)
     pipeline = Pipeline(assignment, job.crew, tracer.run_once, store, pace, listener.advanced)
     with tracer.evaluating():
         running = asyncio.create_task(pipeline.run())

@@ -12,7 +12,7 @@ from langsmith import RunTree, get_current_run_tree
 from opentelemetry import trace as otel
 from opentelemetry.context import Context
 from opentelemetry.sdk import trace as sdk
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
 from tiebreak.otel.spans import COMPARISON_RUN, Attributes, Event, Span
 from tiebreak.otel.steps import Library, read_step, time_of
@@ -56,7 +56,8 @@ def collecting(root: RunTree) -> Iterator[None]:
 
 @cache
 def _listen_to(provider: sdk.TracerProvider) -> None:
-    if provider.sampler.get_description() in (ALWAYS_ON.get_description(), DEFAULT_ON.get_description()):
+    keeping_all: tuple[Sampler, ...] = (ALWAYS_ON, DEFAULT_ON)
+    if provider.sampler.get_description() in [sampler.get_description() for sampler in keeping_all]:
         provider.add_span_processor(_Collector())
     else:  # a check would pass because the span of a forbidden tool was dropped
         logging.getLogger("tiebreak").warning(
@@ -81,10 +82,12 @@ def _post_child(parent: RunTree, recorded: sdk.ReadableSpan) -> RunTree:
     step = read_step(span, Library(_attributes(recorded.resource.attributes), scope.name if scope else ""))
     child = parent.create_child(
         step.name,
+        inputs=step.body["inputs"],
+        outputs=step.body.get("outputs"),
+        tags=step.body.get("tags"),
         error=step.error,
         start_time=time_of(span.start),
         end_time=time_of(span.end),
-        **{name: step.body.get(name) for name in ("inputs", "outputs", "tags")},
     )
     # Set afterwards, or the child would inherit its parent's metadata, and with it the parent's tokens.
     child.run_type, child.extra, child.events = step.run_type, step.body["extra"], step.body.get("events", [])

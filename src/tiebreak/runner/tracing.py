@@ -13,6 +13,7 @@ from langsmith.utils import tracing_is_enabled
 
 from tiebreak.gate.evidence import SideName, Usage
 from tiebreak.gate.messages import EVALUATORS_PROJECT, RERUNS_PROJECT, Example, Run
+from tiebreak.llm.prices import Prices
 from tiebreak.llm.reported_usage import total_of
 from tiebreak.runner.calls import as_json, describe, fresh
 from tiebreak.runner.crew import Call, Target
@@ -60,8 +61,15 @@ default_client = _DefaultClient()
 
 
 class Tracer:
-    def __init__(self, client: Client, projects: Mapping[SideName, str], repetitions: int, timeout: float) -> None:
-        self._client = client
+    def __init__(
+        self,
+        client: Client,
+        projects: Mapping[SideName, str],
+        repetitions: int,
+        timeout: float,
+        prices: Mapping[str, Prices],
+    ) -> None:
+        self._client, self._prices = client, prices
         default_client.stand_in(client)
         self._projects, self._repetitions, self._timeout = projects, repetitions, timeout
 
@@ -83,8 +91,8 @@ class Tracer:
                 outputs = await under_trace(target, call)
         except Exception as error:
             why = f"TimeoutError: no answer within {self._timeout:g} seconds" if limit.expired() else describe(error)
-            raise ApplicationError(_run(call, side, error=why)) from error
-        return _run(call, side, outputs=outputs)
+            raise ApplicationError(_run(call, side, self._prices, error=why)) from error
+        return _run(call, side, self._prices, outputs=outputs)
 
     def close(self) -> None:
         default_client.step_down(self._client)
@@ -121,8 +129,8 @@ def _step(run: RunTree) -> dict[str, Any]:
     return step | {"child_runs": [_step(child) for child in run.child_runs]}
 
 
-def _run(call: Call, side: SideName, **result: Any) -> Run:
-    tokens, cost = total_of(call.steps)
+def _run(call: Call, side: SideName, prices: Mapping[str, Prices], **result: Any) -> Run:
+    tokens, cost = total_of(call.steps, prices)
     start = call.trace.start_time
     return Run(
         id=call.trace.id,

@@ -3,11 +3,15 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from tiebreak.client.api import Api
 from tiebreak.gate.policy import Policy
+from tiebreak.llm.prices import Prices, price_for
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.runner import sources
 
@@ -33,11 +37,16 @@ class Workshop:
     def load(self, reference: str, what: str) -> Any:
         return self.given[reference] if reference in self.given else sources.load(reference, self.folder, what)
 
+    @cached_property
+    def prices(self) -> dict[str, Prices]:
+        """The workspace's own, so that a run costs here what its trace costs on the server."""
+        return msgspec.convert(self.api.get("/prices"), dict[str, Prices])
+
     def model(self, spec: ModelSpec) -> "ChatModel":
         """Raises if the model's key is missing, which is before any call has been made."""
         from tiebreak.llm.chat import ChatModel
 
-        model = ChatModel(spec)
+        model = ChatModel(msgspec.structs.replace(spec, prices=spec.prices or price_for(spec.name, self.prices)))
         self.closers.append(model.aclose)
         return model
 

@@ -27,6 +27,7 @@ from tiebreak.server.playground.priced import priced_model
 from tiebreak.server.prompts import commits, repos
 from tiebreak.server.releases import comparison_routes
 from tiebreak.server.traces import ingest
+from tiebreak.server.traces.prices import own_prices
 
 if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
@@ -72,6 +73,9 @@ class DirectApi(Api):
                         repos.create_repo(tx, who, prompt)
                     commit, is_new = commits.create_commit(tx, who, prompt, body["manifest"], body["description"])
                 return {"commit": {"commit_hash": commit.hash}, "is_new": is_new}
+            case "GET", "prices":
+                with server.db.read() as conn:
+                    return own_prices(conn, who.workspace_id)
             case "POST", "comparisons":
                 return jsoncodec.loads(bytes(comparison_routes.start_comparison(server, who, body).body))
             case "POST", "comparisons", key, "results":

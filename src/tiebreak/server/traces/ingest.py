@@ -11,6 +11,7 @@ import msgspec
 
 from tiebreak import jsoncodec
 from tiebreak.llm import reported_usage
+from tiebreak.llm.prices import price_for
 from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.core import bulk, clock
@@ -155,7 +156,7 @@ class _Batch:
         if old and not planted:
             row.writer_role, row.writer_credential_id = old.writer_role, old.writer_credential_id
             row.altered = bool(old.altered) or rows.alters(self._who, old.writer_role)
-        if self._own_prices and packed.call and (price := prices.price_for(packed.call.model, self._own_prices)):
+        if self._own_prices and packed.call and (price := price_for(packed.call.model, self._own_prices)):
             row.own = row.total = reported_usage.with_cost(row.own, price.cost(packed.call.tokens))
         self._written.append(Packed(row, *packed[1:]))
         if draft.files:

@@ -1,7 +1,5 @@
 """A workspace's own model prices, which come before the bundled list for runs that arrive from then on."""
 
-from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from uuid import UUID
 
 import msgspec
@@ -36,12 +34,3 @@ def remove_price(tx: Transaction, who: Principal, model: str) -> None:
 def own_prices(conn: sa.Connection, workspace_id: UUID) -> dict[str, Prices]:
     query = sa.select(model_prices.c.model, model_prices.c.prices).filter_by(workspace_id=workspace_id)
     return {model: Prices(**values) for model, values in conn.execute(query.order_by(model_prices.c.model))}
-
-
-def price_for(model: str, own: Mapping[str, Prices]) -> Prices | None:
-    """The exact name wins, then the longest pattern."""
-    name = model.lower()
-    if name in own:
-        return own[name]
-    matching = [pattern for pattern in own if "*" in pattern and fnmatchcase(name, pattern)]
-    return own[max(matching, key=len)] if matching else None
