@@ -19,7 +19,7 @@ SLOW_APP = "import time\n" + SOURCES["app"].replace('    note("app")', '    time
 def test_a_repaired_check_rescores_the_stored_outputs(team):
     team.write("checks", "def polite(outputs):\n    return outputs['answr']")
     commit = team.push("quality 2")
-    assert "polite failed 16 times (KeyError: 'answr')" in team.compare(commit).reasons[0]
+    assert "polite gave no result 16 times (KeyError: 'answr')" in team.compare(commit).reasons[0]
     team.calls()
     team.write("checks", SOURCES["checks"])
     report = team.compare(commit)

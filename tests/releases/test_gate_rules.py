@@ -155,7 +155,7 @@ def test_5_missing_evidence_never_passes(team):
     report = team.compare(commit)
     assert (report.verdict, report.wins, report.ties, report.missing) == ("inconclusive", 7, 0, 1)
     assert team.calls()["judge"] == 7 + 3
-    team.assert_refused(commit, "inconclusive", "prefer failed 1 time", "Fill the holes with `tiebreak compare")
+    team.assert_refused(commit, "inconclusive", "prefer gave no result 1 time", "Fill the holes with `tiebreak compare")
 
 
 def test_6_no_quiet_second_roll(team):

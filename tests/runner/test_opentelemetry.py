@@ -115,3 +115,13 @@ def test_a_swap_to_an_unlisted_model_is_costed_once_the_workspace_prices_it(lite
     assert "not compared" in cost_rule().detail
     lite.api.request("PUT", "/prices", {"model": "acme", "input": 50, "output": 50})
     assert cost_rule().status == "block"
+
+
+def test_a_check_that_names_the_wrong_tool_is_pointed_out(lite, install):
+    tracer = install().get_tracer("agent")
+
+    def agent(inputs):
+        tool(tracer, "find").end()
+
+    report = compare(lite, agent, agent, checks.required_tools("fnid", name="typo"), checks.required_tools("find"))
+    assert [warning.split()[0] for warning in report.warnings if "guards nothing" in warning] == ["typo"]

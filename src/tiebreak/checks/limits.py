@@ -25,8 +25,8 @@ def max_cost(dollars: _Limit, *, name: str | None = None) -> Test:
     def test(run: Any) -> str:
         if (cost := getattr(run, "total_cost", None)) is None:
             raise CannotCheck(
-                "The run's cost is unknown. Trace the application's model calls, with their token counts, and give "
-                "a model that has no listed price one with `tiebreak price set`. Then compare afresh, with --again."
+                "The run's cost is unknown. Trace its model calls with their token counts, and price an unlisted model "
+                "with `tiebreak price set`. Stored runs keep their cost, so a gate run then needs `--again REASON`."
             )
         return at_most(float(cost), dollars, f"The run cost ${float(cost):.6f}; the limit is ${dollars:g}.")
 

@@ -83,7 +83,7 @@ def _describe(evidence: Evidence, missing: list[Place]) -> str:
     for scorer, number in Counter(hole.scorer for hole in failed).items():
         # An error's text can quote its example.
         cause = next((h.message for h in failed if h.scorer == scorer and h.example not in held_out), "held-out")
-        parts.append(f"{scorer or 'the application'} failed {plural(number, 'time')} ({cause[:300]})")
+        parts.append(f"{scorer or 'the application'} gave no result {plural(number, 'time')} ({cause[:300]})")
     if not_run := len(missing) - len(failed):
         parts.append(f"{plural(not_run, 'call')} not made yet")
     return "; ".join(parts)
