@@ -1,17 +1,14 @@
 """The manual says only what the product does."""
 
 import ast
-import os
 import re
 import shlex
-import subprocess
-import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 
 from support import cli_reference
+from support.manual import run_in_order, snippets
 from support.needs import ROOT
 from tiebreak.gate.policy import Policy
 from tiebreak.runner.config import read_releases
@@ -19,20 +16,6 @@ from tiebreak.runner.library import CompareOptions
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "examples").glob("*/README.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-
-
-def snippets(page, *languages):
-    found = re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
-    return [(language, text) for language, text in found if language in languages]
-
-
-def run_in_order(steps, folder, env):
-    """Shell snippets share one shell, so that a variable set in one reaches the next."""
-    script = "\n".join(text if language == "sh" else f"python - <<'PYTHON'\n{text}PYTHON" for language, text in steps)
-    env = os.environ | env | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(["bash", "-e", "-c", script], cwd=folder, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def test_the_tutorial_runs_as_written(lite, tmp_path):
