@@ -4,8 +4,8 @@ from collections import Counter
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, other
 from tiebreak.gate.findings import JudgeHabits, plural
-from tiebreak.gate.preference import Standing, count
 from tiebreak.gate.policy import Callee
+from tiebreak.gate.preference import Standing, count
 from tiebreak.gate.statistics import sign_flip_p
 
 _SURE = 0.005
