@@ -9,6 +9,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.messages import RERUNS_PROJECT
+from tiebreak.server.access import restrictions
 from tiebreak.server.core import clock
 from tiebreak.server.policies.store import StoredPolicy
 from tiebreak.server.prompts import commits, moves
@@ -95,6 +96,7 @@ def staging(conn: sa.Connection, stored: StoredPolicy) -> list[Staging]:
     ]
 
 
+@restrictions.lifted()  # a count that the gate rests on must not depend on who asks
 def staged_traces(conn: sa.Connection, stored: StoredPolicy, tag: str) -> int:
     """Count, up to the policy's number, the error-free traces of what the tag holds. A set has those of its rarest."""
     needed, live = stored.policy.staging_traces, held_by(conn, stored, stored.policy.tags[-1])
