@@ -46,7 +46,7 @@ def test_no_generated_request_is_a_server_error(cut_off, tmp_path):
     operations.sort(key=lambda each: each.method.upper() == "DELETE" or each.path.endswith(("delete", "retire")))
     mode = GenerationMode.NEGATIVE if cut_off.db.is_shared and REQUESTS < 10 else GenerationMode.POSITIVE
     modes = [mode] if REQUESTS < 10 else list(GenerationMode)
-    session, aims, faults, answered = requests.Session(), cycle([True, True, True, False]), {}, set()
+    session, aims, faults, accepted = requests.Session(), cycle([True, True, True, False]), {}, set()
     session.trust_env = False
 
     def send(case):
@@ -59,9 +59,9 @@ def test_no_generated_request_is_a_server_error(cut_off, tmp_path):
         except (requests.Timeout, schemathesis.core.failures.Failure):
             assert case.path == LONG_POLL
             return
-        answered.add(case.operation.label)
+        if reply.status_code < 300:
+            accepted.add(case.operation.label)
         if reply.status_code >= 500:
-            print(case.operation.label, reply.status_code)
             faults.setdefault(case.operation.label, ascii((case.path_parameters, case.query, case.body))[:600])
 
     for operation in operations:
@@ -70,4 +70,5 @@ def test_no_generated_request_is_a_server_error(cut_off, tmp_path):
             with suppress(Unsatisfiable, schemathesis.core.control.SkipTest):  # some have nothing to get wrong
                 settings(max_examples=REQUESTS, phases=[Phase.generate])(cases)()
     assert not faults, "\n".join(f"{label}: {request}" for label, request in faults.items())
-    assert len(answered) > 0.8 * len(operations)
+    assert cut_off.http.get("/whoami").is_success  # or the later requests were all turned away
+    assert GenerationMode.POSITIVE not in modes or len(accepted) > len(operations) / 3
