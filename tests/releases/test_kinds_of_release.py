@@ -161,3 +161,13 @@ def test_an_experiment_that_hit_a_rate_limit_is_not_adopted(lite_team):
         team.compare(
             evaluate(team, team.ws, team.push("quality 2"), 2), baseline=f"experiment:{baseline.experiment_name}"
         )
+
+
+def test_beside_a_git_ref_the_working_tree_runs_outside_the_runner_too(lite, tmp_path):
+    team = Team(lite, tmp_path, live=None, tags=None, baseline="git:main", checks=["checks:apart"])
+    apart = "import os\ndef apart(outputs):\n    return not outputs['answer'].endswith(f' {os.getpid()}')"
+    team.write("checks", SOURCES["checks"] + apart)
+    team.write("app", TRACED_APP % "quality 1")
+    commit_everything(tmp_path)
+    team.write("app", "import os\n" + TRACED_APP.replace('"%s"', 'f"quality 2 {os.getpid()}"'))
+    assert team.compare().verdict == "pass"

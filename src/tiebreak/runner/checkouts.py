@@ -20,14 +20,20 @@ from tiebreak.runner.targets import HttpTarget, Prompts
 @dataclass(frozen=True)
 class Checkout:
     commit: str
+    """Empty for the working tree."""
     root: Path
     folder: Path
     """The counterpart of the folder that holds `tiebreak.toml`."""
     original_root: Path
 
 
+def working_tree(folder: Path) -> Checkout:
+    root = Path(git(folder, "rev-parse", "--show-toplevel").decode().strip()).resolve()
+    return Checkout("", root, folder, root)
+
+
 def check_out(ref: str, folder: Path, cleanup: ExitStack) -> Checkout:
-    original_root = Path(git(folder, "rev-parse", "--show-toplevel").decode().strip()).resolve()
+    original_root = working_tree(folder).root
     try:
         commit = git(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
     except TiebreakError:
@@ -63,5 +69,6 @@ def serve(checkout: Checkout, target: str, prompts: Prompts, api: Api, cleanup: 
     worker.stdin.flush()
     ready = jsoncodec.loads(worker.stdout.readline() or '{"error": "its process exited."}')
     if "error" in ready:
-        raise TiebreakError(f"At the commit {checkout.commit[:8]}, {ready['error']}")
+        where = f"At the commit {checkout.commit[:8]}" if checkout.commit else "In the working tree"
+        raise TiebreakError(f"{where}, {ready['error']}")
     return HttpTarget(ready["url"], prompts, token)

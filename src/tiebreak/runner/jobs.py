@@ -41,7 +41,8 @@ def assemble(
         {"baseline": baseline, "candidate": candidate} if baseline else {"candidate": candidate}
     )
     # Targets load before scorers, which tells the files that produce outputs from those that only score them.
-    ready = {name: sides.make_ready(shop, choice) for name, choice in choices.items()}
+    beside_git = any(choice.git_ref for choice in choices.values())
+    ready = {name: sides.make_ready(shop, choice, beside_git) for name, choice in choices.items()}
     targets = {name: each.target for name, each in ready.items() if each.target}
     files = [target for target in targets.values() if isinstance(target, FileTarget)]
     if shop.policy.simulated_user:

@@ -96,7 +96,7 @@ def experiment_metadata(choice: Choice) -> dict[str, Any]:
     return dict(((choice.experiment or {}).get("extra") or {}).get("metadata") or {})
 
 
-def make_ready(shop: Workshop, choice: Choice) -> Ready:
+def make_ready(shop: Workshop, choice: Choice, beside_git: bool) -> Ready:
     prompts, reference = choice.prompts, shop.policy.target
     label = ", ".join(f"{name}:{prompt.commit[:SHORT_HASH]}" for name, prompt in prompts.items())
     model = next((settings for prompt in prompts.values() if (settings := prompt.model)), None)
@@ -122,10 +122,8 @@ def make_ready(shop: Workshop, choice: Choice) -> Ready:
         return _calling_its_model(shop, choice, Side(kind="prompt", label=label, **known))
     if choice.git_ref and reference:
         checkout = checkouts.check_out(choice.git_ref, shop.folder, shop.cleanup)
-        served = checkouts.serve(checkout, reference, prompts, shop.api, shop.cleanup)
-        shop.closers.append(served.aclose)
         side = Side(kind="git", label=f"{label} git:{choice.git_ref}".strip(), git_commit=checkout.commit, **known)
-        return Ready(side, served, checkout.folder)
+        return Ready(side, _served(shop, checkout, reference, prompts), checkout.folder)
     function = shop.load(reference or "", "The target") if choice.function is None else choice.function
     name = reference if choice.function is None else getattr(function, "__name__", type(function).__name__)
     side = Side(kind="function", label=label or str(name), git_commit=sources.git_commit(shop.folder), **known)
@@ -133,7 +131,16 @@ def make_ready(shop: Workshop, choice: Choice) -> Ready:
     if shop.release is None:
         version = sources.code_version(function, sources.files_behind(function))
         return Ready(replace(side, version=version, app_version=version), target)
+    if beside_git and reference and choice.function is None:
+        # Sharing a process with the runner would slow this side alone, and the same code would block on latency.
+        target = _served(shop, checkouts.working_tree(shop.folder), reference, prompts)
     return Ready(side, target, shop.folder)
+
+
+def _served(shop: Workshop, checkout: checkouts.Checkout, reference: str, prompts: Mapping[str, Prompt]) -> Target:
+    served = checkouts.serve(checkout, reference, prompts, shop.api, shop.cleanup)
+    shop.closers.append(served.aclose)
+    return served
 
 
 def _is_url(reference: str | None) -> bool:

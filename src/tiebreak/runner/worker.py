@@ -41,7 +41,7 @@ def _load_target(orders: dict[str, Any]) -> Target:
     before = sources.loaded_files()
     function = sources.load(orders["target"], Path.cwd(), "the target")
     for file in sources.loaded_files() - before:
-        if file.is_relative_to(original) and (root / file.relative_to(original)).exists():
+        if root != original and file.is_relative_to(original) and (root / file.relative_to(original)).exists():
             raise TiebreakError(f"the target imports {file} from the working tree, not from that commit.")
     return function_target(function, prompts, "the target")
 
