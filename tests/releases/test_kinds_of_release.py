@@ -169,5 +169,5 @@ def test_beside_a_git_ref_the_working_tree_runs_outside_the_runner_too(lite, tmp
     team.write("checks", SOURCES["checks"] + apart)
     team.write("app", TRACED_APP % "quality 1")
     commit_everything(tmp_path)
-    team.write("app", "import os\n" + TRACED_APP.replace('"%s"', 'f"quality 2 {os.getpid()}"'))
+    team.write("app", "import os\n" + TRACED_APP.replace("%r", 'f"quality 2 {os.getpid()}"'))
     assert team.compare().verdict == "pass"
