@@ -225,7 +225,11 @@ def test_an_agents_steps_are_traced_under_its_run_and_checked(lite, compare, num
             delete_everything()
         return right(inputs)
 
-    report = compare(wrong, reckless, dataset, checks=[checks.forbidden_tools(["delete_everything"])], judge=correct)
+    def careful(inputs):
+        return traceable(run_type="tool")(wrong)(inputs)
+
+    report = compare(careful, reckless, dataset, checks=[checks.forbidden_tools(["delete_everything"])], judge=correct)
+    assert [rule.status for rule in report.rules if rule.kind == "check"] == ["block"]
     assert (report.verdict, report.worst[0].inputs) == ("block", {"n": 3})
     assert (report.spending["application"].tokens, report.spending["application"].cost) == (6000, pytest.approx(0.0009))
     (root,) = [run for run in report.worst[0].runs if run.side == "candidate"]
