@@ -10,6 +10,7 @@ from tiebreak.errors import TiebreakError
 from tiebreak.runner.config import read_release
 from tiebreak.runner.execution import Listener, execute, run_to_end
 from tiebreak.runner.releases import Options, release_job, workshop_for
+from tiebreak.server.access import restrictions
 from tiebreak.server.playground import orders
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -205,3 +206,22 @@ def test_a_run_survives_a_restart_and_fills_only_the_holes(tmp_path, provider, e
         report = finished(api, started)
     assert (report["verdict"], report["wins"]) == ("pass", 80)
     assert provider.calls - before <= 240 - 3 * 20
+
+
+def test_a_restricted_dataset_stays_closed_to_the_playground(lite, provider):
+    prepare(lite, provider)
+    push(lite.api, "better")
+    closed = lite.sdk.create_dataset("closed")
+    example = lite.sdk.create_example({"question": "private"}, dataset_id=closed.id)
+    with lite.db.write() as tx:
+        restrictions.store(tx, lite.id, "dataset", closed.id, [])
+    editor = lite.as_role("editor")
+    draft = {"messages": [{"role": "user", "text": "{question}"}], "model": "app"}
+    refusals = [
+        editor.http.get("/playground/examples?dataset=closed"),
+        editor.http.post("/playground/answers", json={"variants": [draft], "rows": [{"example": str(example.id)}]}),
+        editor.http.post("/playground/comparisons", json=AD_HOC | {"dataset": "closed"}),
+    ]
+    assert {each.status_code for each in refusals} <= {403, 404} and not provider.calls
+    assert str(closed.id) not in editor.http.get(f"/o/{lite.id}/playground").text
+    assert finished(editor.api, editor.api.post("/playground/comparisons", AD_HOC)["id"])["wins"] == 8
