@@ -182,6 +182,13 @@ def test_the_goal_fix(failing, record, expected):
     )
 
 
+def test_one_cold_start_does_not_make_microseconds_count():
+    def usage(index, side):
+        return Usage(latency=1e-4 if side == "baseline" else 2e-4 + (index == 0))
+
+    assert verdict("w" * 6, usage=usage) == "pass"
+
+
 def test_a_cost_that_only_one_side_reports_is_shown_as_not_compared():
     evidence = evidence_of(WINNER, usage=lambda _, side: Usage(cost=0.01 if side == "baseline" else None))
     assert (rule(evidence, "Cost").status, "only the baseline" in rule(evidence, "Cost").detail) == ("skipped", True)

@@ -124,4 +124,4 @@ def test_a_check_that_names_the_wrong_tool_is_pointed_out(lite, install):
         tool(tracer, "find").end()
 
     report = compare(lite, agent, agent, checks.required_tools("fnid", name="typo"), checks.required_tools("find"))
-    assert [warning.split()[0] for warning in report.warnings if "guards nothing" in warning] == ["typo"]
+    assert [(r.name, r.status) for r in report.rules if "guards nothing" in r.detail] == [("typo", "inconclusive")]

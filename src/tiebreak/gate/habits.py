@@ -4,7 +4,6 @@ from collections import Counter
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, other
 from tiebreak.gate.findings import JudgeHabits, plural
-from tiebreak.gate.policy import Callee
 from tiebreak.gate.preference import Standing, count
 from tiebreak.gate.statistics import sign_flip_p
 
@@ -63,12 +62,6 @@ def warnings(evidence: Evidence, habits: JudgeHabits | None) -> list[str]:
             f"The candidate won {plural(unopposed, 'pair')} only because the baseline raised an error. "
             "Make sure that the baseline fails there in production too."
         )
-    for check in evidence.plan.policy.checks:
-        if _never_passes(evidence, check):
-            found.append(
-                f"{check.name} fails on every run of both sides, so it guards nothing. "
-                "Either the check is wrong, or neither version works."
-            )
     sides = [side for side in evidence.plan.sides if _repeats_itself(evidence, side)]
     if sides:
         found.append(
@@ -77,15 +70,6 @@ def warnings(evidence: Evidence, habits: JudgeHabits | None) -> list[str]:
             "one repetition is enough."
         )
     return found
-
-
-def _never_passes(evidence: Evidence, check: Callee) -> bool:
-    results = (
-        evidence.failed(check, example, side, repetition)
-        for (example, side, repetition), output in evidence.outputs.items()
-        if output.error is None
-    )
-    return evidence.plan.baseline is not None and {each for each in results if each is not None} == {True}
 
 
 def _unopposed(evidence: Evidence) -> int:

@@ -74,8 +74,11 @@ def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequ
     show = show_seconds if what == "latency" else show_dollars
     detail = f"{show(candidate)} a run, baseline {show(baseline)}"
     status: Status = "skipped" if limit == "off" else "pass"
-    noticeable = what == "cost" or candidate - baseline >= _LEAST_NOTICED_SECONDS
-    if status == "pass" and noticeable and ratio > limit and len(logs) > 1 and Mean.of(logs).p_above(0) <= ALPHA:
+    # Example by example too, or one cold start would make steady differences of microseconds count.
+    least = _LEAST_NOTICED_SECONDS if what == "latency" else 0
+    noticed = [log * (abs(fmean(new) - fmean(old)) >= least) for log, (old, new) in zip(logs, pairs, strict=True)]
+    rose = len(logs) > 1 and (what == "cost" or candidate - baseline >= least) and Mean.of(noticed).p_above(0) <= ALPHA
+    if status == "pass" and ratio > limit and rose:
         status, detail = "block", f"{detail}: {ratio:.2f}× is over max_{what}_ratio = {limit:g}"
     return Rule(what, what.title(), status, detail, {"baseline": baseline, "candidate": candidate, "ratio": ratio})
 

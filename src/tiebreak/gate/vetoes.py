@@ -79,6 +79,8 @@ def _without_reruns(evidence: Evidence, failures: _Failures, planned: int, alpha
         return "block", f"worse on {plural(len(worsened), 'example')}, and the policy is strict", worsened
     if missing := planned - len(failures.candidate):
         return "inconclusive", f"no result for {plural(missing, 'example')}", []
+    if not worsened and min(failures.candidate.values(), default=0) == evidence.plan.policy.repetitions:
+        return "inconclusive", "nothing passes it, so it guards nothing; the check is wrong, or neither side works", []
     if not worsened:
         shared = [case for case, count in failures.candidate.items() if count and case.critical]
         return "pass", f"both sides fail {plural(len(shared), 'critical example')}" if shared else "", shared
