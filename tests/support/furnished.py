@@ -6,6 +6,7 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
+from support.servers import wait_until
 from support.team import NAME, Team
 from tiebreak.server.core.columns import schema
 
@@ -121,8 +122,13 @@ def contents_of(ws):
     """Return the workspace's rows, by table, but for those that background work and reading change."""
     moving = ("jobs", "unindexed_runs", "credentials", "assessments")
     tables = [table for table in schema.sorted_tables if "workspace_id" in table.c and not table.name.endswith(moving)]
-    with ws.db.read() as conn:
-        return {
-            table.name: sorted(map(repr, conn.execute(sa.select(table).filter_by(workspace_id=ws.id))))
-            for table in tables
-        }
+
+    def once_counted():
+        with ws.db.read() as conn:
+            rows = {
+                table.name: sorted(map(repr, conn.execute(sa.select(table).filter_by(workspace_id=ws.id))))
+                for table in tables
+            }
+        return None if rows["uncounted_batches"] else rows
+
+    return wait_until(once_counted, seconds=90)
