@@ -36,7 +36,10 @@ def test_snippets_parse_and_use_real_commands_flags_and_keys(page, tmp_path):
         if all("dataset" in table for table in tomllib.loads(text).get("release", {"": {}}).values()):
             (tmp_path / "tiebreak.toml").write_text(text)
             assert read_releases(tmp_path)
-    flags = {path: {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)} for path, command in cli_reference.leaves()}
+    flags = {
+        path: {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
+        for path, command in cli_reference.leaves()
+    }
     for _, text in snippets(page, "sh"):
         for line in re.findall(r"^(?:uv run )?(tiebreak [^|;&>#\n]*)", text.replace("\\\n", " "), re.MULTILINE):
             words = shlex.split(line)
