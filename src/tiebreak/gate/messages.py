@@ -24,6 +24,8 @@ from tiebreak.gate.evidence import (
 from tiebreak.gate.policy import Goal, Label, Policy
 
 QUICK_SAMPLE = 40
+STEP_FIELDS = ("id", "name", "run_type", "inputs", "outputs", "error", "start_time", "end_time", "tags", "extra")
+"""What `Run.steps` keeps of each traced call, whether it ran here or in an adopted experiment."""
 EVALUATORS_PROJECT = "evaluators"
 RERUNS_PROJECT = "reruns"
 """Reruns stay out of the experiments, whose averages they would tilt towards the hard examples."""

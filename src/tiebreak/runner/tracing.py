@@ -12,14 +12,13 @@ from langsmith import Client, RunTree, configure, run_trees, tracing_context
 from langsmith.utils import tracing_is_enabled
 
 from tiebreak.gate.evidence import SideName, Usage
-from tiebreak.gate.messages import EVALUATORS_PROJECT, RERUNS_PROJECT, Example, Run
+from tiebreak.gate.messages import EVALUATORS_PROJECT, RERUNS_PROJECT, STEP_FIELDS, Example, Run
 from tiebreak.llm.prices import Prices
 from tiebreak.llm.reported_usage import total_of
 from tiebreak.runner.calls import as_json, describe, fresh
 from tiebreak.runner.crew import Call, Target
 from tiebreak.runner.pipeline import ApplicationError
 
-_STEP_FIELDS = ("id", "name", "run_type", "inputs", "outputs", "error", "start_time", "end_time", "tags", "extra")
 _FLUSH_SECONDS = 30
 
 
@@ -124,7 +123,7 @@ def _collecting_spans(trace: RunTree) -> AbstractContextManager[None]:
 
 
 def _step(run: RunTree) -> dict[str, Any]:
-    step = {name: getattr(run, name) for name in _STEP_FIELDS if getattr(run, name)}
+    step = {name: getattr(run, name) for name in STEP_FIELDS if getattr(run, name)}
     step["extra"] = {key: value for key, value in run.extra.items() if key != "runtime"}
     return step | {"child_runs": [_step(child) for child in run.child_runs]}
 

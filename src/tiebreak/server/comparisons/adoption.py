@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tiebreak.gate.evidence import Plan, Side, SideName, Usage, commits_named_in
 from tiebreak.gate.findings import plural
-from tiebreak.gate.messages import ComparisonRequest, Results, Run
+from tiebreak.gate.messages import STEP_FIELDS, ComparisonRequest, Results, Run
 from tiebreak.llm.errors import names_a_rate_limit
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Role
 from tiebreak.server.comparisons.catalog import Comparison
@@ -20,8 +20,6 @@ from tiebreak.server.datasets.versions import existing_version
 from tiebreak.server.traces import queries
 from tiebreak.server.traces.projects import Project, get_project
 from tiebreak.server.traces.queries import RunQuery
-
-_STEP_FIELDS = ("id", "name", "run_type", "inputs", "outputs", "error", "start_time", "end_time", "tags", "extra")
 
 
 def narrowed(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest) -> ComparisonRequest:
@@ -63,7 +61,7 @@ def adopt(conn: sa.Connection, comparison: Comparison, plan: Plan, name: SideNam
 
 def steps_of(parent: queries.Run, children: Mapping[UUID, Sequence[queries.Run]]) -> Iterator[dict[str, object]]:
     for run in children.get(parent.id, ()):
-        yield {key: value for key in _STEP_FIELDS if (value := getattr(run, key))} | {
+        yield {key: value for key in STEP_FIELDS if (value := getattr(run, key))} | {
             "child_runs": [*steps_of(run, children)]
         }
 
