@@ -105,3 +105,16 @@ def test_a_stuck_lane_holds_up_only_itself(ws):
         assert sum(job.attempts for job in pending(ws)) == 1
         unstuck.set()
         wait_until(lambda: not pending(ws))
+
+
+def test_stuck_lanes_of_one_kind_never_hold_up_another_kind(lite):
+    slow, urgent, unstuck = uuid4().hex, uuid4().hex, threading.Event()
+    with workers(lite.server, {slow: lambda job: unstuck.wait(30), urgent: logging_handler(lite)}):
+        with lite.db.write() as tx:
+            for number in range(40):
+                jobs.enqueue(tx, lite.id, slow, None, lane=f"slow {number}")
+            jobs.enqueue(tx, lite.id, urgent, "rollback", lane="urgent")
+        wait_until(lambda: effects(lite) == ["rollback"])
+        assert sum(job.attempts for job in pending(lite)) == 32
+        unstuck.set()
+        wait_until(lambda: not pending(lite))

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ LEASE = timedelta(seconds=10)
 MAX_ATTEMPTS = 12
 _THREADS = 4
 _LANES = 32
+"""For each kind of job, so that slow rules or webhooks cannot hold up a rollback."""
 _TOPIC = "jobs"
 
 log = logging.getLogger(__name__)
@@ -54,13 +56,13 @@ class Job:
         return (jobs.c.id == self.id) & (jobs.c.attempts == self.attempts)
 
     def gather(self, limit: int) -> list[Any]:
-        """Return this payload and those waiting behind it in its lane, whose jobs `finish` then removes too.
+        """Return this payload and the newest that wait in its lane, whose jobs `finish` then removes too.
 
         Only for work that is harmless to repeat: another replica may take one of them meanwhile.
         """
         behind = sa.select(jobs.c.id, jobs.c.payload).filter_by(kind=self.kind, lane=self.lane, attempts=0)
         with self.db.read() as conn:
-            found = conn.execute(behind.order_by(jobs.c.id).limit(limit)).all()
+            found = conn.execute(behind.order_by(jobs.c.id.desc()).limit(limit)).all()
         self._gathered = [row.id for row in found]
         return [self.payload, *(row.payload for row in found)]
 
@@ -131,7 +133,7 @@ class Worker:
         changes.subscribe(server.db, _TOPIC, self._wake.set)
 
     def run(self, stop: threading.Event) -> None:
-        with ThreadPoolExecutor(_THREADS + _LANES, "tiebreak-job") as pool:
+        with ThreadPoolExecutor(_THREADS + _LANES * len(self._handlers), "tiebreak-job") as pool:
             while not stop.is_set():
                 self._wake.clear()
                 self._running = {future: job for future, job in self._running.items() if not future.done()}
@@ -156,17 +158,18 @@ class Worker:
                 tx.conn.execute(jobs.update().where(held).values(due_at=clock.now() + LEASE))
 
     def _lease(self) -> list[Job]:
-        busy = [job.lane for job in self._running.values() if job.lane]
-        self._db.busy_lanes = frozenset(busy)
+        self._db.busy_lanes = frozenset(job.lane for job in self._running.values() if job.lane)
+        in_use = Counter(job.kind if job.lane else None for job in self._running.values())
         is_due = (jobs.c.due_at <= clock.now()) & jobs.c.kind.in_(self._handlers)
         plain = sa.select(jobs.c.id).where(is_due, jobs.c.lane.is_(None)).order_by(jobs.c.due_at)
-        heads = sa.select(sa.func.min(jobs.c.id)).where(is_due, jobs.c.lane.is_not(None), jobs.c.lane.not_in(busy))
-        heads = heads.group_by(jobs.c.lane).order_by(sa.func.min(jobs.c.due_at))
+        heads = sa.select(sa.func.min(jobs.c.id), sa.func.min(jobs.c.kind))
+        heads = heads.where(is_due, jobs.c.lane.is_not(None), jobs.c.lane.not_in(self._db.busy_lanes))
         with self._db.read() as conn:  # an idle worker must not take the writer's turn
-            wanted = [
-                *conn.scalars(plain.limit(_THREADS - len(self._running) + len(busy))),
-                *conn.scalars(heads.limit(_LANES - len(busy))),
-            ]
+            wanted = list(conn.scalars(plain.limit(_THREADS - in_use[None])))
+            for job_id, kind in conn.execute(heads.group_by(jobs.c.lane).order_by(sa.func.min(jobs.c.due_at))):
+                in_use[kind] += 1
+                if in_use[kind] <= _LANES:
+                    wanted.append(job_id)
         if not wanted:
             return []
         due = sa.select(jobs.c.id).where(jobs.c.id.in_(wanted), is_due)

@@ -9,7 +9,7 @@ jobs = sa.Table(
     workspace_column(),
     sa.Column("kind", Text, nullable=False),
     sa.Column("payload", Json),
-    sa.Column("lane", Text),
+    sa.Column("lane", Text, index=True),
     # When it may next be taken: a lease pushes this forward, and a job that gave up has none.
     sa.Column("due_at", Time, index=True),
     sa.Column("attempts", sa.Integer, nullable=False, default=0),

@@ -29,6 +29,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_jobs_due_at"), "jobs", ["due_at"], unique=False)
+    op.create_index(op.f("ix_jobs_lane"), "jobs", ["lane"], unique=False)
     op.create_table(
         "secrets",
         sa.Column("name", sa.Text(), nullable=False),
