@@ -56,8 +56,9 @@ def test_an_agent_reaches_no_held_out_example_and_no_tag_and_has_only_its_keys_r
     team = Team(lite, tmp_path)
     team.add_examples("the secret question", split="held-out")
     report = team.compare(team.push("quality 2 rude"))
-    experiment = report.experiments["candidate"]
-    (hidden,) = lite.api.post("/runs/query", {"session": [experiment.id], "query": "secret"})["runs"]
+    by_sdk = lite.sdk.evaluate(lambda inputs: inputs, data="tickets")
+    lite.sdk.flush()
+    (hidden,) = lite.api.post("/runs/query", {"query": "secret"})["runs"]
     lite.sdk.create_project("live")
     team.set_policy(held_out_split="nothing")
 
@@ -65,7 +66,7 @@ def test_an_agent_reaches_no_held_out_example_and_no_tag_and_has_only_its_keys_r
         seen = [
             await call("read_comparison", comparison_id=str(report.id), examples=100),
             await call("release_status"),
-            await call("query_traces", project=experiment.name),
+            await call("query_traces", project=by_sdk.experiment_name),
             await call("read_trace", project="live", trace_id=hidden["trace_id"]),
             quick := await call("quick_compare", sample=100),
         ]

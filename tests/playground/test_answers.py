@@ -140,7 +140,7 @@ def test_held_out_examples_are_never_shown_or_run(lite, echo):
         call.inputs["messages"][0]["content"]: lite.http.get(f"/o/{lite.id}/playground?run={call.id}").status_code
         for call in lite.sdk.list_runs(project_id=experiment.id, run_type="llm")
     }
-    assert statuses == {"better open 0": 200, "better open 1": 200, "better secret 0": 403, "better secret too": 403}
+    assert statuses == {"better open 0": 200, "better open 1": 200, "better secret 0": 403}  # `exam` is untraced
 
 
 def test_a_draft_keeps_everything_that_a_commit_can_hold():

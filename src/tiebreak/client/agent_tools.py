@@ -15,7 +15,7 @@ from tiebreak.client import prompt_store
 from tiebreak.client.api import Api
 from tiebreak.client.prompt_files import manifest_from
 from tiebreak.errors import TiebreakError, did_you_mean
-from tiebreak.gate.messages import EVALUATORS_PROJECT, RERUNS_PROJECT
+from tiebreak.gate.messages import QUOTING_PROJECTS
 
 Limit = Annotated[int, Field(ge=1, le=100)]
 
@@ -132,13 +132,13 @@ class AgentTools:
         return jsoncodec.loads(done.stdout)
 
     def _projects(self) -> dict[str, str]:
-        """Experiments, and the projects that comparisons trace to, hold held-out examples."""
+        """The SDK's `evaluate` traces held-out examples like any other, to its experiment and to `evaluators`."""
         found: dict[str, str] = {}
         while page := self._api.get("/sessions", reference_free=True, offset=len(found), limit=100):
             found |= {project["name"]: project["id"] for project in page}
             if len(page) < 100:
                 break
-        return {name: key for name, key in found.items() if name not in (EVALUATORS_PROJECT, RERUNS_PROJECT)}
+        return {name: key for name, key in found.items() if name not in QUOTING_PROJECTS}
 
     def _runs(self, project: str, query: dict[str, Any]) -> Any:
         if project not in (projects := self._projects()):

@@ -29,6 +29,11 @@ STEP_FIELDS = ("id", "name", "run_type", "inputs", "outputs", "error", "start_ti
 EVALUATORS_PROJECT = "evaluators"
 RERUNS_PROJECT = "reruns"
 """Reruns stay out of the experiments, whose averages they would tilt towards the hard examples."""
+HELD_OUT_PROJECT = "tiebreak:held-out"
+"""Where held-out examples are traced to, from whichever process. The server stores none of it."""
+PLAYGROUND_PROJECT = "playground"
+QUOTING_PROJECTS = (EVALUATORS_PROJECT, RERUNS_PROJECT, PLAYGROUND_PROJECT)
+"""Not an application's traffic: their runs quote the examples and runs of any dataset or project."""
 SUITE_MARK = "LANGSMITH_ENVIRONMENT"
 """The one environment variable that the JavaScript SDK copies, under this name, into a suite's metadata."""
 

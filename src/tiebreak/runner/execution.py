@@ -93,9 +93,8 @@ async def _fill(job: Job, assignment: Assignment, pace: Pace, listener: Listener
     projects = {side: experiment.name for side, experiment in assignment.experiments.items()}
     prices = await asyncio.to_thread(lambda: job.shop.prices)
     tracer = Tracer(job.shop.trace_client(), projects, policy.repetitions, policy.timeout, prices)
-    pipeline = Pipeline(assignment, job.crew, tracer.run_once, store, pace, listener.advanced)
-    with tracer.evaluating():
-        running = asyncio.create_task(pipeline.run())
+    pipeline = Pipeline(assignment, job.crew, tracer.run_once, store, pace, listener.advanced, tracer.working)
+    running = asyncio.create_task(pipeline.run())
     try:
         listener.ended(await asyncio.shield(running))
     except asyncio.CancelledError:

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, TypeVar
@@ -83,7 +84,10 @@ class Pipeline:
         store: Store,
         pace: Pace,
         watch: Callable[[Progress], None] = lambda progress: None,
+        tracing: Callable[[bool], AbstractContextManager[Any]] = nullcontext,
     ) -> None:
+        """`tracing` wraps each call, and is told whether that involves a held-out example."""
+        self._tracing, self._held_out = tracing, {case.id for case in assignment.plan.cases if case.held_out}
         self._plan, self._crew, self._run_once, self._pace, self._watch = assignment.plan, crew, run_once, pace, watch
         self._examples = {example.id: example for example in assignment.examples}
         self._runs = {(run.example, run.side, run.repetition): run for run in assignment.stored.runs}
@@ -263,7 +267,8 @@ class Pipeline:
 
     async def _or_hole(self, place: Place, work: Awaitable[Done]) -> Done | None:
         try:
-            return await work
+            with self._tracing(place[0] in self._held_out if place[0] else bool(self._held_out)):
+                return await work
         except Halted:
             pass
         except ModelMisconfigured as error:

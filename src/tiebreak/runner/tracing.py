@@ -3,16 +3,16 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from typing import Any
 
-from langsmith import Client, RunTree, configure, run_trees, tracing_context
+from langsmith import Client, RunTree, configure, get_tracing_context, run_trees, tracing_context
 from langsmith.utils import tracing_is_enabled
 
 from tiebreak.gate.evidence import SideName, Usage
-from tiebreak.gate.messages import EVALUATORS_PROJECT, RERUNS_PROJECT, STEP_FIELDS, Example, Run
+from tiebreak.gate.messages import EVALUATORS_PROJECT, HELD_OUT_PROJECT, RERUNS_PROJECT, STEP_FIELDS, Example, Run
 from tiebreak.llm.prices import Prices
 from tiebreak.llm.reported_usage import total_of
 from tiebreak.runner.calls import as_json, describe, fresh
@@ -72,16 +72,15 @@ class Tracer:
         default_client.stand_in(client)
         self._projects, self._repetitions, self._timeout = projects, repetitions, timeout
 
-    @contextmanager
-    def evaluating(self) -> Iterator[None]:
-        """Send what checks and judges trace to the project that the SDK's `evaluate` uses for them."""
-        with tracing_context(
-            client=self._client, project_name=EVALUATORS_PROJECT, enabled=True, parent=False, replicas=[]
-        ):
-            yield
+    def working(self, held_out: bool) -> AbstractContextManager[None]:
+        """Wrap every call. What checks and judges trace goes to the project that the SDK's `evaluate` uses for them."""
+        project = HELD_OUT_PROJECT if held_out else EVALUATORS_PROJECT
+        return tracing_context(client=self._client, project_name=project, enabled=True, parent=False, replicas=[])
 
     async def run_once(self, target: Target, example: Example, side: SideName, repetition: int) -> Run:
         project = self._projects[side] if repetition < self._repetitions else RERUNS_PROJECT
+        if get_tracing_context()["project_name"] == HELD_OUT_PROJECT:
+            project = HELD_OUT_PROJECT
         # The root is never posted from here: the server writes it when it seals the result.
         trace = RunTree(name="Target", project_name=project, ls_client=self._client, replicas=[])
         call = Call(example, repetition, trace)

@@ -8,7 +8,7 @@ from uuid import UUID
 from fastapi import Depends, Request
 from starlette.concurrency import run_in_threadpool
 
-from tiebreak.server.access import credentials, restrictions
+from tiebreak.server.access import credentials, restrictions, withholding
 from tiebreak.server.access.credentials import Credential, Kind
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import changes
@@ -95,6 +95,8 @@ class Needs:
         who = await identify(request)
         who.require(self.permission)
         restrictions.enforce(who.hidden)
+        if self.permission is Permission.READ:
+            await withholding.enforce(server_of(request), who)
         return who
 
 

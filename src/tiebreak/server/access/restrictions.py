@@ -12,6 +12,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.gate.messages import QUOTING_PROJECTS
+from tiebreak.server.access import withholding
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.access.tables import restrictions, users
 from tiebreak.server.core import changes
@@ -53,7 +55,9 @@ def visible(*ids: sa.ColumnElement[Any]) -> list[sa.ColumnElement[bool]]:
 
 def visible_projects() -> list[sa.ColumnElement[bool]]:
     """An experiment is hidden with its dataset."""
-    return visible(*schema.tables["projects"].c["id", "reference_dataset_id"])
+    projects = schema.tables["projects"]
+    not_quoting = [projects.c.name.not_in(QUOTING_PROJECTS)] if withholding.current().quoting_projects else []
+    return [*visible(projects.c.id, projects.c.reference_dataset_id), *not_quoting]
 
 
 def is_hidden_project(project_id: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:

@@ -1,9 +1,11 @@
 """Takes a runner's results: seals them, and writes them to the experiments as ordinary runs and feedback."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 from uuid import UUID, uuid5
+
+from msgspec.structs import replace
 
 from tiebreak.gate.evidence import other
 from tiebreak.gate.messages import RERUNS_PROJECT, Results, Run
@@ -21,15 +23,16 @@ from tiebreak.server.traces import ingest, projects
 _BY_EVALUATOR = Source(type="model")
 
 
-class _CaseIds:
+class _Cases:
     """A plan never changes, and reading a large one again for every batch would cost more than the batch."""
 
     def __init__(self, server: Server) -> None:
         @lru_cache(maxsize=8)
-        def of(workspace_id: UUID, comparison_id: UUID, candidate_batch: UUID) -> frozenset[str]:
+        def of(workspace_id: UUID, comparison_id: UUID, candidate_batch: UUID) -> Mapping[str, bool]:
+            """Return whether each example is held out."""
             with server.db.read() as conn:
                 plan = catalog.full_plan(conn, catalog.get_comparison(conn, workspace_id, comparison_id))
-            return frozenset(case.id for case in plan.cases)
+            return {case.id: case.held_out for case in plan.cases}
 
         self.of = of
 
@@ -38,7 +41,7 @@ def record(server: Server, who: Principal, comparison_id: UUID, sent: Results) -
     with server.db.read() as conn:
         comparison = catalog.get_comparison(conn, who.workspace_id, comparison_id)
         _require_runner(who, comparison)
-        cases = server.service(_CaseIds).of(who.workspace_id, comparison.id, comparison.candidate_batch)
+        cases = server.service(_Cases).of(who.workspace_id, comparison.id, comparison.candidate_batch)
         ids = {UUID(run.example) for run in sent.runs if run.example in cases}
         inputs = {
             str(each.id): each.inputs
@@ -49,7 +52,7 @@ def record(server: Server, who: Principal, comparison_id: UUID, sent: Results) -
             latest = catalog.attempts_for(tx.conn, who.workspace_id, comparison.release, comparison.candidate_key)[-1]
             if latest.id != comparison.id:
                 raise Conflict(f"Attempt {latest.attempt} has replaced this one, which takes no more results.")
-        sealed = results.seal(tx, comparison, cases, sent)
+        sealed = _without_held_out(results.seal(tx, comparison, cases, sent), cases)
         ingest.store(tx, who, ingest.prepare(_as_traced(comparison, run, inputs[run.example]) for run in sealed.runs))
         save_feedback(tx, who, list(_as_feedback(comparison, sealed)))
         catalog.mark_running(tx, comparison.id, True)
@@ -68,6 +71,12 @@ def finish(tx: Transaction, who: Principal, comparison_id: UUID) -> Comparison:
 
 def _require_runner(who: Principal, comparison: Comparison) -> None:
     who.require(Permission.RECORD_EVIDENCE if comparison.is_evidence else Permission.EDIT)
+
+
+def _without_held_out(sealed: Results, held_out: Mapping[str, bool]) -> Results:
+    """Those stay in the sealed copy alone, which no reader is shown."""
+    parts = ("runs", "scores", "judgements")
+    return replace(sealed, **{p: [each for each in getattr(sealed, p) if not held_out[each.example]] for p in parts})
 
 
 def _as_traced(comparison: Comparison, run: Run, inputs: Any) -> dict[str, Any]:

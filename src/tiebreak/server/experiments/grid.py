@@ -13,6 +13,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
+from tiebreak.server.access import withholding
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.memo import Kept, Memo
 from tiebreak.server.datasets.catalog import Dataset
@@ -132,7 +133,7 @@ class Grids:
         def will_do(kept: Kept[Column]) -> bool:
             return len(kept.value.figures) > _LARGE and kept.age < _SECONDS_KEPT
 
-        return self._columns.get((experiment.key, experiment.end_time), read, will_do)
+        return self._columns.get((experiment.key, experiment.end_time, withholding.current()), read, will_do)
 
     def facets(self, conn: sa.Connection, dataset: Dataset, grid: Grid) -> Facets:
         def read() -> Facets:

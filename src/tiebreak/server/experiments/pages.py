@@ -12,6 +12,7 @@ from uuid import UUID
 import sqlalchemy as sa
 from fastapi import Query, Response
 
+from tiebreak.server.access import withholding
 from tiebreak.server.access.pages import Page, ReaderPage
 from tiebreak.server.core import clock
 from tiebreak.server.core.errors import Invalid
@@ -166,7 +167,9 @@ def _feedback_by_run(conn: sa.Connection, workspace_id: UUID, rows: Sequence[Row
     query = query.filter_by(workspace_id=workspace_id, comparative_experiment_id=None)
     found = defaultdict(list)
     for run_ids in in_batches([run.id for row in rows for run in row.runs]):
-        for each in conn.execute(query.where(feedback.c.run_id.in_(run_ids))):
+        for each in conn.execute(
+            query.where(feedback.c.run_id.in_(run_ids), *withholding.current().feedback_conditions)
+        ):
             found[each.run_id].append(each)
     return found
 

@@ -7,7 +7,7 @@ from uuid import UUID
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access import restrictions
+from tiebreak.server.access import restrictions, withholding
 from tiebreak.server.core.errors import NotFound
 from tiebreak.server.core.http import Offset, UtcTime
 from tiebreak.server.feedback.tables import feedback
@@ -30,7 +30,8 @@ class FeedbackQuery(BaseModel):
 
 
 def _visible(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
-    query = feedback.select().filter_by(workspace_id=workspace_id)
+    query = feedback.select().filter_by(workspace_id=workspace_id).where(*withholding.current().feedback_conditions)
+    query = query.where(*withholding.outside_withheld_traces(feedback.c.run_id))
     return query.where(~is_hidden(workspace_id)) if restrictions.hidden() else query
 
 

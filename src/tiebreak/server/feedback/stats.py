@@ -12,6 +12,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.server.access import withholding
 from tiebreak.server.feedback.tables import feedback
 
 Stats = dict[str, dict[str, Any]]
@@ -97,6 +98,7 @@ def _grouped(
         .where(
             condition, feedback.c.workspace_id == workspace_id, feedback.c.comparative_experiment_id == comparative_id
         )
+        .where(*withholding.current().feedback_conditions)
         .group_by(*cell)
     )
     tallies: dict[Any, dict[str, _Tally]] = defaultdict(lambda: defaultdict(_Tally))

@@ -12,6 +12,7 @@ from uuid import UUID, uuid4
 from msgspec import Meta, Struct
 
 from tiebreak.errors import TiebreakError
+from tiebreak.gate.messages import PLAYGROUND_PROJECT
 from tiebreak.llm.completion import Completion
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock
@@ -27,7 +28,6 @@ from tiebreak.templates import Template
 if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
 
-PROJECT = "playground"
 MOST_ROWS = 100
 _AT_ONCE = 8
 
@@ -169,7 +169,7 @@ def _trace(server: Server, who: Principal, call: Call) -> bool:
         "id": call.id,
         "trace_id": call.id,
         "dotted_order": f"{call.started:%Y%m%dT%H%M%S%fZ}{call.id}",
-        "session_name": PROJECT,
+        "session_name": PLAYGROUND_PROJECT,
         "name": str(spec),
         "run_type": "llm",
         "start_time": call.started,

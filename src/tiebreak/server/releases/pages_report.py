@@ -14,6 +14,7 @@ from fastapi import Response
 from tiebreak.gate.evidence import Hole, Judgement, Plan, Score, SideName, Winner, passes, scale
 from tiebreak.gate.messages import Run
 from tiebreak.gate.report import ExampleView
+from tiebreak.server.access import withholding
 from tiebreak.server.access.pages import Page, ReaderPage
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.core.web.registry import page_router
@@ -146,6 +147,9 @@ def show_report(
         examples=[(view, repetitions_of(comparison.plan, view)) for view in views],
         chosen={chosen_example: chosen_repetition},
         counts={name: len(filtered(narrowed, name)) for name in FILTERS},
+        withheld=len(
+            {str(each) for each in withholding.current().examples} & {each.example for each in reading.outcomes}
+        ),
         listed=len(narrowed),
         total=len(matching),
         paging=paging,

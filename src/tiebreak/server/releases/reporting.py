@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from tiebreak.gate.findings import Rule, plural
 from tiebreak.gate.report import Attempt, DatasetChange, ExampleView, Outcome, Report, Summary
 from tiebreak.gate.review_sample import LOOKS
+from tiebreak.server.access import withholding
 from tiebreak.server.comparisons import catalog, results
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.comparisons.creation import experiments_of
@@ -135,6 +136,8 @@ def _attempt(each: Comparison, summary: Summary) -> Attempt:
 
 def example_views(conn: sa.Connection, comparison: Comparison, outcomes: Sequence[Outcome]) -> list[ExampleView]:
     """Return these examples in full: every repetition's outputs, scores and judgements."""
+    withheld = withholding.current().examples
+    outcomes = [outcome for outcome in outcomes if UUID(outcome.example) not in withheld]
     ids = [outcome.example for outcome in outcomes]
     found = results.load_results(conn, comparison, ids)
     found.holes = results.open_holes(comparison, found)

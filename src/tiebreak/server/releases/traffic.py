@@ -8,7 +8,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.gate.messages import RERUNS_PROJECT
+from tiebreak.gate.messages import QUOTING_PROJECTS
 from tiebreak.server.access import restrictions
 from tiebreak.server.core import clock
 from tiebreak.server.policies.store import StoredPolicy
@@ -21,7 +21,6 @@ from tiebreak.templates.references import CANARY
 
 WINDOW = timedelta(hours=1)
 _MOST_RUNS = 1000
-_NOT_TRAFFIC = (RERUNS_PROJECT, "evaluators", "playground")
 
 
 @dataclass
@@ -51,7 +50,9 @@ class Staging:
 
 
 def live_projects(conn: sa.Connection, workspace_id: UUID) -> list[Project]:
-    return [each for each in list_projects(conn, workspace_id, is_experiment=False) if each.name not in _NOT_TRAFFIC]
+    return [
+        each for each in list_projects(conn, workspace_id, is_experiment=False) if each.name not in QUOTING_PROJECTS
+    ]
 
 
 def serving(conn: sa.Connection, stored: StoredPolicy) -> list[Serving]:

@@ -1,8 +1,10 @@
+from tiebreak.server.access.withholding import ReviewerReading
 from tiebreak.server.core.context import Feature
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging
 from tiebreak.server.reviews import (
     contents,
+    independence,
     invitation_routes,
     item_routes,
     judge_routes,
@@ -31,6 +33,7 @@ FEATURE = Feature(
     ],
     pages=pages.PAGES,
     listeners={
+        ReviewerReading: independence.withhold,
         ProjectDeleting: _project_deleting,
         TracesDeleting: contents.forget_traces,
         DatasetDeleting: pairings.forget_dataset,

@@ -12,6 +12,7 @@ from tiebreak.gate.evidence import SIDES, Case, Evidence, Pair, Panel, Winner
 from tiebreak.gate.findings import Count, Rule
 from tiebreak.gate.preference import Tally, count
 from tiebreak.gate.review import Progress, observe
+from tiebreak.server.access import withholding
 from tiebreak.server.access.tables import users
 from tiebreak.server.comparisons import results
 from tiebreak.server.reviews import judge_records, pairings, panels
@@ -67,6 +68,7 @@ def findings_of(conn: sa.Connection, queue: Queue, pairing: Pairing) -> Findings
     else:
         found.people = count([_tally(each) for each in observed])
     found.agreements = agreements([each for each in observed if each.weight])
+    hidden |= set(map(str, withholding.current().examples))
     found.listed = sorted(
         (each for each in observed if each.example not in hidden), key=lambda each: not each.disagrees
     )

@@ -8,11 +8,12 @@ import sqlalchemy as sa
 
 from tiebreak.gate.evidence import Evidence
 from tiebreak.gate.review import Review
-from tiebreak.server.access import audit
+from tiebreak.server.access import audit, withholding
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.access.tables import members
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.comparisons.tables import comparisons
+from tiebreak.server.core import changes
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.reviews import judge_records, notices, panels, progress
@@ -124,6 +125,7 @@ def _ask(tx: Transaction, queue: Queue, pairing: Pairing, evidence: Evidence, re
         for label in earlier.get(pair, ())
     ]
     if carried:
+        changes.announce(tx, withholding.CHANGED)
         tx.conn.execute(turns.insert(), carried)
         progress.close_finished(tx, queue)
 
@@ -138,4 +140,5 @@ def _close(tx: Transaction, who: Principal, comparison: Comparison, queue: Queue
 
 
 def _drop_open_items(tx: Transaction, queue_id: UUID) -> None:
+    changes.announce(tx, withholding.CHANGED)
     tx.conn.execute(items.delete().where(items.c.queue_id == queue_id, progress.IS_OPEN))

@@ -11,10 +11,11 @@ import sqlalchemy as sa
 
 from tiebreak.gate.evidence import SIDES, Evidence, Pair, draw
 from tiebreak.gate.review_sample import shown_pair
+from tiebreak.server.access import withholding
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.comparisons import catalog, results
 from tiebreak.server.comparisons.catalog import Comparison
-from tiebreak.server.core import clock
+from tiebreak.server.core import changes, clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid, NotFound
 from tiebreak.server.datasets.catalog import get_dataset
@@ -169,6 +170,7 @@ def forget_dataset(tx: Transaction, event: DatasetDeleting) -> None:
 
 def _forget(tx: Transaction, which: sa.ColumnElement[bool]) -> None:
     """Where a release's evidence is among these, `releases` vetoes the whole deletion afterwards."""
+    changes.announce(tx, withholding.CHANGED)
     tx.conn.execute(labels.delete().where(labels.c.batch.in_(sa.select(pairings.c.batch).where(which))))
     tx.conn.execute(queues.delete().where(queues.c.id.in_(sa.select(pairings.c.queue_id).where(which))))
 

@@ -6,8 +6,9 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.server.access import withholding
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
-from tiebreak.server.core import clock, dialects
+from tiebreak.server.core import changes, clock, dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Forbidden
 from tiebreak.server.reviews.tables import assignments, items, turns
@@ -93,6 +94,7 @@ def close_finished(tx: Transaction, queue: sa.Row[Any], *among: sa.ColumnElement
 
 
 def _save_turn(tx: Transaction, who: Principal, turn: dict[str, UUID], **state: Any) -> None:
+    changes.announce(tx, withholding.CHANGED)
     insert = dialects.insert(tx.conn, turns).values(workspace_id=who.workspace_id, **turn, **state)
     tx.conn.execute(insert.on_conflict_do_update(index_elements=list(turn), set_=state))
 

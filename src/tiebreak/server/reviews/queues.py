@@ -8,11 +8,11 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access import audit, restrictions
+from tiebreak.server.access import audit, restrictions, withholding
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.access.tables import users
 from tiebreak.server.comparisons.tables import comparisons
-from tiebreak.server.core import clock, dialects
+from tiebreak.server.core import changes, clock, dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, NotFound
 from tiebreak.server.core.http import JsonObject, Name, Offset
@@ -170,7 +170,7 @@ def waiting_beside_releases(conn: sa.Connection, workspace_id: UUID, limit: int)
     gates = sa.select(pairings.c.queue_id).join(comparisons, comparisons.c.id == pairings.c.comparison_id)
     gates = gates.where(pairings.c.workspace_id == workspace_id, pairings.c.decides, comparisons.c.kind == "gate")
     has_work = sa.exists().where(items.c.queue_id == queues.c.id, progress.IS_OPEN)
-    query = queues.select().filter_by(workspace_id=workspace_id).where(has_work, queues.c.id.not_in(gates))
+    query = _visible(workspace_id).where(has_work, queues.c.id.not_in(gates))
     return conn.execute(query.order_by(queues.c.created_at.desc()).limit(limit)).all()
 
 
@@ -218,6 +218,8 @@ def _keep_terms(queue: Queue, change: QueueChange) -> None:
 def _columns(tx: Transaction, who: Principal, change: QueueChange, rubric: rubrics.Rubric) -> dict[str, Any]:
     given = {name: getattr(change, name) for name in change.model_fields_set & QueueChange.model_fields.keys()}
     columns = {name: value for name, value in given.items() if value is not None or name in _CLEARABLE}
+    if change.num_reviewers_per_item or change.reviewer_access_mode:
+        changes.announce(tx, withholding.CHANGED)
     if change.default_dataset:
         get_dataset(tx.conn, who.workspace_id, change.default_dataset)
     if change.rubric_items is not None:

@@ -6,6 +6,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.server.access import withholding
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.traces.filters.compiler import IS_ERROR
 from tiebreak.server.traces.selection import RunQuery, select_runs
@@ -45,7 +46,7 @@ def feedback_by_example(
         .select(*cell, sa.func.avg(feedback.c.score))
         .join(feedback, feedback.c.run_id == runs.c.id)
         .where(_HAS_EXAMPLE, feedback.c.workspace_id == workspace_id, ~feedback.c.is_error)
-        .where(feedback.c.comparative_experiment_id.is_(None))
+        .where(feedback.c.comparative_experiment_id.is_(None), *withholding.current().feedback_conditions)
         .group_by(*cell)
     )
     scores: dict[str, dict[bytes, float]] = defaultdict(dict)

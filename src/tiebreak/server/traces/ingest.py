@@ -10,6 +10,7 @@ from uuid import UUID
 import msgspec
 
 from tiebreak import jsoncodec
+from tiebreak.gate.messages import HELD_OUT_PROJECT
 from tiebreak.llm import reported_usage
 from tiebreak.llm.prices import price_for
 from tiebreak.server.access import restrictions
@@ -75,6 +76,8 @@ def prepare_writes(
     prepared = Prepared(rejected=rejected)
     for run_id, its_writes in by_run.items():
         run = reduce(merge, its_writes)
+        if run.project == HELD_OUT_PROJECT:
+            continue
         try:
             prepared.drafts.append(Draft(its_writes, files.get(run_id, ()), run, rows.pack(run)))
         except Invalid as error:

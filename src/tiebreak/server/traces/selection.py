@@ -8,7 +8,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import restrictions
+from tiebreak.server.access import restrictions, withholding
 from tiebreak.server.core import bulk
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.filter_language import Comparison, Search, parse_filter
@@ -80,7 +80,9 @@ def select_runs(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> Sel
     if query.project_ids is not None:
         owned = owned.where(projects.c.id.in_(query.project_ids))
     modified = between(feedback.c.modified_at, query.feedback_from, query.feedback_before)
+    modified += withholding.current().feedback_conditions
     wanted = Compiler(conn, workspace_id, conn.scalars(owned).all(), runs, modified)
+    wanted.conditions += withholding.outside_withheld_traces(runs.c.trace_id)
     _add_selectors(wanted, query)
     if query.text and query.text.strip():
         wanted.require(Search(query.text))
