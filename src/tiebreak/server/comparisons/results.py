@@ -28,9 +28,9 @@ from tiebreak.gate.policy import Callee, Suite
 from tiebreak.server.comparisons.catalog import Comparison, full_plan, list_comparisons, mark_changed
 from tiebreak.server.comparisons.tables import comparison_holes, comparison_results
 from tiebreak.server.core import dialects
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
-from tiebreak.server.datasets.examples import in_batches
 
 Fact = TypeVar("Fact", Output, Score, Judgement, Metric)
 

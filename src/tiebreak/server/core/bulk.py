@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -11,6 +11,13 @@ from tiebreak.server.core.dialects import is_sqlite
 
 _MOST_PARAMETERS = 32_000  # SQLite's default limit is 32,766
 _MOST_ROWS = 1024
+
+Item = TypeVar("Item")
+
+
+def in_batches(items: Sequence[Item], size: int = 2000) -> Iterator[Sequence[Item]]:
+    """By default, as many as one `IN (...)` takes with ease."""
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def insert_rows(conn: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]], skip_known: bool = False) -> None:
@@ -44,9 +51,7 @@ def execute_with_values(conn: sa.Connection, template: str, rows: Sequence[Seque
 def rows_where(conn: sa.Connection, column: sa.Column[Any], values: Collection[Any]) -> Iterator[Sequence[Any]]:
     """Yield the whole rows whose indexed column holds one of the values."""
     select = f'SELECT {_names(column.table.c)} FROM {column.table.name} WHERE "{column.name}"'
-    listed = list(values)
-    for start in range(0, len(listed), _MOST_PARAMETERS):
-        some = listed[start : start + _MOST_PARAMETERS]
+    for some in in_batches(list(values), _MOST_PARAMETERS):
         if is_sqlite(conn):
             yield from conn.exec_driver_sql(f"{select} IN ({','.join('?' * len(some))})", tuple(some)).all()
         else:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -18,10 +18,6 @@ from tiebreak.server.datasets.catalog import get_dataset
 from tiebreak.server.datasets.drafts import SPLITS_KEY
 from tiebreak.server.datasets.tables import FOREVER, datasets, example_bodies, example_revisions
 from tiebreak.server.datasets.versions import VersionRef, version_at
-
-Item = TypeVar("Item")
-
-_IDS_PER_QUERY = 2000
 
 revisions, bodies = example_revisions.c, example_bodies.c
 stored_splits = sa.type_coerce(revisions.splits, sa.LargeBinary)
@@ -194,10 +190,6 @@ def split_sizes(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> dict[
 def in_version(dataset_id: UUID, as_of: datetime | None) -> sa.ColumnElement[bool]:
     """None is the latest version."""
     return (revisions.dataset_id == dataset_id) & (_valid_at(as_of) if as_of else revisions.valid_until == FOREVER)
-
-
-def in_batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
-    return (items[start : start + _IDS_PER_QUERY] for start in range(0, len(items), _IDS_PER_QUERY))
 
 
 @lru_cache(maxsize=1024)

@@ -7,8 +7,8 @@ from uuid import UUID, uuid5
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.datasets.drafts import Attachment, Draft
-from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.traces.attachments import read_attachments
 from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
 

@@ -8,8 +8,8 @@ from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import dig
 from tiebreak.server.access.roles import Permission
 from tiebreak.server.core import dialects
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.evaluators.actor import SOURCE_TYPE, RuleActor
 from tiebreak.server.evaluators.questionnaire import Correction
 from tiebreak.server.evaluators.results import Score

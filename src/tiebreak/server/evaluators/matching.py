@@ -10,10 +10,10 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.core import clock, jobs
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.jobs import Job
-from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.evaluators import rules, sampling, scoring, store, tasks
 from tiebreak.server.evaluators.actor import RuleActor
 from tiebreak.server.evaluators.definitions import Composite

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock, jobs
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.delivery import channels
@@ -18,7 +19,6 @@ from tiebreak.server.core.delivery.channels import Destination
 from tiebreak.server.core.errors import Conflict, Invalid, NotFound
 from tiebreak.server.datasets.catalog import get_dataset
 from tiebreak.server.datasets.events import DatasetDeleting
-from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.evaluators import store, tasks
 from tiebreak.server.evaluators.actor import RuleActor
 from tiebreak.server.evaluators.definitions import Composite

@@ -8,7 +8,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.datasets.examples import in_batches
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.releases.history import list_moves
 from tiebreak.server.traces.queries import Run, RunQuery, iter_runs

@@ -9,9 +9,9 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.core import bulk, clock, jobs
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.columns import escape_text
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.evaluators.tables import rule_tasks, rules
 
 WORK_JOB = "rules.work"

@@ -14,10 +14,11 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.server.access import withholding
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.memo import Kept, Memo
 from tiebreak.server.datasets.catalog import Dataset
-from tiebreak.server.datasets.examples import Example, ids_in_split, in_batches
+from tiebreak.server.datasets.examples import Example, ids_in_split
 from tiebreak.server.experiments.results import as_they_ran, roots, version_of
 from tiebreak.server.feedback.configs import lower_is_better
 from tiebreak.server.traces.example_stats import Figures, feedback_by_example, figures_by_example

@@ -15,11 +15,11 @@ from fastapi import Query, Response
 from tiebreak.server.access import withholding
 from tiebreak.server.access.pages import Page, ReaderPage
 from tiebreak.server.core import clock
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.web.charts import Point, Series
 from tiebreak.server.core.web.registry import Found, Pages, page_router
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
-from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.experiments import comparative, grid_view, preferences
 from tiebreak.server.experiments.grid import Grids, facets_of
 from tiebreak.server.experiments.results import Row, experiments_on, rows_of

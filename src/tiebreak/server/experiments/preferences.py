@@ -12,7 +12,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.datasets.examples import in_batches
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.feedback.configs import lower_is_better
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.traces.queries import RunQuery, example_of_each_run

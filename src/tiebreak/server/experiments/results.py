@@ -14,10 +14,11 @@ from uuid import UUID
 import sqlalchemy as sa
 from pydantic import AliasChoices, BaseModel, Field
 
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.errors import Invalid, NotFound
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
-from tiebreak.server.datasets.examples import Example, examples_at, homes_of, in_batches, last_revisions
+from tiebreak.server.datasets.examples import Example, examples_at, homes_of, last_revisions
 from tiebreak.server.datasets.versions import version_at
 from tiebreak.server.experiments.output_filter import OutputFilter
 from tiebreak.server.feedback.stats import stats_by_run

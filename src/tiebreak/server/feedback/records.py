@@ -13,6 +13,7 @@ from tiebreak import jsoncodec
 from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import clock, dialects
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.columns import Id
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import ApiError, Forbidden, Invalid
@@ -26,7 +27,6 @@ LARGEST_SCORE = 1e100
 """Sums of squares of larger ones would overflow."""
 
 _LONGEST_LABEL = 400
-_IDS_PER_QUERY = 5000
 _CONTENT = (
     *("run_id", "thread_id", "comparative_experiment_id", "group_id", "key", "score", "value", "comment"),
     *("correction", "extra", "is_error", "source_type", "source_metadata"),
@@ -211,11 +211,7 @@ def _stored(conn: sa.Connection, workspace_id: UUID, ids: list[UUID]) -> dict[UU
     query = sa.select(*feedback.c["id", "credential_id", *_CONTENT]).where(
         feedback.c.id.in_(sa.bindparam("ids")), feedback.c.workspace_id == workspace_id
     )
-    return {
-        row["id"]: row
-        for start in range(0, len(ids), _IDS_PER_QUERY)
-        for row in conn.execute(query, {"ids": ids[start : start + _IDS_PER_QUERY]}).mappings()
-    }
+    return {row["id"]: row for some in in_batches(ids) for row in conn.execute(query, {"ids": some}).mappings()}
 
 
 def _content(item: NewFeedback) -> dict[str, Any]:

@@ -16,9 +16,9 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.server.core import bulk, clock, jobs
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.columns import escape_text, unescape_text
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.feedback.records import FeedbackRemoved, FeedbackSaved
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.monitoring import rollups, tallies

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Annotated, Any, Self
@@ -15,12 +15,12 @@ from tiebreak import jsoncodec
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import scrubbing
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.database import Database, Transaction
 from tiebreak.server.core.delivery.tables import deliveries
 from tiebreak.server.core.errors import Busy
 from tiebreak.server.core.http import Name
-from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.datasets.removal import delete_examples
 from tiebreak.server.evaluators.actions import RULE_MATCHED
 from tiebreak.server.privacy import purging, settings, subjects
@@ -85,14 +85,13 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
         _remove_strays(tx, who.workspace_id, found)
         if asked.thread and not asked.metadata_key:
             purging.forget_threads(tx, who.workspace_id, None, spellings)
-    for start in range(0, len(found.examples), _AT_ONCE):
+    for examples in in_batches(found.examples, _AT_ONCE):
         with db.write() as tx:
-            delete_examples(tx, who, found.examples[start : start + _AT_ONCE], purge=True)
+            delete_examples(tx, who, examples, purge=True)
     for key, trace_ids in found.traces.items():
-        listed = list(trace_ids)
-        for start in range(0, len(listed), _AT_ONCE):
+        for traces in in_batches(list(trace_ids), _AT_ONCE):
             with db.write() as tx:
-                _erase_traces(tx, who, projects[key], listed[start : start + _AT_ONCE])
+                _erase_traces(tx, who, projects[key], traces)
     return counts | {"dry_run": False, "file_rewritten": _scrub(db, who.workspace_id)}
 
 
@@ -105,7 +104,7 @@ def _scrub(db: Database, workspace_id: UUID) -> bool:
         return False
 
 
-def _erase_traces(tx: Transaction, who: Principal, project: Project, trace_ids: list[UUID]) -> None:
+def _erase_traces(tx: Transaction, who: Principal, project: Project, trace_ids: Sequence[UUID]) -> None:
     if settings.holds_evidence(project):
         purging.blank_traces(tx, who.workspace_id, trace_ids)
         return

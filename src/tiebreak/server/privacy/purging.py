@@ -11,10 +11,10 @@ from tiebreak.llm.reported_usage import dig
 from tiebreak.server.access.roles import Principal, Role
 from tiebreak.server.comparisons.results import runs_on_examples
 from tiebreak.server.core import scrubbing
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.columns import unescape_text
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.events import ExamplesPurging
-from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.evaluators.tables import rule_tasks, rules
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.privacy import subjects

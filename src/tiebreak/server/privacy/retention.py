@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Principal, Role
 from tiebreak.server.core import bulk, clock, jobs
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.feedback.records import FeedbackSaved
 from tiebreak.server.privacy import purging, settings
 from tiebreak.server.privacy.settings import Privacy, PrivacyChanged, ProjectPrivacy

@@ -8,9 +8,10 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.server.core import bulk, dialects
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.events import DatasetDeleting, ExamplesWriting
-from tiebreak.server.datasets.examples import bodies, in_batches, revisions, with_bodies
+from tiebreak.server.datasets.examples import bodies, revisions, with_bodies
 from tiebreak.server.privacy.tables import example_subjects
 from tiebreak.server.traces.labels import Label, label, labels_of
 from tiebreak.server.traces.queries import RunQuery, iter_runs

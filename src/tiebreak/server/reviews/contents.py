@@ -11,10 +11,10 @@ from pydantic import AliasChoices, BaseModel, Field, model_validator
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid, NotFound
 from tiebreak.server.core.http import Name
-from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.reviews.listing import Item, get_item
 from tiebreak.server.reviews.progress import IS_OPEN
 from tiebreak.server.reviews.queues import Queue, lock_single_queue

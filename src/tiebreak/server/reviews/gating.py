@@ -14,8 +14,8 @@ from tiebreak.server.access.tables import members
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.comparisons.tables import comparisons
 from tiebreak.server.core import changes
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.reviews import judge_records, notices, panels, progress
 from tiebreak.server.reviews import pairings as paired
 from tiebreak.server.reviews.pairings import Pairing

@@ -12,9 +12,9 @@ from pydantic import BaseModel, Field
 
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.errors import Invalid, NotFound
 from tiebreak.server.core.http import UtcTime
-from tiebreak.server.datasets.examples import in_batches
 from tiebreak.server.reviews.progress import Section, in_section
 from tiebreak.server.reviews.queues import Queue
 from tiebreak.server.reviews.tables import items, turns

@@ -12,9 +12,10 @@ from tiebreak.gate.evidence import SIDES, Pair, SideName, other
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.comparisons import adoption, results
 from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.context import Server
 from tiebreak.server.datasets import attachments
-from tiebreak.server.datasets.examples import Example, examples_at, in_batches
+from tiebreak.server.datasets.examples import Example, examples_at
 from tiebreak.server.reviews import pairings, progress
 from tiebreak.server.reviews.blinding import Blindfold
 from tiebreak.server.reviews.labelling import left_side

@@ -69,8 +69,8 @@ def remove_traces(
 
 
 def remove_runs(conn: sa.Connection, workspace_id: UUID, doomed: Sequence[rows.Row]) -> None:
-    for start in range(0, len(doomed), _RUNS_AT_ONCE):
-        stored = _with_content(conn, doomed[start : start + _RUNS_AT_ONCE])
+    for some in bulk.in_batches(doomed, _RUNS_AT_ONCE):
+        stored = _with_content(conn, some)
         _remove_dependants(conn, workspace_id, [each.key for each in stored])
         remove_rows(conn, workspace_id, stored)
 
@@ -78,8 +78,7 @@ def remove_runs(conn: sa.Connection, workspace_id: UUID, doomed: Sequence[rows.R
 def blank_runs(tx: Transaction, workspace_id: UUID, found: Sequence[rows.Row]) -> None:
     """Take out runs' content, files and metadata. Their IDs, names, times, status and usage stay."""
     conn, now = tx.conn, clock.to_micros(clock.now())
-    for start in range(0, len(found), _RUNS_AT_ONCE):
-        some = found[start : start + _RUNS_AT_ONCE]
+    for some in bulk.in_batches(found, _RUNS_AT_ONCE):
         stored = _with_content(conn, some)
         remove_attachments(conn, [row.key for row in some])
         remove_rows(conn, workspace_id, stored)
