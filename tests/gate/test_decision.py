@@ -189,6 +189,15 @@ def test_one_cold_start_does_not_make_microseconds_count():
     assert verdict("w" * 6, usage=usage) == "pass"
 
 
+@pytest.mark.parametrize(("limit", "expected"), [(1.1, "inconclusive"), (False, "pass")])
+def test_a_model_without_a_price_does_not_slip_under_the_cost_limit(limit, expected):
+    def usage(_, side):
+        return Usage(tokens=100, cost=0.01 if side == "baseline" else None)
+
+    assert verdict(WINNER, usage=usage, max_cost_ratio=limit) == expected
+    assert verdict(WINNER, usage=lambda *_: Usage(tokens=100), max_cost_ratio=limit) == "pass"
+
+
 def test_a_cost_that_only_one_side_reports_is_shown_as_not_compared():
     evidence = evidence_of(WINNER, usage=lambda _, side: Usage(cost=0.01 if side == "baseline" else None))
     assert (rule(evidence, "Cost").status, "only the baseline" in rule(evidence, "Cost").detail) == ("skipped", True)
@@ -218,3 +227,30 @@ def test_wins_over_a_baseline_that_raised_errors_are_pointed_out_and_limited(bro
     evidence = with_errors(evidence_of("w" * 20), range(broken), ["baseline"])
     summary = summarize(evidence, decide(evidence))
     assert (summary.verdict, f"won {broken} pairs only because" in summary.warnings[-1]) == (expected, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"cases": {0: {"critical": True}}}, "block"),
+        ({"cases": {0: {"critical": True}}, "checks": [{"function": "m:check", "noisy": True}]}, "block"),
+        ({"cases": {0: {"critical": True}}, "kind": "emergency"}, "block"),
+        ({}, "block"),
+        ({"checks": [{"function": "m:check", "noisy": True}]}, "pass"),
+    ],
+)
+def test_the_baselines_error_excuses_no_failed_check(options, expected):
+    evidence = evidence_of(WINNER, fails=lambda *place: place[:2] == (0, "candidate"), **options)
+    decision = decide(with_errors(evidence, [0], ["baseline"]))
+    assert decision.verdict == expected
+    assert outcomes(evidence, decision)[0].worsened == ("check",)
+
+
+def test_the_baselines_error_does_not_make_a_check_noisy():
+    evidence = evidence_of("w" * 200, fails=lambda *place: place == (5, "candidate", 0))
+    assert "the baseline never fails it" in rule(with_errors(evidence, [0], ["baseline"]), "check").detail
+
+
+def test_wins_by_the_baselines_errors_do_not_outweigh_worse_answers():
+    evidence = with_errors(evidence_of("w" * 45 + "l" * 20 + "t" * 35, early_stop=False), range(45), ["baseline"])
+    assert (decide(evidence).verdict, "where both answered" in rule(evidence, "Better").detail) == ("block", True)

@@ -112,3 +112,29 @@ def test_weights_undo_uneven_sampling():
     assert measure(heavy).rate == pytest.approx(measure(repeated).rate)
     assert measure(heavy).kappa == pytest.approx(measure(repeated).kappa)
     assert measure(heavy).interval[0] < measure(repeated).interval[0]
+
+
+def level(size, disagreeing):
+    """The judge ties every example. People call a share of them, as often for one side as for the other."""
+    evidence = under_review("t" * size, goal="not-worse")
+    order = [int(example) for example, _ in draw_sample(evidence, standing(evidence).tallies).order]
+    spread = sorted(range(100), key=lambda place: place * 37 % 100)[:disagreeing]
+    called = {order[place]: "wl"[turn % 2] for turn, place in enumerate(sorted(spread))}
+    return evidence, dict.fromkeys(range(size), "t") | called
+
+
+@pytest.mark.parametrize(
+    ("size", "disagreeing", "status"), [(400, 14, "pass"), (400, 28, "inconclusive"), (100, 28, "pass")]
+)
+def test_a_pass_that_rests_on_the_judge_needs_agreement_beyond_luck(size, disagreeing, status):
+    evidence, people = level(size, disagreeing)
+    assert label(evidence, people).rule.status == status
+
+
+def test_teaching_a_judge_its_mistakes_earns_it_no_trust_on_the_same_labels():
+    evidence, people = under_review("w" * 200), "wwwwt" * 40
+    first = label(evidence, people)
+    taught = frozenset(example for example, _ in first.weights if people[int(example)] == "t")
+    evidence.panel = Panel(evidence.panel.labels, taught=taught)
+    after = decide(evidence).people
+    assert (after.progress.agreement.rate, after.least_agreement) == (1, first.least_agreement)

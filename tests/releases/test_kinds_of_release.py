@@ -123,7 +123,7 @@ def test_a_baseline_that_cannot_run_lets_nothing_through(lite, tmp_path):
     team = Team(lite, tmp_path, live=None, tags=None, baseline="git:main")
     team.write("app", READING_APP)
     commit_everything(tmp_path)
-    (tmp_path / "answer.txt").write_text("quality 0 rude")  # untracked, so the baseline's checkout lacks it
+    (tmp_path / "answer.txt").write_text("quality 0")  # untracked, so the baseline's checkout lacks it
     team.write("app", READING_APP + "# changed")
     report = team.compare()
     assert (report.verdict, "the baseline raised errors in 8 of 8" in report.reasons[0]) == ("inconclusive", True)

@@ -115,6 +115,15 @@ def test_auto_trusts_a_judge_once_people_have_confirmed_it(lite, tmp_path):
     assert awaiting(team, "quality 5")[1].review.remaining == 9
 
 
+def test_auto_does_not_trust_a_judge_whose_agreement_may_be_luck(lite, tmp_path):
+    team = Team(lite, tmp_path, examples=12, review="auto")
+    _, report, owner = awaiting(team)
+    owner.work(lambda pair: "tie", most=3)
+    owner.work(better_quality)
+    assert verdict(team, report) == "pass"
+    assert awaiting(team, "quality 3")[1].review.remaining == 12
+
+
 def test_a_guest_reaches_one_queue_and_nothing_else(lite, tmp_path):
     team = Team(lite, tmp_path, review=True)
     _, report, owner = awaiting(team)

@@ -26,7 +26,7 @@ def max_cost(dollars: _Limit, *, name: str | None = None) -> Test:
         if (cost := getattr(run, "total_cost", None)) is None:
             raise CannotCheck(
                 "The run's cost is unknown. Trace its model calls with their token counts, and price an unlisted model "
-                "with `tiebreak price set`. Stored runs keep their cost, so a gate run then needs `--again REASON`."
+                "with `tiebreak price set`."
             )
         return at_most(float(cost), dollars, f"The run cost ${float(cost):.6f}; the limit is ${dollars:g}.")
 

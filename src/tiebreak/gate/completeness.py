@@ -45,7 +45,10 @@ def missing_places(evidence: Evidence, standing: Standing, to_rerun: set[Case]) 
 def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) -> Rule:
     plan = evidence.plan
     if missing:
-        return Rule("evidence", "Evidence", "inconclusive", _describe(evidence, missing), {"missing": len(missing)})
+        capped = {check.name for check in plan.policy.checks if check.use == "max_cost"}
+        unpriced = sum(place[3] in capped and evidence.outputs[place[:3]].usage.cost is None for place in missing)
+        figures: dict[str, float | None] = {"missing": len(missing), "unpriced": unpriced}
+        return Rule("evidence", "Evidence", "inconclusive", _describe(evidence, missing), figures)
     runs = [
         [evidence.outputs[case.id, side, repetition] for side in plan.sides]
         for case in standing.cases
@@ -56,7 +59,7 @@ def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) 
     if plan.baseline and shared_errors > _MOST_SHARED_ERRORS * len(runs):
         detail = f"both sides raised errors in {shared_errors:,} of {plural(len(runs), 'pair')}"
         return _too_many_errors(detail, shared_errors)
-    # A baseline that cannot run here loses every pair unjudged, and its failures excuse the candidate's on every check.
+    # A baseline that cannot run here loses every pair unjudged.
     baseline_errors = sum(pair[0].error is not None for pair in runs)
     if not plan.checks_only and plan.goal != "fix" and baseline_errors > _MOST_BASELINE_ERRORS * len(runs):
         detail = f"the baseline raised errors in {baseline_errors:,} of {plural(len(runs), 'run')}"

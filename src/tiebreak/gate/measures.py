@@ -55,7 +55,18 @@ def metric_rule(evidence: Evidence, metric: Callee) -> Rule:
 
 def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequence[Case]) -> Rule | None:
     """Return None where neither side reported the amount."""
+    rule = _ratio_rule(evidence, what, cases)
+    if what == "latency" or rule is None or rule.status == "block" or evidence.plan.policy.max_cost_ratio == "off":
+        return rule
+    # A swap to a model that the price list lacks is where the cost is most likely to have risen.
+    spent = (each.usage for each in evidence.outputs.values() if each.error is None)
+    if unpriced := sum(bool(usage.tokens) and usage.cost is None for usage in spent):
+        detail = f"{plural(unpriced, 'run')} used a model with no price, so max_cost_ratio cannot be checked"
+        return Rule("cost", "Cost", "inconclusive", detail, {"unpriced": unpriced})
+    return rule
 
+
+def _ratio_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequence[Case]) -> Rule | None:
     def amounts(case: Case, side: SideName) -> list[float]:
         outputs = (evidence.outputs.get((case.id, side, repetition)) for repetition in evidence.repetitions)
         return [value for out in outputs if out and out.error is None and (value := getattr(out.usage, what))]
@@ -65,9 +76,7 @@ def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequ
         known = [side for side in SIDES if any(amounts(case, side) for case in cases)]
         if what == "latency" or len(known) != 1:
             return None
-        return Rule(
-            what, "Cost", "skipped", f"not compared, as only the {known[0]} reports one; see `tiebreak price set`"
-        )
+        return Rule(what, "Cost", "skipped", f"not compared, as only the {known[0]} reports one")
     baseline, candidate = (fmean(fmean(pair[side]) for pair in pairs) for side in (0, 1))
     logs = [fmean(map(math.log, new)) - fmean(map(math.log, old)) for old, new in pairs]
     ratio, limit = math.exp(fmean(logs)), getattr(evidence.plan.policy, f"max_{what}_ratio")

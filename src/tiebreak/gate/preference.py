@@ -158,9 +158,15 @@ def goal_rule(evidence: Evidence, standing: Standing) -> Rule:
     mean = Mean.padded([each.net for each in tallies])
     p, harm, floor = _goal_p(plan, tallies), harm_p(each.lead for each in tallies), mean.bound(ALPHA)
     figures: dict[str, float | None] = {"p": p, "harm_p": harm, "lower_bound": floor}
+    # A baseline that cannot run some examples here loses them unjudged, which must not pay for worse answers.
+    runs = evidence.repetitions
+    erred = {each.example for each in evidence.outputs.values() if each.error is not None and each.repetition in runs}
+    answered = [each for each in tallies if each.case.id not in erred]
     status: Status
     if harm <= ALPHA:
         status, detail = "block", f"the baseline is preferred: {record} ({show_p(harm)})"
+    elif len(answered) < len(tallies) and (hidden := harm_p(each.lead for each in answered)) <= ALPHA:
+        status, detail = "block", f"the baseline is preferred where both answered: {count(answered)} ({show_p(hidden)})"
     elif plan.goal == "fix":
         status, detail = "pass", f"{record}; harm up to {max(0, -floor):.2f} net losses per example is not excluded"
     else:

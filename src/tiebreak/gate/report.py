@@ -17,6 +17,7 @@ from tiebreak.gate.policy import Goal
 from tiebreak.gate.preference import count
 from tiebreak.gate.review import Progress
 from tiebreak.gate.suites import pending_suites
+from tiebreak.gate.vetoes import answers_worse
 
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "block": 1, "inconclusive": 3, "awaiting_review": 4}
 
@@ -258,7 +259,8 @@ def outcomes(evidence: Evidence, decision: Decision) -> list[Outcome]:
         worsened = [
             check.name
             for check in plan.policy.checks
-            if (count := failures(check, case.id, "candidate")) and count > failures(check, case.id, "baseline")
+            if (count := failures(check, case.id, "candidate"))
+            and (count > failures(check, case.id, "baseline") or answers_worse(evidence, check, case.id))
         ]
         errored = case.id in troubled or any(failures(None, case.id, side) for side in plan.sides)
         winner, net, contested = (tally.winner, tally.net, tally.contested) if tally else (None, 0, False)

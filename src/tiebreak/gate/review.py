@@ -6,7 +6,7 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from tiebreak.gate.agreement import Agreement, Observation, with_judge
+from tiebreak.gate.agreement import Agreement, Observation, measure, with_judge
 from tiebreak.gate.evidence import SIDES, Evidence, Pair, Plan, SideName, Winner
 from tiebreak.gate.findings import Rule, Status, plural
 from tiebreak.gate.preference import NOT_WORSE_MARGIN, Tally
@@ -47,6 +47,8 @@ class Review:
     critical: frozenset[Pair] = frozenset()
     weights: Mapping[Pair, float] = field(default_factory=dict)
     """Of the pairs that the latest look has counted."""
+    least_agreement: float = 0
+    """What the labels that decided show of the judge on other candidates."""
 
 
 def wants_review(plan: Plan) -> bool:
@@ -132,10 +134,16 @@ class _Reading:
         if len(sample.looks) == 1:  # a small dataset is reviewed whole and tested once, exactly
             leads = [sum(self.votes[pair]) for pair in sample.order]
             better, worse = sign_flip_p(leads) <= ALPHA, harm_p(leads) <= ALPHA
-        met = better or (plan.goal != "better" and (is_last or net - CLEAR * error > -NOT_WORSE_MARGIN))
-        agreement = with_judge(observe(self.evidence, sample.weights(look)))
+        shown = better or (plan.goal != "better" and net - CLEAR * error > -NOT_WORSE_MARGIN)
+        met = shown or (plan.goal != "better" and is_last)
+        seen = observe(self.evidence, sample.weights(look))
+        agreement, strict = with_judge(seen), self._counting_lessons_as_misses(seen)
+        assured = strict and (strict.rate if look == sample.askable else strict.interval[0])
         needed = 0 if plan.goal == "fix" else plan.policy.agreement
-        agrees = agreement is None or agreement.rate >= needed
+        # Where people have only failed to show harm the pass rests on the judge, and a lucky sample must not vouch.
+        unproven = met and not shown and assured is not None and assured < needed
+        too_low = agreement is not None and agreement.rate < needed
+        agrees = not (too_low or unproven)
         at_odds = agreement is not None and agreement.interval[1] < needed
         if not (worse or at_odds or is_last or (met and agrees)):
             return None
@@ -144,10 +152,12 @@ class _Reading:
         low, high = max(-1.0, net - CLEAR * error), min(1.0, net + CLEAR * error)
         view = "prefer the baseline" if worse else "prefer the candidate" if better else "show no clear preference"
         detail = f"people {view} ({net:+.2f} net wins per example, {low:+.2f} to {high:+.2f}, from {look} labelled)"
-        if agreement and agrees:
-            detail += f"; they agree with the judge on {agreement}"
-        elif agreement:
+        if too_low:
             detail = f"people disagree with the judge: they agree on {agreement}, below {needed:.0%}; {detail}"
+        elif unproven:
+            detail += f", so it rests on the judge, whose agreement may be as low as {assured:.0%}, below {needed:.0%}"
+        elif agreement:
+            detail += f"; they agree with the judge on {agreement}"
         found = Progress(
             labelled=len(self.everything & self.votes.keys()),
             remaining=0,
@@ -160,7 +170,13 @@ class _Reading:
             judge_at_fault=not (agrees or worse),
         )
         figures = {"net": net, "error": error, "agreement": agreement.rate if agreement else None}
-        return Review(Rule("review", NAME, status, detail, figures), found, weights=sample.weights(look))
+        rule = Rule("review", NAME, status, detail, figures)
+        return Review(rule, found, weights=sample.weights(look), least_agreement=strict.interval[0] if strict else 0)
+
+    def _counting_lessons_as_misses(self, seen: Sequence[Observation]) -> Agreement | None:
+        """A judge is taught what it got wrong, so leaving those out would flatter it however little it had learnt."""
+        taught = self.evidence.panel.taught
+        return measure(([None] if each.example in taught else each.judge, each.verdict, each.weight) for each in seen)
 
     def _end(self, status: Status, detail: str, examples: Sequence[str] = ()) -> Review:
         done = len(self.everything & self.votes.keys())

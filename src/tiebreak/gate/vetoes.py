@@ -20,6 +20,9 @@ class _Failures:
     check: Callee | None
     baseline: dict[Case, int] = field(default_factory=dict)
     candidate: dict[Case, int] = field(default_factory=dict)
+    worse_answers: list[Case] = field(default_factory=list)
+    """Where its answers fail more often than the baseline's, leaving errors aside."""
+    baseline_answers_fail: bool = False
 
     @property
     def worsened(self) -> list[Case]:
@@ -27,7 +30,11 @@ class _Failures:
 
     @property
     def noisy(self) -> bool:
-        return any(self.baseline.values()) or bool(self.check and self.check.noisy)
+        return any(self.baseline.values()) or self.noisy_on_answers
+
+    @property
+    def noisy_on_answers(self) -> bool:
+        return self.baseline_answers_fail or bool(self.check and self.check.noisy)
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,17 @@ def _failure_count(evidence: Evidence, check: Callee | None, case: Case, side: S
     return None if None in results else results.count(True)
 
 
+def _failing_share(evidence: Evidence, check: Callee | None, example: str, side: SideName) -> float:
+    answered = [each for each in evidence.repetitions if evidence.failed(None, example, side, each) is False]
+    return sum(bool(evidence.failed(check, example, side, each)) for each in answered) / max(1, len(answered))
+
+
+def answers_worse(evidence: Evidence, check: Callee | None, example: str) -> bool:
+    """An error of the baseline's may be a passing one, and does not show that it would have failed the check too."""
+    candidate = _failing_share(evidence, check, example, "candidate")
+    return bool(candidate) and candidate > _failing_share(evidence, check, example, "baseline")
+
+
 def _gather(evidence: Evidence, check: Callee | None, cases: Sequence[Case]) -> _Failures:
     failures, runs = _Failures(check), evidence.repetitions
     for case in cases:
@@ -49,6 +67,10 @@ def _gather(evidence: Evidence, check: Callee | None, cases: Sequence[Case]) -> 
         candidate = _failure_count(evidence, check, case, "candidate", runs)
         if baseline is not None and candidate is not None:
             failures.baseline[case], failures.candidate[case] = baseline, candidate
+            if candidate and answers_worse(evidence, check, case.id):
+                failures.worse_answers.append(case)
+            if baseline and _failing_share(evidence, check, case.id, "baseline"):
+                failures.baseline_answers_fail = True
     return failures
 
 
@@ -71,21 +93,22 @@ Finding = tuple[Status, str, list[Case]]
 
 def _without_reruns(evidence: Evidence, failures: _Failures, planned: int, alpha: float) -> Finding | None:
     worsened = failures.worsened
+    worse = list(dict.fromkeys([*worsened, *failures.worse_answers]))
     if worsened and evidence.plan.baseline is None:
         return "block", "with no baseline, any failure blocks", worsened
-    if critical := [case for case in worsened if case.critical]:
+    if critical := [case for case in worse if case.critical]:
         return "block", f"worse on {plural(len(critical), 'critical example')}", critical
-    if worsened and evidence.plan.policy.strict:
-        return "block", f"worse on {plural(len(worsened), 'example')}, and the policy is strict", worsened
+    if worse and evidence.plan.policy.strict:
+        return "block", f"worse on {plural(len(worse), 'example')}, and the policy is strict", worse
     if missing := planned - len(failures.candidate):
         return "inconclusive", f"no result for {plural(missing, 'example')}", []
+    if (worsened and not failures.noisy) or (failures.worse_answers and not failures.noisy_on_answers):
+        return "block", f"the baseline never fails it{' with an answer' if failures.noisy else ''}", worse
     if not worsened and min(failures.candidate.values(), default=0) == evidence.plan.policy.repetitions:
         return "inconclusive", "nothing passes it, so it guards nothing; the check is wrong, or neither side works", []
     if not worsened:
         shared = [case for case, count in failures.candidate.items() if count and case.critical]
         return "pass", f"both sides fail {plural(len(shared), 'critical example')}" if shared else "", shared
-    if not failures.noisy:
-        return "block", "the baseline never fails it", worsened
     if (p := sign_flip_p(failures.candidate[case] - count for case, count in failures.baseline.items())) <= alpha:
         return "block", f"it fails more often ({show_p(p)})", worsened
     return None

@@ -183,6 +183,8 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         return "Nothing ships. Change the candidate, then compare that.", None
     if summary.stopped_early:
         return "Nothing ships, and a stop is final. Change the candidate, then compare that.", None
+    if any(rule.figures.get("unpriced") for rule in summary.rules):
+        return "Nothing ships. Price the model with `tiebreak price set`; stored runs keep their cost, so then:", afresh
     if summary.missing:
         return "Fix the cause, then fill the holes; no stored call is repeated:", compare
     if any(rule.kind == "evidence" and "errors" in rule.figures for rule in summary.rules):

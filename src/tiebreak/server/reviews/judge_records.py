@@ -36,7 +36,7 @@ def record_review(tx: Transaction, comparison: Comparison, queue_id: UUID, revie
             scorer_key=results.scorer_key(plan, plan.judge),
             queue_id=queue_id,
             agreement=agreement,
-            passed=confirmed and agreement is not None and agreement.rate >= plan.policy.agreement,
+            passed=confirmed and review.least_agreement >= plan.policy.agreement,
         )
     )
 
@@ -50,7 +50,7 @@ def is_calibrated(conn: sa.Connection, comparison: Comparison) -> bool:
     query = query.filter_by(scorer_key=results.scorer_key(plan, plan.judge), source=comparison.kind)
     query = query.where(judge_records.c.created_at.between(began - RECENT, began))
     latest = conn.execute(query.order_by(judge_records.c.created_at.desc()).limit(1)).first()
-    return bool(latest and latest.passed and latest.agreement["rate"] >= plan.policy.agreement)
+    return bool(latest and latest.passed and latest.agreement["interval"][0] >= plan.policy.agreement)
 
 
 def _was_reviewed_before(conn: sa.Connection, comparison: Comparison) -> bool:
