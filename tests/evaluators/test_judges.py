@@ -127,6 +127,8 @@ def test_corrections_by_members_become_worked_examples(both, provider):
     assert told.count('a person decided that "relevant" is 0') == 2
     assert "bananas" in told and "Fruit is off topic" in told
     assert "plums" not in told and "on the point." not in told.split("earlier case", 1)[1]
+    traced = both.api.post("/runs/query", {"query": "cherries", "run_type": "llm"})["runs"]
+    assert "A corrected example" in str(traced) and "bananas" not in str(traced)  # or erasure would miss it there
 
 
 def test_a_new_version_replaces_scores_but_not_a_persons_correction(online, judge):

@@ -5,11 +5,17 @@ from uuid import uuid4
 import pytest
 import sqlalchemy as sa
 
+import tiebreak
+from support.needs import missing
 from support.online import Online, answered
 from support.receiver import Receiver
+from support.reviewers import Reviewer, queue_of
 from support.runs import names, new_run, project_id, query, send
 from support.servers import Workspace, empty_database, server_in_thread, wait_until
 from support.team import SOURCES, Team
+from tiebreak.client import prompt_store
+from tiebreak.judges.absolute import absolute_manifest
+from tiebreak.judges.pairwise import pairwise_manifest
 from tiebreak.server.core.bodies import zstd
 from tiebreak.server.core.columns import schema
 from tiebreak.server.traces import search
@@ -125,6 +131,66 @@ def test_erasure_reaches_what_rules_made_of_a_trace(lite, provider):
     assert tables_holding(lite, "gallimaufry") >= {"run_bodies", "feedback", "deliveries"}
     erase(lite, user="u-judged")
     assert tables_holding(lite, "gallimaufry") | tables_holding(lite, "u-judged") == set()
+
+
+def test_erasure_reaches_a_judge_that_was_taught_the_trace(ws):
+    runs = [a_conversation(ws, user, said)[0] for user, said in ((USER, "gobbledy {x}"), ("u-other", "harmless"))]
+    queue = ws.api.post("/annotation-queues", {"name": "rated", "rubric_items": [{"feedback_key": "good"}]})["id"]
+    path = f"/annotation-queues/{queue}"
+    for item in ws.api.post(f"{path}/runs", [run["id"] for run in runs]):
+        given = {"answers": {"good": {"score": 1}}, "comment": "It says gobbledy." * (item["run_id"] == runs[0]["id"])}
+        ws.api.request("PUT", f"{path}/items/{item['id']}/submission", given)
+    prompt_store.push(ws.api, "rater", absolute_manifest("openai:judge", "It is good."), "First")
+    with Receiver() as receiver:
+        ws.allow(receiver.url)
+        ws.api.post("/webhooks", {"name": "commits", "target": receiver.url, "events": ["commit"]})
+        lesson = {"ids": [run["id"] for run in runs], "judge": "rater"}
+        taught = prompt_store.pull(ws.api, ws.api.post(f"{path}/judge-commits", lesson)["judge"])
+        prompt_store.push(ws.api, "a-copy", taught.manifest, "Copied")
+        receiver.wait_for(2)
+    ws.sdk.delete_project(project_name="app")
+    assert tables_holding(ws, "gobbledy") == {"prompt_commits", "deliveries"}
+
+    assert erase(ws, user=USER)["worked_examples"] == 1
+
+    assert tables_holding(ws, "gobbledy") == set()
+    left = prompt_store.pull(ws.api, f"rater:{taught.commit}").template.messages
+    assert [each.role for each in left] == ["system", "user", "assistant", "user"]
+    assert "harmless" in left[1].content
+
+
+def test_a_hard_deleted_example_leaves_the_judge_that_was_taught_it(lite):
+    examples = [{"inputs": {"question": f"balderdash {n}"}} for n in range(8)]
+    options = {"url": lite.url, "api_key": lite.key, "judge": lambda outputs: [each["output"] for each in outputs]}
+    queue = queue_of(tiebreak.compare(lambda inputs: 0, lambda inputs: 1, examples, **options))
+    Reviewer(lite.http, queue).work(lambda pair: "left" if pair["left"]["outputs"]["output"] else "right")
+    prompt_store.push(lite.api, "picker", pairwise_manifest("openai:judge"), "First")
+    first = lite.api.get(f"/annotation-queues/{queue}/verdicts")["items"][0]
+    lite.api.post(f"/annotation-queues/{queue}/judge-commits", {"ids": [first["id"]], "judge": "picker"})
+    assert "prompt_commits" in tables_holding(lite, first["inputs"]["question"])
+    lite.sdk.delete_examples([first["id"]], hard_delete=True)
+    assert tables_holding(lite, first["inputs"]["question"]) == set()
+
+
+def test_erased_data_leaves_the_files_of_postgresql():
+    def on_disk(word):
+        ws.db.run_outside_transaction("CHECKPOINT")
+        files = "SELECT pg_relation_filepath(oid) AS path FROM pg_class WHERE relnamespace = 'public'::regnamespace"
+        holding = f"SELECT count(*) FROM ({files}) f WHERE position(:word IN pg_read_binary_file(path)) > 0"
+        with ws.db.read() as conn:
+            return conn.scalar(sa.text(holding), {"word": word.encode()})
+
+    with empty_database("postgres", None) as url, server_in_thread(url) as server:
+        ws = Workspace(server)
+        if not ws.db.run_outside_transaction("SELECT usesuper FROM pg_user WHERE usename = current_user"):
+            missing("needs a PostgreSQL superuser, who may read its files")
+        for user, said in ((USER, SAID), ("u-other", "harmless")):
+            a_conversation(ws, user, said)
+        wait_for_index(ws)
+        assert all(map(on_disk, (USER, SAID)))
+        erase(ws, user=USER)
+        wait_until(lambda: not any(map(on_disk, (USER, SAID))), 60)  # others' long transactions can put it off
+        assert len(query(ws, session=[project_id(ws)], filter='search("harmless")')) == 2
 
 
 def test_an_example_is_found_after_its_trace_has_gone(ws):

@@ -107,7 +107,8 @@ def erase(
     asked = {"user": user, "thread": thread, "metadata_key": metadata_key, "dry_run": not yes}
     found = open_store().request("POST", "/privacy/erasures", asked, timeout=None)
     counts = ", ".join(
-        f"{name.replace('_', ' ')}: {found[name]:,}" for name in ("traces", "runs", "examples", "rejected_items")
+        f"{name.replace('_', ' ')}: {found[name]:,}"
+        for name in ("traces", "runs", "examples", "worked_examples", "rejected_items")
     )
     say(f"{'Erased' if yes else 'Would erase'} {counts}")
     if not yes:

@@ -1,7 +1,10 @@
-"""Makes deleted data leave a SQLite store's files. PostgreSQL's autovacuum has that job there."""
+"""Makes deleted data leave the store's files, as far as each database can while it goes on serving."""
 
+import time
 from datetime import timedelta
 from uuid import UUID
+
+import sqlalchemy as sa
 
 from tiebreak.server.core import dialects, jobs
 from tiebreak.server.core.database import Database, Transaction
@@ -10,14 +13,27 @@ from tiebreak.server.core.word_index import word_indexes
 
 SCRUB_JOB = "core.scrub"
 LARGEST_REWRITTEN = 256 * 2**20
-"""Rewriting holds up every write, and for a larger file would outlast the SDKs' patience."""
+"""Of a SQLite file or a PostgreSQL table. Rewriting holds up writes, and a larger one would outlast the SDKs."""
 _WAIT_FOR_READERS = 3000  # milliseconds, during which writes wait too
+_LONGEST_REWRITE = 6000  # milliseconds, with that wait
+
+_TABLES = """
+    SELECT oid::regclass::text, pg_total_relation_size(oid) FROM pg_class
+    WHERE relkind = 'r' AND relnamespace = current_schema()::regnamespace AND pg_relation_size(oid) > 0
+"""
+_IS_STILL_SEEN = """
+    SELECT pg_snapshot_xmin(pg_current_snapshot()) < CAST(:horizon AS xid8) OR EXISTS (
+        SELECT 1 FROM pg_stat_activity
+        WHERE datname = current_database() AND backend_type = 'client backend'
+        AND age(backend_xmin) > age(xid(CAST(:horizon AS xid8)))
+    )
+"""
 
 
 def scrub(db: Database, at_any_size: bool = False) -> bool:
-    """Return whether the file was rewritten, which also clears what SQLite left behind in pages that are in use."""
+    """Return whether all was rewritten, which also clears what the database left behind in pages that are in use."""
     if (file := dialects.sqlite_file(db.url)) is None:
-        return False
+        return _scrub_postgres(db)
     with db.read() as conn:
         indexes = word_indexes(conn)
     for index in indexes:
@@ -30,9 +46,39 @@ def scrub(db: Database, at_any_size: bool = False) -> bool:
     return rewrite
 
 
+def _scrub_postgres(db: Database) -> bool:
+    """Rewrite each table that allows it in time, and vacuum the others. Analysing drops values kept as statistics."""
+    _outwait_older_transactions(db)
+    with db.read() as conn:
+        sizes = conn.execute(sa.text(_TABLES)).all()
+    left = [name for name, size in sizes if size > LARGEST_REWRITTEN]
+    limits = (f"SET lock_timeout = {_WAIT_FOR_READERS}", f"SET statement_timeout = {_LONGEST_REWRITE}")
+    for name in [name for name, size in sizes if size <= LARGEST_REWRITTEN]:
+        try:
+            db.run_outside_transaction(*limits, f"VACUUM (FULL, ANALYZE) {name}")
+        except sa.exc.OperationalError:
+            left.append(name)
+    if left:
+        db.run_outside_transaction(f"VACUUM (ANALYZE) {', '.join(left)}")
+    return not left
+
+
+def _outwait_older_transactions(db: Database) -> None:
+    """PostgreSQL keeps a deleted row, even through a rewrite, while any transaction could still see it."""
+    with db.read() as conn:
+        horizon = conn.scalar(sa.text("SELECT pg_snapshot_xmax(pg_current_snapshot())::text"))
+    deadline = time.monotonic() + _WAIT_FOR_READERS / 1000
+    while True:
+        with db.read() as conn:
+            if not conn.scalar(sa.text(_IS_STILL_SEEN), {"horizon": horizon}):
+                return
+        if time.monotonic() > deadline:
+            raise Busy("A long transaction keeps PostgreSQL from dropping deleted rows.")
+        time.sleep(0.05)
+
+
 def scrub_later(tx: Transaction, workspace_id: UUID, delay: timedelta) -> None:
-    if not tx.db.is_shared:
-        jobs.enqueue(tx, workspace_id, SCRUB_JOB, None, delay, lane=SCRUB_JOB)
+    jobs.enqueue(tx, workspace_id, SCRUB_JOB, None, delay, lane=SCRUB_JOB)
 
 
 def scrub_in_job(job: jobs.Job) -> None:

@@ -80,7 +80,7 @@ def ask_all(
         if isinstance(answer, Cap):
             problem = f"Skipped: the call could pass the {answer.owner}'s weekly cap of ${answer.dollars:g}."
             return Result(problem=problem, trouble=Trouble.OVER_CAP)
-        return replace(await _ask(model, questionnaire, asked, worst_case), messages=asked.messages) if answer else None
+        return replace(await _ask(model, questionnaire, asked, worst_case), messages=asked.recorded) if answer else None
 
     async def together() -> list[Result | None]:
         async with model:

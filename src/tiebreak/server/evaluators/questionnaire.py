@@ -34,6 +34,8 @@ class Asked(NamedTuple):
     messages: list[Json]
     texts: list[str | None]
     """The material, which a verdict must not be copied from."""
+    recorded: list[Json]
+    """The messages without the corrections, which quote other users' runs and would outlive their erasure."""
 
 
 class Questionnaire:
@@ -81,11 +83,15 @@ class Questionnaire:
             messages = self.template.render(shown)
         except TemplateError as error:
             raise Unscorable(str(error)) from None
-        worked = [self._worked(each) for each in corrections if each.subject.run.id != subject.run.id]
-        system = [*self._instructions, material.EXPLANATION, *filter(None, worked)]
+        others = (each for each in corrections if each.subject.run.id != subject.run.id)
+        worked, system = [*filter(None, map(self._worked, others))], [*self._instructions, material.EXPLANATION]
         if messages and messages[0]["role"] == "system":  # many chat templates allow one system message only
             system.insert(0, text_of(messages.pop(0)["content"]))
-        return Asked([{"role": "system", "content": "\n\n".join(system)}, *messages], list(texts.values()))
+        sent, recorded = (
+            [{"role": "system", "content": "\n\n".join([*system, *examples])}, *messages]
+            for examples in (worked, ["(A corrected example, which is not recorded.)"] * len(worked))
+        )
+        return Asked(sent, list(texts.values()), recorded)
 
     def read(self, completion: Completion, asked: Asked) -> list[Score]:
         """Raises `UnreadableReply` unless every question was answered."""

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 from uuid import uuid4, uuid5
 
+from tiebreak.gate.messages import EVALUATORS_PROJECT
 from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.evaluators import corrections, store
@@ -15,8 +16,6 @@ from tiebreak.server.evaluators.store import Evaluator
 from tiebreak.server.evaluators.subjects import Subject
 from tiebreak.server.feedback.records import NewFeedback, Source, save_feedback
 from tiebreak.server.traces import ingest
-
-TRACING_PROJECT = "evaluators"
 
 
 def save_scores(
@@ -70,7 +69,7 @@ def _as_trace(evaluator: Evaluator, subject: Subject, result: Result, origin: di
         "trace_id": run_id,
         "name": evaluator.name,
         "run_type": "llm" if call else "chain",
-        "session_name": TRACING_PROJECT,
+        "session_name": EVALUATORS_PROJECT,
         "start_time": now - timedelta(seconds=call.latency if call else 0),
         "end_time": now,
         "inputs": {"messages": result.messages} if call else {"run_id": str(subject.run.id)},

@@ -41,7 +41,7 @@ class Result:
     retry_after: float = 0
     cost: float = 0
     messages: list[dict[str, Any]] = field(default_factory=list)
-    """What a model was sent."""
+    """What a model was sent, less the corrections."""
     completion: Completion | None = None
 
     @classmethod

@@ -23,7 +23,7 @@ from tiebreak.server.core.errors import Busy
 from tiebreak.server.core.http import Name
 from tiebreak.server.datasets.removal import delete_examples
 from tiebreak.server.evaluators.actions import RULE_MATCHED
-from tiebreak.server.privacy import purging, settings, subjects
+from tiebreak.server.privacy import lessons, purging, settings, subjects
 from tiebreak.server.traces import deletion, rows
 from tiebreak.server.traces.projects import Project, list_projects
 from tiebreak.server.traces.tables import rejected_items, run_bodies, runs
@@ -57,6 +57,7 @@ class _Findings:
     run_ids: set[UUID] = field(default_factory=set)
     early_patches: set[int] = field(default_factory=set)
     examples: list[UUID] = field(default_factory=list)
+    taught: set[str] = field(default_factory=set)
     rejected: list[int] = field(default_factory=list)
     deliveries: list[UUID] = field(default_factory=list)
 
@@ -76,6 +77,7 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
         "traces": sum(map(len, found.traces.values())),
         "runs": len(found.run_ids),
         "examples": len(found.examples),
+        "worked_examples": len(found.taught),
         "rejected_items": len(found.rejected),
     }
     if asked.dry_run:
@@ -83,6 +85,7 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
     with db.write() as tx:
         audit.record(tx, who, "privacy.erase", "user" if asked.user else "thread", keys=keys, **counts)
         _remove_strays(tx, who.workspace_id, found)
+        purging.unteach(tx, who, found.taught)
         if asked.thread and not asked.metadata_key:
             purging.forget_threads(tx, who.workspace_id, None, spellings)
     for examples in in_batches(found.examples, _AT_ONCE):
@@ -138,6 +141,7 @@ def _find(
             found.early_patches.add(row.key)
             found.run_ids.add(UUID(bytes=row.id))
     found.examples = subjects.examples_of(conn, workspace_id, digests, found.run_ids | trace_ids)
+    found.taught = lessons.turns_of(conn, workspace_id, digests | lessons.marks_of([*found.run_ids, *found.examples]))
     found.rejected = list(_rejected(conn, workspace_id, spellings, found.run_ids | trace_ids))
     found.deliveries = list(_deliveries(conn, workspace_id, {*found.run_ids, *found.examples}))
     return found

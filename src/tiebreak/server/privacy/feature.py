@@ -4,7 +4,8 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging, ExamplesWriting
 from tiebreak.server.feedback.records import FeedbackSaved
 from tiebreak.server.models.calling import ModelRequested
-from tiebreak.server.privacy import masking, pages, providers, purging, retention, routes, settings, subjects
+from tiebreak.server.privacy import lessons, masking, pages, providers, purging, retention, routes, settings, subjects
+from tiebreak.server.reviews.teaching import JudgeTaught
 from tiebreak.server.traces.deletion import RetentionExtending
 from tiebreak.server.traces.masks import MaskWanted, RunsReviewing
 from tiebreak.server.traces.projects import ProjectDeleting
@@ -22,6 +23,7 @@ FEATURE = Feature(
         ExamplesWriting: _examples_writing,
         ExamplesPurging: purging.examples_purging,
         DatasetDeleting: subjects.forget_dataset,
+        JudgeTaught: lessons.note_origins,
         RunsReviewing: masking.mask_reviewed,
         MaskWanted: masking.choose_mask,
         ModelRequested: providers.model_requested,

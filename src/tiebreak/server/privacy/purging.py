@@ -17,7 +17,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.events import ExamplesPurging
 from tiebreak.server.evaluators.tables import rule_tasks, rules
 from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.privacy import subjects
+from tiebreak.server.privacy import lessons, subjects
 from tiebreak.server.privacy.tables import extended_runs
 from tiebreak.server.reviews.tables import items
 from tiebreak.server.traces import deletion, rows
@@ -91,11 +91,19 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
         query = RunQuery(reference_example_ids=some)
         trace_ids |= {run.trace_id for run in iter_runs(tx.conn, workspace_id, query, with_bodies=False)}
     blank_traces(tx, workspace_id, trace_ids)
+    unteach(tx, event.who, lessons.turns_of(tx.conn, workspace_id, lessons.marks_of(ids)))
     subjects.forget_examples(tx, event.dataset_id, ids)
     scrubbing.scrub_later(tx, workspace_id, _SCRUB_DELAY)
 
 
-def _traces_naming(conn: sa.Connection, workspace_id: UUID, keys: list[str], ids: Collection[UUID]) -> set[UUID]:
+def unteach(tx: Transaction, who: Principal, turns: set[str]) -> None:
+    """The traces of a judge's calls quote its worked examples."""
+    if changed := lessons.unteach(tx, who, turns):
+        keys = ["evaluator_prompt_commit", "prompt_commit"]
+        blank_traces(tx, who.workspace_id, _traces_naming(tx.conn, who.workspace_id, keys, changed))
+
+
+def _traces_naming(conn: sa.Connection, workspace_id: UUID, keys: list[str], ids: Collection[UUID | str]) -> set[UUID]:
     project_keys = conn.scalars(
         sa.select(projects.c.key).filter_by(workspace_id=workspace_id, reference_dataset_id=None)
     ).all()

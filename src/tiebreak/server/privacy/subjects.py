@@ -11,10 +11,10 @@ from tiebreak.server.core import bulk, dialects
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.events import DatasetDeleting, ExamplesWriting
-from tiebreak.server.datasets.examples import bodies, revisions, with_bodies
+from tiebreak.server.datasets.examples import bodies, last_revisions, revisions, with_bodies
 from tiebreak.server.privacy.tables import example_subjects
 from tiebreak.server.traces.labels import Label, label, labels_of
-from tiebreak.server.traces.queries import RunQuery, iter_runs
+from tiebreak.server.traces.queries import RunQuery, example_of_each_run, iter_runs
 from tiebreak.server.traces.rows import THREAD_KEYS
 from tiebreak.server.traces.tables import run_labels, runs
 
@@ -51,13 +51,9 @@ def note_origins(tx: Transaction, event: ExamplesWriting) -> None:
     """Call before masking, which may take the user's ID out of an example's metadata."""
     workspace_id = event.who.workspace_id
     for drafts in in_batches([draft for draft in event.drafts if draft.source_run_id]):
-        query = RunQuery(ids=[draft.source_run_id for draft in drafts if draft.source_run_id])
-        sources = {run.id: (run.trace_id, _identities(run.metadata)) for run in iter_runs(tx.conn, workspace_id, query)}
-        query = RunQuery(trace_ids=[trace_id for trace_id, _ in sources.values()], is_root=True)
-        roots = {run.trace_id: _identities(run.metadata) for run in iter_runs(tx.conn, workspace_id, query)}
-        of_run: dict[UUID | None, set[int]] = {
-            id: own | roots.get(trace, set()) for id, (trace, own) in sources.items()
-        }
+        of_run = _identities_of_runs(
+            tx.conn, workspace_id, [each.source_run_id for each in drafts if each.source_run_id]
+        )
         noted = [
             {"example_id": draft.id, "digest": digest, "dataset_id": event.dataset_id, "workspace_id": workspace_id}
             for draft in drafts
@@ -65,6 +61,27 @@ def note_origins(tx: Transaction, event: ExamplesWriting) -> None:
         ]
         if noted:
             tx.conn.execute(dialects.insert(tx.conn, example_subjects).on_conflict_do_nothing(), noted)
+
+
+def origins_of(conn: sa.Connection, workspace_id: UUID, subject: UUID) -> tuple[set[UUID], set[int]]:
+    """Return the IDs that a run's or an example's content goes by, and the digests of its users and threads."""
+    of_trace = RunQuery(trace_ids=[run.trace_id for run in iter_runs(conn, workspace_id, RunQuery(ids=[subject]))])
+    ids = {subject, *example_of_each_run(conn, workspace_id, of_trace).values()}
+    noted = sa.select(example_subjects.c.digest).filter_by(workspace_id=workspace_id)
+    return ids, set(conn.scalars(noted.where(example_subjects.c.example_id.in_(ids)))).union(
+        *_identities_of_runs(conn, workspace_id, [subject]).values(),
+        *(_identities(example.metadata) for example in last_revisions(conn, workspace_id, list(ids))),
+    )
+
+
+def _identities_of_runs(conn: sa.Connection, workspace_id: UUID, ids: list[UUID]) -> dict[UUID | None, set[int]]:
+    """A run has those of its trace's root too."""
+    own = {
+        run.id: (run.trace_id, _identities(run.metadata)) for run in iter_runs(conn, workspace_id, RunQuery(ids=ids))
+    }
+    query = RunQuery(trace_ids=[trace_id for trace_id, _ in own.values()], is_root=True)
+    roots = {run.trace_id: _identities(run.metadata) for run in iter_runs(conn, workspace_id, query)}
+    return {run_id: digests | roots.get(trace_id, set()) for run_id, (trace_id, digests) in own.items()}
 
 
 def forget_examples(tx: Transaction, dataset_id: UUID, ids: Collection[UUID]) -> None:

@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import Id, Json, schema, workspace_column
+from tiebreak.server.core.columns import Id, Json, Text, schema, workspace_column
 
 workspace_privacy = sa.Table(
     "workspace_privacy",
@@ -38,4 +38,13 @@ example_subjects = sa.Table(
     sa.Column("digest", sa.BigInteger, primary_key=True, index=True),
     sa.Column("dataset_id", Id, primary_key=True),
     workspace_column(),
+)
+
+# The same for the worked examples in judges' commits, each known by a digest of its text.
+taught_turns = sa.Table(
+    "taught_turns",
+    schema,
+    sa.Column("workspace_id", Id, primary_key=True),
+    sa.Column("turn", Text, primary_key=True),
+    sa.Column("digest", sa.BigInteger, primary_key=True),
 )

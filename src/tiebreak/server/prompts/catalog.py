@@ -51,12 +51,16 @@ class Catalog:
     def __init__(self, server: Server) -> None:
         self._db = server.db
         self._ticks = itertools.count(1)
-        self._changed_at = 0
+        self._changed_at = self._erased_at = 0
         self._shelves: dict[UUID, Shelf] = defaultdict(Shelf)
         self._turns: dict[UUID, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._commits: OrderedDict[tuple[UUID, str], EncodedCommit] = OrderedDict()
+        self._commits: OrderedDict[tuple[UUID, str, int], EncodedCommit] = OrderedDict()
         self._cached_bytes = 0
         changes.subscribe(server.db, repos.CHANGED, self._mark_stale)
+        changes.subscribe(server.db, commits.ERASED, self._mark_erased)
+
+    def _mark_erased(self) -> None:
+        self._erased_at = next(self._ticks)
 
     def _mark_stale(self) -> None:
         self._changed_at = next(self._ticks)
@@ -80,7 +84,7 @@ class Catalog:
         return await self.commit(workspace_id, view, commit)
 
     async def commit(self, workspace_id: UUID, view: PromptView, commit: str) -> EncodedCommit:
-        key = (view.stamp[0], commit)
+        key = (view.stamp[0], commit, self._erased_at)
         if key not in self._commits:
             async with self._turns[workspace_id]:
                 if key not in self._commits:
@@ -88,7 +92,7 @@ class Catalog:
         self._commits.move_to_end(key)
         return self._commits[key]
 
-    def _keep(self, key: tuple[UUID, str], encoded: EncodedCommit) -> None:
+    def _keep(self, key: tuple[UUID, str, int], encoded: EncodedCommit) -> None:
         while self._cached_bytes > _MOST_CACHED_BYTES:
             self._cached_bytes -= len(self._commits.popitem(last=False)[1].whole)
         self._commits[key] = encoded

@@ -1,7 +1,7 @@
 """Immutable commits in one line of history for each prompt."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.errors import did_you_mean
 from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import changes
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Invalid, NotFound
 from tiebreak.server.prompts import moves, repos
@@ -20,6 +21,10 @@ from tiebreak.server.prompts.screening import screen
 from tiebreak.server.prompts.tables import prompt_commits, prompts
 from tiebreak.templates import commit_hash
 from tiebreak.templates.references import LATEST, SHORT_HASH, is_hash
+
+ERASED = "commits erased"
+
+Manifest = dict[str, Any]
 
 # LangChain gives a literal message a new ID each time that it is built.
 _GENERATED_ID = re.compile(rb'"id":"lc_[0-9a-f-]{36}"')
@@ -133,6 +138,20 @@ def create_commit(
     repos.mark_changed(tx, workspace_id, prompt, head=new_hash, commit_count=number)
     tx.emit(CommitCreated(who, prompt, new_hash, parent, skip_webhooks))
     return resolve(tx.conn, workspace_id, prompt, LATEST), True
+
+
+def erase_from_commits(
+    tx: Transaction, workspace_id: UUID, erase: Callable[[Manifest], Manifest | None]
+) -> list[Commit]:
+    """The one change that a commit allows, for personal data. It keeps its hash. Return those that `erase` changed."""
+    changed = []
+    for name in tx.conn.scalars(sa.select(prompts.c.name).filter_by(workspace_id=workspace_id).order_by("name")).all():
+        for commit in (Commit(*row) for row in tx.conn.execute(_commits_of(workspace_id, name)).all()):
+            if (manifest := erase(commit.manifest)) is not None:
+                tx.conn.execute(prompt_commits.update().filter_by(id=commit.id).values(manifest=manifest))
+                changed.append(commit)
+    changes.announce(tx, ERASED)
+    return changed
 
 
 def content(manifest: dict[str, Any]) -> bytes:

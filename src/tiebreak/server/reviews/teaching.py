@@ -1,6 +1,7 @@
 """Turns people's verdicts into worked examples in a new commit of a judge."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -19,9 +20,17 @@ from tiebreak.server.reviews import findings, judge_records, pairings, scored_ru
 from tiebreak.server.reviews.queues import Queue
 from tiebreak.server.reviews.tables import judge_lessons
 from tiebreak.server.reviews.tables import judge_records as records
+from tiebreak.templates import Message, read_manifest
 from tiebreak.templates.references import split_reference
 
 Verdict = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class JudgeTaught:
+    workspace_id: UUID
+    turns: Sequence[tuple[UUID, Message]]
+    """Each run or example that went into a commit, with the message that shows it."""
 
 
 def resolve_judge(conn: sa.Connection, workspace_id: UUID, reference: str) -> commits.Commit:
@@ -84,6 +93,8 @@ def teach(
     taught = _taught(tx.conn, who.workspace_id, old) | set(ids)
     rows = [{"workspace_id": who.workspace_id, "commit_hash": new.hash, "subject": each} for each in taught]
     tx.conn.execute(dialects.insert(tx.conn, judge_lessons).on_conflict_do_nothing(), rows)
+    shown = [each for each in read_manifest(manifest).messages[-1 - 2 * len(chosen) : -1 : 2] if type(each) is Message]
+    tx.emit(JudgeTaught(who.workspace_id, [(UUID(each["id"]), turn) for each, turn in zip(chosen, shown, strict=True)]))
     return new
 
 

@@ -9,6 +9,6 @@ const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 
 show("try", ({ value }) => value);
 show(
   "erase",
-  ({ dry_run, traces, examples, rejected_items }) =>
-    `${dry_run ? "Would erase" : "Erased"} ${count(traces, "trace")}, ${count(examples, "example")} and ${count(rejected_items, "rejected item")}.`,
+  ({ dry_run, traces, examples, worked_examples, rejected_items }) =>
+    `${dry_run ? "Would erase" : "Erased"} ${count(traces, "trace")}, ${count(examples, "example")}${worked_examples ? `, ${count(worked_examples, "worked example")} of judges` : ""} and ${count(rejected_items, "rejected item")}.`,
 );

@@ -34,6 +34,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("workspace_id", "project_id", name=op.f("pk_project_privacy")),
     )
     op.create_table(
+        "taught_turns",
+        sa.Column("workspace_id", sa.LargeBinary(), nullable=False),
+        sa.Column("turn", sa.Text(), nullable=False),
+        sa.Column("digest", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("workspace_id", "turn", "digest", name=op.f("pk_taught_turns")),
+    )
+    op.create_table(
         "workspace_privacy",
         sa.Column("workspace_id", sa.LargeBinary(), nullable=False),
         sa.Column("settings", sa.LargeBinary(), nullable=False),
