@@ -1,14 +1,18 @@
 """What ten online rules cost ingestion: the same runs, sent as fast as one server takes them, with and without.
 
-python benchmarks/online_rules.py [--traces 5000] [--rounds 3]
+python benchmarks/online_rules.py [--traces 7500] [--rounds 5]
+
+Each measurement has a new server. The last one goes on until every run is scored.
 """
 
 import argparse
 import json
+import os
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from uuid import uuid4
+from contextlib import contextmanager
+from pathlib import Path
 
 import httpx2
 from harness import FakeProvider, print_table, scratch_server
@@ -41,58 +45,100 @@ def ten_rules():
     return rules
 
 
-def measure(http, rules, traces):
-    """Return runs stored a second, the seconds more until all are scored, and how many were."""
-    project = http.post("/sessions", json={"name": uuid4().hex}).json()
-    for rule in rules:
-        http.post("/runs/rules", json=rule | {"display_name": "rule", "session_id": project["id"]}).raise_for_status()
-    batches = [
-        json.dumps({"post": [run for n in range(first, first + TRACES_PER_BATCH) for run in trace(project["name"], n)]})
+def batches_of(project, traces):
+    return [
+        json.dumps(
+            {"post": [run for n in range(first, first + TRACES_PER_BATCH) for run in trace(project, n)]}
+        ).encode()
         for first in range(0, traces, TRACES_PER_BATCH)
     ]
+
+
+def prepare(http, project, rules):
+    project_id = http.post("/sessions", json={"name": project}).json()["id"]
+    for rule in rules:
+        http.post("/runs/rules", json=rule | {"display_name": project, "session_id": project_id}).raise_for_status()
+
+
+def send(http, batches):
+    """Return the runs stored a second."""
     began = time.perf_counter()
     with ThreadPoolExecutor(2) as senders:
         list(senders.map(lambda batch: http.post("/runs/batch", content=batch).raise_for_status(), batches))
-    stored, scored = time.perf_counter(), [0]
-    while rules:
-        now = http.get("/runs/rules", params={"session_id": project["id"]}).json()
-        if errors := [rule["last_error"] for rule in now if rule["last_error"]]:
-            raise SystemExit(f"A rule failed: {errors[0]}")
-        scored = [rule["trace_count"] for rule in now]
-        if max(scored) >= len(batches) * TRACES_PER_BATCH and not any(rule["backlog"] for rule in now):
-            break
+    return 4 * TRACES_PER_BATCH * len(batches) / (time.perf_counter() - began)
+
+
+def progress(http, project):
+    """Return how many evaluations each rule has made, and how many wait in all."""
+    rules = http.get("/runs/rules", params={"name_contains": project}).json()
+    if errors := [rule["last_error"] for rule in rules if rule["last_error"]]:
+        raise SystemExit(f"A rule failed: {errors[0]}")
+    return [rule["trace_count"] for rule in rules], sum(rule["backlog"] for rule in rules)
+
+
+def catch_up(http, project, batches):
+    while True:
+        scored, backlog = progress(http, project)
+        if max(scored) == TRACES_PER_BATCH * len(batches) and not backlog:
+            return sum(scored)
         time.sleep(0.25)
-    caught_up = time.perf_counter()
-    time.sleep(3)  # lets the search index catch up, so that every round starts alike
-    return 4 * len(batches) * TRACES_PER_BATCH / (stored - began), caught_up - stored, sum(scored)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--traces", type=int, default=5000)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    verdict = {"reason": "Fine.", "relevant": True, "concise": True, "non_toxic": True}
+@contextmanager
+def warm_server(provider, rules):
+    """One that has already loaded all that ingestion and rules need."""
     with (
-        FakeProvider(lambda request: verdict, latency=0.3, record=False) as provider,
         scratch_server("--allow-host", provider.url.removeprefix("http://")) as server,
         httpx2.Client(base_url=server.url, headers={"x-api-key": server.key}, timeout=60, trust_env=False) as http,
     ):
         connection = {"name": "fake", "provider": "openai", "base_url": f"{provider.url}/v1", "is_default": True}
         http.put("/model-connections", json=connection).raise_for_status()
-        measure(http, ten_rules(), 100)
-        rounds = [
-            (measure(http, [], options.traces)[0], *measure(http, ten_rules(), options.traces))
-            for _ in range(options.rounds)
-        ]
+        prepare(http, "warm-up", ten_rules())
+        send(http, batches := batches_of("warm-up", 50))
+        catch_up(http, "warm-up", batches)
+        prepare(http, "measured", rules)
+        yield http, server
+        server.kill()
+
+
+def processor_seconds(process):
+    """With those of the sandbox. Linux only."""
+    ticks = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--traces", type=int, default=7500)
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    batches, rounds = batches_of("measured", options.traces), []
+    verdict = {"reason": "Fine.", "relevant": True, "concise": True, "non_toxic": True}
+
+    def measure(http, process):
+        before = processor_seconds(process)
+        return send(http, batches), processor_seconds(process) - before
+
+    with FakeProvider(lambda request: verdict, latency=0.3, record=False) as provider:
+        for number in range(1, options.rounds + 1):
+            with warm_server(provider, []) as (http, process):
+                bare, bare_work = measure(http, process)
+            with warm_server(provider, ten_rules()) as (http, process):
+                ruled, ruled_work = measure(http, process)
+                rounds.append((bare, ruled, bare_work / ruled_work, sum(progress(http, "measured")[0])))
+                if number == options.rounds:
+                    began, before = time.perf_counter(), processor_seconds(process)
+                    rest = catch_up(http, "measured", batches) - rounds[-1][-1]
+                    lag, work = time.perf_counter() - began, processor_seconds(process) - before
     print_table(
-        ["Runs/s, no rules", "Runs/s, ten rules", "Ratio", "Evaluations", "Seconds to catch up"],
+        ["Runs/s, no rules", "Runs/s, ten rules", "Ratio", "Ratio by processor time", "Evaluations meanwhile"],
         [
-            (f"{bare:,.0f}", f"{ruled:,.0f}", f"{ruled / bare:.2f}", count, f"{lag:.1f}")
-            for bare, ruled, lag, count in rounds
+            (f"{bare:,.0f}", f"{ruled:,.0f}", f"{ruled / bare:.2f}", f"{by_work:.2f}", count)
+            for bare, ruled, by_work, count in rounds
         ],
     )
     print(f"\nMedian cost to ingestion: {1 - statistics.median(ruled / bare for bare, ruled, *_ in rounds):.0%}")
+    print(f"The other {rest:,} evaluations took {lag:.1f} s, and {work / max(rest, 1) * 1e3:.2f} ms of processor each.")
 
 
 if __name__ == "__main__":

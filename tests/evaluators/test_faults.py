@@ -69,17 +69,15 @@ def test_a_dead_provider_and_an_endless_loop_stall_only_their_own_rules(online, 
     wait_until(lambda: online.read(dead)["trace_count"] == 30)
 
 
-def test_rules_give_way_to_ingestion_and_then_catch_up(online):
-    rule = online.rule(online.code())
-    send(online.ws, answered())
-    online.settle()
+def test_rules_give_way_to_ingestion_but_each_gets_its_turns(online):
+    rules = [online.rule(online.code(f"def perform_eval(run):\n    return {{'k{n}': 1}}")) for n in range(2)]
     load = online.ws.server.service(IngestionLoad)
     with load.counting():  # stands for batches that arrive without a pause
         wait_until(lambda: load.share > 0.9)
         send(online.ws, *(answered() for _ in range(450)))
-        wait_until(lambda: online.read(rule)["backlog"])
-        assert online.read(rule)["trace_count"] <= 201
-    assert len(online.scores("length")) == 451
+        wait_until(lambda: all(online.read(rule)["trace_count"] for rule in rules), 60)
+        assert all(online.read(rule)["backlog"] for rule in rules)
+    assert len(online.scores("k0")) == len(online.scores("k1")) == 450
 
 
 def test_a_rate_limit_is_waited_out(online, judge):

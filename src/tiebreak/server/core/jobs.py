@@ -27,6 +27,11 @@ _THREADS = 4
 _LANES = 32
 """For each kind of job, so that slow rules or webhooks cannot hold up a rollback."""
 _TOPIC = "jobs"
+# Built once, since ingestion runs them for every batch.
+_INSERT = jobs.insert()
+_IN_LANE = sa.select(jobs.c.id).where(jobs.c.lane == sa.bindparam("in_lane"))
+_WAITS_TOO_LONG = jobs.c.due_at.is_(None) | ((jobs.c.attempts == 0) & (jobs.c.due_at > sa.bindparam("due")))
+_HURRY = jobs.update().where(jobs.c.lane == sa.bindparam("in_lane"), _WAITS_TOO_LONG).values(due_at=sa.bindparam("due"))
 
 log = logging.getLogger(__name__)
 
@@ -55,16 +60,19 @@ class Job:
     def _still_mine(self) -> sa.ColumnElement[bool]:
         return (jobs.c.id == self.id) & (jobs.c.attempts == self.attempts)
 
-    def gather(self, limit: int) -> list[Any]:
-        """Return this payload and the newest that wait in its lane, whose jobs `finish` then removes too.
+    def gather(self, limit: int, size: Callable[[Any], int] = lambda payload: 1) -> list[Any]:
+        """Return this payload and the newest that wait in its lane, until their sizes reach the limit.
 
-        Only for work that is harmless to repeat: another replica may take one of them meanwhile.
+        `finish` removes their jobs too. Only for work that is harmless to repeat: another replica may take one as well.
         """
-        behind = sa.select(jobs.c.id, jobs.c.payload).filter_by(kind=self.kind, lane=self.lane, attempts=0)
-        with self.db.read() as conn:
-            found = conn.execute(behind.order_by(jobs.c.id.desc()).limit(limit)).all()
-        self._gathered = [row.id for row in found]
-        return [self.payload, *(row.payload for row in found)]
+        waiting = sa.select(jobs.c.id, jobs.c.payload).filter_by(kind=self.kind, lane=self.lane, attempts=0)
+        payloads, room = [self.payload], limit - size(self.payload)
+        with self.db.read() as conn, conn.execute(waiting.order_by(jobs.c.id.desc()).limit(limit)) as found:
+            while room > 0 and (row := found.fetchone()):
+                self._gathered.append(row.id)
+                payloads.append(row.payload)
+                room -= size(row.payload)
+        return payloads
 
     @contextmanager
     def finish(self, locking: str | None = None) -> Iterator[Transaction]:
@@ -99,7 +107,7 @@ def enqueue(
     A worker runs one job of a lane at a time, on threads set aside for lanes, so a slow lane delays only itself.
     """
     row = {"workspace_id": workspace_id, "kind": kind, "payload": payload, "lane": lane}
-    tx.conn.execute(jobs.insert(), row | {"due_at": clock.now() + delay})
+    tx.conn.execute(_INSERT, row | {"due_at": clock.now() + delay})
     # The worker looks again when a lane's job ends, so waking it before that is wasted work.
     tx.on_commit(lambda: None if lane in tx.db.busy_lanes else changes.notify(tx.db, _TOPIC))
 
@@ -110,11 +118,9 @@ def ensure(tx: Transaction, workspace_id: UUID, kind: str, payload: Any, lane: s
     One that is running counts. As it finishes it must therefore `tx.lock(lane)`, look for more work, and call this.
     """
     tx.lock(lane)
-    if tx.conn.scalar(sa.select(jobs.c.id).filter_by(lane=lane)) is None:
+    if tx.conn.scalar(_IN_LANE, {"in_lane": lane}) is None:
         enqueue(tx, workspace_id, kind, payload, due_at - clock.now(), lane)
-        return
-    waits_too_long = jobs.c.due_at.is_(None) | ((jobs.c.attempts == 0) & (jobs.c.due_at > due_at))
-    if tx.conn.execute(jobs.update().where(jobs.c.lane == lane, waits_too_long).values(due_at=due_at)).rowcount:
+    elif tx.conn.execute(_HURRY, {"in_lane": lane, "due": due_at}).rowcount:
         tx.on_commit(lambda: changes.notify(tx.db, _TOPIC))
 
 

@@ -55,6 +55,8 @@ def _disagrees(item: NewFeedback, score: float | None, value: object) -> bool:
 
 def corrected_among(conn: sa.Connection, evaluator_id: UUID, feedback_ids: list[UUID]) -> set[UUID]:
     query = sa.select(evaluator_corrections.c.feedback_id).filter_by(evaluator_id=evaluator_id)
+    if conn.scalar(query.limit(1)) is None:
+        return set()
     return set(conn.scalars(query.where(evaluator_corrections.c.feedback_id.in_(feedback_ids))))
 
 

@@ -1,16 +1,14 @@
 """Finds the runs that rules pick. Ingestion only leaves a note of what arrived; filters are tested here, afterwards."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from functools import cache
 from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import clock, jobs
-from tiebreak.server.core.bulk import in_batches
+from tiebreak.server.core import bulk, clock, jobs
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.jobs import Job
@@ -25,36 +23,35 @@ from tiebreak.server.evaluators.tasks import Pick
 from tiebreak.server.feedback.records import FeedbackSaved
 from tiebreak.server.feedback.stats import stats_by_run
 from tiebreak.server.traces import threads
+from tiebreak.server.traces.glimpses import Glimpse, finished_runs
 from tiebreak.server.traces.ingest import RunsStored
-from tiebreak.server.traces.queries import Run, RunQuery, find_runs, iter_runs
-from tiebreak.server.traces.selection import select_runs
+from tiebreak.server.traces.queries import RunQuery, find_runs
 from tiebreak.server.traces.tables import projects
 
 MATCH_JOB = "rules.match"
 BACKFILL_PAGE = 1000
-_NOTES_AT_ONCE = 200
+_RUNS_AT_ONCE = 3000
 _ENVIRONMENT_KEYS = ["environment", "deployment.environment.name", "deployment.environment"]
 
 _rule = rules_table.c
 _ANY_RULE = sa.select(_rule.id).where(_rule.workspace_id == sa.bindparam("workspace"), _rule.is_enabled).limit(1)
-_WATCHED = (
-    sa.select(projects.c.id)
-    .where(projects.c.id.in_(sa.bindparam("projects", expanding=True)))
-    .where(_ANY_RULE.where(_rule.source_id.in_([projects.c.id, projects.c.reference_dataset_id])).exists())
-)
+_ITS_DATASET = sa.select(projects.c.reference_dataset_id).where(projects.c.id == sa.bindparam("project"))
+_ON_PROJECT = _ANY_RULE.where(_rule.source_id.in_([sa.bindparam("project"), _ITS_DATASET.scalar_subquery()]))
+_ON_FEEDBACK = _ANY_RULE.where(_rule.follows_feedback)
 
 
 def note_runs(tx: Transaction, event: RunsStored) -> None:
     if not event.finished or isinstance(event.who, RuleActor):  # judging a judge's own traces would never end
         return
-    watched = tx.conn.scalars(_WATCHED, {"workspace": event.who.workspace_id, "projects": list(event.finished)})
+    whose = {"workspace": event.who.workspace_id}
+    watched = (each for each in event.finished if tx.conn.scalar(_ON_PROJECT, whose | {"project": each}))
     if keys := [key for project_id in watched for key in event.finished[project_id]]:
         _leave_note(tx, event.who.workspace_id, {"finished": keys})
 
 
 def note_feedback(tx: Transaction, event: FeedbackSaved) -> None:
     run_ids = {item.run_id for item in event.items if item.run_id}
-    if run_ids and tx.conn.scalar(_ANY_RULE.where(_rule.follows_feedback), {"workspace": event.who.workspace_id}):
+    if run_ids and tx.conn.scalar(_ON_FEEDBACK, {"workspace": event.who.workspace_id}):
         _leave_note(tx, event.who.workspace_id, {"scored": list(run_ids)})
 
 
@@ -62,27 +59,58 @@ def _leave_note(tx: Transaction, workspace_id: UUID, note: dict[str, Any]) -> No
     jobs.enqueue(tx, workspace_id, MATCH_JOB, note, lane=f"matching {workspace_id}")
 
 
+def _size(note: dict[str, Any]) -> int:
+    return sum(map(len, note.values()))
+
+
 def match_arrivals(job: Job) -> None:
-    with job.server.service(Pace).giving_way():
-        notes, workspace_id = job.gather(_NOTES_AT_ONCE), job.workspace_id
-        keys = [key for note in notes for key in note.get("finished", ())]
-        run_ids = list({UUID(each) for note in notes for each in note.get("scored", ())})
-        picked: list[tuple[Rule, list[Pick] | Invalid]] = []
+    pace, workspace_id = job.server.service(Pace), job.workspace_id
+    with pace.giving_way():
+        notes = job.gather(_RUNS_AT_ONCE, _size)
         with job.db.read() as conn:
-            finished = _by_source(conn, workspace_id, [RunQuery(keys=keys)])
-            scored = _by_source(conn, workspace_id, [RunQuery(ids=some) for some in in_batches(run_ids)])
-            for source_id in {*finished, *scored}:
-                for rule in rules.list_rules(conn, workspace_id, source_id=source_id, is_enabled=True):
-                    touched = finished[source_id] + (scored[source_id] if rule.follows_feedback else [])
-                    if touched and not rule.settings.transient:
-                        picked.append((rule, _picks_or_error(conn, rule, touched, is_backfill=False)))
+            picked = _picks_by_rule(conn, workspace_id, notes)
         with job.finish() as tx:
             picked.sort(key=lambda each: each[0].id)  # so that replicas lock in one order
             changed = [rule for rule, picks in picked if _store(tx, rule, picks, is_backfill=False)]
             for rule in changed:
                 tasks.schedule(tx, workspace_id, rule.id)
-    if len(notes) <= _NOTES_AT_ONCE:
-        job.server.service(Pace).let_runs_gather(workspace_id)
+    if sum(map(_size, notes)) < _RUNS_AT_ONCE:
+        pace.let_runs_gather(workspace_id)
+
+
+def _picks_by_rule(
+    conn: sa.Connection, workspace_id: UUID, notes: list[dict[str, Any]]
+) -> list[tuple[Rule, list[Pick] | Invalid]]:
+    keys = [key for note in notes for key in note.get("finished", ())]
+    finished = finished_runs(conn, workspace_id, RunQuery(keys=keys))
+    scored = _with_ids(conn, workspace_id, "ids", (UUID(each) for note in notes for each in note.get("scored", ())))
+    touched = bulk.among(projects.c.key, {run.project_key for run in finished + scored})
+    projects_by_source: dict[UUID, set[int]] = {}
+    for key, *sources in conn.execute(sa.select(*projects.c["key", "id", "reference_dataset_id"]).where(touched)):
+        for source_id in filter(None, sources):
+            projects_by_source.setdefault(source_id, set()).add(key)
+
+    @cache
+    def to_test(source_id: UUID, follows_feedback: bool, whole_traces: bool) -> list[int]:
+        its_projects = projects_by_source[source_id]
+        runs = [run for run in finished + (scored if follows_feedback else []) if run.project_key in its_projects]
+        if whole_traces:  # what just arrived may make its relatives match
+            trace_ids = {run.trace_id for run in runs}
+            runs = _with_ids(conn, workspace_id, "trace_ids", (UUID(bytes=each) for each in trace_ids))
+        return [run.key for run in runs if run.project_key in its_projects]
+
+    return [
+        (rule, _picks_or_error(conn, rule, some, is_backfill=False))
+        for source_id in projects_by_source
+        for rule in rules.list_rules(conn, workspace_id, source_id=source_id, is_enabled=True)
+        if not rule.settings.transient
+        and (some := to_test(source_id, rule.follows_feedback, rule.settings.looks_at_whole_trace))
+    ]
+
+
+def _with_ids(conn: sa.Connection, workspace_id: UUID, field: str, ids: Iterable[UUID]) -> list[Glimpse]:
+    batches: Iterable[Any] = bulk.in_batches(list(set(ids)))
+    return [run for some in batches for run in finished_runs(conn, workspace_id, RunQuery(**{field: some}))]
 
 
 def backfill(job: Job) -> None:
@@ -97,7 +125,7 @@ def backfill(job: Job) -> None:
                 started_from=clock.from_micros(job.payload["since"]),
             )
             page = find_runs(conn, job.workspace_id, old, BACKFILL_PAGE, job.payload["cursor"], with_bodies=False)
-            picks = _picks_or_error(conn, rule, page.runs, is_backfill=True)
+            picks = _picks_or_error(conn, rule, [run.key for run in page.runs], is_backfill=True)
         with job.finish() as tx:
             _store(tx, rule, picks, is_backfill=True)
             if page.next_cursor:
@@ -116,70 +144,48 @@ def projects_of(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings)
     return list(conn.scalars(experiments))
 
 
-def matching(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings, runs: Sequence[Run]) -> list[Run]:
-    """Return the finished runs that the filters accept; for threads, the last turn of each."""
-    ended = [run for run in runs if run.end_time and (run.reference_example_id or not settings.dataset_id)]
-    query = settings.query
-    if query.is_root:
-        ended = [run for run in ended if run.parent_run_id is None and (run.thread_id or not settings.group_by)]
-    if ended and settings.environment:
-        there = sampling.traces_with(conn, workspace_id, ended, _ENVIRONMENT_KEYS, [settings.environment])
-        ended = [run for run in ended if run.trace_id in there]
-    if ended and settings.group_by:
-        keys: list[int] = []
-        for thread_ids in in_batches(list({run.thread_id or "" for run in ended})):
-            its_turns = replace(query, thread_ids=thread_ids)
-            keys += threads.last_turns(
-                conn, workspace_id, settings.source_id, its_turns, settings.thread_filter
-            ).values()
-        return list(iter_runs(conn, workspace_id, RunQuery(keys=keys), with_bodies=False))
-    if ended and (query.filter or query.trace_filter or query.tree_filter):
-        among = replace(query, project_ids=list({run.project.id for run in ended}), keys=[run.key for run in ended])
-        selection = select_runs(conn, workspace_id, among)
-        accepted = set(conn.scalars(selection.select(selection.key)))
-        return [run for run in ended if run.key in accepted]
-    return ended
+def matching(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings, keys: Sequence[int]) -> list[Glimpse]:
+    """Return the finished runs among these that the filters accept; for threads, the last turn of each."""
+    query = RunQuery(is_root=True) if settings.group_by else settings.query
+    project_ids = [settings.session_id] if settings.session_id else None
+    runs = finished_runs(conn, workspace_id, replace(query, project_ids=project_ids, keys=keys))
+    if settings.dataset_id:
+        runs = [run for run in runs if run.reference_example_id]
+    if settings.environment:
+        there = sampling.traces_with(conn, workspace_id, runs, _ENVIRONMENT_KEYS, [settings.environment])
+        runs = [run for run in runs if run.trace_id in there]
+    if not settings.group_by:
+        return runs
+    last: list[int] = []
+    for thread_ids in bulk.in_batches(list({run.thread_id for run in runs if run.thread_id})):
+        its_turns = replace(settings.query, thread_ids=thread_ids)
+        last += threads.last_turns(conn, workspace_id, settings.source_id, its_turns, settings.thread_filter).values()
+    return finished_runs(conn, workspace_id, RunQuery(keys=last))
 
 
-def _by_source(conn: sa.Connection, workspace_id: UUID, queries: Sequence[RunQuery]) -> dict[UUID, list[Run]]:
-    found: dict[UUID, list[Run]] = defaultdict(list)
-    for query in queries:
-        for run in iter_runs(conn, workspace_id, query, with_bodies=False):
-            for source_id in filter(None, (run.project.id, run.project.reference_dataset_id)):
-                found[source_id].append(run)
-    return found
-
-
-def _picks_or_error(conn: sa.Connection, rule: Rule, touched: Sequence[Run], is_backfill: bool) -> list[Pick] | Invalid:
-    settings, now = rule.settings, clock.now()
+def _picks_or_error(conn: sa.Connection, rule: Rule, keys: Sequence[int], is_backfill: bool) -> list[Pick] | Invalid:
+    settings, now = rule.settings, clock.to_micros(clock.now())
     try:
-        if settings.looks_at_whole_trace and not is_backfill:  # what just arrived may make its relatives match
-            touched = _whole_traces(conn, rule, {run.trace_id for run in touched})
-        runs = sampling.sample(conn, rule, _ready(conn, rule, matching(conn, rule.workspace_id, settings, touched)))
+        runs = _ready(conn, rule, sampling.sample(conn, rule, matching(conn, rule.workspace_id, settings, keys)))
     except Invalid as error:
         return error
     if settings.group_by:
-        idle = timedelta(seconds=settings.thread_idle_seconds)
+        idle = round(settings.thread_idle_seconds * 10**6)
         return [Pick(run.key, run.thread_id, run.written_at + idle) for run in runs]
     return [Pick(run.key, None, min(run.written_at, now) if is_backfill else now) for run in runs]
 
 
-def _whole_traces(conn: sa.Connection, rule: Rule, trace_ids: Collection[UUID]) -> list[Run]:
-    queries = [RunQuery(trace_ids=some, is_root=rule.settings.query.is_root) for some in in_batches(list(trace_ids))]
-    return _by_source(conn, rule.workspace_id, queries)[rule.source_id]
-
-
-def _ready(conn: sa.Connection, rule: Rule, runs: list[Run]) -> list[Run]:
+def _ready(conn: sa.Connection, rule: Rule, runs: list[Glimpse]) -> list[Glimpse]:
     """A composite waits for all of its parts. The last to arrive brings the run here again."""
     if not (runs and rule.evaluator_id and rule.follows_feedback):
         return runs
     definition = store.get_evaluator(conn, rule.workspace_id, rule.evaluator_id).definition
     if not isinstance(definition, Composite):
         return runs
-    stats: dict[UUID, Any] = {}
-    for some in in_batches([run.id for run in runs]):
+    by_id, stats = {UUID(bytes=run.id): run for run in runs}, dict[UUID, Any]()
+    for some in bulk.in_batches(list(by_id)):
         stats |= stats_by_run(conn, rule.workspace_id, some)
-    return [run for run in runs if not scoring.missing_parts(definition, stats.get(run.id, {}))]
+    return [by_id[run_id] for run_id, given in stats.items() if not scoring.missing_parts(definition, given)]
 
 
 def _store(tx: Transaction, rule: Rule, picks: list[Pick] | Invalid, is_backfill: bool) -> bool:

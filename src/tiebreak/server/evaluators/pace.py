@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import UUID
@@ -9,22 +10,29 @@ from uuid import UUID
 from tiebreak.server.core.context import Server
 from tiebreak.server.traces.load import IngestionLoad
 
-_FLOOD = 0.6
-"""The share of the time from which ingestion counts as flooded."""
-_SHARE_IN_A_FLOOD = 0.05
-_TURN_SECONDS = 0.5
-_LULL_SECONDS = 0.5
-_GLANCE_SECONDS = 0.1
+_BUSY = 0.5
+"""Rules are held back only while ingestion takes more than this share of the time."""
+_SHARE_OF_WORK = 0.07
+_SHARE_OF_IDLENESS = 0.5
+_LEAST_SHARE_OF_TIME = 0.01
+"""For when ingestion spends its time waiting on the database."""
+_USUAL_TURN_SECONDS = 0.03
+_GLANCE_SECONDS = 0.05
 _PASSES_IN_A_BURST = 5
 
 
 class Pace:
+    """Turns are given in the order asked for, each once the processor time of those before it has been earned back.
+
+    Rules earn a share of all the work that the process does, so they never stop, and of the time that ingestion leaves.
+    """
+
     def __init__(self, server: Server) -> None:
         self._load = server.service(IngestionLoad)
-        self._lock = threading.Lock()
-        self._flood_until = 0.0
-        self._next_turn = 0.0
-        """On the clock of this process's processor time, so that the share holds on a busy machine too."""
+        self._changed = threading.Condition()
+        self._line: deque[object] = deque()
+        self._debt = 0.0
+        self._reckoned_at = (time.monotonic(), time.process_time())
         self._next_pass: dict[UUID, float] = {}
 
     def let_runs_gather(self, workspace_id: UUID) -> None:
@@ -35,22 +43,26 @@ class Pace:
 
     @contextmanager
     def giving_way(self) -> Iterator[None]:
-        """In a flood, work takes turns, and what one turn used of the processor puts off the next."""
-        while not self._take_turn():
-            time.sleep(_GLANCE_SECONDS)
+        with self._changed:
+            self._line.append(me := object())
+            self._changed.wait_for(lambda: self._line[0] is me)
+            while self._reckon():
+                self._changed.wait(_GLANCE_SECONDS)
+            self._reckon(_USUAL_TURN_SECONDS)  # paid ahead, or the whole line would start at once
+            self._line.popleft()
+            self._changed.notify_all()
         began = time.thread_time()
         try:
             yield
         finally:
-            with self._lock:
-                self._next_turn += (time.thread_time() - began) / _SHARE_IN_A_FLOOD
+            with self._changed:
+                self._reckon(time.thread_time() - began - _USUAL_TURN_SECONDS)
 
-    def _take_turn(self) -> bool:
-        with self._lock:
-            now, used = time.monotonic(), time.process_time()
-            if self._load.share > _FLOOD:
-                self._flood_until = now + _LULL_SECONDS
-            if now < self._flood_until and used < self._next_turn:
-                return False
-            self._next_turn = used + _TURN_SECONDS
-            return True
+    def _reckon(self, charge: float = 0) -> float:
+        """Return the debt, in seconds of processor time."""
+        (then, worked_then), share = self._reckoned_at, self._load.share
+        now, worked = self._reckoned_at = (time.monotonic(), time.process_time())
+        earned = _SHARE_OF_WORK * (worked - worked_then) + _SHARE_OF_IDLENESS * (1 - share) * (now - then)
+        earned = max(earned, _LEAST_SHARE_OF_TIME * (now - then))
+        self._debt = max(max(self._debt - earned, 0) + charge, 0) if share > _BUSY else 0
+        return self._debt

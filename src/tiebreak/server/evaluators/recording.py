@@ -17,6 +17,9 @@ from tiebreak.server.evaluators.subjects import Subject
 from tiebreak.server.feedback.records import NewFeedback, Source, save_feedback
 from tiebreak.server.traces import ingest
 
+_BLANK = NewFeedback.model_construct(key="", source=Source(type=SOURCE_TYPE), extend_trace_retention=False)
+"""Copying it is several times cheaper than building one. The rule decides about retention."""
+
 
 def save_scores(
     tx: Transaction, rule: Rule, evaluator: Evaluator, prompt_commit: str | None, done: Sequence[tuple[Subject, Result]]
@@ -49,11 +52,9 @@ def _as_feedback(evaluator: Evaluator, subject: Subject, score: Score, origin: d
     )
     name = ascii((run.project.id.hex, run.thread_id if subject.turns else run.id.hex, score.key))
     digest = {"comment_digest": corrections.comment_digest(score.comment)} if score.comment else {}
-    source = Source.model_construct(type=SOURCE_TYPE, metadata=origin | digest)
-    about["extend_trace_retention"] = False  # the rule decides that
-    return NewFeedback.model_construct(
-        id=uuid5(evaluator.id, name), project_id=run.project.id, source=source, **score._asdict(), **about
-    )
+    source = _BLANK.source.model_copy(update={"metadata": origin | digest})
+    about |= {"id": uuid5(evaluator.id, name), "project_id": run.project.id, "source": source}
+    return _BLANK.model_copy(update=about | score._asdict())
 
 
 def _as_trace(evaluator: Evaluator, subject: Subject, result: Result, origin: dict[str, Any]) -> dict[str, Any]:

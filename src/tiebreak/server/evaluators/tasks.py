@@ -23,7 +23,8 @@ _task = rule_tasks.c
 class Pick(NamedTuple):
     run_key: int
     thread_id: str | None
-    due_at: datetime
+    due_at: int
+    """In microseconds."""
 
 
 @dataclass
@@ -46,7 +47,7 @@ def add(tx: Transaction, rule_id: UUID, picks: Sequence[Pick], is_backfill: bool
     now = clock.to_micros(clock.now())
     rest = (is_backfill, 0, False, None, None, now)
     rows = [
-        (rule_id.bytes, key, thread_id and escape_text(thread_id), "pending", clock.to_micros(due_at), *rest)
+        (rule_id.bytes, key, thread_id and escape_text(thread_id), "pending", due_at, *rest)
         for key, thread_id, due_at in sorted(picks)
     ]
     bulk.insert_rows(tx.conn, rule_tasks, rows, skip_known=True)
@@ -96,10 +97,10 @@ def scored_by_siblings(
     conn: sa.Connection, evaluator_id: UUID, version: int, some: Sequence[Task], as_threads: bool
 ) -> set[int]:
     """Return the runs to which some rule has already applied this version of the evaluator."""
-    siblings = conn.scalars(sa.select(rules.c.id).filter_by(evaluator_id=evaluator_id)).all()
-    query = sa.select(_task.run_key, _task.scored_version, _task.thread_id).where(_task.rule_id.in_(siblings))
-    found = conn.execute(query.where(bulk.among(_task.run_key, [task.run_key for task in some])))
-    return {key for key, scored, thread_id in found if scored == version and (thread_id is not None) == as_threads}
+    siblings = sa.select(rules.c.id).filter_by(evaluator_id=evaluator_id)
+    query = sa.select(_task.run_key).where(_task.rule_id.in_(conn.scalars(siblings).all()))
+    query = query.where(_task.scored_version == version, _task.thread_id.is_not(None) == as_threads)
+    return set(conn.scalars(query.where(bulk.among(_task.run_key, [task.run_key for task in some]))))
 
 
 def save(tx: Transaction, rule_id: UUID, changed: Sequence[Task]) -> None:

@@ -46,7 +46,8 @@ def _sample(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings, cou
     rules.check_filters(conn, workspace_id, settings)
     query = replace(settings.query, project_ids=matching.projects_of(conn, workspace_id, settings))
     latest = find_runs(conn, workspace_id, query, _RUNS_CONSIDERED, with_bodies=False).runs
-    keys = RunQuery(keys=[run.key for run in matching.matching(conn, workspace_id, settings, latest)])
+    picked = matching.matching(conn, workspace_id, settings, [run.key for run in latest])
+    keys = RunQuery(keys=[run.key for run in picked])
     subjects = (
         subject
         for run in iter_runs(conn, workspace_id, keys)
