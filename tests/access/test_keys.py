@@ -2,7 +2,8 @@ from datetime import UTC, datetime
 
 import httpx2
 
-from support.servers import Workspace, server_in_thread, wait_until
+from support.servers import Workspace, run_cli, server_in_thread, server_process, wait_until
+from tiebreak.client.api import Api
 
 
 def status(ws, key):
@@ -53,3 +54,18 @@ def test_a_sign_in_link_works_once_and_its_session_only_from_our_pages(ws):
         assert browser.post("/keys", json=key, headers={"sec-fetch-site": "same-site"}).status_code == 403
         assert browser.post("/keys", json=key, headers={"sec-fetch-site": "same-origin"}).status_code == 200
     assert httpx2.get(link).status_code == 401
+
+
+def test_a_later_start_logs_no_way_in_and_revives_no_key(database_url, tmp_path):
+    with server_process(tmp_path, "--db", database_url) as first:
+        api = Api(first.url, first.key)
+        api.request("DELETE", f"/keys/{api.get('/keys')[0]['id']}")
+        first.terminate()
+        assert "/sign-in/tb_" in first.stdout.read()
+    with server_process(tmp_path, "--db", database_url) as second, httpx2.Client(base_url=second.url) as http:
+        assert http.get("/whoami", headers={"x-api-key": second.key}).status_code == 401
+        http.get(run_cli("open", "--db", database_url, "--public-url", second.url).stdout.strip())
+        assert http.get("/audit").json()[0]["details"]["through"] == "link"
+        second.terminate()
+        logged = second.stdout.read()
+    assert ("tb_" in logged, "tiebreak open" in logged) == (False, True)

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import socket
+import ssl
 import threading
 import time
 from contextlib import suppress
@@ -11,6 +12,7 @@ from types import SimpleNamespace
 
 import httpx2
 import pytest
+import trustme
 
 from tiebreak.errors import TiebreakError
 from tiebreak.server.core.outbound import Outbound, Refused
@@ -48,9 +50,17 @@ class Handler(BaseHTTPRequestHandler):
                 self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\nhello")
 
 
+class Site(ThreadingHTTPServer):
+    tls = None
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self.tls.wrap_socket(connection, server_side=True) if self.tls else connection, address
+
+
 @pytest.fixture
 def site():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with Site(("127.0.0.1", 0), Handler) as server:
         server.seen, server.port = [], server.server_address[1]
         server.url = f"http://site.test:{server.port}"
         server.guard = guard({"site.test": ["127.0.0.1"], "inner.test": ["127.0.0.1"]}, f"site.test:{server.port}")
@@ -132,3 +142,32 @@ def test_size_is_bounded_after_decompression(site, get):
 def test_a_reply_that_drips_runs_out_of_time(site, get, path):
     with pytest.raises(httpx2.ReadTimeout):
         get(site.url + path, seconds=0.3)
+
+
+@pytest.fixture
+def authority(site, tmp_path, monkeypatch):
+    """Serves `site` over TLS, with a certificate for site.test from a throwaway authority."""
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("site.test").configure_cert(context)
+    site.tls, site.url = context, site.url.replace("http:", "https:")
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+
+
+@pytest.mark.usefixtures("authority")
+def test_tls_checks_the_name_in_the_url_and_keeps_the_limits(site, get):
+    assert get(site.url).text == "hello"
+    with pytest.raises(httpx2.ReadTimeout):
+        get(f"{site.url}/drip-body", seconds=0.5)
+    site.guard.allowed.add(("inner.test", site.port))
+    with pytest.raises(httpx2.ConnectError, match=r"not valid for 'inner\.test'"):
+        get(site.url.replace("site.", "inner."))
+    assert [path for _, path in site.seen] == ["/", "/drip-body"]
+
+
+@pytest.mark.usefixtures("authority")
+def test_tls_refuses_an_unknown_authority(site, get, tmp_path):
+    trustme.CA().cert_pem.write_to_path(tmp_path / "authority.pem")
+    with pytest.raises(httpx2.ConnectError, match="CERTIFICATE_VERIFY_FAILED"):
+        get(site.url)
+    assert site.seen == []

@@ -112,7 +112,7 @@ def test_an_unreadable_reply_is_tried_again_and_a_rejected_call_is_not(online, j
 def test_corrections_by_members_become_worked_examples(both, provider):
     provider.respond = lambda request: {"reason": "It is on the point.", "relevant": True}
     both.ws.connect(provider)
-    both.rule(both.judge(num_few_shot_examples=5))
+    both.rule(both.judge(num_few_shot_examples=5), is_tracing_disabled=False)
     send(both.ws, edited := answered("bananas"), reviewed := answered("pears"), voted := answered("plums"))
     feedback = {each["run_id"]: each["id"] for each in both.feedback("relevant")}
     both.ws.sdk.update_feedback(feedback[edited["id"]], score=0)

@@ -10,9 +10,12 @@ from msgspec.structs import replace
 from support.fake_provider import Reply
 from tiebreak.llm.chat import ChatModel
 from tiebreak.llm.completion import ToolCall
+from tiebreak.llm.endpoint import own_url
 from tiebreak.llm.errors import ModelMisconfigured, ModelRejected, ModelTimedOut, ModelUnavailable, RateLimited
 from tiebreak.llm.prices import Prices, Usage
+from tiebreak.llm.requests import request_for
 from tiebreak.llm.spec import ModelSpec
+from tiebreak.templates import Message, Template, anthropic_call
 
 KEY = "sk-very-secret-key"
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -241,3 +244,28 @@ def test_a_given_client_is_used_and_left_open(provider):
             return http.is_closed
 
     assert (asyncio.run(main()), seen) == (False, ["/v1/chat/completions"])
+
+
+def test_a_temperature_goes_to_anthropic_under_the_api_version_that_has_it(provider):
+    spec = ModelSpec("anthropic", "m", provider.url, parameters={"temperature": 0, "timeout": 5})
+    asked = [{"role": "user", "content": "Hi"}]
+
+    async def ask():
+        async with ChatModel(spec, api_key="key") as model:
+            return await model.complete(asked)
+
+    asyncio.run(ask())
+    call = anthropic_call(Template((Message("user", "Hi"),), spec.settings), {})
+    anthropic.Anthropic(base_url=provider.url, api_key="key").messages.create(**call)
+    ours, theirs = provider.requests
+    assert ours.body == theirs.body == {"model": "m", "max_tokens": 4096, "messages": asked, "temperature": 0}
+
+    provider.respond = lambda request: Reply("`temperature` is deprecated for this model.", status=400)
+    with pytest.raises(ModelMisconfigured, match="temperature"):
+        asyncio.run(ask())
+
+
+def test_openai_gets_the_token_limit_under_its_new_name_also_when_its_url_is_spelled_out():
+    """A stored connection always spells it out."""
+    spec = ModelSpec("openai", "m", own_url("openai"), parameters={"max_tokens": 5})
+    assert request_for(spec, [], None, (), stream=False)[0].keys() == {"model", "messages", "max_completion_tokens"}

@@ -117,6 +117,9 @@ class FakeProvider:
         if request.path == "/v1/messages":
             if "max_tokens" not in request.body or "anthropic-version" not in request.headers:
                 return Reply("max_tokens and the anthropic-version header are required", status=400)
+            sampling = request.body.keys() & {"temperature", "top_p", "top_k"}
+            if sampling and request.headers["anthropic-version"] != "2023-06-01":
+                return Reply(f"{min(sampling)}: Extra inputs are not permitted", status=400)
         elif not _OPENAI_PATHS.fullmatch(request.path) or (
             "/deployments/" in request.path and "api-version" not in request.query
         ):

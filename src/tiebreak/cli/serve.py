@@ -1,6 +1,7 @@
 """`tiebreak serve` and `tiebreak open`."""
 
-from functools import partial
+import os
+import sys
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -16,6 +17,9 @@ DatabaseUrl = Annotated[
     str | None,
     typer.Option(metavar="URL", envvar="TIEBREAK_DB", help="Database URL. Default: SQLite in TIEBREAK_HOME."),
 ]
+PublicUrl = Annotated[
+    str | None, typer.Option(metavar="URL", envvar="TIEBREAK_PUBLIC_URL", help="The address used in links.")
+]
 
 
 @commands.command()
@@ -23,9 +27,7 @@ def serve(
     host: Annotated[str, typer.Option(help="Address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="Port to listen on.")] = 1984,
     db: DatabaseUrl = None,
-    public_url: Annotated[
-        str | None, typer.Option(metavar="URL", envvar="TIEBREAK_PUBLIC_URL", help="The address used in links.")
-    ] = None,
+    public_url: PublicUrl = None,
     allow_host: Annotated[
         list[str] | None,
         typer.Option(
@@ -50,15 +52,16 @@ def serve(
     from tiebreak.server.core import logs, settings
 
     logs.configure(log_format == "json", log_requests)
-    greet = partial(_greet, is_collected=log_format == "json")
     home, limit = Home.from_environment(), rate_limit or settings.RATE_LIMIT
-    process.serve(home, host, port, db, public_url, greet, allow_host or (), limit)
+    process.serve(home, host, port, db, public_url, _greet, allow_host or (), limit)
 
 
-def _greet(welcome: "Welcome", is_collected: bool) -> None:
+def _greet(welcome: "Welcome") -> None:
     say(f"Tiebreak is serving {welcome.store} at {welcome.url}")
-    if welcome.new_owner_key or not is_collected:  # whoever reads a collected log could sign in as the owner
-        say(f"\nSign in (the link works once): {welcome.sign_in_link}\n")
+    if welcome.is_first_start or sys.stdout.isatty():
+        say(f"\nSign in (the link works once): {welcome.make_sign_in_link()}\n")
+    else:  # whoever reads the log could sign in as the owner
+        say("For a link that signs the owner in, run `tiebreak open` here, with the same --db and --public-url.")
     if welcome.new_owner_key:
         say("The owner's key is shown only this once. For the CLI, the library and the LangSmith SDK:\n")
         say(f"  export TIEBREAK_URL={welcome.url}")
@@ -69,6 +72,11 @@ def _greet(welcome: "Welcome", is_collected: bool) -> None:
 
 
 @commands.command("open")
-def open_in_browser() -> None:
-    """Print a link that signs a browser in to the running server."""
-    say(open_store().post("/sign-in-links")["url"])
+def open_in_browser(db: DatabaseUrl = None, public_url: PublicUrl = None) -> None:
+    """Print a link that signs a browser in to the running server. With --db and no TIEBREAK_URL, it needs no key."""
+    if db and not os.environ.get("TIEBREAK_URL"):
+        from tiebreak.server import maintenance
+
+        say(maintenance.owners_sign_in_link(db, public_url or "http://127.0.0.1:1984"))
+    else:
+        say(open_store().post("/sign-in-links")["url"])

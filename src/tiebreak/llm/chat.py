@@ -15,7 +15,7 @@ from tiebreak.llm.completion import Completion, Json, Messages
 from tiebreak.llm.endpoint import resolve
 from tiebreak.llm.errors import ModelError, ModelRejected, ModelTimedOut, ModelUnavailable, error_from_reply
 from tiebreak.llm.prices import cost_of
-from tiebreak.llm.requests import asking_for, request_body
+from tiebreak.llm.requests import asking_for, request_for
 from tiebreak.llm.spec import ModelSpec
 
 _CONNECT_SECONDS = 10
@@ -38,7 +38,6 @@ class ChatModel:
             self._url = httpx2.URL(self._endpoint.url)
         except httpx2.InvalidURL:
             raise TiebreakError(f"{self._endpoint.shown_url} is not a valid URL for {self.spec}.") from None
-        self._headers = httpx2.Headers(self._endpoint.headers)
         self._timeout = httpx2.Timeout(self.spec.timeout, connect=min(self.spec.timeout, _CONNECT_SECONDS)).as_dict()
         self._replies = anthropic_replies if self.spec.provider == "anthropic" else openai_replies
         self._http, self._owns_http = http, http is None
@@ -110,13 +109,14 @@ class ChatModel:
 
     async def _send(self, messages: Messages, schema: Json | None, tools: Messages, stream: bool) -> httpx2.Response:
         try:
-            content = jsoncodec.dumps(request_body(self.spec, messages, schema, tools, stream))
+            body, versioned = request_for(self.spec, messages, schema, tools, stream)
+            content, headers = jsoncodec.dumps(body), httpx2.Headers(self._endpoint.headers | versioned)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ModelRejected(f"The messages, tools or schema for {self.spec} are malformed: {error!r}") from error
         if self._http is None:
             self._http = self._new_client()
         request = httpx2.Request(
-            "POST", self._url, headers=self._headers, content=content, extensions={"timeout": self._timeout}
+            "POST", self._url, headers=headers, content=content, extensions={"timeout": self._timeout}
         )
         response = await self._http.send(request, stream=stream, follow_redirects=False)
         if response.is_success:

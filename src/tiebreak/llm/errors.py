@@ -41,6 +41,8 @@ class ModelMisconfigured(ModelError):
 # Providers report an empty account with status 429, where waiting would never help.
 _OUT_OF_MONEY = ("insufficient_quota", "billing_", "spend_limit", "credit_balance")
 _BAD_SETTING = {"unsupported_parameter", "unsupported_value", "unknown_parameter", "model_not_found"}
+# Anthropic gives these no code of their own.
+_EVERY_CALL_FAILS = ("is deprecated for this model", "credit balance is too low")
 _BUSY = {"rate_limit_error", "rate_limit_exceeded", "overloaded_error"}
 _THROTTLED_NAMES = ("RateLimit", "Throttl", "TooManyRequests", "ResourceExhausted")
 _UNREACHABLE_NAMES = ("ConnectionError", "ConnectTimeout", "NetworkError", "RemoteProtocolError", "ClientConnector")
@@ -51,7 +53,9 @@ def error_from_reply(message: str, status: int, headers: Any = None, body: Any =
     """Return the error for a failed HTTP reply, given its decoded body."""
     codes = _codes(body)
     kind: type[ModelError]
-    if codes & _BAD_SETTING or any(sign in code for code in codes for sign in _OUT_OF_MONEY):
+    is_out_of_money = any(sign in code for code in codes for sign in _OUT_OF_MONEY)
+    says_so = status == 400 and any(sign in str(body) for sign in _EVERY_CALL_FAILS)
+    if codes & _BAD_SETTING or is_out_of_money or says_so:
         kind = ModelMisconfigured
     elif status in (429, 529) or codes & _BUSY:
         kind = RateLimited

@@ -8,18 +8,25 @@ from tiebreak.llm.spec import ModelSpec
 from tiebreak.templates import Placeholder, Template, anthropic_call, openai_call
 
 _AS_GIVEN = (Placeholder("messages"),)
+_FOR_CLIENTS = ("stream", "timeout", "extra_headers", "extra_query")
 
 
-def request_body(spec: ModelSpec, messages: Messages, schema: Json | None, tools: Messages, stream: bool) -> Json:
+def request_for(
+    spec: ModelSpec, messages: Messages, schema: Json | None, tools: Messages, stream: bool
+) -> tuple[Json, dict[str, str]]:
+    """Return the body, and the one header that may depend on it. A commit chooses no other."""
     options = {"strict": True} if schema and schema.get("type") == "object" and _can_be_strict(schema) else {}
     template = Template(_AS_GIVEN, spec.settings, tuple(map(dict, tools)), schema, options)
     anthropic = spec.provider == "anthropic"
     call = (anthropic_call if anthropic else openai_call)(template, {"messages": list(messages)})
     extra_body = call.pop("extra_body", None) or {}
-    body = {name: value for name, value in (call | extra_body).items() if value is not None and name != "stream"}
+    headers = {name: value for name, value in call.get("extra_headers", {}).items() if name == "anthropic-version"}
+    body = {
+        name: value for name, value in (call | extra_body).items() if value is not None and name not in _FOR_CLIENTS
+    }
     if stream:
         body |= {"stream": True} if anthropic else {"stream": True, "stream_options": {"include_usage": True}}
-    return body
+    return body, headers
 
 
 def asking_for(schema: str, messages: Messages) -> Messages:

@@ -10,6 +10,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from tiebreak.errors import TiebreakError
+from tiebreak.server.access import sign_in
+from tiebreak.server.access.workspaces import ensure_owner
 from tiebreak.server.core import copying, dialects, migrate, scrubbing
 from tiebreak.server.core.database import Database
 from tiebreak.server.process import sole_ownership
@@ -62,6 +64,16 @@ def compact(url: str) -> None:
                 scrubbing.scrub(db, at_any_size=True)
         else:
             db.run_outside_transaction("VACUUM FULL")
+
+
+def owners_sign_in_link(url: str, public_url: str) -> str:
+    """The way back in for whoever can open the database, when every key and password is lost."""
+    if file := _file_of(url):
+        _require_file(file)
+    with _explained(), closing(Database(url)) as db:
+        with db.write() as tx:
+            owner = ensure_owner(tx)
+        return sign_in.create_link(db, public_url.rstrip("/"), owner)
 
 
 def _copy(source_url: str, target_url: str) -> None:

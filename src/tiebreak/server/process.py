@@ -8,6 +8,7 @@ import socket
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import filelock
@@ -18,11 +19,10 @@ from fastapi.responses import StreamingResponse
 from tiebreak.errors import TiebreakError
 from tiebreak.home import Home, ServerNote
 from tiebreak.listening import listen
-from tiebreak.server.access import credentials, keys, oidc, sign_in
+from tiebreak.server.access import credentials, oidc, sign_in
 from tiebreak.server.access.callers import Owner
-from tiebreak.server.access.credentials import Kind
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.access.workspaces import ensure_owner
+from tiebreak.server.access.workspaces import ensure_owner, issue_first_key
 from tiebreak.server.app import create_app, open_server
 from tiebreak.server.core import changes, dialects
 from tiebreak.server.core.context import Server
@@ -41,8 +41,9 @@ class StoreInUse(TiebreakError):
 class Welcome:
     url: str
     store: str
-    sign_in_link: str
+    is_first_start: bool
     new_owner_key: str | None
+    make_sign_in_link: Callable[[], str]
 
 
 def serve(
@@ -61,13 +62,14 @@ def serve(
     opened = _opened(home, host, port, database_url, public_url, allow_hosts, on_demand=False, rate_limit=rate_limit)
     with suppress(KeyboardInterrupt), opened as (server, owner, listener):
         with server.db.write() as tx:
-            tx.lock("first start")
-            has_key = keys.list_keys(tx.conn, owner.workspace_id)
-            key = None if has_key else credentials.issue(tx, owner, Kind.API_KEY, owner.name, owner.role)[1]
+            key = issue_first_key(tx, owner, chosen := os.environ.get("TIEBREAK_OWNER_KEY"))
         store = str(dialects.sqlite_file(server.db.url) or server.db.url)
         runner = http_server(create_app(server))
         _calm_the_collector()
-        greet(Welcome(server.settings.public_url, store, sign_in.create_link(server, owner), key))
+        url = server.settings.public_url
+        greet(
+            Welcome(url, store, bool(key), None if chosen else key, partial(sign_in.create_link, server.db, url, owner))
+        )
         runner.run([listener])
 
 
@@ -79,7 +81,10 @@ def _calm_the_collector() -> None:
 
 def serve_on_demand(home: Home) -> None:
     """Serve on a spare loopback port for as long as some command holds `/hold` open."""
-    with _opened(home, "127.0.0.1", 0, None, None, (), on_demand=True) as (server, _, listener):
+    with _opened(home, "127.0.0.1", 0, None, None, (), on_demand=True) as (server, owner, listener):
+        if chosen := os.environ.get("TIEBREAK_OWNER_KEY"):
+            with server.db.write() as tx:
+                issue_first_key(tx, owner, chosen)
         app = create_app(server)
         runner = http_server(app)
         _calm_the_collector()
@@ -154,7 +159,6 @@ def _opened(
         listener = stack.enter_context(listen(host, port))
         reachable = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         url = f"http://{reachable}:{listener.getsockname()[1]}"
-        owner_key = os.environ.get("TIEBREAK_OWNER_KEY")
         allowed = (*allow_hosts, *os.environ.get("TIEBREAK_ALLOW_HOSTS", "").replace(",", " ").split())
         smtp_url, mail_from = os.environ.get("TIEBREAK_SMTP_URL") or None, os.environ.get("TIEBREAK_MAIL_FROM", "")
         if smtp_url:
@@ -166,7 +170,7 @@ def _opened(
         stack.callback(server.db.close)
         server.service(Outbound)  # a mistyped host stops the start
         with server.db.write() as tx:
-            owner = ensure_owner(tx, owner_key)
+            owner = ensure_owner(tx)
         if file and file.resolve() == home.database:
             with server.db.write() as tx:
                 key = credentials.replace_local_key(tx, owner)

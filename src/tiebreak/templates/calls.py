@@ -12,6 +12,9 @@ from tiebreak.templates.template import Template
 ANTHROPIC_MAX_TOKENS = 4096
 """Anthropic requires a limit, so a commit that sets none gets this one."""
 
+ANTHROPIC_SAMPLING_VERSION = "2023-06-01"
+"""The last version of Anthropic's API that takes `temperature`, `top_p` or `top_k`. Later ones answer 400."""
+
 _ONLY_ANTHROPIC = ("top_k", "thinking", "output_config")
 _SHARED = ("temperature", "top_p", "max_tokens", "stop_sequences", "tool_choice", "parallel_tool_calls")
 # What each client has an argument for. Anthropic's has none for temperature, nor OpenAI's for a local server's min_p.
@@ -19,6 +22,7 @@ _ARGUMENTS = {"model", "messages", "tools", "tool_choice", "metadata", "service_
 _ARGUMENTS |= {"extra_body", "extra_headers", "extra_query", "max_tokens"}
 _ANTHROPIC_ARGUMENTS = _ARGUMENTS | {"system", "stop_sequences", "thinking", "output_config"}
 _OPENAI_ARGUMENTS = _ARGUMENTS | OPENAI_PARAMETERS | {"max_completion_tokens", "parallel_tool_calls", "response_format"}
+_OPENAI_URL = "https://api.openai.com/"
 _ANTHROPIC_CHOICES = {"auto": "auto", "required": "any", "any": "any", "none": "none"}
 _OPENAI_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 
@@ -30,7 +34,8 @@ def openai_call(template: Template, values: Mapping[str, Any]) -> Json:
     model, call = template.model, _parameters(template, {"stop_sequences": "stop"})
     if model and model.provider in ("openai", "azure"):
         call["model"] = model.name
-        if model.provider == "azure" or not model.base_url:  # newer models refuse the old name; other servers want it
+        is_openais = (model.base_url or _OPENAI_URL).startswith(_OPENAI_URL)
+        if model.provider == "azure" or is_openais:  # newer models refuse the old name; other servers want it
             call = {"max_completion_tokens" if name == "max_tokens" else name: value for name, value in call.items()}
     else:
         call = {name: value for name, value in call.items() if name in (*_SHARED, "stop")}
@@ -71,7 +76,10 @@ def anthropic_call(template: Template, values: Mapping[str, Any]) -> Json:
         call["tool_choice"] = call.get("tool_choice", {"type": "auto"}) | {"disable_parallel_tool_use": True}
     if template.output_schema:
         call.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": _output_schema(template)[1]}
-    return _with_extra_body(call, _ANTHROPIC_ARGUMENTS)
+    call = _with_extra_body(call, _ANTHROPIC_ARGUMENTS)
+    if call.get("extra_body", {}).keys() & {"temperature", "top_p", "top_k"}:
+        call["extra_headers"] = {"anthropic-version": ANTHROPIC_SAMPLING_VERSION} | call.get("extra_headers", {})
+    return call
 
 
 def anthropic_messages(messages: list[Json]) -> Json:

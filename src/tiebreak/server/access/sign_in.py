@@ -7,7 +7,7 @@ from uuid import UUID
 from fastapi import Depends, Request, Response
 from pydantic import BaseModel
 
-from tiebreak.server.access import accounts, credentials, invitations, passwords
+from tiebreak.server.access import accounts, audit, credentials, invitations, passwords
 from tiebreak.server.access.accounts import Email
 from tiebreak.server.access.callers import PUBLIC, SESSION_COOKIE, Identified, key_of, refuse_other_sites
 from tiebreak.server.access.credentials import Kind
@@ -15,7 +15,7 @@ from tiebreak.server.access.passwords import Password
 from tiebreak.server.access.roles import PEOPLES_ROLES, Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.database import Database, Transaction
 from tiebreak.server.core.errors import Forbidden, Unauthenticated
 from tiebreak.server.core.http import JsonReply, Name, api_router
 from tiebreak.server.core.web.error_pages import RETURN_COOKIE
@@ -46,14 +46,14 @@ class Joining(BaseModel):
     password: Password
 
 
-def create_link(server: Server, who: Principal, key_id: UUID | None = None) -> str:
+def create_link(db: Database, public_url: str, who: Principal, key_id: UUID | None = None) -> str:
     """With `key_id`, the link and its session can do no more than that key, and end with it."""
     if who.role not in PEOPLES_ROLES:
         raise Forbidden(f"A key with the role {who.role} is for programs, and cannot sign a browser in.")
-    with server.db.write() as tx:
+    with db.write() as tx:
         ends = clock.now() + LINK_LIFETIME
         _, token = credentials.issue(tx, who, Kind.SIGN_IN_LINK, who.name, who.role, ends, parent_id=key_id)
-    return f"{server.settings.public_url}/sign-in/{token}"
+    return f"{public_url}/sign-in/{token}"
 
 
 def start_session(
@@ -82,17 +82,19 @@ def back_to_work(request: Request, who: Principal) -> Response:
 def create_sign_in_link(server: CurrentServer, request: Request, who: Identified) -> Response:
     if not key_of(request):
         raise Forbidden("Sign-in links are made with a key, so that a session cannot prolong itself.")
-    return JsonReply({"url": create_link(server, who, None if who.in_person else who.credential_id)})
+    key_id = None if who.in_person else who.credential_id
+    return JsonReply({"url": create_link(server.db, server.settings.public_url, who, key_id)})
 
 
 @router.get("/sign-in/{token}", dependencies=PUBLIC)
-def sign_in_with_link(server: CurrentServer, request: Request, token: str) -> Response:
+def sign_in_with_link(server: CurrentServer, request: Request, token: str, address: Address) -> Response:
     with server.db.write() as tx:
         tx.lock("sign-in", token)
         link = credentials.find(tx.conn, token)
         if link is None or link.kind is not Kind.SIGN_IN_LINK or link.expired:
             raise Unauthenticated("This sign-in link was used already or has expired. `tiebreak open` makes another.")
         credentials.remove(tx, id=link.id)
+        audit.record(tx, link.principal, "account.sign_in", link.principal.name, through="link", address=address)
         return start_session(server, tx, link.principal, back_to_work(request, link.principal), link.parent_id)
 
 

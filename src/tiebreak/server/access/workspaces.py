@@ -6,7 +6,7 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 
 from tiebreak.errors import TiebreakError
-from tiebreak.server.access import audit, credentials, keys
+from tiebreak.server.access import audit, credentials
 from tiebreak.server.access.roles import Principal, Role
 from tiebreak.server.access.tables import members, users, workspaces
 from tiebreak.server.core.database import Transaction
@@ -47,7 +47,7 @@ def workspaces_of(conn: sa.Connection, who: Principal) -> list[dict[str, Any]]:
     return [{"id": who.workspace_id, "name": get_workspace(conn, who.workspace_id).name, "role": who.role}]
 
 
-def ensure_owner(tx: Transaction, owner_key: str | None) -> Principal:
+def ensure_owner(tx: Transaction) -> Principal:
     """Return the owner of the first workspace, creating both at the first start."""
     tx.lock("first start")
     first = tx.conn.execute(
@@ -57,9 +57,14 @@ def ensure_owner(tx: Transaction, owner_key: str | None) -> Principal:
         .where(members.c.role == Role.OWNER)
         .order_by(workspaces.c.created_at, users.c.created_at)
     ).first()
-    owner = Principal(*first[:2], None, first.name, Role.OWNER) if first else create_workspace(tx, "Default")
-    if owner_key and not keys.list_keys(tx.conn, owner.workspace_id):
-        if len(owner_key) < _SHORTEST_OWNER_KEY or not (owner_key.isascii() and owner_key.isprintable()):
-            raise TiebreakError(f"TIEBREAK_OWNER_KEY must have at least {_SHORTEST_OWNER_KEY} plain ASCII characters.")
-        credentials.issue(tx, owner, credentials.Kind.API_KEY, owner.name, Role.OWNER, secret=owner_key)
-    return owner
+    return Principal(*first[:2], None, first.name, Role.OWNER) if first else create_workspace(tx, "Default")
+
+
+def issue_first_key(tx: Transaction, owner: Principal, chosen: str | None) -> str | None:
+    """Only if the workspace never had a key: a restart must neither revive one that was revoked nor print another."""
+    tx.lock("first start")
+    if audit.newest_entries(tx.conn, owner.workspace_id, audit.Filters(action="key.create"), limit=1):
+        return None
+    if chosen and (len(chosen) < _SHORTEST_OWNER_KEY or not (chosen.isascii() and chosen.isprintable())):
+        raise TiebreakError(f"TIEBREAK_OWNER_KEY must have at least {_SHORTEST_OWNER_KEY} plain ASCII characters.")
+    return credentials.issue(tx, owner, credentials.Kind.API_KEY, owner.name, Role.OWNER, secret=chosen)[1]

@@ -82,7 +82,7 @@ class Outbound:
 
     @cached_property
     def _certificates(self) -> SSLContext:
-        return httpx2.create_ssl_context()  # slow to load, so shared; SSL_CERT_FILE adds a company's own authority
+        return httpx2.create_ssl_context()  # slow to load, so shared; SSL_CERT_FILE replaces the system's authorities
 
 
 def is_public(text: str) -> bool:
