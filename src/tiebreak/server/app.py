@@ -14,7 +14,7 @@ from tiebreak.server.access.callers import Identified
 from tiebreak.server.access.feature import FEATURE as ACCESS
 from tiebreak.server.access.hosts import HostCheck
 from tiebreak.server.comparisons.feature import FEATURE as COMPARISONS
-from tiebreak.server.core import changes, error_replies, migrate
+from tiebreak.server.core import changes, error_replies, migrate, routing
 from tiebreak.server.core.admission import Admission
 from tiebreak.server.core.context import Feature, Server
 from tiebreak.server.core.database import Database
@@ -108,10 +108,10 @@ def create_app(server: Server) -> FastAPI:
     app.state.server = server
     app.add_middleware(CanonicalPaths)
     error_replies.install(app)
-    for feature in FEATURES:
-        for router in feature.routers:
-            app.include_router(router)
-    serving.install(app, [feature.pages for feature in FEATURES if feature.pages])
+    pages = [feature.pages for feature in FEATURES if feature.pages]
+    serving.install(app, pages)
+    # A later feature may take a page's path over, as the home page does.
+    routing.install(app, [router for each in (*FEATURES, *reversed(pages)) for router in each.routers])
     # The last to be added sees a request first.
     app.add_middleware(HostCheck, settings=server.settings)
     app.add_middleware(PathPrefix, public_url=server.settings.public_url)

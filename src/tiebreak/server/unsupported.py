@@ -42,10 +42,11 @@ def _refusal(what: str) -> Callable[..., Coroutine[Any, Any, NoReturn]]:
 
 for _what, _paths in _LEFT_OUT.items():
     for _path in _paths:
-        router.add_api_route(
-            _path + "{below:path}",
-            _refusal(_what),
-            methods=["GET", "POST", "PUT", "PATCH", "DELETE"],
-            response_model=None,
-            include_in_schema=False,
-        )
+        for _ending in ("", "/{below:path}"):
+            router.add_api_route(
+                _path + _ending,
+                _refusal(_what),
+                methods=["GET", "POST", "PUT", "PATCH", "DELETE"],
+                response_model=None,
+                include_in_schema=False,
+            )

@@ -1,4 +1,4 @@
-"""Mounts the pages, the static files and the links that the SDKs print."""
+"""Serves the static files and the links that the SDKs print."""
 
 import re
 from collections.abc import Sequence
@@ -29,12 +29,8 @@ class _SdkLinks:
 
 
 def install(app: FastAPI, pages: Sequence[Pages]) -> None:
-    """Call after adding the JSON routes, which are matched first as they are asked for far more often."""
     app.state.site = Site(pages)
     app.add_middleware(_SdkLinks, patterns=[pattern for each in pages for pattern in each.sdk_links])
-    for each in reversed(pages):  # a later feature may take a path over, as the home page does
-        for router in each.routers:
-            app.include_router(router)
 
 
 async def static_file(request: Request, version: str, name: str) -> Response:
