@@ -20,8 +20,6 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["DecodedRequest", "decompress", "parse_json", "storable_json", "zstd"]
-
 _USUAL_BYTES = 2**23
 _UNUSUAL_BODIES = threading.Semaphore(2)  # or a few small requests could each unfold to the limit at once
 

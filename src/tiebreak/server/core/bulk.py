@@ -1,7 +1,7 @@
 """Many rows in few statements, as the drivers' own values: bytes, integers and escaped text."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -26,7 +26,7 @@ def insert_rows(conn: sa.Connection, table: sa.Table, rows: Sequence[Sequence[An
         _copy(conn, table, rows)
         return
     suffix = " ON CONFLICT DO NOTHING" if skip_known else ""
-    execute_with_values(conn, f"INSERT INTO {table.name} ({_names(table.c)}) {{}}{suffix}", rows)
+    execute_with_values(conn, f"INSERT INTO {table.name} ({_all_names(table)}) {{}}{suffix}", rows)
 
 
 def delete_rows(conn: sa.Connection, table: sa.Table, keys: Sequence[Sequence[Any]], condition: str = "TRUE") -> None:
@@ -48,9 +48,11 @@ def execute_with_values(conn: sa.Connection, template: str, rows: Sequence[Seque
         start += count
 
 
-def rows_where(conn: sa.Connection, column: sa.Column[Any], values: Collection[Any]) -> Iterator[Sequence[Any]]:
-    """Yield the whole rows whose indexed column holds one of the values."""
-    select = f'SELECT {_names(column.table.c)} FROM {column.table.name} WHERE "{column.name}"'
+def rows_where(
+    conn: sa.Connection, column: sa.Column[Any], values: Collection[Any], only: str = ""
+) -> Iterator[Sequence[Any]]:
+    """Yield the rows whose indexed column holds one of the values: whole, or `only` these SQL expressions."""
+    select = f'SELECT {only or _all_names(column.table)} FROM {column.table.name} WHERE "{column.name}"'
     for some in in_batches(list(values), _MOST_PARAMETERS):
         if is_sqlite(conn):
             yield from conn.exec_driver_sql(f"{select} IN ({','.join('?' * len(some))})", tuple(some)).all()
@@ -78,6 +80,11 @@ def _names(columns: Iterable[sa.Column[Any]]) -> str:
     return ",".join(f'"{column.name}"' for column in columns)
 
 
+@cache
+def _all_names(table: sa.Table) -> str:
+    return _names(table.c)
+
+
 @lru_cache(maxsize=256)
 def _with_values(template: str, count: int, width: int, mark: str) -> str:
     return template.format("VALUES " + ",".join([f"({','.join([mark] * width)})"] * count))
@@ -86,7 +93,7 @@ def _with_values(template: str, count: int, width: int, mark: str) -> str:
 def _copy(conn: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
     import psycopg
 
-    statement = f"COPY {table.name} ({_names(table.c)}) FROM STDIN"
+    statement = f"COPY {table.name} ({_all_names(table)}) FROM STDIN"
     cursor: Any = conn.connection.cursor()
     try:
         with cursor, cursor.copy(statement) as copy:

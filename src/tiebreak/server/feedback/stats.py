@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -27,7 +28,7 @@ def stats_by_run(
     conn: sa.Connection, workspace_id: UUID, run_ids: Sequence[UUID], comparative_id: UUID | None = None
 ) -> dict[UUID, Stats]:
     """A run without feedback is absent from the result. With `comparative_id`, only its preferences count."""
-    return _grouped(conn, workspace_id, feedback.c.run_id, feedback, feedback.c.run_id.in_(run_ids), comparative_id)
+    return _tallied(conn, _of_runs(comparative_id), workspace_id=workspace_id, run_ids=list(run_ids))
 
 
 def stats_by_group(conn: sa.Connection, workspace_id: UUID, runs: sa.Select[Any, Any]) -> dict[Any, Stats]:
@@ -87,22 +88,32 @@ def _grouped(
     group: sa.ColumnElement[Any],
     source: sa.FromClause,
     condition: sa.ColumnElement[bool],
-    comparative_id: UUID | None = None,
 ) -> dict[Any, Stats]:
+    return _tallied(conn, _cells(group, source, condition, None), workspace_id=workspace_id)
+
+
+@lru_cache(maxsize=16)  # every page of runs asks, and building the statement takes longer than running it
+def _of_runs(comparative_id: UUID | None) -> sa.Select[*tuple[Any, ...]]:
+    listed = feedback.c.run_id.in_(sa.bindparam("run_ids", expanding=True))
+    return _cells(feedback.c.run_id, feedback, listed, comparative_id)
+
+
+def _cells(
+    group: sa.ColumnElement[Any], source: sa.FromClause, condition: sa.ColumnElement[bool], comparative_id: UUID | None
+) -> sa.Select[*tuple[Any, ...]]:
     cell = (group, feedback.c.key, feedback.c.is_error, feedback.c.label)
     counts = (sa.func.count(), sa.func.count(_SCORE))
     scores = (sa.func.sum(_SCORE), sa.func.sum(_SQUARE), sa.func.min(_SCORE), sa.func.max(_SCORE))
-    query = (
-        sa.select(*cell, *counts, *scores)
-        .select_from(source)
-        .where(
-            condition, feedback.c.workspace_id == workspace_id, feedback.c.comparative_experiment_id == comparative_id
-        )
-        .where(*withholding.current().feedback_conditions)
-        .group_by(*cell)
-    )
+    ours = feedback.c.workspace_id == sa.bindparam("workspace_id")
+    query = sa.select(*cell, *counts, *scores).select_from(source)
+    return query.where(condition, ours, feedback.c.comparative_experiment_id == comparative_id).group_by(*cell)
+
+
+def _tallied(conn: sa.Connection, cells: sa.Select[*tuple[Any, ...]], **values: Any) -> dict[Any, Stats]:
+    if withheld := withholding.current().feedback_conditions:
+        cells = cells.where(*withheld)
     tallies: dict[Any, dict[str, _Tally]] = defaultdict(lambda: defaultdict(_Tally))
-    for owner, key, is_error, label, count, scored, total, squares, least, most in conn.execute(query):
+    for owner, key, is_error, label, count, scored, total, squares, least, most in conn.execute(cells, values):
         tally = tallies[owner][key]
         if is_error:
             tally.errors += count

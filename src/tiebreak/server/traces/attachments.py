@@ -15,6 +15,9 @@ from tiebreak.server.core.errors import NotFound
 from tiebreak.server.traces.tables import run_attachments
 
 LINK_LIFETIME = timedelta(hours=24)
+_LISTING = sa.select(*run_attachments.c["run_key", "name", "id", "mime_type"]).where(
+    run_attachments.c.run_key.in_(sa.bindparam("keys", expanding=True, literal_execute=True))
+)
 
 
 class Attachment(NamedTuple):
@@ -52,9 +55,8 @@ def read_attachments(conn: sa.Connection, run_key: int) -> list[Attachment]:
 
 def links(server: Server, conn: sa.Connection, run_keys: Collection[int]) -> Mapping[int, dict[str, Link]]:
     """Return each run's links by file name."""
-    query = sa.select(*run_attachments.c["run_key", "name", "id", "mime_type"])
     found: dict[int, dict[str, Link]] = defaultdict(dict)
-    for run_key, name, file_id, mime_type in conn.execute(query.where(bulk.among(run_attachments.c.run_key, run_keys))):
+    for run_key, name, file_id, mime_type in conn.execute(_LISTING, {"keys": list(run_keys)}):
         token = server.signer.sign(f"run-attachment/{file_id}", LINK_LIFETIME)
         found[run_key][name] = Link(f"/run-attachments/{file_id}?token={token}", mime_type)
     return found

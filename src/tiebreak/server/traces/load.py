@@ -1,13 +1,15 @@
 """How busy ingestion is, for background work that should give way to it."""
 
 import math
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from tiebreak.server.core.context import Server
 
 _MEMORY_SECONDS = 0.15
+_SMALL_BODY_BYTES = 2**16
 
 
 class IngestionLoad:
@@ -15,6 +17,11 @@ class IngestionLoad:
 
     def __init__(self, server: Server) -> None:
         self._state = (0, 0.0, time.monotonic())
+        self._decoder = threading.Lock()
+
+    def turn_to_decode(self, body: bytes) -> AbstractContextManager[object]:
+        """Large batches decode one at a time, beside the writer. More would only fight over the interpreter lock."""
+        return self._decoder if len(body) > _SMALL_BODY_BYTES else nullcontext()
 
     @property
     def share(self) -> float:

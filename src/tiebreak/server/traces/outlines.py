@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.server.core import bulk
-from tiebreak.server.core.bodies import zstd
-from tiebreak.server.traces.rows import Row
+from tiebreak.server.traces.rows import Row, body_json
 from tiebreak.server.traces.tables import labels, projects, run_bodies, runs
 
 _BODIES_AT_ONCE = 500
@@ -74,7 +73,7 @@ def _served(conn: sa.Connection, keys: list[int]) -> dict[int, Served]:
         some = bulk.among(run_bodies.c.run_key, keys[start : start + _BODIES_AT_ONCE])
         bodies = sa.select(run_bodies.c.run_key, run_bodies.c.body).where(some)
         for key, compressed in conn.execute(bodies).all():
-            if b'"prompt_commit"' in (text := zstd.decompress(compressed)):
+            if b'"prompt_commit"' in (text := body_json(compressed)):
                 metadata = jsoncodec.loads(text).get("extra", {}).get("metadata") or {}
                 name, commit, tag = map(metadata.get, ("prompt_name", "prompt_commit", "prompt_tag"))
                 if _is_label(name) and _is_label(commit):

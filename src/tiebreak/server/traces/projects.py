@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from itertools import islice
 from typing import Any
 from uuid import UUID, uuid4
@@ -66,7 +67,7 @@ class Project:
         except ValueError:
             return None
 
-    @property
+    @cached_property
     def path(self) -> str:
         """Its page, as the SDKs link to it."""
         return f"/o/{self.workspace_id}/projects/p/{self.id}"

@@ -1,6 +1,8 @@
 """Finding runs. Readers outside this folder use only `RunQuery` and these functions, never the tables."""
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -17,6 +19,7 @@ from tiebreak.server.traces.tables import projects, run_bodies, runs
 __all__ = ["Page", "Run", "RunQuery", "count_runs", "example_of_each_run", "find_runs", "get_run", "iter_runs"]
 
 _PAGE_BYTES = 16 * 2**20  # of compressed bodies
+_PROJECTS = projects.select().where(projects.c.key.in_(sa.bindparam("keys", expanding=True)))
 
 
 class Page(NamedTuple):
@@ -86,17 +89,15 @@ def _cursor_after(run: Run) -> str:
 def _load(conn: sa.Connection, keys: Sequence[int], with_bodies: bool) -> list[Run]:
     """Return the runs of at least the first key, in the order given."""
     bodies: dict[int, list[Any]] = {}
-    if with_bodies and keys:
+    if with_bodies:
         keys = _fitting(conn, keys)
         bodies = {key: rest for key, *rest in bulk.rows_where(conn, run_bodies.c.run_key, keys)}
     found = {row.key: row for row in map(Row.from_columns, bulk.rows_where(conn, runs.c.key, keys))}
-    their_projects = projects.select().where(projects.c.key.in_({row.project_key for row in found.values()}))
-    project_of = {row.key: Project(*row) for row in conn.execute(their_projects)} if found else {}
+    project_keys = {"keys": list({row.project_key for row in found.values()})}
+    project_of = {row.key: Project(*row) for row in conn.execute(_PROJECTS, project_keys)} if found else {}
     return [run_from(found[key], project_of[found[key].project_key], *bodies.get(key, ())) for key in keys]
 
 
 def _fitting(conn: sa.Connection, keys: Sequence[int]) -> Sequence[int]:
-    size = sa.select(sa.func.sum(sa.func.length(run_bodies.c.body)))
-    while len(keys) > 1 and conn.execute(size.where(bulk.among(run_bodies.c.run_key, keys))).scalar_one() > _PAGE_BYTES:
-        keys = keys[: len(keys) // 2]
-    return keys
+    sizes = {row[0]: row[1] for row in bulk.rows_where(conn, run_bodies.c.run_key, keys, "run_key, length(body)")}
+    return keys[: max(1, bisect(list(accumulate(sizes[key] for key in keys)), _PAGE_BYTES))]

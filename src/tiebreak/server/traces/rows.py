@@ -7,19 +7,30 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
+import zstandard
 
 from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import NO_USAGE, ModelCall, Usage, usage_of
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import clock
-from tiebreak.server.core.bodies import storable_json, zstd
+from tiebreak.server.core.bodies import storable_json
 from tiebreak.server.core.columns import escape_text, unescape_text
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.traces.labels import LONGEST_NAME, Label, labels_of, value_text
 from tiebreak.server.traces.writes import RunWrite
 
 THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
-_per_thread = threading.local()
+
+
+class _Zstd(threading.local):
+    """The standard library's module builds a new decompressor for each frame, at thrice the cost of using it."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_zstd = _Zstd()
 
 
 class Row(msgspec.Struct, gc=False):
@@ -120,17 +131,17 @@ def unpack(row: Row, error: str | None, compressed: bytes) -> RunWrite:
     return RunWrite(row.id, body, False, None, *identity, row.reference_example_id, error, bool(row.ended_by_patch))
 
 
+def body_json(compressed: bytes) -> bytes:
+    return _zstd.decompress(compressed)
+
+
 def read_body(compressed: bytes) -> dict[str, Any]:
-    body: dict[str, Any] = jsoncodec.loads(zstd.decompress(compressed))
+    body: dict[str, Any] = jsoncodec.loads(body_json(compressed))
     return body
 
 
 def _compress(body: dict[str, Any]) -> bytes:
-    text = storable_json(body, "The run's JSON")
-    if not hasattr(_per_thread, "compressor"):
-        _per_thread.compressor = zstd.ZstdCompressor(level=1)
-    compressed: bytes = _per_thread.compressor.compress(text, zstd.ZstdCompressor.FLUSH_FRAME)
-    return compressed
+    return _zstd.compress(storable_json(body, "The run's JSON"))
 
 
 def _first_token_time(events: list[dict[str, Any]]) -> int | None:

@@ -82,9 +82,9 @@ def run_from(row: rows.Row, project: Project, error: str | None = None, body: by
     content.pop("status", None)
     return Run(
         key=row.key,
-        id=UUID(bytes=row.id),
+        id=msgspec.convert(row.id, UUID),
         project=project,
-        trace_id=UUID(bytes=row.trace_id),
+        trace_id=msgspec.convert(row.trace_id, UUID),
         parent_run_id=_uuid(row.parent_run_id),
         name=content.pop("name", None) or unescape_text(row.name or ""),
         run_type=unescape_text(row.run_type or ""),
@@ -112,7 +112,7 @@ def _usage_fields(usage: Usage) -> dict[str, Any]:
 
 
 def _uuid(raw: bytes | None) -> UUID | None:
-    return None if raw is None else UUID(bytes=raw)
+    return None if raw is None else msgspec.convert(raw, UUID)  # a third of the time of `UUID(bytes=raw)`
 
 
 def _time(micros: int | None) -> datetime | None:

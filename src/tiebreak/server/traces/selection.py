@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import chain
 from typing import Any
 from uuid import UUID
 
@@ -19,6 +20,9 @@ from tiebreak.server.traces.tables import projects, run_labels, runs
 
 FEW = 2000
 """So many runs can be fetched by key and sorted in a few milliseconds."""
+_CARRIER = run_labels.alias()
+_OWNED = sa.select(projects.c.key).where(projects.c.workspace_id == sa.bindparam("workspace_id"))
+_NAMED = _OWNED.where(projects.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,13 +79,13 @@ class Selection:
 
 
 def select_runs(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> Selection:
-    owned = sa.select(projects.c.key).filter_by(workspace_id=workspace_id)
-    owned = owned.where(*restrictions.visible_projects())
-    if query.project_ids is not None:
-        owned = owned.where(projects.c.id.in_(query.project_ids))
+    owned = _OWNED if query.project_ids is None else _NAMED
+    if restrictions.hidden():
+        owned = owned.where(*restrictions.visible_projects())
+    project_keys = conn.scalars(owned, {"workspace_id": workspace_id, "ids": query.project_ids}).all()
     modified = between(feedback.c.modified_at, query.feedback_from, query.feedback_before)
     modified += withholding.current().feedback_conditions
-    wanted = Compiler(conn, workspace_id, conn.scalars(owned).all(), runs, modified)
+    wanted = Compiler(conn, workspace_id, project_keys, runs, modified)
     wanted.conditions += withholding.outside_withheld_traces(runs.c.trace_id)
     _add_selectors(wanted, query)
     if query.text and query.text.strip():
@@ -154,15 +158,15 @@ def _plan(wanted: Compiler, query: RunQuery) -> Selection:
     conn, run = wanted.conn, wanted.run
     can_walk_label = bool(wanted.carried) and len(wanted.project_keys) == 1
     # Left to choose, the databases walk the whole project in order rather than sort the few runs of an index.
-    leads = [*(sa.select(run.c.key).where(wanted.in_projects, each) for each in wanted.indexed), *wanted.leads]
-    if not wanted.is_pinned and len(leads) > can_walk_label and _is_large(wanted):
-        for lead in leads:
+    if not wanted.is_pinned and len(wanted.indexed) + len(wanted.leads) > can_walk_label and _is_large(wanted):
+        by_column = (sa.select(run.c.key).where(wanted.in_projects, each) for each in wanted.indexed)
+        for lead in chain(by_column, (build() for build in wanted.leads)):
             if conn.execute(lead.offset(FEW).limit(1)).first() is None:
                 wanted.pin(bulk.among(run.c.key, [key for key in conn.scalars(lead) if key is not None]))
                 break
     if wanted.is_pinned or not can_walk_label:
         return Selection(run, [wanted.in_projects, *wanted.conditions])
-    carrier = run_labels.alias()
+    carrier = _CARRIER
     conditions = [carrier.c.project_key == wanted.project_keys[0], carrier.c.digest == wanted.carried[0]]
     conditions += between(carrier.c.start_time, query.started_from, query.started_before)
     source = carrier.join(run, run.c.key == carrier.c.run_key)

@@ -60,8 +60,8 @@ class Compiler:
     conditions: list[Condition] = field(default_factory=list)
     is_pinned: bool = False
     """Whether the conditions name few runs outright, so that walking a project in order would be slower."""
-    leads: list[sa.Select[Any]] = field(default_factory=list)
-    """Each selects keys that include those of every match."""
+    leads: list[Callable[[], sa.Select[Any]]] = field(default_factory=list)
+    """Each builds a statement whose keys include those of every match."""
     indexed: list[Condition] = field(default_factory=list)
     """Those conditions that have an index of their own on runs."""
     carried: list[int] = field(default_factory=list)
@@ -140,7 +140,7 @@ class Compiler:
     def _label(self, entry: Entry, is_required: bool) -> Condition:
         lookup = LabelLookup(self.conn, self.project_keys, entry)
         if is_required:
-            self.leads.append(lookup.run_keys())
+            self.leads.append(lookup.run_keys)
             self.carried += lookup.digests if lookup.digests and len(lookup.digests) == 1 else ()
         return lookup.condition(self.run)
 
@@ -153,7 +153,7 @@ class Compiler:
         ]
         if is_required:
             key = sa.select(runs.c.key).where(runs.c.id == feedback.c.run_id, runs.c.workspace_id == self.workspace_id)
-            self.leads.append(sa.select(key.scalar_subquery()).select_from(feedback).where(*conditions))
+            self.leads.append(lambda: sa.select(key.scalar_subquery()).select_from(feedback).where(*conditions))
         return columns.has_row(self.run, feedback.c.run_id == self.run.c.id, *conditions)
 
     def _payload(self, entry: Entry, is_required: bool) -> Condition:

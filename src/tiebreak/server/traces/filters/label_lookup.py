@@ -1,6 +1,7 @@
 """Conditions on metadata and tags: first find the distinct labels that fit, then the runs that carry one."""
 
 from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -17,21 +18,33 @@ _MOST_PROBED = 20
 _ORDERED_TEXT = TEXT._replace(is_ordered=True)
 
 
+@lru_cache(maxsize=8)
+def _carried_by(run: sa.FromClause) -> Condition:
+    return sa.and_(
+        run_labels.c.project_key == run.c.project_key,
+        run_labels.c.start_time == run.c.start_time,
+        run_labels.c.run_key == run.c.key,
+    )
+
+
 class LabelLookup:
     def __init__(self, conn: sa.Connection, project_keys: Sequence[int], entry: Entry) -> None:
         self._conn, self._project_keys, self._entry = conn, project_keys, entry
-        self._fitting = sa.select(labels.c.digest).where(
-            bulk.among(labels.c.project_key, project_keys),
-            labels.c.is_tag == (entry.family == "tags"),
-            *(columns.combine(part, self._value_fits) for part in entry.rest),
-        )
         digests = self._spelled_out()
         if digests is None:
-            self._fitting = self._with_key(self._fitting)
             digests = set(conn.scalars(sa.select(self._fitting.subquery()).limit(_MOST_PROBED + 1).distinct()))
             self.digests = sorted(digests) if len(digests) <= _MOST_PROBED else None
         else:
             self.digests = sorted(digests)
+
+    @cached_property
+    def _fitting(self) -> sa.Select[Any]:
+        by_value = sa.select(labels.c.digest).where(
+            bulk.among(labels.c.project_key, self._project_keys),
+            labels.c.is_tag == (self._entry.family == "tags"),
+            *(columns.combine(part, self._value_fits) for part in self._entry.rest),
+        )
+        return self._with_key(by_value)
 
     def run_keys(self) -> sa.Select[Any]:
         digest = run_labels.c.digest
@@ -41,12 +54,7 @@ class LabelLookup:
     def condition(self, run: sa.FromClause) -> Condition:
         if self.digests is None or len(self.digests) > _MOST_PROBED:
             return (run.c.key + 0).in_(self.run_keys())
-        its_own = (
-            run_labels.c.project_key == run.c.project_key,
-            run_labels.c.start_time == run.c.start_time,
-            run_labels.c.run_key == run.c.key,
-        )
-        return columns.has_row(run, bulk.among(run_labels.c.digest, self.digests), *its_own)
+        return columns.has_row(run, bulk.among(run_labels.c.digest, self.digests), _carried_by(run))
 
     def _spelled_out(self) -> set[int] | None:
         """Where the filter gives the whole name and value, the digest needs no looking up."""

@@ -13,6 +13,7 @@ from tiebreak.server.core.errors import ApiError, BadRequest
 from tiebreak.server.core.http import api_router
 from tiebreak.server.traces import ingest
 from tiebreak.server.traces.ingest_routes import RawBody, store_batch
+from tiebreak.server.traces.load import IngestionLoad
 from tiebreak.server.traces.otlp import json_encoding
 from tiebreak.server.traces.otlp.mapping import Origin, read_span, refusal
 from tiebreak.server.traces.rejections import Rejection
@@ -68,7 +69,9 @@ def export_traces(server: CurrentServer, who: TraceWriter, request: Request, bod
         )
     except ValueError as error:
         raise BadRequest(f"The header Langsmith-Project {error}.") from None
-    rejected = store_batch(server, who, prepare(encoding, body, project or "default"))
+    with server.service(IngestionLoad).turn_to_decode(body):
+        prepared = prepare(encoding, body, project or "default")
+    rejected = store_batch(server, who, prepared)
     reasons = " ".join(f"{item[:80]}: {str(error)[:300].rstrip('.')}." for item, error, _ in rejected[:_MOST_REASONS])
     return Response(encoding.reply(len(rejected), _printable(reasons)), media_type=encoding.MEDIA_TYPE)
 
