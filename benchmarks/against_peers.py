@@ -6,7 +6,6 @@ Tiebreak runs with its defaults: keys checked, full durability, text index on. N
 
 import argparse
 import json
-import re
 import sqlite3
 import statistics
 import subprocess
@@ -19,7 +18,7 @@ from pathlib import Path
 from runpy import run_path
 
 import langsmith
-from harness import print_table, scratch_server, server_process
+from harness import print_table, pull_rate, resident_megabytes, scratch_server, server_process, timed
 
 import tiebreak
 from tiebreak.client import prompt_store
@@ -55,12 +54,6 @@ def send_spans(tools, server, count):
     return json.loads(subprocess.run([*command, f"--header=x-api-key={server.key}"], stdout=subprocess.PIPE).stdout)
 
 
-def timed(work):
-    started = time.monotonic()
-    work()
-    return time.monotonic() - started
-
-
 def footprint(tools):
     starts = []
     with tempfile.TemporaryDirectory() as home:
@@ -69,8 +62,8 @@ def footprint(tools):
             with server_process(home) as server:
                 starts.append(time.monotonic() - started)
                 time.sleep(2)
-                rss = re.search(r"^Rss:\s+(\d+)", Path(f"/proc/{server.pid}/smaps_rollup").read_text(), re.MULTILINE)
-    return {"start_s": statistics.median(starts[1:]), "idle_rss_mb": int(rss[1]) * 1024 / 1e6}
+                rss = resident_megabytes(server.pid)
+    return {"start_s": statistics.median(starts[1:]), "idle_rss_mb": rss}
 
 
 def traces(tools):
@@ -110,12 +103,7 @@ def prompt(tools):
     with scratch_server() as server:
         manifest = build_manifest([{"role": "user", "content": run_path(tools / "peers.py")["PROMPT"]}], "mustache")
         prompt_store.push(Api(server.url, server.key), "support", manifest, tags=["production"])
-        command = ["wrk", "-t1", "-c32", "-d10s", "--latency", "-H", f"x-api-key: {server.key}"]
-        output = subprocess.check_output([*command, f"{server.url}/commits/-/support/production"], text=True)
-    assert "Non-2xx" not in output
-    p99, unit = re.search(r"^\s+99%\s+([\d.]+)(\w+)", output, re.MULTILINE).groups()
-    rate = float(re.search(r"Requests/sec:\s+(\S+)", output)[1])
-    return {"req_per_s": rate, "p99_ms": float(p99) * {"us": 0.001, "ms": 1, "s": 1000}[unit]}
+        return pull_rate(server, "support/production")
 
 
 def upload(tools, client, size):

@@ -1,8 +1,11 @@
 """What the benchmarks share: a server with default settings, and the tests' stand-in model provider."""
 
 import os
+import re
+import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.fake_provider import FakeProvider, Reply
 from support.servers import server_process
 
-__all__ = ["FakeProvider", "Reply", "print_table", "scratch_server", "server_process"]
+__all__ = ["FakeProvider", "Reply", "server_process"]
 
 
 @contextmanager
@@ -22,6 +25,26 @@ def scratch_server(*options):
         os.environ.update(LANGSMITH_ENDPOINT=server.url, LANGSMITH_API_KEY=server.key)
         server.home = Path(home)
         yield server
+
+
+def timed(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def resident_megabytes(pid):
+    return int(re.search(r"^Rss:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.MULTILINE)[1]) * 1024 / 1e6
+
+
+def pull_rate(server, name_and_tag):
+    """Pull a prompt over 32 connections for ten seconds."""
+    command = ["wrk", "-t1", "-c32", "-d10s", "--latency", "-H", f"x-api-key: {server.key}"]
+    output = subprocess.check_output([*command, f"{server.url}/commits/-/{name_and_tag}"], text=True)
+    assert "Non-2xx" not in output and "Socket errors" not in output, output
+    p99, unit = re.search(r"^\s+99%\s+([\d.]+)(\w+)", output, re.MULTILINE).groups()
+    rate = float(re.search(r"Requests/sec:\s+(\S+)", output)[1])
+    return {"req_per_s": rate, "p99_ms": float(p99) * {"us": 0.001, "ms": 1, "s": 1000}[unit]}
 
 
 def print_table(headings, rows):

@@ -52,7 +52,9 @@ class Store:
 
     def settle(self):
         """Wait for the text index and the dashboards to catch up."""
-        while re.search(r'^tiebreak_jobs\{kind="(traces.index|monitoring.count)"', self.http.get("/metrics").text, re.M):
+        while re.search(
+            r'^tiebreak_jobs\{kind="(traces.index|monitoring.count)"', self.http.get("/metrics").text, re.M
+        ):
             time.sleep(0.25)
 
     def grow(self, size):
@@ -77,12 +79,12 @@ def queries(store):
         "Newest 50": {},
         "One trace": {"trace": oldest[7]["trace_id"], "is_root": None},
         "One run": {"id": [oldest[7]["id"]]},
-        "A thread": {"filter": "thread_id:chat-70"},
+        "A thread": {"filter": "thread_id:chat-7"},
         "A time range": {"end_time": oldest[-1]["start_time"]},
         "Errors": {"error": True},
         "Name": {"filter": "name:lookup_order", "is_root": None},
         "Metadata, common": {"filter": "metadata.plan:plan-3"},
-        "Metadata, rare": {"filter": "metadata.thread_id:chat-70"},
+        "Metadata, rare": {"filter": "metadata.thread_id:chat-7"},
         "Metadata, two keys": {"filter": "metadata.plan:plan-3 metadata.ls_model_name:gpt-4o-mini", "is_root": None},
         "Metadata, any value": {"filter": "metadata.user:*"},
         "Metadata, a pattern": {"filter": "metadata.user:user-1*"},
@@ -119,7 +121,9 @@ def under_load(store):
     api, server = store.api, store.servers[-1]
     texts = ([{"role": "user", "content": f"Version {number}. {{ticket}}"}] for number in range(6))
     *earlier, _ = [prompt_store.push(api, "triage", build_manifest(text), tags=["prod"]).commit for text in texts]
-    api.request("PUT", "/policies/triage", {"prompts": ["triage"], "tags": ["prod"], "dataset": "any"})
+    api.request(
+        "PUT", "/policies/triage", {"prompts": ["triage"], "tags": ["prod"], "dataset": "any", "checks": ["a:b"]}
+    )
     stop, delays = threading.Event(), []
     with (
         ThreadPoolExecutor() as pool,

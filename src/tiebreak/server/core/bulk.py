@@ -1,11 +1,12 @@
 """Many rows in few statements, as the drivers' own values: bytes, integers and escaped text."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import chain
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
+from sqlalchemy.sql.operators import custom_op
 
 from tiebreak.server.core.dialects import is_sqlite
 
@@ -60,11 +61,23 @@ def rows_where(
             yield from conn.exec_driver_sql(f"{select} = ANY(%s)", (some,)).all()
 
 
+class _Integers(sa.types.UserDefinedType[Sequence[int]]):
+    """Written out in one go, where SQLAlchemy would take microseconds over each."""
+
+    cache_ok = True
+
+    def literal_processor(self, dialect: sa.Dialect) -> Callable[[Sequence[int]], str]:
+        return lambda numbers: f"({','.join(map('{:d}'.format, numbers))})"
+
+
+_INTEGERS, _IN = _Integers(), custom_op("IN", precedence=5, is_comparison=True)
+
+
 def among(column: sa.ColumnElement[int], numbers: Collection[int]) -> sa.ColumnElement[bool]:
     """`IN` for any number of integers, which go into the statement rather than its limited parameters."""
     if not numbers:
         return sa.false()
-    return column.in_(sa.bindparam(None, list(numbers), sa.BigInteger, expanding=True, literal_execute=True))
+    return column.operate(_IN, sa.bindparam(None, list(numbers), _INTEGERS, literal_execute=True))
 
 
 def reserve_keys(conn: sa.Connection, table: sa.Table, count: int) -> Sequence[int]:

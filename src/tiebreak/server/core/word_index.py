@@ -12,6 +12,7 @@ from tiebreak.server.core.dialects import is_sqlite
 
 _LONGEST_WORD = 64
 _PAGES_AT_ONCE = 1000
+_FIRST_RANGE = 4096
 _SEPARATORS = bytes(byte if chr(byte).isalnum() or byte > 127 else 32 for byte in range(256))
 _SHAPES = bytes(32 if byte == 32 else ord("x") for byte in range(256))
 # Symbols and punctuation beyond ASCII. `\W` would also cut words at the vowel signs of Indian scripts.
@@ -25,6 +26,11 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+"
 def words_in(text: str) -> set[bytes]:
     """Return the distinct words in lower case. Scripts written without spaces give their letters and pairs."""
     return set(_spaced_words(text).split())
+
+
+def has_every_word(text: str, words: Collection[bytes]) -> bool:
+    spaced = b" %s " % _spaced_words(text)
+    return all(b" %s " % word in spaced for word in words)
 
 
 def _spaced_words(text: str) -> bytes:
@@ -88,6 +94,21 @@ class WordIndex:
         else:
             condition = table.c.words.bool_op("@>")(sa.cast(texts, sa.ARRAY(sa.Text)))
         return sa.select(table.c.rowid).where(condition)
+
+    def has_common_words(
+        self, conn: sa.Connection, key: sa.ColumnElement[int], words: Collection[bytes], last_key: int
+    ) -> sa.ColumnElement[bool]:
+        """The condition for words that so many documents have that listing them all would be slow."""
+        matching = self.keys_with(conn, words)
+        rowid = matching.selected_columns[0]
+        if not is_sqlite(conn):
+            return matching.where(rowid == key).scalar_subquery().is_not(None)
+        # FTS5 lists fifty keys in the time that it looks one up, and SQLite lists a range only once a row falls in it.
+        ranges, end, size = [], last_key + 1, _FIRST_RANGE
+        while end > 0:
+            ranges.append((key >= end - size, key.in_(matching.where(rowid >= end - size, rowid < end))))
+            end, size = end - size, size * 2
+        return sa.case(*ranges)
 
 
 def word_indexes(conn: sa.Connection) -> list[WordIndex]:

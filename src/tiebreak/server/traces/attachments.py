@@ -15,9 +15,7 @@ from tiebreak.server.core.errors import NotFound
 from tiebreak.server.traces.tables import run_attachments
 
 LINK_LIFETIME = timedelta(hours=24)
-_LISTING = sa.select(*run_attachments.c["run_key", "name", "id", "mime_type"]).where(
-    run_attachments.c.run_key.in_(sa.bindparam("keys", expanding=True, literal_execute=True))
-)
+_LISTING = sa.select(*run_attachments.c["run_key", "name", "id", "mime_type"])
 
 
 class Attachment(NamedTuple):
@@ -56,7 +54,8 @@ def read_attachments(conn: sa.Connection, run_key: int) -> list[Attachment]:
 def links(server: Server, conn: sa.Connection, run_keys: Collection[int]) -> Mapping[int, dict[str, Link]]:
     """Return each run's links by file name."""
     found: dict[int, dict[str, Link]] = defaultdict(dict)
-    for run_key, name, file_id, mime_type in conn.execute(_LISTING, {"keys": list(run_keys)}):
+    theirs = bulk.among(run_attachments.c.run_key, run_keys)
+    for run_key, name, file_id, mime_type in conn.execute(_LISTING.where(theirs)):
         token = server.signer.sign(f"run-attachment/{file_id}", LINK_LIFETIME)
         found[run_key][name] = Link(f"/run-attachments/{file_id}?token={token}", mime_type)
     return found

@@ -62,17 +62,21 @@ def _json_object(body: bytes) -> dict[str, Any]:
 def ingest_multipart(
     server: CurrentServer, who: TraceWriter, body: RawBody, content_type: Annotated[str, Header()] = ""
 ) -> Response:
-    return _accepted(store_batch(server, who, *read_batch(split_parts(body, content_type))))
+    with server.service(IngestionLoad).turn_to_decode(body):
+        prepared, feedback = read_batch(split_parts(body, content_type))
+    return _accepted(store_batch(server, who, prepared, feedback))
 
 
 @router.post("/runs/batch", status_code=202)
 def ingest_batch(server: CurrentServer, who: TraceWriter, body: RawBody) -> Response:
-    sent = _json_object(body)
-    lists = {kind: sent.get(kind) or [] for kind in ("post", "patch")}
-    for kind, items in lists.items():
-        if not isinstance(items, list):
-            raise Invalid(f"{kind}: must be a list of runs")
-    return _accepted(store_batch(server, who, ingest.prepare(*lists.values())))
+    with server.service(IngestionLoad).turn_to_decode(body):
+        sent = _json_object(body)
+        lists = {kind: sent.get(kind) or [] for kind in ("post", "patch")}
+        for kind, items in lists.items():
+            if not isinstance(items, list):
+                raise Invalid(f"{kind}: must be a list of runs")
+        prepared = ingest.prepare(*lists.values())
+    return _accepted(store_batch(server, who, prepared))
 
 
 @router.post("/runs", status_code=202)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from tiebreak.server.core import bulk, jobs
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.word_index import WordIndex, words_in
+from tiebreak.server.core.word_index import WordIndex, has_every_word
 from tiebreak.server.traces import rows
 from tiebreak.server.traces.tables import run_bodies, runs, unindexed_runs
 
@@ -86,14 +86,12 @@ def has_words(
     """Return the condition that the run with this key has every word, and whether few runs do."""
     waiting = _backlog(workspace_id).where(bulk.among(runs.c.project_key + 0, project_keys))
     with conn.execute(waiting.execution_options(yield_per=200)) as found:
-        unindexed = [run_key for run_key, *content in found if _mentions(_text(*content), words)]
+        unindexed = [run_key for run_key, *content in found if _mentions(words, *content)]
     indexed = _INDEX.keys_with(conn, words)
     if len(listed := conn.scalars(indexed.limit(_MOST_LISTED + 1)).all()) <= _MOST_LISTED:
         return bulk.among(key, [*listed, *unindexed]), True
-    # Words this common are met soon when walking the runs in order, and cost much to list.
-    return bulk.among(key + 0, unindexed) | indexed.where(indexed.selected_columns[0] == key).scalar_subquery().is_not(
-        None
-    ), False
+    last_key = conn.scalar(sa.func.max(runs.c.key)) or 0
+    return bulk.among(key + 0, unindexed) | _INDEX.has_common_words(conn, key, words, last_key), False
 
 
 def _has_backlog(conn: sa.Connection, workspace_id: UUID) -> bool:
@@ -105,9 +103,12 @@ def _backlog(workspace_id: UUID) -> sa.Select[Any, Any, Any, Any]:
     return waiting.where(unindexed_runs.c.workspace_id == workspace_id)
 
 
-def _mentions(text: str, words: set[bytes]) -> bool:
-    folded = text.casefold().encode(errors="replace")
-    return all(word in folded for word in words) and words <= words_in(text)
+def _mentions(words: set[bytes], name: str, error: str | None, compressed: bytes) -> bool:
+    stored = f"{name} {error} ".encode() + rows.body_json(compressed)
+    is_plain = stored.isascii() and b"\\u" not in stored  # so each word is spelled out, and most runs need no parsing
+    if is_plain and not all(map(stored.lower().__contains__, words)):
+        return False
+    return has_every_word(_text(name, error, compressed), words)
 
 
 def _text(name: str, error: str | None, compressed: bytes) -> str:
