@@ -11,6 +11,7 @@ Raw = msgspec.Raw
 
 _encoder = msgspec.json.Encoder()
 _decoder = msgspec.json.Decoder()
+_sorting_encoder = json.JSONEncoder(sort_keys=True)
 
 
 def loads(data: bytes | str) -> Any:
@@ -35,7 +36,7 @@ def dumps(value: Any) -> bytes:
 
 def digest(value: Any) -> str:
     """Return a SHA-256 that depends on the value alone, whatever its key order."""
-    return hashlib.sha256(json.dumps(msgspec.to_builtins(value), sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_sorting_encoder.encode(msgspec.to_builtins(value)).encode()).hexdigest()
 
 
 def _parse_raw(value: Any) -> Any:

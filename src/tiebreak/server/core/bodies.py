@@ -54,12 +54,14 @@ def storable_json(value: Any, what: str) -> bytes:
     except RecursionError:
         text = None
     # What barely parses here would fail deeper inside a reply, and take the rest of its page along.
-    if text is None or (text.count(b"[") + text.count(b"{") > MAX_NESTING and _is_too_deep(value)):
+    if text is None or (len(text) > 2 * MAX_NESTING and _is_too_deep(value, text)):
         raise Invalid(f"{what} is nested more than {MAX_NESTING} levels deep.")
     return text
 
 
-def _is_too_deep(value: Any) -> bool:
+def _is_too_deep(value: Any, text: bytes) -> bool:
+    if text.count(b"[") + text.count(b"{") <= MAX_NESTING:
+        return False
     level: list[Any] = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_NESTING):
         inside = (each for outer in level for each in (outer.values() if isinstance(outer, dict) else outer))

@@ -2,9 +2,9 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -15,6 +15,7 @@ from tiebreak.server.core.errors import Busy
 _WRITER_WAIT_SECONDS = 8
 
 Listener = Callable[..., None]
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -47,6 +48,8 @@ class Database:
         self.is_shared = not dialects.is_sqlite(self._writer)
         """Whether other replicas may write to it too."""
         self._write_turn = threading.Semaphore(16 if self.is_shared else 1)
+        self._urgent_writes = 0
+        self._urgency = threading.Condition()
         self.listeners: dict[type, list[Listener]] = {}
         self.subscribers: dict[str, list[Callable[[], None]]] = {}
         self.busy_lanes: frozenset[str] = frozenset()
@@ -72,6 +75,31 @@ class Database:
             self._write_turn.release()
             for action in afterwards:
                 action()
+
+    @contextmanager
+    def write_urgently(self) -> Iterator[Transaction]:
+        """Like `write`, but cuts short whatever `write_giving_way` is running."""
+        with self._urgency:
+            self._urgent_writes += 1
+        try:
+            with self.write() as tx:
+                yield tx
+        finally:
+            with self._urgency:
+                self._urgent_writes -= 1
+                self._urgency.notify_all()
+
+    def write_giving_way(self, work: Callable[[Transaction], Result]) -> Result:
+        """Run a write that may be long. On SQLite, an urgent one undoes it and goes first, and then it starts again."""
+
+        def is_in_the_way() -> bool:
+            return self._urgent_writes > 0 and not self.is_shared
+
+        while True:
+            with self._urgency:
+                self._urgency.wait_for(lambda: not is_in_the_way(), _WRITER_WAIT_SECONDS)
+            with suppress(dialects.Interrupted), self.write() as tx, dialects.interrupted_when(tx.conn, is_in_the_way):
+                return work(tx)
 
     def run_outside_transaction(self, *statements: str) -> Any:
         """Run commands such as VACUUM in the writer's turn, and return the first value that the last one gives."""

@@ -1,6 +1,8 @@
 """Everything that differs between SQLite and PostgreSQL."""
 
 import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,11 @@ _WRITER_PRAGMAS = (
     "cache_size=-32768",  # KiB, so that a batch's changed pages stay in memory until it commits
     "secure_delete=ON",  # a run that was patched must not leave its earlier self in a freed page
 )
+_STEPS_BETWEEN_LOOKS = 100_000  # of SQLite's virtual machine: about 20 ms
+
+
+class Interrupted(Exception):
+    pass
 
 
 def is_sqlite(bind: sa.Connection | sa.Engine) -> bool:
@@ -90,3 +97,21 @@ def lock(conn: sa.Connection, name: str) -> None:
     if not is_sqlite(conn):
         number = int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:8], signed=True)
         conn.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.literal(number, sa.BigInteger))))
+
+
+@contextmanager
+def interrupted_when(conn: sa.Connection, must_stop: Callable[[], bool]) -> Iterator[None]:
+    """Let a condition end SQLite's statements with `Interrupted`. A writer on PostgreSQL is in nobody's way."""
+    if not is_sqlite(conn):
+        yield
+        return
+    driver: Any = conn.connection.driver_connection
+    driver.set_progress_handler(must_stop, _STEPS_BETWEEN_LOOKS)
+    try:
+        yield
+    except sa.exc.OperationalError as error:
+        if getattr(error.orig, "sqlite_errorname", None) == "SQLITE_INTERRUPT":
+            raise Interrupted from error
+        raise
+    finally:
+        driver.set_progress_handler(None, 0)

@@ -17,20 +17,20 @@ from tiebreak.server.datasets.tables import dataset_tags, datasets
 from tiebreak.server.traces.tables import projects
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Dataset:
     id: UUID
     workspace_id: UUID
     name: str
-    description: str | None
-    data_type: str
-    inputs_schema: dict[str, Any] | None
-    outputs_schema: dict[str, Any] | None
-    transformations: list[dict[str, Any]] | None
-    metadata: dict[str, Any] | None
-    example_count: int
-    latest_version: datetime | None
-    erasures: int
+    description: str | None = None
+    data_type: str = "kv"
+    inputs_schema: dict[str, Any] | None = None
+    outputs_schema: dict[str, Any] | None = None
+    transformations: list[dict[str, Any]] | None = None
+    metadata: dict[str, Any] | None = None
+    example_count: int = 0
+    latest_version: datetime | None = None
+    erasures: int = 0
     modified_at: datetime
     created_at: datetime
 

@@ -126,8 +126,7 @@ def update_dataset(server: CurrentServer, who: Editor, dataset_id: UUID, changes
 
 @router.delete("/datasets/{dataset_id}")
 def delete_dataset(server: CurrentServer, who: Editor, dataset_id: UUID) -> Response:
-    with server.db.write() as tx:
-        lifecycle.delete_dataset(tx, who, dataset_id)
+    server.db.write_giving_way(lambda tx: lifecycle.delete_dataset(tx, who, dataset_id))
     return JsonReply({})
 
 

@@ -1,10 +1,13 @@
 """An example as a caller wants it written."""
 
-from dataclasses import dataclass, field
+import hashlib
 from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from msgspec import Struct
+
+from tiebreak import jsoncodec
 from tiebreak.server.core.errors import Invalid
 
 SPLITS_KEY = "dataset_split"
@@ -16,9 +19,11 @@ class Attachment(NamedTuple):
     mime_type: str
     data: bytes
 
+    def digest(self) -> str:
+        return hashlib.sha256(jsoncodec.dumps(self.mime_type) + self.data).hexdigest()
 
-@dataclass(slots=True)
-class Draft:
+
+class Draft(Struct, gc=False):
     """In an update, a field that is None keeps its stored value."""
 
     id: UUID
@@ -26,7 +31,7 @@ class Draft:
     outputs: dict[str, Any] | None = None
     metadata: dict[str, Any] | None = None
     splits: list[str] | None = None
-    attachments: dict[str, Attachment] = field(default_factory=dict)
+    attachments: dict[str, Attachment] = {}
     kept_attachments: dict[str, str] | None = None
     """The stored attachments to keep, as new name to stored name. None keeps them all."""
     created_at: datetime | None = None

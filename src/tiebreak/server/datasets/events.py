@@ -44,7 +44,7 @@ class ExamplesPurging(_DatasetEvent):
 
 @dataclass(frozen=True)
 class ExamplesWriting(_DatasetEvent):
-    """These drafts, transformed and validated, are about to be stored. A listener may change them, to mask them.
+    """These drafts, transformed and validated, are about to be stored. A listener may replace fields, to mask them.
 
     A field that is None keeps its stored value. `source_run_id` is set on edits too, if the example has one.
     """

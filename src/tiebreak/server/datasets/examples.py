@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any, NamedTuple
+from itertools import chain
+from operator import attrgetter
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
+from msgspec import Struct
 
 from tiebreak import jsoncodec
 from tiebreak.server.access import restrictions
@@ -19,13 +22,15 @@ from tiebreak.server.datasets.drafts import SPLITS_KEY
 from tiebreak.server.datasets.tables import FOREVER, datasets, example_bodies, example_revisions
 from tiebreak.server.datasets.versions import VersionRef, version_at
 
+
+FOREVER_MICROS = clock.to_micros(FOREVER)
+
 revisions, bodies = example_revisions.c, example_bodies.c
 stored_splits = sa.type_coerce(revisions.splits, sa.LargeBinary)
 with_bodies = example_revisions.join(example_bodies, revisions.body_key == bodies.key)
 
 
-@dataclass(slots=True)
-class Example:
+class Example(Struct, gc=False):
     id: UUID
     dataset_id: UUID
     position: int
@@ -53,7 +58,7 @@ class Example:
         return not self.digest
 
 
-class Revision(NamedTuple):
+class Revision(Struct, frozen=True, gc=False):
     id: UUID
     splits: tuple[str, ...]
     digest: str
@@ -67,13 +72,15 @@ class Diff:
     removed: list[UUID]
 
 
+def _raw(*names: str) -> list[sa.ColumnElement[Any]]:
+    """Columns as the driver gives them. Converting each value through its type doubles the cost of a large read."""
+    return [sa.type_coerce(revisions[name], sa.types.NullType()) for name in names]
+
+
 _EXAMPLES = sa.select(
-    revisions.example_id,
-    sa.type_coerce(revisions.dataset_id, sa.LargeBinary),
-    revisions.position,
     *bodies["inputs", "outputs", "metadata", "attachments"],
-    stored_splits,
-    *revisions["digest", "source_run_id", "created_at", "valid_from", "key", "body_key"],
+    *_raw("example_id", "dataset_id", "splits", "digest", "source_run_id", "created_at", "valid_from"),
+    *revisions["position", "key", "body_key"],
 ).select_from(with_bodies)
 
 
@@ -91,12 +98,14 @@ def examples_at(
 def stream_examples(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> Iterator[Example]:
     """Like `examples_at`, holding few at a time."""
     query = _EXAMPLES.where(in_version(dataset_id, as_of)).order_by(revisions.position)
-    return map(_example, conn.execute(query.execution_options(yield_per=1000)))
+    return map(_example, chain.from_iterable(conn.execute(query.execution_options(yield_per=1000)).partitions()))
 
 
 def examples_by_revision(conn: sa.Connection, keys: Sequence[int]) -> list[Example]:
+    if not keys:
+        return []
     query = _EXAMPLES.where(bulk.among(revisions.key, keys), *restrictions.visible(revisions.dataset_id))
-    return sorted(map(_example, conn.execute(query).all()), key=lambda example: example.position)
+    return sorted(map(_example, conn.execute(query).all()), key=attrgetter("position"))
 
 
 def find_examples(
@@ -155,7 +164,10 @@ def revisions_at(
 
     With `unless_in`, leave out those that nobody touched between the two versions.
     """
-    return _revisions(conn, in_version(dataset_id, as_of) & (~_valid_at(unless_in) if unless_in else sa.true()))
+    wanted = in_version(dataset_id, as_of) & (~_valid_at(unless_in) if unless_in else sa.true())
+    query = sa.select(*_raw("example_id", "splits", "digest")).where(wanted).order_by(revisions.position)
+    rows = chain.from_iterable(conn.execute(query).partitions(1000))
+    return [Revision(UUID(bytes=example_id), parse_splits(splits), digest.hex()) for example_id, splits, digest in rows]
 
 
 def ids_in_split(conn: sa.Connection, dataset_id: UUID, as_of: datetime, split: str) -> list[UUID]:
@@ -177,6 +189,15 @@ def diff_versions(conn: sa.Connection, dataset_id: UUID, old: datetime | None, n
         modified=[key for key in after if key in before and before[key] != after[key]],
         removed=[key for key in before if key not in after],
     )
+
+
+def touched_since(conn: sa.Connection, dataset_id: UUID, version: datetime | None) -> set[UUID]:
+    """Return the examples that later versions added, edited or removed. None is the empty dataset."""
+    query = sa.select(revisions.example_id).filter_by(dataset_id=dataset_id)
+    if version:
+        ended = (revisions.valid_until > version) & (revisions.valid_until < FOREVER)
+        query = query.where((revisions.valid_from > version) | ended)
+    return set(conn.scalars(query))
 
 
 def split_sizes(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> dict[str, int]:
@@ -202,20 +223,18 @@ def _dataset_id(stored: bytes) -> UUID:
     return UUID(bytes=stored)
 
 
+_version = lru_cache(maxsize=1024)(clock.from_micros)
+
+
 def _valid_at(as_of: datetime) -> sa.ColumnElement[bool]:
     return (revisions.valid_from <= as_of) & (revisions.valid_until > as_of)
 
 
-def _revisions(conn: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Revision]:
-    query = sa.select(revisions.example_id, stored_splits, revisions.digest).where(condition)
-    rows = conn.execute(query.order_by(revisions.position)).all()
-    return [Revision(example_id, parse_splits(splits), digest.hex()) for example_id, splits, digest in rows]
-
-
 def _example(row: sa.Row[*tuple[Any, ...]]) -> Example:
-    example_id, dataset_id, position, inputs, outputs, metadata, attachments, splits, digest, *provenance = row
+    inputs, outputs, metadata, attachments, own_id, dataset_id, splits, digest, source, created, edited, *keys = row
+    position, revision_key, body_key = keys
     return Example(
-        example_id,
+        UUID(bytes=own_id),
         _dataset_id(dataset_id),
         position,
         jsoncodec.loads(inputs),
@@ -224,5 +243,9 @@ def _example(row: sa.Row[*tuple[Any, ...]]) -> Example:
         parse_splits(splits),
         jsoncodec.loads(attachments) if attachments else {},
         digest.hex(),
-        *provenance,
+        UUID(bytes=source) if source else None,
+        clock.from_micros(created),
+        _version(edited),
+        revision_key,
+        body_key,
     )

@@ -22,7 +22,7 @@ from tiebreak.server.core.http import JsonReply, Name, api_router
 from tiebreak.server.core.multipart_parts import Part
 from tiebreak.server.core.validation import validate
 from tiebreak.server.datasets import lifecycle
-from tiebreak.server.datasets.catalog import find_dataset, get_dataset
+from tiebreak.server.datasets.catalog import get_dataset
 from tiebreak.server.datasets.exporting import Format, export_examples
 from tiebreak.server.datasets.importing import import_examples
 from tiebreak.server.datasets.selection import Selection
@@ -62,22 +62,18 @@ class ExportQuery(BaseModel):
 def create_from_file(server: CurrentServer, who: Editor, parts: Parts) -> Response:
     """Create a dataset from the form's `file`."""
     form, file = _read_upload(parts)
-    with server.db.write() as tx:
-        dataset = lifecycle.create_dataset(tx, who, form.name, form.id, **form.settings())
-        import_examples(tx, who, dataset.id, file)
-        return JsonReply(dataset_json(tx.conn, get_dataset(tx.conn, who.workspace_id, dataset.id)))
+    imported = import_examples(server.db, who, file, lifecycle.new_dataset(who, form.name, form.id, **form.settings()))
+    with server.db.read() as conn:
+        return JsonReply(dataset_json(conn, get_dataset(conn, who.workspace_id, imported.dataset_id)))
 
 
 @router.post("/datasets/import")
 def import_file(server: CurrentServer, who: Editor, parts: Parts) -> Response:
     """Add the form's `file` to the dataset that it names, creating that if need be."""
     form, file = _read_upload(parts)
-    with server.db.write() as tx:
-        lifecycle.lock_names(tx, who)
-        existing = find_dataset(tx.conn, who.workspace_id, name=form.name)
-        dataset = existing or lifecycle.create_dataset(tx, who, form.name, **form.settings())
-        written = import_examples(tx, who, dataset.id, file)
-    return JsonReply({"dataset_id": dataset.id, "created": existing is None} | asdict(written))
+    new = lifecycle.new_dataset(who, form.name, **form.settings())
+    dataset_id, created, written = import_examples(server.db, who, file, new, or_existing=True)
+    return JsonReply({"dataset_id": dataset_id, "created": created} | asdict(written))
 
 
 @router.get("/datasets/{dataset_id}/jsonl")

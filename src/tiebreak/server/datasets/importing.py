@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID, uuid5
 
 import sqlalchemy as sa
@@ -13,29 +14,56 @@ from tiebreak import jsoncodec
 from tiebreak.files.mapping import FileExample, FileExamples
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.bodies import storable_json
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets import examples
-from tiebreak.server.datasets.catalog import Dataset, lock_dataset
+from tiebreak.server.core.database import Database, Transaction
+from tiebreak.server.datasets import examples, lifecycle
+from tiebreak.server.datasets.catalog import Dataset, find_dataset
 from tiebreak.server.datasets.drafts import Draft, tidy_splits
 from tiebreak.server.datasets.examples import Example
-from tiebreak.server.datasets.writing import Mode, Written, refuse_repeats, write_examples
+from tiebreak.server.datasets.planning import Mode, Plan, plan_write, refuse_repeats
+from tiebreak.server.datasets.writing import Written, carry_out
 
 _CONTENT = attrgetter("inputs", "outputs", "metadata", "splits")
+_NOTHING = (None,) * 4
 
 
-def import_examples(tx: Transaction, who: Principal, dataset_id: UUID, file: FileExamples) -> Written:
-    """A row with an ID updates the example with that ID. A row without one is added unless it was imported before."""
-    dataset = lock_dataset(tx, who.workspace_id, dataset_id)
-    ids = example_ids(tx.conn, dataset, file.examples)
-    stored = {example.id: example for example in examples.find_examples(tx.conn, who.workspace_id, ids)}
+class Imported(NamedTuple):
+    dataset_id: UUID
+    created: bool
+    written: Written
+
+
+def import_examples(
+    db: Database, who: Principal, file: FileExamples, new: Dataset, *, or_existing: bool = False
+) -> Imported:
+    """Create the dataset, unless `or_existing` and one has its name.
+
+    A row with an ID updates the example with that ID. A row without one is added unless it was imported before.
+    """
+
+    def existing(conn: sa.Connection) -> Dataset | None:
+        return find_dataset(conn, who.workspace_id, name=new.name) if or_existing else None
+
+    def store(tx: Transaction) -> Imported:
+        lifecycle.lock_names(tx, who)
+        dataset = (found := existing(tx.conn)) or lifecycle.add_dataset(tx, who, new)
+        return Imported(dataset.id, not found, carry_out(tx, who, dataset.id, partial(_plan, file=file), early))
+
+    with db.read() as conn:
+        early = _plan(conn, existing(conn) or new, file)
+    return db.write_giving_way(store)
+
+
+def _plan(conn: sa.Connection, dataset: Dataset, file: FileExamples) -> Plan:
+    ids = example_ids(conn, dataset, file.examples)
+    found = examples.find_examples(conn, dataset.workspace_id, ids) if dataset.example_count else []
+    stored = {example.id: example for example in found}
     drafts = [
         _draft(example_id, row, stored.get(example_id), file.metadata_keys)
         for example_id, row in zip(ids, file.examples, strict=True)
     ]
     refuse_repeats(drafts)
-    changing = [draft for draft in drafts if any(part is not None for part in _CONTENT(draft))]
-    written = write_examples(tx, who, dataset.id, changing, Mode.UPSERT)
-    return replace(written, unchanged=written.unchanged + len(drafts) - len(changing))
+    plan = plan_write(conn, dataset, [draft for draft in drafts if _CONTENT(draft) != _NOTHING], Mode.UPSERT)
+    return replace(plan, untouched=[draft.id for draft in drafts if _CONTENT(draft) == _NOTHING])
 
 
 def example_ids(conn: sa.Connection, dataset: Dataset, rows: Sequence[FileExample]) -> list[UUID]:

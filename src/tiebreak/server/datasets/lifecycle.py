@@ -12,7 +12,7 @@ from tiebreak.server.core import clock, dialects
 from tiebreak.server.core.bodies import storable_json
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict
-from tiebreak.server.datasets.catalog import Dataset, find_dataset, get_dataset, lock_dataset
+from tiebreak.server.datasets.catalog import Dataset, find_dataset, lock_dataset
 from tiebreak.server.datasets.conformance import check_settings
 from tiebreak.server.datasets.events import DatasetDeleting, DatasetRenaming
 from tiebreak.server.datasets.tables import (
@@ -28,21 +28,31 @@ from tiebreak.server.datasets.tables import (
 def create_dataset(
     tx: Transaction, who: Principal, name: str, dataset_id: UUID | None = None, **settings: Any
 ) -> Dataset:
-    """Create a dataset; `settings` are fields of `Dataset`. Repeating the call with the same ID changes nothing."""
+    """`settings` are fields of `Dataset`."""
+    return add_dataset(tx, who, new_dataset(who, name, dataset_id, **settings))
+
+
+def new_dataset(who: Principal, name: str, dataset_id: UUID | None = None, **settings: Any) -> Dataset:
+    """Return a dataset that is not stored yet."""
     storable_json(settings, "A dataset's setting")
+    now = clock.now()
+    return Dataset(
+        id=dataset_id or uuid4(), workspace_id=who.workspace_id, name=name, created_at=now, modified_at=now, **settings
+    )
+
+
+def add_dataset(tx: Transaction, who: Principal, new: Dataset) -> Dataset:
+    """Repeating the call with the same ID changes nothing."""
     lock_names(tx, who)
-    if existing := find_dataset(tx.conn, who.workspace_id, name=name):
-        if existing.id == dataset_id:
+    if existing := find_dataset(tx.conn, who.workspace_id, name=new.name):
+        if existing.id == new.id:
             return existing
-        raise _name_taken(name)
-    dataset_id, now = dataset_id or uuid4(), clock.now()
-    row = {"data_type": "kv", "example_count": 0, "erasures": 0, "created_at": now, "modified_at": now} | settings
-    insert = dialects.insert(tx.conn, datasets).values(id=dataset_id, workspace_id=who.workspace_id, name=name, **row)
+        raise _name_taken(new.name)
+    insert = dialects.insert(tx.conn, datasets).values(vars(new))
     if not tx.conn.scalar(insert.on_conflict_do_nothing().returning(datasets.c.id)):
-        raise Conflict(f"A dataset with the ID {dataset_id} already exists.")
-    dataset = get_dataset(tx.conn, who.workspace_id, dataset_id)
-    check_settings(tx.conn, dataset)
-    return dataset
+        raise Conflict(f"A dataset with the ID {new.id} already exists.")
+    check_settings(tx.conn, new)
+    return new
 
 
 def update_dataset(tx: Transaction, who: Principal, dataset_id: UUID, **changes: Any) -> Dataset:

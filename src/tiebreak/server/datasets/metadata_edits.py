@@ -4,12 +4,16 @@ from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
+import sqlalchemy as sa
+
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.database import Database
 from tiebreak.server.datasets import examples
-from tiebreak.server.datasets.catalog import lock_dataset
+from tiebreak.server.datasets.catalog import Dataset, get_dataset
 from tiebreak.server.datasets.drafts import SPLITS_KEY, Draft
-from tiebreak.server.datasets.writing import Mode, write_examples
+from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.planning import Mode, Plan, plan_write
+from tiebreak.server.datasets.writing import carry_out
 
 
 class MetadataEdit(NamedTuple):
@@ -20,26 +24,34 @@ class MetadataEdit(NamedTuple):
 
 
 def edit_metadata(
-    tx: Transaction, who: Principal, dataset_id: UUID, ids: Collection[UUID], edits: Sequence[MetadataEdit]
+    db: Database, who: Principal, dataset_id: UUID, ids: Collection[UUID], edits: Sequence[MetadataEdit]
 ) -> list[UUID]:
     """Apply the edits, in one version, to those of the examples that the dataset holds, and return their IDs."""
-    dataset = lock_dataset(tx, who.workspace_id, dataset_id)
-    present = examples.examples_at(tx.conn, dataset.id, dataset.latest_version, ids) if dataset.latest_version else []
-    drafts = []
-    for example in present:
-        metadata = example.metadata_with_splits
-        for edit in edits:
-            metadata[edit.key] = _edited(metadata.get(edit.key), edit)
-        drafts.append(Draft(example.id, metadata=metadata))
-    write_examples(tx, who, dataset.id, drafts, Mode.UPDATE)
-    return [example.id for example in present]
+    held: list[UUID] = []
+
+    def plan(conn: sa.Connection, dataset: Dataset) -> Plan:
+        present = examples.examples_at(conn, dataset.id, dataset.latest_version, ids) if dataset.latest_version else []
+        held[:] = [example.id for example in present]
+        return plan_write(conn, dataset, [_draft(example, edits) for example in present], Mode.UPDATE)
+
+    with db.read() as conn:
+        early = plan(conn, get_dataset(conn, who.workspace_id, dataset_id))
+    db.write_giving_way(lambda tx: carry_out(tx, who, dataset_id, plan, early))
+    return held
 
 
 def edit_split(
-    tx: Transaction, who: Principal, dataset_id: UUID, ids: Collection[UUID], split: str, *, remove: bool = False
+    db: Database, who: Principal, dataset_id: UUID, ids: Collection[UUID], split: str, *, remove: bool = False
 ) -> list[UUID]:
     edit = MetadataEdit(SPLITS_KEY, "array_remove" if remove else "array_add", [split])
-    return edit_metadata(tx, who, dataset_id, ids, [edit])
+    return edit_metadata(db, who, dataset_id, ids, [edit])
+
+
+def _draft(example: Example, edits: Sequence[MetadataEdit]) -> Draft:
+    metadata = example.metadata_with_splits
+    for edit in edits:
+        metadata[edit.key] = _edited(metadata.get(edit.key), edit)
+    return Draft(example.id, metadata=metadata)
 
 
 def _edited(current: Any, edit: MetadataEdit) -> Any:

@@ -6,7 +6,6 @@ from uuid import UUID, uuid5
 
 import sqlalchemy as sa
 
-from tiebreak import jsoncodec
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.datasets.drafts import Attachment, Draft
 from tiebreak.server.traces.attachments import read_attachments
@@ -50,12 +49,11 @@ def _copies(draft: Draft) -> bool:
 
 
 def _fill(conn: sa.Connection, draft: Draft, run: Run) -> None:
-    if draft.use_source_run_io:  # transformations work in place, and one run may give several examples
-        draft.inputs = draft.inputs or jsoncodec.loads(jsoncodec.dumps(run.inputs))
-        draft.outputs = draft.outputs or jsoncodec.loads(jsoncodec.dumps(run.outputs))
+    if draft.use_source_run_io:
+        draft.inputs, draft.outputs = draft.inputs or run.inputs, draft.outputs or run.outputs
     if draft.use_source_run_attachments:
         files = {file.name: Attachment(file.mime_type, file.data) for file in read_attachments(conn, run.key)}
         for name in draft.use_source_run_attachments:
             if name not in files:
                 raise draft.invalid(f"the run {run.id} has no attachment named {name!r}.")
-            draft.attachments.setdefault(name, files[name])
+        draft.attachments = {name: files[name] for name in draft.use_source_run_attachments} | draft.attachments

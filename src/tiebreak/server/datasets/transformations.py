@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from tiebreak import jsoncodec
 from tiebreak.errors import TiebreakError
+from tiebreak.server.core.bodies import storable_json
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.validation import validate
 from tiebreak.server.datasets import chat_formats
@@ -45,10 +47,10 @@ def transformations_of(dataset: Dataset) -> list[Transformation]:
 
 
 def transform(dataset: Dataset, steps: Sequence[Transformation], draft: Draft, run_tools: Any = None) -> None:
-    """Change the draft in place. `run_tools` are those that its source run was given."""
+    """Give the draft transformed copies of its sections. `run_tools` are those that its source run was given."""
     for step in steps:
         section, *keys = step.path
-        root = {section: getattr(draft, section)}
+        root = {section: jsoncodec.loads(storable_json(getattr(draft, section), f"An example's {section[:-1]}"))}
         schema = {"properties": {section: getattr(dataset, f"{section}_schema")}}
         try:
             for parent, parent_schema in _parents(root, schema, step.path[:-1]) if root[section] is not None else ():

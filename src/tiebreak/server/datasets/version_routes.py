@@ -86,6 +86,7 @@ def list_splits(server: CurrentServer, who: Reader, dataset_id: UUID, as_of: str
 
 @router.put("/datasets/{dataset_id}/splits")
 def change_split(server: CurrentServer, who: Editor, dataset_id: UUID, change: SplitChange) -> Response:
-    with server.db.write() as tx:
-        ids = metadata_edits.edit_split(tx, who, dataset_id, change.examples, change.split_name, remove=change.remove)
+    ids = metadata_edits.edit_split(
+        server.db, who, dataset_id, change.examples, change.split_name, remove=change.remove
+    )
     return JsonReply(ids)

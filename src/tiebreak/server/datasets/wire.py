@@ -74,21 +74,21 @@ def drafts_from_parts(parts: Iterable[Part]) -> list[tuple[UUID | None, Draft]]:
     fields_by_id: dict[str, dict[str, Any]] = {}
     files_by_id: dict[str, dict[str, Attachment]] = {}
     seen: set[str] = set()
-    for part in parts:
-        if part.name in seen:
-            raise Invalid(f"The part {part.name!r} is sent twice. Does an example ID repeat?")
-        seen.add(part.name)
-        example_id, _, field = part.name.partition(".")
+    for name, data, content_type, _ in parts:
+        if name in seen:
+            raise Invalid(f"The part {name!r} is sent twice. Does an example ID repeat?")
+        seen.add(name)
+        example_id, _, field = name.partition(".")
         fields = fields_by_id.setdefault(example_id, {})
         if not field:
-            fields |= json_object(part.data, f"The part {part.name!r}")
+            fields |= json_object(data, f"The part {name!r}")
         elif field in ("inputs", "outputs", "attachments_operations"):
-            fields[field] = parse_json(part.data, f"The part {part.name!r}")
+            fields[field] = parse_json(data, f"The part {name!r}")
         elif field.startswith("attachment."):
-            file = Attachment(part.content_type or "application/octet-stream", part.data)
+            file = Attachment(content_type or "application/octet-stream", data)
             files_by_id.setdefault(example_id, {})[field.removeprefix("attachment.")] = file
         else:
-            raise Invalid(f"The part {part.name!r} is not one of an example's.")
+            raise Invalid(f"The part {name!r} is not one of an example's.")
     drafts = []
     for example_id, fields in fields_by_id.items():
         example = validate(ExampleFields, fields | {"id": example_id}, example_id)

@@ -11,13 +11,15 @@ from pydantic import BaseModel, BeforeValidator, Field
 from tiebreak.server.access.callers import Editor
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.context import CurrentServer, Server
+from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.http import JsonReply, api_router
 from tiebreak.server.datasets import examples, removal
 from tiebreak.server.datasets.catalog import get_dataset
 from tiebreak.server.datasets.drafts import Draft
 from tiebreak.server.datasets.metadata_edits import MetadataEdit, edit_metadata
+from tiebreak.server.datasets.planning import plan_write
 from tiebreak.server.datasets.wire import ExampleFields, Parts, drafts_from_parts, example_json
-from tiebreak.server.datasets.writing import Mode, write_examples
+from tiebreak.server.datasets.writing import Mode, Written, write_examples
 
 router = api_router("examples")
 
@@ -86,8 +88,8 @@ def update_example(server: CurrentServer, who: Editor, example_id: UUID, update:
 
 @router.patch("/platform/datasets/{dataset_id}/examples/metadata")
 def change_metadata(server: CurrentServer, who: Editor, dataset_id: UUID, change: MetadataChange) -> Response:
-    with server.db.write() as tx:
-        found = set(edit_metadata(tx, who, dataset_id, change.example_ids, [each.edit() for each in change.operations]))
+    edits = [each.edit() for each in change.operations]
+    found = set(edit_metadata(server.db, who, dataset_id, change.example_ids, edits))
     missing = {"status": "NOT_FOUND", "description": "The dataset does not hold this example."}
     statuses = [{"id": each, **({"status": "UPDATED"} if each in found else missing)} for each in change.example_ids]
     return JsonReply({"statuses": statuses}, 207)
@@ -131,13 +133,23 @@ def _create(server: Server, who: Principal, new: Sequence[ExampleFields]) -> lis
 
 
 def _write(server: Server, who: Principal, drafts: Sequence[tuple[UUID | None, Draft]], mode: Mode) -> dict[str, Any]:
+    def store(tx: Transaction) -> list[Written]:
+        return [write_examples(tx, who, key, by_dataset[key], mode, plan) for key, plan in sorted(plans.items())]
+
     by_dataset: dict[UUID, list[Draft]] = defaultdict(list)
-    with server.db.write() as tx:
+    with server.db.read() as conn:
+        homes = examples.homes_of(conn, who.workspace_id, (draft.id for named, draft in drafts if named is None))
         for dataset_id, draft in drafts:
             if dataset_id is None and mode is not Mode.UPDATE:
                 raise draft.invalid("dataset_id is missing.")
-            by_dataset[dataset_id or examples.dataset_of(tx.conn, who.workspace_id, draft.id)].append(draft)
-        results = [write_examples(tx, who, key, by_dataset[key], mode) for key in sorted(by_dataset)]
+            if dataset_id is None and draft.id not in homes:
+                raise examples.example_not_found(draft.id)
+            by_dataset[dataset_id or homes[draft.id][0]].append(draft)
+        plans = {
+            key: plan_write(conn, get_dataset(conn, who.workspace_id, key), its, mode)
+            for key, its in by_dataset.items()
+        }
+    results = server.db.write_giving_way(store)
     as_of = max((result.as_of for result in results if result.as_of), default=None)
     return {
         "count": len(drafts),

@@ -1,7 +1,6 @@
 """What a rule does with the runs that it picks, apart from scoring them."""
 
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from typing import Any
 from uuid import UUID
 
@@ -90,7 +89,7 @@ def _add_examples(tx: Transaction, rule: Rule, dataset_id: UUID, subjects: Seque
         outputs = corrected.get(run.id) or (run.outputs if rule.settings.add_to_dataset_with_outputs else None)
         source = {"source": "rule", "source_rule": rule.name}
         if example_id not in known:
-            drafts.append(Draft(example_id, *deepcopy((inputs, outputs)), source, source_run_id=run.id))
+            drafts.append(Draft(example_id, inputs, outputs, source, source_run_id=run.id))
     if drafts:
         write_examples(tx, rule.actor, dataset_id, drafts)
 

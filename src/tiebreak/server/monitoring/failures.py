@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from copy import deepcopy
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Annotated, Any
@@ -27,7 +27,7 @@ from tiebreak.server.datasets.drafts import SPLITS_KEY, Draft
 from tiebreak.server.datasets.events import ExamplesWriting
 from tiebreak.server.datasets.source_runs import example_id_of, target_inputs
 from tiebreak.server.datasets.versions import resolve_version
-from tiebreak.server.datasets.writing import file_digest, write_examples
+from tiebreak.server.datasets.writing import write_examples
 from tiebreak.server.monitoring import incidents, tallies
 from tiebreak.server.monitoring.incidents import Failing, Incident
 from tiebreak.server.monitoring.tables import counted_traces
@@ -178,10 +178,10 @@ def _as_stored(tx: Transaction, who: Principal, dataset: Dataset, draft: Draft) 
     """Identify it once transformed and masked, since two traces may differ only in what that removes."""
     if not (draft.inputs or draft.use_source_run_attachments):
         raise draft.invalid("it recorded no inputs.")
-    trial = deepcopy(draft)
+    trial = copy(draft)
     conform(tx.conn, dataset, [trial])
     tx.emit(ExamplesWriting(who, dataset.id, dataset.name, [trial]))
-    return _likeness(trial.inputs, {name: file_digest(file) for name, file in trial.attachments.items()})
+    return _likeness(trial.inputs, {name: file.digest() for name, file in trial.attachments.items()})
 
 
 def _likeness(inputs: dict[str, Any] | None, files: dict[str, str]) -> str:

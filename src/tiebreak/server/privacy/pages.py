@@ -1,6 +1,6 @@
 """The privacy page, and the notes on other pages that say what was masked."""
 
-from dataclasses import replace
+from copy import copy
 from typing import Any
 
 from fastapi import Response
@@ -44,7 +44,7 @@ def _what_will_be_masked(page: Page, drafts: list[Draft]) -> str:
         if not settings.of_workspace(conn, page.who.workspace_id).mask_examples:
             return ""
         masker = settings.masker_for(conn, page.who.workspace_id)
-    masked = [replace(draft) for draft in drafts]
+    masked = [copy(draft) for draft in drafts]
     for draft in masked:
         masking.mask_draft(masker, draft)
     changes = list(zip(drafts, masked, strict=True))

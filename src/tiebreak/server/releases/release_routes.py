@@ -86,13 +86,13 @@ def start_canary(server: CurrentServer, who: Editor, name: str, body: Canary) ->
 
 @router.post("/releases/{name}/canary/stop")
 def stop_canary(server: CurrentServer, who: Editor, name: str, body: Reasoned | None = None) -> Response:
-    with server.db.write() as tx:
+    with server.db.write_urgently() as tx:
         return JsonReply(rollback.stop_canary(tx, who, name, body.reason if body else None))
 
 
 @router.post("/releases/{name}/rollback")
 def roll_back(server: CurrentServer, who: Editor, name: str, body: Rollback | None = None) -> Response:
-    with server.db.write() as tx:
+    with server.db.write_urgently() as tx:
         return JsonReply(rollback.rollback(tx, who, name, **(body or Rollback()).model_dump()))
 
 
