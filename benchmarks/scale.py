@@ -44,7 +44,10 @@ class Store:
                         return
                     self.runs += BATCH
                 path, headers, body = batch
-                self.clients[number % len(self.clients)].post(path, content=body, headers=headers).raise_for_status()
+                post = partial(self.clients[number % len(self.clients)].post, path, content=body, headers=headers)
+                while (reply := post()).status_code == 503:
+                    time.sleep(1)
+                reply.raise_for_status()
 
         with ThreadPoolExecutor(CONNECTIONS) as pool:
             seconds = timed(lambda: list(pool.map(sender, range(CONNECTIONS))))

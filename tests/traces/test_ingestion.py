@@ -1,11 +1,14 @@
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
 import pytest
 
 from support.runs import at, names, new_run, query, send, used
-from tiebreak.server.traces import ingest, queries
+from support.servers import wait_until
+from tiebreak.server.core.metrics import Metrics
+from tiebreak.server.traces import ingest, load, queries
 
 
 @pytest.mark.parametrize("text", ["left\x00right", "right cut \ud83d", "right \uffff0000"])
@@ -162,3 +165,18 @@ def test_own_prices_are_managed_from_the_command_line(lite):
     assert lite.cli("price", "remove", "acme/*").returncode == 0
     send(lite, new_run(start=1, metadata=cached))
     assert [(run["prompt_tokens"], run["total_cost"]) for run in query(lite)] == [(2000, 0.0035), (2000, None)]
+
+
+def test_a_crowd_of_batches_behind_the_writer_leaves_reads_working_and_is_told_to_retry(lite, monkeypatch):
+    monkeypatch.setattr(load, "_LONGEST_WAIT_SECONDS", 2)
+    metrics = lite.server.service(Metrics)
+    lite.http.get("/sessions").raise_for_status()
+    with ThreadPoolExecutor(50) as pool:
+        with lite.db.write():
+            sent = [pool.submit(lite.http.post, "/runs/batch", json={"post": [new_run(f"r{n}")]}) for n in range(50)]
+            wait_until(lambda: metrics.in_flight >= 45 or any(each.done() for each in sent))
+            assert lite.http.get("/sessions").status_code == 200
+            wait_until(lambda: sum(each.done() for each in sent) == 47)
+        replies = [each.result() for each in sent]
+    assert sorted(reply.status_code for reply in replies) == [202] * 3 + [503] * 47
+    assert len(names(lite)) == 3

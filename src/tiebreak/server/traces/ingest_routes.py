@@ -26,11 +26,11 @@ router = api_router("ingestion")
 
 async def _raw_body(server: CurrentServer, request: Request) -> AsyncIterator[bytes]:
     body = await request.body()
-    with server.service(IngestionLoad).counting():
+    async with server.service(IngestionLoad).admitted():
         yield body
 
 
-RawBody = Annotated[bytes, Depends(_raw_body)]
+RawBody = Annotated[bytes, Depends(_raw_body, scope="function")]
 """Unparsed, so that a route can parse it off the event loop."""
 
 

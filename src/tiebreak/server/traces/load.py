@@ -1,15 +1,18 @@
-"""How busy ingestion is, for background work that should give way to it."""
+"""How many batches are let in at once, and how busy they keep the server, for work that should give way to them."""
 
+import asyncio
 import math
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
 
 from tiebreak.server.core.context import Server
+from tiebreak.server.core.errors import Busy
 
 _MEMORY_SECONDS = 0.15
 _SMALL_BODY_BYTES = 2**16
+_LONGEST_WAIT_SECONDS = 6  # below the SDK's timeout, so that it hears "retry" rather than nothing
 
 
 class IngestionLoad:
@@ -18,6 +21,22 @@ class IngestionLoad:
     def __init__(self, server: Server) -> None:
         self._state = (0, 0.0, time.monotonic())
         self._decoder = threading.Lock()
+        # SQLite has one writer: one batch is being written, one is ready for it and one is being decoded.
+        self._places = asyncio.Semaphore(12 if server.db.is_shared else 3)
+
+    @asynccontextmanager
+    async def admitted(self) -> AsyncIterator[None]:
+        """Other batches wait on the event loop, so that they neither hold threads nor queue ahead of a rollback."""
+        try:
+            async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
+                await self._places.acquire()
+        except TimeoutError:
+            raise Busy("The server is behind on storing runs. Try again in a moment.") from None
+        try:
+            with self.counting():
+                yield
+        finally:
+            self._places.release()
 
     def turn_to_decode(self, body: bytes) -> AbstractContextManager[object]:
         """Large batches decode one at a time, beside the writer. More would only fight over the interpreter lock."""
