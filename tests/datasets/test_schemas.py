@@ -3,6 +3,8 @@ from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, convert_to_openai_messages
 from langsmith.utils import LangSmithError
 
+from tiebreak.server.datasets import schemas
+
 TYPES = "https://api.smith.langchain.com/public/schemas/v1"
 MESSAGE, TOOL = {"$ref": f"{TYPES}/message.json"}, {"$ref": f"{TYPES}/tooldef.json"}
 CHAT = {
@@ -135,3 +137,24 @@ def test_unusable_settings_are_refused_and_a_reference_is_never_fetched(lite):
     lite.sdk.create_dataset("qa", inputs_schema={"$ref": "#"})
     with pytest.raises(LangSmithError, match=r"422.*cannot be applied"):
         lite.sdk.create_example({}, dataset_name="qa")
+
+
+SLOW = r"^(a|aa)+(?=b)\1$"
+
+
+@pytest.mark.parametrize(
+    ("shape", "value"),
+    [({"pattern": SLOW}, "a" * 80), ({"patternProperties": {SLOW: {}}, "additionalProperties": False}, {"a" * 80: 1})],
+)
+def test_a_pattern_that_backtracks_runs_out_of_time(shape, value, monkeypatch):
+    monkeypatch.setattr(schemas, "_PATTERN_SECONDS", 0.05)
+    draft = {"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"in": {"$ref": "#"}, "it": shape}}
+    assert "took more than" in schemas.Schema("inputs", draft).problem({"in": {"it": value}})
+
+
+def test_patterns_decide_values_and_names():
+    shape = {"patternProperties": {"^x-": {"pattern": "^(?!no)"}}, "additionalProperties": False}
+    problem = schemas.Schema("inputs", shape).problem
+    assert problem({"x-a": "yes"}) is None
+    assert "'no' does not match" in problem({"x-a": "no"})
+    assert "'y' was unexpected" in problem({"y": 1})

@@ -3,11 +3,11 @@ import random
 from uuid import UUID
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tiebreak.server.core.errors import Invalid
-from tiebreak.server.privacy.detectors import KINDS, passes_verhoeff
+from tiebreak.server.privacy.detectors import DETECTORS, KINDS, passes_verhoeff, possible_kinds
 from tiebreak.server.privacy.masker import Masker
 
 KEY = "sk-" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6"
@@ -83,6 +83,39 @@ def test_field_names_numbers_and_keys_count():
 @given(st.text(st.sampled_from("ab@.+-( )0149\\n\ud800\0é[]"), max_size=60))
 def test_any_text_is_taken(text):
     assert "b9" not in mask(text, own="b9")
+
+
+PIECES = [
+    KEY,
+    "AKIA" + "A1" * 8,
+    "eyJ" + "a" * 10 + ".",
+    "Bearer ",
+    "://u:p@",
+    "-----BEGIN PRIVATE KEY-----",
+    "api_key",
+]
+PIECES += [
+    "PassWord",
+    '"',
+    "=",
+    ": ",
+    "\\",
+    "a@b.co",
+    "%40b.co",
+    "ABCPE1234F",
+    "+",
+    "415",
+    "555",
+    "2671",
+    "4111" * 4,
+    "x",
+]
+
+
+@given(st.lists(st.sampled_from([*PIECES, *" -.(\xa0é"]), max_size=12).map("".join), st.sampled_from(["", "password"]))
+@settings(max_examples=400)
+def test_the_quick_search_passes_over_nothing_that_a_detector_finds(text, field):
+    assert {kind for kind, find in DETECTORS.items() if any(find(text, field))} <= possible_kinds(text, field)
 
 
 def test_own_patterns_never_backtrack():

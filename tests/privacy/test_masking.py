@@ -1,6 +1,8 @@
 from uuid import uuid4
 
 from support.runs import new_run, project_id, query, send
+from tiebreak.server.privacy.masker import Masker
+from tiebreak.server.traces import ingest
 
 TEXT, MASKED = "I am jane@example.com, card 4111 1111 1111 1111", "I am [EMAIL], card [CARD]"
 
@@ -52,6 +54,30 @@ def test_a_project_masks_at_ingestion_and_keeps_its_threads_apart(ws):
     assert [thread[:7] for thread in threads] == ["[EMAIL:"] * 2
     (rejected,) = ws.http.get("/rejected-items").json()
     assert MASKED in ws.http.get(f"/rejected-items/{rejected['id']}").text
+
+
+def test_feedback_is_masked_with_its_project_even_before_its_run_arrives(ws):
+    send(ws, masked := new_run(), other := new_run(session_name="other"))
+    change(ws, f"/projects/{project_id(ws)}", mask_traces=True)
+    application = ws.as_role("application").api
+    given = {"key": "thumb", "comment": TEXT, "correction": {"a": TEXT}}
+    stored = [application.post("/feedback", given | {"run_id": each}) for each in (masked["id"], uuid4(), other["id"])]
+    assert [(each["comment"], each["correction"]["a"]) for each in stored] == [(MASKED, MASKED)] * 2 + [(TEXT, TEXT)]
+
+
+def test_masking_happens_before_the_lock_and_again_if_the_settings_have_changed(lite, monkeypatch):
+    change(lite, mask_traces=True)
+    early, late = (ingest.prepare([new_run(name, inputs={"q": f"{TEXT} CUS-7"})]) for name in ("early", "late"))
+    for each in (early, late):
+        ingest.mask_ahead(lite.db, lite.id, each)
+    with monkeypatch.context() as patch, lite.db.write() as tx:
+        patch.delattr(Masker, "run")
+        ingest.store_all(tx, lite.who, early)
+    change(lite, patterns={"customer": r"CUS-\d+"})
+    with lite.db.write() as tx:
+        ingest.store_all(tx, lite.who, late)
+    stored = {run["name"]: run["inputs"]["q"] for run in query(lite, session=[project_id(lite)])}
+    assert stored == {"early": f"{MASKED} CUS-7", "late": f"{MASKED} [CUSTOMER]"}
 
 
 def test_bad_settings_are_refused_by_name(lite):

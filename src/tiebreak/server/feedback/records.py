@@ -94,6 +94,14 @@ class FeedbackChange(BaseModel):
 
 
 @dataclass(frozen=True)
+class FeedbackSaving:
+    """Emitted before anything is stored. A listener may change the items' content."""
+
+    who: Principal
+    items: Sequence[NewFeedback]
+
+
+@dataclass(frozen=True)
 class FeedbackSaved:
     """One for each batch, holding only what was new or changed."""
 
@@ -121,6 +129,7 @@ def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback])
     """
     if not items:
         return {}
+    tx.emit(FeedbackSaving(who, items))
     latest = {item.id: item for item in items}
     stored = _stored(tx.conn, who.workspace_id, list(latest))
     enforced = configs.enforced_scales(tx.conn, who.workspace_id)

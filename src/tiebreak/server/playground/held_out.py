@@ -33,8 +33,6 @@ def refuse_examples(conn: sa.Connection, workspace_id: UUID, examples: list[Exam
 
 def refuse_run(conn: sa.Connection, workspace_id: UUID, run: Run) -> None:
     roots = find_runs(conn, workspace_id, RunQuery(trace_ids=[run.trace_id], is_root=True), limit=1).runs
-    if any("comparison_id" in root.metadata and not root.reference_example_id for root in roots):
-        raise Forbidden("A comparison's rerun may be of a held-out example. Open the example's first run instead.")
     ids = [each.reference_example_id for each in (run, *roots) if each.reference_example_id]
     with suppress(ValueError):  # how an evaluator's trace names its example
         ids.append(UUID(str(run.metadata.get("reference_example_id"))))

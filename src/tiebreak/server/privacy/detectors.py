@@ -1,10 +1,14 @@
-"""Finds personal data in text. Every repetition here is bounded or anchored, so the time is linear."""
+"""Finds personal data in text. Every repetition here is bounded or anchored, so the time is linear.
+
+Python's engine tries these patterns at every position, so each runs only where a far quicker search found its sign.
+"""
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Literal, get_args
+from functools import cache
+from typing import Any, Literal, get_args
 
-from tiebreak.server.prompts.screening import key_spans
+from tiebreak.server.prompts.screening import KEY_PREFIXES, key_spans
 
 Kind = Literal["key", "email", "card", "aadhaar", "ssn", "pan", "phone"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -22,7 +26,9 @@ _MAILBOX = re.compile(rf"(?:(?<![{_LETTER}\\])|(?<=\\[nrt])|(?<=\\)(?![nrt]))[{_
 _DOMAIN = re.compile(
     rf"(?:@|%40)(?![0-9]x\.(?:png|jpe?g|gif|webp|svg))(?:[{_LETTER}-]{{1,63}}+\.){{1,8}}[A-Za-z]{{2,24}}"
 )
-_DIGITS = re.compile(r"[0-9](?:[ \xa0().-]{0,2}[0-9]){6}")
+_SEVEN_DIGITS = "[0-9](?:[ \xa0().-]{0,2}[0-9]){6}"
+_DIGITS = re.compile(rf"{_SEVEN_DIGITS}(?:[ \xa0().-]{{0,2}}[0-9])*+")
+_LOOKAHEAD = 8
 _CARD = re.compile(
     rf"{_START}(?:\d{{13,19}}|\d{{4}}{_GAP}(?:\d{{6}}{_GAP}\d{{4,5}}|(?:\d{{4}}{_GAP}){{2}}\d{{4}})){_END}"
 )
@@ -30,7 +36,6 @@ _ISSUED = re.compile(r"4(?:\d{12}|\d{15}|\d{18})|(?:5\d|2[2-7]|35|8[12])\d{14}|6
 _AADHAAR = re.compile(rf"{_START}(?<!\d{{4}} )(?<!\+)[2-9]\d{{3}}({_GAP}?)\d{{4}}\1\d{{4}}{_END}(?! \d{{4}}\b)")
 _SSN = re.compile(rf"{_START}(?!000|666|9)\d{{3}}({_GAP}?)(?!00)\d\d\1(?!0000)\d{{4}}{_END}")
 _PAN = re.compile(rf"{_START}[A-Z]{{3}}[ABCFGHJLPT][A-Z]\d{{4}}[A-Z]{_END}", re.IGNORECASE)
-_PAN_DIGITS = re.compile(r"[0-9]{4}[A-Za-z]")
 _PHONE = re.compile(
     rf"""{_START}(?:
         (?P<international> \+[1-9](?:[ \xa0().-]{{0,2}}\d){{7,14}} )
@@ -42,12 +47,15 @@ _PHONE = re.compile(
     ){_END}""",
     re.VERBOSE,
 )
+_SECRET_WORD = "(?i:password|passwd|secret|api[_-]?key|access[_-]?(?:token|key))"
 _SECRETS = re.compile(
     r"""(-----BEGIN\ [A-Z ]{0,20}PRIVATE\ KEY-----[^-]*+(?:-(?!----)[^-]*+)*+(?:-----END\ [A-Z ]{0,40}-----)?)
       | (?<![\w-])(eyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]*+)
       | Bearer\ (?=[A-Za-z._~+/-]{0,200}[0-9])([\w.~+/-]{16,}+=*)
       | ://[^\s/:@]{0,100}:([^\s/@]{1,200})@
-      | (?i:password|passwd|secret|api[_-]?key|access[_-]?(?:token|key))\\?["']?\ ?[:=]\ ?\\?["']?
+      | """
+    + _SECRET_WORD
+    + r"""\\?["']?\ ?[:=]\ ?\\?["']?
         (?=[^\s"'\\]{0,200}[0-9])([^\s"'\\,;&\[]{6,}+)""",
     re.VERBOSE | re.ASCII,
 )
@@ -100,7 +108,7 @@ def _ssns(text: str, field: str) -> Iterator[Span]:
 
 
 def _pans(text: str, field: str) -> Iterator[Span]:
-    for found in _PAN.finditer(text) if _PAN_DIGITS.search(text) else ():
+    for found in _PAN.finditer(text):
         lead = _lead(found, field)
         if (found[0].isupper() or "pan" in lead.lower()) and not _REFERENCE.search(lead):
             yield found.span()
@@ -116,13 +124,39 @@ def _phones(text: str, field: str) -> Iterator[Span]:
 DETECTORS: dict[Kind, Detector] = dict(
     zip(KINDS, (_keys, _emails, _cards, _aadhaars, _ssns, _pans, _phones), strict=True)
 )
+# In RE2's syntax. Every text in which a detector finds something must hold its sign.
+_SIGNS: dict[str, tuple[Kind, ...]] = {
+    rf"""-----BEGIN |\.eyJ|Bearer |://[^\s/:@]*:[^\s/@]+@|(?:{KEY_PREFIXES})[\w-]{{28}}|A[KS]IA[A-Z0-9]{{16}}|"""
+    rf"""{_SECRET_WORD}\\?["']? ?[:=]""": ("key",),
+    "@|%40": ("email",),
+    "(?i:[a-z]{5}[0-9]{4}[a-z])": ("pan",),
+    _SEVEN_DIGITS: ("card", "aadhaar", "ssn", "phone"),
+}
+_ANY_SIGN = "|".join(_SIGNS)
+
+
+def possible_kinds(text: str, field: str) -> set[Kind]:
+    """Return the kinds whose detectors are worth running. Most text has none, which one pass shows."""
+    kinds: set[Kind] = {"key"} if _SECRET_FIELD.search(field) else set()
+    data = text.encode(errors="replace")
+    if _compiled(_ANY_SIGN).search(data):
+        kinds.update(kind for sign, its in _SIGNS.items() if _compiled(sign).search(data) for kind in its)
+    return kinds
+
+
+@cache
+def _compiled(sign: str) -> Any:
+    import re2
+
+    return re2.compile(sign)
 
 
 def _numbers(pattern: re.Pattern[str], text: str, field: str) -> Iterator[re.Match[str]]:
     """Yield the matches that are not introduced as an order number or the like."""
-    if first := _DIGITS.search(text):
-        matches = pattern.finditer(text, max(0, first.start() - 2))
-        yield from (found for found in matches if not _REFERENCE.search(_lead(found, field)))
+    for digits in _DIGITS.finditer(text):
+        for found in pattern.finditer(text, max(0, digits.start() - 2), digits.end() + _LOOKAHEAD):
+            if found.start() < digits.end() and not _REFERENCE.search(_lead(found, field)):
+                yield found
 
 
 def _lead(found: re.Match[str], field: str) -> str:

@@ -2,7 +2,7 @@ from tiebreak.server.core import scrubbing
 from tiebreak.server.core.context import Feature
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging, ExamplesWriting
-from tiebreak.server.feedback.records import FeedbackSaved
+from tiebreak.server.feedback.records import FeedbackSaved, FeedbackSaving
 from tiebreak.server.models.calling import ModelRequested
 from tiebreak.server.privacy import lessons, masking, pages, providers, purging, retention, routes, settings, subjects
 from tiebreak.server.reviews.teaching import JudgeTaught
@@ -28,6 +28,7 @@ FEATURE = Feature(
         MaskWanted: masking.choose_mask,
         ModelRequested: providers.model_requested,
         ProjectDeleting: settings.forget_project,
+        FeedbackSaving: masking.mask_feedback,
         FeedbackSaved: retention.feedback_saved,
         RetentionExtending: retention.retention_extending,
         settings.PrivacyChanged: retention.privacy_changed,

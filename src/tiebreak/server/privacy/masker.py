@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from tiebreak.server.core.errors import Invalid
-from tiebreak.server.privacy.detectors import DETECTORS, KINDS, Detector, Kind, Span
+from tiebreak.server.privacy.detectors import DETECTORS, KINDS, Detector, Kind, Span, possible_kinds
 from tiebreak.server.traces.writes import RunWrite
 
 _SHORTEST_NUMBER = 10**6
@@ -22,8 +22,9 @@ class Masker:
     """Masking what is already masked changes nothing. `found` counts what this one has replaced."""
 
     def __init__(self, kinds: Collection[Kind], patterns: Mapping[str, str], salt: bytes = b"") -> None:
-        self._detectors: dict[str, Detector] = {name: own_detector(pattern) for name, pattern in patterns.items()}
-        self._detectors |= {kind: DETECTORS[kind] for kind in KINDS if kind in kinds}
+        self.terms: object = (tuple(kinds), dict(patterns), salt)
+        self._own = [(name, own_detector(pattern)) for name, pattern in patterns.items()]
+        self._kinds = [kind for kind in KINDS if kind in kinds]
         names = "|".join(name.upper() for name in (*KINDS, *patterns))
         self._placeholder = re.compile(rf"\[({names})(?::[a-p]{{12}})?\]")
         self._salt = salt
@@ -34,7 +35,9 @@ class Masker:
         """With `tagged`, a placeholder carries a keyed hash, so that different values stay different."""
         if (text, field) in self._harmless or (text.startswith("data:") and ";base64," in text[:100]):
             return text
-        spans = [(*span, name) for name, find in self._detectors.items() for span in find(text, field)]
+        possible = possible_kinds(text, field)
+        detectors = [*self._own, *((kind, DETECTORS[kind]) for kind in self._kinds if kind in possible)]
+        spans = [(*span, name) for name, find in detectors for span in find(text, field)]
         if not spans:
             self._harmless.add((text, field))
             return text
@@ -75,6 +78,7 @@ class Masker:
     def run(self, run: RunWrite) -> RunWrite:
         """Metadata is tagged, since it tells users and threads apart."""
         body = {name: self.value(part, tagged=name == "extra") for name, part in run.body.items()}
+        body |= {name: run.body[name] for name in ("dotted_order", "status") if name in body}  # not users' text
         name, error = (text and self.text(text) for text in (run.name, run.error))
         return msgspec.structs.replace(run, body=body, name=name, error=error)
 

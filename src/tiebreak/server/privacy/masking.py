@@ -1,14 +1,21 @@
 """Where masking applies: examples made from runs, what queues show, and ingestion."""
 
-import msgspec
+from uuid import UUID
 
+import msgspec
+import sqlalchemy as sa
+
+from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.drafts import Draft
 from tiebreak.server.datasets.events import ExamplesWriting
 from tiebreak.server.datasets.examples import find_examples
+from tiebreak.server.feedback.records import FeedbackSaving
 from tiebreak.server.privacy import settings
 from tiebreak.server.privacy.masker import Masker
 from tiebreak.server.traces.masks import MaskWanted, RunsReviewing
+from tiebreak.server.traces.projects import Project, list_projects
+from tiebreak.server.traces.queries import RunQuery, iter_runs
 
 _EXAMPLE_FIELDS = ("inputs", "outputs", "metadata")
 _RUN_FIELDS = ("name", "inputs", "outputs", "error", "extra", "events", "serialized", "tags")
@@ -46,13 +53,37 @@ def mask_reviewed(tx: Transaction, event: RunsReviewing) -> None:
 
 
 def choose_mask(tx: Transaction, event: MaskWanted) -> None:
-    """What has no known project is masked if any project is."""
-    project = event.project
-    if project and settings.holds_evidence(project):
-        return
-    if (workspace := settings.if_ever_changed(tx.conn, event.workspace_id)) is None:
-        return
-    choices = settings.of_projects(tx.conn, event.workspace_id, **{"project_id": project.id} if project else {})
-    candidates = [each.over(workspace) for each in choices.values()]
-    if any(each.mask_traces for each in (candidates if project and candidates else [workspace, *candidates])):
+    if _masks_traces(tx.conn, event.workspace_id, event.project):
         event.mask = settings.masker_for(tx.conn, event.workspace_id)
+
+
+def mask_feedback(tx: Transaction, event: FeedbackSaving) -> None:
+    """End users' comments hold the same data as their traces. Values and scores are left, as they are counted."""
+    conn, workspace_id = tx.conn, event.who.workspace_id
+    if not _masks_traces(conn, workspace_id, None):
+        return
+    masker, masks = settings.masker_for(conn, workspace_id), dict[UUID | None, bool]({None: True})
+    for items in in_batches(event.items):
+        query = RunQuery(ids=[item.run_id for item in items if item.run_id])
+        homes: dict[UUID | None, UUID] = {
+            run.id: run.project.id for run in iter_runs(conn, workspace_id, query, with_bodies=False)
+        }
+        for item in items:
+            if (home := homes.get(item.run_id, item.project_id)) and home not in masks:
+                project = next(iter(list_projects(conn, workspace_id, ids=[home])), None)
+                masks[home] = _masks_traces(conn, workspace_id, project)
+            if masks[home]:
+                item.comment, item.correction, item.extra = masker.value([item.comment, item.correction, item.extra])
+                item.source = item.source.model_copy(update={"metadata": masker.value(item.source.metadata)})
+                item.thread_id = item.thread_id and masker.text(item.thread_id, "thread_id", tagged=True)
+
+
+def _masks_traces(conn: sa.Connection, workspace_id: UUID, project: Project | None) -> bool:
+    """What has no known project is masked if any project is."""
+    if project and settings.holds_evidence(project):
+        return False
+    if (workspace := settings.if_ever_changed(conn, workspace_id)) is None:
+        return False
+    choices = settings.of_projects(conn, workspace_id, **{"project_id": project.id} if project else {})
+    candidates = [each.over(workspace) for each in choices.values()]
+    return any(each.mask_traces for each in (candidates if project and candidates else [workspace, *candidates]))

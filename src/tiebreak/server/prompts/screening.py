@@ -14,12 +14,12 @@ from tiebreak.templates.nodes import class_name
 MAX_MANIFEST_BYTES = 16 * 2**20
 _DEEPEST = 100
 
+KEY_PREFIXES = "sk-|gsk_|xai-|hf_|tb_|lsv2_|ls__|gh[pousr]_|github_pat_|xox[abprs]-|[sr]k_live_|AIza"
 _KEY = re.compile(
-    r"""(?<![\w-])(?:
-        (?: sk- | gsk_ | xai- | hf_ | tb_ | lsv2_ | ls__ | gh[pousr]_ | github_pat_ | xox[abprs]- | [sr]k_live_ | AIza )
-        (?P<random> [\w-]{28,} )
-      | (?:AKIA|ASIA) (?![A-Z0-9]{9}EXAMPLE) [A-Z0-9]{16} \b
-      | -----BEGIN\ [A-Z ]{0,20}PRIVATE\ KEY-----\s+[A-Za-z0-9+/]{40}
+    rf"""(?<![\w-])(?:
+        (?:{KEY_PREFIXES}) (?P<random> [\w-]{{28,}} )
+      | (?:AKIA|ASIA) (?![A-Z0-9]{{9}}EXAMPLE) [A-Z0-9]{{16}} \b
+      | -----BEGIN\ [A-Z ]{{0,20}}PRIVATE\ KEY-----\s+[A-Za-z0-9+/]{{40}}
     )""",
     re.VERBOSE | re.ASCII,
 )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -16,11 +17,11 @@ from tiebreak.llm.prices import price_for
 from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.core import bulk, clock
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.database import Database, Transaction
 from tiebreak.server.core.errors import ApiError, Forbidden, Invalid
 from tiebreak.server.traces import deletion, masks, prices, rows, search, trees
 from tiebreak.server.traces.attachments import Attachment, remove_attachments, save_attachments
-from tiebreak.server.traces.projects import Project, create_project, find_project, get_project
+from tiebreak.server.traces.projects import Project, create_project, find_project, get_project, list_projects
 from tiebreak.server.traces.rejections import Rejection
 from tiebreak.server.traces.rows import Packed, Row
 from tiebreak.server.traces.tables import labels, projects, run_bodies, run_labels, runs
@@ -44,6 +45,8 @@ class Draft(msgspec.Struct):
     files: Sequence[Attachment]
     run: RunWrite
     packed: Packed
+    masked: "tuple[object, Draft] | None" = None
+    """The terms of the mask that `mask_ahead` expected, and what that made of this draft."""
 
 
 @dataclass
@@ -83,6 +86,29 @@ def prepare_writes(
         except Invalid as error:
             rejected.append(_rejection(run, error))
     return prepared
+
+
+def mask_ahead(db: Database, workspace_id: UUID, prepared: Prepared) -> None:
+    """Do the masking before the write lock is taken. `store` still decides, and masks again if the settings changed."""
+    with db.read() as conn:
+        tx, chosen = Transaction(conn, db), {}
+        if masks.mask_for(tx, workspace_id, None) is None:
+            return
+        for target in {draft.run.project for draft in prepared.drafts}:
+            ids, name = ([target], None) if isinstance(target, UUID) else (None, target)
+            found = list_projects(conn, workspace_id, ids=ids, name=name) if target else []
+            chosen[target] = masks.mask_for(tx, workspace_id, found[0] if found else None)
+    for draft in prepared.drafts:
+        if mask := chosen[draft.run.project]:
+            with suppress(Invalid):  # `store` meets it again, and rejects just that run
+                draft.masked = mask.terms, _with_mask(draft, mask)
+
+
+def _with_mask(draft: Draft, mask: masks.Mask) -> Draft:
+    writes = [mask.run(write) for write in draft.writes]
+    files = [file._replace(data=mask.file(file.data, file.mime_type)) for file in draft.files]
+    run = reduce(merge, writes)
+    return Draft(writes, files, run, rows.pack(run))
 
 
 def store(tx: Transaction, who: Principal, prepared: Prepared) -> list[Rejection]:
@@ -195,10 +221,7 @@ class _Batch:
             self._masks[key] = masks.mask_for(self._tx, self._who.workspace_id, project)
         if (mask := self._masks[key]) is None:
             return draft
-        writes = [mask.run(write) for write in draft.writes]
-        files = [file._replace(data=mask.file(file.data, file.mime_type)) for file in draft.files]
-        run = reduce(merge, writes)
-        return Draft(writes, files, run, rows.pack(run))
+        return draft.masked[1] if draft.masked and draft.masked[0] == mask.terms else _with_mask(draft, mask)
 
     def _project(self, target: UUID | str | int) -> Project:
         if target not in self._projects:

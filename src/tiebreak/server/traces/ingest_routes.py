@@ -37,6 +37,7 @@ RawBody = Annotated[bytes, Depends(_raw_body, scope="function")]
 def store_batch(
     server: Server, who: Principal, prepared: ingest.Prepared, feedback: Sequence[NewFeedback] = ()
 ) -> list[Rejection]:
+    ingest.mask_ahead(server.db, who.workspace_id, prepared)
     with server.db.write() as tx:
         rejected = ingest.store(tx, who, prepared)
         refused = save_feedback(tx, who, feedback)

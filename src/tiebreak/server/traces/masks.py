@@ -14,6 +14,9 @@ from tiebreak.server.traces.writes import RunWrite
 
 
 class Mask(Protocol):
+    terms: object
+    """Equal for two masks that give the same results."""
+
     def run(self, run: RunWrite) -> RunWrite: ...
 
     def file(self, data: bytes, mime_type: str) -> bytes: ...

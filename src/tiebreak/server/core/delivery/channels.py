@@ -31,6 +31,7 @@ MAX_CHANNELS = 200
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]{1,100}", re.ASCII)
 _HEADER_VALUE = re.compile(r"([!-~]([ -~]{0,8000}[!-~])?)?")
+_TOKEN_IN_PATH = re.compile(r"(?<=/)(?:(?=[^/]*[0-9A-Z])[^/]{6,}|[^/]{32,})")
 _OUR_HEADERS = ("host", "content-length", "content-encoding", "transfer-encoding", "connection")
 
 
@@ -48,11 +49,12 @@ class Destination:
 
     @property
     def address(self) -> str:
-        """A Slack URL's path is its secret, and other URLs may carry one as a password or in the query."""
+        """A Slack URL's path is its secret. Others may carry one in the path, as a password or in the query."""
         if self.kind == "email":
             return ", ".join(self.recipients)
         url = httpx2.URL(self.target)
         path = f"/{MASK}" if self.kind == "slack" else url.raw_path.decode().partition("?")[0]
+        path = _TOKEN_IN_PATH.sub(MASK, path) if self.kind == "webhook" else path
         login, query = f"{MASK}@" if url.userinfo else "", f"?{MASK}" if url.query else ""
         return f"{url.scheme}://{login}{url.netloc.decode()}{path}{query}"
 
