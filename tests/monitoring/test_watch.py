@@ -7,7 +7,7 @@ import pytest
 import tiebreak
 from support.online import Online
 from support.receiver import Receiver
-from support.runs import new_run, project_id, send, used
+from support.runs import at, new_run, project_id, send, used
 from support.servers import wait_until
 from support.team import NAME, Team
 from support.traffic import check_alerts, live_run, score, serve, settle
@@ -119,7 +119,7 @@ def test_it_says_when_the_baseline_is_too_small_and_catches_up_once_it_is_not(li
     assert team.promote(team.new)["commits"] == {NAME: team.new}
 
 
-def test_during_a_canary_only_the_canary_is_withdrawn(ws, tmp_path):
+def test_a_canary_and_production_each_answer_for_their_own_traffic(ws, tmp_path):
     team = released(ws, tmp_path)
     serve(ws, team.new, 500)
     third = team.winner("quality 3")
@@ -128,10 +128,96 @@ def test_during_a_canary_only_the_canary_is_withdrawn(ws, tmp_path):
         serve(ws, third, 9, fails_one_in=1, tag="canary")
         if percent == 10:
             settle(ws)
-    serve(ws, team.new, 50, fails_one_in=1)
-    _, _, incidents = status(ws)
-    assert (team.holds(), team.holds("canary")) == (team.new, None)
-    assert ["a canary is running" in each["detail"] for each in incidents] == [True, False]
+    serve(ws, team.new, 50, fails_one_in=1, tag="canary")  # as an unchanged prompt of a canary's set would be
+    assert (len(status(ws)[2]), team.holds(), team.holds("canary")) == (1, team.new, None)
+
+
+def test_a_bad_release_is_rolled_back_while_a_canary_runs(lite, tmp_path):
+    team = released(lite, tmp_path)
+    lite.api.request("PUT", f"/releases/{NAME}/canary", {"commit": team.winner("quality 3"), "percent": 10})
+    serve(lite, team.new, 50, fails_one_in=1)
+    assert (len(status(lite)[2]), team.holds(), team.holds("canary")) == (1, team.live, None)
+
+
+def test_an_applications_key_or_a_link_can_neither_force_a_rollback_nor_hide_a_fall(ws, tmp_path):
+    team, app = released(ws, tmp_path), ws.as_role("application")
+    runs = serve(app, team.new, 50, fails_one_in=1)
+    for link in app.api.post("/feedback/tokens", [{"run_id": run["id"], "feedback_key": "correct"} for run in runs]):
+        ws.http.get(link["url"], params={"score": 0}).raise_for_status()
+    assert (status(ws)[1]["correct"]["runs"], team.holds()) == (0, team.new)
+
+    runs = [live_run(team.new) for _ in range(20)]
+    send(ws, *runs)
+    score(app, runs * 3, [1] * 60)
+    settle(ws)
+    score(ws, runs, [0] * 20)
+    (incident,) = status(ws)[2]
+    assert team.holds() == team.live
+    assert ws.api.post(f"/incidents/{incident['id']}/collect")["added"] == 20
+
+
+def test_an_applications_scores_count_only_where_the_policy_says_so(lite, tmp_path):
+    watch = {"scores": ["correct", {"key": "thumbs", "source": "application"}], "rollback": True}
+    team, app = Team(lite, tmp_path, watch=watch), lite.as_role("application")
+    score(app, serve(app, team.live, 500), [place % 10 > 0 for place in range(500)], "thumbs")
+    settle(lite)
+    team.promote(new := team.winner())
+    assert 'set source = "application"' in status(lite)[1]["correct"]["summary"]
+    serve(app, new, 20, fails_one_in=1, key="thumbs")
+    assert (len(status(lite)[2]), team.holds()) == (1, team.live)
+
+
+def test_a_stricter_evaluator_alerts_but_rolls_nothing_back_until_both_commits_have_its_scores(lite, tmp_path):
+    team, online = Team(lite, tmp_path, watch=WATCH), Online(lite)
+    code = "def perform_eval(run):\n    return {'correct': run['outputs']['answer'] >= %d}"
+    online.rule(evaluator := online.code(code % 1))
+
+    def answer(commit, answers):
+        send(lite, *(live_run(commit, outputs={"answer": each}) for each in answers))
+        online.settle()
+        return status(lite) if commit != team.live else settle(lite)
+
+    answer(team.live, [*range(10)] * 50)
+    team.promote(new := team.winner())
+    lite.api.request("PATCH", f"/platform/evaluators/{evaluator}", {"code_evaluator": {"code": code % 5}})
+    _, _, (incident,) = answer(new, [*range(10)] * 10)
+    assert "It was not rolled back: another evaluator" in incident["detail"] and team.holds() == new
+
+    online.rule(evaluator, backfill_from=at(0))
+    online.settle()
+    _, signals, incidents = status(lite)
+    assert signals["correct"]["summary"] == "50% of 100 scored traces passed, against 50% of 500 before"
+    assert (incidents, team.holds()) == ([], new)
+    answer(new, [0] * 60)
+    assert team.holds() == team.live
+
+
+def test_traces_without_a_tag_count_only_if_productions_have_none(lite, tmp_path):
+    team = Team(lite, tmp_path, watch=WATCH)
+    serve(lite, team.live, 500, tag=None)
+    settle(lite)
+    team.promote(second := team.winner())
+    serve(lite, second, 500)
+    serve(lite, second, 10, tag=None)
+    assert status(lite)[1]["correct"]["runs"] == 510
+    team.promote(third := team.winner("quality 3"))
+    serve(lite, third, 50, fails_one_in=1, tag=None)  # somebody tries the commit out by its hash
+    assert (status(lite)[2], team.holds()) == ([], third)
+
+
+def test_every_prompt_that_one_run_uses_is_watched(lite, tmp_path):
+    team = released(lite, tmp_path)
+    team.push("polite", "prod", name="reply")
+
+    @langsmith.traceable(client=lite.sdk, project_name="app")
+    def answer():
+        for name in (NAME, "reply", "reply"):
+            prompts.get(f"{name}:prod").format(question="why?")
+
+    with tiebreak.Prompts(url=lite.url, api_key=lite.key) as prompts, langsmith.tracing_context(enabled=True):
+        answer()
+        lite.sdk.flush()
+    assert status(lite)[1]["errors"]["runs"] == 1
 
 
 def test_it_never_goes_back_twice_nor_acts_on_another_commit(lite, tmp_path):
@@ -177,9 +263,10 @@ def answer(inputs):
     assert team.compare(candidate).verdict == "pass"
     online = Online(lite)
     assert online.project_id
-    serve(lite, first, 500, prompt="reply")
-    team.promote(candidate)
     online.rule(online.code("def perform_eval(run):\n    return {'correct': run['outputs']['answer'] != 'wrong'}"))
+    send(lite, *(live_run(first, prompt="reply") for _ in range(500)))
+    online.settle()
+    team.promote(candidate)
     send(lite, *(live_run(new["reply"], prompt="reply", outputs={"answer": "wrong"}) for _ in range(20)))
     wait_until(lambda: team.holds(name="reply") == first)
     assert team.holds() == team.live

@@ -106,11 +106,19 @@ def _label_trace(labels: dict[str, str]) -> None:
     # A tracer that the application has not imported has no current run, so neither is imported here.
     current_run = getattr(sys.modules.get("langsmith.run_helpers"), "get_current_run_tree", None)
     if current_run and (run := current_run()):
+        earlier = _earlier_prompts(run.metadata, labels)
         run.metadata.pop("prompt_tag", None)
-        run.add_metadata(labels)
+        run.add_metadata(labels | earlier)
     current_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
     if current_span and (span := current_span()).is_recording():
-        span.set_attributes(labels)
+        span.set_attributes(labels | _earlier_prompts(getattr(span, "attributes", None) or {}, labels))
+
+
+def _earlier_prompts(old: Mapping[str, Any], new: Mapping[str, str]) -> dict[str, str]:
+    """Keep the labels that another prompt is about to replace, or its release would go unwatched."""
+    if not old.get("prompt_commit") or old.get("prompt_name") in (None, new["prompt_name"]):
+        return {}
+    return {f"earlier_prompt:{old['prompt_name']}": f"{old['prompt_commit']}:{old.get('prompt_tag', '')}"}
 
 
 substitutes: ContextVar[Mapping[str, Prompt] | None] = ContextVar("tiebreak_prompts", default=None)

@@ -60,6 +60,8 @@ class WatchedScore(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     key: Label
     at_least: float | None = None
     at_most: float | None = None
+    source: Literal["team", "application"] = "team"
+    """Whose scores count: the server's evaluators' and those of keys that may edit, or applications' and links'."""
 
     def __post_init__(self) -> None:
         if not all(math.isfinite(bound or 0) for bound in (self.at_least, self.at_most)):

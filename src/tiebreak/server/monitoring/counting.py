@@ -17,11 +17,11 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.server.core import bulk, clock, jobs
 from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.columns import escape_text, unescape_text
+from tiebreak.server.core.columns import unescape_text
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.feedback.records import FeedbackRemoved, FeedbackSaved
 from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.monitoring import rollups, tallies
+from tiebreak.server.monitoring import rollups, samples, tallies
 from tiebreak.server.monitoring.rollups import Cell
 from tiebreak.server.monitoring.tables import counted_traces, sampled_scores, uncounted_batches
 from tiebreak.server.monitoring.tables import rollups as rollups_table
@@ -34,8 +34,6 @@ COUNT_JOB = "monitoring.count"
 _DELAY = timedelta(seconds=1)
 _LONGEST_LAG = timedelta(seconds=30)
 _ITEMS_AT_ONCE = 2000
-_BY_HAND = "app"
-"""The source of feedback given in queues and pages, on runs that somebody picked."""
 
 
 @dataclass(frozen=True)
@@ -175,7 +173,7 @@ def _as_they_are(conn: sa.Connection, outlines: list[Outline]) -> tuple[_Rows, _
         assert root.project_key and root.trace_id and root.start_time is not None and root.end_time is not None
         its_own = [row for each in ids for row in given.get((root.workspace_id, each), ())]
         totals = _totals(its_own) if its_own else {}
-        sampled = _totals(row for row in its_own if row[2] != _BY_HAND) if prompts and its_own else {}
+        sampled = samples.means_of(its_own) if prompts and its_own else {}
         figures = (
             root.status == "error",
             max(root.end_time - root.start_time, 0) / 1e6,
@@ -187,23 +185,23 @@ def _as_they_are(conn: sa.Connection, outlines: list[Outline]) -> tuple[_Rows, _
             place = _Place(root.workspace_id, root.project_key, root.trace_id, root.id, root.start_time, *served)
             identity = (root.project_key, root.trace_id, served.prompt)
             traces[identity] = (*place, index == 0, *figures)
-            for name, total in sampled.items():
-                scores[*identity, escape_text(name)] = (*place, escape_text(name), tallies.mean_of(total))
+            for sample, mean in sampled.items():
+                scores[*identity, *sample] = (*place, *sample, mean)
     return traces, scores
 
 
-def _scores_by_run(conn: sa.Connection, run_ids: set[Any]) -> dict[tuple[bytes, Any], list[tuple[str, float, str]]]:
+def _scores_by_run(conn: sa.Connection, run_ids: set[Any]) -> dict[tuple[bytes, Any], list[Any]]:
     found = defaultdict(list)
     row: Any
     for row in bulk.rows_where(conn, feedback.c.run_id, run_ids):
         if row.score is not None and not row.is_error and row.comparative_experiment_id is None:
-            found[row.workspace_id, row.run_id].append((unescape_text(row.key), row.score, row.source_type))
+            found[row.workspace_id, row.run_id].append(row)
     return found
 
 
-def _totals(given: Iterable[tuple[str, float, str]]) -> dict[str, list[int]]:
+def _totals(given: Iterable[Any]) -> dict[str, list[int]]:
     totals: dict[str, list[int]] = {}
-    for key, score, _ in sorted(given):
+    for key, score in sorted((unescape_text(row.key), row.score) for row in given):
         total = totals.setdefault(key, [0, 0])
         total[0] += 1
         total[1] += tallies.units(score)
@@ -222,7 +220,7 @@ class _Change:
         for stored in bulk.rows_where(conn, table.c.trace_id, trace_ids):
             key, place, rest = stored[0], _Place(*stored[1:9]), stored[9:]
             if place.workspace_id == workspace:
-                identity = (place.project_key, place.trace_id, place.prompt, *(rest[:1] if "name" in table.c else ()))
+                identity = (place.project_key, place.trace_id, place.prompt, *(rest[:-1] if "name" in table.c else ()))
                 if (row := wanted.pop(identity, None)) != (*place, *rest):
                     self.removed.append(stored)
                     self.added += [(key, row)] if row else []

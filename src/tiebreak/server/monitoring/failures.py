@@ -30,7 +30,7 @@ from tiebreak.server.datasets.versions import resolve_version
 from tiebreak.server.datasets.writing import write_examples
 from tiebreak.server.monitoring import incidents, tallies
 from tiebreak.server.monitoring.incidents import Failing, Incident
-from tiebreak.server.monitoring.tables import counted_traces
+from tiebreak.server.monitoring.tables import counted_traces, sampled_scores
 from tiebreak.server.policies.store import StoredPolicy, policy_of_prompt
 from tiebreak.server.reviews.contents import NewItem, add_items
 from tiebreak.server.reviews.queues import NewQueue, QueueQuery, create_queue, list_queues
@@ -111,16 +111,19 @@ def _failing_ids(conn: sa.Connection, incident: Incident, limit: int) -> list[UU
 
 
 def _suspects(conn: sa.Connection, incident: Incident, failing: Failing) -> sa.Select[Any, Any]:
-    trace, workspace_id = counted_traces.c, incident.workspace_id
-    every = (project.key for project in list_projects(conn, workspace_id, is_experiment=False))
-    query = sa.select(trace.root_id, trace.scores).where(
+    trace = (sampled_scores if failing.source else counted_traces).c
+    if failing.source:
+        query = sa.select(trace.root_id, trace.score).where(trace.name == failing.key, trace.source == failing.source)
+    else:
+        is_suspect = {None: trace.is_error, "score": trace.scores.is_not(None)}
+        is_suspect["latency"] = trace.latency > (failing.high or 0)
+        query = sa.select(trace.root_id, trace.scores).where(is_suspect[failing.measure])
+    every = (project.key for project in list_projects(conn, incident.workspace_id, is_experiment=False))
+    query = query.where(
         bulk.among(trace.project_key, [failing.project_key] if failing.project_key else list(every)),
         trace.start_time >= failing.since,
         trace.prompt == failing.prompt if failing.prompt else trace.is_first,
         trace.tag.in_(failing.tags) if failing.tags else sa.true(),
-        {None: trace.is_error, "score": trace.scores.is_not(None), "latency": trace.latency > (failing.high or 0)}[
-            failing.measure
-        ],
     )
     if failing.commit:
         query = query.where(trace.commit == failing.commit)
@@ -132,9 +135,9 @@ def _suspects(conn: sa.Connection, incident: Incident, failing: Failing) -> sa.S
 def _has_failed(failing: Failing, row: sa.Row[Any, Any]) -> bool:
     if failing.measure != "score":
         return True
-    if failing.key not in row.scores:
+    if not failing.source and failing.key not in row.scores:
         return False
-    score = tallies.mean_of(row.scores[failing.key])
+    score: float = row.score if failing.source else tallies.mean_of(row.scores[failing.key])
     return (failing.low is not None and score < failing.low) or (failing.high is not None and score > failing.high)
 
 

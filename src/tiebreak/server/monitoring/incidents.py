@@ -34,6 +34,8 @@ class Failing(Struct, frozen=True, kw_only=True):
     tags: tuple[str, ...] | None = None
     measure: Literal["score", "latency"] | None = None
     key: str | None = None
+    source: str | None = None
+    """Only these scores count, as in a policy's watched score."""
     low: float | None = None
     high: float | None = None
 

@@ -56,7 +56,7 @@ counted_traces = sa.Table(
     sqlite_autoincrement=True,
 )
 
-# One score for each trace of a prompt and feedback key, in order of arrival: what the release watch reads.
+# One score for each trace of a prompt, feedback key and scorer, in order of arrival: what the release watch reads.
 sampled_scores = sa.Table(
     "sampled_scores",
     schema,
@@ -68,8 +68,10 @@ sampled_scores = sa.Table(
     sa.Column("start_time", Time, nullable=False),
     *_served_by(),
     sa.Column("name", Text, nullable=False),
+    sa.Column("source", Text, nullable=False),  # as in a policy's watched score
+    sa.Column("scorer", Text, nullable=False),  # an evaluator and its version; empty for a key's own scores
     sa.Column("score", sa.Double, nullable=False),
-    sa.Index(None, "commit", "name", "key"),
+    sa.Index(None, "commit", "name", "source", "key"),
     sqlite_autoincrement=True,
 )
 

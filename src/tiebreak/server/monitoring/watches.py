@@ -27,6 +27,9 @@ from tiebreak.server.traces.projects import find_project
 from tiebreak.templates.references import CANARY
 
 WATCH_JOB = "monitoring.watch"
+_UNLIKE = (
+    "another evaluator or version scored the old commit. Backfill a rule over its traces to compare like with like"
+)
 
 
 class Watch(Struct, frozen=True, kw_only=True):
@@ -54,7 +57,11 @@ class Watch(Struct, frozen=True, kw_only=True):
     def shown(self, stored: StoredPolicy) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("tag", "commits", "baseline", "started_at", "ended_at", "ending")}
         tested = [
-            {"prompt": each.question.prompt, "rolls_back": _rolls_back(settings_of(stored), each), "limit": cusum.LIMIT}
+            {"prompt": each.question.prompt, "limit": cusum.LIMIT}
+            | {
+                "rolls_back": _is_meant_to_roll_back(settings_of(stored), each)
+                and (each.is_like_for_like or not each.test)
+            }
             | {name: getattr(each, name) for name in _SHOWN_OF_SIGNALS}
             for each in self.signals
         ]
@@ -114,28 +121,28 @@ def check_release(job: jobs.Job) -> None:
     with job.finish() as tx:
         stored = lock_policy(tx, job.workspace_id, job.payload["release"])
         tx.lock(job.lane)
-        running = list_watches(tx.conn, job.workspace_id, release=stored.release, ended_at=None)
-        has_canary = bool(held_by(tx.conn, stored, CANARY))
-        for watch in running:
-            _check(tx, stored, watch, has_canary)
+        for watch in list_watches(tx.conn, job.workspace_id, release=stored.release, ended_at=None):
+            _check(tx, stored, watch)
 
 
-def _check(tx: Transaction, stored: StoredPolicy, watch: Watch, has_canary: bool) -> None:
+def _check(tx: Transaction, stored: StoredPolicy, watch: Watch) -> None:
     if watch.tag not in (CANARY, *stored.policy.tags[-1:]) or held_by(tx.conn, stored, watch.tag) != watch.commits:
         _end(tx, watch, "The policy no longer gates these commits under this tag.")
         return
-    before = {each.question: each for each in watch.signals}
+    was_alarm = {(each.question, each.is_like_for_like) for each in watch.signals if each.is_alarm}
     tested = _advance(tx, stored, watch)
-    earlier = [before.get(each.question, Signal(question=each.question)) for each in tested]
-    if alarms := [each for each, was in zip(tested, earlier, strict=True) if each.is_alarm and not was.is_alarm]:
-        is_meant = any(_rolls_back(settings_of(stored), each) for each in alarms)
-        obstacle = _obstacle(tx.conn, stored, watch, has_canary) if is_meant else None
-        incident = _report(tx, stored, watch, tested, is_meant and not obstacle, obstacle)
-        if is_meant and not obstacle:
-            _withdraw(tx, stored, watch, alarms[0], incident)
+    if alarms := [each for each in tested if each.is_alarm and (each.question, each.is_like_for_like) not in was_alarm]:
+        meant = [each for each in alarms if _is_meant_to_roll_back(settings_of(stored), each)]
+        grounds = [each for each in meant if each.is_like_for_like]
+        obstacle = _obstacle(tx.conn, stored, watch) if grounds else _UNLIKE if meant else None
+        incident = _report(tx, stored, watch, tested, bool(meant and not obstacle), obstacle)
+        if meant and not obstacle:
+            _withdraw(tx, stored, watch, grounds[0], incident)
             return
+    elif not any(each.is_alarm or each.is_behind for each in tested):
+        incidents.resolve(tx, watch.workspace_id, watch.cause, "Tested afresh, it raises no alarm.")
     ends_at = watch.ends_at(stored)
-    if any(each.runs - was.runs == signals.READ_AT_ONCE for each, was in zip(tested, earlier, strict=True)):
+    if any(each.is_behind for each in tested):
         _schedule(tx, watch.workspace_id, watch.release, clock.now())
     elif ends_at and ends_at <= clock.now():
         _end(tx, watch, _conclusion(tested))
@@ -145,13 +152,13 @@ def _check(tx: Transaction, stored: StoredPolicy, watch: Watch, has_canary: bool
 
 def _advance(tx: Transaction, stored: StoredPolicy, watch: Watch) -> list[Signal]:
     settings, traffic = settings_of(stored), _traffic(tx.conn, stored, watch)
-    known, tested = {each.question: each for each in watch.signals}, []
+    tested = []
     for prompt, commit in watch.commits.items():
-        if commit != watch.baseline.get(prompt):
+        if commit != (old := watch.baseline.get(prompt)):
             for score in (*settings.scores, *([] if settings.errors == "off" else [None])):
                 question = Question(prompt, score, settings.drop, settings.project)
-                signal = known.get(question) or Signal(question=question)
-                tested.append(signals.advance(tx.conn, traffic, signal, watch.baseline.get(prompt), commit))
+                for signal in signals.for_each_scorer(tx.conn, traffic, question, watch.signals, old, commit):
+                    tested.append(signals.advance(tx.conn, traffic, signal, old, commit))
     if tested != watch.signals:
         tx.conn.execute(watches.update().filter_by(id=watch.id).values(signals=tested))
     return tested
@@ -160,19 +167,18 @@ def _advance(tx: Transaction, stored: StoredPolicy, watch: Watch) -> list[Signal
 def _traffic(conn: sa.Connection, stored: StoredPolicy, watch: Watch) -> Traffic:
     name = settings_of(stored).project
     project = find_project(conn, watch.workspace_id, name) if name else None
-    tags = (stored.policy.tags[-1], CANARY, "")  # the SDK's `pull_prompt` leaves no tag on a run
+    # A canary of a set also serves production's commits of the other prompts, which must not take its blame.
+    tags = (stored.policy.tags[-1], CANARY) if watch.tag == CANARY else (watch.tag,)
     return Traffic(watch.workspace_id, project.key if project else None, tags, watch.started_at)
 
 
-def _rolls_back(settings: Settings, signal: Signal) -> bool:
+def _is_meant_to_roll_back(settings: Settings, signal: Signal) -> bool:
     return settings.rollback if signal.question.score else settings.errors == "rollback"
 
 
-def _obstacle(conn: sa.Connection, stored: StoredPolicy, watch: Watch, has_canary: bool) -> str | None:
+def _obstacle(conn: sa.Connection, stored: StoredPolicy, watch: Watch) -> str | None:
     if watch.tag == CANARY:
         return None
-    if has_canary:
-        return "a canary is running, and then only the canary is withdrawn automatically"
     moves = history.list_moves(conn, watch.workspace_id, release=watch.release, tag=watch.tag)
     return None if watch.baseline in reachable(moves, stored) else f"it cannot go back to {show(watch.baseline)}"
 
@@ -191,7 +197,7 @@ def _report(
         detail=" ".join([*(f"{each.name}: {each.summary}." for each in alarms), *held_back, action]),
         release=watch.release,
         prompt=alarms[0].question.prompt,
-        failing=tuple(traffic.failing(each.question, watch.commits[each.question.prompt]) for each in alarms),
+        failing=tuple(traffic.failing(each, watch.commits[each.question.prompt]) for each in alarms),
     )
     incident = incidents.report(tx, watch.workspace_id, watch.cause, trouble)
     return incidents.update(tx, incident, trouble=trouble, needs_attention=withdraws)

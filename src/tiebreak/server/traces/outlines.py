@@ -1,8 +1,8 @@
 """Whole traces in brief, read in bulk for those who count them. Values are the drivers' own."""
 
 from collections import defaultdict
-from collections.abc import Collection
-from typing import NamedTuple, TypeGuard
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple, TypeGuard
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -14,6 +14,7 @@ from tiebreak.server.traces.tables import labels, projects, run_bodies, runs
 
 _BODIES_AT_ONCE = 500
 _LONGEST_LABEL = 200
+_EARLIER = "earlier_prompt:"
 
 
 class Served(NamedTuple):
@@ -61,13 +62,13 @@ def finished_traces(conn: sa.Connection, workspace_id: UUID, trace_ids: Collecti
     for root, its_runs, _ in finished:
         used: dict[str, Served] = {}
         for row in its_runs:
-            if found := served.get(row.key):
+            for found in served.get(row.key, ()):
                 used.setdefault(found.prompt, found)
         outlines.append(Outline(root, [row.id for row in its_runs], list(used.values())))
     return outlines
 
 
-def _served(conn: sa.Connection, keys: list[int]) -> dict[int, Served]:
+def _served(conn: sa.Connection, keys: list[int]) -> dict[int, list[Served]]:
     found = {}
     for start in range(0, len(keys), _BODIES_AT_ONCE):
         some = bulk.among(run_bodies.c.run_key, keys[start : start + _BODIES_AT_ONCE])
@@ -75,10 +76,19 @@ def _served(conn: sa.Connection, keys: list[int]) -> dict[int, Served]:
         for key, compressed in conn.execute(bodies).all():
             if b'"prompt_commit"' in (text := body_json(compressed)):
                 metadata = jsoncodec.loads(text).get("extra", {}).get("metadata") or {}
-                name, commit, tag = map(metadata.get, ("prompt_name", "prompt_commit", "prompt_tag"))
-                if _is_label(name) and _is_label(commit):
-                    found[key] = Served(name, commit, tag if _is_label(tag) else "")
+                found[key] = list(_prompts_in(metadata))
     return found
+
+
+def _prompts_in(metadata: dict[str, Any]) -> Iterator[Served]:
+    earlier = [
+        (key.removeprefix(_EARLIER), *value.partition(":")[::2])
+        for key, value in metadata.items()
+        if key.startswith(_EARLIER) and isinstance(value, str)
+    ]
+    for name, commit, tag in (*earlier, map(metadata.get, ("prompt_name", "prompt_commit", "prompt_tag"))):
+        if _is_label(name) and _is_label(commit):
+            yield Served(name, commit, tag if _is_label(tag) else "")
 
 
 def _is_label(value: object) -> TypeGuard[str]:

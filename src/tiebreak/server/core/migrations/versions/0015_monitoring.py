@@ -98,12 +98,17 @@ def upgrade() -> None:
         sa.Column("commit", sa.Text(), nullable=False),
         sa.Column("tag", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("scorer", sa.Text(), nullable=False),
         sa.Column("score", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("key", name=op.f("pk_sampled_scores")),
         sqlite_autoincrement=True,
     )
     op.create_index(
-        op.f("ix_sampled_scores_commit_name_key"), "sampled_scores", ["commit", "name", "key"], unique=False
+        op.f("ix_sampled_scores_commit_name_source_key"),
+        "sampled_scores",
+        ["commit", "name", "source", "key"],
+        unique=False,
     )
     op.create_index(op.f("ix_sampled_scores_trace_id"), "sampled_scores", ["trace_id"], unique=False)
     op.create_table(
