@@ -115,6 +115,27 @@ def test_a_cap_holds_while_rules_spend_side_by_side_and_shows_what_it_skipped(bo
     assert len(both.scores("relevant")) == 40
 
 
+def test_the_default_cap_bounds_a_model_without_a_price_and_keeps_room_for_live_traffic(online, judge):
+    judge.respond = lambda request: Reply(VERDICT, output_tokens=4_250_000)  # $42.50 at the assumed price
+    send(online.ws, answered(), answered())
+    evaluator = online.judge()
+    rule = online.rule(evaluator, display_name="relevance", backfill_from=at(-1))
+    assert len(online.scores("relevant")) == 2
+    online.rule(online.judge(), backfill_from=at(-1), transient=True)
+    for _ in range(2):
+        online.settle()
+        send(online.ws, answered())
+    assert len(online.scores("relevant")) == judge.calls == 3
+
+    assert "workspace's weekly cap of $100" in online.log(rule, "skipped")[0]["error"]
+    listed = online.ws.cli("evaluator", "list").stdout
+    assert "failing" in listed and "Spent this week: $127.50 of $100. Runs skipped by a cap: 3." in listed
+    assert "Skipped" in online.ws.cli("evaluator", "errors", "relevance").stdout
+    assert "with no cap" in online.ws.cli("evaluator", "cap", "none").stdout
+    assert online.ws.cli("evaluator", "retry", "relevance").stdout == "Runs to try again: 1.\n"
+    assert len(online.scores("relevant")) == 4
+
+
 def test_a_cap_stops_a_model_whose_price_is_unknown(online, judge):
     rule = online.rule(online.judge(), spend_limit={"limit_usd": "5", "window": "weekly"})
     send(online.ws, answered())

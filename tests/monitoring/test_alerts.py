@@ -84,6 +84,16 @@ def test_a_rule_that_stops_scoring_is_an_incident_until_it_scores_again(lite):
     }
 
 
+def test_answers_that_break_an_evaluator_are_an_incident_though_it_scores_the_rest(lite):
+    online = Online(lite)
+    online.rule(online.code())
+    for count in (9, 1):
+        assert not check_alerts(lite)
+        send(lite, *(live_run(outputs={"text": "no answer"}) for _ in range(count)), *(live_run() for _ in range(45)))
+        online.settle()
+    assert "failed on 10 of 100 runs in the last hour" in check_alerts(lite)[0]["detail"]
+
+
 def test_an_ungated_production_tag_is_watched_on_request(ws):
     def push(text, tag):
         ws.sdk.push_prompt("free", object=ChatPromptTemplate([("user", text)]), commit_tags=[tag])

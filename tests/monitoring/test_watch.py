@@ -161,10 +161,25 @@ def test_an_applications_scores_count_only_where_the_policy_says_so(lite, tmp_pa
     team, app = Team(lite, tmp_path, watch=watch), lite.as_role("application")
     score(app, serve(app, team.live, 500), [place % 10 > 0 for place in range(500)], "thumbs")
     settle(lite)
-    team.promote(new := team.winner())
-    assert 'set source = "application"' in status(lite)[1]["correct"]["summary"]
+    warned = team.cli("promote", NAME, new := team.winner(), "--to", "prod").stderr
+    assert "cannot roll back on correct yet" in warned and 'set source = "application"' in warned
     serve(app, new, 20, fails_one_in=1, key="thumbs")
     assert (len(status(lite)[2]), team.holds()) == (1, team.live)
+
+
+def test_neither_a_composite_nor_a_rule_on_complaints_lets_an_application_steer_the_watch(lite, tmp_path):
+    team, online = Team(lite, tmp_path, watch=WATCH), Online(lite)
+    online.rule(online.evaluator(composite_evaluator={"key": "correct", "weights": {"part": 1}}))
+    online.rule(online.code("def perform_eval(run):\n    return {'correct': 0}"), filter="feedback.thumbs:0")
+    serve(lite, team.live, 500, key="part")
+    online.settle()
+    team.promote(new := team.winner())
+    serve(lite, new, 10, key="part")
+    for key in ("part", "thumbs"):
+        serve(lite.as_role("application"), new, 30, fails_one_in=1, key=key)
+    assert len(online.feedback("correct")) == 570
+    _, signals, incidents = status(lite)
+    assert (signals["correct"]["runs"], incidents, team.holds()) == (10, [], new)
 
 
 def test_a_stricter_evaluator_alerts_but_rolls_nothing_back_until_both_commits_have_its_scores(lite, tmp_path):

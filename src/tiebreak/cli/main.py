@@ -13,6 +13,7 @@ from tiebreak.cli import (
     datasets,
     db,
     demo,
+    evaluators,
     imports,
     incidents,
     judges,
@@ -54,6 +55,7 @@ app.add_typer(datasets.commands, name="dataset")
 app.add_typer(imports.commands, name="import")
 app.add_typer(policies.commands, name="policy")
 app.add_typer(judges.commands, name="judge")
+app.add_typer(evaluators.commands, name="evaluator")
 app.add_typer(alerts.commands, name="alert")
 app.add_typer(incidents.commands, name="incident")
 app.add_typer(keys.commands, name="key")

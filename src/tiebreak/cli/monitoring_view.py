@@ -1,8 +1,9 @@
 """Release watches and incidents, as a terminal shows them."""
 
+from itertools import chain
 from typing import Any
 
-from tiebreak.cli.output import say
+from tiebreak.cli.output import note, say
 
 
 def minute(moment: str) -> str:
@@ -24,6 +25,14 @@ def print_watches(watches: list[dict[str, Any]]) -> None:
             prompt = f"{signal['prompt']} " if len(watch["commits"]) > 1 else ""
             remark = " (ALARM)" if signal["state"] == "alarm" else " (rolls back)" if signal["rolls_back"] else ""
             say(f"    {prompt}{signal['name']}{remark}: {signal['summary']}")
+
+
+def warn_of_blind_spots(by_release: dict[str, list[dict[str, Any]]]) -> None:
+    """Say which of the rollbacks that the policy counts on cannot happen yet."""
+    for watch in chain.from_iterable(by_release.values()):
+        for signal in watch["signals"] if watch["baseline"] and not watch["ended_at"] else ():
+            if signal["rolls_back"] and signal["state"] == "no_baseline":
+                note(f"warning: the watch cannot roll back on {signal['name']} yet: {signal['summary']}.")
 
 
 def print_incidents(incidents: list[dict[str, Any]]) -> None:

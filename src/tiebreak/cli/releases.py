@@ -7,6 +7,7 @@ from urllib.parse import quote
 import typer
 
 from tiebreak.cli.compare import AsJson
+from tiebreak.cli.monitoring_view import print_incidents, warn_of_blind_spots
 from tiebreak.cli.output import note, open_store, print_json, print_table, say
 from tiebreak.errors import TiebreakError
 
@@ -56,6 +57,8 @@ def promote(
     _warn_if_application_changed(moved)
     if (following := api.get(f"{path}/next-tag", commit=commit)["tag"]) != to:
         say(f"Run the same command again to move {following}.")
+    else:
+        warn_of_blind_spots(api.get("/monitoring/status", release=name)["watches"])
 
 
 def _warn_if_application_changed(moved: dict[str, Any]) -> None:
@@ -121,7 +124,6 @@ def status(
     name: Annotated[str | None, typer.Argument(help="Default: every release.")] = None, as_json: AsJson = False
 ) -> None:
     """Show what is live, and what is waiting."""
-    from tiebreak.cli.monitoring_view import print_incidents
     from tiebreak.cli.status_view import print_status
 
     api = open_store()

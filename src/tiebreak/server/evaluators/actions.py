@@ -11,7 +11,7 @@ from tiebreak.server.core.delivery import EventType, deliver
 from tiebreak.server.core.errors import ApiError, Busy
 from tiebreak.server.datasets.drafts import Draft
 from tiebreak.server.datasets.examples import homes_of
-from tiebreak.server.datasets.source_runs import example_id_of
+from tiebreak.server.datasets.source_runs import example_id_of, target_inputs
 from tiebreak.server.datasets.writing import write_examples
 from tiebreak.server.evaluators.actor import SOURCE_TYPE
 from tiebreak.server.evaluators.rules import Rule
@@ -85,7 +85,7 @@ def _add_examples(tx: Transaction, rule: Rule, dataset_id: UUID, subjects: Seque
     drafts = []
     for example_id, subject in by_id.items():
         run = subject.run
-        inputs = {"messages": subject.root("all_messages")[:-1]} if subject.turns else run.inputs
+        inputs = {"messages": subject.root("all_messages")[:-1]} if subject.turns else target_inputs(run)
         outputs = corrected.get(run.id) or (run.outputs if rule.settings.add_to_dataset_with_outputs else None)
         source = {"source": "rule", "source_rule": rule.name}
         if example_id not in known:

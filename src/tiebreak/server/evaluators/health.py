@@ -32,6 +32,14 @@ class RuleHealth:
         return bool(self.last_error_at and (not self.last_success_at or self.last_success_at < self.last_error_at))
 
 
+def recent_failures(conn: sa.Connection, rule_id: UUID, since: datetime) -> tuple[int, int]:
+    """Return how many runs the rule has failed on since then and, unless that is none, how many it has finished."""
+    task = rule_tasks.c
+    count = sa.select(sa.func.count()).where(task.rule_id == rule_id, task.due_at >= since)
+    failed = conn.execute(count.where(task.state == "failed")).scalar_one()
+    return failed, failed and failed + conn.execute(count.where(task.state == "done")).scalar_one()
+
+
 def rule_health(conn: sa.Connection, workspace_id: UUID, source_id: UUID | None = None) -> list[RuleHealth]:
     """Return the state of every rule, or of those on one project or dataset, oldest first."""
     task = rule_tasks.c

@@ -13,7 +13,7 @@ from tiebreak import jsoncodec
 from tiebreak.errors import TiebreakError
 from tiebreak.judges.reading import UnreadableReply
 from tiebreak.llm.errors import ModelError, ModelRejected, ModelTimedOut
-from tiebreak.llm.prices import Usage, cost_of
+from tiebreak.llm.prices import Prices, Usage, cost_of
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.server.core.context import Server
 from tiebreak.server.evaluators.definitions import Decision, Judge
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
 
 CAPPED_MAX_TOKENS = 2048
+_ASSUMED_PRICES = Prices(input=2, output=10)
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _FRAMING_TOKENS = 300
 """What a provider may add around the messages and the schema."""
@@ -44,7 +45,7 @@ def questionnaire_for(
 
 
 def model_for(
-    server: Server, workspace_id: UUID, definition: Judge | Decision, questionnaire: Questionnaire, is_capped: bool
+    server: Server, workspace_id: UUID, definition: Judge | Decision, questionnaire: Questionnaire, caps: Sequence[Cap]
 ) -> "ChatModel":
     if definition.model:
         spec = ModelSpec.parse(definition.model)
@@ -55,10 +56,18 @@ def model_for(
     parameters = spec.parameters | definition.parameters
     if any(type(parameters.get(name, 1)) is not int or parameters.get(name, 1) < 1 for name in (*_TOKEN_LIMITS, "n")):
         raise TiebreakError("parameters: max_tokens and n must be whole numbers above 0.")
-    if is_capped and parameters.keys().isdisjoint(_TOKEN_LIMITS):  # without it a call has no worst case
+    is_strict = any(cap.is_chosen for cap in caps)
+    if is_strict and parameters.keys().isdisjoint(_TOKEN_LIMITS):  # without it a call has no worst case
         parameters["max_tokens"] = CAPPED_MAX_TOKENS
     spec = msgspec.structs.replace(spec, parameters=parameters, timeout=definition.timeout_seconds)
-    return chat_model(server, workspace_id, spec, definition.playground_settings_id)
+    model = chat_model(server, workspace_id, spec, definition.playground_settings_id)
+    if caps and _cost(model.spec, Usage(1, 1)) is None:
+        if is_strict:
+            raise TiebreakError(
+                f"{spec} has no known price, so a spend cap cannot hold. Give its model connection prices."
+            )
+        model.spec = msgspec.structs.replace(model.spec, prices=_ASSUMED_PRICES)
+    return model
 
 
 def ask_all(
@@ -78,8 +87,7 @@ def ask_all(
 
     async def ask(asked: Asked, worst_case: float, answer: bool | Cap) -> Result | None:
         if isinstance(answer, Cap):
-            problem = f"Skipped: the call could pass the {answer.owner}'s weekly cap of ${answer.dollars:g}."
-            return Result(problem=problem, trouble=Trouble.OVER_CAP)
+            return Result(problem=answer.refusal, trouble=Trouble.OVER_CAP)
         return replace(await _ask(model, questionnaire, asked, worst_case), messages=asked.recorded) if answer else None
 
     async def together() -> list[Result | None]:
@@ -110,7 +118,10 @@ async def _ask(model: "ChatModel", questionnaire: Questionnaire, asked: Asked, w
 def _worst_case(spec: ModelSpec, questionnaire: Questionnaire, asked: Asked) -> float:
     """No token is shorter than a byte."""
     sent = len(jsoncodec.dumps([asked.messages, questionnaire.schema])) + _FRAMING_TOKENS
-    usage = Usage(sent, max(spec.parameters.get(name, 0) for name in _TOKEN_LIMITS) * spec.parameters.get("n", 1))
-    if cost := spec.prices.cost(usage) if spec.prices else cost_of(spec.name, usage, spec.provider):
-        return cost.total
-    raise TiebreakError(f"{spec} has no known price, so a spend cap cannot hold. Give its model connection prices.")
+    longest = max(spec.parameters.get(name, 0) for name in _TOKEN_LIMITS) or CAPPED_MAX_TOKENS
+    return _cost(spec, Usage(sent, longest * spec.parameters.get("n", 1))) or 0
+
+
+def _cost(spec: ModelSpec, usage: Usage) -> float | None:
+    cost = spec.prices.cost(usage) if spec.prices else cost_of(spec.name, usage, spec.provider)
+    return cost.total if cost else None

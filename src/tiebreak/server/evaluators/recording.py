@@ -10,6 +10,7 @@ from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.evaluators import corrections, store
 from tiebreak.server.evaluators.actor import SOURCE_TYPE
+from tiebreak.server.evaluators.definitions import Composite
 from tiebreak.server.evaluators.results import Result, Score
 from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.store import Evaluator
@@ -25,8 +26,14 @@ def save_scores(
     tx: Transaction, rule: Rule, evaluator: Evaluator, prompt_commit: str | None, done: Sequence[tuple[Subject, Result]]
 ) -> dict[int, str]:
     """Return, by run key, why a score was refused."""
-    origin = {"rule_id": str(rule.id), "evaluator_id": str(evaluator.id), "evaluator_version": evaluator.version}
+    origin: dict[str, Any] = {
+        "rule_id": str(rule.id),
+        "evaluator_id": str(evaluator.id),
+        "evaluator_version": evaluator.version,
+    }
     origin |= {"evaluator_prompt_commit": prompt_commit} if prompt_commit else {}
+    origin |= {"picked_by_feedback": True} if rule.settings.filters_on_feedback else {}
+    origin |= {"parts": list(evaluator.definition.weights)} if isinstance(evaluator.definition, Composite) else {}
     items, traces, run_of = [], [], {}
     for subject, result in done:
         traced = {}

@@ -16,7 +16,7 @@ from tiebreak.server.core.validation import validate
 from tiebreak.server.evaluators import rules, scoring, store
 from tiebreak.server.evaluators.definitions import Asking, Definition, Strict, read_definition
 from tiebreak.server.evaluators.rule_settings import RuleSettings
-from tiebreak.server.evaluators.wire import Overview, SpendLimit
+from tiebreak.server.evaluators.wire import HEALTH_FIELDS, Overview, SpendLimit
 from tiebreak.templates.models import read_model
 
 _USUAL_FEW_SHOT = 5
@@ -25,7 +25,7 @@ _READ_ONLY = {
     *("id", "tenant_id", "created_at", "updated_at", "session_name", "dataset_name", "add_to_dataset_name"),
     *("add_to_annotation_queue_name", "evaluator_name", "evaluator_type", "evaluator_version", "is_managed_evaluator"),
     *("effective_spend_limit", "spend_usd", "trace_count", "skipped_count", "backfill_status", "backfill_progress"),
-    *("last_success_at", "last_error", "last_error_at", "backlog", "include_extended_stats", "signing_secrets"),
+    *(*HEALTH_FIELDS, "include_extended_stats", "signing_secrets"),
 }
 
 

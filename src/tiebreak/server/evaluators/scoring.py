@@ -38,7 +38,7 @@ def check(server: Server, workspace_id: UUID, definition: Definition) -> Checked
             return Checked(definition, [])
         with server.db.read() as conn:
             questionnaire, _ = judging.questionnaire_for(conn, workspace_id, definition)
-        judging.model_for(server, workspace_id, definition, questionnaire, is_capped=False)
+        judging.model_for(server, workspace_id, definition, questionnaire, caps=())
         return Checked(definition, questionnaire.keys)
     except TiebreakError as error:
         raise Invalid(str(error)) from None
@@ -99,7 +99,7 @@ def _judge(server: Server, account: Account, definition: Judge | Decision, subje
     results: list[Result | None] = [None] * len(subjects)
     prompts: dict[int, Asked] = {}
     with server.db.read() as conn:
-        is_capped = bool(account.caps(conn))
+        caps = account.caps(conn)
         questionnaire, commit = judging.questionnaire_for(conn, workspace_id, definition)
         worked = corrections.latest_corrections(
             conn, workspace_id, account.evaluator_id, definition.num_few_shot_examples
@@ -114,8 +114,8 @@ def _judge(server: Server, account: Account, definition: Judge | Decision, subje
                 prompts[place] = questionnaire.ask(subject, worked)
             except Unscorable as error:
                 results[place] = Result.failure(error)
-    model = judging.model_for(server, workspace_id, definition, questionnaire, is_capped)
-    answers = judging.ask_all(server, account, model, questionnaire, list(prompts.values()), is_capped)
+    model = judging.model_for(server, workspace_id, definition, questionnaire, caps)
+    answers = judging.ask_all(server, account, model, questionnaire, list(prompts.values()), bool(caps))
     for place, answer in zip(prompts, answers, strict=True):
         results[place] = answer
     return Scored(results, commit)

@@ -17,6 +17,10 @@ from tiebreak.server.evaluators.tables import evaluator_spend, evaluators, spend
 NOBODY = UUID(int=0)
 """The rule of a trial, and the evaluator of one that is not saved yet."""
 WEEK = timedelta(days=7)
+DEFAULT_CAP = 100
+"""Dollars a week, until an owner chooses."""
+_BACKFILLS_SHARE = 0.8
+"""Of the default cap. The rest is kept for live traffic, whose scores the release watch needs."""
 _LONGEST_HOLD = timedelta(minutes=2)
 """What a crash left held stays charged, as the calls may have been made. After this, nobody waits for it."""
 
@@ -27,6 +31,13 @@ class Cap(NamedTuple):
     owner: str
     dollars: float
     counts: sa.ColumnElement[bool]
+    is_chosen: bool = True
+    """A cap that somebody chose is never passed. The default is a backstop, which makes do with estimates."""
+
+    @property
+    def refusal(self) -> str:
+        way_out = "" if self.is_chosen else " An owner changes it with `tiebreak evaluator cap`."
+        return f"Skipped: the call could pass the {self.owner}'s weekly cap of ${self.dollars:g}.{way_out}"
 
 
 class Usage(NamedTuple):
@@ -47,9 +58,11 @@ def week_start() -> datetime:
     return (day := today()) - timedelta(days=day.weekday())
 
 
-def workspace_cap(conn: sa.Connection, workspace_id: UUID) -> float | None:
-    cap: float | None = conn.scalar(sa.select(spend_caps.c.weekly_cap).filter_by(workspace_id=workspace_id))
-    return cap
+def workspace_cap(conn: sa.Connection, workspace_id: UUID) -> Cap | None:
+    chosen = conn.execute(spend_caps.select().filter_by(workspace_id=workspace_id)).first()
+    if chosen is None:
+        return Cap("workspace", DEFAULT_CAP, sa.true(), is_chosen=False)
+    return None if chosen.weekly_cap is None else Cap("workspace", chosen.weekly_cap, sa.true())
 
 
 def set_workspace_cap(tx: Transaction, who: Principal, dollars: float | None) -> None:
@@ -75,16 +88,17 @@ class Account:
     workspace_id: UUID
     evaluator_id: UUID
     rule_id: UUID
+    is_backfill: bool = False
     held: float = 0
     day: datetime | None = None
 
     def caps(self, conn: sa.Connection) -> list[Cap]:
         own = conn.scalar(sa.select(evaluators.c.weekly_cap).filter_by(id=self.evaluator_id))
-        possible = [
-            ("workspace", workspace_cap(conn, self.workspace_id), sa.true()),
-            ("evaluator", own, _row.evaluator_id == self.evaluator_id),
-        ]
-        return [Cap(owner, dollars, counts) for owner, dollars, counts in possible if dollars is not None]
+        shared = workspace_cap(conn, self.workspace_id)
+        if shared and self.is_backfill and not shared.is_chosen:
+            shared = shared._replace(owner="backfill", dollars=shared.dollars * _BACKFILLS_SHARE)
+        mine = None if own is None else Cap("evaluator", own, _row.evaluator_id == self.evaluator_id)
+        return [cap for cap in (shared, mine) if cap]
 
     def hold(self, tx: Transaction, worst_cases: Sequence[float]) -> list[bool | Cap]:
         """Say of each call whether it may be made now, or else which cap it could pass whatever others give back."""

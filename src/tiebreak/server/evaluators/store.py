@@ -112,9 +112,8 @@ def update_evaluator(
 
 
 def note_keys(tx: Transaction, evaluator: Evaluator, keys: set[str]) -> None:
-    if (known := sorted({*evaluator.feedback_keys, *keys})) != sorted(evaluator.feedback_keys) and len(
-        known
-    ) <= MOST_KEYS:
+    known = sorted({*evaluator.feedback_keys, *keys})
+    if len(evaluator.feedback_keys) < len(known) <= MOST_KEYS:
         tx.conn.execute(evaluators.update().filter_by(id=evaluator.id).values(feedback_keys=known))
 
 

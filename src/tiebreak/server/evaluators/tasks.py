@@ -33,6 +33,7 @@ class Task:
     thread_id: str | None
     state: State
     due_at: datetime
+    is_backfill: bool
     attempts: int
     has_acted: bool
     scored_version: int | None

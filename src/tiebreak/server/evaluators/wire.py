@@ -18,6 +18,8 @@ from tiebreak.server.evaluators.store import Evaluator
 from tiebreak.server.reviews.tables import queues
 from tiebreak.server.traces.tables import projects
 
+HEALTH_FIELDS = ("last_success_at", "last_error", "last_error_at", "is_failing", "backlog")
+
 
 class SpendLimit(Strict):
     limit_usd: Dollars | None = None
@@ -48,7 +50,8 @@ class Overview:
 
     @cached_property
     def cap(self) -> float | None:
-        return spend.workspace_cap(self._conn, self._workspace_id)
+        cap = spend.workspace_cap(self._conn, self._workspace_id)
+        return cap.dollars if cap else None
 
     @cached_property
     def names(self) -> dict[UUID | None, str]:
@@ -103,7 +106,7 @@ class Overview:
         return {
             **settings.model_dump(),
             **self._attachment(rule),
-            **{name: getattr(health, name) for name in ("last_success_at", "last_error", "last_error_at", "backlog")},
+            **{name: getattr(health, name) for name in HEALTH_FIELDS},
             **(self._backfill(rule) if settings.backfill_from and with_progress else {}),
             "tenant_id": rule.workspace_id,
             "created_at": rule.created_at,

@@ -92,6 +92,7 @@ class _Batch:
                 self.postponed.append(task)
             else:
                 self.taken[task.run_key], self.subjects[task.run_key] = task, subject
+        self.account.is_backfill = all(task.is_backfill for task in self.taken.values())
         if evaluator := self.evaluator:
             known = tasks.scored_by_siblings(conn, evaluator.id, evaluator.version, [*self.taken.values()], as_threads)
             self.results = dict.fromkeys(key for key in self.taken if key not in known)
@@ -100,10 +101,8 @@ class _Batch:
         if self.evaluator and self.results:
             subjects = [self.subjects[key] for key in self.results]
             scored = scoring.score(self.server, self.account, self.evaluator.name, self.evaluator.definition, subjects)
-            self.results, self.prompt_commit = (
-                dict(zip(self.results, scored.results, strict=True)),
-                scored.prompt_commit,
-            )
+            self.results = dict(zip(self.results, scored.results, strict=True))
+            self.prompt_commit = scored.prompt_commit
 
     def settle(self, tx: Transaction) -> None:
         results = [result for result in self.results.values() if result]

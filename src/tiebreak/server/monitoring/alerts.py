@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tiebreak.gate.findings import plural
 from tiebreak.server.core import clock, jobs
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.evaluators.health import RuleHealth, rule_health
+from tiebreak.server.evaluators.health import RuleHealth, recent_failures, rule_health
 from tiebreak.server.monitoring import drift, incidents, rollups, rules, tallies
 from tiebreak.server.monitoring.incidents import Failing, Trouble
 from tiebreak.server.monitoring.rules import Rule, StoredRule
@@ -23,6 +23,10 @@ _CALM = timedelta(minutes=5)
 """So long must all be well before an incident ends, or a figure that hovers at its limit would send many notices."""
 _TIME_TO_SCORE = timedelta(minutes=5)
 _LONGEST_BACKLOG = timedelta(minutes=15)
+_FAILURES_WINDOW = timedelta(hours=1)
+_FEWEST_FAILURES = 10
+_FAILING_SHARE = 0.05
+"""Answers that break an evaluator get no score, so a release that gives many would otherwise look well."""
 
 
 class Reading(NamedTuple):
@@ -130,17 +134,21 @@ def _measure(rule: Rule, figures: Figures) -> tuple[float | None, int]:
 def _scoring_readings(conn: sa.Connection, workspace_id: UUID, now: datetime) -> Iterator[Reading]:
     for health in rule_health(conn, workspace_id):
         if health.is_enabled and health.evaluator_id:
-            why = _why_not_scoring(health, now)
+            why = _why_not_scoring(conn, health, now)
             title = f"The rule {health.name} has stopped scoring"
             finding = Trouble(kind="scoring_stopped", title=title, detail=why) if why else "It is scoring again."
             yield Reading(f"scoring {health.id}", finding)
 
 
-def _why_not_scoring(health: RuleHealth, now: datetime) -> str | None:
+def _why_not_scoring(conn: sa.Connection, health: RuleHealth, now: datetime) -> str | None:
     has_just_worked = health.last_success_at is not None and now - health.last_success_at < _TIME_TO_SCORE
+    last_error = (health.last_error or "")[:300]
     if health.is_failing and not has_just_worked:
-        return f"Its last error: {(health.last_error or '')[:300]}"
+        return f"Its last error: {last_error}"
     if health.waiting_since and now - health.waiting_since > _LONGEST_BACKLOG:
         minutes = (now - health.waiting_since) // timedelta(minutes=1)
         return f"It is {plural(health.backlog, 'run')} behind, and the oldest has waited {minutes} min."
+    failed, finished = recent_failures(conn, health.id, now - _FAILURES_WINDOW)
+    if failed >= max(_FEWEST_FAILURES, _FAILING_SHARE * finished):
+        return f"It failed on {failed:,} of {finished:,} runs in the last hour. Its last error: {last_error}"
     return None

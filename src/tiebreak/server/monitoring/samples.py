@@ -1,12 +1,13 @@
 """Which feedback the release watch may read, and who stands behind it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from statistics import mean
 from typing import Any, NamedTuple
 
 from tiebreak import jsoncodec
 from tiebreak.server.access.roles import PERMISSIONS, Permission
+from tiebreak.server.core.columns import unescape_text
 from tiebreak.server.evaluators.actor import SOURCE_TYPE
 
 _BY_HAND = "app"
@@ -22,17 +23,17 @@ class Sample(NamedTuple):
     scorer: str
 
 
-def means_of(feedback: Iterable[Any]) -> dict[Sample, float]:
+def means_of(feedback: Sequence[Any]) -> dict[Sample, float]:
     """Take one trace's rows of feedback, as the driver gives them."""
+    from_applications = [unescape_text(row.key) for row in feedback if row.role not in _TEAM]
     scores = defaultdict(list)
     for row in feedback:
-        if row.source_type != _BY_HAND:
-            sample = Sample(row.key, "team", _scorer(row)) if row.role in _TEAM else Sample(row.key, "application", "")
-            scores[sample].append(row.score)
+        is_evaluators = row.role in _TEAM and row.source_type == SOURCE_TYPE and row.source_metadata
+        origin = jsoncodec.loads(row.source_metadata) if is_evaluators else {}
+        if row.source_type == _BY_HAND or origin.get("picked_by_feedback"):
+            continue  # no random sample
+        parts = origin.get("parts")  # a composite is trusted no more than they are
+        is_teams = row.role in _TEAM and not (isinstance(parts, list) and any(map(parts.count, from_applications)))
+        scorer = jsoncodec.digest(list(map(origin.get, _ORIGIN)))[:16] if origin else ""
+        scores[Sample(row.key, "team" if is_teams else "application", scorer)].append(row.score)
     return {sample: mean(given) if len(given) > 1 else given[0] for sample, given in scores.items()}
-
-
-def _scorer(row: Any) -> str:
-    if row.source_type != SOURCE_TYPE or not row.source_metadata:
-        return ""
-    return jsoncodec.digest(list(map(jsoncodec.loads(row.source_metadata).get, _ORIGIN)))[:16]

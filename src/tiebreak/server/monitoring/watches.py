@@ -27,9 +27,7 @@ from tiebreak.server.traces.projects import find_project
 from tiebreak.templates.references import CANARY
 
 WATCH_JOB = "monitoring.watch"
-_UNLIKE = (
-    "another evaluator or version scored the old commit. Backfill a rule over its traces to compare like with like"
-)
+_UNLIKE = "another evaluator or version scored the old commit. To compare like with like, backfill a new rule"
 
 
 class Watch(Struct, frozen=True, kw_only=True):
