@@ -232,7 +232,7 @@ def test_every_prompt_that_one_run_uses_is_watched(lite, tmp_path):
     with tiebreak.Prompts(url=lite.url, api_key=lite.key) as prompts, langsmith.tracing_context(enabled=True):
         answer()
         lite.sdk.flush()
-    assert status(lite)[1]["errors"]["runs"] == 1
+    assert wait_until(lambda: status(lite)[1]["errors"]["runs"]) == 1
 
 
 def test_it_never_goes_back_twice_nor_acts_on_another_commit(lite, tmp_path):
