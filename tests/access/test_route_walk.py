@@ -1,10 +1,12 @@
 """Every route and page, against every role, no key, another workspace's IDs and restricted things."""
 
+import re
+
 import httpx2
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from support.furnished import MARK, contents_of, furnish, path_to, request_for
+from support.furnished import MARK, OWNERS_MARK, SHARED_MARK, contents_of, furnish, pairwise_ids, path_to, request_for
 from support.servers import Workspace
 from tiebreak.server.access.callers import Needs, anyone
 from tiebreak.server.access.roles import Permission
@@ -62,19 +64,21 @@ def routes(app):
 @pytest.fixture(scope="module")
 def furnished(_sqlite_server, tmp_path_factory):
     ws = Workspace(_sqlite_server)
-    return ws, furnish(ws, tmp_path_factory.mktemp("team"))
+    ids = furnish(ws, tmp_path_factory.mktemp("team"))
+    return ws, ids | {"pairwise": pairwise_ids(ws, ids)}
 
 
-def walk(caller, routes, app, ids):
+def walk(caller, routes, app, ids, marks=(MARK, SHARED_MARK, OWNERS_MARK)):
     """Return the routes that showed the content, asked with only a path and then with every ID that they take."""
     shown, failed = set(), []
-    for route in routes:
-        request = request_for(route, app.openapi(), ids)
+    of_pairs = ids | {name: ids["pairwise"][name] for name in ("queue_id", "item_id")}
+    for route, known in [(r, each) for r in routes for each in ((ids, of_pairs) if "queue" in r.path else (ids,))]:
+        request = request_for(route, app.openapi(), known)
         bare = request | {"params": None, "json": request["json"] and {}}
         for each in (request, bare) if bare != request else (request,):
             reply = caller.http.request(**each)
             failed += [each] * (reply.status_code >= 500)
-            if MARK in reply.text:
+            if any(mark in reply.text for mark in marks):
                 shown.add(f"{request['method']} {route.path}")
     assert not failed, f"{failed} failed, and {shown} showed the content"
     return shown
@@ -113,7 +117,16 @@ def test_a_viewer_reads_the_content_and_changes_nothing(furnished, routes, app):
     viewer, before = ws.as_role("viewer"), contents_of(ws)
     shown = walk(viewer, [route for route in routes if not route.path.startswith("/likes/")], app, ids)
     assert len(shown) > 25  # so the walks below would notice a leak
+    for part in ("/runs/rules/{", "/platform/evaluators/{", "GET /alerts", "/incidents/{", "/verdicts"):
+        assert any(part in each for each in shown), part
     assert contents_of(ws) == before
+
+
+def test_only_an_owner_reads_webhooks_and_their_deliveries(furnished, routes, app):
+    ws, ids = furnished
+    reading = [each for each in routes if "GET" in each.methods and re.search("hook|deliver|rule|alert", each.path)]
+    assert walk(ws.as_role("editor"), reading, app, ids, [OWNERS_MARK]) == set()
+    assert {"GET /deliveries/{delivery_id}", "GET /prompt-webhooks/{webhook_id}"} < walk(ws, reading, app, ids)
 
 
 @pytest.mark.parametrize("role", ["reviewer", "application"])
@@ -141,10 +154,14 @@ def test_an_editor_who_is_not_named_reads_and_changes_nothing_restricted(furnish
         ws.api.request("PUT", "/restrictions", {"kind": kind, "name": ids[f"{kind}_id"], "people": []})
     editor, before = ws.as_role("editor"), contents_of(ws)
     try:
-        assert walk(editor, routes, app, ids) == set()
+        assert walk(editor, routes, app, ids, [MARK]) == set()
+        assert editor.http.post("/alerts", json={"name": MARK, "metric": "tag_move"}).status_code == 403
     finally:
         for kind in ("project", "dataset"):
             ws.api.request("PUT", "/restrictions", {"kind": kind, "name": ids[f"{kind}_id"], "people": None})
-    after = contents_of(ws)
-    for table in ("projects", "runs", "feedback", "datasets", "example_revisions", "comparisons", "review_items"):
+    after, watching = (
+        contents_of(ws),
+        ("review_items", "review_labels", "rules", "alert_rules", "incidents", "evaluators"),
+    )
+    for table in ("projects", "runs", "feedback", "datasets", "example_revisions", "comparisons", *watching):
         assert set(before[table]) <= set(after[table]), table

@@ -1,17 +1,25 @@
 """A workspace that holds one of everything, and requests that point any route at those things."""
 
+import os
 import re
 from datetime import UTC, datetime
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
+from support.reviewers import Reviewer, better_quality
 from support.servers import wait_until
 from support.team import NAME, Team
 from tiebreak.server.core.columns import schema
+from tiebreak.server.core.delivery.tables import deliveries
+from tiebreak.server.monitoring import incidents
 
 MARK = "zebra-crossing"
 """In the content of its runs, examples, feedback and queue, and in nothing that a request names."""
+SHARED_MARK = "zebra-stripes"
+"""In what belongs to the whole workspace, and so cannot be restricted: its evaluator."""
+OWNERS_MARK = "zebra-stable"
+"""In its webhook and that one's delivery."""
 
 _SAME_AS = {
     "session": "project_id",
@@ -28,6 +36,7 @@ _SAME_AS = {
     "experiment": "experiment_id",
     "selected_session": "experiment_id",
     "identity_id": "user_id",
+    "webhook": "webhook_id",
 }
 
 
@@ -57,22 +66,60 @@ def furnish(ws, folder):
         "thread_id": "talk",
         "index": 0,
     }
-    return named | {
-        "workspace_id": str(ws.id),
-        "project_id": project,
-        "run_id": run,
-        "trace_id": run,
-        "feedback_id": post("/feedback", {"run_id": run, "key": "tone", "score": 1, "comment": MARK})["id"],
-        "dataset_id": str(team.dataset.id),
-        "example_id": str(examples[0]),
-        "experiment_id": str(next(ws.sdk.list_projects(reference_dataset_id=team.dataset.id)).id),
-        "comparison_id": comparison,
-        "queue_id": queue,
-        "item_id": ws.api.get(f"/annotation-queues/{queue}/runs")[0]["queue_run_id"],
-        "key_id": post("/keys", {"name": "pipeline", "role": "ci"})["id"],
-        "invitation_id": post("/invitations", {"email": "guest@example.com", "role": "viewer"})["id"],
-        "user_id": post(f"/annotation-queues/{queue}/invitations", {"name": "guest"})["user_id"],
+    return (
+        named
+        | _watching(ws, project)
+        | {
+            "workspace_id": str(ws.id),
+            "project_id": project,
+            "run_id": run,
+            "trace_id": run,
+            "feedback_id": post("/feedback", {"run_id": run, "key": "tone", "score": 1, "comment": MARK})["id"],
+            "dataset_id": str(team.dataset.id),
+            "example_id": str(examples[0]),
+            "experiment_id": str(next(ws.sdk.list_projects(reference_dataset_id=team.dataset.id)).id),
+            "comparison_id": comparison,
+            "queue_id": queue,
+            "item_id": ws.api.get(f"/annotation-queues/{queue}/runs")[0]["queue_run_id"],
+            "key_id": post("/keys", {"name": "pipeline", "role": "ci"})["id"],
+            "invitation_id": post("/invitations", {"email": "guest@example.com", "role": "viewer"})["id"],
+            "user_id": post(f"/annotation-queues/{queue}/invitations", {"name": "guest"})["user_id"],
+        }
+    )
+
+
+def _watching(ws, project):
+    """A rule, an alert and its incident on the project, and a webhook, which only ever calls a closed port of ours."""
+    post, url = ws.api.post, os.environ["LANGSMITH_ENDPOINT"]
+    ws.allow(url)
+    webhook = post("/webhooks", {"name": NAME, "target": f"{url}/{OWNERS_MARK}"})["id"]
+    with ws.db.write() as tx:
+        trouble = incidents.Trouble(
+            kind="error_rate", title=MARK, detail=MARK, project="live", project_id=UUID(project)
+        )
+        incident = incidents.report(tx, ws.id, "furnished", trouble)
+        entry = {"event": "test", "subject": OWNERS_MARK, "text": "", "payload": {}, "address": url, "round": 0}
+        entry |= {"id": uuid4(), "workspace_id": ws.id, "channel_id": UUID(webhook), "state": "failed", "attempts": []}
+        tx.conn.execute(deliveries.insert(), entry)
+    code = f"def perform_eval(run):\n    return {{'k': 1}}  # {SHARED_MARK}"
+    evaluator = post("/platform/evaluators", {"name": "scorer", "code_evaluator": {"code": code}})["evaluator"]["id"]
+    rule = {"display_name": MARK, "session_id": project, "evaluator_id": evaluator, "is_enabled": False}
+    return {
+        "webhook_id": webhook,
+        "delivery_id": str(entry["id"]),
+        "evaluator_id": evaluator,
+        "rule_id": post("/runs/rules", rule)["id"],
+        "alert": post("/alerts", {"name": MARK, "metric": "error_rate", "project": project, "above": 0.5})["id"],
+        "incident_id": str(incident.id),
     }
+
+
+def pairwise_ids(ws, ids):
+    """Return the same IDs, but for a pairwise queue in which one item has been answered."""
+    queue = ws.api.post("/annotation-queues", {"name": "pairs", "comparison_id": ids["comparison_id"]})["id"]
+    reviewer = Reviewer(ws.http, queue)
+    items = reviewer.work(better_quality, most=2)
+    return ids | {"queue_id": queue, "item_id": next(each for each in items if MARK in str(reviewer.see(each)))}
 
 
 def known_id(ids, name):

@@ -22,7 +22,6 @@ from tiebreak.server.datasets.drafts import SPLITS_KEY
 from tiebreak.server.datasets.tables import FOREVER, datasets, example_bodies, example_revisions
 from tiebreak.server.datasets.versions import VersionRef, version_at
 
-
 FOREVER_MICROS = clock.to_micros(FOREVER)
 
 revisions, bodies = example_revisions.c, example_bodies.c

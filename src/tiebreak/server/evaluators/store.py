@@ -8,11 +8,11 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
-from tiebreak.server.access import audit
+from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Invalid, NotFound
+from tiebreak.server.core.errors import Conflict, Forbidden, Invalid, NotFound
 from tiebreak.server.evaluators.definitions import MOST_KEYS, Definition, read_definition
 from tiebreak.server.evaluators.tables import evaluator_versions, evaluators, rules
 
@@ -100,6 +100,7 @@ def update_evaluator(
     """`details` are `name`, `metadata` and `weekly_cap`. The type stays."""
     lock_definitions(tx, who.workspace_id)
     before = get_evaluator(tx.conn, who.workspace_id, evaluator_id)
+    require_unrestricted(tx.conn, before)
     if checked and _stored(checked.definition) != _stored(before.definition):
         if checked.definition.type != before.definition.type:
             raise Invalid(f"This evaluator's type is {before.definition.type}. Create another for a different type.")
@@ -121,10 +122,18 @@ def delete_evaluator(tx: Transaction, who: Principal, evaluator_id: UUID) -> Non
     """The scores that it gave stay."""
     lock_definitions(tx, who.workspace_id)
     evaluator = get_evaluator(tx.conn, who.workspace_id, evaluator_id)
+    require_unrestricted(tx.conn, evaluator)
     if user := tx.conn.scalar(sa.select(rules.c.name).filter_by(evaluator_id=evaluator_id)):
         raise Conflict(f"The rule {user!r} uses {evaluator.name!r}. Delete the rule, or pass delete_run_rules.")
     tx.conn.execute(evaluators.delete().filter_by(id=evaluator_id))
     audit.record(tx, who, "evaluator.delete", evaluator.name, id=evaluator_id)
+
+
+def require_unrestricted(conn: sa.Connection, evaluator: Evaluator) -> None:
+    """Whoever changes an evaluator decides what is done with the runs that it reads."""
+    sources = conn.scalars(sa.select(rules.c.source_id).filter_by(evaluator_id=evaluator.id))
+    if not restrictions.hidden().isdisjoint(sources):
+        raise Forbidden(f"{evaluator.name!r} scores a project or dataset that is restricted to others. Ask an owner.")
 
 
 def _stored(definition: Definition) -> bytes:

@@ -1,6 +1,7 @@
 """Something wrong in production, from its one notice to the one that says it is over."""
 
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any, Literal
 from uuid import UUID
 
@@ -8,7 +9,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
-from tiebreak.server.access import audit
+from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
@@ -95,8 +96,12 @@ def list_incidents(
 ) -> list[Incident]:
     """Newest first."""
     query = incidents.select().filter_by(workspace_id=workspace_id).where(*conditions)
-    rows = conn.execute(query.order_by(incidents.c.opened_at.desc(), incidents.c.id).offset(offset).limit(limit))
-    return [msgspec.convert(row, Incident, from_attributes=True) for row in rows]
+    query, hidden = query.order_by(incidents.c.opened_at.desc(), incidents.c.id), restrictions.hidden()
+    rows = conn.execute(query if hidden else query.offset(offset).limit(limit)).all()
+    found = (msgspec.convert(row, Incident, from_attributes=True) for row in rows)
+    if not hidden:
+        return list(found)
+    return list(islice((each for each in found if each.trouble.project_id not in hidden), offset, None))[:limit]
 
 
 def open_incidents(conn: sa.Connection, workspace_id: UUID) -> list[Incident]:
@@ -115,12 +120,14 @@ def get_incident(conn: sa.Connection, workspace_id: UUID, incident_id: UUID) -> 
     raise NotFound(f"There is no incident {incident_id}. `tiebreak incident list` shows them.")
 
 
+@restrictions.lifted()
 def lock_open(tx: Transaction, workspace_id: UUID, cause: str) -> Incident | None:
     tx.lock("incident", workspace_id, cause)
     found = list_incidents(tx.conn, workspace_id, incidents.c.resolved_at.is_(None), incidents.c.cause == cause)
     return found[0] if found else None
 
 
+@restrictions.lifted()
 def report(tx: Transaction, workspace_id: UUID, cause: str, trouble: Trouble) -> Incident:
     """Open an incident and give notice, unless one of this cause is open already."""
     if known := lock_open(tx, workspace_id, cause):
@@ -147,6 +154,7 @@ def dismiss(tx: Transaction, who: Principal, incident_id: UUID) -> Incident:
     return update(tx, incident, needs_attention=False)
 
 
+@restrictions.lifted()
 def update(tx: Transaction, incident: Incident, **columns: Any) -> Incident:
     tx.conn.execute(incidents.update().filter_by(id=incident.id).values(columns))
     return get_incident(tx.conn, incident.workspace_id, incident.id)

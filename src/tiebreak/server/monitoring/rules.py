@@ -14,7 +14,7 @@ from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.delivery.channels import get_channel
-from tiebreak.server.core.errors import Invalid, NotFound
+from tiebreak.server.core.errors import Forbidden, Invalid, NotFound
 from tiebreak.server.core.http import Name
 from tiebreak.server.core.web import formats
 from tiebreak.server.monitoring import incidents
@@ -138,6 +138,9 @@ def save_rule(tx: Transaction, who: Principal, rule: Rule) -> StoredRule:
     )
     if conn.execute(others).scalar_one() >= MOST_RULES:
         raise Invalid(f"A workspace may have at most {MOST_RULES} alerts.")
+    replaced = conn.scalar(sa.select(alert_rules.c.rule).filter_by(workspace_id=workspace_id, name=rule.name))
+    if replaced and replaced["project"] in map(str, restrictions.hidden()):
+        raise Forbidden(f"An alert named {rule.name!r} watches a project that is restricted. Choose another name.")
     if rule.prompt:
         read_repo(conn, workspace_id, rule.prompt)
     stored = rule.model_dump() | {
