@@ -9,42 +9,25 @@ The tag is ungated, so that no comparison is needed; a gated one is delivered in
 
 import argparse
 import multiprocessing
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
 import timeit
-from contextlib import contextmanager
-from pathlib import Path
 
 import langsmith
+from harness import scratch_server
 
 import tiebreak
 from tiebreak.client import prompt_store
 from tiebreak.client.api import Api
 from tiebreak.templates import build_manifest
 
-KEY = "benchmark-owner-key"
 NAME = "ticket-triage"
 REFERENCE = f"{NAME}:live"
 
 
-@contextmanager
-def server(folder, database):
-    command = [sys.executable, "-m", "tiebreak", "serve", "--port", "0", *(["--db", database] if database else [])]
-    env = os.environ | {"TIEBREAK_HOME": str(folder), "TIEBREAK_OWNER_KEY": KEY}
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as child:
-        try:
-            yield child.stdout.readline().split()[-1]
-        finally:
-            child.terminate()
-
-
-def fleet(url, folder, count, orders):
+def fleet(folder, count, orders):
     """For each commit that it is told to expect, answer with the times at which each runtime first served it."""
-    runtimes = [tiebreak.Prompts(cache_dir=folder / str(n), url=url, api_key=KEY, timeout=60) for n in range(count)]
+    runtimes = [tiebreak.Prompts(cache_dir=folder / str(n), timeout=60) for n in range(count)]
     for expected in iter(orders.recv, None):
         behind, arrivals = runtimes, []
         while behind:
@@ -68,7 +51,7 @@ def runtime_delays(api, folder, good, bad, options):
     for number in range(options.processes):
         ours, theirs = multiprocessing.Pipe()
         count = len(range(number, options.runtimes, options.processes))
-        arguments = (api.url, folder / f"fleet{number}", count, theirs)
+        arguments = (folder / f"fleet{number}", count, theirs)
         workers.append(multiprocessing.get_context("spawn").Process(target=fleet, args=arguments, daemon=True))
         workers[-1].start()
         fleets.append(ours)
@@ -111,22 +94,22 @@ def main():
     parser.add_argument("--stock-wait", type=float, default=400, help="seconds to wait for the stock SDK")
     options = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as name, server(Path(name), options.db) as url, Api(url, KEY) as api:
+    with scratch_server(*(["--db", options.db] if options.db else [])) as server, Api(server.url, server.key) as api:
         texts = (f"{tone} " * 300 + "{ticket}" for tone in ("Be kind.", "Be rude."))
         manifests = (build_manifest([{"role": "user", "content": text}]) for text in texts)
         good, bad = (prompt_store.push(api, NAME, manifest).commit for manifest in manifests)
         prompt_store.move_tag(api, NAME, "live", good)
 
-        delays = runtime_delays(api, Path(name), good, bad, options)
+        delays = runtime_delays(api, server.home, good, bad, options)
         p99 = statistics.quantiles(delays, n=100, method="inclusive")[98]
         print(f"Rollback to {options.runtimes} runtimes, {options.rounds} times")
         print(f"  median {statistics.median(delays):.3f} s, 99% within {p99:.3f} s, slowest {max(delays):.3f} s")
 
-        with tiebreak.Prompts(cache_dir=name, url=url, api_key=KEY) as prompts:
+        with tiebreak.Prompts(cache_dir=server.home / "own") as prompts:
             print(f"Cached get: {microseconds(lambda: prompts.get(REFERENCE)):.2f} µs")
             print(f"Cached get for a thread: {microseconds(lambda: prompts.get(REFERENCE, thread='t')):.2f} µs")
 
-        sdk = langsmith.Client(api_url=url, api_key=KEY, auto_batch_tracing=False)
+        sdk = langsmith.Client(api_url=server.url, api_key=server.key, auto_batch_tracing=False)
         if stock := stock_delay(api, sdk, good, bad, options.stock_wait):
             print(f"Stock SDK: rollback after {stock:.0f} s, {stock / p99:.0f} times our 99th percentile")
         else:

@@ -9,13 +9,12 @@ import io
 import json
 import random
 import threading
-import time
 from contextlib import redirect_stderr, redirect_stdout
 from http.client import HTTPConnection
 from statistics import fmean
 
 import langsmith
-from harness import FakeProvider, print_table, scratch_server
+from harness import FakeProvider, print_table, scratch_server, timed
 
 import tiebreak
 
@@ -60,12 +59,6 @@ def recipe(client, baseline, candidate, prefer, concurrency):
         langsmith.evaluate(
             tuple(names), evaluators=[prefer], max_concurrency=concurrency, randomize_order=True, client=client
         )
-
-
-def timed(function, *arguments, **options):
-    started = time.perf_counter()
-    function(*arguments, **options)
-    return time.perf_counter() - started
 
 
 def main():

@@ -1,13 +1,21 @@
 """`tiebreak backtest`."""
 
-import sys
-from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
 
-from tiebreak.cli.compare import AsJson, Budget, ConfigFile, JunitFile, ReleaseName, SummaryFile, run_job, show_and_exit
-from tiebreak.cli.output import note, open_store
+from tiebreak.cli.compare import (
+    AsJson,
+    Budget,
+    ConfigFile,
+    JunitFile,
+    ReleaseName,
+    SummaryFile,
+    open_release,
+    run_job,
+    show_and_exit,
+)
+from tiebreak.cli.output import note
 from tiebreak.cli.releases import release_path
 
 commands = typer.Typer()
@@ -34,20 +42,14 @@ def backtest(
 ) -> None:
     """Compare a candidate with what production answered in recent traces. Never evidence; exits as `compare` does."""
     from tiebreak.gate.findings import plural
-    from tiebreak.runner.config import read_release
-    from tiebreak.runner.releases import backtest_job, workshop_for
-
-    release = read_release(name, config).with_budget(budget)
-    shop = workshop_for(open_store(), release)
+    from tiebreak.runner.releases import backtest_job
 
     def gather() -> dict[str, str]:
         wanted = {"limit": limit, "days": days, "project": project, "flagged": flagged, "run_name": run_name}
-        made = shop.api.post(f"{release_path(release.name)}/backtests", wanted)
+        made = shop.api.post(f"{release_path(str(shop.release))}/backtests", wanted)
         note(f"Made the dataset {made['dataset']}: {plural(made['examples'], 'example')}, {made['flagged']} flagged.")
         return dict(made)
 
-    with shop.cleanup:
-        with redirect_stdout(sys.stderr):
-            job = backtest_job(shop, candidate, gather)
-        report = run_job(job, release.pace)
+    with open_release(name, config, budget) as (shop, pace):
+        report = run_job(backtest_job(shop, candidate, gather), pace)
     show_and_exit(report, as_json, summary, junit)

@@ -2,7 +2,8 @@
 
 import sys
 import time
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,11 +12,13 @@ from uuid import UUID
 import typer
 
 from tiebreak.cli.output import note, open_store, print_json
+from tiebreak.gate import QUICK_SAMPLE
 
 if TYPE_CHECKING:
     from tiebreak.gate.report import Report
     from tiebreak.runner.crew import Pace
     from tiebreak.runner.jobs import Job
+    from tiebreak.runner.workshop import Workshop
 
 INTERRUPTED = 130
 _POLL_SECONDS = 2
@@ -56,7 +59,7 @@ def compare(
     quick: Annotated[
         bool, typer.Option("--quick", help="Try a sample under the local policy. Never evidence.")
     ] = False,
-    sample: Annotated[int, typer.Option(min=1, help="How many examples --quick samples.")] = 40,
+    sample: Annotated[int, typer.Option(min=1, help="How many examples --quick samples.")] = QUICK_SAMPLE,
     again: Annotated[str | None, _text("Start afresh, as a listed attempt.", "REASON")] = None,
     emergency: Annotated[str | None, _text("Owners: run only the checks, on the critical examples.", "REASON")] = None,
     app_version: Annotated[str | None, _text("The version behind a URL that does not say its own.", "TEXT")] = None,
@@ -71,10 +74,8 @@ def compare(
 
     Exits 0 for pass, 1 block, 2 could not run, 3 inconclusive, 4 awaiting review.
     """
-    from tiebreak.runner.config import read_release
-    from tiebreak.runner.releases import Options, release_job, workshop_for
+    from tiebreak.runner.releases import Options, release_job
 
-    release = read_release(name, config).with_budget(budget)
     options = Options(
         candidate=candidate,
         baseline=baseline,
@@ -86,14 +87,13 @@ def compare(
         emergency=emergency,
         app_version=app_version,
     )
-    shop = workshop_for(open_store(for_evidence=not (quick or estimate)), release)
-    with shop.cleanup:
-        with redirect_stdout(sys.stderr):  # what the application prints is not our output
-            job = release_job(shop, options)
-        if estimate:
-            return _show_estimate(job, release.pace, as_json)
-        report = run_job(job, release.pace)
-    return show_and_exit(report, as_json, summary, junit)
+    with open_release(name, config, budget, for_evidence=not (quick or estimate)) as (shop, pace):
+        job = release_job(shop, options)
+        report = None if estimate else run_job(job, pace)
+    if report is None:
+        _show_estimate(job, pace, as_json)
+    else:
+        show_and_exit(report, as_json, summary, junit)
 
 
 @commands.command()
@@ -102,13 +102,10 @@ def calibrate(
 ) -> None:
     """Run production against itself, to show flaky checks and the judge's noise."""
     from tiebreak.cli.report_view import print_calibration
-    from tiebreak.runner.config import read_release
-    from tiebreak.runner.releases import calibration_job, workshop_for
+    from tiebreak.runner.releases import calibration_job
 
-    release = read_release(name, config).with_budget(budget)
-    shop = workshop_for(open_store(), release)
-    with shop.cleanup, redirect_stdout(sys.stderr):
-        report = run_job(calibration_job(shop), release.pace)
+    with open_release(name, config, budget) as (shop, pace):
+        report = run_job(calibration_job(shop), pace)
     (print_json if as_json else print_calibration)(report)
 
 
@@ -155,6 +152,20 @@ def _wait_for_verdict(report: "Report", seconds: float | None) -> "Report":
                 raise
             note(f"warning: {error}")
     return report
+
+
+@contextmanager
+def open_release(
+    name: str | None, config: Path | None, budget: float | None, for_evidence: bool = False
+) -> Iterator[tuple["Workshop", "Pace"]]:
+    """Users' code runs inside, and what it prints is not our output."""
+    from tiebreak.runner.config import read_release
+    from tiebreak.runner.releases import workshop_for
+
+    release = read_release(name, config).with_budget(budget)
+    shop = workshop_for(open_store(for_evidence=for_evidence), release)
+    with shop.cleanup, redirect_stdout(sys.stderr):
+        yield shop, release.pace
 
 
 def run_job(job: "Job", pace: "Pace") -> "Report":

@@ -7,6 +7,7 @@ from uuid import UUID
 from msgspec import Meta, Struct, field
 
 from tiebreak import jsoncodec
+from tiebreak.gate import QUICK_SAMPLE
 from tiebreak.gate.evidence import (
     Hole,
     Judgement,
@@ -23,7 +24,6 @@ from tiebreak.gate.evidence import (
 )
 from tiebreak.gate.policy import Goal, Label, Policy
 
-QUICK_SAMPLE = 40
 STEP_FIELDS = ("id", "name", "run_type", "inputs", "outputs", "error", "start_time", "end_time", "tags", "extra")
 """What `Run.steps` keeps of each traced call, whether it ran here or in an adopted experiment."""
 EVALUATORS_PROJECT = "evaluators"

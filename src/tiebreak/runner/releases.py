@@ -9,8 +9,8 @@ from tiebreak.client import prompt_store
 from tiebreak.client.api import Api, ServerRefused
 from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
+from tiebreak.gate import QUICK_SAMPLE
 from tiebreak.gate.evidence import Kind, commits_named_in
-from tiebreak.gate.messages import QUICK_SAMPLE
 from tiebreak.gate.policy import Goal
 from tiebreak.runner import sides
 from tiebreak.runner.config import Release
