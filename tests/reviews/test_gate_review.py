@@ -67,6 +67,16 @@ def test_nobody_can_tamper_with_a_gates_queue(ws, tmp_path):
     assert verdict(team, report) == "pass"
 
 
+def test_one_person_does_not_count_as_several_guests(ws, tmp_path):
+    team = Team(ws, tmp_path, review=True, reviewers_per_item=2)
+    _, report, owner = awaiting(team)
+    invitations = f"{owner.path}/invitations"
+    assert "only an owner may invite" in ws.as_role("editor").http.post(invitations, json={"name": "me too"}).text
+    guest, second_link = Reviewer.invited(ws, queue_of(report)), ws.api.post(invitations, {"name": "other"})["url"]
+    guest.work(better_quality, most=1)
+    assert (guest.http.get(second_link).status_code, guest.http.get(guest.invitation["url"]).status_code) == (403, 303)
+
+
 def test_labels_carry_over_to_a_rescored_attempt_so_a_block_stays(ws, tmp_path):
     team = Team(ws, tmp_path, review=True)
     commit, _, owner = awaiting(team)

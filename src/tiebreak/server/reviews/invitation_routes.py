@@ -6,7 +6,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel
 
 from tiebreak.server.access import sign_in
-from tiebreak.server.access.callers import PUBLIC, Editor
+from tiebreak.server.access.callers import PUBLIC, SESSION_COOKIE, Editor
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, Name, api_router
 from tiebreak.server.core.web.page import BasePage
@@ -46,6 +46,6 @@ def withdraw_invitation(server: CurrentServer, who: Editor, queue_id: UUID, invi
 @router.get("/review-invitations/{invitation_id}/{token}", dependencies=PUBLIC)
 def accept_invitation(server: CurrentServer, request: Request, invitation_id: UUID, token: str) -> Response:
     with server.db.write() as tx:
-        guest, queue_id = invitations.accept(server, tx, invitation_id, token)
+        guest, queue_id = invitations.accept(server, tx, invitation_id, token, request.cookies.get(SESSION_COOKIE))
         page = BasePage(request, guest)
         return sign_in.start_session(server, tx, guest, page.redirect(page.url("queues", queue_id, "review")))

@@ -15,7 +15,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Forbidden, NotFound
 from tiebreak.server.reviews import reviewers
 from tiebreak.server.reviews.queues import lock_queue
-from tiebreak.server.reviews.tables import invitations
+from tiebreak.server.reviews.tables import invitations, items, pairings, queues, turns
 
 LIFETIME = timedelta(days=14)
 
@@ -26,6 +26,8 @@ def invite(
     """The link works until it expires, since chat and mail programs open links before people do."""
     who.require(Permission.REVIEW)  # or a CI key could label by inviting itself
     queue, guest = lock_queue(tx, who.workspace_id, queue_id), uuid4()
+    if _needs_several_people(tx.conn, queue.id) and not who.can(Permission.ADMINISTER):
+        raise Forbidden("A verdict here needs several people's answers, so only an owner may invite. Ask one to.")
     tx.conn.execute(users.insert().values(id=guest, name=name))
     tx.conn.execute(members.insert().values(workspace_id=who.workspace_id, user_id=guest, role=Role.REVIEWER))
     row = {"id": uuid4(), "name": name, "user_id": guest, "invited_by": who.name, "expires_at": clock.now() + LIFETIME}
@@ -36,13 +38,29 @@ def invite(
     return row | {"url": f"{server.settings.public_url}/review-invitations/{row['id']}/{token}"}
 
 
-def accept(server: Server, tx: Transaction, invitation_id: UUID, token: str) -> tuple[Principal, UUID]:
-    """Return the guest and their queue."""
+def accept(
+    server: Server, tx: Transaction, invitation_id: UUID, token: str, session: str | None
+) -> tuple[Principal, UUID]:
+    """Return the guest and their queue. `session` is what the browser was signed in with, if anything."""
     server.signer.verify(f"invitation/{invitation_id}", token)
     found = tx.conn.execute(invitations.select().filter_by(id=invitation_id)).first()
     if found is None or not tx.conn.scalar(sa.select(members.c.role).filter_by(user_id=found.user_id)):
         raise Forbidden("This invitation was withdrawn. Ask for a new one.")
+    before = credentials.find(tx.conn, session) if session else None
+    if before and before.principal.user_id != found.user_id and _needs_several_people(tx.conn, found.queue_id):
+        answered = sa.select(turns).join(items).where(items.c.queue_id == found.queue_id)
+        answered = answered.where(turns.c.user_id == before.principal.user_id, turns.c.completed_at.is_not(None))
+        if tx.conn.scalar(sa.select(answered.exists())):
+            raise Forbidden(f"You have answered here as {before.principal.name}. This link is for someone else.")
     return Principal(found.workspace_id, found.user_id, None, found.name, Role.REVIEWER), found.queue_id
+
+
+def _needs_several_people(conn: sa.Connection, queue_id: UUID) -> bool:
+    """There one person with two links would count as two."""
+    query = (
+        sa.select(queues.c.num_reviewers_per_item > 1).join(pairings).where(queues.c.id == queue_id, pairings.c.decides)
+    )
+    return bool(conn.scalar(query))
 
 
 def list_invitations(conn: sa.Connection, workspace_id: UUID, queue_id: UUID) -> list[dict[str, Any]]:
