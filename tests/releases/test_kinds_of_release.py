@@ -171,3 +171,15 @@ def test_beside_a_git_ref_the_working_tree_runs_outside_the_runner_too(lite, tmp
     commit_everything(tmp_path)
     team.write("app", "import os\n" + TRACED_APP.replace("%r", 'f"quality 2 {os.getpid()}"'))
     assert team.compare().verdict == "pass"
+
+
+def test_without_prompts_an_edit_hides_no_earlier_attempt_and_the_policy_picks_the_baseline(lite, tmp_path):
+    team = Team(lite, tmp_path, live=None, tags=None, baseline="git:main")
+    team.write("app", TRACED_APP % "quality 1")
+    commit_everything(tmp_path)
+    team.write("app", TRACED_APP % "quality 0")
+    blocked = team.compare()
+    team.write("app", TRACED_APP % "quality 0" + "\n")
+    assert [(each.id, each.verdict) for each in team.compare().other_attempts] == [(blocked.id, "block")]
+    with pytest.raises(TiebreakError, match="an experiment cannot show that it ran git:main"):
+        team.compare(baseline=evaluate(team, lite, "", -1), again="against an older one")

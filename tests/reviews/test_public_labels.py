@@ -5,15 +5,22 @@ LLMBar's were made by Zeng et al. (ICLR 2024), and PandaLM's by three annotators
 
 import json
 from collections import Counter
-from uuid import UUID
+from uuid import NAMESPACE_OID, UUID, uuid5
 
 import pytest
 
 import tiebreak
 from support.needs import shared_data
 from support.reviewers import Reviewer, queue_of
+from tiebreak.server.comparisons import planning
 from tiebreak.server.reviews.labelling import left_side
 from tiebreak.server.reviews.pairings import get_pairing, pairs_of
+
+
+@pytest.fixture(autouse=True)
+def same_sample_every_time(monkeypatch):
+    """The sample follows from this seed and the examples' IDs, which `compare` fixes."""
+    monkeypatch.setattr(planning, "new_seed", lambda: "0")
 
 
 def read(name):
@@ -36,7 +43,10 @@ def compare(ws, rows, judge, candidate=lambda row: "b", **options):
         order = "".join(each["letter"] for each in outputs) if options.get("order") == "both" else "ab"
         return [each["letter"] == verdicts[order] for each in outputs]
 
-    examples = [{"inputs": {"id": key}, "split": row["slice"]} for key, row in rows.items()]
+    examples = [
+        {"id": uuid5(NAMESPACE_OID, f"{judge} {len(rows)} {key}"), "inputs": {"id": key}, "split": row["slice"]}
+        for key, row in rows.items()
+    ]
     options |= {"url": ws.url, "api_key": ws.key, "early_stop": False}
     return tiebreak.compare(side(False), side(True), examples, judge=recorded, **options)
 

@@ -34,8 +34,6 @@ class Step:
 
 def next_step(previous: Previous, wanted: Plan, again: str | None) -> Step:
     before = previous.plan
-    if wanted.kind == "emergency" and (previous.verdict == "block" or previous.stopped_early):
-        raise TiebreakError("This candidate has already lost a comparison. An emergency does not override that.")
     if again:
         return Step("fresh", again)
     if previous.outdated:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from tiebreak.gate.evidence import SIDES, Case, Evidence, SideName
+from tiebreak.gate.evidence import SIDES, Case, Evidence, SideName, ignored_prompt
 from tiebreak.gate.findings import Rule, plural
 from tiebreak.gate.preference import Standing
 
@@ -27,7 +27,7 @@ def missing_results(evidence: Evidence, case: Case, repetitions: Iterable[int], 
                 for scorer in plan.policy.checks if is_rerun else (*plan.policy.checks, *plan.scores):
                     if (case.id, side, repetition, scorer.name) not in evidence.scores:
                         yield case.id, side, repetition, scorer.name
-        if plan.judge and answered == len(SIDES) and not is_rerun:
+        if plan.judge and answered == len(SIDES) and not (is_rerun or case.promptless):
             for first in plan.orders(case, repetition, swapped):
                 if (case.id, repetition, first) not in evidence.judgements:
                     yield case.id, first, repetition, plan.judge.name
@@ -49,6 +49,8 @@ def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) 
         unpriced = sum(place[3] in capped and evidence.outputs[place[:3]].usage.cost is None for place in missing)
         figures: dict[str, float | None] = {"missing": len(missing), "unpriced": unpriced}
         return Rule("evidence", "Evidence", "inconclusive", _describe(evidence, missing), figures)
+    if misplaced := _misplaced(evidence, standing):
+        return misplaced
     runs = [
         [evidence.outputs[case.id, side, repetition] for side in plan.sides]
         for case in standing.cases
@@ -72,7 +74,27 @@ def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) 
     if not runs:
         return Rule("evidence", "Evidence", "inconclusive", "there are no examples")
     size = f"{plural(len(standing.cases), 'example')} × {plural(plan.policy.repetitions, 'repetition')}"
+    unjudged = len(standing.cases) - len(standing.compared)
+    size += f" ({unjudged:,} answered without the prompt, so only checked)" if unjudged else ""
     return Rule("evidence", "Evidence", "pass", f"{size}, nothing missing")
+
+
+def _misplaced(evidence: Evidence, standing: Standing) -> Rule | None:
+    """The promptless split must hold just what reaches no prompt, or it could hide losses and pass off ties."""
+    plan, cases = evidence.plan, {case.id: case for case in standing.cases}
+    if not (split := plan.policy.promptless_split):
+        return None
+    ran = [each for each in evidence.outputs.values() if each.example in cases and not plan.side(each.side).recorded]
+    inside = {each.example for each in ran if cases[each.example].promptless and each.used}
+    outside = {e.example for e in ran if not cases[e.example].promptless and ignored_prompt(plan.side(e.side), e)}
+    if inside:
+        detail = f"the target did use the prompt on {plural(len(inside), 'example')} in the split {split!r}"
+    elif outside:
+        detail = f"the target did not use the prompt on {plural(len(outside), 'example')} outside the split {split!r}"
+    else:
+        return None
+    found = tuple(sorted(inside or outside))
+    return Rule("evidence", "Evidence", "inconclusive", detail, {"misplaced": len(found)}, found)
 
 
 def _too_many_errors(detail: str, errors: int) -> Rule:

@@ -28,7 +28,7 @@ class Decision:
 def decide(evidence: Evidence) -> Decision:
     plan, judged = evidence.plan, standing(evidence)
     # Critical examples run first, so a break on one is a block even when the judge stops the rest.
-    checked = [*judged.cases, *(case for case in plan.cases[len(judged.cases) :] if case.critical)]
+    checked = list(dict.fromkeys([*judged.cases, *(case for case in plan.cases if case.critical)]))
     vetoes = apply_checks(evidence, checked)
     missing = missing_places(evidence, judged, set() if judged.stopped else vetoes.to_rerun)
     rules: list[Rule | None] = [evidence_rule(evidence, judged, missing), *vetoes.rules, *suite_rules(evidence)]
@@ -37,10 +37,10 @@ def decide(evidence: Evidence) -> Decision:
         slices, slices_rule = judge_slices(plan, judged)
         rules += [measures.fix_rule(evidence) if plan.goal == "fix" else None, goal_rule(evidence, judged), slices_rule]
         if not judged.stopped:
-            rules += [measures.score_rule(evidence, scorer, judged.cases) for scorer in plan.scores]
+            rules += [measures.score_rule(evidence, scorer, judged.compared) for scorer in plan.scores]
             rules += [measures.metric_rule(evidence, metric) for metric in plan.metrics]
         if judged.complete:
-            rules += [measures.usage_rule(evidence, what, judged.cases) for what in ("latency", "cost")]
+            rules += [measures.usage_rule(evidence, what, judged.compared) for what in ("latency", "cost")]
     people = None
     if review.wants_review(plan) and worst([rule.status for rule in rules if rule]) == "pass":
         people = review.review(evidence, judged.tallies)

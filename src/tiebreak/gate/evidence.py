@@ -71,6 +71,8 @@ class Case(Struct, frozen=True, array_like=True):
     slices: tuple[str, ...] = ()
     critical: bool = False
     held_out: bool = False
+    promptless: bool = False
+    """Whether the application answers it without the prompt. It is checked, and is no win, loss or tie."""
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -94,6 +96,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def sides(self) -> tuple[SideName, ...]:
         return SIDES if self.baseline else ("candidate",)
+
+    @property
+    def compared(self) -> list[Case]:
+        return [case for case in self.cases if not case.promptless]
 
     @property
     def checks_only(self) -> bool:

@@ -128,6 +128,7 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     critical_splits: tuple[str, ...] = (CRITICAL_SPLIT,)
     critical_slices: tuple[str, ...] = ()
     held_out_split: str = HELD_OUT_SPLIT
+    promptless_split: str | None = None
 
     review: bool | Literal["auto"] = True
     agreement: Annotated[float, Meta(ge=0, le=1)] = 0.7

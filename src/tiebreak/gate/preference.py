@@ -41,6 +41,8 @@ def _winner(baseline: float, candidate: float) -> Winner:
 
 def tally(evidence: Evidence, case: Case, swapped: bool = False) -> Tally | None:
     """Return None while any of the example's verdicts is missing."""
+    if case.promptless:
+        return None
     verdicts: list[Winner] = []
     for repetition in evidence.repetitions:
         baseline, candidate = (evidence.outputs.get((case.id, side, repetition)) for side in SIDES)
@@ -90,12 +92,13 @@ class FutilityWatch:
     def __init__(self, evidence: Evidence) -> None:
         plan = evidence.plan
         self._evidence = evidence
-        self._futility = Futility(len(plan.cases), NOT_WORSE_MARGIN if plan.goal == "not-worse" else 0)
+        self._cases = plan.compared
+        self._futility = Futility(len(self._cases), NOT_WORSE_MARGIN if plan.goal == "not-worse" else 0)
         self.active = plan.policy.early_stop and plan.goal != "fix" and not plan.checks_only
         self.stopped_after: int | None = None
 
     def advance(self) -> int | None:
-        cases = self._evidence.plan.cases
+        cases = self._cases
         while self.active and self.stopped_after is None and self._futility.seen < len(cases):
             if (next_tally := tally(self._evidence, cases[self._futility.seen])) is None:
                 break
@@ -115,8 +118,12 @@ class Standing:
     """Whether one order came out close, so that every pair needs both."""
 
     @property
+    def compared(self) -> list[Case]:
+        return [case for case in self.cases if not case.promptless]
+
+    @property
     def complete(self) -> bool:
-        return len(self.tallies) == len(self.cases) and not self.stopped
+        return len(self.tallies) == len(self.compared) and not self.stopped
 
 
 def standing(evidence: Evidence) -> Standing:
@@ -124,7 +131,7 @@ def standing(evidence: Evidence) -> Standing:
     if plan.checks_only:
         return Standing(plan.cases, ())
     stopped_after = FutilityWatch(evidence).advance()
-    cases = plan.cases[:stopped_after]
+    cases = plan.cases if stopped_after is None else plan.compared[:stopped_after]
     first_look = Standing(cases, _tallies(evidence, cases, swapped=False), stopped=stopped_after is not None)
     if _looks_twice(plan) and first_look.complete and _CLEAR_WIN < _goal_p(plan, first_look.tallies) <= _NOT_CLOSE:
         return Standing(cases, _tallies(evidence, cases, swapped=True), swapped=True)
@@ -150,10 +157,12 @@ def goal_rule(evidence: Evidence, standing: Standing) -> Rule:
     name = {"better": "Better", "not-worse": "Not worse", "fix": "No harm"}[plan.goal]
     record = count(tallies)
     if standing.stopped:
-        detail = f"stopped after {len(tallies):,} of {len(plan.cases):,} examples, as it cannot pass: {record}"
+        detail = f"stopped after {len(tallies):,} of {len(plan.compared):,} examples, as it cannot pass: {record}"
         return Rule("goal", name, "inconclusive", f"{detail} (a stopped count looks worse than it is)")
     if not standing.complete:
-        return Rule("goal", name, "inconclusive", f"only {len(tallies):,} of {len(plan.cases):,} examples are judged")
+        return Rule(
+            "goal", name, "inconclusive", f"only {len(tallies):,} of {len(plan.compared):,} examples are judged"
+        )
 
     mean = Mean.padded([each.net for each in tallies])
     p, harm, floor = _goal_p(plan, tallies), harm_p(each.lead for each in tallies), mean.bound(ALPHA)

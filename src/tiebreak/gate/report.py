@@ -20,6 +20,7 @@ from tiebreak.gate.suites import pending_suites
 from tiebreak.gate.vetoes import answers_worse
 
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "block": 1, "inconclusive": 3, "awaiting_review": 4}
+_ATTEMPTS_NAMED = 10
 
 
 class Outcome(Struct, frozen=True, array_like=True):
@@ -76,6 +77,7 @@ class ExampleView(Struct, frozen=True, kw_only=True):
 
 class Attempt(Struct, frozen=True, kw_only=True):
     id: UUID
+    candidate: str
     number: int
     verdict: Verdict
     reason: str | None
@@ -144,6 +146,8 @@ class Report(Summary, frozen=True, kw_only=True):
     experiments: dict[SideName, Experiment]
     emergency: str | None
     attempts: list[Attempt]
+    other_attempts: list[Attempt]
+    """Earlier ones against the same baseline, by other candidates. Any edit makes a new candidate."""
     stale: list[str]
     """Why this is no longer evidence."""
     dataset_changes: list[DatasetChange]
@@ -174,6 +178,14 @@ class Report(Summary, frozen=True, kw_only=True):
         return f"{said}. {plural(self.contested, 'example')} contested." if self.contested else f"{said}."
 
     @property
+    def other_attempts_note(self) -> str:
+        others = self.other_attempts
+        whose = "another candidate" if len(others) == 1 else "other candidates"
+        named = [f"{each.candidate} {VERDICT_TITLES[each.verdict].lower()}" for each in others[-_ATTEMPTS_NAMED:]]
+        listed = "; ".join(["…"] * (len(others) > len(named)) + named)
+        return f"{plural(len(others), 'earlier attempt')} by {whose} against this baseline: {listed}."
+
+    @property
     def notes(self) -> list[str]:
         """Everything that a reader should know beside the rules."""
         notes = (
@@ -185,6 +197,8 @@ class Report(Summary, frozen=True, kw_only=True):
                 for each in self.attempts
             )
             notes.append(f"Attempts, of which only the last counts: {'; '.join(listed)}")
+        if self.other_attempts:
+            notes.append(self.other_attempts_note)
         if self.dataset_changes:
             notes.append(f"Since an owner last approved the dataset: {describe_changes(self.dataset_changes)}.")
         return notes + self.warnings

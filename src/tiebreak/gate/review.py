@@ -138,10 +138,10 @@ class _Reading:
         met = shown or (plan.goal != "better" and is_last)
         seen = observe(self.evidence, sample.weights(look))
         agreement, strict = with_judge(seen), self._counting_lessons_as_misses(seen)
-        assured = strict and (strict.rate if look == sample.askable else strict.interval[0])
+        assured = 1 if strict is None else strict.rate if look == sample.askable else strict.interval[0]
         needed = 0 if plan.goal == "fix" else plan.policy.agreement
         # Where people have only failed to show harm the pass rests on the judge, and a lucky sample must not vouch.
-        unproven = met and not shown and assured is not None and assured < needed
+        unproven = met and not shown and assured < needed
         too_low = agreement is not None and agreement.rate < needed
         agrees = not (too_low or unproven)
         at_odds = agreement is not None and agreement.interval[1] < needed

@@ -53,6 +53,7 @@ class CompareOptions(TypedDict, total=False):
     critical_splits: Sequence[str]
     critical_slices: Sequence[str]
     held_out_split: str
+    promptless_split: str
     review: bool | Literal["auto"]
     agreement: float
     reviewers_per_item: int

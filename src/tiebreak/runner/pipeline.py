@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeVar
 
@@ -46,8 +46,9 @@ Done = TypeVar("Done")
 _FAILURES_IN_A_ROW = 25
 _IGNORED_BEFORE_GIVING_UP = 8
 IGNORED_PROMPT = (
-    "the target did not use the prompt that it was given. Take a `prompt` argument and call `prompt.format(…)`, or "
-    "use `tiebreak.Prompts().get(…)`; an HTTP target must echo `prompt_commit`"
+    "the target did not use the prompt. Call `prompt.format(…)` on its `prompt` argument or on `Prompts().get(…)`, or "
+    "over HTTP echo `prompt_commit`. Turn off any cache of answers. Put inputs that rightly reach no prompt in a "
+    "split, and name it as `promptless_split`"
 )
 
 
@@ -68,11 +69,15 @@ class Progress:
     ties: int = 0
     holes: int = 0
     cost: float = 0
-    started: float = field(default_factory=time.monotonic)
+    at_once: int = 1
+    first_done_at: float = 0
 
     @property
     def seconds_left(self) -> float | None:
-        return (time.monotonic() - self.started) / self.done * (self.total - self.done) if self.done else None
+        """The first results pay for imports and for filling the pipeline, so the rate is taken after them."""
+        if self.done <= self.at_once:
+            return None
+        return (time.monotonic() - self.first_done_at) / (self.done - 1) * (self.total - self.done)
 
 
 class Pipeline:
@@ -107,7 +112,7 @@ class Pipeline:
         spent = (
             each.usage.cost or 0 for results in (stored.runs, stored.scores, stored.judgements) for each in results
         )
-        self._progress = Progress(cost=sum(spent))
+        self._progress = Progress(cost=sum(spent), at_once=self._examples_at_once())
 
     def stop(self, ending: Ending) -> None:
         """Make no more calls. Those under way finish and are stored."""
@@ -130,7 +135,7 @@ class Pipeline:
     async def _stages(self) -> None:
         cases = self._plan.cases
         if self._crew.probe_candidate:
-            await self._produce(cases[0], "candidate", 0)
+            await self._produce(self._plan.compared[0], "candidate", 0)
         await self._fill("Critical examples", [case for case in cases if case.critical], may_stop=False)
         await self._fill("Comparing", [case for case in cases if not case.critical])
         if not self._halt.is_set() and preference.standing(self.evidence).swapped:
@@ -146,7 +151,7 @@ class Pipeline:
         repetitions = self.evidence.reruns if rerun else self.evidence.repetitions
         unfinished = [case for case in cases if any(missing_results(self.evidence, case, repetitions, swapped))]
         progress, waiting = self._progress, iter(unfinished)
-        progress.stage, progress.done, progress.total, progress.started = stage, 0, len(unfinished), time.monotonic()
+        progress.stage, progress.done, progress.total = stage, 0, len(unfinished)
 
         async def work_through() -> None:
             while not self._halt.is_set():
@@ -158,7 +163,7 @@ class Pipeline:
                 else:
                     return
 
-        await asyncio.gather(*(work_through() for _ in range(self._examples_at_once())))
+        await asyncio.gather(*(work_through() for _ in range(progress.at_once)))
 
     def _examples_at_once(self) -> int:
         """Enough to keep both endpoints busy, and no more: a stop wastes whatever has been started."""
@@ -195,7 +200,7 @@ class Pipeline:
         if not (run := await self._or_hole(place, run_to_the_end())):
             return
         output = run.as_output(self._plan.side(side))
-        if ignored_prompt(self._plan.side(side), output):
+        if ignored_prompt(self._plan.side(side), output) and not (case.promptless and not run.commits):
             self._ignored_prompts += 1
             self._leave_hole(place, IGNORED_PROMPT)
             if self._ignored_prompts == _IGNORED_BEFORE_GIVING_UP and not self._prompt_was_used():
@@ -303,6 +308,8 @@ class Pipeline:
     def _count(self, case: Case, judged_before: bool) -> None:
         progress = self._progress
         progress.done += 1
+        if progress.done == 1:
+            progress.first_done_at = time.monotonic()
         if not (judged_before or self._plan.checks_only) and (tally := preference.tally(self.evidence, case)):
             progress.wins += tally.lead > 0
             progress.losses += tally.lead < 0

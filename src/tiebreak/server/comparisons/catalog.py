@@ -93,11 +93,13 @@ def get_comparison(conn: sa.Connection, workspace_id: UUID, comparison_id: UUID)
 
 
 def list_evidence(
-    conn: sa.Connection, workspace_id: UUID, limit: int | None = None, **columns: Any
+    conn: sa.Connection, workspace_id: UUID, limit: int | None = None, *conditions: Any, **columns: Any
 ) -> list[Comparison]:
     """Hidden ones too: a restriction must never make an earlier attempt the latest."""
     with restrictions.lifted():
-        return list_comparisons(conn, workspace_id, comparisons.c.kind.in_(EVIDENCE_KINDS), limit=limit, **columns)
+        return list_comparisons(
+            conn, workspace_id, comparisons.c.kind.in_(EVIDENCE_KINDS), *conditions, limit=limit, **columns
+        )
 
 
 def attempts_for(conn: sa.Connection, workspace_id: UUID, release: str | None, key: str) -> list[Comparison]:

@@ -51,6 +51,8 @@ def make_plan(
     if not cases:
         kinds = {"emergency": "critical examples", "quick": "examples outside the held-out split"}
         raise Invalid(f"The dataset {dataset.name!r} has no {kinds.get(request.kind, 'examples')}.")
+    if all(case.promptless for case in cases):
+        raise Invalid(f"Every example to be run is in the split {policy.promptless_split!r}, so none tests the prompt.")
     if len(cases) * policy.repetitions > MOST_RUNS:
         raise Invalid(f"A comparison may have at most {MOST_RUNS:,} runs a side; lower `repetitions`.")
     plan = Plan(
@@ -66,7 +68,11 @@ def make_plan(
         judge_prompt=request.judge_prompt,
         warnings=request.warnings,
     )
-    return shuffled(plan, secrets.token_hex(16))
+    return shuffled(plan, new_seed())
+
+
+def new_seed() -> str:
+    return secrets.token_hex(16)
 
 
 def shuffled(plan: Plan, seed: str) -> Plan:
@@ -76,6 +82,7 @@ def shuffled(plan: Plan, seed: str) -> Plan:
 def _cases(conn: sa.Connection, request: ComparisonRequest, policy: Policy, dataset: PinnedDataset) -> list[Case]:
     cases = []
     needed = [(side, name) for side in (request.candidate, request.baseline) if side for name in side.variables]
+    can_tell = bool(request.candidate.commits) and not request.candidate.recorded  # whether each run used its prompt
     for example in stream_examples(conn, dataset.dataset_id, dataset.as_of):
         if example.erased:
             continue
@@ -86,7 +93,11 @@ def _cases(conn: sa.Connection, request: ComparisonRequest, policy: Policy, data
                     f"{side.label} needs the variable {name!r}, but {absent}.{did_you_mean(name, example.inputs)}"
                 )
         critical = not set(example.splits).isdisjoint(policy.critical_splits)
-        cases.append(Case(str(example.id), _slices(policy, example), critical, policy.held_out_split in example.splits))
+        held_out, promptless = (
+            policy.held_out_split in example.splits,
+            can_tell and policy.promptless_split in example.splits,
+        )
+        cases.append(Case(str(example.id), slices_of(policy, example), critical, held_out, promptless))
     names = {name for case in cases for name in case.slices}
     for name in (*policy.critical_slices, *(split for split in policy.critical_splits if split != CRITICAL_SPLIT)):
         if name not in names:  # a misspelt name would protect nothing
@@ -99,7 +110,7 @@ def _cases(conn: sa.Connection, request: ComparisonRequest, policy: Policy, data
     return cases
 
 
-def _slices(policy: Policy, example: Example) -> tuple[str, ...]:
+def slices_of(policy: Policy, example: Example) -> tuple[str, ...]:
     metadata = {"source": "production" if example.source_run_id else None} | example.metadata
     values = ((key, metadata.get(key)) for key in policy.slice_by)
     by_metadata = (f"{key}={value}" for key, value in values if isinstance(value, str | int | float))

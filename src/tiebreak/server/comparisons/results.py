@@ -138,7 +138,8 @@ def seal(tx: Transaction, comparison: Comparison, cases: Collection[str], sent: 
 
     for run in sent.runs:
         output = run.as_output(plan.side(run.side))
-        if ignored_prompt(plan.side(run.side), output):
+        may_skip = plan.policy.promptless_split and not run.commits  # the verdict checks on which examples
+        if ignored_prompt(plan.side(run.side), output) and not may_skip:
             raise Invalid(f"The run {run.id} does not show that it used the {run.side}'s commit.")
         run_ids.setdefault((run.example, run.side, run.repetition), output.run_id)
         content = {name: getattr(run, name) for name in ("start_time", "end_time", "outputs", "error", "steps")}

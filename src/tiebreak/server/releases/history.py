@@ -12,7 +12,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.policies.store import StoredPolicy
 from tiebreak.server.prompts import moves
 from tiebreak.server.releases.tables import release_moves
-from tiebreak.templates.references import SHORT_HASH
+from tiebreak.templates.references import CANARY, SHORT_HASH
 
 Commits = dict[str, str]
 """Full hashes, by prompt."""
@@ -35,6 +35,8 @@ class ReleaseMove:
     emergency: str | None
     regressions: int | None
     """How many examples the evidence showed to be worse; `reason` says why that was accepted."""
+    other_attempts: list[Any] | None
+    """Every other try against the same baseline, by any candidate, each a `gate.report.Attempt`."""
     reason: str | None
     actor: str
     created_at: datetime
@@ -68,6 +70,10 @@ def list_moves(conn: sa.Connection, workspace_id: UUID, limit: int | None = None
     return [ReleaseMove(**row._asdict()) for row in conn.execute(query.limit(limit))]
 
 
+def undone(rollback: ReleaseMove) -> str:
+    return "withdrawn its canary" if rollback.tag == CANARY else f"rolled it back from {rollback.tag}"
+
+
 def record(
     tx: Transaction, who: Principal, stored: StoredPolicy, tag: str, kind: MoveKind, commits: Commits, **details: Any
 ) -> ReleaseMove:
@@ -91,10 +97,12 @@ def adopt(tx: Transaction, stored: StoredPolicy, tag: str) -> None:
             states.append((state, move))
     # The prompts of a set were tagged one by one, so only where they ended up is known to work together.
     previous = known[0].commits if known else {}
+    held = [state for state, _ in states]
     for state, move in states if len(stored.policy.prompts) == 1 else states[-1:]:
-        _insert(
-            tx, stored, tag, "adopt", previous, state, actor=move.actor, reason=move.reason, created_at=move.created_at
-        )
+        # A return to something older was a rollback by another name, and the next one must not undo it.
+        went_back = move.kind == "rollback" or (previous in held and held.index(state) < held.index(previous))
+        who_and_why = {"actor": move.actor, "reason": move.reason, "created_at": move.created_at}
+        _insert(tx, stored, tag, "rollback" if previous and went_back else "adopt", previous, state, **who_and_why)
         previous = state
 
 

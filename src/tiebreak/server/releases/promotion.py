@@ -14,7 +14,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Forbidden, Invalid
 from tiebreak.server.policies.store import StoredPolicy, lock_policy
 from tiebreak.server.prompts import tags
-from tiebreak.server.releases import approvals, history, traffic, variables
+from tiebreak.server.releases import approvals, history, precedents, traffic, variables
 from tiebreak.server.releases.assessment import decide_afresh
 from tiebreak.server.releases.candidates import resolve_commits
 from tiebreak.server.releases.history import Commits, ReleaseMove, held_by, show
@@ -118,8 +118,9 @@ def clear(
     if not (attempts := catalog.attempts_for(tx.conn, stored.workspace_id, release, key)):
         raise no(f"it has not been compared under the policy. Run `{compare}`.")
     comparison, dataset = attempts[-1], approvals.pin_dataset(tx, stored)
-    if stale := staleness(tx.conn, comparison, stored, dataset).reasons:
-        raise no(f"its evidence is stale, as {' and '.join(stale)}. Run `{compare}`.")
+    if (stale := staleness(tx.conn, comparison, stored, dataset)).reasons:
+        again = " --again REASON" if stale.withdrawn else ""
+        raise no(f"its evidence is stale, as {' and '.join(stale.reasons)}. Run `{compare}{again}`.")
     decided = decide_afresh(tx.conn, comparison)
     if (summary := summarize(*decided)).verdict != "pass":
         raise no(_why_not(summary, compare))
@@ -139,7 +140,8 @@ def clear(
             f"sets prompt_name, prompt_commit and prompt_tag on its traces; `{command('status', release)}` counts them."
         )
 
-    evidence = {"comparison_id": comparison.id, "emergency": comparison.emergency}
+    others = precedents.as_attempts(tx.conn, precedents.on_same_baseline(tx.conn, comparison))
+    evidence = {"comparison_id": comparison.id, "emergency": comparison.emergency, "other_attempts": others}
     regressions = sum(outcome.regressed for outcome in outcomes(*decided))
     if tag == order[-1]:
         end_canary(tx, who, stored, "stop", f"{show(commits)} was promoted to {tag}.")
@@ -167,7 +169,7 @@ def _why_not(summary: Summary, compare: str) -> str:
         return f"it was blocked. {found}. There is no override: change the candidate, and compare that."
     if summary.verdict == "awaiting_review":
         return f"it is awaiting review. {found}. `tiebreak status` shows what remains."
-    if summary.stopped_early:
+    if summary.stopped_early or any(rule.figures.get("unpriced") for rule in summary.rules):
         return f"its comparison is inconclusive. {found}. To start afresh, run `{compare} --again REASON`."
     remedy = "Fill the holes with" if summary.missing else "Add examples, then run"
     return f"its comparison is inconclusive. {found}. {remedy} `{compare}`."

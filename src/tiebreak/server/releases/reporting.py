@@ -9,7 +9,7 @@ import msgspec
 import sqlalchemy as sa
 
 from tiebreak.gate.findings import Rule, plural
-from tiebreak.gate.report import Attempt, DatasetChange, ExampleView, Outcome, Report, Summary
+from tiebreak.gate.report import DatasetChange, ExampleView, Outcome, Report, Summary
 from tiebreak.gate.review_sample import LOOKS
 from tiebreak.server.access import withholding
 from tiebreak.server.comparisons import catalog, results
@@ -19,7 +19,7 @@ from tiebreak.server.core.errors import ApiError
 from tiebreak.server.datasets.examples import examples_at
 from tiebreak.server.datasets.versions import resolve_version
 from tiebreak.server.policies.store import find_policy
-from tiebreak.server.releases import approvals, history, promotion
+from tiebreak.server.releases import approvals, history, precedents, promotion, traffic
 from tiebreak.server.releases.assessment import Summarize, assess, summary_of
 from tiebreak.server.releases.refusals import command
 from tiebreak.server.releases.staleness import staleness
@@ -39,6 +39,8 @@ class Standing:
     shipped: bool = False
     only_gained_examples: bool = False
     """Whether it is stale for that reason alone."""
+    withdrawn: bool = False
+    short_of_traces: traffic.Staging | None = None
 
 
 def standing_of(conn: sa.Connection, comparison: Comparison) -> Standing:
@@ -52,6 +54,9 @@ def standing_of(conn: sa.Connection, comparison: Comparison) -> Standing:
         found.next_tag = promotion.next_tag(conn, stored, commits)
     if found.shipped:
         return found
+    if found.next_tag in stored.policy.tags[1:]:
+        staged = (each for each in traffic.staging(conn, stored) if each.next_tag == found.next_tag)
+        found.short_of_traces = next((each for each in staged if each.traces < each.needed), None)
     latest = catalog.attempts_for(conn, stored.workspace_id, stored.release, comparison.candidate_key)[-1]
     found.stale = [f"attempt {latest.attempt} replaced it"] if latest.id != comparison.id else []
     try:
@@ -61,6 +66,7 @@ def standing_of(conn: sa.Connection, comparison: Comparison) -> Standing:
     else:
         changed = staleness(conn, comparison, stored, dataset)
         found.stale += changed.reasons
+        found.withdrawn = changed.withdrawn
         found.only_gained_examples = found.stale == [changed.unchecked_critical]
         found.changes = approvals.pending_changes(conn, stored, dataset)
     return found
@@ -83,7 +89,11 @@ def report_on(
     standing = standing_of(conn, comparison)
     if standing.changes and not comparison.plan.candidate.commits and summary.verdict == "pass":
         summary = _held_for_approval(summary, standing.changes)
-    attempts = catalog.attempts_for(conn, comparison.workspace_id, comparison.release, comparison.candidate_key)
+    attempts, others = [], []
+    if comparison.is_evidence:
+        attempts = catalog.attempts_for(conn, comparison.workspace_id, comparison.release, comparison.candidate_key)
+        earlier = precedents.on_same_baseline(conn, comparison, only_earlier=True)
+        others = [each for each in earlier if each.candidate_key != comparison.candidate_key]
     next_step, next_command = what_next(comparison, summary, standing)
     return Report(
         **msgspec.structs.asdict(summary),
@@ -99,7 +109,8 @@ def report_on(
         baseline_moves=comparison.baseline_moves,
         experiments=experiments_of(conn, comparison),
         emergency=comparison.emergency,
-        attempts=[_attempt(each, summarize(conn, each)) for each in attempts] if comparison.is_evidence else [],
+        attempts=precedents.as_attempts(conn, attempts, summarize),
+        other_attempts=precedents.as_attempts(conn, others, summarize),
         stale=standing.stale,
         dataset_changes=standing.changes,
         worst=example_views(conn, comparison, worst),
@@ -121,17 +132,6 @@ def _held_for_approval(summary: Summary, changes: list[DatasetChange]) -> Summar
     )
     held = {"verdict": "inconclusive", "rules": [*summary.rules, rule], "reasons": [f"{rule.name}: {rule.detail}"]}
     return msgspec.structs.replace(summary, **held)
-
-
-def _attempt(each: Comparison, summary: Summary) -> Attempt:
-    return Attempt(
-        id=each.id,
-        number=each.attempt,
-        verdict=summary.verdict,
-        reason=each.reason,
-        started_by=each.started_by,
-        started_at=each.created_at,
-    )
 
 
 def example_views(conn: sa.Connection, comparison: Comparison, outcomes: Sequence[Outcome]) -> list[ExampleView]:
@@ -172,7 +172,7 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
     if standing.shipped:
         return "This candidate is live. To move back:", command("rollback", release)
     if standing.stale and not (standing.only_gained_examples and summary.verdict == "block"):
-        again = afresh if summary.stopped_early else compare
+        again = afresh if summary.stopped_early or standing.withdrawn else compare
         return f"This is no longer evidence: {'; '.join(standing.stale)}. Compare again:", again
     if comparison.running:
         return "It is still running.", None
@@ -187,6 +187,8 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         return "Nothing ships. Price the model with `tiebreak price set`; stored runs keep their cost, so then:", afresh
     if summary.missing:
         return "Fix the cause, then fill the holes; no stored call is repeated:", compare
+    if any("misplaced" in rule.figures for rule in summary.rules):
+        return "Nothing ships. Keep in that split just the examples that reach no prompt, then compare again:", compare
     if any(rule.kind == "evidence" and "errors" in rule.figures for rule in summary.rules):
         broken = "If production really fails these, use the goal 'fix'."
         return f"Nothing ships. {broken} Otherwise mend the cause of the errors, then start afresh:", afresh
@@ -202,4 +204,7 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         )
     if standing.next_tag is None:
         return "The change may ship.", None
+    if short := standing.short_of_traces:
+        has = f"{short.traces:,} of the {plural(short.needed, 'error-free trace')} that {short.next_tag} asks for"
+        return f"It has {has}. Send traffic to {short.tag}, and watch the count:", command("status", release)
     return f"To move {standing.next_tag}:", command("promote", release, history.show(commits))

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from tiebreak.gate.findings import plural
-from tiebreak.server.comparisons import catalog
+from tiebreak.server.comparisons import catalog, planning
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.datasets.catalog import get_dataset
-from tiebreak.server.datasets.examples import revisions_at
+from tiebreak.server.datasets.examples import examples_at, revisions_at
 from tiebreak.server.datasets.versions import PinnedDataset
 from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.releases import history
-from tiebreak.templates.references import CANARY
+from tiebreak.server.releases import history, precedents
 
 
 @dataclass
@@ -21,6 +20,8 @@ class Staleness:
     """Changes after which its outputs say nothing."""
     policy_changed: str | None = None
     unchecked_critical: str | None = None
+    withdrawn: bool = False
+    """Whether someone took the candidate back, so that comparing it again takes a reason."""
 
     @property
     def reasons(self) -> list[str]:
@@ -40,8 +41,11 @@ def staleness(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy,
             else f"from {history.show(then)} to {history.show(now)}"
         )
         found.outdated.append(f"{tag} moved {where}")
-    if actor := _who_withdrew_its_canary(conn, comparison, stored):
-        found.outdated.append(f"{actor} has since withdrawn its canary")
+    # From a canary or from staging that leaves the baseline where it was, and a waiting pipeline would promote it.
+    rollback = precedents.last_withdrawal(conn, stored, comparison.plan.candidate.commits)
+    if rollback and rollback.created_at > comparison.created_at:
+        found.outdated.append(f"{rollback.actor} has since {history.undone(rollback)}")
+        found.withdrawn = True
     if dataset.dataset_id != comparison.dataset_id:
         found.outdated.append(f"the policy now names the dataset {dataset.name!r}")
     elif (
@@ -50,14 +54,6 @@ def staleness(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy,
     ):
         _compare_examples(conn, comparison, stored, dataset, found)
     return found
-
-
-def _who_withdrew_its_canary(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy) -> str | None:
-    """That leaves the baseline where it was, so nothing else would keep a waiting pipeline from promoting it."""
-    withdrawals = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=CANARY, kind="rollback")
-    commits = comparison.plan.candidate.commits
-    since = (move for move in withdrawals if move.previous == commits and move.created_at > comparison.created_at)
-    return next((move.actor for move in since), None)
 
 
 def _compare_examples(
@@ -77,5 +73,11 @@ def _compare_examples(
         if count:
             found.outdated.append(f"{plural(count, 'compared example')} {'was' if count == 1 else 'were'} {what}")
     critical = {key for key, each in now.items() if not set(each.splits).isdisjoint(stored.policy.critical_splits)}
-    if unchecked := len(critical - {case.id for case in cases if case.critical}):
-        found.unchecked_critical = f"{plural(unchecked, 'new critical example')} must be checked first"
+    unchecked = critical - {case.id for case in cases if case.critical}
+    if (slices := set(stored.policy.critical_slices)) and comparison.kind != "emergency":
+        counted = {case.id: case.slices for case in cases}
+        for each in examples_at(conn, dataset.dataset_id, new, [each.id for each in now.values()]):
+            if slices.intersection(planning.slices_of(stored.policy, each)).difference(counted.get(str(each.id), ())):
+                unchecked.add(str(each.id))
+    if unchecked:
+        found.unchecked_critical = f"{plural(len(unchecked), 'new critical example')} must be checked first"

@@ -18,7 +18,7 @@ from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
 from tiebreak.server.datasets.versions import PinnedDataset, resolve_version
 from tiebreak.server.policies.store import StoredPolicy, list_policies, lock_release, store_policy
 from tiebreak.server.prompts import commits
-from tiebreak.server.releases import approvals, candidates, history, variables
+from tiebreak.server.releases import approvals, history, precedents, variables
 from tiebreak.server.releases.assessment import decide_afresh, summary_of
 from tiebreak.server.releases.refusals import command
 from tiebreak.server.releases.staleness import staleness
@@ -55,6 +55,12 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
     if approvals.last_approval(tx.conn, stored) is None:
         approvals.accept(tx, stored, dataset)
     attempts = catalog.attempts_for(tx.conn, who.workspace_id, stored.release, catalog.candidate_key(request.candidate))
+    twins = precedents.with_same_content(tx.conn, stored, request.candidate.commits)
+    tried = sorted({each.id: each for each in (*attempts, *twins)}.values(), key=lambda each: each.created_at)
+    if request.emergency:
+        _refuse_a_loser(tx, tried)
+    elif not request.again:
+        _refuse_the_withdrawn(tx, stored, request, tried)
     chosen = (_last_full(attempts) or attempts[-1]).plan if attempts else None
     if chosen and not (request.goal or request.again) and chosen.goal in stored.policy.goal:
         request = msgspec.structs.replace(request, goal=chosen.goal, fixes=request.fixes or chosen.fixes)
@@ -65,7 +71,7 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
         "attempt": len(attempts) + 1,
     }
     if not attempts:
-        plan = _minding_twin(tx, stored, dataset, plan, request.again)
+        plan = _minding_twin(tx, twins, stored, dataset, plan, request.again)
         first = creation.create(tx, who, request, plan, dataset, reason=request.again, **pins)
         return _audited(tx, who, first), note
 
@@ -84,6 +90,29 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
     comparison = creation.create(tx, who, request, plan, dataset, reuse=reuse, reason=step.reason, **pins)
     kept = ", on the stored outputs" if reuse else ""
     return _audited(tx, who, comparison), f"Attempt {comparison.attempt}{kept}: {step.reason}."
+
+
+def _refuse_a_loser(tx: Transaction, tried: list[Comparison]) -> None:
+    """Only a full pass undoes a loss. An attempt that was merely begun does not."""
+    for each in reversed(tried):
+        summary = summary_of(tx.conn, each)
+        if summary.verdict == "pass" and each.kind == "gate":
+            return
+        if summary.verdict == "block" or summary.stopped_early:
+            raise Conflict("This candidate has already lost a comparison. An emergency does not override that.")
+
+
+def _refuse_the_withdrawn(
+    tx: Transaction, stored: StoredPolicy, request: ComparisonRequest, tried: list[Comparison]
+) -> None:
+    """It is still the newest commit and the dataset missed its fault, so the next run of a pipeline would ship it."""
+    move = precedents.last_withdrawal(tx.conn, stored, request.candidate.commits)
+    if move and not any(each.created_at > move.created_at for each in tried):
+        why = f" ({move.reason})" if move.reason else ""
+        raise Conflict(
+            f"This candidate was served before, and {move.actor} has {history.undone(move)}{why}. Push a mended one, "
+            "and add examples that show the fault. If the cause lay elsewhere, add --again REASON."
+        )
 
 
 def _last_full(attempts: list[Comparison]) -> Comparison | None:
@@ -110,10 +139,19 @@ def _step_after(
     return next_step(previous, wanted, again), evidence.plan
 
 
-def _minding_twin(tx: Transaction, stored: StoredPolicy, dataset: PinnedDataset, plan: Plan, again: str | None) -> Plan:
+def _minding_twin(
+    tx: Transaction,
+    twins: list[Comparison],
+    stored: StoredPolicy,
+    dataset: PinnedDataset,
+    plan: Plan,
+    again: str | None,
+) -> Plan:
     """A prompt that is pushed again after another gets a new hash, which must not be a second roll of the dice."""
-    if not (attempts := candidates.attempts_of_twin(tx.conn, stored, plan.candidate.commits)):
+    moves = history.baseline_moves(tx.conn, stored)
+    if not (met := [each for each in twins if each.baseline_moves == moves]):
         return plan
+    attempts = catalog.attempts_for(tx.conn, stored.workspace_id, stored.release, met[-1].candidate_key)
     twin, summary = attempts[-1].plan.candidate.commits, summary_of(tx.conn, attempts[-1])
     said = f"The same prompt was already compared as {history.show(twin)} ({VERDICT_TITLES[summary.verdict].lower()})."
     unfinished = summary.verdict == "inconclusive" and summary.missing and not summary.stopped_early
@@ -156,6 +194,11 @@ def _check_sides(tx: Transaction, stored: StoredPolicy, request: ComparisonReque
     if (baseline.commits if baseline else {}) != live or (baseline is None and not policy.prompts):
         holder = f"{policy.tags[-1]} holds, {history.show(live)}" if policy.prompts else "the policy names"
         raise Conflict(f"The baseline must be what {holder}. Run the comparison again.")
+    named = (f"experiment:{name}" for name in (baseline.label, baseline.experiment)) if baseline else ()
+    if baseline and baseline.experiment and not policy.prompts and policy.baseline not in named:
+        raise Invalid(
+            f"With no prompt commit to go by, an experiment cannot show that it ran {policy.baseline}. Add --quick."
+        )
     if baseline and baseline.identity == candidate.identity:
         what = f"{history.show(live)} is already {policy.tags[-1]}" if live else "Both sides are the same version"
         raise Invalid(f"{what}, so there is nothing to compare. Name another with --candidate.")

@@ -18,6 +18,7 @@ release_moves = sa.Table(
     sa.Column("comparison_id", Id),
     sa.Column("emergency", Text),
     sa.Column("regressions", sa.Integer),
+    sa.Column("other_attempts", Json),
     sa.Column("reason", Text),
     sa.Column("actor", Text, nullable=False),
     created_column(),

@@ -38,6 +38,7 @@ def upgrade() -> None:
         sa.Column("comparison_id", sa.LargeBinary(), nullable=True),
         sa.Column("emergency", sa.Text(), nullable=True),
         sa.Column("regressions", sa.Integer(), nullable=True),
+        sa.Column("other_attempts", sa.LargeBinary(), nullable=True),
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("actor", sa.Text(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
