@@ -27,9 +27,9 @@ def scratch_server(*options):
         yield server
 
 
-def timed(work):
+def timed(work, *arguments, **options):
     started = time.perf_counter()
-    work()
+    work(*arguments, **options)
     return time.perf_counter() - started
 
 
