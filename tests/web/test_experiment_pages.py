@@ -1,4 +1,5 @@
 import re
+from datetime import UTC, datetime
 
 import pytest
 from langsmith import evaluate
@@ -6,6 +7,8 @@ from playwright.sync_api import expect
 
 from support.browser import check_accessibility
 from support.runs import new_run, send
+from support.servers import wait_until
+from tiebreak.server.experiments import grid_reading
 
 BIG = 2**63
 # For each example: `right` and `waffle` (lower is better) in the source, then in the other experiment.
@@ -135,3 +138,25 @@ def test_an_experiment_opened_as_it_starts_fills_in(lite, visit):
     expect(page.get_by_text("No runs yet")).to_be_visible()
     send(lite, new_run(session_name="fresh", reference_example_id=str(example.id), seconds=None))
     expect(page.get_by_role("row", name="seven")).to_contain_text("Running", timeout=15_000)
+
+
+def test_a_large_experiment_is_read_as_it_ends_and_again_only_once_it_changes(ws, compared, monkeypatch):
+    dataset, (before, _) = compared(ws)
+    readings, read = [], grid_reading.feedback_by_example
+    monkeypatch.setattr(grid_reading, "feedback_by_example", lambda *given: readings.append(1) or read(*given))
+    monkeypatch.setattr(grid_reading, "_LARGE", 2)
+    monkeypatch.setattr(grid_reading, "_SECONDS_UNCHECKED", 0)
+    ws.sdk.update_project(before, end_time=datetime.now(UTC))
+    wait_until(lambda: readings)
+
+    def listed(**query):
+        url = f"/o/{ws.id}/datasets/{dataset.id}/compare"
+        return re.search(r"<b>(\d+) example", ws.http.get(url, params={"selectedSessions": before} | query).text)[1]
+
+    assert (listed(score="=7"), listed(group="topic", value="=long"), len(readings)) == ("0", "4", 1)
+    run = ws.api.post("/runs/query", {"session": [before]})["runs"][0]
+    mark = next(ws.sdk.list_feedback(run_ids=[run["id"]], feedback_key=["right"]))
+    ws.sdk.update_feedback(mark.id, score=7)
+    assert (listed(score="=7"), listed(score="=7"), len(readings)) == ("1", "1", 2)
+    ws.sdk.delete_feedback(mark.id)
+    assert listed(score="=7") == "0"

@@ -100,6 +100,12 @@ def stream_examples(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> I
     return map(_example, chain.from_iterable(conn.execute(query.execution_options(yield_per=1000)).partitions()))
 
 
+def stored_metadata(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> Sequence[sa.Row[bytes, bytes, bytes]]:
+    """Return each example's ID, metadata and splits, all as stored, which is many times quicker than reading it."""
+    query = sa.select(sa.type_coerce(revisions.example_id, sa.LargeBinary), bodies.metadata, stored_splits)
+    return conn.execute(query.select_from(with_bodies).where(in_version(dataset_id, as_of))).all()
+
+
 def examples_by_revision(conn: sa.Connection, keys: Sequence[int]) -> list[Example]:
     if not keys:
         return []

@@ -21,7 +21,7 @@ from tiebreak.server.core.web.charts import Point, Series
 from tiebreak.server.core.web.registry import Found, Pages, page_router
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
 from tiebreak.server.experiments import comparative, grid_view, preferences
-from tiebreak.server.experiments.grid import Grids, facets_of
+from tiebreak.server.experiments.grid_reading import Grids
 from tiebreak.server.experiments.results import Row, experiments_on, rows_of
 from tiebreak.server.experiments.setups import setup_of
 from tiebreak.server.feedback.configs import lower_is_better
@@ -151,7 +151,7 @@ def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Comp
         summaries={key: _means(stats) for key, stats in summaries.items()},
         is_running=any(not each.end_time and clock.now() - each.start_time < _LONGEST_FOLLOWED for each in experiments),
         groups=groups,
-        facet_names=sorted({name for row in rows for name in facets_of(row.example)} | {view.group} - {""}),
+        facet_names=sorted({name for row in rows for name in row.example.metadata_with_splits} | {view.group} - {""}),
         pairwise=pairwise,
         tally=preferences.tally(judgements, sides),
         mispaired=preferences.warning(judgements),

@@ -89,6 +89,11 @@ class ProjectRenaming:
     project: Project
 
 
+@dataclass(frozen=True)
+class ProjectEnded:
+    project: Project
+
+
 def create_project(
     tx: Transaction,
     who: Principal,
@@ -215,7 +220,10 @@ def update_project(
     changes["extra"] = _extended({} if "extra" in clear else old.extra, extra, metadata)
     changes["altered"] = old.altered or (changes["extra"] != old.extra and alters(who, old.writer_role))
     tx.conn.execute(projects.update().filter_by(key=old.key).values(changes))
-    return replace(old, **changes)
+    updated = replace(old, **changes)
+    if end_time:
+        tx.emit(ProjectEnded(updated))
+    return updated
 
 
 def delete_project(tx: Transaction, who: Principal, project_id: UUID) -> None:
