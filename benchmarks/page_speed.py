@@ -65,14 +65,17 @@ def add_extremes(api):
     api.post("/runs/batch", {"post": spans})
 
 
+def visit(page, url):
+    """Arrive from another of our pages once that has come to rest, as a reader does."""
+    page.goto(url.partition("/o/")[0], wait_until="networkidle")
+    assert page.goto(url).ok
+    return page.evaluate(TIMES)
+
+
 def load(page, url):
     """Return the median milliseconds to the reply, to first content and to the whole page."""
-    samples = []
-    for _ in range(5):
-        page.goto(url.partition("/o/")[0])  # arrive from another of our pages, as a reader does
-        assert page.goto(url).ok
-        samples.append(page.evaluate(TIMES))
-        page.wait_for_load_state("networkidle")
+    samples = [visit(page, url) for _ in range(5)]
+    page.wait_for_load_state("networkidle")
     return [median(column) for column in zip(*samples, strict=True)]
 
 

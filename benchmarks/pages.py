@@ -59,8 +59,7 @@ def measure(page, small, large):
     for name, url in large.items():
         baseline = page_speed.load(page, small[name])[1]
         # The server remembers a little about what was just looked at, so the first visit is the slowest.
-        assert page.goto(url).ok
-        first = page.evaluate(page_speed.TIMES)[1]
+        first = page_speed.visit(page, url)[1]
         reply, content, _ = page_speed.load(page, url)
         rows.append((name, f"{reply:.0f}", f"{content:.0f}", f"{first:.0f}", f"{content / baseline:.1f}×"))
     print_table(("Page", "Reply, ms", "First content, ms", "On the first visit, ms", "Against 20 examples"), rows)

@@ -1,7 +1,5 @@
 """The pure parts behind the pages."""
 
-from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -15,7 +13,7 @@ from tiebreak import jsoncodec
 from tiebreak.server.core.web import charts, diffs, messages, values
 from tiebreak.server.core.web.markdown import markdown
 from tiebreak.server.core.web.site import Site
-from tiebreak.server.traces.pages_waterfall import waterfall
+from tiebreak.server.traces.pages_waterfall import Step, waterfall
 
 LANGCHAIN = [
     HumanMessage("Hi"),
@@ -111,15 +109,8 @@ def test_a_scale_covers_its_values_with_a_few_ticks(numbers):
 
 @given(st.lists(st.none() | st.integers(0, 9), min_size=1, max_size=8))
 def test_a_waterfall_shows_each_run_once_whatever_its_parents(parents):
-    ids, start = [uuid4() for _ in range(10)], datetime(2026, 1, 1, tzinfo=UTC)
-    runs = [
-        SimpleNamespace(
-            id=ids[at],
-            parent_run_id=None if parent is None else ids[parent],
-            start_time=start + timedelta(seconds=at),
-            end_time=None,
-            status="pending",
-        )
-        for at, parent in enumerate(parents)
+    ids = [uuid4().bytes for _ in range(10)]
+    steps = [
+        Step(ids[at], None if up is None else ids[up], at, None, "pending", "", "") for at, up in enumerate(parents)
     ]
-    assert sorted(span.id for span in waterfall(runs).spans if span.run) == sorted(run.id for run in runs)
+    assert sorted(span.step for span in waterfall(steps).spans if span.step) == sorted(steps)

@@ -22,13 +22,14 @@ from tiebreak.server.feedback.queries import FeedbackQuery, list_feedback
 from tiebreak.server.feedback.stats import stats_by_run
 from tiebreak.server.traces import attachments, projects, queries, rejections, stats, threads
 from tiebreak.server.traces.pages_filters import FIELDS, RunFilters
-from tiebreak.server.traces.pages_waterfall import MOST_SPANS, waterfall
+from tiebreak.server.traces.pages_waterfall import MOST_SPANS, steps_of, waterfall
 from tiebreak.server.traces.queries import Run, RunQuery
 from tiebreak.server.traces.selection import select_runs
 
 router = page_router()
 
 _ROWS = 50
+_SPANS_IN_VIEW = 200
 _SAMPLE = 2000
 _STILL_ARRIVING = timedelta(hours=1)
 
@@ -107,9 +108,13 @@ def show_run(page: ReaderPage, project_id: UUID, run_id: UUID, poll: bool = Fals
         }
         if page.region not in (None, "spans", "waiting"):  # it lies in the details, so the tree is not needed
             return page.render("traces/run.html", **values)
-        whole = RunQuery(trace_ids=[run.trace_id], oldest_first=True)
-        spans, more = queries.find_runs(conn, workspace_id, whole, MOST_SPANS, with_bodies=False)
-    return page.render("traces/trace.html", waterfall=waterfall(spans or [run]), is_cut=bool(more), **values)
+        tree = waterfall(steps_of(conn, workspace_id, run.trace_id))
+        root = run if tree.root_id == run.id else queries.get_run(conn, workspace_id, tree.root_id)
+    # The rest of a large tree follows at once, and does not hold up what is in view.
+    in_view = next((place for place, span in enumerate(tree.spans) if span.id == run.id), 0) + _SPANS_IN_VIEW
+    spans = tree.spans if page.region else tree.spans[:in_view]
+    is_cut = tree.steps == MOST_SPANS
+    return page.render("traces/trace.html", waterfall=tree, spans=spans, root=root, is_cut=is_cut, **values)
 
 
 @router.get("/projects/p/{project_id}/thread")

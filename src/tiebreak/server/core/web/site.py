@@ -22,9 +22,9 @@ class Site:
 
     @cached_property
     def templates(self) -> "jinja2.Environment":
-        from tiebreak.server.core.web.templating import create_environment
+        from tiebreak.server.core.web.templating import environment_for
 
-        return create_environment({each.folder.name: each.folder / "templates" for each in self.pages})
+        return environment_for(*(each.folder for each in self.pages))
 
     @cached_property
     def assets(self) -> dict[str, bytes]:

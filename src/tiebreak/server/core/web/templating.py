@@ -1,7 +1,10 @@
 """The Jinja environment. Imported when the first page is asked for."""
 
 import shlex
-from collections.abc import Callable, Mapping
+import threading
+import time
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -28,9 +31,10 @@ def _page_method(name: str) -> Callable[..., Any]:
     return lambda *arguments, **options: getattr(rendering.get(), name)(*arguments, **options)
 
 
-def create_environment(folders: Mapping[str, Path]) -> jinja2.Environment:
+@cache
+def environment_for(*features: Path) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PrefixLoader({name: jinja2.FileSystemLoader(folder) for name, folder in folders.items()}),
+        loader=jinja2.PrefixLoader({each.name: jinja2.FileSystemLoader(each / "templates") for each in features}),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -53,7 +57,15 @@ def create_environment(folders: Mapping[str, Path]) -> jinja2.Environment:
     }
     for name in ("ui", "forms", "show", "charts"):
         shared[name] = environment.get_template(f"web/{name}.html").module
+    threading.Thread(target=_compile_all, args=[environment], daemon=True).start()
     return environment
+
+
+def _compile_all(environment: jinja2.Environment) -> None:
+    """Spares each page's first visitor the wait, in turns short enough not to hold requests up."""
+    for name in environment.list_templates(extensions=["html"]):
+        time.sleep(0.03)
+        environment.get_template(name)
 
 
 def _column(label: str, sort: str | None = None, kind: str = "") -> dict[str, str | None]:

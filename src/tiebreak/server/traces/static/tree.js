@@ -4,6 +4,10 @@ import { all, isPlainClick, on } from "../web/dom.js";
 const current = () => document.querySelector(".span [aria-current]");
 const finder = document.querySelector(".tree-tools input");
 
+const linkOf = (button) => button.nextElementSibling.href ?? button.nextElementSibling.title;
+const folded = new Set();
+let chosen = current()?.href;
+
 function showSpans() {
   const wanted = finder.value.trim().toLowerCase();
   let foldedAt = Infinity;
@@ -18,6 +22,7 @@ function showSpans() {
 function fold(button, open) {
   if (!button) return;
   button.ariaExpanded = String(open);
+  folded[open ? "delete" : "add"](linkOf(button));
   showSpans();
 }
 
@@ -31,13 +36,24 @@ on("keydown", ".span > a", (link, event) => {
   fold(link.previousElementSibling, open);
 });
 
-on("click", ".span > a", (link, event) => {
-  if (!isPlainClick(event)) return;
+function choose(link) {
   // Only the chosen span is a tab stop, or thousands would stand between the tree and the details.
   if (current()) Object.assign(current(), { tabIndex: -1, ariaCurrent: null });
   Object.assign(link, { tabIndex: 0, ariaCurrent: "true" });
+  chosen = link.href;
+}
+
+on("click", ".span > a", (link, event) => {
+  if (!isPlainClick(event)) return;
+  choose(link);
   document.querySelector(".detail").scrollTop = 0;
 });
 
-on("swapped", "#spans", showSpans);
+// A tree that has grown keeps the reader's folds and choice.
+on("swapped", "#spans", () => {
+  for (const button of all(".span > button")) if (folded.has(linkOf(button))) button.ariaExpanded = "false";
+  const link = all(".span > a").find(({ href }) => href === chosen);
+  if (link) choose(link);
+  showSpans();
+});
 current()?.scrollIntoView({ block: "nearest" });

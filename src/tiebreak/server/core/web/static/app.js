@@ -7,3 +7,6 @@ import "./palette.js";
 import "./regions.js";
 import "./rows.js";
 import "./times.js";
+
+// From here on every part has its true height, so that replacing one does not move the page. See `.on-sight`.
+setTimeout(() => document.documentElement.classList.add("settled"), 300);

@@ -1,7 +1,8 @@
 // Keeps "3 min ago" true, in the words of formats.py, and shows exact times in the reader's zone.
 import { all } from "./dom.js";
 
-const exact = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+let format; // slow to make, and few pages need it
+const exact = (date) => (format ??= new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" })).format(date);
 
 function ago(date) {
   const seconds = (Date.now() - date) / 1000;
@@ -16,7 +17,7 @@ function ago(date) {
 function update() {
   for (const time of all("time[datetime]")) {
     const date = new Date(time.dateTime);
-    const text = "exact" in time.dataset ? exact.format(date) : ago(date);
+    const text = "exact" in time.dataset ? exact(date) : ago(date);
     if (time.textContent !== text) time.textContent = text;
   }
 }
