@@ -98,10 +98,13 @@ def _axe():
 
 
 def check_accessibility(page, name=None):
-    """Fail on axe's serious and critical findings. With TIEBREAK_TEST_SCREENSHOTS set to a folder, save `name` too."""
+    """Fail on axe's serious and critical findings. TIEBREAK_TEST_SCREENSHOTS names a folder for both themes' pictures."""
     page.wait_for_load_state()
     if name and (folder := os.environ.get("TIEBREAK_TEST_SCREENSHOTS")):
-        page.screenshot(path=Path(folder) / f"{name}.png")
+        was_dark = page.evaluate("matchMedia('(prefers-color-scheme: dark)').matches")
+        for scheme in ("light", "dark") if was_dark else ("dark", "light"):
+            page.emulate_media(color_scheme=scheme)
+            page.screenshot(path=Path(folder) / f"{name}.{scheme}.png")
     if not page.evaluate("'axe' in window"):
         page.evaluate(_axe())
     found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false}).then((result) => result.violations)")

@@ -60,6 +60,11 @@ def gallery(page: ReaderPage):
     )
 
 
+@router.get("/gallery/broken")
+def broken(page: ReaderPage):
+    raise KeyError("a secret")
+
+
 @pytest.fixture(scope="module")
 def _gallery_server(tmp_path_factory):
     nav = [Nav("Gallery", "gallery", "chart", Permission.READ, "z", 80)]
@@ -183,3 +188,19 @@ def test_pages_take_a_key_and_refuse_other_workspaces_and_roles(site):
     assert site.http.get(path, params={"offset": "x"}).status_code == 422
     assert site.http.get("/o/-/gallery?q=a").headers["location"] == f"{path}?q=a"
     assert not [each for each in site.api.get("/openapi.json")["paths"] if each.startswith(("/o/", "/static"))]
+
+
+def test_an_unexpected_failure_is_a_page_that_gives_nothing_away(site, visit):
+    page = visit(site, "/gallery/broken", refusals=[500])
+    expect(page.get_by_role("heading", name="Something went wrong")).to_be_visible()
+    assert "a secret" not in page.content()
+    check_accessibility(page, "failure")
+
+
+def test_the_palette_finds_settings_that_the_role_may_open(site, visit):
+    page = visit(site, "/gallery")
+    page.keyboard.press("Control+k")
+    page.keyboard.type("webh")
+    page.get_by_role("option", name="Webhooks").click()
+    expect(page.locator(".tabs [aria-current]")).to_have_text("Webhooks")
+    assert site.as_role("editor").http.get(f"/o/{site.id}/search?q=webh").json() == []

@@ -6,7 +6,7 @@ from support.runs import new_run, send
 
 def test_an_owner_sets_up_masking_and_erases_a_user(lite, visit):
     send(lite, new_run(metadata={"user_id": "u1"}))
-    page = visit(lite, "/privacy", viewport={"width": 1440, "height": 1700})
+    page = visit(lite, "/settings/privacy", viewport={"width": 1440, "height": 1700})
     page.get_by_role("button", name="Add pattern").click()
     page.get_by_label("Name", exact=False).last.fill("customer")
     page.get_by_label("Regular expression").fill(r"CUS-\d+")
@@ -27,7 +27,7 @@ def test_an_owner_sets_up_masking_and_erases_a_user(lite, visit):
     page.get_by_label("Only count").uncheck()
     page.get_by_role("button", name="Erase").click()
     expect(page.locator("#erase output")).to_contain_text("Erased 1 trace,")
-    check_accessibility(visit(lite, "/privacy", color_scheme="dark", **PHONE), "privacy-phone")
+    check_accessibility(visit(lite, "/settings/privacy", color_scheme="dark", **PHONE), "privacy-phone")
 
 
 def test_adding_a_run_to_a_dataset_shows_what_is_masked(lite, visit):

@@ -9,7 +9,7 @@ from tiebreak.server.core import clock
 
 
 def test_an_owner_adds_a_webhook_and_redelivers_what_failed(lite, tmp_path, visit):
-    team, page = Team(lite, tmp_path), visit(lite, "/webhooks")
+    team, page = Team(lite, tmp_path), visit(lite, "/settings/webhooks")
     with Receiver() as receiver:
         lite.allow(receiver.url)
         page.get_by_role("button", name="Add webhook").click()
@@ -32,7 +32,7 @@ def test_an_owner_adds_a_webhook_and_redelivers_what_failed(lite, tmp_path, visi
         assert Webhook(secret).verify(first.body, first.headers)["event"] == "commit"
         expect(page.locator("#log tbody tr")).to_have_count(2, timeout=15_000)
         check_accessibility(page, "webhooks")
-        check_accessibility(visit(lite, "/webhooks", color_scheme="dark", **PHONE), "webhooks-phone")
+        check_accessibility(visit(lite, "/settings/webhooks", color_scheme="dark", **PHONE), "webhooks-phone")
         page.get_by_role("link", name="Failed").click()
         expect(page.locator("#log tbody tr")).to_have_count(1)
         page.get_by_role("link", name="owner key committed").click()

@@ -9,7 +9,7 @@ from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core.errors import NotFound
 from tiebreak.server.core.http import JsonReply
 from tiebreak.server.core.web.page import OWN_WORKSPACE, BasePage
-from tiebreak.server.core.web.registry import page_router
+from tiebreak.server.core.web.registry import Found, page_router
 from tiebreak.server.core.web.serving import static_file
 
 
@@ -71,4 +71,7 @@ async def start_in_workspace(page: IdentifiedPage) -> Response:
 def search(page: IdentifiedPage, q: Annotated[str, Query(max_length=400)] = "") -> Response:
     """What the command palette offers."""
     finders = [each.search for each in page.site.pages if each.search] if q and page.can("READ") else []
-    return JsonReply([found._asdict() for find in finders for found in find(page, q)])
+    tabs = [tab for tab in page.settings if q and q.lower() in tab.label.lower()]
+    found = [each for find in finders for each in find(page, q)]
+    found += [Found(tab.label, page.url("settings", tab.path), "Settings") for tab in tabs]
+    return JsonReply([each._asdict() for each in found])

@@ -19,7 +19,7 @@ unprefixed = APIRouter(include_in_schema=False)
 
 @router.get("/settings")
 def settings(page: IdentifiedPage) -> Response:
-    return page.redirect(page.url("settings", "members" if page.can("READ") else "account"))
+    return page.redirect(page.url("settings", page.settings[0].path))
 
 
 @router.get("/settings/members")

@@ -1,4 +1,4 @@
-"""Turns every expected failure into `{"detail": "one sentence"}` with the right status, or into a page."""
+"""Turns every failure into `{"detail": "one sentence"}` with the right status, or into a page."""
 
 import logging
 
@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from tiebreak.errors import TiebreakError
-from tiebreak.server.core.errors import ApiError, Busy, Invalid
+from tiebreak.server.core.errors import ApiError, Busy, Invalid, Unexpected
 from tiebreak.server.core.http import JsonReply
 from tiebreak.server.core.metrics import route_of
 from tiebreak.server.core.validation import invalid_fields
@@ -45,3 +45,7 @@ def install(app: FastAPI) -> None:
     async def unavailable(request: Request, error: sa.exc.SQLAlchemyError) -> Response:
         log.warning("The database failed %s %s: %s", request.method, route_of(request.scope), error)
         return _reply(request, Busy("The database is not available, or its disk is full. Try again."))
+
+    @app.exception_handler(Exception)  # Starlette raises it again afterwards, so that it is logged
+    async def crashed(request: Request, error: Exception) -> Response:
+        return _reply(request, Unexpected("This is a fault in Tiebreak. The server's log has the details."))

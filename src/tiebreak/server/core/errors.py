@@ -51,6 +51,11 @@ class TooManyAttempts(ApiError):
     headers: ClassVar[dict[str, str]] = {"Retry-After": "900"}
 
 
+class Unexpected(ApiError):
+    status = 500
+    headers: ClassVar[dict[str, str]] = {}
+
+
 class Busy(ApiError):
     status = 503
     headers: ClassVar[dict[str, str]] = {"Retry-After": "1"}

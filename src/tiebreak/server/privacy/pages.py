@@ -8,7 +8,7 @@ from fastapi import Response
 from tiebreak import jsoncodec
 from tiebreak.server.access.pages import OwnerPage, Page
 from tiebreak.server.access.roles import Permission
-from tiebreak.server.core.web.registry import Nav, Pages, page_router
+from tiebreak.server.core.web.registry import Pages, SettingsTab, page_router
 from tiebreak.server.datasets.drafts import Draft
 from tiebreak.server.datasets.examples import Example
 from tiebreak.server.privacy import masking, settings
@@ -18,7 +18,7 @@ from tiebreak.server.traces.projects import list_projects
 router = page_router()
 
 
-@router.get("/privacy")
+@router.get("/settings/privacy")
 def show_settings(page: OwnerPage) -> Response:
     workspace_id, paging = page.who.workspace_id, page.paging()
     with page.server.db.read() as conn:
@@ -54,6 +54,6 @@ def _what_will_be_masked(page: Page, drafts: list[Draft]) -> str:
 PAGES = Pages(
     __file__,
     [router],
-    nav=[Nav("Privacy", "privacy", "shield", Permission.ADMINISTER, key="v", order=94)],
+    settings=[SettingsTab("Privacy", "privacy", Permission.ADMINISTER, order=50)],
     slots={"example.below": _what_was_masked, "examples.adding": _what_will_be_masked},
 )

@@ -6,7 +6,8 @@ from fastapi import Response
 
 from tiebreak.server.access import members, restrictions
 from tiebreak.server.access.pages import OwnerPage, Page
-from tiebreak.server.core.web.registry import Pages, page_router
+from tiebreak.server.access.roles import Permission
+from tiebreak.server.core.web.registry import Pages, SettingsTab, page_router
 from tiebreak.server.prompts.repos import read_repo
 from tiebreak.server.restricted import catalog
 
@@ -25,10 +26,6 @@ def list_restrictions(page: OwnerPage) -> Response:
         )
 
 
-def _tab(page: Page, tab: str) -> str:
-    return page.fragment("restricted/tab.html", tab=tab) if page.can("ADMINISTER") else ""
-
-
 def _owners(page: Page, prompt: str) -> str:
     with page.server.db.read() as conn:
         owners = restrictions.prompt_owners(
@@ -37,4 +34,9 @@ def _owners(page: Page, prompt: str) -> str:
     return "" if owners is None else page.fragment("restricted/owners.html", names=sorted(owners.values()))
 
 
-PAGES = Pages(__file__, [router], slots={"settings.tabs": _tab, "prompt.actions": _owners})
+PAGES = Pages(
+    __file__,
+    [router],
+    settings=[SettingsTab("Restrictions", "restrictions", Permission.ADMINISTER, order=60)],
+    slots={"prompt.actions": _owners},
+)

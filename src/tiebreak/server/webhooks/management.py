@@ -86,7 +86,7 @@ def send_test(server: Server, who: Principal, name: str) -> outbox.Delivery:
         channel = channels.get_channel(tx.conn, who.workspace_id, name)
         if channel.paused:
             raise Invalid(f"{channel.name} is paused. `tiebreak webhook resume {channel.name}` starts it again.")
-        subject, link = f"{who.name} is testing the webhook {channel.name}", f"/o/{who.workspace_id}/webhooks"
+        subject, link = f"{who.name} is testing the webhook {channel.name}", f"/o/{who.workspace_id}/settings/webhooks"
         (queued,) = deliver(tx, who.workspace_id, TEST, subject, {}, link=link, to=[channel.id])
         return outbox.get_delivery(tx.conn, who.workspace_id, queued)
 

@@ -8,12 +8,12 @@ from fastapi import Response
 from tiebreak.server.access.pages import OwnerPage
 from tiebreak.server.access.roles import Permission
 from tiebreak.server.core.delivery import channels, event_types, outbox
-from tiebreak.server.core.web.registry import Nav, Pages, page_router
+from tiebreak.server.core.web.registry import Pages, SettingsTab, page_router
 
 router = page_router()
 
 
-@router.get("/webhooks")
+@router.get("/settings/webhooks")
 def list_webhooks(page: OwnerPage, webhook: str = "", state: outbox.State | None = None) -> Response:
     paging, workspace_id = page.paging(limit=25), page.who.workspace_id
     with page.server.db.read() as conn:
@@ -33,11 +33,11 @@ def list_webhooks(page: OwnerPage, webhook: str = "", state: outbox.State | None
     )
 
 
-@router.get("/webhooks/deliveries/{delivery_id}")
+@router.get("/settings/webhooks/deliveries/{delivery_id}")
 def show_delivery(page: OwnerPage, delivery_id: UUID) -> Response:
     with page.server.db.read() as conn:
         delivery = outbox.get_delivery(conn, page.who.workspace_id, delivery_id)
     return page.render("webhooks/delivery.html", delivery=delivery, when=datetime.fromisoformat)
 
 
-PAGES = Pages(__file__, [router], nav=[Nav("Webhooks", "webhooks", "bell", Permission.ADMINISTER, key="w", order=92)])
+PAGES = Pages(__file__, [router], settings=[SettingsTab("Webhooks", "webhooks", Permission.ADMINISTER, order=40)])

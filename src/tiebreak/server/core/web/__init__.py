@@ -18,6 +18,8 @@ A feature keeps `pages.py`, `templates/` and `static/` in its own folder, and pa
     {% set title, section, crumbs, scripts = "Queues", "queues", [], ["reviews/queue.js"] %}    {# also `styles` #}
     {% block actions %}…{% endblock %}  {% block content %}…{% endblock %}
 
+A tab of the settings is a `SettingsTab` instead of a `Nav`.
+
 Templates and static files are named `feature/file`. Every template has these without an import:
 
 - `url("datasets", id, tab="x")` for pages, `api("examples", id)` for JSON routes, `here(sort="name")` for this page

@@ -8,7 +8,13 @@ from tiebreak.server.core.web.replies import is_browsing
 RETURN_COOKIE = "tiebreak_return"
 """The page that a signed-out visitor asked for. The sign-in link comes from a terminal, so it cannot carry that."""
 
-_TITLES = {401: "Sign in to continue", 403: "You cannot open this page", 404: "Not found", 503: "Try again shortly"}
+_TITLES = {
+    401: "Sign in to continue",
+    403: "You cannot open this page",
+    404: "Not found",
+    500: "Something went wrong",
+    503: "Try again shortly",
+}
 
 
 def wants_page(request: Request) -> bool:
@@ -16,7 +22,8 @@ def wants_page(request: Request) -> bool:
 
 
 def error_page(request: Request, status: int, detail: str) -> Response:
-    page = BasePage(request, getattr(request.state, "visitor", None))
+    # The sidebar reads the database, which may be what failed.
+    page = BasePage(request, getattr(request.state, "visitor", None) if status < 500 else None)
     template = "web/signed_out.html" if status == 401 else "web/error.html"
     reply = page.render(template, status, title=_TITLES.get(status, "That did not work"), detail=detail)
     if status == 401 and request.scope["path"].startswith("/o/") and not page.region:

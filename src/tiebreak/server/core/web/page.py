@@ -12,7 +12,7 @@ from markupsafe import Markup
 from tiebreak.server.core.context import server_of
 from tiebreak.server.core.web import links
 from tiebreak.server.core.web.paging import Paging, read_paging
-from tiebreak.server.core.web.registry import Nav
+from tiebreak.server.core.web.registry import Nav, SettingsTab
 from tiebreak.server.core.web.replies import html_reply
 from tiebreak.server.core.web.site import site_of
 
@@ -68,6 +68,11 @@ class BasePage(Generic[Who]):
     def nav(self) -> list[Nav]:
         who: Visitor | None = self.who
         return [entry for entry in self.site.nav if who and who.can(entry.permission)]
+
+    @property
+    def settings(self) -> list[SettingsTab]:
+        who: Visitor | None = self.who
+        return [tab for tab in self.site.settings if who and who.can(tab.permission)]
 
     def can(self, permission: str) -> bool:
         """Whether the visitor has the permission of this name, such as EDIT."""

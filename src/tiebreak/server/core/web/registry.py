@@ -24,6 +24,15 @@ class Nav:
     """Home is 0, prompts 20, datasets 30 and traces 40. From 90 on, entries sit at the foot of the sidebar."""
 
 
+class SettingsTab(NamedTuple):
+    """A page at /o/{workspace_id}/settings/{path}, whose template extends web/settings.html."""
+
+    label: str
+    path: str
+    permission: str
+    order: int
+
+
 class Found(NamedTuple):
     """Something that the command palette offers."""
 
@@ -38,6 +47,7 @@ class Pages:
     """The `__file__` of a module that has `templates/` and `static/` beside it."""
     routers: Sequence[APIRouter] = ()
     nav: Sequence[Nav] = ()
+    settings: Sequence[SettingsTab] = ()
     slots: Mapping[str, Callable[..., str]] = field(default_factory=dict)
     """What to put into earlier features' pages, by slot: `fill(page, **values)` returns a `page.fragment(…)`."""
     search: Callable[..., Iterable[Found]] | None = None

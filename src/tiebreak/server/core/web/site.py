@@ -19,6 +19,7 @@ class Site:
     def __init__(self, pages: Sequence[Pages]) -> None:
         self.pages = [Pages(__file__), *pages]
         self.nav = sorted((entry for each in pages for entry in each.nav), key=lambda entry: entry.order)
+        self.settings = sorted((tab for each in pages for tab in each.settings), key=lambda tab: tab.order)
 
     @cached_property
     def templates(self) -> "jinja2.Environment":

@@ -16,6 +16,9 @@ export function make(tag, attributes = {}, ...children) {
   return element;
 }
 
+/** An element's data attributes. A form's own `dataset` is hidden by a field of that name. */
+export const dataOf = (element) => Reflect.get(HTMLElement.prototype, "dataset", element);
+
 export const isPlainClick = (event) => !(event.metaKey || event.ctrlKey || event.shiftKey || event.altKey);
 
 export function toast(text, tone = "") {

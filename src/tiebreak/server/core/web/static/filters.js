@@ -1,5 +1,5 @@
 // Filter bars keep their state in the URL.
-import { all, on } from "./dom.js";
+import { all, dataOf, on } from "./dom.js";
 import { remember, swap } from "./regions.js";
 
 function withFilters(href, form) {
@@ -12,7 +12,7 @@ function withFilters(href, form) {
 
 async function apply(form) {
   const url = withFilters(location.href, form);
-  const region = form.dataset.filters;
+  const region = dataOf(form).filters;
   if (!region) return location.assign(url);
   remember(url);
   // Links to other views of this page lie outside the region, and must carry the filters too.
@@ -32,7 +32,7 @@ on("change", "[data-filters] :is(select, [type=checkbox], [type=date])", (field)
 on("input", "[data-filters] [type=search]", (field) => {
   clearTimeout(typing);
   // An expression is not valid until it is finished, so it waits for Enter.
-  const follows = field.form.dataset.filters && !field.closest(".on-enter");
+  const follows = dataOf(field.form).filters && !field.closest(".on-enter");
   if (follows || !field.value) typing = setTimeout(() => apply(field.form), 180);
 });
 

@@ -1,6 +1,6 @@
 // Forms and buttons with data-api="METHOD URL". See templates/forms.html.
 import { raw, send } from "./api.js";
-import { all, on, toast, toastLater } from "./dom.js";
+import { all, dataOf, on, toast, toastLater } from "./dom.js";
 import { picked } from "./rows.js";
 
 function valueOf(field) {
@@ -23,7 +23,7 @@ function valueOf(field) {
 
 /** The form's fields as one object, on top of its data-body, which must hold no users' JSON. */
 export function bodyOf(form) {
-  const body = JSON.parse(form.dataset.body ?? "{}");
+  const body = JSON.parse(dataOf(form).body ?? "{}");
   for (const field of all("[name]:enabled:not([type=radio]:not(:checked))", form)) {
     field.removeAttribute("aria-invalid");
     const path = field.name.split(".");
@@ -62,10 +62,10 @@ export async function attempt(place, work) {
 }
 
 async function call(source, body, values = {}) {
-  const { api, then, follow } = source.dataset;
+  const { api, then, follow, done: notice } = dataOf(source);
   const [method, url] = api.split(" ");
   const reply = await send(method, filledIn(url, values), body);
-  const done = source.dataset.done === "{message}" ? reply.message : source.dataset.done;
+  const done = notice === "{message}" ? reply.message : notice;
   if (follow) {
     const [next, content] = JSON.parse(follow);
     await send("POST", filledIn(next, reply), content === "{picked}" ? picked() : content);
