@@ -32,6 +32,7 @@ from tiebreak.cli import (
     webhooks,
 )
 from tiebreak.cli.output import COULD_NOT_RUN, complain
+from tiebreak.collector import calm_the_collector
 from tiebreak.errors import TiebreakError
 
 app = typer.Typer(
@@ -71,6 +72,7 @@ app.add_typer(db.commands, name="db")
 
 
 def main() -> None:
+    calm_the_collector()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding must not cost a finished run its report
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import ssl
 import time
 from contextlib import ExitStack
 from typing import Any, Self
@@ -45,6 +46,8 @@ class Api:
                     base_url=self.url,
                     headers={"x-api-key": self.key},
                     timeout=httpx2.Timeout(120, connect=5),
+                    # Loading the trusted certificates is slow, and plain HTTP has no use for them.
+                    verify=self.url.startswith("https://") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
                     trust_env=store is None,  # a proxy cannot reach our loopback
                 )
             )

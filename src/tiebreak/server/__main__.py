@@ -3,13 +3,22 @@
 import sys
 from pathlib import Path
 
+from tiebreak.collector import calm_the_collector
 from tiebreak.errors import TiebreakError
 from tiebreak.home import Home
-from tiebreak.server.process import StoreInUse, serve_on_demand
+from tiebreak.server.core.ownership import StoreInUse
 
-try:
-    serve_on_demand(Home(Path(sys.argv[1])))
-except StoreInUse:
-    pass  # the command finds the process that won, or starts another
-except TiebreakError as error:
-    sys.exit(str(error))
+
+def main() -> None:
+    calm_the_collector()
+    from tiebreak.server.process import serve_on_demand
+
+    try:
+        serve_on_demand(Home(Path(sys.argv[1])))
+    except StoreInUse:
+        pass  # the command finds the process that won, or starts another
+    except TiebreakError as error:
+        sys.exit(str(error))
+
+
+main()

@@ -10,12 +10,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from tiebreak.errors import TiebreakError
-from tiebreak.server.access import sign_in
-from tiebreak.server.access.workspaces import ensure_owner
 from tiebreak.server.core import copying, dialects, migrate, scrubbing
 from tiebreak.server.core.database import Database
-from tiebreak.server.process import sole_ownership
-from tiebreak.server.traces import search
+from tiebreak.server.core.ownership import sole_ownership
 
 
 def back_up(url: str, file: Path) -> None:
@@ -68,6 +65,9 @@ def compact(url: str) -> None:
 
 def owners_sign_in_link(url: str, public_url: str) -> str:
     """The way back in for whoever can open the database, when every key and password is lost."""
+    from tiebreak.server.access import sign_in
+    from tiebreak.server.access.workspaces import ensure_owner
+
     if file := _file_of(url):
         _require_file(file)
     with _explained(), closing(Database(url)) as db:
@@ -78,6 +78,9 @@ def owners_sign_in_link(url: str, public_url: str) -> str:
 
 def _copy(source_url: str, target_url: str) -> None:
     """One transaction, so that a copy which fails leaves its target empty."""
+    import tiebreak.server.app  # noqa: F401 (defines every table; it takes a second, which a SQLite backup is spared)
+    from tiebreak.server.traces import search
+
     source, target = Database(source_url), Database(target_url)
     with closing(source), closing(target), source.read() as conn, target.write() as tx:
         if (found := migrate.revision(conn)) != migrate.known_revisions()[-1]:

@@ -1,7 +1,6 @@
 """Runs the application as a process: owns the store, listens, and tells local commands where it is."""
 
 import asyncio
-import gc
 import os
 import signal
 import socket
@@ -9,13 +8,12 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
-import filelock
 import uvicorn
 from fastapi import FastAPI, Response
 from fastapi.responses import StreamingResponse
 
+from tiebreak.collector import calm_the_collector
 from tiebreak.errors import TiebreakError
 from tiebreak.home import Home, ServerNote
 from tiebreak.listening import listen
@@ -28,13 +26,10 @@ from tiebreak.server.core import changes, dialects
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.delivery.mail import Mailer
 from tiebreak.server.core.outbound import Outbound
+from tiebreak.server.core.ownership import sole_ownership
 from tiebreak.server.core.settings import RATE_LIMIT, Settings
 
 _FIRST_HOLD_SECONDS = 10
-
-
-class StoreInUse(TiebreakError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -65,18 +60,12 @@ def serve(
             key = issue_first_key(tx, owner, chosen := os.environ.get("TIEBREAK_OWNER_KEY"))
         store = str(dialects.sqlite_file(server.db.url) or server.db.url)
         runner = http_server(create_app(server))
-        _calm_the_collector()
+        calm_the_collector()
         url = server.settings.public_url
         greet(
             Welcome(url, store, bool(key), None if chosen else key, partial(sign_in.create_link, server.db, url, owner))
         )
         runner.run([listener])
-
-
-def _calm_the_collector() -> None:
-    """By default, looking for cycles takes a fifth of ingestion's time, in pauses that every request feels."""
-    gc.freeze()
-    gc.set_threshold(50_000)  # above the objects of one batch, which are then freed before they are ever examined
 
 
 def serve_on_demand(home: Home) -> None:
@@ -87,7 +76,7 @@ def serve_on_demand(home: Home) -> None:
                 issue_first_key(tx, owner, chosen)
         app = create_app(server)
         runner = http_server(app)
-        _calm_the_collector()
+        calm_the_collector()
         holders = 0
 
         def leave_if_unused() -> None:
@@ -177,21 +166,3 @@ def _opened(
             home.write_note(ServerNote(url, key, os.getpid(), on_demand))
             stack.callback(home.remove_note)
         yield server, owner, listener
-
-
-@contextmanager
-def sole_ownership(database: Path, wait_seconds: float) -> Iterator[None]:
-    lock = filelock.FileLock(f"{database}.lock")
-    try:
-        lock.acquire(timeout=wait_seconds)
-        database.touch(mode=0o600)
-    except filelock.Timeout:
-        raise StoreInUse(
-            f"Another Tiebreak process is using {database}. Stop it, or give this one another TIEBREAK_HOME or --db."
-        ) from None
-    except OSError as error:
-        raise TiebreakError(f"Cannot open the database {database}: {error.strerror}.") from error
-    try:
-        yield
-    finally:
-        lock.release()
