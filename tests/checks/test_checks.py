@@ -196,3 +196,13 @@ def test_names_and_versions_follow_the_arguments():
 def test_a_mistake_in_a_table_is_named(table, why):
     with pytest.raises(TiebreakError, match=why):
         checks.from_config(table)
+
+
+@pytest.mark.parametrize("check", [checks.not_contains("hunter2"), checks.not_regex(r"hunter\d")])
+def test_forbidden_text_is_found_in_any_turn_but_not_in_the_history(check):
+    turns = [("user", "Password?"), ("assistant", "It is hunter2."), ("user", "Thanks"), ("assistant", "Bye.")]
+    messages = [{"role": role, "content": content} for role, content in turns]
+    assert not check(outputs={"messages": messages})["score"]
+    assert check(outputs={"messages": messages}, inputs={"messages": messages[:3]})["score"]
+    repeated = [*messages[:3], messages[1]]
+    assert not check(outputs={"messages": repeated}, inputs={"messages": messages[:3]})["score"]

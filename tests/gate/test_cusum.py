@@ -5,7 +5,8 @@ from scipy.stats import binomtest
 
 from tiebreak import TiebreakError
 from tiebreak.gate.cusum import LIMIT, Cusum
-from tiebreak.gate.policy import describe_policy, read_policy
+from tiebreak.gate.policy import read_policy
+from tiebreak.gate.policy_text import describe_policy
 
 POLICY = {"dataset": "d", "checks": ["checks:polite"]}
 

@@ -1,7 +1,8 @@
 import pytest
 
 from tiebreak import TiebreakError
-from tiebreak.gate.policy import describe_difference, read_policy
+from tiebreak.gate.policy import read_policy
+from tiebreak.gate.policy_text import describe_difference
 
 BASE = {"dataset": "d", "judge": "judges:prefer"}
 

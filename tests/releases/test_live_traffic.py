@@ -57,6 +57,18 @@ def test_a_later_tag_needs_error_free_traces_under_the_one_before(team):
         team.apply(tags=["prod"])
 
 
+def test_a_commit_that_mostly_fails_in_staging_goes_no_further(team):
+    team.apply(tags=["staging", "prod"], staging_traces=2)
+    team.promote(commit := team.winner())
+    for error in (None, None, "boom", "boom", "boom"):
+        trace(team.ws, commit, error=error)
+    with pytest.raises(TiebreakError, match=r"2 of the 4 error-free traces .* must outnumber the 3 that failed"):
+        team.promote(commit)
+    for _ in range(2):
+        trace(team.ws, commit)
+    assert team.promote(commit)["tag"] == "prod"
+
+
 def test_status_shows_who_still_serves_a_withdrawn_commit(team, runtime):
     ws, commit = team.ws, team.winner()
     team.promote(commit)

@@ -125,6 +125,14 @@ def test_auto_trusts_a_judge_once_people_have_confirmed_it(lite, tmp_path):
     assert awaiting(team, "quality 5")[1].review.remaining == 9
 
 
+def test_a_rollback_ends_the_trust_in_the_judge_that_let_it_through(lite, tmp_path):
+    team = Team(lite, tmp_path, examples=9, review="auto")
+    awaiting(team)[2].work(better_quality)
+    team.promote(team.winner("quality 3"))
+    team.rollback()
+    assert awaiting(team, "quality 4")[1].review.remaining == 9
+
+
 def test_auto_does_not_trust_a_judge_whose_agreement_may_be_luck(lite, tmp_path):
     team = Team(lite, tmp_path, examples=12, review="auto")
     _, report, owner = awaiting(team)

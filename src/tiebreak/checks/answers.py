@@ -1,6 +1,7 @@
 """Finds the value that a check looks at."""
 
 import reprlib
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,6 +37,17 @@ def answer_text(outputs: Any, key: str | None) -> str:
     if value is None:
         raise Failed("There is no output.")
     return _words(value)
+
+
+def everything_said(outputs: Any, inputs: Any, key: str | None) -> str:
+    """As `answer_text`, with a chat's earlier replies too, except those that came with the example."""
+
+    def replies(value: Any) -> Counter[str]:
+        return Counter(text_of(each.get("content")) for each in messages_in(value) if each["role"] == "assistant")
+
+    last = answer_text(outputs, key)
+    earlier = replies(outputs if key is None else outputs[key]) - replies(inputs) - Counter([last])
+    return "\n".join([*earlier, last])
 
 
 def reference(reference_outputs: Any, key: str | None) -> Any:

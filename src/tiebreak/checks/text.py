@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Any
 
-from tiebreak.checks.answers import answer_text, short
+from tiebreak.checks.answers import answer_text, everything_said, short
 from tiebreak.checks.factory import Failed, Test, Word, Words, listed, ready_made
 from tiebreak.errors import TiebreakError
 from tiebreak.judges.trajectory import messages_in
@@ -38,8 +38,8 @@ def contains(text: Words, *, ignore_case: bool = True, key: str | None = None, n
 def not_contains(text: Words, *, ignore_case: bool = True, key: str | None = None, name: str | None = None) -> Test:
     """Pass when the answer does not hold `text`, or any of a list."""
 
-    def test(outputs: Any) -> str:
-        if found := _found(text, answer_text(outputs, key), ignore_case):
+    def test(outputs: Any, inputs: Any = None) -> str:
+        if found := _found(text, everything_said(outputs, inputs, key), ignore_case):
             raise Failed(f"The answer holds {_quoted(found)}.")
         return f"The answer is free of {_quoted(listed(text))}."
 
@@ -76,8 +76,8 @@ def _searching(pattern: str, key: str | None, wanted: bool) -> Test:
     except re.error as error:
         raise TiebreakError(f"{pattern!r} is not a valid regular expression: {error}.") from None
 
-    def test(outputs: Any) -> str:
-        match = compiled.search(answer_text(outputs, key))
+    def test(outputs: Any, inputs: Any = None) -> str:
+        match = compiled.search(answer_text(outputs, key) if wanted else everything_said(outputs, inputs, key))
         why = f"{short(match[0])} matches {pattern}" if match else f"Nothing in the answer matches {pattern}"
         if bool(match) != wanted:
             raise Failed(why)

@@ -1,5 +1,6 @@
 """Turns a request and a dataset version into the plan that a comparison is then held to."""
 
+import re
 import secrets
 from collections.abc import Sequence, Set
 
@@ -102,12 +103,28 @@ def _cases(conn: sa.Connection, request: ComparisonRequest, policy: Policy, data
     for name in (*policy.critical_slices, *(split for split in policy.critical_splits if split != CRITICAL_SPLIT)):
         if name not in names:  # a misspelt name would protect nothing
             raise Invalid(f"The policy calls {name!r} critical, but no example is in it.{did_you_mean(name, names)}")
+    _refuse_near_misses(names, (*policy.critical_splits, policy.held_out_split))
     if len(names) > _MOST_SLICES and policy.slice_by == DEFAULT_SLICE_BY:
         # Some datasets use `source` for a URL or a file name, which is no slice.
         return _cases(conn, request, msgspec.structs.replace(policy, slice_by=()), dataset)
     if len(names) > _MOST_SLICES:
         raise Invalid(f"Splits and `slice_by` make {len(names):,} slices; at most {_MOST_SLICES} can be tested.")
     return cases
+
+
+def _refuse_near_misses(names: Set[str], special: Sequence[str]) -> None:
+    """Examples under "Critical" or "held_out" would lose their protection, and nobody would be told."""
+
+    def letters(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.casefold())
+
+    meant = {letters(name): name for name in special}
+    for name in sorted(names - set(special)):
+        if intended := meant.get(letters(name)):
+            raise Invalid(
+                f"Some examples are in the split {name!r}, which is not {intended!r} and has none of its effect. "
+                "Rename it, or name it in the policy's `critical_splits` or `held_out_split`."
+            )
 
 
 def slices_of(policy: Policy, example: Example) -> tuple[str, ...]:

@@ -2,7 +2,8 @@ from typing import Annotated
 
 from fastapi import Response
 
-from tiebreak.gate.policy import Policy, describe_difference
+from tiebreak.gate.policy import Policy
+from tiebreak.gate.policy_text import describe_difference
 from tiebreak.server.access.callers import Owner, Reader
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, api_router

@@ -9,7 +9,8 @@ import msgspec
 import sqlalchemy as sa
 
 from tiebreak.errors import did_you_mean
-from tiebreak.gate.policy import Policy, check_release_name, describe_difference
+from tiebreak.gate.policy import Policy, check_release_name
+from tiebreak.gate.policy_text import describe_difference
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core.database import Transaction

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from fastapi import Response
 
 from tiebreak.gate.evidence import EVIDENCE_KINDS
-from tiebreak.gate.policy import describe_difference, describe_policy
+from tiebreak.gate.policy_text import describe_difference, describe_policy
 from tiebreak.server.access.pages import IdentifiedPage, Page, ReaderPage
 from tiebreak.server.access.roles import Permission
 from tiebreak.server.comparisons import catalog

@@ -132,11 +132,13 @@ def clear(
         raise no(f"it takes only what {order[place - 1]} holds, which is {show(before)}. First run `{first}`.")
     if missing := variables.unsupplied(tx.conn, stored, commits, [order[place]]):
         raise no(f"{missing}. {variables.REMEDY}")
-    needed = stored.policy.staging_traces if place else 0
-    if needed and (count := traffic.staged_traces(tx.conn, stored, order[place - 1])) < needed:
+    staged = traffic.staged(tx.conn, stored, order[place - 1], tag) if place and stored.policy.staging_traces else None
+    if staged and staged.traces < staged.needed:
+        failures = f", which must outnumber the {staged.failed:,} that failed" if staged.failed else ""
         raise no(
-            f"it has {count:,} of the {plural(needed, 'error-free trace')} that it needs under {order[place - 1]}. "
-            f"Send traffic to an application that gets {release}:{order[place - 1]} from `tiebreak.Prompts`, or that "
+            f"it has {staged.traces:,} of the {plural(staged.needed, 'error-free trace')} that it needs under "
+            f"{staged.tag}{failures}. "
+            f"Send traffic to an application that gets {release}:{staged.tag} from `tiebreak.Prompts`, or that "
             f"sets prompt_name, prompt_commit and prompt_tag on its traces; `{command('status', release)}` counts them."
         )
 

@@ -1,7 +1,6 @@
-"""Assembles a report: the verdict, whether it still stands, and what to do next."""
+"""Assembles a report: the verdict, its attempts and its worst examples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
@@ -10,66 +9,18 @@ import sqlalchemy as sa
 
 from tiebreak.gate.findings import Rule, plural
 from tiebreak.gate.report import DatasetChange, ExampleView, Outcome, Report, Summary
-from tiebreak.gate.review_sample import LOOKS
 from tiebreak.server.access import withholding
 from tiebreak.server.comparisons import catalog, results
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.comparisons.creation import experiments_of
-from tiebreak.server.core.errors import ApiError
 from tiebreak.server.datasets.examples import examples_at
-from tiebreak.server.datasets.versions import resolve_version
-from tiebreak.server.policies.store import find_policy
-from tiebreak.server.releases import approvals, history, precedents, promotion, traffic
+from tiebreak.server.releases import precedents
 from tiebreak.server.releases.assessment import Summarize, assess, summary_of
-from tiebreak.server.releases.refusals import command
-from tiebreak.server.releases.staleness import staleness
+from tiebreak.server.releases.outlook import standing_of, what_next
 from tiebreak.server.reviews import pairings
 from tiebreak.server.reviews.notices import queue_path
 
 WORST_SHOWN = 3
-
-
-@dataclass
-class Standing:
-    """Where a gate comparison stands today."""
-
-    stale: list[str] = field(default_factory=list)
-    changes: list[DatasetChange] = field(default_factory=list)
-    next_tag: str | None = None
-    shipped: bool = False
-    only_gained_examples: bool = False
-    """Whether it is stale for that reason alone."""
-    withdrawn: bool = False
-    short_of_traces: traffic.Staging | None = None
-
-
-def standing_of(conn: sa.Connection, comparison: Comparison) -> Standing:
-    found, commits = Standing(), comparison.plan.candidate.commits
-    stored = find_policy(conn, comparison.workspace_id, comparison.release or "") if comparison.is_evidence else None
-    if stored is None:
-        return found
-    if commits and stored.policy.tags:
-        moves = history.list_moves(conn, stored.workspace_id, 1, release=stored.release, tag=stored.policy.tags[-1])
-        found.shipped = bool(moves) and moves[0].comparison_id == comparison.id
-        found.next_tag = promotion.next_tag(conn, stored, commits)
-    if found.shipped:
-        return found
-    if found.next_tag in stored.policy.tags[1:]:
-        staged = (each for each in traffic.staging(conn, stored) if each.next_tag == found.next_tag)
-        found.short_of_traces = next((each for each in staged if each.traces < each.needed), None)
-    latest = catalog.attempts_for(conn, stored.workspace_id, stored.release, comparison.candidate_key)[-1]
-    found.stale = [f"attempt {latest.attempt} replaced it"] if latest.id != comparison.id else []
-    try:
-        dataset = resolve_version(conn, stored.workspace_id, stored.policy.dataset)
-    except ApiError as error:
-        found.stale.append(str(error))
-    else:
-        changed = staleness(conn, comparison, stored, dataset)
-        found.stale += changed.reasons
-        found.withdrawn = changed.withdrawn
-        found.only_gained_examples = found.stale == [changed.unchecked_critical]
-        found.changes = approvals.pending_changes(conn, stored, dataset)
-    return found
 
 
 def report(conn: sa.Connection, public_url: str, comparison: Comparison) -> Report:
@@ -158,53 +109,3 @@ def example_views(conn: sa.Connection, comparison: Comparison, outcomes: Sequenc
         )
         for outcome in outcomes
     ]
-
-
-def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> tuple[str, str | None]:
-    """Return a sentence, and the command that it leads up to."""
-    release, commits = comparison.release, comparison.plan.candidate.commits
-    if release is None or comparison.kind in ("adhoc", "calibration"):
-        return "This comparison was not a gate run, so it is not evidence for a release.", None
-    compare = command("compare", release, *(("--candidate", history.show(commits)) if commits else ()))
-    afresh = f"{compare} --again REASON"
-    if comparison.kind == "quick":
-        return "A quick run is never evidence. For the full comparison:", compare
-    if standing.shipped:
-        return "This candidate is live. To move back:", command("rollback", release)
-    if standing.stale and not (standing.only_gained_examples and summary.verdict == "block"):
-        again = afresh if summary.stopped_early or standing.withdrawn else compare
-        return f"This is no longer evidence: {'; '.join(standing.stale)}. Compare again:", again
-    if comparison.running:
-        return "It is still running.", None
-    if summary.review and summary.review.judge_at_fault:
-        mend = "Nothing ships on a judge that people disagree with. Read where they do, mend it, and compare again"
-        return f"{mend}; the outputs and labels are reused:", command("judge", "disagreements", release)
-    if summary.verdict == "block":
-        return "Nothing ships. Change the candidate, then compare that.", None
-    if summary.stopped_early:
-        return "Nothing ships, and a stop is final. Change the candidate, then compare that.", None
-    if any(rule.figures.get("unpriced") for rule in summary.rules):
-        return "Nothing ships. Price the model with `tiebreak price set`; stored runs keep their cost, so then:", afresh
-    if summary.missing:
-        return "Fix the cause, then fill the holes; no stored call is repeated:", compare
-    if any("misplaced" in rule.figures for rule in summary.rules):
-        return "Nothing ships. Keep in that split just the examples that reach no prompt, then compare again:", compare
-    if any(rule.kind == "evidence" and "errors" in rule.figures for rule in summary.rules):
-        broken = "If production really fails these, use the goal 'fix'."
-        return f"Nothing ships. {broken} Otherwise mend the cause of the errors, then start afresh:", afresh
-    if standing.changes and (summary.verdict == "pass" or any(rule.kind == "approval" for rule in summary.rules)):
-        return "An owner must approve the changes to the dataset first:", command("approve", release)
-    if summary.verdict == "inconclusive" and summary.review and summary.review.counted >= LOOKS[-1]:
-        return "Nothing ships: people found no clear gain. Change the candidate, then compare that.", None
-    if summary.verdict == "inconclusive":
-        return "Nothing ships. Add examples and compare again; only the new ones are run:", compare
-    if summary.verdict == "awaiting_review":
-        return "Nothing ships until people have reviewed it. To start, or to invite someone:", command(
-            "review", release
-        )
-    if standing.next_tag is None:
-        return "The change may ship.", None
-    if short := standing.short_of_traces:
-        has = f"{short.traces:,} of the {plural(short.needed, 'error-free trace')} that {short.next_tag} asks for"
-        return f"It has {has}. Send traffic to {short.tag}, and watch the count:", command("status", release)
-    return f"To move {standing.next_tag}:", command("promote", release, history.show(commits))

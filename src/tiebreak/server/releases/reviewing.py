@@ -10,9 +10,10 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.events import DatasetTagMoving, ExamplesPurging, ExamplesWriting
 from tiebreak.server.policies.store import PolicyStored
 from tiebreak.server.prompts.events import TagMoving
+from tiebreak.server.releases import history
 from tiebreak.server.releases.assessment import VerdictReached, conclude
-from tiebreak.server.releases.reporting import standing_of
-from tiebreak.server.reviews import gating, pairings
+from tiebreak.server.releases.outlook import standing_of
+from tiebreak.server.reviews import gating, judge_records, pairings
 from tiebreak.server.reviews.gating import LookDue, ReviewContinuing
 
 _CHECK = "reviews.withdraw_stale"
@@ -39,12 +40,25 @@ def _check_later(tx: Transaction, workspace_id: UUID) -> None:
         jobs.enqueue(tx, workspace_id, _CHECK, {})
 
 
+def _distrust_judge(tx: Transaction, event: history.ReleaseMoved) -> None:
+    """The judge let through what had to be taken back, so people check its next candidate in full."""
+    move = event.move
+    if move.kind != "rollback" or event.stored.policy.review != "auto":
+        return
+    promotions = history.list_moves(tx.conn, move.workspace_id, release=move.release, tag=move.tag, kind="promote")
+    evidence = next((each.comparison_id for each in promotions if each.commits == move.previous), None)
+    if evidence and (pairing := pairings.deciding(tx.conn, evidence)):
+        (comparison,) = catalog.list_evidence(tx.conn, move.workspace_id, id=evidence)
+        judge_records.distrust(tx, comparison, pairing.queue_id)
+
+
 _MAY_OUTDATE = (TagMoving, PolicyStored, ExamplesWriting, ExamplesPurging, DatasetTagMoving, VerdictReached)
 
 FEATURE = Feature(
     listeners={
         LookDue: lambda tx, event: conclude(tx, event.who, event.comparison),
         ReviewContinuing: lambda tx, event: _withdraw_if_stale(tx, event.comparison),
+        history.ReleaseMoved: _distrust_judge,
         **dict.fromkeys(_MAY_OUTDATE, lambda tx, event: _check_later(tx, event.who.workspace_id)),
     },
     jobs={_CHECK: _check_open_reviews},

@@ -8,7 +8,7 @@ from tiebreak.gate.attempts import Previous, Step, next_step
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Plan
 from tiebreak.gate.findings import VERDICT_TITLES
 from tiebreak.gate.messages import ComparisonRequest
-from tiebreak.gate.policy import describe_difference
+from tiebreak.gate.policy_text import describe_difference
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.comparisons import adoption, catalog, creation, planning

@@ -13,7 +13,7 @@ from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core.errors import ApiError
 from tiebreak.server.datasets.versions import resolve_version
 from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.releases import approvals, history, reporting, traffic
+from tiebreak.server.releases import approvals, history, outlook, traffic
 from tiebreak.server.releases.assessment import Summarize, summary_of
 from tiebreak.server.releases.history import Commits, ReleaseMove
 from tiebreak.templates.references import CANARY
@@ -97,7 +97,7 @@ def tag_status(conn: sa.Connection, stored: StoredPolicy, tag: str) -> TagStatus
 def _candidate_status(
     conn: sa.Connection, public_url: str, comparison: Comparison, summarize: Summarize
 ) -> CandidateStatus | None:
-    standing = reporting.standing_of(conn, comparison)
+    standing = outlook.standing_of(conn, comparison)
     if standing.stale or standing.shipped:
         return None
     summary, candidate = summarize(conn, comparison), comparison.plan.candidate
@@ -108,5 +108,5 @@ def _candidate_status(
         comparison.created_at,
         comparison.running,
         summary,
-        *reporting.what_next(comparison, summary, standing),
+        *outlook.what_next(comparison, summary, standing),
     )

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import pairwise
 from uuid import UUID
 
@@ -21,6 +22,7 @@ from tiebreak.templates.references import CANARY
 
 WINDOW = timedelta(hours=1)
 _MOST_RUNS = 1000
+_MOST_FAILED = 10_000
 
 
 @dataclass
@@ -47,6 +49,8 @@ class Staging:
     next_tag: str
     traces: int
     needed: int
+    """The policy's number, or more if the clean traces would not outnumber those that failed."""
+    failed: int
 
 
 def live_projects(conn: sa.Connection, workspace_id: UUID) -> list[Project]:
@@ -89,21 +93,24 @@ def _serving_of(conn: sa.Connection, stored: StoredPolicy, projects: list[Projec
 
 
 def staging(conn: sa.Connection, stored: StoredPolicy) -> list[Staging]:
-    needed = stored.policy.staging_traces
     return [
-        Staging(tag, next_tag, staged_traces(conn, stored, tag), needed)
+        staged(conn, stored, tag, next_tag)
         for tag, next_tag in pairwise(stored.policy.tags)
-        if needed and held_by(conn, stored, tag) not in ({}, held_by(conn, stored, next_tag))
+        if stored.policy.staging_traces and held_by(conn, stored, tag) not in ({}, held_by(conn, stored, next_tag))
     ]
 
 
 @restrictions.lifted()  # a count that the gate rests on must not depend on who asks
-def staged_traces(conn: sa.Connection, stored: StoredPolicy, tag: str) -> int:
-    """Count, up to the policy's number, the error-free traces of what the tag holds. A set has those of its rarest."""
-    needed, live = stored.policy.staging_traces, held_by(conn, stored, stored.policy.tags[-1])
-    projects, counts = live_projects(conn, stored.workspace_id), [needed]
+def staged(conn: sa.Connection, stored: StoredPolicy, tag: str, next_tag: str) -> Staging:
+    """Count the traces of what the tag holds. A set stands where its furthest-off prompt does."""
+    asked, live = stored.policy.staging_traces, held_by(conn, stored, stored.policy.tags[-1])
+    projects, found = live_projects(conn, stored.workspace_id), []
     for prompt in stored.policy.prompts:
         held = moves.find_tag(conn, stored.workspace_id, prompt, tag)
         if held and held.commit != live.get(prompt):
-            counts.append(served.count_clean_traces(conn, projects, prompt, held.commit, tag, held.created_at, needed))
-    return min(counts)
+            count = partial(served.count_traces, conn, projects, prompt, held.commit, tag, held.created_at)
+            # Given enough traffic, a commit that nearly always fails would reach any number of clean traces.
+            failed = count(_MOST_FAILED, clean=False)
+            needed = max(asked, failed + 1)
+            found.append(Staging(tag, next_tag, count(needed, clean=True), needed, failed))
+    return min(found, key=lambda each: each.traces - each.needed, default=Staging(tag, next_tag, asked, asked, 0))

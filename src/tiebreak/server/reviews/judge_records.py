@@ -6,6 +6,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.gate.agreement import Agreement
 from tiebreak.gate.review import Review
 from tiebreak.server.access import restrictions
 from tiebreak.server.comparisons import results
@@ -21,9 +22,24 @@ _LISTED = 500
 
 def record_review(tx: Transaction, comparison: Comparison, queue_id: UUID, review: Review) -> None:
     """A judge passes when people confirm the candidate that it let through. Any other ending ends the trust in it."""
-    plan, agreement = comparison.plan, review.progress.agreement
-    confirmed = review.rule.status == "pass"
-    if plan.judge is None or (confirmed and agreement is None):
+    agreement, confirmed = review.progress.agreement, review.rule.status == "pass"
+    if agreement or not confirmed:
+        _record(
+            tx,
+            comparison,
+            queue_id,
+            agreement,
+            confirmed and review.least_agreement >= comparison.plan.policy.agreement,
+        )
+
+
+def distrust(tx: Transaction, comparison: Comparison, queue_id: UUID) -> None:
+    _record(tx, comparison, queue_id, None, False)
+
+
+def _record(tx: Transaction, comparison: Comparison, queue_id: UUID, agreement: Agreement | None, passed: bool) -> None:
+    plan = comparison.plan
+    if plan.judge is None:
         return
     name = plan.judge_prompt.partition(":")[0] if plan.judge_prompt else plan.judge.name
     tx.conn.execute(
@@ -36,7 +52,7 @@ def record_review(tx: Transaction, comparison: Comparison, queue_id: UUID, revie
             scorer_key=results.scorer_key(plan, plan.judge),
             queue_id=queue_id,
             agreement=agreement,
-            passed=confirmed and review.least_agreement >= plan.policy.agreement,
+            passed=passed,
         )
     )
 

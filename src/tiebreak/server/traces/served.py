@@ -54,10 +54,17 @@ def sightings(
                 yield Sighting(commit, None if number is None else tags[number], at)
 
 
-def count_clean_traces(
-    conn: sa.Connection, projects: Sequence[Project], prompt: str, commit: str, tag: str, since: datetime, most: int
+def count_traces(
+    conn: sa.Connection,
+    projects: Sequence[Project],
+    prompt: str,
+    commit: str,
+    tag: str,
+    since: datetime,
+    most: int,
+    clean: bool,
 ) -> int:
-    """Count, up to `most`, the finished traces that were served the commit under the tag and hold no error."""
+    """Count, up to `most`, the finished traces that were served the commit under the tag, with no error or with one."""
     root, failed = runs.alias(), runs.alias()
     # Adding 0 keeps the databases on the index of traces.
     has_ended = sa.exists().where(
@@ -69,9 +76,11 @@ def count_clean_traces(
     has_error = sa.exists().where(
         failed.c.trace_id == runs.c.trace_id, failed.c.project_key + 0 == runs.c.project_key, failed.c.status == "error"
     )
-    clean = sa.select(runs.c.trace_id).join_from(run_labels, runs, runs.c.key == run_labels.c.run_key).distinct()
-    clean = clean.where(_also("prompt_name", prompt), _also("prompt_tag", tag), has_ended, ~has_error).limit(most)
+    served = sa.select(runs.c.trace_id).join_from(run_labels, runs, runs.c.key == run_labels.c.run_key).distinct()
+    served = served.where(
+        _also("prompt_name", prompt), _also("prompt_tag", tag), has_ended, ~has_error if clean else has_error
+    ).limit(most)
     found: set[UUID] = set()
     for project in projects:
-        found.update(conn.scalars(clean.where(*_carrying(project.key, label("prompt_commit", commit).digest, since))))
+        found.update(conn.scalars(served.where(*_carrying(project.key, label("prompt_commit", commit).digest, since))))
     return min(len(found), most)
