@@ -3,6 +3,7 @@ import io
 import json
 from datetime import timedelta
 from unittest.mock import Mock
+from uuid import uuid4
 
 import httpx2
 import pytest
@@ -160,3 +161,21 @@ def test_the_commands(lite):
     assert email in lite.cli("restrict", "dataset", "salaries", "--to", email).stdout
     assert "previous" in lite.cli("audit", "export", "--action", "member.role").stdout
     assert role_of(lite, lite.cli("workspace", "create", "Second").stdout.strip()) == "owner"
+
+
+def test_a_member_who_leaves_takes_their_guests_along_and_holds_up_no_queue(ws):
+    leaver, run = Person(ws), str(uuid4())
+    ws.api.post("/runs", {"id": run, "name": "bot", "run_type": "chain"})
+    queue = ws.api.post("/annotation-queues", {"name": "q", "reviewer_access_mode": "assigned"})["id"]
+    (item,) = ws.api.post(f"/annotation-queues/{queue}/runs", [run])
+    for user in (leaver.id, ws.who.user_id):
+        ws.api.post(f"/platform/annotation-queues/{queue}/reviewers", {"identity_id": user})
+    link = leaver.http.post(f"/annotation-queues/{queue}/invitations", json={"name": "guest"}).json()["url"]
+    (guest := browser(ws)).get(link)
+    ws.api.post(f"/annotation-queues/status/{item['id']}", {"status": "completed"})
+    assert (guest.get("/whoami").status_code, ws.api.get(f"/annotation-queues/{queue}")["total_runs"]) == (200, 1)
+
+    ws.api.request("DELETE", f"/members/{leaver.id}")
+
+    assert (guest.get("/whoami").status_code, browser(ws).get(link).status_code) == (401, 403)
+    assert ws.api.get(f"/annotation-queues/{queue}")["total_runs"] == 0

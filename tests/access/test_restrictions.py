@@ -77,3 +77,27 @@ def test_a_policy_that_holds_a_key_is_refused_without_repeating_it(lite, tmp_pat
     with pytest.raises(ServerRefused, match="looks like an API key") as refusal:
         Team(lite, tmp_path).apply(judge={"model": "openai:gpt-4o", "criteria": [f"Use {secret}"]})
     assert secret not in str(refusal.value)
+
+
+def test_an_application_key_learns_nothing_by_creating_a_project_that_exists(lite):
+    lite.api.post("/sessions", {"name": "payroll", "description": "secret", "extra": {"metadata": {"k": "secret"}}})
+    reply = lite.as_role("application").http.post("/sessions?upsert=true", json={"name": "payroll"})
+    assert (reply.json()["name"], "secret" in reply.text) == ("payroll", False)
+
+
+def test_projects_that_quote_anything_take_writes_from_others_and_give_nothing_back(lite):
+    editor, (theirs, own) = lite.as_role("editor"), (uuid4(), uuid4())
+    run = {"name": "judge", "run_type": "llm", "session_name": "evaluators", "inputs": {"prompt": "secret"}}
+    lite.api.post("/runs", run | {"id": theirs})
+    shared, dataset = lite.api.get(f"/runs/{theirs}")["session_id"], lite.sdk.create_dataset("open")
+    live = lite.api.post("/sessions", {"name": "payroll"})["id"]
+    restrict(lite, "project", "payroll")
+
+    editor.api.post("/runs", run | {"id": own})
+    copy = {"dataset_id": str(dataset.id), "source_run_id": str(theirs), "use_source_run_io": True}
+    assert editor.http.post("/examples", json=copy).is_client_error
+    assert editor.http.get(f"/o/{lite.id}/playground?run={theirs}").status_code == 404
+    assert editor.http.patch(f"/sessions/{shared}", json={"name": "mine"}).status_code == 404
+    assert len(lite.api.post("/runs/query", {"session": [shared]})["runs"]) == 2
+    # Under that name, a project would be neither masked nor expired.
+    assert lite.http.patch(f"/sessions/{live}", json={"name": "reruns"}).status_code == 409

@@ -1,5 +1,6 @@
 """Who belongs to a workspace, and in which role."""
 
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -15,6 +16,14 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Invalid, NotFound
 
 Member = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class RoleChanging:
+    who: Principal
+    user_id: UUID
+    role: Role | None
+    """None for a member who is being removed."""
 
 
 def lock(tx: Transaction, workspace_id: UUID) -> None:
@@ -75,6 +84,7 @@ def change_role(tx: Transaction, who: Principal, user_id: UUID, role: Role) -> N
     if member["role"] == Role.REVIEWER and member["email"] is None:
         raise Conflict(f"{member['name']} is a guest of one queue. Invite them by email to give them a role.")
     _step_down(tx, who.workspace_id, member)
+    tx.emit(RoleChanging(who, user_id, role))
     tx.conn.execute(members.update().filter_by(workspace_id=who.workspace_id, user_id=user_id).values(role=role))
     changes.announce(tx, credentials.REVOKED)
     audit.record(tx, who, "member.role", label(member), role=role, previous=member["role"])
@@ -85,6 +95,7 @@ def remove_member(tx: Transaction, who: Principal, user_id: UUID) -> None:
     lock(tx, who.workspace_id)
     member = get_member(tx.conn, who.workspace_id, user_id)
     _step_down(tx, who.workspace_id, member)
+    tx.emit(RoleChanging(who, user_id, None))
     credentials.revoke_all_of(tx, who.workspace_id, user_id)
     tx.conn.execute(members.delete().filter_by(workspace_id=who.workspace_id, user_id=user_id))
     tx.conn.execute(account_links.delete().filter_by(workspace_id=who.workspace_id, user_id=user_id))

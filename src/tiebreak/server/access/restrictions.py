@@ -54,10 +54,11 @@ def visible(*ids: sa.ColumnElement[Any]) -> list[sa.ColumnElement[bool]]:
 
 
 def visible_projects() -> list[sa.ColumnElement[bool]]:
-    """An experiment is hidden with its dataset."""
+    """An experiment is hidden with its dataset, and the projects that quote anything with whatever else is."""
+    if not (hidden() or withholding.current().examples):
+        return []
     projects = schema.tables["projects"]
-    not_quoting = [projects.c.name.not_in(QUOTING_PROJECTS)] if withholding.current().quoting_projects else []
-    return [*visible(projects.c.id, projects.c.reference_dataset_id), *not_quoting]
+    return [*visible(projects.c.id, projects.c.reference_dataset_id), projects.c.name.not_in(QUOTING_PROJECTS)]
 
 
 def is_hidden_project(project_id: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:

@@ -27,8 +27,6 @@ class Withheld:
     """Those whose answers are withheld, in reports and in every experiment."""
     feedback_conditions: Sequence[sa.ColumnElement[bool]] = ()
     """What feedback must meet to be read."""
-    quoting_projects: bool = False
-    """Whether the projects that quote any dataset or project are withheld as a whole."""
 
 
 @dataclass
@@ -40,7 +38,6 @@ class ReviewerReading:
 
 
 _NOTHING = Withheld()
-_QUOTES = Withheld(quoting_projects=True)
 _current = ContextVar("withheld", default=_NOTHING)
 
 
@@ -58,27 +55,25 @@ def outside_withheld_traces(trace_id: sa.ColumnElement[Any]) -> list[sa.ColumnEl
 
 async def enforce(server: Server, who: Principal) -> None:
     """Withhold for the rest of the current request."""
-    found = await server.service(_Reviewers).withheld_from(who) if who.can(Permission.REVIEW) else None
-    _current.set(found or (_QUOTES if who.hidden else _NOTHING))
+    _current.set(await server.service(_Reviewers).withheld_from(who) if who.can(Permission.REVIEW) else _NOTHING)
 
 
 class _Reviewers:
     def __init__(self, server: Server) -> None:
         self._db = server.db
-        self._known: dict[Principal, Withheld | None] = {}
+        self._known: dict[Principal, Withheld] = {}
         changes.subscribe(server.db, CHANGED, self._forget)
 
     def _forget(self) -> None:
         self._known = {}  # a look-up under way fills the old dictionary, not this one
 
-    def _load(self, who: Principal) -> Withheld | None:
+    def _load(self, who: Principal) -> Withheld:
         found = Withheld()
         with self._db.read() as conn:
             Transaction(conn, self._db).emit(ReviewerReading(who, found))
-        found.quoting_projects = bool(found.examples or who.hidden)
-        return found if found.examples or found.feedback_conditions else None
+        return found if found.examples or found.feedback_conditions else _NOTHING
 
-    async def withheld_from(self, who: Principal) -> Withheld | None:
+    async def withheld_from(self, who: Principal) -> Withheld:
         if who not in (known := self._known):
             known[who] = await run_in_threadpool(self._load, who)
         return known[who]

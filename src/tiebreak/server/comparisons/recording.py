@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tiebreak.gate.evidence import other
 from tiebreak.gate.messages import RERUNS_PROJECT, Results, Run
+from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.comparisons import catalog, results
 from tiebreak.server.comparisons.catalog import Comparison
@@ -54,7 +55,8 @@ def record(server: Server, who: Principal, comparison_id: UUID, sent: Results) -
                 raise Conflict(f"Attempt {latest.attempt} has replaced this one, which takes no more results.")
         sealed = _without_held_out(results.seal(tx, comparison, cases, sent), cases)
         ingest.store(tx, who, ingest.prepare(_as_traced(comparison, run, inputs[run.example]) for run in sealed.runs))
-        save_feedback(tx, who, list(_as_feedback(comparison, sealed)))
+        with restrictions.lifted():  # for the reruns, which the runner may be unable to read
+            save_feedback(tx, who, list(_as_feedback(comparison, sealed)))
         catalog.mark_running(tx, comparison.id, True)
 
 

@@ -32,7 +32,7 @@ class FeedbackQuery(BaseModel):
 def _visible(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
     query = feedback.select().filter_by(workspace_id=workspace_id).where(*withholding.current().feedback_conditions)
     query = query.where(*withholding.outside_withheld_traces(feedback.c.run_id))
-    return query.where(~is_hidden(workspace_id)) if restrictions.hidden() else query
+    return query.where(~is_hidden(workspace_id)) if restrictions.visible_projects() else query
 
 
 def is_hidden(

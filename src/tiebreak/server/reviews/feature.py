@@ -1,3 +1,4 @@
+from tiebreak.server.access.members import RoleChanging
 from tiebreak.server.access.withholding import ReviewerReading
 from tiebreak.server.core.context import Feature
 from tiebreak.server.core.database import Transaction
@@ -6,6 +7,7 @@ from tiebreak.server.reviews import (
     contents,
     independence,
     invitation_routes,
+    invitations,
     item_routes,
     judge_routes,
     notices,
@@ -33,6 +35,7 @@ FEATURE = Feature(
     ],
     pages=pages.PAGES,
     listeners={
+        RoleChanging: invitations.role_changing,
         ReviewerReading: independence.withhold,
         ProjectDeleting: _project_deleting,
         TracesDeleting: contents.forget_traces,

@@ -7,7 +7,8 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 
 from tiebreak.server.access import audit, credentials
-from tiebreak.server.access.roles import Permission, Principal, Role
+from tiebreak.server.access.members import RoleChanging
+from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.access.tables import members, users
 from tiebreak.server.core import clock
 from tiebreak.server.core.context import Server
@@ -15,7 +16,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Forbidden, NotFound
 from tiebreak.server.reviews import reviewers
 from tiebreak.server.reviews.queues import lock_queue
-from tiebreak.server.reviews.tables import invitations, items, pairings, queues, turns
+from tiebreak.server.reviews.tables import assignments, invitations, items, pairings, queues, turns
 
 LIFETIME = timedelta(days=14)
 
@@ -31,7 +32,9 @@ def invite(
     tx.conn.execute(users.insert().values(id=guest, name=name))
     tx.conn.execute(members.insert().values(workspace_id=who.workspace_id, user_id=guest, role=Role.REVIEWER))
     row = {"id": uuid4(), "name": name, "user_id": guest, "invited_by": who.name, "expires_at": clock.now() + LIFETIME}
-    tx.conn.execute(invitations.insert().values(workspace_id=who.workspace_id, queue_id=queue.id, **row))
+    tx.conn.execute(
+        invitations.insert().values(workspace_id=who.workspace_id, queue_id=queue.id, inviter_id=who.user_id, **row)
+    )
     reviewers.assign(tx, who, queue.id, guest, email)
     audit.record(tx, who, "queue.invite", queue.name, guest=name, id=row["id"])
     token = server.signer.sign(f"invitation/{row['id']}", LIFETIME)
@@ -79,3 +82,16 @@ def withdraw(tx: Transaction, who: Principal, queue_id: UUID, invitation_id: UUI
     credentials.revoke_all_of(tx, who.workspace_id, found.user_id)
     tx.conn.execute(members.delete().filter_by(workspace_id=who.workspace_id, user_id=found.user_id))
     audit.record(tx, who, "queue.withdraw_invitation", queue.name, guest=found.name, id=found.id)
+
+
+def role_changing(tx: Transaction, event: RoleChanging) -> None:
+    """A member may hold their guests' links, which must not outlast their own right to invite."""
+    who, kept = event.who, PERMISSIONS[event.role] if event.role else set()
+    if Permission.EDIT not in kept:
+        made = invitations.select().filter_by(workspace_id=who.workspace_id, inviter_id=event.user_id)
+        for each in tx.conn.execute(made).all():
+            withdraw(tx, who, each.queue_id, each.id)
+    if Permission.REVIEW not in kept:  # or a queue would wait for them for ever
+        rosters = sa.select(assignments.c.queue_id).filter_by(workspace_id=who.workspace_id, user_id=event.user_id)
+        for queue_id in tx.conn.scalars(rosters).all():
+            reviewers.unassign(tx, who, queue_id, event.user_id)

@@ -136,6 +136,7 @@ invitations = sa.Table(
     sa.Column("user_id", Id, nullable=False),
     sa.Column("name", Text, nullable=False),
     sa.Column("invited_by", Text, nullable=False),
+    sa.Column("inviter_id", Id, nullable=False),
     sa.Column("expires_at", Time, nullable=False),
     created_column(),
 )

@@ -231,7 +231,9 @@ class _Batch:
             elif isinstance(target, UUID):
                 project = get_project(self._conn, workspace_id, target)
             else:
-                project = find_project(self._conn, workspace_id, target) or create_project(self._tx, self._who, target)
+                with restrictions.lifted():  # some projects take runs from those who may not read them
+                    found = find_project(self._conn, workspace_id, target)
+                project = found or create_project(self._tx, self._who, target)
             if project.is_hidden:
                 raise restrictions.refusal("project", project.name)
             if project.is_experiment and not self._who.can(Permission.EDIT):

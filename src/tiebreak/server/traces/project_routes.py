@@ -82,7 +82,8 @@ def create_project(server: CurrentServer, who: TraceWriter, new: NewProject, ups
             project = projects.update_project(tx, who, project.id, **content)
         if new.end_time and who.can(Permission.EDIT):
             project = projects.update_project(tx, who, project.id, end_time=new.end_time)
-    return JsonReply(project_reply(project))
+    unread = {} if who.can(Permission.READ) else {"description": new.description, "extra": new.extra}
+    return JsonReply(project_reply(project) | unread)
 
 
 @router.get("/sessions")

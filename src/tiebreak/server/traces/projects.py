@@ -10,6 +10,7 @@ from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
+from tiebreak.gate.messages import HELD_OUT_PROJECT, QUOTING_PROJECTS
 from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import clock, dialects
@@ -211,6 +212,8 @@ def update_project(
     lock_runs(tx, who.workspace_id)
     old = get_project(tx.conn, who.workspace_id, project_id)
     if name is not None and name != old.name:
+        for reserved in {name, old.name} & {*QUOTING_PROJECTS, HELD_OUT_PROJECT}:
+            raise Conflict(f"The name {reserved!r} is reserved: no project can be renamed to it or from it.")
         with restrictions.lifted():
             if find_project(tx.conn, who.workspace_id, name):
                 raise _name_taken(name)

@@ -80,8 +80,8 @@ class Selection:
 
 def select_runs(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> Selection:
     owned = _OWNED if query.project_ids is None else _NAMED
-    if restrictions.hidden():
-        owned = owned.where(*restrictions.visible_projects())
+    if visible := restrictions.visible_projects():
+        owned = owned.where(*visible)
     project_keys = conn.scalars(owned, {"workspace_id": workspace_id, "ids": query.project_ids}).all()
     modified = between(feedback.c.modified_at, query.feedback_from, query.feedback_before)
     modified += withholding.current().feedback_conditions

@@ -91,6 +91,7 @@ def upgrade() -> None:
         sa.Column("user_id", sa.LargeBinary(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("invited_by", sa.Text(), nullable=False),
+        sa.Column("inviter_id", sa.LargeBinary(), nullable=False),
         sa.Column("expires_at", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(
