@@ -121,6 +121,15 @@ def test_search_is_the_same_before_and_after_indexing(ws, monkeypatch, most_list
     check({"order": ["second"], "refund": ["first"]})
 
 
+def test_batches_index_themselves_once_the_index_is_far_behind(ws, monkeypatch):
+    monkeypatch.setattr(search, "INDEX_DELAY", timedelta(hours=1))
+    monkeypatch.setattr(search, "_LONGEST_BACKLOG", 100)
+    for batch in range(4):
+        send(ws, *(new_run(f"batch{batch}", inputs={"n": f"item{number}"}) for number in range(60)))
+    assert len(rows_of(ws, unindexed_runs.select().filter_by(workspace_id=ws.id))) == 120
+    assert sorted(names(ws, query="item7")) == [f"batch{batch}" for batch in range(4)]
+
+
 def rows_of(ws, statement):
     with ws.db.read() as conn:
         return conn.execute(statement).all()

@@ -1,14 +1,16 @@
 """Text search. The index is built behind ingestion; a search reads the runs that it does not yet cover."""
 
 from collections.abc import Collection, Iterator, Sequence
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
 
 from tiebreak.server.core import bulk, jobs
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.database import Database, Transaction
+from tiebreak.server.core.errors import Busy
 from tiebreak.server.core.word_index import WordIndex, has_every_word
 from tiebreak.server.traces import rows
 from tiebreak.server.traces.tables import run_bodies, runs, unindexed_runs
@@ -21,14 +23,22 @@ _INDEX = WordIndex("run_search")
 _RUNS_AT_ONCE = 2000
 _BYTES_AT_ONCE = 8 * 2**20
 _MOST_LISTED = 5000
+_LONGEST_BACKLOG = 20_000
+"""Past this, large batches index themselves, or a load that never lets up would make every search slower and slower."""
+_LARGE_BATCH = 50
 _CONTENT = sa.select(runs.c.key, runs.c.name, run_bodies.c.error, run_bodies.c.body).join_from(
     runs, run_bodies, run_bodies.c.run_key == runs.c.key
 )
+
+_Documents = dict[int, tuple[datetime, str]]
+"""By key, when each run was written and its words."""
 
 
 def index_later(tx: Transaction, workspace_id: UUID, written: Sequence[rows.Row]) -> None:
     if written and not _has_backlog(tx.conn, workspace_id):  # otherwise a job is already on its way
         jobs.enqueue(tx, workspace_id, INDEX_JOB, {}, INDEX_DELAY)
+    elif len(written) >= _LARGE_BATCH and _has_backlog(tx.conn, workspace_id, above=_LONGEST_BACKLOG):
+        tx.on_commit(lambda: _index_now(tx.db, workspace_id, [row.key for row in written]))
     bulk.insert_rows(tx.conn, unindexed_runs, [(row.workspace_id, row.key, row.written_at) for row in written])
 
 
@@ -44,24 +54,42 @@ def forget(conn: sa.Connection, workspace_id: UUID, keys: Collection[int]) -> No
 
 def index_backlog(job: jobs.Job) -> None:
     """Index the oldest part of a workspace's backlog, and leave a job for the rest."""
-    waiting = _backlog(job.workspace_id).add_columns(unindexed_runs.c.written_at).order_by(unindexed_runs.c.run_key)
+    documents, is_full = _documents(job.db, job.workspace_id)
+    with job.finish() as tx:
+        _add_unchanged(tx, job.workspace_id, documents)
+        if _has_backlog(tx.conn, job.workspace_id):
+            jobs.enqueue(tx, job.workspace_id, INDEX_JOB, {}, timedelta() if is_full else INDEX_DELAY)
+
+
+def _index_now(db: Database, workspace_id: UUID, keys: Sequence[int]) -> None:
+    with suppress(Busy, sa.exc.SQLAlchemyError):  # the runs are stored, and the job will come to them
+        for some in bulk.in_batches(keys, _RUNS_AT_ONCE):
+            documents, _ = _documents(db, workspace_id, bulk.among(unindexed_runs.c.run_key, some))
+            with db.write() as tx:
+                _add_unchanged(tx, workspace_id, documents)
+
+
+def _documents(db: Database, workspace_id: UUID, *conditions: sa.ColumnElement[bool]) -> tuple[_Documents, bool]:
+    """Return as much of the backlog as one transaction should take, and whether that limit was reached."""
+    waiting = _backlog(workspace_id).where(*conditions).add_columns(unindexed_runs.c.written_at)
+    oldest = waiting.order_by(unindexed_runs.c.run_key).limit(_RUNS_AT_ONCE)
     read, size = {}, 0
-    with job.db.read() as conn, conn.execute(waiting.limit(_RUNS_AT_ONCE).execution_options(yield_per=50)) as found:
+    with db.read() as conn, conn.execute(oldest.execution_options(yield_per=50)) as found:
         for key, name, error, body, written_at in found:
             read[key] = (written_at, _INDEX.document(conn, _text(name, error, body)))
             if (size := size + len(body)) > _BYTES_AT_ONCE:
-                break
-    with job.finish() as tx:
-        rows.lock_runs(tx, job.workspace_id)
-        ours = unindexed_runs.c.workspace_id == job.workspace_id
-        current = sa.select(unindexed_runs.c.run_key, unindexed_runs.c.written_at).where(ours)
-        current = current.where(bulk.among(unindexed_runs.c.run_key, read)).order_by(unindexed_runs.c.run_key)
-        unchanged = [key for key, written_at in tx.conn.execute(current).all() if written_at == read[key][0]]
-        _INDEX.add(tx.conn, [(key, read[key][1]) for key in unchanged])
-        tx.conn.execute(unindexed_runs.delete().where(ours, bulk.among(unindexed_runs.c.run_key, unchanged)))
-        if _has_backlog(tx.conn, job.workspace_id):
-            is_behind = len(read) == _RUNS_AT_ONCE or size > _BYTES_AT_ONCE
-            jobs.enqueue(tx, job.workspace_id, INDEX_JOB, {}, timedelta() if is_behind else INDEX_DELAY)
+                return read, True
+    return read, len(read) == _RUNS_AT_ONCE
+
+
+def _add_unchanged(tx: Transaction, workspace_id: UUID, read: _Documents) -> None:
+    rows.lock_runs(tx, workspace_id)
+    ours = unindexed_runs.c.workspace_id == workspace_id
+    current = sa.select(unindexed_runs.c.run_key, unindexed_runs.c.written_at).where(ours)
+    current = current.where(bulk.among(unindexed_runs.c.run_key, read)).order_by(unindexed_runs.c.run_key)
+    unchanged = [key for key, written_at in tx.conn.execute(current).all() if written_at == read[key][0]]
+    _INDEX.add(tx.conn, [(key, read[key][1]) for key in unchanged])
+    tx.conn.execute(unindexed_runs.delete().where(ours, bulk.among(unindexed_runs.c.run_key, unchanged)))
 
 
 def rebuild(conn: sa.Connection) -> None:
@@ -94,8 +122,9 @@ def has_words(
     return bulk.among(key + 0, unindexed) | _INDEX.has_common_words(conn, key, words, last_key), False
 
 
-def _has_backlog(conn: sa.Connection, workspace_id: UUID) -> bool:
-    return conn.scalar(sa.select(unindexed_runs.c.run_key).filter_by(workspace_id=workspace_id).limit(1)) is not None
+def _has_backlog(conn: sa.Connection, workspace_id: UUID, above: int = 0) -> bool:
+    waiting = sa.select(unindexed_runs.c.run_key).filter_by(workspace_id=workspace_id)
+    return conn.scalar(waiting.offset(above).limit(1)) is not None
 
 
 def _backlog(workspace_id: UUID) -> sa.Select[Any, Any, Any, Any]:
