@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from tiebreak import jsoncodec
 from tiebreak.server.evaluators.definitions import MOST_KEYS, Code
 from tiebreak.server.evaluators.results import Score, Trouble, Unscorable
 from tiebreak.server.evaluators.subjects import Subject
@@ -23,13 +22,14 @@ MEMORY = 128 * 2**20
 _LONGEST_KEY = 400
 _LONGEST_TEXT = 10_000
 _LONGEST_ERROR = 500
+_CALL = "from json import loads as _loads\nperform_eval(*_loads(_arguments))"
 
 
 def check_code(definition: Code) -> None:
     """Raise `Unscorable` unless the code loads in the sandbox and defines `perform_eval`."""
     _parameters(definition.code)
     with _interpreter() as pool:
-        _run(pool, definition.code, "None", [])
+        _run(pool, definition.code, "None", b"")
 
 
 @contextmanager
@@ -40,9 +40,9 @@ def sandboxed(definition: Code, default_key: str) -> Iterator[Callable[[Subject]
     def score(subject: Subject) -> list[Score]:
         view = definition.code_evaluator_input or ("thread" if subject.turns else "run")
         arguments = [subject.root(view), subject.as_example()][:count]
-        # The interpreter's strings cannot hold lone surrogates.
+        # Its strings cannot hold lone surrogates. One piece of JSON crosses over twice as fast as the objects.
         written = json.dumps(arguments, ensure_ascii=False).encode(errors="replace")
-        returned = _run(pool, definition.code, "perform_eval(*_arguments)", jsoncodec.loads(written))
+        returned = _run(pool, definition.code, _CALL, written)
         return _scores(returned, default_key)
 
     with _interpreter() as pool:
@@ -74,7 +74,7 @@ def _parameters(code: str) -> int:
     raise Unscorable("The code must define perform_eval(run) or perform_eval(run, example).")
 
 
-def _run(pool: "Monty", code: str, call: str, arguments: list[Any]) -> Any:
+def _run(pool: "Monty", code: str, call: str, arguments: bytes) -> Any:
     import pydantic_monty as monty
 
     limits = monty.ResourceLimits(max_feed_duration_secs=SECONDS, max_total_sleep_secs=SECONDS, max_memory=MEMORY)
