@@ -129,7 +129,7 @@ def test_the_default_cap_bounds_a_model_without_a_price_and_keeps_room_for_live_
 
     assert "workspace's weekly cap of $100" in online.log(rule, "skipped")[0]["error"]
     listed = online.ws.cli("evaluator", "list").stdout
-    assert "failing" in listed and "Spent this week: $127.50 of $100. Runs skipped by a cap: 3." in listed
+    assert "failing" in listed and "Spent this week: $127.50 of $100.00. Runs skipped by a cap: 3." in listed
     assert "Skipped" in online.ws.cli("evaluator", "errors", "relevance").stdout
     assert "with no cap" in online.ws.cli("evaluator", "cap", "none").stdout
     assert online.ws.cli("evaluator", "retry", "relevance").stdout == "Runs to try again: 1.\n"

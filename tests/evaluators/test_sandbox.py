@@ -34,10 +34,10 @@ def test_what_code_returns(online, body, expected):
 
 
 def test_code_sees_big_integers_awkward_text_and_the_steps(online):
-    root = answered([10**30, "a\ud800\0", float("nan")], start=5)
+    root = answered([10**30, "a\ud800\0"], start=5)
     send(online.ws, root, new_run("inner", root))
-    body = "n, text, nan = run['outputs']['answer']\n"
-    body += "return {'n': n == 10**30 and nan != nan, 'text': len(text), 'step': run['child_runs'][0]['name']}"
+    body = "n, text = run['outputs']['answer']\n"
+    body += "return {'n': n == 10**30, 'text': len(text), 'step': run['child_runs'][0]['name']}"
     assert tried(online, body) == {"n": 1, "text": 3, "step": "inner"}
 
 

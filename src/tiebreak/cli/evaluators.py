@@ -82,16 +82,20 @@ def _is_failing(rule: dict[str, Any]) -> bool:
 
 def _evaluator_row(evaluator: dict[str, Any]) -> tuple[object, ...]:
     limit, keys = evaluator["spend_limit"], ", ".join(evaluator["feedback_keys"])
-    return evaluator["name"], evaluator["type"], evaluator["version"], keys, limit and f"${limit['limit_usd']}"
+    return evaluator["name"], evaluator["type"], evaluator["version"], keys, limit and _money(limit["limit_usd"])
 
 
 def _rule_row(rule: dict[str, Any]) -> tuple[object, ...]:
     state = "failing" if _is_failing(rule) else "on" if rule["is_enabled"] else "off"
-    figures = (f"{rule['trace_count']:,}", f"{rule['backlog']:,}", f"${rule['spend_usd']:,.2f}")
+    figures = (f"{rule['trace_count']:,}", f"{rule['backlog']:,}", _money(rule["spend_usd"]))
     return rule["display_name"], rule["session_name"] or rule["dataset_name"], rule["evaluator_name"], state, *figures
 
 
+def _money(dollars: float | str) -> str:
+    return f"${float(dollars):,.2f}"
+
+
 def _print_spend(spend: dict[str, Any]) -> None:
-    limit = f" of ${spend['spend_limit']['limit_usd']}" if spend["spend_limit"] else ", with no cap"
+    limit = f" of {_money(spend['spend_limit']['limit_usd'])}" if spend["spend_limit"] else ", with no cap"
     skipped = f" Runs skipped by a cap: {spend['skipped_count']:,}." if spend["skipped_count"] else ""
-    say(f"Spent this week: ${spend['spend_usd']:,.2f}{limit}.{skipped}")
+    say(f"Spent this week: {_money(spend['spend_usd'])}{limit}.{skipped}")

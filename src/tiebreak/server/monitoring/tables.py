@@ -20,6 +20,18 @@ def _served_by() -> list[sa.Column[Any]]:
     return [sa.Column(name, Text, nullable=False) for name in ("prompt", "commit", "tag")]
 
 
+def _trace() -> list[sa.Column[Any]]:
+    return [
+        sa.Column("key", Serial, primary_key=True),
+        workspace_column(),
+        sa.Column("project_key", sa.BigInteger, nullable=False),
+        sa.Column("trace_id", Id, nullable=False, index=True),
+        sa.Column("root_id", Id, nullable=False),
+        sa.Column("start_time", Time, nullable=False),
+        *_served_by(),
+    ]
+
+
 # What has changed since it was last counted: one row for each batch of runs or feedback.
 uncounted_batches = sa.Table(
     "uncounted_batches",
@@ -38,13 +50,7 @@ uncounted_batches = sa.Table(
 counted_traces = sa.Table(
     "counted_traces",
     schema,
-    sa.Column("key", Serial, primary_key=True),
-    workspace_column(),
-    sa.Column("project_key", sa.BigInteger, nullable=False),
-    sa.Column("trace_id", Id, nullable=False, index=True),
-    sa.Column("root_id", Id, nullable=False),
-    sa.Column("start_time", Time, nullable=False),
-    *_served_by(),
+    *_trace(),
     sa.Column("is_first", sa.Boolean, nullable=False),  # a project's figures count a trace under its first prompt only
     sa.Column("is_error", sa.Boolean, nullable=False),
     sa.Column("latency", sa.Double, nullable=False),
@@ -60,13 +66,7 @@ counted_traces = sa.Table(
 sampled_scores = sa.Table(
     "sampled_scores",
     schema,
-    sa.Column("key", Serial, primary_key=True),
-    workspace_column(),
-    sa.Column("project_key", sa.BigInteger, nullable=False),
-    sa.Column("trace_id", Id, nullable=False, index=True),
-    sa.Column("root_id", Id, nullable=False),
-    sa.Column("start_time", Time, nullable=False),
-    *_served_by(),
+    *_trace(),
     sa.Column("name", Text, nullable=False),
     sa.Column("source", Text, nullable=False),  # as in a policy's watched score
     sa.Column("scorer", Text, nullable=False),  # an evaluator and its version; empty for a key's own scores
