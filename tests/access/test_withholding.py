@@ -2,8 +2,13 @@
 
 from uuid import uuid4
 
+import pytest
+
 from support.reviewers import Reviewer, better_quality, queue_of
 from support.team import Team
+from tiebreak.client.api import ServerRefused
+from tiebreak.gate.messages import ComparisonRequest
+from tiebreak.server.comparisons.catalog import get_comparison
 
 TRACED_APP = """
 from langsmith import traceable
@@ -54,7 +59,22 @@ def test_answers_to_held_out_examples_are_in_no_trace_and_no_feedback(lite, tmp_
     assert lite.api.get("/rejected-items") == []
 
 
-def test_a_reviewer_cannot_look_up_the_sides_of_an_item_until_the_review_ends(ws, tmp_path):
+def test_an_editor_reaches_no_held_out_answer_through_the_sealed_copy(lite, tmp_path):
+    team, editor = Team(lite, tmp_path, examples=2, repetitions=1), lite.as_role("editor")
+    team.add_examples("secret", split="held-out")
+    report = team.compare(team.push("quality 2"))
+    by_hand = editor.api.post("/annotation-queues", {"name": "all", "comparison_id": report.id})
+    assert by_hand["total_runs"] == 2
+    with lite.db.read() as conn:
+        plan = get_comparison(conn, lite.id, report.id).plan
+    sides = {"baseline": plan.baseline, "candidate": plan.candidate}
+    retry = ComparisonRequest(id=report.id, kind="quick", policy=plan.policy, versions={}, **sides)
+    with pytest.raises(ServerRefused, match="may not record release evidence"):
+        editor.api.post("/comparisons", retry)
+
+
+def test_a_reviewer_cannot_look_up_the_sides_of_an_item_until_the_review_ends(lite, tmp_path):
+    ws = lite
     team = traced_team(ws, tmp_path, review=True, repetitions=1)
     report = team.compare(team.push("quality 2"))
     owner, sides = Reviewer(ws.http, queue_of(report)), [str(each.id) for each in report.experiments.values()]

@@ -6,8 +6,10 @@ import sqlalchemy as sa
 from support.runs import names, new_run, project_id, send
 from support.servers import wait_until
 from tiebreak.server.core import clock
+from tiebreak.server.core.delivery.tables import deliveries
 from tiebreak.server.core.errors import Forbidden
 from tiebreak.server.core.tables import jobs
+from tiebreak.server.evaluators.actions import RULE_MATCHED
 from tiebreak.server.models.calling import chat_model
 from tiebreak.server.privacy import retention
 
@@ -45,6 +47,16 @@ def test_old_traces_expire_by_tier_and_evidence_never_does(ws, monkeypatch):
     left = names(ws, session=[project_id(ws, name) for name in ("app", "experiment", "archive")])
     assert set(left) == {"rated", "step", "queued", "still going", "late step", "fresh", "experiment", "archive"}
     assert [each["details"]["traces"] for each in ws.api.get("/audit") if each["action"] == "traces.expire"] == [3]
+
+
+def test_the_runs_that_a_rule_sent_to_a_webhook_expire_from_its_log(lite, monkeypatch):
+    monkeypatch.setattr(retention, "GRACE", timedelta())
+    entry = {"workspace_id": lite.id, "address": "", "subject": "", "text": "", "payload": {}, "attempts": []}
+    entry |= {"round": 0, "state": "delivered", "created_at": clock.now() - timedelta(3)}
+    with lite.db.write() as tx:
+        tx.conn.execute(deliveries.insert(), [entry | {"event": each} for each in (RULE_MATCHED.name, "verdict")])
+    lite.api.request("PATCH", "/privacy", {"base_days": 2})
+    wait_until(lambda: [each["event"] for each in lite.api.get("/deliveries")] == ["verdict"])
 
 
 def test_a_period_can_be_taken_back_before_anything_expires(lite):

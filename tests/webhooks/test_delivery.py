@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 import pytest
 import trustme
 from aiosmtpd.smtp import AuthResult
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from support.receiver import Receiver, mailbox
@@ -11,8 +12,10 @@ from support.servers import server_process, wait_until
 from tiebreak.client.api import Api
 from tiebreak.server.core import clock
 from tiebreak.server.core.delivery import deliver, sending
+from tiebreak.server.core.delivery.channels import Destination
 from tiebreak.server.core.delivery.tables import channels, deliveries
 from tiebreak.server.core.outbound import Outbound
+from tiebreak.server.core.vault import Vault
 from tiebreak.server.webhooks.management import TEST
 
 HOSTILE = "<!channel> *hi* <https://example.com|x> &\r\nBcc: b@example.com =?utf-8?q?a=0AX:_y?= \x00\ud800"
@@ -216,3 +219,18 @@ def test_the_log_forgets_after_a_month(ws, receiver):
         tx.conn.execute(deliveries.update().filter_by(id=old).values(created_at=clock.now() - timedelta(days=31)))
     new = settled(ws, *announce(ws))
     assert [each["id"] for each in ws.api.get("/deliveries")] == [new["id"]]
+
+
+def test_a_replica_with_another_secret_leaves_the_delivery_for_one_that_can_read_it(lite, receiver, monkeypatch):
+    receiver.subscribe(lite, "test")
+    with monkeypatch.context() as patch:
+        patch.setattr(lite.server.service(Vault), "_cipher", AESGCM(bytes(32)))
+        (queued,) = announce(lite)
+        first, *_ = wait_until(lambda: lite.api.get(f"/deliveries/{queued}")["attempts"])
+    assert "another secret" in first["outcome"]
+    assert settled(lite, queued)["state"] == "delivered"
+
+
+def test_a_token_in_a_urls_path_is_not_shown():
+    shown = Destination("webhook", "https://hooks.test/v1/catch/123456/abc1def/?key=1").address
+    assert shown == "https://hooks.test/v1/catch/********/********/?********"

@@ -1,6 +1,6 @@
 """Signing a browser in, with a password or a link that works once, and out again."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Annotated
 from uuid import UUID
 
@@ -57,9 +57,14 @@ def create_link(db: Database, public_url: str, who: Principal, key_id: UUID | No
 
 
 def start_session(
-    server: Server, tx: Transaction, who: Principal, reply: Response, key_id: UUID | None = None
+    server: Server,
+    tx: Transaction,
+    who: Principal,
+    reply: Response,
+    key_id: UUID | None = None,
+    ends: datetime | None = None,
 ) -> Response:
-    ends = clock.now() + SESSION_LIFETIME
+    ends = ends or clock.now() + SESSION_LIFETIME
     _, session = credentials.issue(tx, who, Kind.SESSION, who.name, who.role, ends, parent_id=key_id)
     reply.delete_cookie(RETURN_COOKIE)
     set_cookie(server, reply, SESSION_COOKIE, session, SESSION_LIFETIME)

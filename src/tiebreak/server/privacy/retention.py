@@ -12,6 +12,8 @@ from tiebreak.server.access.roles import Principal, Role
 from tiebreak.server.core import bulk, clock, jobs
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.delivery.tables import deliveries
+from tiebreak.server.evaluators.actions import RULE_MATCHED
 from tiebreak.server.feedback.records import FeedbackSaved
 from tiebreak.server.privacy import purging, settings
 from tiebreak.server.privacy.settings import Privacy, PrivacyChanged, ProjectPrivacy
@@ -101,7 +103,9 @@ def _expired(conn: sa.Connection, project: Project, chosen: Privacy, trace_ids: 
 
 
 def _expire_strays(tx: Transaction, workspace_id: UUID, cutoff: datetime) -> None:
-    """Rejected items, and patches whose run never came."""
+    """Runs in the log of deliveries, rejected items, and patches whose run never came."""
+    sent = deliveries.delete().filter_by(workspace_id=workspace_id, event=RULE_MATCHED.name)
+    tx.conn.execute(sent.where(deliveries.c.created_at < cutoff, deliveries.c.state != "pending"))
     tx.conn.execute(
         rejected_items.delete().filter_by(workspace_id=workspace_id).where(rejected_items.c.created_at < cutoff)
     )

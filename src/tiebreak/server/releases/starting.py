@@ -28,6 +28,8 @@ def start(tx: Transaction, who: Principal, request: ComparisonRequest) -> tuple[
     """Return the comparison to work on, and a note on what it reuses."""
     tx.lock("comparison", request.id)
     if retried := catalog.list_comparisons(tx.conn, who.workspace_id, id=request.id):
+        if retried[0].is_evidence:  # a runner is handed the sealed results, held-out ones included
+            who.require(Permission.RECORD_EVIDENCE)
         return retried[0], None
     if request.kind in EVIDENCE_KINDS:
         return _start_gate_run(tx, who, request)

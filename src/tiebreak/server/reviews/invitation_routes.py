@@ -46,6 +46,10 @@ def withdraw_invitation(server: CurrentServer, who: Editor, queue_id: UUID, invi
 @router.get("/review-invitations/{invitation_id}/{token}", dependencies=PUBLIC)
 def accept_invitation(server: CurrentServer, request: Request, invitation_id: UUID, token: str) -> Response:
     with server.db.write() as tx:
-        guest, queue_id = invitations.accept(server, tx, invitation_id, token, request.cookies.get(SESSION_COOKIE))
+        guest, queue_id, ends = invitations.accept(
+            server, tx, invitation_id, token, request.cookies.get(SESSION_COOKIE)
+        )
         page = BasePage(request, guest)
-        return sign_in.start_session(server, tx, guest, page.redirect(page.url("queues", queue_id, "review")))
+        return sign_in.start_session(
+            server, tx, guest, page.redirect(page.url("queues", queue_id, "review")), ends=ends
+        )

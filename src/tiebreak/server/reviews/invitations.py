@@ -1,6 +1,6 @@
 """Links that make a guest a reviewer of one queue, and of nothing else."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -43,8 +43,8 @@ def invite(
 
 def accept(
     server: Server, tx: Transaction, invitation_id: UUID, token: str, session: str | None
-) -> tuple[Principal, UUID]:
-    """Return the guest and their queue. `session` is what the browser was signed in with, if anything."""
+) -> tuple[Principal, UUID, datetime]:
+    """Return the guest, their queue and when it ends. `session` is what the browser was signed in with, if anything."""
     server.signer.verify(f"invitation/{invitation_id}", token)
     found = tx.conn.execute(invitations.select().filter_by(id=invitation_id)).first()
     if found is None or not tx.conn.scalar(sa.select(members.c.role).filter_by(user_id=found.user_id)):
@@ -55,7 +55,11 @@ def accept(
         answered = answered.where(turns.c.user_id == before.principal.user_id, turns.c.completed_at.is_not(None))
         if tx.conn.scalar(sa.select(answered.exists())):
             raise Forbidden(f"You have answered here as {before.principal.name}. This link is for someone else.")
-    return Principal(found.workspace_id, found.user_id, None, found.name, Role.REVIEWER), found.queue_id
+    return (
+        Principal(found.workspace_id, found.user_id, None, found.name, Role.REVIEWER),
+        found.queue_id,
+        found.expires_at,
+    )
 
 
 def _needs_several_people(conn: sa.Connection, queue_id: UUID) -> bool:

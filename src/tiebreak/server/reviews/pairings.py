@@ -110,7 +110,7 @@ def insert_pairing(tx: Transaction, queue: Queue, **columns: Any) -> Pairing:
 def open_on_comparison(tx: Transaction, who: Principal, new: NewQueue, comparison_id: UUID) -> Queue:
     comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
     evidence = results.load_evidence(tx.conn, comparison)
-    shown = (shown_pair(evidence, case) for case in evidence.plan.cases)
+    shown = (shown_pair(evidence, case) for case in evidence.plan.cases if not case.held_out)
     answered = [pair for pair in shown if all((pair[0], side, pair[1]) in evidence.outputs for side in SIDES)]
     return _open_by_hand(tx, who, new, [pair_in(evidence, pair) for pair in answered], sides_of(comparison))
 

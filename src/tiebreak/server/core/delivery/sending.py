@@ -19,6 +19,7 @@ from tiebreak.server.core.delivery.outbox import Attempt, Delivery
 from tiebreak.server.core.delivery.tables import deliveries
 from tiebreak.server.core.jobs import Job
 from tiebreak.server.core.outbound import Outbound
+from tiebreak.server.core.vault import Unreadable
 
 TIMEOUT_SECONDS = 15
 RETRY_SECONDS = (2, 10, 60, 300, 1800, 3600, 3 * 3600, 8 * 3600, 12 * 3600)
@@ -47,7 +48,7 @@ def attempt_delivery(job: Job) -> None:
         message = Message(delivery.id, delivery.event, delivery.subject, delivery.text, url, delivery.payload)
         outcome = send(job.server, _destination_of(job.server, delivery), message)
     except TiebreakError as error:
-        outcome = Outcome(False, str(error), retry=False)
+        outcome = Outcome(False, str(error), retry=isinstance(error, Unreadable))  # another replica may have the key
     took = round((time.monotonic() - began) * 1000)
     attempt = Attempt(at=at.isoformat(), ok=outcome.ok, outcome=outcome.description, milliseconds=took)
     failures = job.payload["failures"]
