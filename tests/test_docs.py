@@ -1,41 +1,55 @@
 """The manual says only what the product does."""
 
-import ast
+import inspect
 import re
 import shlex
-import tomllib
 
 import pytest
 
+import tiebreak
 from support import cli_reference
 from support.manual import run_in_order, snippets
 from support.needs import ROOT
+from tiebreak import checks
 from tiebreak.gate.policy import Policy
-from tiebreak.runner.config import read_releases
+from tiebreak.judges import absolute, pairwise
 from tiebreak.runner.library import CompareOptions
+from tiebreak.runner.releases import Options
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "examples").glob("*/README.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-def test_the_tutorial_runs_as_written(lite, tmp_path):
-    shown = run_in_order(snippets(ROOT / "docs/tutorial.md", "sh", "python"), tmp_path, lite.env)
-    assert all(moment in shown for moment in (" BLOCK ", " PASS ", "You wrote: Where is my order?", "moved back"))
-
-
 def test_the_library_example_runs_on_the_local_store(tmp_path):
-    run_in_order(snippets(ROOT / "docs/sides.md", "python"), tmp_path, {"TIEBREAK_HOME": str(tmp_path)})
+    run_in_order(snippets(ROOT / "docs/library.md", "python")[:1], tmp_path, {"TIEBREAK_HOME": str(tmp_path)})
     assert (tmp_path / "tiebreak.db").exists()
 
 
+def written(name, function):
+    """A signature as the reference writes it, without annotations."""
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+    return f"`{name}{bare}`".replace("'", '"')
+
+
+def test_the_library_reference_has_every_public_name_signature_option_and_field():
+    wanted = [f"`{key}`" for key in (*CompareOptions.__annotations__, *Options.__dataclass_fields__)]
+    for module in (tiebreak, checks, pairwise, absolute):
+        for name in module.__all__:
+            found = getattr(module, name)
+            is_error = isinstance(found, type) and issubclass(found, Exception)
+            is_called = callable(found) and not is_error and found not in (tiebreak.Prompt, tiebreak.Report)
+            wanted.append(written(name, found) if is_called else f"`{name}`")
+    for kind in (tiebreak.Prompts, tiebreak.Prompt, tiebreak.Report, pairwise.PairwiseJudge, absolute.AbsoluteJudge):
+        public = [(name, member) for name, member in inspect.getmembers(kind) if not name.startswith("_")]
+        wanted += [written(name, member) if callable(member) else f"`{name}`" for name, member in public]
+    reference = (ROOT / "docs/library.md").read_text("utf-8")
+    assert [each for each in wanted if each not in reference] == []
+
+
 @each_page
-def test_snippets_parse_and_use_real_commands_flags_and_keys(page, tmp_path):
-    for _, text in snippets(page, "python"):
-        compile(text, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-    for _, text in snippets(page, "toml"):
-        if all("dataset" in table for table in tomllib.loads(text).get("release", {"": {}}).values()):
-            (tmp_path / "tiebreak.toml").write_text(text)
-            assert read_releases(tmp_path)
+def test_snippets_use_real_commands_and_flags(page):
+    """Also those that test_snippets.py cannot run."""
     flags = {
         path: {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
         for path, command in cli_reference.leaves()
@@ -62,6 +76,5 @@ def test_every_page_is_listed_and_every_command_key_and_setting_is_documented():
     assert cli_reference.PAGE.read_text("utf-8") == cli_reference.reference(), cli_reference.__doc__
     policy, manual = (ROOT / "docs/policy.md").read_text("utf-8"), "".join(page.read_text("utf-8") for page in PAGES)
     assert [key for key in Policy.__struct_fields__ if not re.search(rf"`\[?[\w.]*{key}\]?`", policy)] == []
-    assert [key for key in CompareOptions.__annotations__ if f"`{key}`" not in manual] == []
     source = "".join(file.read_text("utf-8") for file in (ROOT / "src").rglob("*.py"))
     assert sorted(name for name in set(re.findall(r"TIEBREAK_[A-Z_]*[A-Z]\b", source)) if name not in manual) == []

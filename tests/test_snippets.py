@@ -169,6 +169,12 @@ def _(page, ws, provider):
     assert "You wrote: Hi" in page.names["prompt"].format(question="Hi")[0]["content"]
 
 
+@walk("library.md")
+def _(page, ws, provider):
+    page.run()
+    assert page.names["reply"].choice == "first"
+
+
 @walk("sides.md")
 def _(page, ws, provider):
     commits = set_up_triage(ws, "review = false")
