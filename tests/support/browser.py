@@ -98,7 +98,7 @@ def _axe():
 
 
 def check_accessibility(page, name=None):
-    """Fail on axe's serious and critical findings. TIEBREAK_TEST_SCREENSHOTS names a folder for both themes' pictures."""
+    """Fail on axe's serious and critical findings. Save `name` in the folder TIEBREAK_TEST_SCREENSHOTS, if set."""
     page.wait_for_load_state()
     if name and (folder := os.environ.get("TIEBREAK_TEST_SCREENSHOTS")):
         was_dark = page.evaluate("matchMedia('(prefers-color-scheme: dark)').matches")

@@ -55,6 +55,11 @@ def test_every_shape_of_a_chat_reads_the_same(shape):
     assert [[part.value for part in message.parts] for message in found] == [["Hi"], [{"n": 1}], ["done"]]
 
 
+def test_a_choice_needs_nothing_beside_its_message():
+    (found,) = messages.read({"choices": [{"message": {"role": "assistant", "content": "Hi"}}]}).messages
+    assert (found.role, found.parts[0].value) == ("assistant", "Hi")
+
+
 def test_documents_are_found_and_other_values_are_left_alone():
     assert messages.read({"documents": dumpd([Document("text", metadata={"page": 2})])}).documents == [
         ("text", {"page": 2})

@@ -125,6 +125,7 @@ def test_finding_out_why_a_candidate_lost(lite, visit):
         page.get_by_role("link", name=f"{name} {expected}").click()
         expect(page.locator(".chip[aria-current]")).to_contain_text(name)
         expect(titles(page)).to_have_count(expected)
+        expect(page.locator(".chip[aria-current]")).to_be_focused()
     verdict = page.locator(".judgements b").inner_text()
     page.locator(".repetitions a:not([aria-current])").click()
     expect(page.locator(".judgements b")).not_to_have_text(verdict)

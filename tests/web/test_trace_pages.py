@@ -80,7 +80,7 @@ def post_runs(ws, *runs):
 
 def test_finding_a_trace_and_reading_its_steps(lite, visit, roots):
     page = visit(lite, "/projects")
-    expect(page.get_by_role("row").nth(1)).to_contain_text("33%")
+    expect(page.get_by_role("row").nth(1)).to_contain_text("33.3%")
     check_accessibility(page, "projects")
     page.get_by_role("link", name="shop").click()
     expect(page.locator("#figures")).to_contain_text("2.40 s")
@@ -125,6 +125,28 @@ def test_finding_a_trace_and_reading_its_steps(lite, visit, roots):
     page.wait_for_load_state()
     page.keyboard.press("u")
     expect(page.get_by_label("Remove the filter metadata.plan = pro")).to_be_visible()
+
+
+def test_stepping_through_a_filtered_list_of_traces_and_back(lite, visit, roots):
+    page = visit(lite, f"/projects/p/{lite.sdk.read_project(project_name='shop').id}?where=metadata.plan = pro")
+    for key in ("j", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("link", name="Next trace")).to_be_visible()
+    expect(page.get_by_role("link", name="Previous trace")).to_be_hidden()
+    page.keyboard.press("J")
+    page.wait_for_url(f"**/{roots[0].id}")
+    page.keyboard.press("u")
+    page.wait_for_url("**where=*")
+    page.keyboard.press("k")
+    expect(page.locator("tr:has(:focus)")).to_contain_text("change the address")
+
+
+def test_a_large_tree_sends_the_spans_in_view_first_and_then_the_rest(lite, visit):
+    root, children = uuid4(), [uuid4() for _ in range(300)]
+    post_runs(lite, {"id": root}, *({"id": each, "trace_id": root, "parent_run_id": root} for each in children))
+    page = visit(lite, f"/runs/{root}")
+    assert lite.http.get(page.url).text.count('class="span ') == 200
+    expect(page.locator(".span")).to_have_count(301)
 
 
 def test_a_thread_reads_as_a_conversation(lite, visit, roots):

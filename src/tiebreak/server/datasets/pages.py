@@ -1,6 +1,6 @@
 """The pages of datasets and examples.
 
-Slots, each given `dataset`: `dataset.actions`, `dataset.tabs` (also `tab`) and `example.below` (also `example`).
+Slots, each given `dataset`: `dataset.tabs` (also `tab`) and `example.below` (also `example`).
 A later feature's tab extends datasets/frame.html, sets `tab`, and is rendered with `dataset`.
 """
 

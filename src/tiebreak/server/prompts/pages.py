@@ -1,6 +1,6 @@
 """The pages of prompts.
 
-Slots: `prompt.actions`, `prompt.top` and `prompt.tabs` (given the name as `prompt`; the last also `tab`),
+Slots: `prompt.actions` and `prompt.tabs` (given the name as `prompt`; the last also `tab`),
 `commit.actions` (`commit`), `prompt.tag` (`tag`) for a tag's gate, and `prompt.move` (`move`) for a move's evidence.
 A later feature's tab extends prompts/frame.html with the values of `frame()`.
 """

@@ -1,8 +1,7 @@
 """The home page, a release's page, and what the gate adds to the pages of prompts.
 
-Slots: `home.waiting` takes rows made with the macro `waits` of releases/parts.html, `home.top` and `home.below` take
-sections, and `release.tabs`, `release.watch` and `release.below` are given the name as `release` (the first also
-`tab`). See also pages_report.py.
+Slots: `home.waiting` takes rows made with the macro `waits` of releases/parts.html, `home.top` takes sections, and
+`release.watch` is given the name as `release`. See also pages_report.py.
 """
 
 from collections import defaultdict

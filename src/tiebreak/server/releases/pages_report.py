@@ -1,7 +1,7 @@
 """The list of comparisons, and a comparison's report.
 
-Slots, each given `comparison`: `report.actions`, `report.top` and `report.review` (also `report`), `report.rule` (also
-`rule`) at the end of a rule's line, and `report.example` (also `view`) at the foot of an example.
+Slots, each given `comparison`: `report.actions` and `report.top` (also `report`), and `report.rule` (also `rule`) at
+the end of a rule's line.
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """The pages of projects, traces and threads.
 
-Slots: `project.tabs` (given `project` and `tab`), `project.actions` and `runs.selected` (`project`; the last sits in
-the bar of selected rows), and `run.actions` (`run`). A later feature's tab extends traces/frame.html and sets `tab`.
+Slots: `project.tabs` (given `project` and `tab`), `runs.selected` (`project`) in the bar of selected rows, and
+`run.actions` (`run`). A later feature's tab extends traces/frame.html and sets `tab`.
 A link to a project's page can narrow it with the parameters of `pages_filters.RunFilters`.
 """
 

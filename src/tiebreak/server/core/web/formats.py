@@ -32,6 +32,8 @@ def percent(share: float, digits: int = 0) -> str:
 def duration(value: float | timedelta) -> str:
     """Takes seconds."""
     seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    if 0 < seconds < 0.00005:
+        return "<0.1 ms"
     if abs(seconds) < 0.9995:
         return f"{seconds * 1000:.{0 if abs(seconds) >= 0.00995 or not seconds else 1}f} ms"
     if seconds < 60:

@@ -11,6 +11,7 @@ from tiebreak.server.core.web.values import parsed, pretty
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "chat": "user"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "AIMessageChunk")
 _MESSAGE_FIELDS = ("messages", "choices", "generations", "message", "input", "output", "outputs")
+_BESIDE_A_CHOICE = {"index", "finish_reason", "text", "generation_info"}
 _DOCUMENT_FIELDS = ("documents", "output", "outputs", "docs", "context")
 _INLINE_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,[\w+/=]+", re.ASCII)
 _LARGEST_INLINE_IMAGE = 2_000_000
@@ -133,7 +134,7 @@ def _message(item: Any) -> Message | None:
         item = {"role": item[0], "content": item[1]}
     if not isinstance(item, dict):
         return None
-    if isinstance(item.get("message"), dict) and item.keys() & {"index", "finish_reason", "text", "generation_info"}:
+    if isinstance(item.get("message"), dict) and (len(item) == 1 or item.keys() & _BESIDE_A_CHOICE):
         item = item["message"]
     if "lc" in item and isinstance(item.get("id"), list) and item["id"] and isinstance(item.get("kwargs"), dict):
         kind = str(item["id"][-1])

@@ -1,7 +1,7 @@
 // The playground: committing, going on to a comparison, and keeping the address in step.
 import { apiUrl, send } from "../web/api.js";
 import { openDialog } from "../web/controls.js";
-import { on, toast } from "../web/dom.js";
+import { all, on, toast } from "../web/dom.js";
 import { attempt } from "../web/forms.js";
 import { remember } from "../web/regions.js";
 import { drawVariants, variantAt } from "./editor.js";
@@ -18,7 +18,7 @@ function rememberAddress() {
     if (commit) query.append("prompt", label);
     else if (run) query.set("run", run);
   }
-  if (dataset.value) query.set("dataset", dataset.value);
+  for (const { id, value } of dataset.value ? all("#dataset, #split, #limit") : []) if (value) query.set(id, value);
   remember(location.pathname + (query.size ? `?${query}` : ""));
   keep();
 }
@@ -63,7 +63,7 @@ on("submit", "#commit-form", (form, event) => {
   });
 });
 
-on("change", "#dataset", rememberAddress);
+on("change", "#dataset, #split, #limit", rememberAddress);
 document.addEventListener("variants", rememberAddress);
 document.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !document.querySelector("dialog[open]")) run();

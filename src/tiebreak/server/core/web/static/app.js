@@ -3,10 +3,14 @@ import "./controls.js";
 import "./filters.js";
 import "./forms.js";
 import "./keys.js";
+import "./lists.js";
 import "./palette.js";
 import "./regions.js";
 import "./rows.js";
 import "./times.js";
 
 // From here on every part has its true height, so that replacing one does not move the page. See `.on-sight`.
-setTimeout(() => document.documentElement.classList.add("settled"), 300);
+setTimeout(() => {
+  document.documentElement.classList.add("settled");
+  dispatchEvent(new Event("settled"));
+}, 300);

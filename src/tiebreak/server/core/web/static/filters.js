@@ -35,14 +35,3 @@ on("input", "[data-filters] [type=search]", (field) => {
   const follows = dataOf(field.form).filters && !field.closest(".on-enter");
   if (follows || !field.value) typing = setTimeout(() => apply(field.form), 180);
 });
-
-// Going up to a list finds it filtered as it was left.
-addEventListener("pagehide", () => {
-  if (document.querySelector("[data-filters]")) sessionStorage.setItem("list", location.href);
-});
-const up = document.querySelector("[data-up]");
-const list = new URL(sessionStorage.getItem("list") ?? location.href);
-if (up && !up.search && up.pathname === list.pathname) {
-  list.searchParams.delete("picked");
-  up.href = list;
-}

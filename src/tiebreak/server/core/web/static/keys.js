@@ -12,7 +12,7 @@ function step(by) {
   const links = all(".row-link").filter((link) => !link.closest("[hidden]"));
   const row = document.activeElement.closest("tr");
   let at = links.findIndex((link) => link === document.activeElement || row?.contains(link));
-  if (at < 0) at = links.findIndex((link) => link.ariaCurrent);
+  if (at < 0) at = links.findIndex((link) => link.ariaCurrent || "lastOpened" in link.dataset);
   const next = links[at < 0 ? 0 : at + by];
   next?.focus({ focusVisible: true, preventScroll: true });
   next?.scrollIntoView({ block: "nearest" });

@@ -38,7 +38,7 @@ export async function swap(id, url = location.href, { onlyIfChanged = false } = 
 }
 
 /** Bring a region up to date, unless that would disturb the reader. */
-export const refresh = (id) => swap(id, document.getElementById(id).dataset.source, { onlyIfChanged: true });
+export const refresh = (id) => swap(id, location.href, { onlyIfChanged: true });
 
 function replace(old, fresh, keepState) {
   const focused = old.contains(document.activeElement) ? document.activeElement : null;
@@ -46,9 +46,17 @@ function replace(old, fresh, keepState) {
     for (const details of all("details[id]", fresh)) details.open = document.getElementById(details.id)?.open ?? details.open;
   }
   old.replaceWith(fresh);
-  const isSame = (each) => (focused.id ? each.id === focused.id : focused.href && each.href === focused.href);
-  if (focused) all("a, [id]", fresh).find(isSame)?.focus({ preventScroll: true });
+  if (focused) counterpart(focused, fresh)?.focus({ preventScroll: true });
   fresh.dispatchEvent(new CustomEvent("swapped", { bubbles: true }));
+}
+
+/** A link that switches a filter leads elsewhere once pressed, and a count in its words may change. */
+function counterpart(element, region) {
+  const alike = all(element.localName, region);
+  for (const traits of [["id"], ["name"], ["href", "textContent"], ["textContent"], ["href"]]) {
+    const found = alike.find((each) => traits.every((trait) => element[trait] && each[trait] === element[trait]));
+    if (found) return found;
+  }
 }
 
 function isInUse(region) {

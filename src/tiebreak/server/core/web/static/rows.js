@@ -46,3 +46,11 @@ on("click", "tr:has(.row-link)", (row, event) => {
 
 document.addEventListener("swapped", showSelection);
 showSelection();
+
+// A long table keeps its headings in view, which it can only do while it has no need to scroll sideways.
+function markFitting() {
+  for (const frame of all(".table-scroll")) {
+    frame.classList.toggle("fits", frame.offsetHeight > innerHeight / 2 && frame.firstElementChild.offsetWidth <= frame.clientWidth);
+  }
+}
+for (const type of ["settled", "swapped", "resize"]) addEventListener(type, markFitting);
