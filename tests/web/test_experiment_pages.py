@@ -48,6 +48,7 @@ def test_picking_experiments_and_following_their_regressions(lite, visit, compar
     page = visit(lite, f"/datasets/{dataset.id}")
     page.get_by_role("link", name="Experiments").click()
     expect(page.get_by_role("link", name="right: 0.76 · #2")).to_be_visible()
+    expect(page.get_by_role("cell", name="openai:model-1")).to_be_visible()
     check_accessibility(page, "experiments")
     page.get_by_label("Select all rows").check()
     page.get_by_role("link", name="Compare", exact=True).click()

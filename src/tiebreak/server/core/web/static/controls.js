@@ -69,3 +69,8 @@ for (const type of ["pointerover", "focusin"]) {
   });
 }
 for (const type of ["pointerout", "focusout", "swapped"]) document.addEventListener(type, () => tooltip.remove());
+
+// On a phone the current tab may lie beyond the edge.
+if (matchMedia("(width < 800px)").matches) {
+  for (const tab of all(".tabs [aria-current]")) tab.parentElement.scrollLeft = tab.offsetLeft - innerWidth / 3;
+}

@@ -49,7 +49,7 @@ export async function attempt(place, work) {
     await work();
   } catch (error) {
     if (!problem) return toast(error.message, "bad");
-    problem.textContent = error.message;
+    problem.textContent = error.message.replace(/^body\./, "");
     problem.hidden = false;
     for (const field of all("[name]", place)) {
       const named = [`${field.name}.`, `${field.name}:`].some((path) => error.message.includes(path));
