@@ -144,12 +144,12 @@ def rules_of_dataset(page: ReaderPage, dataset_id: UUID) -> Response:
 
 def _project_tab(page: Page, project: Project, tab: str, **_: Any) -> str:
     href = page.url("projects", "p", project.id, "rules")
-    return "" if project.is_experiment else page.fragment("evaluators/tab_link.html", label="Rules", href=href, tab=tab)
+    return "" if project.is_experiment else page.tab("Rules", href, tab == "rules")
 
 
 def _dataset_tab(page: Page, dataset: Dataset, tab: str, **_: Any) -> str:
     href = page.url("datasets", dataset.id, "rules")
-    return page.fragment("evaluators/tab_link.html", label="Evaluators", href=href, tab=tab)
+    return page.tab("Evaluators", href, tab == "rules")
 
 
 def _search(page: Page, text: str) -> Iterator[Found]:

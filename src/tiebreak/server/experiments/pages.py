@@ -175,7 +175,7 @@ def _feedback_by_run(conn: sa.Connection, workspace_id: UUID, rows: Sequence[Row
 
 
 def _tab(page: Page, dataset: Dataset, tab: str) -> str:
-    return page.fragment("experiments/tab.html", dataset=dataset, tab=tab)
+    return page.tab("Experiments", page.url("datasets", dataset.id, "experiments"), tab == "experiments")
 
 
 def _search(page: Page, text: str) -> list[Found]:

@@ -16,7 +16,7 @@ from tiebreak.server.monitoring.dashboards import Period, dashboard
 from tiebreak.server.monitoring.pages_charts import Charts
 from tiebreak.server.monitoring.rollups import Scope
 from tiebreak.server.policies.store import get_policy
-from tiebreak.server.prompts import moves, repos
+from tiebreak.server.prompts.pages import frame
 from tiebreak.server.traces.projects import Project, get_project, list_projects
 
 router = page_router()
@@ -40,9 +40,9 @@ def prompt_dashboard(
 ) -> Response:
     workspace_id = page.who.workspace_id
     with page.server.db.read() as conn:
-        repo, tags = repos.read_repo(conn, workspace_id, name), moves.list_tags(conn, workspace_id, [name])
+        values = frame(conn, page, name)
         board = dashboard(conn, Scope(workspace_id, prompt=name, tag=tag or None), period)
-    return page.render("monitoring/prompt.html", repo=repo, tags=tags, view=Charts(page, board, percentile))
+    return page.render("monitoring/prompt.html", view=Charts(page, board, percentile), **values)
 
 
 @router.get("/alerts")
@@ -92,11 +92,11 @@ def _release_watch(page: Page, release: str) -> str:
 
 def _project_tab(page: Page, project: Project, tab: str) -> str:
     href = page.url("projects", "p", project.id, "dashboard")
-    return "" if project.is_experiment else page.fragment("monitoring/tab.html", href=href, tab=tab)
+    return "" if project.is_experiment else page.tab("Dashboard", href, tab == "dashboard")
 
 
 def _prompt_tab(page: Page, prompt: str, tab: str, **_: Any) -> str:
-    return page.fragment("monitoring/tab.html", href=page.url("dashboards", "prompts", prompt), tab=tab)
+    return page.tab("Dashboard", page.url("dashboards", "prompts", prompt), tab == "dashboard")
 
 
 PAGES = Pages(

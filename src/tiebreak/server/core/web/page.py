@@ -91,6 +91,10 @@ class BasePage(Generic[Who]):
         finally:
             rendering.reset(token)
 
+    def tab(self, label: str, href: str, is_current: bool) -> Markup:
+        """For the slot in another feature's row of tabs."""
+        return self.fragment("web/tab.html", label=label, href=href, is_current=is_current)
+
     def render(self, template: str, status: int = 200, /, **values: Any) -> Response:
         return html_reply(self.request, self.fragment(template, **values), status)
 
