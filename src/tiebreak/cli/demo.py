@@ -120,7 +120,7 @@ class _Walk:
         policy.write_text(policy.read_text().replace("review = false", "review = true"))
         say("tiebreak.toml now says `review = true`.")
         self._run("policy", "apply")
-        self._show(arguments := ("compare", "--candidate", commit))
+        self._show(arguments := ("compare", "--candidate", commit, "--again", "the rollback was only a trial"))
         with redirect_stdout(io.StringIO()):  # the same report as before, and `status` says what is new
             self._invoke(arguments)
 
