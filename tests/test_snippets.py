@@ -391,6 +391,8 @@ def _(page, ws, provider):
     assert wait_until(lambda: list(ws.sdk.list_feedback(run_ids=[run["id"]])))[0].key == "short"
     for kind, text in (("llm", judge), ("decision", page.take()), ("composite", page.take())):
         ws.api.post("/platform/evaluators", {"name": kind, f"{kind}_evaluator": json.loads(text)})
+    page.fill({"RULE": "'Short answers'"})
+    assert "Short answers" in page.run()
 
 
 @walk("monitoring.md")
