@@ -11,6 +11,7 @@ from support.runs import at, new_run, project_id, send, used
 from support.servers import wait_until
 from support.team import NAME, Team
 from support.traffic import check_alerts, live_run, score, serve, settle
+from tiebreak.client.api import ServerRefused
 from tiebreak.server.core import clock
 
 WATCH = {"scores": ["correct"], "rollback": True}
@@ -86,7 +87,9 @@ def answer(inputs, prompt):
     assert ws.api.post(f"/incidents/{incident['id']}/collect")["added"] == 0
     assert status(ws)[2] == []
 
-    assert team.compare(bad).verdict == "block"
+    with pytest.raises(ServerRefused, match="was served before"):
+        team.compare(bad)
+    assert team.compare(bad, again="It may have been the provider").verdict == "block"
     assert ws.http.post(f"/releases/{NAME}/promote", json={"commit": bad}).status_code == 409
 
 
@@ -115,7 +118,7 @@ def test_it_says_when_the_baseline_is_too_small_and_catches_up_once_it_is_not(li
     assert (team.holds(), team.holds("canary")) == (team.live, None)
     refusal = lite.http.post(f"/releases/{NAME}/promote", json={"commit": team.new})
     assert "release watch has since withdrawn its canary" in refusal.json()["detail"]
-    assert team.compare(team.new).verdict == "pass"  # an honest team is not stuck
+    assert team.compare(team.new, again="It was an outage").verdict == "pass"  # an honest team is not stuck
     assert team.promote(team.new)["commits"] == {NAME: team.new}
 
 
