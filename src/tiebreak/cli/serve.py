@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -52,13 +53,14 @@ def serve(
     from tiebreak.server.core import logs, settings
 
     logs.configure(log_format == "json", log_requests)
+    greet = partial(_greet, is_collected=log_format == "json")
     home, limit = Home.from_environment(), rate_limit or settings.RATE_LIMIT
-    process.serve(home, host, port, db, public_url, _greet, allow_host or (), limit)
+    process.serve(home, host, port, db, public_url, greet, allow_host or (), limit)
 
 
-def _greet(welcome: "Welcome") -> None:
+def _greet(welcome: "Welcome", is_collected: bool) -> None:
     say(f"Tiebreak is serving {welcome.store} at {welcome.url}")
-    if welcome.is_first_start or sys.stdout.isatty():
+    if welcome.new_owner_key or (welcome.is_first_start and not is_collected) or sys.stdout.isatty():
         say(f"\nSign in (the link works once): {welcome.make_sign_in_link()}\n")
     else:  # whoever reads the log could sign in as the owner
         say("For a link that signs the owner in, run `tiebreak open` here, with the same --db and --public-url.")
