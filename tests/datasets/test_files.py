@@ -78,6 +78,25 @@ def test_importing_a_file_without_ids_again_adds_only_its_new_rows(lite):
     assert [inputs["q"] for inputs, _, _ in contents(lite)] == ["edited", "a", "b", "c"]
 
 
+def test_a_corrected_row_without_an_id_updates_the_example_that_has_its_inputs(ws):
+    columns = {"input_keys": "q", "output_keys": "a", "split_key": "set"}
+    send(ws, "q,a,set\nx,wrong,train\ny,1,train\ny,2,train\nz,3,train\n", **columns)
+    corrected = "q,a,set\ny,9,train\nx,right,train\ny,1,train\nz,3,held-out\ny,7,train\n"
+    assert counts(send(ws, corrected, **columns)) == [1, 3, 1]
+    assert counts(send(ws, corrected, **columns)) == [0, 0, 5]
+    assert [(inputs["q"], outputs["a"], *metadata["dataset_split"]) for inputs, outputs, metadata in contents(ws)] == [
+        ("x", "right", "train"),
+        ("y", "1", "train"),
+        ("y", "9", "train"),
+        ("z", "3", "held-out"),
+        ("y", "7", "train"),
+    ]
+
+    ws.sdk.update_example(next(ws.sdk.list_examples(dataset_name="qa")).id, outputs={"a": "reviewed"})
+    assert counts(send(ws, corrected, **columns)) == [0, 0, 5]
+    assert counts(send(ws, "q,a,set\nz,3,train\n", **columns)) == [0, 1, 0]  # the correction is taken back
+
+
 def test_chats_export_for_fine_tuning(lite):
     dataset = lite.sdk.create_dataset("chats")
     said = [{"type": "system", "data": {"content": "Be brief."}}, {"type": "human", "data": {"content": "Hi"}}]
@@ -118,6 +137,7 @@ def test_a_mistaken_command_gets_one_message(lite, tmp_path):
     for arguments, message in (
         (("import", "qa", tmp_path / "absent.csv"), "No such file"),
         (("import", "qa", file, "--input", "questoin"), "Did you mean 'question'"),
+        (("export", "qa", "--to", tmp_path / "a.xlsx"), "as .csv or .jsonl"),
         (("export", "qa"), "no dataset named 'qa'"),
     ):
         result = lite.cli("dataset", *arguments)

@@ -2,12 +2,14 @@ import csv
 import io
 from uuid import uuid4
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tiebreak import jsoncodec
 from tiebreak.files.export import as_csv, as_json_lines
 from tiebreak.files.mapping import ColumnMapping, read_examples
+from tiebreak.files.table import UnreadableFile
 
 AWKWARD = [*"=+-@'\",;\t\r\n .\x00\ud83d", "1", "007", "true", "a", "A", "inputs", "outputs", "metadata", " (json)"]
 texts = st.lists(st.sampled_from(AWKWARD), max_size=3).map("".join)
@@ -39,3 +41,11 @@ def test_no_cell_is_a_formula_and_ordinary_ones_are_untouched():
     rows = [{"id": uuid4(), "inputs": {"q": text}, "outputs": None, "metadata": {}, "splits": ["a"]} for text in texts]
     written = csv.DictReader(io.StringIO(b"".join(as_csv(lambda: rows)).decode("utf-8-sig")))
     assert [row["inputs.q"] for row in written] == [f"'{text}" for text in texts[:6]] + texts[6:]
+
+
+def test_an_edited_export_is_read_or_refused_but_never_misread():
+    for heading in ("outputs.n (JSON)", "outputs.n(json)", "outputs.n \uff08json\uff09"):
+        [row] = read_examples(f"id,inputs.q,{heading}\n1,a,9".encode(), "a.csv", ColumnMapping()).examples
+        assert row.outputs == {"n": 9}
+    with pytest.raises(UnreadableFile, match="Line 3 has no inputs"):
+        read_examples(b"id,inputs.q,outputs.n (json)\n1,a,9\nTotal,,9", "a.csv", ColumnMapping())

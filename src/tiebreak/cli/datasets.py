@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tiebreak.cli.output import note, open_store, print_table, say
+from tiebreak.cli.output import minute, note, open_store, print_table, say
 from tiebreak.errors import TiebreakError
 
 commands = typer.Typer(help="Import, export, list and tag datasets.", no_args_is_help=True)
@@ -59,6 +59,8 @@ def import_file(
     try:
         result = open_store().request("POST", "/datasets/import", **upload)
     except ServerRefused as error:
+        if error.status in (502, 504):  # a proxy gave up, and the server may have gone on
+            raise TiebreakError(f"{error} Run the command again; it adds no row twice.") from error
         raise TiebreakError(f"Nothing was imported from {file}. {error}") from error
     counts = f"{result['added']:,} added, {result['modified']:,} updated, {result['unchanged']:,} unchanged"
     say(f"{'Created' if result['created'] else 'Imported into'} {name}: {counts}.")
@@ -73,9 +75,12 @@ def export(
     filter: Annotated[str | None, typer.Option(help="Only examples that match this filter.")] = None,
 ) -> None:
     """Print a dataset's examples, in a form that `import` reads back."""
+    suffix = to.suffix.lower() if to else ""
+    if suffix in (".xlsx", ".xls", ".tsv", ".parquet"):
+        raise TiebreakError(f"A {suffix} file cannot be written. Export as .csv or .jsonl.")
     api = open_store()
     pinned = api.get("/datasets/resolve", ref=reference)
-    format = format or (FileFormat.CSV if to and to.suffix.lower() == ".csv" else FileFormat.JSONL)
+    format = format or (FileFormat.CSV if suffix == ".csv" else FileFormat.JSONL)
     query = {"as_of": pinned["as_of"], "splits": split or [], "filter": filter or ""}
     content = api.send("GET", f"/datasets/{pinned['dataset_id']}/{format}", params=query).content
     if to is None:
@@ -92,7 +97,7 @@ def export(
 def list_datasets() -> None:
     """List the datasets, newest first."""
     rows = [
-        (each["name"], f"{each['example_count']:,}", _minute(each["modified_at"]), ", ".join(each["version_tags"]))
+        (each["name"], f"{each['example_count']:,}", minute(each["modified_at"]), ", ".join(each["version_tags"]))
         for each in open_store().get("/datasets", limit=10_000)
     ]
     if rows:
@@ -133,7 +138,3 @@ def tag(
     else:
         version = api.request("PUT", path, {"tag": name, "as_of": as_of or pinned["as_of"]})
         say(f"{pinned['name']}:{name} is the version of {version['as_of']} (examples: {version['example_count']:,}).")
-
-
-def _minute(time: str) -> str:
-    return time[:16].replace("T", " ")

@@ -14,6 +14,7 @@ __all__ = [
     "COULD_NOT_RUN",
     "complain",
     "console",
+    "minute",
     "note",
     "open_store",
     "print_json",
@@ -27,6 +28,11 @@ COULD_NOT_RUN = 2
 
 def complain(text: str) -> None:
     note(f"error: {text}")
+
+
+def minute(moment: str) -> str:
+    """Shorten a time in ISO format."""
+    return moment[:16].replace("T", " ")
 
 
 def print_json(value: Any) -> None:

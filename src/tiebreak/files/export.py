@@ -17,6 +17,7 @@ Exported = dict[str, Any]
 
 _FORMULA = re.compile(r"(?!-?\d+(?:\.\d+)?\Z)'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
 _LOST_IN_CSV = re.compile("[\x00\r\ud800-\udfff]")
+_TYPED_JSON_MARK = re.compile(r" ?[(（]json[)）]\Z", re.IGNORECASE)
 _PLAIN_NAME = re.compile(r"\w(?:[\w .:/?-]*[\w?])?")
 
 
@@ -27,11 +28,14 @@ def as_json_lines(examples: Iterable[Exported]) -> Iterator[bytes]:
 def as_csv(examples: Callable[[], Iterable[Exported]]) -> Iterator[bytes]:
     """Write a column for each key, such as `inputs.question`. Reads the examples twice: first to find the columns."""
     needs_json: dict[str, bool] = {"id": False}
+    whole = set()
     for example in examples():
+        if not example["inputs"]:  # import takes a row without inputs for a mistake, unless it says {}
+            whole.add("inputs")
         for column, value in _cells(example, whole=()).items():
             needs_json[column] = needs_json.get(column, False) or not _is_plain(value)
     # A section with a key that no heading can carry goes into one column, whole.
-    whole = {_section_of(column) for column in needs_json if not _PLAIN_NAME.fullmatch(column)}
+    whole |= {_section_of(column) for column in needs_json if not _PLAIN_NAME.fullmatch(column)}
     whole |= {"inputs"} - set(map(_section_of, needs_json))
     needs_json = {column: flag for column, flag in needs_json.items() if _section_of(column) not in whole}
     needs_json |= dict.fromkeys(whole, True)
@@ -49,6 +53,11 @@ def csv_line(cells: Iterable[str]) -> bytes:
     line = io.StringIO()
     csv.writer(line).writerow([f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells])
     return line.getvalue().encode(errors="replace")
+
+
+def unmarked(heading: str) -> str:
+    """Take `JSON_MARK` off, however it was typed."""
+    return _TYPED_JSON_MARK.sub("", heading)
 
 
 def unguard(cell: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tiebreak import jsoncodec
 from tiebreak.errors import did_you_mean
-from tiebreak.files.export import JSON_MARK, SECTIONS, unguard
+from tiebreak.files.export import SECTIONS, unguard, unmarked
 from tiebreak.files.reader import ReadOptions, read_table
 from tiebreak.files.table import Record, Table, Unreadable, UnreadableFile, fold, is_blank
 
@@ -63,7 +63,7 @@ class _Column(NamedTuple):
 
     def is_whole(self, section: str) -> bool:
         """Whether an object in it is the section itself, rather than one of its values."""
-        return not self.is_exported and fold(self.key.removesuffix(JSON_MARK)).removeprefix("reference") == section
+        return not self.is_exported and fold(unmarked(self.key)).removeprefix("reference") == section
 
 
 def read_examples(
@@ -88,6 +88,8 @@ def map_examples(table: Table, mapping: ColumnMapping) -> FileExamples:
                 setattr(example, name, _section(name, columns, record, table.is_grid))
         if table.is_grid and all(map(is_blank, (example.inputs | (example.outputs or {})).values())) and mapping.inputs:
             continue  # a row that only unused or pre-filled columns keep from being blank
+        if not example.inputs and all(column.is_exported for column in sections["inputs"]):
+            raise UnreadableFile(f"{record.origin} has no inputs. Fill them in, or delete the row.")
         if split:
             example.splits = _splits(split.read(record), record)
         if id_column:
@@ -103,7 +105,7 @@ def map_examples(table: Table, mapping: ColumnMapping) -> FileExamples:
 
 def _exported_layout(table: Table, given: ColumnMapping) -> ColumnMapping:
     def named(*names: str) -> list[str]:
-        return [each for each in table.columns if fold(each.removesuffix(JSON_MARK).partition(".")[0]) in names]
+        return [each for each in table.columns if fold(unmarked(each).partition(".")[0]) in names]
 
     if not named("inputs"):
         raise UnreadableFile(f"Name the columns to read, with --input and --output. {_listing(table)}")
@@ -129,8 +131,8 @@ def _find_column(table: Table, entry: str, parsed: set[str] | tuple[()]) -> _Col
     if table.is_grid and len(spellings) > 1:
         raise UnreadableFile(f"{name!r} could be the column {spellings[0]!r} or {spellings[1]!r}. Give it exactly.")
     name = spellings[0]
-    is_json = table.is_grid and name.endswith(JSON_MARK)
-    exported = _EXPORTED_COLUMN.fullmatch(name.removesuffix(JSON_MARK)) if table.is_grid else None
+    is_json = table.is_grid and unmarked(name) != name
+    exported = _EXPORTED_COLUMN.fullmatch(unmarked(name)) if table.is_grid else None
     if exported and key == entry:
         key = exported[2]
 
@@ -156,7 +158,7 @@ def _find_column(table: Table, entry: str, parsed: set[str] | tuple[()]) -> _Col
 def _spellings(table: Table, name: str) -> list[str]:
     if name in table.columns and table.is_grid:
         return [name]
-    alike = [column for column in table.columns if fold(name) in (fold(column), fold(column.removesuffix(JSON_MARK)))]
+    alike = [column for column in table.columns if fold(name) in (fold(column), fold(unmarked(column)))]
     return sorted(alike, key=lambda column: column != name)
 
 

@@ -38,6 +38,7 @@ class Draft(Struct, gc=False):
     source_run_id: UUID | None = None
     use_source_run_io: bool = False
     use_source_run_attachments: list[str] | None = None
+    imported_as: UUID | None = None
     origin: str | None = None
     """What to call it in an error, such as "Line 7"."""
 

@@ -23,7 +23,7 @@ class DatasetDeleting(_DatasetEvent):
 
 @dataclass(frozen=True)
 class DatasetRenaming(_DatasetEvent):
-    new_name: str
+    pass
 
 
 @dataclass(frozen=True)

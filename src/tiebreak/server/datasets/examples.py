@@ -42,6 +42,7 @@ class Example(Struct, gc=False):
     """By name: `mime_type`, `size` and `digest`."""
     digest: str
     source_run_id: UUID | None
+    imported_as: UUID | None
     created_at: datetime
     modified_at: datetime
     revision_key: int
@@ -79,7 +80,7 @@ def _raw(*names: str) -> list[sa.ColumnElement[Any]]:
 _EXAMPLES = sa.select(
     *bodies["inputs", "outputs", "metadata", "attachments"],
     *_raw("example_id", "dataset_id", "splits", "digest", "source_run_id", "created_at", "valid_from"),
-    *revisions["position", "key", "body_key"],
+    *revisions["imported_as", "position", "key", "body_key"],
 ).select_from(with_bodies)
 
 
@@ -237,7 +238,7 @@ def _valid_at(as_of: datetime) -> sa.ColumnElement[bool]:
 
 def _example(row: sa.Row[*tuple[Any, ...]]) -> Example:
     inputs, outputs, metadata, attachments, own_id, dataset_id, splits, digest, source, created, edited, *keys = row
-    position, revision_key, body_key = keys
+    imported_as, position, revision_key, body_key = keys
     return Example(
         UUID(bytes=own_id),
         _dataset_id(dataset_id),
@@ -249,6 +250,7 @@ def _example(row: sa.Row[*tuple[Any, ...]]) -> Example:
         jsoncodec.loads(attachments) if attachments else {},
         digest.hex(),
         UUID(bytes=source) if source else None,
+        imported_as,
         clock.from_micros(created),
         _version(edited),
         revision_key,

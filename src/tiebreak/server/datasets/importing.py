@@ -1,7 +1,7 @@
 """Adding a file's examples to a dataset, so that importing the same file again changes nothing."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
@@ -37,7 +37,8 @@ def import_examples(
 ) -> Imported:
     """Create the dataset, unless `or_existing` and one has its name.
 
-    A row with an ID updates the example with that ID. A row without one is added unless it was imported before.
+    A row with an ID updates the example with that ID. A row without one is skipped if it was imported before, and
+    otherwise updates an example that has its inputs and no row of its own.
     """
 
     def existing(conn: sa.Connection) -> Dataset | None:
@@ -57,13 +58,38 @@ def _plan(conn: sa.Connection, dataset: Dataset, file: FileExamples) -> Plan:
     ids = example_ids(conn, dataset, file.examples)
     found = examples.find_examples(conn, dataset.workspace_id, ids) if dataset.example_count else []
     stored = {example.id: example for example in found}
-    drafts = [
-        _draft(example_id, row, stored.get(example_id), file.metadata_keys)
-        for example_id, row in zip(ids, file.examples, strict=True)
-    ]
+    unknown = {at: row for at, row in enumerate(file.examples) if row.id is None and ids[at] not in stored}
+    corrected = _with_same_inputs(conn, dataset, unknown, taken=stored)
+    drafts = []
+    for at, (example_id, row) in enumerate(zip(ids, file.examples, strict=True)):
+        old = corrected.get(at) or stored.get(example_id)
+        if old is None or row.id is not None:
+            drafts.append(_draft(example_id, row, old, file.metadata_keys))
+        elif (old.imported_as or old.id) == example_id:  # the row is as it was: keep any edits made since
+            drafts.append(Draft(old.id, origin=row.origin))
+        else:
+            drafts.append(_draft(old.id, row, old, file.metadata_keys))
+            drafts[-1].imported_as = example_id
     refuse_repeats(drafts)
     plan = plan_write(conn, dataset, [draft for draft in drafts if _CONTENT(draft) != _NOTHING], Mode.UPSERT)
     return replace(plan, untouched=[draft.id for draft in drafts if _CONTENT(draft) == _NOTHING])
+
+
+def _with_same_inputs(
+    conn: sa.Connection, dataset: Dataset, rows: dict[int, FileExample], taken: Container[UUID]
+) -> dict[int, Example]:
+    """Pair rows with examples, in order. Else a corrected label or split would leave its old self in the dataset."""
+    if not (rows and dataset.latest_version):
+        return {}
+    waiting: dict[str, deque[int]] = defaultdict(deque)
+    for at, row in rows.items():
+        waiting[jsoncodec.digest(row.inputs)].append(at)
+    return {
+        alike.popleft(): example
+        for example in examples.stream_examples(conn, dataset.id, dataset.latest_version)
+        if example.id not in taken and not example.attachments
+        if (alike := waiting.get(jsoncodec.digest(example.inputs)))
+    }
 
 
 def example_ids(conn: sa.Connection, dataset: Dataset, rows: Sequence[FileExample]) -> list[UUID]:
@@ -98,8 +124,6 @@ def _draft(example_id: UUID, row: FileExample, old: Example | None, metadata_key
     draft = Draft(example_id, origin=row.origin)
     if old is None:
         draft.inputs, draft.outputs, draft.metadata = row.inputs, row.outputs or None, row.metadata
-    elif row.id is None:
-        return draft  # imported before: keep any edits made since
     else:
         draft.inputs, draft.outputs = _if_changed(row.inputs, old.inputs), _if_changed(row.outputs, old.outputs or {})
         others = {key: value for key, value in old.metadata.items() if metadata_keys and key not in metadata_keys}

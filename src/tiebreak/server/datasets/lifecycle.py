@@ -68,7 +68,7 @@ def update_dataset(tx: Transaction, who: Principal, dataset_id: UUID, **changes:
         with restrictions.lifted():
             if find_dataset(tx.conn, who.workspace_id, name=updated.name):
                 raise _name_taken(updated.name)
-        tx.emit(DatasetRenaming(who, dataset.id, dataset.name, updated.name))
+        tx.emit(DatasetRenaming(who, dataset.id, dataset.name))
         audit.record(tx, who, "dataset.rename", dataset.name, dataset_id=dataset.id, new_name=updated.name)
     tx.conn.execute(datasets.update().filter_by(id=dataset_id).values(changes))
     return updated

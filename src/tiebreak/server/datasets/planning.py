@@ -98,6 +98,7 @@ def plan_write(conn: sa.Connection, dataset: Dataset, given: Sequence[Draft], mo
         draft.settle_splits()
         if stored and draft.id in stored:
             draft.source_run_id = draft.source_run_id or stored[draft.id].source_run_id
+            draft.imported_as = draft.imported_as or stored[draft.id].imported_as
         elif mode is Mode.UPDATE:
             raise examples.example_not_found(draft.id)
         elif draft.inputs is None:

@@ -45,7 +45,7 @@ def _blank(tx: Transaction, dataset: Dataset, ids: list[UUID]) -> None:
     bodies = example_bodies.update().where(bulk.among(example_bodies.c.key, {row.body_key for row in history}))
     tx.conn.execute(bodies.values(inputs=b"{}", outputs=None, metadata=b"{}", attachments=None))
     revisions = example_revisions.update().where(bulk.among(example_revisions.c.key, [row.key for row in history]))
-    tx.conn.execute(revisions.values(digest=b""))  # a digest would confirm a guess at the content
+    tx.conn.execute(revisions.values(digest=b"", imported_as=None))  # a digest would confirm a guess at the content
     theirs = bulk.among(example_attachments.c.position, {row.position for row in history})
     tx.conn.execute(example_attachments.delete().filter_by(dataset_id=dataset.id).where(theirs))
     tx.conn.execute(datasets.update().filter_by(id=dataset.id).values(erasures=dataset.erasures + 1))

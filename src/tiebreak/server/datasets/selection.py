@@ -4,10 +4,8 @@ The SDKs page by offset, 100 at a time, and OFFSET would scan the dataset again 
 changes, so the revisions that match are found once and remembered.
 """
 
-import threading
 from array import array
-from collections import OrderedDict
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -17,6 +15,7 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.server.core.context import Server
+from tiebreak.server.core.memo import Memo
 from tiebreak.server.datasets import examples
 from tiebreak.server.datasets.catalog import Dataset
 from tiebreak.server.datasets.examples import Example, revisions
@@ -61,8 +60,7 @@ class ExamplePager:
     """Get the server's one with `server.service(ExamplePager)`."""
 
     def __init__(self, server: Server) -> None:
-        self._remembered: OrderedDict[Hashable, Sequence[int]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._matches: Memo[Sequence[int]] = Memo(_REMEMBERED_SELECTIONS)
 
     def page(
         self, conn: sa.Connection, dataset: Dataset, as_of: datetime, selection: Selection, offset: int, limit: int
@@ -79,16 +77,9 @@ class ExamplePager:
     def matching(self, conn: sa.Connection, dataset: Dataset, as_of: datetime, selection: Selection) -> Sequence[int]:
         """Return, in order, the keys to give to `examples_by_revision`."""
         key = (dataset.id, dataset.erasures, as_of, jsoncodec.dumps(selection))
-        with self._lock:
-            if key in self._remembered:
-                self._remembered.move_to_end(key)
-                return self._remembered[key]
-        found = array("q", _matching_keys(conn, dataset, as_of, selection))
-        with self._lock:
-            self._remembered[key] = found
-            if len(self._remembered) > _REMEMBERED_SELECTIONS:
-                self._remembered.popitem(last=False)
-        return found
+        return self._matches.get(
+            key, lambda: array("q", _matching_keys(conn, dataset, as_of, selection)), lambda _: True
+        )
 
 
 def _keys(dataset: Dataset, as_of: datetime) -> sa.Select[int]:

@@ -77,6 +77,7 @@ example_revisions = sa.Table(
     sa.Column("digest", sa.LargeBinary, nullable=False),  # empty once erased
     sa.Column("body_key", sa.BigInteger, nullable=False),  # a change of splits does not copy the body
     sa.Column("source_run_id", Id),
+    sa.Column("imported_as", Id),  # derived from the last row without an ID that changed it
     created_column(),
     sa.UniqueConstraint("example_id", "workspace_id", "valid_until"),
     sa.Index("ix_example_revisions_history", "dataset_id", "position", "valid_from", "valid_until"),

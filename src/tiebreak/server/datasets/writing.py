@@ -94,10 +94,10 @@ def _store(conn: sa.Connection, dataset: Dataset, changes: Sequence[Change], as_
             new_files.append(
                 (dataset_id, position, file.digest(), workspace_id, escape_text(file.mime_type), file.data)
             )
-        source = draft.source_run_id and draft.source_run_id.bytes
+        origin = (draft.source_run_id and draft.source_run_id.bytes, draft.imported_as and draft.imported_as.bytes)
         identity = (key, workspace_id, draft.id.bytes, dataset_id, position, now, FOREVER_MICROS)
         created_at = now if change.created_at is None else change.created_at
-        new_revisions.append((*identity, encode_splits(change.splits), change.digest, body_key, source, created_at))
+        new_revisions.append((*identity, encode_splits(change.splits), change.digest, body_key, *origin, created_at))
     try:
         bulk.insert_rows(conn, example_revisions, new_revisions)
     except sa.exc.IntegrityError as error:

@@ -80,6 +80,7 @@ def upgrade() -> None:
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("body_key", sa.BigInteger(), nullable=False),
         sa.Column("source_run_id", sa.LargeBinary(), nullable=True),
+        sa.Column("imported_as", sa.LargeBinary(), nullable=True),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("key", name=op.f("pk_example_revisions")),
         sa.UniqueConstraint(
