@@ -8,7 +8,7 @@ import pytest
 
 import tiebreak
 from support.prompts import canary, commit, manifest, move
-from support.servers import run_cli, server_process, wait_until
+from support.servers import Workspace, run_cli, server_process, wait_until
 from tiebreak import PromptNotFound, PromptUnavailable
 from tiebreak.client import prompt_store
 from tiebreak.client.api import Api
@@ -109,6 +109,17 @@ def test_pins_and_canaries_outlive_the_server(lite, runtime, down, tmp_path):
     assert restarted.get("bot:prod", pinned=unseen).commit == live
 
 
+def test_workspaces_that_share_a_cache_folder_keep_their_own_copies(lite, runtime, down, tmp_path):
+    other, made = Workspace(lite.server), {}
+    for each in (lite, other):
+        made[each.key] = commit(each, "bot", each.key[-4:], "prod")
+        runtime(each, cache_dir=tmp_path).get("bot:prod")
+    assert {key: runtime(down, api_key=key, cache_dir=tmp_path).get("bot:prod").commit for key in made} == made
+    with pytest.raises(PromptUnavailable, match="nothing is cached"):
+        runtime(down, cache_dir=tmp_path).get("bot:prod")
+    other.close()
+
+
 def test_processes_that_follow_different_prompts_share_a_cache(lite, runtime, down, tmp_path):
     made = [commit(lite, name, name, "prod") for name in "ab"]
     for name in "ab":
@@ -139,15 +150,16 @@ def test_a_set_is_not_pieced_together_from_cache_and_snapshot(lite, runtime, dow
 )
 def test_a_damaged_copy_is_never_served(lite, runtime, down, tmp_path, damage):
     made = commit(lite, "bot", "Be kind", "prod")
-    snapshot, cache = tmp_path / "prompts.lock", tmp_path / "prompts.json"
+    snapshot = tmp_path / "prompts.lock"
     write_snapshot(lite.api, ["bot:prod"], snapshot)
     with runtime(lite, cache_dir=tmp_path) as prompts:
         prompts.get("bot:prod")
+    [cache] = tmp_path.glob("prompts-*.json")
     cache.write_bytes(damage(cache.read_bytes()))
     assert traced(runtime(down, cache_dir=tmp_path, snapshot=snapshot)) == (made, "snapshot")
 
     snapshot.write_bytes(damage(snapshot.read_bytes()))
-    with pytest.raises(PromptUnavailable, match=r"prompts.json is damaged.*prompts.lock is damaged"):
+    with pytest.raises(PromptUnavailable, match=r"json is damaged.*prompts.lock is damaged"):
         runtime(down, cache_dir=tmp_path, snapshot=snapshot).get("bot:prod")
 
     assert traced(runtime(lite, cache_dir=tmp_path, snapshot=snapshot)) == (made, "server")
@@ -172,7 +184,7 @@ def test_a_deleted_tag_drops_every_copy(lite, runtime, down, tmp_path):
     for each in (prompts, runtime(down, **places)):
         with pytest.raises(PromptNotFound, match=r"has no tag 'trial'. No copy"):
             each.get("greeter:trial", thread="t")
-    assert "A trial text" not in (tmp_path / "prompts.json").read_text()
+    assert "A trial text" not in next(tmp_path.glob("prompts-*.json")).read_text()
 
 
 def test_a_revoked_key_gets_no_more_and_cannot_start(ws, runtime, tmp_path):

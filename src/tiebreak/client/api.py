@@ -28,6 +28,11 @@ class ServerRefused(TiebreakError):
         self.status = status
 
 
+def trust_for(url: str) -> ssl.SSLContext | bool:
+    """Loading the trusted certificates is slow, so for plain HTTP return a context that trusts none."""
+    return url.lower().startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
 class Api:
     """Safe to share between threads."""
 
@@ -46,8 +51,7 @@ class Api:
                     base_url=self.url,
                     headers={"x-api-key": self.key},
                     timeout=httpx2.Timeout(120, connect=5),
-                    # Loading the trusted certificates is slow, and plain HTTP has no use for them.
-                    verify=self.url.startswith("https://") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+                    verify=trust_for(self.url),
                     trust_env=store is None,  # a proxy cannot reach our loopback
                 )
             )

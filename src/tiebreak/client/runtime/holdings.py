@@ -1,6 +1,7 @@
 """What a runtime knows, and how a server's answer, an outage or a refused key changes it. The caller locks."""
 
 import logging
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -78,7 +79,10 @@ class Holdings:
         self.view = {each: held for each, held in self.view.items() if each != reference}
 
     def _places(self) -> list[tuple[Source, Path]]:
-        return [("cache", self._cache), ("snapshot", self._snapshot)] if self._snapshot else [("cache", self._cache)]
+        """A key that has never been answered, as after a rotation, takes another's copy if there is only one."""
+        copies = [] if os.path.lexists(self._cache) else list(self._cache.parent.glob("prompts-*.json"))
+        cache = copies[0] if len(copies) == 1 else self._cache
+        return [("cache", cache), ("snapshot", self._snapshot)] if self._snapshot else [("cache", cache)]
 
     def _learn(self, bundle: Bundle) -> None:
         learnt = {commit: Content(body.manifest, body.parent) for commit, body in bundle.commits.items()}
@@ -109,3 +113,4 @@ class Holdings:
             # A copy that a rollback could not replace must not be served by the next start.
             with suppress(OSError):
                 self._cache.unlink()
+                self._cache.touch()  # nor may an older key's

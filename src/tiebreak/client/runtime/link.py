@@ -9,6 +9,7 @@ import httpx2
 
 from tiebreak import jsoncodec
 from tiebreak.client import local_store
+from tiebreak.client.api import trust_for
 from tiebreak.client.runtime.copies import verified
 from tiebreak.errors import TiebreakError
 from tiebreak.home import Home
@@ -31,8 +32,7 @@ class Link:
         self._url, self._key, self._home, self._timeout = url, key, home, timeout
         self._socket: socket.socket | None = None
         self._cleanup = ExitStack()
-        # Loading the trusted certificates is slow, and plain HTTP does not use them.
-        client = httpx2.Client(trust_env=bool(url), verify=url.startswith("https:"))
+        client = httpx2.Client(trust_env=bool(url), verify=trust_for(url))
         self._http = self._cleanup.enter_context(client)
         if not url and home.database.exists():
             with suppress(TiebreakError):

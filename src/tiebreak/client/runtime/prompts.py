@@ -61,9 +61,11 @@ class Prompts:
             return Link(address, key, home, timeout)
 
         # Two servers, or two workspaces, may each have a prompt of the same name.
-        folder = Path(cache_dir) if cache_dir else home.path / "prompt-cache" / jsoncodec.digest([address, key])[:16]
+        identity = jsoncodec.digest([address, key])[:16]
+        folder = Path(cache_dir) if cache_dir else home.path / "prompt-cache" / identity
+        cache = folder.expanduser().absolute() / f"prompts-{jsoncodec.digest(key or str(home.path))[:16]}.json"
         snapshot_file = Path(snapshot).expanduser().absolute() if snapshot else None
-        holdings = Holdings(folder.expanduser().absolute() / "prompts.json", snapshot_file, require_gate)
+        holdings = Holdings(cache, snapshot_file, require_gate)
         self._follower = Follower(holdings, open_link, ttl, timeout)
         self._pins = Pins()
         self._close = weakref.finalize(self, self._follower.stop)
