@@ -87,6 +87,8 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path):
     assert plain == read(tmp_path, "b.txt", "\ufeff# Job\r\nAnswer {q} é\r\n")
     assert plain == read(tmp_path, "c.json", json.dumps([{"role": "user", "content": "# Job\nAnswer {q} é"}]))
     assert list(read(tmp_path, "d.mustache", '{"a": 1} {{q}}').variables) == ["q"]
+    assert list(read(tmp_path, "e.txt", "Write {{name}} for {q}").variables) == ["q"]
+    assert not read(tmp_path, "f.txt", "Write {{name}}", format="f-string").variables
 
 
 @pytest.mark.parametrize(
@@ -95,6 +97,8 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path):
         ("a.txt", " \n", "empty"),
         ("a.txt", "é".encode("utf-16"), "not UTF-8"),
         ("a.txt", 'Reply {"ok": true}', "mustache"),
+        ("a.txt", "Answer {{ question }}", "--format mustache"),
+        ("a.toml", 'messages = [{role = "user", content = "{{q}}"}]', "--format mustache"),
         ("a.mustache", "{{#open}}", "never closed"),
         ("a.yaml", "messages: []", "YAML"),
         ("a.toml", "messages = [", "a.toml: "),

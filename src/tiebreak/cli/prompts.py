@@ -1,23 +1,22 @@
 """`tiebreak prompt`: commit, tag and inspect prompts."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tiebreak.cli.output import console, note, open_store, print_json, print_table, printable, say
+from tiebreak.cli.compare import AsJson
+from tiebreak.cli.output import console, minute, note, open_store, print_json, print_table, printable, say
 from tiebreak.errors import TiebreakError
 
 if TYPE_CHECKING:
     from tiebreak.client.api import Api
     from tiebreak.client.prompt import Prompt
-    from tiebreak.templates import Template, Variables
+    from tiebreak.templates import Variables
 
 commands = typer.Typer(help="Commit, tag and inspect prompts.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(help="The prompt's name.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -49,7 +48,6 @@ def push(
     say(pushed.commit)
     outcome = "Committed" if pushed.is_new else "Unchanged:"
     note(f"{outcome} {name}:{pushed.commit[:8]}. Variables: {_listed(template.variables)}.")
-    _warn_of_double_braces(template)
     for each in tags:
         _move(api, name, each, pushed.commit)
 
@@ -90,7 +88,7 @@ def list_prompts(as_json: AsJson = False) -> None:
                 repo["num_commits"],
                 (repo["last_commit_hash"] or "")[:8],
                 ", ".join(f"{tag} → {commit[:8]}" for tag, commit in repo["commit_tags"].items()),
-                _when(repo["updated_at"]),
+                minute(repo["updated_at"]),
             )
             for repo in found
         )
@@ -173,18 +171,14 @@ def _move(api: "Api", name: str, tag: str, ref: str, reason: str | None = None) 
 
 
 def _commit_row(commit: dict[str, Any]) -> tuple[object, ...]:
-    about = (commit["created_by"], _when(commit["created_at"]), commit["description"])
+    about = (commit["created_by"], minute(commit["created_at"]), commit["description"])
     return commit["commit_hash"][:8], ", ".join(commit["tags"]), *about
 
 
 def _move_row(move: dict[str, Any]) -> tuple[object, ...]:
     target = (move["commit"] or "deleted")[:8] + (f" at {move['percent']:g}%" if move["percent"] else "")
-    about = (move["kind"], move["actor"], _when(move["created_at"]), move["reason"])
+    about = (move["kind"], move["actor"], minute(move["created_at"]), move["reason"])
     return move["number"], (move["previous"] or "")[:8], target, *about
-
-
-def _when(moment: str) -> str:
-    return moment[:16].replace("T", " ")
 
 
 def _listed(variables: "Variables") -> str:
@@ -195,11 +189,3 @@ def _outline(prompt: "Prompt") -> str:
     from tiebreak.templates.outline import outline
 
     return outline(prompt.template)
-
-
-def _warn_of_double_braces(template: "Template") -> None:
-    from tiebreak.templates import Message
-
-    texts = (str(each.content) for each in template.messages if isinstance(each, Message) and each.format == "f-string")
-    if found := re.search(r"(?<!\{)\{\{ *\w+ *\}\}", "\n".join(texts)):
-        note(f"warning: {found[0]} is literal text in an f-string. If it is a variable, push with --format mustache.")

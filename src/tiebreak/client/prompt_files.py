@@ -1,5 +1,6 @@
 """Reads a prompt from the file that a person wrote."""
 
+import re
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,9 @@ import msgspec
 
 from tiebreak import jsoncodec
 from tiebreak.errors import TiebreakError
-from tiebreak.templates import ModelSettings, build_manifest, read_manifest, write_manifest
+from tiebreak.templates import Message, ModelSettings, Template, build_manifest, read_manifest, write_manifest
+
+_DOUBLE_BRACES = re.compile(r"\{\{ *(\w+) *\}\}")
 
 
 class _Message(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -29,7 +32,7 @@ class _Message(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 class _PromptFile(msgspec.Struct, forbid_unknown_fields=True):
     messages: Annotated[list[_Message], msgspec.Meta(min_length=1)]
-    format: Literal["f-string", "mustache"] = "f-string"
+    format: Literal["f-string", "mustache"] | None = None
     model: str | dict[str, Any] | None = None
     tools: list[dict[str, Any]] = []
     output_schema: dict[str, Any] | None = None
@@ -66,7 +69,7 @@ def _document(path: Path) -> Any:
         document = jsoncodec.loads(text)
         return {"messages": document} if isinstance(document, list) else document
     message = {"role": "user", "content": text.rstrip("\n")}
-    return {"messages": [message], "format": "mustache" if suffix == ".mustache" else "f-string"}
+    return {"messages": [message], "format": "mustache" if suffix == ".mustache" else None}
 
 
 def manifest_from(document: Any, format: str | None = None, model: str | None = None) -> dict[str, Any]:
@@ -77,15 +80,29 @@ def manifest_from(document: Any, format: str | None = None, model: str | None = 
         return write_manifest(replace(template, model=_renamed(template.model, model))) if model else document
     file = msgspec.convert(document, _PromptFile)
     settings = _model(file.model, model)
-    return build_manifest(
+    manifest = build_manifest(
         msgspec.to_builtins(file.messages),
-        format or file.format,
+        format or file.format or "f-string",
         settings,
         file.output_schema,
         file.tools,
         file.defaults,
         {} if file.strict is None else {"strict": file.strict},
     )
+    if not (format or file.format):
+        _refuse_mustache_variables(read_manifest(manifest))
+    return manifest
+
+
+def _refuse_mustache_variables(template: Template) -> None:
+    """Read as an f-string, such a prompt would reach the model without its values."""
+    messages = [each for each in template.messages if isinstance(each, Message) and each.format]
+    found = _DOUBLE_BRACES.search("\n".join(str(each.content) for each in messages))
+    if found and not any(each.variables for each in messages):
+        raise TiebreakError(
+            f"{found[0]} would be literal text, since the default format is f-string. For a variable, write "
+            f"{{{found[1]}}} or use --format mustache. If it is meant literally, use --format f-string."
+        )
 
 
 def _model(given: str | dict[str, Any] | None, override: str | None) -> ModelSettings | None:
