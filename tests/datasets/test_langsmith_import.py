@@ -103,7 +103,9 @@ def test_a_guarded_tag_is_not_moved_and_a_namesake_is_not_touched(source, lite, 
 
 
 def test_a_wrong_source_gets_one_message(source, lite, closed_url):
+    older_names = {"LANGSMITH_ENDPOINT": "", "LANGCHAIN_ENDPOINT": lite.url}
     for result, message in (
+        (lite.cli("import", "langsmith", source.url, env=older_names), "Set TIEBREAK_SOURCE_KEY"),
         (lite.cli("import", "langsmith", source.url), "Set TIEBREAK_SOURCE_KEY"),  # LANGSMITH_API_KEY is lite's own
         (lite.cli("import", "langsmith", source.url, "--key", "wrong"), "The source answered 401"),
         (lite.cli("import", "langsmith", closed_url, "--key", "any"), "cannot be reached"),

@@ -12,6 +12,8 @@ from tiebreak.errors import TiebreakError
 
 commands = typer.Typer(help="Bring datasets and prompts over from another tool.", no_args_is_help=True)
 
+_SDKS_DEFAULT_ENDPOINT = "https://api.smith.langchain.com"
+
 
 @commands.command()
 def langsmith(
@@ -25,7 +27,8 @@ def langsmith(
     from tiebreak.client.langsmith_import import Source, copy_workspace
 
     # Once the SDK points at Tiebreak, its key is ours and must not be sent to the source.
-    if not key and os.environ.get("LANGSMITH_ENDPOINT", url).rstrip("/") == url.rstrip("/"):
+    endpoint = os.environ.get("LANGSMITH_ENDPOINT") or os.environ.get("LANGCHAIN_ENDPOINT") or _SDKS_DEFAULT_ENDPOINT
+    if not key and endpoint.rstrip("/") == url.rstrip("/"):
         key = os.environ.get("LANGSMITH_API_KEY")
     if not key:
         raise TiebreakError(f"Set TIEBREAK_SOURCE_KEY to an API key for {url}.")
