@@ -85,18 +85,7 @@ class _Walk:
         engine = model or "plain keyword matching, not a language model"
         say(f"A support desk routes tickets and drafts replies from a prompt. Here it runs on {engine}.")
         self._step("Store the dataset, the prompt in production, and the policy")
-        columns = (
-            "--id",
-            "id",
-            "--input",
-            "ticket",
-            "--output",
-            "queue",
-            "--output",
-            "should_ask_for",
-            "--split",
-            "split",
-        )
+        columns = shlex.split("--id id --input ticket --output queue --output should_ask_for --split split")
         self._run("dataset", "import", "triage-tickets", "tickets.csv", *columns)
         self._push("first", "--tag", "prod")
         self._run("policy", "apply")

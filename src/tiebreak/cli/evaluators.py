@@ -5,8 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from tiebreak.cli.compare import AsJson
-from tiebreak.cli.monitoring_view import minute
-from tiebreak.cli.output import open_store, print_json, print_table, say
+from tiebreak.cli.output import minute, open_store, print_json, print_table, say
 from tiebreak.errors import TiebreakError, did_you_mean
 
 commands = typer.Typer(help="See online evaluators and rules, their errors and their spend.", no_args_is_help=True)

@@ -3,11 +3,7 @@
 from itertools import chain
 from typing import Any
 
-from tiebreak.cli.output import note, say
-
-
-def minute(moment: str) -> str:
-    return moment[:16].replace("T", " ")
+from tiebreak.cli.output import minute, note, say
 
 
 def print_watches(watches: list[dict[str, Any]]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from tiebreak.cli.monitoring_view import print_watches
-from tiebreak.cli.output import print_table, say
+from tiebreak.cli.output import minute, print_table, say
 from tiebreak.gate.findings import VERDICT_TITLES, plural
 from tiebreak.gate.report import DatasetChange, describe_changes
 
@@ -59,4 +59,4 @@ def _tag_row(tag: dict[str, Any]) -> tuple[str, ...]:
     remarks += [] if tag["evaluated"] else ["unevaluated"]
     remarks += [f"emergency: {move['emergency']}"] if move["emergency"] else []
     remarks += [move["reason"]] if move["reason"] else []
-    return f"  {tag['tag']}", tag["label"], move["created_at"][:16].replace("T", " "), "; ".join(remarks)
+    return f"  {tag['tag']}", tag["label"], minute(move["created_at"]), "; ".join(remarks)

@@ -19,6 +19,7 @@ from tiebreak.templates import commit_hash
 
 Json = dict[str, Any]
 
+_time = datetime.fromisoformat
 _PAGE = 100  # the most that LangSmith serves
 _UPLOAD_BATCH = 1000
 _UPLOAD_BYTES = 20 * 2**20
@@ -241,7 +242,3 @@ def _attempt(outcome: Outcome, what: str, api: Api, method: str, path: str, body
 
 def _batches(ids: list[str]) -> Iterator[list[str]]:
     return (ids[start : start + _PAGE] for start in range(0, len(ids), _PAGE))
-
-
-def _time(text: str) -> datetime:
-    return datetime.fromisoformat(text)

@@ -62,4 +62,4 @@ def _leaves(outputs: dict[str, Any]) -> Iterator[tuple[str, str]]:
         elif isinstance(value, list):
             pending += [(path, each) for each in value]
         else:
-            yield path, (value if isinstance(value, str) else jsoncodec.dumps(value).decode()).casefold()
+            yield path, jsoncodec.as_text(value).casefold()

@@ -1,8 +1,6 @@
 """Experiments side by side: one row for each example, as it was when they ran, with every run made for it."""
 
-import threading
-import time
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,9 +12,11 @@ from uuid import UUID
 import sqlalchemy as sa
 from pydantic import AliasChoices, BaseModel, Field
 
+from tiebreak.server.access import withholding
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.errors import Invalid, NotFound
+from tiebreak.server.core.memo import Memo
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
 from tiebreak.server.datasets.examples import Example, examples_at, homes_of, last_revisions
 from tiebreak.server.datasets.versions import version_at
@@ -84,8 +84,7 @@ class RowPager:
     """
 
     def __init__(self, server: Server) -> None:
-        self._orders: OrderedDict[str, tuple[float, list[UUID]]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._orders: Memo[list[UUID]] = Memo(_REMEMBERED_ORDERS)
 
     def page(
         self,
@@ -99,19 +98,14 @@ class RowPager:
     ) -> Page:
         experiments = experiments_on(conn, workspace_id, dataset_id, asked.experiment_ids)
         dataset = get_dataset(conn, workspace_id, dataset_id)
-        key = repr([getattr(asked, name) for name in RowQuery.model_fields])
-        ordered_at, order = self._orders.get(key, (None, []))
-        if offset == 0 or ordered_at is None or time.monotonic() - ordered_at > _REMEMBERED_SECONDS:
-            order = _ordered_examples(conn, dataset, experiments, asked)
-            self._remember(key, order)
+        # An order shows what matched a filter, so it is shared only by those who may read the same answers.
+        key = (repr([getattr(asked, name) for name in RowQuery.model_fields]), withholding.current())
+        order = self._orders.get(
+            key,
+            lambda: _ordered_examples(conn, dataset, experiments, asked),
+            lambda kept: offset > 0 and kept.age < _REMEMBERED_SECONDS,
+        )
         return Page(rows_of(conn, dataset, experiments, order[offset : offset + limit], with_bodies), len(order))
-
-    def _remember(self, key: str, order: list[UUID]) -> None:
-        with self._lock:
-            self._orders[key] = (time.monotonic(), order)
-            self._orders.move_to_end(key)
-            if len(self._orders) > _REMEMBERED_ORDERS:
-                self._orders.popitem(last=False)
 
 
 def rows_of(
