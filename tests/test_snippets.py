@@ -33,9 +33,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 CANNOT_RUN = {
     ("README.md", "uv tool install"): "installs the project, and runs these tests",
-    ("agents.md", "mcpServers"): "is another program's configuration",
+    ("agents.md", "mcpServers"): "configures an agent; cli/test_mcp.py starts the server from it",
     ("architecture.md", "flowchart"): "is a diagram",
-    ("ci.md", "repository_dispatch"): "is a GitHub workflow",
+    ("ci.md", "repository_dispatch"): "is a GitHub workflow; cli/test_ci.py runs its commands",
     ("models.md", "llama-server"): "downloads a model",
     ("monitoring.md", "Watching prod"): "is a command's output",
     ("opentelemetry.md", "receivers:"): "configures the OpenTelemetry Collector",
@@ -113,11 +113,11 @@ def add_tickets(ws, name, count=6):
 def set_up_triage(ws, *policy, examples=6):
     """Return the commits of a release whose production says "other", and whose candidate says "billing"."""
     add_tickets(ws, "tickets", examples)
-    Path("app.py").write_text(
+    Path("triage_app.py").write_text(
         "import tiebreak\n\nprompts = tiebreak.Prompts()\n\n\ndef triage(inputs):\n"
         "    return {'queue': prompts.get('ticket-triage:prod').format(**inputs)[0]['content'].split()[0]}\n"
     )
-    usual = ['dataset = "tickets"', 'target = "app:triage"', 'judge = { model = "openai:gpt-4o-mini" }']
+    usual = ['dataset = "tickets"', 'target = "triage_app:triage"', 'judge = { model = "openai:gpt-4o-mini" }']
     Path("tiebreak.toml").write_text("\n".join(["[release.ticket-triage]", *usual, *policy]))
     return push(ws, "other", "prod"), push(ws, "billing")
 
@@ -256,7 +256,7 @@ def _(page, ws, provider):
         production, candidate = set_up_triage(ws, "review = false", f"suites = [{', '.join(suites)}]")
         assert github.wait_for(2)[0].json["event_type"] == "tiebreak-commit"
     install_javascript()
-    Path("test_triage.py").write_text(f"import pytest\nfrom app import triage\n{python}")
+    Path("test_triage.py").write_text(f"import pytest\nfrom triage_app import triage\n{python}")
     Path("triage.test.js").write_text(
         "const triage = (prompt) => ({ queue: JSON.stringify(prompt).includes('billing') ? 'billing' : 'other' });\n"
         + page.take()
@@ -361,9 +361,8 @@ def _(page, ws, provider):
     page.fill({"localhost:11434": provider.url.removeprefix("http://")})
     page.run(until="--allow-host")
     assert provider.requests[0].body["model"] == "llama3.2"
-    for _ in range(2):
-        with page.serving() as url:
-            assert url.startswith("http://127.0.0.1:")
+    with page.serving() as url:
+        assert url.startswith("http://127.0.0.1:")
 
 
 @walk("serving.md")

@@ -3,19 +3,21 @@
 import asyncio
 import json
 import os
-import sys
 
 from mcp import Client, StdioServerParameters
 
+from support.manual import PATH, snippets
+from support.needs import ROOT
 from support.team import NAME, Team
+
+CONFIG = json.loads(snippets(ROOT / "docs/agents.md", "json")[0][1])["mcpServers"]["tiebreak"]
 
 
 def as_agent(team, work, key=None):
     async def session():
-        env = os.environ | (key or team.ws).env
-        server = StdioServerParameters(
-            command=sys.executable, args=["-B", "-m", "tiebreak", "mcp"], env=env, cwd=team.folder
-        )
+        ours = {name: (key or team.ws).env[name] for name in CONFIG["env"]}
+        env = os.environ | ours | {"PATH": PATH, "PYTHONDONTWRITEBYTECODE": "1"}
+        server = StdioServerParameters(command=CONFIG["command"], args=CONFIG["args"], env=env, cwd=team.folder)
         async with Client(server) as client:
 
             async def call(tool, **arguments):

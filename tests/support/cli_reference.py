@@ -1,5 +1,6 @@
 """Writes docs/cli.md from the commands themselves: `uv run python tests/support/cli_reference.py`."""
 
+import re
 from pathlib import Path
 
 import typer
@@ -23,15 +24,33 @@ def leaves(command=None, path=("tiebreak",)):
         yield from leaves(child, (*path, name))
 
 
+def word(parameter):
+    name = (parameter.metavar or parameter.name).upper()
+    return name.strip("[].") + "..." if parameter.nargs == -1 else name
+
+
+def row(parameter, context):
+    """The line of `--help`, with a word in place of a Python type. An argument without help says nothing new."""
+    if not (record := parameter.get_help_record(context)):
+        return None
+    name, text = record
+    if parameter.param_type_name == "argument":
+        name, text = word(parameter), text.removesuffix("[required]")
+        if not text:
+            return None
+    name = re.sub(r"<(int|float)[ \w]*>", "N", name)
+    name = re.sub(r"<[\w\[\]]+>", parameter.opts[0].lstrip("-").upper().replace("-", "_"), name)
+    return "| `{}` | {} |".format(*(" ".join(part.split()).replace("|", "\\|") for part in (name, text)))
+
+
 def reference():
     parts = [INTRO]
     for path, command in leaves():
         context = typer.Context(command)
-        usage = " ".join(piece for piece in command.collect_usage_pieces(context) if piece != "[OPTIONS]")
+        arguments = [each for each in command.params if each.param_type_name == "argument"]
+        usage = " ".join(word(each) if each.required else f"[{word(each)}]" for each in arguments)
         parts.append(f"## `{' '.join((*path, usage)).strip()}`\n\n{' '.join(command.help.split())}\n")
-        records = [record for parameter in command.params if (record := parameter.get_help_record(context))]
-        cells = [f"| `{name}` | {text} |" for name, text in ([part.replace("|", "\\|") for part in r] for r in records)]
-        if cells:
+        if cells := [cell for parameter in command.params if (cell := row(parameter, context))]:
             parts.append("\n".join(["| | |", "|---|---|", *cells, ""]))
     return "\n".join(parts)
 

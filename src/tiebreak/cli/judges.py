@@ -35,7 +35,7 @@ def create(
     criterion: Annotated[list[str] | None, typer.Option(help="Repeat it; the most important comes first.")] = None,
     absolute: Annotated[bool, typer.Option("--absolute", help="Score one answer instead of comparing two.")] = False,
 ) -> None:
-    """Commit the built-in judge to the hub, and print its reference."""
+    """Commit the built-in judge as a prompt, and print its reference."""
     from tiebreak.client import prompt_store
     from tiebreak.judges.absolute import absolute_manifest
     from tiebreak.judges.pairwise import pairwise_manifest
@@ -102,9 +102,9 @@ def score(
     against: Annotated[str | None, typer.Option(metavar="NAME:REF", help="Default: the commit before it.")] = None,
     key: Key = None,
     model: Annotated[str | None, typer.Option(metavar="PROVIDER:NAME", help="Default: each commit's own.")] = None,
-    base_url: Annotated[str | None, typer.Option(metavar="URL")] = None,
+    base_url: Annotated[str | None, typer.Option(metavar="URL", help="An OpenAI-compatible server.")] = None,
     api_key_env: Annotated[str | None, typer.Option(metavar="VARIABLE", help="Holds the key for --base-url.")] = None,
-    concurrency: Annotated[int, typer.Option(min=1, max=256)] = 8,
+    concurrency: Annotated[int, typer.Option(min=1, max=256, help="Calls at once.")] = 8,
 ) -> None:
     """Score a judge and the one before it on people's verdicts that neither was shown. Calls the model."""
     import asyncio

@@ -59,7 +59,7 @@ def mask(
 def pattern(
     name: Annotated[str, typer.Argument(help="In lower case; matches become [NAME].")],
     regex: Annotated[str | None, typer.Argument(help="In RE2 syntax.")] = None,
-    remove: Annotated[bool, typer.Option("--remove")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Remove the pattern instead.")] = False,
 ) -> None:
     """Add, replace or remove one of the workspace's own patterns."""
     if remove == (regex is not None):
@@ -98,8 +98,8 @@ def retention(
 
 @commands.command()
 def erase(
-    user: Annotated[str | None, typer.Option(metavar="ID")] = None,
-    thread: Annotated[str | None, typer.Option(metavar="ID")] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="As in the runs' metadata.")] = None,
+    thread: Annotated[str | None, typer.Option(metavar="ID", help="Or one conversation.")] = None,
     metadata_key: Annotated[str | None, typer.Option(help="If not user_id, thread_id or the like.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Erase. Without it, only count.")] = False,
 ) -> None:
