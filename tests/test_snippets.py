@@ -384,7 +384,6 @@ def _(page, ws, provider):
 def _(page, ws, provider):
     ws.connect(provider)
     ws.sdk.create_project("support-bot")
-    page.given(client=ws.sdk)
     judge = page.run_to_snippet('"template"')
     runs.send(ws, run := runs.new_run(session_name="support-bot", outputs={"answer": "Soon."}))
     assert wait_until(lambda: list(ws.sdk.list_feedback(run_ids=[run["id"]])))[0].key == "short"

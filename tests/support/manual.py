@@ -1,7 +1,5 @@
 """Reading and running the snippets in a Markdown page."""
 
-import ast
-import asyncio
 import os
 import re
 import signal
@@ -100,16 +98,12 @@ class Reader:
         assert language in ("sh", "python", "toml"), f"Have the test take this snippet, or list it:\n{text}"
         if language == "toml":
             return check_toml(text)
-        return _shell(self._at_home(text), exits) if language == "sh" else self._python(self._at_home(text))
+        return _shell(self._at_home(text), exits) if language == "sh" else exec(self._at_home(text), self.names)
 
     def _at_home(self, text):
         named = _ADDRESS.findall(re.sub(r"  # .*", "", text))
         assert set(named) <= self._ours, f"Point this at the test's own servers:\n{text}"
         return text
-
-    def _python(self, text):
-        if awaits := eval(compile(text, "<snippet>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), self.names):
-            asyncio.run(awaits)
 
 
 def _shell(text, exits):
