@@ -125,7 +125,9 @@ def under_load(store):
     texts = ([{"role": "user", "content": f"Version {number}. {{ticket}}"}] for number in range(6))
     *earlier, _ = [prompt_store.push(api, "triage", build_manifest(text), tags=["prod"]).commit for text in texts]
     api.request(
-        "PUT", "/policies/triage", {"prompts": ["triage"], "tags": ["prod"], "dataset": "any", "checks": ["a:b"]}
+        "PUT",
+        "/policies/triage",
+        {"prompts": ["triage"], "tags": ["prod"], "dataset": "any", "checks": [{"name": "a", "use": "valid_json"}]},
     )
     stop, delays = threading.Event(), []
     with (

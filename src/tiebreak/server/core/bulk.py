@@ -27,7 +27,9 @@ def insert_rows(conn: sa.Connection, table: sa.Table, rows: Sequence[Sequence[An
         _copy(conn, table, rows)
         return
     suffix = " ON CONFLICT DO NOTHING" if skip_known else ""
-    execute_with_values(conn, f"INSERT INTO {table.name} ({_all_names(table)}) {{}}{suffix}", rows)
+    # An error ends the whole transaction anyway. Told so, SQLite skips copying each page that it touches to a journal.
+    insert = "INSERT OR FAIL" if is_sqlite(conn) else "INSERT"
+    execute_with_values(conn, f"{insert} INTO {table.name} ({_all_names(table)}) {{}}{suffix}", rows)
 
 
 def delete_rows(conn: sa.Connection, table: sa.Table, keys: Sequence[Sequence[Any]], condition: str = "TRUE") -> None:

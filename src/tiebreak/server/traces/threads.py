@@ -133,7 +133,8 @@ def _turns(
         if len(few := conn.scalars(hits.limit(FEW + 1)).all()) <= FEW:
             every_turn = turns = select_runs(conn, workspace_id, replace(window, thread_ids=list(set(few))))
         else:
-            turns = turns.where(runs.c.thread_id.in_(hits.correlate(None)))
+            # With so many, walking the turns in order beats starting from each thread, which `+ ""` rules out.
+            turns = turns.where((runs.c.thread_id + "").in_(hits.correlate(None)))
     if thread_filter:
         holds = columns.combine(parse_filter(thread_filter), lambda each: columns.compare(conn, _SUMMARY_FIELDS, each))
         hits = every_turn.select(runs.c.thread_id).group_by(runs.c.thread_id).having(holds)

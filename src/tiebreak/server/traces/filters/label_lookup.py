@@ -7,14 +7,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from tiebreak.server.core import bulk
+from tiebreak.server.core.dialects import is_sqlite
 from tiebreak.server.core.filter_language import Comparison
 from tiebreak.server.traces.filters import columns
 from tiebreak.server.traces.filters.columns import NUMBER, TEXT, Condition
 from tiebreak.server.traces.filters.entries import Entry
 from tiebreak.server.traces.labels import LONGEST_NAME, LONGEST_VALUE, label, value_text
-from tiebreak.server.traces.tables import labels, run_labels
+from tiebreak.server.traces.tables import labels, run_labels, runs
 
 _MOST_PROBED = 20
+_RECENT_RUNS = 10_000
 _ORDERED_TEXT = TEXT._replace(is_ordered=True)
 
 
@@ -53,8 +55,19 @@ class LabelLookup:
 
     def condition(self, run: sa.FromClause) -> Condition:
         if self.digests is None or len(self.digests) > _MOST_PROBED:
-            return (run.c.key + 0).in_(self.run_keys())
+            return self._is_listed(run)
         return columns.has_row(run, bulk.among(run_labels.c.digest, self.digests), _carried_by(run))
+
+    def _is_listed(self, run: sa.FromClause) -> Condition:
+        key, listed = run.c.key + 0, self.run_keys()
+        times = sa.select(runs.c.start_time).where(bulk.among(runs.c.project_key, self._project_keys))
+        oldest_recent = times.order_by(runs.c.start_time.desc()).offset(_RECENT_RUNS).limit(1)
+        can_split = is_sqlite(self._conn) and len(self._project_keys) == 1
+        if not (since := can_split and self._conn.scalar(oldest_recent)):
+            return key.in_(listed)
+        # SQLite builds a list only once a row needs it, and a first page seldom needs the long one.
+        recent = listed.where(run_labels.c.start_time >= since)
+        return sa.case((run.c.start_time >= since, key.in_(recent)), else_=key.in_(listed))
 
     def _spelled_out(self) -> set[int] | None:
         """Where the filter gives the whole name and value, the digest needs no looking up."""
