@@ -1,6 +1,6 @@
 """What ten online rules cost ingestion: the same runs, sent as fast as one server takes them, with and without.
 
-python benchmarks/online_rules.py [--traces 7500] [--rounds 5]
+python benchmarks/online_rules.py [--traces 6000] [--rounds 5]
 
 Each measurement has a new server. The last one goes on until every run is scored.
 """
@@ -109,7 +109,7 @@ def processor_seconds(process):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--traces", type=int, default=7500)
+    parser.add_argument("--traces", type=int, default=6000)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     batches, rounds = batches_of("measured", options.traces), []

@@ -30,7 +30,7 @@ from tiebreak.server.traces.tables import projects
 
 MATCH_JOB = "rules.match"
 BACKFILL_PAGE = 1000
-_RUNS_AT_ONCE = 3000
+_RUNS_AT_ONCE = 1000
 _ENVIRONMENT_KEYS = ["environment", "deployment.environment.name", "deployment.environment"]
 
 _rule = rules_table.c

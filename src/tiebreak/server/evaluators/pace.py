@@ -12,7 +12,8 @@ from tiebreak.server.traces.load import IngestionLoad
 
 _BUSY = 0.5
 """Rules are held back only while ingestion takes more than this share of the time."""
-_SHARE_OF_WORK = 0.06
+_SHARE_OF_WORK = 0.04
+"""Ingestion loses more than this, to handing the interpreter lock back and forth."""
 _SHARE_OF_IDLENESS = 0.5
 _LEAST_SHARE_OF_TIME = 0.01
 """For when ingestion spends its time waiting on the database."""
