@@ -111,7 +111,8 @@ def create_app(server: Server) -> FastAPI:
     pages = [feature.pages for feature in FEATURES if feature.pages]
     serving.install(app, pages)
     # A later feature may take a page's path over, as the home page does.
-    routing.install(app, [router for each in (*FEATURES, *reversed(pages)) for router in each.routers])
+    page_routers = [router for each in reversed(pages) for router in each.routers]
+    routing.install(app, [router for feature in FEATURES for router in feature.routers] + page_routers)
     # The last to be added sees a request first.
     app.add_middleware(HostCheck, settings=server.settings)
     app.add_middleware(PathPrefix, public_url=server.settings.public_url)

@@ -72,7 +72,8 @@ class _Integers(sa.types.UserDefinedType[Sequence[int]]):
         return lambda numbers: f"({','.join(map('{:d}'.format, numbers))})"
 
 
-_INTEGERS, _IN = _Integers(), custom_op("IN", precedence=5, is_comparison=True)
+_INTEGERS = _Integers()
+_IN: custom_op[bool] = custom_op("IN", precedence=5, is_comparison=True)
 
 
 def among(column: sa.ColumnElement[int], numbers: Collection[int]) -> sa.ColumnElement[bool]:
