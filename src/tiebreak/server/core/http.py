@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
-from fastapi.routing import APIRoute
 from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 from starlette.exceptions import HTTPException
 
@@ -13,6 +12,7 @@ from tiebreak import jsoncodec
 from tiebreak.server.core import clock
 from tiebreak.server.core.bodies import DecodedRequest
 from tiebreak.server.core.errors import ApiError
+from tiebreak.server.core.routing import LateRoute
 
 
 def _require_object(value: Any) -> dict[str, Any]:
@@ -40,7 +40,7 @@ class JsonReply(Response):
         return jsoncodec.dumps(content)
 
 
-class _DecodingRoute(APIRoute):
+class _DecodingRoute(LateRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
