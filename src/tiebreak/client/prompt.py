@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from tiebreak.templates import ModelSettings, Template, Variables, anthropic_call, openai_call, read_manifest
+from tiebreak.templates.serving import EARLIER_PROMPT
 
 Source = Literal["server", "cache", "snapshot"]
 
@@ -118,7 +119,7 @@ def _earlier_prompts(old: Mapping[str, Any], new: Mapping[str, str]) -> dict[str
     """Keep the labels that another prompt is about to replace, or its release would go unwatched."""
     if not old.get("prompt_commit") or old.get("prompt_name") in (None, new["prompt_name"]):
         return {}
-    return {f"earlier_prompt:{old['prompt_name']}": f"{old['prompt_commit']}:{old.get('prompt_tag', '')}"}
+    return {f"{EARLIER_PROMPT}{old['prompt_name']}": f"{old['prompt_commit']}:{old.get('prompt_tag', '')}"}
 
 
 substitutes: ContextVar[Mapping[str, Prompt] | None] = ContextVar("tiebreak_prompts", default=None)

@@ -4,6 +4,9 @@ from typing import Any
 
 import msgspec
 
+EARLIER_PROMPT = "earlier_prompt:"
+"""With a name, the metadata key of a prompt that a run used before its last one. The value is `commit:tag`."""
+
 MOST_REFERENCES = 1000
 """That one runtime may follow."""
 

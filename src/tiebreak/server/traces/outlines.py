@@ -11,10 +11,10 @@ from tiebreak import jsoncodec
 from tiebreak.server.core import bulk
 from tiebreak.server.traces.rows import Row, body_json
 from tiebreak.server.traces.tables import labels, projects, run_bodies, runs
+from tiebreak.templates.serving import EARLIER_PROMPT
 
 _BODIES_AT_ONCE = 500
 _LONGEST_LABEL = 200
-_EARLIER = "earlier_prompt:"
 
 
 class Served(NamedTuple):
@@ -82,9 +82,9 @@ def _served(conn: sa.Connection, keys: list[int]) -> dict[int, list[Served]]:
 
 def _prompts_in(metadata: dict[str, Any]) -> Iterator[Served]:
     earlier = [
-        (key.removeprefix(_EARLIER), *value.partition(":")[::2])
+        (key.removeprefix(EARLIER_PROMPT), *value.partition(":")[::2])
         for key, value in metadata.items()
-        if key.startswith(_EARLIER) and isinstance(value, str)
+        if key.startswith(EARLIER_PROMPT) and isinstance(value, str)
     ]
     for name, commit, tag in (*earlier, map(metadata.get, ("prompt_name", "prompt_commit", "prompt_tag"))):
         if _is_label(name) and _is_label(commit):

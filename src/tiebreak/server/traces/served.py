@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
+from itertools import product
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -10,6 +11,7 @@ import sqlalchemy as sa
 from tiebreak.server.traces.labels import label
 from tiebreak.server.traces.projects import Project
 from tiebreak.server.traces.tables import labels, run_labels, runs
+from tiebreak.templates.serving import EARLIER_PROMPT
 
 
 class Sighting(NamedTuple):
@@ -77,10 +79,10 @@ def count_traces(
         failed.c.trace_id == runs.c.trace_id, failed.c.project_key + 0 == runs.c.project_key, failed.c.status == "error"
     )
     served = sa.select(runs.c.trace_id).join_from(run_labels, runs, runs.c.key == run_labels.c.run_key).distinct()
-    served = served.where(
-        _also("prompt_name", prompt), _also("prompt_tag", tag), has_ended, ~has_error if clean else has_error
-    ).limit(most)
+    served = served.where(has_ended, ~has_error if clean else has_error).limit(most)
+    as_last = label("prompt_commit", commit), served.where(_also("prompt_name", prompt), _also("prompt_tag", tag))
+    as_earlier = label(EARLIER_PROMPT + prompt, f"{commit}:{tag}"), served
     found: set[UUID] = set()
-    for project in projects:
-        found.update(conn.scalars(served.where(*_carrying(project.key, label("prompt_commit", commit).digest, since))))
+    for project, (carried, query) in product(projects, (as_last, as_earlier)):
+        found.update(conn.scalars(query.where(*_carrying(project.key, carried.digest, since))))
     return min(len(found), most)
