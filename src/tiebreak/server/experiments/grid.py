@@ -70,7 +70,8 @@ class Grid:
 
     def changes(self, experiment_id: UUID, key: str, examples: Iterable[Key] | None = None) -> tuple[int, int]:
         """Count improvements and regressions."""
-        values = _among(self.gains.get((experiment_id, key), {}), examples)
+        gains = self.gains.get((experiment_id, key))
+        values = _among(gains, examples) if gains else []
         improved = len([gain for gain in values if gain > 0])
         return improved, len(values) - improved
 

@@ -4,6 +4,7 @@ import operator
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from typing import Annotated, Literal
 from uuid import UUID
 
@@ -110,13 +111,15 @@ def ordered(grid: Grid, view: View, examples: Sequence[Key]) -> list[Key]:
             for each in ids:
                 rank_by(grid.gains.get((each, key), {}), grid.spread(key))
     # What changed comes before what did not, whichever way it went.
-    return sorted(examples, key=lambda example: (example not in ranks, ranks.get(example, 0)))
+    changed = sorted(filter(ranks.__contains__, examples), key=ranks.__getitem__)
+    return [*changed, *filterfalse(ranks.__contains__, examples)]
 
 
 def groups(facets: Facets, name: str, examples: Sequence[Key]) -> dict[str, list[Key]]:
     """By what `View.value` calls each group, largest first."""
-    found = defaultdict(list)
+    found: dict[str | None, list[Key]] = defaultdict(list)
     for example in examples:
-        for group in [f"={value}" for value in facets[example].get(name, ())] or ["none"]:
-            found[group].append(example)
-    return dict(sorted(found.items(), key=lambda pair: (-len(pair[1]), pair[0])))
+        for value in facets[example].get(name) or (None,):
+            found[value].append(example)
+    named = (("none" if value is None else f"={value}", its) for value, its in found.items())
+    return dict(sorted(named, key=lambda pair: (-len(pair[1]), pair[0])))

@@ -9,8 +9,9 @@ import "./regions.js";
 import "./rows.js";
 import "./times.js";
 
-// From here on every part has its true height, so that replacing one does not move the page. See `.on-sight`.
-setTimeout(() => {
+// Once the page has shown, every part has its true height, so that replacing one does not move the page. See `.on-sight`.
+function settle() {
   document.documentElement.classList.add("settled");
   dispatchEvent(new Event("settled"));
-}, 300);
+}
+requestAnimationFrame(() => setTimeout(settle, 300));

@@ -15,7 +15,8 @@ function step(by) {
   if (at < 0) at = links.findIndex((link) => link.ariaCurrent || "lastOpened" in link.dataset);
   const next = links[at < 0 ? 0 : at + by];
   next?.focus({ focusVisible: true, preventScroll: true });
-  next?.scrollIntoView({ block: "nearest" });
+  const whole = next?.closest("tr, article");
+  (whole?.offsetHeight < innerHeight / 2 ? whole : next)?.scrollIntoView({ block: "nearest" });
   if (next?.dataset.swap) next.click();
 }
 
