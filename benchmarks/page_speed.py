@@ -26,6 +26,10 @@ TIMES = """async () => {
   const [page] = performance.getEntriesByType("navigation");
   return [page.responseEnd - page.requestStart, paint.startTime, page.domContentLoadedEventEnd];
 }"""
+WHOLE_TREE = """() => new Promise(function check(resolve) {
+  if (document.querySelectorAll(".span").length === 5000) resolve(performance.now());
+  else requestAnimationFrame(() => check(resolve));
+})"""
 REACTION = """([link, region]) => new Promise((resolve) => {
   const start = performance.now(), done = () => resolve(performance.now() - start);
   addEventListener("swapped", ({ target }) => target.matches(region) && requestAnimationFrame(() => setTimeout(done)));
@@ -79,6 +83,12 @@ def load(page, url):
     return [median(column) for column in zip(*samples, strict=True)]
 
 
+def whole_tree(page, url):
+    """Return the milliseconds until the spans beyond those in view have followed."""
+    visit(page, url)
+    return page.evaluate(WHOLE_TREE)
+
+
 def react(page, link, region):
     """Return the milliseconds from a click to the frame that shows its result."""
     page.wait_for_timeout(500)
@@ -103,6 +113,7 @@ def measure(page, api, base):
     print_table(("Page", "Reply, ms", "First content, ms", "Against the small project"), rows)
 
     wide = load(page, f"{base}/runs/{WIDE_TRACE}")
+    wide[2] = median(whole_tree(page, f"{base}/runs/{WIDE_TRACE}") for _ in range(5))
     wide.append(react(page, ".span + .span > a", "#run"))
     huge = load(page, f"{base}/runs/{HUGE_OUTPUT}")
     huge.append(react(page, ".load-rest", ".value"))
