@@ -39,7 +39,7 @@ def test_secrets_reach_the_provider_and_nowhere_else(ws, provider, monkeypatch):
     assert "answered 401" in refusal.text
     with ws.db.read() as conn:
         rows = conn.execute(model_connections.select()).all()
-    spec, page = chat_model(ws.server, ws.id, "openai:m").spec, ws.http.get(f"/o/{ws.id}/models").text
+    spec, page = chat_model(ws.server, ws.id, "openai:m").spec, ws.http.get(f"/o/{ws.id}/settings/models").text
     everything = repr([saved, ws.api.get("/model-connections"), ws.api.get("/audit"), refusal.text, rows, spec, page])
     assert "model.save" in everything
     assert KEY not in everything and "secret-header" not in everything
