@@ -40,6 +40,7 @@ from tiebreak.server.core import clock, dialects
 from tiebreak.server.core.database import Database
 from tiebreak.server.core.tables import jobs
 from tiebreak.server.privacy.retention import SWEEP_JOB
+from tiebreak.server.traces.tables import unindexed_runs
 from tiebreak.templates import build_manifest
 
 QUESTION, ANSWER = "where is my order, please? " * 11, "it ships on Monday. " * 8
@@ -94,11 +95,11 @@ class Bench:
 
     def time(self, name, size, call, yardstick=None, times=1):
         """Without a yardstick, the call is held against the CPU time that the SDK itself spends on it."""
-        results, ours, theirs = [], self._server_cpu(), time.process_time()
+        results, ours, theirs = [], self.server_cpu(), time.process_time()
         with redirect_stdout(None):
             seconds = seconds_of(lambda: results.append(call()), times)
         yardstick = yardstick or Yardstick("the SDK's own work", (time.process_time() - theirs) / times)
-        self.figures[name].append(Figure(size, seconds, (self._server_cpu() - ours) / times, yardstick))
+        self.figures[name].append(Figure(size, seconds, (self.server_cpu() - ours) / times, yardstick))
         return results[-1]
 
     def command(self, name, size, *arguments, work=None, times=1, env=None):
@@ -131,7 +132,7 @@ class Bench:
         self.push(name, 1, "prod")
         return name, self.push(name, 2)
 
-    def _server_cpu(self):
+    def server_cpu(self):
         user, system = Path(f"/proc/{self.server.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
@@ -291,20 +292,24 @@ def retention(bench, size):
         for start in range(0, size, 500):
             bench.api.post("/runs/batch", {"post": old[start : start + 500]})
 
-    def is_idle():
+    def is_indexed():
+        time.sleep(0.1)
         with db.read() as conn:
-            return not conn.scalar(sa.select(sa.func.count()).where(jobs.c.due_at <= clock.now()))
+            return not conn.scalar(sa.select(sa.func.count()).select_from(unindexed_runs))
 
     def expire():
         with db.write() as tx:  # skip the ten minutes in which a new period can be taken back
             tx.conn.execute(jobs.update().filter_by(kind=SWEEP_JOB).values(due_at=clock.now()))
         bench.api.post("/runs/batch", {"post": [new_run(session_name=project)]})  # wakes the worker
-        wait_until(lambda: time.sleep(0.05) or len(bench.api.post("/runs/query", query)["runs"]) == 1, 600)
+        wait_until(lambda: time.sleep(0.1) or len(bench.api.post("/runs/query", query)["runs"]) == 1, 600)
 
     project, size = str(uuid4()), size // 5
     old = [new_run(start=-30 * 86_400, session_name=project, inputs=row) for row in rows(size)]
     with closing(Database(bench.db_url)) as db:
-        storing = Yardstick("storing them", seconds_of(lambda: (store(), wait_until(is_idle, 600))))
+        before = bench.server_cpu()
+        store()
+        wait_until(is_indexed, 600)
+        storing = Yardstick("the CPU time of storing them", bench.server_cpu() - before)
         query = {"session": [str(bench.sdk.read_project(project_name=project).id)], "limit": 2}
         bench.run("privacy", "retention", "--days", 14, "--project", project)
         bench.time("Expire old traces", size, expire, storing)
