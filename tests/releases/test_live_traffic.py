@@ -11,7 +11,7 @@ from tiebreak import TiebreakError
 from tiebreak.client import prompt_store
 from tiebreak.server.core import clock
 from tiebreak.server.prompts.runtimes import supplied_variables
-from tiebreak.templates import ModelSettings
+from tiebreak.templates import ModelSettings, build_manifest
 
 USERS = [f"user-{number}" for number in range(1000)]
 SET_APP = """
@@ -55,6 +55,21 @@ def test_a_later_tag_needs_error_free_traces_under_the_one_before(team):
     assert team.promote(commit)["tag"] == "prod"
     with pytest.raises(TiebreakError, match="needs a tag before the last"):
         team.apply(tags=["prod"])
+
+
+def test_a_staging_trace_counts_though_its_run_went_on_to_use_another_prompt(team, runtime):
+    team.apply(tags=["staging", "prod"], staging_traces=1)
+    team.promote(commit := team.winner())
+    prompt_store.push(team.ws.api, "sign-off", build_manifest([{"role": "user", "content": "Goodbye."}]))
+    prompts = runtime(team.ws)
+
+    def answer():
+        return prompts.get(f"{NAME}:staging").format(question="?") + prompts.get("sign-off").format()
+
+    with tracing_context(client=team.ws.sdk, enabled=True):
+        traceable(answer)()
+    team.ws.sdk.flush()
+    assert team.promote(commit)["tag"] == "prod"
 
 
 def test_a_commit_that_mostly_fails_in_staging_goes_no_further(team):
