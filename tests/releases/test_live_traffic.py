@@ -60,11 +60,11 @@ def test_a_later_tag_needs_error_free_traces_under_the_one_before(team):
 def test_a_staging_trace_counts_though_its_run_went_on_to_use_another_prompt(team, runtime):
     team.apply(tags=["staging", "prod"], staging_traces=1)
     team.promote(commit := team.winner())
-    prompt_store.push(team.ws.api, "sign-off", build_manifest([{"role": "user", "content": "Goodbye."}]))
+    prompt_store.push(team.ws.api, "sign-off", build_manifest([{"role": "user", "content": "Goodbye."}]), tags=["live"])
     prompts = runtime(team.ws)
 
     def answer():
-        return prompts.get(f"{NAME}:staging").format(question="?") + prompts.get("sign-off").format()
+        return prompts.get(f"{NAME}:staging").format(question="?") + prompts.get("sign-off:live").format()
 
     with tracing_context(client=team.ws.sdk, enabled=True):
         traceable(answer)()
