@@ -42,8 +42,8 @@ def test_an_agent_goes_from_a_failing_trace_to_a_tried_prompt(lite, tmp_path):
         assert (await call("read_trace", project="live", trace_id=failed["trace_id"]))["runs"][0]["error"] == "Boom"
         example = {"inputs": failed["inputs"], "source_run_id": failed["id"]}
         assert len((await call("add_examples", dataset="tickets", examples=[example]))["added"]) == 1
-        assert (await call("read_prompt", reference=f"{NAME}:prod"))["variables"] == ["question"]
-        prompt = {"messages": [{"role": "user", "content": "quality 2: {question}"}]}
+        prompt = (await call("read_prompt", reference=f"{NAME}:prod"))["prompt"]
+        prompt["messages"][0]["content"] = "quality 2: {question}"
         commit = (await call("commit_prompt", name=NAME, prompt=prompt, message="Better"))["commit"]
         report = await call("quick_compare", candidate=commit)
         assert (report["kind"], report["wins"]) == ("quick", 9)

@@ -4,8 +4,8 @@ import pytest
 
 from support.prompts import commit
 from tiebreak import TiebreakError
-from tiebreak.client.prompt_files import read_prompt_file
-from tiebreak.templates import ModelSettings, Variables, read_manifest
+from tiebreak.client.prompt_files import document_from, manifest_from, read_prompt_file
+from tiebreak.templates import Message, ModelSettings, Template, Variables, read_manifest, write_manifest
 
 TOML = """
 format = "mustache"
@@ -80,6 +80,14 @@ def test_a_description_file(tmp_path):
     assert template.variables == Variables(("ticket",), ("history", "tone"))
     assert (template.tools[0]["name"], template.output_schema["type"]) == ("refund", "object")
     assert read(tmp_path, "bot.toml", TOML, model="anthropic:other").model.base_url is None
+
+
+def test_a_prompt_is_described_so_that_it_reads_back_the_same(tmp_path):
+    template = read(tmp_path, "bot.toml", TOML)
+    described = document_from(write_manifest(template))
+    assert (described["format"], read_manifest(manifest_from(described))) == ("mustache", template)
+    mixed = write_manifest(Template((Message("system", "{literal}", None), Message("user", "{q}"))))
+    assert document_from(mixed) == mixed
 
 
 def test_text_reads_the_same_however_it_was_saved(tmp_path):

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from tiebreak import jsoncodec
 from tiebreak.client import prompt_store
 from tiebreak.client.api import Api
-from tiebreak.client.prompt_files import manifest_from
+from tiebreak.client.prompt_files import document_from, manifest_from
 from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.gate.messages import QUOTING_PROJECTS
 
@@ -60,13 +60,13 @@ class AgentTools:
         return {"runs": page["runs"], "is_complete": not page["cursors"].get("next")}
 
     def read_prompt(self, reference: str) -> Any:
-        """Return a prompt's messages and model. Write `name:tag` or `name:hash`, or `name` for the newest commit."""
+        """Return a prompt, to edit and pass to commit_prompt. Write `name:tag`, `name:hash` or `name` (newest)."""
         prompt = prompt_store.pull(self._api, reference)
         return {
             "name": prompt.name,
             "commit": prompt.commit,
             "variables": list(prompt.variables),
-            "template": prompt.template,
+            "prompt": document_from(prompt.manifest),
         }
 
     def release_status(self, release: str | None = None) -> Any:
@@ -79,9 +79,10 @@ class AgentTools:
         """Return a comparison's report, and its examples worst first with both outputs and the judge's reasons."""
         report = self._api.get(f"/comparisons/{comparison_id}")
         del report["worst"]
-        return report | {
-            "worst_first": self._api.get(f"/comparisons/{comparison_id}/examples", limit=examples, offset=offset)
-        }
+        page = self._api.get(f"/comparisons/{comparison_id}/examples", limit=examples, offset=offset)
+        for run in (run for view in page["items"] for run in view["runs"]):
+            run["steps"] = _outline(run.get("steps", ()))
+        return report | {"worst_first": page}
 
     def add_examples(self, dataset: str, examples: Annotated[list[NewExample], Field(min_length=1)]) -> Any:
         """Add new examples to an existing dataset. Those already there cannot be read or changed."""
@@ -152,6 +153,15 @@ class AgentTools:
             for run in page["runs"]
         ]
         return page
+
+
+def _outline(steps: Any) -> list[dict[str, Any]]:
+    """Each model call repeats the whole prompt, which would fill an agent's context."""
+    outline = []
+    for step in steps:
+        shown = ("name", "run_type", "error", *(("inputs", "outputs") if step.get("run_type") != "llm" else ()))
+        outline += [_shortened({key: step[key] for key in shown if key in step}), *_outline(step.get("child_runs", ()))]
+    return outline
 
 
 def _shortened(value: Any) -> Any:

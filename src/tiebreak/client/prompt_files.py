@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -91,6 +92,30 @@ def manifest_from(document: Any, format: str | None = None, model: str | None = 
     )
     if not (format or file.format):
         _refuse_mustache_variables(read_manifest(manifest))
+    return manifest
+
+
+def document_from(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Return what `manifest_from` reads as the same prompt: a description, or the manifest if none says it all."""
+    template = read_manifest(manifest)
+    messages = [
+        {"role": each.role, "content": each.content} | each.extra
+        if isinstance(each, Message)
+        else {"placeholder": each.name, "optional": each.optional, "last": each.last}
+        for each in template.messages
+    ]
+    parts = {
+        "messages": messages,
+        "format": next((each.format for each in template.messages if isinstance(each, Message) and each.format), None),
+        "model": template.model and {key: value for key, value in asdict(template.model).items() if value},
+        "tools": list(template.tools),
+        "output_schema": template.output_schema,
+        "defaults": template.defaults,
+    }
+    document = {key: value for key, value in parts.items() if value} | template.output_options
+    with suppress(ValueError, TiebreakError):
+        if read_manifest(manifest_from(document)) == template:
+            return document
     return manifest
 
 
