@@ -72,7 +72,9 @@ def test_a_key_goes_only_to_the_url_it_was_saved_for(ws, provider):
 
 
 def test_a_model_with_no_url_needs_a_default_connection(lite, provider):
-    lite.connect(provider, is_default=False)
+    lite.connect(provider, is_default=False, models=["smol"])
+    with pytest.raises(Invalid, match="tiebreak model set fake --default"):
+        ask(lite, ModelSettings("openai", "smol"))
     with pytest.raises(Invalid, match="tiebreak model set NAME --provider openai"):
         ask(lite, ModelSettings("openai", "gpt-4o"))
     assert ask(lite, ModelSpec("openai", "m"), "fake").text == ask(lite, provider.spec()).text == "Hello."

@@ -1,5 +1,6 @@
 """The one way that the server calls a model: through a stored connection and the outbound guard."""
 
+import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from uuid import UUID
@@ -46,7 +47,7 @@ def chat_model(
         stored = connections.find_all(conn, workspace_id)
         chosen = serving(stored, spec.provider, spec.base_url, connection)
         if chosen is None:
-            raise Invalid(_no_connection(spec, connection))
+            raise Invalid(_no_connection(spec, connection, stored))
         requested = ModelRequested(workspace_id, chosen.name, chosen.provider, chosen.base_url, spec.name)
         Transaction(conn, server.db).emit(requested)
     spec = replace(
@@ -84,10 +85,16 @@ def _as_spec(model: ModelSettings | ModelSpec | str) -> ModelSpec:
         raise Invalid(str(error)) from None
 
 
-def _no_connection(spec: ModelSpec, name: str | None) -> str:
+def _no_connection(spec: ModelSpec, name: str | None, stored: list[Connection]) -> str:
     wanted = f"{spec} at {spec.base_url}" if spec.base_url else str(spec)
     if name:
         return f"The model connection {name!r} does not serve {wanted}."
+    listing = [each.name for each in stored if each.provider == spec.provider and spec.name in each.models]
+    if listing and not spec.base_url:
+        return (
+            f"{spec} names no URL, and no connection is the default for {spec.provider}. To send such models to "
+            f"{listing[0]!r}, an owner can run `{shlex.join(('tiebreak', 'model', 'set', listing[0], '--default'))}`."
+        )
     url = f" --base-url {spec.base_url}" if spec.base_url else ""
     return (
         f"No model connection serves {wanted}. An owner can add one under Models, or with "
