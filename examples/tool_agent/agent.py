@@ -41,6 +41,7 @@ def chat(request: dict):
         reply = openai.chat.completions.create(**request)
         span.set_attribute("gen_ai.usage.input_tokens", reply.usage.prompt_tokens)
         span.set_attribute("gen_ai.usage.output_tokens", reply.usage.completion_tokens)
+        span.set_attribute("gen_ai.response.finish_reasons", [reply.choices[0].finish_reason])
         return reply.choices[0].message
 
 

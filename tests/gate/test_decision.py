@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from support.evidence import evidence_of, rule
 from tiebreak.gate.decision import decide
@@ -35,6 +36,8 @@ def test_the_goal(record, options, expected):
 
 def test_an_open_result_says_how_many_examples_would_decide_it():
     assert "more examples would decide it" in rule(evidence_of("wwl" * 4), "Better").detail
+    more = rule(evidence_of("t" * 6, goal="not-worse"), "Not worse").figures["more_examples"]
+    assert (more < 30, verdict("t" * (6 + more), goal="not-worse")) == (True, "pass")
 
 
 @given(st.data())
@@ -201,6 +204,27 @@ def test_a_model_without_a_price_does_not_slip_under_the_cost_limit(limit, expec
 def test_a_cost_that_only_one_side_reports_is_shown_as_not_compared():
     evidence = evidence_of(WINNER, usage=lambda _, side: Usage(cost=0.01 if side == "baseline" else None))
     assert (rule(evidence, "Cost").status, "only the baseline" in rule(evidence, "Cost").detail) == ("skipped", True)
+
+
+def by_position(evidence, reads=lambda example: False):
+    for (example, repetition, first), judgement in evidence.judgements.items():
+        if not reads(int(example)):
+            evidence.judgements[example, repetition, first] = replace(judgement, winner=first)
+    return evidence
+
+
+@pytest.mark.parametrize(("order", "size"), [("both", 40), ("random", 2000)])
+def test_a_loser_does_not_pass_as_not_worse_on_a_judge_that_goes_by_position(order, size):
+    decision = decide(by_position(evidence_of("l" * size, goal="not-worse", order=order, early_stop=False)))
+    assert [each.name for each in decision.rules if each.status != "pass"] == ["Judge"]
+    assert decision.verdict == "inconclusive"
+
+
+def test_position_may_settle_identical_answers_or_leave_a_lead_that_holds_in_both_orders():
+    same = by_position(evidence_of("t" * 40, goal="not-worse", order="both"))
+    same.outputs.update({place: replace(output, digest="same") for place, output in same.outputs.items()})
+    assert decide(same).verdict == "pass"
+    assert decide(by_position(evidence_of("w" * 60, order="both"), reads=lambda index: index < 6)).verdict == "pass"
 
 
 def test_swap_if_close_asks_for_the_other_order_only_when_close():

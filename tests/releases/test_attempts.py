@@ -163,6 +163,19 @@ def test_a_budget_stops_cleanly_and_an_estimate_learns_from_it(lite, tmp_path):
     assert lite.sdk.pull_prompt_commit(report.judge_prompt).repo == f"{NAME}-judge"
 
 
+def test_a_judge_that_goes_by_position_is_to_be_mended_not_given_more_examples(lite, tmp_path):
+    team = Team(lite, tmp_path, order="both")
+    team.write("judges", "def prefer(outputs):\n    return [1, 0]")
+    team.push("quality 2")
+    assert "judge that goes by position" in team.compare().next_step
+
+
+def test_a_check_that_every_run_fails_is_to_be_read_not_given_more_examples(lite_team):
+    lite_team.write("checks", "def polite(outputs):\n    return False")
+    lite_team.push("quality 2")
+    assert "Read why every run fails polite" in lite_team.compare().next_step
+
+
 def test_calibration_shows_flaky_checks_and_judge_noise(lite_team):
     lite_team.write(
         "checks", "import itertools\nturn = itertools.count()\ndef polite(outputs):\n    return next(turn) != 3"

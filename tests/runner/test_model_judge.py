@@ -69,7 +69,30 @@ def test_a_judge_that_always_picks_the_first_answer_wins_nothing(compare, number
         report = compare(old, new, numbers(20), judge=model_at(provider), order="both")
     assert (report.verdict, report.wins, report.ties, report.contested) == ("inconclusive", 0, 20, 20)
     assert (report.judge.verdicts, report.judge.order_dependent) == (40, 20)
-    assert "Position bias" in report.warnings[0]
+    assert report.reasons[0].startswith("Judge: it chose the first answer in 40 of 40 decisions")
+
+
+def test_answers_that_the_token_limit_cut_short_are_pointed_out(lite, compare, numbers):
+    with FakeProvider(lambda request: Reply(request.text, cut_short=request.text in ("new 1", "new 2"))) as provider:
+        sides = [push(lite, provider, text) for text in ("old {n}", "new {n}")]
+        report = compare(*sides, numbers(4), judge=lambda outputs: [0, 0])
+    assert "cut the model's reply short in 2 of the candidate's 4 runs. Raise" in report.warnings[0]
+
+
+def test_a_judge_that_is_too_slow_is_named_with_the_settings_that_help(compare, numbers):
+    with FakeProvider(prefers_new, latency=1) as provider:
+        report = compare(old, new, numbers(1), judge=model_at(provider), timeout=0.2)
+    assert "(No answer within 0.2 seconds. Lower `concurrency`" in report.reasons[0]
+
+
+def test_a_budget_is_not_ignored_for_a_model_without_a_price(lite, compare, numbers):
+    with FakeProvider(lambda request: request.text) as provider:
+        sides, dataset = [push(lite, provider, text, "smol") for text in ("old {n}", "new {n}")], numbers(8)
+        with pytest.raises(TiebreakError, match=r"budget cannot be kept: the \w+ calls a model with no price"):
+            compare(*sides, dataset, judge=lambda outputs: [0, 0], budget=1, concurrency=1)
+        assert provider.calls < 4
+        report = compare(*sides, dataset, judge=lambda outputs: [0, 0])
+    assert next(rule.detail for rule in report.rules if rule.kind == "cost").startswith("not compared: give smol a")
 
 
 @pytest.mark.parametrize(("size", "calls"), [(12, 12), (6, 12)])

@@ -112,7 +112,7 @@ def test_a_swap_to_an_unlisted_model_is_costed_once_the_workspace_prices_it(lite
         assert lite.http.get(report.url).status_code == 200
         return next(rule for rule in report.rules if rule.kind == "cost")
 
-    assert "not compared" in cost_rule().detail
+    assert cost_rule().status == "inconclusive"
     lite.api.request("PUT", "/prices", {"model": "acme", "input": 50, "output": 50})
     assert cost_rule().status == "block"
 

@@ -137,9 +137,9 @@ def _excerpt(value: Any) -> str:
 
 def _print_example(out: Console, report: Report, view: ExampleView) -> None:
     repetition = view.telling_repetition
-    out.print(
-        Text.assemble("\n", ("Worse: " if view.outcome.regressed else "Error: ", "red"), _plain(_excerpt(view.inputs)))
-    )
+    erred = any(run.error is not None for run in view.runs)
+    label = "Worse" if view.outcome.regressed else "Error" if erred else "Incomplete"
+    out.print(Text.assemble("\n", (f"{label}: ", "red"), _plain(_excerpt(view.inputs))))
     sides: dict[SideName, Side | None] = {"baseline": report.baseline, "candidate": report.candidate}
     runs = {run.side: run for run in view.runs if run.repetition == repetition}
     shown = [name for name, side in sides.items() if side]

@@ -6,6 +6,7 @@ from tiebreak.gate import measures, review
 from tiebreak.gate.completeness import Place, evidence_rule, missing_places
 from tiebreak.gate.evidence import Evidence
 from tiebreak.gate.findings import Rule, Slice, Verdict, worst
+from tiebreak.gate.position import position_rule
 from tiebreak.gate.preference import Standing, goal_rule, standing
 from tiebreak.gate.slices import judge_slices
 from tiebreak.gate.suites import suite_rules
@@ -35,6 +36,7 @@ def decide(evidence: Evidence) -> Decision:
     slices: list[Slice] = []
     if not plan.checks_only:
         slices, slices_rule = judge_slices(plan, judged)
+        rules.append(position_rule(evidence, judged))
         rules += [measures.fix_rule(evidence) if plan.goal == "fix" else None, goal_rule(evidence, judged), slices_rule]
         if not judged.stopped:
             rules += [measures.score_rule(evidence, scorer, judged.compared) for scorer in plan.scores]

@@ -144,6 +144,10 @@ class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tokens: Annotated[int, Meta(ge=0, lt=2**53)] | None = None
     cost: Amount | None = None
 
+    @property
+    def unpriced(self) -> bool:
+        return bool(self.tokens) and self.cost is None
+
 
 class Output(Struct, frozen=True, kw_only=True):
     """One run of one side. An application error is a result too."""
@@ -158,6 +162,10 @@ class Output(Struct, frozen=True, kw_only=True):
     """The prompts whose commit the run showed that it used."""
     length: int = 0
     digest: str = ""
+    cut_short: bool = False
+    """Whether a model call inside it ran into its token limit."""
+    unpriced: tuple[str, ...] = ()
+    """The models that it called, if its cost is unknown."""
 
 
 class Score(Struct, frozen=True, kw_only=True):

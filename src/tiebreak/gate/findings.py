@@ -7,7 +7,7 @@ from msgspec import Struct
 Verdict = Literal["pass", "block", "inconclusive", "awaiting_review"]
 Status = Literal["pass", "block", "inconclusive", "awaiting_review", "skipped"]
 RuleKind = Literal[
-    "evidence", "check", "suite", "goal", "slices", "score", "metric", "latency", "cost", "review", "approval"
+    "evidence", "check", "suite", "judge", "goal", "slices", "score", "metric", "latency", "cost", "review", "approval"
 ]
 
 VERDICT_TITLES: dict[Verdict, str] = {

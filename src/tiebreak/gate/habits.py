@@ -62,6 +62,10 @@ def warnings(evidence: Evidence, habits: JudgeHabits | None) -> list[str]:
             f"The candidate won {plural(unopposed, 'pair')} only because the baseline raised an error. "
             "Make sure that the baseline fails there in production too."
         )
+    if cut := _cut_short(evidence):
+        found.append(
+            f"A token limit cut the model's reply short in {cut}. Raise max_tokens, or ask for shorter answers."
+        )
     sides = [side for side in evidence.plan.sides if _repeats_itself(evidence, side)]
     if sides:
         found.append(
@@ -70,6 +74,12 @@ def warnings(evidence: Evidence, habits: JudgeHabits | None) -> list[str]:
             "one repetition is enough."
         )
     return found
+
+
+def _cut_short(evidence: Evidence) -> str:
+    runs = [each for each in evidence.outputs.values() if each.repetition in evidence.repetitions]
+    made, cut = Counter(each.side for each in runs), Counter(each.side for each in runs if each.cut_short)
+    return " and ".join(f"{cut[side]:,} of the {side}'s {plural(made[side], 'run')}" for side in SIDES if cut[side])
 
 
 def _unopposed(evidence: Evidence) -> int:

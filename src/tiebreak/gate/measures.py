@@ -8,11 +8,12 @@ from typing import Literal
 from tiebreak.gate.evidence import SIDES, Case, Evidence, SideName, scale
 from tiebreak.gate.findings import Rule, Status, plural, show_p
 from tiebreak.gate.policy import Callee
-from tiebreak.gate.statistics import ALPHA, Mean, harm_p
+from tiebreak.gate.statistics import ALPHA, Mean, examples_to_show_above, harm_p
 
 SCORE_MARGIN = 0.05
 _SCORE_STEPS = 100  # the exact test needs whole numbers
 _LEAST_NOTICED_SECONDS = 0.05
+_MOST_MODELS_NAMED = 10
 
 
 def _scores(evidence: Evidence, scorer: Callee, case: Case, side: SideName) -> list[float] | None:
@@ -36,7 +37,7 @@ def score_rule(evidence: Evidence, scorer: Callee, cases: Sequence[Case]) -> Rul
     elif floor > -SCORE_MARGIN or evidence.plan.goal == "fix":
         status, detail = "pass", f"{detail} (at worst {floor:+.2f})"
     else:
-        more = change.examples_to_show_above(-SCORE_MARGIN)
+        more = examples_to_show_above(changes, -SCORE_MARGIN)
         status, detail = "inconclusive", f"{detail}: a drop of {-floor:.2f} is not excluded"
         detail += f"; about {plural(more, 'more example')} would decide it" if more else ""
     return Rule("score", scorer.name, status, detail, {"baseline": baseline, "candidate": candidate, "floor": floor})
@@ -56,14 +57,20 @@ def metric_rule(evidence: Evidence, metric: Callee) -> Rule:
 def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequence[Case]) -> Rule | None:
     """Return None where neither side reported the amount."""
     rule = _ratio_rule(evidence, what, cases)
-    if what == "latency" or rule is None or rule.status == "block" or evidence.plan.policy.max_cost_ratio == "off":
+    if what == "latency" or (rule and rule.status == "block") or evidence.plan.policy.max_cost_ratio == "off":
         return rule
     # A swap to a model that the price list lacks is where the cost is most likely to have risen.
-    spent = (each.usage for each in evidence.outputs.values() if each.error is None)
-    if unpriced := sum(bool(usage.tokens) and usage.cost is None for usage in spent):
+    if unpriced := sum(each.usage.unpriced for each in evidence.outputs.values() if each.error is None):
+        if rule is None:
+            models = ", ".join(unpriced_models(evidence)) or "the model"
+            return Rule("cost", "Cost", "skipped", f"not compared: give {models} a price with `tiebreak price set`")
         detail = f"{plural(unpriced, 'run')} used a model with no price, so max_cost_ratio cannot be checked"
         return Rule("cost", "Cost", "inconclusive", detail, {"unpriced": unpriced})
     return rule
+
+
+def unpriced_models(evidence: Evidence) -> list[str]:
+    return sorted({model for each in evidence.outputs.values() for model in each.unpriced})[:_MOST_MODELS_NAMED]
 
 
 def _ratio_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequence[Case]) -> Rule | None:

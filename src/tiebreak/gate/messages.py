@@ -93,6 +93,8 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     usage: Usage = Usage()
     commits: dict[str, str] = {}
     """The prompt commits that it was seen to use."""
+    cut_short: bool = False
+    unpriced: tuple[str, ...] = ()
 
     def as_output(self, side: Side) -> Output:
         used_another = any(side.commits.get(name, commit) != commit for name, commit in self.commits.items())
@@ -106,6 +108,8 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
             used=() if used_another else tuple(name for name in self.commits if name in side.commits),
             length=_text_length(self.outputs),
             digest=jsoncodec.digest(self.outputs)[:16],
+            cut_short=self.cut_short,
+            unpriced=self.unpriced,
         )
 
 

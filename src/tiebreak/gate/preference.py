@@ -6,7 +6,7 @@ from statistics import fmean
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, Plan, Winner
 from tiebreak.gate.findings import Count, Rule, Status, plural, show_p
-from tiebreak.gate.statistics import ALPHA, Futility, Mean, harm_p, sign_flip_p
+from tiebreak.gate.statistics import ALPHA, Futility, Mean, examples_to_show_above, harm_p, sign_flip_p
 
 NOT_WORSE_MARGIN = 0.10
 # Swap-if-close looks twice, and splits the 5% between the looks.
@@ -184,6 +184,6 @@ def goal_rule(evidence: Evidence, standing: Standing) -> Rule:
         measure = show_p(p) if plan.goal == "better" else f"at worst {floor:+.2f} per example, limit {threshold:+.2f}"
         status, detail = "pass" if met else "inconclusive", f"{record} ({measure})"
         if not met:
-            more = figures["more_examples"] = mean.examples_to_show_above(threshold)
+            more = figures["more_examples"] = examples_to_show_above([each.net for each in tallies], threshold)
             detail += f"; about {plural(more, 'more example')} would decide it" if more else "; no sign of a lead"
     return Rule("goal", name, status, detail, figures)

@@ -12,6 +12,7 @@ from tiebreak.gate import habits
 from tiebreak.gate.decision import Decision
 from tiebreak.gate.evidence import Evidence, Hole, Judgement, Kind, Score, Side, SideName, Winner
 from tiebreak.gate.findings import VERDICT_TITLES, JudgeHabits, Rule, Slice, Verdict, plural
+from tiebreak.gate.measures import unpriced_models
 from tiebreak.gate.messages import Experiment, Run
 from tiebreak.gate.policy import Goal
 from tiebreak.gate.preference import count
@@ -130,6 +131,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     versions: dict[str, str]
     judge_prompt: str | None
     review: Progress | None = None
+    unpriced_models: list[str] = []
 
 
 class Report(Summary, frozen=True, kw_only=True):
@@ -218,6 +220,7 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
     if verdict == "pass":
         deciding = [rule for rule in deciding if rule.kind in ("goal", "review")] or deciding
     record, judge = count(standing.tallies), habits.judge_habits(evidence, standing)
+    already_a_rule = any(rule.kind == "judge" for rule in rules)
     scoring = [each for each in evidence.scores.values() if each.usage.tokens is not None]
     return Summary(
         verdict=verdict,
@@ -232,7 +235,7 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
         missing=len(decision.missing) + len(pending_suites(evidence)),
         stopped_early=standing.stopped,
         reasons=[f"{rule.name}: {rule.detail}" for rule in deciding],
-        warnings=[*plan.warnings, *habits.warnings(evidence, judge)],
+        warnings=[*plan.warnings, *habits.warnings(evidence, None if already_a_rule else judge)],
         rules=rules,
         slices=decision.slices,
         judge=judge,
@@ -247,6 +250,7 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
         versions=plan.versions,
         judge_prompt=plan.judge_prompt,
         review=decision.people.progress if decision.people else None,
+        unpriced_models=unpriced_models(evidence),
     )
 
 

@@ -1,6 +1,7 @@
 """The tests and intervals that the rules rest on. The sample is always examples, never repetitions."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from statistics import NormalDist, fmean
 ALPHA = 0.05
 FIRST_FUTILITY_LOOK = 20
 _NEGLIGIBLE = 1e-30
+_MOST_EXAMPLES = 10**9
 
 
 def sign_flip_p(differences: Iterable[int]) -> float:
@@ -68,12 +70,20 @@ class Mean:
             return float(self.value <= threshold)
         return float(stdtr(self.size - 1, (threshold - self.value) / self.error))
 
-    def examples_to_show_above(self, threshold: float) -> int | None:
-        """Estimate how many more examples would show it four times in five, if the mean holds."""
-        if self.value <= threshold:
-            return None
-        needed = self.size * (_z_for_power(0.8) * self.error / (self.value - threshold)) ** 2
-        return max(1, math.ceil(needed) - self.size)
+
+def examples_to_show_above(values: Sequence[float], threshold: float) -> int | None:
+    """Estimate how many more examples like these would show the padded mean above it four times in five."""
+    mean, square = fmean(values), fmean(each**2 for each in values)
+
+    def enough(examples: int) -> bool:
+        size = examples + 2  # the padding stays one win and one loss, so it weighs ever less
+        padded = examples * mean / size
+        variance = (examples * square + 2 - size * padded**2) / (size - 1)
+        return padded - threshold >= _z_for_power(0.8) * math.sqrt(variance / size)
+
+    if mean <= threshold or not enough(_MOST_EXAMPLES):
+        return None
+    return bisect_left(range(len(values) + 1, _MOST_EXAMPLES), True, key=enough) + 1
 
 
 def _z_for_power(power: float) -> float:

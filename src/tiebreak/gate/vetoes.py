@@ -9,6 +9,7 @@ from tiebreak.gate.policy import Callee
 from tiebreak.gate.statistics import Mean, fisher_p, sign_flip_p
 
 NO_ERRORS = "runs without error"
+NOTHING_PASSES = "nothing passes it, so it guards nothing; the check is wrong, or neither side works"
 _ALPHA = 0.025
 _MOST_INCREASE = 0.05
 
@@ -105,7 +106,7 @@ def _without_reruns(evidence: Evidence, failures: _Failures, planned: int, alpha
     if (worsened and not failures.noisy) or (failures.worse_answers and not failures.noisy_on_answers):
         return "block", f"the baseline never fails it{' with an answer' if failures.noisy else ''}", worse
     if not worsened and min(failures.candidate.values(), default=0) == evidence.plan.policy.repetitions:
-        return "inconclusive", "nothing passes it, so it guards nothing; the check is wrong, or neither side works", []
+        return "inconclusive", NOTHING_PASSES, list(failures.candidate)
     if not worsened:
         shared = [case for case, count in failures.candidate.items() if count and case.critical]
         return "pass", f"both sides fail {plural(len(shared), 'critical example')}" if shared else "", shared
@@ -150,4 +151,5 @@ def _rule(evidence: Evidence, failures: _Failures, status: Status, why: str, cul
     )
     figures: dict[str, float | None] = {"runs": runs, "candidate": candidate, "baseline": baseline, "unsteady": flaky}
     name = failures.check.name if failures.check else NO_ERRORS
-    return Rule("check", name, status, f"{detail}: {why}" if why else detail, figures, tuple(c.id for c in culprits))
+    detail = ": ".join(filter(None, (detail if runs else "", why)))
+    return Rule("check", name, status, detail, figures, tuple(c.id for c in culprits))

@@ -21,6 +21,7 @@ from tiebreak.gate.evidence import (
     Metric,
     Score,
     SideName,
+    Usage,
     Winner,
     draw,
     ignored_prompt,
@@ -45,6 +46,11 @@ Done = TypeVar("Done")
 
 _FAILURES_IN_A_ROW = 25
 _IGNORED_BEFORE_GIVING_UP = 8
+_NO_PRICE = (
+    "Stopped, as the budget cannot be kept: {} calls a model with no price. Give it one with `tiebreak price set` "
+    "(0 if it is free), or run without a budget."
+)
+_TOO_SLOW = "No answer within {:g} seconds. Lower `concurrency` if calls queue at the model, or raise `timeout`."
 IGNORED_PROMPT = (
     "the target did not use the prompt. Call `prompt.format(…)` on its `prompt` argument or on `Prompts().get(…)`, or "
     "over HTTP echo `prompt_commit`. Turn off any cache of answers. Put inputs that rightly reach no prompt in a "
@@ -209,7 +215,7 @@ class Pipeline:
         self._runs[case.id, side, repetition] = run
         self.evidence.add([output])
         self._recorder.add(run, output.length)
-        self._spend(place, run.usage.cost)
+        self._spend(place, run.usage)
 
     def _prompt_was_used(self, side: SideName | None = None) -> bool:
         outputs = self.evidence.outputs.values()
@@ -221,7 +227,7 @@ class Pipeline:
         if result := await self._or_hole(place, assess(*place)):
             self.evidence.add([result])
             self._recorder.add(result)
-            self._spend(place, result.usage.cost)
+            self._spend(place, result.usage)
 
     async def _score(self, example: str, side: SideName, repetition: int, name: str) -> Score | Judgement:
         policy, run = self._plan.policy, self._runs[example, side, repetition]
@@ -280,13 +286,18 @@ class Pipeline:
             self._fail(TiebreakError(f"{place[3] or 'The application'} cannot call its model: {error}"))
         except GaveUp as failure:
             cause = failure.cause
-            message = cause.run.error if isinstance(cause, ApplicationError) else None
-            message = message or (str(cause) if isinstance(cause, TiebreakError) else describe(cause))
-            self._leave_hole(place, message, getattr(cause, "raw", None))
+            self._leave_hole(place, self._explain(cause), getattr(cause, "raw", None))
             in_a_row = self._failures_in_a_row[place[3]] = self._failures_in_a_row.get(place[3], 0) + 1
             if in_a_row == _FAILURES_IN_A_ROW and isinstance(classify(cause), ModelError):
                 self.stop("failing")
         return None
+
+    def _explain(self, cause: Exception) -> str:
+        if isinstance(cause, ApplicationError) and cause.run.error:
+            return cause.run.error
+        if isinstance(cause, TimeoutError) and not cause.args:  # ours, which has no text
+            return _TOO_SLOW.format(self._plan.policy.timeout)
+        return str(cause) if isinstance(cause, TiebreakError) else describe(cause)
 
     def _leave_hole(self, place: Place, message: str, raw: object = None) -> None:
         example, side, repetition, scorer = place
@@ -296,9 +307,11 @@ class Pipeline:
         )
         self._progress.holes += 1
 
-    def _spend(self, place: Place, cost: float | None) -> None:
+    def _spend(self, place: Place, usage: Usage) -> None:
         self._failures_in_a_row[place[3]] = 0
-        self._progress.cost += cost or 0
+        self._progress.cost += usage.cost or 0
+        if usage.unpriced and self._pace.budget is not None:
+            self._fail(TiebreakError(_NO_PRICE.format(place[3] or f"the {place[1]}")))
         self._check_budget()
 
     def _check_budget(self) -> None:

@@ -83,7 +83,8 @@ def model_target(prompt: Prompt, model: "ChatModel") -> Target:
             str(model.spec), "llm", inputs={"messages": messages}, extra={"metadata": labels}
         )
         reply = await model.complete(messages, template.output_schema, template.tools)
-        step.end(outputs={"messages": [reply.message]}, metadata={"usage_metadata": reply.reported_usage})
+        outputs = {"messages": [reply.message]} | ({"finish_reason": reply.finish_reason} if reply.cut_short else {})
+        step.end(outputs=outputs, metadata={"usage_metadata": reply.reported_usage})
         step.post()
         call.spend(reply.latency, reply.usage.total_tokens, reply.cost)
         with suppress(ValueError):

@@ -15,6 +15,7 @@ from tiebreak.gate.evidence import SideName, Usage
 from tiebreak.gate.messages import EVALUATORS_PROJECT, HELD_OUT_PROJECT, RERUNS_PROJECT, STEP_FIELDS, Example, Run
 from tiebreak.llm.prices import Prices
 from tiebreak.llm.reported_usage import total_of
+from tiebreak.llm.traced_calls import any_cut_short, models_called
 from tiebreak.runner.calls import as_json, describe, fresh
 from tiebreak.runner.crew import Call, Target
 from tiebreak.runner.pipeline import ApplicationError
@@ -129,6 +130,7 @@ def _step(run: RunTree) -> dict[str, Any]:
 
 def _run(call: Call, side: SideName, prices: Mapping[str, Prices], **result: Any) -> Run:
     tokens, cost = total_of(call.steps, prices)
+    usage = Usage(latency=call.latency, tokens=call.tokens or tokens, cost=cost if call.cost is None else call.cost)
     start = call.trace.start_time
     return Run(
         id=call.trace.id,
@@ -138,7 +140,9 @@ def _run(call: Call, side: SideName, prices: Mapping[str, Prices], **result: Any
         start_time=start,
         end_time=start + timedelta(seconds=call.latency or 0),
         steps=call.steps,
-        usage=Usage(latency=call.latency, tokens=call.tokens or tokens, cost=cost if call.cost is None else call.cost),
+        usage=usage,
+        cut_short=any_cut_short(call.steps),
+        unpriced=models_called(call.steps) if usage.unpriced else (),
         commits=call.commits,
         **result,
     )

@@ -11,6 +11,7 @@ from tiebreak.gate.evidence import Plan, Side, SideName, Usage, commits_named_in
 from tiebreak.gate.findings import plural
 from tiebreak.gate.messages import STEP_FIELDS, ComparisonRequest, Results, Run
 from tiebreak.llm.errors import names_a_rate_limit
+from tiebreak.llm.traced_calls import any_cut_short, models_called
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Role
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core.errors import Invalid
@@ -52,10 +53,12 @@ def adopt(conn: sa.Connection, comparison: Comparison, plan: Plan, name: SideNam
             raise _unfit(experiment, f"has {count} of the example {case.id}, where both sides need {repetitions}")
         for repetition, run in enumerate(runs):
             usage = Usage(latency=max(0, run.latency or 0), tokens=run.total_tokens, cost=run.total_cost)
-            content = {"outputs": run.outputs or {}, "error": run.error, "steps": [*steps_of(run, children)]}
+            steps = [*steps_of(run, children)]
+            content = {"outputs": run.outputs or {}, "error": run.error, "steps": steps}
+            calls = {"cut_short": any_cut_short(steps), "unpriced": models_called(steps) if usage.unpriced else ()}
             times = {"start_time": run.start_time, "end_time": run.end_time}
             place = {"id": run.id, "example": case.id, "side": name, "repetition": repetition}
-            results.runs.append(Run(**place, **times, **content, usage=usage, commits=side.commits))  # type: ignore[arg-type]
+            results.runs.append(Run(**place, **times, **content, **calls, usage=usage, commits=side.commits))  # type: ignore[arg-type]
     return results
 
 

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from tiebreak.gate.findings import plural
 from tiebreak.gate.report import DatasetChange, Summary
 from tiebreak.gate.review_sample import LOOKS
+from tiebreak.gate.vetoes import NOTHING_PASSES
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core.errors import ApiError
@@ -16,6 +17,8 @@ from tiebreak.server.releases import approvals, history, promotion, traffic
 from tiebreak.server.releases.refusals import command
 from tiebreak.server.releases.staleness import staleness
 from tiebreak.templates.references import CANARY
+
+_PRICE_SET = "tiebreak price set MODEL --input USD --output USD"
 
 
 @dataclass
@@ -70,8 +73,11 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         return "This comparison was not a gate run, so it is not evidence for a release.", None
     compare = command("compare", release, *(("--candidate", history.show(commits)) if commits else ()))
     afresh = f"{compare} --again REASON"
+    needs_price = any(rule.figures.get("unpriced") for rule in summary.rules)
+    price = f"Price {', '.join(summary.unpriced_models) or 'the model'} with `{_PRICE_SET}`, per million tokens"
     if comparison.kind == "quick":
-        return "A quick run is never evidence. For the full comparison:", compare
+        first = f"{price}. " if needs_price else ""
+        return f"{first}A quick run is never evidence. For the full comparison:", compare
     if standing.shipped:
         return "This candidate is live. To move back:", command("rollback", release)
     if standing.is_canary and not standing.stale and (summary.verdict == "block" or summary.stopped_early):
@@ -86,10 +92,15 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         return f"{mend}; the outputs and labels are reused:", command("judge", "disagreements", release)
     if summary.verdict == "block":
         return "Nothing ships. Change the candidate, then compare that.", None
+    if any(rule.kind == "judge" for rule in summary.rules):
+        mend = "Nothing ships on a judge that goes by position. Give the policy a stronger one, or have it call ties"
+        if summary.stopped_early:
+            return f"{mend}; then start afresh:", f"{command('policy', 'apply')} && {afresh}"
+        return f"{mend}; then judge the stored outputs again:", f"{command('policy', 'apply')} && {compare}"
     if summary.stopped_early:
         return "Nothing ships, and a stop is final. Change the candidate, then compare that.", None
-    if any(rule.figures.get("unpriced") for rule in summary.rules):
-        return "Nothing ships. Price the model with `tiebreak price set`; stored runs keep their cost, so then:", afresh
+    if needs_price:
+        return f"Nothing ships. {price}; stored runs keep their cost, so then:", afresh
     if summary.missing:
         return "Fix the cause, then fill the holes; no stored call is repeated:", compare
     if any("misplaced" in rule.figures for rule in summary.rules):
@@ -97,6 +108,8 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
     if any(rule.kind == "evidence" and "errors" in rule.figures for rule in summary.rules):
         broken = "If production really fails these, use the goal 'fix'."
         return f"Nothing ships. {broken} Otherwise mend the cause of the errors, then start afresh:", afresh
+    if useless := [rule.name for rule in summary.rules if rule.detail.endswith(NOTHING_PASSES)]:
+        return f"Nothing ships. Read why every run fails {useless[0]}, then mend the candidate or the check.", None
     if standing.changes and (summary.verdict == "pass" or any(rule.kind == "approval" for rule in summary.rules)):
         return "An owner must approve the changes to the dataset first:", command("approve", release)
     if summary.verdict == "inconclusive" and summary.review and summary.review.counted >= LOOKS[-1]:

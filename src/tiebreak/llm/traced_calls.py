@@ -1,0 +1,36 @@
+"""What the model calls inside a run show. Steps are runs in the SDKs' shape, nested by `child_runs`."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tiebreak.llm.reported_usage import dig, model_of
+
+_MODEL = ("extra", "metadata", "ls_model_name")
+_LIMIT_REACHED = ("length", "max_tokens", "max_output_tokens")
+_REASONS: tuple[tuple[str | int, ...], ...] = (
+    ("outputs", "finish_reason"),  # a commit's own model
+    ("outputs", "choices", 0, "finish_reason"),  # OpenAI's chat API
+    ("outputs", "incomplete_details", "reason"),  # and its Responses API
+    ("outputs", "stop_reason"),  # Anthropic's
+    ("outputs", "generations", 0, 0, "generation_info", "finish_reason"),  # LangChain's
+    ("outputs", "generations", 0, 0, "message", "kwargs", "response_metadata", "stop_reason"),
+    ("outputs", "messages", -1, "finish_reason"),  # OpenTelemetry's
+    ("extra", "metadata", "gen_ai.response.finish_reasons", 0),
+)
+
+
+def any_cut_short(steps: Iterable[Any]) -> bool:
+    return any(dig(call, *path) in _LIMIT_REACHED for call in _model_calls(steps) for path in _REASONS)
+
+
+def models_called(steps: Iterable[Any]) -> tuple[str, ...]:
+    names = (model_of(call, {"ls_model_name": dig(call, *_MODEL)}) for call in _model_calls(steps))
+    return tuple(sorted(set(filter(None, names))))
+
+
+def _model_calls(steps: Iterable[Any]) -> Iterator[Any]:
+    for step in steps:
+        if dig(step, "run_type") == "llm":
+            yield step
+        if isinstance(children := dig(step, "child_runs"), list):
+            yield from _model_calls(children)
