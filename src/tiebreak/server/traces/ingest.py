@@ -136,7 +136,7 @@ def store_all(tx: Transaction, who: Principal, prepared: Prepared) -> None:
 class _Batch:
     def __init__(self, tx: Transaction, who: Principal, run_ids: list[bytes]) -> None:
         self._tx, self._conn, self._who = tx, tx.conn, who
-        self._workspace = who.workspace_id.bytes
+        self._workspace, self._role = who.workspace_id.bytes, who.role.value
         self._credential = who.credential_id.bytes if who.credential_id else None
         self._now = clock.to_micros(clock.now())
         self._own_prices = prices.own_prices(tx.conn, who.workspace_id)
@@ -179,7 +179,7 @@ class _Batch:
             workspace_id=self._workspace,
             project_key=project.key if project and run.is_whole else None,
             written_at=max(self._now, old.written_at + 1) if old else self._now,
-            writer_role=self._who.role.value,
+            writer_role=self._role,
             writer_credential_id=self._credential,
         )
         if old and not planted:

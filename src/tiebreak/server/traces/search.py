@@ -133,7 +133,7 @@ def _backlog(workspace_id: UUID) -> sa.Select[Any, Any, Any, Any]:
 
 
 def _mentions(words: set[bytes], name: str, error: str | None, compressed: bytes) -> bool:
-    stored = f"{name} {error} ".encode() + rows.body_json(compressed)
+    stored = f"{name} {error} ".encode(errors="replace") + rows.body_json(compressed)
     is_plain = stored.isascii() and b"\\u" not in stored  # so each word is spelled out, and most runs need no parsing
     if is_plain and not all(map(stored.lower().__contains__, words)):
         return False

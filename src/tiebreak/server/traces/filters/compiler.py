@@ -132,7 +132,10 @@ class Compiler:
 
     def _search(self, text: str, is_required: bool) -> Condition:
         if not (words := words_in(text)):
-            raise Invalid("A search needs a letter or a digit. For other signs, use like(inputs, …).")
+            raise Invalid(
+                f"{text[:20]!r} has no letter or digit to search for. To compare a field, write status:error or "
+                "latency:>5, with no spaces. To find signs in text, use like(inputs, …)."
+            )
         condition, is_rare = search.has_words(self.conn, self.workspace_id, self.project_keys, self.run.c.key, words)
         self.is_pinned |= is_required and is_rare
         return condition
