@@ -1,4 +1,4 @@
-"""Ingestion, queries and memory in a store of a million runs, against the same store at a tenth of that.
+"""Ingestion, queries and memory in a store of a million runs, against one of a tenth of that.
 
 Then prompt pulls and rollbacks while ingestion runs at full rate. Needs Linux and wrk.
 """
@@ -19,7 +19,7 @@ from harness import print_table, pull_rate, resident_megabytes, server_process, 
 from traffic import BATCH, PROJECT, Traffic
 
 import tiebreak
-from support.servers import wait_until
+from support.servers import empty_database, wait_until
 from tiebreak.client import prompt_store
 from tiebreak.client.api import Api
 from tiebreak.templates import build_manifest
@@ -66,7 +66,7 @@ class Store:
         return (size - before) / timed(lambda: (self.send(batches), self.settle()))
 
     def burst(self, build):
-        rate = self.send([build() for _ in range(BURST // BATCH)])
+        rate = self.send([build(self.traffic) for _ in range(BURST // BATCH)])
         self.settle()
         return rate
 
@@ -109,15 +109,27 @@ def queries(store):
     for name, (path, body) in asked.items():
         found = store.api.post(path, body)
         assert found.get("runs") or found.get("items") or found.get("run_count"), name
-        ask = partial(store.http.post, path, content=json.dumps(body))
-        yield f"{name}, ms", median(timed(ask) for _ in range(9)) * 1000
+        yield f"{name}, ms", partial(milliseconds, store.http, path, json.dumps(body))
 
 
-def measure(store, size):
-    figures = {"Runs a second without a pause, indexed and counted": store.grow(size)} | dict(queries(store))
-    for name, build in (("OTLP", store.traffic.otlp), ("multipart", store.traffic.multipart)):
-        figures[f"Runs a second in a burst, {name}"] = median(store.burst(build) for _ in range(ROUNDS))
-    return figures | {"Memory of a server, MB": resident_megabytes(store.servers[0].pid)}
+def milliseconds(http, path, body):
+    return timed(lambda: http.post(path, content=body).raise_for_status()) * 1000
+
+
+def in_turn(measures, rounds):
+    """Return each one's median. They alternate, so that a machine whose speed drifts treats them alike."""
+    return [median(each) for each in zip(*([measure() for measure in measures] for _ in range(rounds)), strict=True)]
+
+
+def figures(stores, sizes):
+    """Yield a name, and its figure for each store."""
+    yield "Runs a second without a pause, indexed and counted", list(map(Store.grow, stores, sizes))
+    yield "A server's memory after that, MB", [resident_megabytes(each.servers[0].pid) for each in stores]
+    for (name, small), (_, large) in zip(*map(queries, stores), strict=True):
+        yield name, in_turn((small, large), 9)
+    for name, build in (("OTLP", Traffic.otlp), ("multipart", Traffic.multipart)):
+        yield f"Runs a second in a burst, {name}", in_turn([partial(each.burst, build) for each in stores], ROUNDS)
+    yield "A server's memory at the end, MB", [resident_megabytes(each.servers[0].pid) for each in stores]
 
 
 def under_load(store):
@@ -151,24 +163,31 @@ def under_load(store):
     print(f"and 32 connections pulled {pulls['req_per_s']:,.0f} prompts a second, p99 {pulls['p99_ms']:.0f} ms.")
 
 
+def new_store(stack, options):
+    home, database = stack.enter_context(tempfile.TemporaryDirectory()), []
+    if options.postgres:
+        database = ["--db", stack.enter_context(empty_database("postgres", None))]
+    return Store([stack.enter_context(server_process(home, *database)) for _ in range(options.postgres or 1)])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1_000_000)
-    parser.add_argument("--db", help="the URL of an empty PostgreSQL database; by default a scratch SQLite store")
-    parser.add_argument("--replicas", type=int, default=1, help="needs --db")
-    parser.add_argument("--home", help="an empty folder in which to keep the store")
+    parser.add_argument("--postgres", type=int, metavar="REPLICAS", help="use the server in TIEBREAK_TEST_POSTGRES")
     options = parser.parse_args()
+    sizes = (options.runs // 10, options.runs)
     with ExitStack() as stack:
-        home = options.home or stack.enter_context(tempfile.TemporaryDirectory())
-        database = ["--db", options.db] if options.db else []
-        store = Store([stack.enter_context(server_process(home, *database)) for _ in range(options.replicas)])
-        small, large = measure(store, options.runs // 10), measure(store, options.runs)
-        rows = [(name, small[name], large[name]) for name in small]
-        print_table(
-            ("", f"{options.runs // 10:,} runs", f"{options.runs:,} runs", "Ratio"),
-            [(name, *(f"{v:,.0f}" if v >= 20 else f"{v:.1f}" for v in (a, b)), f"{b / a:.2f}") for name, a, b in rows],
+        stores = [new_store(stack, options) for _ in sizes]
+        rows = (
+            (
+                name,
+                *(f"{each:,.0f}" if each >= 20 else f"{each:.1f}" for each in (small, large)),
+                f"{large / small:.2f}",
+            )
+            for name, (small, large) in figures(stores, sizes)
         )
-        under_load(store)
+        print_table(("", *(f"{size:,} runs" for size in sizes), "Ratio"), rows)
+        under_load(stores[1])
 
 
 if __name__ == "__main__":

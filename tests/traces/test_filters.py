@@ -103,7 +103,7 @@ def test_filters_on_the_root_and_on_the_tree(shop):
         ('eq(id, "7")', "a UUID"),
         ('gt(name, "x")', "gt() does not apply to name"),
         ('has(metadata, "k")', "not valid JSON"),
-        ('search("?!")', "needs a letter"),
+        ('search("?!")', "no letter or digit"),
         ("and(", "column 5"),
     ],
 )
