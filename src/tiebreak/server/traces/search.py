@@ -48,7 +48,7 @@ def forget(conn: sa.Connection, workspace_id: UUID, keys: Collection[int]) -> No
     waiting = waiting.where(bulk.among(unindexed_runs.c.run_key, keys))
     indexed = set(keys) - set(conn.scalars(waiting.returning(unindexed_runs.c.run_key)))
     if indexed:
-        query = _CONTENT.where(bulk.among(runs.c.key, indexed), runs.c.project_key.is_not(None)).order_by(runs.c.key)
+        query = _content_of(indexed).where(runs.c.project_key.is_not(None)).order_by(runs.c.key)
         _INDEX.remove(conn, [(key, _INDEX.document(conn, _text(*content))) for key, *content in conn.execute(query)])
 
 
@@ -71,22 +71,24 @@ def _index_now(db: Database, workspace_id: UUID, keys: Sequence[int]) -> None:
 
 def _documents(db: Database, workspace_id: UUID, *conditions: sa.ColumnElement[bool]) -> tuple[_Documents, bool]:
     """Return as much of the backlog as one transaction should take, and whether that limit was reached."""
-    waiting = _backlog(workspace_id).where(*conditions).add_columns(unindexed_runs.c.written_at)
-    oldest = waiting.order_by(unindexed_runs.c.run_key).limit(_RUNS_AT_ONCE)
+    oldest = _backlog(workspace_id).where(*conditions).order_by(unindexed_runs.c.run_key).limit(_RUNS_AT_ONCE)
     read, size = {}, 0
-    with db.read() as conn, conn.execute(oldest.execution_options(yield_per=50)) as found:
-        for key, name, error, body, written_at in found:
-            read[key] = (written_at, _INDEX.document(conn, _text(name, error, body)))
-            if (size := size + len(body)) > _BYTES_AT_ONCE:
-                return read, True
+    with db.read() as conn:
+        written_at = dict(conn.execute(oldest).all())
+        with conn.execute(_content_of(written_at).order_by(runs.c.key).execution_options(yield_per=200)) as found:
+            for key, name, error, body in found:
+                read[key] = (written_at[key], _INDEX.document(conn, _text(name, error, body)))
+                if (size := size + len(body)) > _BYTES_AT_ONCE:
+                    return read, True
     return read, len(read) == _RUNS_AT_ONCE
 
 
 def _add_unchanged(tx: Transaction, workspace_id: UUID, read: _Documents) -> None:
     rows.lock_runs(tx, workspace_id)
     ours = unindexed_runs.c.workspace_id == workspace_id
-    current = sa.select(unindexed_runs.c.run_key, unindexed_runs.c.written_at).where(ours)
-    current = current.where(bulk.among(unindexed_runs.c.run_key, read)).order_by(unindexed_runs.c.run_key)
+    current = (
+        _backlog(workspace_id).where(bulk.among(unindexed_runs.c.run_key, read)).order_by(unindexed_runs.c.run_key)
+    )
     unchanged = [key for key, written_at in tx.conn.execute(current).all() if written_at == read[key][0]]
     _INDEX.add(tx.conn, [(key, read[key][1]) for key in unchanged])
     tx.conn.execute(unindexed_runs.delete().where(ours, bulk.among(unindexed_runs.c.run_key, unchanged)))
@@ -112,9 +114,11 @@ def has_words(
     words: set[bytes],
 ) -> tuple[sa.ColumnElement[bool], bool]:
     """Return the condition that the run with this key has every word, and whether few runs do."""
-    waiting = _backlog(workspace_id).where(bulk.among(runs.c.project_key + 0, project_keys))
-    with conn.execute(waiting.execution_options(yield_per=200)) as found:
-        unindexed = [run_key for run_key, *content in found if _mentions(words, *content)]
+    unindexed: list[int] = []
+    for some in bulk.in_batches(conn.scalars(_backlog(workspace_id)).all()):
+        waiting = _content_of(some).where(bulk.among(runs.c.project_key + 0, project_keys))
+        with conn.execute(waiting.execution_options(yield_per=200)) as found:
+            unindexed += [run_key for run_key, *content in found if _mentions(words, *content)]
     indexed = _INDEX.keys_with(conn, words)
     if len(listed := conn.scalars(indexed.limit(_MOST_LISTED + 1)).all()) <= _MOST_LISTED:
         return bulk.among(key, [*listed, *unindexed]), True
@@ -123,13 +127,16 @@ def has_words(
 
 
 def _has_backlog(conn: sa.Connection, workspace_id: UUID, above: int = 0) -> bool:
-    waiting = sa.select(unindexed_runs.c.run_key).filter_by(workspace_id=workspace_id)
-    return conn.scalar(waiting.offset(above).limit(1)) is not None
+    return conn.scalar(_backlog(workspace_id).offset(above).limit(1)) is not None
 
 
-def _backlog(workspace_id: UUID) -> sa.Select[Any, Any, Any, Any]:
-    waiting = _CONTENT.join(unindexed_runs, unindexed_runs.c.run_key == runs.c.key)
-    return waiting.where(unindexed_runs.c.workspace_id == workspace_id)
+def _backlog(workspace_id: UUID) -> sa.Select[int, datetime]:
+    return sa.select(unindexed_runs.c.run_key, unindexed_runs.c.written_at).filter_by(workspace_id=workspace_id)
+
+
+def _content_of(keys: Collection[int]) -> sa.Select[Any, Any, Any, Any]:
+    """The keys are spelled out for both tables. Given a join with the backlog, PostgreSQL reads every run."""
+    return _CONTENT.where(bulk.among(runs.c.key, keys), bulk.among(run_bodies.c.run_key, keys))
 
 
 def _mentions(words: set[bytes], name: str, error: str | None, compressed: bytes) -> bool:
