@@ -21,6 +21,8 @@ from pathlib import Path
 def answer(inputs):
     return {"answer": Path(__file__).with_name("answer.txt").read_text()}
 """
+# All eight calls fall in a worker's first moments, so their latency says only how busy the machine is.
+AGAINST_MAIN = {"live": None, "tags": None, "baseline": "git:main", "max_latency_ratio": "off"}
 TRACED_APP = """
 from langsmith import traceable
 
@@ -101,7 +103,7 @@ def commit_everything(folder):
 
 
 def test_a_change_of_code_is_gated_against_a_git_ref(lite, tmp_path):
-    team = Team(lite, tmp_path, live=None, tags=None, baseline="git:main", checks=["checks:polite", "checks:traced"])
+    team = Team(lite, tmp_path, **AGAINST_MAIN, checks=["checks:polite", "checks:traced"])
     team.write("checks", SOURCES["checks"] + "def traced(run):\n    return run.child_runs[0].name == 'look_up'")
     team.write("app", TRACED_APP % "quality 1")
     commit_everything(tmp_path)
@@ -120,7 +122,7 @@ def test_a_change_of_code_is_gated_against_a_git_ref(lite, tmp_path):
 
 
 def test_a_baseline_that_cannot_run_lets_nothing_through(lite, tmp_path):
-    team = Team(lite, tmp_path, live=None, tags=None, baseline="git:main")
+    team = Team(lite, tmp_path, **AGAINST_MAIN)
     team.write("app", READING_APP)
     commit_everything(tmp_path)
     (tmp_path / "answer.txt").write_text("quality 0")  # untracked, so the baseline's checkout lacks it
@@ -131,7 +133,7 @@ def test_a_baseline_that_cannot_run_lets_nothing_through(lite, tmp_path):
 
 
 def test_a_pass_does_not_cover_a_change_to_a_tracked_file_that_is_not_python(lite, tmp_path):
-    team, answer = Team(lite, tmp_path, live=None, tags=None, baseline="git:main"), tmp_path / "answer.txt"
+    team, answer = Team(lite, tmp_path, **AGAINST_MAIN), tmp_path / "answer.txt"
     team.write("app", READING_APP)
     answer.write_text("quality 1")
     commit_everything(tmp_path)
@@ -164,7 +166,7 @@ def test_an_experiment_that_hit_a_rate_limit_is_not_adopted(lite_team):
 
 
 def test_beside_a_git_ref_the_working_tree_runs_outside_the_runner_too(lite, tmp_path):
-    team = Team(lite, tmp_path, live=None, tags=None, baseline="git:main", checks=["checks:apart"])
+    team = Team(lite, tmp_path, **AGAINST_MAIN, checks=["checks:apart"])
     apart = "import os\ndef apart(outputs):\n    return not outputs['answer'].endswith(f' {os.getpid()}')"
     team.write("checks", SOURCES["checks"] + apart)
     team.write("app", TRACED_APP % "quality 1")
@@ -174,7 +176,7 @@ def test_beside_a_git_ref_the_working_tree_runs_outside_the_runner_too(lite, tmp
 
 
 def test_without_prompts_an_edit_hides_no_earlier_attempt_and_the_policy_picks_the_baseline(lite, tmp_path):
-    team = Team(lite, tmp_path, live=None, tags=None, baseline="git:main")
+    team = Team(lite, tmp_path, **AGAINST_MAIN)
     team.write("app", TRACED_APP % "quality 1")
     commit_everything(tmp_path)
     team.write("app", TRACED_APP % "quality 0")

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 import uvicorn
-from langsmith import Client, RunTree
+from langsmith import Client, RunTree, env
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
@@ -86,6 +86,9 @@ def main() -> None:
         parent.write(jsoncodec.dumps(ready) + b"\n")
     client = sdk_client(orders["url"], orders["key"])
     default_client.stand_in(client)
+    # The SDK looks these up in its first traced call, and that would count against this side's latency.
+    env.get_runtime_environment()
+    env.get_langchain_env_var_metadata()
     application = _application(target, client, orders["token"])
     server = uvicorn.Server(
         uvicorn.Config(application, log_level="error", timeout_keep_alive=600, timeout_graceful_shutdown=1)
