@@ -21,6 +21,8 @@ _SQLITE_PRAGMAS = (
     "foreign_keys=ON",
     "busy_timeout=10000",
 )
+_CACHED_STATEMENTS = 128
+"""For a whole pool. A compiled statement that lists thousands of keys is large, and is never used again."""
 _WRITER_PRAGMAS = (
     "cache_size=-32768",  # KiB, so that a batch's changed pages stay in memory until it commits
     "secure_delete=ON",  # a run that was patched must not leave its earlier self in a freed page
@@ -70,9 +72,8 @@ def create_engines(url: sa.URL) -> tuple[sa.Engine, sa.Engine]:
 
 def _sqlite_engine(url: sa.URL, begin: str, pool_size: int, pragmas: tuple[str, ...] = ()) -> sa.Engine:
     # The driver's own transaction handling skips BEGIN before reads and DDL, so it is turned off.
-    engine = sa.create_engine(
-        url, connect_args={"isolation_level": None}, pool_size=pool_size, max_overflow=-1, hide_parameters=True
-    )
+    options = {"isolation_level": None, "cached_statements": _CACHED_STATEMENTS // pool_size}
+    engine = sa.create_engine(url, connect_args=options, pool_size=pool_size, max_overflow=-1, hide_parameters=True)
 
     @sa.event.listens_for(engine, "connect")
     def configure(driver_connection: Any, _: Any) -> None:
