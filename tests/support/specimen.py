@@ -12,6 +12,8 @@ from pathlib import Path
 import httpx2
 import sqlalchemy as sa
 
+from support.furnished import furnish
+from support.reviewers import Reviewer, better_quality, queue_of
 from support.runs import new_run, project_id, send, used
 from support.servers import Workspace, empty_database, server_in_thread, wait_until
 from support.team import NAME, Team
@@ -20,6 +22,7 @@ from tiebreak.server.core import migrate
 from tiebreak.server.traces.tables import unindexed_runs
 
 AWKWARD = {"big": 2**70, "nul": "a\0b", "half": "\ud800", "code": "007", "text": "needle in हिन्दी"}
+_NOT_STORED = {"last_used_at", "next_step", "next_command"}
 
 
 def fill(ws, folder):
@@ -41,8 +44,39 @@ def fill(ws, folder):
         *(f"/examples?dataset={team.dataset.id}", f"/commits/-/{NAME}/prod", f"/releases/{NAME}/moves"),
         *(f"/comparisons/{report.id}", f"/annotation-queues/{queue}/runs", "/audit", "/keys"),
     ]
-    answers = {path: ws.http.get(path).raise_for_status().text.replace(ws.url, "") for path in paths}
-    return {"key": ws.key, "project": project, "answers": answers}
+    others = {}
+    for fill_one in (_furnished, _in_mid_release):
+        (place := folder / fill_one.__name__).mkdir()
+        other = Workspace(ws.server)
+        others[other.key] = _answers(other, fill_one(other, place))
+    return {"key": ws.key, "project": project, "answers": _answers(ws, paths), "others": others}
+
+
+def _answers(ws, paths):
+    return {path: ws.http.get(path).raise_for_status().text.replace(ws.url, "") for path in paths}
+
+
+def _furnished(ws, folder):
+    ids = furnish(ws, folder)
+    return ["/webhooks", "/alerts", "/runs/rules", "/platform/evaluators", f"/incidents/{ids['incident_id']}"]
+
+
+def _in_mid_release(ws, folder):
+    """A block, a rollback, a canary and a review that is half done."""
+    team = Team(ws, folder, tags=["staging", "prod"], review=True)
+    reports = [team.compare(team.push("quality 2 rude"))]
+    for words in ("quality 2", "quality 3", "quality 4"):
+        reports.append(team.compare(commit := team.push(words)))
+        Reviewer(ws.http, queue_of(reports[-1])).work(better_quality, most=3 if words == "quality 4" else 100)
+        if words == "quality 2":
+            team.promote(commit), team.promote(commit), team.rollback(reason="too curt")
+        elif words == "quality 3":
+            team.promote(commit)
+            ws.api.request("PUT", f"/releases/{NAME}/canary", {"commit": commit, "percent": 10})
+    return [
+        f"/releases/{NAME}/moves",
+        *(f"/comparisons/{each.id}{part}" for each in reports for part in ("", "/examples")),
+    ]
 
 
 def check(url, record):
@@ -52,9 +86,10 @@ def check(url, record):
         server_in_thread(url) as server,
         httpx2.Client(base_url=server.settings.public_url, headers=key, timeout=60) as http,
     ):
-        for path, before in record["answers"].items():
-            now = http.get(path).raise_for_status().text.replace(server.settings.public_url, "")
-            _assert_kept(json.loads(before), json.loads(now), path)
+        for asker, answers in ({record["key"]: record["answers"]} | record["others"]).items():
+            for path, before in answers.items():
+                now = http.get(path, headers={"x-api-key": asker}).raise_for_status().text
+                _assert_kept(json.loads(before), json.loads(now.replace(server.settings.public_url, "")), path)
         http.post("/runs", json=new_run("later", inputs={"text": "needle"})).raise_for_status()
         found = http.post("/runs/query", json={"session": [record["project"]], "filter": 'search("needle")'})
         assert {run["name"] for run in found.json()["runs"]} == {"turn\0", "later"}
@@ -63,9 +98,11 @@ def check(url, record):
 
 def _assert_kept(before, now, place):
     if isinstance(before, dict):  # a later version may say more
-        for name in before.keys() - {"last_used_at"}:
+        for name in before.keys() - _NOT_STORED:
             _assert_kept(before[name], now[name], f"{place}.{name}")
     elif isinstance(before, list):
+        if place.endswith((".runs", ".scores")):  # of an example, whose two sides come in either order
+            before, now = (sorted(each, key=lambda result: result["side"]) for each in (before, now))
         for old, new in zip(before, now, strict=True):
             _assert_kept(old, new, place)
     else:
