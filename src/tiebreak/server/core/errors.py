@@ -38,6 +38,10 @@ class Conflict(ApiError):
     status = 409
 
 
+class Stale(ApiError):
+    status = 412
+
+
 class TooLarge(ApiError):
     status = 413
 

@@ -34,6 +34,11 @@ class Dataset:
     modified_at: datetime
     created_at: datetime
 
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        """What its settings page edits."""
+        return self.name, self.description, self.inputs_schema, self.outputs_schema, self.transformations
+
 
 @dataclass
 class Summary:

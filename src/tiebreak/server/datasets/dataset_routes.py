@@ -14,6 +14,7 @@ from tiebreak.server.core import clock
 from tiebreak.server.core.context import CurrentServer, Server
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonObject, JsonReply, Name, Offset, api_router
+from tiebreak.server.core.stale_edits import Seen
 from tiebreak.server.datasets import catalog, lifecycle, versions
 from tiebreak.server.datasets.wire import DataType, PageSize, dataset_json, datasets_json, json_object
 
@@ -118,9 +119,13 @@ def read_dataset(server: CurrentServer, who: Reader, dataset_id: UUID) -> Respon
 
 
 @router.patch("/datasets/{dataset_id}")
-def update_dataset(server: CurrentServer, who: Editor, dataset_id: UUID, changes: DatasetChanges) -> Response:
+def update_dataset(
+    server: CurrentServer, who: Editor, dataset_id: UUID, changes: DatasetChanges, seen: Seen
+) -> Response:
     settings = changes.settings() | ({"name": changes.name} if changes.name else {})
     with server.db.write() as tx:
+        lifecycle.lock_names(tx, who)
+        seen.check(catalog.lock_dataset(tx, who.workspace_id, dataset_id).settings)
         return JsonReply(dataset_json(tx.conn, lifecycle.update_dataset(tx, who, dataset_id, **settings)))
 
 

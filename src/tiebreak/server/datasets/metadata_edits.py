@@ -10,15 +10,21 @@ from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.database import Database
 from tiebreak.server.datasets import examples
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
-from tiebreak.server.datasets.drafts import SPLITS_KEY, Draft
+from tiebreak.server.datasets.drafts import BASE_SPLIT, SPLITS_KEY, Draft
 from tiebreak.server.datasets.examples import Example
 from tiebreak.server.datasets.planning import Mode, Plan, plan_write
 from tiebreak.server.datasets.writing import carry_out
 
+Operation = Literal["set", "array_add", "array_remove", "move_split"]
+SplitAction = Literal["move", "add", "remove"]
+
+_OPERATIONS: dict[SplitAction, Operation] = {"move": "move_split", "add": "array_add", "remove": "array_remove"}
+_CRITICAL = "critical"
+
 
 class MetadataEdit(NamedTuple):
     key: str
-    operation: Literal["set", "array_add", "array_remove"]
+    operation: Operation
     value: Any
     """A list, for the array operations."""
 
@@ -41,10 +47,9 @@ def edit_metadata(
 
 
 def edit_split(
-    db: Database, who: Principal, dataset_id: UUID, ids: Collection[UUID], split: str, *, remove: bool = False
+    db: Database, who: Principal, dataset_id: UUID, ids: Collection[UUID], split: str, action: SplitAction = "add"
 ) -> list[UUID]:
-    edit = MetadataEdit(SPLITS_KEY, "array_remove" if remove else "array_add", [split])
-    return edit_metadata(db, who, dataset_id, ids, [edit])
+    return edit_metadata(db, who, dataset_id, ids, [MetadataEdit(SPLITS_KEY, _OPERATIONS[action], [split])])
 
 
 def _draft(example: Example, edits: Sequence[MetadataEdit]) -> Draft:
@@ -60,4 +65,8 @@ def _edited(current: Any, edit: MetadataEdit) -> Any:
     items = current if isinstance(current, list) else []
     if edit.operation == "array_remove":
         return [item for item in items if item not in edit.value]
+    if edit.operation == "move_split":
+        # `critical` marks an example in whichever split it is: a move must neither drop the mark nor end a holding out.
+        is_marking = edit.value == [_CRITICAL]
+        items = [item for item in items if (item != BASE_SPLIT if is_marking else item == _CRITICAL)]
     return items + [item for item in dict.fromkeys(edit.value) if item not in items]

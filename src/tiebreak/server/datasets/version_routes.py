@@ -26,6 +26,8 @@ class SplitChange(BaseModel):
     split_name: Name
     examples: list[UUID]
     remove: bool = False
+    action: metadata_edits.SplitAction = "add"
+    """`move` also takes the examples out of their other splits, but for `critical`."""
 
 
 @router.get("/datasets/{dataset_id}/versions")
@@ -86,7 +88,6 @@ def list_splits(server: CurrentServer, who: Reader, dataset_id: UUID, as_of: str
 
 @router.put("/datasets/{dataset_id}/splits")
 def change_split(server: CurrentServer, who: Editor, dataset_id: UUID, change: SplitChange) -> Response:
-    ids = metadata_edits.edit_split(
-        server.db, who, dataset_id, change.examples, change.split_name, remove=change.remove
-    )
+    action: metadata_edits.SplitAction = "remove" if change.remove else change.action
+    ids = metadata_edits.edit_split(server.db, who, dataset_id, change.examples, change.split_name, action)
     return JsonReply(ids)

@@ -13,8 +13,9 @@ from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.context import CurrentServer, Server
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server.core.stale_edits import Seen, SeenState
 from tiebreak.server.datasets import examples, removal
-from tiebreak.server.datasets.catalog import get_dataset
+from tiebreak.server.datasets.catalog import get_dataset, lock_dataset
 from tiebreak.server.datasets.drafts import Draft
 from tiebreak.server.datasets.metadata_edits import MetadataEdit, edit_metadata
 from tiebreak.server.datasets.planning import plan_write
@@ -81,9 +82,9 @@ def update_examples(server: CurrentServer, who: Editor, updates: list[ExampleUpd
 
 
 @router.patch("/examples/{example_id}")
-def update_example(server: CurrentServer, who: Editor, example_id: UUID, update: ExampleFields) -> Response:
+def update_example(server: CurrentServer, who: Editor, example_id: UUID, update: ExampleFields, seen: Seen) -> Response:
     update.id = example_id
-    return JsonReply(_write(server, who, [(update.dataset_id, update.draft())], Mode.UPDATE))
+    return JsonReply(_write(server, who, [(update.dataset_id, update.draft())], Mode.UPDATE, seen))
 
 
 @router.patch("/platform/datasets/{dataset_id}/examples/metadata")
@@ -96,8 +97,11 @@ def change_metadata(server: CurrentServer, who: Editor, dataset_id: UUID, change
 
 
 @router.delete("/examples/{example_id}")
-def delete_example(server: CurrentServer, who: Editor, example_id: UUID) -> Response:
-    return delete_or_purge_examples(server, who, Deletion(example_ids=[example_id]))
+def delete_example(server: CurrentServer, who: Editor, example_id: UUID, seen: Seen) -> Response:
+    with server.db.write() as tx:
+        _check_seen(tx, who, example_id, seen)
+        removal.delete_examples(tx, who, [example_id])
+    return JsonReply({"count": 1, "example_ids": [example_id]})
 
 
 @router.delete("/examples")
@@ -132,8 +136,25 @@ def _create(server: Server, who: Principal, new: Sequence[ExampleFields]) -> lis
     return [example_json(server, by_id[example_id]) for example_id in written["example_ids"]]
 
 
-def _write(server: Server, who: Principal, drafts: Sequence[tuple[UUID | None, Draft]], mode: Mode) -> dict[str, Any]:
+def _check_seen(tx: Transaction, who: Principal, example_id: UUID, seen: SeenState) -> None:
+    if seen.stamp:
+        lock_dataset(tx, who.workspace_id, examples.dataset_of(tx.conn, who.workspace_id, example_id))
+        for example in examples.find_examples(tx.conn, who.workspace_id, [example_id]):
+            seen.check(example.modified_at)
+
+
+def _write(
+    server: Server,
+    who: Principal,
+    drafts: Sequence[tuple[UUID | None, Draft]],
+    mode: Mode,
+    seen: SeenState | None = None,
+) -> dict[str, Any]:
+    """`seen` is about the first of the drafts."""
+
     def store(tx: Transaction) -> list[Written]:
+        if seen:
+            _check_seen(tx, who, drafts[0][1].id, seen)
         return [write_examples(tx, who, key, by_dataset[key], mode, plan) for key, plan in sorted(plans.items())]
 
     by_dataset: dict[UUID, list[Draft]] = defaultdict(list)

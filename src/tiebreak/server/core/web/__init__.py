@@ -30,6 +30,7 @@ Templates and static files are named `feature/file`. Every template has these wi
 
 The content security policy forbids inline scripts and `style` attributes: use classes (static/*.css), or SVG
 attributes for sizes that come from data. Pages only read. Forms and buttons change things through the JSON routes.
+A form that edits something passes `seen=`, and its route checks it: see core/stale_edits.py.
 
 Behaviour that needs no script of your own:
 

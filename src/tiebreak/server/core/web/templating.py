@@ -11,6 +11,7 @@ from typing import Any
 
 import jinja2
 
+from tiebreak.server.core.stale_edits import stamp
 from tiebreak.server.core.web import charts, diffs, formats, messages, values
 from tiebreak.server.core.web.icons import icon
 from tiebreak.server.core.web.markdown import markdown
@@ -43,6 +44,7 @@ def environment_for(*features: Path) -> jinja2.Environment:
     )
     environment.filters |= formats.FILTERS | {
         "markdown": markdown,
+        "stamp": stamp,
         "shell": shlex.quote,
         "json": values.pretty,
         "preview": messages.preview,

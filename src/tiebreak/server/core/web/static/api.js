@@ -25,12 +25,13 @@ export const apiUrl = (...segments) =>
   [document.documentElement.dataset.root.replace(/\/$/, ""), ...segments.map(encodeURIComponent)].join("/");
 
 /** Return the response, or throw an Error whose message is the server's reason. */
-export async function request(method, url, body, options = {}) {
+export async function request(method, url, body, { seen, ...options } = {}) {
   const isJson = body !== undefined && !(body instanceof FormData);
   const headers = isJson ? { "content-type": "application/json" } : {};
   // A form in a tab left open must not land in another workspace that the browser has since signed in to.
   const workspace = document.documentElement.dataset.home.split("/").pop();
   if (workspace !== "-") headers["x-tenant-id"] = workspace;
+  if (seen) headers["x-seen"] = seen;
   const response = await fetch(url, { method, headers, body: isJson ? stringify(body) : body, ...options }).catch(
     (error) => {
       throw error.name === "AbortError" ? error : new Error("The server could not be reached. Try again.");

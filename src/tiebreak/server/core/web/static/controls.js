@@ -1,16 +1,14 @@
 // Dialogs, copying, the theme, and other small controls.
-import { all, make, on, toast } from "./dom.js";
+import { all, fillIn, make, on, toast } from "./dom.js";
 import { swap } from "./regions.js";
 
 export function openDialog(id, fill = {}) {
   const dialog = document.getElementById(id);
-  for (const field of all("[name]", dialog)) {
-    if (field.name in fill) field[field.type === "checkbox" ? "checked" : "value"] = fill[field.name];
-  }
+  fillIn(dialog, fill);
   for (const problem of all(".form-error", dialog)) problem.hidden = true;
   dialog.showModal();
   dialog.querySelector("input:not([type=hidden]), textarea, select")?.focus();
-  dialog.dispatchEvent(new CustomEvent("opened", { bubbles: true }));
+  dialog.dispatchEvent(new CustomEvent("opened", { bubbles: true, detail: fill }));
 }
 
 on("click", "[data-open]", ({ dataset }) => openDialog(dataset.open, JSON.parse(dataset.fill ?? "{}")));

@@ -19,6 +19,18 @@ export function make(tag, attributes = {}, ...children) {
 /** An element's data attributes. A form's own `dataset` is hidden by a field of that name. */
 export const dataOf = (element) => Reflect.get(HTMLElement.prototype, "dataset", element);
 
+export function labelOf(field) {
+  const label = field.closest(".field") ?? field.closest("fieldset") ?? field.labels?.[0];
+  return (label?.querySelector("legend, .field-label") ?? label)?.textContent.trim() ?? field.ariaLabel ?? field.name;
+}
+
+/** Set the fields inside `place`, by name. */
+export function fillIn(place, values) {
+  for (const field of all("[name]", place)) {
+    if (field.name in values) field[field.type === "checkbox" ? "checked" : "value"] = values[field.name];
+  }
+}
+
 export const isPlainClick = (event) => !(event.metaKey || event.ctrlKey || event.shiftKey || event.altKey);
 
 export function toast(text, tone = "") {

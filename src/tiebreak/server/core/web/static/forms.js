@@ -1,7 +1,8 @@
 // Forms and buttons with data-api="METHOD URL". See templates/forms.html.
 import { raw, send } from "./api.js";
-import { all, dataOf, on, toast, toastLater } from "./dom.js";
+import { all, dataOf, labelOf, on, toast, toastLater } from "./dom.js";
 import { picked } from "./rows.js";
+import { sendUpToDate } from "./stale.js";
 
 function valueOf(field) {
   const { as, blank } = field.dataset;
@@ -17,7 +18,7 @@ function valueOf(field) {
   } catch (error) {
     field.setAttribute("aria-invalid", "true");
     field.focus();
-    throw new Error(`${field.labels[0]?.firstElementChild.textContent ?? field.name} is not valid JSON: ${error.message}`);
+    throw new Error(`${labelOf(field)} is not valid JSON: ${error.message}`);
   }
 }
 
@@ -62,9 +63,9 @@ export async function attempt(place, work) {
 }
 
 async function call(source, body, values = {}) {
-  const { api, then, follow, done: notice } = dataOf(source);
+  const { api, then, follow, seen, done: notice } = dataOf(source);
   const [method, url] = api.split(" ");
-  const reply = await send(method, filledIn(url, values), body);
+  const reply = await send(method, filledIn(url, values), body, { seen });
   const done = notice === "{message}" ? reply.message : notice;
   if (follow) {
     const [next, content] = JSON.parse(follow);
@@ -90,10 +91,11 @@ async function call(source, body, values = {}) {
 
 on("submit", "form[data-api]", (form, event) => {
   event.preventDefault();
-  attempt(form, () => {
+  const submit = () => {
     const body = bodyOf(form);
     return call(form, body, body);
-  });
+  };
+  attempt(form, () => sendUpToDate(form, submit));
 });
 
 on("click", "button[data-api]", (button) => {
