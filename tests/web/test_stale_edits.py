@@ -34,7 +34,7 @@ def stored(ws, example):
 def test_edits_of_different_fields_are_both_kept(lite, visit, example, query):
     lite.api.request("PUT", f"/datasets/{example.dataset_id}/tags", {"tag": "v1", "as_of": "latest"})
     page = edit(visit, lite, example, query)
-    lite.sdk.update_example(example.id, reference_outputs={"a": 2**70}, split="held-out")
+    lite.sdk.update_example(example.id, outputs={"a": 2**70}, split="held-out")
     page.locator("[name=inputs]").fill('{"q": "When?"}')
     save(page)
     assert stored(lite, example) == ({"q": "When?"}, {"a": 2**70}, ["held-out"])
@@ -42,7 +42,7 @@ def test_edits_of_different_fields_are_both_kept(lite, visit, example, query):
 
 def test_edits_of_one_field_wait_for_a_choice(lite, visit, example):
     page = edit(visit, lite, example)
-    lite.sdk.update_example(example.id, inputs={"q": "Theirs"}, reference_outputs={"a": "Theirs"})
+    lite.sdk.update_example(example.id, inputs={"q": "Theirs"}, outputs={"a": "Theirs"})
     page.locator("[name=inputs]").fill('{"q": "Mine"}')
     page.locator("[name=outputs]").fill('{"a": "Mine"}')
     for _ in range(2):
