@@ -137,7 +137,8 @@ def _model(given: str | dict[str, Any] | None, override: str | None) -> ModelSet
     provider, name = parameters.pop("provider", None), parameters.pop("name", None)
     if not (name or override):
         raise TiebreakError('[model] needs a name, such as name = "openai:gpt-5-mini".')
-    place = {key: msgspec.convert(parameters.pop(key, None), str | None) for key in ("base_url", "api_version")}
+    place_keys = ("base_url", "api_version", "connection")
+    place = {key: msgspec.convert(parameters.pop(key, None), str | None) for key in place_keys}
     parameters |= msgspec.convert(parameters.pop("parameters", {}), dict[str, Any])
     reference = f"{provider}:{name}" if provider and name else str(name or override)
     settings = ModelSettings.parse(reference, parameters=parameters, **place)

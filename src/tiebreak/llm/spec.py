@@ -42,6 +42,8 @@ class ModelSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     """A dated Azure API version, in place of its v1 API."""
     prices: Prices | None = None
     timeout: float = 300.0
+    connection: str | None = None
+    """The stored connection whose key is sent when the server makes the call."""
 
     def __post_init__(self) -> None:
         if self.provider not in PROVIDERS:
@@ -95,12 +97,17 @@ class ModelSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
         """Use a commit's model. `more` adds what a commit cannot hold, such as `api_key_env` and `headers`."""
         spec = cls(settings.provider, settings.name)
         own = {"base_url": settings.base_url, "parameters": settings.parameters, "api_version": settings.api_version}
+        moved_to = more.get("base_url")
+        if not moved_to or str(moved_to).rstrip("/") == (settings.base_url or "").rstrip("/"):
+            own["connection"] = settings.connection  # it was chosen for the commit's URL, and serves no other
         return cls.parse(str(spec), **own | more)
 
     @property
     def settings(self) -> ModelSettings:
         """The part that belongs in a commit."""
-        return ModelSettings(self.provider, self.name, self.base_url, self.parameters, self.api_version)
+        return ModelSettings(
+            self.provider, self.name, self.base_url, self.parameters, self.api_version, self.connection
+        )
 
 
 def check_url(url: str, source: str) -> None:

@@ -17,6 +17,8 @@ class ModelSettings:
     """Only those that were set, under the names that LangChain's Python classes give them."""
     api_version: str | None = None
     """Azure's."""
+    connection: str | None = None
+    """The stored connection through which the server calls it. Applications use their own key."""
 
     @classmethod
     def parse(cls, reference: str, **settings: Any) -> "ModelSettings":
@@ -70,6 +72,8 @@ _PROVIDERS = {known.path.partition(".")[2]: provider for provider, known in _CLA
 # The Python classes' names and aliases, and the JavaScript ones'.
 _NAME_KEYS = ("deployment_name", "azure_deployment", "model", "model_name", "model_id")
 _URL_KEYS = ("azure_endpoint", "openai_api_base", "anthropic_api_url", "base_url")
+CONNECTION_KEY = "tiebreak_connection"
+"""In a model's `metadata`, which LangChain loads but never sends to the provider."""
 
 
 def read_model(step: Node) -> tuple[ModelSettings, list[dict[str, Any]]] | None:
@@ -90,6 +94,7 @@ def read_model(step: Node) -> tuple[ModelSettings, list[dict[str, Any]]] | None:
         base_url=_first(given, _URL_KEYS) or _first(given.get("configuration", {}), ("baseURL",)),
         parameters=parameters,
         api_version=_first(given, ("openai_api_version", "api_version")),
+        connection=_first(given.get("metadata", {}), (CONNECTION_KEY,)),
     )
     return settings, tools
 
@@ -110,5 +115,6 @@ def write_model(model: ModelSettings, tools: list[dict[str, Any]]) -> Node:
         **{known.key: {"lc": 1, "type": "secret", "id": [known.key_variable]}},
         **{name: value for name, value in parameters.items() if name in known.parameters},
         model_kwargs={name: value for name, value in parameters.items() if name not in known.parameters},
+        metadata={CONNECTION_KEY: model.connection} if model.connection else None,
     )
     return node("langchain.schema.runnable.RunnableBinding", bound=step, kwargs=bound) if bound else step

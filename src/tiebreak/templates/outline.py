@@ -10,7 +10,8 @@ def outline(template: Template) -> str:
     """Show everything that shapes a call, one setting a line, so that a diff of two outlines misses nothing."""
     lines = []
     if model := template.model:
-        settings = {"base_url": model.base_url, "api_version": model.api_version} | model.parameters
+        settings = {"base_url": model.base_url, "api_version": model.api_version, "connection": model.connection}
+        settings |= model.parameters
         lines += [
             f"model: {model}",
             *(f"{name}: {_json(value)}" for name, value in settings.items() if value is not None),

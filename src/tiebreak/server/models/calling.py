@@ -38,20 +38,18 @@ def chat_model(
 ) -> "ChatModel":
     """Return a model to use with `async with`, or raise an `ApiError`. It reads the store, but not the network.
 
-    Without a `connection`'s name, the model's provider and URL choose one. Its key and headers are the only ones sent.
+    `connection` overrides the one that the model names. That connection's key and headers are the only ones sent.
     """
     from tiebreak.server.models.guarded import GuardedModel
 
     spec = _as_spec(model)
     with server.db.read() as conn:
-        stored = connections.find_all(conn, workspace_id)
-        chosen = serving(stored, spec.provider, spec.base_url, connection)
-        if chosen is None:
-            raise Invalid(_no_connection(spec, connection, stored))
+        chosen = _choose(connections.find_all(conn, workspace_id), spec, connection or spec.connection)
         requested = ModelRequested(workspace_id, chosen.name, chosen.provider, chosen.base_url, spec.name)
         Transaction(conn, server.db).emit(requested)
     spec = replace(
         spec,
+        connection=chosen.name,
         base_url=chosen.base_url,
         api_key_env=None,
         headers={},
@@ -61,19 +59,34 @@ def chat_model(
     return GuardedModel(spec, chosen.secrets(server), server.service(Outbound))
 
 
-def serving(
-    stored: list[Connection], provider: str, base_url: str | None, name: str | None = None
-) -> Connection | None:
-    """A model that names no URL is never sent to a stand-in by guesswork: some servers answer to any name."""
-    fitting = [
-        each
-        for each in ([connections.named(stored, name)] if name else stored)
-        if each.provider == provider
-        and (
-            connections.same_place(each.base_url, base_url) if base_url else name or each.is_default or each.at_own_url
+def serving(stored: list[Connection], provider: str, base_url: str | None) -> list[Connection]:
+    """Return the connections that fit a model that names none.
+
+    One that names no URL is never sent to a stand-in by guesswork: some servers answer to any name.
+    """
+    same_provider = [each for each in stored if each.provider == provider]
+    if base_url:
+        return [each for each in same_provider if connections.same_place(each.base_url, base_url)]
+    return [each for each in same_provider if each.is_default] or [each for each in same_provider if each.at_own_url]
+
+
+def _choose(stored: list[Connection], spec: ModelSpec, name: str | None) -> Connection:
+    wanted = f"{spec} at {spec.base_url}" if spec.base_url else str(spec)
+    if name:
+        chosen = connections.named(stored, name)
+        if not serving([chosen], spec.provider, spec.base_url or chosen.base_url):
+            raise Invalid(f"The model connection {name!r} does not serve {wanted}.")
+        return chosen
+    fitting = serving(stored, spec.provider, spec.base_url)
+    if len(fitting) > 1:
+        names = " and ".join(repr(each.name) for each in fitting)
+        raise Invalid(
+            f"The model connections {names} each serve {wanted}, with their own keys. Choose one in the playground "
+            f'or the evaluator, or set connection = "{fitting[0].name}" beside the model in its prompt or policy.'
         )
-    ]
-    return max(fitting, key=lambda each: each.is_default, default=None)
+    if not fitting:
+        raise Invalid(_no_connection(spec, wanted, stored))
+    return fitting[0]
 
 
 def _as_spec(model: ModelSettings | ModelSpec | str) -> ModelSpec:
@@ -85,10 +98,7 @@ def _as_spec(model: ModelSettings | ModelSpec | str) -> ModelSpec:
         raise Invalid(str(error)) from None
 
 
-def _no_connection(spec: ModelSpec, name: str | None, stored: list[Connection]) -> str:
-    wanted = f"{spec} at {spec.base_url}" if spec.base_url else str(spec)
-    if name:
-        return f"The model connection {name!r} does not serve {wanted}."
+def _no_connection(spec: ModelSpec, wanted: str, stored: list[Connection]) -> str:
     listing = [each.name for each in stored if each.provider == spec.provider and spec.name in each.models]
     if listing and not spec.base_url:
         return (

@@ -17,13 +17,14 @@ from tiebreak.llm.completion import Completion
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.errors import Invalid, NotFound
 from tiebreak.server.datasets.examples import example_not_found, find_examples
 from tiebreak.server.playground import held_out
 from tiebreak.server.playground.drafts import Draft, read_json, template_of
 from tiebreak.server.playground.priced import priced_model
 from tiebreak.server.traces import ingest
 from tiebreak.templates import Template
+from tiebreak.templates.models import CONNECTION_KEY
 
 if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
@@ -96,7 +97,7 @@ def _ready(server: Server, who: Principal, draft: Draft, name: str) -> tuple[Tem
         if template.model is None:
             raise Invalid("Name the model to call.")
         return template, priced_model(server, who.workspace_id, template.model)
-    except Invalid as error:
+    except (Invalid, NotFound) as error:
         raise Invalid(f"Variant {name}. {error}" if name else str(error)) from None
 
 
@@ -136,6 +137,7 @@ async def _make(call: Call, tell: Callable[[Event], None]) -> None:
     template = call.template
     try:
         call.messages, call.started = template.render(call.inputs), clock.now()
+        tell(call.place | {"text": "", "timeout": call.model.spec.timeout})
         async with aclosing(call.model.stream(call.messages, template.output_schema, template.tools)) as pieces:
             async for piece in pieces:
                 if isinstance(piece, Completion):
@@ -153,13 +155,14 @@ def _outcome(call: Call) -> Event:
     if not (answer := call.answer):
         return call.place | {"done": True, "error": call.error}
     figures = {"latency": answer.latency, "tokens": answer.usage.total_tokens or None, "cost": answer.cost}
-    return call.place | {"done": True, "tool_calls": answer.tool_calls, "cut_short": answer.cut_short, **figures}
+    ending = {"finish_reason": answer.finish_reason, "cut_short": answer.cut_short}
+    return call.place | {"done": True, "tool_calls": answer.tool_calls, **ending, **figures}
 
 
 def _trace(server: Server, who: Principal, call: Call) -> bool:
     spec, template, answer = call.model.spec, call.template, call.answer
     metadata: dict[str, Any] = {"ls_provider": spec.provider, "ls_model_name": spec.name, "playground_user": who.name}
-    metadata |= call.origin
+    metadata |= call.origin | {CONNECTION_KEY: spec.connection}
     settings = spec.parameters | ({"tools": list(template.tools)} if template.tools else {})
     if template.output_schema:
         settings["response_format"] = {"type": "json_schema", "json_schema": {"schema": template.output_schema}}
@@ -175,7 +178,7 @@ def _trace(server: Server, who: Principal, call: Call) -> bool:
         "start_time": call.started,
         "end_time": clock.now(),
         "inputs": {"messages": call.messages},
-        "outputs": {"messages": [answer.message]} if answer else None,
+        "outputs": {"messages": [answer.message], "finish_reason": answer.finish_reason} if answer else None,
         "error": call.error,
         "events": [{"name": "new_token", "time": call.first_token.isoformat()}] if call.first_token else [],
         "extra": {"metadata": metadata, "invocation_params": settings},

@@ -1,5 +1,6 @@
 """A prompt as the editor holds it. Every field is text, so that users' JSON never passes through a browser's parser."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -36,6 +37,7 @@ class Draft(Struct, forbid_unknown_fields=True):
     """An empty setting is not set, and so is not sent."""
 
     messages: Annotated[list[Entry], Meta(max_length=2000)]
+    connection: str = ""
     provider: str = "openai"
     model: str = ""
     base_url: str = ""
@@ -57,6 +59,7 @@ def draft_of(template: Template) -> Draft:
     numbers = {name: _text(rest.pop(name)) for name in _NUMBERS if type(rest.get(name)) in (int, float)}
     return Draft(
         [_entry_of(message) for message in template.messages],
+        model.connection or "",
         model.provider,
         model.name,
         model.base_url or "",
@@ -101,6 +104,15 @@ def template_of(draft: Draft) -> Template:
     )
 
 
+def template_to_commit(draft: Draft, with_model: bool) -> Template:
+    template = template_of(draft)
+    if not with_model:
+        return replace(template, model=None)
+    if template.model is None and _parameters_of(draft):
+        raise Invalid("Settings such as the temperature are stored with a model. Name the model, or leave it out.")
+    return template
+
+
 def read_json(text: str, label: str, kind: Any = object) -> Any:
     """Return None for a blank field."""
     if not text.strip():
@@ -112,14 +124,20 @@ def read_json(text: str, label: str, kind: Any = object) -> Any:
     return value
 
 
-def _model_of(draft: Draft) -> ModelSettings | None:
+def _parameters_of(draft: Draft) -> dict[str, Any]:
     numbers = {name: read_json(getattr(draft, name), label, int | float) for name, label in _NUMBERS.items()}
-    parameters = (read_json(draft.parameters, "Other settings", dict) or {}) | {
+    return (read_json(draft.parameters, "Other settings", dict) or {}) | {
         name: value for name, value in numbers.items() if value is not None
     }
+
+
+def _model_of(draft: Draft) -> ModelSettings | None:
+    parameters = _parameters_of(draft)
     if not (name := draft.model.strip()):
         return None
-    return ModelSettings(draft.provider, name, draft.base_url or None, parameters, draft.api_version or None)
+    return ModelSettings(
+        draft.provider, name, draft.base_url or None, parameters, draft.api_version or None, draft.connection or None
+    )
 
 
 def _message_of(entry: Entry, label: str) -> Message | Placeholder:

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from msgspec import Meta, Struct
-from msgspec.structs import asdict
+from msgspec import Meta, Struct, structs
 
 from tiebreak import jsoncodec
-from tiebreak.gate.policy import Goal, Order, read_policy
+from tiebreak.gate.policy import Callee, Goal, Order, Policy, read_policy
 from tiebreak.server.access.roles import Permission, Principal, Role
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
@@ -48,6 +47,8 @@ class AdHoc(Struct, forbid_unknown_fields=True):
     """This, `checks` and `scores` are tables as in `tiebreak.toml`."""
     checks: Annotated[list[dict[str, Any]], Meta(max_length=50)] = []
     scores: Annotated[list[dict[str, Any]], Meta(max_length=20)] = []
+    connection: Reference | None = None
+    """The stored connection through which the judge and the scores call their models."""
     repetitions: int = 1
     order: Order = "random"
     max_latency_ratio: float | bool | None = None
@@ -62,7 +63,11 @@ class GateRun(Struct, forbid_unknown_fields=True):
     """A hash, a tag or `latest`."""
     goal: Goal | None = None
     fixes: tuple[Reference, ...] = ()
-    again: Reference | None = None
+    again: Annotated[str, Meta(max_length=500)] | None = None
+    """A reason to start afresh, instead of resuming."""
+
+    def __post_init__(self) -> None:
+        self.again = (self.again or "").strip() or None
 
 
 def start_comparison(server: Server, who: Principal, order: AdHoc | GateRun) -> tuple[Comparison, str | None]:
@@ -138,7 +143,21 @@ def _ad_hoc(server: Server, runner: Principal, order: AdHoc) -> "Job":
         examples = tuple(held_out.open_ids(conn, runner.workspace_id, dataset))
     if not examples:
         raise Invalid(f"dataset: {dataset.name!r} has no examples outside the held-out split.")
-    table = {name: value for name, value in asdict(order).items() if name not in ("baseline", "candidate")}
+    table = {
+        name: value
+        for name, value in structs.asdict(order).items()
+        if name not in ("baseline", "candidate", "connection")
+    }
     policy = read_policy(table | {"dataset": f"{dataset.dataset_id}:{dataset.as_of.isoformat()}", "review": False})
+    if order.connection:
+        policy = _scored_through(order.connection, policy)
     baseline, candidate = (dict([split_reference(each)]) for each in (order.baseline, order.candidate))
     return ServerWorkshop(server, runner, policy, None).job("adhoc", baseline, candidate, examples=examples)
+
+
+def _scored_through(connection: str, policy: Policy) -> Policy:
+    def through(callee: Callee) -> Callee:
+        return structs.replace(callee, options={"connection": connection} | callee.options)
+
+    judge = through(policy.judge) if policy.judge else None
+    return structs.replace(policy, judge=judge, scores=tuple(map(through, policy.scores)))

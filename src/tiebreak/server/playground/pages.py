@@ -23,6 +23,7 @@ from tiebreak.server.prompts import commits, moves, repos
 from tiebreak.server.prompts.commits import Commit
 from tiebreak.server.traces.queries import Run, get_run
 from tiebreak.templates import read_manifest
+from tiebreak.templates.models import CONNECTION_KEY
 from tiebreak.templates.references import SHORT_HASH, split_reference
 
 router = page_router()
@@ -44,20 +45,8 @@ def playground(page: EditorPage, run: UUID | None = None) -> Response:
         datasets = list_datasets(conn, workspace_id)
     blank = Draft([Entry("system", "You are a helpful assistant."), Entry("user", "{question}")])
     variants = variants or [{"draft": blank, "label": "New prompt", "with_model": True}]
-    for variant in variants if offered else ():
-        draft = variant["draft"]
-        if not draft.model:
-            draft.provider, draft.base_url = offered[0]["provider"], offered[0]["base_url"]
-            draft.model = next(iter(offered[0]["models"]), "")
-        elif "run" in variant:  # a trace does not say where the call went
-            draft.base_url = next(
-                (
-                    each["base_url"]
-                    for each in offered
-                    if draft.model in each["models"] and each["provider"] == draft.provider
-                ),
-                "",
-            )
+    for variant in variants:
+        _connect(variant, offered)
     state = to_builtins({"variants": variants, "connections": offered, "mostRows": answers.MOST_ROWS})
     return page.render("playground/playground.html", state=state, prompts=prompts, datasets=datasets)
 
@@ -68,12 +57,25 @@ def _offered(stored: list[connections.Connection]) -> list[dict[str, Any]]:
         {
             "name": each.name,
             "provider": each.provider,
-            "base_url": "" if serving(stored, each.provider, None) is each else each.base_url,
+            "base_url": "" if serving(stored, each.provider, None) == [each] else each.base_url,
             "url": each.base_url,
             "models": each.models,
         }
         for each in sorted(stored, key=lambda each: not each.is_default)
     ]
+
+
+def _connect(variant: dict[str, Any], offered: list[dict[str, Any]]) -> None:
+    """Suggest a model to a draft that has none, and a connection to a traced call, which has no URL."""
+    draft, fitting = variant["draft"], []
+    if not draft.model and offered:
+        fitting, draft.model = offered[:1], next(iter(offered[0]["models"]), "")
+    elif "run" in variant:
+        fitting = [each for each in offered if each["name"] == variant["connection"]] or [
+            each for each in offered if draft.model in each["models"] and each["provider"] == draft.provider
+        ]
+    if len(fitting) == 1:
+        draft.connection, draft.provider, draft.base_url = (fitting[0][key] for key in ("name", "provider", "base_url"))
 
 
 def _from_commit(conn: sa.Connection, workspace_id: UUID, reference: str) -> dict[str, Any]:
@@ -92,7 +94,13 @@ def _from_commit(conn: sa.Connection, workspace_id: UUID, reference: str) -> dic
 def _from_run(conn: sa.Connection, page: Page, run_id: UUID) -> dict[str, Any]:
     run = get_run(conn, page.who.workspace_id, run_id)
     held_out.refuse_run(conn, page.who.workspace_id, run)
-    return {"draft": draft_of(template_of_run(run)), "label": f"Run {run.name}", "run": run.id, "with_model": True}
+    return {
+        "draft": draft_of(template_of_run(run)),
+        "label": f"Run {run.name}",
+        "run": run.id,
+        "connection": run.metadata.get(CONNECTION_KEY),
+        "with_model": True,
+    }
 
 
 @router.get("/playground/compare")

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing
-from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Any
 from uuid import UUID
@@ -80,7 +79,10 @@ def _shown(values: dict[str, Any]) -> list[tuple[str, str]]:
 
 @router.post("/playground/answers", openapi_extra=documented(Trial))
 def stream_answers(server: CurrentServer, who: Editor, trial: Annotated[Trial, body_of(Trial)]) -> Response:
-    """JSON Lines. Each names its `row` and `variant`, and holds a piece of `text` or says that the call is `done`."""
+    """JSON Lines. Each names its `row` and `variant`, and holds a piece of `text` or says that the call is `done`.
+
+    A call's first piece is empty, and comes as the model is asked, with the `timeout` after which it is given up.
+    """
     calls = answers.plan(server, who, trial)
 
     async def lines() -> AsyncIterator[bytes]:
@@ -99,8 +101,7 @@ def _figures(event: answers.Event) -> dict[str, str]:
 
 @router.post("/playground/commits", openapi_extra=documented(NewCommit))
 def commit_draft(server: CurrentServer, who: Editor, new: Annotated[NewCommit, body_of(NewCommit)]) -> Response:
-    template = drafts.template_of(new.draft)
-    template = template if new.with_model else replace(template, model=None)
+    template = drafts.template_to_commit(new.draft, new.with_model)
     with server.db.write() as tx:
         commit, is_new = drafts.commit(tx, who, check_name(new.prompt), template, new.message, new.parent)
     return JsonReply({"prompt": commit.prompt, "commit": commit.hash, "is_new": is_new})

@@ -54,7 +54,7 @@ def outline(manifest: dict[str, Any]) -> Outline:
     settings: dict[str, Any] = {}
     if model := template.model:
         settings = {"model": str(model), "base_url": model.base_url, "api_version": model.api_version}
-        settings |= model.parameters
+        settings |= {"connection": model.connection} | model.parameters
     blocks = [_block(message) for message in template.messages]
     settings["format"] = ", ".join(sorted({block.format for block in blocks if block.format})) or None
     definitions = {

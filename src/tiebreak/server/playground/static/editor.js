@@ -9,7 +9,7 @@ const holder = document.getElementById("variants");
 const placeOf = (element) => [...element.parentElement.children].indexOf(element);
 export const variantAt = (element) => state.variants[placeOf(element.closest(".variant"))];
 const cardOf = (variant) => holder.children[state.variants.indexOf(variant)];
-const announce = (type) => document.dispatchEvent(new CustomEvent(type));
+const announce = (type, detail) => document.dispatchEvent(new CustomEvent(type, { detail }));
 
 function fill(element, values) {
   for (const field of all("[name]", element)) field[field.type === "checkbox" ? "checked" : "value"] = values[field.name];
@@ -30,6 +30,16 @@ function drawEntry(entry, at) {
   return element;
 }
 
+/** The one that the server will use, or else why there is none. */
+function connectionOf({ connection, provider, base_url }) {
+  const url = base_url.replace(/\/+$/, "");
+  const isAtUrl = (each) => [each.base_url, each.url].includes(url);
+  const fits = (each) => (connection ? each.name === connection && (!url || isAtUrl(each)) : isAtUrl(each));
+  const fitting = connections.filter((each) => each.provider === provider && fits(each));
+  if (fitting.length === 1) return { chosen: fitting[0] };
+  return { problem: connection ? `${connection} (missing)` : connections.length ? "Choose one" : "None" };
+}
+
 function drawVariant(variant, at) {
   const card = copyOf("variant");
   const { draft } = variant;
@@ -41,10 +51,9 @@ function drawVariant(variant, at) {
   card.querySelector(".entries").append(...draft.messages.map(drawEntry));
   card.querySelector("details").open = JSON_FIELDS.some((name) => draft[name]);
 
-  const url = draft.base_url.replace(/\/+$/, "");
-  const chosen = connections.find((each) => each.provider === draft.provider && [each.base_url, each.url].includes(url));
+  const { chosen, problem } = connectionOf(draft);
   const options = connections.map((each, index) => new Option(each.name, index, false, each === chosen));
-  if (!chosen) options.unshift(new Option(connections.length ? `None for ${url || draft.provider}` : "None", "", false, true));
+  if (!chosen) options.unshift(Object.assign(new Option(problem, "", false, true), { disabled: true }));
   card.querySelector("[data-connection]").append(...options);
   const models = card.querySelector("datalist");
   models.id = `models-${at}`;
@@ -111,9 +120,9 @@ on("input", ".variant [name]", (field) => {
 
 on("change", "[data-connection]", (select) => {
   const variant = variantAt(select);
-  const { provider, base_url, models } = connections[select.value];
+  const { name, provider, base_url, models } = connections[select.value];
   const model = models.length && !models.includes(variant.draft.model) ? models[0] : variant.draft.model;
-  Object.assign(variant.draft, { provider, base_url, model, api_version: "" });
+  Object.assign(variant.draft, { connection: name, provider, base_url, model, api_version: "" });
   redraw(variant, "[data-connection]");
 });
 
@@ -132,10 +141,6 @@ const EDITS = {
     messages.splice(at - 1, 0, ...messages.splice(at, 1));
     return `.entry:nth-child(${at}) textarea`;
   },
-  reset(variant) {
-    variant.draft = JSON.parse(variant.original);
-    return "textarea";
-  },
 };
 
 on("click", ".variant [data-do]", (button) => {
@@ -145,9 +150,41 @@ on("click", ".variant [data-do]", (button) => {
   redraw(variant, edit(variant, entry && placeOf(entry)));
 });
 
-on("click", "[data-do=add-variant], [data-do=remove-variant]", (button) => {
-  if (button.dataset.do === "add-variant") state.variants.push(structuredClone(state.variants[0]));
-  else state.variants.splice(state.variants.indexOf(variantAt(button)), 1);
+/** Ask first, if `work` would lose edits. */
+function discarding(variant, work) {
+  if (!isEdited(variant)) return work();
+  const dialog = document.getElementById("discard");
+  dialog.querySelector("[data-do=discard]").onclick = () => {
+    dialog.close();
+    work();
+  };
+  dialog.showModal();
+}
+
+on("click", "[data-do=reset]", (button) => {
+  const variant = variantAt(button);
+  discarding(variant, () => {
+    variant.draft = JSON.parse(variant.original);
+    redraw(variant, "textarea");
+  });
+});
+
+on("click", "[data-do=add-variant]", () => {
+  if (state.variants.length > 1) return;
+  state.variants.push(structuredClone(state.variants[0]));
   drawVariants();
-  announce("variants");
+  announce("variants", {});
+});
+
+on("click", "[data-do=remove-variant]", (button) => {
+  const variant = variantAt(button);
+  const remove = () => {
+    const removed = state.variants.indexOf(variant);
+    state.variants.splice(removed, 1);
+    drawVariants();
+    announce("variants", { removed });
+  };
+  const hasTwin = state.variants.some((each) => each !== variant && JSON.stringify(each.draft) === JSON.stringify(variant.draft));
+  if (hasTwin) remove();
+  else discarding(variant, remove);
 });

@@ -5,7 +5,7 @@ import { all, on, toast } from "../web/dom.js";
 import { attempt } from "../web/forms.js";
 import { remember } from "../web/regions.js";
 import { drawVariants, variantAt } from "./editor.js";
-import { home, isEdited, keep, state } from "./state.js";
+import { home, isEdited, isModelEdited, keep, markCommitted, state } from "./state.js";
 import { loadRows, run } from "./trial.js";
 
 const dataset = document.getElementById("dataset");
@@ -37,7 +37,8 @@ on("click", "[data-do=commit], [data-do=compare]", (button) => {
   committing = { variant, thenCompare };
   anyway.hidden = true;
   document.getElementById("commit-title").textContent = thenCompare ? "Commit it first" : "Commit";
-  openDialog("commit", { prompt: variant.prompt ?? "", message: "", with_model: variant.with_model, anyway: false });
+  const with_model = variant.with_model || isModelEdited(variant);
+  openDialog("commit", { prompt: variant.prompt ?? "", message: "", with_model, anyway: false });
   if (variant.prompt) document.querySelector("#commit [name=message]").focus();
 });
 
@@ -47,19 +48,22 @@ on("submit", "#commit-form", (form, event) => {
     const { variant, thenCompare } = committing;
     const { prompt, message, with_model, anyway: forced } = form.elements;
     const parent = forced.checked ? "latest" : variant.head;
-    const body = { prompt: prompt.value.trim(), message: message.value, with_model: with_model.checked, draft: variant.draft, parent };
+    const draft = structuredClone(variant.draft);
+    const body = { prompt: prompt.value.trim(), message: message.value, with_model: with_model.checked, draft, parent };
     const reply = await send("POST", apiUrl("playground", "commits"), body).catch((error) => {
       anyway.hidden = error.status !== 409;
       throw error;
     });
     const label = `${reply.prompt}:${reply.commit.slice(0, 8)}`;
     for (const each of state.variants) if (each.prompt === reply.prompt) each.head = reply.commit;
-    Object.assign(variant, reply, { label, head: reply.commit, with_model: body.with_model, original: JSON.stringify(variant.draft) });
+    Object.assign(variant, reply, { label, head: reply.commit });
+    markCommitted(variant, draft, body.with_model);
     form.closest("dialog").close();
     drawVariants();
     rememberAddress();
+    const outcome = reply.is_new ? `Committed ${label}` : `Nothing ${isModelEdited(variant) ? "else " : ""}has changed since ${label}`;
     if (thenCompare) compare(variant);
-    else toast(reply.is_new ? `Committed ${label}` : `Nothing has changed since ${label}`);
+    else toast(isModelEdited(variant) ? `The model's settings were left out, and stay in your draft. ${outcome}` : outcome);
   });
 });
 
@@ -71,3 +75,4 @@ document.addEventListener("keydown", (event) => {
 
 drawVariants();
 loadRows();
+if (state.variants.some(isEdited)) rememberAddress(); // kept drafts may be other variants than the address names

@@ -2,8 +2,9 @@
 import { apiUrl, raw, request, send } from "../web/api.js";
 import { all, make, on, toast } from "../web/dom.js";
 import { attempt } from "../web/forms.js";
+import { begin, emptyCell, finish, receive } from "./answer.js";
 import { readVariables } from "./editor.js";
-import { copyOf, home, keep, mostRows, state } from "./state.js";
+import { copyOf, keep, mostRows, state } from "./state.js";
 
 const [trial, rows, dataset, split, limit] = ["trial", "rows", "dataset", "split", "limit"].map((id) => document.getElementById(id));
 const [runButton, stopButton] = ["run", "stop"].map((name) => document.querySelector(`[data-do=${name}]`));
@@ -41,10 +42,14 @@ function exampleInputs({ inputs, outputs }) {
 const inputCells = () =>
   (dataset.value ? examples.map(exampleInputs) : state.inputs.rows.map(ownInputs)).map((parts) => make("div", { class: "inputs" }, ...parts));
 
-const answerCell = (_, at) =>
-  make("div", { class: "answer", "data-letter": state.variants.length > 1 ? "AB"[at] : "" }, make("p", { class: "muted" }, "Not run yet"));
+/** Give a row one lettered cell for each variant. Those that it has already stay, with their answers. */
+function withAnswerCells(row) {
+  while (row.children.length <= state.variants.length) row.append(emptyCell());
+  all(".answer", row).forEach((cell, at) => (cell.dataset.letter = state.variants.length > 1 ? "AB"[at] : ""));
+  return row;
+}
 
-const rowOf = (cell) => make("div", { class: "trial-row" }, cell, ...state.variants.map(answerCell));
+const rowOf = (cell) => withAnswerCells(make("div", { class: "trial-row" }, cell));
 
 function drawRows() {
   running?.abort();
@@ -94,16 +99,6 @@ async function* linesOf(response) {
   }
 }
 
-function finish(cell, { error, tool_calls = [], cut_short, figures = "", run }) {
-  cell.ariaBusy = null;
-  for (const call of tool_calls) cell.append(make("pre", { class: "tool-call" }, make("b", {}, call.name), call.arguments));
-  if (error) cell.append(make("p", { class: "bad text" }, error));
-  else if (!cell.textContent) cell.append(make("p", { class: "muted" }, "An empty answer"));
-  const warning = cut_short ? make("span", { class: "badge warn" }, "Cut short by the token limit") : "";
-  const link = run ? make("a", { href: `${home}/runs/${run}`, target: "_blank" }, "Trace") : "";
-  cell.append(make("div", { class: "row small muted figures" }, warning, make("span", { class: "grow" }, figures), link));
-}
-
 export const run = () =>
   attempt(trial, async () => {
     await Promise.all(state.variants.map(readVariables));
@@ -116,12 +111,12 @@ export const run = () =>
       const source_run = state.variants.find((variant) => variant.run)?.run;
       const body = { variants: state.variants.map(({ draft }) => draft), rows: wanted, source_run };
       const response = await request("POST", apiUrl("playground", "answers"), body, { signal });
-      for (const cell of cells.flat()) Object.assign(cell, { ariaBusy: "true" }).replaceChildren(make("p", { class: "text" }));
+      for (const cell of cells.flat()) begin(cell);
       rows.firstChild.scrollIntoView({ block: "nearest" });
       for await (const event of linesOf(response)) {
         const cell = cells[event.row][event.variant];
         if (event.done) finish(cell, event);
-        else cell.firstChild.append(event.text);
+        else receive(cell, event);
       }
     } catch (error) {
       if (!signal.aborted) throw error;
@@ -160,7 +155,12 @@ on("change", "#dataset, #split, #limit", (select) => {
   if (select === dataset) split.replaceChildren();
   loadRows();
 });
-document.addEventListener("variants", drawRows);
+document.addEventListener("variants", ({ detail: { removed } }) => {
+  for (const row of rows.children) {
+    all(".answer", row)[removed]?.remove();
+    withAnswerCells(row);
+  }
+});
 document.addEventListener("variables", () => {
   const now = JSON.stringify([names(), ofAll("lists")]);
   if (now !== shownNames) redrawInputs();
