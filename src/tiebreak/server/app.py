@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from fastapi import FastAPI, Response
 
 from tiebreak.errors import TiebreakError
-from tiebreak.server import info, unsupported
+from tiebreak.server import dependents, info, unsupported
 from tiebreak.server.access.callers import Identified
 from tiebreak.server.access.feature import FEATURE as ACCESS
 from tiebreak.server.access.hosts import HostCheck
@@ -43,7 +43,7 @@ from tiebreak.server.traces.feature import FEATURE as TRACES
 from tiebreak.server.webhooks.feature import FEATURE as WEBHOOKS
 
 FEATURES = (
-    Feature(routers=[info.router]),
+    Feature(routers=[info.router, dependents.router]),
     ACCESS,
     MODELS,
     FEEDBACK,

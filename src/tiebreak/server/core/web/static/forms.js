@@ -1,6 +1,6 @@
 // Forms and buttons with data-api="METHOD URL". See templates/forms.html.
 import { raw, send } from "./api.js";
-import { all, dataOf, labelOf, on, toast, toastLater } from "./dom.js";
+import { all, dataOf, labelOf, make, on, toast, toastLater } from "./dom.js";
 import { picked } from "./rows.js";
 import { sendUpToDate } from "./stale.js";
 
@@ -98,14 +98,26 @@ on("submit", "form[data-api]", (form, event) => {
   attempt(form, () => sendUpToDate(form, submit));
 });
 
-on("click", "button[data-api]", (button) => {
-  const { body, confirm } = button.dataset;
+function dependentsNote({ effect, names, count, forbids }) {
+  const more = count > names.length ? ` and ${(count - names.length).toLocaleString()} more` : "";
+  return make("p", { class: `dependents${forbids ? " bad" : ""}` }, make("b", {}, effect), names.join(", ") + more);
+}
+
+on("click", "button[data-api]", async (button) => {
+  const { body, confirm, dependents } = button.dataset;
   const work = () => call(button, body && raw(body === '"{picked}"' ? JSON.stringify(picked()) : body), { picked: picked() });
   if (!confirm) return attempt(button, work);
+  const affected = dependents ? await send("GET", dependents).catch((error) => toast(error.message, "bad")) : [];
+  if (!affected) return;
+  const forbidding = affected.filter(({ forbids }) => forbids);
   const dialog = document.getElementById("confirm");
+  const notes = dialog.querySelector("#confirm-dependents");
+  notes.replaceChildren(...(forbidding.length ? forbidding : affected).map(dependentsNote));
+  notes.hidden = !affected.length;
   const yes = dialog.querySelector("#confirm-yes");
   dialog.querySelector("h2").textContent = yes.textContent = button.ariaLabel ?? button.textContent;
-  dialog.querySelector("#confirm-text").textContent = confirm;
+  dialog.querySelector("#confirm-text").textContent = forbidding.length ? "It cannot be deleted while these depend on it." : confirm;
+  yes.disabled = forbidding.length > 0;
   dialog.querySelector(".form-error").hidden = true;
   yes.classList.toggle("danger", button.matches(".danger"));
   yes.onclick = () => attempt(dialog, work);
