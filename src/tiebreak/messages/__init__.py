@@ -1,0 +1,44 @@
+"""The one reader of chat messages and tool calls, in every provider's and framework's shape.
+
+What it does not know it keeps as an `unknown` part, so that a caller can refuse to rely on the rest. It is pure, and
+imports no SDK.
+"""
+
+from tiebreak.messages.answers import answer_of, answer_text, everything_said, last_reply
+from tiebreak.messages.blocks import text_of
+from tiebreak.messages.chats import Chat, find_chat, read_messages
+from tiebreak.messages.message import read_message
+from tiebreak.messages.model import Message, Part, UnknownShape
+from tiebreak.messages.openai_format import openai_messages
+from tiebreak.messages.steps import TRANSCRIBED, ToolStep, Trajectory, read_trajectory, tool_steps
+from tiebreak.messages.streams import join_anthropic_events, join_openai_chunks
+from tiebreak.messages.values import structured, words_in
+
+READER_VERSION = 2
+"""Part of every ready-made check's version. Raise it when the same run reads differently, so that it is rescored."""
+
+__all__ = [
+    "READER_VERSION",
+    "TRANSCRIBED",
+    "Chat",
+    "Message",
+    "Part",
+    "ToolStep",
+    "Trajectory",
+    "UnknownShape",
+    "answer_of",
+    "answer_text",
+    "everything_said",
+    "find_chat",
+    "join_anthropic_events",
+    "join_openai_chunks",
+    "last_reply",
+    "openai_messages",
+    "read_message",
+    "read_messages",
+    "read_trajectory",
+    "structured",
+    "text_of",
+    "tool_steps",
+    "words_in",
+]

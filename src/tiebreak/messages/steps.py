@@ -1,0 +1,188 @@
+"""An agent's steps, read from the messages that it returned and from the calls traced inside it."""
+
+import math
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from tiebreak.messages.blocks import text_of
+from tiebreak.messages.history import History
+from tiebreak.messages.model import Message
+from tiebreak.messages.search import Conversation, conversations_in, model_reply
+from tiebreak.messages.values import fields_of, first, is_empty, items_of, string, structured, words_in
+
+TRANSCRIBED = "tiebreak_transcribed"
+"""In a step's metadata: we wrote messages in the run's outputs from this plain text, so they show no model's reply."""
+
+
+@dataclass
+class ToolStep:
+    name: str
+    arguments: Any
+    result: Any = None
+    error: str | None = None
+    id: str = ""
+    hosted: bool = False
+
+
+@dataclass
+class Trajectory:
+    tool_calls: list[ToolStep] = field(default_factory=list)
+    """In order, from the fullest record that the run has."""
+    only_asked: list[ToolStep] = field(default_factory=list)
+    """Further calls that a model asked for. The run does not show whether they were made."""
+    model_calls: int = 0
+    tool_names: set[str] = field(default_factory=set)
+    """Every tool that any record shows was called, or was asked for by a model."""
+    aliases: set[str] = field(default_factory=set)
+    unread: list[str] = field(default_factory=list)
+    """Where the run holds something that may hide a step, and what it is."""
+
+    @property
+    def shows_steps(self) -> bool:
+        """A retriever or a chain says nothing of what a model asked for."""
+        return bool(self.model_calls or self.tool_names)
+
+
+def read_trajectory(run: Any) -> Trajectory:
+    """Read a run that has the fields of the LangSmith SDK's `Run`."""
+    found, history, steps = Trajectory(), History(getattr(run, "inputs", None)), list(_descendants(run))
+    returned = [history.after(each) for each in conversations_in(run.outputs)]
+    _note(found, returned, "The output")
+    ran, replies = [], []
+    passed_on: list[Conversation] = []
+    for step in steps:
+        if step.run_type == "llm":
+            replies += _read_model_call(found, step, history)
+        elif step.run_type != "prompt":  # whose messages are the application's examples
+            conversations = [history.after(each) for each in conversations_in(step.outputs)]
+            _note(found, conversations, f"The step {step.name!r}")
+            passed_on += conversations if step.run_type not in ("tool", "retriever") else ()
+        if step.run_type == "tool":
+            ran.append(ToolStep(_tool_name(step), step.inputs, step.outputs, step.error))
+    found.tool_names |= {call.name for call in ran}
+
+    asked = [call for reply in replies for call in reply]
+    asked += _beyond(_distinct(passed_on), asked)
+    said = _distinct(returned)
+    found.tool_calls = _with_hosted(max(said, ran, key=len), [*asked, *_beyond(said, asked)]) if said or ran else asked
+    found.only_asked = _beyond([*asked, *_beyond(said, asked)], found.tool_calls)
+
+    models = [step for step in steps if step.run_type == "llm"]
+    is_ours = any(_metadata(step).get(TRANSCRIBED) for step in steps)
+    turns = (
+        sum(message.role == "assistant" for message in each) for each in (*passed_on, *([] if is_ours else returned))
+    )
+    found.model_calls = max(len(models) if replies else 0, *turns, 0)
+    results = (part for each in (*returned, *passed_on) for message in each for part in message.having("result"))
+    if not found.tool_names and not _distinct(history.conversations) and next(results, None):
+        found.unread.append("The run has a tool's result without its call")
+    return found
+
+
+def tool_steps(messages: Iterable[Message]) -> list[ToolStep]:
+    """The calls in a conversation, each with its result."""
+    steps: list[ToolStep] = []
+    waiting: dict[str, deque[ToolStep]] = defaultdict(deque)
+    for part in (part for message in messages for part in message.having("call", "result")):
+        if part.kind == "call":
+            arguments = structured(part.value or "{}", math.inf) if isinstance(part.value, str) else part.value
+            steps.append(ToolStep(part.name, arguments, id=part.id, hosted=part.hosted))
+            waiting[part.id or part.name].append(steps[-1])
+        elif calls := waiting[part.id] or waiting[part.name]:
+            step = calls.popleft()
+            step.result = part.value
+            step.error = (text_of(part.value) or words_in(part.value)) if part.failed else None
+    return steps
+
+
+def _read_model_call(found: Trajectory, step: Any, history: History) -> list[list[ToolStep]]:
+    """Return its calls, as a list of one; or nothing if it gave no reply, or only wraps another model call."""
+    wraps_another = any(each.run_type == "llm" for each in _descendants(step))
+    has_failed = step.error and all(map(is_empty, fields_of(step.outputs).values()))
+    where = f"The model call {step.name!r}"
+    read = conversations_in if wraps_another or has_failed else model_reply
+    conversations = [history.after(each) for each in read(step.outputs)]
+    _note(found, conversations, where)
+    if dropped := _dropped_by_wrapper(step):
+        found.unread.append(f"{where} has a reply from which {dropped}")
+    return [] if wraps_another or has_failed else [_distinct(conversations)]
+
+
+def _dropped_by_wrapper(step: Any) -> str | None:
+    """The LangSmith SDK's wrappers record some replies without all their calls."""
+    inputs, outputs, provider = fields_of(step.inputs), fields_of(step.outputs), _metadata(step).get("ls_provider")
+    if provider == "anthropic" and outputs.get("tool_calls") and "stop_reason" in outputs:
+        kinds = (string(fields_of(tool), "type") for tool in items_of(inputs.get("tools")))
+        if inputs.get("mcp_servers") or any(kind.startswith(("web_", "code_execution", "mcp_")) for kind in kinds):
+            return "wrap_anthropic drops the calls to server and MCP tools"
+    if provider == "google" and outputs.keys() <= {"content", "role", "finish_reason", "usage_metadata"}:
+        offered = items_of(first(fields_of(inputs.get("config")), "tools") or inputs.get("tools"))
+        if offered and "content" in outputs and "role" not in outputs:
+            return "wrap_gemini drops the calls, as it was streamed"
+        if any(isinstance(tool, str) or callable(tool) for tool in offered):
+            return "wrap_gemini drops the calls that Gemini's SDK makes by itself"
+    return None
+
+
+def _note(found: Trajectory, conversations: list[Conversation], where: str) -> None:
+    for message in (message for each in conversations for message in each):
+        for part in message.parts:
+            if part.kind in ("call", "result") and part.name:
+                found.tool_names.add(part.name)
+                found.aliases.update(part.aliases)
+            elif part.kind == "unknown" and message.role != "user":
+                found.unread.append(f"{where} has {part.name}")
+
+
+def _distinct(conversations: list[Conversation]) -> list[ToolStep]:
+    """One reply is often recorded in several places, such as the state after each step of a graph."""
+    steps: list[ToolStep] = []
+    seen: Counter[str] = Counter()
+    for conversation in conversations:
+        here: Counter[str] = Counter()
+        for step in tool_steps(conversation):
+            key = repr((step.id, step.name, step.arguments))
+            here[key] += 1
+            steps += [step] if here[key] > seen[key] else []
+        seen |= here
+    return steps
+
+
+def _beyond(calls: list[ToolStep], known: list[ToolStep]) -> list[ToolStep]:
+    """The calls that are left when each known one has accounted for one of its name."""
+    left, more = Counter(call.name for call in known), []
+    for call in calls:
+        left[call.name] -= 1
+        more += [call] if left[call.name] < 0 else []
+    return more
+
+
+def _with_hosted(record: list[ToolStep], asked: list[ToolStep]) -> list[ToolStep]:
+    """Add the tools that a provider ran, which no traced step shows, in the order in which they were asked for."""
+    if not any(call.hosted for call in _beyond(asked, record)):
+        return record
+    left, calls = list(record), []
+    for call in asked:
+        at = next((at for at, step in enumerate(left) if step.name == call.name), None)
+        calls += [left.pop(at)] if at is not None else [call] if call.hosted else []
+    return calls + left
+
+
+def _metadata(step: Any) -> Any:
+    return fields_of(fields_of(getattr(step, "extra", None)).get("metadata"))
+
+
+def _tool_name(step: Any) -> str:
+    """OpenTelemetry's convention calls the span "execute_tool NAME", and OpenLLMetry's "NAME.tool"."""
+    named = string(_metadata(step), "gen_ai.tool.name", "traceloop.entity.name")
+    return named or str(step.name).removeprefix("execute_tool ")
+
+
+def _descendants(run: Any) -> Iterator[Any]:
+    waiting = [run]
+    while waiting:
+        if (each := waiting.pop()) is not run:
+            yield each
+        waiting += sorted(each.child_runs or (), key=lambda child: child.start_time)[::-1]
