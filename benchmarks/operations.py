@@ -32,7 +32,7 @@ import sqlalchemy as sa
 from harness import print_table, scratch_server, timed
 
 from support.cli_reference import leaves
-from support.runs import new_run
+from support.runs import new_run, used
 from support.servers import wait_until
 from tiebreak.client import prompt_store
 from tiebreak.client.api import Api
@@ -287,15 +287,42 @@ def prompts(bench, size):
     bench.command("`prompt diff`", size, "prompt", "diff", name)
 
 
-def retention(bench, size):
-    def store():
-        for start in range(0, size, 500):
-            bench.api.post("/runs/batch", {"post": old[start : start + 500]})
+def traces(bench, size):
+    """Steps arrive under one parent: after it, as the SDKs send them, or before it, as OpenTelemetry does."""
 
+    def send(parent, count=10):
+        steps = [new_run(parent=parent, metadata=used(100, 20)) for _ in range(count)]
+        bench.api.post("/runs/batch", {"post": steps})
+
+    def update(root):
+        bench.api.post("/runs/batch", {"patch": [{"id": root["id"], "outputs": {"answer": str(uuid4())}}]})
+
+    size, stored, awaited = size // 5, new_run(), new_run()
+    bench.api.post("/runs/batch", {"post": [stored]})
+    for root in (stored, awaited) * (size // 100):
+        send(root, 100)
+    wait_until_indexed(bench)
+    alone = Yardstick("ten runs in a new trace", seconds_of(lambda: send(new_run()), 21))
+    bench.time("Ten runs, by their trace's size", size, lambda: send(stored), alone, times=21)
+    bench.time("Ten runs, ahead of their root", size, lambda: send(awaited), alone, times=21)
+    bench.time("Update a trace's root", size, lambda: update(stored), alone, times=21)
+    bench.time("A root, after all its runs", size, lambda: bench.api.post("/runs/batch", {"post": [awaited]}), alone)
+
+
+def wait_until_indexed(bench):
     def is_indexed():
         time.sleep(0.1)
         with db.read() as conn:
             return not conn.scalar(sa.select(sa.func.count()).select_from(unindexed_runs))
+
+    with closing(Database(bench.db_url)) as db:
+        wait_until(is_indexed, 600)
+
+
+def retention(bench, size):
+    def store():
+        for start in range(0, size, 500):
+            bench.api.post("/runs/batch", {"post": old[start : start + 500]})
 
     def expire():
         with db.write() as tx:  # skip the ten minutes in which a new period can be taken back
@@ -308,7 +335,7 @@ def retention(bench, size):
     with closing(Database(bench.db_url)) as db:
         before = bench.server_cpu()
         store()
-        wait_until(is_indexed, 600)
+        wait_until_indexed(bench)
         storing = Yardstick("the CPU time of storing them", bench.server_cpu() - before)
         query = {"session": [str(bench.sdk.read_project(project_name=project).id)], "limit": 2}
         bench.run("privacy", "retention", "--days", 14, "--project", project)
@@ -345,7 +372,10 @@ def commands(bench):
         bench.command(f"`{' '.join(slowest)}`, the slowest {kind} of {len(tried)}", None, *slowest, times=3)
 
 
-SIZED = {each.__name__: each for each in (datasets, files, experiments, gate, contention, prompts, retention, backups)}
+SIZED = {
+    each.__name__: each
+    for each in (datasets, files, experiments, gate, contention, prompts, traces, retention, backups)
+}
 
 
 def print_figures(figures):

@@ -34,33 +34,48 @@ def insert_rows(conn: sa.Connection, table: sa.Table, rows: Sequence[Sequence[An
 
 def delete_rows(conn: sa.Connection, table: sa.Table, keys: Sequence[Sequence[Any]], condition: str = "TRUE") -> None:
     """Delete the rows with these primary keys, where the SQL condition holds too."""
-    # SQLite uses the index for a list of rows only when that comes from a SELECT.
-    listed = f"({_names(table.primary_key)}) IN (SELECT * FROM ({{}}) AS listed)"
-    execute_with_values(conn, f"DELETE FROM {table.name} WHERE {listed} AND {condition}", keys)
+    execute_with_values(conn, f"DELETE FROM {table.name} WHERE {_listed(table.primary_key)} AND {condition}", keys)
 
 
 def execute_with_values(conn: sa.Connection, template: str, rows: Sequence[Sequence[Any]]) -> None:
     """Run a statement, with `{}` standing for `VALUES (...), ...`, as often as the rows need."""
     # `executemany` would give up the interpreter lock for each row, and wait to get it back from a decoding thread.
+    for statement, parameters in _statements(conn, template, rows):
+        conn.exec_driver_sql(statement, parameters)
+
+
+def _statements(
+    conn: sa.Connection, template: str, rows: Sequence[Sequence[Any]]
+) -> Iterator[tuple[str, tuple[Any, ...]]]:
     start = 0
     while start < len(rows):
         fitting = min(len(rows) - start, _MOST_ROWS, _MOST_PARAMETERS // len(rows[0]))
         count = 1 << (fitting.bit_length() - 1)  # few sizes, so that compiled statements are used again
         statement = _with_values(template, count, len(rows[0]), "?" if is_sqlite(conn) else "%s")
-        conn.exec_driver_sql(statement, tuple(chain.from_iterable(rows[start : start + count])))
+        yield statement, tuple(chain.from_iterable(rows[start : start + count]))
         start += count
 
 
 def rows_where(
-    conn: sa.Connection, column: sa.Column[Any], values: Collection[Any], only: str = ""
+    conn: sa.Connection, column: sa.Column[Any], values: Collection[Any], only: str = "", condition: str = "TRUE"
 ) -> Iterator[Sequence[Any]]:
     """Yield the rows whose indexed column holds one of the values: whole, or `only` these SQL expressions."""
-    select = f'SELECT {only or _all_names(column.table)} FROM {column.table.name} WHERE "{column.name}"'
+    select = f'SELECT {only or _all_names(column.table)} FROM {column.table.name} WHERE {condition} AND "{column.name}"'
     for some in in_batches(list(values), _MOST_PARAMETERS):
         if is_sqlite(conn):
             yield from conn.exec_driver_sql(f"{select} IN ({','.join('?' * len(some))})", tuple(some)).all()
         else:
             yield from conn.exec_driver_sql(f"{select} = ANY(%s)", (some,)).all()
+
+
+def rows_with_each(
+    conn: sa.Connection, columns: Iterable[sa.Column[Any]], values: Sequence[Sequence[Any]]
+) -> Iterator[Sequence[Any]]:
+    """Like `rows_where`, for an index of several columns."""
+    table = next(iter(columns)).table
+    select = f"SELECT {_all_names(table)} FROM {table.name} WHERE {_listed(columns)}"
+    for statement, parameters in _statements(conn, select, values):
+        yield from conn.exec_driver_sql(statement, parameters).all()
 
 
 class _Integers(sa.types.UserDefinedType[Sequence[int]]):
@@ -94,6 +109,11 @@ def reserve_keys(conn: sa.Connection, table: sa.Table, count: int) -> Sequence[i
 
 def _names(columns: Iterable[sa.Column[Any]]) -> str:
     return ",".join(f'"{column.name}"' for column in columns)
+
+
+def _listed(columns: Iterable[sa.Column[Any]]) -> str:
+    """SQLite uses the index for a list of rows only when that comes from a SELECT."""
+    return f"({_names(columns)}) IN (SELECT * FROM ({{}}) AS listed)"
 
 
 @cache

@@ -185,6 +185,7 @@ class _Batch:
         if old and not planted:
             row.writer_role, row.writer_credential_id = old.writer_role, old.writer_credential_id
             row.altered = bool(old.altered) or rows.alters(self._who, old.writer_role)
+            rows.keep_inherited(row, old, known)
         if self._own_prices and packed.call and (price := price_for(packed.call.model, self._own_prices)):
             row.own = row.total = reported_usage.with_cost(row.own, price.cost(packed.call.tokens))
         self._written.append(Packed(row, *packed[1:]))
@@ -199,7 +200,8 @@ class _Batch:
             return
         conn, workspace_id = self._conn, self._who.workspace_id
         arrived = {each.row.id: each.row for each in self._written}
-        relatives = trees.settle(conn, self._workspace, arrived)
+        replaced = {run_id: row for run_id, row in self._stored.items() if run_id in arrived}
+        relatives = trees.settle(conn, self._workspace, arrived, replaced)
         deletion.remove_rows(conn, workspace_id, self._replaced)
         if relatives:
             conn.execute(runs.delete().where(bulk.among(runs.c.key, [row.key for row in relatives])))

@@ -95,7 +95,6 @@ def pack(run: RunWrite) -> Packed:
     if run.name and len(run.name) > LONGEST_NAME:
         body = body | {"name": run.name}
     own, call = usage_of(run.run_type, body, clock.from_micros(run.start_time or 0))
-    thread = next((value_text(metadata[key]) for key in THREAD_KEYS if metadata.get(key) not in (None, "")), None)
     row = Row(
         0,
         b"",
@@ -110,7 +109,7 @@ def pack(run: RunWrite) -> Packed:
         run.end_time,
         _first_token_time(body["events"]) if "events" in body else None,
         run.reference_example_id,
-        thread and escape_text(thread[:LONGEST_NAME]),
+        _thread_id(metadata),
         run.ended_by_patch,
         0,
         "",
@@ -131,6 +130,14 @@ def unpack(row: Row, error: str | None, compressed: bytes) -> RunWrite:
     return RunWrite(row.id, body, False, None, *identity, row.reference_example_id, error, bool(row.ended_by_patch))
 
 
+def keep_inherited(row: Row, old: Row, known: RunWrite) -> None:
+    """Give a run's new row what its old one had from other runs, rather than from `known`, its own content."""
+    if old.first_token_time is not None and old.first_token_time != _first_token_time(known.body.get("events", [])):
+        row.first_token_time = min(old.first_token_time, row.first_token_time or old.first_token_time)
+    if row.parent_run_id is None and row.thread_id is None and _thread_id(known.metadata) is None:
+        row.thread_id = old.thread_id
+
+
 def body_json(compressed: bytes) -> bytes:
     return _zstd.decompress(compressed)
 
@@ -142,6 +149,11 @@ def read_body(compressed: bytes) -> dict[str, Any]:
 
 def _compress(body: dict[str, Any]) -> bytes:
     return _zstd.compress(storable_json(body, "The run's JSON"))
+
+
+def _thread_id(metadata: dict[str, Any]) -> str | None:
+    thread = next((value_text(metadata[key]) for key in THREAD_KEYS if metadata.get(key) not in (None, "")), None)
+    return thread and escape_text(thread[:LONGEST_NAME])
 
 
 def _first_token_time(events: list[dict[str, Any]]) -> int | None:

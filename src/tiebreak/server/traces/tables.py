@@ -55,7 +55,7 @@ runs = sa.Table(
     workspace_column(),
     sa.Column("id", Id, nullable=False),
     sa.Column("project_key", sa.BigInteger),  # null hides a run of which only a patch has arrived
-    sa.Column("trace_id", Id, index=True),
+    sa.Column("trace_id", Id),
     sa.Column("parent_run_id", Id),
     sa.Column("name", Text),
     sa.Column("run_type", Text),
@@ -73,6 +73,7 @@ runs = sa.Table(
     *_usage_columns("own_"),  # what this run adds: the sum over any set of runs counts nothing twice
     *_usage_columns(""),  # with its descendants
     sa.UniqueConstraint("id", "workspace_id"),
+    sa.Index("ix_runs_children", "trace_id", "parent_run_id"),
     sa.Index(None, "project_key", "start_time"),
     sa.Index(None, "project_key", "name", "start_time"),
     _partial_index("ix_runs_roots", "parent_run_id IS NULL", "project_key", "start_time"),
