@@ -101,6 +101,31 @@ def test_one_account_in_two_workspaces_cannot_be_taken_over_from_either(lite):
     assert [by_key.get(f"/o/{each.id}/prompts").status_code for each in (lite, other)] == [200, 404]
 
 
+def invite(ws, person):
+    return ws.api.post("/invitations", {"email": person.email, "role": "viewer"})["url"]
+
+
+def test_a_removed_member_who_forgot_their_password_rejoins_as_themselves(ws):
+    person = Person(ws)
+    ws.api.request("DELETE", f"/members/{person.id}")
+    assert "choose a new one" in httpx2.get(link := invite(ws, person)).text
+    assert "12 characters" in browser(ws).post(link, json={"password": "short"}).text
+    assert browser(ws).post(link, json={"password": "another long one"}).status_code == 200
+    assert [person.sign_in(each).status_code for each in (PASSWORD, "another long one")] == [401, 200]
+    assert (person.role(), person.http.get("/whoami").json()["user_id"]) == ("viewer", person.id)
+
+
+@pytest.mark.parametrize(("password", "keeps_account"), [(PASSWORD, True), ("the inviter's choice", False)])
+def test_an_invitation_hands_over_no_account_that_worked_in_another_workspace(ws, password, keeps_account):
+    other, person = Workspace(ws.server), Person(ws)
+    link = invite(other, person)
+    assert "reset link" in httpx2.get(link).text
+    ws.api.request("DELETE", f"/members/{person.id}")
+    (joined := browser(ws)).post(link, json={"password": password}).raise_for_status()
+    assert (joined.get("/whoami").json()["user_id"] == person.id) == keeps_account
+    assert joined.get(f"/o/{ws.id}/prompts").status_code == 404
+
+
 def test_a_link_made_with_a_key_is_no_more_than_that_key(ws):
     for role in ("ci", "application"):
         assert ws.as_role(role).http.post("/sign-in-links").status_code == 403

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,8 +14,9 @@ import pytest
 from joserfc import jwt
 from joserfc.jwk import ECKey
 
-from support.people import Person, browser, new_email
+from support.people import PASSWORD, Person, browser, new_email
 from support.servers import Workspace, server_in_thread
+from tiebreak.server.access import oidc
 from tiebreak.server.core.settings import SingleSignOn
 
 KEY, FORGED_KEY = (ECKey.generate_key("P-256", {"kid": "one"}) for _ in range(2))
@@ -38,9 +40,8 @@ class Provider(BaseHTTPRequestHandler):
         places = {"authorization_endpoint": "authorize", "token_endpoint": "token", "jwks_uri": "keys"}
         places["userinfo_endpoint"] = "userinfo"
         metadata = {"issuer": idp.url} | {name: f"{idp.url}/{path}" for name, path in places.items()}
-        return self.answer(
-            {"/keys": {"keys": [KEY.as_dict(private=False)]}, "/userinfo": idp.person}.get(url.path, metadata)
-        )
+        keys = {"keys": [KEY.as_dict(private=False) | {"issuer": idp.url, "cloud_instance_name": "as in Entra ID"}]}
+        return self.answer({"/keys": keys, "/userinfo": idp.person}.get(url.path, metadata))
 
     def do_POST(self):
         form, idp = dict(parse_qsl(self.rfile.read(int(self.headers["content-length"])).decode())), self.server
@@ -74,9 +75,9 @@ def site(tmp_path_factory):
         idp.shutdown()
 
 
-def sign_in(site, email, *, subject=None, key=KEY, http=None, start="/oidc/start", **changes):
+def sign_in(site, email, *, subject=None, key=KEY, http=None, start="/oidc/start", verifies=True, **changes):
     """Return the last reply, and the role that the browser then has."""
-    site.idp.person = {"sub": subject or email, "email": email, "email_verified": True}
+    site.idp.person = {"sub": subject or email, "email": email} | ({"email_verified": True} if verifies else {})
     site.idp.key, site.idp.changes, http = key, changes, http or browser(site)
     reply = http.get(start, follow_redirects=True)
     return reply, http.get("/whoami").json().get("role")
@@ -130,3 +131,46 @@ def test_a_matching_email_opens_no_account_until_its_holder_connects_it(site):
         assert sign_in(site, email, http=person.http, start=start)[0].status_code == status
     assert sign_in(site, person.email)[1] == "owner"
     assert sign_in(site, person.email, subject="the address's next holder")[1] is None
+
+
+@pytest.fixture
+def google(site, monkeypatch):
+    """The provider on loopback signs its tokens with Google's name."""
+    monkeypatch.setitem(site.server.service(oidc.Provider)._metadata, "issuer", "https://accounts.google.com")
+    return lambda email, iss="https://accounts.google.com", **changes: sign_in(site, email, iss=iss, **changes)
+
+
+def test_google_admits_by_domain_only_the_accounts_that_the_company_manages(google):
+    email = new_email("staff.example")
+    reply, role = google(email)
+    assert (reply.status_code, "private account" in reply.text, role) == (403, True, None)
+    assert google(email, hd="other.example")[1] is None
+    assert [
+        google(email, hd="staff.example", iss=f"{scheme}accounts.google.com")[1] for scheme in ("https://", "")
+    ] == ["viewer"] * 2
+
+
+def test_a_private_google_account_needs_the_link_of_its_invitation(site, google):
+    email, gmail, other = new_email(), new_email("gmail.com"), new_email()
+    links = [site.api.post("/invitations", {"email": each, "role": "editor"})["url"] for each in (email, gmail, other)]
+    own, _, anothers = (re.search(r'href="(/oidc/start[^"]*)', browser(site).get(link).text)[1] for link in links)
+    assert [google(email)[1], google(email, start=anothers)[1], google(gmail)[1]] == [None, None, "editor"]
+    assert [google(email, start=own)[1], google(email)[1]] == ["editor", "editor"]
+
+
+@pytest.mark.parametrize(
+    ("said", "role"), [(True, "viewer"), ("1", "viewer"), (False, None), ("0", None), (None, None)]
+)
+def test_entra_id_says_whether_the_emails_domain_is_verified(site, said, role):
+    reply, given = sign_in(site, new_email("staff.example"), verifies=False, tid=str(uuid4()), xms_edov=said)
+    assert (given, "xms_edov" in reply.text) == (role, said is None)
+
+
+def test_a_password_chosen_on_rejoining_ends_the_old_single_sign_on(site):
+    """Or an inviter could choose it, and wait for the person to bring the account into other workspaces."""
+    sign_in(site, email := new_email("staff.example"))
+    site.api.request("DELETE", f"/members/{site.api.get('/members')[-1]['id']}")
+    link = site.api.post("/invitations", {"email": email, "role": "editor"})["url"]
+    browser(site).post(link, json={"password": PASSWORD}).raise_for_status()
+    reply, role = sign_in(site, email)
+    assert ("exists already" in reply.text, role) == (True, None)

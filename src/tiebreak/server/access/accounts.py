@@ -8,7 +8,7 @@ from pydantic import StringConstraints
 
 from tiebreak.server.access import audit, credentials, passwords
 from tiebreak.server.access.roles import Permission, Principal, Role
-from tiebreak.server.access.tables import account_links, members, password_attempts, users, workspaces
+from tiebreak.server.access.tables import account_links, audit_log, members, password_attempts, users, workspaces
 from tiebreak.server.core import changes, dialects
 from tiebreak.server.core.database import Database, Transaction
 from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
@@ -97,6 +97,20 @@ def store_password(tx: Transaction, user_id: UUID, password_hash: str, keep_sess
     tx.conn.execute(password_attempts.delete().filter_by(account=credentials.hashed(user.email)))
     record(tx, user, "account.password")
     return user
+
+
+def reclaim(tx: Transaction, user: User, workspace_id: UUID) -> User:
+    """Return an account for whoever holds this workspace's invitation to the email of one that is in no workspace.
+
+    The holder may be the inviter. So the old ways in end, or the person would later open other workspaces for them,
+    and an account whose name stands on work in another workspace is not handed over: a new one takes its email.
+    """
+    closing = users.update().filter_by(id=user.id).values(password_hash=None, oidc_issuer=None, oidc_subject=None)
+    elsewhere = sa.exists().where(audit_log.c.user_id == user.id, audit_log.c.workspace_id != workspace_id)
+    if not tx.conn.scalar(sa.select(elsewhere)):
+        return tx.conn.execute(closing.returning(users)).one()
+    tx.conn.execute(closing.values(email=None))
+    return create_user(tx, user.name, user.email)
 
 
 def _taken(email: str) -> Conflict:

@@ -79,16 +79,20 @@ def open_link(conn: sa.Connection, secret: str) -> Link:
 
 
 def accept(tx: Transaction, link: Link, user: User) -> Principal:
+    tx.lock("email", link.email)
     _spend(tx, link)
     return members.join(tx, link.workspace_id, user, Role(link.role), "invitation")
 
 
 def redeem(db: Database, secret: str, name: str | None, password: str, address: str) -> Principal:
-    """Use a link with a password: a new one, unless it invites an account that exists, which must prove itself."""
+    """Use a link with a password: a new one, unless it invites an account in use, which must prove itself."""
     with db.read() as conn:
         link = open_link(conn, secret)
         user = accounts.find_user(conn, email=link.email)
+        is_in_use = user and accounts.memberships(conn, user)
     if user and not link.user_id:
+        if not is_in_use:
+            return _rejoin(db, link, user, password)
         user = passwords.verify(db, link.email, password, address)
         with db.write() as tx:
             return accept(tx, link, user)
@@ -100,6 +104,21 @@ def redeem(db: Database, secret: str, name: str | None, password: str, address: 
             _spend(tx, link)
             return accounts.first_membership(tx.conn, accounts.store_password(tx, link.user_id, password_hash))
         return accept(tx, link, accounts.create_user(tx, name or "", link.email, password_hash=password_hash))
+
+
+def _rejoin(db: Database, link: Link, user: User, password: str) -> Principal:
+    """Nobody can reset an account that has left all its workspaces, so the invitation does, as for a new email."""
+    new_hash = None if passwords.matches(user.password_hash, password) else passwords.hash_password(password)
+    with db.write() as tx:
+        tx.lock("email", link.email)
+        if accounts.get_user(tx.conn, user.id) != user or accounts.memberships(tx.conn, user):
+            raise Conflict("The account has changed meanwhile. Open the link again.")
+        if new_hash is None:
+            return accept(tx, link, user)
+        user = accounts.reclaim(tx, user, link.workspace_id)
+        who = accept(tx, link, user)
+        accounts.store_password(tx, user.id, new_hash)
+        return who
 
 
 def _spend(tx: Transaction, link: Link) -> None:

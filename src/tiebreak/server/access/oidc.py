@@ -1,6 +1,7 @@
 """The OpenID Connect authorization code flow. The operator names the provider, so the outbound guard does not apply."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 _SECONDS = 15
 _CLOCK_SKEW_SECONDS = 120
 _PUBLIC_KEY_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
+_GOOGLE = "https://accounts.google.com"
+_GOOGLES_OWN_DOMAINS = ("gmail.com", "googlemail.com")
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,9 @@ class Identity:
     subject: str
     name: str
     email: str
-    """Verified by the provider."""
+    """Verified by the provider, at some time."""
+    organisation: str | None
+    """The domain that vouches for the email today. A private Google account keeps an address that its holder lost."""
 
 
 def settings_from_environment() -> SingleSignOn | None:
@@ -75,10 +80,24 @@ class Provider:
             raise Forbidden(f"The sign-in provider's answer was refused ({error.error}). Try again.") from None
         except (httpx2.HTTPError, ValueError, KeyError):
             raise Busy("The sign-in provider could not be reached, or its answer could not be read.") from None
-        email = claims.get("email")
-        if not (isinstance(email, str) and "@" in email and claims.get("email_verified") in (True, "true")):
-            raise Forbidden("The sign-in provider has not verified your email, so it cannot sign you in here.")
-        return Identity(claims["iss"], str(claims["sub"]), str(claims.get("name") or email)[:400], email.lower())
+        email, is_verified = claims.get("email"), _says_verified(claims)
+        if not (isinstance(email, str) and "@" in email and is_verified):
+            raise Forbidden(
+                "The sign-in provider has not verified your email, so it cannot sign you in here."
+                + (
+                    " Entra ID must be set to send the optional claims email and xms_edov."
+                    if "tid" in claims and is_verified is None
+                    else ""
+                )
+            )
+        issuer, name, domain = (
+            self._metadata["issuer"],
+            str(claims.get("name") or email),
+            email.lower().rpartition("@")[2],
+        )
+        if issuer == _GOOGLE and domain not in _GOOGLES_OWN_DOMAINS:
+            domain = str(claims.get("hd") or "").lower()  # only an account in Google Workspace has one
+        return Identity(issuer, str(claims["sub"]), name[:400], email.lower(), domain or None)
 
     def _claims(self, code: str, nonce: str, verifier: str) -> dict[str, Any]:
         from authlib.oidc.core import CodeIDToken
@@ -91,9 +110,10 @@ class Provider:
             keys = KeySet.import_key_set(_fetch(metadata["jwks_uri"]))  # each time, as providers rotate them
             token = jwt.decode(tokens["id_token"], keys, _PUBLIC_KEY_ALGORITHMS)
             expected = {"nonce": nonce, "client_id": self.settings.client_id, "access_token": tokens["access_token"]}
-            claims = CodeIDToken(token.claims, token.header, {"iss": {"values": [metadata["issuer"]]}}, expected)
+            issuers = [_GOOGLE, "accounts.google.com"] if metadata["issuer"] == _GOOGLE else [metadata["issuer"]]
+            claims = CodeIDToken(token.claims, token.header, {"iss": {"values": issuers}}, expected)
             claims.validate(leeway=_CLOCK_SKEW_SECONDS)
-            if "email_verified" in claims or "userinfo_endpoint" not in metadata:
+            if _says_verified(claims) is not None or "userinfo_endpoint" not in metadata:
                 return dict(claims)
             # In this flow, the standard lets a provider give the email only here.
             more = client.get(metadata["userinfo_endpoint"]).raise_for_status().json()
@@ -126,6 +146,12 @@ class Provider:
         if str(found.get("issuer")).rstrip("/") != issuer:
             raise Busy(f"The sign-in provider calls itself {found.get('issuer')}, unlike TIEBREAK_OIDC_ISSUER.")
         return found
+
+
+def _says_verified(claims: Mapping[str, Any]) -> bool | None:
+    """Entra ID lets a tenant give its users any email, and says in `xms_edov` whether the domain's owner agrees."""
+    said = claims.get("email_verified", claims.get("xms_edov"))
+    return None if said is None else said in (True, "true", "1")
 
 
 def _fetch(url: str) -> Any:

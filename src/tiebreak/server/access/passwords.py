@@ -49,21 +49,25 @@ def _decoy() -> str:
     return hash_password(secrets.token_urlsafe())
 
 
-def verify(db: Database, email: str, password: str, address: str, refusal: str = _NO_MATCH) -> sa.Row[Any]:
-    """Return the user whose password this is."""
+def matches(password_hash: str | None, password: str) -> bool:
+    """This counts no attempt, so it is only for a caller that gets one try."""
     from argon2.exceptions import VerifyMismatchError
 
+    stored = password_hash or _decoy()
+    try:
+        with _hashing:
+            return _hasher().verify(stored, password)
+    except VerifyMismatchError:
+        return False
+
+
+def verify(db: Database, email: str, password: str, address: str, refusal: str = _NO_MATCH) -> sa.Row[Any]:
+    """Return the user whose password this is."""
     attempt = {"account": hashed(email), "address": address}
     _count_attempt(db, attempt)
     with db.read() as conn:
         user = conn.execute(users.select().filter_by(email=email).where(users.c.password_hash.is_not(None))).first()
-    stored = user.password_hash if user else _decoy()
-    try:
-        with _hashing:
-            _hasher().verify(stored, password)
-    except VerifyMismatchError:
-        user = None
-    if user is None:
+    if not matches(user.password_hash if user else None, password) or user is None:
         raise Unauthenticated(refusal)
     with db.write() as tx:
         tx.conn.execute(password_attempts.delete().filter_by(**attempt))

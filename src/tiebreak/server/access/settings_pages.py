@@ -82,7 +82,8 @@ def join(request: Request, token: str) -> Response:
     with page.server.db.read() as conn:
         link = invitations.open_link(conn, token)
         user, workspace = accounts.find_user(conn, email=link.email), workspaces.get_workspace(conn, link.workspace_id)
-    return page.render("access/join.html", token=token, link=link, user=user, workspace=workspace)
+        is_in_use = bool(user and not link.user_id and accounts.memberships(conn, user))
+    return page.render("access/join.html", token=token, link=link, user=user, workspace=workspace, is_in_use=is_in_use)
 
 
 def sign_in_form(page: BasePage[None]) -> str:

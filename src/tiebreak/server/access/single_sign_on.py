@@ -28,19 +28,26 @@ _FLOW_LIFETIME = timedelta(minutes=10)
 router = api_router("access")
 
 
-def admit(tx: Transaction, settings: SingleSignOn, identity: Identity) -> Principal:
-    """Find or create the account, and accept the invitations for its verified email."""
+def admit(tx: Transaction, settings: SingleSignOn, identity: Identity, invitation_id: str) -> Principal:
+    """Find or create the account, and accept the invitations for its email. The visitor may have come by one's link."""
     tx.lock("email", identity.email)
     known_as = {"oidc_issuer": identity.issuer, "oidc_subject": identity.subject}
     user, invited = accounts.find_user(tx.conn, **known_as), invitations.pending(tx.conn, email=identity.email)
-    joined = []
+    joined, domain = [], identity.email.rpartition("@")[2]
+    if identity.organisation is None:
+        invited = [link for link in invited if str(link.id) == invitation_id]
+        if not (user or invited):
+            raise Forbidden(
+                f"This is a private account, which {domain} does not manage. Sign in with your organisation's, or "
+                "start from the link in an invitation."
+            )
     if user is None:
         if accounts.find_user(tx.conn, email=identity.email):
             raise Forbidden(
-                f"An account for {identity.email} exists already. Sign in with its password, or an owner's reset "
-                "link, and connect single sign-on under Settings, Account."
+                f"An account for {identity.email} exists already. Sign in with its password, or with a link from an "
+                "owner, and connect single sign-on under Settings, Account."
             )
-        if not (invited or identity.email.rpartition("@")[2] in settings.domains):
+        if not (invited or {domain, identity.organisation} <= set(settings.domains)):
             raise Forbidden(f"{identity.email} has not been invited. Ask an owner for an invitation.")
         user = accounts.create_user(tx, identity.name, identity.email, **known_as)
         if not invited:  # only the first time, so that a member who was removed stays out
@@ -66,17 +73,19 @@ def connect(tx: Transaction, who: Principal, identity: Identity) -> None:
     accounts.record(tx, user, "account.connect", issuer=identity.issuer)
 
 
-def _begin(server: Server, connecting: str = "") -> tuple[str, str]:
+def _begin(server: Server, connecting: str = "", invitation_id: str = "") -> tuple[str, str]:
     """Return the provider's URL, and the signed cookie that ties its answer to this browser."""
     state, nonce, verifier = (secrets.token_urlsafe(36) for _ in range(3))
-    flow = "~".join((state, nonce, verifier, connecting))
+    flow = "~".join((state, nonce, verifier, connecting, invitation_id))
     url = server.service(Provider).authorization_url(state, nonce, verifier)
     return url, f"{flow}~{server.signer.sign(f'oidc/{flow}', _FLOW_LIFETIME)}"
 
 
 @router.get("/oidc/start", dependencies=PUBLIC)
-def start_single_sign_on(server: CurrentServer) -> Response:
-    url, flow = _begin(server)
+def start_single_sign_on(server: CurrentServer, invitation: str = "") -> Response:
+    with server.db.read() as conn:
+        invitation_id = str(invitations.open_link(conn, invitation).id) if invitation else ""
+    url, flow = _begin(server, invitation_id=invitation_id)
     reply = RedirectResponse(url, 303)
     sign_in.set_cookie(server, reply, _FLOW_COOKIE, flow, _FLOW_LIFETIME)
     return reply
@@ -102,7 +111,7 @@ def finish_single_sign_on(
     server.signer.verify(f"oidc/{flow}", signature)
     if not code:
         raise Forbidden(f"The sign-in provider declined ({error[:100] or 'no reason given'}).")
-    _, nonce, verifier, connecting = flow.split("~")
+    _, nonce, verifier, connecting, invitation_id = flow.split("~")
     visitor = from_thread.run(identify, request) if connecting else None
     if visitor and str(visitor.credential_id) != connecting:
         raise Forbidden("You signed in as someone else meanwhile. Start again.")
@@ -113,7 +122,7 @@ def finish_single_sign_on(
             page = BasePage(request, visitor)
             reply = page.redirect(page.url("settings", "account"))
         else:
-            who = admit(tx, provider.settings, identity)
+            who = admit(tx, provider.settings, identity, invitation_id)
             reply = sign_in.start_session(server, tx, who, sign_in.back_to_work(request, who))
     reply.delete_cookie(_FLOW_COOKIE)
     return reply
