@@ -100,7 +100,7 @@ def test_bodies_past_a_limit_are_refused(lite, monkeypatch, path):
     assert (unfolding.status_code, "decompressed" in unfolding.text) == (413, True)
     assert lite.http.post(path, content=b"[" * 100_000).status_code == 422
     monkeypatch.setattr(admission, "MOST_BYTES_IN_FLIGHT", 1000)
-    assert lite.http.post(path, content=b" " * 2000).status_code == 503
+    assert lite.http.post(path, content=b" " * 2**17).status_code == 503
     assert lite.http.post(path, json={"name": "fits"}).is_success
 
 

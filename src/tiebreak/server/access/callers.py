@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 from uuid import UUID
 
 from fastapi import Depends, Request
-from starlette.concurrency import run_in_threadpool
 
 from tiebreak.server.access import credentials, restrictions, withholding
 from tiebreak.server.access.credentials import Credential, Kind
@@ -14,6 +14,7 @@ from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import changes
 from tiebreak.server.core.context import Server, server_of
 from tiebreak.server.core.errors import Forbidden, Unauthenticated
+from tiebreak.server.core.urgency import on_reserved_thread
 
 SESSION_COOKIE = "tiebreak_session"
 
@@ -37,7 +38,7 @@ class _KnownCredentials:
 
     async def find(self, secret: str, workspace_id: UUID | None) -> Credential | None:
         known, asked = self._by_secret, (secret, workspace_id)
-        if asked not in known and (found := await run_in_threadpool(self._load, *asked)):
+        if asked not in known and (found := await on_reserved_thread("credentials", partial(self._load, *asked))):
             known[asked] = found
         return known.get(asked)
 

@@ -1,18 +1,18 @@
 """Reading and writing the store. Leaving `write()` means committed, on disk and readable."""
 
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from tiebreak.server.core import dialects
-from tiebreak.server.core.errors import Busy
+from tiebreak.server.core.write_turns import WriteTurns
 
 # Below the SDK's ten-second ingestion timeout, so that it hears "retry" rather than nothing.
 _WRITER_WAIT_SECONDS = 8
+_URGENT_WAIT_SECONDS = 100  # for the one write under way; our own client waits 120
 
 Listener = Callable[..., None]
 Result = TypeVar("Result")
@@ -47,9 +47,7 @@ class Database:
         self._reader, self._writer = dialects.create_engines(self.url)
         self.is_shared = not dialects.is_sqlite(self._writer)
         """Whether other replicas may write to it too."""
-        self._write_turn = threading.Semaphore(16 if self.is_shared else 1)
-        self._urgent_writes = 0
-        self._urgency = threading.Condition()
+        self._turns = WriteTurns(16 if self.is_shared else 1)
         self.listeners: dict[type, list[Listener]] = {}
         self.subscribers: dict[str, list[Callable[[], None]]] = {}
         self.busy_lanes: frozenset[str] = frozenset()
@@ -60,52 +58,50 @@ class Database:
         with self._reader.connect() as conn:
             yield conn
 
+    def write(self) -> AbstractContextManager[Transaction]:
+        return self._write_in(self._turns.take(_WRITER_WAIT_SECONDS))
+
+    def write_urgently(self) -> AbstractContextManager[Transaction]:
+        """Like `write`, but ahead of every writer that waits, and cutting short whatever `write_giving_way` runs."""
+        return self._write_in(nullcontext() if self.is_shared else self._turns.take(_URGENT_WAIT_SECONDS, True))
+
     @contextmanager
-    def write(self) -> Iterator[Transaction]:
-        if not self._write_turn.acquire(timeout=_WRITER_WAIT_SECONDS):
-            raise Busy("The store is behind on writes. Try again in a moment.")
+    def _write_in(self, turn: AbstractContextManager[None]) -> Iterator[Transaction]:
         afterwards: list[Callable[[], None]] = []
         try:
-            with self._writer.begin() as conn:
-                tx = Transaction(conn, self)
-                afterwards = tx._on_rollback
-                yield tx
-            afterwards = tx._on_commit
+            with turn:
+                with self._writer.begin() as conn:
+                    tx = Transaction(conn, self)
+                    afterwards = tx._on_rollback
+                    yield tx
+                afterwards = tx._on_commit
         finally:
-            self._write_turn.release()
             for action in afterwards:
                 action()
 
-    @contextmanager
-    def write_urgently(self) -> Iterator[Transaction]:
-        """Like `write`, but cuts short whatever `write_giving_way` is running."""
-        with self._urgency:
-            self._urgent_writes += 1
-        try:
-            with self.write() as tx:
-                yield tx
-        finally:
-            with self._urgency:
-                self._urgent_writes -= 1
-                self._urgency.notify_all()
+    @property
+    def _urgent_writes(self) -> int:
+        return self._turns.urgent_waiting
 
     def write_giving_way(self, work: Callable[[Transaction], Result]) -> Result:
         """Run a write that may be long. On SQLite, an urgent one undoes it and goes first, and then it starts again."""
 
         def is_in_the_way() -> bool:
-            return self._urgent_writes > 0 and not self.is_shared
+            return self._urgent_writes > 0
 
         while True:
-            with self._urgency:
-                self._urgency.wait_for(lambda: not is_in_the_way(), _WRITER_WAIT_SECONDS)
             with suppress(dialects.Interrupted), self.write() as tx, dialects.interrupted_when(tx.conn, is_in_the_way):
                 return work(tx)
 
-    def run_outside_transaction(self, *statements: str) -> Any:
-        """Run commands such as VACUUM in the writer's turn, and return the first value that the last one gives."""
-        with self._write_turn, self._writer.connect().execution_options(isolation_level="AUTOCOMMIT") as conn:
+    def run_outside_transaction(self, *statements: str, seconds: float | None = None) -> Any:
+        """Run commands such as VACUUM in the writer's turn, and return the first value that the last one gives.
+
+        On PostgreSQL, `seconds` limits them. Never SET a limit: behind a pooler, it would stay on another's session.
+        """
+        with self._turns.take(None), self._writer.connect().execution_options(isolation_level="AUTOCOMMIT") as conn:
             try:
-                *_, result = map(conn.exec_driver_sql, statements)
+                with dialects.cancelled_after(conn, seconds) if seconds else nullcontext():
+                    *_, result = map(conn.exec_driver_sql, statements)
                 return result.scalar() if result.returns_rows else None
             finally:
                 conn.invalidate()  # the pool would put SQLite's connection back into the driver's own mode

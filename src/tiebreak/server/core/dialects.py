@@ -1,6 +1,8 @@
 """Everything that differs between SQLite and PostgreSQL."""
 
 import hashlib
+import sqlite3
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +15,7 @@ from tiebreak.errors import TiebreakError
 
 Insert = sqlite.Insert | postgresql.Insert
 
+_OLDEST_SQLITE = (3, 35)  # which brought RETURNING
 _SQLITE_PRAGMAS = (
     "page_size=8192",  # fits run bodies with less waste; it must come before the file's first write
     "journal_mode=WAL",
@@ -61,10 +64,20 @@ def sqlite_file(url: sa.URL) -> Path | None:
 def create_engines(url: sa.URL) -> tuple[sa.Engine, sa.Engine]:
     """Return an engine whose transactions read one snapshot, and one for writing."""
     if sqlite_file(url):
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise TiebreakError(
+                f"This Python comes with SQLite {sqlite3.sqlite_version}, and Tiebreak needs "
+                f"{'.'.join(map(str, _OLDEST_SQLITE))} or later. Install it on a newer Python, as with "
+                "`uv tool install --managed-python`, or use PostgreSQL."
+            )
         return _sqlite_engine(url, "BEGIN", 8), _sqlite_engine(url, "BEGIN IMMEDIATE", 1, _WRITER_PRAGMAS)
     try:
         url = url.set(query={"connect_timeout": "5", **url.query})
-        engine = sa.create_engine(url, pool_size=10, max_overflow=30, pool_pre_ping=True, hide_parameters=True)
+        # Nothing may outlast a transaction: a pooler such as PgBouncer gives the next one another session.
+        options = {"prepare_threshold": None}
+        engine = sa.create_engine(
+            url, connect_args=options, pool_size=10, max_overflow=30, pool_pre_ping=True, hide_parameters=True
+        )
     except ImportError as error:
         raise TiebreakError("PostgreSQL needs its driver: install Tiebreak with the `postgres` extra.") from error
     return engine.execution_options(isolation_level="REPEATABLE READ"), engine
@@ -116,3 +129,16 @@ def interrupted_when(conn: sa.Connection, must_stop: Callable[[], bool]) -> Iter
         raise
     finally:
         driver.set_progress_handler(None, 0)
+
+
+@contextmanager
+def cancelled_after(conn: sa.Connection, seconds: float) -> Iterator[None]:
+    """End PostgreSQL's statement with an `OperationalError` if it takes longer."""
+    driver: Any = conn.connection.driver_connection
+    timer = threading.Timer(seconds, driver.cancel_safe)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()

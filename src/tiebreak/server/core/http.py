@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 from starlette.exceptions import HTTPException
 
 from tiebreak import jsoncodec
-from tiebreak.server.core import clock
+from tiebreak.server.core import clock, urgency
 from tiebreak.server.core.bodies import DecodedRequest
 from tiebreak.server.core.errors import ApiError
 from tiebreak.server.core.routing import LateRoute
@@ -41,6 +41,11 @@ class JsonReply(Response):
 
 
 class _DecodingRoute(LateRoute):
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        super().__init__(
+            path, urgency.with_reserved_threads(endpoint) if urgency.is_urgent(path) else endpoint, **options
+        )
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
