@@ -9,6 +9,7 @@ services:
       TIEBREAK_OWNER_KEY: ${TIEBREAK_OWNER_KEY:?choose a long random key for the owner}
       TIEBREAK_SECRET_KEY: ${TIEBREAK_SECRET_KEY:?choose at least 32 random characters}
       TIEBREAK_PUBLIC_URL: ${TIEBREAK_PUBLIC_URL:-http://127.0.0.1:1984}
+      FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-} # behind a proxy, the address that it connects from
     volumes: ["home:/data"]
     depends_on:
       postgres: { condition: service_healthy }

@@ -42,17 +42,26 @@ class Home:
         return self.path / "server.json"
 
     def create(self) -> None:
+        """Make the folder, or make sure that a server could write to it."""
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.log.touch(mode=0o600)
         except OSError as error:
-            raise TiebreakError(f"Cannot use {self.path} as TIEBREAK_HOME: {error.strerror}.") from error
+            raise self._unusable(error) from error
+        for each in (self.path, self.log, self.database):
+            if each.exists() and not os.access(each, os.W_OK):
+                raise TiebreakError(
+                    f"Cannot use {self.path} as TIEBREAK_HOME: {each} is read-only, and opening a store writes to it. "
+                    "Make it writable, or set TIEBREAK_HOME to a copy that is."
+                )
 
     def read_note(self) -> ServerNote | None:
         try:
             return ServerNote(**json.loads(self._note.read_bytes()))
         except FileNotFoundError:
             return None
+        except OSError as error:
+            raise self._unusable(error) from error
 
     def write_note(self, note: ServerNote) -> None:
         draft = self._note.with_suffix(f".{note.pid}")
@@ -62,3 +71,6 @@ class Home:
 
     def remove_note(self) -> None:
         self._note.unlink(missing_ok=True)
+
+    def _unusable(self, error: OSError) -> TiebreakError:
+        return TiebreakError(f"Cannot use {self.path} as TIEBREAK_HOME: {error.strerror}.")

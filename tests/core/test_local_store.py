@@ -1,6 +1,9 @@
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from support.servers import run_cli, server_process, wait_until
 from tiebreak.client.api import Api
@@ -46,3 +49,36 @@ def test_the_first_start_prints_a_key_that_works(tmp_path):
 def test_help_loads_neither_the_server_nor_scipy():
     check = "import sys, tiebreak.cli.main; print({'fastapi', 'sqlalchemy', 'scipy', 'langsmith'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_no_link_names_a_server_that_leaves_with_its_command(tmp_path):
+    env = {"TIEBREAK_HOME": str(tmp_path)}
+    refused = run_cli("open", env=env)
+    assert (refused.returncode, refused.stdout, "`tiebreak serve`" in refused.stderr) == (2, "", True)
+    invited = run_cli("user", "invite", "a@example.com", "--role", "viewer", env=env)
+    assert invited.stdout.startswith("http://127.0.0.1:1984/join/") and "`tiebreak serve`" in invited.stderr
+    with server_process(tmp_path) as server:
+        assert run_cli("open", env=env).stdout.startswith(f"{server.url}/sign-in/")
+
+
+def status_without_privileges(home):
+    """Root ignores a file's permissions, unless it gives up the right to."""
+    humbly = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    command, env = [*humbly, sys.executable, "-m", "tiebreak", "status"], os.environ | {"TIEBREAK_HOME": str(home)}
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+
+
+@pytest.mark.parametrize("name", [".", "server.log", "tiebreak.db"])
+def test_a_read_only_home_is_named_as_the_cause(tmp_path, name):
+    for file in ("server.log", "tiebreak.db"):
+        (tmp_path / file).touch()
+    (tmp_path / name).chmod(0o500)
+    done = status_without_privileges(tmp_path)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert f"{tmp_path / name} is read-only" in done.stderr
+
+
+def test_a_read_only_home_still_leads_to_its_running_server(tmp_path):
+    with server_process(tmp_path):
+        (tmp_path / "server.log").chmod(0o400)
+        assert status_without_privileges(tmp_path).returncode == 0

@@ -1,6 +1,9 @@
 import gzip
 import json
+import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +12,7 @@ import sqlalchemy as sa
 
 from support import specimen
 from support.runs import new_run, send
-from support.servers import Workspace, empty_database, run_cli, server_in_thread, server_process
+from support.servers import Workspace, empty_database, run_cli, server_in_thread, server_process, wait_until
 from tiebreak import TiebreakError
 from tiebreak.server import maintenance
 from tiebreak.server.core import dialects
@@ -102,3 +105,22 @@ def test_compacting_frees_what_was_deleted(tmp_path):
         before = (tmp_path / "tiebreak.db").stat().st_size
         maintenance.compact(url)
         assert (tmp_path / "tiebreak.db").stat().st_size < before - 2_000_000
+
+
+def test_a_killed_backup_leaves_nothing_and_disturbs_no_other(tmp_path):
+    source, _ = unpacked(RELEASED[0], tmp_path)
+    (backups := tmp_path / "backups").mkdir()
+    stalling = (
+        "import os, sys, pathlib; from tiebreak.server import maintenance;"
+        "os.fsync = lambda _: print('copied', flush=True) or sys.stdin.read();"
+        "maintenance.back_up(sys.argv[1], pathlib.Path(sys.argv[2]))"
+    )
+    command = [sys.executable, "-c", stalling, dialects.sqlite_url(source), backups / "monday.db"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as backing_up:
+        assert backing_up.stdout.readline() == b"copied\n"
+        (unfinished,) = backups.iterdir()
+        shutil.copytree(unfinished, unfinished.with_name(f"{unfinished.name}-as-a-power-cut-leaves-it"))
+        maintenance.back_up(dialects.sqlite_url(source), backups / "tuesday.db")
+        assert set(backups.iterdir()) == {unfinished, backups / "tuesday.db"}
+        backing_up.kill()
+    wait_until(lambda: list(backups.iterdir()) == [backups / "tuesday.db"])

@@ -1,12 +1,11 @@
 """`tiebreak audit`: read and export the audit log."""
 
 import json
-import sys
 from typing import Annotated
 
 import typer
 
-from tiebreak.cli.output import open_store, print_table
+from tiebreak.cli.output import open_store, print_export, print_table
 
 commands = typer.Typer(help="Read and export the audit log.", no_args_is_help=True)
 
@@ -49,4 +48,4 @@ def export(
 ) -> None:
     """Print every matching entry, newest first."""
     filters = _given(action=action, actor=actor, subject=subject, since=since, until=until, format=format)
-    sys.stdout.buffer.write(open_store().send("GET", "/audit/export", params=filters).content)
+    print_export(open_store().send("GET", "/audit/export", params=filters).content, format)

@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from tiebreak import workflow_commands
 from tiebreak.cli import (
     alerts,
     audit,
@@ -73,6 +74,7 @@ app.add_typer(db.commands, name="db")
 
 def main() -> None:
     calm_the_collector()
+    workflow_commands.filter_output()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding must not cost a finished run its report
         sys.stdout.reconfigure(errors="replace")
     try:
@@ -80,8 +82,11 @@ def main() -> None:
     except TiebreakError as error:
         complain(str(error))
         sys.exit(COULD_NOT_RUN)
-    except Exception:  # exit 1 would read as "block"
-        import traceback
+    except Exception as error:  # exit 1 would read as "block"
+        if isinstance(error, OSError) and error.filename:
+            complain(f"Cannot use {error.filename}: {error.strerror}.")
+        else:
+            import traceback
 
-        traceback.print_exc()
+            traceback.print_exc()
         sys.exit(COULD_NOT_RUN)

@@ -1,29 +1,37 @@
 """What commands share: the store they talk to, and their ways of printing."""
 
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from tiebreak.errors import TiebreakError
 from tiebreak.terminal import console, note, printable, say
+from tiebreak.workflow_commands import defused, is_filtered
 
 if TYPE_CHECKING:
     from tiebreak.client.api import Api
 
 __all__ = [
     "COULD_NOT_RUN",
+    "USUAL_URL",
     "complain",
     "console",
     "minute",
     "note",
     "open_store",
+    "print_export",
     "print_json",
+    "print_link",
     "print_table",
     "printable",
     "say",
 ]
 
 COULD_NOT_RUN = 2
+USUAL_URL = "http://127.0.0.1:1984"
+"""Where `tiebreak serve` listens by default."""
 
 
 def complain(text: str) -> None:
@@ -40,6 +48,24 @@ def print_json(value: Any) -> None:
 
     sys.stdout.buffer.write(jsoncodec.dumps(value) + b"\n")
     sys.stdout.buffer.flush()
+
+
+def print_export(content: bytes, format: str) -> None:
+    """Print a file's content exactly, or not at all."""
+    if format == "csv" and is_filtered(1) and defused(content) != content:
+        raise TiebreakError(
+            "This export holds text that GitHub Actions would obey as a command, and CSV cannot escape it. "
+            "Send it to a file with `> FILE`, or use --format jsonl."
+        )
+    sys.stdout.buffer.write(content)
+
+
+def print_link(api: "Api", url: str) -> None:
+    """A server that a command started leaves with it, so its links name the one that `tiebreak serve` will start."""
+    if api.is_on_demand:
+        url = os.environ.get("TIEBREAK_PUBLIC_URL", USUAL_URL).rstrip("/") + url.removeprefix(api.url)
+        note("The link works while `tiebreak serve` is running.")
+    say(url)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

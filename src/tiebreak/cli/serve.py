@@ -2,12 +2,14 @@
 
 import os
 import sys
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from tiebreak.cli.output import open_store, say
+from tiebreak.cli.output import USUAL_URL, note, open_store, say
+from tiebreak.errors import TiebreakError
 
 if TYPE_CHECKING:
     from tiebreak.server.process import Welcome
@@ -76,9 +78,27 @@ def _greet(welcome: "Welcome", is_collected: bool) -> None:
 @commands.command("open")
 def open_in_browser(db: DatabaseUrl = None, public_url: PublicUrl = None) -> None:
     """Print a link that signs a browser in to the running server. With --db and no TIEBREAK_URL, it needs no key."""
-    if db and not os.environ.get("TIEBREAK_URL"):
+    if os.environ.get("TIEBREAK_URL"):
+        say(open_store().post("/sign-in-links")["url"])
+    elif db:
         from tiebreak.server import maintenance
 
-        say(maintenance.owners_sign_in_link(db, public_url or "http://127.0.0.1:1984"))
+        say(maintenance.owners_sign_in_link(db, public_url or USUAL_URL))
     else:
+        _open_local_store()
+
+
+def _open_local_store() -> None:
+    from tiebreak.client import local_store
+    from tiebreak.home import Home
+
+    home = Home.from_environment()
+    with ExitStack() as held:
+        if (running := local_store.join(home, held)) is None:
+            raise TiebreakError(
+                f"No server is running for the store in {home.path}. Start one with `tiebreak serve`, which prints "
+                "a sign-in link, or set TIEBREAK_URL to your team's."
+            )
         say(open_store().post("/sign-in-links")["url"])
+    if running.on_demand:
+        note("Another command started this server, and it leaves with that command. `tiebreak serve` stays.")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tiebreak.cli.output import note, open_store, print_table, say
+from tiebreak.cli.output import note, open_store, print_link, print_table, say
 from tiebreak.errors import TiebreakError, did_you_mean
 
 if TYPE_CHECKING:
@@ -35,15 +35,16 @@ def _member_path(api: "Api", who: str) -> str:
     return f"/members/{_id_of(api.get('/members'), who)}"
 
 
-def _hand_over(link: dict[str, Any]) -> None:
-    say(link["url"])
+def _hand_over(api: "Api", link: dict[str, Any]) -> None:
+    print_link(api, link["url"])
     note(f"Send this link to {link['email']} alone. It works once, until {link['expires_at'][:16]} UTC.")
 
 
 @commands.command()
 def invite(email: str, role: Annotated[str, typer.Option(help=_ROLES)]) -> None:
     """Print a link with which a person joins the workspace."""
-    _hand_over(open_store().post("/invitations", {"email": email, "role": role}))
+    api = open_store()
+    _hand_over(api, api.post("/invitations", {"email": email, "role": role}))
 
 
 @commands.command("list")
@@ -77,7 +78,7 @@ def remove(who: Who) -> None:
 def reset(who: Who) -> None:
     """Print a link with which a member chooses a new password."""
     api = open_store()
-    _hand_over(api.post(f"{_member_path(api, who)}/reset-link"))
+    _hand_over(api, api.post(f"{_member_path(api, who)}/reset-link"))
 
 
 @workspaces.command("create")

@@ -40,6 +40,8 @@ class Api:
         self.url, self.key = url.strip().rstrip("/"), key.strip()
         self.store = store or self.url
         """Where the data lives, for telling the user."""
+        self.is_on_demand = False
+        """Whether a command started the server, which then leaves with the last that uses it."""
         if not self.url.startswith(("http://", "https://")):
             raise TiebreakError(f"TIEBREAK_URL must start with http:// or https://, unlike {url!r}.")
         if not (self.key.isascii() and self.key.isprintable()):
@@ -62,7 +64,9 @@ class Api:
     def local(cls, home: Home, key: str | None = None) -> Self:
         cleanup = ExitStack()
         note = local_store.attach(home, cleanup)
-        return cls(note.url, key or note.key, str(home.path), cleanup)
+        api = cls(note.url, key or note.key, str(home.path), cleanup)
+        api.is_on_demand = note.on_demand
+        return api
 
     def get(self, path: str, **params: Any) -> Any:
         return self.request("GET", path, params={name: value for name, value in params.items() if value is not None})

@@ -15,16 +15,18 @@ _START_SECONDS = 60
 
 def attach(home: Home, cleanup: ExitStack) -> ServerNote:
     """Return where the store is served. An on-demand server stays up until `cleanup` closes."""
+    if note := join(home, cleanup):  # which writes nothing, so a home that is read-only to us will do
+        return note
     home.create()
     deadline = time.monotonic() + _START_SECONDS
     child: subprocess.Popen[bytes] | None = None
     with home.log.open("a+b") as complaints:
         earlier = complaints.tell()
         while time.monotonic() < deadline:
-            if (note := home.read_note()) and (connection := _greet(note)):
+            if note := join(home, held := ExitStack()):
                 if child and child.pid == note.pid:
                     cleanup.callback(_let_finish, child)
-                cleanup.callback(connection.close)
+                cleanup.push(held)
                 return note
             if child and child.poll():
                 complaints.seek(earlier)
@@ -40,6 +42,14 @@ def attach(home: Home, cleanup: ExitStack) -> ServerNote:
                 )
             time.sleep(0.02)
     raise TiebreakError(f"The store in {home.path} is held by a process that does not answer.")
+
+
+def join(home: Home, cleanup: ExitStack) -> ServerNote | None:
+    """Like `attach`, but start no server."""
+    if (note := home.read_note()) and (connection := _greet(note)):
+        cleanup.callback(connection.close)
+        return note
+    return None
 
 
 def _greet(note: ServerNote) -> HTTPConnection | None:

@@ -42,7 +42,8 @@ def check_out(ref: str, folder: Path, cleanup: ExitStack) -> Checkout:
         ) from None
     root = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tiebreak-"))).resolve()
     with tarfile.open(fileobj=io.BytesIO(git(original_root, "archive", commit))) as archive:
-        archive.extractall(root, filter="tar")
+        archive.extraction_filter = getattr(tarfile, "tar_filter", None)  # Debian 12's Python 3.11.2 has no filters
+        archive.extractall(root)
     checkout = Checkout(commit, root, root / folder.relative_to(original_root), original_root)
     if not checkout.folder.is_dir():
         raise TiebreakError(f"The commit {ref!r} has no folder {folder.relative_to(original_root)}.")

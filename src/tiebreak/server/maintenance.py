@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from tiebreak.errors import TiebreakError
 from tiebreak.server.core import copying, dialects, migrate, scrubbing
 from tiebreak.server.core.database import Database
 from tiebreak.server.core.ownership import sole_ownership
+from tiebreak.server.core.scratch import scratch_folder
 
 
 def back_up(url: str, file: Path) -> None:
@@ -33,8 +33,8 @@ def restore(file: Path, url: str) -> None:
             with _empty(target), _becoming(target) as draft:
                 _upgraded_snapshot(file, draft)
         else:
-            with tempfile.TemporaryDirectory() as scratch:
-                _upgraded_snapshot(file, draft := Path(scratch, "store.db"))
+            with scratch_folder() as scratch:
+                _upgraded_snapshot(file, draft := scratch / "store.db")
                 _copy(dialects.sqlite_url(draft), url)
 
 
@@ -117,8 +117,8 @@ def _upgraded_snapshot(file: Path, draft: Path) -> None:
 @contextmanager
 def _becoming(file: Path) -> Iterator[Path]:
     """Yield a draft that takes the file's name once it is whole and on disk."""
-    with tempfile.TemporaryDirectory(prefix=f".{file.name}.", dir=file.parent) as folder:
-        (draft := Path(folder, file.name)).touch(mode=0o600)
+    with scratch_folder(file.parent) as folder:
+        (draft := folder / "store.db").touch(mode=0o600)
         yield draft
         with draft.open("r+b") as written:
             os.fsync(written.fileno())

@@ -113,6 +113,7 @@ def http_server(app: FastAPI) -> uvicorn.Server:
         log_level="warning",
         access_log=False,
         ws="none",
+        forwarded_allow_ips=list(app.state.server.settings.trusted_proxies),
         timeout_keep_alive=75,
         timeout_graceful_shutdown=10,
     )
@@ -148,14 +149,18 @@ def _opened(
         listener = stack.enter_context(listen(host, port))
         reachable = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         url = f"http://{reachable}:{listener.getsockname()[1]}"
-        allowed = (*allow_hosts, *os.environ.get("TIEBREAK_ALLOW_HOSTS", "").replace(",", " ").split())
+        allowed = (*allow_hosts, *_listed_in("TIEBREAK_ALLOW_HOSTS"))
         smtp_url, mail_from = os.environ.get("TIEBREAK_SMTP_URL") or None, os.environ.get("TIEBREAK_MAIL_FROM", "")
         if smtp_url:
             Mailer(smtp_url, mail_from)  # a mistake stops the start
         public_url = (public_url or url).rstrip("/")
+        # With no proxy in front, whoever connects from this machine is a visitor, and could name any address.
+        proxies = _listed_in("FORWARDED_ALLOW_IPS", "127.0.0.1, ::1" if public_url != url else "")
         settings = Settings(database_url, public_url, allowed, home.path, smtp_url, mail_from, rate_limit)
-        trusted = (host, *os.environ.get("TIEBREAK_TRUSTED_HOSTS", "").replace(",", " ").split())
-        server = open_server(replace(settings, trusted_hosts=trusted, single_sign_on=oidc.settings_from_environment()))
+        settings = replace(
+            settings, trusted_hosts=(host, *_listed_in("TIEBREAK_TRUSTED_HOSTS")), trusted_proxies=proxies
+        )
+        server = open_server(replace(settings, single_sign_on=oidc.settings_from_environment()))
         stack.callback(server.db.close)
         server.service(Outbound)  # a mistyped host stops the start
         with server.db.write() as tx:
@@ -166,3 +171,7 @@ def _opened(
             home.write_note(ServerNote(url, key, os.getpid(), on_demand))
             stack.callback(home.remove_note)
         yield server, owner, listener
+
+
+def _listed_in(variable: str, default: str = "") -> tuple[str, ...]:
+    return tuple(os.environ.get(variable, default).replace(",", " ").split())

@@ -36,4 +36,6 @@ class Settings:
     rate_limit: int = RATE_LIMIT
     trusted_hosts: tuple[str, ...] = ()
     """Names that the server answers to, besides its public URL's, `localhost` and IP addresses."""
+    trusted_proxies: tuple[str, ...] = ()
+    """The addresses and networks whose `X-Forwarded-For` is believed."""
     single_sign_on: SingleSignOn | None = None
