@@ -47,7 +47,7 @@ def test_picking_experiments_and_following_their_regressions(lite, visit, compar
     dataset, (before, after) = compared(lite)
     page = visit(lite, f"/datasets/{dataset.id}")
     page.get_by_role("link", name="Experiments").click()
-    expect(page.get_by_role("link", name="right: 0.76 · #2")).to_be_visible()
+    expect(page.get_by_role("link", name="right: 0.56 · #2")).to_be_visible()
     expect(page.get_by_role("cell", name="openai:model-1")).to_be_visible()
     check_accessibility(page, "experiments")
     page.get_by_label("Select all rows").check()
@@ -55,16 +55,15 @@ def test_picking_experiments_and_following_their_regressions(lite, visit, compar
     expect(page).to_have_url(re.compile(f"selectedSessions={before},{after}$"))
 
     rows = page.locator(".results .row-link")
-    expect(rows).to_have_text(["fall", "rise", "slip", "same", "<b>"])
+    expect(rows).to_have_text(["fall", "<b>", "rise", "slip", "same"])
     expect(page.get_by_text("ran on different versions of the dataset")).to_be_visible()
     expect(page.get_by_role("row", name="Models")).to_contain_text(re.compile(r"model-0\s*openai:model-1"))
     expect(page.locator(".results tbody tr").first.locator(".badge.good")).to_contain_text("waffle")
-    expect(page.get_by_role("row", name="f1 overall").locator(".good")).to_have_text("+0.25")
     check_accessibility(page, "compare-experiments")
-    page.get_by_role("link", name="1 regressed in waffle").click()
-    expect(rows).to_have_text(["rise"])
-    page.get_by_role("link", name="2 regressed in right").click()
-    expect(rows).to_have_text(["fall", "slip"])
+    page.get_by_role("link", name="2 regressed in waffle").click()
+    expect(rows).to_have_text(["rise", "<b>"])
+    page.get_by_role("link", name="3 regressed in right").click()
+    expect(rows).to_have_text(["fall", "<b>", "slip"])
     page.get_by_role("link", name="Diff").click()
     expect(page.locator("del").first).to_have_text(str(BIG))
     expect(page.locator("ins").first).to_have_text(str(BIG + 1))
@@ -72,7 +71,7 @@ def test_picking_experiments_and_following_their_regressions(lite, visit, compar
     page.get_by_label("Change").select_option("")
     expect(rows).to_have_count(5)
     page.get_by_label("Score or label").fill("<0.5")
-    expect(rows).to_have_text(["fall"])
+    expect(rows).to_have_text(["fall", "<b>"])
     page.get_by_label("Score or label").fill("")
     expect(rows).to_have_count(5)
     page.get_by_role("button", name="Group").click()
@@ -94,9 +93,9 @@ def test_filters_and_orders_are_read_from_the_url(ws, compared):
 
     assert shown(change="improved") == ["fall", "rise"]
     assert shown(change="improved", key="waffle") == ["fall"]
-    assert shown(selectedSessions=f"{after},{before}", change="improved", key="waffle") == ["rise"]
+    assert shown(selectedSessions=f"{after},{before}", change="improved", key="waffle") == ["rise", "<b>"]
     assert shown(order="improvement", key="right")[0] == shown(order="slowest")[0] == "rise"
-    assert shown(order="lowest", key="right", of=after)[:2] == ["fall", "slip"]
+    assert shown(order="lowest", key="right", of=after)[:3] == ["fall", "<b>", "slip"]
     assert shown(order="first") == shown(selectedSessions=after) == list(SCORES)
     assert shown(status="error") == shown(score="curt") == shown(filter='eq(metadata_key, "region")') == ["<b>"]
     assert shown(status="error", of=before) == shown(filter="eq(") == []

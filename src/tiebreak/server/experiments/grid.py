@@ -5,16 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 from statistics import fmean, median
+from typing import NamedTuple
 from uuid import UUID
 
+from tiebreak.server.experiments.crashes import Scales, crash_shares
 from tiebreak.server.traces.example_stats import Figures
 from tiebreak.server.traces.projects import Project
 
 Key = bytes
 """An example's ID."""
-Facets = dict[Key, dict[str, list[str]]]
-"""Each example's metadata as text. A list, such as its splits, puts it in several groups."""
 
 _ROUNDING = 1e-9
 
@@ -24,16 +25,26 @@ class Column:
     version: datetime | None
     figures: dict[Key, Figures]
     scores: dict[str, dict[Key, float]]
+    """Each example's mean over its repetitions, in which a crash is the worst score."""
     labels: dict[str, dict[Key, set[str]]]
     held_out: frozenset[Key]
     """Those that a comparison's policy keeps out of sight."""
 
     def mean(self, key: str, examples: Iterable[Key] | None = None) -> float | None:
+        """The one average that pages show of an experiment. Each example counts once, however often it ran."""
         values = _among(self.scores.get(key, {}), examples)
         return fmean(values) if values else None
 
     def commonest(self, key: str) -> list[tuple[str, int]]:
         return Counter(label for labels in self.labels.get(key, {}).values() for label in labels).most_common(3)
+
+    @cached_property
+    def examples(self) -> frozenset[Key]:
+        return frozenset(self.figures)
+
+    @cached_property
+    def crashes(self) -> dict[Key, float]:
+        return crash_shares(self.figures)
 
     @cached_property
     def totals(self) -> dict[str, float | None]:
@@ -45,12 +56,38 @@ class Column:
             "errors": sum(each.errors for each in every),
             "latency": median(latencies) if latencies else None,
             "cost": fmean(costs) if costs else None,
+            "total_cost": sum(each.cost * each.priced for each in every if each.cost is not None) if costs else None,
+            "unpriced": sum(max(each.runs - each.errors - each.priced, 0) for each in every),
         }
 
 
+def side_by_side(key: str, columns: Sequence[Column], scales: Scales) -> list[dict[Key, float]]:
+    """Return each one's scores, for comparing them: a crash is no better than the worst score that any of them has."""
+    every = [column.scores.get(key, {}) for column in columns]
+    crashed = [[each for each, share in column.crashes.items() if share == 1] for column in columns]
+    if not any(crashed):
+        return every
+    worst = scales.worst(key, chain.from_iterable(scores.values() for scores in every))
+    return [
+        scores | {each: worst for each in examples if any(each in other for other in every)}
+        for scores, examples in zip(every, crashed, strict=True)
+    ]
+
+
+class Change(NamedTuple):
+    """From the source, over the examples that both experiments have a score for."""
+
+    by: float | None
+    shared: int
+    is_partial: bool
+    """Either has a score for other examples too."""
+    improved: int
+    regressed: int
+
+
 class Grid:
-    def __init__(self, experiments: Sequence[Project], columns: Sequence[Column], lower_is_better: set[str]) -> None:
-        self.experiments, self.lower_is_better = experiments, lower_is_better
+    def __init__(self, experiments: Sequence[Project], columns: Sequence[Column], scales: Scales) -> None:
+        self.experiments, self.scales, self.lower_is_better = experiments, scales, scales.lower_is_better
         self.columns = {experiment.id: column for experiment, column in zip(experiments, columns, strict=True)}
         self.source = columns[0]
         self.held_out = frozenset().union(*(column.held_out for column in columns))
@@ -58,32 +95,68 @@ class Grid:
         self.examples = [example for example in ran if example not in self.held_out]
         self.scored_keys = sorted({key for column in columns for key in column.scores})
         self.keys = sorted({*self.scored_keys, *(key for column in columns for key in column.labels)})
-        self.gains = {
-            (each.id, key): self._gains(self.columns[each.id], key) for each in experiments[1:] for key in self.keys
+        others = {each.id: self.columns[each.id] for each in experiments[1:]}
+        self.differences = {
+            (each, key): self._differences(column, key) for each, column in others.items() for key in self.scored_keys
         }
-        """By experiment and feedback key: how much better than the source each example that changed is."""
+        """By experiment and feedback key: each shared example's score, less the source's."""
+        self.gains = {
+            (each, key): self._visible_changes(differences, self._sign(key))
+            for (each, key), differences in self.differences.items()
+        }
+        """Likewise: how much better than the source each example that changed is."""
+        self.crash_gains = {each: self._crash_gains(column) for each, column in others.items()}
+        """By experiment: how much less often than the source it crashed on each example, where that changed."""
+        self.other_examples = {
+            each: len(column.examples & self.source.examples)
+            for each, column in others.items()
+            if column.examples != self.source.examples
+        }
+        """For each experiment that did not run exactly the source's examples: how many they share."""
 
-    def _gains(self, column: Column, key: str) -> dict[Key, float]:
-        before, sign = self.source.scores.get(key, {}), -1 if key in self.lower_is_better else 1
-        changes = ((each, score - before.get(each, score)) for each, score in column.scores.get(key, {}).items())
-        return {each: sign * by for each, by in changes if abs(by) > _ROUNDING and each not in self.held_out}
+    def _sign(self, key: str) -> int:
+        return -1 if key in self.lower_is_better else 1
 
-    def changes(self, experiment_id: UUID, key: str, examples: Iterable[Key] | None = None) -> tuple[int, int]:
-        """Count improvements and regressions."""
-        gains = self.gains.get((experiment_id, key))
-        values = _among(gains, examples) if gains else []
-        improved = len([gain for gain in values if gain > 0])
-        return improved, len(values) - improved
+    def _differences(self, column: Column, key: str) -> dict[Key, float]:
+        before, after = side_by_side(key, (self.source, column), self.scales)
+        return {each: score - before[each] for each, score in after.items() if each in before}
 
-    def tone(self, key: str, before: float | None, after: float | None) -> str:
-        if before is None or after is None or abs(after - before) <= _ROUNDING:
+    def _crash_gains(self, column: Column) -> dict[Key, float]:
+        before, after = self.source.crashes, column.crashes
+        shared = (each for each in before | after if each in column.figures and each in self.source.figures)
+        return self._visible_changes({each: after.get(each, 0) - before.get(each, 0) for each in shared}, -1)
+
+    def _visible_changes(self, differences: dict[Key, float], sign: int) -> dict[Key, float]:
+        return {
+            each: sign * by for each, by in differences.items() if abs(by) > _ROUNDING and each not in self.held_out
+        }
+
+    def change(self, experiment_id: UUID, key: str, examples: Sequence[Key] | None = None) -> Change:
+        differences = self.differences.get((experiment_id, key), {})
+        shared = _among(differences, examples)
+        sides = (column.scores.get(key, {}) for column in (self.source, self.columns[experiment_id]))
+        is_partial = any(len(each) > len(differences) and len(_among(each, examples)) > len(shared) for each in sides)
+        counts = _count(_among(self.gains.get((experiment_id, key), {}), examples))
+        return Change(fmean(shared) if shared else None, len(shared), is_partial, *counts)
+
+    def crash_changes(self, experiment_id: UUID) -> tuple[int, int]:
+        """Count the examples that crash less often than in the source, and those that crash more."""
+        return _count([*self.crash_gains.get(experiment_id, {}).values()])
+
+    def tone(self, key: str, difference: float | None) -> str:
+        if difference is None or abs(difference) <= _ROUNDING:
             return "neutral"
-        return "good" if (after < before) == (key in self.lower_is_better) else "bad"
+        return "good" if difference * self._sign(key) > 0 else "bad"
 
     def spread(self, key: str) -> float:
         """The range of a key's scores, which makes changes in keys of different scales comparable."""
         columns = [column.scores[key].values() for column in self.columns.values() if key in column.scores]
         return (max(map(max, columns)) - min(map(min, columns)) if columns else 0) or 1
+
+
+def _count(gains: Sequence[float]) -> tuple[int, int]:
+    improved = len([gain for gain in gains if gain > 0])
+    return improved, len(gains) - improved
 
 
 def _among(values: dict[Key, float], examples: Iterable[Key] | None) -> list[float]:

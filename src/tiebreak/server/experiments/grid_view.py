@@ -2,7 +2,6 @@
 
 import operator
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import filterfalse
 from typing import Annotated, Literal
@@ -12,7 +11,8 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from tiebreak.server.core.errors import Invalid
-from tiebreak.server.experiments.grid import Column, Facets, Grid, Key
+from tiebreak.server.experiments.facets import Facets
+from tiebreak.server.experiments.grid import Column, Grid, Key
 from tiebreak.server.experiments.preferences import Judgement
 from tiebreak.server.experiments.results import roots
 from tiebreak.server.traces.queries import example_of_each_run
@@ -27,13 +27,16 @@ class View(BaseModel):
     of: UUID | None = None
     key: str = ""
     """The feedback key that `change`, `score` and the sorts are about; without one, any."""
-    change: Literal["", "regressed", "improved"] = ""
+    change: Literal["", "regressed", "improved", "crashed", "recovered"] = ""
+    """Without a `key`, an example that crashes more often than in the source has regressed, whatever it scored."""
     score: str = ""
     """A label, or a condition such as <0.5."""
     status: Literal["", "error", "success"] = ""
     slower: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     filter: str = ""
     """On runs, in the filter language."""
+    metadata: list[str] = []
+    """Conditions on the examples' metadata, as in "topic = billing"."""
     group: str = ""
     """A key of the examples' metadata."""
     value: str = ""
@@ -44,7 +47,7 @@ class View(BaseModel):
     """The default puts the largest regression first."""
 
 
-def select(conn: sa.Connection, grid: Grid, view: View, judgements: Sequence[Judgement]) -> list[Key]:
+def select(conn: sa.Connection, grid: Grid, facets: Facets, view: View, judgements: Sequence[Judgement]) -> list[Key]:
     if view.of and view.of not in grid.columns:
         raise Invalid("The filter names an experiment that is not being compared.")
     examples = grid.examples
@@ -57,6 +60,8 @@ def select(conn: sa.Connection, grid: Grid, view: View, judgements: Sequence[Jud
                 found &= {example_id.bytes for example_id in runs.values()}
             kept |= found
         examples = [each for each in examples if each in kept]
+    for condition in filter(str.strip, view.metadata):
+        examples = facets.meeting(condition, examples)
     if view.preferred:
         chosen = {
             each.example_id.bytes
@@ -70,8 +75,10 @@ def select(conn: sa.Connection, grid: Grid, view: View, judgements: Sequence[Jud
 def _matches(grid: Grid, experiment_id: UUID, view: View) -> Iterator[set[Key]]:
     column, keys = grid.columns[experiment_id], [view.key] if view.key else grid.keys
     if view.change:
-        gains = (pair for key in keys for pair in grid.gains.get((experiment_id, key), {}).items())
-        yield {example for example, gain in gains if (gain > 0) == (view.change == "improved")}
+        is_about_crashes, is_gain = view.change in ("crashed", "recovered"), view.change in ("improved", "recovered")
+        gains = [] if is_about_crashes else [grid.gains.get((experiment_id, key), {}) for key in keys]
+        gains += [grid.crash_gains.get(experiment_id, {})] if is_about_crashes or not view.key else []
+        yield {example for each in gains for example, gain in each.items() if (gain > 0) == is_gain}
     if view.score.strip():
         yield {example for key in keys for example in _scoring(column, key, view.score.strip())}
     if view.status:
@@ -106,20 +113,12 @@ def ordered(grid: Grid, view: View, examples: Sequence[Key]) -> list[Key]:
             for key in keys[:1]:
                 rank_by(grid.columns[each].scores.get(key, {}))
         return sorted(examples, key=lambda example: ranks.get(example, float("inf")))
-    elif view.order != "first" and grid.gains:
+    elif view.order != "first":
+        for each in () if view.key else ids:
+            rank_by(grid.crash_gains.get(each, {}))
         for key in keys:
             for each in ids:
                 rank_by(grid.gains.get((each, key), {}), grid.spread(key))
     # What changed comes before what did not, whichever way it went.
     changed = sorted(filter(ranks.__contains__, examples), key=ranks.__getitem__)
     return [*changed, *filterfalse(ranks.__contains__, examples)]
-
-
-def groups(facets: Facets, name: str, examples: Sequence[Key]) -> dict[str, list[Key]]:
-    """By what `View.value` calls each group, largest first."""
-    found: dict[str | None, list[Key]] = defaultdict(list)
-    for example in examples:
-        for value in facets[example].get(name) or (None,):
-            found[value].append(example)
-    named = (("none" if value is None else f"={value}", its) for value, its in found.items())
-    return dict(sorted(named, key=lambda pair: (-len(pair[1]), pair[0])))

@@ -21,14 +21,14 @@ from tiebreak.server.core.web.charts import Point, Series
 from tiebreak.server.core.web.registry import Found, Pages, page_router
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
 from tiebreak.server.experiments import comparative, grid_view, preferences
+from tiebreak.server.experiments.crashes import Scales
 from tiebreak.server.experiments.grid_reading import Grids
 from tiebreak.server.experiments.results import Row, experiments_on, rows_of
 from tiebreak.server.experiments.setups import setup_of
-from tiebreak.server.feedback.configs import lower_is_better
-from tiebreak.server.feedback.stats import Stats, summary_stats
+from tiebreak.server.experiments.trends import trend_of, usual_examples
+from tiebreak.server.feedback.stats import summary_stats
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.traces.projects import Project, list_projects
-from tiebreak.server.traces.stats import project_stats
 
 router = page_router()
 
@@ -47,18 +47,26 @@ def list_experiments(page: ReaderPage, dataset_id: UUID, q: str = "") -> Respons
         dataset = get_dataset(conn, workspace_id, dataset_id)
         found = list_projects(conn, workspace_id, reference_dataset_ids=[dataset.id], name_contains=q)
         shown = paging.of(found)
-        stats = project_stats(conn, workspace_id, shown)
+        grids, scales = page.server.service(Grids), Scales.read(conn, workspace_id)
+        columns = {each.id: grids.column(conn, dataset, each, scales) for each in shown}
+        summaries = _summaries(conn, workspace_id, list(columns))
         pairwise = comparative.list_comparatives(conn, workspace_id, dataset.id, limit=10)
-        reversed_keys = lower_is_better(conn, workspace_id)
-    scores = {key: _means(its["session_feedback_stats"] | its["feedback_stats"]) for key, its in stats.items()}
+    scores = {
+        each: summaries.get(each, {}) | {key: column.mean(key) for key in column.scores}
+        for each, column in columns.items()
+    }
     keys = sorted(key for key, _ in Counter(key for its in scores.values() for key in its).most_common(_MOST_CHARTED))
     numbers = {each.id: len(found) - paging.offset - place for place, each in enumerate(shown)}
+    trends = {
+        key: trend_of(key, columns, scales) for key in keys if any(key in each.scores for each in columns.values())
+    }
 
     def series(key: str) -> Series:
+        means = trends[key].means if key in trends else {each: its.get(key) for each, its in scores.items()}
         return Series(
             key,
             [
-                Point(f"#{numbers[each.id]}", scores[each.id].get(key), _compare_url(page, dataset.id, each))
+                Point(f"#{numbers[each.id]}", means.get(each.id), _compare_url(page, dataset.id, each))
                 for each in shown[::-1]
             ],
         )
@@ -68,28 +76,33 @@ def list_experiments(page: ReaderPage, dataset_id: UUID, q: str = "") -> Respons
     shares = [
         each
         for each in every
-        if each.name not in reversed_keys and all(0 <= (point.y or 0) <= 1 for point in each.points)
+        if each.name not in scales.lower_is_better and all(0 <= (point.y or 0) <= 1 for point in each.points)
     ]
-    trends = [chart for chart in (shares, *([each] for each in every if each not in shares)) if chart]
     return page.render(
         "experiments/list.html",
         dataset=dataset,
         experiments=shown,
         numbers=numbers,
-        stats=stats,
+        columns=columns,
+        usual=usual_examples(columns.values()),
         scores=scores,
         setups={each.id: setup_of(each) for each in shown},
         series=every,
+        plots=[plot for plot in (shares, *([each] for each in every if each not in shares)) if plot],
         trends=trends,
-        lower_is_better=reversed_keys,
+        lower_is_better=scales.lower_is_better,
         pairwise=pairwise,
         total=len(found),
         paging=paging,
     )
 
 
-def _means(stats: Stats) -> dict[str, float]:
-    return {key: its["avg"] for key, its in stats.items() if its["avg"] is not None}
+def _summaries(conn: sa.Connection, workspace_id: UUID, experiment_ids: list[UUID]) -> dict[UUID, dict[str, float]]:
+    """The scores that summary evaluators gave to each experiment as a whole."""
+    return {
+        each: {key: its["avg"] for key, its in stats.items() if its["avg"] is not None}
+        for each, stats in summary_stats(conn, workspace_id, experiment_ids).items()
+    }
 
 
 class Compared(grid_view.View):
@@ -122,19 +135,20 @@ def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Comp
         if view.oldest_first:
             return page.redirect(_compare_url(page, dataset.id, *sorted(experiments, key=lambda each: each.key)))
         grid = grids.grid(conn, dataset, experiments)
+        facets = grids.facets(conn, dataset, grid)
         judgements = preferences.judgements_of(conn, workspace_id, pairwise.id, sides) if pairwise else []
         problem, groups = None, {}
         try:
-            examples = grid_view.select(conn, grid, view, judgements)
+            examples = grid_view.select(conn, grid, facets, view, judgements)
         except Invalid as error:
             problem, examples = str(error), []
         if view.group:
-            groups = grid_view.groups(grids.facets(conn, dataset, grid), view.group, examples)
+            groups = facets.groups(view.group, examples)
             examples = groups.get(view.value, []) if view.value else examples
         shown = [UUID(bytes=key) for key in paging.of(grid_view.ordered(grid, view, examples))]
         rows = rows_of(conn, dataset, experiments, shown)
         others = list_projects(conn, workspace_id, reference_dataset_ids=[dataset.id], limit=_OFFERED)
-        summaries = summary_stats(conn, workspace_id, list(grid.columns))
+        summaries = _summaries(conn, workspace_id, list(grid.columns))
         marks = _feedback_by_run(conn, workspace_id, rows)
     judged = defaultdict(list)
     for each in judgements:
@@ -148,10 +162,10 @@ def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Comp
         others=[each for each in others if each.id not in grid.columns and len(experiments) < _MOST_COMPARED],
         rows=rows,
         marks=marks,
-        summaries={key: _means(stats) for key, stats in summaries.items()},
+        summaries=summaries,
         is_running=any(not each.end_time and clock.now() - each.start_time < _LONGEST_FOLLOWED for each in experiments),
         groups=groups,
-        facet_names=sorted({name for row in rows for name in row.example.metadata_with_splits} | {view.group} - {""}),
+        facets=facets,
         pairwise=pairwise,
         tally=preferences.tally(judgements, sides),
         mispaired=preferences.warning(judgements),

@@ -45,6 +45,18 @@ def lower_is_better(conn: sa.Connection, workspace_id: UUID) -> set[str]:
     return set(conn.scalars(query))
 
 
+def worst_scores(conn: sa.Connection, workspace_id: UUID) -> dict[str, float]:
+    """Return the bad end of each key's scale, where its config has one."""
+    query = sa.select(*table.c["key", "scale", "is_lower_score_better"])
+    worst = {}
+    for key, stored, is_lower_better in conn.execute(query.filter_by(workspace_id=workspace_id, is_deleted=False)):
+        scale = Scale.model_validate(stored)
+        ends = [scale.max if is_lower_better else scale.min, *(each.value for each in scale.categories or ())]
+        if known := [end for end in ends if end is not None]:
+            worst[key] = max(known) if is_lower_better else min(known)
+    return worst
+
+
 def adopt(tx: Transaction, workspace_id: UUID, scales: Mapping[str, Scale]) -> None:
     """Keep the scales that came along with feedback, for keys that have no config yet."""
     if scales:

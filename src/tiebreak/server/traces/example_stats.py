@@ -24,12 +24,15 @@ class Figures(NamedTuple):
     errors: int
     latency: float | None
     cost: float | None
+    priced: int
+    """How many of the runs have a cost."""
 
 
 def figures_by_example(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> dict[bytes, Figures]:
     """In the order in which the examples were first run."""
     errors, latency = sa.func.count().filter(runs.c.status == IS_ERROR), sa.cast(LATENCY_MICROS, sa.Double) / 1e6
-    columns = (_EXAMPLE, sa.func.count(), errors, sa.func.avg(latency), sa.func.avg(runs.c.total_cost))
+    costs = sa.func.avg(runs.c.total_cost), sa.func.count(runs.c.total_cost)
+    columns = (_EXAMPLE, sa.func.count(), errors, sa.func.avg(latency), *costs)
     statement = select_runs(conn, workspace_id, query).select(*columns).where(_HAS_EXAMPLE).group_by(_EXAMPLE)
     rows = conn.execute(statement.order_by(sa.func.min(runs.c.start_time), _EXAMPLE)).all()
     return {example: Figures(*figures) for example, *figures in rows}
@@ -38,12 +41,12 @@ def figures_by_example(conn: sa.Connection, workspace_id: UUID, query: RunQuery)
 def feedback_by_example(
     conn: sa.Connection, workspace_id: UUID, query: RunQuery
 ) -> tuple[dict[str, dict[bytes, float]], dict[str, dict[bytes, set[str]]]]:
-    """Return mean scores, and the labels of feedback that has no score, each by key and then example."""
+    """Return the mean scores of runs that did not crash, and labels that have no score, each by key and example."""
     label = sa.case((feedback.c.score.is_(None), feedback.c.label))
     cell = (feedback.c.key, _EXAMPLE, label)
     statement = (
         select_runs(conn, workspace_id, query)
-        .select(*cell, sa.func.avg(feedback.c.score))
+        .select(*cell, sa.func.avg(feedback.c.score).filter(runs.c.status != IS_ERROR), sa.func.count(feedback.c.score))
         .join(feedback, feedback.c.run_id == runs.c.id)
         .where(_HAS_EXAMPLE, feedback.c.workspace_id == workspace_id, ~feedback.c.is_error)
         .where(feedback.c.comparative_experiment_id.is_(None), *withholding.current().feedback_conditions)
@@ -51,9 +54,11 @@ def feedback_by_example(
     )
     scores: dict[str, dict[bytes, float]] = defaultdict(dict)
     labels: dict[str, dict[bytes, set[str]]] = defaultdict(dict)
-    for key, example, text, score in conn.execute(statement).all():
+    for key, example, text, score, scored in conn.execute(statement).all():
         if score is not None:
             scores[key][example] = score
+        elif scored:
+            scores.setdefault(key, {})
         elif text is not None:
             labels[key].setdefault(example, set()).add(text)
     return dict(scores), dict(labels)

@@ -65,7 +65,8 @@ def list_runs(page: ReaderPage, project_id: UUID, filters: Annotated[RunFilters,
         try:
             query = filters.query(project.id)
             if page.region == "figures":
-                return page.render("traces/figures.html", figures=_figures(conn, workspace_id, query), tab=filters.view)
+                figures = _figures(conn, workspace_id, query)
+                return page.render("traces/figures.html", project=project, figures=figures, tab=filters.view)
             if filters.view == "threads":
                 values["rows"], values["next_cursor"] = threads.find_threads(
                     conn, workspace_id, project.id, query, limit=_ROWS, cursor=filters.cursor
