@@ -1,4 +1,4 @@
-"""Reads grids from the database, and keeps those of large experiments for as long as they hold."""
+"""Reads grids from the database, and keeps them for as long as they hold."""
 
 import operator
 import time
@@ -66,12 +66,13 @@ class Grids:
 
         def will_do(kept: Kept[_Read]) -> bool:
             nonlocal latest
-            if len(kept.value.column.figures) <= _LARGE or (kept.value.column.version, kept.value.scales) != (
+            if (kept.value.column.version, kept.value.scales) != (
                 version,
                 scales,
             ):
                 return False
-            if time.monotonic() - kept.value.checked_at < _SECONDS_UNCHECKED:
+            is_large = len(kept.value.column.figures) > _LARGE
+            if is_large and time.monotonic() - kept.value.checked_at < _SECONDS_UNCHECKED:
                 return True
             latest = fingerprint(*runs)
             if is_same := latest == kept.value.fingerprint:
@@ -95,14 +96,15 @@ class Grids:
             found: dict[Key, Stored] = {}
             for column in grid.columns.values():
                 if column.version and (missing := column.figures.keys() - found.keys()):
-                    stored = self.metadata(conn, dataset, column.version)
+                    stored = self._stored_metadata(conn, dataset, column.version)
                     found |= {key: stored[key] for key in missing if key in stored}
             return Facets({key: found.get(key) for key in grid.examples})
 
-        key = (dataset.erasures, *((each.key, grid.columns[each.id].version) for each in grid.experiments))
-        return self._facets.get(key, read, lambda kept: list(kept.value.by_example) == grid.examples)
+        # Experiments that ran the same examples share them, so those read ahead for one serve its comparisons too.
+        sources = tuple(dict.fromkeys((column.version, column.examples) for column in grid.columns.values()))
+        return self._facets.get((dataset.id, dataset.erasures, grid.held_out, sources), read, lambda _: True)
 
-    def metadata(self, conn: sa.Connection, dataset: Dataset, version: datetime) -> dict[Key, Stored]:
+    def _stored_metadata(self, conn: sa.Connection, dataset: Dataset, version: datetime) -> dict[Key, Stored]:
         def read() -> dict[Key, Stored]:
             return {key: (metadata, splits) for key, metadata, splits in stored_metadata(conn, dataset.id, version)}
 
@@ -122,5 +124,6 @@ def read_ahead(job: jobs.Job) -> None:
             if experiment.reference_dataset_id:
                 dataset = get_dataset(conn, job.workspace_id, experiment.reference_dataset_id)
                 grids, scales = job.server.service(Grids), Scales.read(conn, job.workspace_id)
-                if version := grids.column(conn, dataset, experiment, scales, is_awaited=False).version:
-                    grids.metadata(conn, dataset, version)
+                column = grids.column(conn, dataset, experiment, scales, is_awaited=False)
+                grids.facets(conn, dataset, Grid([experiment], [column], scales))
+                column.totals  # noqa: B018 - works them out
