@@ -1,3 +1,4 @@
+import csv
 import io
 import json
 
@@ -65,9 +66,9 @@ def test_importing_an_id_again_updates_it_and_keeps_what_the_file_does_not_cover
     ws.sdk.update_example(first.id, metadata=first.metadata | {"note": "kept"})
     assert counts(send(ws, "key,q,a,lang\nT3,z,3,\nT2,y,2,fr\nT1,x,9,\n", **columns)) == [1, 1, 1]
     assert contents(ws) == [
-        ({"q": "x"}, {"a": "9"}, {"note": "kept", "dataset_split": ["critical"]}),
-        ({"q": "y"}, {"a": "2"}, {"lang": "fr", "dataset_split": ["base"]}),
-        ({"q": "z"}, {"a": "3"}, {"dataset_split": ["base"]}),
+        ({"q": "x"}, {"a": "9"}, {"key": "T1", "note": "kept", "dataset_split": ["critical"]}),
+        ({"q": "y"}, {"a": "2"}, {"key": "T2", "lang": "fr", "dataset_split": ["base"]}),
+        ({"q": "z"}, {"a": "3"}, {"key": "T3", "dataset_split": ["base"]}),
     ]
 
 
@@ -95,6 +96,53 @@ def test_a_corrected_row_without_an_id_updates_the_example_that_has_its_inputs(w
     ws.sdk.update_example(next(ws.sdk.list_examples(dataset_name="qa")).id, outputs={"a": "reviewed"})
     assert counts(send(ws, corrected, **columns)) == [0, 0, 5]
     assert counts(send(ws, "q,a,set\nz,3,train\n", **columns)) == [0, 1, 0]  # the correction is taken back
+
+
+def test_an_import_counts_copies_of_its_own_rows_and_of_other_examples(ws, tmp_path):
+    assert send(ws, "q,a\nWhere is it?,1\nwhere  is IT?,2\nWhen?,3\n", input_keys="q").json()["copies"] == 1
+    (file := tmp_path / "more.csv").write_text("q\nWHEN?\nHow?\n")
+    said = ws.cli("dataset", "import", "qa", file, "--input", "q").stdout
+    assert said.startswith("Imported into qa: 2 added, 0 updated, 0 unchanged. Found 1 copy of")
+    assert send(ws, "q\nHow?\n", input_keys="q").json()["copies"] == 0  # it is that example, not a copy of it
+
+
+def test_the_command_says_what_a_second_file_with_the_same_ids_would_replace(lite, tmp_path):
+    send(lite, "ID,q\n001,first\n002,second\n", input_keys="q", id_key="ID")
+    (file := tmp_path / "b.csv").write_bytes('Cases,1 Dec\nID,q,n\n001,café,"[1]"\n002,second,[]\n'.encode("cp1252"))
+    tried = lite.cli("dataset", "import", "qa", file, "--input", "q", "--id", "ID", "--metadata", "n", "--dry-run")
+    assert tried.stdout == "Would import into qa: 0 added, 2 updated, 0 unchanged.\n"
+    for remark in ("Row 2 is the header", "as cp1252", "--json n", 'of 1 example change. Line 3: {"q": "first"}'):
+        assert remark in " ".join(tried.stderr.split())
+    assert [(inputs["q"], metadata["ID"]) for inputs, _, metadata in contents(lite)] == [
+        *[("first", "001"), ("second", "002")]
+    ]
+
+
+def test_a_blank_cell_exports_as_a_blank_cell_and_survives_a_spreadsheet(lite):
+    first = send(lite, "q,context\nWhere?,\nWhen?,Today\n", input_keys=["q", "context"]).json()
+    exported = lite.http.get(f"/datasets/{first['dataset_id']}/csv").content
+    rows = list(csv.reader(io.StringIO(exported.decode("utf-8-sig"))))
+    assert [row[1:3] for row in rows] == [["inputs.q", "inputs.context"], ["Where?", ""], ["When?", "Today"]]
+    send(lite, exported, name="copy")
+    assert contents(lite, "copy") == contents(lite)
+    assert counts(send(lite, "\n".join(map(";".join, rows)))) == [0, 0, 2]
+
+
+@pytest.mark.parametrize("strings_are_json", [False, True])
+def test_an_export_from_langfuse_needs_no_options(lite, strings_are_json):
+    items = [
+        {"id": "c1", "input": {"q": "Where?"}, "expectedOutput": {"a": 7}, "metadata": {"lang": "en"}},
+        {"id": "c2", "input": {"q": "When?"}, "expectedOutput": None, "metadata": None},
+    ]
+    write = json.dumps if strings_are_json else lambda value: value if isinstance(value, str) else json.dumps(value)
+    rows = [items[0], *([write(value or "") for value in item.values()] for item in items)]
+    csv.writer(table := io.StringIO(), quoting=csv.QUOTE_ALL).writerows(rows)
+    for filename, content in (("items.csv", table.getvalue()), ("items.json", json.dumps(items))):
+        assert counts(send(lite, content, filename, name=filename)) == [2, 0, 0]
+        assert contents(lite, filename) == [
+            ({"q": "Where?"}, {"a": 7}, {"id": "c1", "lang": "en", "dataset_split": ["base"]}),
+            ({"q": "When?"}, None, {"id": "c2", "dataset_split": ["base"]}),
+        ]
 
 
 def test_chats_export_for_fine_tuning(lite):

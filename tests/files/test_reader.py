@@ -69,7 +69,7 @@ REFUSED = [
     ("a.csv", "questoin,answer\na,b\n", "no column 'question'. Did you mean 'questoin'"),
     ("a.csv", "question,answer,answer\na,b,c\n", "'answer': the header names it twice"),
     ("a.csv", "question,Answer,ANSWER\na,b,c\n", "could be the column"),
-    ("a.csv", "question,answer\na,b\ncafé,c\n".encode("cp1252"), "Line 3 is not UTF-8.*--encoding"),
+    ("a.csv", b"\x89PNG\r\n\x1a\n" + bytes(40), "does not look like text"),
     ("a.csv", "question,answer\n", "header but no rows"),
     ("a.csv", "\n\n", "empty"),
     ("a.csv", "question,answer\n,a\n,b\n", "No row has anything in 'question'"),
@@ -104,7 +104,10 @@ def test_a_file_past_the_row_limit_is_refused(monkeypatch):
 
 
 def test_another_encoding_is_read_when_named():
-    assert pairs(SAVED_AS["clean.csv"].encode("utf-16"), encoding="utf-16") == CLEAN
+    polish = "question,answer\nZażółć,gęślą\n".encode("cp1250")
+    assert pairs(polish, encoding="cp1250") == [({"question": "Zażółć"}, {"answer": "gęślą"})]
+    with pytest.raises(UnreadableFile, match="Line 2 is not UTF-8"):
+        pairs(polish, encoding="utf-8")
     with pytest.raises(UnreadableFile, match="encoding 'klingon'"):
         pairs("a", encoding="klingon")
 
@@ -137,7 +140,7 @@ def test_columns_can_be_renamed_parsed_and_reached_inside_json():
     mapping = ColumnMapping(["q=Customer message"], ["want"], ["lang"], "set", "key", json=["want"])
     text = 'key,Customer message,want,lang,set\n7,hi,"{""n"": 1}",,"train, critical"\n'
     [row] = read_examples(text.encode(), "a.csv", mapping).examples
-    assert (row.id, row.inputs, row.outputs, row.metadata) == ("7", {"q": "hi"}, {"want": {"n": 1}}, {})
+    assert (row.id, row.inputs, row.outputs, row.metadata) == ("7", {"q": "hi"}, {"want": {"n": 1}}, {"key": "7"})
     assert row.splits == ["train", "critical"]
 
     nested = '{"inputs": {"q": 70000000000000000001, "x": 1}, "outputs": {"a": null}}'
@@ -147,13 +150,65 @@ def test_columns_can_be_renamed_parsed_and_reached_inside_json():
 
 
 def test_a_split_typed_in_several_cases_is_one_split():
-    rows = read_examples(b"q,set\na,Critical\nb,EU\nc,eu\nd,EU\n", "a.csv", ColumnMapping(["q"], split="set")).examples
+    rows = read_examples(b"q,set\na,Critical.\nb,EU\nc,eu\nd,EU\n", "a.csv", ColumnMapping(["q"], split="set")).examples
     assert [row.splits for row in rows] == [["critical"], ["EU"], ["EU"], ["EU"]]
 
 
 def test_a_preview_finds_the_header_without_being_told_the_columns():
     table = read_table(b"My title\n\na;b;c\n1;2,5;3\n4;5;6\n", "a.csv")
     assert (table.columns, table.records[0]) == (["a", "b", "c"], ("Line 4", {"a": "1", "b": "2,5", "c": "3"}))
+
+
+HEADERS = {
+    "two-cell title": ("Support cases;as of 1 Dec;\nFrage;Antwort\nWo ist es?;Hier.\nWann?;Bald.\n", "Frage"),
+    "title over sparse columns": ("Support;Cases;\nFrage;Antwort;Thema\nWo?;Hier.;\nWann?;Bald.;\n", "Frage"),
+    "settings above": ("Owner,Support\nStatus,Draft\nYear,2026\n\nQuestion,Answer\nyes,no\n", "Question"),
+    "row numbers": (",Frage,Antwort\n0,Wo,Hier\n1,Wann,Bald\n", "Frage"),
+    "questions as headings": (
+        "How was it?,Why?\nIt was fine.,Sun.\nBad!,Rain.\nok,yes\nSo so.,Wind.\nNo.,Fog.\n",
+        "How was it?",
+    ),
+    "years as headings": ("Land,2025,2026\nPeru,1,2\nChad,3,4\n", "Land"),
+    "a usual heading as a value": ("Art,Inhalt\nquestion,Wo?\nanswer,Hier\nquestion,Wann?\nanswer,Bald\n", "Art"),
+    "a note without a heading": ("Frage,Antwort,\nWo?,Hier.,check this\nWann?,Bald.,\nWie?,So.,\n", "Frage"),
+    "one column below comments": ("# Exported: today\n# By: us\nquestion\nHi, there\nYo\n", "question"),
+    "one column of words": ("Top 10\nPeru\nWhere is it?\nAnd when?\n", "Top 10"),
+}
+
+
+@pytest.mark.parametrize("case", HEADERS)
+def test_the_header_is_told_from_titles_and_from_data(case):
+    text, first_column = HEADERS[case]
+    assert read_table(text.encode(), "a.csv").columns[0] == first_column
+
+
+def test_the_header_can_be_chosen():
+    rows = [["question", "answer"], [], ["Frage", "Antwort"], ["a", "b"]]
+    for filename, data in (("a.xlsx", workbook(*rows)), ("a.csv", "\n".join(map(";".join, rows)))):
+        assert pairs(data, filename, ColumnMapping(["Frage"]), header_row=3) == [({"Frage": "a"}, None)]
+        with pytest.raises(UnreadableFile, match="Row 2 cannot be the header"):
+            pairs(data, filename, header_row=2)
+
+
+def test_a_stray_quote_in_a_tsv_is_text_and_a_quoted_cell_may_still_span_lines():
+    stray = 'question\tanswer\n"Hello\ta\nPlain\t"Say ""hi"""\nA disk of 5"\t"c" then d\n'
+    assert [(*inputs.values(), *outputs.values()) for inputs, outputs in pairs(stray, "a.tsv")] == [
+        *[('"Hello', "a"), ("Plain", 'Say "hi"'), ('A disk of 5"', '"c" then d')]
+    ]
+    code = "def f():\n\treturn 1"
+    assert pairs(f'question\tanswer\nq\t"{code}"\n', "a.tsv") == [({"question": "q"}, {"answer": code})]
+
+
+@pytest.mark.parametrize(
+    "text", ["café", "£5", "naïve", "5 €", "It\u2019s", "½ price", "à", "Æble ø", "™ and ®", "Zoë"]
+)
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_short_file_needs_no_encoding_named(text, encoding):
+    assert pairs(f"question,answer\r\n{text},a\r\n".encode(encoding))[0][0] == {"question": text}
+
+
+def test_the_only_accent_may_come_late_in_a_long_file():
+    assert pairs(("question,answer\n" + "a,b\n" * 60_000 + "é,c\n").encode("cp1252"))[-1][0] == {"question": "é"}
 
 
 PIECES = st.sampled_from([*',;\t"\n\r {}[]:\x00=', "question", "answer", '"question"', "inputs", "sep=", "1", "é"])

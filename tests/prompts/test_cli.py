@@ -103,7 +103,7 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path):
     ("name", "content", "cause"),
     [
         ("a.txt", " \n", "empty"),
-        ("a.txt", "é".encode("utf-16"), "not UTF-8"),
+        ("a.txt", bytes(range(9)), "does not look like text"),
         ("a.txt", 'Reply {"ok": true}', "mustache"),
         ("a.txt", "Answer {{ question }}", "--format mustache"),
         ("a.toml", 'messages = [{role = "user", content = "{{q}}"}]', "--format mustache"),

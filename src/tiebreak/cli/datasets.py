@@ -34,36 +34,51 @@ def import_file(
     metadata: Annotated[list[str] | None, typer.Option(metavar="COL", help="A metadata column. Repeatable.")] = None,
     split: Annotated[str | None, typer.Option(metavar="COL", help="The column that names each row's splits.")] = None,
     id_column: Annotated[
-        str | None, typer.Option("--id", metavar="COL", help="The column of IDs; importing an ID again updates it.")
+        str | None,
+        typer.Option(
+            "--id", metavar="COL", help="The column of IDs, kept as metadata; importing an ID again updates it."
+        ),
     ] = None,
     json: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="A column to parse as JSON, not keep as text. Repeatable.")
     ] = None,
     sheet: Annotated[str | None, typer.Option(help="The sheet of an xlsx file.")] = None,
+    header_row: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The header's line or row number. Found unless given.")
+    ] = None,
     delimiter: Annotated[str | None, typer.Option(help="Found from the header unless given.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="UTF-8 unless given.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Such as cp1250. Found from the bytes unless given.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and store nothing.")] = False,
 ) -> None:
     """Add a file's rows to a dataset: all of them, or none. An exported file needs no column options."""
+    from tiebreak.cli import import_summary
     from tiebreak.client.api import ServerRefused
 
     try:
         data = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
     except OSError as error:
         raise TiebreakError(f"Cannot read {file}: {error.strerror}.") from error
-    form = {"name": name, "input_keys": inputs, "output_keys": outputs, "metadata_keys": metadata, "json_keys": json}
-    form |= {"split_key": split, "id_key": id_column, "sheet": sheet, "delimiter": delimiter, "encoding": encoding}
-    upload = {
-        "data": {key: value for key, value in form.items() if value},
-        "files": {"file": (f"file{file.suffix}", data)},
+    form: dict[str, object] = {
+        "name": name,
+        "input_keys": inputs,
+        "output_keys": outputs,
+        "metadata_keys": metadata,
+        "json_keys": json,
     }
+    form |= {"split_key": split, "id_key": id_column, "sheet": sheet, "delimiter": delimiter, "encoding": encoding}
+    form |= {"header_row": header_row, "dry_run": dry_run}
+    given = {key: value for key, value in form.items() if value}
     try:
-        result = open_store().request("POST", "/datasets/import", **upload)
+        result = open_store().request(
+            "POST", "/datasets/import", data=given, files={"file": (f"file{file.suffix}", data)}
+        )
     except ServerRefused as error:
         if error.status in (502, 504):  # a proxy gave up, and the server may have gone on
             raise TiebreakError(f"{error} Run the command again; it adds no row twice.") from error
         raise TiebreakError(f"Nothing was imported from {file}. {error}") from error
-    counts = f"{result['added']:,} added, {result['modified']:,} updated, {result['unchanged']:,} unchanged"
-    say(f"{'Created' if result['created'] else 'Imported into'} {name}: {counts}.")
+    say(import_summary.outcome(name, result, dry_run))
+    for remark in import_summary.remarks(result, given):
+        note(remark)
 
 
 @commands.command("export")

@@ -50,8 +50,6 @@ def read_prompt_file(path: Path, format: str | None = None, model: str | None = 
         return manifest_from(_document(path), format, model)
     except OSError as error:
         raise TiebreakError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise TiebreakError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (ValueError, TiebreakError) as error:
         raise TiebreakError(f"{path}: {error}") from error
     except (LookupError, TypeError) as error:
@@ -59,7 +57,9 @@ def read_prompt_file(path: Path, format: str | None = None, model: str | None = 
 
 
 def _document(path: Path) -> Any:
-    text, suffix = path.read_text(encoding="utf-8-sig"), path.suffix.lower()
+    from tiebreak.files.text import decode
+
+    text, suffix = decode(path.read_bytes()).content, path.suffix.lower()
     if not text.strip():
         raise TiebreakError("the file is empty.")
     if suffix in (".yaml", ".yml"):

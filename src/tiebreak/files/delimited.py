@@ -7,24 +7,39 @@ from collections.abc import Collection, Iterator
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from tiebreak.files.table import HEADER_SEARCH_ROWS, Table, UnreadableFile, collect, find_header, grid_table
+from tiebreak.files.export import with_empty_text_marked
+from tiebreak.files.headers import HEADER_SEARCH_ROWS, Evidence, find_header
+from tiebreak.files.table import Reading, Row, Table, UnreadableFile, collect, grid_table, no_header_at
 
 DELIMITERS = ",;\t|"
 
 _SAMPLE_CHARACTERS = 2**20
+_SAMPLE_LINES = 1000
 _EXCEL_DECLARATION = re.compile(r'"?sep=([^" \n])"?\n')
+_QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
 _HOW_TO_QUOTE = 'inside double quotes, and double each quote in it: "{""n"":1,""m"":2}"'
 
 csv.field_size_limit(2**31 - 1)
 
 
 class _Layout(NamedTuple):
-    fit: tuple[int, int]
-    """How many wanted columns the header names, and how many rows are as wide as it."""
     delimiter: str
-    header_line: int
-    is_padded: bool
+    header_line: int = 1
+    is_padded: bool = False
     """A header typed as "a, b, c" shows that the spaces after delimiters are not data."""
+    is_literal: bool = False
+    """Whether each line is a row, whatever its quotes."""
+
+
+class _Fit(NamedTuple):
+    """How well a delimiter explains a file, the strongest sign first."""
+
+    named: int
+    has_usual_headings: bool
+    lines_in_table: int
+    header: Evidence
+    has_no_extra_cells: bool
+    """Settles a single column, whose commas a program that separates by semicolons leaves unquoted."""
 
 
 class _BrokenQuote(UnreadableFile):
@@ -34,11 +49,22 @@ class _BrokenQuote(UnreadableFile):
         self.line = line
 
 
-def read_delimited(text: str, wanted: Collection[str], delimiters: str) -> Table:
-    """Read with whichever of the delimiters brings out the header; the earlier wins a tie."""
+def read_delimited(
+    text: str, wanted: Collection[str], delimiters: str, header_line: int | None, reading: Reading
+) -> Table:
+    """Read with whichever of the delimiters makes the best table; the earlier wins a tie."""
     if declared := _EXCEL_DECLARATION.match(text):
         delimiters, text = declared[1], text[declared.end() - 1 :]
-    layout = max((_layout(text[:_SAMPLE_CHARACTERS], each, wanted) for each in delimiters), key=lambda each: each.fit)
+    if marked := with_empty_text_marked(text):
+        delimiters, text = ",", marked
+    sample = "".join(islice(io.StringIO(text[:_SAMPLE_CHARACTERS]), _SAMPLE_LINES + (header_line or 0)))
+    fits = {each: found for each in delimiters if (found := _fit(sample, each, wanted, header_line))}
+    _, layout = max(fits.values(), key=lambda each: each[0], default=(None, _Layout(delimiters[0])))
+    layout = layout._replace(is_literal=_is_literal(text, layout))
+    reading.delimiter, reading.header_row = layout.delimiter, layout.header_line
+    reading.first_rows = list(islice(_rows(sample, layout._replace(header_line=1), strict=False), HEADER_SEARCH_ROWS))
+    if header_line and not fits:
+        raise no_header_at(header_line)
     try:
         rows = collect(_rows(text, layout, strict=True))
     except _BrokenQuote as error:  # bare JSON in a cell breaks a quote too, but the extra cell is the clearer fault
@@ -49,30 +75,58 @@ def read_delimited(text: str, wanted: Collection[str], delimiters: str) -> Table
     return grid_table(rows[0][1] if rows else [], ((f"Line {line}", cells) for line, cells in rows[1:]))
 
 
-def _layout(sample: str, delimiter: str, wanted: Collection[str]) -> _Layout:
-    unknown = _Layout((0, 0), delimiter, 1, False)
-    if not (rows := list(islice(_rows(sample, unknown, strict=False), HEADER_SEARCH_ROWS))):
-        return unknown
-    index, named = find_header([cells for _, cells in rows], wanted)
-    line, header = rows[index]
-    as_wide = sum(len(cells) == len(header) > 1 for _, cells in rows[index:])
-    return _Layout((named, as_wide), delimiter, line, any(cell.startswith(" ") for cell in header[1:]))
+def _fit(sample: str, delimiter: str, wanted: Collection[str], header_line: int | None) -> tuple[_Fit, _Layout] | None:
+    rows = list(_rows(sample, _Layout(delimiter, header_line or 1), strict=False))
+    if not (header := find_header(rows, wanted, header_line)):
+        return None
+    (start, headings), evidence = header
+    table = [cells for line, cells in rows if line >= start]
+    fitting = [cells for cells in table if not any(cells[len(headings) :])]
+    # Lines, not rows: the wrong delimiter makes many rows of one cell that has line breaks.
+    lines = sum(1 + "".join(cells).count("\n") for cells in fitting if len(cells) > 1 and len(headings) > 1)
+    is_tidy = len(fitting) == len(table) and evidence.named + evidence.usual > 0
+    is_padded = any(cell.startswith(" ") for cell in headings[1:])
+    return _Fit(evidence.named, evidence.usual > 1, lines, evidence, is_tidy), _Layout(delimiter, start, is_padded)
 
 
-def _rows(text: str, layout: _Layout, strict: bool) -> Iterator[tuple[int, list[str]]]:
+def _is_literal(text: str, layout: _Layout) -> bool:
+    """Most programs write TSV without quoting. It shows when each line that has a quote is a whole row by itself."""
+    if layout.delimiter != "\t" or '"' not in text:
+        return False
+    lines = text.split("\n")[layout.header_line - 1 :]
+    tabs = lines[0].count("\t")
+    return tabs > 0 and all(
+        line.count("\t") == tabs and not (line[0] == "\t" and line.count('"') % 2)  # or indented code in a cell
+        for line in lines
+        if '"' in line
+    )
+
+
+def _rows(text: str, layout: _Layout, strict: bool) -> Iterator[Row]:
     """Yield the header and the rows below it that are not blank, each with the line that it starts on."""
     lines, line = islice(io.StringIO(text), layout.header_line - 1, None), layout.header_line
-    reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=layout.is_padded, strict=strict)
+    reader = csv.reader(
+        lines,
+        delimiter=layout.delimiter,
+        skipinitialspace=layout.is_padded,
+        quoting=csv.QUOTE_NONE if layout.is_literal else csv.QUOTE_MINIMAL,
+        strict=strict,
+    )
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
+            if any(map(str.strip, cells := list(map(_unquoted, cells)) if layout.is_literal else cells)):
                 yield line, cells
             line = layout.header_line + reader.line_num
     except csv.Error as error:
         raise _BrokenQuote(line, error) from error
 
 
-def _refuse_extra_cells(rows: list[tuple[int, list[str]]], layout: _Layout) -> None:
+def _unquoted(cell: str) -> str:
+    quoted = _QUOTED_CELL.fullmatch(cell)
+    return quoted[1].replace('""', '"') if quoted else cell
+
+
+def _refuse_extra_cells(rows: list[Row], layout: _Layout) -> None:
     width = len(rows[0][1]) if rows else 0
     every_row_ends_in_delimiter = all(len(cells) > width and not any(cells[width:]) for _, cells in rows[1:])
     for line, cells in () if every_row_ends_in_delimiter else rows:

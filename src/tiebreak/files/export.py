@@ -12,12 +12,17 @@ SECTIONS = ("inputs", "outputs", "metadata")
 JSON_MARK = " (json)"
 """Ends the heading of a CSV column whose cells are JSON rather than plain text."""
 
+EMPTY_TEXT = "\r"
+"""Stands for a cell written `""`, which is empty text where a bare empty cell is no value. Reading leaves no other."""
+
 Exported = dict[str, Any]
 """An example's `id`, `inputs`, `outputs`, `metadata` and `splits`."""
 
 _FORMULA = re.compile(r"(?!-?\d+(?:\.\d+)?\Z)'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
 _LOST_IN_CSV = re.compile("[\x00\r\ud800-\udfff]")
 _TYPED_JSON_MARK = re.compile(r" ?[(（]json[)）]\Z", re.IGNORECASE)
+_OWN_HEADER = re.compile(r"id,inputs[. ]")
+_QUOTED_CELL = re.compile(r'(?<![^,\n])"[^"]*(?:""[^"]*)*"')
 _PLAIN_NAME = re.compile(r"\w(?:[\w .:/?-]*[\w?])?")
 
 
@@ -45,7 +50,8 @@ def as_csv(examples: Callable[[], Iterable[Exported]]) -> Iterator[bytes]:
     for example in examples():
         cells = _cells(example, whole)
         texts = {name: jsoncodec.dumps(value).decode() if needs_json[name] else value for name, value in cells.items()}
-        yield csv_line(texts.get(column, "") for column in columns)
+        # The csv module cannot be asked to quote one empty cell. No other holds a NUL.
+        yield csv_line((texts[name] or "\0") if name in texts else "" for name in columns).replace(b"\0", b'""')
 
 
 def csv_line(cells: Iterable[str]) -> bytes:
@@ -53,6 +59,13 @@ def csv_line(cells: Iterable[str]) -> bytes:
     line = io.StringIO()
     csv.writer(line).writerow([f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells])
     return line.getvalue().encode(errors="replace")
+
+
+def with_empty_text_marked(text: str) -> str | None:
+    """Make `""` read as `EMPTY_TEXT`, if this is an export that no program which quotes every cell has saved since."""
+    if not (_OWN_HEADER.match(text) and ',""' in text):
+        return None
+    return _QUOTED_CELL.sub(lambda cell: f'"{EMPTY_TEXT}"' if cell[0] == '""' else cell[0], text)
 
 
 def unmarked(heading: str) -> str:
@@ -84,5 +97,4 @@ def _section_of(column: str) -> str:
 
 
 def _is_plain(value: Any) -> bool:
-    """An empty cell means that the key is absent, so empty text needs JSON too."""
-    return isinstance(value, str) and bool(value.strip()) and not _LOST_IN_CSV.search(value)
+    return isinstance(value, str) and not _LOST_IN_CSV.search(value)

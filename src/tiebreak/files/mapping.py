@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 from tiebreak import jsoncodec
 from tiebreak.errors import did_you_mean
-from tiebreak.files.export import SECTIONS, unguard, unmarked
+from tiebreak.files.export import EMPTY_TEXT, SECTIONS, unguard, unmarked
 from tiebreak.files.reader import ReadOptions, read_table
+from tiebreak.files.suggestions import Suggestion, holds_json, is_from_langfuse, suggest
 from tiebreak.files.table import Record, Table, Unreadable, UnreadableFile, fold, is_blank
 
 _MOST_COLUMNS_LISTED = 30
 _EXPORTED_COLUMN = re.compile(rf"({'|'.join(SECTIONS)})\.(.*)", re.DOTALL | re.IGNORECASE)
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _ABSENT: Any = object()
 
 
@@ -21,7 +23,7 @@ _ABSENT: Any = object()
 class ColumnMapping:
     """Each entry is a column, `KEY=COLUMN` to store it under another key, or a path into JSON such as `a.b`.
 
-    With no inputs named, the file must have the layout that export writes.
+    With no inputs named, the file must have the layout that export writes, or Langfuse's.
     """
 
     inputs: Sequence[str] = ()
@@ -31,6 +33,15 @@ class ColumnMapping:
     id: str | None = None
     json: Sequence[str] = ()
     """Columns whose text is JSON, to be parsed."""
+
+    @classmethod
+    def suggested(cls, suggestions: Sequence[Suggestion]) -> "ColumnMapping":
+        def entries(use: str) -> list[str]:
+            return [f"{each.key}={each.column}" if each.key else each.column for each in suggestions if each.use == use]
+
+        split, id_column = (next(iter(entries(use)), None) for use in ("split", "id"))
+        parsed = [each.column for each in suggestions if each.is_json]
+        return cls(entries("inputs"), entries("outputs"), entries("metadata"), split, id_column, parsed)
 
     def names(self) -> list[str]:
         entries = [*self.inputs, *self.outputs, *self.metadata, *filter(None, (self.split, self.id))]
@@ -53,6 +64,9 @@ class FileExamples(NamedTuple):
     examples: list[FileExample]
     metadata_keys: list[str] | None
     """The only metadata that the file speaks for; None if it speaks for all of it."""
+    is_grid: bool
+    unparsed: list[str]
+    """The columns that were read as text, although every cell in them is JSON."""
 
 
 class _Column(NamedTuple):
@@ -60,6 +74,7 @@ class _Column(NamedTuple):
     name: str
     read: Callable[[Record], Any]
     is_exported: bool
+    is_json: bool
 
     def is_whole(self, section: str) -> bool:
         """Whether an object in it is the section itself, rather than one of its values."""
@@ -73,12 +88,14 @@ def read_examples(
 
 
 def map_examples(table: Table, mapping: ColumnMapping) -> FileExamples:
+    if not mapping.names() and is_from_langfuse(table):
+        mapping = ColumnMapping.suggested(suggest(table))
     chosen = mapping if mapping.inputs else _exported_layout(table, mapping)
     parsed = {_find_column(table, name, ()).name for name in chosen.json}
     sections = {name: [_find_column(table, entry, parsed) for entry in getattr(chosen, name)] for name in SECTIONS}
     for name, columns in sections.items():
         if len({column.key for column in columns}) < len(set(getattr(chosen, name))):
-            raise UnreadableFile(f"Two columns would be stored under one key in {name}. Rename one with KEY=COLUMN.")
+            raise UnreadableFile(f"Two columns would be stored under one key in {name}. Give one another key.")
     split, id_column = (_find_column(table, name, parsed) if name else None for name in (chosen.split, chosen.id))
     examples = []
     for record in table.records:
@@ -94,13 +111,28 @@ def map_examples(table: Table, mapping: ColumnMapping) -> FileExamples:
             example.splits = _splits(split.read(record), record)
         if id_column:
             example.id = _id(id_column, record, required=bool(mapping.id))
+            if example.id and (mapping.inputs or not _UUID.fullmatch(example.id)):  # an export's is the example's own
+                example.metadata = {id_column.key: example.id} | (example.metadata or {})
         examples.append(example)
     if mapping.inputs:
         if all(is_blank(value) for example in examples for value in example.inputs.values()):
             raise UnreadableFile(f"No row has anything in {' or '.join(map(repr, mapping.inputs))}.")
         _unify_splits(examples)
     whole_metadata = any(each.is_exported or each.is_whole("metadata") for each in sections["metadata"])
-    return FileExamples(examples, None if whole_metadata else [column.key for column in sections["metadata"]])
+    metadata_keys = [column.key for column in (*sections["metadata"], id_column) if column]
+    as_text = [each.name for columns in sections.values() for each in columns if not (each.is_json or each.is_exported)]
+    unparsed = [name for name in dict.fromkeys(as_text) if holds_json(table, name)]
+    return FileExamples(examples, None if whole_metadata else metadata_keys, table.is_grid, unparsed)
+
+
+def is_exported(table: Table) -> bool:
+    """Whether it has the layout that export writes."""
+    try:
+        return not is_from_langfuse(table) and bool(
+            map_examples(Table(table.columns, table.records[:1], table.is_grid), ColumnMapping()).examples
+        )
+    except UnreadableFile:
+        return False
 
 
 def _exported_layout(table: Table, given: ColumnMapping) -> ColumnMapping:
@@ -131,7 +163,7 @@ def _find_column(table: Table, entry: str, parsed: set[str] | tuple[()]) -> _Col
     if table.is_grid and len(spellings) > 1:
         raise UnreadableFile(f"{name!r} could be the column {spellings[0]!r} or {spellings[1]!r}. Give it exactly.")
     name = spellings[0]
-    is_json = table.is_grid and unmarked(name) != name
+    is_json = (table.is_grid and unmarked(name) != name) or name in parsed
     exported = _EXPORTED_COLUMN.fullmatch(unmarked(name)) if table.is_grid else None
     if exported and key == entry:
         key = exported[2]
@@ -145,14 +177,16 @@ def _find_column(table: Table, entry: str, parsed: set[str] | tuple[()]) -> _Col
         for step in path:
             value = value.get(step, _ABSENT) if isinstance(value, dict) else _ABSENT
         if isinstance(value, str):
+            if value == EMPTY_TEXT and table.is_grid:
+                value = ""
             value = unguard(value) if exported else value
-            if is_json or name in parsed:
+            if is_json:
                 return _parse_cell(value, name, record)
         return value
 
     if path and all(read(record) is _ABSENT for record in table.records):
         raise UnreadableFile(f"No record has anything at {entry!r}.")
-    return _Column(key, ".".join([name, *path]), read, bool(exported))
+    return _Column(key, ".".join([name, *path]), read, bool(exported), is_json)
 
 
 def _spellings(table: Table, name: str) -> list[str]:
@@ -180,7 +214,9 @@ def _section(section: str, columns: list[_Column], record: Record, is_grid: bool
         value = column.read(record)
         if value is _ABSENT:
             _check_absence(section, column, record, is_grid)
-        elif (value is None or isinstance(value, dict)) and column.is_whole(section):
+        elif (value is None or isinstance(value, dict) or (column.is_json and value == "")) and column.is_whole(
+            section
+        ):
             values |= value or {}
         elif not (is_grid and (column.is_exported or section == "metadata") and record.values[column.name] == ""):
             values[column.key] = value
@@ -206,11 +242,12 @@ def _splits(value: Any, record: Record) -> list[str]:
 
 
 def _unify_splits(examples: list[FileExample]) -> None:
-    """Give a split that was typed in several cases its commonest spelling. The gate knows only `critical`."""
+    """Give a split that was typed in several ways its commonest spelling. The gate knows only `critical`."""
     spellings = Counter(split for example in examples for split in example.splits or ())
-    usual = {fold(split): split for split, _ in reversed(spellings.most_common())} | {"critical": "critical"}
+    keys = {split: fold(split).rstrip(".") for split in spellings}
+    usual = {keys[split]: split for split, _ in reversed(spellings.most_common())} | {"critical": "critical"}
     for example in examples:
-        example.splits = example.splits and [usual[fold(split)] for split in example.splits]
+        example.splits = example.splits and [usual[keys[split]] for split in example.splits]
 
 
 def _id(column: _Column, record: Record, required: bool) -> str | None:

@@ -1,14 +1,14 @@
 """The one way into a user's file: CSV, TSV, JSON, JSON Lines or xlsx."""
 
-import io
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from tiebreak.errors import TiebreakError
 from tiebreak.files.delimited import DELIMITERS, read_delimited
 from tiebreak.files.json_records import read_json
-from tiebreak.files.table import Table, UnreadableFile
+from tiebreak.files.table import Reading, Table, UnreadableFile
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".pdf", ".zip", ".gz")
@@ -16,43 +16,52 @@ _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".pdf", ".zip
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """Each is found from the file unless given."""
+
     encoding: str | None = None
-    """UTF-8, with or without a byte-order mark, unless given."""
     delimiter: str | None = None
     sheet: str | None = None
+    header_row: int | None = None
+    """The number of the header's line, or of its row in a sheet."""
 
 
-def read_table(data: bytes, filename: str, wanted: Collection[str] = (), options: ReadOptions | None = None) -> Table:
-    """Read a whole file, or raise `UnreadableFile`. The `wanted` column names help to find the header."""
-    options, suffix = options or ReadOptions(), PurePath(filename).suffix.lower()
+def read_table(
+    data: bytes,
+    filename: str,
+    wanted: Collection[str] = (),
+    options: ReadOptions | None = None,
+    reading: Reading | None = None,
+) -> Table:
+    """Read a whole file, or raise `UnreadableFile`. The `wanted` column names help to find the header.
+
+    `reading` is told each choice as it is made, so that a wrong one can be shown even if the file is then refused.
+    """
+    options, reading, suffix = options or ReadOptions(), reading or Reading(), PurePath(filename).suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise UnreadableFile(f"A {suffix} file cannot be read. Save it as CSV, TSV, JSON, JSON Lines or .xlsx.")
     if suffix in (".xlsx", ".xlsm") or data.startswith(b"PK\x03\x04"):
         from tiebreak.files.workbook import read_workbook
 
-        table = read_workbook(data, wanted, options.sheet)
+        table = read_workbook(data, wanted, options.sheet, options.header_row, reading)
     else:
-        text = _without_fence(_text(data, options.encoding or "utf-8-sig"))
+        text = _without_fence(_text(data, options.encoding, reading))
         if suffix in _JSON_SUFFIXES or (suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))):
             table = read_json(text, wanted)
         else:
-            table = read_delimited(text, wanted, _delimiters(options.delimiter, suffix))
+            table = read_delimited(text, wanted, _delimiters(options.delimiter, suffix), options.header_row, reading)
     if not table.records:
         raise UnreadableFile("The file has a header but no rows." if table.columns else "The file is empty.")
     return table
 
 
-def _text(data: bytes, encoding: str) -> str:
+def _text(data: bytes, encoding: str | None, reading: Reading) -> str:
+    from tiebreak.files.text import decode
+
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding).read()
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UnreadableFile(
-            f"Line {line} is not {error.encoding.upper()} text. Save the file as UTF-8, "
-            "or name its encoding, such as --encoding cp1252 or --encoding utf-16."
-        ) from error
-    except (LookupError, ValueError) as error:
-        raise UnreadableFile(f"The file cannot be read in the encoding {encoding!r}: {error}") from error
+        text, reading.encoding = decode(data, encoding)
+    except TiebreakError as error:
+        raise UnreadableFile(str(error)) from error
+    return text
 
 
 def _without_fence(text: str) -> str:

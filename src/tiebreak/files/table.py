@@ -4,18 +4,19 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from tiebreak.errors import TiebreakError
 
-HEADER_SEARCH_ROWS = 50
 MAX_ROWS = 500_000
 """A file is held in memory, and imported in one transaction."""
 
-Row = TypeVar("Row")
+Item = TypeVar("Item")
+Row = tuple[int, list[Any]]
+"""A row's number, and its cells."""
 
 
 class UnreadableFile(TiebreakError):
@@ -42,13 +43,30 @@ class Table:
     """Whether it was cells under a header, as opposed to JSON objects."""
 
 
+@dataclass
+class Reading:
+    """How a file was read: the choices that a person may need to correct."""
+
+    encoding: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+    sheets: list[str] = field(default_factory=list)
+    header_row: int | None = None
+    first_rows: list[Row] = field(default_factory=list)
+    """Those that could be the header."""
+
+
+def no_header_at(number: int) -> UnreadableFile:
+    return UnreadableFile(f"Row {number} cannot be the header, as there is nothing in it.")
+
+
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """Return what the spellings of a column's name share: `User_Question ` and `user question` are one."""
     return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
-def collect(rows: Iterable[Row]) -> list[Row]:
+def collect(rows: Iterable[Item]) -> list[Item]:
     if len(found := list(islice(rows, MAX_ROWS + 2))) > MAX_ROWS + 1:  # one may be a header
         raise UnreadableFile(f"The file has more than {MAX_ROWS:,} rows. Import it in parts.")
     return found
@@ -60,16 +78,6 @@ def is_blank(cell: Any) -> bool:
 
 def count_named(cells: Iterable[Any], wanted: Collection[str]) -> int:
     return len({fold(cell) for cell in cells if isinstance(cell, str)} & set(map(fold, wanted)))
-
-
-def find_header(rows: Sequence[Sequence[Any]], wanted: Collection[str]) -> tuple[int, int]:
-    """Return which of a file's first rows is the header, below any title, and how many wanted columns it names."""
-    filled = [sum(not is_blank(cell) for cell in row) for row in rows]
-    named = [count_named(row, wanted) for row in rows]
-    if most := max(named, default=0):
-        return named.index(most), most
-    usual = sorted(filled)[len(filled) // 2] if filled else 0
-    return next((index for index, count in enumerate(filled) if count >= usual), 0), 0
 
 
 def grid_table(header: Sequence[Any], rows: Iterable[tuple[str, Sequence[Any]]]) -> Table:

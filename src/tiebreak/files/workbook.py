@@ -14,15 +14,17 @@ from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from tiebreak.errors import did_you_mean
+from tiebreak.files.headers import HEADER_SEARCH_ROWS, Evidence, find_header
 from tiebreak.files.table import (
-    HEADER_SEARCH_ROWS,
+    Reading,
+    Row,
     Table,
     Unreadable,
     UnreadableFile,
     collect,
-    find_header,
     grid_table,
     is_blank,
+    no_header_at,
 )
 
 MAX_UNPACKED_BYTES = 512 * 2**20
@@ -37,22 +39,28 @@ Rows = dict[int, list[Any]]
 """By row number, without the blank ones."""
 
 
-def read_workbook(data: bytes, wanted: Collection[str], sheet_name: str | None) -> Table:
+def read_workbook(
+    data: bytes, wanted: Collection[str], sheet_name: str | None, header_row: int | None, reading: Reading
+) -> Table:
     try:
         if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_UNPACKED_BYTES:
             raise UnreadableFile(f"The workbook unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MiB.")
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions that we do not read
             workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            rows = _all_rows(_choose_sheet(workbook.worksheets, wanted, sheet_name))
+            reading.sheets = [sheet.title for sheet in workbook.worksheets]
+            sheet = _choose_sheet(workbook.worksheets, wanted, sheet_name)
+            reading.sheet, rows = sheet.title, list(_all_rows(sheet).items())
     except UnreadableFile:
         raise
     except Exception as error:  # a damaged workbook raises almost anything
         raise UnreadableFile(f"This is not a readable .xlsx workbook ({error}). Save it again, or as CSV.") from error
-    if not rows:
-        return grid_table([], [])
-    header_index, _ = find_header(list(islice(rows.values(), HEADER_SEARCH_ROWS)), wanted)
-    (_, header), *body = islice(rows.items(), header_index, None)
-    return grid_table(header, ((f"Row {row}", cells + [""] * (len(header) - len(cells))) for row, cells in body))
+    reading.first_rows = rows[:HEADER_SEARCH_ROWS]
+    if not (header := find_header(rows, wanted, header_row)):
+        raise no_header_at(header_row) if header_row else UnreadableFile(f"The sheet {reading.sheet!r} is empty.")
+    start, headings = header.row
+    reading.header_row = start
+    body = ((f"Row {number}", cells + [""] * (len(headings) - len(cells))) for number, cells in rows if number > start)
+    return grid_table(headings, body)
 
 
 def _choose_sheet(sheets: list[Any], wanted: Collection[str], name: str | None) -> Any:
@@ -61,10 +69,7 @@ def _choose_sheet(sheets: list[Any], wanted: Collection[str], name: str | None) 
         if name not in titles:
             raise UnreadableFile(f"The workbook has no sheet named {name!r}.{did_you_mean(name, titles)}")
         return sheets[titles.index(name)]
-    fits = {}
-    for sheet in sheets:
-        first_rows = [cells for _, cells in islice(_rows(sheet), HEADER_SEARCH_ROWS)]
-        fits[sheet] = (find_header(first_rows, wanted)[1], sheet.sheet_state == "visible", bool(first_rows))
+    fits = {sheet: _fit(sheet, wanted) for sheet in sheets}
     best = [sheet for sheet in sheets if fits[sheet] == max(fits.values())]
     if len(best) > 1 and fits[best[0]][0]:
         listed = " and ".join(repr(sheet.title) for sheet in best)
@@ -72,7 +77,18 @@ def _choose_sheet(sheets: list[Any], wanted: Collection[str], name: str | None) 
     return best[0]
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
+def _fit(sheet: Any, wanted: Collection[str]) -> tuple[int, bool, bool, bool, bool]:
+    """A sheet of notes often comes before the one with the table."""
+    header = find_header(list(islice(_rows(sheet), HEADER_SEARCH_ROWS)), wanted)
+    (_, headings), evidence = header or ((0, []), Evidence())
+    is_visible = sheet.sheet_state == "visible"
+    if evidence.named:
+        return evidence.named, is_visible, True, True, True
+    width = sum(not is_blank(cell) for cell in headings)
+    return 0, is_visible, evidence.usual > 0, evidence.spans_table and width > 1, bool(header)
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs record them wrongly
     for number, row in enumerate(sheet.iter_rows(), 1):
         if not all(is_blank(cell.value) for cell in row):

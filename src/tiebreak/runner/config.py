@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tiebreak.errors import TiebreakError, did_you_mean
+from tiebreak.files.text import decode
 from tiebreak.gate.policy import Policy, read_policy, refuse_unknown_keys
 from tiebreak.runner.crew import Pace
 
@@ -29,11 +30,11 @@ def read_releases(path: Path | None = None) -> dict[str, Release]:
     """Read the given file, or the nearest `tiebreak.toml` from the working folder up."""
     file = _locate(path)
     try:
-        document = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(decode(file.read_bytes()).content)
     except OSError as error:
         raise TiebreakError(f"Cannot read {file}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise TiebreakError(f"{file} is not UTF-8 text. Save it again as UTF-8.") from None
+    except TiebreakError as error:
+        raise TiebreakError(f"{file}: {error}") from None
     except tomllib.TOMLDecodeError as error:
         raise TiebreakError(f"{file} is not valid TOML: {error}") from None
     tables = document.get("release")

@@ -101,6 +101,14 @@ def stream_examples(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> I
     return map(_example, chain.from_iterable(conn.execute(query.execution_options(yield_per=1000)).partitions()))
 
 
+def stream_inputs(conn: sa.Connection, dataset_id: UUID, as_of: datetime, but: Iterable[UUID]) -> Iterator[Any]:
+    """Yield only the inputs of a version's examples, which is several times quicker than reading them whole."""
+    query = sa.select(*_raw("example_id"), bodies.inputs).select_from(with_bodies).where(in_version(dataset_id, as_of))
+    rows = chain.from_iterable(conn.execute(query.execution_options(yield_per=1000)).partitions())
+    left_out = {each.bytes for each in but}
+    return (jsoncodec.loads(row[1]) for row in rows if row[0] not in left_out)
+
+
 def stored_metadata(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> Sequence[sa.Row[bytes, bytes, bytes]]:
     """Return each example's ID, metadata and splits, all as stored, which is many times quicker than reading it."""
     query = sa.select(sa.type_coerce(revisions.example_id, sa.LargeBinary), bodies.metadata, stored_splits)

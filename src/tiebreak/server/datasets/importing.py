@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Container, Sequence
 from dataclasses import replace
-from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 from uuid import UUID, uuid5
@@ -12,6 +11,7 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.files.mapping import FileExample, FileExamples
+from tiebreak.gate.units import input_key
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.bodies import storable_json
 from tiebreak.server.core.database import Database, Transaction
@@ -26,10 +26,32 @@ _CONTENT = attrgetter("inputs", "outputs", "metadata", "splits")
 _NOTHING = (None,) * 4
 
 
+class Rewrite(NamedTuple):
+    """A row whose ID is that of an example with other inputs."""
+
+    origin: str | None
+    old: dict[str, Any]
+    new: dict[str, Any]
+
+
+class Effects(NamedTuple):
+    """What an import does that a person may not expect."""
+
+    copies: int
+    """How many rows have the inputs of an earlier row, or of another example in the dataset."""
+    rewrites: list[Rewrite]
+
+
 class Imported(NamedTuple):
     dataset_id: UUID
     created: bool
     written: Written
+    effects: Effects
+
+
+class _Match(NamedTuple):
+    plan: Plan
+    untouched: list[Example]
 
 
 def import_examples(
@@ -47,32 +69,62 @@ def import_examples(
     def store(tx: Transaction) -> Imported:
         lifecycle.lock_names(tx, who)
         dataset = (found := existing(tx.conn)) or lifecycle.add_dataset(tx, who, new)
-        return Imported(dataset.id, not found, carry_out(tx, who, dataset.id, partial(_plan, file=file), early))
+        written = carry_out(tx, who, dataset.id, lambda conn, now: _match(conn, now, file).plan, early.plan)
+        return Imported(dataset.id, not found, written, effects)
 
     with db.read() as conn:
-        early = _plan(conn, existing(conn) or new, file)
+        early = _match(conn, existing(conn) or new, file)
+        effects = _effects(conn, early)
     return db.write_giving_way(store)
 
 
-def _plan(conn: sa.Connection, dataset: Dataset, file: FileExamples) -> Plan:
+def rehearse_import(conn: sa.Connection, who: Principal, file: FileExamples, name: str) -> Imported:
+    """Return what importing into the dataset of this name would do, or raise what it would raise."""
+    found = find_dataset(conn, who.workspace_id, name=name)
+    match = _match(conn, dataset := found or lifecycle.new_dataset(who, name), file)
+    needed = [change for change in match.plan.changes if change.is_needed]
+    modified = sum(change.replaces is not None for change in needed)
+    written = Written(None, len(needed) - modified, modified, len(file.examples) - len(needed))
+    return Imported(dataset.id, not found, written, _effects(conn, match))
+
+
+def _effects(conn: sa.Connection, match: _Match) -> Effects:
+    dataset, changes = match.plan.dataset, match.plan.changes
+    inputs, rewrites = [example.inputs for example in match.untouched], []
+    for change in changes:
+        old, new = change.replaces, change.draft.inputs
+        inputs.append(old.inputs if old and new is None else new or {})
+        if old and new is not None and input_key(old.inputs) != input_key(new):
+            rewrites.append(Rewrite(change.draft.origin, old.inputs, new))
+    keys = set(map(input_key, inputs))
+    matched = {*match.plan.untouched, *(change.draft.id for change in changes if change.replaces)}
+    if dataset.latest_version and len(matched) < dataset.example_count:
+        stored = examples.stream_inputs(conn, dataset.id, dataset.latest_version, but=matched)
+        keys.difference_update(map(input_key, stored))
+    return Effects(len(inputs) - len(keys), rewrites)
+
+
+def _match(conn: sa.Connection, dataset: Dataset, file: FileExamples) -> _Match:
     ids = example_ids(conn, dataset, file.examples)
     found = examples.find_examples(conn, dataset.workspace_id, ids) if dataset.example_count else []
     stored = {example.id: example for example in found}
     unknown = {at: row for at, row in enumerate(file.examples) if row.id is None and ids[at] not in stored}
     corrected = _with_same_inputs(conn, dataset, unknown, taken=stored)
-    drafts = []
+    drafts, untouched = [], []
     for at, (example_id, row) in enumerate(zip(ids, file.examples, strict=True)):
         old = corrected.get(at) or stored.get(example_id)
         if old is None or row.id is not None:
-            drafts.append(_draft(example_id, row, old, file.metadata_keys))
+            drafts.append(_draft(example_id, row, old, file))
         elif (old.imported_as or old.id) == example_id:  # the row is as it was: keep any edits made since
             drafts.append(Draft(old.id, origin=row.origin))
         else:
-            drafts.append(_draft(old.id, row, old, file.metadata_keys))
+            drafts.append(_draft(old.id, row, old, file))
             drafts[-1].imported_as = example_id
+        if old and _CONTENT(drafts[-1]) == _NOTHING:
+            untouched.append(old)
     refuse_repeats(drafts)
     plan = plan_write(conn, dataset, [draft for draft in drafts if _CONTENT(draft) != _NOTHING], Mode.UPSERT)
-    return replace(plan, untouched=[draft.id for draft in drafts if _CONTENT(draft) == _NOTHING])
+    return _Match(replace(plan, untouched=[example.id for example in untouched]), untouched)
 
 
 def _with_same_inputs(
@@ -120,21 +172,26 @@ def _uuid(text: str | None) -> UUID | None:
         return None
 
 
-def _draft(example_id: UUID, row: FileExample, old: Example | None, metadata_keys: list[str] | None) -> Draft:
-    draft = Draft(example_id, origin=row.origin)
+def _draft(example_id: UUID, row: FileExample, old: Example | None, file: FileExamples) -> Draft:
+    draft, metadata_keys = Draft(example_id, origin=row.origin), file.metadata_keys
     if old is None:
         draft.inputs, draft.outputs, draft.metadata = row.inputs, row.outputs or None, row.metadata
     else:
-        draft.inputs, draft.outputs = _if_changed(row.inputs, old.inputs), _if_changed(row.outputs, old.outputs or {})
+        draft.inputs = _if_changed(row.inputs, old.inputs, file.is_grid)
+        draft.outputs = _if_changed(row.outputs, old.outputs or {}, file.is_grid)
         others = {key: value for key, value in old.metadata.items() if metadata_keys and key not in metadata_keys}
-        draft.metadata = None if row.metadata is None else _if_changed(others | row.metadata, old.metadata)
+        draft.metadata = (
+            None if row.metadata is None else _if_changed(others | row.metadata, old.metadata, file.is_grid)
+        )
     if old is None or row.splits is None or set(tidy_splits(row.splits)) != set(old.splits):
         draft.splits = row.splits
     return draft
 
 
-def _if_changed(new: dict[str, Any] | None, old: dict[str, Any]) -> dict[str, Any] | None:
+def _if_changed(new: dict[str, Any] | None, old: dict[str, Any], is_grid: bool) -> dict[str, Any] | None:
     """A file's column order is no edit. Equality alone would take 1 for true."""
+    if is_grid and new is not None and "" in old.values():  # a spreadsheet cannot tell empty text from no value
+        new = new | {key: "" for key, value in old.items() if value == "" and key not in new}
     if new != old:
         return new
     is_same = jsoncodec.dumps(new) == jsoncodec.dumps(old) or jsoncodec.digest(new) == jsoncodec.digest(old)

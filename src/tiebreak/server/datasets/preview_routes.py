@@ -1,67 +1,59 @@
-"""Shows what importing a file would add, without writing anything."""
+"""Shows what importing a file would do, without writing anything."""
 
 from typing import Any
 
 from fastapi import Response
 
-from tiebreak.files.mapping import ColumnMapping, map_examples
-from tiebreak.files.reader import read_table
-from tiebreak.files.table import Table, UnreadableFile, fold
+from tiebreak.files.mapping import ColumnMapping, is_exported, map_examples
+from tiebreak.files.suggestions import Suggestion, suggest
+from tiebreak.files.table import Table, UnreadableFile
 from tiebreak.server.access.callers import Editor
+from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.core.web.values import pretty
-from tiebreak.server.datasets.file_routes import read_form
+from tiebreak.server.datasets.importing import rehearse_import
+from tiebreak.server.datasets.uploads import import_json, read_upload, reading_json, shortened
 from tiebreak.server.datasets.wire import Parts
 
 router = api_router("datasets")
 
 _ROWS_SHOWN = 5
-_USUAL_NAMES = {
-    "input_keys": ("input", "question", "query", "prompt", "instruction", "messages", "text"),
-    "output_keys": ("output", "answer", "expected", "expectedoutput", "reference", "response", "label", "groundtruth"),
-    "split_key": ("split", "splits"),
-    "id_key": ("id",),
+_PARTS_SHOWN = ("origin", "inputs", "outputs", "metadata", "splits")
+_FIELDS = {
+    "inputs": "input_keys",
+    "outputs": "output_keys",
+    "metadata": "metadata_keys",
+    "split": "split_key",
+    "id": "id_key",
 }
 
 
 @router.post("/datasets/import/preview")
-def preview_import(who: Editor, parts: Parts) -> Response:
-    """Takes the form of /datasets/import. Values come back as shortened text, and a wrong mapping as `problem`."""
-    _, file, mapping, options = read_form(parts)
-    table = read_table(file.data, file.filename or "", mapping.names(), options)
-    columns = [
-        {"name": name, "sample": _sample(table, name), "suggestion": suggestion}
-        for name, suggestion in _suggestions(table.columns).items()
-    ]
-    reply = {"columns": columns, "is_exported": _is_exported(table), "count": 0, "examples": [], "problem": None}
+def preview_import(server: CurrentServer, who: Editor, parts: Parts) -> Response:
+    """Takes the form of /datasets/import, and follows its own suggestions if that names no column.
+
+    Values come back as shortened text. What would refuse the import is the `problem`, beside the choices to correct.
+    """
+    upload = read_upload(parts)
+    reply: dict[str, Any] = {"columns": [], "is_exported": False, "count": 0, "examples": [], "problem": None}
     try:
-        found = map_examples(table, mapping).examples
-    except UnreadableFile as error:
-        return JsonReply(reply | {"problem": str(error)})
-    fields = ("origin", "inputs", "outputs", "metadata", "splits")
-    shown = [{name: _text(getattr(example, name)) for name in fields} for example in found[:_ROWS_SHOWN]]
-    return JsonReply(reply | {"count": len(found), "examples": shown})
+        table, mapping = upload.table(), upload.form.mapping()
+        suggestions = suggest(table)
+        reply |= {"columns": [_column(table, each) for each in suggestions], "is_exported": is_exported(table)}
+        if not (mapping.names() or reply["is_exported"]):
+            mapping = ColumnMapping.suggested(suggestions)
+        elif not (mapping.inputs or reply["is_exported"]):
+            raise Invalid("Use at least one column as an input.")
+        file = map_examples(table, mapping)
+        with server.db.read() as conn:
+            reply |= import_json(rehearse_import(conn, who, file, upload.form.name), file, upload.reading)
+    except (UnreadableFile, Invalid) as error:
+        return JsonReply(reply | {"problem": str(error), "reading": reading_json(upload.reading)})
+    shown = [{name: shortened(getattr(each, name)) for name in _PARTS_SHOWN} for each in file.examples[:_ROWS_SHOWN]]
+    return JsonReply(reply | {"count": len(file.examples), "examples": shown})
 
 
-def _is_exported(table: Table) -> bool:
-    try:
-        return bool(map_examples(Table(table.columns, table.records[:1], table.is_grid), ColumnMapping()).examples)
-    except UnreadableFile:
-        return False
-
-
-def _suggestions(columns: list[str]) -> dict[str, str]:
-    """Name the form's field for each column. What is not recognised is kept as metadata, so that nothing is lost."""
-    by_name = {name: field for field, names in _USUAL_NAMES.items() for name in names}
-    fields = {column: by_name.get(fold(column), "metadata_keys") for column in columns}
-    if "input_keys" not in fields.values():
-        fields |= dict.fromkeys([column for column in fields if fields[column] == "metadata_keys"][:1], "input_keys")
-    return fields
-
-
-def _sample(table: Table, column: str) -> str:
-    return next((text for record in table.records[:20] if (text := _text(record.values.get(column)))), "")
-
-
-def _text(value: Any) -> str:
-    return "" if value is None else (value if isinstance(value, str) else pretty(value, None))[:300]
+def _column(table: Table, suggestion: Suggestion) -> dict[str, Any]:
+    name, use, key, is_json = suggestion
+    sample = next((text for record in table.records[:20] if (text := shortened(record.values.get(name)).strip())), "")
+    return {"name": name, "sample": sample, "suggestion": _FIELDS[use], "key": key, "is_json": is_json}

@@ -6,30 +6,36 @@ import { attempt } from "../web/forms.js";
 const USES = { input_keys: "Input", output_keys: "Reference output", metadata_keys: "Metadata", split_key: "Split", id_key: "ID", "": "Leave out" };
 
 const form = document.getElementById("import");
+const { sheet, header_row: headerRow, delimiter, encoding } = form.elements;
 const part = (id) => document.getElementById(id);
+const columns = part("mapping").querySelector("tbody");
 const submit = form.querySelector("[type=submit]");
 const problem = form.querySelector(".form-error");
 let newest = 0;
 
+const counted = (number, one, many = `${one}s`) => `${number.toLocaleString()} ${number === 1 ? one : many}`;
+
 function formData() {
   const data = new FormData(form);
-  for (const { value: use, dataset, parentElement } of all("select", part("mapping"))) {
+  for (const { value: use, dataset, parentElement } of all("select", columns)) {
     const key = parentElement.nextElementSibling.firstChild.value.trim();
-    if (use) data.append(use, key && use.endsWith("_keys") ? `${key}=${dataset.column}` : dataset.column);
+    if (use) data.append(use, key && use !== "split_key" ? `${key}=${dataset.column}` : dataset.column);
   }
   return data;
 }
 
-function columnRow({ name, sample, suggestion }) {
+function columnRow({ name, sample, suggestion, key, is_json: isJson }) {
   const options = Object.entries(USES).map(([value, label]) => new Option(label, value, false, value === suggestion));
+  const parse = make("input", { type: "checkbox", name: "json_keys", value: name, "aria-label": `Parse ${name} as JSON` });
+  parse.checked = isJson;
   return make(
     "tr",
     {},
     make("td", { class: "tight" }, make("b", {}, name)),
     make("td", { class: "fill muted" }, sample),
     make("td", { class: "tight" }, make("select", { "data-column": name, "aria-label": `Use ${name} as` }, ...options)),
-    make("td", { class: "tight" }, make("input", { placeholder: name, "aria-label": `Store ${name} as` })),
-    make("td", {}, make("input", { type: "checkbox", name: "json_keys", value: name, "aria-label": `Parse ${name} as JSON` })),
+    make("td", { class: "tight" }, make("input", { value: key ?? "", placeholder: name, "aria-label": `Store ${name} as` })),
+    make("td", {}, parse),
   );
 }
 
@@ -38,42 +44,85 @@ function exampleRow({ origin, inputs, outputs, metadata, splits }) {
   return make("tr", {}, make("td", { class: "tight muted" }, origin), ...cells, make("td", { class: "tight mono" }, splits));
 }
 
-async function preview({ isNewFile }) {
-  const turn = ++newest;
-  const columns = part("mapping").querySelector("tbody");
-  if (isNewFile) columns.replaceChildren();
-  submit.disabled = true;
-  const reply = await send("POST", form.dataset.preview, formData()).catch((error) => ({ problem: error.message }));
-  if (turn !== newest) return;
-  if (isNewFile && reply.columns?.length && !reply.is_exported) {
-    columns.append(...reply.columns.map(columnRow));
-    return preview({ isNewFile: false });
+/** Show how the file was read. The sheet and the header are sent from now on, so the import reads what was previewed. */
+function showReading(reading) {
+  sheet.replaceChildren(...reading.sheets.map((name) => new Option(name, name, false, name === reading.sheet)));
+  const rows = reading.first_rows.map(({ number, text }) => new Option(`${number}: ${text}`, number, false, number === reading.header_row));
+  headerRow.replaceChildren(...rows);
+  delimiter.placeholder = reading.delimiter?.replace("\t", "tab") ?? "";
+  encoding.placeholder = reading.encoding?.replace(/^ascii$|^utf-8-sig$/, "utf-8") ?? "";
+  for (const [field, applies] of [[sheet, sheet.length], [headerRow, rows.length], [delimiter, reading.delimiter || delimiter.value], [encoding, !sheet.length]]) {
+    field.closest(".field").hidden = !applies;
   }
-  const lacksInput = reply.columns && !reply.is_exported && !formData().has("input_keys");
-  problem.textContent = lacksInput ? "Use at least one column as an input." : reply.problem;
-  problem.hidden = !problem.textContent;
-  part("mapping").hidden = !columns.children.length;
-  part("exported").hidden = !reply.is_exported;
-  part("finish").hidden = !reply.columns;
-  part("preview").hidden = !reply.count;
-  part("preview").querySelector("tbody").replaceChildren(...(reply.examples ?? []).map(exampleRow));
-  submit.disabled = !reply.count;
-  submit.textContent = reply.count ? `Import ${reply.count.toLocaleString()} example${reply.count === 1 ? "" : "s"}` : "Import";
+  part("reading").hidden = false;
 }
 
-on("change", "#import :is(select, input:not([name=name]))", (field) => {
+function outcomeOf({ added, modified, unchanged, copies }) {
+  const counts = `${added.toLocaleString()} added, ${modified.toLocaleString()} replaced, ${unchanged.toLocaleString()} left alone`;
+  return copies ? `${counts}. ${counted(copies, "row is a copy", "rows are copies")} of other examples' inputs; the gate counts copies as one.` : counts;
+}
+
+/** Two files often both number their rows from 1, so replacing examples by different ones takes a decision. */
+function showRewrites({ rewritten, first_rewritten: first }) {
+  part("rewrites").hidden = !rewritten;
+  Object.assign(part("replace"), { required: Boolean(rewritten), checked: false });
+  if (!rewritten) return;
+  part("rewrites").querySelector("b").textContent = `${counted(rewritten, "row has the ID of an example", "rows have the IDs of examples")} with other inputs.`;
+  part("rewrites").querySelector("p").textContent = `${first.origin} would replace ${first.old} by ${first.new}.`;
+  part("add-instead").hidden = !columns.children.length;
+}
+
+/** With `isNewTable`, the columns start again from the server's suggestions. */
+async function preview({ isNewTable = false, delay = 0 } = {}) {
+  const turn = ++newest;
+  if (isNewTable) columns.replaceChildren();
+  submit.disabled = true;
+  await new Promise((resolve) => setTimeout(resolve, delay));
+  if (turn !== newest) return;
+  const data = formData();
+  const reply =
+    columns.children.length && !data.has("input_keys")
+      ? { problem: "Use at least one column as an input." }
+      : await send("POST", form.dataset.preview, data).catch((error) => ({ problem: error.message }));
+  if (turn !== newest) return;
+  if (reply.reading) showReading(reply.reading);
+  if (!columns.children.length && !reply.is_exported) columns.append(...(reply.columns ?? []).map(columnRow));
+  problem.textContent = reply.problem;
+  problem.hidden = !reply.problem;
+  part("mapping").hidden = !columns.children.length;
+  part("exported").hidden = !reply.is_exported;
+  part("finish").hidden = !(columns.children.length || reply.is_exported);
+  part("preview").hidden = !reply.count;
+  part("preview").querySelector("tbody").replaceChildren(...(reply.examples ?? []).map(exampleRow));
+  part("outcome").textContent = reply.count ? `${reply.created ? "In a new dataset" : "In the existing dataset"}: ${outcomeOf(reply)}` : "";
+  showRewrites(reply);
+  submit.disabled = !reply.count;
+  submit.textContent = reply.count ? `Import ${counted(reply.count, "example")}` : "Import";
+}
+
+on("input", "#import :is(select, input:not(#replace))", (field) => {
   const [file] = form.elements.file.files;
   if (!file) return;
-  part("file-name").textContent = file.name;
-  form.elements.name.value ||= file.name.replace(/\.\w+$/, "");
-  preview({ isNewFile: !part("mapping").contains(field) });
+  if (field.type === "file") {
+    part("file-name").textContent = file.name;
+    form.elements.name.value ||= file.name.replace(/\.\w+$/, "");
+    sheet.value = delimiter.value = encoding.value = "";
+  }
+  const isNewTable = field.type === "file" || part("reading").contains(field);
+  if (isNewTable && field !== headerRow) headerRow.value = "";
+  preview({ isNewTable, delay: field.type === "text" ? 400 : 0 });
+});
+
+on("click", "#add-instead", () => {
+  for (const select of all("select", columns)) if (select.value === "id_key") select.value = "metadata_keys";
+  preview();
 });
 
 on("submit", "#import", (_, event) => {
   event.preventDefault();
   attempt(form, async () => {
-    const { dataset_id, added, modified, unchanged } = await send("POST", form.dataset.import, formData());
-    toastLater(`${added} added, ${modified} updated, ${unchanged} unchanged`);
-    location.assign(`${form.dataset.datasets}/${dataset_id}`);
+    const reply = await send("POST", form.dataset.import, formData());
+    toastLater(outcomeOf(reply));
+    location.assign(`${form.dataset.datasets}/${reply.dataset_id}`);
   });
 });
