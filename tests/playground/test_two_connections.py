@@ -102,3 +102,10 @@ def test_a_policy_that_moves_the_model_leaves_the_commits_connection_behind():
     settings = ModelSettings("openai", "app", "http://a.test/v1", connection="a")
     assert ModelSpec.from_settings(settings, base_url="http://a.test/v1/").connection == "a"
     assert ModelSpec.from_settings(settings, base_url="http://b.test/v1").connection is None
+
+
+def test_a_prompt_file_names_its_connection(team, tmp_path):
+    file = tmp_path / "triage.toml"
+    file.write_text('[model]\nname = "openai:app"\nconnection = "second"\n[[messages]]\nrole = "user"\ncontent = "Hi"')
+    assert team.cli("prompt", "push", "triage", file).returncode == 0
+    assert prompt_store.pull(team.api, "triage").model == ModelSettings("openai", "app", connection="second")

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 from uuid import UUID
 
-Kind = Literal["dataset", "project", "webhook"]
+Kind = Literal["dataset", "project", "webhook", "connection"]
 
 
 class Doomed(NamedTuple):

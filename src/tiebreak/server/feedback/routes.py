@@ -6,9 +6,12 @@ from uuid import UUID
 from fastapi import Query, Response
 
 from tiebreak.server.access.callers import Editor, FeedbackWriter, Reader
+from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.http import JsonReply, Offset, api_router
-from tiebreak.server.feedback import configs, queries, records
+from tiebreak.server.core.stale_edits import Seen, SeenState
+from tiebreak.server.feedback import configs, own_scores, queries, records
 
 router = api_router("feedback")
 
@@ -19,6 +22,14 @@ def create_feedback(server: CurrentServer, who: FeedbackWriter, item: records.Ne
     with server.db.write() as tx:
         records.save_one(tx, who, item)
         return JsonReply(queries.shown_feedback(queries.find_feedback(tx.conn, who.workspace_id, item.id)))
+
+
+@router.post("/feedback/own")
+def give_own_score(server: CurrentServer, who: Editor, given: own_scores.OwnScore) -> Response:
+    """Score a run by hand, in place of the caller's earlier score under that key."""
+    with server.db.write() as tx:
+        saved = own_scores.give(tx, who, given)
+        return JsonReply(queries.shown_feedback(queries.find_feedback(tx.conn, who.workspace_id, saved)))
 
 
 @router.get("/feedback")
@@ -35,18 +46,26 @@ def read_feedback(server: CurrentServer, who: Reader, feedback_id: UUID) -> Resp
 
 @router.patch("/feedback/{feedback_id}")
 def change_feedback(
-    server: CurrentServer, who: FeedbackWriter, feedback_id: UUID, change: records.FeedbackChange
+    server: CurrentServer, who: FeedbackWriter, seen: Seen, feedback_id: UUID, change: records.FeedbackChange
 ) -> Response:
     with server.db.write() as tx:
+        _check_seen(tx, who, seen, feedback_id)
         records.change_feedback(tx, who, feedback_id, change)
         return JsonReply(queries.shown_feedback(queries.find_feedback(tx.conn, who.workspace_id, feedback_id)))
 
 
 @router.delete("/feedback/{feedback_id}")
-def delete_feedback(server: CurrentServer, who: FeedbackWriter, feedback_id: UUID) -> Response:
+def delete_feedback(server: CurrentServer, who: FeedbackWriter, seen: Seen, feedback_id: UUID) -> Response:
     with server.db.write() as tx:
+        _check_seen(tx, who, seen, feedback_id)
         records.delete_feedback(tx, who, feedback_id)
     return JsonReply({})
+
+
+def _check_seen(tx: Transaction, who: Principal, seen: SeenState, feedback_id: UUID) -> None:
+    if seen.stamp:
+        tx.lock("feedback", feedback_id)
+        seen.check(queries.find_feedback(tx.conn, who.workspace_id, feedback_id).modified_at)
 
 
 @router.post("/feedback-configs")

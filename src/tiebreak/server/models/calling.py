@@ -44,7 +44,7 @@ def chat_model(
 
     spec = _as_spec(model)
     with server.db.read() as conn:
-        chosen = _choose(connections.find_all(conn, workspace_id), spec, connection or spec.connection)
+        chosen = choose(connections.find_all(conn, workspace_id), spec, connection)
         requested = ModelRequested(workspace_id, chosen.name, chosen.provider, chosen.base_url, spec.name)
         Transaction(conn, server.db).emit(requested)
     spec = replace(
@@ -70,9 +70,11 @@ def serving(stored: list[Connection], provider: str, base_url: str | None) -> li
     return [each for each in same_provider if each.is_default] or [each for each in same_provider if each.at_own_url]
 
 
-def _choose(stored: list[Connection], spec: ModelSpec, name: str | None) -> Connection:
+def choose(stored: list[Connection], model: ModelSettings | ModelSpec | str, name: str | None = None) -> Connection:
+    """Return the one connection that a model goes to, or raise an `ApiError`."""
+    spec = _as_spec(model)
     wanted = f"{spec} at {spec.base_url}" if spec.base_url else str(spec)
-    if name:
+    if name := name or spec.connection:
         chosen = connections.named(stored, name)
         if not serving([chosen], spec.provider, spec.base_url or chosen.base_url):
             raise Invalid(f"The model connection {name!r} does not serve {wanted}.")

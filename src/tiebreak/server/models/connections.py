@@ -20,6 +20,7 @@ from tiebreak.server.core.context import Server
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Invalid, NotFound
 from tiebreak.server.core.outbound import Outbound
+from tiebreak.server.core.stale_edits import SeenState
 from tiebreak.server.core.vault import Vault
 from tiebreak.server.models.tables import model_connections as table
 
@@ -53,6 +54,7 @@ class Secrets(Struct):
 
 @dataclass(frozen=True)
 class Connection:
+    id: UUID
     workspace_id: UUID
     name: str
     provider: str
@@ -102,7 +104,7 @@ def named(connections: list[Connection], name: str) -> Connection:
     return by_name[name]
 
 
-def save(server: Server, who: Principal, draft: Draft) -> Connection:
+def save(server: Server, who: Principal, draft: Draft, seen: SeenState) -> Connection:
     """Create or replace the connection of this name. Opens its own transaction, after the slow look-up of the host."""
     base_url = (draft.base_url or "").strip().rstrip("/") or endpoint.own_url(draft.provider)
     _check(draft, base_url)
@@ -111,6 +113,7 @@ def save(server: Server, who: Principal, draft: Draft) -> Connection:
     with server.db.write() as tx:
         tx.lock("model connections", who.workspace_id)
         before = next((each for each in find_all(tx.conn, who.workspace_id) if each.name == draft.name), None)
+        seen.check(before and before.shown())
         if before and draft.is_new:
             raise Conflict(f"name: There is already a connection named {draft.name!r}.")
         secrets = _secrets_after(server, draft, base_url, before)
@@ -156,7 +159,9 @@ def _secrets_after(server: Server, draft: Draft, base_url: str, before: Connecti
     )
 
 
-def remove(tx: Transaction, who: Principal, name: str) -> None:
+def remove(tx: Transaction, who: Principal, name: str, seen: SeenState) -> None:
+    tx.lock("model connections", who.workspace_id)
     gone = named(find_all(tx.conn, who.workspace_id), name)
+    seen.check(gone.shown())
     tx.conn.execute(table.delete().filter_by(workspace_id=who.workspace_id, name=name))
     audit.record(tx, who, "model.delete", name, provider=gone.provider, base_url=gone.base_url)

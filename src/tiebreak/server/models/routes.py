@@ -11,6 +11,7 @@ from tiebreak.server.access.callers import Owner, Reader
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonReply, Name, api_router
+from tiebreak.server.core.stale_edits import Seen
 from tiebreak.server.core.structs import body_of, documented
 from tiebreak.server.models import connections
 from tiebreak.server.models.calling import chat_model
@@ -30,14 +31,14 @@ def list_connections(server: CurrentServer, who: Reader) -> Response:
 
 
 @router.put("/model-connections", openapi_extra=documented(Draft))
-def save_connection(server: CurrentServer, who: Owner, draft: Annotated[Draft, body_of(Draft)]) -> Response:
-    return JsonReply(connections.save(server, who, draft).shown())
+def save_connection(server: CurrentServer, who: Owner, seen: Seen, draft: Annotated[Draft, body_of(Draft)]) -> Response:
+    return JsonReply(connections.save(server, who, draft, seen).shown())
 
 
 @router.delete("/model-connections/{name}")
-def delete_connection(server: CurrentServer, who: Owner, name: str) -> Response:
+def delete_connection(server: CurrentServer, who: Owner, seen: Seen, name: str) -> Response:
     with server.db.write() as tx:
-        connections.remove(tx, who, name)
+        connections.remove(tx, who, name, seen)
     return JsonReply({})
 
 

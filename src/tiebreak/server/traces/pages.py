@@ -18,6 +18,7 @@ from tiebreak.server.access.roles import Permission
 from tiebreak.server.core import clock
 from tiebreak.server.core.errors import Invalid, NotFound
 from tiebreak.server.core.web.registry import Found, Nav, Pages, page_router
+from tiebreak.server.feedback.own_scores import is_by_hand, is_own
 from tiebreak.server.feedback.queries import FeedbackQuery, list_feedback
 from tiebreak.server.feedback.stats import stats_by_run
 from tiebreak.server.traces import attachments, projects, queries, rejections, stats, threads
@@ -101,9 +102,12 @@ def show_run(page: ReaderPage, project_id: UUID, run_id: UUID, poll: bool = Fals
             if not poll:
                 raise
             return page.render("traces/waiting.html", project=projects.get_project(conn, workspace_id, project_id))
+        feedback = list_feedback(conn, workspace_id, FeedbackQuery(run=[run.id]))
         values = {
             "run": run,
-            "feedback": list_feedback(conn, workspace_id, FeedbackQuery(run=[run.id])),
+            "feedback": feedback,
+            "removable": {each.id for each in feedback if is_by_hand(each) and page.can("EDIT")},
+            "correctable": {each.id for each in feedback if is_own(each, page.who) and page.can("EDIT")},
             "files": attachments.links(page.server, conn, [run.key]).get(run.key),
             "is_recent": clock.now() - run.start_time < _STILL_ARRIVING,
         }

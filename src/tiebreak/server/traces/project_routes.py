@@ -9,12 +9,14 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel
 
 from tiebreak.server.access.callers import Editor, Reader, TraceWriter
-from tiebreak.server.access.roles import Permission
+from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.bodies import parse_json
 from tiebreak.server.core.context import CurrentServer, Server
+from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonObject, JsonReply, Name, Offset, UtcTime, api_router
+from tiebreak.server.core.stale_edits import Seen
 from tiebreak.server.traces import projects
 from tiebreak.server.traces.projects import Project
 from tiebreak.server.traces.queries import RunQuery
@@ -136,17 +138,27 @@ def read_project(
 
 
 @router.patch("/sessions/{project_id:uuid}")
-def update_project(server: CurrentServer, who: Editor, project_id: UUID, changes: ProjectChanges) -> Response:
+def update_project(
+    server: CurrentServer, who: Editor, seen: Seen, project_id: UUID, changes: ProjectChanges
+) -> Response:
     with server.db.write() as tx:
+        before = _locked(tx, who, project_id)
+        seen.check([before.name, before.description])
         return JsonReply(project_reply(projects.update_project(tx, who, project_id, **vars(changes))))
 
 
 @router.delete("/sessions/{project_id:uuid}")
 @router.delete("/v2/sessions/{project_id:uuid}")
-def delete_project(server: CurrentServer, who: Editor, project_id: UUID) -> Response:
+def delete_project(server: CurrentServer, who: Editor, seen: Seen, project_id: UUID) -> Response:
     with server.db.write() as tx:
+        seen.check(_locked(tx, who, project_id).name)
         projects.delete_project(tx, who, project_id)
     return JsonReply({})
+
+
+def _locked(tx: Transaction, who: Principal, project_id: UUID) -> Project:
+    lock_runs(tx, who.workspace_id)
+    return projects.get_project(tx.conn, who.workspace_id, project_id)
 
 
 def _tenant_reply(server: Server, workspace_id: UUID) -> Response:

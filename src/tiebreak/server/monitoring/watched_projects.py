@@ -1,0 +1,32 @@
+"""The policies whose watch names no project, and so depends on each one that their prompts' traffic goes to."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import clock
+from tiebreak.server.core.dependents import Dependents, Doomed
+from tiebreak.server.monitoring.watches import settings_of
+from tiebreak.server.policies.store import StoredPolicy, list_policies
+from tiebreak.server.prompts.moves import list_tags
+from tiebreak.server.releases.traffic import live_projects
+from tiebreak.server.traces.served import sightings
+
+_RECENT = timedelta(days=30)
+
+
+def find(conn: sa.Connection, who: Principal, doomed: Doomed) -> Iterator[Dependents]:
+    projects = [each for each in live_projects(conn, who.workspace_id) if each.id == doomed.id]
+
+    def has_traffic(stored: StoredPolicy) -> bool:
+        return any(
+            any(sightings(conn, projects, tag.prompt, [tag.commit], [tag.tag], clock.now() - _RECENT, most=1))
+            for tag in list_tags(conn, who.workspace_id, stored.policy.prompts)
+        )
+
+    unpinned = [each for each in list_policies(conn, who.workspace_id) if projects and not settings_of(each).project]
+    yield Dependents(
+        "Policies that watch their prompts' traffic in it", [each.release for each in unpinned if has_traffic(each)]
+    )
