@@ -8,12 +8,14 @@ import sqlalchemy as sa
 
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.errors import Invalid
+from tiebreak.server.datasets.held_out_splits import HeldOutSplits
 from tiebreak.server.evaluators import matching, rules, scoring
 from tiebreak.server.evaluators.definitions import Definition
 from tiebreak.server.evaluators.results import Result
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.spend import NOBODY, Account
 from tiebreak.server.evaluators.subjects import Subject, subjects_of
+from tiebreak.server.playground import held_out
 from tiebreak.server.traces.queries import RunQuery, find_runs, iter_runs
 
 _RUNS_CONSIDERED = 1000
@@ -53,8 +55,11 @@ def _sample(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings, cou
         for run in iter_runs(conn, workspace_id, keys)
         for subject in subjects_of(conn, [run], bool(settings.group_by))
     )
-    return list(islice((each for each in subjects if not _is_held_out(each)), count))
+    hidden = held_out.in_workspace(conn, workspace_id)
+    return list(islice((each for each in subjects if not _is_held_out(each, hidden)), count))
 
 
-def _is_held_out(subject: Subject) -> bool:
-    return bool(subject.example and subject.run.project.metadata.get("held_out_split") in subject.example.splits)
+def _is_held_out(subject: Subject, hidden: HeldOutSplits) -> bool:
+    """An experiment keeps the name that its policy had then."""
+    splits = subject.example.splits if subject.example else ()
+    return hidden.hold(splits) or subject.run.project.metadata.get("held_out_split") in splits

@@ -6,28 +6,35 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.gate.policy import HELD_OUT_SPLIT
 from tiebreak.server.core.errors import Forbidden
-from tiebreak.server.datasets.examples import Example, last_revisions, revisions_at
+from tiebreak.server.datasets.examples import Example, last_revisions, revisions, revisions_at
+from tiebreak.server.datasets.held_out_splits import HeldOutSplits
 from tiebreak.server.datasets.versions import PinnedDataset
 from tiebreak.server.policies.store import list_policies
 from tiebreak.server.traces.queries import Run, RunQuery, find_runs
 
 
+def in_workspace(conn: sa.Connection, workspace_id: UUID) -> HeldOutSplits:
+    return HeldOutSplits(each.policy.held_out_split for each in list_policies(conn, workspace_id))
+
+
 def splits(conn: sa.Connection, workspace_id: UUID) -> set[str]:
-    return {HELD_OUT_SPLIT, *(each.policy.held_out_split for each in list_policies(conn, workspace_id))}
+    """Return the held-out splits as the workspace's examples spell them."""
+    hidden = in_workspace(conn, workspace_id)
+    combinations = conn.scalars(sa.select(revisions.splits).where(revisions.workspace_id == workspace_id).distinct())
+    return {split for each in combinations for split in each if split in hidden}
 
 
 def open_ids(conn: sa.Connection, workspace_id: UUID, dataset: PinnedDataset, split: str = "") -> Iterator[UUID]:
     """Yield the IDs of a version's examples that are neither held out nor erased."""
-    hidden = splits(conn, workspace_id)
+    hidden = in_workspace(conn, workspace_id)
     for each in revisions_at(conn, dataset.dataset_id, dataset.as_of):
-        if each.digest and hidden.isdisjoint(each.splits) and (not split or split in each.splits):
+        if each.digest and not hidden.hold(each.splits) and (not split or split in each.splits):
             yield each.id
 
 
 def refuse_examples(conn: sa.Connection, workspace_id: UUID, examples: list[Example]) -> None:
-    if not splits(conn, workspace_id).isdisjoint(split for each in examples for split in each.splits):
+    if in_workspace(conn, workspace_id).hold(split for each in examples for split in each.splits):
         raise Forbidden("Held-out examples cannot be used in the playground.")
 
 
