@@ -139,3 +139,52 @@ def test_the_commands(lite):
     assert lite.as_role("viewer").http.delete("/alerts/a%2Fb").status_code == 403
     assert lite.cli("alert", "delete", "a/b").returncode == 0
     assert lite.cli("incident", "list").stdout == "No incident is open.\n"
+
+
+@pytest.mark.parametrize(
+    ("mishap", "events", "told"),
+    [("delete", ["alert:*"], "other"), ("pause", ["*"], "other"), ("delete", [], "other"), ("none", [], "pager")],
+)
+def test_an_alert_whose_webhook_cannot_be_told_tells_another(lite, mishap, events, told):
+    with Receiver() as receiver:
+        receiver.subscribe(lite, name="pager", path="/pager")
+        receiver.subscribe(lite, *events, name="other", path="/other")
+        receiver.subscribe(lite, "commit", name="builds", path="/builds")
+        Online(lite).rule(filter="name:nothing", webhooks=[receiver.url])
+        assert alert(lite, "error_rate", above=0.5, min_traces=1, channels=["pager"])["tells"] == ["pager"]
+        if mishap == "delete":
+            assert "Alerts that are sent to it: error_rate." in lite.cli("webhook", "remove", "pager").stderr
+            lite.api.request("DELETE", "/webhooks/pager")
+        else:
+            lite.api.request("PATCH", "/webhooks/pager", {"paused": mishap == "pause"})
+        (listed,) = lite.api.get("/alerts")
+        assert (listed["tells"], len(listed["channels"])) == ([told], mishap != "delete")
+        send(lite, live_run(error="boom"))
+        check_alerts(lite)
+        assert receiver.wait_for(1)[0].path == f"/{told}"
+    assert len(lite.api.get("/deliveries")) == 1
+
+
+def test_an_alert_that_can_tell_nobody_says_so(lite):
+    send(lite, live_run())
+    with Receiver() as receiver:
+        receiver.subscribe(lite, "commit")
+    done = lite.cli("alert", "set", "errors", "error_rate", "--project", "app", "--above", "0.1")
+    assert "Nobody is told" in done.stderr
+    assert "nobody may be told" in lite.http.get(f"/o/{lite.id}/alerts").text
+
+
+def test_a_new_alert_never_replaces_one_of_its_name(lite):
+    send(lite, live_run())
+    first = alert(lite, "error_rate", name="watch", above=0.1)
+    assert alert(lite, "error_rate", name="watch", above=0.1) == first
+    reply = lite.http.post("/alerts", json={"name": "watch", "metric": "cost", "project": "app", "above": 5})
+    assert reply.status_code == 409 and "error rate above 10%" in reply.text
+
+    def set_alert(metric, *options):
+        return lite.cli("alert", "set", "watch", metric, "--project", "app", "--above", "0.2", *options)
+
+    assert "--replace" in set_alert("cost").stderr
+    assert lite.api.get("/alerts") == [first]
+    assert "above 20%" in set_alert("error_rate").stdout
+    assert "cost above" in set_alert("cost", "--replace").stdout

@@ -1,12 +1,12 @@
 import json
 from contextlib import contextmanager
+from functools import partial
 from uuid import uuid4
 
 import pytest
-import sqlalchemy as sa
 
 import tiebreak
-from support.needs import missing
+from support.copies import SAID, USER, files_holding, tables_holding, wait_for_index
 from support.online import Online, answered
 from support.receiver import Receiver
 from support.reviewers import Reviewer, queue_of
@@ -16,12 +16,9 @@ from support.team import SOURCES, Team
 from tiebreak.client import prompt_store
 from tiebreak.judges.absolute import absolute_manifest
 from tiebreak.judges.pairwise import pairwise_manifest
-from tiebreak.server.core.bodies import zstd
-from tiebreak.server.core.columns import schema
 from tiebreak.server.traces import search
 from tiebreak.server.traces.tables import unindexed_runs
 
-USER, SAID = "u-zorblat", "quixotrambic"
 TRACED_JUDGE = "from langsmith import traceable\n" + SOURCES["judges"].replace("def prefer", "@traceable\ndef prefer")
 
 
@@ -38,32 +35,6 @@ def own_store(folder):
 
 def erase(ws, **asked):
     return ws.api.post("/privacy/erasures", asked)
-
-
-def wait_for_index(ws):
-    def backlog():
-        with ws.db.read() as conn:
-            return conn.scalar(sa.select(unindexed_runs.c.run_key).filter_by(workspace_id=ws.id))
-
-    wait_until(lambda: not backlog())
-
-
-def tables_holding(ws, word):
-    """Read every table there is, so that one added later is covered too."""
-
-    def readable(cell):
-        is_packed = isinstance(cell, bytes) and cell.startswith(b"\x28\xb5\x2f\xfd")
-        return str(zstd.decompress(cell) if is_packed else cell)
-
-    with ws.db.read() as conn:
-        statements = {name: table.select() for name, table in schema.tables.items()}
-        if ws.db.is_shared:
-            statements["run_search"] = sa.text("SELECT words FROM run_search")
-        return {
-            name
-            for name, select in statements.items()
-            if any(word in readable(cell) for row in conn.execute(select) for cell in row)
-        }
 
 
 def a_conversation(ws, user, said):
@@ -173,17 +144,9 @@ def test_a_hard_deleted_example_leaves_the_judge_that_was_taught_it(lite):
 
 
 def test_erased_data_leaves_the_files_of_postgresql():
-    def on_disk(word):
-        ws.db.run_outside_transaction("CHECKPOINT")
-        files = "SELECT pg_relation_filepath(oid) AS path FROM pg_class WHERE relnamespace = 'public'::regnamespace"
-        holding = f"SELECT count(*) FROM ({files}) f WHERE position(:word IN pg_read_binary_file(path)) > 0"
-        with ws.db.read() as conn:
-            return conn.scalar(sa.text(holding), {"word": word.encode()})
-
     with empty_database("postgres", None) as url, server_in_thread(url) as server:
         ws = Workspace(server)
-        if not ws.db.run_outside_transaction("SELECT usesuper FROM pg_user WHERE usename = current_user"):
-            missing("needs a PostgreSQL superuser, who may read its files")
+        on_disk = partial(files_holding, ws)
         for user, said in ((USER, SAID), ("u-other", "harmless")):
             a_conversation(ws, user, said)
         wait_for_index(ws)
@@ -219,12 +182,8 @@ def test_erasure_by_thread_stays_in_its_workspace(lite):
 @pytest.mark.parametrize("largest_rewritten", [2**28, 0])
 def test_erased_and_hard_deleted_data_leaves_the_sqlite_files(tmp_path, monkeypatch, largest_rewritten):
     monkeypatch.setattr("tiebreak.server.core.scrubbing.LARGEST_REWRITTEN", largest_rewritten)
-
-    def on_disk(word):
-        # The search index stores a word without the letters that it shares with the one before.
-        return any(word[3:].encode() in file.read_bytes() for file in tmp_path.glob("tiebreak.db*"))
-
     with own_store(tmp_path) as ws:
+        on_disk = partial(files_holding, ws)
         for user, said in ((USER, SAID), ("u-other", "harmless")):
             a_conversation(ws, user, said)
             wait_for_index(ws)

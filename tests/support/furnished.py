@@ -40,9 +40,9 @@ _SAME_AS = {
 }
 
 
-def furnish(ws, folder):
+def furnish(ws, folder, team=None):
     """Return the ID for each name that routes give their parameters."""
-    team, post = Team(ws, folder, examples=1), ws.api.post
+    team, post = team or Team(ws, folder, examples=1), ws.api.post
     examples = team.add_examples(*(f"{MARK} {number}" for number in range(8)))
     team.apply()
     team.winner()
@@ -92,7 +92,7 @@ def _watching(ws, project):
     """A rule, an alert and its incident on the project, and a webhook, which only ever calls a closed port of ours."""
     post, url = ws.api.post, os.environ["LANGSMITH_ENDPOINT"]
     ws.allow(url)
-    webhook = post("/webhooks", {"name": NAME, "target": f"{url}/{OWNERS_MARK}"})["id"]
+    webhook = post("/webhooks", {"name": NAME, "target": f"{url}/{OWNERS_MARK}", "events": ["tag:delete"]})["id"]
     with ws.db.write() as tx:
         trouble = incidents.Trouble(
             kind="error_rate", title=MARK, detail=MARK, project="live", project_id=UUID(project)

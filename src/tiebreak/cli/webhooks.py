@@ -71,7 +71,7 @@ def add(
     new = open_store().post(
         "/webhooks", where | {"events": events or [], "only": only or [], "excluded": excluded or []}
     )
-    note(f"Added {name}." if events else f"Added {name}, with no events yet: `webhook change --on EVENT` adds some.")
+    note(f"Added {name}." if events else f"Added {name}, for alerts only: `webhook change --on EVENT` adds events.")
     if new["signing_secret"]:
         _show_secret(new["signing_secret"])
 
@@ -141,9 +141,16 @@ def rotate(name: Name) -> None:
 
 
 @commands.command()
-def remove(name: Name) -> None:
+def remove(
+    name: Name, yes: Annotated[bool, typer.Option("--yes", help="Even if an alert or a rule uses it.")] = False
+) -> None:
     """Delete it, with its log."""
-    open_store().request("DELETE", _path(name))
+    api = open_store()
+    ids = [each["id"] for each in api.get("/webhooks") if name in (each["name"], each["id"])]
+    if ids and not yes and (found := api.get("/dependents", kind="webhook", id=ids[0])):
+        uses = " ".join(f"{each['effect']}: {', '.join(each['names'])}." for each in found)
+        raise TiebreakError(f"{name} is in use. {uses} Add --yes to remove it anyway.")
+    api.request("DELETE", _path(name))
     say(f"Removed {name}.")
 
 

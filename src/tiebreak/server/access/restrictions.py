@@ -2,6 +2,8 @@
 
 Each request carries the IDs hidden from its caller. The few look-ups that every route and page goes through add
 `visible(...)` to their query, so a hidden thing does not exist for that request. Jobs see everything.
+
+A dataset or a judge that holds text from something hidden is hidden with it.
 """
 
 from collections.abc import Collection, Iterator
@@ -13,7 +15,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.messages import QUOTING_PROJECTS
-from tiebreak.server.access import withholding
+from tiebreak.server.access import copies, withholding
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.access.tables import restrictions, users
 from tiebreak.server.core import changes
@@ -78,11 +80,35 @@ def refusal(kind: Kind, name: str) -> Forbidden:
 
 
 def hidden_from(conn: sa.Connection, workspace_id: UUID, user_id: UUID, role: Role) -> frozenset[UUID]:
-    """Nothing is hidden from owners, nor from roles that cannot browse: applications, and reviewers once assigned."""
-    if role is Role.OWNER or Permission.READ not in PERMISSIONS[role]:
+    """Nothing is hidden from owners, nor from reviewers once assigned. Applications can read nothing but prompts."""
+    if role in (Role.OWNER, Role.REVIEWER):
         return frozenset()
     found = list_restrictions(conn, workspace_id).items()
-    return frozenset(resource for (kind, resource), named in found if kind != "prompt" and user_id not in named)
+    own = {resource for (kind, resource), named in found if kind != "prompt" and user_id not in named}
+    unseen = frozenset({*own, *copies.followers(conn, workspace_id, own)})
+    if not unseen or Permission.READ in PERMISSIONS[role]:
+        return unseen
+    prompts = schema.tables["prompts"]
+    return frozenset(conn.scalars(sa.select(prompts.c.id).where(prompts.c.id.in_(unseen))))
+
+
+def all_restricted(conn: sa.Connection, workspace_id: UUID) -> frozenset[UUID]:
+    """Return what is hidden from somebody who is named nowhere."""
+    return hidden_from(conn, workspace_id, UUID(int=0), Role.VIEWER)
+
+
+def note_copy(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
+    """Call when a dataset or a prompt takes in text from these projects or datasets."""
+    if copies.add(tx, workspace_id, holder_id, source_ids):
+        changes.announce(tx, ACCESS_CHANGED)
+
+
+def require_readable_prompt(prompt_id: UUID, prompt: str) -> None:
+    if prompt_id in hidden():
+        raise Forbidden(
+            f"The prompt {prompt!r} was taught from a project or dataset that is restricted. "
+            "An owner can name you, or this key, there, or open the prompt, under Settings."
+        )
 
 
 def list_restrictions(conn: sa.Connection, workspace_id: UUID, **only: object) -> dict[tuple[Kind, UUID], set[UUID]]:

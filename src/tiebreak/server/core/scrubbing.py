@@ -15,11 +15,20 @@ SCRUB_JOB = "core.scrub"
 LARGEST_REWRITTEN = 256 * 2**20
 """Of a SQLite file or a PostgreSQL table. Rewriting holds up writes, and a larger one would outlast the SDKs."""
 _WAIT_FOR_READERS = 3000  # milliseconds, during which writes wait too
-_LONGEST_REWRITE = 6000  # milliseconds, with that wait
+_LONGEST_REWRITE = 6  # seconds, with the wait for the lock
 
 _TABLES = """
     SELECT oid::regclass::text, pg_total_relation_size(oid) FROM pg_class
     WHERE relkind = 'r' AND relnamespace = current_schema()::regnamespace AND pg_relation_size(oid) > 0
+"""
+# Analysing an empty table leaves its old samples. Giving a column the type that it already has drops them.
+_STALE_SAMPLES = """
+    SELECT format('ALTER TABLE %s ALTER %I TYPE %s %s', attrelid::regclass, pg_attribute.attname, atttypid::regtype,
+        'COLLATE ' || NULLIF(attcollation, 0)::regcollation)
+    FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
+    JOIN pg_stats ON (schemaname, tablename, pg_stats.attname) = (current_schema(), relname, pg_attribute.attname)
+    WHERE relnamespace = current_schema()::regnamespace AND relkind = 'r' AND reltuples = 0
+    AND atttypid IN ('text'::regtype, 'bytea'::regtype, 'tsvector'::regtype)
 """
 _IS_STILL_SEEN = """
     SELECT pg_snapshot_xmin(pg_current_snapshot()) < CAST(:horizon AS xid8) OR EXISTS (
@@ -51,16 +60,29 @@ def _scrub_postgres(db: Database) -> bool:
     _outwait_older_transactions(db)
     with db.read() as conn:
         sizes = conn.execute(sa.text(_TABLES)).all()
-    left = [name for name, size in sizes if size > LARGEST_REWRITTEN]
-    limits = (f"SET lock_timeout = {_WAIT_FOR_READERS}", f"SET statement_timeout = {_LONGEST_REWRITE}")
-    for name in [name for name, size in sizes if size <= LARGEST_REWRITTEN]:
-        try:
-            db.run_outside_transaction(*limits, f"VACUUM (FULL, ANALYZE) {name}")
-        except sa.exc.OperationalError:
-            left.append(name)
+    left = [
+        name for name, size in sizes if size > LARGEST_REWRITTEN or not _in_time(db, f"VACUUM (FULL, ANALYZE) {name}")
+    ]
     if left:
         db.run_outside_transaction(f"VACUUM (ANALYZE) {', '.join(left)}")
-    return not left
+    return _scrub_statistics(db) and not left
+
+
+def _scrub_statistics(db: Database) -> bool:
+    """The planner keeps samples of every column's values, in a table of its own."""
+    with db.read() as conn:
+        statements = conn.scalars(sa.text(_STALE_SAMPLES)).all()
+    dropped = [_in_time(db, statement) for statement in statements]
+    _outwait_older_transactions(db)
+    return _in_time(db, "VACUUM FULL pg_catalog.pg_statistic") and all(dropped)
+
+
+def _in_time(db: Database, statement: str) -> bool:
+    try:
+        db.run_outside_transaction(statement, seconds=_LONGEST_REWRITE)
+    except sa.exc.OperationalError:
+        return False
+    return True
 
 
 def _outwait_older_transactions(db: Database) -> None:

@@ -1,11 +1,13 @@
 """People's corrections of a judge's scores, which the judge is then shown as worked examples."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import dig
+from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Permission
 from tiebreak.server.core import dialects
 from tiebreak.server.core.bulk import in_batches
@@ -13,7 +15,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.evaluators.actor import SOURCE_TYPE, RuleActor
 from tiebreak.server.evaluators.questionnaire import Correction
 from tiebreak.server.evaluators.results import Score
-from tiebreak.server.evaluators.subjects import subjects_of
+from tiebreak.server.evaluators.subjects import Subject, subjects_of
 from tiebreak.server.evaluators.tables import evaluator_corrections, evaluators
 from tiebreak.server.feedback.records import FeedbackSaved, NewFeedback
 from tiebreak.server.feedback.tables import feedback
@@ -60,7 +62,10 @@ def corrected_among(conn: sa.Connection, evaluator_id: UUID, feedback_ids: list[
     return set(conn.scalars(query.where(evaluator_corrections.c.feedback_id.in_(feedback_ids))))
 
 
-def latest_corrections(conn: sa.Connection, workspace_id: UUID, evaluator_id: UUID, count: int) -> list[Correction]:
+def latest_corrections(
+    conn: sa.Connection, workspace_id: UUID, evaluator_id: UUID, count: int, judged: Sequence[Subject]
+) -> list[Correction]:
+    """A judge's comment may quote them, so those of a restricted project are shown only when it judges that one."""
     pointed_at = sa.select(evaluator_corrections.c.feedback_id).filter_by(evaluator_id=evaluator_id)
     query = feedback.select().filter_by(workspace_id=workspace_id).where(feedback.c.id.in_(pointed_at))
     corrections = []
@@ -72,7 +77,14 @@ def latest_corrections(conn: sa.Connection, workspace_id: UUID, evaluator_id: UU
         answer = (given.get("score"), given.get("value")) if given else (row.score, row.value)
         for subject in subjects_of(conn, find_runs(conn, workspace_id, about, 1).runs, as_threads=row.run_id is None):
             corrections.append(Correction(subject, Score(row.key, *answer, _reason(row))))
-    return corrections
+    if not corrections:
+        return []
+    unfit = restrictions.all_restricted(conn, workspace_id) - {_home(each) for each in judged}
+    return [each for each in corrections if _home(each.subject) not in unfit]
+
+
+def _home(subject: Subject) -> UUID:
+    return subject.run.project.reference_dataset_id or subject.run.project.id
 
 
 def _reason(row: sa.Row[tuple[object]]) -> str | None:

@@ -11,6 +11,7 @@ from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.context import CurrentServer, Server
 from tiebreak.server.core.errors import ApiError, Invalid
 from tiebreak.server.core.http import JsonObject, JsonReply, Name, Offset, api_router
+from tiebreak.server.core.stale_edits import Seen, SeenState
 from tiebreak.server.core.validation import validate
 from tiebreak.server.evaluators import rules, scoring, starters, store, trials
 from tiebreak.server.evaluators.definitions import KINDS, Definition, read_definition
@@ -156,11 +157,16 @@ def list_versions(server: CurrentServer, who: Reader, evaluator_id: UUID) -> Res
 
 
 @router.patch("/platform/evaluators/{evaluator_id}")
-def update_evaluator(server: CurrentServer, who: Editor, evaluator_id: UUID, body: EvaluatorChange) -> Response:
+def update_evaluator(
+    server: CurrentServer, who: Editor, evaluator_id: UUID, body: EvaluatorChange, seen: Seen
+) -> Response:
     with server.db.read() as conn:
-        definition = body.definition(store.get_evaluator(conn, who.workspace_id, evaluator_id).definition)
+        before = store.get_evaluator(conn, who.workspace_id, evaluator_id)
+    seen.check(before.updated_at)
+    definition = body.definition(before.definition)
     checked = scoring.check(server, who.workspace_id, definition) if definition else None
     with server.db.write() as tx:
+        seen.check(store.require_version(tx, before).updated_at)
         details = body.details() | ({"name": body.name} if body.name else {})
         evaluator = rules.change_evaluator(tx, who, evaluator_id, checked, **details)
         return JsonReply({"evaluator": Overview(tx.conn, who.workspace_id).shown_evaluator(evaluator)})
@@ -168,9 +174,9 @@ def update_evaluator(server: CurrentServer, who: Editor, evaluator_id: UUID, bod
 
 @router.delete("/platform/evaluators/{evaluator_id}", status_code=204)
 def delete_evaluator(
-    server: CurrentServer, who: Editor, evaluator_id: UUID, delete_run_rules: bool = False
+    server: CurrentServer, who: Editor, evaluator_id: UUID, seen: Seen, delete_run_rules: bool = False
 ) -> Response:
-    _delete(server, who, evaluator_id, delete_run_rules)
+    _delete(server, who, evaluator_id, delete_run_rules, seen)
     return Response(status_code=204)
 
 
@@ -184,16 +190,17 @@ def delete_evaluators(
     succeeded, failed = [], []
     for evaluator_id in evaluator_ids:
         try:
-            _delete(server, who, evaluator_id, delete_run_rules)
+            _delete(server, who, evaluator_id, delete_run_rules, SeenState())
             succeeded.append(evaluator_id)
         except ApiError as error:
             failed.append({"id": evaluator_id, "error": str(error)})
     return JsonReply({"succeeded": succeeded, "failed": failed})
 
 
-def _delete(server: Server, who: Principal, evaluator_id: UUID, with_rules: bool) -> None:
+def _delete(server: Server, who: Principal, evaluator_id: UUID, with_rules: bool, seen: SeenState) -> None:
     with server.db.write() as tx:
         store.lock_definitions(tx, who.workspace_id)
+        seen.check(store.get_evaluator(tx.conn, who.workspace_id, evaluator_id).updated_at)
         for rule in rules.list_rules(tx.conn, who.workspace_id, evaluator_id=evaluator_id) if with_rules else ():
             rules.delete_rule(tx, who, rule)
         store.delete_evaluator(tx, who, evaluator_id)

@@ -1,5 +1,6 @@
 from tiebreak.server.core.context import Feature
 from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.delivery.channels import ChannelDeleted
 from tiebreak.server.datasets.events import DatasetDeleting
 from tiebreak.server.evaluators import (
     corrections,
@@ -8,6 +9,7 @@ from tiebreak.server.evaluators import (
     pages,
     rule_routes,
     rules,
+    sent,
     spend_routes,
     tasks,
     working,
@@ -16,11 +18,18 @@ from tiebreak.server.feedback.records import FeedbackSaved
 from tiebreak.server.traces.deletion import TracesDeleting
 from tiebreak.server.traces.ingest import RunsStored
 from tiebreak.server.traces.projects import ProjectDeleting
+from tiebreak.server.traces.queries import RunQuery
 
 
 def _follow_feedback(tx: Transaction, event: FeedbackSaved) -> None:
     corrections.note_corrections(tx, event)
     matching.note_feedback(tx, event)
+
+
+def _traces_deleting(tx: Transaction, event: TracesDeleting) -> None:
+    theirs = RunQuery(project_ids=[event.project_id], trace_ids=list(event.trace_ids))
+    sent.forget_runs(tx, event.who.workspace_id, theirs)
+    rules.forget_traces(tx, event)
 
 
 FEATURE = Feature(
@@ -29,8 +38,9 @@ FEATURE = Feature(
     listeners={
         RunsStored: matching.note_runs,
         FeedbackSaved: _follow_feedback,
-        TracesDeleting: rules.forget_traces,
+        TracesDeleting: _traces_deleting,
         ProjectDeleting: rules.forget_project,
+        ChannelDeleted: rules.forget_channel,
         DatasetDeleting: rules.forget_dataset,
     },
     jobs={

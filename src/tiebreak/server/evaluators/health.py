@@ -7,6 +7,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.evaluators.tables import rule_tasks, rules
+from tiebreak.server.traces.queries import RunQuery, iter_runs
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,9 @@ class RuleHealth:
     is_enabled: bool
     last_success_at: datetime | None
     last_error: str | None
-    """A spend cap that skips runs counts as an error."""
+    """It may quote a run, so it is for showing and never for storing. A spend cap that skips runs counts too."""
+    last_error_summary: str | None
+    """The same in words that come from no run."""
     last_error_at: datetime | None
     backlog: int
     """Runs and threads that it has picked and not yet dealt with."""
@@ -44,11 +47,20 @@ def rule_health(conn: sa.Connection, workspace_id: UUID, source_id: UUID | None 
     """Return the state of every rule, or of those on one project or dataset, oldest first."""
     task = rule_tasks.c
     pending = (task.rule_id == rules.c.id, task.state == "pending")
+    failed = (task.rule_id == rules.c.id, task.run_key == rules.c.last_error_run_key)
     is_late = ~task.is_backfill & (task.thread_id.is_(None) | (task.attempts > 0))
     query = sa.select(
         *rules.c["id", "name", "source_id", "evaluator_id", "is_enabled"],
-        *rules.c["last_success_at", "last_error", "last_error_at"],
+        *rules.c["last_success_at", "last_error_at", "last_error_run_key"],
+        rules.c.last_error.label("last_error_summary"),
+        sa.select(task.problem).where(*failed).label("last_error"),
         sa.select(sa.func.count()).where(*pending).label("backlog"),
         sa.select(sa.func.min(task.created_at)).where(*pending, is_late).label("waiting_since"),
     ).where(rules.c.workspace_id == workspace_id, *([rules.c.source_id == source_id] if source_id else []))
-    return [RuleHealth(**row._asdict()) for row in conn.execute(query.order_by(rules.c.created_at))]
+    found = [row._asdict() for row in conn.execute(query.order_by(rules.c.created_at))]
+    quoted = RunQuery(keys=[row["last_error_run_key"] for row in found if row["last_error"]])
+    readable = {run.key for run in iter_runs(conn, workspace_id, quoted, with_bodies=False)} if quoted.keys else set()
+    for row in found:
+        if row.pop("last_error_run_key") not in readable or not row["last_error"]:
+            row["last_error"] = row["last_error_summary"]
+    return [RuleHealth(**row) for row in found]

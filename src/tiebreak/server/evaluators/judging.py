@@ -61,7 +61,7 @@ def model_for(
         parameters["max_tokens"] = CAPPED_MAX_TOKENS
     spec = msgspec.structs.replace(spec, parameters=parameters, timeout=definition.timeout_seconds)
     model = chat_model(server, workspace_id, spec, definition.playground_settings_id)
-    if caps and _cost(model.spec, Usage(1, 1)) is None:
+    if _cost(model.spec, Usage(1, 1)) is None:
         if is_strict:
             raise TiebreakError(
                 f"{spec} has no known price, so a spend cap cannot hold. Give its model connection prices."
@@ -87,7 +87,7 @@ def ask_all(
 
     async def ask(asked: Asked, worst_case: float, answer: bool | Cap) -> Result | None:
         if isinstance(answer, Cap):
-            return Result(problem=answer.refusal, trouble=Trouble.OVER_CAP)
+            return Result.of_setup(answer.refusal, Trouble.OVER_CAP)
         return replace(await _ask(model, questionnaire, asked, worst_case), messages=asked.recorded) if answer else None
 
     async def together() -> list[Result | None]:
@@ -101,10 +101,11 @@ async def _ask(model: "ChatModel", questionnaire: Questionnaire, asked: Asked, w
     try:
         completion = await model.complete(asked.messages, questionnaire.schema)
     except ModelRejected as error:
-        return Result(problem=str(error), trouble=Trouble.FINAL)
+        return Result(problem=str(error), summary=_summary(model.spec, error), trouble=Trouble.FINAL)
     except ModelError as error:
         cost = worst_case if isinstance(error, ModelTimedOut) else 0  # the provider may have finished, and charged
-        return Result(problem=str(error), trouble=Trouble.OUTAGE, retry_after=error.retry_after or 0, cost=cost)
+        wait, summary = error.retry_after or 0, _summary(model.spec, error)
+        return Result(problem=str(error), summary=summary, trouble=Trouble.OUTAGE, retry_after=wait, cost=cost)
     except TiebreakError as error:
         return Result(problem=str(error), trouble=Trouble.OUTAGE)
     result = Result(cost=worst_case if completion.cost is None else completion.cost, completion=completion)
@@ -112,7 +113,15 @@ async def _ask(model: "ChatModel", questionnaire: Questionnaire, asked: Asked, w
         result.scores = questionnaire.read(completion, asked)
     except UnreadableReply as error:
         result.problem, result.trouble = str(error), Trouble.FINAL if completion.cut_short else Trouble.PASSING
+        result.summary = f"The reply of {model.spec} could not be read."
     return result
+
+
+def _summary(spec: ModelSpec, error: ModelError) -> str:
+    """Without the provider's message, which can repeat the prompt."""
+    if error.status:
+        return f"{spec} answered with the status {error.status}."
+    return f"{spec} did not answer in time." if isinstance(error, ModelTimedOut) else f"{spec} gave no answer."
 
 
 def _worst_case(spec: ModelSpec, questionnaire: Questionnaire, asked: Asked) -> float:

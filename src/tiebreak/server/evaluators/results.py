@@ -28,15 +28,18 @@ class Trouble(Enum):
 
 
 class Unscorable(TiebreakError):
-    def __init__(self, message: str, trouble: Trouble = Trouble.FINAL) -> None:
+    def __init__(self, message: str, trouble: Trouble = Trouble.FINAL, summary: str | None = None) -> None:
         super().__init__(message)
-        self.trouble = trouble
+        self.trouble, self.summary = trouble, summary
 
 
 @dataclass
 class Result:
     scores: list[Score] = field(default_factory=list)
     problem: str | None = None
+    """It may quote the run, so it is stored only with the run's task."""
+    summary: str | None = None
+    """The problem in words that come from no run, for the rule and its incident."""
     trouble: Trouble | None = None
     retry_after: float = 0
     cost: float = 0
@@ -45,5 +48,10 @@ class Result:
     completion: Completion | None = None
 
     @classmethod
+    def of_setup(cls, problem: str, trouble: Trouble) -> "Result":
+        """For a problem that was found without looking at the run."""
+        return cls(problem=problem, summary=problem, trouble=trouble)
+
+    @classmethod
     def failure(cls, error: Unscorable) -> "Result":
-        return cls(problem=str(error), trouble=error.trouble)
+        return cls(problem=str(error), summary=error.summary, trouble=error.trouble)

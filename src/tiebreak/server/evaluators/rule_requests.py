@@ -12,6 +12,7 @@ from tiebreak.server.core.context import Server
 from tiebreak.server.core.delivery.channels import Destination, checked_destination
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonObject
+from tiebreak.server.core.stale_edits import SeenState
 from tiebreak.server.core.validation import validate
 from tiebreak.server.evaluators import rules, scoring, store
 from tiebreak.server.evaluators.definitions import Asking, Definition, Strict, read_definition
@@ -64,7 +65,12 @@ class Saved:
 
 
 def save_rule(
-    server: Server, who: Principal, body: RuleRequest, rule_id: UUID | None = None, inline: Definition | None = None
+    server: Server,
+    who: Principal,
+    body: RuleRequest,
+    rule_id: UUID | None = None,
+    inline: Definition | None = None,
+    seen: SeenState | None = None,
 ) -> Saved:
     """Create a rule, or change the fields that are given. Opens its own transaction, after the slow checks."""
     workspace_id = who.workspace_id
@@ -86,8 +92,13 @@ def save_rule(
         raise Invalid("spend_limit: It caps an evaluator, and this rule has none.")
     webhooks = _destinations(server, who, body, hooks_before)
     with server.db.write() as tx:
+        if before:  # as it is now, so that a change made during the checks stays
+            before = rules.lock_rule(tx, workspace_id, before.id)
+            (seen or SeenState()).check(before.updated_at)
+            settings = validate(RuleSettings, before.settings.model_dump() | given, "rule")
         if current:
             if checked or cap:
+                store.require_version(tx, current)
                 rules.change_evaluator(tx, who, current.id, checked, **cap)
         elif checked:
             settings.evaluator_id = store.create_evaluator(tx, who, settings.display_name, checked, **cap).id

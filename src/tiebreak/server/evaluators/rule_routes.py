@@ -12,6 +12,7 @@ from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.context import CurrentServer, Server
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonObject, JsonReply, Offset, UtcTime, api_router
+from tiebreak.server.core.stale_edits import Seen
 from tiebreak.server.core.validation import validate
 from tiebreak.server.evaluators import rules, tasks
 from tiebreak.server.evaluators.definitions import Decision, read_definition
@@ -108,14 +109,16 @@ def read_rule(server: CurrentServer, who: Reader, rule_id: UUID) -> Response:
 
 
 @router.patch("/runs/rules/{rule_id}")
-def update_rule(server: CurrentServer, who: Editor, rule_id: UUID, body: RuleRequest) -> Response:
-    return _reply(save_rule(server, who, body, rule_id))
+def update_rule(server: CurrentServer, who: Editor, rule_id: UUID, body: RuleRequest, seen: Seen) -> Response:
+    return _reply(save_rule(server, who, body, rule_id, seen=seen))
 
 
 @router.delete("/runs/rules/{rule_id}")
-def delete_rule(server: CurrentServer, who: Editor, rule_id: UUID) -> Response:
+def delete_rule(server: CurrentServer, who: Editor, rule_id: UUID, seen: Seen) -> Response:
     with server.db.write() as tx:
-        rules.delete_rule(tx, who, rules.get_rule(tx.conn, who.workspace_id, rule_id))
+        rule = rules.lock_rule(tx, who.workspace_id, rule_id)
+        seen.check(rule.updated_at)
+        rules.delete_rule(tx, who, rule)
     return JsonReply({})
 
 

@@ -56,6 +56,7 @@ class Rule:
     resting_until: datetime | None
     created_at: datetime
     updated_at: datetime
+    last_error_run_key: int | None
 
     @property
     def actor(self) -> RuleActor:
@@ -83,6 +84,11 @@ def get_rule(conn: sa.Connection, workspace_id: UUID, rule_id: UUID) -> Rule:
     if rule := find_rule(conn, workspace_id, rule_id):
         return rule
     raise NotFound(f"There is no rule with the ID {rule_id}.")
+
+
+def lock_rule(tx: Transaction, workspace_id: UUID, rule_id: UUID) -> Rule:
+    store.lock_definitions(tx, workspace_id)
+    return get_rule(tx.conn, workspace_id, rule_id)
 
 
 def hold_rule(tx: Transaction, rule: Rule) -> bool:
@@ -117,8 +123,7 @@ def update_rule(
     webhooks: Sequence[Destination] | None = None,
 ) -> Rule:
     """None keeps the webhooks. Runs that it has already picked are not picked again."""
-    store.lock_definitions(tx, who.workspace_id)
-    before = get_rule(tx.conn, who.workspace_id, rule_id)
+    before = lock_rule(tx, who.workspace_id, rule_id)
     if (settings.source_id, bool(settings.group_by)) != (before.source_id, bool(before.settings.group_by)):
         raise Invalid("A rule's project, dataset and group_by cannot change. Create another rule.")
     if webhooks is not None:
@@ -155,8 +160,7 @@ def log_of(
 
 def start_backfill(tx: Transaction, who: Principal, rule_id: UUID, since: datetime) -> None:
     """Pick from the runs that started since then. Those that the rule has picked before are left alone."""
-    store.lock_definitions(tx, who.workspace_id)
-    rule = get_rule(tx.conn, who.workspace_id, rule_id)
+    rule = lock_rule(tx, who.workspace_id, rule_id)
     if rule.is_backfilling:
         raise Conflict(f"The rule {rule.name!r} is still looking through old runs.")
     settings = rule.settings.model_copy(update={"backfill_from": since}).model_dump(mode="json")
@@ -167,6 +171,11 @@ def start_backfill(tx: Transaction, who: Principal, rule_id: UUID, since: dateti
 
 def note_state(tx: Transaction, rule_id: UUID, **state: Any) -> None:
     tx.conn.execute(rules.update().filter_by(id=rule_id).values(state))
+
+
+def note_error(tx: Transaction, rule_id: UUID, summary: str, at: datetime, run_key: int | None = None) -> None:
+    """A rule outlives its runs, so `summary` must quote none. The run's task has the whole error."""
+    note_state(tx, rule_id, last_error=summary, last_error_at=at, last_error_run_key=run_key)
 
 
 def carry_on(tx: Transaction, rule: Rule) -> None:
@@ -265,3 +274,17 @@ def _close_channels(tx: Transaction, rule: Rule) -> None:
     for channel in channels.list_channels(tx.conn, rule.workspace_id):
         if str(channel.id) in rule.channel_ids:
             channels.delete_channel(tx, channel)
+
+
+def forget_channel(tx: Transaction, event: channels.ChannelDeleted) -> None:
+    gone = str(event.channel.id)
+    calling = sa.select(rules.c.id, rules.c.channel_ids).filter_by(workspace_id=event.channel.workspace_id)
+    for rule_id, channel_ids in tx.conn.execute(calling).all():
+        if gone in channel_ids:
+            note_state(tx, rule_id, channel_ids=[each for each in channel_ids if each != gone])
+
+
+def own_channels(conn: sa.Connection, workspace_id: UUID) -> set[UUID]:
+    """Return the webhooks that were made for rules."""
+    calling = conn.scalars(sa.select(rules.c.channel_ids).filter_by(workspace_id=workspace_id))
+    return {UUID(each) for channel_ids in calling for each in channel_ids}

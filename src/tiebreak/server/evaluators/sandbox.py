@@ -22,6 +22,8 @@ MEMORY = 128 * 2**20
 _LONGEST_KEY = 400
 _LONGEST_TEXT = 10_000
 _LONGEST_ERROR = 500
+_TOO_SLOW = f"The code ran for more than {SECONDS} seconds, and was stopped."
+_CRASHED = "The sandbox crashed."
 _CALL = "from json import loads as _loads\nperform_eval(*_loads(_arguments))"
 
 
@@ -78,17 +80,18 @@ def _run(pool: "Monty", code: str, call: str, arguments: bytes) -> Any:
     import pydantic_monty as monty
 
     limits = monty.ResourceLimits(max_feed_duration_secs=SECONDS, max_total_sleep_secs=SECONDS, max_memory=MEMORY)
-    too_slow = Unscorable(f"The code ran for more than {SECONDS} seconds, and was stopped.", Trouble.STUCK)
+    too_slow = Unscorable(_TOO_SLOW, Trouble.STUCK, _TOO_SLOW)
     try:
         with pool.checkout(limits=limits) as session:
             return session.feed_run(f"{code}\n{call}", inputs={"_arguments": arguments}, print_callback=lambda *_: None)
     except monty.MontyCrashedError as error:
-        raise (too_slow if error.timed_out else Unscorable("The sandbox crashed.", Trouble.PASSING)) from None
+        raise (too_slow if error.timed_out else Unscorable(_CRASHED, Trouble.PASSING, _CRASHED)) from None
     except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
         if isinstance(error.exception(), TimeoutError):
             raise too_slow from None
         place = "".join(f"Line {frame.line}: " for frame in error.traceback()[-1:])
-        raise Unscorable(f"{place}{error}"[:_LONGEST_ERROR]) from None
+        summary = f"{place}The code raised {type(error.exception()).__name__}."
+        raise Unscorable(f"{place}{error}"[:_LONGEST_ERROR], summary=summary) from None
     except monty.MontyError as error:
         raise Unscorable(str(error)[:_LONGEST_ERROR]) from None
 

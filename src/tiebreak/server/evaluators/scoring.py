@@ -55,7 +55,7 @@ def score(server: Server, account: Account, name: str, definition: Definition, s
     except Busy:
         raise
     except TiebreakError as error:  # such as a connection or a prompt that was since deleted
-        return Scored([Result(problem=str(error), trouble=Trouble.OUTAGE) for _ in subjects])
+        return Scored([Result.of_setup(str(error), Trouble.OUTAGE) for _ in subjects])
 
 
 def missing_parts(definition: Composite, feedback_stats: dict[str, dict[str, float | None]]) -> list[str]:
@@ -64,7 +64,8 @@ def missing_parts(definition: Composite, feedback_stats: dict[str, dict[str, flo
 
 def combine(definition: Composite, subject: Subject) -> Score:
     if missing := missing_parts(definition, subject.feedback_stats):
-        raise Unscorable(f"The run has no score for {', '.join(missing)}.")
+        problem = f"The run has no score for {', '.join(missing)}."
+        raise Unscorable(problem, summary=problem)
     parts = [weight * subject.feedback_stats[key]["avg"] for key, weight in definition.weights.items()]
     divisor = sum(definition.weights.values()) if definition.method == "average" else 1
     return Score(definition.key, min(parts) if definition.method == "minimum" else sum(parts) / divisor)
@@ -102,7 +103,7 @@ def _judge(server: Server, account: Account, definition: Judge | Decision, subje
         caps = account.caps(conn)
         questionnaire, commit = judging.questionnaire_for(conn, workspace_id, definition)
         worked = corrections.latest_corrections(
-            conn, workspace_id, account.evaluator_id, definition.num_few_shot_examples
+            conn, workspace_id, account.evaluator_id, definition.num_few_shot_examples, subjects
         )
         for each in worked if questionnaire.needs_steps else ():
             with suppress(Unscorable):

@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field
 from tiebreak.server.access.callers import Owner, Reader
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.evaluators import spend
+from tiebreak.server.core.stale_edits import Seen
+from tiebreak.server.evaluators import spend, store
 from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.spend import Usage
 from tiebreak.server.evaluators.store import Evaluator
@@ -67,8 +68,10 @@ def read_workspace_cap(server: CurrentServer, who: Reader) -> Response:
 
 
 @router.put("/platform/evaluators/spend-limit")
-def set_workspace_cap(server: CurrentServer, who: Owner, body: SpendLimit) -> Response:
+def set_workspace_cap(server: CurrentServer, who: Owner, body: SpendLimit, seen: Seen) -> Response:
     with server.db.write() as tx:
+        store.lock_definitions(tx, who.workspace_id)
+        seen.check([Overview(tx.conn, who.workspace_id).cap])
         spend.set_workspace_cap(tx, who, body.limit_usd)
     return read_workspace_cap(server, who)
 

@@ -12,8 +12,8 @@ from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Forbidden, Invalid, NotFound
-from tiebreak.server.evaluators.definitions import MOST_KEYS, Definition, read_definition
+from tiebreak.server.core.errors import Conflict, Forbidden, Invalid, NotFound, Stale
+from tiebreak.server.evaluators.definitions import MOST_KEYS, Code, Definition, read_definition
 from tiebreak.server.evaluators.tables import evaluator_versions, evaluators, rules
 
 MOST_EVALUATORS = 2000
@@ -71,6 +71,14 @@ def lock_definitions(tx: Transaction, workspace_id: UUID) -> None:
     tx.lock("evaluators", workspace_id)
 
 
+def require_version(tx: Transaction, read: Evaluator) -> Evaluator:
+    """A change is merged and checked outside the lock, so it must not land on a version that it has not seen."""
+    lock_definitions(tx, read.workspace_id)
+    if (current := get_evaluator(tx.conn, read.workspace_id, read.id)).version != read.version:
+        raise Stale(f"Someone changed {read.name!r} while this change was being checked. Send it again.")
+    return current
+
+
 def list_versions(conn: sa.Connection, evaluator: Evaluator) -> list[Version]:
     query = (
         evaluator_versions.select().filter_by(evaluator_id=evaluator.id).order_by(evaluator_versions.c.number.desc())
@@ -113,6 +121,9 @@ def update_evaluator(
 
 
 def note_keys(tx: Transaction, evaluator: Evaluator, keys: set[str]) -> None:
+    """A key that code does not spell out may be a run's text, which must not outlive the run or leave its project."""
+    if isinstance(evaluator.definition, Code):
+        keys = {key for key in keys if key == evaluator.name or key in evaluator.definition.code}
     known = sorted({*evaluator.feedback_keys, *keys})
     if len(evaluator.feedback_keys) < len(known) <= MOST_KEYS:
         tx.conn.execute(evaluators.update().filter_by(id=evaluator.id).values(feedback_keys=known))

@@ -10,7 +10,7 @@ evaluators = sa.Table(
     sa.Column("name", Text, nullable=False),
     sa.Column("version", sa.Integer, nullable=False),
     sa.Column("metadata", Json, nullable=False),
-    # Code declares none, so its keys are noted as it returns them.
+    # Code declares none, so the keys that it spells out are noted as it returns them.
     sa.Column("feedback_keys", Json, nullable=False),
     sa.Column("weekly_cap", sa.Double),
     sa.Column("created_by", Text, nullable=False),
@@ -55,13 +55,14 @@ rules = sa.Table(
     sa.Column("user_id", Id, nullable=False),
     sa.Column("is_backfilling", sa.Boolean, nullable=False),
     sa.Column("last_success_at", Time),
-    sa.Column("last_error", Text),
+    sa.Column("last_error", Text),  # in words that come from no run
     sa.Column("last_error_at", Time),
     # How many batches in a row got nowhere, and until when the rule rests because of that.
     sa.Column("setbacks", sa.Integer, nullable=False, default=0),
     sa.Column("resting_until", Time),
     created_column(),
     sa.Column("updated_at", Time, nullable=False),
+    sa.Column("last_error_run_key", sa.BigInteger),  # whose task holds the whole error
     sa.Index(None, "workspace_id", "source_id"),
 )
 

@@ -13,6 +13,7 @@ from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.columns import escape_text
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.evaluators.tables import rule_tasks, rules
+from tiebreak.server.traces.deletion import ERASED
 
 WORK_JOB = "rules.work"
 
@@ -128,3 +129,10 @@ def counts(conn: sa.Connection, rule_id: UUID, only_backfill: bool = False) -> d
     query = sa.select(_task.state, sa.func.count()).filter_by(rule_id=rule_id).group_by(_task.state)
     found: dict[str, int] = dict(conn.execute(query.where(_task.is_backfill) if only_backfill else query).all())
     return dict.fromkeys(("pending", "done", "failed", "skipped"), 0) | found
+
+
+def blank(tx: Transaction, workspace_id: UUID, which: sa.ColumnElement[bool]) -> None:
+    """Take out errors that may quote erased runs, and drop the work on those runs that may be under way."""
+    theirs = (_task.rule_id.in_(sa.select(rules.c.id).filter_by(workspace_id=workspace_id)), which)
+    tx.conn.execute(rule_tasks.delete().where(*theirs, _task.state == "pending"))
+    tx.conn.execute(rule_tasks.update().where(*theirs, _task.problem.is_not(None)).values(problem=ERASED))

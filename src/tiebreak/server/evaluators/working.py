@@ -27,6 +27,8 @@ CALLS_AT_ONCE = 16
 _CALLS_AFTER_A_SETBACK = 2
 _RUNS_AT_ONCE = 200
 _LONGEST_REST = 300
+_UNSCORED = "A run could not be scored."
+_UNFILED = "A run could not be added to the queue or the dataset."
 
 
 def work(job: Job) -> None:
@@ -38,9 +40,7 @@ def work(job: Job) -> None:
         raise
     except Exception as error:  # the job is tried again; meanwhile the rule must not look well
         with job.db.write() as tx:
-            rules.note_state(
-                tx, rule_id, last_error=f"Internal error: {type(error).__name__}", last_error_at=clock.now()
-            )
+            rules.note_error(tx, rule_id, f"Internal error: {type(error).__name__}", clock.now())
         raise
 
 
@@ -162,8 +162,10 @@ class _Batch:
         state: dict[str, object] = {"resting_until": now + rest if rest else None}
         if reached:
             state["setbacks"] = setbacks
-        if problem := next((task.problem for task in reached if task.problem), None):
-            state |= {"last_error": problem, "last_error_at": now}
+        if key := next((task.run_key for task in reached if task.problem), None):
+            result = self.results.get(key)
+            summary = (result.summary or _UNSCORED) if result and result.problem else _UNFILED
+            rules.note_error(tx, self.rule.id, summary, now, key)
         if any(task.state == "done" for task in reached):
             state["last_success_at"] = now
         rules.note_state(tx, self.rule.id, **state)

@@ -79,19 +79,6 @@ def act_on(tx: Transaction, workspace_id: UUID, readings: list[Reading], now: da
                 incidents.update(tx, incident, calm_since=now)
 
 
-def trouble_of(stored: StoredRule, detail: str) -> Trouble:
-    rule, project = stored.rule, stored.project
-    return Trouble(
-        kind=rule.metric,
-        title=f"{rule.name}: {rule.condition}",
-        detail=detail,
-        prompt=rule.prompt,
-        project=project.name if project else None,
-        project_id=project.id if project else None,
-        channels=tuple(map(UUID, rule.channels)),
-    )
-
-
 def _rule_finding(conn: sa.Connection, workspace_id: UUID, stored: StoredRule, now: datetime) -> Trouble | str | None:
     rule, project = stored.rule, stored.project
     if rule.project and not project:
@@ -108,12 +95,14 @@ def _rule_finding(conn: sa.Connection, workspace_id: UUID, stored: StoredRule, n
             return f"Traces of {stored.subject} are getting {rule.key} again."
         due = figures(since, now - _TIME_TO_SCORE).traces
         unscored = f"None of {plural(due, 'recent trace')} of {stored.subject} has a score for {rule.key}."
-        return trouble_of(stored, unscored) if due >= rule.min_traces else None
-    value, count = _measure(rule, figures(since, now))
+        return stored.trouble(unscored) if due >= rule.min_traces else None
+    value, count = _measure(rule, measured := figures(since, now))
     if value is None or (count < rule.min_traces and rule.metric != "cost"):
         return None
     among = plural(count, "score" if rule.metric == "score" else "trace")
     state = f"The {rule.figure} of {stored.subject} was {rule.amount(value)} over {rule.minutes} min ({among})."
+    if rule.metric == "cost" and measured.unpriced_traces:
+        state += f" That leaves out calls with no known price, in {plural(measured.unpriced_traces, 'trace')}."
     if not (value > rule.above if rule.above is not None else value < (rule.below or 0)):
         return state
     failing = Failing(
@@ -121,7 +110,7 @@ def _rule_finding(conn: sa.Connection, workspace_id: UUID, stored: StoredRule, n
     )
     if rule.metric in ("score", "latency"):
         failing = replace(failing, measure=rule.metric, key=rule.key, low=rule.below, high=rule.above)
-    return replace(trouble_of(stored, state), failing=() if rule.metric == "cost" else (failing,))
+    return replace(stored.trouble(state), failing=() if rule.metric == "cost" else (failing,))
 
 
 def _measure(rule: Rule, figures: Figures) -> tuple[float | None, int]:
@@ -136,13 +125,15 @@ def _scoring_readings(conn: sa.Connection, workspace_id: UUID, now: datetime) ->
         if health.is_enabled and health.evaluator_id:
             why = _why_not_scoring(conn, health, now)
             title = f"The rule {health.name} has stopped scoring"
-            finding = Trouble(kind="scoring_stopped", title=title, detail=why) if why else "It is scoring again."
-            yield Reading(f"scoring {health.id}", finding)
+            trouble = why and Trouble(
+                kind="scoring_stopped", title=title, detail=why, rule_id=health.id, sources=(health.source_id,)
+            )
+            yield Reading(f"scoring {health.id}", trouble or "It is scoring again.")
 
 
 def _why_not_scoring(conn: sa.Connection, health: RuleHealth, now: datetime) -> str | None:
     has_just_worked = health.last_success_at is not None and now - health.last_success_at < _TIME_TO_SCORE
-    last_error = (health.last_error or "")[:300]
+    last_error = (health.last_error_summary or "")[:300]
     if health.is_failing and not has_just_worked:
         return f"Its last error: {last_error}"
     if health.waiting_since and now - health.waiting_since > _LONGEST_BACKLOG:

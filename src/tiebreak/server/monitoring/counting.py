@@ -4,6 +4,7 @@ A write only notes what it touched. A job reads those traces as they now are, ta
 and adds what it is, in one transaction. So the order and number of deliveries never matter.
 """
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from tiebreak import jsoncodec
 from tiebreak.server.core import bulk, clock, jobs
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.columns import unescape_text
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.database import Database, Transaction
 from tiebreak.server.feedback.records import FeedbackRemoved, FeedbackSaved
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.monitoring import rollups, samples, tallies
@@ -29,6 +30,7 @@ from tiebreak.server.traces.deletion import TracesDeleting
 from tiebreak.server.traces.ingest import RunsStored
 from tiebreak.server.traces.outlines import Outline, Served, finished_traces, traces_of
 from tiebreak.server.traces.projects import ProjectDeleting, get_project
+from tiebreak.server.traces.tables import runs
 
 COUNT_JOB = "monitoring.count"
 _DELAY = timedelta(seconds=1)
@@ -86,6 +88,24 @@ def project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
 
 def is_behind(conn: sa.Connection, workspace_id: UUID) -> bool:
     return conn.scalar(sa.select(uncounted_batches.c.id).filter_by(workspace_id=workspace_id).limit(1)) is not None
+
+
+def catch_up(db: Database, workspace_id: UUID, seconds: float) -> bool:
+    """Have what is stored by now counted at once. Return whether that was done in time."""
+    batches, deadline = (
+        sa.select(uncounted_batches.c.id).filter_by(workspace_id=workspace_id),
+        time.monotonic() + seconds,
+    )
+    with db.write() as tx:
+        if (newest := tx.conn.scalar(batches.order_by(uncounted_batches.c.id.desc()).limit(1))) is None:
+            return True
+        _schedule(tx, workspace_id, timedelta())
+    while time.monotonic() < deadline:
+        time.sleep(0.02)
+        with db.read() as conn:
+            if conn.scalar(batches.where(uncounted_batches.c.id <= newest).limit(1)) is None:
+                return True
+    return False
 
 
 def count_backlog(job: jobs.Job) -> None:
@@ -167,6 +187,7 @@ def _as_they_are(conn: sa.Connection, outlines: list[Outline]) -> tuple[_Rows, _
     # Feedback may name a trace rather than its root, whose ID differs when it came through OpenTelemetry.
     subjects = [{*each.run_ids, each.root.trace_id} for each in outlines]
     given = _scores_by_run(conn, set().union(*subjects))
+    partly_priced = _partly_priced(conn, outlines)
     traces: _Rows = {}
     scores: _Rows = {}
     for (root, _, prompts), ids in zip(outlines, subjects, strict=True):
@@ -180,6 +201,7 @@ def _as_they_are(conn: sa.Connection, outlines: list[Outline]) -> tuple[_Rows, _
             root.total.total_tokens or 0,
             root.total.total_cost or 0.0,
             jsoncodec.dumps(totals) if totals else None,
+            bool(root.total.total_tokens) and (root.total.total_cost is None or root.trace_id in partly_priced),
         )
         for index, served in enumerate(prompts or [Served("", "", "")]):
             place = _Place(root.workspace_id, root.project_key, root.trace_id, root.id, root.start_time, *served)
@@ -188,6 +210,15 @@ def _as_they_are(conn: sa.Connection, outlines: list[Outline]) -> tuple[_Rows, _
             for sample, mean in sampled.items():
                 scores[*identity, *sample] = (*place, *sample, mean)
     return traces, scores
+
+
+def _partly_priced(conn: sa.Connection, outlines: list[Outline]) -> set[bytes]:
+    """Return the traces that have a cost, and also a call with no price."""
+    costed = [each.root for each in outlines if len(each.run_ids) > 1 and each.root.total.total_cost is not None]
+    columns = "trace_id, workspace_id, project_key, own_total_tokens, own_total_cost"
+    homes = {(root.trace_id, root.workspace_id, root.project_key) for root in costed}
+    found = bulk.rows_where(conn, runs.c.trace_id, {root.trace_id for root in costed}, columns)
+    return {home[0] for *home, tokens, cost in found if tokens and cost is None and tuple(home) in homes}
 
 
 def _scores_by_run(conn: sa.Connection, run_ids: set[Any]) -> dict[tuple[bytes, Any], list[Any]]:
@@ -237,9 +268,11 @@ class _Change:
 def _by_minute(change: _Change) -> dict[Cell, tallies.Counts]:
     cells: dict[Cell, tallies.Counts] = defaultdict(dict)
     for sign, rows in ((-1, [row[1:] for row in change.removed]), (1, [row for _, row in change.added])):
-        for _, project_key, _, _, start, prompt, commit, tag, is_first, is_error, latency, tokens, cost, scores in rows:
+        for _, project_key, _, _, start, prompt, commit, tag, is_first, *figures, scores, is_unpriced in rows:
             minute = rollups.floor(start, rollups.MINUTE)
-            counts = tallies.counts_of(is_error, latency, tokens, cost, jsoncodec.loads(scores) if scores else {})
+            is_error, latency, tokens, cost = figures
+            scores = jsoncodec.loads(scores) if scores else {}
+            counts = tallies.counts_of(is_error, latency, tokens, cost, scores, is_unpriced)
             tallies.add(
                 cells[Cell(rollups.MINUTE, minute, project_key, prompt, commit, tag, bool(is_first))], counts, sign
             )

@@ -75,7 +75,11 @@ def dashboard(conn: sa.Connection, scope: Scope, period: Period) -> Dashboard:
     step, workspace_id = seconds * 10**6, scope.workspace_id
     end = rollups.floor(clock.to_micros(clock.now()), seconds) + step
     start = end - length * step
-    cells = list(rollups.cells_between(conn, scope, grain, start, end))
+    project_ids = {each.key: each.id for each in list_projects(conn, workspace_id, is_experiment=False)}
+    cells = [  # a restricted project's traces are counted, but its feedback is its own
+        (cell, counts if cell.project_key in project_ids else tallies.without_scores(counts))
+        for cell, counts in rollups.cells_between(conn, scope, grain, start, end)
+    ]
     volumes: Counter[tuple[str, str]] = Counter()
     for cell, counts in cells:
         volumes[cell.prompt, cell.commit] += counts["traces"]
@@ -93,7 +97,6 @@ def dashboard(conn: sa.Connection, scope: Scope, period: Period) -> Dashboard:
         place = (cell.start_time - start) // step
         tallies.add(lines[line][place], counts)
         homes[line, place][cell.project_key] += counts["traces"]
-    project_ids = {each.key: each.id for each in list_projects(conn, workspace_id, is_experiment=False)}
 
     def point(line: _Line, place: int) -> Point:
         begins = clock.from_micros(start + place * step)

@@ -17,6 +17,7 @@ from tiebreak.server.monitoring.tables import counted_traces
 from tiebreak.server.policies.store import StoredPolicy, list_policies
 from tiebreak.server.prompts.commits import find_commit
 from tiebreak.server.releases import history
+from tiebreak.server.traces.projects import list_projects
 from tiebreak.server.traces.queries import Run, RunQuery, find_runs
 from tiebreak.templates import read_manifest
 from tiebreak.templates.references import CANARY
@@ -70,11 +71,12 @@ def _finding(
     conn: sa.Connection, stored: StoredPolicy, comparison_id: UUID, prompt: str, commit: str, now: datetime
 ) -> Trouble | str | None:
     workspace_id, counted = stored.workspace_id, counted_traces.c
-    newest = sa.select(counted.trace_id, counted.start_time).filter_by(
+    newest = sa.select(counted.trace_id, counted.project_key, counted.start_time).filter_by(
         workspace_id=workspace_id, commit=commit, prompt=prompt
     )
     newest = newest.where(counted.tag.in_([stored.policy.tags[-1], CANARY, ""])).order_by(counted.key.desc())
-    trace_ids = [each for each, start in conn.execute(newest.limit(_TRACES_READ)) if now - start < _RECENT]
+    homes = {each: key for each, key, start in conn.execute(newest.limit(_TRACES_READ)) if now - start < _RECENT}
+    trace_ids = list(homes)
     live = _calls_by_trace(conn, workspace_id, RunQuery(trace_ids=trace_ids, run_type="llm")) if trace_ids else []
     if len(live) < _FEWEST_TRACES or not (evaluated := _evaluated(conn, workspace_id, comparison_id, prompt, commit)):
         return None
@@ -92,6 +94,9 @@ def _finding(
         f"The comparison used {' and '.join(sorted(map(str, evaluated))[:3])}.",
         release=stored.release,
         prompt=prompt,
+        sources=tuple(
+            each.id for each in list_projects(conn, workspace_id, is_experiment=False) if each.key in homes.values()
+        ),
     )
 
 

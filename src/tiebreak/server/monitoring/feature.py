@@ -1,7 +1,8 @@
 from tiebreak.server.core.context import Feature
 from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.delivery.channels import ChannelDeleted
 from tiebreak.server.feedback.records import FeedbackRemoved, FeedbackSaved
-from tiebreak.server.monitoring import alerts, counting, pages, routes, tag_moves, watches
+from tiebreak.server.monitoring import alerts, counting, pages, routes, rules, tag_moves, watches
 from tiebreak.server.policies.store import PolicyStored
 from tiebreak.server.prompts.events import TagDeleting, TagMoved
 from tiebreak.server.releases.history import ReleaseMoved
@@ -25,6 +26,7 @@ FEATURE = Feature(
         TracesDeleting: counting.traces_deleting,
         ProjectDeleting: counting.project_deleting,
         counting.TracesCounted: _look_again,
+        ChannelDeleted: rules.forget_channel,
         ReleaseMoved: watches.release_moved,
         PolicyStored: watches.policy_stored,
         TagMoved: tag_moves.tag_changed,

@@ -15,11 +15,9 @@ from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.delivery import EventType, deliver
 from tiebreak.server.core.errors import NotFound
+from tiebreak.server.monitoring.recipients import OPENED, RESOLVED, Recipients
 from tiebreak.server.monitoring.tables import incidents
 from tiebreak.server.policies.store import StoredPolicy
-
-OPENED = EventType("alert:opened", "An alert or a release watch found trouble in production")
-RESOLVED = EventType("alert:resolved", "That trouble is over")
 
 Kind = Literal["watch", "score", "error_rate", "latency", "cost", "scoring_stopped", "model_drift", "tag_move"]
 _ATTENTION_LASTS = timedelta(days=7)
@@ -45,15 +43,25 @@ class Trouble(Struct, frozen=True, kw_only=True):
     kind: Kind
     title: str
     detail: str
+    """It is kept, and sent to webhooks, so it must not quote what a run was asked or answered."""
     release: str | None = None
     prompt: str | None = None
     commit: str | None = None
     """For a tag that moved, the commit that it should hold."""
     project: str | None = None
     project_id: UUID | None = None
+    rule_id: UUID | None = None
+    """The rule that has stopped scoring."""
+    sources: tuple[UUID, ...] = ()
+    """Other projects and datasets that it tells of. It is hidden with any of them."""
     failing: tuple[Failing, ...] = ()
     channels: tuple[UUID, ...] = ()
     """With none, notices go to the channels that subscribe to alerts."""
+
+    @property
+    def about(self) -> list[str]:
+        """What a webhook's filters are matched against."""
+        return [str(each) for each in (self.release, self.prompt, self.project, self.project_id) if each]
 
 
 class Incident(Struct, frozen=True, kw_only=True):
@@ -77,7 +85,7 @@ class Incident(Struct, frozen=True, kw_only=True):
         return self.trouble.release == stored.release or self.trouble.prompt in stored.policy.prompts
 
     def shown(self) -> dict[str, Any]:
-        about = ("kind", "title", "detail", "release", "prompt", "project", "project_id")
+        about = ("kind", "title", "detail", "release", "prompt", "project", "project_id", "rule_id")
         own = ("opened_at", "resolved_at", "resolution", "needs_attention", "queue_id")
         return (
             {"id": self.id}
@@ -101,7 +109,8 @@ def list_incidents(
     found = (msgspec.convert(row, Incident, from_attributes=True) for row in rows)
     if not hidden:
         return list(found)
-    return list(islice((each for each in found if each.trouble.project_id not in hidden), offset, None))[:limit]
+    visible = (each for each in found if hidden.isdisjoint({each.trouble.project_id, *each.trouble.sources}))
+    return list(islice(visible, offset, None))[:limit]
 
 
 def open_incidents(conn: sa.Connection, workspace_id: UUID) -> list[Incident]:
@@ -162,6 +171,6 @@ def update(tx: Transaction, incident: Incident, **columns: Any) -> Incident:
 
 def _give_notice(tx: Transaction, incident: Incident, event: EventType, subject: str, text: str) -> None:
     trouble = incident.trouble
-    about = [str(each) for each in (trouble.release, trouble.prompt, trouble.project, trouble.project_id) if each]
-    payload, to = {"incident": incident.shown()}, trouble.channels or None
-    deliver(tx, incident.workspace_id, event, subject, payload, text=text, link=incident.path, about=about, to=to)
+    to = [each.id for each in Recipients(tx.conn, incident.workspace_id).of(trouble.channels, trouble.about, event)]
+    payload = {"incident": incident.shown()}
+    deliver(tx, incident.workspace_id, event, subject, payload, text=text, link=incident.path, to=to)

@@ -10,10 +10,12 @@ from tiebreak.server.access.roles import Permission
 from tiebreak.server.core.delivery.channels import list_channels
 from tiebreak.server.core.web.registry import Nav, Pages, page_router
 from tiebreak.server.datasets.catalog import list_datasets
+from tiebreak.server.evaluators.rules import find_rule
 from tiebreak.server.feedback.stats import stats_by_run
 from tiebreak.server.monitoring import failures, incidents, rules, watches
 from tiebreak.server.monitoring.dashboards import Period, dashboard
 from tiebreak.server.monitoring.pages_charts import Charts
+from tiebreak.server.monitoring.recipients import Recipients
 from tiebreak.server.monitoring.rollups import Scope
 from tiebreak.server.policies.store import get_policy
 from tiebreak.server.prompts.pages import frame
@@ -55,6 +57,7 @@ def list_alerts(page: ReaderPage) -> Response:
             incidents=incidents.list_incidents(conn, workspace_id, offset=paging.offset, limit=paging.limit + 1),
             firing={each.cause: each for each in incidents.open_incidents(conn, workspace_id)},
             rules=rules.list_rules(conn, workspace_id),
+            recipients=Recipients(conn, workspace_id),
             projects=[each.name for each in list_projects(conn, workspace_id, is_experiment=False)],
             channels={str(each.id): each.name for each in list_channels(conn, workspace_id)},
         )
@@ -70,6 +73,7 @@ def show_incident(page: ReaderPage, incident_id: UUID) -> Response:
             "monitoring/incident.html",
             incident=incident,
             runs=runs,
+            rule=incident.trouble.rule_id and find_rule(conn, workspace_id, incident.trouble.rule_id),
             feedback=stats_by_run(conn, workspace_id, [run.id for run in runs]),
             stored=failures.policy_for(conn, incident),
             datasets=[each.name for each in list_datasets(conn, workspace_id)],

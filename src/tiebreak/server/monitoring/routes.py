@@ -5,12 +5,16 @@ from uuid import UUID
 from fastapi import Query, Response
 
 from tiebreak.server.access.callers import Editor, Reader
+from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.context import CurrentServer, Server
+from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonReply, Name, Offset, api_router
+from tiebreak.server.core.stale_edits import Seen, SeenState
 from tiebreak.server.monitoring import alerts, failures, incidents, rules, watches
 from tiebreak.server.monitoring.dashboards import Period, dashboard
 from tiebreak.server.monitoring.incidents import Incident
+from tiebreak.server.monitoring.recipients import Recipients
 from tiebreak.server.monitoring.rollups import Scope
 from tiebreak.server.policies.store import get_policy, list_policies
 from tiebreak.server.prompts.repos import read_repo
@@ -55,22 +59,43 @@ def read_status(server: CurrentServer, who: Reader, release: Name | None = None)
 @router.get("/alerts")
 def list_alerts(server: CurrentServer, who: Reader) -> Response:
     with server.db.read() as conn:
-        return JsonReply([each.shown() for each in rules.list_rules(conn, who.workspace_id)])
+        recipients = Recipients(conn, who.workspace_id)
+        return JsonReply([each.shown(recipients) for each in rules.list_rules(conn, who.workspace_id)])
 
 
 @router.post("/alerts")
-def save_alert(server: CurrentServer, who: Editor, rule: rules.Rule) -> Response:
+def create_alert(server: CurrentServer, who: Editor, rule: rules.Rule) -> Response:
+    """A name that is in use is refused."""
+    with server.db.write() as tx:
+        return _save(tx, who, rule, may_replace=False)
+
+
+@router.put("/alerts")
+def set_alert(server: CurrentServer, who: Editor, rule: rules.Rule, seen: Seen) -> Response:
     """Create an alert, or replace the one of this name."""
     with server.db.write() as tx:
-        alerts.check_soon(tx, who.workspace_id, timedelta())
-        return JsonReply(rules.save_rule(tx, who, rule).shown())
+        _check_seen(tx, who, rule.name, seen)
+        return _save(tx, who, rule, may_replace=True)
 
 
 @router.delete("/alerts/{alert:path}")
-def delete_alert(server: CurrentServer, who: Editor, alert: str) -> Response:
+def delete_alert(server: CurrentServer, who: Editor, alert: str, seen: Seen) -> Response:
     with server.db.write() as tx:
+        _check_seen(tx, who, alert, seen)
         rules.delete_rule(tx, who, alert)
     return JsonReply({})
+
+
+def _check_seen(tx: Transaction, who: Principal, name_or_id: str, seen: SeenState) -> None:
+    if seen.stamp:
+        rules.lock_rules(tx, who.workspace_id)
+        seen.check(rules.get_rule(tx.conn, who.workspace_id, name_or_id).rule.model_dump())
+
+
+def _save(tx: Transaction, who: Principal, rule: rules.Rule, may_replace: bool) -> Response:
+    saved = rules.save_rule(tx, who, rule, may_replace)
+    alerts.check_soon(tx, who.workspace_id, timedelta())
+    return JsonReply(saved.shown(Recipients(tx.conn, who.workspace_id)))
 
 
 @router.get("/incidents")

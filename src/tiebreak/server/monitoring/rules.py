@@ -13,11 +13,13 @@ from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import dialects
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.delivery.channels import get_channel
-from tiebreak.server.core.errors import Forbidden, Invalid, NotFound
+from tiebreak.server.core.delivery.channels import ChannelDeleted, get_channel
+from tiebreak.server.core.errors import Conflict, Forbidden, Invalid, NotFound
 from tiebreak.server.core.http import Name
 from tiebreak.server.core.web import formats
 from tiebreak.server.monitoring import incidents
+from tiebreak.server.monitoring.incidents import Trouble
+from tiebreak.server.monitoring.recipients import Recipients
 from tiebreak.server.monitoring.tables import alert_rules
 from tiebreak.server.prompts.repos import read_repo
 from tiebreak.server.traces.projects import Project, find_project, list_projects
@@ -109,8 +111,26 @@ class StoredRule:
         project = self.project.name if self.project else rule.project and "a deleted project"
         return " in ".join(filter(None, (prompt, project))) or "any prompt"
 
-    def shown(self) -> dict[str, Any]:
-        return {"id": self.id, **self.rule.model_dump(), "subject": self.subject, "condition": self.rule.condition}
+    def trouble(self, detail: str) -> Trouble:
+        rule, project = self.rule, self.project
+        return Trouble(
+            kind=rule.metric,
+            title=f"{rule.name}: {rule.condition}",
+            detail=detail,
+            prompt=rule.prompt,
+            project=project.name if project else None,
+            project_id=project.id if project else None,
+            channels=tuple(map(UUID, rule.channels)),
+        )
+
+    def tells(self, recipients: Recipients) -> list[str]:
+        """Return the names of the webhooks that would hear of it now."""
+        trouble = self.trouble("")
+        return [each.name for each in recipients.of(trouble.channels, trouble.about)]
+
+    def shown(self, recipients: Recipients) -> dict[str, Any]:
+        described = {"subject": self.subject, "condition": self.rule.condition, "tells": self.tells(recipients)}
+        return {"id": self.id, **self.rule.model_dump(), "project_name": self.project and self.project.name} | described
 
 
 def list_rules(conn: sa.Connection, workspace_id: UUID) -> list[StoredRule]:
@@ -130,9 +150,13 @@ def get_rule(conn: sa.Connection, workspace_id: UUID, name_or_id: str) -> Stored
     raise NotFound(f"There is no alert {name_or_id[:200]!r}.{hint}")
 
 
-def save_rule(tx: Transaction, who: Principal, rule: Rule) -> StoredRule:
-    """Create it, or replace the one of its name."""
+def lock_rules(tx: Transaction, workspace_id: UUID) -> None:
+    tx.lock("alert rules", workspace_id)
+
+
+def save_rule(tx: Transaction, who: Principal, rule: Rule, may_replace: bool) -> StoredRule:
     conn, workspace_id = tx.conn, who.workspace_id
+    lock_rules(tx, workspace_id)
     others = sa.select(sa.func.count()).where(
         alert_rules.c.workspace_id == workspace_id, alert_rules.c.name != rule.name
     )
@@ -147,6 +171,12 @@ def save_rule(tx: Transaction, who: Principal, rule: Rule) -> StoredRule:
         "project": str(tracing_project(conn, workspace_id, rule.project).id) if rule.project else None,
         "channels": [str(get_channel(conn, workspace_id, each).id) for each in rule.channels],
     }
+    if replaced and not may_replace and replaced != stored:  # a client may repeat a request whose reply it lost
+        taken = get_rule(conn, workspace_id, rule.name)
+        raise Conflict(
+            f"An alert named {rule.name!r} already watches {taken.subject}: {taken.rule.condition}. "
+            "Choose another name, or edit that one."
+        )
     insert = dialects.insert(conn, alert_rules).values(workspace_id=workspace_id, name=rule.name, rule=stored)
     conn.execute(insert.on_conflict_do_update(index_elements=["workspace_id", "name"], set_={"rule": stored}))
     audit.record(tx, who, "alert.save", rule.name, rule=stored)
@@ -158,6 +188,16 @@ def delete_rule(tx: Transaction, who: Principal, name_or_id: str) -> None:
     tx.conn.execute(alert_rules.delete().filter_by(id=stored.id))
     incidents.resolve(tx, who.workspace_id, stored.cause, f"The alert was deleted by {who.name}.")
     audit.record(tx, who, "alert.delete", stored.rule.name, id=stored.id)
+
+
+def forget_channel(tx: Transaction, event: ChannelDeleted) -> None:
+    """An alert that is left with none tells those that subscribe to alerts."""
+    gone, workspace_id = str(event.channel.id), event.channel.workspace_id
+    lock_rules(tx, workspace_id)
+    for row in tx.conn.execute(alert_rules.select().filter_by(workspace_id=workspace_id)).all():
+        if gone in row.rule["channels"]:
+            left = row.rule | {"channels": [each for each in row.rule["channels"] if each != gone]}
+            tx.conn.execute(alert_rules.update().filter_by(id=row.id).values(rule=left))
 
 
 def tracing_project(conn: sa.Connection, workspace_id: UUID, name_or_id: str) -> Project:

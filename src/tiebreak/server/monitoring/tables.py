@@ -57,6 +57,7 @@ counted_traces = sa.Table(
     sa.Column("tokens", sa.BigInteger, nullable=False),
     sa.Column("cost", sa.Double, nullable=False),
     sa.Column("scores", Json),
+    sa.Column("is_unpriced", sa.Boolean, nullable=False, server_default=sa.false()),  # so `cost` is only a part
     sa.Index(None, "project_key", "start_time"),
     sa.Index(None, "commit", "key"),
     sqlite_autoincrement=True,

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.monitoring import alerts, incidents, rules
+from tiebreak.server.monitoring import incidents, rules
 from tiebreak.server.monitoring.incidents import Trouble
 from tiebreak.server.prompts import moves
 from tiebreak.server.prompts.events import TagDeleting, TagMoved
@@ -39,7 +39,7 @@ def _unexpected(tx: Transaction, who: Principal, prompt: str, tag: str, previous
             and rule.prompt in (None, prompt)
             and tag in ([rule.tag] if rule.tag else _PRODUCTION_TAGS)
         ):
-            return alerts.trouble_of(stored, "")
+            return stored.trouble("")
     if tag in _PRODUCTION_TAGS:
         arrivals = [move for move in moves.history(tx.conn, who.workspace_id, prompt, tag) if move.commit == previous]
         if any(move.passed_gate for move in arrivals):

@@ -16,9 +16,13 @@ def units(amount: float) -> int:
     return round(amount * _UNITS)
 
 
-def counts_of(is_error: bool, latency: float, tokens: int, cost: float, scores: Mapping[str, list[int]]) -> Counts:
+def counts_of(
+    is_error: bool, latency: float, tokens: int, cost: float, scores: Mapping[str, list[int]], is_unpriced: bool
+) -> Counts:
     latency_bin = round(math.log(max(latency, _SHORTEST_SECONDS), _BIN_RATIO))
     counts = {"traces": 1, "errors": int(is_error), "tokens": tokens, "cost": units(cost), f"l{latency_bin}": 1}
+    if is_unpriced:
+        counts["unpriced"] = 1
     for key, (count, total) in scores.items():
         counts[f"n:{key}"], counts[f"s:{key}"] = count, total
     return counts
@@ -44,7 +48,10 @@ class Figures:
     latency_p95: float | None
     latency_p99: float | None
     tokens: int
-    cost: float
+    cost: float | None
+    """Of the calls that have a price. None if there were others, and nothing else to add up."""
+    unpriced_traces: int
+    """Those in which a call used tokens at no known price."""
     scores: dict[str, Score]
 
 
@@ -57,6 +64,7 @@ def summed(parts: Iterable[Counts]) -> Counts:
 
 def figures_of(counts: Counts) -> Figures:
     traces, errors = counts.get("traces", 0), counts.get("errors", 0)
+    cost, unpriced = counts.get("cost", 0), counts.get("unpriced", 0)
     bins = sorted((int(name[1:]), count) for name, count in counts.items() if name[0] == "l")
     scored = sorted((name[2:], count) for name, count in counts.items() if name[0] == "n" and count)
     return Figures(
@@ -67,9 +75,14 @@ def figures_of(counts: Counts) -> Figures:
         latency_p95=_latency(bins, traces * 0.95),
         latency_p99=_latency(bins, traces * 0.99),
         tokens=counts.get("tokens", 0),
-        cost=counts.get("cost", 0) / _UNITS,
+        cost=cost / _UNITS if cost or not unpriced else None,
+        unpriced_traces=unpriced,
         scores={key: Score(count, counts.get(f"s:{key}", 0) / (count * _UNITS)) for key, count in scored},
     )
+
+
+def without_scores(counts: Counts) -> Counts:
+    return {name: count for name, count in counts.items() if not name.startswith(("n:", "s:"))}
 
 
 def mean_of(count_and_total: list[int]) -> float:

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Annotated, Any, Self
@@ -12,24 +13,27 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tiebreak import jsoncodec
+from tiebreak.llm.reported_usage import dig
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import scrubbing
 from tiebreak.server.core.bulk import in_batches
+from tiebreak.server.core.columns import unescape_text
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.database import Database, Transaction
-from tiebreak.server.core.delivery.tables import deliveries
 from tiebreak.server.core.errors import Busy
 from tiebreak.server.core.http import Name
 from tiebreak.server.datasets.removal import delete_examples
+from tiebreak.server.evaluators import sent
 from tiebreak.server.evaluators.actions import RULE_MATCHED
-from tiebreak.server.privacy import lessons, purging, settings, subjects
+from tiebreak.server.monitoring import counting
+from tiebreak.server.privacy import lessons, purging, settings, spellings, subjects
 from tiebreak.server.traces import deletion, rows
 from tiebreak.server.traces.projects import Project, list_projects
 from tiebreak.server.traces.tables import rejected_items, run_bodies, runs
 
 _AT_ONCE = 200
-_UUID = re.compile(rb"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_WAIT_FOR_COUNTING = 30  # seconds
 
 Identifier = Annotated[str, Field(min_length=1, max_length=1000)]
 
@@ -47,6 +51,8 @@ class ErasureRequest(BaseModel):
     def _name_one(self) -> Self:
         if (self.user is None) == (self.thread is None):
             raise ValueError("needs either a user or a thread")
+        if not (self.user or self.thread or "").strip():
+            raise ValueError("the ID holds nothing but spaces")
         return self
 
 
@@ -67,12 +73,11 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
     who.require(Permission.ADMINISTER)
     db, value = server.db, asked.user or asked.thread or ""
     usual = subjects.USER_KEYS if asked.user else rows.THREAD_KEYS
-    keys = [asked.metadata_key] if asked.metadata_key else usual
+    keys = sorted({asked.metadata_key, asked.metadata_key.strip()}) if asked.metadata_key else usual
     with db.read() as conn:
         projects = {project.key: project for project in list_projects(conn, who.workspace_id)}
-        # Masking at ingestion stores a tagged placeholder in its place.
-        spellings = {value, settings.masker_for(conn, who.workspace_id).text(value, keys[0], tagged=True)}
-        found = _find(conn, who.workspace_id, projects, subjects.digests_for(keys, spellings), spellings)
+        spelled = spellings.for_erasure(conn, who.workspace_id, list(projects), keys, value)
+        found = _find(conn, who.workspace_id, projects, subjects.digests_for(keys, spelled), spelled)
     counts = {
         "traces": sum(map(len, found.traces.values())),
         "runs": len(found.run_ids),
@@ -87,7 +92,7 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
         _remove_strays(tx, who.workspace_id, found)
         purging.unteach(tx, who, found.taught)
         if asked.thread and not asked.metadata_key:
-            purging.forget_threads(tx, who.workspace_id, None, spellings)
+            purging.forget_threads(tx, who.workspace_id, None, spelled)
     for examples in in_batches(found.examples, _AT_ONCE):
         with db.write() as tx:
             delete_examples(tx, who, examples, purge=True)
@@ -99,19 +104,22 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
 
 
 def _scrub(db: Database, workspace_id: UUID) -> bool:
-    try:
-        return scrubbing.scrub(db)
-    except Busy:
-        with db.write() as tx:
-            scrubbing.scrub_later(tx, workspace_id, timedelta())
-        return False
+    """The rollups hold the traces' feedback keys until those have been counted out."""
+    if is_counted := counting.catch_up(db, workspace_id, _WAIT_FOR_COUNTING):
+        with suppress(Busy):
+            return scrubbing.scrub(db)
+    with db.write() as tx:
+        scrubbing.scrub_later(tx, workspace_id, timedelta(minutes=0 if is_counted else 2))
+    return False
 
 
 def _erase_traces(tx: Transaction, who: Principal, project: Project, trace_ids: Sequence[UUID]) -> None:
     if settings.holds_evidence(project):
         purging.blank_traces(tx, who.workspace_id, trace_ids)
         return
-    run_ids = [UUID(bytes=row.id) for row in deletion.rows_of_traces(tx.conn, who.workspace_id, trace_ids)]
+    members = deletion.rows_of_traces(tx.conn, who.workspace_id, trace_ids)
+    run_ids, threads = [UUID(bytes=row.id) for row in members], {row.thread_id for row in members if row.thread_id}
+    purging.blank_threads(tx, who.workspace_id, project.id, [unescape_text(each) for each in threads])
     purging.blank_traces(tx, who.workspace_id, purging.assessments_of(tx.conn, who.workspace_id, run_ids))
     purging.remove_traces(tx, who, project, trace_ids)
 
@@ -122,12 +130,11 @@ def _remove_strays(tx: Transaction, workspace_id: UUID, found: _Findings) -> Non
     deletion.remove_runs(tx.conn, workspace_id, still_early)
     for some in in_batches(found.rejected):
         tx.conn.execute(rejected_items.delete().where(rejected_items.c.id.in_(some)))
-    for ids in in_batches(found.deliveries):
-        tx.conn.execute(deliveries.delete().where(deliveries.c.id.in_(ids)))
+    sent.forget(tx, found.deliveries)
 
 
 def _find(
-    conn: sa.Connection, workspace_id: UUID, projects: Collection[int], digests: set[int], spellings: set[str]
+    conn: sa.Connection, workspace_id: UUID, projects: Collection[int], digests: set[int], spelled: set[str]
 ) -> _Findings:
     found = _Findings()
     trace_ids = subjects.traces_labelled(conn, projects, digests)
@@ -142,8 +149,11 @@ def _find(
             found.run_ids.add(UUID(bytes=row.id))
     found.examples = subjects.examples_of(conn, workspace_id, digests, found.run_ids | trace_ids)
     found.taught = lessons.turns_of(conn, workspace_id, digests | lessons.marks_of([*found.run_ids, *found.examples]))
-    found.rejected = list(_rejected(conn, workspace_id, spellings, found.run_ids | trace_ids))
-    found.deliveries = list(_deliveries(conn, workspace_id, {*found.run_ids, *found.examples}))
+    found.rejected = list(_rejected(conn, workspace_id, _mentions(spelled, found.run_ids | trace_ids)))
+    ids = {*found.run_ids, *found.examples}
+    found.deliveries = sent.carrying(
+        conn, workspace_id, RULE_MATCHED, lambda payload: sent.names_any(payload, ids) or _carries_run(payload, digests)
+    )
     return found
 
 
@@ -152,23 +162,21 @@ def _early_patches(conn: sa.Connection, workspace_id: UUID) -> list[rows.Row]:
     return deletion.rows_by_key(conn, conn.scalars(keys).all())
 
 
-def _rejected(conn: sa.Connection, workspace_id: UUID, spellings: set[str], ids: set[UUID]) -> Iterator[int]:
-    """These could not be parsed, so they are searched as bytes for the value or one of its runs' IDs."""
-    forms = {form for text in spellings for form in (text.encode(errors="replace"), jsoncodec.dumps(text)[1:-1])}
+def _mentions(spelled: set[str], ids: set[UUID]) -> Callable[[bytes], bool]:
+    """Return the test of whether JSON, which may be malformed, holds the value or one of these IDs."""
+    forms = {form for text in spelled for form in (text.encode(errors="replace"), jsoncodec.dumps(text)[1:-1])}
     mention = re.compile(rb"(?<![\w.:-])(?:%b)(?![\w-])|: ?(?:%b)[,}]" % ((b"|".join(map(re.escape, forms)),) * 2))
+    return lambda text: bool(mention.search(text)) or sent.names_any(text, ids)
+
+
+def _rejected(conn: sa.Connection, workspace_id: UUID, mentions: Callable[[bytes], bool]) -> Iterator[int]:
     query = sa.select(*rejected_items.c["id", "item", "payload"]).filter_by(workspace_id=workspace_id)
     for item_id, item, payload in conn.execute(query.execution_options(yield_per=20)):
-        text = b"%b %b" % (item.encode(errors="replace"), payload)
-        if mention.search(text) or _names_any(text, ids):
+        if mentions(b"%b %b" % (item.encode(errors="replace"), payload)):
             yield item_id
 
 
-def _deliveries(conn: sa.Connection, workspace_id: UUID, ids: set[UUID]) -> Iterator[UUID]:
-    """A rule's webhook carries whole runs, and the log of deliveries keeps what it sent."""
-    query = sa.select(deliveries.c.id, sa.type_coerce(deliveries.c.payload, sa.LargeBinary))
-    query = query.filter_by(workspace_id=workspace_id, event=RULE_MATCHED.name).execution_options(yield_per=20)
-    return (delivery_id for delivery_id, payload in conn.execute(query) if _names_any(payload, ids))
-
-
-def _names_any(text: bytes, ids: set[UUID]) -> bool:
-    return any(UUID(each.decode()) in ids for each in _UUID.findall(text))
+def _carries_run(payload: bytes, digests: set[int]) -> bool:
+    """A delivery may outlast the runs that it sent."""
+    sent_runs = jsoncodec.loads(payload).get("runs", ())
+    return any(subjects.carries(dig(run, "extra", "metadata"), digests) for run in sent_runs)

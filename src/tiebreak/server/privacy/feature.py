@@ -6,7 +6,7 @@ from tiebreak.server.feedback.records import FeedbackSaved, FeedbackSaving
 from tiebreak.server.models.calling import ModelRequested
 from tiebreak.server.privacy import lessons, masking, pages, providers, purging, retention, routes, settings, subjects
 from tiebreak.server.reviews.teaching import JudgeTaught
-from tiebreak.server.traces.deletion import RetentionExtending
+from tiebreak.server.traces.deletion import RetentionExtending, TracesDeleting
 from tiebreak.server.traces.masks import MaskWanted, RunsReviewing
 from tiebreak.server.traces.projects import ProjectDeleting
 
@@ -14,6 +14,11 @@ from tiebreak.server.traces.projects import ProjectDeleting
 def _examples_writing(tx: Transaction, event: ExamplesWriting) -> None:
     subjects.note_origins(tx, event)
     masking.mask_examples(tx, event)
+
+
+def _project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
+    purging.project_deleting(tx, event)
+    settings.forget_project(tx, event)
 
 
 FEATURE = Feature(
@@ -27,7 +32,8 @@ FEATURE = Feature(
         RunsReviewing: masking.mask_reviewed,
         MaskWanted: masking.choose_mask,
         ModelRequested: providers.model_requested,
-        ProjectDeleting: settings.forget_project,
+        ProjectDeleting: _project_deleting,
+        TracesDeleting: purging.traces_deleting,
         FeedbackSaving: masking.mask_feedback,
         FeedbackSaved: retention.feedback_saved,
         RetentionExtending: retention.retention_extending,

@@ -9,9 +9,10 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import bulk, dialects
+from tiebreak.server.core import dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.delivery.tables import deliveries
+from tiebreak.server.evaluators import sent
 from tiebreak.server.privacy import subjects
 from tiebreak.server.privacy.tables import taught_turns
 from tiebreak.server.prompts import commits
@@ -51,8 +52,7 @@ def unteach(tx: Transaction, who: Principal, turns: set[str]) -> list[str]:
     logged = sa.select(deliveries.c.id, deliveries.c.payload).filter_by(workspace_id=who.workspace_id)
     found = tx.conn.execute(logged.where(deliveries.c.link.contains("/prompts/")))
     quoting = [key for key, payload in found if "manifest" in payload and payload.get("commit_hash") in hashes]
-    for some in bulk.in_batches(quoting):
-        tx.conn.execute(deliveries.delete().where(deliveries.c.id.in_(some)))
+    sent.forget(tx, quoting)
     tx.conn.execute(
         taught_turns.delete().filter_by(workspace_id=who.workspace_id).where(taught_turns.c.turn.in_(turns))
     )

@@ -85,14 +85,23 @@ class Masker:
     def placeholders_in(self, text: str) -> Counter[str]:
         return Counter(name.lower() for name in self._placeholder.findall(text))
 
+    def tagged(self, name: str, original: str) -> str:
+        return f"[{name.upper()}:{self.tag(original)}]"
+
+    def tag(self, original: str) -> str:
+        digest = hmac.digest(self._salt, original.encode(errors="surrogatepass"), "sha256")
+        return digest.hex()[:12].translate(_TAG_LETTERS)
+
+    @property
+    def version(self) -> str:
+        """Differs between two sets of masks, and tells nothing of their patterns."""
+        return self.tag(repr(self.terms))
+
     def _replacement(self, name: str, original: str, tagged: bool) -> str:
         if not name:
             return original
         self.found[name] += 1
-        if not tagged:
-            return f"[{name.upper()}]"
-        tag = hmac.digest(self._salt, original.encode(errors="surrogatepass"), "sha256").hex()[:12]
-        return f"[{name.upper()}:{tag.translate(_TAG_LETTERS)}]"
+        return self.tagged(name, original) if tagged else f"[{name.upper()}]"
 
 
 @lru_cache(maxsize=256)

@@ -18,6 +18,7 @@ from tiebreak.server.traces.projects import Project, list_projects
 from tiebreak.server.traces.queries import RunQuery, iter_runs
 
 _EXAMPLE_FIELDS = ("inputs", "outputs", "metadata")
+_FEEDBACK_FIELDS = ("value", "comment", "correction", "extra")
 _RUN_FIELDS = ("name", "inputs", "outputs", "error", "extra", "events", "serialized", "tags")
 
 
@@ -58,7 +59,7 @@ def choose_mask(tx: Transaction, event: MaskWanted) -> None:
 
 
 def mask_feedback(tx: Transaction, event: FeedbackSaving) -> None:
-    """End users' comments hold the same data as their traces. Values and scores are left, as they are counted."""
+    """What end users type holds the same data as their traces."""
     conn, workspace_id = tx.conn, event.who.workspace_id
     if not _masks_traces(conn, workspace_id, None):
         return
@@ -73,7 +74,8 @@ def mask_feedback(tx: Transaction, event: FeedbackSaving) -> None:
                 project = next(iter(list_projects(conn, workspace_id, ids=[home])), None)
                 masks[home] = _masks_traces(conn, workspace_id, project)
             if masks[home]:
-                item.comment, item.correction, item.extra = masker.value([item.comment, item.correction, item.extra])
+                for name in _FEEDBACK_FIELDS:
+                    setattr(item, name, masker.value(getattr(item, name)))
                 item.source = item.source.model_copy(update={"metadata": masker.value(item.source.metadata)})
                 item.thread_id = item.thread_id and masker.text(item.thread_id, "thread_id", tagged=True)
 

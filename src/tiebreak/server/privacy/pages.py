@@ -23,12 +23,19 @@ def show_settings(page: OwnerPage) -> Response:
     workspace_id, paging = page.who.workspace_id, page.paging()
     with page.server.db.read() as conn:
         chosen, own = settings.of_workspace(conn, workspace_id), settings.of_projects(conn, workspace_id)
+        seen = settings.everything(conn, workspace_id)
         found = [
             each for each in list_projects(conn, workspace_id, is_experiment=False) if not settings.holds_evidence(each)
         ]
     projects = [(each, own.get(each.id, settings.ProjectPrivacy())) for each in paging.of(found)]
     return page.render(
-        "privacy/settings.html", chosen=chosen, projects=projects, total=len(found), paging=paging, kinds=KINDS
+        "privacy/settings.html",
+        chosen=chosen,
+        projects=projects,
+        total=len(found),
+        paging=paging,
+        kinds=KINDS,
+        seen=seen,
     )
 
 

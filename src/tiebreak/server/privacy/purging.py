@@ -3,28 +3,37 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from uuid import UUID
 
 import sqlalchemy as sa
 
 from tiebreak.llm.reported_usage import dig
+from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Principal, Role
 from tiebreak.server.comparisons.results import runs_on_examples
-from tiebreak.server.core import scrubbing
+from tiebreak.server.comparisons.tables import comparison_holes
+from tiebreak.server.core import bulk, scrubbing
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.columns import unescape_text
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.events import ExamplesPurging
+from tiebreak.server.evaluators import sent, tasks
+from tiebreak.server.evaluators.actor import SOURCE_TYPE
 from tiebreak.server.evaluators.tables import rule_tasks, rules
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.privacy import lessons, subjects
 from tiebreak.server.privacy.tables import extended_runs
+from tiebreak.server.releases.tables import assessments
 from tiebreak.server.reviews.tables import items
 from tiebreak.server.traces import deletion, rows
-from tiebreak.server.traces.projects import Project
+from tiebreak.server.traces.projects import Project, ProjectDeleting
 from tiebreak.server.traces.queries import RunQuery, iter_runs
-from tiebreak.server.traces.tables import projects, runs
+from tiebreak.server.traces.tables import labels, projects, runs
+from tiebreak.server.webhooks.news import VERDICT
 
+QUOTED_RUN_KEYS = ("reference_run_id", "scored_run_id")
+"""The metadata by which a trace of the playground or of an evaluator names the run that it quotes."""
 _SCRUB_DELAY = timedelta(seconds=3)  # so that a script deleting one example after another shares a scrub
 _NO_TEXT = dict.fromkeys(("comment", "correction", "value", "label", "extra", "source_metadata", "thread_id"))
 
@@ -55,6 +64,7 @@ def forget_threads(tx: Transaction, workspace_id: UUID, project_id: UUID | None,
     tx.conn.execute(rule_tasks.delete().where(rule_tasks.c.rule_id.in_(its_rules), rule_tasks.c.thread_id.in_(threads)))
 
 
+@restrictions.lifted()
 def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID]) -> None:
     """Take the content out of traces, of their feedback and of evaluators' traces of them. IDs and scores stay."""
     rows.lock_runs(tx, workspace_id)
@@ -65,14 +75,53 @@ def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID
         run_ids = [UUID(bytes=row.id) for row in found]
         trace_ids = assessments_of(tx.conn, workspace_id, run_ids)
         deletion.blank_runs(tx, workspace_id, found)
+        keys = [row.key for row in found]
+        sent.forget_runs(tx, workspace_id, RunQuery(keys=keys))
+        tasks.blank(tx, workspace_id, bulk.among(rule_tasks.c.run_key, keys))
         for some in in_batches(run_ids):
             theirs = feedback.update().where(feedback.c.run_id.in_(some)).filter_by(workspace_id=workspace_id)
             tx.conn.execute(theirs.values(_NO_TEXT))
 
 
+def blank_threads(tx: Transaction, workspace_id: UUID, project_id: UUID, threads: Collection[str]) -> None:
+    """Take the text out of what evaluators made of whole threads, which may quote a turn that is being erased."""
+    for some in in_batches(list(threads)):
+        place = {"workspace_id": workspace_id, "project_id": project_id, "run_id": None, "source_type": SOURCE_TYPE}
+        theirs = feedback.update().filter_by(**place).where(feedback.c.thread_id.in_(some))
+        tx.conn.execute(theirs.values(comment=None, value=None, label=None))
+        its_rules = rule_tasks.c.rule_id.in_(sa.select(rules.c.id).filter_by(source_id=project_id))
+        tasks.blank(tx, workspace_id, its_rules & rule_tasks.c.thread_id.in_(some))
+        turns = RunQuery(project_ids=[project_id], thread_ids=some, is_root=True)
+        _blank_quotations(tx, workspace_id, turns, ["scored_run_id"])
+
+
+def traces_deleting(tx: Transaction, event: deletion.TracesDeleting) -> None:
+    """Once a run has gone, nothing would tell an erasure whose the copies of it are. So they go with it."""
+    workspace_id = event.who.workspace_id
+    if tx.conn.scalar(_quoted_runs(tx.conn, workspace_id).limit(1)) is not None:
+        _blank_quotations(tx, workspace_id, RunQuery(project_ids=[event.project_id], trace_ids=list(event.trace_ids)))
+
+
+def project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
+    """As for its traces. The copies of an experiment's runs are found by their example."""
+    workspace_id, quoted = event.who.workspace_id, []
+    for value in () if event.project.is_experiment else tx.conn.scalars(_quoted_runs(tx.conn, workspace_id)):
+        with suppress(ValueError):
+            quoted.append(UUID(value))
+    for some in in_batches(quoted):
+        _blank_quotations(tx, workspace_id, RunQuery(project_ids=[event.project.id], ids=some))
+
+
+def _blank_quotations(
+    tx: Transaction, workspace_id: UUID, quoted: RunQuery, keys: Sequence[str] = QUOTED_RUN_KEYS
+) -> None:
+    run_ids = [run.id for run in iter_runs(tx.conn, workspace_id, quoted, with_bodies=False)]
+    blank_traces(tx, workspace_id, _traces_naming(tx.conn, workspace_id, keys, run_ids))
+
+
 def assessments_of(conn: sa.Connection, workspace_id: UUID, run_ids: Sequence[UUID]) -> set[UUID]:
     """Return the traces of the evaluators that scored these runs, which quote them."""
-    found = _traces_naming(conn, workspace_id, ["reference_run_id", "scored_run_id"], run_ids)
+    found = _traces_naming(conn, workspace_id, QUOTED_RUN_KEYS, run_ids)
     for some in in_batches(run_ids):
         sources = sa.select(feedback.c.source_metadata).where(feedback.c.run_id.in_(some))
         sources = sources.where(feedback.c.role != Role.APPLICATION)  # end users could name any trace
@@ -91,9 +140,24 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
         query = RunQuery(reference_example_ids=some)
         trace_ids |= {run.trace_id for run in iter_runs(tx.conn, workspace_id, query, with_bodies=False)}
     blank_traces(tx, workspace_id, trace_ids)
+    _blank_verdicts(tx, workspace_id, ids)
     unteach(tx, event.who, lessons.turns_of(tx.conn, workspace_id, lessons.marks_of(ids)))
     subjects.forget_examples(tx, event.dataset_id, ids)
     scrubbing.scrub_later(tx, workspace_id, _SCRUB_DELAY)
+
+
+def _blank_verdicts(tx: Transaction, workspace_id: UUID, example_ids: Sequence[UUID]) -> None:
+    """A verdict's reasons quote the error of a call that gave no result, which may quote its example."""
+    holed = sa.select(comparison_holes.c.comparison_id).filter_by(workspace_id=workspace_id).distinct()
+    for some in in_batches([str(each) for each in example_ids]):
+        comparison_ids = tx.conn.scalars(holed.where(comparison_holes.c.example.in_(some))).all()
+        saved = sa.select(*assessments.c["comparison_id", "summary"])
+        for key, summary in tx.conn.execute(saved.where(assessments.c.comparison_id.in_(comparison_ids))).all():
+            # No revision is -1, so readers decide afresh. The verdict tells whether the next one is news.
+            outdated = {"revision": -1, "summary": {"verdict": summary["verdict"]}, "outcomes": []}
+            tx.conn.execute(assessments.update().filter_by(comparison_id=key).values(outdated))
+        if comparison_ids:
+            sent.forget(tx, sent.carrying(tx.conn, workspace_id, VERDICT, partial(sent.names_any, ids=comparison_ids)))
 
 
 def unteach(tx: Transaction, who: Principal, turns: set[str]) -> None:
@@ -103,8 +167,17 @@ def unteach(tx: Transaction, who: Principal, turns: set[str]) -> None:
         blank_traces(tx, who.workspace_id, _traces_naming(tx.conn, who.workspace_id, keys, changed))
 
 
-def _traces_naming(conn: sa.Connection, workspace_id: UUID, keys: list[str], ids: Collection[UUID | str]) -> set[UUID]:
-    project_keys = conn.scalars(
-        sa.select(projects.c.key).filter_by(workspace_id=workspace_id, reference_dataset_id=None)
-    ).all()
-    return subjects.traces_labelled(conn, project_keys, subjects.digests_for(keys, [str(each) for each in ids]))
+def _traces_naming(
+    conn: sa.Connection, workspace_id: UUID, keys: Sequence[str], ids: Collection[UUID | str]
+) -> set[UUID]:
+    digests = subjects.digests_for(keys, [str(each) for each in ids])
+    return subjects.traces_labelled(conn, _tracing_projects(conn, workspace_id), digests)
+
+
+def _tracing_projects(conn: sa.Connection, workspace_id: UUID) -> Sequence[int]:
+    return conn.scalars(sa.select(projects.c.key).filter_by(workspace_id=workspace_id, reference_dataset_id=None)).all()
+
+
+def _quoted_runs(conn: sa.Connection, workspace_id: UUID) -> sa.Select[str]:
+    ours = bulk.among(labels.c.project_key, _tracing_projects(conn, workspace_id))
+    return sa.select(labels.c.value).where(ours, labels.c.is_tag == sa.false(), labels.c.name.in_(QUOTED_RUN_KEYS))

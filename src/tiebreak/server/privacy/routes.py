@@ -7,13 +7,18 @@ from fastapi import Body, Response
 from pydantic import BaseModel
 
 from tiebreak.server.access.callers import Owner, Reader
+from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict
 from tiebreak.server.core.http import JsonObject, JsonReply, api_router
+from tiebreak.server.core.stale_edits import Seen, SeenState
 from tiebreak.server.privacy import erasure, settings
 
 router = api_router("privacy")
 
 Changes = Annotated[JsonObject, Body()]
+Text = Annotated[str, Body(embed=True)]
 
 
 class Sample(BaseModel):
@@ -23,28 +28,40 @@ class Sample(BaseModel):
 @router.get("/privacy")
 def read_settings(server: CurrentServer, who: Owner) -> Response:
     with server.db.read() as conn:
-        projects = {str(id): vars(each) for id, each in settings.of_projects(conn, who.workspace_id).items()}
-        return JsonReply(vars(settings.of_workspace(conn, who.workspace_id)) | {"projects": projects})
+        return JsonReply(settings.everything(conn, who.workspace_id))
 
 
 @router.patch("/privacy")
-def change_settings(server: CurrentServer, who: Owner, changes: Changes) -> Response:
+def change_settings(server: CurrentServer, who: Owner, changes: Changes, seen: Seen) -> Response:
     """Takes any of the fields that GET returns but `projects`. `patterns` adds to those stored; null removes one."""
     with server.db.write() as tx:
+        _check_seen(tx, who, seen)
         return JsonReply(vars(settings.change_workspace(tx, who, changes)))
 
 
 @router.patch("/privacy/projects/{project_id}")
-def change_project_settings(server: CurrentServer, who: Owner, project_id: UUID, changes: Changes) -> Response:
+def change_project_settings(
+    server: CurrentServer, who: Owner, project_id: UUID, changes: Changes, seen: Seen
+) -> Response:
     """Takes `mask_traces`, `base_days` and `extended_days`. Null follows the workspace."""
     changes.pop("project_id", None)
     with server.db.write() as tx:
+        _check_seen(tx, who, seen)
         return JsonReply(vars(settings.change_project(tx, who, project_id, changes)))
 
 
 @router.put("/privacy/patterns/{name}")
-def save_pattern(server: CurrentServer, who: Owner, name: str, pattern: Annotated[str, Body(embed=True)]) -> Response:
-    return change_settings(server, who, {"patterns": {name: pattern}})
+def save_pattern(server: CurrentServer, who: Owner, name: str, pattern: Text) -> Response:
+    return change_settings(server, who, {"patterns": {name: pattern}}, SeenState())
+
+
+@router.post("/privacy/patterns/{name}")
+def add_pattern(server: CurrentServer, who: Owner, name: str, pattern: Text) -> Response:
+    """Refuses a name that is in use, since replacing its pattern would let through what that masks."""
+    with server.db.write() as tx:
+        if settings.lock_settings(tx, who).patterns.get(name, pattern) != pattern:
+            raise Conflict(f"There is already a pattern named {name!r}. Choose another name, or remove that one.")
+        return JsonReply(vars(settings.change_workspace(tx, who, {"patterns": {name: pattern}})))
 
 
 @router.post("/privacy/erasures")
@@ -59,3 +76,8 @@ def preview_masking(server: CurrentServer, who: Reader, sample: Sample) -> Respo
     with server.db.read() as conn:
         masker = settings.masker_for(conn, who.workspace_id)
     return JsonReply({"value": masker.value(sample.value), "masked": dict(masker.found)})
+
+
+def _check_seen(tx: Transaction, who: Principal, seen: SeenState) -> None:
+    settings.lock_settings(tx, who)
+    seen.check(settings.everything(tx.conn, who.workspace_id))

@@ -86,9 +86,14 @@ def masker_for(conn: sa.Connection, workspace_id: UUID) -> Masker:
     return Masker(chosen.kinds, chosen.patterns, row.salt if row else workspace_id.bytes)
 
 
+def masks_used(conn: sa.Connection, workspace_id: UUID) -> dict[str, list[str]]:
+    """Return the names of the placeholders in each version of the masks that ever applied at ingestion."""
+    return conn.scalar(sa.select(workspace_privacy.c.masks_used).filter_by(workspace_id=workspace_id)) or {}
+
+
 def change_workspace(tx: Transaction, who: Principal, changes: dict[str, Any]) -> Privacy:
     """Replace the settings that are named. `patterns` adds to those stored, where null removes one."""
-    old = _locked(tx, who)
+    old = lock_settings(tx, who)
     merged = old.model_dump() | changes
     if isinstance(changes.get("patterns"), dict):
         merged["patterns"] = {k: v for k, v in (old.patterns | changes["patterns"]).items() if v is not None}
@@ -102,12 +107,12 @@ def change_workspace(tx: Transaction, who: Principal, changes: dict[str, Any]) -
     # A pattern may spell out the very thing that it hides.
     shown = new.model_dump(include=set(changes)) | ({"patterns": list(new.patterns)} if "patterns" in changes else {})
     audit.record(tx, who, "privacy.change", "workspace", **shown)
-    tx.emit(PrivacyChanged(who.workspace_id))
+    _changed(tx, who.workspace_id)
     return new
 
 
 def change_project(tx: Transaction, who: Principal, project_id: UUID, changes: dict[str, Any]) -> ProjectPrivacy:
-    workspace = _locked(tx, who)
+    workspace = lock_settings(tx, who)
     project = get_project(tx.conn, who.workspace_id, project_id)
     if holds_evidence(project):
         raise Invalid(f"{project.name!r} holds experiment runs, which are never masked and never expire.")
@@ -119,8 +124,13 @@ def change_project(tx: Transaction, who: Principal, project_id: UUID, changes: d
     )
     tx.conn.execute(row.on_conflict_do_update(index_elements=list(project_privacy.primary_key), set_=vars(new)))
     audit.record(tx, who, "privacy.change", project.name, project_id=project_id, **changes)
-    tx.emit(PrivacyChanged(who.workspace_id))
+    _changed(tx, who.workspace_id)
     return new
+
+
+def everything(conn: sa.Connection, workspace_id: UUID) -> dict[str, Any]:
+    projects = {str(key): vars(each) for key, each in sorted(of_projects(conn, workspace_id).items())}
+    return vars(of_workspace(conn, workspace_id)) | {"projects": projects}
 
 
 def forget_project(tx: Transaction, event: ProjectDeleting) -> None:
@@ -129,12 +139,21 @@ def forget_project(tx: Transaction, event: ProjectDeleting) -> None:
     )
 
 
-def _locked(tx: Transaction, who: Principal) -> Privacy:
+def lock_settings(tx: Transaction, who: Principal) -> Privacy:
     who.require(Permission.ADMINISTER)
     tx.lock("privacy", who.workspace_id)
     first = {"workspace_id": who.workspace_id, "settings": {}, "salt": os.urandom(32)}
     tx.conn.execute(dialects.insert(tx.conn, workspace_privacy).on_conflict_do_nothing(), first)
     return of_workspace(tx.conn, who.workspace_id)
+
+
+def _changed(tx: Transaction, workspace_id: UUID) -> None:
+    chosen = of_workspace(tx.conn, workspace_id)
+    if chosen.mask_traces or any(each.mask_traces for each in of_projects(tx.conn, workspace_id).values()):
+        in_force = {masker_for(tx.conn, workspace_id).version: [*chosen.kinds, *chosen.patterns]}
+        used = masks_used(tx.conn, workspace_id) | in_force
+        tx.conn.execute(workspace_privacy.update().filter_by(workspace_id=workspace_id), {"masks_used": used})
+    tx.emit(PrivacyChanged(workspace_id))
 
 
 def _check_periods(chosen: Privacy) -> None:

@@ -8,6 +8,7 @@ workspace_privacy = sa.Table(
     sa.Column("workspace_id", Id, primary_key=True),
     sa.Column("settings", Json, nullable=False),
     sa.Column("salt", sa.LargeBinary, nullable=False),
+    sa.Column("masks_used", Json),  # names only: a pattern may spell out the very thing that it hides
 )
 
 # Null follows the workspace.

@@ -10,6 +10,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
+from tiebreak.server.access import restrictions
 from tiebreak.server.core import changes
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.errors import NotFound
@@ -84,6 +85,7 @@ class Catalog:
         return await self.commit(workspace_id, view, commit)
 
     async def commit(self, workspace_id: UUID, view: PromptView, commit: str) -> EncodedCommit:
+        restrictions.require_readable_prompt(view.stamp[0], view.name)
         key = (view.stamp[0], commit, self._erased_at)
         if key not in self._commits:
             async with self._turns[workspace_id]:

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.errors import did_you_mean
+from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import changes
 from tiebreak.server.core.database import Transaction
@@ -60,6 +61,7 @@ def find_commit(conn: sa.Connection, workspace_id: UUID, prompt: str, key: str |
 def resolve(conn: sa.Connection, workspace_id: UUID, prompt: str, ref: str) -> Commit:
     """Return the commit that a tag, a hash, a hash's first eight or more characters, or `latest` means."""
     repo = repos.read_repo(conn, workspace_id, prompt)
+    restrictions.require_readable_prompt(repo.id, prompt)
     if ref == LATEST:
         found = repo.head
     elif is_hash(ref):
@@ -93,6 +95,8 @@ def list_commits(
     conn: sa.Connection, workspace_id: UUID, prompt: str, offset: int = 0, limit: int = 100
 ) -> list[Commit]:
     """Newest first."""
+    if restrictions.hidden():
+        restrictions.require_readable_prompt(repos.read_repo(conn, workspace_id, prompt).id, prompt)
     query = _commits_of(workspace_id, prompt).order_by(prompt_commits.c.number.desc())
     return [Commit(*row) for row in conn.execute(query.offset(offset).limit(limit))]
 
@@ -118,6 +122,7 @@ def create_commit(
     workspace_id = who.workspace_id
     repos.lock(tx, workspace_id, prompt)
     repo = repos.own_repo(tx.conn, who, prompt)
+    restrictions.require_readable_prompt(repo.id, prompt)
     if parent and parent != LATEST:
         parent = resolve(tx.conn, workspace_id, prompt, parent).hash
     parent = repo.head if parent == LATEST else parent or None

@@ -7,7 +7,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.errors import did_you_mean
-from tiebreak.server.access import audit, members, restrictions
+from tiebreak.server.access import audit, copies, members, restrictions
 from tiebreak.server.access.restrictions import Kind
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.database import Transaction
@@ -47,6 +47,27 @@ def list_restricted(conn: sa.Connection, workspace_id: UUID) -> list[dict[str, A
     ]
 
 
+def named_people(conn: sa.Connection, workspace_id: UUID) -> list[tuple[UUID, list[UUID]]]:
+    """Changes whenever any restriction does."""
+    return sorted(
+        (key, sorted(named)) for (_, key), named in restrictions.list_restrictions(conn, workspace_id).items()
+    )
+
+
+def list_followers(conn: sa.Connection, workspace_id: UUID) -> list[dict[str, Any]]:
+    """Return the datasets and prompts that are restricted because they hold text from something that is."""
+    sources = {key for kind, key in restrictions.list_restrictions(conn, workspace_id) if kind != "prompt"}
+    found = copies.followers(conn, workspace_id, sources)
+    names = {kind: names_of(conn, workspace_id, kind) for kind in _TABLES} if found else {}
+    every = {key: name for named in names.values() for key, name in named.items()}
+    return [
+        {"kind": kind, "id": key, "name": name, "follows": every.get(found[key], "something that was deleted")}
+        for kind, named in names.items()
+        for key, name in named.items()
+        if key in found
+    ]
+
+
 def restrict(tx: Transaction, who: Principal, kind: Kind, name_or_id: str, people: Collection[UUID] | None) -> None:
     """Owners need no naming, so an empty list leaves it to them. None opens it to everyone again."""
     members.lock(tx, who.workspace_id)
@@ -54,6 +75,8 @@ def restrict(tx: Transaction, who: Principal, kind: Kind, name_or_id: str, peopl
     everyone = {each["id"]: each for each in members.list_members(tx.conn, who.workspace_id, with_services=True)}
     for stranger in set(people or ()) - everyone.keys():
         raise Invalid(f"people: {stranger} is neither a member of this workspace nor the user of a CI key.")
+    if kind == "dataset" or people is None:  # a prompt's named owners say nothing of who may read it
+        copies.detach(tx, who.workspace_id, key, restrictions.all_restricted(tx.conn, who.workspace_id))
     restrictions.store(tx, who.workspace_id, kind, key, people)
     if people is None:
         audit.record(tx, who, f"{kind}.unrestrict", name, id=key)

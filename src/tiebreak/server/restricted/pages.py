@@ -1,7 +1,9 @@
 """The settings tab of restrictions, and a prompt's named owners on its page."""
 
 from typing import get_args
+from uuid import UUID
 
+import sqlalchemy as sa
 from fastapi import Response
 
 from tiebreak.server.access import members, restrictions
@@ -21,9 +23,17 @@ def list_restrictions(page: OwnerPage) -> Response:
         return page.render(
             "restricted/list.html",
             restricted=catalog.list_restricted(conn, workspace_id),
+            followers=catalog.list_followers(conn, workspace_id),
+            seen=catalog.named_people(conn, workspace_id),
             everyone=members.list_members(conn, workspace_id, with_services=True),
-            names={kind: catalog.names_of(conn, workspace_id, kind) for kind in get_args(restrictions.Kind)},
+            names={kind: _open_ones(conn, workspace_id, kind) for kind in get_args(restrictions.Kind)},
         )
+
+
+def _open_ones(conn: sa.Connection, workspace_id: UUID, kind: restrictions.Kind) -> dict[UUID, str]:
+    """Restricting one anew would drop the people whom it already names."""
+    taken = restrictions.list_restrictions(conn, workspace_id, kind=kind)
+    return {key: name for key, name in catalog.names_of(conn, workspace_id, kind).items() if (kind, key) not in taken}
 
 
 def _owners(page: Page, prompt: str) -> str:

@@ -4,10 +4,12 @@ from uuid import UUID
 from fastapi import Response
 from pydantic import BaseModel, Field
 
+from tiebreak.server.access import members
 from tiebreak.server.access.callers import Owner
 from tiebreak.server.access.restrictions import Kind
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, Name, api_router
+from tiebreak.server.core.stale_edits import Seen
 from tiebreak.server.restricted import catalog
 
 router = api_router("access")
@@ -27,8 +29,18 @@ def list_restrictions(server: CurrentServer, who: Owner) -> Response:
         return JsonReply(catalog.list_restricted(conn, who.workspace_id))
 
 
+@router.get("/restrictions/followers")
+def list_followers(server: CurrentServer, who: Owner) -> Response:
+    """The datasets and prompts that are restricted because they hold text from something that is."""
+    with server.db.read() as conn:
+        return JsonReply(catalog.list_followers(conn, who.workspace_id))
+
+
 @router.put("/restrictions")
-def store_restriction(server: CurrentServer, who: Owner, wanted: Restriction) -> Response:
+def store_restriction(server: CurrentServer, who: Owner, wanted: Restriction, seen: Seen) -> Response:
     with server.db.write() as tx:
+        if seen.stamp:
+            members.lock(tx, who.workspace_id)
+            seen.check(catalog.named_people(tx.conn, who.workspace_id))
         catalog.restrict(tx, who, wanted.kind, wanted.name, wanted.people)
     return JsonReply({})

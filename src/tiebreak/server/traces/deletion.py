@@ -20,7 +20,7 @@ from tiebreak.server.traces.tables import labels, run_bodies, run_labels, runs
 from tiebreak.server.traces.writes import RunWrite
 
 _RUNS_AT_ONCE = 500
-_ERASED = "(erased)"
+ERASED = "(erased)"
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,8 @@ def blank_runs(tx: Transaction, workspace_id: UUID, found: Sequence[rows.Row]) -
 
 def _blank(run: RunWrite) -> RunWrite:
     body: dict[str, Any] = {name: run.body[name] for name in ("dotted_order", "status") if name in run.body}
-    body |= {"inputs": {}} | ({"outputs": {"output": _ERASED}} if "outputs" in run.body else {})
-    return replace(run, body=body, error=run.error and _ERASED)
+    body |= {"inputs": {}} | ({"outputs": {"output": ERASED}} if "outputs" in run.body else {})
+    return replace(run, body=body, error=run.error and ERASED)
 
 
 def rows_of_traces(conn: sa.Connection, workspace_id: UUID, ids: Collection[UUID]) -> list[rows.Row]:

@@ -1,6 +1,6 @@
 """Lets a later feature mask runs on their way into the store, or in front of a reviewer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 from uuid import UUID
@@ -35,6 +35,23 @@ class MaskWanted:
 def mask_for(tx: Transaction, workspace_id: UUID, project: Project | None) -> Mask | None:
     tx.emit(event := MaskWanted(workspace_id, project))
     return event.mask
+
+
+Spelling = Callable[[sa.Connection, UUID, Sequence[int], Collection[str], set[str]], set[str]]
+_spellings: list[Spelling] = []
+
+
+def spells_values(spelling: Spelling) -> Spelling:
+    """Register how masked metadata is found. This is no event, since a filter is compiled with only a connection."""
+    _spellings.append(spelling)
+    return spelling
+
+
+def as_stored(
+    conn: sa.Connection, workspace_id: UUID, project_keys: Sequence[int], keys: Collection[str], values: set[str]
+) -> set[str]:
+    """Return these values of metadata, with whatever masking stored in their place under any of the keys."""
+    return values.union(*(spelling(conn, workspace_id, project_keys, keys, values) for spelling in _spellings))
 
 
 @dataclass

@@ -92,7 +92,7 @@ def read_prompt_webhook(server: CurrentServer, who: Owner, webhook_id: UUID) -> 
 @router.patch("/prompt-webhooks/{webhook_id}")
 def change_prompt_webhook(server: CurrentServer, who: Owner, webhook_id: UUID, body: PromptWebhookChanges) -> Response:
     wants = {"events": body.triggers, "only": body.include_prompts, "excluded": body.exclude_prompts}
-    return JsonReply(_shown(management.change(server, who, webhook_id, body.url, body.headers, **wants)))
+    return JsonReply(_shown(management.change(server, who, webhook_id, body.url, body.headers, None, **wants)))
 
 
 @router.delete("/prompt-webhooks/{webhook_id}")

@@ -11,6 +11,7 @@ from tiebreak.server.core.context import Server
 from tiebreak.server.core.delivery import EventType, channels, deliver, outbox
 from tiebreak.server.core.delivery.channels import Channel, Destination
 from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.stale_edits import SeenState
 
 TEST = EventType("test", "An owner asked for a test")
 
@@ -39,6 +40,7 @@ def change(
     name: str | UUID,
     target: str | None = None,
     headers: Mapping[str, str] | None = None,
+    seen: SeenState | None = None,
     **changes: Any,
 ) -> Channel:
     """Whatever is None stays as it is."""
@@ -53,8 +55,12 @@ def change(
         if headers is None and old.headers:
             raise Invalid("Headers go only to the URL that they were saved for. Give them again with the new one.")
         destination = channels.checked_destination(server, old.kind, target or old.target, headers or {})
-        destination = replace(destination, signing_secret=old.signing_secret)
     with server.db.write() as tx:
+        channel = channels.lock_channel(tx, who.workspace_id, channel.id)
+        (seen or SeenState()).check(channel.updated_at)
+        if destination:  # with the secret as it is now, which may have been replaced during the check
+            secret = channels.destination_of(server, tx.conn, who.workspace_id, channel.id).signing_secret
+            destination = replace(destination, signing_secret=secret)
         changed = channels.update_channel(server, tx, channel, destination, **changes)
         audit.record(tx, who, "webhook.update", channel.name, address=changed.address, **changes)
     return changed
@@ -62,7 +68,7 @@ def change(
 
 def rotate_secret(server: Server, who: Principal, name: str) -> str:
     with server.db.write() as tx:
-        channel = channels.get_channel(tx.conn, who.workspace_id, name)
+        channel = channels.lock_channel(tx, who.workspace_id, name)
         if channel.kind != "webhook":
             raise Invalid(f"{channel.name} is of the kind {channel.kind}, which has no signing secret.")
         secret, old = (

@@ -4,6 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from tiebreak.gate.findings import VERDICT_TITLES
+from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
@@ -49,6 +50,7 @@ def tag_deleting(tx: Transaction, event: TagDeleting) -> None:
     _about_commit(tx, event.who, TAG_DELETE, subject, event.prompt, event.previous, {"tag_name": event.tag})
 
 
+@restrictions.lifted()  # owners chose where news goes, whoever causes it
 def _about_commit(
     tx: Transaction,
     who: Principal,

@@ -10,6 +10,7 @@ from tiebreak.server.access.callers import Owner
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.delivery import channels, event_types, outbox
 from tiebreak.server.core.http import JsonReply, Name, Offset, api_router
+from tiebreak.server.core.stale_edits import Seen
 from tiebreak.server.webhooks import management
 
 router = api_router("webhooks")
@@ -56,8 +57,8 @@ def list_webhooks(server: CurrentServer, who: Owner) -> Response:
 
 
 @router.patch("/webhooks/{name}")
-def change_webhook(server: CurrentServer, who: Owner, name: str, body: WebhookChanges) -> Response:
-    return JsonReply(management.change(server, who, name, **body.model_dump()))
+def change_webhook(server: CurrentServer, who: Owner, name: str, body: WebhookChanges, seen: Seen) -> Response:
+    return JsonReply(management.change(server, who, name, seen=seen, **body.model_dump()))
 
 
 @router.delete("/webhooks/{name}")

@@ -79,6 +79,13 @@ class Channel:
         return event_types.matches(event, self.events) and passes_filters(about, self.only, self.excluded)
 
 
+@dataclass(frozen=True)
+class ChannelDeleted:
+    """Whatever names the channel lets go of it."""
+
+    channel: Channel
+
+
 def passes_filters(about: Collection[str], only: Collection[str], excluded: Collection[str]) -> bool:
     return set(about).isdisjoint(excluded) and not (only and set(about).isdisjoint(only))
 
@@ -95,6 +102,11 @@ def get_channel(conn: sa.Connection, workspace_id: UUID, name_or_id: str | UUID)
             return channel
     hint = did_you_mean(key[:100], [each.name for each in every]) or " `tiebreak webhook list` shows them."
     raise NotFound(f"There is no webhook {key[:100]!r}.{hint}")
+
+
+def lock_channel(tx: Transaction, workspace_id: UUID, name_or_id: str | UUID) -> Channel:
+    tx.lock("channels")
+    return get_channel(tx.conn, workspace_id, name_or_id)
 
 
 def destination_of(server: Server, conn: sa.Connection, workspace_id: UUID, channel_id: UUID) -> Destination:
@@ -177,6 +189,7 @@ def update_channel(
 def delete_channel(tx: Transaction, channel: Channel) -> None:
     """Its log goes with it, and what was still pending is never sent."""
     tx.conn.execute(channels.delete().filter_by(id=channel.id))
+    tx.emit(ChannelDeleted(channel))
 
 
 def _stored(server: Server, channel_id: UUID, destination: Destination) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Turns a filter into conditions on runs, and notes which indexes could lead to the matches."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
 
@@ -12,11 +12,12 @@ from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.filter_language import And, Comparison, Filter, Not, Or, Search
 from tiebreak.server.core.word_index import words_in
 from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.traces import rows, search
+from tiebreak.server.traces import masks, rows, search
 from tiebreak.server.traces.filters import columns, payloads
 from tiebreak.server.traces.filters.columns import DURATION, ID, NUMBER, TEXT, TIME, WORD, Condition, micros, negated
 from tiebreak.server.traces.filters.entries import ENTRY_FIELDS, Entry, NoEntry, Part, comparisons, conjuncts
 from tiebreak.server.traces.filters.label_lookup import LabelLookup
+from tiebreak.server.traces.labels import value_text
 from tiebreak.server.traces.tables import run_bodies, runs
 
 IS_ERROR = sa.literal_column("'error'", sa.Text)  # SQLite uses a partial index only for a literal
@@ -125,7 +126,8 @@ class Compiler:
         if is_required and name in ("id", "trace_id", "reference_example_id") and operator in ("eq", "in"):
             self.is_pinned |= None not in columns.options(comparison)
         is_failure = (name, operator, str(value).lower()) == ("status", "eq", "error")
-        condition = run.c.status == IS_ERROR if is_failure else columns.compare(self.conn, fields, comparison)
+        wanted = self._with_masked(comparison, rows.THREAD_KEYS) if name == "thread_id" else comparison
+        condition = run.c.status == IS_ERROR if is_failure else self._compare(fields, wanted)
         if is_required and (is_failure or (name in ("name", "thread_id") and operator in ("eq", "in") and value)):
             self.indexed.append(condition)
         return condition
@@ -141,16 +143,36 @@ class Compiler:
         return condition
 
     def _label(self, entry: Entry, is_required: bool) -> Condition:
+        if entry.family == "metadata":
+            keys = [value_text(each) for each in columns.options(entry.key)] if entry.key else []
+            entry = replace(entry, rest=tuple(self._with_masked(part, keys) for part in entry.rest))
         lookup = LabelLookup(self.conn, self.project_keys, entry)
         if is_required:
             self.leads.append(lookup.run_keys)
             self.carried += lookup.digests if lookup.digests and len(lookup.digests) == 1 else ()
         return lookup.condition(self.run)
 
+    def _compare(self, fields: columns.Fields, node: Filter) -> Condition:
+        return columns.combine(node, lambda each: columns.compare(self.conn, fields, each))
+
+    def _with_masked(self, node: Filter, keys: Sequence[str]) -> Filter:
+        """Let an ID also match the placeholder that masking stored for it."""
+        match node:
+            case Not(part):
+                return Not(self._with_masked(part, keys))
+            case And(parts) | Or(parts):
+                return type(node)(tuple(self._with_masked(part, keys) for part in parts))
+            case Comparison() if node.operator in ("eq", "neq", "in"):
+                given = {value_text(each) for each in columns.options(node)}
+                if masked := masks.as_stored(self.conn, self.workspace_id, self.project_keys, keys, given) - given:
+                    either = Comparison("in", node.field, (*columns.options(node), *sorted(masked)))
+                    return Not(either) if node.operator == "neq" else either
+        return node
+
     def _feedback(self, entry: Entry, is_required: bool) -> Condition:
         wanted = And((entry.key, *entry.rest) if entry.key else entry.rest)
         conditions = [
-            columns.combine(wanted, lambda each: columns.compare(self.conn, _FEEDBACK_FIELDS, each)),
+            self._compare(_FEEDBACK_FIELDS, wanted),
             feedback.c.workspace_id == self.workspace_id,
             *self.feedback_conditions,
         ]

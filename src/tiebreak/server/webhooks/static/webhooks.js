@@ -1,14 +1,18 @@
-// Gathers the ticked events, and shows a new signing secret before the page reloads.
+// Gathers the ticked events. A subscription such as tag:* stays as it is until a box is changed.
 import { all, on } from "../web/dom.js";
 
+const subscriptionsOf = (events) => events.querySelector("[name=events]");
+
 on("change", ".events", (events) => {
-  events.querySelector("[name=events]").value = all(":checked", events).map((box) => box.value).join(",");
+  subscriptionsOf(events).value = all(":checked", events).map((box) => box.value).join(",");
 });
 
-on("sent", "[data-then=stay]", (_, { detail }) => {
-  if (!detail.signing_secret) return location.reload();
-  const dialog = document.getElementById("signing-secret");
-  dialog.querySelector(".copy-source").textContent = detail.signing_secret;
-  dialog.addEventListener("close", () => location.reload());
-  setTimeout(() => dialog.showModal()); // once the dialog that asked has closed
-});
+// The list may have taken in someone else's edit since the boxes were ticked.
+for (const events of all(".events")) {
+  new MutationObserver(() => {
+    const chosen = subscriptionsOf(events).value.split(",");
+    for (const box of all("[type=checkbox]", events)) {
+      box.checked = [box.value, `${box.value.split(":")[0]}:*`, "*"].some((name) => chosen.includes(name));
+    }
+  }).observe(subscriptionsOf(events), { attributeFilter: ["value"] });
+}

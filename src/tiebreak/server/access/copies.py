@@ -1,0 +1,52 @@
+"""Which datasets and judges hold text from which projects and datasets, so that they are restricted with those."""
+
+from collections.abc import Collection
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.core import dialects
+from tiebreak.server.core.columns import Id, schema
+from tiebreak.server.core.database import Transaction
+
+# By project or dataset rather than by run, since a copy outlives its run.
+copied_from = sa.Table(
+    "copied_from",
+    schema,
+    sa.Column("workspace_id", Id, primary_key=True),
+    sa.Column("holder_id", Id, primary_key=True),  # a dataset or a prompt
+    sa.Column("source_id", Id, primary_key=True),
+    # No longer, once an owner has said who may see the holder while this source was restricted.
+    sa.Column("follows", sa.Boolean, nullable=False),
+)
+
+
+def add(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> bool:
+    """Return whether any of these sources is new to the holder."""
+    holder = {"workspace_id": workspace_id, "holder_id": holder_id}
+    known = tx.conn.scalars(sa.select(copied_from.c.source_id).filter_by(**holder))
+    rows = [holder | {"source_id": each, "follows": True} for each in sorted(set(source_ids) - {holder_id, *known})]
+    if rows:
+        tx.conn.execute(dialects.insert(tx.conn, copied_from).on_conflict_do_nothing(), rows)
+    return bool(rows)
+
+
+def followers(conn: sa.Connection, workspace_id: UUID, sources: Collection[UUID]) -> dict[UUID, UUID]:
+    """Return what holds their text, or a copy of a copy of it, each with one of these sources."""
+    if not sources:
+        return {}
+    prompts, gated = schema.tables["prompts"], schema.tables["gated_prompts"]  # by name, as they are later features'
+    # Production serves these, and nothing may stop their rollback.
+    released = sa.select(prompts.c.id).where(prompts.c.name == gated.c.prompt)
+    released = released.where(prompts.c.workspace_id == workspace_id, gated.c.workspace_id == workspace_id)
+    query = sa.select(*copied_from.c["holder_id", "source_id"]).filter_by(workspace_id=workspace_id, follows=True)
+    pairs = conn.execute(query.where(copied_from.c.holder_id.not_in(released))).all()
+    found = {source: source for source in sources}
+    while more := {holder: found[source] for holder, source in pairs if source in found and holder not in found}:
+        found |= more
+    return {holder: source for holder, source in found.items() if holder != source}
+
+
+def detach(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
+    theirs = copied_from.update().filter_by(workspace_id=workspace_id, holder_id=holder_id)
+    tx.conn.execute(theirs.where(copied_from.c.source_id.in_(source_ids)).values(follows=False))
