@@ -24,6 +24,8 @@ from tiebreak.server.traces.projects import Project, ProjectDeleting, get_projec
 Days = Annotated[int, Field(ge=0, le=36_500, strict=True)]
 """0 keeps traces for ever."""
 PatternName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+# Built once, since every filter on metadata runs it.
+_MASKS_USED = sa.select(workspace_privacy.c.masks_used).filter_by(workspace_id=sa.bindparam("workspace_id"))
 
 
 class Privacy(BaseModel):
@@ -88,7 +90,7 @@ def masker_for(conn: sa.Connection, workspace_id: UUID) -> Masker:
 
 def masks_used(conn: sa.Connection, workspace_id: UUID) -> dict[str, list[str]]:
     """Return the names of the placeholders in each version of the masks that ever applied at ingestion."""
-    return conn.scalar(sa.select(workspace_privacy.c.masks_used).filter_by(workspace_id=workspace_id)) or {}
+    return conn.scalar(_MASKS_USED, {"workspace_id": workspace_id}) or {}
 
 
 def change_workspace(tx: Transaction, who: Principal, changes: dict[str, Any]) -> Privacy:
