@@ -131,7 +131,7 @@ def test_forms_show_refusals_in_place_and_live_regions_follow_changes(site, visi
     expect(page.locator("#keys dd").first).to_have_text("2")
     page.keyboard.press("n")
     page.keyboard.type("robot\n")
-    expect(page.get_by_role("alert")).to_contain_text("role")
+    expect(page.get_by_role("alert")).to_have_text("Role: This is required.")
     check_accessibility(page, "parts-dialog")
     page.get_by_label("Role").fill("ci")
     page.get_by_role("button", name="Create").click()

@@ -7,7 +7,7 @@ from fastapi import Depends, Request
 from starlette.concurrency import run_in_threadpool
 
 from tiebreak.server.core.bodies import parse_json
-from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.validation import convert
 
 Body = TypeVar("Body")
 
@@ -16,10 +16,7 @@ def body_of(kind: type[Body]) -> Any:
     """Return the dependency for `Annotated[Kind, body_of(Kind)]`. List it after the caller, who is checked first."""
 
     def decode(data: bytes) -> Body:
-        try:
-            return msgspec.convert(parse_json(data), kind)
-        except msgspec.ValidationError as error:
-            raise Invalid(str(error)) from None
+        return convert(parse_json(data), kind)
 
     async def read(request: Request) -> Body:
         return await run_in_threadpool(decode, await request.body())

@@ -1,5 +1,8 @@
 """Failures as pages, for people."""
 
+import re
+from urllib.parse import quote
+
 from fastapi import Request, Response
 
 from tiebreak.server.core.web.page import BasePage
@@ -8,6 +11,7 @@ from tiebreak.server.core.web.replies import is_browsing
 RETURN_COOKIE = "tiebreak_return"
 """The page that a signed-out visitor asked for. The sign-in link comes from a terminal, so it cannot carry that."""
 
+_PARAMETER = re.compile(r"^(?:query|path)\.(\w+)[\w.]*: ", re.MULTILINE)
 _TITLES = {
     401: "Sign in to continue",
     403: "You cannot open this page",
@@ -25,7 +29,12 @@ def error_page(request: Request, status: int, detail: str) -> Response:
     # The sidebar reads the database, which may be what failed.
     page = BasePage(request, getattr(request.state, "visitor", None) if status < 500 else None)
     template = "web/signed_out.html" if status == 401 else "web/error.html"
-    reply = page.render(template, status, title=_TITLES.get(status, "That did not work"), detail=detail)
+    shown = _PARAMETER.sub(
+        lambda found: f"\u201c{found[1].replace('_', ' ').capitalize()}\u201d in the address: ", detail
+    )
+    reply = page.render(template, status, title=_TITLES.get(status, "That did not work"), detail=shown)
+    if status == 422:  # for a filter bar, which knows the field's label
+        reply.headers["x-refusal"] = quote(detail[:300], errors="replace")
     if status == 401 and request.scope["path"].startswith("/o/") and not page.region:
         reply.set_cookie(RETURN_COOKIE, page.here(), max_age=3600, httponly=True)
     return reply

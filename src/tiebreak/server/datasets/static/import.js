@@ -2,6 +2,7 @@
 import { send } from "../web/api.js";
 import { all, make, on, toastLater } from "../web/dom.js";
 import { attempt } from "../web/forms.js";
+import { inFormsTerms } from "../web/refusals.js";
 
 const USES = { input_keys: "Input", output_keys: "Reference output", metadata_keys: "Metadata", split_key: "Split", id_key: "ID", "": "Leave out" };
 
@@ -87,7 +88,7 @@ async function preview({ isNewTable = false, delay = 0 } = {}) {
   if (turn !== newest) return;
   if (reply.reading) showReading(reply.reading);
   if (!columns.children.length && !reply.is_exported) columns.append(...(reply.columns ?? []).map(columnRow));
-  problem.textContent = reply.problem;
+  problem.textContent = inFormsTerms(reply.problem ?? "", form);
   problem.hidden = !reply.problem;
   part("mapping").hidden = !columns.children.length;
   part("exported").hidden = !reply.is_exported;

@@ -1,5 +1,6 @@
 // Filter bars keep their state in the URL.
-import { all, dataOf, on } from "./dom.js";
+import { all, dataOf, on, toast } from "./dom.js";
+import { inFormsTerms } from "./refusals.js";
 import { remember, swap } from "./regions.js";
 
 function withFilters(href, form) {
@@ -19,7 +20,11 @@ async function apply(form) {
   for (const link of all(".tabs a, [data-filters] .menu a")) {
     if (link.pathname === url.pathname) link.href = withFilters(link.href, form);
   }
-  if (!(await swap(region, url))) location.assign(url);
+  for (const field of all("[aria-invalid]", form)) field.removeAttribute("aria-invalid");
+  if (await swap(region, url)) return;
+  const refusal = (await fetch(url).catch(() => null))?.headers.get("x-refusal");
+  if (refusal) toast(inFormsTerms(decodeURIComponent(refusal), form), "bad");
+  else location.assign(url);
 }
 
 let typing;

@@ -1,6 +1,7 @@
 // Forms and buttons with data-api="METHOD URL". See templates/forms.html.
 import { raw, send } from "./api.js";
 import { all, dataOf, labelOf, make, on, toast, toastLater } from "./dom.js";
+import { inFormsTerms } from "./refusals.js";
 import { picked } from "./rows.js";
 import { sendUpToDate } from "./stale.js";
 
@@ -49,13 +50,10 @@ export async function attempt(place, work) {
   try {
     await work();
   } catch (error) {
-    if (!problem) return toast(error.message, "bad");
-    problem.textContent = error.message.replace(/^body\./, "");
+    const message = inFormsTerms(error.message, place);
+    if (!problem) return toast(message, "bad");
+    problem.textContent = message;
     problem.hidden = false;
-    for (const field of all("[name]", place)) {
-      const named = [`${field.name}.`, `${field.name}:`].some((path) => error.message.includes(path));
-      if (named) field.setAttribute("aria-invalid", "true");
-    }
     problem.scrollIntoView({ block: "center" });
   } finally {
     place.ariaBusy = null;
