@@ -41,3 +41,9 @@ def test_both_validators_name_the_field_and_use_the_same_plain_words(kind, limit
             validate(model, given, "body")
         with pytest.raises(Invalid, match=f"^size: {expected}$"):
             convert(given, struct)
+
+
+def test_validator_text_that_a_lower_package_quotes_is_worded_anew(lite):
+    judge = {"template": "correct", "model": {"model": "openai:m", "timeout": "soon"}}
+    reply = lite.http.post("/platform/evaluators", json={"name": "judge", "type": "llm", "llm_evaluator": judge})
+    assert reply.json()["detail"].endswith("timeout: This must be a number.")

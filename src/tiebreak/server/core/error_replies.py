@@ -12,7 +12,7 @@ from tiebreak.errors import TiebreakError
 from tiebreak.server.core.errors import ApiError, Busy, Invalid, Unexpected
 from tiebreak.server.core.http import JsonReply
 from tiebreak.server.core.metrics import route_of
-from tiebreak.server.core.validation import invalid_fields
+from tiebreak.server.core.validation import invalid_fields, plain_message
 from tiebreak.server.core.web.error_pages import error_page, wants_page
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ def _reply(request: Request, error: ApiError) -> Response:
 def install(app: FastAPI) -> None:
     @app.exception_handler(TiebreakError)
     async def refused(request: Request, error: TiebreakError) -> Response:
+        error.args = (plain_message(error),)
         return _reply(request, error if isinstance(error, ApiError) else Invalid(str(error)))
 
     @app.exception_handler(HTTPException)

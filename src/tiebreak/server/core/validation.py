@@ -43,13 +43,28 @@ def convert(raw: Any, kind: type[Struct]) -> Struct:
     try:
         return msgspec.convert(raw, kind)
     except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `")
-        path = re.findall(r"\w+", place.partition("$")[2])
-        if named := re.fullmatch(r"Object (missing required|contains unknown) field `(.*)`", problem, re.DOTALL):
-            path, text = [*path, named[2]], wording.REQUIRED if "missing" in named[1] else wording.UNKNOWN
-        else:
-            text = _from_msgspec(problem)
-        raise Invalid(f"{'.'.join(path) or 'body'}: {text}") from None
+        raise Invalid(_msgspec_line(error)) from None
+
+
+def plain_message(error: BaseException) -> str:
+    """Return an error's message. If code below the server quoted msgspec in it, that part is worded anew."""
+    message, cause = str(error), error.__context__
+    while cause and not isinstance(cause, msgspec.ValidationError):
+        cause = cause.__context__
+    if not cause:
+        return message
+    line = _msgspec_line(cause)
+    return re.sub(rf"{re.escape(str(cause))}\.?", lambda _: line, message) if str(cause) not in line else message
+
+
+def _msgspec_line(error: BaseException) -> str:
+    problem, _, place = str(error).partition(" - at `")
+    path = re.findall(r"\w+", place.partition("$")[2])
+    if named := re.fullmatch(r"Object (missing required|contains unknown) field `(.*)`", problem, re.DOTALL):
+        path, text = [*path, named[2]], wording.REQUIRED if "missing" in named[1] else wording.UNKNOWN
+    else:
+        text = _from_msgspec(problem)
+    return f"{'.'.join(path)}: {text}" if path else text
 
 
 def _from_pydantic(problem: Mapping[str, Any]) -> str:
