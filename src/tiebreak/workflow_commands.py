@@ -36,7 +36,7 @@ def is_filtered(descriptor: int) -> bool:
 def filter_output() -> None:
     """Send all that this process and its children print through the filter, however they print it."""
     streams = list(filter(is_filtered, (1, 2)))
-    if len(streams) == 2 and os.path.sameopenfile(*streams):
+    if len(streams) == 2 and os.name == "posix" and os.path.sameopenfile(*streams):  # on Windows all pipes look alike
         _relay(streams)  # one filter keeps their order
     else:
         for each in streams:
