@@ -6,8 +6,10 @@ import msgspec
 import pydantic
 import pytest
 
+from tiebreak.errors import TiebreakError
+from tiebreak.llm.spec import ModelSpec
 from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.validation import convert, validate
+from tiebreak.server.core.validation import convert, plain_message, validate
 
 CASES = [
     (float, {}, "fast", "This must be a number."),
@@ -43,7 +45,7 @@ def test_both_validators_name_the_field_and_use_the_same_plain_words(kind, limit
             convert(given, struct)
 
 
-def test_validator_text_that_a_lower_package_quotes_is_worded_anew(lite):
-    judge = {"template": "correct", "model": {"model": "openai:m", "timeout": "soon"}}
-    reply = lite.http.post("/platform/evaluators", json={"name": "judge", "type": "llm", "llm_evaluator": judge})
-    assert reply.json()["detail"].endswith("timeout: This must be a number.")
+def test_validator_text_that_a_lower_package_quotes_is_worded_anew():
+    with pytest.raises(TiebreakError) as refusal:
+        ModelSpec.from_config({"model": "openai:m", "base_url": 7})
+    assert plain_message(refusal.value).endswith("are not valid: base_url: This must be text.")
