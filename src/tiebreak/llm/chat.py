@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tiebreak import jsoncodec
 from tiebreak.errors import TiebreakError
-from tiebreak.llm import anthropic_replies, openai_replies
+from tiebreak.llm import anthropic_replies, openai_replies, refusals
 from tiebreak.llm.completion import Completion, Json, Messages
 from tiebreak.llm.endpoint import resolve
 from tiebreak.llm.errors import ModelError, ModelRejected, ModelTimedOut, ModelUnavailable, error_from_reply
@@ -19,7 +19,6 @@ from tiebreak.llm.requests import asking_for, request_for
 from tiebreak.llm.spec import ModelSpec
 
 _CONNECT_SECONDS = 10
-_LONGEST_DETAIL = 500
 
 
 class ChatModel:
@@ -143,11 +142,8 @@ class ChatModel:
         return reply
 
     def _refusal(self, status: int, body: Any, headers: httpx2.Headers | None = None) -> ModelError:
-        detail = body
-        while isinstance(detail, dict) and (inner := detail.get("error") or detail.get("message")):
-            detail = inner
-        detail = " ".join(self._endpoint.redact(str(detail)).split())[:_LONGEST_DETAIL].rstrip(".")
-        hint = self._endpoint.key_hint if status in (401, 403) else ""
+        detail = refusals.shortened(self._endpoint.redact(refusals.message_in(body)))
+        hint = self._endpoint.key_hint if status in (401, 403) or refusals.is_about_the_key(body) else ""
         if status in (404, 405) or status < 400:
             hint = f"Check the model's name and its URL, {self._endpoint.shown_url}."
         message = f"{self.spec} answered {status}{': ' if detail else ''}{detail}. {hint}".strip()

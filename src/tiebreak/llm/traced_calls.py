@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tiebreak.llm.errors import ModelMisconfigured, from_text
 from tiebreak.llm.reported_usage import dig, model_of
 
 _MODEL = ("extra", "metadata", "ls_model_name")
@@ -21,6 +22,13 @@ _REASONS: tuple[tuple[str | int, ...], ...] = (
 
 def any_cut_short(steps: Iterable[Any]) -> bool:
     return any(dig(call, *path) in _LIMIT_REACHED for call in _model_calls(steps) for path in _REASONS)
+
+
+def last_refusal(steps: Iterable[Any]) -> ModelMisconfigured | None:
+    """The error of the last model call, if it is one that every call would get. A fallback's answer is an answer."""
+    errors = [dig(call, "error") for call in _model_calls(steps)]
+    found = from_text(str(errors[-1]), is_relayed=True) if errors and errors[-1] else None
+    return found if isinstance(found, ModelMisconfigured) else None
 
 
 def models_called(steps: Iterable[Any]) -> tuple[str, ...]:

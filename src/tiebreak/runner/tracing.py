@@ -15,7 +15,7 @@ from tiebreak.gate.evidence import SideName, Usage
 from tiebreak.gate.messages import EVALUATORS_PROJECT, HELD_OUT_PROJECT, RERUNS_PROJECT, STEP_FIELDS, Example, Run
 from tiebreak.llm.prices import Prices
 from tiebreak.llm.reported_usage import total_of
-from tiebreak.llm.traced_calls import any_cut_short, models_called
+from tiebreak.llm.traced_calls import any_cut_short, last_refusal, models_called
 from tiebreak.runner.calls import as_json, describe, fresh
 from tiebreak.runner.crew import Call, Target
 from tiebreak.runner.pipeline import ApplicationError
@@ -111,6 +111,8 @@ async def under_trace(target: Target, call: Call) -> dict[str, Any]:
             outputs = as_json(await target(fresh(call.example.inputs), call))
     finally:
         call.steps += as_json([_step(child) for child in trace.child_runs])
+    if refusal := last_refusal(call.steps):  # an apology for it would be stored, and outlive its cause
+        raise refusal
     return outputs if isinstance(outputs, dict) else {"output": outputs}
 
 

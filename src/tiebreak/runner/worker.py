@@ -21,7 +21,7 @@ from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import Usage
 from tiebreak.gate.messages import Example
-from tiebreak.llm.errors import ModelMisconfigured, ModelTimedOut, RateLimited, classify
+from tiebreak.llm.errors import ModelMisconfigured, ModelRejected, ModelTimedOut, RateLimited, classify
 from tiebreak.runner import sources
 from tiebreak.runner.calls import describe
 from tiebreak.runner.crew import Call, Target
@@ -58,9 +58,9 @@ def _application(target: Target, client: Client, token: str) -> Starlette:
         try:
             reply.outputs = await under_trace(target, call)
         except Exception as error:
-            if kind := classify(error):
+            if (kind := classify(error)) and not isinstance(kind, ModelRejected):
                 wait = {"retry-after": str(kind.retry_after)} if kind.retry_after else {}
-                return Response(str(kind), _STATUS.get(type(kind), 503), wait)
+                return Response(str(kind), 404 if kind.status == 404 else _STATUS.get(type(kind), 503), wait)
             reply.error, reply.missing_variables = (
                 describe(error),
                 error.names if isinstance(error, MissingVariables) else [],
