@@ -42,7 +42,18 @@ def chat(request: dict):
         span.set_attribute("gen_ai.usage.input_tokens", reply.usage.prompt_tokens)
         span.set_attribute("gen_ai.usage.output_tokens", reply.usage.completion_tokens)
         span.set_attribute("gen_ai.response.finish_reasons", [reply.choices[0].finish_reason])
+        # A check on tools must see what the model asked for, whether or not the tool then ran.
+        span.set_attribute("gen_ai.output.messages", json.dumps([in_parts(reply.choices[0].message)]))
         return reply.choices[0].message
+
+
+def in_parts(message) -> dict:
+    parts = [{"type": "text", "content": message.content}] if message.content else []
+    for call in message.tool_calls or ():
+        parts.append(
+            {"type": "tool_call", "id": call.id, "name": call.function.name, "arguments": call.function.arguments}
+        )
+    return {"role": "assistant", "parts": parts}
 
 
 def use_tool(name: str, arguments: str) -> str:

@@ -11,7 +11,18 @@ from tiebreak.checks.answers import short
 from tiebreak.checks.factory import CannotCheck, Failed, Test, Words, listed, ready_made
 from tiebreak.checks.limits import at_most
 from tiebreak.judges.material import plain
-from tiebreak.judges.trajectory import ToolStep, Trajectory, messages_in, read_trajectory, tool_calls_in
+from tiebreak.messages import ToolStep, Trajectory, find_chat, read_trajectory, tool_steps
+
+_NO_STEPS = (
+    "The run shows no steps: no model's reply, and no tool. Return the agent's messages as {\"messages\": […]}, or "
+    'trace its model calls, and its tools with @traceable(run_type="tool") or OpenTelemetry. For OpenTelemetry, set '
+    "the global tracer provider when the target's module is imported."
+)
+_UNREAD = (
+    "{}, so Tiebreak cannot tell which tools were asked for. Return or trace each reply whole, as the provider's SDK "
+    'gives it or as {{"role": "assistant", "content": …, "tool_calls": […]}}. With OpenTelemetry, record '
+    "gen_ai.output.messages, which most instrumentations leave out until content capture is turned on."
+)
 
 
 @ready_made
@@ -19,10 +30,10 @@ def forbidden_tools(tools: Words, *, name: str | None = None) -> Test:
     """Pass when none of the tools was called or asked for. A name may hold `*`."""
 
     def test(run: Any) -> str:
-        called = sorted(_trajectory(run).tool_names)
-        if used := [tool for tool in called if any(fnmatchcase(tool, pattern) for pattern in listed(tools))]:
+        trajectory = read_trajectory(run)
+        if used := _matching(trajectory.tool_names, tools) or _matching(trajectory.aliases, tools):
             raise Failed(f"The agent called {', '.join(used)}.")
-        return f"The agent called {', '.join(called) or 'no tool'}."
+        return f"The agent called {', '.join(sorted(_whole(trajectory).tool_names)) or 'no tool'}."
 
     return test
 
@@ -32,8 +43,8 @@ def required_tools(tools: Words, *, name: str | None = None) -> Test:
     """Pass when every one of the tools was called. A name may hold `*`."""
 
     def test(run: Any) -> str:
-        called = [call.name for call in _trajectory(run).tool_calls]
-        if missing := [pattern for pattern in listed(tools) if not any(fnmatchcase(tool, pattern) for tool in called)]:
+        called = {call.name for call in _whole(read_trajectory(run)).tool_calls}
+        if missing := [pattern for pattern in listed(tools) if not _matching(called, pattern)]:
             raise Failed(f"The agent never called {', '.join(missing)}.")
         return f"The agent called {', '.join(listed(tools))}."
 
@@ -45,9 +56,12 @@ def max_steps(steps: Annotated[int, msgspec.Meta(ge=0)], *, tools_only: bool = F
     """Pass when model calls and tool calls together, or tool calls alone, number at most `steps`."""
 
     def test(run: Any) -> str:
-        trajectory = _trajectory(run)
-        taken = len(trajectory.tool_calls) + (0 if tools_only else trajectory.model_calls)
-        return at_most(taken, steps, f"{'Tool calls' if tools_only else 'Steps'}: {taken}; the limit is {steps}.")
+        trajectory = read_trajectory(run)
+        taken = len(trajectory.tool_calls) + len(trajectory.only_asked) + (0 if tools_only else trajectory.model_calls)
+        why = at_most(taken, steps, f"{'Tool calls' if tools_only else 'Steps'}: {taken}; the limit is {steps}.")
+        if not (_whole(trajectory).model_calls or tools_only):
+            raise CannotCheck("The run shows tools but no model call. Trace those too, or set `tools_only = true`.")
+        return why
 
     return test
 
@@ -65,13 +79,14 @@ def trajectory_match(
     def test(run: Any, reference_outputs: Any) -> str:
         steps = _expected_steps(reference_outputs or {}, reference_key)
         names_only = ignore_arguments or any(step.arguments is None for step in steps)
-        expected, called = (
+        trajectory = _whole(read_trajectory(run))
+        expected, called, only_asked = (
             [step.name if names_only else f"{step.name}({_canonical(step.arguments)})" for step in each]
-            for each in (steps, _trajectory(run).tool_calls)
+            for each in (steps, trajectory.tool_calls, trajectory.only_asked)
         )
         if mode != "subset" and (missing := Counter(expected) - Counter(called)):
             raise Failed(f"The agent never called {short(list(missing.elements()))}. It called {short(called)}.")
-        if mode != "superset" and (extra := Counter(called) - Counter(expected)):
+        if mode != "superset" and (extra := Counter(called + only_asked) - Counter(expected)):
             raise Failed(f"The agent also called {short(list(extra.elements()))}.")
         if mode == "strict" and called != expected:
             raise Failed(f"The order was {short(called)}, not {short(expected)}.")
@@ -80,14 +95,17 @@ def trajectory_match(
     return test
 
 
-def _trajectory(run: Any) -> Trajectory:
-    if (trajectory := read_trajectory(run)) is None:
-        raise CannotCheck(
-            'The run shows no steps. Return the agent\'s messages as {"messages": […]}, or trace its model calls, and '
-            'its tools with @traceable(run_type="tool") or OpenTelemetry. For OpenTelemetry, set the global tracer '
-            "provider when the target's module is imported."
-        )
+def _whole(trajectory: Trajectory) -> Trajectory:
+    """Refuse a run in which a step could be hiding."""
+    if trajectory.unread:
+        raise CannotCheck(_UNREAD.format(trajectory.unread[0]))
+    if not trajectory.shows_steps:
+        raise CannotCheck(_NO_STEPS)
     return trajectory
+
+
+def _matching(names: set[str], patterns: str | list[str]) -> list[str]:
+    return sorted(name for name in names if any(fnmatchcase(name, pattern) for pattern in listed(patterns)))
 
 
 def _expected_steps(reference_outputs: dict[str, Any], key: str | None) -> list[ToolStep]:
@@ -97,8 +115,10 @@ def _expected_steps(reference_outputs: dict[str, Any], key: str | None) -> list[
     value = reference_outputs.get(key or "")
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
         return [ToolStep(each, None) for each in value]
-    if messages := messages_in(value):
-        return tool_calls_in(messages)
+    if chat := find_chat(value):
+        for part in (part for message in chat.messages if message.role != "user" for part in message.having("unknown")):
+            raise CannotCheck(f"The example's reference output has {part.name}. Write it as a list of tool names.")
+        return tool_steps(chat.messages)
     raise CannotCheck(
         f"The example's reference output needs {key or 'trajectory'!r}: messages, or a list of tool names."
     )

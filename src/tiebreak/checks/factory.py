@@ -10,6 +10,7 @@ import msgspec
 
 from tiebreak import jsoncodec
 from tiebreak.errors import TiebreakError, did_you_mean
+from tiebreak.messages import READER_VERSION
 
 P = ParamSpec("P")
 Word = Annotated[str, msgspec.Meta(min_length=1)]
@@ -54,7 +55,7 @@ def ready_made(make: Callable[P, Test]) -> Callable[P, Check]:
 
         check = cast(Check, run_check)
         check.__name__ = run_check.__qualname__ = settings.pop("name") or _name(kind, signature, settings)
-        check.version = jsoncodec.digest([kind, settings])[:16]
+        check.version = jsoncodec.digest([kind, settings, READER_VERSION])[:16]
         return check
 
     _factories[kind] = factory

@@ -6,10 +6,11 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from tiebreak.checks.answers import answer, reference, short
+from tiebreak.checks.answers import answer, chosen, reference, short
 from tiebreak.checks.factory import CannotCheck, Failed, Test, ready_made
 from tiebreak.errors import TiebreakError
 from tiebreak.judges.material import plain
+from tiebreak.messages import last_reply, tool_steps
 
 
 @ready_made
@@ -74,13 +75,20 @@ def exact_match(
         known, field = reference_outputs or {}, key
         if key is None and len(known) == 1 and isinstance(outputs, Mapping) and known.keys() <= outputs.keys():
             [field] = known
-        expected = reference(known, reference_key or (key if len(known) > 1 else None))
-        given = answer(outputs, field)
+        known_field = reference_key or (key if len(known) > 1 else None)
+        expected, given = reference(known, known_field), answer(outputs, field)
+        if expected == given == "":  # replies that only call tools are not all equal
+            expected, given = _calls(chosen(known, known_field)), _calls(chosen(outputs, field))
         if comparable(_plain(given)) != comparable(expected):
             raise Failed(f"Expected {short(expected)}, but the answer is {short(given)}.")
         return "The answer equals the reference."
 
     return test
+
+
+def _calls(value: Any) -> list[Any]:
+    reply = last_reply(value)
+    return [[step.name, step.arguments] for step in tool_steps([reply] if reply else [])]
 
 
 def _as_json(value: Any) -> Any:

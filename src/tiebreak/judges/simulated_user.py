@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from tiebreak.judges import material
 from tiebreak.judges.reading import UnreadableReply, whole_text
-from tiebreak.llm.completion import Completion, Messages, text_of
-from tiebreak.templates.messages import plain_message
+from tiebreak.llm.completion import Completion, Messages
+from tiebreak.messages import read_messages
 
 if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
@@ -34,9 +34,9 @@ class SimulatedUser:
         """Like `reply`, with the call too, for its tokens and cost."""
         # A real user sees neither the system prompt nor the tools.
         seen = [
-            {"role": message["role"], "content": text}
-            for message in map(plain_message, messages)
-            if message["role"] in ("user", "assistant") and (text := text_of(message["content"]))
+            {"role": message.role, "content": message.text}
+            for message in read_messages(list(messages))
+            if message.role in ("user", "assistant") and message.text
         ]
         shown = material.sections(
             {

@@ -1,11 +1,13 @@
 """A model's answer, in the same shape whichever provider gave it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from msgspec import Struct
 
+from tiebreak.jsoncodec import as_text
 from tiebreak.llm.prices import Usage
+from tiebreak.messages import Message
 
 Json = dict[str, Any]
 Messages = Sequence[Mapping[str, Any]]
@@ -32,6 +34,19 @@ class Completion(Struct, frozen=True):
     latency: float = 0.0
     structured: bool = False
     """Whether the endpoint accepted the output schema, rather than being told of it in the prompt."""
+    other_blocks: tuple[Any, ...] = ()
+    """Calls to tools that the provider ran itself, their results, and whatever is not known, as they came."""
+
+    @classmethod
+    def of(cls, message: Message, **facts: Any) -> Self:
+        calls = [part for part in message.having("call") if not part.hosted]
+        others = [part.block for part in message.having("call", "result", "unknown") if part not in calls]
+        return cls(
+            text=message.text,
+            tool_calls=tuple(ToolCall(call.id, call.name, as_text(call.value) or "{}") for call in calls),
+            other_blocks=tuple(others),
+            **facts,
+        )
 
     @property
     def cut_short(self) -> bool:
@@ -50,12 +65,6 @@ class Completion(Struct, frozen=True):
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
             for call in self.tool_calls
         ]
-        return {"role": "assistant", "content": self.text} | ({"tool_calls": calls} if calls else {})
-
-
-def text_of(content: Any) -> str:
-    """Return the words in a message's content, which is a string, a list of parts, or None."""
-    if isinstance(content, list):
-        parts = [part.get("text") if isinstance(part, Mapping) else part for part in content]
-        return "".join(part for part in parts if isinstance(part, str))
-    return "" if content is None else str(content)
+        words = [{"type": "text", "text": self.text}] if self.text else []
+        content = [*self.other_blocks, *words] if self.other_blocks else self.text
+        return {"role": "assistant", "content": content} | ({"tool_calls": calls} if calls else {})

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tiebreak.llm.completion import Json, Messages, text_of
+from tiebreak.llm.completion import Json, Messages
 from tiebreak.llm.spec import ModelSpec
+from tiebreak.messages import text_of
 from tiebreak.templates import Placeholder, Template, anthropic_call, openai_call
 
 _AS_GIVEN = (Placeholder("messages"),)

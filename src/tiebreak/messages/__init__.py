@@ -6,8 +6,8 @@ imports no SDK.
 
 from tiebreak.messages.answers import answer_of, answer_text, everything_said, last_reply
 from tiebreak.messages.blocks import text_of
-from tiebreak.messages.chats import Chat, find_chat, read_messages
-from tiebreak.messages.message import read_message
+from tiebreak.messages.chats import Chat, find_chat, read_messages, system_prompts
+from tiebreak.messages.message import MESSAGE_FIELDS, read_message
 from tiebreak.messages.model import Message, Part, UnknownShape
 from tiebreak.messages.openai_format import openai_messages
 from tiebreak.messages.steps import TRANSCRIBED, ToolStep, Trajectory, read_trajectory, tool_steps
@@ -18,6 +18,7 @@ READER_VERSION = 2
 """Part of every ready-made check's version. Raise it when the same run reads differently, so that it is rescored."""
 
 __all__ = [
+    "MESSAGE_FIELDS",
     "READER_VERSION",
     "TRANSCRIBED",
     "Chat",
@@ -38,6 +39,7 @@ __all__ = [
     "read_messages",
     "read_trajectory",
     "structured",
+    "system_prompts",
     "text_of",
     "tool_steps",
     "words_in",

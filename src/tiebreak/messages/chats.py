@@ -12,6 +12,7 @@ from tiebreak.messages.values import Fields, fields_of, first, items_of, kind_of
 _USUAL_KEYS = ("messages", "message", "trajectory", "output", "outputs")
 _REQUEST_KEYS = ("input", "contents")
 _INSTRUCTIONS = ("system", "instructions", "system_instruction", "systemInstruction")
+_MESSAGE_SIGNS = ("role", "type", "kind", "part_kind", "block_type", "lc", "content", "message", "choices")
 _DEEPEST = 6
 _GROUNDING = {
     "google_search": ("grounding_metadata", "groundingMetadata", "web_search_queries", "webSearchQueries"),
@@ -38,17 +39,24 @@ def find_chat(value: Any, *, request: bool = False, depth: int = 0) -> Chat | No
         return Chat(found) if isinstance(value, list) and (found := read_messages(value)) else None
     if chat := read_reply(value):
         return chat
-    if found := read_messages(value):
+    if not value.keys().isdisjoint(_MESSAGE_SIGNS) and (found := read_messages(value)):
         return Chat(found)
     for key in (*_USUAL_KEYS, *(_REQUEST_KEYS if request else ())) if depth < _DEEPEST else ():
         if key in value and (inner := find_chat(value[key], depth=depth + 1)):
             if request and inner.keys and not inner.is_reply and len(value[key]) > 1:
                 continue  # the fields beside the inner messages would be lost
-            prompts = [name for name in _INSTRUCTIONS if request and "output" not in key and value.get(name)]
-            system = [Message("system", read_content(_instructions(value[name]))) for name in prompts]
+            prompts, system = system_prompts(value) if request and "output" not in key else ((), [])
             *earlier, last = inner.messages
             return Chat([*system, *earlier, with_stop_reason(last, value)], (key, *prompts))
     return None
+
+
+def system_prompts(request: Fields) -> tuple[tuple[str, ...], list[Message]]:
+    """Most APIs take the system prompt beside the messages. Return the fields that hold one, and those as messages."""
+    names = tuple(name for name in _INSTRUCTIONS if request.get(name))
+    return names, [
+        Message("system", read_content(fields_of(request[name]).get("parts", request[name]))) for name in names
+    ]
 
 
 def read_messages(value: Any, *, certain: bool = False, depth: int = 0) -> list[Message]:
@@ -59,7 +67,7 @@ def read_messages(value: Any, *, certain: bool = False, depth: int = 0) -> list[
     """
     value = plain(value)
     items = value if isinstance(value, list) and not unwrapped(value) else [value]
-    if depth > _DEEPEST or not items or (not certain and isinstance(items[0], int | float)):
+    if depth > _DEEPEST or not items or (not certain and _is_data(items[0])):
         return []
     items = joined([unwrapped(item) or item for item in items])
     read = [_read_item(item, depth) for item in items]
@@ -68,9 +76,12 @@ def read_messages(value: Any, *, certain: bool = False, depth: int = 0) -> list[
     messages: list[Message] = []
     is_unfinished = False
     for item, found in zip(items, read, strict=True):
+        is_unfinished = is_unfinished and "candidates" in fields_of(item)
         for message in [_stray(item, certain)] if found is None else found:
             if messages and (_continues(messages[-1], message) or is_unfinished):
                 before = messages.pop()
+                if is_unfinished and [part.kind for part in (*before.parts[-1:], *message.parts[:1])] == ["text"] * 2:
+                    message.parts[0] = Part("text", before.parts.pop().value + message.parts[0].value)
                 before.parts.extend(message.parts)
                 message = before._replace(bare=before.bare and message.bare)
             messages.append(message)
@@ -104,6 +115,12 @@ def read_reply(fields: Fields) -> Chat | None:
     if not earlier:
         found[-1].parts.extend(unread_fields(fields))
     return Chat(earlier + found, (key, history) if earlier else (key,), is_reply=True)
+
+
+def _is_data(item: Any) -> bool:
+    """Embeddings and retrieved documents come in long lists, which need not be read to their end."""
+    item = item[0] if isinstance(item, list) and item else item
+    return isinstance(item, float) or (isinstance(item, dict) and "page_content" in item)
 
 
 def _read_item(item: Any, depth: int) -> list[Message] | None:
@@ -185,7 +202,3 @@ def _read_candidate(candidate: Fields) -> Message | None:
         if used := first(fields_of(first(candidate, field, rest_field)), *uses):
             parts.insert(0, Part("call", {uses[0]: used}, tool, hosted=True))
     return with_stop_reason(Message("assistant", parts), candidate)
-
-
-def _instructions(value: Any) -> Any:
-    return fields_of(value).get("parts", value)

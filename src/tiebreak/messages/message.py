@@ -16,7 +16,7 @@ _ROLES = {
 _CONTENT = ("content", "parts", "blocks")
 _BODY = {*_CONTENT, *tools.CALL_FIELDS, "refusal", "audio"}
 READ_FIELDS = {*_BODY, "additional_kwargs", "incomplete_content"}
-"""The fields of a message that `read_message` accounts for."""
+MESSAGE_FIELDS = {"role", "type", *_BODY}
 
 _STOP_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason")
 _STOPPED_FOR_A_TOOL = re.compile(r"tool.?(call|use)|function.?call", re.IGNORECASE)

@@ -10,7 +10,7 @@ from tiebreak.messages.blocks import read_content
 from tiebreak.messages.chats import read_messages, read_reply
 from tiebreak.messages.message import READ_FIELDS, unread_fields, unwrapped, with_stop_reason
 from tiebreak.messages.model import Message, unknown
-from tiebreak.messages.values import Fields, fields_of, is_empty, items_of, kind_of, plain, structured
+from tiebreak.messages.values import Fields, fields_of, is_empty, items_of, plain, structured
 
 Conversation = list[Message]
 
@@ -25,7 +25,7 @@ _ABOUT_THE_CALL = re.compile(
     r"(^|_)(id|model|provider|usage|tokens|cost|metadata|reason|reasoning|thinking|created|at|logprobs|citations"
     r"|sources|context|object|role|status|stop)$"
 )
-_MAY_HOLD_CALLS = re.compile(r'"(role|tool_?calls|tool_?use|function_?call|\w+_call|\w+_use)"', re.IGNORECASE)
+_MAY_HOLD_CALLS = re.compile(r'"role"|tool|call|"parts"', re.IGNORECASE)
 _HIDDEN = re.compile(r"[\[<_*]+ ?(redacted|hidden|masked|omitted|scrubbed[^\]]*) ?[\]>_*]+|REDACTED|\*{3,}", re.I)
 # An object that JSON cannot carry is stored as Python prints it.
 _PRINTED_OBJECT = re.compile(r"<[^<>]+ at 0x[0-9a-f]+>|\[?(namespace|[A-Z]\w+)\(\w+=.*\)\]?", re.DOTALL)
@@ -87,14 +87,25 @@ def _in_object(original: Fields) -> tuple[Conversation, list[Any]]:
     fields = unwrapped(original)
     if messages := read_messages(original):
         return messages, list(_beside(fields))
-    if tools.resembles_a_call(fields):
+    if tools.is_loose_call(fields):
+        return [Message("assistant", [tools.read_call(fields)], bare=True)], []
+    if tools.resembles_a_call(fields) or _is_unread_message(fields):
         return [_unreadable(fields)], []
     calls = tools.calls_in_fields({key: value for key, value in fields.items() if _holds_calls(key, value)}, [])
     calls += [tools.read_result(fields_of(fields[key])) for key in tools.RESULT_FIELDS if fields_of(fields.get(key))]
-    if not calls and kind_of(fields) == "" and fields_of(fields.get("function")).keys() >= {"name", "arguments"}:
-        calls = [tools.read_call(fields)]
+    among = read_messages(fields.get("messages"))
+    calls += [part for message in among if message.role == "other" for part in message.having("unknown")]
     inside = [value for key, value in fields.items() if not _holds_calls(key, value)]
     return [Message("assistant", calls, bare=True)] if calls else [], inside
+
+
+def _is_unread_message(fields: Fields) -> bool:
+    held = (value for key, value in fields.items() if not _is_about_the_call(key))
+    return fields.get("role") in ("assistant", "model") and any(isinstance(each, dict | list) and each for each in held)
+
+
+def _is_about_the_call(key: Any) -> bool:
+    return bool(_ABOUT_THE_CALL.search(re.sub(r"([A-Z])", r"_\1", str(key)).lower()))
 
 
 def _holds_calls(key: str, value: Any) -> bool:
@@ -141,9 +152,7 @@ def _text_key(fields: Fields) -> str | None:
         for name, value in fields.items()
         if name != key and not is_empty(value) and not isinstance(value, int | float) and value != "completion"
     )
-    return (
-        key if all(_ABOUT_THE_CALL.search(re.sub(r"([A-Z])", r"_\1", str(name)).lower()) for name in others) else None
-    )
+    return key if all(map(_is_about_the_call, others)) else None
 
 
 def _unreadable(value: Any, description: str | None = None) -> Message:

@@ -47,37 +47,40 @@ class Trajectory:
 
 def read_trajectory(run: Any) -> Trajectory:
     """Read a run that has the fields of the LangSmith SDK's `Run`."""
-    found, history, steps = Trajectory(), History(getattr(run, "inputs", None)), list(_descendants(run))
+    history, steps = History(getattr(run, "inputs", None)), list(_descendants(run))
     returned = [history.after(each) for each in conversations_in(run.outputs)]
-    _note(found, returned, "The output")
-    ran, replies = [], []
+    found, asked, has_replies = Trajectory(), [], False
+    records: list[tuple[str, list[Conversation]]] = [("The output", returned)]
     passed_on: list[Conversation] = []
     for step in steps:
-        if step.run_type == "llm":
-            replies += _read_model_call(found, step, history)
-        elif step.run_type != "prompt":  # whose messages are the application's examples
-            conversations = [history.after(each) for each in conversations_in(step.outputs)]
-            _note(found, conversations, f"The step {step.name!r}")
-            passed_on += conversations if step.run_type not in ("tool", "retriever") else ()
-        if step.run_type == "tool":
-            ran.append(ToolStep(_tool_name(step), step.inputs, step.outputs, step.error))
-    found.tool_names |= {call.name for call in ran}
+        if _is_a_reply(step):
+            records.append(
+                (f"The model call {step.name!r}", [history.after(each) for each in model_reply(step.outputs)])
+            )
+            asked += _distinct(records[-1][1])
+            has_replies = True
+            if dropped := _dropped_by_wrapper(step):
+                found.unread.append(f"{records[-1][0]} has a reply from which {dropped}")
+        elif step.run_type != "prompt":  # whose messages are the application's own examples
+            records.append(
+                (f"The step {step.name!r}", [history.after(each) for each in conversations_in(step.outputs)])
+            )
+            passed_on += records[-1][1] if step.run_type not in ("tool", "retriever") else ()
 
-    asked = [call for reply in replies for call in reply]
-    asked += _beyond(_distinct(passed_on), asked)
     said = _distinct(returned)
-    found.tool_calls = _with_hosted(max(said, ran, key=len), [*asked, *_beyond(said, asked)]) if said or ran else asked
-    found.only_asked = _beyond([*asked, *_beyond(said, asked)], found.tool_calls)
+    ran = [
+        ToolStep(_tool_name(each), each.inputs, each.outputs, each.error) for each in steps if each.run_type == "tool"
+    ]
+    asked += _beyond(_distinct(passed_on), asked)
+    asked += _beyond(said, asked)
+    found.tool_calls = _with_hosted(max(said, ran, key=len), asked) if said or ran else asked
+    found.only_asked = _beyond(asked, found.tool_calls)
+    found.tool_names = {call.name for call in ran}
+    _note(found, records, expects_results=bool(_distinct(history.conversations)))
 
-    models = [step for step in steps if step.run_type == "llm"]
-    is_ours = any(_metadata(step).get(TRANSCRIBED) for step in steps)
-    turns = (
-        sum(message.role == "assistant" for message in each) for each in (*passed_on, *([] if is_ours else returned))
-    )
-    found.model_calls = max(len(models) if replies else 0, *turns, 0)
-    results = (part for each in (*returned, *passed_on) for message in each for part in message.having("result"))
-    if not found.tool_names and not _distinct(history.conversations) and next(results, None):
-        found.unread.append("The run has a tool's result without its call")
+    are_ours = any(_metadata(step).get(TRANSCRIBED) for step in steps)
+    turns = (sum(each.role == "assistant" for each in record) for record in passed_on + ([] if are_ours else returned))
+    found.model_calls = max(sum(step.run_type == "llm" for step in steps) if has_replies else 0, *turns, 0)
     return found
 
 
@@ -97,17 +100,11 @@ def tool_steps(messages: Iterable[Message]) -> list[ToolStep]:
     return steps
 
 
-def _read_model_call(found: Trajectory, step: Any, history: History) -> list[list[ToolStep]]:
-    """Return its calls, as a list of one; or nothing if it gave no reply, or only wraps another model call."""
-    wraps_another = any(each.run_type == "llm" for each in _descendants(step))
-    has_failed = step.error and all(map(is_empty, fields_of(step.outputs).values()))
-    where = f"The model call {step.name!r}"
-    read = conversations_in if wraps_another or has_failed else model_reply
-    conversations = [history.after(each) for each in read(step.outputs)]
-    _note(found, conversations, where)
-    if dropped := _dropped_by_wrapper(step):
-        found.unread.append(f"{where} has a reply from which {dropped}")
-    return [] if wraps_another or has_failed else [_distinct(conversations)]
+def _is_a_reply(step: Any) -> bool:
+    """A model call that failed gave no reply, and one around another only passes on what that one gave."""
+    if step.run_type != "llm" or (step.error and all(map(is_empty, fields_of(step.outputs).values()))):
+        return False
+    return not any(each.run_type == "llm" and not each.error for each in _descendants(step))
 
 
 def _dropped_by_wrapper(step: Any) -> str | None:
@@ -126,14 +123,20 @@ def _dropped_by_wrapper(step: Any) -> str | None:
     return None
 
 
-def _note(found: Trajectory, conversations: list[Conversation], where: str) -> None:
-    for message in (message for each in conversations for message in each):
-        for part in message.parts:
-            if part.kind in ("call", "result") and part.name:
-                found.tool_names.add(part.name)
-                found.aliases.update(part.aliases)
-            elif part.kind == "unknown" and message.role != "user":
-                found.unread.append(f"{where} has {part.name}")
+def _note(found: Trajectory, records: list[tuple[str, list[Conversation]]], expects_results: bool) -> None:
+    """Add every tool that the records name, and whatever in them cannot be read."""
+    orphans = []
+    for where, conversations in records:
+        for message in (message for each in conversations for message in each):
+            for part in message.parts:
+                if part.kind in ("call", "result") and part.name:
+                    found.tool_names.add(part.name)
+                    found.aliases.update(part.aliases)
+                elif part.kind == "result":
+                    orphans.append(f"{where} has a tool's result without its call")
+                elif part.kind == "unknown" and message.role != "user":
+                    found.unread.append(f"{where} has {part.name}")
+    found.unread += [] if found.tool_names or expects_results else orphans
 
 
 def _distinct(conversations: list[Conversation]) -> list[ToolStep]:

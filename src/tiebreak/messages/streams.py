@@ -39,7 +39,7 @@ def joined(items: list[Any]) -> list[Any]:
         pieces = list(group)
         try:
             found += join([fields_of(piece) for piece in pieces]) if join else pieces
-        except (AttributeError, LookupError, TypeError):
+        except (AttributeError, LookupError, TypeError, ValueError):
             found.append({"role": "assistant", "content": [{"type": "broken stream", "pieces": pieces}]})
     return found
 
@@ -184,7 +184,9 @@ def _vercel(parts: list[Fields]) -> list[Any]:
         finished = {part.get("toolCallId") for part in reply if kind_of(part) in ("tool-call", "tool-input-available")}
         for part in reply:
             if (kind := kind_of(part)) in _VERCEL_DELTAS:
-                content.append({"type": _VERCEL_DELTAS[kind], "text": string(part, "text", "delta", "textDelta")})
+                if not content or kind_of(content[-1]) != _VERCEL_DELTAS[kind]:
+                    content.append({"type": _VERCEL_DELTAS[kind], "text": ""})
+                content[-1] = {**content[-1], "text": content[-1]["text"] + string(part, "text", "delta", "textDelta")}
             elif kind == "tool-input-start":
                 content += [] if first(part, "toolCallId", "id") in finished else [{**part, "type": "tool-call"}]
             elif kind not in _VERCEL_MARKS:
@@ -213,6 +215,9 @@ def _add(whole: Json, piece: Fields) -> None:
 
 def _add_items(items: list[Any], pieces: list[Any]) -> None:
     for piece in pieces:
+        if isinstance(piece, str) and items and isinstance(items[-1], str):
+            items[-1] += piece
+            continue
         if not isinstance(piece, dict):
             items.append(piece)
             continue

@@ -125,6 +125,16 @@ def stands_alone(block: Fields) -> bool:
     return kind.endswith(("_call", "_use")) or any(key in block for key in (*_CALL_IDS, *_ARGUMENTS, *_WRAPPERS))
 
 
+def is_loose_call(block: Fields) -> bool:
+    """Say whether an object without a type is a call all the same, as in an application's own list of steps."""
+    if kind_of(block):
+        return False
+    if string(block, "tool", "tool_name", "toolName"):
+        return any(key in block for key in _ARGUMENTS)
+    keys = (fields_of(block.get("function")) or block).keys()
+    return keys >= {"name", "arguments"} or keys >= {"name", "args", "id"}
+
+
 def resembles_a_call(block: Fields) -> bool:
     """Say whether an object of a type that is not known may still ask for a tool."""
     kind = kind_of(block)

@@ -77,7 +77,7 @@ def unwrapped(item: Any, wrapper: str) -> Any:
 
 
 def _tool_call(call: Any) -> Any:
-    if not isinstance(call, dict):
+    if not isinstance(call, dict) or "custom" in call:
         return call
     function = call["function"] if isinstance(call.get("function"), dict) else call
     described = {"name": function.get("name"), "arguments": as_text(function.get("arguments") or {})}
@@ -90,7 +90,8 @@ def _image(part: Any) -> Any:
 
 
 def _simplest(parts: list[Any]) -> Any:
-    return parts[0]["text"] if len(parts) == 1 and isinstance(dig(parts[0], "text"), str) else parts or ""
+    is_text = len(parts) == 1 and isinstance(dig(parts[0], "text"), str) and parts[0].get("type", "text") == "text"
+    return parts[0]["text"] if is_text else parts or ""
 
 
 def listed(value: Any) -> list[Any]:

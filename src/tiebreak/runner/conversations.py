@@ -5,7 +5,9 @@ from typing import Any
 
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.policy import Callee
+from tiebreak.jsoncodec import as_object
 from tiebreak.llm.errors import ModelError, ModelRejected, ModelUnavailable, classify
+from tiebreak.messages import TRANSCRIBED, find_chat
 from tiebreak.runner.calls import as_json, describe, fresh
 from tiebreak.runner.calls import call as call_function
 from tiebreak.runner.crew import Call, Target
@@ -40,7 +42,7 @@ def converse(target: Target, user: User, turns: int) -> Target:
                     break
                 messages.append({"role": "user", "content": said})
             answer = as_json(await target(fresh(inputs | {"messages": messages}), call))
-            messages += _new_messages(answer, messages)
+            messages += _new_messages(answer, messages, call)
         return {"messages": messages}
 
     return run
@@ -57,16 +59,23 @@ async def _ask(user: User, inputs: dict[str, Any], messages: Messages) -> str | 
         raise ModelUnavailable(f"the simulated user failed: {describe(error)}") from None
 
 
-def _new_messages(answer: Any, so_far: Messages) -> Messages:
+def _new_messages(answer: Any, so_far: Messages, call: Call) -> Messages:
+    """What the transcript does not carry whole is kept as a step, where checks on tools will look."""
+    step = {"name": "Turn", "run_type": "chain", "outputs": as_object(answer, "output")}
     if isinstance(answer, dict) and isinstance(answer.get("messages"), list):
         whole: Messages = answer["messages"]
+        if beside := {key: value for key, value in answer.items() if key != "messages"}:
+            call.steps.append(step | {"outputs": beside})
         echoes_history = [each.get("content") for each in whole[: len(so_far)]] == [
             each.get("content") for each in so_far
         ]
         return whole[len(so_far) :] if echoes_history else whole
     if isinstance(answer, dict) and "content" in answer:
+        if not find_chat(answer):
+            call.steps.append(step | {"extra": {"metadata": {TRANSCRIBED: True}}})
         return [{"role": "assistant"} | answer]
     text = next(iter(answer.values())) if isinstance(answer, dict) and len(answer) == 1 else answer
     if not isinstance(text, str):
         raise TiebreakError("In a conversation the target must return text, a message, or {'messages': [...]}.")
+    call.steps.append(step | {"extra": {"metadata": {TRANSCRIBED: True}}})
     return [{"role": "assistant", "content": text}]

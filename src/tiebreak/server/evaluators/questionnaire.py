@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.judges import material
 from tiebreak.judges.reading import UnreadableReply, read_verdict
-from tiebreak.llm.completion import Completion, Json, text_of
+from tiebreak.llm.completion import Completion, Json
+from tiebreak.messages import text_of
 from tiebreak.server.evaluators import starters
 from tiebreak.server.evaluators.definitions import MOST_KEYS, Decision, Judge, Question
 from tiebreak.server.evaluators.results import Score, Unscorable

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from tiebreak.judges import material
 from tiebreak.judges.trajectory import summarize_trajectory
+from tiebreak.messages import Message
 from tiebreak.server.core.web import messages
 from tiebreak.server.datasets.examples import Example, find_examples
 from tiebreak.server.evaluators.results import Unscorable
@@ -106,7 +107,7 @@ class Subject:
         return SimpleNamespace(**msgspec.structs.asdict(run), child_runs=below)
 
 
-def _words(message: messages.Message) -> str:
+def _words(message: Message) -> str:
     spoken = (part for part in message.parts if part.kind not in ("thinking", "image"))
     return "\n".join(f"{part.name} {material.as_text(part.value)}".lstrip() for part in spoken)
 

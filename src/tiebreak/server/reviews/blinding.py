@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from tiebreak.judges.trajectory import summarize_trajectory
-from tiebreak.templates.messages import role_name
+from tiebreak.messages import find_chat, read_message
 
 HIDDEN = "[hidden]"
 _SHORTEST_NAME = 8
@@ -22,7 +22,17 @@ _ABOUT_THE_CALL = frozenset(
 # These go only from a model's reply. Elsewhere they may be the answer itself, such as a car's `model`.
 _ABOUT_THE_REPLY = frozenset(
     {
-        *("model", "model_name", "model_version", "provider", "usage", "temperature", "top_p"),
+        *(
+            "model",
+            "model_name",
+            "model_version",
+            "modelVersion",
+            "provider",
+            "provider_name",
+            "usage",
+            "temperature",
+            "top_p",
+        ),
         *("id", "created", "created_at", "metadata", "instructions"),
     }
 )
@@ -44,7 +54,8 @@ class Blindfold:
             ]
         if not isinstance(value, dict):
             return value
-        is_reply = value.keys() & _REPLY_KEYS or _role(value) == "assistant" or value.get("object") == "response"
+        chat = find_chat(value)
+        is_reply = value.keys() & _REPLY_KEYS or _role(value) == "assistant" or (chat and chat.is_reply)
         unwanted = _ABOUT_THE_CALL | _ABOUT_THE_REPLY if is_reply else _ABOUT_THE_CALL
         return {self.hide(key): self.hide(each) for key, each in value.items() if key not in unwanted}
 
@@ -55,13 +66,8 @@ class Blindfold:
 
 
 def _role(value: Any) -> str | None:
-    if isinstance(value, list) and len(value) == 2 and value[0] in ("system", "developer"):
-        return str(value[0])
-    if not isinstance(value, dict):
-        return None
-    message = value["kwargs"] if value.get("lc") and isinstance(value.get("kwargs"), dict) else value
-    kind = message.get("role") or message.get("type")
-    return role_name(kind) if isinstance(kind, str) and "content" in message else None
+    message = read_message(value)
+    return message.role if message else None
 
 
 def _prompt_length(messages: list[Any]) -> int:
