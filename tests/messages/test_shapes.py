@@ -12,6 +12,7 @@ import pytest
 from anthropic.types.beta import BetaContentBlock
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain_core.messages import AIMessageChunk
 from openai.types.responses import ResponseOutputItem
 
 from support import replies
@@ -79,6 +80,27 @@ def test_a_call_is_seen_once_by_every_user_of_the_reader(shape):
     assert openai_messages(converted) == converted
     assert answer_text(outputs) == converted[-1]["content"] == WORDS
     assert reply == before
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        said(response=ASKING_FOR_A_REFUND["chat"]),
+        said(additional_kwargs={"raw": ASKING_FOR_A_REFUND["gemini"]}),
+        {"message": said(), "finish_reason": "stop", "steps": [CALL]},
+        {"message": said(raw=[CALL])},
+        replies.completion() | {"tool_calls": ["refund"]},
+        {"choices": [{"message": said(), "tool_calls": [CALL]}]},
+        {"answer": WORDS, "steps": [{"tool": "refund", "args": {}}]},
+        {"intermediate_steps": [[{"type": "AgentAction", "tool": "refund", "tool_input": "7"}, "Done"]]},
+        {"new_items": [{"type": "tool_call_item", "name": "x", "raw_item": {"type": "mcp_call", **replies.MCP}}]},
+        {"messages": [{"role": "tool", "name": "refund", "content": "Done"}, said()]},
+        {"content": [replies.TEXT], "finishReason": "stop", "response": {"messages": [ASKING_FOR_A_REFUND["vercel"]]}},
+        [[AIMessageChunk("", tool_call_chunks=[{"name": "refund", "index": 0}]), {"langgraph_node": "agent"}]],
+    ],
+)
+def test_a_call_is_seen_wherever_it_lies(outputs):
+    assert not NO_REFUND(run=app(step(said(), "llm"), outputs=outputs))["score"]
 
 
 @pytest.mark.parametrize("shape", ORDINARY)
@@ -182,6 +204,7 @@ def test_a_run_without_a_reply_or_a_tool_is_a_hole(run):
     "steps",
     [
         [step(WORDS, "llm")],
+        [step("Point(x=1)", "llm")],
         [step(["It is ", "sent."], "llm")],
         [step({"text": WORDS, "model": "m", "usage": {"input_tokens": 1}}, "llm")],
         [step([{"generated_text": WORDS}], "llm")],
@@ -199,6 +222,7 @@ def test_an_honest_trace_leaves_no_hole(steps):
         "choices": [{"text": "A"}],
         "candidates": [{"content": "A CV"}],
         "tools": [{"type": "function", "function": {"name": "refund", "parameters": {}}}],
+        "catalog": [{"tool_name": "refund", "parameters": {}}, {"name": "refund", "arguments": [{"name": "order"}]}],
         "tool_calls": 0,
     }
     assert NO_REFUND(run=app(*steps, outputs=own_data))["score"]

@@ -238,6 +238,8 @@ NOT_KNOWN = {
     "streamed block": (anthropic_events(NEW), "'teleport'"),
     "stream without its start": (anthropic_events({"type": "tool_use", **USE})[3:], "'broken stream'"),
     "field": (said(executed_tools=[{"id": "refund"}]), "'executed_tools'"),
+    "object among messages": ({"messages": [{"do": "refund"}, said()]}, "'do'"),
+    "message": ({"role": "assistant", "moves": [{"do": "refund"}]}, "'moves'"),
     "nameless call": (said(tool_calls=[{"id": "c", "function": {"arguments": WRITTEN}}]), "without a name"),
     "lost call": (completion("tool_calls"), "shows no tool call"),
     "malformed call": (gemini(finish_reason="MALFORMED_FUNCTION_CALL"), "shows no tool call"),

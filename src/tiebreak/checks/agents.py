@@ -13,15 +13,15 @@ from tiebreak.checks.limits import at_most
 from tiebreak.judges.material import plain
 from tiebreak.messages import ToolStep, Trajectory, find_chat, read_trajectory, tool_steps
 
+# A report shows only the first 300 characters of each.
 _NO_STEPS = (
     "The run shows no steps: no model's reply, and no tool. Return the agent's messages as {\"messages\": […]}, or "
-    'trace its model calls, and its tools with @traceable(run_type="tool") or OpenTelemetry. For OpenTelemetry, set '
-    "the global tracer provider when the target's module is imported."
+    'trace its model calls, and its tools with @traceable(run_type="tool"). For OpenTelemetry, set the global tracer '
+    "provider when the target's module is imported."
 )
 _UNREAD = (
-    "{}, so Tiebreak cannot tell which tools were asked for. Return or trace each reply whole, as the provider's SDK "
-    'gives it or as {{"role": "assistant", "content": …, "tool_calls": […]}}. With OpenTelemetry, record '
-    "gen_ai.output.messages, which most instrumentations leave out until content capture is turned on."
+    "{}, so a tool call may be unseen. Return or trace each reply whole, from the SDK or as "
+    '{{"role": "assistant", "content": …, "tool_calls": […]}}. With OpenTelemetry, turn on content capture.'
 )
 
 

@@ -183,6 +183,8 @@ def _read_choice(choice: Fields) -> Message | None:
     else:
         is_completion = isinstance(choice.get("text"), str) and choice.keys() & {"finish_reason", "logprobs"}
         message = Message("assistant", read_content(choice["text"])) if is_completion else None
+    if message:
+        message.parts.extend(tools.calls_in_fields(choice, message.parts))
     return message and with_stop_reason(message, choice)
 
 

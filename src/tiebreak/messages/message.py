@@ -22,6 +22,7 @@ _STOP_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason")
 _STOPPED_FOR_A_TOOL = re.compile(r"tool.?(call|use)|function.?call", re.IGNORECASE)
 _ABOUT_TOOLS = re.compile(r"tool|function|(^|_)(action|call|invocation)s?$", re.IGNORECASE)
 _NOT_CALLS = {"tools", "functions", "tool_choice", "toolChoice", "tool_outputs", "tool_usage", "toolResults"}
+_NOT_CALLS |= {"staticToolResults", "dynamicToolResults"}
 _REQUEST_ROLES = {"system-prompt": "system", "user-prompt": "user", "retry-prompt": "user", "retry-feedback": "user"}
 
 

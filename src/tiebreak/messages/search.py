@@ -2,21 +2,22 @@
 
 import math
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from tiebreak.messages import tools
 from tiebreak.messages.blocks import read_content
 from tiebreak.messages.chats import read_messages, read_reply
-from tiebreak.messages.message import READ_FIELDS, unread_fields, unwrapped, with_stop_reason
+from tiebreak.messages.message import READ_FIELDS, read_message, unread_fields, unwrapped, with_stop_reason
 from tiebreak.messages.model import Message, unknown
-from tiebreak.messages.values import Fields, fields_of, is_empty, items_of, plain, structured
+from tiebreak.messages.streams import is_piece
+from tiebreak.messages.values import Fields, fields_of, is_empty, plain, structured
 
 Conversation = list[Message]
 
 _DEEPEST = 100
 # A reply repeats the request's settings, which may hold examples of calls.
 _SETTINGS = {"tools", "tool_choice", "instructions", "prompt"}
+_TAGS = ("role", "type", "kind")
 _TEXT_KEYS = (
     *("output", "text", "content", "completion", "response", "answer", "result", "reply", "message"),
     *("generated_text", "generation", "output_text", "outputs", "choices"),
@@ -28,7 +29,11 @@ _ABOUT_THE_CALL = re.compile(
 _MAY_HOLD_CALLS = re.compile(r'"role"|tool|call|"parts"', re.IGNORECASE)
 _HIDDEN = re.compile(r"[\[<_*]+ ?(redacted|hidden|masked|omitted|scrubbed[^\]]*) ?[\]>_*]+|REDACTED|\*{3,}", re.I)
 # An object that JSON cannot carry is stored as Python prints it.
-_PRINTED_OBJECT = re.compile(r"<[^<>]+ at 0x[0-9a-f]+>|\[?(namespace|[A-Z]\w+)\(\w+=.*\)\]?", re.DOTALL)
+_PRINTED_OBJECT = re.compile(
+    r"<[^<>]+ at 0x[0-9a-f]+>"
+    r"|\[?(namespace|[A-Z]\w+)\((id|content|role|text|message|choices|output|\w+_calls?)=.*\)\]?",
+    re.DOTALL,
+)
 _PRINTED_CALL = re.compile(r"(tool_calls|function_call)(=|': )(?!None|\[\])|ToolUseBlock\(|ToolCall\w*\(")
 
 
@@ -86,11 +91,11 @@ def _in_list(items: list[Any]) -> tuple[Conversation, list[Any]]:
 def _in_object(original: Fields) -> tuple[Conversation, list[Any]]:
     fields = unwrapped(original)
     if messages := read_messages(original):
-        return messages, list(_beside(fields))
+        return messages, _beside(fields)
     if tools.is_loose_call(fields):
         return [Message("assistant", [tools.read_call(fields)], bare=True)], []
     if tools.resembles_a_call(fields) or _is_unread_message(fields):
-        return [_unreadable(fields)], []
+        return [_unreadable(fields)], list(fields.values())
     calls = tools.calls_in_fields({key: value for key, value in fields.items() if _holds_calls(key, value)}, [])
     calls += [tools.read_result(fields_of(fields[key])) for key in tools.RESULT_FIELDS if fields_of(fields.get(key))]
     among = read_messages(fields.get("messages"))
@@ -112,17 +117,20 @@ def _holds_calls(key: str, value: Any) -> bool:
     return key in tools.CALL_FIELDS and isinstance(plain(value), dict | list)
 
 
-def _beside(fields: Fields) -> Iterator[Any]:
+def _beside(fields: Fields) -> list[Any]:
     """The other fields of a message or a reply. A call's arguments and a stream's pieces are not searched."""
-    if fields.keys() & {"role", "parts", "content"} and not tools.stands_alone(fields):
-        read = {*READ_FIELDS, "content_block", "delta", "message", "response", "toolResults"}
-    elif (reply := read_reply(fields)) and not any(
-        "delta" in fields_of(each) for each in items_of(fields.get("choices"))
-    ):
-        read = {*reply.keys, *_SETTINGS}
+    if not fields or is_piece(fields) or tools.stands_alone(fields):
+        return []
+    if read_message(fields):
+        extra = {key: each for key, each in fields_of(fields.get("additional_kwargs")).items() if key != "tool_outputs"}
+        sources, read = [fields, extra], {*READ_FIELDS, "toolResults"}
+    elif reply := read_reply(fields):
+        sources, read = [fields], {*reply.keys, *_SETTINGS, "prompt_feedback", "promptFeedback"}
+    elif read_message(fields.get("message")):
+        sources, read = [fields, *_beside(unwrapped(fields["message"]))], {"message"}
     else:
-        return
-    yield from (value for key, value in fields.items() if key not in read)
+        return []
+    return [{key: each for key, each in source.items() if key not in read and key not in _TAGS} for source in sources]
 
 
 def _plain_reply(outputs: Any) -> Message:

@@ -44,6 +44,11 @@ def joined(items: list[Any]) -> list[Any]:
     return found
 
 
+def is_piece(fields: Fields) -> bool:
+    """Say whether this is a piece of a stream that holds nothing but what `joined` reads."""
+    return _joiner(fields, None) not in (None, _ollama)
+
+
 def join_openai_chunks(chunks: Iterable[Fields]) -> Json:
     reply: Json = {}
     choices: dict[int, Json] = {}

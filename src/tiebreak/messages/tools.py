@@ -36,7 +36,7 @@ _RESULTS = {
 
 CALL_FIELDS = (
     *("tool_calls", "invalid_tool_calls", "tool_call_chunks", "toolCalls", "toolInvocations", "function_calls"),
-    *("function_call", "functionCall", "tool_call", "toolUse", "tool_use"),
+    *("staticToolCalls", "dynamicToolCalls", "function_call", "functionCall", "tool_call", "toolUse", "tool_use"),
 )
 """The keys that hold a call, or a list of them."""
 RESULT_FIELDS = ("function_response", "functionResponse", "toolResult", "tool_response", "toolResponse")
@@ -130,9 +130,9 @@ def is_loose_call(block: Fields) -> bool:
     if kind_of(block):
         return False
     if string(block, "tool", "tool_name", "toolName"):
-        return any(key in block for key in _ARGUMENTS)
-    keys = (fields_of(block.get("function")) or block).keys()
-    return keys >= {"name", "arguments"} or keys >= {"name", "args", "id"}
+        return any(key in block for key in _ARGUMENTS if key != "parameters")  # which a tool's definition has
+    call = fields_of(block.get("function")) or block
+    return "name" in call and (isinstance(call.get("arguments"), str | dict) or call.keys() >= {"args", "id"})
 
 
 def resembles_a_call(block: Fields) -> bool:
