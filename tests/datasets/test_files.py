@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from uuid import UUID, uuid5
 
 import pytest
 from langsmith.utils import LangSmithConflictError, LangSmithError
@@ -70,6 +71,13 @@ def test_importing_an_id_again_updates_it_and_keeps_what_the_file_does_not_cover
         ({"q": "y"}, {"a": "2"}, {"key": "T2", "lang": "fr", "dataset_split": ["base"]}),
         ({"q": "z"}, {"a": "3"}, {"key": "T3", "dataset_split": ["base"]}),
     ]
+
+
+def test_rows_get_the_ids_that_released_stores_hold(lite):
+    rows = "".join(f"T{number},x\n" for number in range(20))
+    dataset_id = UUID(send(lite, f"key,q\n{rows}", input_keys="q", id_key="key").json()["dataset_id"])
+    ids = [example.id for example in lite.sdk.list_examples(dataset_id=dataset_id)]
+    assert ids == [uuid5(dataset_id, f"id/'T{number}'") for number in range(20)]
 
 
 def test_importing_a_file_without_ids_again_adds_only_its_new_rows(lite):

@@ -65,6 +65,8 @@ class FileExamples(NamedTuple):
     metadata_keys: list[str] | None
     """The only metadata that the file speaks for; None if it speaks for all of it."""
     is_grid: bool
+    is_flat: bool
+    """Whether no value can be nested."""
     unparsed: list[str]
     """The columns that were read as text, although every cell in them is JSON."""
 
@@ -97,13 +99,17 @@ def map_examples(table: Table, mapping: ColumnMapping) -> FileExamples:
         if len({column.key for column in columns}) < len(set(getattr(chosen, name))):
             raise UnreadableFile(f"Two columns would be stored under one key in {name}. Give one another key.")
     split, id_column = (_find_column(table, name, parsed) if name else None for name in (chosen.split, chosen.id))
-    examples = []
+    examples, skips_blank_rows = [], table.is_grid and bool(mapping.inputs)
     for record in table.records:
         example = FileExample(record.origin)
         for name, columns in sections.items():
             if columns:
                 setattr(example, name, _section(name, columns, record, table.is_grid))
-        if table.is_grid and all(map(is_blank, (example.inputs | (example.outputs or {})).values())) and mapping.inputs:
+        if (
+            skips_blank_rows
+            and all(map(is_blank, example.inputs.values()))
+            and all(map(is_blank, (example.outputs or {}).values()))
+        ):
             continue  # a row that only unused or pre-filled columns keep from being blank
         if not example.inputs and all(column.is_exported for column in sections["inputs"]):
             raise UnreadableFile(f"{record.origin} has no inputs. Fill them in, or delete the row.")
@@ -117,12 +123,14 @@ def map_examples(table: Table, mapping: ColumnMapping) -> FileExamples:
     if mapping.inputs:
         if all(is_blank(value) for example in examples for value in example.inputs.values()):
             raise UnreadableFile(f"No row has anything in {' or '.join(map(repr, mapping.inputs))}.")
-        _unify_splits(examples)
+        if split:
+            _unify_splits(examples)
     whole_metadata = any(each.is_exported or each.is_whole("metadata") for each in sections["metadata"])
     metadata_keys = [column.key for column in (*sections["metadata"], id_column) if column]
     as_text = [each.name for columns in sections.values() for each in columns if not (each.is_json or each.is_exported)]
+    is_flat = table.is_grid and not any(each.is_json for columns in sections.values() for each in columns)
     unparsed = [name for name in dict.fromkeys(as_text) if holds_json(table, name)]
-    return FileExamples(examples, None if whole_metadata else metadata_keys, table.is_grid, unparsed)
+    return FileExamples(examples, None if whole_metadata else metadata_keys, table.is_grid, is_flat, unparsed)
 
 
 def is_exported(table: Table) -> bool:

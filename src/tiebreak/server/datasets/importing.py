@@ -1,11 +1,12 @@
 """Adding a file's examples to a dataset, so that importing the same file again changes nothing."""
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Container, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
+from hashlib import sha1
 from operator import attrgetter
 from typing import Any, NamedTuple
-from uuid import UUID, uuid5
+from uuid import UUID
 
 import sqlalchemy as sa
 
@@ -97,7 +98,7 @@ def _effects(conn: sa.Connection, match: _Match) -> Effects:
         if old and new is not None and input_key(old.inputs) != input_key(new):
             rewrites.append(Rewrite(change.draft.origin, old.inputs, new))
     keys = set(map(input_key, inputs))
-    matched = {*match.plan.untouched, *(change.draft.id for change in changes if change.replaces)}
+    matched = [*match.plan.untouched, *(change.draft.id for change in changes if change.replaces)]
     if dataset.latest_version and len(matched) < dataset.example_count:
         stored = examples.stream_inputs(conn, dataset.id, dataset.latest_version, but=matched)
         keys.difference_update(map(input_key, stored))
@@ -105,7 +106,7 @@ def _effects(conn: sa.Connection, match: _Match) -> Effects:
 
 
 def _match(conn: sa.Connection, dataset: Dataset, file: FileExamples) -> _Match:
-    ids = example_ids(conn, dataset, file.examples)
+    ids = example_ids(conn, dataset, file.examples, file.is_flat)
     found = examples.find_examples(conn, dataset.workspace_id, ids) if dataset.example_count else []
     stored = {example.id: example for example in found}
     unknown = {at: row for at, row in enumerate(file.examples) if row.id is None and ids[at] not in stored}
@@ -144,25 +145,34 @@ def _with_same_inputs(
     }
 
 
-def example_ids(conn: sa.Connection, dataset: Dataset, rows: Sequence[FileExample]) -> list[UUID]:
+def example_ids(conn: sa.Connection, dataset: Dataset, rows: Sequence[FileExample], is_flat: bool) -> list[UUID]:
     """Return each row's example ID: its own if that is a UUID which no other dataset uses, or else a derived one."""
     given = [_uuid(row.id) for row in rows]
-    repeats: Counter[str] = Counter()
-    derived = []
+    repeats: dict[str, int] = {}
+    derived, derive = [], _uuid5_in(dataset.id)
     for row, uuid in zip(rows, given, strict=True):
         if row.id is None:
-            storable_json(parts := [row.inputs, row.outputs, row.metadata, row.splits], row.origin)
+            parts = [row.inputs, row.outputs, row.metadata, row.splits]
+            if not is_flat:
+                storable_json(parts, row.origin)
             content = jsoncodec.digest(parts)
-            repeats[content] += 1
-            derived.append(uuid5(dataset.id, f"row/{content}/{repeats[content]}"))
+            repeats[content] = repeat = repeats.get(content, 0) + 1
+            derived.append(derive(f"row/{content}/{repeat}"))
         else:
-            derived.append(uuid5(dataset.id, f"id/{str(uuid or row.id)!a}"))
+            derived.append(derive(f"id/{str(uuid or row.id)!a}"))
     candidates = [each for pair in zip(given, derived, strict=True) if pair[0] for each in pair if each]
     homes = {key: home for key, (home, _) in examples.homes_of(conn, dataset.workspace_id, candidates).items()}
     return [
         own if own and other not in homes and homes.get(own, dataset.id) == dataset.id else other
         for own, other in zip(given, derived, strict=True)
     ]
+
+
+def _uuid5_in(namespace: UUID) -> Callable[[str], UUID]:
+    """Return `uuid5` for one namespace, at half its cost."""
+    prefix = namespace.bytes
+    kept, version = ~(0xF << 76 | 0x3 << 62), 5 << 76 | 0x2 << 62
+    return lambda name: UUID(int=int.from_bytes(sha1(prefix + name.encode()).digest()[:16]) & kept | version)
 
 
 def _uuid(text: str | None) -> UUID | None:
