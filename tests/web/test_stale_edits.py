@@ -89,6 +89,16 @@ def test_a_stale_page_cannot_delete_an_edit_that_it_has_not_shown(lite, visit, e
     assert stored(lite, example)[2] == ["test"]
 
 
+def test_a_stale_page_does_not_move_a_tag_that_it_has_not_shown(lite, visit, example):
+    page = visit(lite, f"/datasets/{example.dataset_id}/versions", refusals=[412])
+    lite.sdk.update_example(example.id, split="test")
+    theirs = lite.api.request("PUT", f"/datasets/{example.dataset_id}/tags", {"tag": "v1", "as_of": "latest"})
+    page.get_by_role("button", name="Tag", exact=True).first.click()
+    page.keyboard.type("v1\n")
+    expect(page.get_by_role("alert")).to_contain_text("Not saved")
+    assert lite.api.get(f"/datasets/{example.dataset_id}/version", tag="v1")["as_of"] == theirs["as_of"]
+
+
 def test_a_datasets_settings_keep_both_edits(lite, visit, example):
     page = visit(lite, f"/datasets/{example.dataset_id}/settings")
     theirs = {"name": "renamed", "inputs_schema_definition": {"type": "object"}}

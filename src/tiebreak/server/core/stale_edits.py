@@ -15,7 +15,8 @@ that changes with every edit: a version, a time, or the edited fields themselves
 On that refusal the form merges again and retries. A request that says nothing of what it saw, as the SDKs' do, passes.
 
 - `seen=` also makes a POST form merge, and makes a `forms.action` button refuse to act on what has changed.
-- Give the form `reread=URL` if the address bar's page would not hold it with today's values.
+- Give the form `reread=URL` if the address bar's page would not hold it with today's values. With `reread=false`
+  it merges nothing and is refused, which suits a form whose fields do not show what it would overwrite.
 - A dialog that several buttons fill is matched to its button by the hidden fields in `fill`, such as an ID.
 """
 

@@ -92,7 +92,8 @@ def list_versions(page: ReaderPage, dataset_id: UUID) -> Response:
     with page.server.db.read() as conn:
         dataset = get_dataset(conn, page.who.workspace_id, dataset_id)
         found = versions.list_versions(conn, dataset, offset=paging.offset, limit=paging.limit + 1)
-    return page.render("datasets/versions.html", dataset=dataset, versions=found, paging=paging)
+        tags = versions.tags_of(conn, dataset.id)
+    return page.render("datasets/versions.html", dataset=dataset, versions=found, tags=tags, paging=paging)
 
 
 @router.get("/datasets/{dataset_id}/changes")

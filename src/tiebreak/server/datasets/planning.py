@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from enum import Enum, auto
 from operator import attrgetter
@@ -92,7 +93,7 @@ def plan_write(conn: sa.Connection, dataset: Dataset, given: Sequence[Draft], mo
     refuse_repeats(given)
     positions, current = _known(conn, dataset, given)
     stored = {example.id: example for example in examples.examples_by_revision(conn, current)}
-    drafts = list(map(Draft.__copy__, given))
+    drafts = list(map(copy, given))
     for draft in drafts:
         draft.settle_splits()
         if stored and draft.id in stored:

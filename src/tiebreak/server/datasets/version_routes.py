@@ -9,8 +9,9 @@ from tiebreak.server.access.callers import Editor, Reader
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonReply, Name, Offset, api_router
+from tiebreak.server.core.stale_edits import Seen
 from tiebreak.server.datasets import examples, metadata_edits, versions
-from tiebreak.server.datasets.catalog import get_dataset
+from tiebreak.server.datasets.catalog import get_dataset, lock_dataset
 from tiebreak.server.datasets.wire import PageSize
 
 router = api_router("datasets")
@@ -66,15 +67,17 @@ def diff_versions(server: CurrentServer, who: Reader, dataset_id: UUID, from_ver
 
 
 @router.put("/datasets/{dataset_id}/tags")
-def set_tag(server: CurrentServer, who: Editor, dataset_id: UUID, move: TagMove) -> Response:
+def set_tag(server: CurrentServer, who: Editor, dataset_id: UUID, move: TagMove, seen: Seen) -> Response:
     with server.db.write() as tx:
+        seen.check(versions.tags_of(tx.conn, lock_dataset(tx, who.workspace_id, dataset_id).id))
         as_of = versions.set_tag(tx, who, dataset_id, move.tag, move.as_of)
         return JsonReply(versions.read_version(tx.conn, get_dataset(tx.conn, who.workspace_id, dataset_id), as_of))
 
 
 @router.delete("/datasets/{dataset_id}/tags")
-def delete_tag(server: CurrentServer, who: Editor, dataset_id: UUID, tag: str) -> Response:
+def delete_tag(server: CurrentServer, who: Editor, dataset_id: UUID, tag: str, seen: Seen) -> Response:
     with server.db.write() as tx:
+        seen.check(versions.tags_of(tx.conn, lock_dataset(tx, who.workspace_id, dataset_id).id))
         versions.delete_tag(tx, who, dataset_id, tag)
     return JsonReply({})
 

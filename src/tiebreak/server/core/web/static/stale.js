@@ -37,6 +37,7 @@ function asOpened(form) {
 const identityOf = (form) => [dataOf(form).api, methodOf(form) === "PUT" && dataOf(form).body, fieldsOf(form)[0]?.name].join();
 
 async function counterpart(form) {
+  if (dataOf(form).reread === "") return;
   const response = await fetch(dataOf(form).reread ?? location.href, { headers: { accept: "text/html" } }).catch(() => ({ status: 503 }));
   if (response.status >= 500) throw new Error("The server could not be reached. Try again.");
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
