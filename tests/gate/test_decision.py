@@ -51,7 +51,7 @@ def test_no_result_can_go_missing_from_a_pass(data):
 def test_a_sure_loser_stops_at_the_same_example_whatever_came_after():
     for tail in ("l" * 200, "w" * 200):
         decision = decide(evidence_of("l" * 100 + tail))
-        assert (decision.verdict, decision.standing.stopped, len(decision.standing.cases)) == ("inconclusive", True, 20)
+        assert (decision.verdict, decision.standing.stopped, len(decision.standing.cases)) == ("block", True, 20)
     assert verdict("l" * 300, early_stop=False) == "block"
 
 
@@ -98,8 +98,9 @@ def test_a_critical_failure_that_both_sides_share_is_reported_and_passes():
     assert (found.status, "both sides fail 1 critical example" in found.detail) == ("pass", True)
 
 
-def test_with_no_baseline_the_checks_alone_decide():
-    assert verdict("l", has_baseline=False, review=True) == "pass"
+def test_with_no_baseline_and_no_review_the_checks_alone_decide():
+    assert verdict("l", has_baseline=False) == "pass"
+    assert verdict("l", has_baseline=False, review=True) == "awaiting_review"
     assert verdict("ww", has_baseline=False, fails=lambda index, *_: index == 1) == "block"
 
 

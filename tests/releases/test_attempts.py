@@ -57,16 +57,16 @@ def test_a_futility_stop_ends_the_calls_and_is_final(lite, tmp_path):
     team = Team(lite, tmp_path, examples=300, concurrency=2)
     loser = team.push("quality 0")
     report = team.compare(loser)
-    assert (report.verdict, report.stopped_early, report.losses) == ("inconclusive", True, 20)
+    assert (report.verdict, report.stopped_early, report.losses) == ("block", True, 20)
     assert team.calls()["app"] < 150
     team.add_examples("one more")
     team.write("judges", SOURCES["judges"].replace("int(", "-int("))
     assert (team.compare(loser).id, team.calls()) == (report.id, {})
-    team.assert_refused(loser, "stopped after 20 of 300", "--again REASON")
+    team.assert_refused(loser, "it was blocked", "stopped after 20 of 300")
 
 
 def test_a_goal_is_picked_beforehand(lite, tmp_path):
-    team = Team(lite, tmp_path, examples=30, goal=["better", "not-worse"], early_stop=False)
+    team = Team(lite, tmp_path, examples=40, goal=["better", "not-worse"], early_stop=False)
     equal = team.push("quality 1 cheaper")
     with pytest.raises(TiebreakError, match="allows the goal 'better' or 'not-worse', not 'fix'"):
         team.compare(equal, goal="fix")
@@ -214,7 +214,7 @@ def test_an_emergency_run_hides_neither_an_edit_nor_the_goal(lite, tmp_path):
 
 def test_a_report_never_advises_the_command_that_would_only_show_it_again(lite, tmp_path):
     team = Team(lite, tmp_path, examples=30)
-    blocked, stopped = team.push("quality 2 rude"), team.push("quality 0")
+    blocked, stopped = team.push("quality 2 rude"), team.push("quality 1 equal")
     assert (team.compare(blocked).verdict, team.compare(stopped).stopped_early) == ("block", True)
     team.add_examples("urgent", split="critical")
     assert team.compare(blocked).next_step.startswith("Nothing ships")

@@ -197,8 +197,8 @@ def test_7_no_override(team):
     assert team.compare(rude).id == report.id
 
 
-def test_7_with_no_baseline_the_checks_alone_decide(ws, tmp_path):
-    team = Team(ws, tmp_path, live=None, review=True)
+def test_7_with_no_baseline_and_no_review_the_checks_alone_decide(ws, tmp_path):
+    team = Team(ws, tmp_path, live=None)
     rude = team.push("quality 9 rude")
     assert team.compare(rude).verdict == "block"
     team.assert_refused(rude, "with no baseline, any failure blocks")

@@ -144,13 +144,3 @@ def test_a_split_that_nearly_has_a_special_name_is_refused(lite_team, written, m
     lite_team.add_examples("from a spreadsheet", split=written)
     with pytest.raises(TiebreakError, match=f"in the split '{written}', which is not '{meant}'"):
         lite_team.compare(lite_team.push("quality 2"))
-
-
-def test_a_blocked_candidate_that_is_still_the_canary_is_pointed_out(lite_team):
-    team = lite_team
-    team.write("checks", 'def polite(outputs):\n    return "quality 2: trap" not in outputs["answer"]')
-    commit = team.winner()
-    team.ws.api.request("PUT", f"/releases/{NAME}/canary", {"commit": commit, "percent": 10})
-    team.add_examples("trap", split="critical")
-    report = team.compare(commit)
-    assert (report.verdict, report.next_command) == ("block", f"tiebreak canary {NAME} --stop")

@@ -1,14 +1,19 @@
 """Builds the gate's input directly, for tests of its pure rules."""
 
 from tiebreak.gate.decision import decide
-from tiebreak.gate.evidence import SIDES, Case, Evidence, Judgement, Output, Plan, Score, Side, Usage
+from tiebreak.gate.evidence import SIDES, Case, Evidence, Judgement, Output, Plan, Probe, Score, Side, Try, Usage
 from tiebreak.gate.policy import read_policy
 
 WINNERS = {"w": "candidate", "l": "baseline", "t": "tie"}
 
 
-def evidence_of(record, *, fails=None, usage=None, cases=None, kind="adhoc", fixes=(), has_baseline=True, **options):
-    """`record` has a letter per example: w(in), l(oss) or t(ie). `fails(index, side, repetition)` fails the check."""
+def evidence_of(
+    record, *, fails=None, usage=None, cases=None, kind="adhoc", fixes=(), has_baseline=True, this_try=None, **options
+):
+    """`record` has a letter per example: w(in), l(oss) or t(ie). `fails(index, side, repetition)` fails the check.
+
+    The judge has preferred each real answer to a planted blank.
+    """
     policy = read_policy({"dataset": "d", "checks": ["m:check"], "judge": "m:judge", "review": False} | options)
     side = Side(kind="function", label="side")
     plan = Plan(
@@ -21,8 +26,10 @@ def evidence_of(record, *, fails=None, usage=None, cases=None, kind="adhoc", fix
         versions={},
         cases=tuple(Case(str(index), **(cases or {}).get(index, {})) for index in range(len(record))),
         fixes=fixes,
+        this_try=this_try or Try(),
     )
     evidence = Evidence(plan)
+    evidence.add(Probe(example=case.id, planted=0, wins=2) for case in plan.cases)
     for index, (case, letter) in enumerate(zip(plan.cases, record, strict=True)):
         for repetition in (*evidence.repetitions, *evidence.reruns):
             for name in plan.sides:

@@ -35,7 +35,7 @@ from calls import note
 
 def prefer(inputs, outputs):
     note("judge")
-    return [int(each["answer"].split()[1].rstrip(":")) for each in outputs]
+    return [int(each["answer"].split()[1].rstrip(":")) if each["answer"] else -1 for each in outputs]
 """,
     "calls": """
 from pathlib import Path

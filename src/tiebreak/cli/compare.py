@@ -62,6 +62,10 @@ def compare(
     sample: Annotated[int, typer.Option(min=1, help="How many examples --quick samples.")] = QUICK_SAMPLE,
     again: Annotated[str | None, _text("Start afresh, as a listed attempt.", "REASON")] = None,
     emergency: Annotated[str | None, _text("Owners: run only the checks, on the critical examples.", "REASON")] = None,
+    without_baseline: Annotated[
+        str | None,
+        _text("Owners: if production's model is gone and left no answers, run as a first release.", "REASON"),
+    ] = None,
     app_version: Annotated[str | None, _text("The version behind a URL that does not say its own.", "TEXT")] = None,
     estimate: Annotated[bool, typer.Option("--estimate", help="Say what it would take, and make no call.")] = False,
     budget: Budget = None,
@@ -85,6 +89,7 @@ def compare(
         sample=sample,
         again=again,
         emergency=emergency,
+        without_baseline=without_baseline,
         app_version=app_version,
     )
     with open_release(name, config, budget, for_evidence=not (quick or estimate)) as (shop, pace):
@@ -124,6 +129,16 @@ def show_report(
         note(f"Waiting for {'the run' if report.running else 'review'}: {report.url}")
         report = _wait_for_verdict(report, timeout)
     show_and_exit(report, as_json, summary, junit)
+
+
+@commands.command()
+def accept(
+    comparison_id: Annotated[UUID, typer.Argument(metavar="ID")],
+    reason: Annotated[str, _text("Why the losses are acceptable, for the record.", "TEXT")],
+) -> None:
+    """Accept a comparison's losses on critical examples, in a release that has no tag to promote."""
+    open_store().post(f"/comparisons/{comparison_id}/accept", {"reason": reason})
+    show_and_exit(_read_report(comparison_id), False, None, None)
 
 
 def _read_report(comparison_id: UUID) -> "Report":

@@ -1,5 +1,6 @@
 """`promote`, `canary`, `rollback`, `approve` and `status`."""
 
+import shlex
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
@@ -56,7 +57,7 @@ def promote(
     moved = _move(api, "POST", f"{path}/promote", {"commit": commit, "to": to, "reason": reason})
     _warn_if_application_changed(moved)
     if (following := api.get(f"{path}/next-tag", commit=commit)["tag"]) != to:
-        say(f"Run the same command again to move {following}.")
+        say(f"To move {following}: {shlex.join(('tiebreak', 'promote', name, commit, '--to', following))}")
     else:
         warn_of_blind_spots(api.get("/monitoring/status", release=name)["watches"])
 
@@ -68,7 +69,9 @@ def _warn_if_application_changed(moved: dict[str, Any]) -> None:
     with suppress(TiebreakError):  # there may be no tiebreak.toml here
         if (then := moved["app_version"]) and moved["move"]:
             release = read_release(moved["move"]["release"])
-            if sources.hash_files(sources.source_files(release.folder, release.policy.source), release.folder) != then:
+            files = sources.source_files(release.folder, release.policy.source)
+            others = sources.other_files(release.folder, release.policy.source, files)
+            if sources.hash_files(files, release.folder) != then or moved["other_files"] not in (None, others):
                 note("warning: the application's source has changed since the comparison that this rests on.")
 
 
@@ -76,13 +79,15 @@ def _warn_if_application_changed(moved: dict[str, Any]) -> None:
 def canary(
     name: Name,
     commit: Annotated[str | None, typer.Argument(help=_COMMIT_HELP)] = None,
-    percent: Annotated[float | None, typer.Option(metavar="N", help="Its share of threads or users.")] = None,
-    stop: Annotated[bool, typer.Option("--stop", help="Withdraw the canary, and leave the tag as it is.")] = False,
+    percent: Annotated[
+        float | None, typer.Option(metavar="N", help="Its share of threads or users. 0 pauses it.")
+    ] = None,
+    stop: Annotated[bool, typer.Option("--stop", help="Withdraw the canary, which voids its evidence.")] = False,
     reason: Reason = None,
 ) -> None:
     """Serve a commit that has passed to a share of production."""
-    if (commit is None, percent is None) != (stop, stop):
-        raise TiebreakError("Give a COMMIT and --percent N, or --stop.")
+    if (percent is None) != stop or (stop and commit) or (percent and not commit):
+        raise TiebreakError("Give a COMMIT and --percent N, or --percent 0 to pause, or --stop.")
     if stop:
         _move(open_store(), "POST", f"{release_path(name)}/canary/stop", {"reason": reason})
     else:

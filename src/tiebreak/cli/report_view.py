@@ -12,7 +12,8 @@ from tiebreak.gate.estimate import Effort, Estimate
 from tiebreak.gate.evidence import Side, SideName
 from tiebreak.gate.findings import STATUS_MARKS, VERDICT_TITLES, Count, Status, plural
 from tiebreak.gate.measures import show_dollars, show_seconds
-from tiebreak.gate.report import ExampleView, Report
+from tiebreak.gate.report import ExampleView, Report, describe_try
+from tiebreak.gate.statistics import fewest_wins
 from tiebreak.terminal import console, printable
 
 _COLOURS: dict[Status, str] = {
@@ -20,6 +21,7 @@ _COLOURS: dict[Status, str] = {
     "block": "red",
     "inconclusive": "yellow",
     "awaiting_review": "cyan",
+    "needs_reason": "yellow",
     "skipped": "dim",
 }
 _BAR_WIDTH = 30
@@ -81,6 +83,7 @@ def print_report(report: Report) -> None:
 def _provenance(report: Report) -> str:
     parts = [f"{report.dataset} as of {report.dataset_version:%Y-%m-%d %H:%M:%S} UTC", f"goal {report.goal}"]
     parts += [f"policy v{report.policy_version}"] if report.policy_version else []
+    parts += [f"try {report.try_number} ({report.level_text})"] if report.kind == "gate" and report.baseline else []
     costs = [spent.cost for spent in report.spending.values() if spent.cost is not None]
     return " · ".join([*parts, *([f"cost {show_dollars(sum(costs))}"] if costs else [])])
 
@@ -138,7 +141,8 @@ def _excerpt(value: Any) -> str:
 def _print_example(out: Console, report: Report, view: ExampleView) -> None:
     repetition = view.telling_repetition
     erred = any(run.error is not None for run in view.runs)
-    label = "Worse" if view.outcome.regressed else "Error" if erred else "Incomplete"
+    label = "Worse" if view.outcome.regressed else "Error" if erred else "Incomplete" if view.holes else "Example"
+    label += " (critical)" if view.outcome.critical else ""
     out.print(Text.assemble("\n", (f"{label}: ", "red"), _plain(_excerpt(view.inputs))))
     sides: dict[SideName, Side | None] = {"baseline": report.baseline, "candidate": report.candidate}
     runs = {run.side: run for run in view.runs if run.repetition == repetition}
@@ -197,6 +201,7 @@ def print_estimate(estimate: Estimate) -> None:
     if estimate.judge.calls:
         table.add_row("Judge", *cells(estimate.judge))
     size = f"{plural(estimate.examples, 'example')} × {plural(estimate.repetitions, 'repetition')}"
+    size += f" ({estimate.distinct_examples:,} distinct)" if estimate.distinct_examples < estimate.examples else ""
     out.print(f"{size}, if nothing stops early:\n")
     _indented(out, table)
     fewest, most = estimate.labels
@@ -205,8 +210,13 @@ def print_estimate(estimate: Estimate) -> None:
         out.print(
             f"If the judge passes it, people label {fewest if fewest == most else f'{fewest} to {most}'} examples."
         )
-    if (share := estimate.detectable_win_share) is None:
-        out.print("It is unlikely to show that a candidate is better: that takes five wins at the least.")
+    out.print(describe_try(estimate.try_number, estimate.level, estimate.examples_to_restart))
+    if estimate.examples_short:
+        short = plural(estimate.examples_short, "new example")
+        out.print(f"Even winning every example could not pass. Add at least {short}.")
+    elif (share := estimate.detectable_win_share) is None:
+        wins = fewest_wins(estimate.level)
+        out.print(f"It is unlikely to show that a candidate is better: that takes {wins} wins at the least.")
     else:
         out.print(
             f"With {estimate.tie_share:.0%} ties, a candidate that wins {share:.0%} of the rest passes 4 times in 5."

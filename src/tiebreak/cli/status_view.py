@@ -9,7 +9,7 @@ from tiebreak.cli.output import minute, print_table, say
 from tiebreak.gate.findings import VERDICT_TITLES, plural
 from tiebreak.gate.report import DatasetChange, describe_changes
 
-_PAST = {"adopt": "adopted", "promote": "promoted", "rollback": "rolled back", "stop": "stopped"}
+_PAST = {"adopt": "adopted", "promote": "promoted", "rollback": "rolled back", "restore": "restored", "pause": "paused"}
 
 
 def print_status(releases: list[dict[str, Any]]) -> None:
@@ -54,7 +54,7 @@ def _serving_row(each: dict[str, Any]) -> tuple[str, ...]:
 def _tag_row(tag: dict[str, Any]) -> tuple[str, ...]:
     if not (move := tag["last_move"]) or not tag["commits"]:
         return f"  {tag['tag']}", "-", "", ""
-    remarks = [f"{_PAST[move['kind']]}{'' if move['kind'] == 'adopt' else ' by ' + move['actor']}"]
+    remarks = [f"{_PAST.get(move['kind'], 'stopped')}{'' if move['kind'] == 'adopt' else ' by ' + move['actor']}"]
     remarks += [f"{move['percent']:g}% of traffic"] if move["percent"] else []
     remarks += [] if tag["evaluated"] else ["unevaluated"]
     remarks += [f"emergency: {move['emergency']}"] if move["emergency"] else []

@@ -48,6 +48,8 @@ def next_step(previous: Previous, wanted: Plan, again: str | None) -> Step:
         return Step("fresh", "the application changed")
     if previous.stopped_early:
         return Step("resume", "it stopped early, which is final")
+    if wanted.has_sealed_baseline and not before.has_sealed_baseline:
+        return Step("reuse", "production's model is gone", previous.verdict == "block")
 
     # More examples must not dilute a block, or one on which the baseline fails would lift a veto.
     keep_examples = previous.verdict == "block" and not _left_a_slice(before, wanted)
@@ -56,7 +58,7 @@ def next_step(previous: Previous, wanted: Plan, again: str | None) -> Step:
         return Step("reuse", f"rescored after a change to {', '.join(rescored) or 'the policy'}", keep_examples)
     if before.kind != wanted.kind:
         return Step("reuse", "an emergency run" if wanted.kind == "emergency" else "the full comparison")
-    if set(before.cases) != set(wanted.cases) and not keep_examples:
+    if _examples(before) != _examples(wanted) and not keep_examples:
         return Step("reuse", "the dataset gained examples or changed its splits")
     return Step("resume", "it was blocked" if previous.verdict == "block" else "")
 
@@ -70,7 +72,11 @@ def _code(side: Side | None) -> tuple[object, ...]:
 
 
 def _experiments(plan: Plan) -> list[object]:
-    return [plan.side(name).experiment for name in plan.sides]
+    return [(name, experiment) for name in plan.sides if (experiment := plan.side(name).experiment)]
+
+
+def _examples(plan: Plan) -> set[object]:
+    return {(case.id, case.slices, case.critical, case.held_out, case.promptless) for case in plan.cases}
 
 
 def _left_a_slice(before: Plan, wanted: Plan) -> bool:

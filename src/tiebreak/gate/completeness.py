@@ -1,25 +1,27 @@
 """Missing evidence never passes."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from tiebreak.gate.evidence import SIDES, Case, Evidence, SideName, ignored_prompt
+from tiebreak.gate.evidence import SIDES, Case, Evidence, Place, SideName, ignored_prompt
 from tiebreak.gate.findings import Rule, plural
 from tiebreak.gate.preference import Standing
-
-Place = tuple[str, SideName, int, str]
-"""Example, side (for a judgement, the side shown first), repetition, and scorer ("" for the run itself)."""
+from tiebreak.gate.review import wants_review
+from tiebreak.gate.suites import suites_of
+from tiebreak.gate.units import count_units
 
 _MOST_SHARED_ERRORS = 0.2
-_MOST_BASELINE_ERRORS = 0.5
+_MOST_BASELINE_ERRORS = _MOST_SHARED_ERRORS_IN_AN_EMERGENCY = 0.5
 
 
-def missing_results(evidence: Evidence, case: Case, repetitions: Iterable[int], swapped: bool) -> Iterator[Place]:
+def missing_results(
+    evidence: Evidence, case: Case, repetitions: Iterable[int], swapped: bool, sides: Sequence[SideName] = ()
+) -> Iterator[Place]:
     """Yield the example's results that could be produced now and are not stored."""
     plan = evidence.plan
     for repetition in repetitions:
         is_rerun, answered = repetition >= plan.policy.repetitions, 0
-        for side in plan.sides:
+        for side in sides or plan.sides:
             if (output := evidence.outputs.get((case.id, side, repetition))) is None:
                 yield case.id, side, repetition, ""
             elif output.error is None:
@@ -27,17 +29,18 @@ def missing_results(evidence: Evidence, case: Case, repetitions: Iterable[int], 
                 for scorer in plan.policy.checks if is_rerun else (*plan.policy.checks, *plan.scores):
                     if (case.id, side, repetition, scorer.name) not in evidence.scores:
                         yield case.id, side, repetition, scorer.name
-        if plan.judge and answered == len(SIDES) and not (is_rerun or case.promptless):
+        if plan.judge and answered == len(SIDES) and case.compared and not is_rerun:
             for first in plan.orders(case, repetition, swapped):
                 if (case.id, repetition, first) not in evidence.judgements:
                     yield case.id, first, repetition, plan.judge.name
 
 
-def missing_places(evidence: Evidence, standing: Standing, to_rerun: set[Case]) -> list[Place]:
+def missing_places(evidence: Evidence, standing: Standing, to_rerun: Mapping[Case, Sequence[SideName]]) -> list[Place]:
     places: list[Place] = []
     for case in standing.cases:
-        repetitions = range((evidence.reruns if case in to_rerun else evidence.repetitions).stop)
-        places += missing_results(evidence, case, repetitions, standing.swapped)
+        places += missing_results(evidence, case, evidence.repetitions, standing.swapped)
+    for case, sides in to_rerun.items():
+        places += missing_results(evidence, case, evidence.reruns, standing.swapped, sides)
     metrics = () if standing.stopped else evidence.plan.metrics
     return places + [("", side, 0, m.name) for m in metrics for side in SIDES if (m.name, side) not in evidence.metrics]
 
@@ -56,11 +59,19 @@ def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) 
         for case in standing.cases
         for repetition in evidence.repetitions
     ]
+    if plan.checks_only and not (plan.policy.checks or suites_of(plan) or wants_review(plan)):
+        why = "an emergency run is not judged" if plan.kind == "emergency" else "there is no baseline to judge against"
+        detail = f"{why}, and the policy has no check{'' if plan.kind == 'emergency' else ' and no review'}"
+        return Rule("evidence", "Evidence", "inconclusive", f"{detail}, so nothing read the answers", {"unread": 1})
     # Shared errors are ties, and enough ties pass "not worse" without a single answer having been seen.
     shared_errors = sum(all(output.error is not None for output in pair) for pair in runs)
-    if plan.baseline and shared_errors > _MOST_SHARED_ERRORS * len(runs):
+    most = _MOST_SHARED_ERRORS_IN_AN_EMERGENCY if plan.kind == "emergency" else _MOST_SHARED_ERRORS
+    if plan.baseline and shared_errors > most * len(runs):
         detail = f"both sides raised errors in {shared_errors:,} of {plural(len(runs), 'pair')}"
         return _too_many_errors(detail, shared_errors)
+    if not plan.checks_only and (unseen := _critical_errors(evidence)):
+        detail = f"both sides raised errors on {plural(len(unseen), 'critical example')}, so nothing was checked there"
+        return Rule("evidence", "Evidence", "inconclusive", detail, {"critical_errors": len(unseen)}, unseen)
     # A baseline that cannot run here loses every pair unjudged.
     baseline_errors = sum(pair[0].error is not None for pair in runs)
     if not plan.checks_only and plan.goal != "fix" and baseline_errors > _MOST_BASELINE_ERRORS * len(runs):
@@ -74,9 +85,21 @@ def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) 
     if not runs:
         return Rule("evidence", "Evidence", "inconclusive", "there are no examples")
     size = f"{plural(len(standing.cases), 'example')} × {plural(plan.policy.repetitions, 'repetition')}"
-    unjudged = len(standing.cases) - len(standing.compared)
-    size += f" ({unjudged:,} answered without the prompt, so only checked)" if unjudged else ""
+    asides = {
+        "answered without the prompt, so only checked": sum(case.promptless for case in standing.cases),
+        "that the baseline never answered, so only checked": sum(case.unpaired for case in standing.cases),
+    }
+    size += "".join(f" ({number:,} {aside})" for aside, number in asides.items() if number)
+    if (distinct := count_units(standing.cases)) < len(standing.cases):
+        size += f" ({distinct:,} distinct: copies and turns of one thread count once)"
     return Rule("evidence", "Evidence", "pass", f"{size}, nothing missing")
+
+
+def _critical_errors(evidence: Evidence) -> tuple[str, ...]:
+    def erred(case: Case, side: SideName) -> bool:
+        return any(evidence.failed(None, case.id, side, repetition) for repetition in evidence.repetitions)
+
+    return tuple(case.id for case in evidence.plan.cases if case.critical and all(erred(case, side) for side in SIDES))
 
 
 def _misplaced(evidence: Evidence, standing: Standing) -> Rule | None:

@@ -1,15 +1,20 @@
 """The verdict: every rule applied to the stored results. Only a pass on all of them ships."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tiebreak.gate import measures, review
-from tiebreak.gate.completeness import Place, evidence_rule, missing_places
-from tiebreak.gate.evidence import Evidence
+from tiebreak.gate.acceptance import acceptance
+from tiebreak.gate.completeness import evidence_rule, missing_places
+from tiebreak.gate.critical import critical_rule
+from tiebreak.gate.evidence import Evidence, Place
 from tiebreak.gate.findings import Rule, Slice, Verdict, worst
+from tiebreak.gate.goals import goal_rule
+from tiebreak.gate.planted import Planting, planted_rule
 from tiebreak.gate.position import position_rule
-from tiebreak.gate.preference import Standing, goal_rule, standing
+from tiebreak.gate.preference import Standing, standing
 from tiebreak.gate.slices import judge_slices
 from tiebreak.gate.suites import suite_rules
+from tiebreak.gate.variety import variety_rule
 from tiebreak.gate.vetoes import apply_checks
 
 
@@ -20,6 +25,7 @@ class Decision:
     slices: list[Slice]
     missing: list[Place]
     people: review.Review | None = None
+    to_plant: list[Planting] = field(default_factory=list)
 
     @property
     def verdict(self) -> Verdict:
@@ -31,13 +37,24 @@ def decide(evidence: Evidence) -> Decision:
     # Critical examples run first, so a break on one is a block even when the judge stops the rest.
     checked = list(dict.fromkeys([*judged.cases, *(case for case in plan.cases if case.critical)]))
     vetoes = apply_checks(evidence, checked)
-    missing = missing_places(evidence, judged, set() if judged.stopped else vetoes.to_rerun)
-    rules: list[Rule | None] = [evidence_rule(evidence, judged, missing), *vetoes.rules, *suite_rules(evidence)]
+    missing = missing_places(evidence, judged, {} if judged.stopped else vetoes.to_rerun)
+    rules: list[Rule | None] = [evidence_rule(evidence, judged, missing), *vetoes.rules]
+    is_sound = all(rule and rule.status == "pass" for rule in rules)
+    rules += suite_rules(evidence)
+    variety = variety_rule(evidence, judged) if plan.checks_only or judged.complete else None
     slices: list[Slice] = []
-    if not plan.checks_only:
-        slices, slices_rule = judge_slices(plan, judged)
-        rules.append(position_rule(evidence, judged))
-        rules += [measures.fix_rule(evidence) if plan.goal == "fix" else None, goal_rule(evidence, judged), slices_rule]
+    to_plant: list[Planting] = []
+    if plan.checks_only:
+        rules.append(variety)
+    else:
+        goal, critical, position = goal_rule(evidence, judged), critical_rule(evidence), position_rule(evidence, judged)
+        # Planted pairs cost calls, so they wait until they are what a pass would rest on.
+        is_due = is_sound and goal.status == "pass" and position is None
+        planted, to_plant = planted_rule(evidence, judged) if is_due else (None, [])
+        missing += [each.place for each in to_plant]
+        slices, slices_rule = judge_slices(plan, judged, critical)
+        rules += [position, measures.fix_rule(evidence) if plan.goal == "fix" else None]
+        rules += [goal, planted, variety, critical, slices_rule]
         if not judged.stopped:
             rules += [measures.score_rule(evidence, scorer, judged.compared) for scorer in plan.scores]
             rules += [measures.metric_rule(evidence, metric) for metric in plan.metrics]
@@ -45,8 +62,9 @@ def decide(evidence: Evidence) -> Decision:
             rules += [measures.usage_rule(evidence, what, judged.compared) for what in ("latency", "cost")]
     people = None
     if review.wants_review(plan) and worst([rule.status for rule in rules if rule]) == "pass":
-        people = review.review(evidence, judged.tallies)
+        unconfirmed = variety is not None and variety.status != "pass"
+        people = review.review(evidence, judged.tallies, unconfirmed) if plan.baseline else acceptance(evidence)
         rules.append(people.rule)
     elif review.wants_review(plan):
         rules.append(Rule("review", review.NAME, "skipped", "starts once every other rule passes"))
-    return Decision([rule for rule in rules if rule], judged, slices, missing, people)
+    return Decision([rule for rule in rules if rule], judged, slices, missing, people, to_plant)

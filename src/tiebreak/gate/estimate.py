@@ -2,10 +2,12 @@
 
 from msgspec import Struct
 
+from tiebreak.gate.goals import examples_short_of_a_pass
 from tiebreak.gate.messages import Averages, Forecast
 from tiebreak.gate.review import wants_review
 from tiebreak.gate.review_sample import LOOKS
 from tiebreak.gate.statistics import smallest_detectable_win_share
+from tiebreak.gate.units import count_units
 
 USUAL_TIE_SHARE = 0.2
 
@@ -22,7 +24,13 @@ class Effort(Struct, frozen=True):
 
 class Estimate(Struct, frozen=True, kw_only=True):
     examples: int
+    distinct_examples: int
     repetitions: int
+    try_number: int
+    level: float
+    examples_to_restart: int
+    examples_short: int
+    """How many to add before even a clean sweep could pass."""
     application: Effort
     judge: Effort
     cost: float | None
@@ -46,18 +54,24 @@ def estimate(forecast: Forecast, concurrency: int, judge_concurrency: int) -> Es
     costs, times = (
         [each for e in (application, judge) if (each := getattr(e, key)) is not None] for key in ("cost", "seconds")
     )
-    critical = sum(case.critical for case in plan.cases)
+    critical, distinct = sum(case.critical for case in plan.cases), count_units(plan.cases)
+    labels = [min(max(distinct, critical), look + critical) for look in (LOOKS[0], LOOKS[-1 if plan.baseline else 0])]
     ties = USUAL_TIE_SHARE if forecast.tie_share is None else forecast.tie_share
     return Estimate(
         examples=size,
+        distinct_examples=distinct,
         repetitions=repetitions,
+        try_number=plan.this_try.number,
+        level=plan.this_try.level,
+        examples_to_restart=plan.this_try.examples_to_restart,
+        examples_short=examples_short_of_a_pass(plan),
         application=application,
         judge=judge,
         cost=sum(costs) if costs else None,
         seconds=max(times, default=None),  # the two endpoints work at the same time
-        labels=(min(size, LOOKS[0] + critical), min(size, LOOKS[-1] + critical)) if wants_review(plan) else (0, 0),
+        labels=(labels[0], labels[1]) if wants_review(plan) else (0, 0),
         tie_share=ties,
-        detectable_win_share=smallest_detectable_win_share(size, ties),
+        detectable_win_share=smallest_detectable_win_share(count_units(plan.compared), ties, plan.this_try.level),
     )
 
 

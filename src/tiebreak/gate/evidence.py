@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.policy import Callee, Goal, Policy
+from tiebreak.gate.statistics import ALPHA
 
 SideName = Literal["baseline", "candidate"]
 Winner = Literal["baseline", "candidate", "tie"]
@@ -29,15 +30,17 @@ def other(side: SideName) -> SideName:
 
 
 class Side(Struct, frozen=True, kw_only=True):
-    kind: Literal["function", "prompt", "http", "git", "experiment", "file"]
+    kind: Literal["function", "prompt", "http", "git", "experiment", "file", "sealed"]
+    """`sealed` is a baseline whose model is gone, so that its answers come from earlier comparisons."""
     label: str
     commits: dict[str, str] = {}
     version: str = ""
     """Identifies the code that produces the outputs, leaving out files that only score them."""
     other_files: str = ""
-    """A hash of what else git tracks beside that code, where the verdict itself is the gate."""
+    """A hash of what else git tracks beside that code."""
     app_version: str | None = None
     git_commit: str | None = None
+    branch: str | None = None
     model: dict[str, Any] | None = None
     experiment: UUID | None = None
     variables: tuple[str, ...] = ()
@@ -50,7 +53,7 @@ class Side(Struct, frozen=True, kw_only=True):
 
     @property
     def recorded(self) -> bool:
-        return self.kind in ("experiment", "file")
+        return self.kind in ("experiment", "file", "sealed")
 
 
 def commits_named_in(metadata: Mapping[str, Any], prompts: Sequence[str], experiment: str) -> dict[str, str]:
@@ -73,6 +76,41 @@ class Case(Struct, frozen=True, array_like=True):
     held_out: bool = False
     promptless: bool = False
     """Whether the application answers it without the prompt. It is checked, and is no win, loss or tie."""
+    key: str = ""
+    """Equal for copies: see `units.input_key`."""
+    group: str = ""
+    """The first of the examples that count as one with it, if there are any."""
+    reference: str = ""
+    """The `answers.answer_key` of its reference output."""
+    origin: Literal["", "incident", "generated"] = ""
+    unpaired: bool = False
+    """Whether a sealed baseline has no answer to it. It too is only checked."""
+
+    @property
+    def unit(self) -> str:
+        return self.group or self.id
+
+    @property
+    def compared(self) -> bool:
+        return not (self.promptless or self.unpaired)
+
+
+class Try(Struct, frozen=True, kw_only=True):
+    """What earlier attempts against the same baseline mean for this one. See `tries`."""
+
+    number: int = 1
+    review_number: int = 1
+    """Counts only the tries that people were asked about."""
+    after_failed_fix: bool = False
+    suspects: tuple[str, ...] = ()
+    """Examples on which a check blocked an earlier attempt."""
+    examples_to_restart: int = 0
+    """How many more new examples would have made this the first try."""
+
+    @property
+    def level(self) -> float:
+        """The levels of all tries add up to 8.2%, however many there are."""
+        return ALPHA / self.number**2
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -92,6 +130,9 @@ class Plan(Struct, frozen=True, kw_only=True):
     judge_prompt: str | None = None
     """A model judge's prompt in the hub, as name:hash."""
     warnings: tuple[str, ...] = ()
+    this_try: Try = Try()
+    without_baseline: str | None = None
+    """An owner's reason for a first release's rules, when production's model is gone."""
 
     @property
     def sides(self) -> tuple[SideName, ...]:
@@ -99,7 +140,7 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     @property
     def compared(self) -> list[Case]:
-        return [case for case in self.cases if not case.promptless]
+        return [case for case in self.cases if case.compared]
 
     @property
     def checks_only(self) -> bool:
@@ -116,6 +157,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def metrics(self) -> tuple[Callee, ...]:
         return () if self.checks_only else self.policy.metrics
+
+    @property
+    def has_sealed_baseline(self) -> bool:
+        return self.baseline is not None and self.baseline.kind == "sealed"
 
     @property
     def can_rerun(self) -> bool:
@@ -166,6 +211,9 @@ class Output(Struct, frozen=True, kw_only=True):
     """Whether a model call inside it ran into its token limit."""
     unpriced: tuple[str, ...] = ()
     """The models that it called, if its cost is unknown."""
+    answer: str = ""
+    words: str = ""
+    """These two tell one answer from another: see `answers`."""
 
 
 class Score(Struct, frozen=True, kw_only=True):
@@ -197,6 +245,18 @@ class Metric(Struct, frozen=True, kw_only=True):
     value: float
 
 
+class Probe(Struct, frozen=True, kw_only=True):
+    """How the scoring took a planted pair: an example's real answer beside a worthless one."""
+
+    example: str
+    planted: Repetition
+    """The place in `planted.KINDS` of what stood beside it."""
+    wins: Annotated[int, Meta(ge=0, le=2)] = 0
+    losses: Annotated[int, Meta(ge=0, le=2)] = 0
+    """The real answer's, of two verdicts."""
+    calls: tuple[Usage, ...] = ()
+
+
 class SuiteResult(Struct, frozen=True, kw_only=True):
     """A test suite that ran whole on the candidate, or in which something failed."""
 
@@ -218,7 +278,9 @@ class Hole(Struct, frozen=True, kw_only=True):
     raw: str | None = None
 
 
-Result = Output | Score | Judgement | Metric | Hole
+Result = Output | Score | Judgement | Metric | Probe | Hole
+Place = tuple[str, SideName, int, str]
+"""Example, side (for a judgement, the side shown first), repetition, and scorer ("" for the run itself)."""
 Pair = tuple[str, int]
 """An example and a repetition: one answer from each side."""
 
@@ -233,6 +295,8 @@ class Panel:
     """Whether this judge had a recent passing record on this dataset when the comparison began."""
     taught: frozenset[str] = frozenset()
     """The examples that are in the judge's prompt, with people's verdicts."""
+    accepted: str | None = None
+    """Why losses on critical examples are acceptable, in a release that has no promotion at which to say so."""
 
 
 @dataclass
@@ -244,7 +308,8 @@ class Evidence:
     scores: dict[tuple[str, SideName, int, str], Score] = field(default_factory=dict)
     judgements: dict[tuple[str, int, SideName], Judgement] = field(default_factory=dict)
     metrics: dict[tuple[str, SideName], Metric] = field(default_factory=dict)
-    holes: dict[tuple[str, SideName, int, str], Hole] = field(default_factory=dict)
+    probes: dict[tuple[str, int], Probe] = field(default_factory=dict)
+    holes: dict[Place, Hole] = field(default_factory=dict)
     panel: Panel = field(default_factory=Panel)
     suites: dict[str, SuiteResult] = field(default_factory=dict)
 
@@ -259,6 +324,8 @@ class Evidence:
                     self.judgements.setdefault((result.example, result.repetition, result.first), result)
                 case Metric():
                     self.metrics.setdefault((result.name, result.side), result)
+                case Probe():
+                    self.probes.setdefault((result.example, result.planted), result)
                 case Hole():
                     self.holes[result.example, result.side, result.repetition, result.scorer] = result
 
@@ -269,6 +336,13 @@ class Evidence:
     @property
     def reruns(self) -> range:
         return range(self.plan.policy.repetitions, self.plan.policy.repetitions + RERUNS)
+
+    def differs(self, pair: Pair) -> bool:
+        """Say whether there is anything to tell apart in a complete pair. Two errors are alike."""
+        one, two = (self.outputs[pair[0], side, pair[1]] for side in SIDES)
+        if one.error is not None or two.error is not None:
+            return one.error is None or two.error is None
+        return self.plan.policy.show_trajectories or not one.digest or one.digest != two.digest
 
     def failed(self, check: Callee | None, example: str, side: SideName, repetition: int) -> bool | None:
         """Say whether a run failed a check (with no check: raised an error), or None if that is not known."""

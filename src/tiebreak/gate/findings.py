@@ -1,14 +1,17 @@
 """What the rules conclude, in the form that reports show."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct
 
 Verdict = Literal["pass", "block", "inconclusive", "awaiting_review"]
-Status = Literal["pass", "block", "inconclusive", "awaiting_review", "skipped"]
+Status = Literal["pass", "block", "inconclusive", "awaiting_review", "needs_reason", "skipped"]
+"""`needs_reason` leaves the verdict alone, but whoever promotes must say why it is acceptable."""
 RuleKind = Literal[
-    "evidence", "check", "suite", "judge", "goal", "slices", "score", "metric", "latency", "cost", "review", "approval"
-]
+    "evidence", "check", "suite", "judge", "goal", "planted", "variety", "critical", "slices", "score", "metric",
+    "latency", "cost", "review", "approval",
+]  # fmt: skip
 
 VERDICT_TITLES: dict[Verdict, str] = {
     "pass": "Pass",
@@ -21,6 +24,7 @@ STATUS_MARKS: dict[Status, str] = {
     "block": "✗",
     "inconclusive": "?",
     "awaiting_review": "…",
+    "needs_reason": "!",
     "skipped": "-",
 }
 
@@ -36,7 +40,7 @@ class Rule(Struct, frozen=True):
 
 
 class Count(Struct, frozen=True, kw_only=True):
-    """The candidate's record, counted per example."""
+    """The candidate's record, counted per distinct example."""
 
     wins: int = 0
     losses: int = 0
@@ -79,6 +83,14 @@ def plural(number: int, one: str, many: str | None = None) -> str:
 
 def show_p(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def show_level(level: float) -> str:
+    return f"p ≤ {show_small(level)}"
+
+
+def show_small(p: float) -> str:
+    return f"{p:.{2 - math.floor(math.log10(p or 1))}f}".rstrip("0").rstrip(".")
 
 
 def worst(statuses: list[Status]) -> Verdict:

@@ -85,7 +85,7 @@ def _cut_short(evidence: Evidence) -> str:
 def _unopposed(evidence: Evidence) -> int:
     return sum(
         evidence.failed(None, case.id, "candidate", repetition) is False
-        for case in (() if evidence.plan.checks_only else evidence.plan.cases)
+        for case in (() if evidence.plan.checks_only else evidence.plan.compared)
         for repetition in evidence.repetitions
         if evidence.failed(None, case.id, "baseline", repetition)
     )

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, pstdev
 from typing import Literal
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, SideName, scale
 from tiebreak.gate.findings import Rule, Status, plural, show_p
 from tiebreak.gate.policy import Callee
 from tiebreak.gate.statistics import ALPHA, Mean, examples_to_show_above, harm_p
+from tiebreak.gate.units import by_unit, unit_means
 
 SCORE_MARGIN = 0.05
 _SCORE_STEPS = 100  # the exact test needs whole numbers
 _LEAST_NOTICED_SECONDS = 0.05
 _MOST_MODELS_NAMED = 10
+_DEAREST_NAMED = 3
 
 
 def _scores(evidence: Evidence, scorer: Callee, case: Case, side: SideName) -> list[float] | None:
@@ -22,14 +24,15 @@ def _scores(evidence: Evidence, scorer: Callee, case: Case, side: SideName) -> l
 
 
 def score_rule(evidence: Evidence, scorer: Callee, cases: Sequence[Case]) -> Rule:
-    pairs = [[_scores(evidence, scorer, case, side) for side in SIDES] for case in cases]
-    means = [(fmean(baseline), fmean(candidate)) for baseline, candidate in pairs if baseline and candidate]
+    pairs = {case: [_scores(evidence, scorer, case, side) for side in SIDES] for case in cases}
+    means = {case: (fmean(old), fmean(new)) for case, (old, new) in pairs.items() if old and new}
     if missing := len(cases) - len(means):
         return Rule("score", scorer.name, "inconclusive", f"no result for {plural(missing, 'example')}")
-    changes = [candidate - baseline for baseline, candidate in means]
-    baseline, candidate = map(fmean, zip(*means, strict=True))
+    changes = unit_means((case, new - old) for case, (old, new) in means.items())
+    baseline, candidate = (fmean(unit_means((case, pair[side]) for case, pair in means.items())) for side in (0, 1))
     change, harm = Mean.padded(changes), harm_p(round(each * _SCORE_STEPS) for each in changes)
-    floor = change.bound(ALPHA)
+    level = evidence.plan.this_try.level
+    floor = max(-1.0, change.bound(level))
     detail = f"{candidate:.2f}, baseline {baseline:.2f}"
     status: Status
     if harm <= ALPHA:
@@ -37,7 +40,7 @@ def score_rule(evidence: Evidence, scorer: Callee, cases: Sequence[Case]) -> Rul
     elif floor > -SCORE_MARGIN or evidence.plan.goal == "fix":
         status, detail = "pass", f"{detail} (at worst {floor:+.2f})"
     else:
-        more = examples_to_show_above(changes, -SCORE_MARGIN)
+        more = examples_to_show_above(changes, -SCORE_MARGIN, level)
         status, detail = "inconclusive", f"{detail}: a drop of {-floor:.2f} is not excluded"
         detail += f"; about {plural(more, 'more example')} would decide it" if more else ""
     return Rule("score", scorer.name, status, detail, {"baseline": baseline, "candidate": candidate, "floor": floor})
@@ -57,6 +60,8 @@ def metric_rule(evidence: Evidence, metric: Callee) -> Rule:
 def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequence[Case]) -> Rule | None:
     """Return None where neither side reported the amount."""
     rule = _ratio_rule(evidence, what, cases)
+    if what == "cost" and not (rule and rule.status == "block"):
+        rule = _bill_rule(evidence, cases) or rule
     if what == "latency" or (rule and rule.status == "block") or evidence.plan.policy.max_cost_ratio == "off":
         return rule
     # A swap to a model that the price list lacks is where the cost is most likely to have risen.
@@ -69,6 +74,32 @@ def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequ
     return rule
 
 
+def _bill_rule(evidence: Evidence, cases: Sequence[Case]) -> Rule | None:
+    """Logarithms hide a few runaway runs, so the totals are compared too. A run that failed was still paid for."""
+
+    def paid(case: Case, side: SideName) -> list[float]:
+        costs = (evidence.outputs[case.id, side, repetition].usage.cost for repetition in evidence.repetitions)
+        return [cost for cost in costs if cost is not None]
+
+    limit = evidence.plan.policy.max_cost_ratio
+    costs = {case: [paid(case, side) for side in SIDES] for case in cases}
+    old, new = (unit_means((case, fmean(pair[side])) for case, pair in costs.items() if all(pair)) for side in (0, 1))
+    if limit == "off" or not old:
+        return None
+    baseline, candidate = fmean(old), fmean(new)
+    noise = math.exp(2 * pstdev(old) / baseline * math.sqrt(2 / len(old))) if baseline else 1
+    if candidate <= baseline * limit * noise * (1 + 1e-9):
+        return None
+    ratio = candidate / baseline if baseline else None
+    bill = f"the bill is {ratio:,.2f}× the baseline's," if ratio else "any bill is"
+    detail = (
+        f"{show_dollars(candidate)} a run, baseline {show_dollars(baseline)}: {bill} over max_cost_ratio = {limit:g}"
+    )
+    dearest = sorted((case for case in costs if all(costs[case])), key=lambda case: -fmean(costs[case][1]))
+    figures = {"baseline": baseline, "candidate": candidate, "ratio": ratio}
+    return Rule("cost", "Cost", "block", detail, figures, tuple(case.id for case in dearest[:_DEAREST_NAMED]))
+
+
 def unpriced_models(evidence: Evidence) -> list[str]:
     return sorted({model for each in evidence.outputs.values() for model in each.unpriced})[:_MOST_MODELS_NAMED]
 
@@ -78,12 +109,16 @@ def _ratio_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Seq
         outputs = (evidence.outputs.get((case.id, side, repetition)) for repetition in evidence.repetitions)
         return [value for out in outputs if out and out.error is None and (value := getattr(out.usage, what))]
 
-    pairs = [(old, new) for case in cases if (old := amounts(case, "baseline")) and (new := amounts(case, "candidate"))]
+    known = ((case, (amounts(case, "baseline"), amounts(case, "candidate"))) for case in cases)
+    pairs = [  # copies are pooled like repetitions
+        ([each for old, _ in unit for each in old], [each for _, new in unit for each in new])
+        for unit in by_unit((case, both) for case, both in known if all(both))
+    ]
     if not pairs:
-        known = [side for side in SIDES if any(amounts(case, side) for case in cases)]
-        if what == "latency" or len(known) != 1:
+        reporting = [side for side in SIDES if any(amounts(case, side) for case in cases)]
+        if what == "latency" or len(reporting) != 1:
             return None
-        return Rule(what, "Cost", "skipped", f"not compared, as only the {known[0]} reports one")
+        return Rule(what, "Cost", "skipped", f"not compared, as only the {reporting[0]} reports one")
     baseline, candidate = (fmean(fmean(pair[side]) for pair in pairs) for side in (0, 1))
     logs = [fmean(map(math.log, new)) - fmean(map(math.log, old)) for old, new in pairs]
     ratio, limit = math.exp(fmean(logs)), getattr(evidence.plan.policy, f"max_{what}_ratio")

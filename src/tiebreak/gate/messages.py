@@ -15,6 +15,7 @@ from tiebreak.gate.evidence import (
     Metric,
     Output,
     Plan,
+    Probe,
     Repetition,
     Result,
     Score,
@@ -36,6 +37,9 @@ QUOTING_PROJECTS = (EVALUATORS_PROJECT, RERUNS_PROJECT, PLAYGROUND_PROJECT)
 """Not an application's traffic: their runs quote the examples and runs of any dataset or project."""
 SUITE_MARK = "LANGSMITH_ENVIRONMENT"
 """The one environment variable that the JavaScript SDK copies, under this name, into a suite's metadata."""
+
+BASELINE_GONE = "its model was not found (404)"
+"""The hole that a runner leaves when production's model has been retired."""
 
 Reason = Annotated[str, Meta(max_length=2000, pattern=r"\S")]
 UtcTime = Annotated[datetime, Meta(tz=True)]
@@ -59,6 +63,8 @@ class ComparisonRequest(Struct, frozen=True, kw_only=True, forbid_unknown_fields
     """Outside a release: compare on these alone."""
     again: Reason | None = None
     emergency: Reason | None = None
+    without_baseline: Reason | None = None
+    """An owner's reason for a first release's rules. It is used only with a `sealed` baseline that has no answers."""
     sample: Annotated[int, Meta(ge=1)] = QUICK_SAMPLE
 
 
@@ -124,23 +130,28 @@ class Results(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     scores: list[Score] = []
     judgements: list[Judgement] = []
     metrics: list[Metric] = []
+    probes: list[Probe] = []
     holes: list[Hole] = []
 
     def __len__(self) -> int:
-        return len(self.runs) + len(self.scores) + len(self.judgements) + len(self.metrics) + len(self.holes)
+        return sum(len(getattr(self, part)) for part in self.__struct_fields__)
 
-    def append(self, result: Run | Score | Judgement | Metric | Hole) -> None:
+    def append(self, result: Run | Score | Judgement | Metric | Probe | Hole) -> None:
         getattr(self, f"{type(result).__name__.lower()}s").append(result)
 
     def as_evidence(self, plan: Plan) -> list[Result]:
         outputs = [run.as_output(plan.side(run.side)) for run in self.runs]
-        return [*outputs, *self.scores, *self.judgements, *self.metrics, *self.holes]
+        return [*outputs, *self.scores, *self.judgements, *self.metrics, *self.probes, *self.holes]
 
 
 class SuiteEnded(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: Label
     mark: Label
     exit_code: int
+
+
+class Acceptance(Struct, frozen=True, forbid_unknown_fields=True):
+    reason: Reason
 
 
 class Experiment(Struct, frozen=True):

@@ -5,7 +5,7 @@ from collections import Counter
 from tiebreak.gate.evidence import SIDES, Evidence
 from tiebreak.gate.findings import Rule
 from tiebreak.gate.preference import Standing
-from tiebreak.gate.statistics import ALPHA, sign_flip_p
+from tiebreak.gate.statistics import sign_flip_p
 
 _MOST_FOR_ONE_PLACE = 0.9
 _SURE = 0.001
@@ -27,8 +27,9 @@ def position_rule(evidence: Evidence, standing: Standing) -> Rule | None:
         return None
     if sign_flip_p([1] * most + [-1] * (decisions - most)) > _SURE:
         return None
+    level = evidence.plan.this_try.level
     cancelled = standing.swapped or evidence.plan.policy.order == "both"
-    if cancelled and standing.complete and sign_flip_p(each.lead for each in standing.tallies) <= ALPHA:
+    if cancelled and standing.complete and sign_flip_p(each.lead for each in standing.units) <= level:
         return None  # this lead is what remains once position is taken out
     detail = f"it chose the {place} answer in {most:,} of {decisions:,} decisions, whichever side that was"
     return Rule("judge", "Judge", "inconclusive", f"{detail}, so its verdicts say nothing about the answers")

@@ -1,30 +1,33 @@
-"""Which side each example favours, and whether that meets the goal."""
+"""Which side each example favours."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, Plan, Winner
-from tiebreak.gate.findings import Count, Rule, Status, plural, show_p
-from tiebreak.gate.statistics import ALPHA, Futility, Mean, examples_to_show_above, harm_p, sign_flip_p
+from tiebreak.gate.findings import Count
+from tiebreak.gate.statistics import Futility, Mean, sign_flip_p
+from tiebreak.gate.units import by_unit
 
 NOT_WORSE_MARGIN = 0.10
-# Swap-if-close looks twice, and splits the 5% between the looks.
-_CLEAR_WIN, _NOT_CLOSE, _AFTER_SWAP = 0.005, 0.3, 0.045
+# Swap-if-close looks twice, and splits the level between the looks.
+_FIRST_LOOK, _SECOND_LOOK, _NOT_CLOSE = 0.1, 0.9, 0.3
 
 
 @dataclass(frozen=True, slots=True)
 class Tally:
-    """One example's verdicts, over its repetitions and orders."""
+    """One example's verdicts, over its repetitions and orders, or those of the examples that count as one."""
 
     case: Case
     verdicts: tuple[Winner, ...]
-    lead: int
-    """The candidate's wins minus the baseline's."""
+    lead: float
+    """The candidate's wins minus the baseline's, per example."""
+    examples: int = 1
 
     @property
     def net(self) -> float:
-        return self.lead / len(self.verdicts)
+        return self.lead * self.examples / len(self.verdicts)
 
     @property
     def contested(self) -> bool:
@@ -41,7 +44,7 @@ def _winner(baseline: float, candidate: float) -> Winner:
 
 def tally(evidence: Evidence, case: Case, swapped: bool = False) -> Tally | None:
     """Return None while any of the example's verdicts is missing."""
-    if case.promptless:
+    if not case.compared:
         return None
     verdicts: list[Winner] = []
     for repetition in evidence.repetitions:
@@ -74,10 +77,21 @@ def _by_scores(evidence: Evidence, case: Case, repetition: int) -> Winner | None
     return _winner(*totals)
 
 
-def count(tallies: Sequence[Tally]) -> Count:
-    if not tallies:
+def units_of(tallies: Iterable[Tally]) -> list[Tally]:
+    """Return one tally for each example with its copies, or for each thread. Every test is on these."""
+    return [_merged(group) for group in by_unit((each.case, each) for each in tallies)]
+
+
+def _merged(group: Sequence[Tally]) -> Tally:
+    if len(group) == 1:
+        return group[0]
+    verdicts, examples = tuple(v for each in group for v in each.verdicts), sum(each.examples for each in group)
+    return Tally(group[0].case, verdicts, sum(each.lead * each.examples for each in group) / examples, examples)
+
+
+def count(tallies: Iterable[Tally]) -> Count:
+    if not (nets := [each.net for each in units_of(tallies)]):
         return Count()
-    nets = [each.net for each in tallies]
     mean = Mean.padded(nets)
     wins, losses = sum(net > 0 for net in nets), sum(net < 0 for net in nets)
     net = fmean(nets)
@@ -92,19 +106,21 @@ class FutilityWatch:
     def __init__(self, evidence: Evidence) -> None:
         plan = evidence.plan
         self._evidence = evidence
-        self._cases = plan.compared
-        self._futility = Futility(len(self._cases), NOT_WORSE_MARGIN if plan.goal == "not-worse" else 0)
+        self._units = by_unit((case, case) for case in plan.compared)
+        self._futility = Futility(len(self._units), NOT_WORSE_MARGIN if plan.goal == "not-worse" else 0)
         self.active = plan.policy.early_stop and plan.goal != "fix" and not plan.checks_only
-        self.stopped_after: int | None = None
+        self._read: list[Case] | None = None
 
-    def advance(self) -> int | None:
-        cases = self._cases
-        while self.active and self.stopped_after is None and self._futility.seen < len(cases):
-            if (next_tally := tally(self._evidence, cases[self._futility.seen])) is None:
+    def advance(self) -> list[Case] | None:
+        """Return the examples that were read up to the stop, or None while there is hope."""
+        futility = self._futility
+        while self.active and self._read is None and futility.seen < len(self._units):
+            unit = self._units[futility.seen]
+            if len(tallies := _tallies(self._evidence, unit, swapped=False)) < len(unit):
                 break
-            if self._futility.hopeless_after(next_tally.net):
-                self.stopped_after = self._futility.seen
-        return self.stopped_after
+            if futility.hopeless_after(_merged(tallies).net):
+                self._read = [case for each in self._units[: futility.seen] for case in each]
+        return self._read
 
 
 @dataclass(frozen=True)
@@ -117,9 +133,13 @@ class Standing:
     swapped: bool = False
     """Whether one order came out close, so that every pair needs both."""
 
-    @property
+    @cached_property
     def compared(self) -> list[Case]:
-        return [case for case in self.cases if not case.promptless]
+        return [case for case in self.cases if case.compared]
+
+    @cached_property
+    def units(self) -> list[Tally]:
+        return units_of(self.tallies)
 
     @property
     def complete(self) -> bool:
@@ -130,10 +150,10 @@ def standing(evidence: Evidence) -> Standing:
     plan = evidence.plan
     if plan.checks_only:
         return Standing(plan.cases, ())
-    stopped_after = FutilityWatch(evidence).advance()
-    cases = plan.cases if stopped_after is None else plan.compared[:stopped_after]
-    first_look = Standing(cases, _tallies(evidence, cases, swapped=False), stopped=stopped_after is not None)
-    if _looks_twice(plan) and first_look.complete and _CLEAR_WIN < _goal_p(plan, first_look.tallies) <= _NOT_CLOSE:
+    read = FutilityWatch(evidence).advance()
+    cases = read or plan.cases
+    first_look = Standing(cases, _tallies(evidence, cases, swapped=False), stopped=read is not None)
+    if _looks_twice(plan) and first_look.complete and level_of(plan) < goal_p(plan, first_look.units) <= _NOT_CLOSE:
         return Standing(cases, _tallies(evidence, cases, swapped=True), swapped=True)
     return first_look
 
@@ -146,44 +166,12 @@ def _looks_twice(plan: Plan) -> bool:
     return plan.policy.order == "swap-if-close" and plan.judge is not None and plan.goal != "fix"
 
 
-def _goal_p(plan: Plan, tallies: Sequence[Tally]) -> float:
+def level_of(plan: Plan, swapped: bool = False) -> float:
+    """Return the p that the goal needs at this look."""
+    return plan.this_try.level * ((_SECOND_LOOK if swapped else _FIRST_LOOK) if _looks_twice(plan) else 1)
+
+
+def goal_p(plan: Plan, units: Sequence[Tally]) -> float:
     if plan.goal == "better":
-        return sign_flip_p(each.lead for each in tallies)
-    return Mean.padded([each.net for each in tallies]).p_above(-NOT_WORSE_MARGIN)
-
-
-def goal_rule(evidence: Evidence, standing: Standing) -> Rule:
-    plan, tallies = evidence.plan, standing.tallies
-    name = {"better": "Better", "not-worse": "Not worse", "fix": "No harm"}[plan.goal]
-    record = count(tallies)
-    if standing.stopped:
-        detail = f"stopped after {len(tallies):,} of {len(plan.compared):,} examples, as it cannot pass: {record}"
-        return Rule("goal", name, "inconclusive", f"{detail} (a stopped count looks worse than it is)")
-    if not standing.complete:
-        return Rule(
-            "goal", name, "inconclusive", f"only {len(tallies):,} of {len(plan.compared):,} examples are judged"
-        )
-
-    mean = Mean.padded([each.net for each in tallies])
-    p, harm, floor = _goal_p(plan, tallies), harm_p(each.lead for each in tallies), mean.bound(ALPHA)
-    figures: dict[str, float | None] = {"p": p, "harm_p": harm, "lower_bound": floor}
-    # A baseline that cannot run some examples here loses them unjudged, which must not pay for worse answers.
-    runs = evidence.repetitions
-    erred = {each.example for each in evidence.outputs.values() if each.error is not None and each.repetition in runs}
-    answered = [each for each in tallies if each.case.id not in erred]
-    status: Status
-    if harm <= ALPHA:
-        status, detail = "block", f"the baseline is preferred: {record} ({show_p(harm)})"
-    elif len(answered) < len(tallies) and (hidden := harm_p(each.lead for each in answered)) <= ALPHA:
-        status, detail = "block", f"the baseline is preferred where both answered: {count(answered)} ({show_p(hidden)})"
-    elif plan.goal == "fix":
-        status, detail = "pass", f"{record}; harm up to {max(0, -floor):.2f} net losses per example is not excluded"
-    else:
-        met = p <= (_AFTER_SWAP if standing.swapped else _CLEAR_WIN if _looks_twice(plan) else ALPHA)
-        threshold = 0 if plan.goal == "better" else -NOT_WORSE_MARGIN
-        measure = show_p(p) if plan.goal == "better" else f"at worst {floor:+.2f} per example, limit {threshold:+.2f}"
-        status, detail = "pass" if met else "inconclusive", f"{record} ({measure})"
-        if not met:
-            more = figures["more_examples"] = examples_to_show_above([each.net for each in tallies], threshold)
-            detail += f"; about {plural(more, 'more example')} would decide it" if more else "; no sign of a lead"
-    return Rule("goal", name, status, detail, figures)
+        return sign_flip_p(each.lead for each in units)
+    return Mean.padded([each.net for each in units]).p_above(-NOT_WORSE_MARGIN)

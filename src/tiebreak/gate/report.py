@@ -10,14 +10,15 @@ from msgspec import Struct
 
 from tiebreak.gate import habits
 from tiebreak.gate.decision import Decision
-from tiebreak.gate.evidence import Evidence, Hole, Judgement, Kind, Score, Side, SideName, Winner
-from tiebreak.gate.findings import VERDICT_TITLES, JudgeHabits, Rule, Slice, Verdict, plural
+from tiebreak.gate.evidence import Evidence, Hole, Judgement, Kind, Score, Side, SideName, Try, Usage, Winner
+from tiebreak.gate.findings import VERDICT_TITLES, JudgeHabits, Rule, Slice, Verdict, plural, show_level
 from tiebreak.gate.measures import unpriced_models
 from tiebreak.gate.messages import Experiment, Run
 from tiebreak.gate.policy import Goal
 from tiebreak.gate.preference import count
 from tiebreak.gate.review import Progress
 from tiebreak.gate.suites import pending_suites
+from tiebreak.gate.units import count_units
 from tiebreak.gate.vetoes import answers_worse
 
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "block": 1, "inconclusive": 3, "awaiting_review": 4}
@@ -132,6 +133,32 @@ class Summary(Struct, frozen=True, kw_only=True):
     judge_prompt: str | None
     review: Progress | None = None
     unpriced_models: list[str] = []
+    distinct_examples: int | None = None
+    """Copies, and turns of one thread, count once."""
+    try_number: int = 1
+    level: float = Try().level
+    """The p that the goal needs on this try."""
+    examples_to_restart: int = 0
+    """How many more new examples would have made this the first try."""
+
+    @property
+    def has_lost(self) -> bool:
+        return self.verdict == "block" or self.stopped_early
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether there is a verdict on any example yet."""
+        return bool(self.judge.verdicts if self.judge else self.judged)
+
+    @property
+    def awaits_acceptance(self) -> bool:
+        """Whether nothing but a reason for its losses on critical examples keeps it from passing."""
+        return [rule.kind for rule in self.rules if rule.status in ("block", "inconclusive")] == ["critical"] and (
+            self.verdict == "inconclusive"
+        )
+
+    def rule_with(self, figure: str) -> Rule | None:
+        return next((rule for rule in self.rules if rule.figures.get(figure)), None)
 
 
 class Report(Summary, frozen=True, kw_only=True):
@@ -157,6 +184,8 @@ class Report(Summary, frozen=True, kw_only=True):
     worst: list[ExampleView]
     review_url: str | None = None
     """Of the queue that the verdict rests on."""
+    rollback_note: str | None = None
+    """What was last taken back, and how this candidate does on the examples that were added for it."""
     next_step: str
     next_command: str | None
 
@@ -180,6 +209,14 @@ class Report(Summary, frozen=True, kw_only=True):
         return f"{said}. {plural(self.contested, 'example')} contested." if self.contested else f"{said}."
 
     @property
+    def level_text(self) -> str:
+        return show_level(self.level)
+
+    @property
+    def try_note(self) -> str | None:
+        return describe_try(self.try_number, self.level, self.examples_to_restart) if self.try_number > 1 else None
+
+    @property
     def other_attempts_note(self) -> str:
         others = self.other_attempts
         whose = "another candidate" if len(others) == 1 else "other candidates"
@@ -193,6 +230,7 @@ class Report(Summary, frozen=True, kw_only=True):
         notes = (
             [f"Emergency run, on the checks and critical examples alone: {self.emergency}"] if self.emergency else []
         )
+        notes += filter(None, [self.rollback_note])
         if len(self.attempts) > 1:
             listed = (
                 f"{each.number}. {VERDICT_TITLES[each.verdict].lower()}{f' ({each.reason})' if each.reason else ''}"
@@ -201,12 +239,21 @@ class Report(Summary, frozen=True, kw_only=True):
             notes.append(f"Attempts, of which only the last counts: {'; '.join(listed)}")
         if self.other_attempts:
             notes.append(self.other_attempts_note)
+        notes += filter(None, [self.try_note])
         if self.dataset_changes:
             notes.append(f"Since an owner last approved the dataset: {describe_changes(self.dataset_changes)}.")
         return notes + self.warnings
 
     def __repr__(self) -> str:
         return f"<Report {self.verdict}: {self.wins} wins, {self.losses} losses, {self.ties} ties; {self.url}>"
+
+
+def describe_try(number: int, level: float, examples_to_restart: int) -> str:
+    said = f"This is try {number} against this baseline, so its goal needs {show_level(level)}"
+    if number == 1:
+        return f"{said}."
+    restart = f"{plural(examples_to_restart, 'new example')} would start the count again"
+    return f"{said} in place of {Try().level}: each try is another chance to be lucky. {restart}."
 
 
 def summarize(evidence: Evidence, decision: Decision) -> Summary:
@@ -221,7 +268,9 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
         deciding = [rule for rule in deciding if rule.kind in ("goal", "review")] or deciding
     record, judge = count(standing.tallies), habits.judge_habits(evidence, standing)
     already_a_rule = any(rule.kind == "judge" for rule in rules)
-    scoring = [each for each in evidence.scores.values() if each.usage.tokens is not None]
+    scoring = [each.usage for each in evidence.scores.values() if each.usage.tokens is not None]
+    scoring += [call for each in evidence.probes.values() for call in each.calls if plan.judge or call.tokens]
+    made = (each for each in evidence.outputs.values() if plan.side(each.side).kind != "sealed")
     return Summary(
         verdict=verdict,
         wins=record.wins,
@@ -240,8 +289,8 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
         slices=decision.slices,
         judge=judge,
         spending={
-            "application": _spending([*evidence.outputs.values()]),
-            "judge": _spending([*evidence.judgements.values(), *scoring]),
+            "application": _spending([each.usage for each in made]),
+            "judge": _spending([*(each.usage for each in evidence.judgements.values()), *scoring]),
         },
         goal=plan.goal,
         repetitions=plan.policy.repetitions,
@@ -251,19 +300,25 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
         judge_prompt=plan.judge_prompt,
         review=decision.people.progress if decision.people else None,
         unpriced_models=unpriced_models(evidence),
+        distinct_examples=count_units(plan.cases),
+        try_number=plan.this_try.number,
+        level=plan.this_try.level,
+        examples_to_restart=plan.this_try.examples_to_restart,
     )
 
 
-def _spending(results: Sequence[Any]) -> Spending:
-    costs = [each.usage.cost for each in results if each.usage.cost is not None]
-    tokens = sum(each.usage.tokens or 0 for each in results)
-    return Spending(calls=len(results), tokens=tokens, cost=sum(costs) if costs else None)
+def _spending(calls: Sequence[Usage]) -> Spending:
+    costs = [each.cost for each in calls if each.cost is not None]
+    return Spending(
+        calls=len(calls), tokens=sum(each.tokens or 0 for each in calls), cost=sum(costs) if costs else None
+    )
 
 
 def outcomes(evidence: Evidence, decision: Decision) -> list[Outcome]:
     """List the examples that were run, worst first. Held-out ones are never listed."""
     plan, tallies = evidence.plan, {each.case.id: each for each in decision.standing.tallies}
     blocking = {example for rule in decision.rules if rule.status == "block" for example in rule.examples}
+    blocking |= {example for rule in decision.rules if "critical_errors" in rule.figures for example in rule.examples}
     troubled = {place[0] for place in decision.missing if place in evidence.holes}
 
     def failures(check: Any, example: str, side: SideName) -> int:
@@ -280,7 +335,8 @@ def outcomes(evidence: Evidence, decision: Decision) -> list[Outcome]:
             if (count := failures(check, case.id, "candidate"))
             and (count > failures(check, case.id, "baseline") or answers_worse(evidence, check, case.id))
         ]
-        errored = case.id in troubled or any(failures(None, case.id, side) for side in plan.sides)
+        sides = plan.sides[-1:] if case.unpaired else plan.sides
+        errored = case.id in troubled or any(failures(None, case.id, side) for side in sides)
         winner, net, contested = (tally.winner, tally.net, tally.contested) if tally else (None, 0, False)
         found.append(Outcome(case.id, winner, net, case.slices, case.critical, contested, errored, tuple(worsened)))
     return sorted(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 from msgspec import Struct
 
@@ -52,7 +52,7 @@ class Review:
 
 
 def wants_review(plan: Plan) -> bool:
-    return bool(plan.policy.review) and plan.kind in ("gate", "adhoc") and not plan.checks_only
+    return bool(plan.policy.review) and plan.kind in ("gate", "adhoc")
 
 
 def observe(evidence: Evidence, weights: Mapping[Pair, float]) -> list[Observation]:
@@ -73,23 +73,34 @@ def observe(evidence: Evidence, weights: Mapping[Pair, float]) -> list[Observati
 
 
 def _longer(evidence: Evidence, pair: Pair) -> SideName | None:
+    if evidence.plan.baseline is None:
+        return None
     baseline, candidate = (evidence.outputs[pair[0], side, pair[1]].length for side in SIDES)
     return None if baseline == candidate else "baseline" if baseline > candidate else "candidate"
 
 
-def review(evidence: Evidence, tallies: Sequence[Tally]) -> Review:
-    return _Reading(evidence, draw_sample(evidence, tallies)).conclude()
+def review(evidence: Evidence, tallies: Sequence[Tally], must_confirm: bool = False) -> Review:
+    """With `must_confirm` the judge's word counts for nothing, and people's own labels must meet the goal."""
+    return _Reading(evidence, draw_sample(evidence, tallies), must_confirm).conclude()
+
+
+def finished_votes(evidence: Evidence) -> dict[Pair, list[int]]:
+    """Return +1, 0 or -1 for each label of the pairs that have all their labels."""
+    return {
+        pair: [_SCORES[winner] for winner in labels.values()]
+        for pair, labels in evidence.panel.labels.items()
+        if len(labels) >= evidence.plan.policy.reviewers_per_item
+    }
 
 
 class _Reading:
-    def __init__(self, evidence: Evidence, sample: Sample) -> None:
-        self.evidence, self.sample, self.plan = evidence, sample, evidence.plan
-        self.votes = {
-            pair: [_SCORES[winner] for winner in labels.values()]
-            for pair, labels in evidence.panel.labels.items()
-            if len(labels) >= self.plan.policy.reviewers_per_item
-        }
-        self.trusted = self.plan.policy.review == "auto" and evidence.panel.calibrated
+    def __init__(self, evidence: Evidence, sample: Sample, must_confirm: bool) -> None:
+        self.evidence, self.sample, self.plan, self.must_confirm = evidence, sample, evidence.plan, must_confirm
+        self.votes = finished_votes(evidence)
+        self.trusted = self.plan.policy.review == "auto" and evidence.panel.calibrated and not must_confirm
+        # A biased judge lets every try through, so people's test must get stricter each time too.
+        stricter = self.plan.this_try.review_number**2
+        self.level, self.clear = ALPHA / stricter, -NormalDist().inv_cdf(NormalDist().cdf(-CLEAR) / stricter)
         self.looks = () if self.trusted else tuple(sample.looks)
         self.contested = sample.strata.get("tie", [])[: LOOKS[0] if self.trusted else CONTESTED_SHOWN]
         self.everything = {*sample.critical, *self.contested, *(() if self.trusted else sample.order)}
@@ -130,12 +141,12 @@ class _Reading:
     def _look(self, look: int) -> Review | None:
         sample, plan, is_last = self.sample, self.plan, look == self.sample.looks[-1]
         net, error = sample.estimate(look, {pair: fmean(self.votes[pair]) for pair in sample.order[:look]})
-        better, worse = net > CLEAR * error, net < -CLEAR * error
+        better, worse = net > self.clear * error, net < -CLEAR * error
         if len(sample.looks) == 1:  # a small dataset is reviewed whole and tested once, exactly
             leads = [sum(self.votes[pair]) for pair in sample.order]
-            better, worse = sign_flip_p(leads) <= ALPHA, harm_p(leads) <= ALPHA
-        shown = better or (plan.goal != "better" and net - CLEAR * error > -NOT_WORSE_MARGIN)
-        met = shown or (plan.goal != "better" and is_last)
+            better, worse = sign_flip_p(leads) <= self.level, harm_p(leads) <= ALPHA
+        shown = better or (plan.goal != "better" and net - self.clear * error > -NOT_WORSE_MARGIN)
+        met = shown or (plan.goal != "better" and is_last and not self.must_confirm)
         seen = observe(self.evidence, sample.weights(look))
         agreement, strict = with_judge(seen), self._counting_lessons_as_misses(seen)
         assured = 1 if strict is None else strict.rate if look == sample.askable else strict.interval[0]
@@ -149,7 +160,7 @@ class _Reading:
             return None
 
         status: Status = "block" if worse or at_odds else "pass" if met and agrees else "inconclusive"
-        low, high = max(-1.0, net - CLEAR * error), min(1.0, net + CLEAR * error)
+        low, high = max(-1.0, net - self.clear * error), min(1.0, net + CLEAR * error)
         view = "prefer the baseline" if worse else "prefer the candidate" if better else "show no clear preference"
         detail = f"people {view} ({net:+.2f} net wins per example, {low:+.2f} to {high:+.2f}, from {look} labelled)"
         if too_low:

@@ -9,6 +9,7 @@ from statistics import fmean
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, Pair, Winner, draw
 from tiebreak.gate.preference import Tally
+from tiebreak.gate.units import by_unit
 
 LOOKS = (30, 60, 100)
 """The numbers of labelled examples at which a review may be decided. Testing after every label would ship noise."""
@@ -18,7 +19,7 @@ _FEWEST_PER_STRATUM = 2
 @dataclass(frozen=True)
 class Sample:
     size: int
-    """Of the dataset. Pairs that no one could tell apart are ties, and are in no stratum."""
+    """The dataset's distinct examples. Pairs that no one could tell apart are ties, and are in no stratum."""
     strata: Mapping[Winner, Sequence[Pair]]
     """By the judge's verdict, each in random order. "tie" holds the contested: ties, flips and splits."""
     order: Sequence[Pair]
@@ -53,19 +54,23 @@ class Sample:
 def draw_sample(evidence: Evidence, tallies: Sequence[Tally]) -> Sample:
     seed = evidence.plan.seed
     strata: dict[Winner, list[Pair]] = defaultdict(list)
-    critical = []
-    for tally in sorted(tallies, key=lambda each: draw(seed, "review", each.case.id)):
-        if _differs(evidence, pair := shown_pair(evidence, tally.case)):
+    shuffled = sorted(tallies, key=lambda each: (draw(seed, "review", each.case.unit), draw(seed, each.case.id, "one")))
+    units = by_unit((each.case, each) for each in shuffled)
+    for tally, *_ in units:  # one example, picked at random, stands for its copies or its thread
+        if evidence.differs(pair := shown_pair(evidence, tally.case)):
             strata["tie" if tally.contested else tally.winner].append(pair)
-        if tally.case.critical and (telling := _telling_pair(evidence, pair)):
-            critical.append(telling)
+    telling: dict[str, Pair] = {}  # of a critical example's copies, the one that went worst
+    for tally in sorted((each for each in shuffled if each.case.critical), key=lambda each: each.lead):
+        if found := _telling_pair(evidence, shown_pair(evidence, tally.case)):
+            telling.setdefault(tally.case.key or tally.case.id, found)
+    critical = sorted(telling.values(), key=lambda pair: draw(seed, "review", pair[0]))
     askable = sum(map(len, strata.values()))
     looks = sorted({min(look, askable) for look in LOOKS})
     drawn = _in_proportion(list(strata.values()), looks[-1])
     # Shuffled between looks, or an item's place in the queue would tell the judge's verdict.
     blocks = (drawn[start:end] for start, end in pairwise([0, *looks]))
     order = [pair for block in blocks for pair in sorted(block, key=lambda pair: draw(seed, "place", pair))]
-    return Sample(len(tallies), dict(strata), order, looks, critical)
+    return Sample(len(units), dict(strata), order, looks, critical)
 
 
 def shown_pair(evidence: Evidence, case: Case) -> Pair:
@@ -77,17 +82,10 @@ def judge_verdicts(evidence: Evidence, pair: Pair) -> list[Winner]:
     return [each.winner for first in SIDES if (each := evidence.judgements.get((*pair, first)))]
 
 
-def _differs(evidence: Evidence, pair: Pair) -> bool:
-    one, other = (evidence.outputs[pair[0], side, pair[1]] for side in SIDES)
-    if one.error is not None or other.error is not None:
-        return one.error is None or other.error is None
-    return evidence.plan.policy.show_trajectories or not one.digest or one.digest != other.digest
-
-
 def _telling_pair(evidence: Evidence, shown: Pair) -> Pair | None:
     """On a critical example people see a repetition that the candidate lost, if there is one."""
     every = [shown, *((shown[0], repetition) for repetition in evidence.repetitions)]
-    differing = [pair for pair in every if _differs(evidence, pair)]
+    differing = [pair for pair in every if evidence.differs(pair)]
     return max(differing, key=lambda pair: judge_verdicts(evidence, pair).count("baseline"), default=None)
 
 

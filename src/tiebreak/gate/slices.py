@@ -4,16 +4,16 @@ from collections import defaultdict
 
 from tiebreak.gate.evidence import Plan
 from tiebreak.gate.findings import Count, Rule, Slice, Status, plural, worst
-from tiebreak.gate.preference import Standing, Tally, count
+from tiebreak.gate.preference import Standing, Tally, count, units_of
 from tiebreak.gate.statistics import harm_p, holm_rejections
 
 
-def judge_slices(plan: Plan, standing: Standing) -> tuple[list[Slice], Rule | None]:
+def judge_slices(plan: Plan, standing: Standing, critical_examples: Rule | None) -> tuple[list[Slice], Rule | None]:
     members: dict[str, list[Tally]] = defaultdict(list, {name: [] for name in plan.policy.critical_slices})
     for each in standing.tallies:
         for name in each.case.slices:
             members[name].append(each)
-    harmed = holm_rejections({name: harm_p(each.lead for each in group) for name, group in members.items()})
+    harmed = holm_rejections({name: harm_p(e.lead for e in units_of(group)) for name, group in members.items()})
     slices = []
     for name, group in sorted(members.items()):
         record, critical = count(group), name in plan.policy.critical_slices
@@ -27,7 +27,15 @@ def judge_slices(plan: Plan, standing: Standing) -> tuple[list[Slice], Rule | No
         for each in unmet
     ]
     detail = "; ".join(reasons) or f"no harm shown in {plural(len(slices), 'slice')}"
-    return slices, Rule("slices", "Slices", worst([each.status for each in unmet]), detail)
+    shown = [_as_critical_split(plan, each, critical_examples) for each in slices]
+    return shown, Rule("slices", "Slices", worst([each.status for each in unmet]), detail)
+
+
+def _as_critical_split(plan: Plan, found: Slice, critical_examples: Rule | None) -> Slice:
+    """A split of critical examples has a rule of its own, and must not show a tick while that one is unmet."""
+    if critical_examples and found.status == "pass" and found.name in plan.policy.critical_splits:
+        return Slice(found.name, found.count, found.critical, critical_examples.status)
+    return found
 
 
 def _critical_status(plan: Plan, record: Count) -> Status:

@@ -1,4 +1,4 @@
-"""The tests and intervals that the rules rest on. The sample is always examples, never repetitions."""
+"""The tests and intervals that the rules rest on. The sample is always distinct examples, never repetitions."""
 
 import math
 from bisect import bisect_left
@@ -9,15 +9,16 @@ from statistics import NormalDist, fmean
 
 ALPHA = 0.05
 FIRST_FUTILITY_LOOK = 20
+_STEPS = 12  # the exact test needs whole numbers, and the mean of an example's copies is not one
 _NEGLIGIBLE = 1e-30
 _MOST_EXAMPLES = 10**9
 
 
-def sign_flip_p(differences: Iterable[int]) -> float:
+def sign_flip_p(differences: Iterable[float]) -> float:
     """Return the exact chance of a sum at least this large, were each difference's sign a coin flip."""
     import numpy as np
 
-    nonzero = [difference for difference in differences if difference]
+    nonzero = [round(each * _STEPS) or (1 if each > 0 else -1) for each in differences if each]
     if not nonzero:
         return 1.0
     unit = math.gcd(*nonzero)
@@ -31,10 +32,11 @@ def sign_flip_p(differences: Iterable[int]) -> float:
     for size, count in sizes.items():
         transform[live] *= ((1 + np.exp(turns[live] * size)) / 2) ** count
         live = live[abs(transform[live]) > _NEGLIGIBLE]  # no factor exceeds 1, so these stay negligible
-    return float(np.clip(np.fft.irfft(transform, points)[positive_sum:].sum(), 0, 1))
+    # Rounded, so that three losses of three are exactly 0.125.
+    return round(float(np.clip(np.fft.irfft(transform, points)[positive_sum:].sum(), 0, 1)), 13)
 
 
-def harm_p(differences: Iterable[int]) -> float:
+def harm_p(differences: Iterable[float]) -> float:
     return sign_flip_p(-difference for difference in differences)
 
 
@@ -71,35 +73,37 @@ class Mean:
         return float(stdtr(self.size - 1, (threshold - self.value) / self.error))
 
 
-def examples_to_show_above(values: Sequence[float], threshold: float) -> int | None:
+def examples_to_show_above(values: Sequence[float], threshold: float, level: float) -> int | None:
     """Estimate how many more examples like these would show the padded mean above it four times in five."""
     mean, square = fmean(values), fmean(each**2 for each in values)
+    z = NormalDist().inv_cdf(1 - level) + NormalDist().inv_cdf(0.8)
 
     def enough(examples: int) -> bool:
         size = examples + 2  # the padding stays one win and one loss, so it weighs ever less
         padded = examples * mean / size
         variance = (examples * square + 2 - size * padded**2) / (size - 1)
-        return padded - threshold >= _z_for_power(0.8) * math.sqrt(variance / size)
+        return padded - threshold >= z * math.sqrt(variance / size)
 
     if mean <= threshold or not enough(_MOST_EXAMPLES):
         return None
     return bisect_left(range(len(values) + 1, _MOST_EXAMPLES), True, key=enough) + 1
 
 
-def _z_for_power(power: float) -> float:
-    return NormalDist().inv_cdf(1 - ALPHA) + NormalDist().inv_cdf(power)
-
-
-def smallest_detectable_win_share(examples: int, tie_share: float) -> float | None:
+def smallest_detectable_win_share(examples: int, tie_share: float, level: float = ALPHA) -> float | None:
     """Return the share of decided examples that a candidate must win to pass four times in five."""
     decided = examples * (1 - tie_share)
-    if decided < 5:  # five straight wins are the fewest that reach p ≤ 0.05
+    if decided < fewest_wins(level):
         return None
     spread = NormalDist().inv_cdf(0.8)
     # Solves e·√n = z + spread·√(1 − e²) for the net wins e.
-    critical = NormalDist().inv_cdf(1 - ALPHA)
+    critical = NormalDist().inv_cdf(1 - level)
     root = math.sqrt(decided + spread**2 - critical**2)
     return 0.5 + (critical * math.sqrt(decided) + spread * root) / (decided + spread**2) / 2
+
+
+def fewest_wins(level: float) -> int:
+    """Return how many wins, with no loss, reach the level: five for 0.05."""
+    return math.ceil(-math.log2(level))
 
 
 def fisher_p(candidate_failures: int, baseline_failures: int, runs: int) -> float:

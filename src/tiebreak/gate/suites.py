@@ -1,6 +1,6 @@
 """Test suites as checks. A failed test blocks; anything short of a whole, clean run is a hole."""
 
-from tiebreak.gate.evidence import EVIDENCE_KINDS, Evidence, Plan, SideName
+from tiebreak.gate.evidence import EVIDENCE_KINDS, Evidence, Place, Plan
 from tiebreak.gate.findings import Rule, plural
 from tiebreak.gate.policy import Suite
 
@@ -15,7 +15,7 @@ def pending_suites(evidence: Evidence) -> list[Suite]:
     return [suite for suite in suites_of(evidence.plan) if suite.name not in evidence.suites]
 
 
-def hole_place(suite: Suite) -> tuple[str, SideName, int, str]:
+def hole_place(suite: Suite) -> Place:
     return "", "candidate", 0, f"suite {suite.name}"
 
 

@@ -3,10 +3,34 @@
 import hashlib
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import Any
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from tiebreak.gate.evidence import Case
+
+Item = TypeVar("Item")
 
 _UNSEEN = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]+")
+
+
+def by_unit(items: Iterable[tuple["Case", Item]]) -> list[list[Item]]:
+    """Gather what belongs to each unit, in the order in which the units first appear."""
+    groups: dict[str, list[Item]] = defaultdict(list)
+    for case, item in items:
+        groups[case.unit].append(item)
+    return list(groups.values())
+
+
+def unit_means(values: Iterable[tuple["Case", float]]) -> list[float]:
+    """Each unit weighs the same, so copying an example changes nothing."""
+    return [group[0] if len(group) == 1 else fmean(group) for group in by_unit(values)]
+
+
+def count_units(cases: Iterable["Case"]) -> int:
+    return len({case.unit for case in cases})
 
 
 def without_spaces(text: str) -> str:

@@ -7,6 +7,7 @@ from tiebreak.gate.evidence import RERUNS, Case, Evidence, SideName
 from tiebreak.gate.findings import Rule, Status, plural, show_p
 from tiebreak.gate.policy import Callee
 from tiebreak.gate.statistics import Mean, fisher_p, sign_flip_p
+from tiebreak.gate.units import unit_means
 
 NO_ERRORS = "runs without error"
 NOTHING_PASSES = "nothing passes it, so it guards nothing; the check is wrong, or neither side works"
@@ -30,6 +31,10 @@ class _Failures:
         return [case for case, failures in self.candidate.items() if failures > self.baseline[case]]
 
     @property
+    def increases(self) -> list[float]:
+        return unit_means((case, self.candidate[case] - count) for case, count in self.baseline.items())
+
+    @property
     def noisy(self) -> bool:
         return any(self.baseline.values()) or self.noisy_on_answers
 
@@ -41,8 +46,8 @@ class _Failures:
 @dataclass(frozen=True)
 class Vetoes:
     rules: list[Rule]
-    to_rerun: set[Case]
-    """Examples that got worse and need fresh runs to tell a break from noise."""
+    to_rerun: dict[Case, tuple[SideName, ...]]
+    """Examples that need fresh runs, on these sides, to tell a break from noise."""
 
 
 def _failure_count(evidence: Evidence, check: Callee | None, case: Case, side: SideName, runs: range) -> int | None:
@@ -80,13 +85,26 @@ def apply_checks(evidence: Evidence, cases: Sequence[Case]) -> Vetoes:
     alpha = _ALPHA / max(1, sum(failures.noisy for failures in every))
     at_once = [_without_reruns(evidence, failures, len(cases), alpha) for failures in every]
     blocked = any(finding and finding[0] == "block" for finding in at_once)
-    rules, to_rerun = [], set[Case]()
+    rules: list[Rule] = []
+    to_rerun: dict[Case, tuple[SideName, ...]] = {}
+    suspects = [] if blocked else _suspects(evidence, cases)
     for failures, finding in zip(every, at_once, strict=True):
         if finding is None and not blocked and evidence.plan.can_rerun:
-            to_rerun.update(failures.worsened)
+            to_rerun |= dict.fromkeys(failures.worsened, evidence.plan.sides)
         status, why, culprits = finding or _with_reruns(evidence, failures, alpha)
+        if status == "pass" and suspects:
+            status, why, culprits = _on_suspects(evidence, failures, suspects, alpha, to_rerun) or (
+                status,
+                why,
+                culprits,
+            )
         rules.append(_rule(evidence, failures, status, why, culprits))
     return Vetoes(rules, to_rerun)
+
+
+def _suspects(evidence: Evidence, cases: Sequence[Case]) -> list[Case]:
+    named = () if evidence.plan.candidate.recorded else evidence.plan.this_try.suspects
+    return [case for case in cases if case.id in named] if named else []
 
 
 Finding = tuple[Status, str, list[Case]]
@@ -110,7 +128,7 @@ def _without_reruns(evidence: Evidence, failures: _Failures, planned: int, alpha
     if not worsened:
         shared = [case for case, count in failures.candidate.items() if count and case.critical]
         return "pass", f"both sides fail {plural(len(shared), 'critical example')}" if shared else "", shared
-    if (p := sign_flip_p(failures.candidate[case] - count for case, count in failures.baseline.items())) <= alpha:
+    if (p := sign_flip_p(failures.increases)) <= alpha:
         return "block", f"it fails more often ({show_p(p)})", worsened
     return None
 
@@ -133,11 +151,47 @@ def _with_reruns(evidence: Evidence, failures: _Failures, alpha: float) -> Findi
         return "block", f"it breaks {plural(len(broken), 'example')}, {how}", broken
     if waiting:
         return "inconclusive", f"worse on {plural(len(waiting), 'example')}, not yet rerun", waiting
-    increases = [(failures.candidate[case] - count) / repetitions for case, count in failures.baseline.items()]
-    increase = Mean.padded(increases, pad=1 / repetitions)
+    increase = Mean.padded([each / repetitions for each in failures.increases], pad=1 / repetitions)
     if (at_most := increase.value + 1.645 * increase.error) > _MOST_INCREASE:
         return "inconclusive", f"a rise of {at_most * 100:.0f} points is not excluded; add examples", worsened
     return "pass", f"worse on {plural(len(worsened), 'example')}, within noise", worsened
+
+
+def _on_suspects(
+    evidence: Evidence,
+    failures: _Failures,
+    suspects: Sequence[Case],
+    alpha: float,
+    to_rerun: dict[Case, tuple[SideName, ...]],
+) -> Finding | None:
+    """A fault that shows only now and then must not pass because a later attempt was lucky. Adds to `to_rerun`."""
+    plan, broken, waiting = evidence.plan, [], []
+    for case in suspects:
+        candidate = _failure_count(evidence, failures.check, case, "candidate", evidence.reruns)
+        baseline: int | None = round(RERUNS * failures.baseline[case] / plan.policy.repetitions)
+        if candidate and plan.can_rerun:  # the baseline is called only if there is a failure to explain
+            baseline = _failure_count(evidence, failures.check, case, "baseline", evidence.reruns)
+        if candidate is None or baseline is None:
+            waiting.append(case)
+            if len(sides := plan.sides if baseline is None else ("candidate",)) > len(to_rerun.get(case, ())):
+                to_rerun[case] = sides
+        elif candidate > baseline:
+            unforgiving = case.critical or plan.policy.strict or not plan.baseline or not (failures.noisy or baseline)
+            if unforgiving or fisher_p(candidate, baseline, RERUNS) <= alpha / len(suspects):
+                broken.append(case)
+    if broken:
+        return (
+            "block",
+            f"{RERUNS} fresh runs show a fault on {plural(len(broken), 'example')} that blocked before",
+            broken,
+        )
+    if waiting:
+        return (
+            "inconclusive",
+            f"{plural(len(waiting), 'example')} that blocked an earlier attempt, not yet rerun",
+            waiting,
+        )
+    return None
 
 
 def _rule(evidence: Evidence, failures: _Failures, status: Status, why: str, culprits: list[Case]) -> Rule:

@@ -6,17 +6,20 @@ import threading
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import msgspec
 
 from tiebreak.client.api import Api
 from tiebreak.errors import TiebreakError
+from tiebreak.gate.evidence import EVIDENCE_KINDS
 from tiebreak.gate.messages import Assignment, Attachment, Results
 from tiebreak.gate.report import Report
 from tiebreak.runner.crew import Pace
 from tiebreak.runner.jobs import Job
-from tiebreak.runner.pipeline import Ending, Pipeline, Progress
+from tiebreak.runner.pipeline import BaselineGone, Ending, Pipeline, Progress
 from tiebreak.runner.suites import run_suites
 
 Outcome = TypeVar("Outcome")
@@ -38,22 +41,34 @@ class Listener:
 
 async def execute(job: Job, pace: Pace, listener: Listener) -> Report:
     """If cancelled, let the calls under way finish and store them first. Cancelling again abandons them."""
-    api = job.shop.api
     async with AsyncExitStack() as closing:
         for close in job.shop.closers:
             closing.push_async_callback(close)
-        assignment = await asyncio.to_thread(_start, api, job)
-        listener.started(assignment)
         try:
-            with _showing_signs_of_life(api, assignment):
-                if job.suite_folder:
-                    await run_suites(api, assignment, job.suite_folder)
-                if not assignment.finished:
-                    await _fill(job, assignment, pace, listener)
-        except BaseException:
-            with suppress(TiebreakError):
-                await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/finish")
-            raise
+            return await _attempt(job, pace, listener)
+        except BaselineGone:
+            if job.request.kind not in EVIDENCE_KINDS or job.request.baseline is None:
+                raise
+            # The server knows what may stand in for it, if anything.
+            sealed = msgspec.structs.replace(job.request.baseline, kind="sealed")
+            request = msgspec.structs.replace(job.request, id=uuid4(), baseline=sealed, again=None)
+        return await _attempt(replace(job, request=request), pace, listener)
+
+
+async def _attempt(job: Job, pace: Pace, listener: Listener) -> Report:
+    api = job.shop.api
+    assignment = await asyncio.to_thread(_start, api, job)
+    listener.started(assignment)
+    try:
+        with _showing_signs_of_life(api, assignment):
+            if job.suite_folder:
+                await run_suites(api, assignment, job.suite_folder)
+            if not assignment.finished:
+                await _fill(job, assignment, pace, listener)
+    except BaseException:
+        with suppress(TiebreakError):
+            await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/finish")
+        raise
     return msgspec.convert(await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/finish"), Report)
 
 

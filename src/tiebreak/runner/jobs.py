@@ -11,7 +11,7 @@ from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Kind, Side, SideName
 from tiebreak.gate.messages import ComparisonRequest
 from tiebreak.llm.spec import family
-from tiebreak.runner import conversations, sides
+from tiebreak.runner import conversations, sides, sources
 from tiebreak.runner.crew import Crew
 from tiebreak.runner.scoring import build_scoring
 from tiebreak.runner.sides import Choice
@@ -56,6 +56,10 @@ def assemble(
         name: _declared(sides.with_version(shop, each, scoring.files), kind, app_version)
         for name, each in ready.items()
     }
+
+    if kind in EVIDENCE_KINDS and not shop.policy.prompts:
+        ref = candidate.git_ref if candidate.git_ref != "HEAD" else None
+        described["candidate"] = replace(described["candidate"], branch=sources.git_branch(shop.folder, ref))
 
     warnings, model = [], described["candidate"].model
     if model and scoring.judge_model and family(scoring.judge_model) == family(model["name"]):

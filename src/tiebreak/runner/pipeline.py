@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,8 @@ from typing import Any, Literal, TypeVar
 
 from tiebreak.errors import TiebreakError
 from tiebreak.gate import preference
-from tiebreak.gate.completeness import Place, missing_results
+from tiebreak.gate.completeness import missing_results
+from tiebreak.gate.decision import decide
 from tiebreak.gate.evidence import (
     SIDES,
     Case,
@@ -19,6 +20,8 @@ from tiebreak.gate.evidence import (
     Hole,
     Judgement,
     Metric,
+    Place,
+    Probe,
     Score,
     SideName,
     Usage,
@@ -28,12 +31,14 @@ from tiebreak.gate.evidence import (
     other,
     unusable_score,
 )
-from tiebreak.gate.messages import Assignment, Example, Run
+from tiebreak.gate.messages import BASELINE_GONE, Assignment, Example, Run
+from tiebreak.gate.planted import Planting
 from tiebreak.gate.policy import Callee
 from tiebreak.gate.vetoes import apply_checks
 from tiebreak.llm.errors import ModelError, ModelMisconfigured, classify
+from tiebreak.runner import planting
 from tiebreak.runner.calls import describe
-from tiebreak.runner.crew import Crew, Pace, Target
+from tiebreak.runner.crew import Choice, Crew, Pace, Scored, Target
 from tiebreak.runner.limits import Endpoint, GaveUp, Halted
 from tiebreak.runner.recording import Recorder, Store
 from tiebreak.templates import MissingVariables
@@ -43,6 +48,7 @@ RunOnce = Callable[[Target, Example, SideName, int], Awaitable[Run]]
 """Makes one try, returning a run; it raises `ApplicationError` if the application did."""
 
 Done = TypeVar("Done")
+Assessed = TypeVar("Assessed", Choice, Scored)
 
 _FAILURES_IN_A_ROW = 25
 _IGNORED_BEFORE_GIVING_UP = 8
@@ -63,6 +69,10 @@ class ApplicationError(Exception):
 
     def __init__(self, run: Run) -> None:
         self.run = run
+
+
+class BaselineGone(TiebreakError):
+    """The baseline's model answers 404, as one does once it has been retired."""
 
 
 @dataclass
@@ -115,9 +125,9 @@ class Pipeline:
         self._failures_in_a_row: dict[str, int] = {}
         self._ignored_prompts = 0
         stored = assignment.stored
-        spent = (
-            each.usage.cost or 0 for results in (stored.runs, stored.scores, stored.judgements) for each in results
-        )
+        made = [run for run in stored.runs if self._plan.side(run.side).kind != "sealed"]
+        spent = [each.usage.cost or 0 for results in (made, stored.scores, stored.judgements) for each in results]
+        spent += [call.cost or 0 for probe in stored.probes for call in probe.calls]
         self._progress = Progress(cost=sum(spent), at_once=self._examples_at_once())
 
     def stop(self, ending: Ending) -> None:
@@ -146,16 +156,28 @@ class Pipeline:
         await self._fill("Comparing", [case for case in cases if not case.critical])
         if not self._halt.is_set() and preference.standing(self.evidence).swapped:
             await self._fill("Judging in the other order", cases, swapped=True)
-        if not self._halt.is_set():
-            to_rerun = apply_checks(self.evidence, cases).to_rerun
-            await self._fill("Rerunning what got worse", [case for case in cases if case in to_rerun], rerun=True)
+        asked: Mapping[Case, Sequence[SideName]] = {}
+        # An example that blocked before is rerun on the baseline only once the candidate has failed it.
+        while not self._halt.is_set() and (to_rerun := apply_checks(self.evidence, cases).to_rerun) != asked:
+            asked = to_rerun
+            await self._fill("Rerunning to tell a fault from noise", list(to_rerun), reruns=to_rerun)
         await asyncio.gather(*(self._summarize(metric, side) for metric in self._plan.metrics for side in SIDES))
+        await self._plant_pairs()
 
     async def _fill(
-        self, stage: str, cases: Sequence[Case], swapped: bool = False, rerun: bool = False, may_stop: bool = True
+        self,
+        stage: str,
+        cases: Sequence[Case],
+        swapped: bool = False,
+        reruns: Mapping[Case, Sequence[SideName]] | None = None,
+        may_stop: bool = True,
     ) -> None:
-        repetitions = self.evidence.reruns if rerun else self.evidence.repetitions
-        unfinished = [case for case in cases if any(missing_results(self.evidence, case, repetitions, swapped))]
+        repetitions = self.evidence.reruns if reruns else self.evidence.repetitions
+
+        def sides(case: Case) -> Sequence[SideName]:
+            return reruns[case] if reruns else self._plan.sides
+
+        unfinished = [c for c in cases if any(missing_results(self.evidence, c, repetitions, swapped, sides(c)))]
         progress, waiting = self._progress, iter(unfinished)
         progress.stage, progress.done, progress.total = stage, 0, len(unfinished)
 
@@ -164,8 +186,8 @@ class Pipeline:
                 if may_stop and self._futility.advance() is not None:
                     self.stop("futility")
                 elif case := next(waiting, None):
-                    await asyncio.gather(*(self._fill_pair(case, each, swapped) for each in repetitions))
-                    self._count(case, judged_before=swapped or rerun)
+                    await asyncio.gather(*(self._fill_pair(case, each, swapped, sides(case)) for each in repetitions))
+                    self._count(case, judged_before=swapped or bool(reruns))
                 else:
                     return
 
@@ -179,11 +201,11 @@ class Pipeline:
         )
         return math.ceil(max(1.5 * busy, self._pace.concurrency / repetitions)) + 1
 
-    async def _fill_pair(self, case: Case, repetition: int, swapped: bool) -> None:
+    async def _fill_pair(self, case: Case, repetition: int, swapped: bool, sides: Sequence[SideName]) -> None:
         # Neither side always goes first, which would favour one in latency.
-        sides = self._plan.sides[:: 1 if draw(self._plan.seed, "runs", case.id, repetition) % 2 else -1]
+        sides = sides[:: 1 if draw(self._plan.seed, "runs", case.id, repetition) % 2 else -1]
         await asyncio.gather(*(self._produce(case, side, repetition) for side in sides))
-        places = [place for place in missing_results(self.evidence, case, [repetition], swapped) if place[3]]
+        places = [place for place in missing_results(self.evidence, case, [repetition], swapped, sides) if place[3]]
         await asyncio.gather(*(self._assess(place) for place in places))
 
     async def _produce(self, case: Case, side: SideName, repetition: int) -> None:
@@ -230,35 +252,71 @@ class Pipeline:
             self._spend(place, result.usage)
 
     async def _score(self, example: str, side: SideName, repetition: int, name: str) -> Score | Judgement:
-        policy, run = self._plan.policy, self._runs[example, side, repetition]
-        callee = next(callee for callee in policy.scorers if callee.name == name)
+        run = self._runs[example, side, repetition]
+        scored = await self._call_scorer(next(each for each in self._plan.policy.scorers if each.name == name), run)
+        return Score(example=example, side=side, repetition=repetition, run_id=str(run.id), scorer=name, **vars(scored))
 
-        async def attempt() -> Score:
+    async def _call_scorer(self, callee: Callee, run: Run) -> Scored:
+        policy = self._plan.policy
+
+        async def attempt() -> Scored:
             async with asyncio.timeout(policy.timeout):
-                scored = await self._crew.scorers[name](self._examples[example], run)
+                scored = await self._crew.scorers[callee.name](self._examples[run.example], run)
             if problem := unusable_score(policy, callee, scored.value):
                 raise TiebreakError(problem)
-            return Score(
-                example=example, side=side, repetition=repetition, run_id=str(run.id), scorer=name, **vars(scored)
-            )
+            return scored
 
         return await (self._checks if callee in policy.checks else self._judge).call(attempt, retry_errors=True)
 
     async def _judge_pair(self, example: str, first: SideName, repetition: int, _: str) -> Score | Judgement:
-        judge, runs = self._crew.judge, [self._runs[example, side, repetition] for side in (first, other(first))]
+        runs = [self._runs[example, side, repetition] for side in (first, other(first))]
+        choice = await self._call_judge(*runs)
+        winners: dict[str, Winner] = {"first": first, "second": other(first), "tie": "tie"}
+        verdict: dict[str, Any] = {"winner": winners[choice.winner], "run_ids": tuple(str(run.id) for run in runs)}
+        return Judgement(example=example, repetition=repetition, first=first, **vars(choice) | verdict)
+
+    async def _call_judge(self, first: Run, second: Run) -> Choice:
+        judge = self._crew.judge
         assert judge, "a plan with a judge comes with one"
 
-        async def attempt() -> Judgement:
+        async def attempt() -> Choice:
             async with asyncio.timeout(self._plan.policy.timeout):
-                choice = await judge(self._examples[example], *runs)
-            winners: dict[str, Winner] = {"first": first, "second": other(first), "tie": "tie"}
-            verdict: dict[str, Any] = vars(choice) | {
-                "winner": winners[choice.winner],
-                "run_ids": tuple(str(run.id) for run in runs),
-            }
-            return Judgement(example=example, repetition=repetition, first=first, **verdict)
+                return await judge(self._examples[first.example], first, second)
 
         return await self._judge.call(attempt, retry_errors=True)
+
+    async def _plant_pairs(self) -> None:
+        """Where a pass would rest on ties, score planted pairs until it is known whether the scoring sees harm."""
+        if self._halt.is_set() or self._plan.checks_only or self._plan.goal == "better":
+            return
+        asked: list[Planting] = []
+        while not self._halt.is_set() and (waiting := decide(self.evidence).to_plant) not in ([], asked):
+            asked = waiting
+            for probe in await asyncio.gather(*(self._or_hole(each.place, self._probe(each)) for each in waiting)):
+                if probe:
+                    self.evidence.add([probe])
+                    self._recorder.add(probe)
+
+    async def _probe(self, pair: Planting) -> Probe:
+        real = self._runs[*pair.real, 0]
+        planted = planting.planted_run(real, self._runs[*pair.other, 0] if pair.other else None)
+
+        async def or_nothing(call: Awaitable[Assessed]) -> Assessed | None:
+            """Scoring that crashes on a worthless answer has not preferred the real one. An outage is still a hole."""
+            try:
+                with self._tracing(not self._held_out.isdisjoint([pair.real[0], *(pair.other or ())])):
+                    result = await call
+            except GaveUp as failure:
+                if isinstance(classify(failure.cause), ModelError):
+                    raise
+                self._leave_hole(pair.place, self._explain(failure.cause))
+                return None
+            self._spend(pair.place, result.usage)
+            return result
+
+        if self._plan.judge:
+            return await planting.ask_judge(pair, real, planted, lambda *runs: or_nothing(self._call_judge(*runs)))
+        return await planting.ask_scorers(pair, self.evidence, planted, lambda *on: or_nothing(self._call_scorer(*on)))
 
     async def _summarize(self, metric: Callee, side: SideName) -> None:
         keys = [(case.id, side, repetition) for case in self._plan.cases for repetition in self.evidence.repetitions]
@@ -283,7 +341,10 @@ class Pipeline:
         except Halted:
             pass
         except ModelMisconfigured as error:
-            self._fail(TiebreakError(f"{place[3] or 'The application'} cannot call its model: {error}"))
+            if is_gone := error.status == 404 and (place[1], place[3]) == ("baseline", ""):
+                self._leave_hole(place, BASELINE_GONE)
+            problem = f"{place[3] or f'The {place[1]}'} cannot call its model: {error}"
+            self._fail(BaselineGone(problem) if is_gone else TiebreakError(problem))
         except GaveUp as failure:
             cause = failure.cause
             self._leave_hole(place, self._explain(cause), getattr(cause, "raw", None))
@@ -330,5 +391,6 @@ class Pipeline:
         self._watch(progress)
 
     def _fail(self, error: Exception) -> None:
-        self._failure = self._failure or error
+        if self._failure is None or isinstance(self._failure, BaselineGone):  # no other baseline would mend the rest
+            self._failure = error
         self.stop("failing")

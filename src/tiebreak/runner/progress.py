@@ -37,6 +37,7 @@ class ProgressDisplay(Listener):
             note(text)
 
     def started(self, assignment: Assignment) -> None:
+        self.__exit__()
         if assignment.note:
             self._say(assignment.note)
         if assignment.finished:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from tiebreak.gate.evidence import Hole, Judgement, Metric, Score
+from tiebreak.gate.evidence import Hole, Judgement, Metric, Probe, Score
 from tiebreak.gate.messages import Results, Run
 
 Store = Callable[[Results], Awaitable[None]]
@@ -22,7 +22,7 @@ class Recorder:
         self._text_in_last = 0
         self._sending: asyncio.Task[None] | None = None
 
-    def add(self, result: Run | Score | Judgement | Metric | Hole, text_length: int = 0) -> None:
+    def add(self, result: Run | Score | Judgement | Metric | Probe | Hole, text_length: int = 0) -> None:
         if not self._batches or len(self._batches[-1]) >= _MOST_PER_BATCH or self._text_in_last > _MOST_TEXT_PER_BATCH:
             self._batches.append(Results())
             self._text_in_last = 0

@@ -30,6 +30,7 @@ class Options:
     sample: int = QUICK_SAMPLE
     again: str | None = None
     emergency: str | None = None
+    without_baseline: str | None = None
     app_version: str | None = None
 
     @property
@@ -38,9 +39,10 @@ class Options:
 
 
 def release_job(shop: Workshop, options: Options) -> Job:
-    for flag, reason in (("--again", options.again), ("--emergency", options.emergency)):
+    reasons = {name: getattr(options, name) for name in ("again", "emergency", "without_baseline")}
+    for name, reason in reasons.items():
         if reason is not None and (options.quick or not reason.strip()):
-            raise TiebreakError(f"{flag} takes a reason, and does not go with --quick.")
+            raise TiebreakError(f"--{name.replace('_', '-')} takes a reason, and does not go with --quick.")
     policy, live = shop.policy, _live_prompts(shop)
     baseline = (
         _choose(shop, options.baseline or policy.baseline, live, is_baseline=True)
@@ -52,7 +54,7 @@ def release_job(shop: Workshop, options: Options) -> Job:
             "The policy sets a gate run's baseline. --baseline takes experiment:NAME, or goes with --quick."
         )
     candidate = _candidate(shop, options.candidate, live)
-    request = {"goal": options.goal, "fixes": options.fixes, "again": options.again, "emergency": options.emergency}
+    request = {"goal": options.goal, "fixes": options.fixes} | reasons
     return assemble(shop, options.kind, baseline, candidate, options.app_version, sample=options.sample, **request)
 
 

@@ -15,10 +15,8 @@ from tiebreak.client.api import Api, ServerRefused
 from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import Side
-from tiebreak.gate.policy import DEFAULT_SOURCE
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.runner import checkouts, sources
-from tiebreak.runner.config import FILE_NAME
 from tiebreak.runner.crew import Target
 from tiebreak.runner.targets import FileTarget, HttpTarget, function_target, model_target
 from tiebreak.runner.workshop import Workshop
@@ -171,14 +169,9 @@ def with_version(shop: Workshop, ready: Ready, scoring_files: set[Path]) -> Side
     imported = sources.imported_from(shop.policy.target or "", files)
     generating = [file for file in files if file in imported or file not in scoring]
     whole, own = (sources.hash_files(each, ready.folder) for each in (files, generating))
-    others = _other_files(shop, ready.side, ready.folder, files)
+    others = sources.other_files(ready.folder, shop.policy.source, files, _commit_of(ready.side), shop.folder)
     return replace(ready.side, app_version=whole, version=own, other_files=others)
 
 
-def _other_files(shop: Workshop, side: Side, folder: Path, source: list[Path]) -> str:
-    """With no prompt in the hub it may be in any file, and an old pass must not be taken for a change to that."""
-    if shop.policy.prompts or shop.policy.source != DEFAULT_SOURCE:
-        return ""
-    names = sources.tracked_names(shop.folder, side.git_commit if side.kind == "git" else None)
-    others = {folder / name for name in names if name != FILE_NAME}.difference(source)
-    return sources.hash_files(sorted(file for file in others if file.is_file()), folder)
+def _commit_of(side: Side) -> str | None:
+    return side.git_commit if side.kind == "git" else None

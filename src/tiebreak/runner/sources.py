@@ -19,6 +19,8 @@ from tiebreak.gate.policy import DEFAULT_SOURCE
 from tiebreak.runner.calls import describe
 
 _IMPORT = re.compile(r"^[^#\n]*\bimport(?:_module)?\b\s*(?:\([^)]*\)|.*)", re.MULTILINE)
+_OURS = ("tiebreak.toml", "prompts.lock")
+_BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME", "BRANCH_NAME", "BUILDKITE_BRANCH")
 _NEVER_SOURCE = {"node_modules", "__pycache__", "site-packages"}
 
 
@@ -142,13 +144,44 @@ def git(folder: Path, *arguments: str) -> bytes:
         raise TiebreakError(f"git failed in {folder}: {error.stderr.decode(errors='replace').strip()}") from None
 
 
-def tracked_names(folder: Path, commit: str | None = None) -> list[str]:
+def other_files(
+    folder: Path,
+    patterns: Sequence[str],
+    source: Collection[Path],
+    commit: str | None = None,
+    repository: Path | None = None,
+) -> str:
+    """Hash what else git tracks under the folder, which the application may read, unless `source` says what it is."""
+    if tuple(patterns) != DEFAULT_SOURCE:
+        return ""
+    names = _tracked_names(repository or folder, commit)
+    others = {folder / name for name in names if Path(name).name not in _OURS}.difference(source)
+    files = sorted(file for file in others if file.is_file())
+    return hash_files(files, folder) if files else ""
+
+
+def _tracked_names(folder: Path, commit: str | None) -> list[str]:
     """List what git tracks under the folder, now or at a commit. Outside a repository that is nothing."""
-    try:
-        listed = git(folder, "ls-tree", "-rz", "--name-only", commit) if commit else git(folder, "ls-files", "-z")
-    except TiebreakError:
+    if not any((each / ".git").exists() for each in (folder, *folder.parents)):
         return []
-    return [os.fsdecode(name) for name in listed.split(b"\0") if name]
+    try:
+        listing = ("ls-tree", "-rz", "--name-only", commit) if commit else ("ls-files", "-z", "--recurse-submodules")
+        return [os.fsdecode(name) for name in git(folder, *listing).split(b"\0") if name]
+    except TiebreakError as error:
+        raise TiebreakError(
+            f"Cannot tell which files are the application's, because {error} Mend that, or list them as `source`."
+        ) from None
+
+
+def git_branch(folder: Path, ref: str | None = None) -> str | None:
+    """Name the branch of a ref, or of the working tree. CI checks out a bare commit, and names it in a variable."""
+    try:
+        name = git(folder, "rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", ref or "HEAD")
+    except TiebreakError:
+        name = b""
+    if name.startswith(b"refs/"):
+        return re.sub(r"^refs/(heads|remotes/[^/]+)/", "", os.fsdecode(name).strip())
+    return next(filter(None, map(os.environ.get, _BRANCH_VARIABLES)), None)
 
 
 def git_commit(folder: Path) -> str | None:

@@ -76,7 +76,7 @@ def model_target(prompt: Prompt, model: "ChatModel") -> Target:
     template = prompt.template
 
     async def run(inputs: Any, call: Call) -> Any:
-        messages = template.render(inputs)
+        messages = template.request_for(inputs)
         call.commits[prompt.name] = prompt.commit
         labels = prompt.metadata | {"ls_provider": model.spec.provider, "ls_model_name": model.spec.name}
         step = call.trace.create_child(

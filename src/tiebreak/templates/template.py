@@ -11,6 +11,8 @@ from tiebreak.templates.messages import plain_message
 from tiebreak.templates.models import ModelSettings
 from tiebreak.templates.text import TemplateError
 
+_INSTRUCTIONS = ("system", "developer")
+
 
 class MissingVariables(TemplateError):
     def __init__(self, names: list[str]) -> None:
@@ -98,6 +100,40 @@ class Template:
             raise MissingVariables(missing)
         values = {**self.defaults, **values}
         return [rendered for message in self.messages for rendered in message.render(values)]
+
+    @cached_property
+    def asks_a_question(self) -> bool:
+        """Whether it makes a whole request by itself: it has a variable, and more than instructions."""
+        always = [each for each in self.messages if not (isinstance(each, Placeholder) and each.optional)]
+        return bool(self.variables.required) and any(
+            isinstance(each, Placeholder) or each.role not in _INSTRUCTIONS for each in always
+        )
+
+    def request_for(self, inputs: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """Return what to send for an example, where no application stands between the prompt and its model."""
+        return self.render(inputs) + self.what_follows(inputs)
+
+    def what_follows(self, inputs: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """A prompt that is only instructions is followed by the example's conversation, or by its text."""
+        filled = {name for name in self.variables if inputs.get(name) not in (None, "", [])}
+        asking = (each for each in self.messages if isinstance(each, Placeholder) or each.role not in _INSTRUCTIONS)
+        if self.asks_a_question or any(each.variables & filled for each in asking):
+            return []
+        rest = {name: value for name, value in inputs.items() if name not in self.variables}
+        given = [plain_message(each) for each in rest.pop("messages")] if isinstance(rest.get("messages"), list) else []
+        # A traced conversation holds the instructions of its day, which would stand beside those under test.
+        conversation = [each for each in given if each["role"] not in _INSTRUCTIONS]
+        rest = {name: value for name, value in rest.items() if value not in (None, "", [], {})}
+        if (conversation and conversation[-1]["role"] != "assistant") or ((conversation or filled) and not rest):
+            return conversation
+        if len(rest) == 1 and isinstance(text := next(iter(rest.values())), str | int | float):
+            return [*conversation, {"role": "user", "content": str(text)}]
+        if not rest:
+            raise TemplateError("The prompt asks no question, and the example has no text to send after it.")
+        raise TemplateError(
+            f"The prompt asks no question, and it is not clear what to send after it: {', '.join(map(repr, rest))}. "
+            f"Add a user message that holds the right one, such as {{{next(iter(rest))}}}, or set a `target`."
+        )
 
 
 def variables_in(content: Any, format: str) -> set[str]:

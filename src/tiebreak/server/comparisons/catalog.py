@@ -11,10 +11,12 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Case, Kind, Plan, Side, SideName
 from tiebreak.server.access import restrictions
+from tiebreak.server.comparisons.copies import with_copies_marked
 from tiebreak.server.comparisons.tables import comparisons
 from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import NotFound
+from tiebreak.server.datasets.versions import PinnedDataset
 
 _PRESUMED_DEAD = timedelta(seconds=45)
 
@@ -23,12 +25,14 @@ _PRESUMED_DEAD = timedelta(seconds=45)
 class Comparison:
     id: UUID
     workspace_id: UUID
+    sequence: int
     kind: Kind
     release: str | None
     candidate_key: str
     attempt: int
     reason: str | None
     emergency: str | None
+    accepted: str | None
     policy_version: int | None
     baseline_moves: dict[str, int]
     dataset_id: UUID
@@ -82,7 +86,7 @@ def list_comparisons(
     query = sa.select(*(column for column in comparisons.c if column.name != "cases"))
     query = query.filter_by(workspace_id=workspace_id, **columns).where(*conditions).limit(limit).offset(offset)
     query = query.where(*restrictions.visible(comparisons.c.dataset_id))
-    rows = conn.execute(query.order_by(comparisons.c.created_at.desc(), comparisons.c.id))
+    rows = conn.execute(query.order_by(comparisons.c.sequence.desc()))
     return [msgspec.convert(row, Comparison, from_attributes=True) for row in rows]
 
 
@@ -102,6 +106,20 @@ def list_evidence(
         )
 
 
+def last_sequence(conn: sa.Connection, workspace_id: UUID) -> int:
+    """Return the number of the latest gate run. A record that keeps this came before all with a higher one."""
+    found = sa.select(comparisons.c.sequence).filter_by(workspace_id=workspace_id)
+    found = found.where(comparisons.c.kind.in_(EVIDENCE_KINDS)).order_by(comparisons.c.sequence.desc())
+    return conn.scalar(found.limit(1)) or 0
+
+
+def next_sequence(tx: Transaction, workspace_id: UUID) -> int:
+    tx.lock("comparison numbers", workspace_id)
+    return (
+        tx.conn.scalar(sa.select(sa.func.max(comparisons.c.sequence)).filter_by(workspace_id=workspace_id)) or 0
+    ) + 1
+
+
 def attempts_for(conn: sa.Connection, workspace_id: UUID, release: str | None, key: str) -> list[Comparison]:
     """Return a candidate's gate comparisons, first to last. Only the last counts."""
     found = list_evidence(conn, workspace_id, release=release, candidate_key=key)
@@ -110,7 +128,11 @@ def attempts_for(conn: sa.Connection, workspace_id: UUID, release: str | None, k
 
 def full_plan(conn: sa.Connection, comparison: Comparison) -> Plan:
     cases = conn.execute(sa.select(comparisons.c.cases).filter_by(id=comparison.id)).scalar_one()
-    return msgspec.structs.replace(comparison.plan, cases=msgspec.convert(cases, tuple[Case, ...]))
+    found = msgspec.convert(cases, tuple[Case, ...])
+    if found and not found[0].key:  # stored by a release that did not look for copies
+        dataset = PinnedDataset(comparison.dataset_id, comparison.dataset_name, comparison.dataset_version)
+        found = with_copies_marked(conn, comparison.workspace_id, dataset, found)
+    return msgspec.structs.replace(comparison.plan, cases=found)
 
 
 def mark_changed(tx: Transaction, comparison_id: UUID, **columns: Any) -> None:

@@ -50,6 +50,7 @@ def create(
         comparisons.insert().values(
             id=request.id,
             workspace_id=who.workspace_id,
+            sequence=catalog.next_sequence(tx, who.workspace_id),
             kind=plan.kind,
             release=request.release,
             candidate_key=catalog.candidate_key(plan.candidate),

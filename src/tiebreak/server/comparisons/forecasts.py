@@ -21,7 +21,7 @@ _ENOUGH_FOR_A_TIE_SHARE = 20
 
 def forecast(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest) -> Forecast:
     """Prefer the release's own recent comparisons; with none, use traces that name its prompts."""
-    plan = planning.make_plan(conn, request, resolve_version(conn, workspace_id, request.policy.dataset))
+    plan = planning.make_plan(conn, workspace_id, request, resolve_version(conn, workspace_id, request.policy.dataset))
     application: list[Usage] = []
     judge: list[Usage] = []
     ties: list[bool] = []

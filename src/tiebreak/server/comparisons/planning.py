@@ -3,17 +3,21 @@
 import re
 import secrets
 from collections.abc import Sequence, Set
+from uuid import UUID
 
 import msgspec
 import sqlalchemy as sa
 
 from tiebreak.errors import did_you_mean
-from tiebreak.gate.evidence import Case, Plan, draw
+from tiebreak.gate.evidence import Case, Plan, Side, draw
 from tiebreak.gate.messages import ComparisonRequest
 from tiebreak.gate.policy import CRITICAL_SPLIT, DEFAULT_SLICE_BY, Policy
+from tiebreak.server.comparisons.copies import Copies
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.datasets.examples import Example, stream_examples
 from tiebreak.server.datasets.versions import PinnedDataset
+from tiebreak.server.prompts import commits
+from tiebreak.templates import Template, TemplateError, read_manifest
 
 DEFAULT_SPLIT = "base"
 MOST_RUNS = 2_000_000
@@ -21,7 +25,11 @@ _MOST_SLICES = 200
 
 
 def make_plan(
-    conn: sa.Connection, request: ComparisonRequest, dataset: PinnedDataset, hidden: Set[str] = frozenset()
+    conn: sa.Connection,
+    workspace_id: UUID,
+    request: ComparisonRequest,
+    dataset: PinnedDataset,
+    hidden: Set[str] = frozenset(),
 ) -> Plan:
     """A quick run leaves out the `hidden` splits, as well as its own policy's held-out one."""
     policy, goal = request.policy, request.goal or request.policy.goal[0]
@@ -32,7 +40,7 @@ def make_plan(
     if request.versions.keys() != {callee.name for callee in policy.scorers}:
         raise Invalid("`versions` must name exactly the policy's checks, scores, metrics and judge.")
 
-    cases = _cases(conn, request, policy, dataset)
+    cases = _cases(conn, workspace_id, request, policy, dataset)
     if request.examples and request.kind == "adhoc":
         wanted = set(map(str, request.examples))
         if absent := wanted - {case.id for case in cases}:
@@ -77,12 +85,18 @@ def new_seed() -> str:
 
 
 def shuffled(plan: Plan, seed: str) -> Plan:
-    return msgspec.structs.replace(plan, seed=seed, cases=tuple(sorted(plan.cases, key=lambda c: draw(seed, c.id))))
+    cases = sorted(plan.cases, key=lambda case: (draw(seed, case.unit), case.id))
+    return msgspec.structs.replace(plan, seed=seed, cases=tuple(cases))
 
 
-def _cases(conn: sa.Connection, request: ComparisonRequest, policy: Policy, dataset: PinnedDataset) -> list[Case]:
-    cases = []
-    needed = [(side, name) for side in (request.candidate, request.baseline) if side for name in side.variables]
+def _cases(
+    conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest, policy: Policy, dataset: PinnedDataset
+) -> list[Case]:
+    sides = [side for side in (request.candidate, request.baseline) if side]
+    needed = [(side, name) for side in sides for name in side.variables]
+    bare = [] if policy.simulated_user else _bare_prompts(conn, workspace_id, sides)
+    asks_alone = len(bare) == len(sides) and all(template.asks_a_question for _, template in bare)
+    cases, copies = [], Copies({name for _, each in bare for name in each.variables} if asks_alone else None)
     can_tell = bool(request.candidate.commits) and not request.candidate.recorded  # whether each run used its prompt
     for example in stream_examples(conn, dataset.dataset_id, dataset.as_of):
         if example.erased:
@@ -93,6 +107,14 @@ def _cases(conn: sa.Connection, request: ComparisonRequest, policy: Policy, data
                 raise Invalid(
                     f"{side.label} needs the variable {name!r}, but {absent}.{did_you_mean(name, example.inputs)}"
                 )
+        for side, template in bare:
+            try:
+                template.what_follows(example.inputs)
+            except TemplateError as error:
+                raise Invalid(
+                    f"{side.label} cannot run the example {example.id} of {dataset.name!r}. {error}"
+                ) from None
+        copies.add(example)
         critical = not set(example.splits).isdisjoint(policy.critical_splits)
         held_out, promptless = (
             policy.held_out_split in example.splits,
@@ -106,10 +128,20 @@ def _cases(conn: sa.Connection, request: ComparisonRequest, policy: Policy, data
     _refuse_near_misses(names, (*policy.critical_splits, policy.held_out_split))
     if len(names) > _MOST_SLICES and policy.slice_by == DEFAULT_SLICE_BY:
         # Some datasets use `source` for a URL or a file name, which is no slice.
-        return _cases(conn, request, msgspec.structs.replace(policy, slice_by=()), dataset)
+        return _cases(conn, workspace_id, request, msgspec.structs.replace(policy, slice_by=()), dataset)
     if len(names) > _MOST_SLICES:
         raise Invalid(f"Splits and `slice_by` make {len(names):,} slices; at most {_MOST_SLICES} can be tested.")
-    return cases
+    return copies.marked(conn, workspace_id, cases)
+
+
+def _bare_prompts(conn: sa.Connection, workspace_id: UUID, sides: Sequence[Side]) -> list[tuple[Side, Template]]:
+    """Return the sides that have no target, so that the prompt alone makes the request."""
+    return [
+        (side, read_manifest(commits.resolve(conn, workspace_id, prompt, commit).manifest))
+        for side in sides
+        if side.kind == "prompt"
+        for prompt, commit in side.commits.items()
+    ]
 
 
 def _refuse_near_misses(names: Set[str], special: Sequence[str]) -> None:

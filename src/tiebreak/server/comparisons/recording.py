@@ -1,10 +1,12 @@
 """Takes a runner's results: seals them, and writes them to the experiments as ordinary runs and feedback."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 from uuid import UUID, uuid5
 
+import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tiebreak.gate.evidence import other
@@ -22,6 +24,14 @@ from tiebreak.server.feedback.records import NewFeedback, Source, save_feedback
 from tiebreak.server.traces import ingest, projects
 
 _BY_EVALUATOR = Source(type="model")
+
+
+@dataclass(frozen=True)
+class ResultsSealed:
+    """A gate run has new results."""
+
+    who: Principal
+    comparison: Comparison
 
 
 class _Cases:
@@ -43,21 +53,36 @@ def record(server: Server, who: Principal, comparison_id: UUID, sent: Results) -
         comparison = catalog.get_comparison(conn, who.workspace_id, comparison_id)
         _require_runner(who, comparison)
         cases = server.service(_Cases).of(who.workspace_id, comparison.id, comparison.candidate_batch)
-        ids = {UUID(run.example) for run in sent.runs if run.example in cases}
-        inputs = {
-            str(each.id): each.inputs
-            for each in examples_at(conn, comparison.dataset_id, comparison.dataset_version, ids)
-        }
+        inputs = inputs_of(conn, comparison, cases, sent)
     with server.db.write() as tx:
         if comparison.is_evidence:
             latest = catalog.attempts_for(tx.conn, who.workspace_id, comparison.release, comparison.candidate_key)[-1]
             if latest.id != comparison.id:
                 raise Conflict(f"Attempt {latest.attempt} has replaced this one, which takes no more results.")
-        sealed = _without_held_out(results.seal(tx, comparison, cases, sent), cases)
-        ingest.store(tx, who, ingest.prepare(_as_traced(comparison, run, inputs[run.example]) for run in sealed.runs))
-        with restrictions.lifted():  # for the reruns, which the runner may be unable to read
-            save_feedback(tx, who, list(_as_feedback(comparison, sealed)))
+        store(tx, who, comparison, cases, sent, inputs)
         catalog.mark_running(tx, comparison.id, True)
+        if sent and comparison.is_evidence:
+            tx.emit(ResultsSealed(who, comparison))
+
+
+def inputs_of(conn: sa.Connection, comparison: Comparison, cases: Mapping[str, bool], sent: Results) -> dict[str, Any]:
+    ids = {UUID(run.example) for run in sent.runs if run.example in cases}
+    found = examples_at(conn, comparison.dataset_id, comparison.dataset_version, ids)
+    return {str(each.id): each.inputs for each in found}
+
+
+def store(
+    tx: Transaction,
+    who: Principal,
+    comparison: Comparison,
+    held_out: Mapping[str, bool],
+    sent: Results,
+    inputs: Mapping[str, Any],
+) -> None:
+    sealed = _without_held_out(results.seal(tx, comparison, held_out, sent), held_out)
+    ingest.store(tx, who, ingest.prepare(_as_traced(comparison, run, inputs[run.example]) for run in sealed.runs))
+    with restrictions.lifted():  # for the reruns, which the runner may be unable to read
+        save_feedback(tx, who, list(_as_feedback(comparison, sealed)))
 
 
 def finish(tx: Transaction, who: Principal, comparison_id: UUID) -> Comparison:

@@ -9,13 +9,16 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tiebreak import jsoncodec
+from tiebreak.gate import answers, planted
 from tiebreak.gate.evidence import (
     Evidence,
     Hole,
     Judgement,
     Metric,
     Output,
+    Panel,
     Plan,
+    Probe,
     Score,
     SideName,
     SuiteResult,
@@ -32,7 +35,7 @@ from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
 
-Fact = TypeVar("Fact", Output, Score, Judgement, Metric)
+Fact = TypeVar("Fact", Output, Score, Judgement, Metric, Probe)
 
 _RUN = "run"
 _ERASED = "(erased)"
@@ -44,10 +47,17 @@ def scorer_key(plan: Plan, callee: Callee) -> str:
     return jsoncodec.digest([callee, plan.versions[callee.name], plan.policy.show_trajectories])[:16]
 
 
+def _planted_key(plan: Plan) -> str:
+    scorers = [plan.judge] if plan.judge else [*plan.policy.checks, *plan.scores]
+    return f"planted {jsoncodec.digest([scorer_key(plan, callee) for callee in scorers])[:16]}"
+
+
 def _places(comparison: Comparison, kind: type) -> sa.ColumnElement[bool]:
     plan, batches = comparison.plan, list(comparison.batches.values())
     if kind is Output:
         return rows.batch.in_(batches) & (rows.subject == _RUN)
+    if kind is Probe:
+        return (rows.batch == comparison.candidate_batch) & (rows.subject == _planted_key(plan))
     callees = (*plan.policy.checks, *plan.scores)
     if kind is Judgement:
         batches, callees = [comparison.candidate_batch], (plan.judge,) if plan.judge else ()
@@ -72,19 +82,24 @@ def _facts(
     return decoded
 
 
-def load_evidence(conn: sa.Connection, comparison: Comparison) -> Evidence:
+def load_evidence(conn: sa.Connection, comparison: Comparison, examples: Collection[str] | None = None) -> Evidence:
     """Read what a verdict needs, which leaves out all users' text."""
     evidence = Evidence(full_plan(conn, comparison))
     planned = {"", *(case.id for case in evidence.plan.cases)}
-    evidence.add(each for each in _facts(conn, comparison, Output) if each.example in planned)
-    evidence.add(each for each in _facts(conn, comparison, Score) if each.example in planned)
-    evidence.add(each for each in _facts(conn, comparison, Judgement) if each.example in planned)
-    evidence.add(_facts(conn, comparison, Metric))
+    evidence.add(each for each in _facts(conn, comparison, Output, examples) if each.example in planned)
+    evidence.add(each for each in _facts(conn, comparison, Score, examples) if each.example in planned)
+    evidence.add(each for each in _facts(conn, comparison, Judgement, examples) if each.example in planned)
+    evidence.add([*_facts(conn, comparison, Metric), *_facts(conn, comparison, Probe)])
+    evidence.panel = Panel(accepted=comparison.accepted)
     evidence.add(_holes(conn, comparison))
     for suite in evidence.plan.policy.suites:
         if fact := conn.scalar(sa.select(rows.fact).filter_by(**_suite_place(comparison, suite))):
             evidence.suites[suite.name] = msgspec.convert(jsoncodec.loads(fact), SuiteResult)
     return evidence
+
+
+def has_hole(conn: sa.Connection, comparison: Comparison, side: SideName, message: str) -> bool:
+    return any((hole.side, hole.scorer, hole.message) == (side, "", message) for hole in _holes(conn, comparison))
 
 
 def _holes(conn: sa.Connection, comparison: Comparison, examples: Collection[str] | None = None) -> list[Hole]:
@@ -111,7 +126,7 @@ def load_results(conn: sa.Connection, comparison: Comparison, examples: Collecti
 
     parts = {"runs": [as_run(output) for output in whole(Output)], "scores": [*whole(Score)]}
     results = msgspec.convert(parts | {"judgements": [*whole(Judgement)], "metrics": [*whole(Metric)]}, Results)
-    results.holes = _holes(conn, comparison, examples)
+    results.probes, results.holes = _facts(conn, comparison, Probe, examples), _holes(conn, comparison, examples)
     return results
 
 
@@ -122,6 +137,7 @@ def open_holes(comparison: Comparison, results: Results) -> list[Hole]:
         *((run.example, run.side, run.repetition, "") for run in results.runs),
         *((score.example, score.side, score.repetition, score.scorer) for score in results.scores),
         *((each.example, each.first, each.repetition, judge) for each in results.judgements),
+        *((each.example, "baseline", each.planted, planted.NAME) for each in results.probes),
     }
     return [hole for hole in results.holes if (hole.example, hole.side, hole.repetition, hole.scorer) not in filled]
 
@@ -143,7 +159,8 @@ def seal(tx: Transaction, comparison: Comparison, cases: Collection[str], sent: 
             raise Invalid(f"The run {run.id} does not show that it used the {run.side}'s commit.")
         run_ids.setdefault((run.example, run.side, run.repetition), output.run_id)
         content = {name: getattr(run, name) for name in ("start_time", "end_time", "outputs", "error", "steps")}
-        fact = replace(output, error=None if run.error is None else _ERASED)
+        answer, words = answers.describe(run.outputs) if run.error is None else ("", "")
+        fact = replace(output, error=None if run.error is None else _ERASED, answer=answer, words=words)
         pending.setdefault((batches[run.side], _RUN, run.example, run.repetition, run.side), (run, fact, content))
     # Two runners may share a comparison. What one says of a run that lost the race is about another answer.
     for score in sent.scores:
@@ -156,6 +173,9 @@ def seal(tx: Transaction, comparison: Comparison, cases: Collection[str], sent: 
             key = (batches["candidate"], callees[plan.judge.name], each.example, each.repetition, each.first)
             fact_only = replace(each, reason=None, raw=None)
             pending.setdefault(key, (each, fact_only, {"reason": each.reason, "raw": each.raw}))
+    for probe in sent.probes:
+        key = (batches["candidate"], _planted_key(plan), probe.example, probe.planted, "baseline")
+        pending.setdefault(key, (probe, probe, None))
     for metric in sent.metrics:
         pending.setdefault((comparison.id, callees[metric.name], "", 0, metric.side), (metric, metric, None))
 
@@ -193,11 +213,11 @@ def seal_suite(tx: Transaction, comparison: Comparison, suite: Suite, outcome: S
 def _check(plan: Plan, cases: Collection[str], sent: Results) -> None:
     scorers = {callee.name: callee for callee in (*plan.policy.checks, *plan.scores)}
     metrics = {callee.name: callee for callee in plan.metrics}
-    placed: list[Run | Score | Judgement] = [*sent.runs, *sent.scores, *sent.judgements]
+    placed: list[Run | Score | Judgement | Probe] = [*sent.runs, *sent.scores, *sent.judgements, *sent.probes]
     for each in placed:
         if each.example not in cases:
             raise Invalid(f"The example {each.example!r} is not part of this comparison.")
-        if not isinstance(each, Judgement) and each.side not in plan.sides:
+        if isinstance(each, Run | Score) and each.side not in plan.sides:
             raise Invalid("This comparison has no baseline.")
     values = [(scorers, s.scorer, s.value) for s in sent.scores] + [(metrics, m.name, m.value) for m in sent.metrics]
     for known, name, value in values:
@@ -206,7 +226,7 @@ def _check(plan: Plan, cases: Collection[str], sent: Results) -> None:
         if problem := unusable_score(plan.policy, known[name], value):
             raise Invalid(f"{problem}.")
     for hole in sent.holes:
-        if (hole.example not in cases and hole.example) or (hole.scorer not in plan.versions and hole.scorer):
+        if (hole.example not in cases and hole.example) or hole.scorer not in ("", planted.NAME, *plan.versions):
             raise Invalid("A hole names an example or a scorer that is not part of this comparison.")
 
 

@@ -15,6 +15,7 @@ from tiebreak.gate.suites import hole_place, pending_suites, suites_of
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.comparisons import catalog, results
 from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.comparisons.recording import ResultsSealed
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.feedback.tables import feedback
@@ -60,6 +61,7 @@ def record(tx: Transaction, who: Principal, comparison_id: UUID, ended: SuiteEnd
         names = tuple(run.name[:200] for run in failed)
         outcome = SuiteResult(name=suite.name, passed=sum(passed.get(run.id, False) for run in latest), failed=names)
     results.seal_suite(tx, comparison, suite, outcome)
+    tx.emit(ResultsSealed(who, comparison))
 
 
 def _carries(experiment: Project, mark: str) -> bool:

@@ -7,12 +7,15 @@ comparisons = sa.Table(
     schema,
     id_column(),
     workspace_column(),
+    # Orders a workspace's comparisons, and places moves and approvals among them. A clock can step back.
+    sa.Column("sequence", sa.Integer, nullable=False),
     sa.Column("kind", Text, nullable=False),
     sa.Column("release", Text),
     sa.Column("candidate_key", Text, nullable=False),  # attempts with the same key are listed together
     sa.Column("attempt", sa.Integer, nullable=False),
     sa.Column("reason", Text),
     sa.Column("emergency", Text),
+    sa.Column("accepted", Text),  # why its losses on critical examples are acceptable
     sa.Column("policy_version", sa.Integer),
     sa.Column("baseline_moves", Json, nullable=False),
     sa.Column("dataset_id", Id, nullable=False, index=True),
@@ -29,7 +32,7 @@ comparisons = sa.Table(
     created_column(),
     sa.Column("plan", Json, nullable=False),
     sa.Column("cases", Json, nullable=False),  # apart from the plan, and last, as it is the only large part
-    sa.Index(None, "workspace_id", "created_at"),
+    sa.Index("ix_comparisons_sequence", "workspace_id", "sequence"),
     sa.Index(None, "workspace_id", "release", "candidate_key"),
 )
 

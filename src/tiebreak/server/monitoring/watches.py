@@ -178,7 +178,7 @@ def _obstacle(conn: sa.Connection, stored: StoredPolicy, watch: Watch) -> str | 
     if watch.tag == CANARY:
         return None
     moves = history.list_moves(conn, watch.workspace_id, release=watch.release, tag=watch.tag)
-    return None if watch.baseline in reachable(moves, stored) else f"it cannot go back to {show(watch.baseline)}"
+    return None if watch.baseline in reachable(conn, moves, stored) else f"it cannot go back to {show(watch.baseline)}"
 
 
 def _report(

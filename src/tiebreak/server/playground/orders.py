@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, structs
 
 from tiebreak import jsoncodec
 from tiebreak.gate.policy import Callee, Goal, Order, Policy, read_policy
+from tiebreak.gate.tries import MOST_AUTOMATIC_TRIES
 from tiebreak.server.access.roles import Permission, Principal, Role
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
@@ -70,7 +71,9 @@ class GateRun(Struct, forbid_unknown_fields=True):
         self.again = (self.again or "").strip() or None
 
 
-def start_comparison(server: Server, who: Principal, order: AdHoc | GateRun) -> tuple[Comparison, str | None]:
+def start_comparison(
+    server: Server, who: Principal, order: AdHoc | GateRun, automatic: bool = False
+) -> tuple[Comparison, str | None]:
     """Check everything, then store the comparison together with the job that fills it. No model has been called yet.
 
     Returns it and a note on what it reuses: a gate run that exists already is resumed, as `tiebreak compare` would.
@@ -82,6 +85,11 @@ def start_comparison(server: Server, who: Principal, order: AdHoc | GateRun) -> 
     job = _gate_run(server, runner, order) if isinstance(order, GateRun) else _ad_hoc(server, runner, order)
     with server.db.write() as tx:
         comparison, note = starting.start(tx, runner, job.request)
+        if automatic and (tries := comparison.plan.this_try.number - 1) >= MOST_AUTOMATIC_TRIES:
+            raise Conflict(
+                f"Comparing on commit has paused, as {tries} tries against this baseline have not shipped and each "
+                "makes the next harder to pass. Run the gate yourself on a commit that deserves it."
+            )
         if comparison.id == job.request.id or not comparison.running:
             _enqueue(tx, runner, comparison)
         for prompt, commit in comparison.plan.candidate.commits.items() if comparison.is_evidence else ():

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import threading
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from uuid import UUID
 
@@ -11,6 +12,7 @@ import msgspec
 import sqlalchemy as sa
 
 from tiebreak.errors import TiebreakError
+from tiebreak.gate.messages import Assignment
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.comparisons import catalog, recording
 from tiebreak.server.comparisons.catalog import Comparison
@@ -41,6 +43,16 @@ class Stopping(threading.Event):
         changes.subscribe(server.db, changes.STOPPING, self.set)
 
 
+@dataclass
+class _Started:
+    """A baseline whose model is gone leads on to another attempt."""
+
+    id: UUID
+
+    def note(self, assignment: Assignment) -> None:
+        self.id = assignment.id
+
+
 def run_comparison(job: Job) -> None:
     """Results are stored as they come, so after a restart this fills only what is missing."""
     who, key = msgspec.convert(job.payload["who"], Principal), UUID(job.payload["comparison"])
@@ -48,7 +60,7 @@ def run_comparison(job: Job) -> None:
     with job.db.write() as tx:
         found = catalog.list_comparisons(tx.conn, job.workspace_id, id=key)
         catalog.mark_running(tx, key, True)
-    failure = _attempt(job.server, who, found[0], stopping) if found else None
+    key, failure = _attempt(job.server, who, found[0], stopping) if found else (key, None)
     with job.finish() as tx:
         if catalog.list_comparisons(tx.conn, job.workspace_id, id=key):  # it goes with its dataset
             assessment.conclude(tx, who, recording.finish(tx, who, key))
@@ -56,27 +68,39 @@ def run_comparison(job: Job) -> None:
                 failures.note(tx, job.workspace_id, key, failure)
 
 
-def _attempt(server: Server, who: Principal, comparison: Comparison, stopping: Stopping) -> str | None:
-    """Return why it failed, if it did. What trying again may mend is raised, which leaves the job in place."""
+def _attempt(server: Server, who: Principal, comparison: Comparison, stopping: Stopping) -> tuple[UUID, str | None]:
+    """Return the comparison that it ended on, and why that failed, if it did.
+
+    What trying again may mend is raised, which leaves the job in place.
+    """
+    started, failure = _Started(comparison.id), None
     try:
-        asyncio.run(_fill(server, who, comparison, stopping))
+        asyncio.run(_fill(server, who, comparison, stopping, started.note))
     except (Busy, LeaseLost, sa.exc.SQLAlchemyError):
         raise
     except TiebreakError as error:
-        return str(error)
+        failure = str(error)
     except Exception:
         log.exception("The comparison %s failed", comparison.id)
-        return "Something went wrong in the server. Its log says what."
-    with server.db.read() as conn:
-        decision = assessment.decide_afresh(conn, comparison)[1]
-    has_holes = decision.missing and not decision.standing.stopped
-    return "Some calls failed on every try. Resuming makes only those again." if has_holes else None
+        failure = "Something went wrong in the server. Its log says what."
+    if failure is None:
+        with server.db.read() as conn:
+            decision = assessment.decide_afresh(conn, catalog.get_comparison(conn, who.workspace_id, started.id))[1]
+        if decision.missing and not decision.standing.stopped:
+            failure = "Some calls failed on every try. Resuming makes only those again."
+    return started.id, failure
 
 
-async def _fill(server: Server, who: Principal, comparison: Comparison, stopping: Stopping) -> None:
+async def _fill(
+    server: Server, who: Principal, comparison: Comparison, stopping: Stopping, on_start: Callable[[Assignment], None]
+) -> None:
     from tiebreak.runner.crew import Pace
     from tiebreak.runner.execution import Listener, execute
     from tiebreak.server.playground.workshop import ServerWorkshop
+
+    class Following(Listener):
+        def started(self, assignment: Assignment) -> None:
+            on_start(assignment)
 
     plan = comparison.plan
     shop = ServerWorkshop(server, who, plan.policy, comparison.release)
@@ -84,7 +108,7 @@ async def _fill(server: Server, who: Principal, comparison: Comparison, stopping
     if job.request.versions != plan.versions:
         raise Conflict("The built-in judge or checks have changed since this comparison began. Start it again.")
     job = replace(job, request=msgspec.structs.replace(job.request, id=comparison.id))
-    work = asyncio.create_task(execute(job, Pace(), Listener()))
+    work = asyncio.create_task(execute(job, Pace(), Following()))
     while not (work.done() or stopping.is_set()):
         await asyncio.wait([work], timeout=0.2)
     if work.done():
@@ -105,7 +129,7 @@ def compare_commit(job: Job) -> None:
     """Harmless to repeat: a second start finds the first one's comparison."""
     event = msgspec.convert(job.payload, CommitCreated)
     try:
-        start_comparison(job.server, event.who, GateRun(event.prompt, event.commit))
+        start_comparison(job.server, event.who, GateRun(event.prompt, event.commit), automatic=True)
     except (Crowded, Busy):
         with job.finish() as tx:
             jobs.enqueue(tx, job.workspace_id, ON_COMMIT, event, _WAIT_FOR_ROOM)

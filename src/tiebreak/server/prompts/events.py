@@ -1,13 +1,17 @@
 """What later features may veto or react to. Prompts are named, and commits are full hashes."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 from uuid import UUID
+
+from pydantic import AfterValidator, Field
 
 from tiebreak.server.access.roles import Principal
 
-Kind = Literal["move", "promote", "rollback"]
+Kind = Literal["move", "promote", "rollback", "pause"]
 """Routes of this feature only ever pass `move`."""
+Reason = Annotated[str | None, Field(max_length=2000), AfterValidator(lambda text: (text or "").strip() or None)]
+"""Why a tag moved. White space is no reason."""
 
 
 @dataclass
@@ -22,6 +26,8 @@ class TagMoving:
     beside: str | None = None
     """For the tag `canary`: the tag whose traffic it shares."""
     percent: float | None = None
+    reason: str | None = None
+    from_page: bool = False
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from tiebreak.server.core.errors import Invalid, NotFound, NotSupported
 from tiebreak.server.core.http import JsonObject, JsonReply, Name, Offset, api_router
 from tiebreak.server.prompts import commits, moves, repos, tags
 from tiebreak.server.prompts.catalog import Catalog
+from tiebreak.server.prompts.events import Reason
 from tiebreak.templates import without_model
-from tiebreak.templates.references import LATEST
+from tiebreak.templates.references import LATEST, SHORT_HASH
 
 router = api_router("prompts")
 
@@ -61,10 +62,15 @@ class NewCommit(BaseModel):
     skip_webhooks: bool | tuple[UUID, ...] = False
 
 
-class TagTarget(BaseModel):
+class SeenTags(BaseModel):
+    seen: dict[str, int] | None = None
+    """The move number of each tag that the caller knows of. If the tag has moved since, the request is refused."""
+
+
+class TagTarget(SeenTags):
     commit_id: UUID | None = None
     commit_hash: Name | None = None
-    reason: Note | None = None
+    reason: Reason = None
 
 
 class NewTag(TagTarget):
@@ -205,13 +211,14 @@ def move_tag(server: CurrentServer, who: Editor, prompt: Prompt, tag: str, body:
             ref = commit.hash
         elif not (ref := body.commit_hash or ""):
             raise Invalid("body: give commit_id or commit_hash.")
-        return JsonReply(_tag(tags.move_tag(tx, who, prompt, tag, ref, reason=body.reason)))
+        moved = tags.move_tag(tx, who, prompt, tag, ref, reason=body.reason, seen=body.seen)
+        return JsonReply(_tag(moved) | {"message": f"{prompt}:{moved.tag} holds {moved.commit[:SHORT_HASH]}."})
 
 
 @router.delete("/repos/{owner}/{name}/tags/{tag}")
-def delete_tag(server: CurrentServer, who: Editor, prompt: Prompt, tag: str) -> Response:
+def delete_tag(server: CurrentServer, who: Editor, prompt: Prompt, tag: str, body: SeenTags | None = None) -> Response:
     with server.db.write() as tx:
-        tags.delete_tag(tx, who, prompt, tag)
+        tags.delete_tag(tx, who, prompt, tag, body.seen if body else None)
     return JsonReply({})
 
 

@@ -1,17 +1,18 @@
 """Moves tags and canaries. Every change passes through `_write`, after an event that a guard may veto."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.errors import Conflict, Invalid
 from tiebreak.server.prompts import commits, moves, repos
 from tiebreak.server.prompts.events import Kind, PromptDeleting, TagDeleting, TagMoved, TagMoving
 from tiebreak.server.prompts.moves import Move, Tag
 from tiebreak.server.prompts.tables import prompts, tag_moves
-from tiebreak.templates.references import CANARY, check_tag
+from tiebreak.templates.references import CANARY, SHORT_HASH, check_tag
 
 
 def move_tag(
@@ -23,9 +24,29 @@ def move_tag(
     *,
     kind: Kind = "move",
     reason: str | None = None,
+    seen: Mapping[str, int] | None = None,
 ) -> Tag:
-    """Point a tag at any reference to a commit. A plain move to where it is already changes and emits nothing."""
-    return _move(tx, who, prompt, check_tag(tag), commit, kind, reason)
+    """Point a tag at any reference to a commit. A plain move to where it is already changes and emits nothing.
+
+    A page sends as `seen` the move number of each tag that it shows.
+    """
+    _require_seen(tx, who, prompt, check_tag(tag), seen)
+    return _move(tx, who, prompt, tag, commit, kind, reason, from_page=seen is not None)
+
+
+def _require_seen(tx: Transaction, who: Principal, prompt: str, tag: str, seen: Mapping[str, int] | None) -> None:
+    """Moving a tag can end the canary beside it, so that must be as the page showed it too."""
+    if seen is None:
+        return
+    repos.lock(tx, who.workspace_id, prompt)
+    for name in (tag, CANARY):
+        last = moves.last_move(tx.conn, who.workspace_id, prompt, name)
+        if last and tag in (name, last.beside) and seen.get(name) != (last.number if last.commit else None):
+            what = f"moved {name} to {last.commit[:SHORT_HASH]}" if last.commit else f"removed {name}"
+            raise Conflict(
+                f"Nothing was done, because this page is out of date: {last.actor} has since {what}. "
+                "Reload it, and decide again."
+            )
 
 
 def set_canary(
@@ -57,7 +78,16 @@ def end_canary(
     return canary
 
 
-def delete_tag(tx: Transaction, who: Principal, prompt: str, tag: str) -> None:
+def pause_canary(tx: Transaction, who: Principal, prompt: str, reason: str | None) -> None:
+    """Serve the canary to nobody, the threads that began on it included, but keep it."""
+    repos.lock(tx, who.workspace_id, prompt)
+    if canary := moves.find_tag(tx.conn, who.workspace_id, prompt, CANARY):
+        paused = replace(canary, number=canary.number + 1, previous=canary.commit, kind="pause", percent=0)
+        _write(tx, who, replace(paused, reason=reason, actor=who.name, created_at=clock.now()))
+
+
+def delete_tag(tx: Transaction, who: Principal, prompt: str, tag: str, seen: Mapping[str, int] | None = None) -> None:
+    _require_seen(tx, who, prompt, tag, seen)
     repos.lock(tx, who.workspace_id, prompt)
     repos.own_repo(tx.conn, who, prompt)
     tags = {each.tag: each for each in moves.list_tags(tx.conn, who.workspace_id, [prompt])}
@@ -90,6 +120,7 @@ def _move(
     reason: str | None,
     beside: str | None = None,
     percent: float | None = None,
+    from_page: bool = False,
 ) -> Tag:
     repos.lock(tx, who.workspace_id, prompt)
     commit = commits.resolve(tx.conn, who.workspace_id, prompt, ref).hash
@@ -97,9 +128,9 @@ def _move(
     if last and kind == "move" and (last.commit, last.beside, last.percent) == (commit, beside, percent):
         return Tag(**vars(last))
     previous, number = (last.commit, last.number + 1) if last else (None, 1)
-    moving = TagMoving(who, prompt, tag, commit, previous, kind, beside, percent)
+    moving = TagMoving(who, prompt, tag, commit, previous, kind, beside, percent, reason, from_page)
     tx.emit(moving)
-    kind = moving.kind
+    kind, reason = moving.kind, moving.reason
     # Any editor may roll back, and the pipeline promotes on evidence.
     if kind != "rollback" and not (kind == "promote" and who.can(Permission.PROMOTE)):
         repos.own_repo(tx.conn, who, prompt)

@@ -79,7 +79,9 @@ def _servable(moves: list[Move]) -> dict[str, dict[str, bool]]:
             # Going back several steps withdraws the steps between, too.
             while not is_canary and move.commit in held and next(reversed(held)) != move.commit:
                 held.popitem()
-        if move.commit and not (is_canary and move.commit == current.get(tag)):
+        if move.kind == "pause" and move.commit != current.get(tag):
+            held.pop(move.commit or "", None)
+        elif move.commit and not (is_canary and move.commit == current.get(tag)):
             held.pop(move.commit, None)
             held[move.commit] = move.passed_gate
         elif not (move.commit or is_canary):

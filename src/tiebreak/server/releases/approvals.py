@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from tiebreak.gate.report import DatasetChange
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.planning import DEFAULT_SPLIT
 from tiebreak.server.comparisons.tables import comparisons
 from tiebreak.server.core.database import Transaction
@@ -35,6 +36,7 @@ def last_approval(conn: sa.Connection, stored: StoredPolicy) -> sa.Row[Any] | No
 def accept(tx: Transaction, stored: StoredPolicy, dataset: PinnedDataset) -> None:
     erasures = get_dataset(tx.conn, stored.workspace_id, dataset.dataset_id).erasures
     version = {"dataset_id": dataset.dataset_id, "dataset_version": dataset.as_of, "erasures": erasures}
+    version["after_comparison"] = catalog.last_sequence(tx.conn, stored.workspace_id)
     tx.conn.execute(
         dataset_approvals.insert().values(workspace_id=stored.workspace_id, release=stored.release, **version)
     )
@@ -55,7 +57,7 @@ def pending_changes(conn: sa.Connection, stored: StoredPolicy, dataset: PinnedDa
     if (approval := last_approval(conn, stored)) is None:
         return []
     compared = sa.select(sa.func.max(comparisons.c.dataset_version)).where(
-        comparisons.c.created_at > approval.created_at
+        comparisons.c.sequence > approval.after_comparison
     )
     compared = compared.filter_by(
         workspace_id=stored.workspace_id, release=stored.release, dataset_id=approval.dataset_id, kind="gate"

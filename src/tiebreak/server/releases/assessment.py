@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
 import msgspec
 import sqlalchemy as sa
@@ -10,11 +11,13 @@ import sqlalchemy as sa
 from tiebreak.gate.decision import Decision, decide
 from tiebreak.gate.evidence import Evidence
 from tiebreak.gate.report import Outcome, Summary, outcomes, summarize
-from tiebreak.server.access.roles import Principal
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core import dialects
 from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict
 from tiebreak.server.releases.tables import assessments
 from tiebreak.server.reviews import gating, panels
 
@@ -28,6 +31,11 @@ class VerdictReached:
     who: Principal
     comparison: Comparison
     summary: Summary
+
+
+@dataclass(frozen=True)
+class Concluded(VerdictReached):
+    """The same, whether or not the verdict is news."""
 
 
 def decide_afresh(conn: sa.Connection, comparison: Comparison) -> tuple[Evidence, Decision]:
@@ -70,6 +78,17 @@ def conclude(tx: Transaction, who: Principal, comparison: Comparison) -> None:
     )
     if before is None or before["verdict"] != summary.verdict:
         tx.emit(VerdictReached(who, comparison, summary))
+    tx.emit(Concluded(who, comparison, summary))
+
+
+def accept_losses(tx: Transaction, who: Principal, comparison_id: UUID, reason: str) -> None:
+    who.require(Permission.PROMOTE)
+    comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
+    if not summary_of(tx.conn, comparison).awaits_acceptance:
+        raise Conflict("This comparison is not waiting for a reason. Where a release has tags, `promote` takes it.")
+    catalog.mark_changed(tx, comparison.id, accepted=f"{reason} ({who.name})")
+    audit.record(tx, who, "comparison.accept", comparison.release or "", id=comparison.id, reason=reason)
+    conclude(tx, who, comparison)
 
 
 def _saved(conn: sa.Connection, comparison: Comparison, column: sa.Column[Any]) -> Any:

@@ -6,13 +6,14 @@ from uuid import UUID
 from fastapi import Query, Response
 from msgspec.structs import replace
 
-from tiebreak.gate.messages import ComparisonRequest, Results, SuiteEnded
+from tiebreak.gate.messages import Acceptance, ComparisonRequest, Results, SuiteEnded
 from tiebreak.server.access.callers import Editor, Reader
 from tiebreak.server.comparisons import assignments, catalog, forecasts, recording, suites
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, Offset, api_router
 from tiebreak.server.core.structs import body_of, documented
-from tiebreak.server.releases import assessment, reporting, starting
+from tiebreak.server.policies.store import find_policy
+from tiebreak.server.releases import assessment, reporting, starting, try_counts
 
 router = api_router("comparisons")
 
@@ -25,6 +26,7 @@ def start_comparison(server: CurrentServer, who: Editor, request: Requested) -> 
     with server.db.write() as tx:
         comparison, note = starting.start(tx, who, request)
     with server.db.read() as conn:
+        comparison = catalog.get_comparison(conn, who.workspace_id, comparison.id)
         evidence, decision = assessment.decide_afresh(conn, comparison)
         finished = decision.standing.stopped or not decision.missing
         assignment = assignments.assign(server, conn, comparison, evidence.plan, note, finished)
@@ -35,7 +37,14 @@ def start_comparison(server: CurrentServer, who: Editor, request: Requested) -> 
 @router.post("/comparisons/forecast", openapi_extra=documented(ComparisonRequest))
 def forecast_comparison(server: CurrentServer, who: Reader, request: Requested) -> Response:
     with server.db.read() as conn:
-        return JsonReply(forecasts.forecast(conn, who.workspace_id, request))
+        found = forecasts.forecast(conn, who.workspace_id, request)
+        if (
+            request.kind == "gate"
+            and request.release
+            and (stored := find_policy(conn, who.workspace_id, request.release))
+        ):
+            found = replace(found, plan=replace(found.plan, this_try=try_counts.count_tries(conn, stored, found.plan)))
+        return JsonReply(found)
 
 
 @router.post("/comparisons/{comparison_id}/results", openapi_extra=documented(Results))
@@ -61,6 +70,16 @@ def record_suite(
 def finish_comparison(server: CurrentServer, who: Editor, comparison_id: UUID) -> Response:
     with server.db.write() as tx:
         assessment.conclude(tx, who, recording.finish(tx, who, comparison_id))
+    return read_report(server, who, comparison_id)
+
+
+@router.post("/comparisons/{comparison_id}/accept", openapi_extra=documented(Acceptance))
+def accept_losses(
+    server: CurrentServer, who: Editor, comparison_id: UUID, given: Annotated[Acceptance, body_of(Acceptance)]
+) -> Response:
+    """In a release with no tag to promote, say why the candidate's losses on critical examples are acceptable."""
+    with server.db.write() as tx:
+        assessment.accept_losses(tx, who, comparison_id, given.reason.strip())
     return read_report(server, who, comparison_id)
 
 

@@ -38,8 +38,9 @@ def tag_moving(tx: Transaction, event: TagMoving) -> None:
         instead = command("canary" if event.tag == CANARY else "promote", stored.release, event.commit[:8])
         why = f"{event.prompt}:{event.tag} moves only with its release, {stored.release!r}. Use `{instead}`."
         raise refuse(tx, event.who, f"{event.prompt}:{event.tag}", why)
-    promotion.clear(tx, event.who, stored, event.tag, {event.prompt: event.commit})
-    event.kind = "promote"
+    commits = {event.prompt: event.commit}
+    cleared = promotion.clear(tx, event.who, stored, event.tag, commits, event.reason, from_page=event.from_page)
+    event.kind, event.reason = "promote", cleared.move.reason
 
 
 def tag_deleting(tx: Transaction, event: TagDeleting) -> None:

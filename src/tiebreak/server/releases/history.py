@@ -8,6 +8,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons import catalog
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.policies.store import StoredPolicy
 from tiebreak.server.prompts import moves
@@ -16,8 +17,9 @@ from tiebreak.templates.references import CANARY, SHORT_HASH
 
 Commits = dict[str, str]
 """Full hashes, by prompt."""
-MoveKind = Literal["adopt", "promote", "rollback", "stop"]
-"""`adopt` is what a tag held before it was gated, and so is unevaluated. `stop` ends a canary."""
+MoveKind = Literal["adopt", "promote", "rollback", "restore", "pause", "stop"]
+"""`adopt` is what a tag held before it was gated, and so is unevaluated. `restore` returns to a newer commit that a
+rollback stepped over, and withdraws nothing. `pause` and `stop` are a canary's, and leave its evidence standing."""
 WATCH_ACTOR = "release watch"
 
 
@@ -39,6 +41,8 @@ class ReleaseMove:
     """Every other try against the same baseline, by any candidate, each a `gate.report.Attempt`."""
     reason: str | None
     actor: str
+    after_comparison: int
+    after_tag_moves: dict[str, int]
     created_at: datetime
 
 
@@ -58,9 +62,11 @@ def held_by(conn: sa.Connection, stored: StoredPolicy, tag: str) -> Commits:
 
 def baseline_moves(conn: sa.Connection, stored: StoredPolicy) -> dict[str, int]:
     """Return how often each prompt's last tag has moved, which tells there-and-back from never."""
-    last = {
-        name: moves.last_move(conn, stored.workspace_id, name, stored.policy.tags[-1]) for name in stored.policy.prompts
-    }
+    return _move_numbers(conn, stored, stored.policy.tags[-1]) if stored.policy.prompts else {}
+
+
+def _move_numbers(conn: sa.Connection, stored: StoredPolicy, tag: str) -> dict[str, int]:
+    last = {name: moves.last_move(conn, stored.workspace_id, name, tag) for name in stored.policy.prompts}
     return {name: move.number if move else 0 for name, move in last.items()}
 
 
@@ -68,6 +74,11 @@ def list_moves(conn: sa.Connection, workspace_id: UUID, limit: int | None = None
     """Newest first."""
     query = release_moves.select().filter_by(workspace_id=workspace_id, **columns).order_by(release_moves.c.id.desc())
     return [ReleaseMove(**row._asdict()) for row in conn.execute(query.limit(limit))]
+
+
+def last_move_id(conn: sa.Connection, stored: StoredPolicy) -> int:
+    """What a page sends back as `seen_move`, so that a move is refused if the page no longer shows the truth."""
+    return next((move.id for move in list_moves(conn, stored.workspace_id, 1, release=stored.release)), 0)
 
 
 def undone(rollback: ReleaseMove) -> str:
@@ -88,17 +99,20 @@ def adopt(tx: Transaction, stored: StoredPolicy, tag: str) -> None:
     known = list_moves(tx.conn, stored.workspace_id, 1, release=stored.release, tag=tag)
     if known and known[0].commits == held_by(tx.conn, stored, tag):
         return
-    every = [move for name in stored.policy.prompts for move in moves.history(tx.conn, stored.workspace_id, name, tag)]
+    taken_in = known[0].after_tag_moves if known else {}
     state: Commits = {}
     states = []
-    for move in sorted(every, key=lambda move: (move.created_at, move.number)):
-        state = {name: commit for name, commit in (state | {move.prompt: move.commit}).items() if commit}
-        if state and not (known and move.created_at < known[0].created_at):
-            states.append((state, move))
-    # The prompts of a set were tagged one by one, so only where they ended up is known to work together.
+    for name in stored.policy.prompts:
+        for move in moves.history(tx.conn, stored.workspace_id, name, tag):
+            state = {each: commit for each, commit in (state | {name: move.commit}).items() if commit}
+            if state and move.number > taken_in.get(name, 0) and not (known and move.kind != "move"):
+                states.append((state, move))
+    if len(stored.policy.prompts) > 1 and states and state:
+        # The prompts of a set were tagged one by one, so only where they ended up is known to work together.
+        states = [(state, states[-1][1])]
     previous = known[0].commits if known else {}
     held = [state for state, _ in states]
-    for state, move in states if len(stored.policy.prompts) == 1 else states[-1:]:
+    for state, move in states:
         # A return to something older was a rollback by another name, and the next one must not undo it.
         went_back = move.kind == "rollback" or (previous in held and held.index(state) < held.index(previous))
         who_and_why = {"actor": move.actor, "reason": move.reason, "created_at": move.created_at}
@@ -110,6 +124,8 @@ def _insert(
     tx: Transaction, stored: StoredPolicy, tag: str, kind: MoveKind, previous: Commits, commits: Commits, **details: Any
 ) -> ReleaseMove:
     place = {"workspace_id": stored.workspace_id, "release": stored.release, "tag": tag}
+    details |= {"after_comparison": catalog.last_sequence(tx.conn, stored.workspace_id)}
+    details |= {"after_tag_moves": _move_numbers(tx.conn, stored, tag)}
     insert = release_moves.insert().values(**place, kind=kind, previous=previous, commits=commits, **details)
     return ReleaseMove(**tx.conn.execute(insert.returning(release_moves)).one()._asdict())
 

@@ -35,6 +35,10 @@ class Advance:
     regressions: int
     canary: Commits
     """What a running canary holds."""
+    seen_move: int
+    critical_regressions: int
+    reason: str | None
+    """What was said of its regressions when it moved before."""
 
     @property
     def may_start_canary(self) -> bool:
@@ -52,6 +56,7 @@ class Retreat:
     """Each a reference and its label."""
     is_last: bool
     ends_canary: bool
+    seen_move: int
 
 
 def advance(conn: sa.Connection, readings: Readings, stored: StoredPolicy, comparison: Comparison) -> Advance | None:
@@ -64,6 +69,8 @@ def advance(conn: sa.Connection, readings: Readings, stored: StoredPolicy, compa
     if attempts[-1].id != comparison.id or (held := held_by(conn, stored, tag)) == commits:
         return None
     reading = readings.of(conn, comparison)
+    regressions = filtered(reading.outcomes, "regressed")
+    earlier = history.list_moves(conn, stored.workspace_id, comparison_id=comparison.id, kind="promote")
     return Advance(
         release=stored.release,
         comparison_id=comparison.id,
@@ -73,8 +80,11 @@ def advance(conn: sa.Connection, readings: Readings, stored: StoredPolicy, compa
         is_last=tag == tags[-1],
         held=held,
         summary=reading.summary,
-        regressions=len(filtered(reading.outcomes, "regressed")),
+        regressions=len(regressions),
         canary=held_by(conn, stored, CANARY),
+        seen_move=history.last_move_id(conn, stored),
+        critical_regressions=sum(each.critical for each in regressions),
+        reason=next((move.reason for move in earlier if move.reason), None),
     )
 
 
@@ -85,14 +95,15 @@ def retreats(conn: sa.Connection, stored: StoredPolicy) -> dict[str, Retreat]:
         moves = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=tag)
         evaluated = [move.commits for move in moves if move.kind == "promote"]
         choices = []
-        for commits in rollback.reachable(moves, stored):
+        for commits in rollback.older(conn, moves, stored):
             remarks = [] if commits in evaluated else ["unevaluated"]
             remarks += ["needs a missing variable"] if variables.unsupplied(conn, stored, commits, [tag]) else []
             choices.append((reference(commits), history.show(commits) + "".join(f" ({each})" for each in remarks)))
         if choices:
             is_last = tag == stored.policy.tags[-1]
             ends_canary = is_last and bool(held_by(conn, stored, CANARY))
-            found[tag] = Retreat(stored.release, tag, held_by(conn, stored, tag), choices, is_last, ends_canary)
+            held, seen = held_by(conn, stored, tag), history.last_move_id(conn, stored)
+            found[tag] = Retreat(stored.release, tag, held, choices, is_last, ends_canary, seen)
     return found
 
 

@@ -12,7 +12,7 @@ from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core.errors import ApiError
 from tiebreak.server.datasets.versions import resolve_version
-from tiebreak.server.policies.store import find_policy
+from tiebreak.server.policies.store import StoredPolicy, find_policy
 from tiebreak.server.releases import approvals, history, promotion, traffic
 from tiebreak.server.releases.refusals import command
 from tiebreak.server.releases.staleness import staleness
@@ -42,8 +42,7 @@ def standing_of(conn: sa.Connection, comparison: Comparison) -> Standing:
     if stored is None:
         return found
     if commits and stored.policy.tags:
-        moves = history.list_moves(conn, stored.workspace_id, 1, release=stored.release, tag=stored.policy.tags[-1])
-        found.shipped = bool(moves) and moves[0].comparison_id == comparison.id
+        found.shipped = _is_live(conn, stored, comparison)
         found.next_tag = promotion.next_tag(conn, stored, commits)
         found.is_canary = history.held_by(conn, stored, CANARY) == commits
     if found.shipped:
@@ -66,6 +65,15 @@ def standing_of(conn: sa.Connection, comparison: Comparison) -> Standing:
     return found
 
 
+def _is_live(conn: sa.Connection, stored: StoredPolicy, comparison: Comparison) -> bool:
+    """Whether the last tag holds what this comparison shipped, by its promotion or by a rollback to it."""
+    tag, commits = stored.policy.tags[-1], comparison.plan.candidate.commits
+    if history.held_by(conn, stored, tag) != commits:
+        return False
+    promotions = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=tag, kind="promote")
+    return next((move.comparison_id for move in promotions if move.commits == commits), None) == comparison.id
+
+
 def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> tuple[str, str | None]:
     """Return a sentence, and the command that it leads up to."""
     release, commits = comparison.release, comparison.plan.candidate.commits
@@ -73,15 +81,17 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         return "This comparison was not a gate run, so it is not evidence for a release.", None
     compare = command("compare", release, *(("--candidate", history.show(commits)) if commits else ()))
     afresh = f"{compare} --again REASON"
-    needs_price = any(rule.figures.get("unpriced") for rule in summary.rules)
+    needs_price = summary.rule_with("unpriced")
     price = f"Price {', '.join(summary.unpriced_models) or 'the model'} with `{_PRICE_SET}`, per million tokens"
     if comparison.kind == "quick":
         first = f"{price}. " if needs_price else ""
         return f"{first}A quick run is never evidence. For the full comparison:", compare
     if standing.shipped:
         return "This candidate is live. To move back:", command("rollback", release)
-    if standing.is_canary and not standing.stale and (summary.verdict == "block" or summary.stopped_early):
+    if standing.is_canary and not standing.stale and summary.has_lost:
         return "It has lost, but its canary is still being served. To end that:", command("canary", release, "--stop")
+    if standing.withdrawn and summary.verdict == "block":
+        return "Nothing ships, and it is no longer being served. Change the candidate, then compare that.", None
     if standing.stale and not (standing.only_gained_examples and summary.verdict == "block"):
         again = afresh if summary.stopped_early or standing.withdrawn else compare
         return f"This is no longer evidence: {'; '.join(standing.stale)}. Compare again:", again
@@ -103,6 +113,21 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         return f"Nothing ships. {price}; stored runs keep their cost, so then:", afresh
     if summary.missing:
         return "Fix the cause, then fill the holes; no stored call is repeated:", compare
+    if summary.rule_with("unread"):
+        add = "a check" if comparison.kind == "emergency" else "a check, or set review = true,"
+        return f"Nothing ships. Add {add} in the policy, then:", f"{command('policy', 'apply')} && {compare}"
+    if summary.rule_with("critical_errors"):
+        way = "Mend the candidate so that it answers, or mend or remove the example and have an owner approve that"
+        return f"Nothing ships while a critical example goes unchecked. {way}. Then:", compare
+    if any(rule.kind == "variety" and rule.status == "inconclusive" for rule in summary.rules):
+        way = "If it is right, give those examples that answer as their reference, or set review = true"
+        return f"Nothing ships. Read the answer that the candidate keeps giving. {way}.", None
+    if summary.rule_with("blind"):
+        way = "Give the policy a judge, or a check or score, that prefers a real answer to an empty one"
+        return f"Nothing ships on ties that could hide harm. {way}, then:", f"{command('policy', 'apply')} && {compare}"
+    if summary.awaits_acceptance:
+        accept = command("accept", str(comparison.id), "--reason", "TEXT")
+        return "Read the critical examples that it lost. If they are acceptable, say why:", accept
     if any("misplaced" in rule.figures for rule in summary.rules):
         return "Nothing ships. Keep in that split just the examples that reach no prompt, then compare again:", compare
     if any(rule.kind == "evidence" and "errors" in rule.figures for rule in summary.rules):
@@ -125,4 +150,8 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
     if short := standing.short_of_traces:
         has = f"{short.traces:,} of the {plural(short.needed, 'error-free trace')} that {short.next_tag} asks for"
         return f"It has {has}. Send traffic to {short.tag}, and watch the count:", command("status", release)
-    return f"To move {standing.next_tag}:", command("promote", release, history.show(commits))
+    promote = command("promote", release, history.show(commits))
+    if any(rule.status == "needs_reason" for rule in summary.rules):
+        read = "Read the critical examples that it lost. If they are acceptable, say why to move"
+        return f"{read} {standing.next_tag}:", f"{promote} --reason TEXT"
+    return f"To move {standing.next_tag}:", promote

@@ -32,6 +32,7 @@ class Overview:
     evidence: dict[str, ReleaseMove | None]
     """By tag, the promotion of what it holds."""
     canary_reference: str
+    seen_move: int
     earlier: list[tuple[Comparison, Summary]]
     """Recent comparisons that have shipped or gone stale, to fill a short list of candidates."""
 
@@ -59,5 +60,6 @@ def overview(server: Server, conn: sa.Connection, stored: StoredPolicy) -> Overv
             if each.commits
         },
         offers.reference(history.held_by(conn, stored, CANARY)),
+        history.last_move_id(conn, stored),
         [(each, readings.summary(conn, each)) for each in earlier],
     )

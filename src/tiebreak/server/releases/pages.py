@@ -122,7 +122,7 @@ def _gate_of(page: Page, move: moves.Move) -> tuple[StoredPolicy | None, history
         if not (stored and move.commit and move.tag in (*stored.policy.tags, CANARY)):
             return None, None
         record = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=move.tag)
-    until_then = [each for each in record if each.created_at <= move.created_at]
+    until_then = [each for each in record if each.after_tag_moves.get(move.prompt, 0) < move.number]
     return stored, offers.evidence_for(until_then, {move.prompt: move.commit})
 
 

@@ -135,7 +135,9 @@ def show_report(
         stored = find_policy(conn, workspace_id, comparison.release) if comparison.release else None
         advance = offers.advance(conn, readings, stored, comparison) if stored else None
         retreats = offers.retreats(conn, stored).values() if stored and comparison.is_evidence else ()
-        moves = history.list_moves(conn, workspace_id, release=comparison.release, comparison_id=comparison.id)
+        moves = history.list_moves(
+            conn, workspace_id, release=comparison.release, comparison_id=comparison.id, kind="promote"
+        )
     return page.render(
         "releases/report.html",
         comparison=comparison,

@@ -1,12 +1,13 @@
 """Moving a gated tag forward. Every path comes through `clear`, under lock, in the transaction that moves it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
 from tiebreak.gate.evidence import Side
 from tiebreak.gate.findings import plural
-from tiebreak.gate.report import Summary, outcomes, summarize
+from tiebreak.gate.report import Outcome, Summary, outcomes, summarize
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
@@ -15,10 +16,11 @@ from tiebreak.server.core.errors import Forbidden, Invalid
 from tiebreak.server.policies.store import StoredPolicy, lock_policy
 from tiebreak.server.prompts import tags
 from tiebreak.server.releases import approvals, history, precedents, traffic, variables
-from tiebreak.server.releases.assessment import decide_afresh
+from tiebreak.server.releases.assessment import decide_afresh, summary_of
 from tiebreak.server.releases.candidates import resolve_commits
 from tiebreak.server.releases.history import Commits, ReleaseMove, held_by, show
 from tiebreak.server.releases.refusals import command, refuse
+from tiebreak.server.releases.stale_pages import require_seen
 from tiebreak.server.releases.staleness import staleness
 from tiebreak.templates.references import CANARY
 
@@ -31,7 +33,8 @@ class Moved:
     """None if nothing had to change."""
     message: str
     app_version: str | None = None
-    """Of the application that the evidence was made with."""
+    other_files: str | None = None
+    """These two are of the application that the evidence was made with."""
     warnings: tuple[str, ...] = ()
 
 
@@ -44,7 +47,13 @@ def next_tag(conn: sa.Connection, stored: StoredPolicy, commits: Commits) -> str
 
 
 def promote(
-    tx: Transaction, who: Principal, name: str, commit: str, to: str | None = None, reason: str | None = None
+    tx: Transaction,
+    who: Principal,
+    name: str,
+    commit: str,
+    to: str | None = None,
+    reason: str | None = None,
+    seen_move: int | None = None,
 ) -> Moved:
     stored = lock_policy(tx, who.workspace_id, name)
     commits = resolve_commits(tx.conn, stored, commit)
@@ -52,45 +61,84 @@ def promote(
     if tag not in stored.policy.tags:
         canary = f" For a canary, use `{command('canary', name, commit, '--percent', '10')}`." if tag == CANARY else ""
         raise Invalid(f"The policy gates {', '.join(stored.policy.tags)}, not {tag!r}.{canary}")
+    require_seen(tx, who, stored, tag, seen_move)
     before = held_by(tx.conn, stored, tag)
     if before == commits:
         return Moved(tag, commits, None, f"{stored.release}:{tag} already holds {show(commits)}.")
-    move, comparison = clear(tx, who, stored, tag, commits, reason)
+    cleared = clear(tx, who, stored, tag, commits, reason, from_page=seen_move is not None)
     for prompt, each in commits.items():
         if before.get(prompt) != each:
-            tags.move_tag(tx, who, prompt, tag, each, kind="promote", reason=reason)
-    message = f"{stored.release}:{tag} moved from {show(before)} to {show(commits)}."
-    return Moved(tag, commits, move, message, _source_hash(comparison), _regressions_accepted(move))
+            tags.move_tag(tx, who, prompt, tag, each, kind="promote", reason=cleared.move.reason)
+    return cleared.moved(f"{stored.release}:{tag} moved from {show(before)} to {show(commits)}.")
 
 
 def start_canary(
-    tx: Transaction, who: Principal, name: str, commit: str, percent: float, reason: str | None = None
+    tx: Transaction,
+    who: Principal,
+    name: str,
+    commit: str | None,
+    percent: float,
+    reason: str | None = None,
+    seen_move: int | None = None,
 ) -> Moved:
+    """Also changes a canary's share. With no commit, the one that is running is meant."""
     stored = lock_policy(tx, who.workspace_id, name)
-    commits = resolve_commits(tx.conn, stored, commit)
+    require_seen(tx, who, stored, CANARY, seen_move)
+    running = held_by(tx.conn, stored, CANARY)
+    commits = resolve_commits(tx.conn, stored, commit) if commit else running
+    if not commits or (not percent and commits != running):
+        has = f"The canary is {show(running)}" if running else f"{stored.release} has no canary"
+        raise refuse(tx, who, f"{stored.release}:{CANARY}", f"{has}. To start one, name a commit and a share above 0.")
+    if not percent:
+        resume = command("canary", stored.release, show(commits), "--percent", "10")
+        message = f"The canary of {show(commits)} is paused, and keeps its evidence. To go on: {resume}"
+        return Moved(CANARY, commits, pause_canary(tx, who, stored, reason), message)
     last = stored.policy.tags[-1]
     if (live := held_by(tx.conn, stored, last)) in (commits, {}):
         raise Invalid(f"A canary shares {last}'s traffic with another commit, but {last} holds {show(live)}.")
-    move, comparison = clear(tx, who, stored, CANARY, commits, reason, percent)
+    cleared = clear(tx, who, stored, CANARY, commits, reason, percent, from_page=seen_move is not None)
     for prompt, each in commits.items():
-        tags.set_canary(tx, who, prompt, last, each, percent, kind="promote", reason=reason)
-    message = f"{show(commits)} now answers {percent:g}% of {stored.release}:{last}."
-    return Moved(CANARY, commits, move, message, _source_hash(comparison), _regressions_accepted(move))
+        tags.set_canary(tx, who, prompt, last, each, percent, kind="promote", reason=cleared.move.reason)
+    return cleared.moved(f"{show(commits)} now answers {percent:g}% of {stored.release}:{last}.")
 
 
-def _source_hash(comparison: Comparison) -> str | None:
-    """The version that a URL gives for itself cannot be checked against local files."""
-    candidate = comparison.plan.candidate
-    return None if candidate.kind == "http" else candidate.app_version
+def pause_canary(tx: Transaction, who: Principal, stored: StoredPolicy, reason: str | None) -> ReleaseMove | None:
+    """Like a rollback it needs no evidence, but it withdraws nothing."""
+    (last,) = history.list_moves(tx.conn, stored.workspace_id, 1, release=stored.release, tag=CANARY)
+    if last.kind == "pause":
+        return None
+    move = history.record(tx, who, stored, CANARY, "pause", last.commits, percent=0, reason=reason)
+    for prompt in stored.policy.prompts:
+        tags.pause_canary(tx, who, prompt, reason)
+    return move
 
 
-def _regressions_accepted(move: ReleaseMove) -> tuple[str, ...]:
-    if not move.regressions:
-        return ()
-    accepted = f"this accepts {plural(move.regressions, 'non-critical regression')}"
-    seen = f"`{command('report', str(move.comparison_id))}` shows the worst."
-    why = "" if (move.reason or "").strip() else ", and the record holds no reason, as --reason was not given"
-    return (f"{accepted}{why}. {seen}",)
+@dataclass(frozen=True)
+class Cleared:
+    """A move that the gate has allowed and recorded."""
+
+    move: ReleaseMove
+    comparison: Comparison
+    regressions: list[Outcome]
+
+    def moved(self, message: str) -> Moved:
+        move, candidate = self.move, self.comparison.plan.candidate
+        # The version that a URL gives for itself cannot be checked against local files.
+        files = (None, None) if candidate.kind == "http" else (candidate.app_version, candidate.other_files or None)
+        return Moved(move.tag, move.commits, move, message, *files, self._warnings())
+
+    def _warnings(self) -> tuple[str, ...]:
+        if not self.regressions:
+            return ()
+        seen = f"`{command('report', str(self.comparison.id))}` shows the worst."
+        why = "" if self.move.reason else ", and the record holds no reason, as --reason was not given"
+        return (f"this accepts {_describe(self.regressions)}{why}. {seen}",)
+
+
+def _describe(regressions: list[Outcome]) -> str:
+    if critical := sum(each.critical for each in regressions):
+        return f"{plural(len(regressions), 'regression')}, of which {critical:,} on a critical example"
+    return plural(len(regressions), "non-critical regression")
 
 
 def clear(
@@ -101,8 +149,12 @@ def clear(
     commits: Commits,
     reason: str | None = None,
     percent: float | None = None,
-) -> tuple[ReleaseMove, Comparison]:
-    """Refuse the move, or record it. The caller holds the prompts' locks and moves their tags next."""
+    from_page: bool = False,
+) -> Cleared:
+    """Refuse the move, or record it. The caller holds the prompts' locks and moves their tags next.
+
+    A person at a page must give a reason for any regression, and a pipeline only for losing the critical examples.
+    """
     release, order = stored.release, stored.policy.tags
     place = len(order) - 1 if tag == CANARY else order.index(tag)
     compare = command("compare", release, "--candidate", show(commits))
@@ -120,6 +172,8 @@ def clear(
     comparison, dataset = attempts[-1], approvals.pin_dataset(tx, stored)
     if (stale := staleness(tx.conn, comparison, stored, dataset)).reasons:
         again = " --again REASON" if stale.withdrawn else ""
+        if (summary := summary_of(tx.conn, comparison)).verdict == "block" and stale.withdrawn:
+            raise no(_why_not(summary, compare))  # the block is what withdrew its canary
         raise no(f"its evidence is stale, as {' and '.join(stale.reasons)}. Run `{compare}{again}`.")
     decided = decide_afresh(tx.conn, comparison)
     if (summary := summarize(*decided)).verdict != "pass":
@@ -142,24 +196,35 @@ def clear(
             f"sets prompt_name, prompt_commit and prompt_tag on its traces; `{command('status', release)}` counts them."
         )
 
+    regressions = [outcome for outcome in outcomes(*decided) if outcome.regressed]
+    earlier = history.list_moves(tx.conn, stored.workspace_id, comparison_id=comparison.id, kind="promote")
+    owed = next((rule for rule in summary.rules if rule.status == "needs_reason"), None)
+    if not reason and (owed or (regressions and from_page)):
+        reason = next((each.reason for each in earlier if each.reason), None)  # said once, it holds for the next tag
+    if not reason and owed:
+        how = (
+            "Give a reason" if from_page else f"Run `{command('promote', release, show(commits), '--reason', 'TEXT')}`"
+        )
+        raise no(f"it loses more critical examples than it wins. {how} to say why that is acceptable.")
+    if not reason and regressions and from_page:
+        raise no(f"it has {_describe(regressions)}. Give a reason to say why that is acceptable.")
+
     others = precedents.as_attempts(tx.conn, precedents.on_same_baseline(tx.conn, comparison))
-    evidence = {"comparison_id": comparison.id, "emergency": comparison.emergency, "other_attempts": others}
-    regressions = sum(outcome.regressed for outcome in outcomes(*decided))
+    waiver = comparison.plan.without_baseline and f"Compared without a baseline: {comparison.plan.without_baseline}"
+    evidence = {"comparison_id": comparison.id, "emergency": comparison.emergency or waiver, "other_attempts": others}
     if tag == order[-1]:
         end_canary(tx, who, stored, "stop", f"{show(commits)} was promoted to {tag}.")
-    move = history.record(
-        tx, who, stored, tag, "promote", commits, percent=percent, regressions=regressions, reason=reason, **evidence
-    )
-    return move, comparison
+    details = {"percent": percent, "regressions": len(regressions), "reason": reason} | evidence
+    return Cleared(history.record(tx, who, stored, tag, "promote", commits, **details), comparison, regressions)
 
 
 def end_canary(
-    tx: Transaction, who: Principal, stored: StoredPolicy, kind: history.MoveKind, reason: str | None
+    tx: Transaction, who: Principal, stored: StoredPolicy, kind: history.MoveKind, reason: str | None, **details: Any
 ) -> ReleaseMove | None:
     """A rollback also releases the threads that began on the canary; a stop lets them finish."""
     if not held_by(tx.conn, stored, CANARY):
         return None
-    move = history.record(tx, who, stored, CANARY, kind, {}, reason=reason)
+    move = history.record(tx, who, stored, CANARY, kind, {}, reason=reason, **details)
     for prompt in stored.policy.prompts:
         tags.end_canary(tx, who, prompt, kind="rollback" if kind == "rollback" else "move", reason=reason)
     return move
@@ -171,7 +236,10 @@ def _why_not(summary: Summary, compare: str) -> str:
         return f"it was blocked. {found}. There is no override: change the candidate, and compare that."
     if summary.verdict == "awaiting_review":
         return f"it is awaiting review. {found}. `tiebreak status` shows what remains."
-    if summary.stopped_early or any(rule.figures.get("unpriced") for rule in summary.rules):
+    if summary.stopped_early or summary.rule_with("unpriced"):
         return f"its comparison is inconclusive. {found}. To start afresh, run `{compare} --again REASON`."
-    remedy = "Fill the holes with" if summary.missing else "Add examples, then run"
-    return f"its comparison is inconclusive. {found}. {remedy} `{compare}`."
+    if summary.missing:
+        return f"its comparison is inconclusive. {found}. Fill the holes with `{compare}`."
+    if any(rule.kind != "goal" for rule in summary.rules if rule.status == "inconclusive"):
+        return f"its comparison is inconclusive. {found}. `{compare}` says what to mend."
+    return f"its comparison is inconclusive. {found}. Add examples, then run `{compare}`."

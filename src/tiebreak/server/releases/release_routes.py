@@ -9,16 +9,19 @@ from tiebreak.server.access.callers import Editor, Owner, Reader
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, Name, UtcTime, api_router
 from tiebreak.server.policies.store import get_policy, list_policies
+from tiebreak.server.prompts.events import Reason
 from tiebreak.server.releases import approvals, backtests, history, promotion, rollback, status
 from tiebreak.server.releases.candidates import resolve_commits
 
 router = api_router("releases")
 
 Reference = Annotated[str, Field(min_length=1, max_length=10_000)]
+_SEEN_MOVE = "The ID of the release's last move that the caller knows of, or 0. After a later one, this is refused."
 
 
 class Reasoned(BaseModel):
-    reason: Annotated[str, Field(max_length=2000)] | None = None
+    reason: Reason = None
+    seen_move: Annotated[int | None, Field(ge=0, description=_SEEN_MOVE)] = None
 
 
 class Promotion(Reasoned):
@@ -27,8 +30,8 @@ class Promotion(Reasoned):
 
 
 class Canary(Reasoned):
-    commit: Reference
-    percent: Annotated[float, Field(gt=0, le=100)]
+    commit: Reference | None = None
+    percent: Annotated[float, Field(ge=0, le=100, description="0 pauses the canary, and keeps its evidence.")]
 
 
 class Rollback(Reasoned):
@@ -75,19 +78,19 @@ def read_next_tag(server: CurrentServer, who: Reader, name: str, commit: Referen
 @router.post("/releases/{name}/promote")
 def promote(server: CurrentServer, who: Editor, name: str, body: Promotion) -> Response:
     with server.db.write() as tx:
-        return JsonReply(promotion.promote(tx, who, name, body.commit, body.to, body.reason))
+        return JsonReply(promotion.promote(tx, who, name, **body.model_dump()))
 
 
 @router.put("/releases/{name}/canary")
 def start_canary(server: CurrentServer, who: Editor, name: str, body: Canary) -> Response:
-    with server.db.write() as tx:
-        return JsonReply(promotion.start_canary(tx, who, name, body.commit, body.percent, body.reason))
+    with server.db.write() if body.percent else server.db.write_urgently() as tx:
+        return JsonReply(promotion.start_canary(tx, who, name, **body.model_dump()))
 
 
 @router.post("/releases/{name}/canary/stop")
 def stop_canary(server: CurrentServer, who: Editor, name: str, body: Reasoned | None = None) -> Response:
     with server.db.write_urgently() as tx:
-        return JsonReply(rollback.stop_canary(tx, who, name, body.reason if body else None))
+        return JsonReply(rollback.stop_canary(tx, who, name, **(body or Reasoned()).model_dump()))
 
 
 @router.post("/releases/{name}/rollback")

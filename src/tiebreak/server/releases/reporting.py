@@ -17,6 +17,7 @@ from tiebreak.server.datasets.examples import examples_at
 from tiebreak.server.releases import precedents
 from tiebreak.server.releases.assessment import Summarize, assess, summary_of
 from tiebreak.server.releases.outlook import standing_of, what_next
+from tiebreak.server.releases.rollback_notes import rollback_note
 from tiebreak.server.reviews import pairings
 from tiebreak.server.reviews.notices import queue_path
 
@@ -25,7 +26,8 @@ WORST_SHOWN = 3
 
 def report(conn: sa.Connection, public_url: str, comparison: Comparison) -> Report:
     summary, outcomes = assess(conn, comparison)
-    worst = [outcome for outcome in outcomes[:WORST_SHOWN] if outcome.regressed or outcome.errored]
+    named = {example for rule in summary.rules if rule.status == "block" for example in rule.examples}
+    worst = [each for each in outcomes[:WORST_SHOWN] if each.regressed or each.errored or each.example in named]
     return report_on(conn, public_url, comparison, summary, worst)
 
 
@@ -66,6 +68,7 @@ def report_on(
         dataset_changes=standing.changes,
         worst=example_views(conn, comparison, worst),
         review_url=review_url(conn, public_url, comparison),
+        rollback_note=rollback_note(conn, comparison),
         next_step=next_step,
         next_command=next_command,
     )

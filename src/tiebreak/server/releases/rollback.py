@@ -1,5 +1,7 @@
 """Moving a gated tag back. It needs no evidence, and goes only where the tag has been."""
 
+import sqlalchemy as sa
+
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
@@ -10,23 +12,39 @@ from tiebreak.server.releases.candidates import resolve_commits
 from tiebreak.server.releases.history import Commits, ReleaseMove, held_by, show
 from tiebreak.server.releases.promotion import Moved, end_canary
 from tiebreak.server.releases.refusals import command, refuse
+from tiebreak.server.releases.stale_pages import require_seen
+from tiebreak.server.releases.twins import are_twins
 from tiebreak.templates.references import CANARY
 
 
-def reachable(moves: list[ReleaseMove], stored: StoredPolicy) -> list[Commits]:
-    """Given a tag's moves, newest first, return what it held before and was not rolled back from."""
+def reachable(conn: sa.Connection, moves: list[ReleaseMove], stored: StoredPolicy) -> list[Commits]:
+    """Given a tag's moves, newest first, return what it held before and was not rolled back from, under any hash."""
     withdrawn: list[Commits] = []
     found: list[Commits] = []
     for move in moves:
-        if move.commits not in (*found, *withdrawn) and move.commits.keys() == set(stored.policy.prompts):
+        is_whole = move.commits not in found and move.commits.keys() == set(stored.policy.prompts)
+        if is_whole and not any(are_twins(conn, stored.workspace_id, move.commits, each) for each in withdrawn):
             found.append(move.commits)
         if move.kind == "rollback":
             withdrawn.append(move.previous)
     return [commits for commits in found if commits != moves[0].commits]
 
 
+def older(conn: sa.Connection, moves: list[ReleaseMove], stored: StoredPolicy) -> list[Commits]:
+    """Leave out what a rollback stepped over. Going there is a move forward, which must be asked for by name."""
+    arrivals = [move.commits for move in moves if move.kind in ("promote", "adopt")]
+    newer = arrivals[: arrivals.index(moves[0].commits)] if moves and moves[0].commits in arrivals else []
+    return [commits for commits in reachable(conn, moves, stored) if commits not in newer]
+
+
 def rollback(
-    tx: Transaction, who: Principal, name: str, to: str | None = None, tag: str | None = None, reason: str | None = None
+    tx: Transaction,
+    who: Principal,
+    name: str,
+    to: str | None = None,
+    tag: str | None = None,
+    reason: str | None = None,
+    seen_move: int | None = None,
 ) -> Moved:
     who.require(Permission.EDIT)
     stored = lock_policy(tx, who.workspace_id, name)
@@ -36,11 +54,12 @@ def rollback(
             f"The release {release!r} gates {', '.join(gated) or 'no tags'}, so there is no such tag to roll back."
         )
     tag = tag or gated[-1]
+    require_seen(tx, who, stored, tag, seen_move)
     moves = history.list_moves(tx.conn, who.workspace_id, release=release, tag=tag)
-    held, options = held_by(tx.conn, stored, tag), reachable(moves, stored)
-    went_back = bool(moves) and moves[0].kind == "rollback"
+    held, options = held_by(tx.conn, stored, tag), older(tx.conn, moves, stored)
+    went_back = bool(moves) and moves[0].kind in ("rollback", "restore")
     wanted = resolve_commits(tx.conn, stored, to) if to else options[0] if options and not went_back else held
-    if wanted != held and wanted not in options:
+    if wanted != held and wanted not in reachable(tx.conn, moves, stored):
         was_held = any(move.commits == wanted for move in moves)
         why = "it was itself rolled back" if was_held else f"{tag} never held it"
         again = command("compare", release, "--candidate", show(wanted))
@@ -55,11 +74,14 @@ def rollback(
     also = f" The canary of {show(canary.previous)} has ended." if canary else ""
     if wanted != held:
         missing = variables.unsupplied(tx.conn, stored, wanted, [tag])
-        move = history.record(tx, who, stored, tag, "rollback", wanted, reason=reason)
+        move = history.record(
+            tx, who, stored, tag, "rollback" if wanted in options else "restore", wanted, reason=reason
+        )
         for prompt, commit in wanted.items():
             if held.get(prompt) != commit:
                 tags.move_tag(tx, who, prompt, tag, commit, kind="rollback", reason=reason)
-        message = f"{release}:{tag} moved back from {show(held)} to {show(wanted)}.{also}"
+        way = "back" if wanted in options else "forward again"
+        message = f"{release}:{tag} moved {way} from {show(held)} to {show(wanted)}.{also}"
         return Moved(tag, wanted, move, message, warnings=(f"{missing}. Those calls will fail.",) if missing else ())
     if not (canary or went_back or to):
         raise refuse(
@@ -70,10 +92,19 @@ def rollback(
     return Moved(tag, held, canary, f"{release}:{tag} {state} {show(held)}.{also}{further}")
 
 
-def stop_canary(tx: Transaction, who: Principal, name: str, reason: str | None = None) -> Moved:
+def stop_canary(
+    tx: Transaction, who: Principal, name: str, reason: str | None = None, seen_move: int | None = None
+) -> Moved:
     """Withdraw the canary alone, leaving the last tag where it is."""
     who.require(Permission.EDIT)
     stored = lock_policy(tx, who.workspace_id, name)
-    move = end_canary(tx, who, stored, "rollback", reason)
-    message = f"The canary of {show(move.previous)} has ended." if move else f"{stored.release} has no canary."
-    return Moved(CANARY, {}, move, message)
+    require_seen(tx, who, stored, CANARY, seen_move)
+    if (move := end_canary(tx, who, stored, "rollback", reason)) is None:
+        last = stored.policy.tags[-1:]
+        holds = "".join(f" {tag} holds {show(held_by(tx.conn, stored, tag))}." for tag in last)
+        return Moved(CANARY, {}, None, f"{stored.release} has no canary, so nothing was stopped.{holds}")
+    again = command("compare", stored.release, "--candidate", show(move.previous), "--again", "REASON")
+    void = (
+        f"its evidence is now void, and serving it again takes `{again}`. A share of 0% pauses a canary and keeps that."
+    )
+    return Moved(CANARY, {}, move, f"The canary of {show(move.previous)} has ended.", warnings=(void,))

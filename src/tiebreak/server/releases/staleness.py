@@ -21,7 +21,7 @@ class Staleness:
     policy_changed: str | None = None
     unchecked_critical: str | None = None
     withdrawn: bool = False
-    """Whether someone took the candidate back, so that comparing it again takes a reason."""
+    """Whether the candidate was taken back, or lost under another hash, so that comparing it again takes a reason."""
 
     @property
     def reasons(self) -> list[str]:
@@ -43,8 +43,11 @@ def staleness(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy,
         found.outdated.append(f"{tag} moved {where}")
     # From a canary or from staging that leaves the baseline where it was, and a waiting pipeline would promote it.
     rollback = precedents.last_withdrawal(conn, stored, comparison.plan.candidate.commits)
-    if rollback and rollback.created_at > comparison.created_at:
+    if rollback and rollback.after_comparison >= comparison.sequence:
         found.outdated.append(f"{rollback.actor} has since {history.undone(rollback)}")
+        found.withdrawn = True
+    if twin := precedents.later_loss(conn, stored, comparison):
+        found.outdated.append(f"the same prompt has since lost as {history.show(twin.plan.candidate.commits)}")
         found.withdrawn = True
     if dataset.dataset_id != comparison.dataset_id:
         found.outdated.append(f"the policy now names the dataset {dataset.name!r}")

@@ -1,7 +1,5 @@
 """Starts a comparison, or finds the one that the request continues."""
 
-from typing import Any
-
 import msgspec
 
 from tiebreak.gate.attempts import Previous, Step, next_step
@@ -11,17 +9,18 @@ from tiebreak.gate.messages import ComparisonRequest
 from tiebreak.gate.policy_text import describe_difference
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.comparisons import adoption, catalog, creation, planning
+from tiebreak.server.comparisons import adoption, catalog, creation, planning, sealed_baseline
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
 from tiebreak.server.datasets.versions import PinnedDataset, resolve_version
 from tiebreak.server.policies.store import StoredPolicy, list_policies, lock_release, store_policy
 from tiebreak.server.prompts import commits
-from tiebreak.server.releases import approvals, history, precedents, variables
+from tiebreak.server.releases import approvals, history, precedents, retired_model, try_counts, variables
 from tiebreak.server.releases.assessment import decide_afresh, summary_of
 from tiebreak.server.releases.refusals import command
 from tiebreak.server.releases.staleness import staleness
+from tiebreak.templates.references import CANARY
 
 
 def start(tx: Transaction, who: Principal, request: ComparisonRequest) -> tuple[Comparison, str | None]:
@@ -36,7 +35,10 @@ def start(tx: Transaction, who: Principal, request: ComparisonRequest) -> tuple[
     dataset = resolve_version(tx.conn, who.workspace_id, request.policy.dataset)
     # A quick run takes the local policy on trust, which must not be a way to read what a stored one holds out.
     hidden = {stored.policy.held_out_split for stored in list_policies(tx.conn, who.workspace_id)}
-    plan = planning.make_plan(tx.conn, adoption.narrowed(tx.conn, who.workspace_id, request), dataset, hidden)
+    if request.baseline and request.baseline.kind == "sealed":
+        raise Invalid("Only a gate run may use a baseline's sealed answers.")
+    narrowed = adoption.narrowed(tx.conn, who.workspace_id, request)
+    plan = planning.make_plan(tx.conn, who.workspace_id, narrowed, dataset, hidden)
     cached = creation.find_cached_baseline(tx.conn, who.workspace_id, plan, dataset) if plan.kind == "quick" else None
     comparison = creation.create(tx, who, request, plan, dataset, reuse={"baseline": cached} if cached else {})
     return comparison, "Reusing the baseline's outputs from an earlier quick run." if cached else None
@@ -58,40 +60,90 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
         approvals.accept(tx, stored, dataset)
     attempts = catalog.attempts_for(tx.conn, who.workspace_id, stored.release, catalog.candidate_key(request.candidate))
     twins = precedents.with_same_content(tx.conn, stored, request.candidate.commits)
-    tried = sorted({each.id: each for each in (*attempts, *twins)}.values(), key=lambda each: each.created_at)
-    if request.emergency:
+    tried = sorted({each.id: each for each in (*attempts, *twins)}.values(), key=lambda each: each.sequence)
+    if request.emergency or (request.without_baseline and request.baseline and request.baseline.kind == "sealed"):
         _refuse_a_loser(tx, tried)
-    elif not request.again:
+    if not request.again:
         _refuse_the_withdrawn(tx, stored, request, tried)
     chosen = (_last_full(attempts) or attempts[-1]).plan if attempts else None
     if chosen and not (request.goal or request.again) and chosen.goal in stored.policy.goal:
         request = msgspec.structs.replace(request, goal=chosen.goal, fixes=request.fixes or chosen.fixes)
-    plan = planning.make_plan(tx.conn, request, dataset)
-    pins: dict[str, Any] = {
-        "policy_version": stored.version,
-        "baseline_moves": history.baseline_moves(tx.conn, stored),
-        "attempt": len(attempts) + 1,
-    }
-    if not attempts:
+    plan = planning.make_plan(tx.conn, who.workspace_id, request, dataset)
+    last = attempts[-1] if attempts else None
+    if plan.has_sealed_baseline:
+        plan = retired_model.stand_in(tx, who, request, plan, dataset, last)
+    again = request.again or plan.without_baseline
+    if last is None or (again is None and precedents.later_loss(tx.conn, stored, last)):
         plan = _minding_twin(tx, twins, stored, dataset, plan, request.again)
-        first = creation.create(tx, who, request, plan, dataset, reason=request.again, **pins)
-        return _audited(tx, who, first), note
+    if last is None:
+        return _begin(tx, who, stored, request, plan, dataset, None, Step("fresh", request.again or "")), note
 
-    last = attempts[-1]
-    step, before = _step_after(tx, attempts, stored, dataset, plan, request.again)
+    carried_on = retired_model.as_before(plan, last.plan)
+    step = _step_after(tx, attempts, stored, dataset, carried_on, again)
     if step.action == "resume":
+        _renumber_if_unjudged(tx, stored, last)
         lost = f", and {step.reason}. If the cause lay elsewhere and is mended, add --again REASON"
         return last, f"Attempt {last.attempt} already covers this candidate{lost if step.reason else ''}."
     if step.same_examples:
         dataset = PinnedDataset(last.dataset_id, last.dataset_name, last.dataset_version)
-        plan = planning.make_plan(tx.conn, request, dataset)
+        same = planning.make_plan(tx.conn, who.workspace_id, request, dataset)
+        carried_on = msgspec.structs.replace(carried_on, cases=same.cases, fixes=same.fixes)
     if step.action == "reuse":
-        plan = planning.shuffled(plan, before.seed)
-    reuse = dict.fromkeys(plan.sides, last) if step.action == "reuse" else {}
-    catalog.mark_running(tx, last.id, False)
-    comparison = creation.create(tx, who, request, plan, dataset, reuse=reuse, reason=step.reason, **pins)
-    kept = ", on the stored outputs" if reuse else ""
-    return _audited(tx, who, comparison), f"Attempt {comparison.attempt}{kept}: {step.reason}."
+        plan = planning.shuffled(carried_on, last.plan.seed)
+    comparison = _begin(tx, who, stored, request, plan, dataset, last, step)
+    kept = ", on the stored outputs" if step.action == "reuse" else ""
+    return comparison, f"Attempt {comparison.attempt}{kept}: {step.reason}."
+
+
+def _begin(
+    tx: Transaction,
+    who: Principal,
+    stored: StoredPolicy,
+    request: ComparisonRequest,
+    plan: Plan,
+    dataset: PinnedDataset,
+    last: Comparison | None,
+    step: Step,
+) -> Comparison:
+    """Create the attempt that follows `last`, as the next try against its baseline."""
+    reused = last if step.action == "reuse" else None
+    answers = sealed_baseline.find_answers(tx.conn, last, plan, dataset) if last and plan.has_sealed_baseline else None
+    if answers is not None:
+        plan = sealed_baseline.with_gaps_marked(plan, answers)
+    this_try = try_counts.count_tries(tx.conn, stored, plan, reused.candidate_batch if reused else None)
+    plan = msgspec.structs.replace(plan, this_try=this_try)
+    # A commit that is being served must be open to a block, even where it could not pass again.
+    if not plan.candidate.commits or plan.candidate.commits != history.held_by(tx.conn, stored, CANARY):
+        try_counts.refuse_the_hopeless(plan, dataset.name)
+    if last:
+        catalog.mark_running(tx, last.id, False)
+    comparison = creation.create(
+        tx,
+        who,
+        request,
+        plan,
+        dataset,
+        reuse=dict.fromkeys(plan.sides, reused) if reused else {},
+        reason=step.reason or None,
+        policy_version=stored.version,
+        baseline_moves=history.baseline_moves(tx.conn, stored),
+        attempt=last.attempt + 1 if last else 1,
+    )
+    if answers is not None:
+        sealed_baseline.copy_in(tx, who, comparison, plan, answers)
+    details = {"attempt": comparison.attempt, "reason": comparison.reason, "emergency": comparison.emergency}
+    audit.record(tx, who, "comparison.start", stored.release, id=comparison.id, **details)
+    return comparison
+
+
+def _renumber_if_unjudged(tx: Transaction, stored: StoredPolicy, attempt: Comparison) -> None:
+    """The tries since then did not count one that stopped before its first verdict, so now it must count them."""
+    if not attempt.running and not attempt.plan.checks_only and not summary_of(tx.conn, attempt).is_judged:
+        plan = catalog.full_plan(tx.conn, attempt)
+        this_try = try_counts.count_tries(tx.conn, stored, plan, attempt.candidate_batch, but=attempt)
+        if this_try.number > plan.this_try.number:
+            try_counts.refuse_the_hopeless(msgspec.structs.replace(plan, this_try=this_try), attempt.dataset_name)
+            catalog.mark_changed(tx, attempt.id, plan=msgspec.structs.replace(attempt.plan, this_try=this_try))
 
 
 def _refuse_a_loser(tx: Transaction, tried: list[Comparison]) -> None:
@@ -100,7 +152,7 @@ def _refuse_a_loser(tx: Transaction, tried: list[Comparison]) -> None:
         summary = summary_of(tx.conn, each)
         if summary.verdict == "pass" and each.kind == "gate":
             return
-        if summary.verdict == "block" or summary.stopped_early:
+        if summary.has_lost:
             raise Conflict("This candidate has already lost a comparison. An emergency does not override that.")
 
 
@@ -109,7 +161,7 @@ def _refuse_the_withdrawn(
 ) -> None:
     """It is still the newest commit and the dataset missed its fault, so the next run of a pipeline would ship it."""
     move = precedents.last_withdrawal(tx.conn, stored, request.candidate.commits)
-    if move and not any(each.created_at > move.created_at for each in tried):
+    if move and not any(each.sequence > move.after_comparison for each in tried):
         why = f" ({move.reason})" if move.reason else ""
         raise Conflict(
             f"This candidate was served before, and {move.actor} has {history.undone(move)}{why}. Push a mended one, "
@@ -129,7 +181,7 @@ def _step_after(
     dataset: PinnedDataset,
     wanted: Plan,
     again: str | None,
-) -> tuple[Step, Plan]:
+) -> Step:
     last, full = attempts[-1], _last_full(attempts)
     evidence, decision = decide_afresh(tx.conn, last)
     stale = staleness(tx.conn, last, stored, dataset)
@@ -138,7 +190,7 @@ def _step_after(
         outdated = outdated or staleness(tx.conn, full, stored, dataset).outdated
     stopped, policy_changed = decision.standing.stopped, bool(stale.policy_changed)
     previous = Previous(evidence.plan, decision.verdict, stopped, outdated, policy_changed, full.plan if full else None)
-    return next_step(previous, wanted, again), evidence.plan
+    return next_step(previous, wanted, again)
 
 
 def _minding_twin(
@@ -159,7 +211,7 @@ def _minding_twin(
     unfinished = summary.verdict == "inconclusive" and summary.missing and not summary.stopped_early
     if summary.verdict in ("block", "inconclusive") and not unfinished:
         as_twin = msgspec.structs.replace(plan, candidate=msgspec.structs.replace(plan.candidate, commits=twin))
-        if _step_after(tx, attempts, stored, dataset, as_twin, again)[0].action != "fresh":
+        if _step_after(tx, attempts, stored, dataset, as_twin, again).action != "fresh":
             resume = command("compare", stored.release, "--candidate", history.show(twin))
             raise Conflict(f"{said} Go on with `{resume}`, or start afresh with --again REASON.")
     warning = f"{said} It was started afresh: {again}" if again else said
@@ -204,9 +256,3 @@ def _check_sides(tx: Transaction, stored: StoredPolicy, request: ComparisonReque
     if baseline and baseline.identity == candidate.identity:
         what = f"{history.show(live)} is already {policy.tags[-1]}" if live else "Both sides are the same version"
         raise Invalid(f"{what}, so there is nothing to compare. Name another with --candidate.")
-
-
-def _audited(tx: Transaction, who: Principal, comparison: Comparison) -> Comparison:
-    details = {"attempt": comparison.attempt, "reason": comparison.reason, "emergency": comparison.emergency}
-    audit.record(tx, who, "comparison.start", comparison.release or "", id=comparison.id, **details)
-    return comparison

@@ -21,6 +21,8 @@ release_moves = sa.Table(
     sa.Column("other_attempts", Json),
     sa.Column("reason", Text),
     sa.Column("actor", Text, nullable=False),
+    sa.Column("after_comparison", sa.Integer, nullable=False),  # the sequence number of the last gate run before it
+    sa.Column("after_tag_moves", Json),  # by prompt, the number of its tag's last move before it
     created_column(),
     sa.Index(None, "workspace_id", "release", "id"),
 )
@@ -35,6 +37,7 @@ dataset_approvals = sa.Table(
     sa.Column("dataset_id", Id, nullable=False),
     sa.Column("dataset_version", Time, nullable=False),
     sa.Column("erasures", sa.Integer, nullable=False),
+    sa.Column("after_comparison", sa.Integer, nullable=False),
     created_column(),
     sa.Index(None, "workspace_id", "release", "id"),
 )

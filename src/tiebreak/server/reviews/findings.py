@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from tiebreak.gate.agreement import Agreements, Observation, agreements
 from tiebreak.gate.decision import decide
-from tiebreak.gate.evidence import SIDES, Case, Evidence, Pair, Panel, Winner
+from tiebreak.gate.evidence import Case, Evidence, Pair, Panel, Winner
 from tiebreak.gate.findings import Count, Rule
 from tiebreak.gate.preference import Tally, count
 from tiebreak.gate.review import Progress, observe
@@ -81,8 +81,9 @@ def findings_of(conn: sa.Connection, queue: Queue, pairing: Pairing) -> Findings
 
 def _observe(evidence: Evidence, weights: dict[Pair, float]) -> list[Observation]:
     """Labels from another attempt may be about examples that this one does not have."""
+    sides = evidence.plan.sides
     return observe(
-        evidence, {p: w for p, w in weights.items() if all((p[0], s, p[1]) in evidence.outputs for s in SIDES)}
+        evidence, {p: w for p, w in weights.items() if all((p[0], s, p[1]) in evidence.outputs for s in sides)}
     )
 
 

@@ -104,7 +104,7 @@ def _last_queue_of_release(conn: sa.Connection, comparison: Comparison) -> Queue
         return None
     query = queues.select().join(pairings).join(comparisons, comparisons.c.id == pairings.c.comparison_id)
     query = query.where(queues.c.workspace_id == comparison.workspace_id, comparisons.c.release == comparison.release)
-    return conn.execute(query.where(pairings.c.decides).order_by(queues.c.created_at.desc()).limit(1)).first()
+    return conn.execute(query.where(pairings.c.decides).order_by(comparisons.c.sequence.desc()).limit(1)).first()
 
 
 def _ask(tx: Transaction, queue: Queue, pairing: Pairing, evidence: Evidence, review: Review) -> None:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from tiebreak.gate.agreement import Agreement
 from tiebreak.gate.review import Review
 from tiebreak.server.access import restrictions
-from tiebreak.server.comparisons import results
+from tiebreak.server.comparisons import catalog, results
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.comparisons.tables import comparisons
 from tiebreak.server.core.database import Transaction
@@ -53,6 +53,7 @@ def _record(tx: Transaction, comparison: Comparison, queue_id: UUID, agreement: 
             queue_id=queue_id,
             agreement=agreement,
             passed=passed,
+            after_comparison=catalog.last_sequence(tx.conn, comparison.workspace_id),
         )
     )
 
@@ -64,9 +65,14 @@ def is_calibrated(conn: sa.Connection, comparison: Comparison) -> bool:
         return False
     query = judge_records.select().filter_by(workspace_id=comparison.workspace_id, dataset_id=comparison.dataset_id)
     query = query.filter_by(scorer_key=results.scorer_key(plan, plan.judge), source=comparison.kind)
-    query = query.where(judge_records.c.created_at.between(began - RECENT, began))
-    latest = conn.execute(query.order_by(judge_records.c.created_at.desc()).limit(1)).first()
-    return bool(latest and latest.passed and latest.agreement["interval"][0] >= plan.policy.agreement)
+    earlier = conn.execute(query.where(judge_records.c.after_comparison < comparison.sequence)).all()
+    place = max((each.after_comparison for each in earlier), default=None)
+    # Between two comparisons, records have no order, so all of the latest must vouch for it.
+    return place is not None and all(
+        each.passed and each.agreement["interval"][0] >= plan.policy.agreement and each.created_at >= began - RECENT
+        for each in earlier
+        if each.after_comparison == place
+    )
 
 
 def _was_reviewed_before(conn: sa.Connection, comparison: Comparison) -> bool:

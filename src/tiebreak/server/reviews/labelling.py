@@ -12,7 +12,7 @@ from tiebreak.server.access.roles import Principal
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.core import dialects
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, NotFound
+from tiebreak.server.core.errors import Conflict, Invalid, NotFound
 from tiebreak.server.reviews import pairings, panels, progress
 from tiebreak.server.reviews.gating import LookDue, ReviewContinuing
 from tiebreak.server.reviews.pairings import Pairing, PairItem
@@ -23,7 +23,8 @@ _EXTRA = "Your answer is saved, but does not count: others finished this item wh
 
 
 class Choice(BaseModel):
-    choice: Literal["left", "right", "tie", "both_bad"]
+    choice: Literal["left", "right", "tie", "both_bad", "accept", "reject"]
+    """The last two are for a first release, whose items have one answer."""
     comment: Annotated[str, Field(max_length=10_000)] | None = None
 
 
@@ -46,6 +47,8 @@ class Receipt:
 
 
 def left_side(pairing: Pairing, item_id: UUID, user_id: UUID) -> SideName:
+    if pairings.has_one_side(pairing):
+        return "candidate"
     return SIDES[draw(pairing.secret, str(item_id), str(user_id)) % 2]
 
 
@@ -66,7 +69,10 @@ def answer(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given
     """Record the caller's answer, or replace it."""
     queue, pairing = _enter(tx, who, queue_id)
     left = left_side(pairing, item_id, who.user_id)
-    verdict = {"left": left, "right": other(left)}.get(given.choice, given.choice)
+    verdicts: dict[str, str] = {"left": left, "right": other(left), "tie": "tie", "both_bad": "both_bad"}
+    verdicts = {"accept": "candidate", "reject": "baseline"} if pairings.has_one_side(pairing) else verdicts
+    if (verdict := verdicts.get(given.choice)) is None:
+        raise Invalid(f"choice: an item of this queue takes one of: {', '.join(verdicts)}.")
     found = pairings.pairs_of(tx.conn, queue_id, pairs.c.item_id == item_id)
     before = _own_label(tx.conn, who, pairing, found[0]) if found else None
     if before is None or (before.verdict, before.comment) != (verdict, given.comment or None):  # else a retry

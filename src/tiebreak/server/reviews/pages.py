@@ -92,6 +92,7 @@ def _pairwise(page: Page, conn: sa.Connection, queue: Queue) -> dict[str, Any]:
     needed = comparison.plan.policy.agreement if comparison else 0
     return {
         "pairing": pairing,
+        "one_side": pairings.has_one_side(pairing),
         "found": found,
         "needed": needed,
         "rows": _agreement_rows(found, needed),

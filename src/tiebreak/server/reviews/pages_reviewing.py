@@ -6,7 +6,7 @@ from fastapi import Response
 
 from tiebreak.server.access.pages import ReviewerPage
 from tiebreak.server.core.web.registry import page_router
-from tiebreak.server.reviews import answers, listing, pair_contents, progress, rubrics, submissions
+from tiebreak.server.reviews import answers, listing, pair_contents, pairings, progress, rubrics, submissions
 from tiebreak.server.reviews.queues import get_queue
 from tiebreak.server.traces.masks import for_review
 
@@ -18,7 +18,8 @@ def show_screen(page: ReviewerPage, queue_id: UUID) -> Response:
     with page.server.db.read() as conn:
         queue = get_queue(conn, page.who.workspace_id, queue_id)
         progress.require_reviewer(conn, page.who, queue)
-    return page.render("reviews/screen.html", queue=queue)
+        pairing = pairings.get_pairing(conn, queue.workspace_id, queue.id) if queue.queue_type == "pairwise" else None
+    return page.render("reviews/screen.html", queue=queue, one_side=bool(pairing and pairings.has_one_side(pairing)))
 
 
 @router.get("/queues/{queue_id}/review/{item_id}")

@@ -58,7 +58,8 @@ class BlindPair:
     attachments: dict[str, tuple[str, str]]
     """The example's files, each as a signed link and a media type."""
     left: BlindAnswer
-    right: BlindAnswer
+    right: BlindAnswer | None
+    """None in a first release's queue."""
 
 
 def contents_of(conn: sa.Connection, pairing: Pairing, wanted: Sequence[Pair]) -> dict[Pair, Content]:
@@ -114,11 +115,12 @@ def blind_pair(server: Server, conn: sa.Connection, who: Principal, queue_id: UU
     files = {
         name: (attachments.link(server, example, name), file["mime_type"]) for name, file in example.attachments.items()
     }
-    return BlindPair(item_id, example.inputs, example.outputs, files, shown(left), shown(other(left)))
+    right = None if pairings.has_one_side(pairing) else shown(other(left))
+    return BlindPair(item_id, example.inputs, example.outputs, files, shown(left), right)
 
 
 def _names_in(comparison: Comparison | None) -> Iterator[object]:
-    for side in map(comparison.plan.side, SIDES) if comparison else ():
+    for side in map(comparison.plan.side, comparison.plan.sides) if comparison else ():
         hashes = [*side.commits.values(), side.version, side.app_version or "", side.git_commit or ""]
         yield from (*hashes, *(each[:8] for each in side.commits.values()), (side.model or {}).get("name", ""))
     if comparison:

@@ -75,8 +75,13 @@ def get_pair(conn: sa.Connection, queue_id: UUID, item_id: UUID) -> PairItem:
 
 
 def pair_in(evidence: Evidence, pair: Pair, required: bool = True, critical: bool = False) -> NewPair:
-    baseline, candidate = (UUID(evidence.outputs[pair[0], side, pair[1]].run_id) for side in SIDES)
-    return NewPair(*pair, baseline, candidate, required, critical)
+    runs = [UUID(evidence.outputs[pair[0], side, pair[1]].run_id) for side in evidence.plan.sides]
+    return NewPair(*pair, runs[0], runs[-1], required, critical)
+
+
+def has_one_side(pairing: Pairing) -> bool:
+    """A first release has no baseline, so people accept or reject each answer."""
+    return bool(pairing.baseline_experiment == pairing.candidate_experiment)
 
 
 def add_pairs(tx: Transaction, pairing: Pairing, new: Sequence[NewPair]) -> list[UUID]:
@@ -96,7 +101,9 @@ def add_pairs(tx: Transaction, pairing: Pairing, new: Sequence[NewPair]) -> list
 
 
 def sides_of(comparison: Comparison) -> dict[str, Any]:
-    experiments = {f"{side}_experiment": experiment for side, experiment in comparison.experiments.items()}
+    experiments = {
+        f"{side}_experiment": comparison.experiments.get(side, comparison.candidate_experiment) for side in SIDES
+    }
     dataset = {"dataset_id": comparison.dataset_id, "dataset_version": comparison.dataset_version}
     return {"comparison_id": comparison.id} | experiments | dataset
 

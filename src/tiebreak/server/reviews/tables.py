@@ -88,7 +88,7 @@ pairings = sa.Table(
     sa.Column("batch", Id, nullable=False),  # of its labels: the candidate's outputs if it decides, otherwise its own
     sa.Column("dataset_id", Id, nullable=False),
     sa.Column("dataset_version", Time, nullable=False),
-    sa.Column("baseline_experiment", Id, nullable=False),
+    sa.Column("baseline_experiment", Id, nullable=False),  # in a first release's queue, the candidate's again
     sa.Column("candidate_experiment", Id, nullable=False),
     sa.Column("secret", Text, nullable=False),  # says which side each reviewer sees on the left
     sa.Column("closed_because", Text),
@@ -155,6 +155,7 @@ judge_records = sa.Table(
     sa.Column("queue_id", Id, nullable=False),
     sa.Column("agreement", Json),
     sa.Column("passed", sa.Boolean),
+    sa.Column("after_comparison", sa.Integer),  # the sequence number of the last gate run before it
     created_column(),
     sa.Index(None, "workspace_id", "dataset_id"),
 )

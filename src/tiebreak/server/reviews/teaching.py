@@ -46,7 +46,7 @@ def judge_of(conn: sa.Connection, queue: Queue) -> str | None:
     if queue.queue_type != "pairwise":
         return None
     comparison = pairings.comparison_of(conn, pairings.get_pairing(conn, queue.workspace_id, queue.id))
-    return comparison.plan.judge_prompt if comparison else None
+    return comparison.plan.judge_prompt if comparison and comparison.plan.judge else None
 
 
 def list_verdicts(

@@ -26,7 +26,9 @@ VERDICT = EventType("verdict", "A comparison has a new verdict")
 RELEASE = {
     "promote": EventType("release:promote", "A gated tag or a canary moved forward"),
     "rollback": EventType("release:rollback", "A gated tag or a canary was rolled back"),
+    "pause": EventType("release:pause", "A canary was paused"),
 }
+RELEASE["restore"] = RELEASE["rollback"]
 
 
 def commit_created(tx: Transaction, event: CommitCreated) -> None:
@@ -92,16 +94,17 @@ def release_moved(tx: Transaction, event: ReleaseMoved) -> None:
     move, policy = event.move, event.stored.policy
     if move.kind not in RELEASE:
         return
-    verb = "promoted" if move.kind == "promote" else "rolled back"
+    verb = {"promote": "promoted", "rollback": "rolled back", "restore": "restored", "pause": "paused"}[move.kind]
     share = f" at {move.percent:g}%" if move.percent else ""
     where = f"from {history.show(move.previous)} to {history.show(move.commits)}{share}"
+    where = f"on {history.show(move.commits)}" if move.kind == "pause" else where
     page = f"comparisons/{move.comparison_id}" if move.comparison_id else f"prompts/{policy.prompts[0]}?tab=tags"
     deliver(
         tx,
         move.workspace_id,
         RELEASE[move.kind],
         f"{move.actor} {verb} {move.release}:{move.tag} {where}",
-        {key: value for key, value in vars(move).items() if key not in ("id", "workspace_id")},
+        {key: value for key, value in vars(move).items() if key not in ("id", "workspace_id") and "after_" not in key},
         text="\n".join(filter(None, (move.emergency and f"Emergency: {move.emergency}", move.reason))),
         link=f"/o/{move.workspace_id}/{page}",
         about=[move.release, *policy.prompts],

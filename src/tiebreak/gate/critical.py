@@ -1,0 +1,37 @@
+"""The judge on the critical examples, which are too few for the other tests to protect."""
+
+from tiebreak.gate.evidence import Evidence
+from tiebreak.gate.findings import Rule, Status, show_p
+from tiebreak.gate.preference import count, tally, units_of
+from tiebreak.gate.review import wants_review
+from tiebreak.gate.statistics import harm_p
+
+NAME = "Critical examples"
+_CLEAR_HARM = 0.125  # three losses of three
+
+
+def critical_rule(evidence: Evidence) -> Rule | None:
+    """They run first, so this also holds after an early stop. Return None until all are judged, or with none."""
+    plan = evidence.plan
+    cases = [case for case in plan.compared if case.critical]
+    tallies = [each for case in cases if (each := tally(evidence, case))]
+    if not cases or len(tallies) < len(cases):
+        return None
+    units = units_of(tallies)
+    record, harm = count(units), harm_p(each.lead for each in units)
+    status: Status
+    if harm <= _CLEAR_HARM:
+        status, detail = "block", f"the baseline is preferred on them: {record} ({show_p(harm)})"
+    elif record.losses <= record.wins and (record.net or 0) >= 0:
+        status, detail = "pass", str(record)
+    elif plan.kind == "gate" and not plan.candidate.commits and not wants_review(plan):
+        # There is no promotion at which to ask for the reason, so the verdict waits for it.
+        accepted = evidence.panel.accepted
+        status, detail = ("pass", f"{record}, accepted: {accepted}") if accepted else ("inconclusive", str(record))
+        detail += "" if accepted else ": more lost than won, which takes a reason"
+    elif wants_review(plan):
+        status, detail = "skipped", f"{record}: more lost than won, so people's review of them decides"
+    else:
+        status, detail = "needs_reason", f"{record}: more lost than won, so a promotion takes a reason"
+    lost = tuple(each.case.id for each in tallies if each.lead < 0)
+    return Rule("critical", NAME, status, detail, {"harm_p": harm}, lost)

@@ -1,0 +1,103 @@
+"""Whether the candidate's record meets the goal: better, not worse, or no harm beside a fix."""
+
+from collections.abc import Sequence
+from itertools import count as counting
+
+from tiebreak.gate.evidence import Case, Evidence, Plan
+from tiebreak.gate.findings import Rule, Status, plural, show_level, show_p, show_small
+from tiebreak.gate.preference import NOT_WORSE_MARGIN, Standing, Tally, count, goal_p, level_of, units_of
+from tiebreak.gate.statistics import ALPHA, Mean, examples_to_show_above, harm_p
+from tiebreak.gate.units import count_units
+
+_NAMES = {"better": "Better", "not-worse": "Not worse", "fix": "No harm"}
+_HARM_AT_A_STOP = ALPHA / 2
+"""A run stops at a low point, so harm must be clearer there to mean as much."""
+
+
+def tested_cases(plan: Plan) -> list[Case]:
+    """The examples that a fix names were chosen for it, so neither they nor their copies speak for the others."""
+    named = set(plan.fixes)
+    left_out = {case.unit for case in plan.cases if case.id in named}
+    return [case for case in plan.compared if case.unit not in left_out]
+
+
+def tested_tallies(plan: Plan, standing: Standing) -> Sequence[Tally]:
+    if not plan.fixes:
+        return standing.tallies
+    tested = {case.id for case in tested_cases(plan)}
+    return [each for each in standing.tallies if each.case.id in tested]
+
+
+def goal_rule(evidence: Evidence, standing: Standing) -> Rule:
+    plan, name = evidence.plan, _NAMES[evidence.plan.goal]
+    tallies = tested_tallies(plan, standing)
+    units = units_of(tallies)
+    record, harm = count(units), harm_p(each.lead for each in units)
+    so_far = f"{len(standing.tallies):,} of {len(plan.compared):,} examples"
+    if standing.stopped and harm <= _HARM_AT_A_STOP:
+        return Rule(
+            "goal", name, "block", f"the baseline is preferred: {record} ({show_p(harm)}); stopped after {so_far}"
+        )
+    if standing.stopped:
+        return Rule("goal", name, "inconclusive", f"stopped after {so_far}, as a pass was out of reach: {record}")
+    if not standing.complete:
+        return Rule("goal", name, "inconclusive", f"only {so_far} are judged")
+
+    floor = max(-1.0, Mean.padded([each.net for each in units]).bound(plan.this_try.level))
+    p, level = goal_p(plan, units), level_of(plan, standing.swapped)
+    figures: dict[str, float | None] = {"p": p, "level": level, "harm_p": harm, "lower_bound": floor}
+    # A baseline that cannot run some examples here loses them unjudged, which must not pay for worse answers.
+    runs = evidence.repetitions
+    erred = {each.example for each in evidence.outputs.values() if each.error is not None and each.repetition in runs}
+    answered = units_of(each for each in tallies if each.case.id not in erred)
+    hidden = harm_p(each.lead for each in answered) if erred else harm
+    status: Status
+    if harm <= ALPHA:
+        status, detail = "block", f"the baseline is preferred: {record} ({show_p(harm)})"
+    elif hidden <= ALPHA:
+        status, detail = "block", f"the baseline is preferred where both answered: {count(answered)} ({show_p(hidden)})"
+    elif _needs_only_a_draw(plan) and all(each.wins >= each.losses for each in (record, count(answered))):
+        not_excluded = f"harm up to {max(0, -floor):.2f} net losses per example is not excluded"
+        status, detail = "pass", f"{record} on the other examples; {not_excluded}"
+    else:
+        status, detail = "pass" if p <= level else "inconclusive", f"{record} ({_measure(plan, p, floor)})"
+        if status != "pass":
+            more = figures["more_examples"] = _examples_to_decide(plan, units)
+            detail += f"; about {plural(more, 'more example')} would decide it" if more else "; no sign of a lead"
+    return Rule("goal", name, status, detail, figures)
+
+
+def _needs_only_a_draw(plan: Plan) -> bool:
+    return plan.goal == "fix" and not plan.this_try.after_failed_fix
+
+
+def _measure(plan: Plan, p: float, floor: float) -> str:
+    if plan.goal != "better":
+        return f"at worst {floor:+.2f} per example, limit {-NOT_WORSE_MARGIN:+.2f}"
+    this_try = plan.this_try
+    if this_try.number == 1:
+        return show_p(p)
+    exact = f"p = {show_small(p)}" if p > this_try.level / 10 else show_p(p)
+    return f"{exact}; try {this_try.number} needs {show_level(this_try.level)}"
+
+
+def _examples_to_decide(plan: Plan, units: Sequence[Tally]) -> int | None:
+    """Looking again is the next try, unless the new examples are enough to start the count again."""
+    nets, threshold = [each.net for each in units], 0 if plan.goal == "better" else -NOT_WORSE_MARGIN
+    if not nets or not (as_first := examples_to_show_above(nets, threshold, ALPHA)):
+        return None
+    as_next = examples_to_show_above(nets, threshold, ALPHA / (plan.this_try.number + 1) ** 2)
+    return min(filter(None, (as_next, max(as_first, count_units(plan.compared)))))
+
+
+def examples_short_of_a_pass(plan: Plan) -> int:
+    """Return how many new examples it takes before winning every one could pass. Mostly that is none."""
+    if plan.checks_only or _needs_only_a_draw(plan):
+        return 0
+    have, win = count_units(tested_cases(plan)), Tally(Case(""), ("candidate",), 1)
+
+    def needed(level: float) -> int:
+        return max(0, next(size for size in counting(1) if goal_p(plan, [win] * size) <= level) - have)
+
+    level, this_try = level_of(plan, swapped=True), plan.this_try
+    return min(needed(level), max(needed(level * this_try.number**2), this_try.examples_to_restart))

@@ -1,0 +1,96 @@
+"""Counting tries. At a flat 5% a candidate that is no better ships in the end, so each try is stricter."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from tiebreak.gate.evidence import Case, Plan, Try
+from tiebreak.gate.findings import RuleKind
+from tiebreak.gate.report import Summary
+from tiebreak.gate.units import by_unit
+
+MOST_AUTOMATIC_TRIES = 3
+MOST_SUSPECTS = 10
+_SUSPECTS_OF_A_BLOCK = 5  # a fault on more examples than this does not stay hidden by luck
+_LEFT_TO_CHANCE: tuple[RuleKind, ...] = ("goal", "critical", "slices", "score", "review")
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A gate attempt of any candidate against the same baseline."""
+
+    plan: Plan
+    summary: Summary
+    verdicts: Hashable
+    """Equal for attempts that rest on the very same verdicts, as when only a check was mended. They are one try."""
+    running: bool = False
+    withdrawn: bool = False
+    same_candidate: bool = False
+    blocked_on: Sequence[str] = ()
+    """The examples on which a check blocked it."""
+
+    @property
+    def is_try(self) -> bool:
+        """Mending a winner costs nothing: its goal was met already, so no luck is gained by going again."""
+        summary = self.summary
+        if self.plan.checks_only:
+            return False
+        if self.running or self.withdrawn:
+            return True
+        unmet = {rule.kind for rule in summary.rules if rule.status in ("block", "inconclusive", "awaiting_review")}
+        vetoed = any(rule.status == "block" and rule.kind in ("check", "suite") for rule in summary.rules)
+        unfinished = summary.judged < len(self.plan.compared) and not summary.stopped_early
+        return summary.is_judged and not (vetoed and unfinished) and not unmet.isdisjoint(_LEFT_TO_CHANCE)
+
+
+def next_try(earlier: Sequence[Earlier], plan: Plan, verdicts: Hashable = None) -> Try:
+    """Number an attempt, given the earlier ones from first to last. `verdicts` says which it will rest on again."""
+    counted: dict[Hashable, Earlier] = {}
+    seen: set[str] = set()
+    for each in earlier:
+        if each.is_try and (verdicts is None or each.verdicts != verdicts):
+            if not _examples_to_restart(each.plan, seen):
+                counted.clear()
+            counted[each.verdicts] = each
+            seen.update(name for case in each.plan.cases for name in (case.id, case.key))
+    if not (to_restart := _examples_to_restart(plan, seen) if counted else 0):
+        counted.clear()
+    suspects = _suspects(earlier, plan)
+    if same := next((e.plan.this_try for e in earlier if e.verdicts == verdicts and _goal_is_known(e)), None):
+        return replace(same, suspects=suspects)
+    return Try(
+        number=len(counted) + 1,
+        review_number=sum(each.summary.review is not None for each in counted.values()) + 1,
+        # Otherwise a candidate that failed under another goal could come back as a fix.
+        after_failed_fix=any(each.plan.goal == "fix" or each.same_candidate for each in counted.values()),
+        suspects=suspects,
+        examples_to_restart=to_restart,
+    )
+
+
+def _goal_is_known(attempt: Earlier) -> bool:
+    return attempt.is_try or attempt.summary.judged == len(attempt.plan.compared)
+
+
+def _examples_to_restart(plan: Plan, seen: set[str]) -> int:
+    """The count starts again once half of the examples are new. One that was edited or imported again is not."""
+
+    def is_new(case: Case) -> bool:
+        return case.id not in seen and (not case.key or case.key not in seen) and case.origin != "generated"
+
+    units = by_unit((case, case) for case in plan.compared)
+    new = sum(all(map(is_new, unit)) for unit in units)
+    return max(0, len(units) - 2 * new)
+
+
+def _suspects(earlier: Sequence[Earlier], plan: Plan) -> tuple[str, ...]:
+    """Return the examples behind checks' blocks, the latest block's first, under the IDs that they have now."""
+    found: list[str] = []
+    blocks = [each for each in reversed(earlier) if each.blocked_on]
+    now = {name: case.id for case in plan.cases for name in (case.key, case.id) if name} if blocks else {}
+    for each in blocks:
+        behind = set(each.blocked_on)
+        cases = sorted((case for case in each.plan.cases if case.id in behind), key=lambda case: not case.critical)
+        found += filter(None, (now.get(case.id) or now.get(case.key) for case in cases[:_SUSPECTS_OF_A_BLOCK]))
+    return tuple(dict.fromkeys(found))[:MOST_SUSPECTS]

@@ -1,0 +1,113 @@
+"""One answer to every input can fool a judge, and so can none at all. Neither passes on the scoring's word alone."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tiebreak.gate.answers import BLANK, likeness
+from tiebreak.gate.evidence import Case, Evidence, Output
+from tiebreak.gate.findings import Rule, plural
+from tiebreak.gate.preference import Standing
+from tiebreak.gate.review import wants_review
+
+NAME = "Distinct answers"
+_NEARLY_ALL, _MANY_BLANKS, _CONFIRMED = 0.75, 0.1, 0.8
+_FEWEST_MERGED, _SHARE_MERGED = 4, 0.25
+# The baseline gets the looser test, so that a template which both sides fill in is no finding.
+_ALIKE, _ROUGHLY_ALIKE = 0.9, 0.7
+_TRIED_AS_THE_ONE = 8
+_AGAINST_REFERENCES = ("exact_match", "trajectory_match")
+
+
+class _Answers(NamedTuple):
+    case: Case
+    baseline: Output
+    candidate: Output
+
+
+def variety_rule(evidence: Evidence, standing: Standing) -> Rule | None:
+    """Return None for a candidate whose answers follow their inputs."""
+    plan = evidence.plan
+    if plan.checks_only:
+        cases, said = _all_blank(evidence)
+    else:
+        rows = _answered(evidence, standing)
+        cases, said = _one_answer(rows)
+        if not cases:
+            cases, said = _unnoticed_blanks(rows, {each.case.id for each in standing.tallies if each.lead < 0})
+    if not cases:
+        return None
+    examples = tuple(case.id for case in cases)
+    if _references_confirm(evidence, cases):
+        return Rule("variety", NAME, "pass", f"{said}, and the references confirm it", examples=examples)
+    if wants_review(plan):
+        return Rule("variety", NAME, "skipped", f"{said}, so people must confirm it", examples=examples)
+    return Rule("variety", NAME, "inconclusive", f"{said}, and neither people nor references confirm it", {}, examples)
+
+
+def _answered(evidence: Evidence, standing: Standing) -> list[_Answers]:
+    """One for each distinct input that both sides answered."""
+    rows: dict[str, _Answers] = {}
+    for case in standing.compared:
+        baseline, candidate = (evidence.outputs[case.id, side, 0] for side in evidence.plan.sides)
+        if baseline.error is None and candidate.error is None and candidate.digest:
+            rows.setdefault(case.key or case.id, _Answers(case, baseline, candidate))
+    return list(rows.values())
+
+
+def _one_answer(rows: Sequence[_Answers]) -> tuple[list[Case], str]:
+    for candidate_likeness, baseline_likeness in ((None, None), (_ALIKE, _ROUGHLY_ALIKE)):
+        same = [rows[at] for at in _commonest([each.candidate for each in rows], candidate_likeness)]
+        if len(same) < _NEARLY_ALL * len(rows):
+            continue
+        merged = len(same) - len(_commonest([each.baseline for each in same], baseline_likeness))
+        if merged >= max(_FEWEST_MERGED, _SHARE_MERGED * len(same)):
+            what = "an empty" if same[0].candidate.answer == BLANK else "nearly one" if candidate_likeness else "one"
+            said = f"the candidate gives {what} answer to {len(same):,} of {plural(len(rows), 'input')}"
+            return [each.case for each in same], f"{said} that the baseline answers differently"
+    return [], ""
+
+
+def _commonest(outputs: Sequence[Output], least_likeness: float | None) -> list[int]:
+    """Return the places of the largest group of answers that are equal or, given a likeness, that alike."""
+    keys = [each.answer or each.digest for each in outputs]
+    groups = [[at for at, key in enumerate(keys) if key == top] for top, _ in Counter(keys).most_common(1)]
+    for one in outputs[:_TRIED_AS_THE_ONE] if least_likeness else ():
+        groups.append(
+            [at for at, each in enumerate(outputs) if likeness(one.words, each.words) >= (least_likeness or 1)]
+        )
+    return max(groups, key=len, default=[])
+
+
+def _unnoticed_blanks(rows: Sequence[_Answers], lost: set[str]) -> tuple[list[Case], str]:
+    blank = (each.case for each in rows if each.candidate.answer == BLANK and each.baseline.answer != BLANK)
+    cases = [case for case in blank if case.id not in lost]
+    if len(cases) < max(2, _MANY_BLANKS * len(rows)) and not any(case.critical for case in cases):
+        return [], ""
+    return cases, f"the candidate gives an empty answer to {plural(len(cases), 'input')} and loses nothing by it"
+
+
+def _all_blank(evidence: Evidence) -> tuple[list[Case], str]:
+    """Checks for what an answer must not say all pass on an empty one."""
+    outputs = {case: evidence.outputs.get((case.id, "candidate", 0)) for case in evidence.plan.cases}
+    cases = [case for case, output in outputs.items() if output and output.answer == BLANK]
+    said = f"the candidate gives an empty answer to {len(cases):,} of {plural(len(outputs), 'input')}"
+    return (cases, said) if 2 * len(cases) >= len(outputs) else ([], "")
+
+
+def _references_confirm(evidence: Evidence, cases: Sequence[Case]) -> bool:
+    plan = evidence.plan
+    checks = [check for check in plan.policy.checks if check.use in _AGAINST_REFERENCES]
+
+    def is_right(case: Case, output: Output) -> bool:
+        if output.answer and output.answer == case.reference:
+            return True
+        # A reference that lists the tools to call has nothing to say of an answer that was left out.
+        counted = [check for check in checks if output.answer != BLANK or check.use == "exact_match"]
+        return bool(counted) and all(evidence.failed(check, case.id, output.side, 0) is False for check in counted)
+
+    right = [
+        sum(is_right(case, output) for case in cases if (output := evidence.outputs.get((case.id, side, 0))))
+        for side in plan.sides
+    ]
+    return right[-1] >= max(_CONFIRMED * len(cases), *right)

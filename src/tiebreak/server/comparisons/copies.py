@@ -1,0 +1,91 @@
+"""Finds the examples that count as one: copies, and turns of one thread."""
+
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from uuid import UUID
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from tiebreak.gate.answers import answer_key
+from tiebreak.gate.evidence import Case
+from tiebreak.gate.units import earlier_turns, input_key, linked
+from tiebreak.server.access import restrictions
+from tiebreak.server.core.bulk import in_batches
+from tiebreak.server.datasets.examples import Example, stream_examples
+from tiebreak.server.datasets.versions import PinnedDataset
+from tiebreak.server.traces.queries import RunQuery, iter_runs
+from tiebreak.server.traces.rows import THREAD_KEYS
+
+_GENERATED = ("synthetic", "generated")
+
+
+class Copies:
+    """Is shown each example once, and then marks their cases."""
+
+    def __init__(self, inputs_read: Collection[str] | None = None) -> None:
+        """Where it is known which inputs the application reads, examples that differ only in others are copies."""
+        self._inputs_read = inputs_read
+        self._links: dict[str, list[Hashable]] = {}
+        self._marks: dict[str, dict[str, str]] = {}
+        self._earlier_turns: dict[str, list[str]] = {}
+        self._source_runs: dict[str, UUID] = {}
+
+    def add(self, example: Example) -> None:
+        name, files = str(example.id), sorted(file["digest"] for file in example.attachments.values())
+        key = input_key([example.inputs, files] if files else example.inputs)
+        links = self._links[name] = [key]
+        if self._inputs_read is not None:
+            links.append(("read", input_key({each: example.inputs.get(each) for each in self._inputs_read})))
+        threads = (example.metadata.get(each) for each in THREAD_KEYS)
+        if (thread := next((each for each in threads if isinstance(each, str | int) and each != ""), None)) is not None:
+            links.append(("thread", str(thread)))
+        elif example.source_run_id:
+            self._source_runs[name] = example.source_run_id
+        self._earlier_turns[name] = list(earlier_turns(example.inputs))
+        generated = str(example.metadata.get("source")).lower() in _GENERATED
+        self._marks[name] = {
+            "key": key,
+            "reference": answer_key(example.outputs) if example.outputs else "",
+            "origin": "incident" if "incident" in example.metadata else "generated" if generated else "",
+        }
+
+    def marked(self, conn: sa.Connection, workspace_id: UUID, cases: Iterable[Case]) -> list[Case]:
+        self._link_traced_threads(conn, workspace_id)
+        self._link_continuations()
+        first = linked(self._links)
+        shared = {group for name, group in first.items() if name != group}
+        return [
+            replace(case, **self._marks[case.id], group=first[case.id] if first[case.id] in shared else "")
+            if case.id in first
+            else replace(case, key=case.id)
+            for case in cases
+        ]
+
+    @restrictions.lifted()
+    def _link_traced_threads(self, conn: sa.Connection, workspace_id: UUID) -> None:
+        threads = {
+            run.id: run.thread_id
+            for some in in_batches(list(self._source_runs.values()))
+            for run in iter_runs(conn, workspace_id, RunQuery(ids=some), with_bodies=False)
+        }
+        for name, run_id in self._source_runs.items():
+            if thread := threads.get(run_id):
+                self._links[name].append(("thread", thread))
+
+    def _link_continuations(self) -> None:
+        """Each turn is continued once at most, or every conversation that opens with "Hi" would be one thread."""
+        open_turns = {marks["key"] for marks in self._marks.values()}
+        for name, turns in self._earlier_turns.items():
+            if before := next((key for key in turns if key in open_turns), None):
+                open_turns.remove(before)
+                self._links[name].append(before)
+
+
+def with_copies_marked(
+    conn: sa.Connection, workspace_id: UUID, dataset: PinnedDataset, cases: Sequence[Case]
+) -> tuple[Case, ...]:
+    copies = Copies()
+    for example in stream_examples(conn, dataset.dataset_id, dataset.as_of):
+        if not example.erased:
+            copies.add(example)
+    return tuple(copies.marked(conn, workspace_id, cases))
