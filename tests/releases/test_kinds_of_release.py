@@ -1,7 +1,5 @@
 """Sets of prompts, adopted experiments, and releases of code alone."""
 
-import subprocess
-
 import pytest
 
 from support.team import NAME, SOURCES, Team
@@ -96,17 +94,11 @@ def test_experiments_on_different_versions_of_an_example_are_refused(lite_team):
         team.compare(evaluate(team, team.ws, team.push("quality 2"), 2), baseline=baseline)
 
 
-def commit_everything(folder):
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for step in (("init", "-b", "main"), ("add", "."), ("commit", "-m", "First")):
-        subprocess.run([*git, *step], cwd=folder, check=True, capture_output=True)
-
-
 def test_a_change_of_code_is_gated_against_a_git_ref(lite, tmp_path):
     team = Team(lite, tmp_path, **AGAINST_MAIN, checks=["checks:polite", "checks:traced"])
     team.write("checks", SOURCES["checks"] + "def traced(run):\n    return run.child_runs[0].name == 'look_up'")
     team.write("app", TRACED_APP % "quality 1")
-    commit_everything(tmp_path)
+    team.commit_to_git()
     assert "nothing to compare" in team.cli("compare").stderr
 
     team.write("app", TRACED_APP % "quality 2 rude")
@@ -124,7 +116,7 @@ def test_a_change_of_code_is_gated_against_a_git_ref(lite, tmp_path):
 def test_a_baseline_that_cannot_run_lets_nothing_through(lite, tmp_path):
     team = Team(lite, tmp_path, **AGAINST_MAIN)
     team.write("app", READING_APP)
-    commit_everything(tmp_path)
+    team.commit_to_git()
     (tmp_path / "answer.txt").write_text("quality 0")  # untracked, so the baseline's checkout lacks it
     team.write("app", READING_APP + "# changed")
     report = team.compare()
@@ -136,7 +128,7 @@ def test_a_pass_does_not_cover_a_change_to_a_tracked_file_that_is_not_python(lit
     team, answer = Team(lite, tmp_path, **AGAINST_MAIN), tmp_path / "answer.txt"
     team.write("app", READING_APP)
     answer.write_text("quality 1")
-    commit_everything(tmp_path)
+    team.commit_to_git()
     team.write("app", READING_APP + "# changed")
     answer.write_text("quality 2")
     passed = team.compare()
@@ -170,7 +162,7 @@ def test_beside_a_git_ref_the_working_tree_runs_outside_the_runner_too(lite, tmp
     apart = "import os\ndef apart(outputs):\n    return not outputs['answer'].endswith(f' {os.getpid()}')"
     team.write("checks", SOURCES["checks"] + apart)
     team.write("app", TRACED_APP % "quality 1")
-    commit_everything(tmp_path)
+    team.commit_to_git()
     team.write("app", "import os\n" + TRACED_APP.replace("%r", 'f"quality 2 {os.getpid()}"'))
     assert team.compare().verdict == "pass"
 
@@ -178,7 +170,7 @@ def test_beside_a_git_ref_the_working_tree_runs_outside_the_runner_too(lite, tmp
 def test_without_prompts_an_edit_hides_no_earlier_attempt_and_the_policy_picks_the_baseline(lite, tmp_path):
     team = Team(lite, tmp_path, **AGAINST_MAIN)
     team.write("app", TRACED_APP % "quality 1")
-    commit_everything(tmp_path)
+    team.commit_to_git()
     team.write("app", TRACED_APP % "quality 0")
     blocked = team.compare()
     team.write("app", TRACED_APP % "quality 0" + "\n")

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import subprocess
 import sys
 from collections import Counter
 
@@ -61,6 +62,16 @@ def toml(value):
     return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
 
 
+def rule_of(report, name):
+    return next(each for each in report.rules if each.name == name)
+
+
+def app_that_says(expression):
+    """An application whose answer is this expression of `text` (the rendered prompt), `question` and `is_new`."""
+    lines = ['question = inputs["question"]', 'is_new = "new" in text.partition(":")[0]', f"text = {expression}"]
+    return SOURCES["app"].replace('    note("app")', "".join(f"    {line}\n" for line in ['note("app")', *lines])[:-1])
+
+
 class Team:
     def __init__(self, ws, folder, examples=8, live="quality 1", **policy):
         self.ws, self.folder, self._pushed = ws, folder, {}
@@ -114,6 +125,20 @@ class Team:
         commit = self.push(words)
         assert self.compare(commit).verdict == "pass"
         return commit
+
+    def canary(self, commit, percent, **body):
+        return self.ws.api.request("PUT", f"/releases/{NAME}/canary", {"commit": commit, "percent": percent} | body)
+
+    def moves(self):
+        """Newest first."""
+        return self.ws.api.get(f"/releases/{NAME}/moves", limit=1000)
+
+    def commit_to_git(self, *before):
+        """Commit the folder, after these other git commands. The first call makes the repository."""
+        (self.folder / ".gitignore").write_text("calls.log\n")
+        git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+        for step in (("init", "-b", "main"), *before, ("add", "."), ("commit", "-m", "Change")):
+            subprocess.run([*git, *step], cwd=self.folder, check=True, capture_output=True)
 
     def calls(self):
         """Return how often each function has been called since this was last asked."""

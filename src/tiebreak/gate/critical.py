@@ -7,7 +7,7 @@ from tiebreak.gate.review import wants_review
 from tiebreak.gate.statistics import harm_p
 
 NAME = "Critical examples"
-_CLEAR_HARM = 0.125  # three losses of three
+_CLEAR_HARM = 0.125 + 1e-9  # three losses of three, whatever the rounding
 
 
 def critical_rule(evidence: Evidence) -> Rule | None:

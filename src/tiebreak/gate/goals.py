@@ -6,7 +6,7 @@ from itertools import count as counting
 from tiebreak.gate.evidence import Case, Evidence, Plan
 from tiebreak.gate.findings import Rule, Status, plural, show_level, show_p, show_small
 from tiebreak.gate.preference import NOT_WORSE_MARGIN, Standing, Tally, count, goal_p, level_of, units_of
-from tiebreak.gate.statistics import ALPHA, Mean, examples_to_show_above, harm_p
+from tiebreak.gate.statistics import ALPHA, Mean, examples_to_show_above, fewest_wins, harm_p
 from tiebreak.gate.units import count_units
 
 _NAMES = {"better": "Better", "not-worse": "Not worse", "fix": "No harm"}
@@ -88,6 +88,11 @@ def _examples_to_decide(plan: Plan, units: Sequence[Tally]) -> int | None:
         return None
     as_next = examples_to_show_above(nets, threshold, ALPHA / (plan.this_try.number + 1) ** 2)
     return min(filter(None, (as_next, max(as_first, count_units(plan.compared)))))
+
+
+def is_too_small_to_pass(plan: Plan) -> bool:
+    """Such a run costs next to nothing and can still find a fault, so it is neither refused nor counted as a try."""
+    return len(plan.cases) < fewest_wins(ALPHA) and plan.this_try.number == 1 and examples_short_of_a_pass(plan) > 0
 
 
 def examples_short_of_a_pass(plan: Plan) -> int:

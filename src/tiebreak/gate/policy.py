@@ -179,7 +179,7 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 SCORING_KEYS = {"checks", "suites", "scores", "metrics", "judge", "show_trajectories"}
 """A policy that differs in these alone can rescore the outputs that are already stored."""
 
-_ENDPOINT_KEYS = ("base_url", "api_key_env", "headers", "api_version", "prices")
+_ENDPOINT_KEYS = ("connection", "base_url", "api_key_env", "headers", "api_version", "prices")
 _MODEL_KEYS = ("model", *_ENDPOINT_KEYS, "parameters", "timeout")
 _CALLEE_KEYS = {
     "checks": ("function", "use", "noisy", "at_least"),

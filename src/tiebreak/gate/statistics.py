@@ -32,8 +32,7 @@ def sign_flip_p(differences: Iterable[float]) -> float:
     for size, count in sizes.items():
         transform[live] *= ((1 + np.exp(turns[live] * size)) / 2) ** count
         live = live[abs(transform[live]) > _NEGLIGIBLE]  # no factor exceeds 1, so these stay negligible
-    # Rounded, so that three losses of three are exactly 0.125.
-    return round(float(np.clip(np.fft.irfft(transform, points)[positive_sum:].sum(), 0, 1)), 13)
+    return float(np.clip(np.fft.irfft(transform, points)[positive_sum:].sum(), 0, 1))
 
 
 def harm_p(differences: Iterable[float]) -> float:

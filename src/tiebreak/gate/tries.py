@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tiebreak.gate.evidence import Case, Plan, Try
 from tiebreak.gate.findings import RuleKind
+from tiebreak.gate.goals import is_too_small_to_pass
 from tiebreak.gate.report import Summary
 from tiebreak.gate.units import by_unit
 
@@ -34,26 +35,30 @@ class Earlier:
     def is_try(self) -> bool:
         """Mending a winner costs nothing: its goal was met already, so no luck is gained by going again."""
         summary = self.summary
-        if self.plan.checks_only:
+        if self.plan.checks_only or is_too_small_to_pass(self.plan):
             return False
         if self.running or self.withdrawn:
             return True
         unmet = {rule.kind for rule in summary.rules if rule.status in ("block", "inconclusive", "awaiting_review")}
         vetoed = any(rule.status == "block" and rule.kind in ("check", "suite") for rule in summary.rules)
-        unfinished = summary.judged < len(self.plan.compared) and not summary.stopped_early
-        return summary.is_judged and not (vetoed and unfinished) and not unmet.isdisjoint(_LEFT_TO_CHANCE)
+        if vetoed and not summary.stopped_early and summary.judged < len(self.plan.compared):
+            return False  # a check stopped it before its goal was known
+        return summary.is_judged and not unmet.isdisjoint(_LEFT_TO_CHANCE)
 
 
 def next_try(earlier: Sequence[Earlier], plan: Plan, verdicts: Hashable = None) -> Try:
     """Number an attempt, given the earlier ones from first to last. `verdicts` says which it will rest on again."""
     counted: dict[Hashable, Earlier] = {}
     seen: set[str] = set()
+    cases: tuple[Case, ...] = ()
     for each in earlier:
-        if each.is_try and (verdicts is None or each.verdicts != verdicts):
-            if not _examples_to_restart(each.plan, seen):
-                counted.clear()
+        if each.is_try and each.verdicts != verdicts:
+            if each.plan.cases is not cases:  # mostly the dataset is as it was
+                if not _examples_to_restart(each.plan, seen):
+                    counted.clear()
+                cases = each.plan.cases
+                seen.update(name for case in cases for name in (case.id, case.key))
             counted[each.verdicts] = each
-            seen.update(name for case in each.plan.cases for name in (case.id, case.key))
     if not (to_restart := _examples_to_restart(plan, seen) if counted else 0):
         counted.clear()
     suspects = _suspects(earlier, plan)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tiebreak.gate.evidence import Case, Plan, Side, Try
 from tiebreak.gate.findings import plural, show_level
-from tiebreak.gate.goals import examples_short_of_a_pass, tested_cases
+from tiebreak.gate.goals import examples_short_of_a_pass, is_too_small_to_pass, tested_cases
 from tiebreak.gate.report import Summary
 from tiebreak.gate.tries import MOST_SUSPECTS, Earlier, next_try
 from tiebreak.gate.units import count_units
@@ -90,7 +90,7 @@ def _blocked_on(conn: sa.Connection, comparison: Comparison, plan: Plan, summary
 
 
 def refuse_the_hopeless(plan: Plan, dataset: str) -> None:
-    if short := examples_short_of_a_pass(plan):
+    if (short := examples_short_of_a_pass(plan)) and not is_too_small_to_pass(plan):
         tested, this_try = tested_cases(plan), plan.this_try
         has = plural(distinct := count_units(tested), "example")
         has += f" ({len(tested):,} with copies and turns of one thread)" if distinct < len(tested) else ""
