@@ -85,5 +85,5 @@ def test_init_writes_a_policy_that_works_and_overwrites_nothing(lite, tmp_path):
         "prompt push greeter prompt.md",
         "compare",
     ]
-    assert [lite.cli(*step.split(), cwd=tmp_path).returncode for step in steps] == [0, 0, 0]
+    assert [lite.cli(*step.split(), cwd=tmp_path).returncode for step in steps] == [0, 0, 4]
     assert (tmp_path / "checks.py").read_text() == "mine = True"

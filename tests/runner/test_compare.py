@@ -213,7 +213,7 @@ def test_an_agents_steps_are_traced_under_its_run_and_checked(lite, compare, num
 
     @traceable(run_type="llm", metadata={"ls_model_name": "gpt-4o-mini", "ls_provider": "openai"})
     def think(n):
-        return {"usage_metadata": {"input_tokens": 1000, "output_tokens": 0, "total_tokens": 1000}}
+        return {"output": "Hm", "usage_metadata": {"input_tokens": 1000, "output_tokens": 0, "total_tokens": 1000}}
 
     @traceable(run_type="tool")
     def delete_everything():

@@ -21,6 +21,7 @@ MODEL_CALL = {
     "gen_ai.usage.input_tokens": 100,
     "gen_ai.usage.output_tokens": 20,
 }
+ANSWERED = MODEL_CALL | {"gen_ai.output.messages": '[{"role": "assistant", "parts": []}]'}
 
 
 @pytest.fixture
@@ -42,6 +43,20 @@ def compare(ws, baseline, candidate, *wanted):
     examples = [{"inputs": {"n": n}} for n in range(6)]
     options = {"url": ws.url, "api_key": ws.key, "review": False, "goal": "not-worse", "early_stop": False}
     return tiebreak.compare(baseline=baseline, candidate=candidate, dataset=examples, checks=wanted, **options)
+
+
+@pytest.mark.parametrize(("asked", "ran", "status"), [(1, 1, "pass"), (2, 1, "inconclusive"), (0, 0, "inconclusive")])
+def test_model_spans_without_content_count_only_beside_their_tools(lite, install, asked, ran, status):
+    tracer = install().get_tracer("agent")
+
+    def agent(inputs):
+        for ending in ["tool_calls"] * asked + ["stop"]:
+            tracer.start_span("chat", attributes=MODEL_CALL | {"gen_ai.response.finish_reasons": [ending]}).end()
+        for _ in range(ran):
+            tool(tracer, "find").end()
+
+    report = compare(lite, agent, agent, checks.forbidden_tools("refund"))
+    assert [rule.status for rule in report.rules if rule.kind == "check"] == [status]
 
 
 def test_spans_nest_with_traceable_calls_and_are_stored_once(lite, install):
@@ -105,7 +120,7 @@ def test_a_swap_to_an_unlisted_model_is_costed_once_the_workspace_prices_it(lite
     tracer = install().get_tracer("agent")
 
     def agent(model):
-        return lambda inputs: tracer.start_span("chat", attributes=MODEL_CALL | {"gen_ai.request.model": model}).end()
+        return lambda inputs: tracer.start_span("chat", attributes=ANSWERED | {"gen_ai.request.model": model}).end()
 
     def cost_rule():
         report = compare(lite, agent("gpt-4o-mini"), agent("acme"), checks.max_steps(1))

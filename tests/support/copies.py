@@ -151,7 +151,7 @@ def _converse(ws, project, commit):
     answered = {"inputs": {"question": "1"}, "outputs": {"answer": "2"}}
     another = live_run(metadata={"user_id": "u-other", "thread_id": "chat"}, **answered)
     early = {"id": str(uuid4()), "outputs": {"answer": SAID}, "extra": root["extra"]}
-    malformed = [root | {"id": str(uuid4()), field: SAID} for field in ("trace_id", "inputs", "tags")]
+    malformed = [root | {"id": str(uuid4()), field: SAID} for field in ("start_time", "trace_id", "inputs", "tags")]
     assert send(ws, root, call, another, *malformed, patch=[early])
     files = {"note": ("text/plain", SAID.encode())}
     ws.sdk.update_run(root["id"], trace_id=root["id"], dotted_order=root["dotted_order"], attachments=files)
@@ -177,6 +177,7 @@ def _compare(team):
     """One check fails on the example with an error that quotes it, which the verdict's reasons quote in turn."""
     team.write("checks", _QUOTING_CHECK)
     team.apply()
-    report = team.compare(team.push("quality 3"))
+    report = team.compare(commit := team.push("quality 3"))
     assert SAID in str(report.reasons), report.reasons
+    assert SAID in team.ws.http.post(f"/releases/{NAME}/promote", json={"commit": commit}).text
     return report.id

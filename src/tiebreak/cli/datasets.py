@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tiebreak.cli.output import minute, note, open_store, print_table, say
+from tiebreak.cli.output import minute, note, open_store, print_export, print_table, say
 from tiebreak.errors import TiebreakError
 
 commands = typer.Typer(help="Import, export, list and tag datasets.", no_args_is_help=True)
@@ -99,7 +99,7 @@ def export(
     query = {"as_of": pinned["as_of"], "splits": split or [], "filter": filter or ""}
     content = api.send("GET", f"/datasets/{pinned['dataset_id']}/{format}", params=query).content
     if to is None:
-        sys.stdout.buffer.write(content)
+        print_export(content, format)
         return
     try:
         to.write_bytes(content)

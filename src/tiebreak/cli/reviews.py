@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tiebreak.cli.output import open_store, print_table, say
+from tiebreak.cli.output import open_store, print_link, print_table, say
 from tiebreak.errors import TiebreakError, did_you_mean
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def review(
     queue = find_queue(api, name)
     path = f"/annotation-queues/{queue['id']}"
     if invite:
-        say(api.post(f"{path}/invitations", {"name": invite, "email": email})["url"])
+        print_link(api, api.post(f"{path}/invitations", {"name": invite, "email": email})["url"])
         return
     say(f"{queue['name']}: {queue['total_runs']} waiting")
     found = api.get(f"{path}/findings") if queue["queue_type"] == "pairwise" else {}

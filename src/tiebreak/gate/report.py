@@ -157,6 +157,11 @@ class Summary(Struct, frozen=True, kw_only=True):
             self.verdict == "inconclusive"
         )
 
+    @property
+    def reasons_quoting_errors(self) -> list[str]:
+        """An error's text can quote its example, so these must not be kept where erasure cannot reach."""
+        return self.reasons if self.verdict == "inconclusive" and (self.missing or self.rule_with("blind")) else []
+
     def rule_with(self, figure: str) -> Rule | None:
         return next((rule for rule in self.rules if rule.figures.get(figure)), None)
 

@@ -25,6 +25,8 @@ class _Failures:
     worse_answers: list[Case] = field(default_factory=list)
     """Where its answers fail more often than the baseline's, leaving errors aside."""
     baseline_answers_fail: bool = False
+    baseline_is_clean: bool = True
+    """Whether it is known to pass everywhere, even where the candidate has no result."""
 
     @property
     def worsened(self) -> list[Case]:
@@ -71,6 +73,7 @@ def _gather(evidence: Evidence, check: Callee | None, cases: Sequence[Case]) -> 
     for case in cases:
         baseline = _failure_count(evidence, check, case, "baseline", runs) if evidence.plan.baseline else 0
         candidate = _failure_count(evidence, check, case, "candidate", runs)
+        failures.baseline_is_clean &= baseline == 0
         if baseline is not None and candidate is not None:
             failures.baseline[case], failures.candidate[case] = baseline, candidate
             if candidate and answers_worse(evidence, check, case.id):
@@ -119,10 +122,12 @@ def _without_reruns(evidence: Evidence, failures: _Failures, planned: int, alpha
         return "block", f"worse on {plural(len(critical), 'critical example')}", critical
     if worse and evidence.plan.policy.strict:
         return "block", f"worse on {plural(len(worse), 'example')}, and the policy is strict", worse
+    if worsened and failures.baseline_is_clean and not failures.noisy:
+        return "block", "the baseline never fails it", worse
     if missing := planned - len(failures.candidate):
         return "inconclusive", f"no result for {plural(missing, 'example')}", []
-    if (worsened and not failures.noisy) or (failures.worse_answers and not failures.noisy_on_answers):
-        return "block", f"the baseline never fails it{' with an answer' if failures.noisy else ''}", worse
+    if failures.worse_answers and not failures.noisy_on_answers:
+        return "block", "the baseline never fails it with an answer", worse
     if not worsened and min(failures.candidate.values(), default=0) == evidence.plan.policy.repetitions:
         return "inconclusive", NOTHING_PASSES, list(failures.candidate)
     if not worsened:

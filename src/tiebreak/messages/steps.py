@@ -52,8 +52,11 @@ def read_trajectory(run: Any) -> Trajectory:
     found, asked, has_replies = Trajectory(), [], False
     records: list[tuple[str, list[Conversation]]] = [("The output", returned)]
     passed_on: list[Conversation] = []
+    accounted_for = _spans_without_content(steps)
     for step in steps:
-        if _is_a_reply(step):
+        if id(step) in accounted_for:
+            has_replies = True
+        elif _is_a_reply(step):
             records.append(
                 (f"The model call {step.name!r}", [history.after(each) for each in model_reply(step.outputs)])
             )
@@ -105,6 +108,16 @@ def _is_a_reply(step: Any) -> bool:
     if step.run_type != "llm" or (step.error and all(map(is_empty, fields_of(step.outputs).values()))):
         return False
     return not any(each.run_type == "llm" and not each.error for each in _descendants(step))
+
+
+def _spans_without_content(steps: list[Any]) -> set[int]:
+    """OpenTelemetry leaves replies out by default, and gives each tool a span. Return the model calls that those cover."""
+    spans = [each for each in steps if "otel" in fields_of(getattr(each, "extra", None))]
+    tools = sum(each.run_type == "tool" for each in spans)
+    silent = [each for each in spans if _is_a_reply(each) and not each.outputs]
+    endings = (words_in(_metadata(each).get("gen_ai.response.finish_reasons")).lower() for each in silent)
+    asking = sum("tool" in ending or "function" in ending for ending in endings)
+    return set(map(id, silent)) if tools >= max(1, asking) else set()
 
 
 def _dropped_by_wrapper(step: Any) -> str | None:

@@ -1,8 +1,7 @@
 """Turns a request and a dataset version into the plan that a comparison is then held to."""
 
-import re
 import secrets
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from uuid import UUID
 
 import msgspec
@@ -15,6 +14,7 @@ from tiebreak.gate.policy import CRITICAL_SPLIT, DEFAULT_SLICE_BY, Policy
 from tiebreak.server.comparisons.copies import Copies
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.datasets.examples import Example, stream_examples
+from tiebreak.server.datasets.held_out_splits import HeldOutSplits, plain_name
 from tiebreak.server.datasets.versions import PinnedDataset
 from tiebreak.server.prompts import commits
 from tiebreak.templates import Template, TemplateError, read_manifest
@@ -29,7 +29,7 @@ def make_plan(
     workspace_id: UUID,
     request: ComparisonRequest,
     dataset: PinnedDataset,
-    hidden: Set[str] = frozenset(),
+    hidden: Iterable[str] = (),
 ) -> Plan:
     """A quick run leaves out the `hidden` splits, as well as its own policy's held-out one."""
     policy, goal = request.policy, request.goal or request.policy.goal[0]
@@ -49,8 +49,9 @@ def make_plan(
     fixes = _named_examples(cases, request.fixes, dataset)
     if request.kind == "quick":
         # One sample for each dataset, so that the baseline's outputs serve the next quick run too.
+        held_out = HeldOutSplits(hidden)
         shown = sorted(
-            (case for case in cases if not case.held_out and hidden.isdisjoint(case.slices)),
+            (case for case in cases if not case.held_out and not held_out.hold(case.slices)),
             key=lambda c: draw(str(dataset.dataset_id), c.id),
         )
         cases = [case for at, case in enumerate(shown) if at < request.sample or case.critical or case.id in fixes]
@@ -146,13 +147,9 @@ def _bare_prompts(conn: sa.Connection, workspace_id: UUID, sides: Sequence[Side]
 
 def _refuse_near_misses(names: Set[str], special: Sequence[str]) -> None:
     """Examples under "Critical" or "held_out" would lose their protection, and nobody would be told."""
-
-    def letters(name: str) -> str:
-        return re.sub(r"[\W_]", "", name.casefold())
-
-    meant = {letters(name): name for name in special}
+    meant = {plain_name(name): name for name in special}
     for name in sorted(names - set(special)):
-        if intended := meant.get(letters(name)):
+        if intended := meant.get(plain_name(name)):
             raise Invalid(
                 f"Some examples are in the split {name!r}, which is not {intended!r} and has none of its effect. "
                 "Rename it, or name it in the policy's `critical_splits` or `held_out_split`."

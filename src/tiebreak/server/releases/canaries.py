@@ -30,7 +30,9 @@ def concluded(tx: Transaction, event: Concluded) -> None:
         return
     lock_release(tx, comparison.workspace_id, comparison.release or "")
     if stored := _serving(tx, comparison):
-        who, why = replace(event.who, name=GATE_ACTOR), "; ".join(summary.reasons)[:1500]
+        # Only the rules' names: the record is kept for ever, and every member reads it.
+        unmet = ", ".join(rule.name for rule in summary.rules if rule.status == summary.verdict)
+        who, why = replace(event.who, name=GATE_ACTOR), f"Not met: {unmet[:1500]}."
         if summary.has_lost:
             reason = f"A later comparison {'blocked' if summary.verdict == 'block' else 'stopped'} it. {why}"
             promotion.end_canary(tx, who, stored, "rollback", reason, comparison_id=comparison.id)

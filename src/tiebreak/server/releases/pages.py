@@ -21,6 +21,7 @@ from tiebreak.server.comparisons.tables import comparisons
 from tiebreak.server.core.web.registry import Found, Nav, Pages, page_router
 from tiebreak.server.datasets.catalog import list_datasets
 from tiebreak.server.datasets.examples import last_revisions
+from tiebreak.server.datasets.held_out_splits import HeldOutSplits
 from tiebreak.server.policies.store import StoredPolicy, get_policy, list_policies, policy_history, policy_of_prompt
 from tiebreak.server.prompts import moves, repos
 from tiebreak.server.releases import approvals, history, offers, pages_report
@@ -87,6 +88,7 @@ def show_release(page: ReaderPage, name: str) -> Response:
         changes=changes,
         changed={str(example.id): example for example in changed},
         approval=approval,
+        held_out=HeldOutSplits([stored.policy.held_out_split]),
     )
 
 

@@ -159,8 +159,9 @@ def clear(
     place = len(order) - 1 if tag == CANARY else order.index(tag)
     compare = command("compare", release, "--candidate", show(commits))
 
-    def no(why: str) -> Exception:
-        return refuse(tx, who, f"{release}:{tag}", f"{release}:{tag} cannot move to {show(commits)}: {why}")
+    def no(why: str, summary: Summary | None = None) -> Exception:
+        said = f"{release}:{tag} cannot move to {show(commits)}: {why}"
+        return refuse(tx, who, f"{release}:{tag}", said, quoting=summary.reasons_quoting_errors if summary else ())
 
     if place == len(order) - 1 and not who.can(Permission.PROMOTE):
         raise refuse(
@@ -173,11 +174,11 @@ def clear(
     if (stale := staleness(tx.conn, comparison, stored, dataset)).reasons:
         again = " --again REASON" if stale.withdrawn else ""
         if (summary := summary_of(tx.conn, comparison)).verdict == "block" and stale.withdrawn:
-            raise no(_why_not(summary, compare))  # the block is what withdrew its canary
+            raise no(_why_not(summary, compare), summary)  # the block is what withdrew its canary
         raise no(f"its evidence is stale, as {' and '.join(stale.reasons)}. Run `{compare}{again}`.")
     decided = decide_afresh(tx.conn, comparison)
     if (summary := summarize(*decided)).verdict != "pass":
-        raise no(_why_not(summary, compare))
+        raise no(_why_not(summary, compare), summary)
     if changes := approvals.pending_changes(tx.conn, stored, dataset):
         unapproved = f"{plural(len(changes), 'example')} of {dataset.name!r} changed without an owner's approval"
         raise no(f"{unapproved}. An owner runs `{command('approve', release)}`.")

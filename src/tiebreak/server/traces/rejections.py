@@ -29,7 +29,10 @@ def keep_rejections(tx: Transaction, who: Principal, rejections: Sequence[Reject
     if not rejections:
         return
     if mask := mask_for(tx, who.workspace_id, None):
-        rejections = [each._replace(payload=mask.file(each.payload, "text/plain")) for each in rejections[-MOST_KEPT:]]
+        rejections = [
+            Rejection(item, ApiError(mask.text(str(error))), mask.file(payload, "text/plain"))
+            for item, error, payload in rejections[-MOST_KEPT:]
+        ]
     rows = [
         {
             "workspace_id": who.workspace_id,
@@ -52,7 +55,8 @@ def list_rejections(conn: sa.Connection, workspace_id: UUID, offset: int, limit:
     """Newest first, without their payloads."""
     query = sa.select(*rejected_items.c["id", "item", "reason", "sender", "created_at"])
     query = query.filter_by(workspace_id=workspace_id).order_by(rejected_items.c.id.desc())
-    return [row._asdict() for row in conn.execute(query.offset(offset).limit(limit))]
+    withheld = {"reason": "It may quote a restricted project. Ask an owner."} if restrictions.hidden() else {}
+    return [row._asdict() | withheld for row in conn.execute(query.offset(offset).limit(limit))]
 
 
 def rejected_payload(conn: sa.Connection, workspace_id: UUID, item_id: int) -> bytes:
