@@ -95,7 +95,8 @@ def _bill_rule(evidence: Evidence, cases: Sequence[Case]) -> Rule | None:
     detail = (
         f"{show_dollars(candidate)} a run, baseline {show_dollars(baseline)}: {bill} over max_cost_ratio = {limit:g}"
     )
-    dearest = sorted((case for case in costs if all(costs[case])), key=lambda case: -fmean(costs[case][1]))
+    excess = {case: fmean(pair[1]) - limit * fmean(pair[0]) for case, pair in costs.items() if all(pair)}
+    dearest = sorted((case for case in excess if excess[case] > 0), key=lambda case: -excess[case])
     figures = {"baseline": baseline, "candidate": candidate, "ratio": ratio}
     return Rule("cost", "Cost", "block", detail, figures, tuple(case.id for case in dearest[:_DEAREST_NAMED]))
 

@@ -111,7 +111,7 @@ def _is_a_reply(step: Any) -> bool:
 
 
 def _spans_without_content(steps: list[Any]) -> set[int]:
-    """OpenTelemetry leaves replies out by default, and gives each tool a span. Return the model calls that those cover."""
+    """OpenTelemetry leaves replies out by default, but tools have spans. Return the model calls that those cover."""
     spans = [each for each in steps if "otel" in fields_of(getattr(each, "extra", None))]
     tools = sum(each.run_type == "tool" for each in spans)
     silent = [each for each in spans if _is_a_reply(each) and not each.outputs]
