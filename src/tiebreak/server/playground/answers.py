@@ -136,7 +136,9 @@ async def _make_all(server: Server, who: Principal, calls: list[Call], tell: Cal
 async def _make(call: Call, tell: Callable[[Event], None]) -> None:
     template = call.template
     try:
-        call.messages, call.started = template.render(call.inputs), clock.now()
+        # An example is sent as a comparison would send it. Typed inputs are only the prompt's variables.
+        request = template.request_for if "reference_example_id" in call.origin else template.render
+        call.messages, call.started = request(call.inputs), clock.now()
         tell(call.place | {"text": "", "timeout": call.model.spec.timeout})
         async with aclosing(call.model.stream(call.messages, template.output_schema, template.tools)) as pieces:
             async for piece in pieces:
