@@ -25,6 +25,14 @@ def loads(data: bytes | str) -> Any:
         raise ValueError("JSON is nested too deeply") from None
 
 
+def load_as(data: bytes, kind: Any) -> Any:
+    """Parse JSON straight into our own types, which is several times quicker than converting it afterwards."""
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except ValueError:
+        return msgspec.convert(loads(data), kind)
+
+
 def dumps(value: Any) -> bytes:
     """Write compact, valid JSON. Takes UUIDs, datetimes, dataclasses, structs and `Raw` too."""
     try:

@@ -67,7 +67,7 @@ def commits_named_in(metadata: Mapping[str, Any], prompts: Sequence[str], experi
     return {prompt: named[prompt] for prompt in prompts}
 
 
-class Case(Struct, frozen=True, array_like=True):
+class Case(Struct, frozen=True, array_like=True, gc=False):
     """An example, as far as the rules care."""
 
     id: str
@@ -184,7 +184,7 @@ def draw(seed: str, *subject: object) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed}{subject}".encode(), digest_size=8).digest())
 
 
-class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     latency: Amount | None = None
     tokens: Annotated[int, Meta(ge=0, lt=2**53)] | None = None
     cost: Amount | None = None
@@ -194,7 +194,7 @@ class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return bool(self.tokens) and self.cost is None
 
 
-class Output(Struct, frozen=True, kw_only=True):
+class Output(Struct, frozen=True, kw_only=True, gc=False):
     """One run of one side. An application error is a result too."""
 
     example: str
@@ -216,7 +216,7 @@ class Output(Struct, frozen=True, kw_only=True):
     """These two tell one answer from another: see `answers`."""
 
 
-class Score(Struct, frozen=True, kw_only=True):
+class Score(Struct, frozen=True, kw_only=True, gc=False):
     example: str
     side: SideName
     repetition: Repetition
@@ -227,7 +227,7 @@ class Score(Struct, frozen=True, kw_only=True):
     usage: Usage = Usage()
 
 
-class Judgement(Struct, frozen=True, kw_only=True):
+class Judgement(Struct, frozen=True, kw_only=True, gc=False):
     example: str
     repetition: Repetition
     first: SideName

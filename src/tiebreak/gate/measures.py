@@ -9,7 +9,7 @@ from tiebreak.gate.evidence import SIDES, Case, Evidence, SideName, scale
 from tiebreak.gate.findings import Rule, Status, plural, show_p
 from tiebreak.gate.policy import Callee
 from tiebreak.gate.statistics import ALPHA, Mean, examples_to_show_above, harm_p
-from tiebreak.gate.units import by_unit, unit_means
+from tiebreak.gate.units import unit_means
 
 SCORE_MARGIN = 0.05
 _SCORE_STEPS = 100  # the exact test needs whole numbers
@@ -59,8 +59,9 @@ def metric_rule(evidence: Evidence, metric: Callee) -> Rule:
 
 def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequence[Case]) -> Rule | None:
     """Return None where neither side reported the amount."""
-    rule = _ratio_rule(evidence, what, cases)
-    if what == "cost" and not (rule and rule.status == "block"):
+    is_reported = any(getattr(each.usage, what) is not None for each in evidence.outputs.values())
+    rule = _ratio_rule(evidence, what, cases) if is_reported else None
+    if what == "cost" and is_reported and not (rule and rule.status == "block"):
         rule = _bill_rule(evidence, cases) or rule
     if what == "latency" or (rule and rule.status == "block") or evidence.plan.policy.max_cost_ratio == "off":
         return rule
@@ -110,11 +111,12 @@ def _ratio_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Seq
         outputs = (evidence.outputs.get((case.id, side, repetition)) for repetition in evidence.repetitions)
         return [value for out in outputs if out and out.error is None and (value := getattr(out.usage, what))]
 
-    known = ((case, (amounts(case, "baseline"), amounts(case, "candidate"))) for case in cases)
-    pairs = [  # copies are pooled like repetitions
-        ([each for old, _ in unit for each in old], [each for _, new in unit for each in new])
-        for unit in by_unit((case, both) for case, both in known if all(both))
-    ]
+    pooled: dict[str, tuple[list[float], list[float]]] = {}  # copies count like repetitions
+    for case in cases:
+        if (old := amounts(case, "baseline")) and (new := amounts(case, "candidate")):
+            before = pooled.get(case.unit)
+            pooled[case.unit] = (before[0] + old, before[1] + new) if before else (old, new)
+    pairs = list(pooled.values())
     if not pairs:
         reporting = [side for side in SIDES if any(amounts(case, side) for case in cases)]
         if what == "latency" or len(reporting) != 1:

@@ -146,24 +146,26 @@ class Summary(Struct, frozen=True, kw_only=True):
         return self.verdict == "block" or self.stopped_early
 
     @property
-    def is_judged(self) -> bool:
-        """Whether there is a verdict on any example yet."""
-        return bool(self.judge.verdicts if self.judge else self.judged)
-
-    @property
     def awaits_acceptance(self) -> bool:
         """Whether nothing but a reason for its losses on critical examples keeps it from passing."""
         return [rule.kind for rule in self.rules if rule.status in ("block", "inconclusive")] == ["critical"] and (
             self.verdict == "inconclusive"
         )
 
-    @property
-    def reasons_quoting_errors(self) -> list[str]:
-        """An error's text can quote its example, so these must not be kept where erasure cannot reach."""
-        return self.reasons if self.verdict == "inconclusive" and (self.missing or self.rule_with("blind")) else []
 
-    def rule_with(self, figure: str) -> Rule | None:
-        return next((rule for rule in self.rules if rule.figures.get(figure)), None)
+def rule_with(summary: Summary, figure: str) -> Rule | None:
+    return next((rule for rule in summary.rules if rule.figures.get(figure)), None)
+
+
+def is_judged(summary: Summary) -> bool:
+    """Say whether there is a verdict on any example yet."""
+    return bool(summary.judge.verdicts if summary.judge else summary.judged)
+
+
+def reasons_quoting_errors(summary: Summary) -> list[str]:
+    """An error's text can quote its example, so these must not be kept where erasure cannot reach."""
+    may_quote = summary.verdict == "inconclusive" and (summary.missing or rule_with(summary, "blind"))
+    return summary.reasons if may_quote else []
 
 
 class Report(Summary, frozen=True, kw_only=True):

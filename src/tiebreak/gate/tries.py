@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tiebreak.gate.evidence import Case, Plan, Try
 from tiebreak.gate.findings import RuleKind
 from tiebreak.gate.goals import is_too_small_to_pass
-from tiebreak.gate.report import Summary
+from tiebreak.gate.report import Summary, is_judged
 from tiebreak.gate.units import by_unit
 
 MOST_AUTOMATIC_TRIES = 3
@@ -43,7 +43,7 @@ class Earlier:
         vetoed = any(rule.status == "block" and rule.kind in ("check", "suite") for rule in summary.rules)
         if vetoed and not summary.stopped_early and summary.judged < len(self.plan.compared):
             return False  # a check stopped it before its goal was known
-        return summary.is_judged and not unmet.isdisjoint(_LEFT_TO_CHANCE)
+        return is_judged(summary) and not unmet.isdisjoint(_LEFT_TO_CHANCE)
 
 
 def next_try(earlier: Sequence[Earlier], plan: Plan, verdicts: Hashable = None) -> Try:

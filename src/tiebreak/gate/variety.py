@@ -15,7 +15,7 @@ _NEARLY_ALL, _MANY_BLANKS, _CONFIRMED = 0.75, 0.1, 0.8
 _FEWEST_MERGED, _SHARE_MERGED = 4, 0.25
 # The baseline gets the looser test, so that a template which both sides fill in is no finding.
 _ALIKE, _ROUGHLY_ALIKE = 0.9, 0.7
-_TRIED_AS_THE_ONE = 8
+_TRIED_AS_THE_ONE, _GLANCE = 8, 200
 _AGAINST_REFERENCES = ("exact_match", "trajectory_match")
 
 
@@ -57,7 +57,11 @@ def _answered(evidence: Evidence, standing: Standing) -> list[_Answers]:
 
 def _one_answer(rows: Sequence[_Answers]) -> tuple[list[Case], str]:
     for candidate_likeness, baseline_likeness in ((None, None), (_ALIKE, _ROUGHLY_ALIKE)):
-        same = [rows[at] for at in _commonest([each.candidate for each in rows], candidate_likeness)]
+        answers = [each.candidate for each in rows]
+        # The order is random, so the first few show whether it is worth reading them all.
+        if 2 * len(_commonest(answers[:_GLANCE], candidate_likeness)) < min(_GLANCE, len(rows)):
+            continue
+        same = [rows[at] for at in _commonest(answers, candidate_likeness)]
         if len(same) < _NEARLY_ALL * len(rows):
             continue
         merged = len(same) - len(_commonest([each.baseline for each in same], baseline_likeness))

@@ -78,7 +78,7 @@ def _facts(
     conn: sa.Connection, comparison: Comparison, kind: type[Fact], examples: Collection[str] | None = None
 ) -> list[Fact]:
     facts = b",".join(row[0] for row in _select(conn, [rows.fact], _places(comparison, kind), examples))
-    decoded: list[Fact] = msgspec.convert(jsoncodec.loads(b"[%b]" % facts), list[kind])  # type: ignore[valid-type]
+    decoded: list[Fact] = jsoncodec.load_as(b"[%b]" % facts, list[kind])  # type: ignore[valid-type]
     return decoded
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from tiebreak.gate.findings import plural
-from tiebreak.gate.report import DatasetChange, Summary
+from tiebreak.gate.report import DatasetChange, Summary, rule_with
 from tiebreak.gate.review_sample import LOOKS
 from tiebreak.gate.vetoes import NOTHING_PASSES
 from tiebreak.server.comparisons import catalog
@@ -81,7 +81,7 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         return "This comparison was not a gate run, so it is not evidence for a release.", None
     compare = command("compare", release, *(("--candidate", history.show(commits)) if commits else ()))
     afresh = f"{compare} --again REASON"
-    needs_price = summary.rule_with("unpriced")
+    needs_price = rule_with(summary, "unpriced")
     price = f"Price {', '.join(summary.unpriced_models) or 'the model'} with `{_PRICE_SET}`, per million tokens"
     if comparison.kind == "quick":
         first = f"{price}. " if needs_price else ""
@@ -113,16 +113,16 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         return f"Nothing ships. {price}; stored runs keep their cost, so then:", afresh
     if summary.missing:
         return "Fix the cause, then fill the holes; no stored call is repeated:", compare
-    if summary.rule_with("unread"):
+    if rule_with(summary, "unread"):
         add = "a check" if comparison.kind == "emergency" else "a check, or set review = true,"
         return f"Nothing ships. Add {add} in the policy, then:", f"{command('policy', 'apply')} && {compare}"
-    if summary.rule_with("critical_errors"):
+    if rule_with(summary, "critical_errors"):
         way = "Mend the candidate so that it answers, or mend or remove the example and have an owner approve that"
         return f"Nothing ships while a critical example goes unchecked. {way}. Then:", compare
     if any(rule.kind == "variety" and rule.status == "inconclusive" for rule in summary.rules):
         way = "If it is right, give those examples that answer as their reference, or set review = true"
         return f"Nothing ships. Read the answer that the candidate keeps giving. {way}.", None
-    if summary.rule_with("blind"):
+    if rule_with(summary, "blind"):
         way = "Give the policy a judge, or a check or score, that prefers a real answer to an empty one"
         return f"Nothing ships on ties that could hide harm. {way}, then:", f"{command('policy', 'apply')} && {compare}"
     if summary.awaits_acceptance:

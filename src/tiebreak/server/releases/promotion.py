@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tiebreak.gate.evidence import Side
 from tiebreak.gate.findings import plural
-from tiebreak.gate.report import Outcome, Summary, outcomes, summarize
+from tiebreak.gate.report import Outcome, Summary, outcomes, reasons_quoting_errors, rule_with, summarize
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
@@ -161,7 +161,7 @@ def clear(
 
     def no(why: str, summary: Summary | None = None) -> Exception:
         said = f"{release}:{tag} cannot move to {show(commits)}: {why}"
-        return refuse(tx, who, f"{release}:{tag}", said, quoting=summary.reasons_quoting_errors if summary else ())
+        return refuse(tx, who, f"{release}:{tag}", said, quoting=reasons_quoting_errors(summary) if summary else ())
 
     if place == len(order) - 1 and not who.can(Permission.PROMOTE):
         raise refuse(
@@ -237,7 +237,7 @@ def _why_not(summary: Summary, compare: str) -> str:
         return f"it was blocked. {found}. There is no override: change the candidate, and compare that."
     if summary.verdict == "awaiting_review":
         return f"it is awaiting review. {found}. `tiebreak status` shows what remains."
-    if summary.stopped_early or summary.rule_with("unpriced"):
+    if summary.stopped_early or rule_with(summary, "unpriced"):
         return f"its comparison is inconclusive. {found}. To start afresh, run `{compare} --again REASON`."
     if summary.missing:
         return f"its comparison is inconclusive. {found}. Fill the holes with `{compare}`."

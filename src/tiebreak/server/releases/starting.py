@@ -7,6 +7,7 @@ from tiebreak.gate.evidence import EVIDENCE_KINDS, Plan
 from tiebreak.gate.findings import VERDICT_TITLES
 from tiebreak.gate.messages import ComparisonRequest
 from tiebreak.gate.policy_text import describe_difference
+from tiebreak.gate.report import is_judged
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.comparisons import adoption, catalog, creation, planning, sealed_baseline
@@ -138,7 +139,7 @@ def _begin(
 
 def _renumber_if_unjudged(tx: Transaction, stored: StoredPolicy, attempt: Comparison) -> None:
     """The tries since then did not count one that stopped before its first verdict, so now it must count them."""
-    if not attempt.running and not attempt.plan.checks_only and not summary_of(tx.conn, attempt).is_judged:
+    if not attempt.running and not attempt.plan.checks_only and not is_judged(summary_of(tx.conn, attempt)):
         plan = catalog.full_plan(tx.conn, attempt)
         this_try = try_counts.count_tries(tx.conn, stored, plan, attempt.candidate_batch, but=attempt)
         if this_try.number > plan.this_try.number:
