@@ -106,10 +106,13 @@ def list_evidence(
         )
 
 
-def last_sequence(conn: sa.Connection, workspace_id: UUID) -> int:
-    """Return the number of the latest gate run. A record that keeps this came before all with a higher one."""
+def last_sequence(conn: sa.Connection, workspace_id: UUID, *kinds: Kind) -> int:
+    """Return the number of the latest gate run. A record that keeps this came before all with a higher one.
+
+    Other `kinds` count only if asked for, as they can be deleted and their numbers used again.
+    """
     found = sa.select(comparisons.c.sequence).filter_by(workspace_id=workspace_id)
-    found = found.where(comparisons.c.kind.in_(EVIDENCE_KINDS)).order_by(comparisons.c.sequence.desc())
+    found = found.where(comparisons.c.kind.in_([*EVIDENCE_KINDS, *kinds])).order_by(comparisons.c.sequence.desc())
     return conn.scalar(found.limit(1)) or 0
 
 

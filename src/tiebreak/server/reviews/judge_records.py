@@ -53,7 +53,7 @@ def _record(tx: Transaction, comparison: Comparison, queue_id: UUID, agreement: 
             queue_id=queue_id,
             agreement=agreement,
             passed=passed,
-            after_comparison=catalog.last_sequence(tx.conn, comparison.workspace_id),
+            after_comparison=catalog.last_sequence(tx.conn, comparison.workspace_id, comparison.kind),
         )
     )
 

@@ -17,12 +17,13 @@ def upgrade() -> None:
         "(PARTITION BY workspace_id ORDER BY created_at, attempt) AS place FROM comparisons) AS numbered "
         "WHERE numbered.id = comparisons.id"
     )
-    for table in ("release_moves", "dataset_approvals", "judge_records"):
-        required = {"nullable": False, "server_default": "0"} if table != "judge_records" else {}
-        op.add_column(table, sa.Column("after_comparison", sa.Integer(), **required))  # type: ignore[arg-type]
+    op.add_column("judge_records", sa.Column("after_comparison", sa.Integer()))
+    for table in ("release_moves", "dataset_approvals"):
+        op.add_column(table, sa.Column("after_comparison", sa.Integer(), nullable=False, server_default="0"))
+    for table, also in (("release_moves", ""), ("dataset_approvals", ""), ("judge_records", ", judge_records.source")):
         op.execute(
             f"UPDATE {table} SET after_comparison = (SELECT coalesce(max(sequence), 0) FROM comparisons "
-            f"WHERE workspace_id = {table}.workspace_id AND kind IN ('gate', 'emergency') "
+            f"WHERE workspace_id = {table}.workspace_id AND kind IN ('gate', 'emergency'{also}) "
             f"AND created_at < {table}.created_at)"
         )
     op.drop_index("ix_comparisons_workspace_id_created_at", "comparisons")
