@@ -8,7 +8,8 @@ from support.servers import Workspace, server_process, wait_until
 from tiebreak.client.api import Api, ServerRefused
 from tiebreak.errors import TiebreakError
 from tiebreak.runner.config import read_release
-from tiebreak.runner.execution import Listener, execute, run_to_end
+from tiebreak.runner.execution import execute, run_to_end
+from tiebreak.runner.listener import Listener
 from tiebreak.runner.releases import Options, release_job, workshop_for
 from tiebreak.server.access import restrictions
 from tiebreak.server.playground import orders

@@ -11,7 +11,8 @@ from langchain_core.prompts import ChatPromptTemplate
 from langsmith.utils import LangSmithError
 
 from tiebreak.runner.config import read_release
-from tiebreak.runner.execution import Listener, execute, run_to_end
+from tiebreak.runner.execution import execute, run_to_end
+from tiebreak.runner.listener import Listener
 from tiebreak.runner.releases import Options, release_job, workshop_for
 from tiebreak.server.prompts.moves import find_tag
 

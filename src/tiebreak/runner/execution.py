@@ -19,24 +19,13 @@ from tiebreak.gate.messages import Assignment, Attachment, Results
 from tiebreak.gate.report import Report
 from tiebreak.runner.crew import Pace
 from tiebreak.runner.jobs import Job
-from tiebreak.runner.pipeline import BaselineGone, Ending, Pipeline, Progress
+from tiebreak.runner.listener import Listener
+from tiebreak.runner.pipeline import BaselineGone, Pipeline
 from tiebreak.runner.suites import run_suites
 
 Outcome = TypeVar("Outcome")
 
 _HEARTBEAT_SECONDS = 15
-
-
-class Listener:
-    """Hears how a comparison is going. This one is silent."""
-
-    def started(self, assignment: Assignment) -> None: ...
-
-    def advanced(self, progress: Progress) -> None: ...
-
-    def interrupted(self) -> None: ...
-
-    def ended(self, ending: Ending) -> None: ...
 
 
 async def execute(job: Job, pace: Pace, listener: Listener) -> Report:

@@ -15,8 +15,9 @@ from tiebreak.gate.report import Report
 from tiebreak.runner import sides
 from tiebreak.runner.config import read_pace, read_release
 from tiebreak.runner.crew import Pace
-from tiebreak.runner.execution import Listener, execute, run_to_end
+from tiebreak.runner.execution import execute, run_to_end
 from tiebreak.runner.jobs import Job, assemble
+from tiebreak.runner.listener import Listener
 from tiebreak.runner.progress import ProgressDisplay
 from tiebreak.runner.releases import Options, release_job, workshop_for
 from tiebreak.runner.sides import Choice

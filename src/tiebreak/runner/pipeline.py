@@ -5,9 +5,8 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from tiebreak.errors import TiebreakError
 from tiebreak.gate import preference
@@ -40,10 +39,10 @@ from tiebreak.runner import planting
 from tiebreak.runner.calls import describe
 from tiebreak.runner.crew import Choice, Crew, Pace, Scored, Target
 from tiebreak.runner.limits import Endpoint, GaveUp, Halted
+from tiebreak.runner.listener import Ending, Progress
 from tiebreak.runner.recording import Recorder, Store
 from tiebreak.templates import MissingVariables
 
-Ending = Literal["complete", "futility", "budget", "failing", "interrupted"]
 RunOnce = Callable[[Target, Example, SideName, int], Awaitable[Run]]
 """Makes one try, returning a run; it raises `ApplicationError` if the application did."""
 
@@ -73,27 +72,6 @@ class ApplicationError(Exception):
 
 class BaselineGone(TiebreakError):
     """The baseline's model answers 404, as one does once it has been retired."""
-
-
-@dataclass
-class Progress:
-    stage: str = "Comparing"
-    done: int = 0
-    total: int = 0
-    wins: int = 0
-    losses: int = 0
-    ties: int = 0
-    holes: int = 0
-    cost: float = 0
-    at_once: int = 1
-    first_done_at: float = 0
-
-    @property
-    def seconds_left(self) -> float | None:
-        """The first results pay for imports and for filling the pipeline, so the rate is taken after them."""
-        if self.done <= self.at_once:
-            return None
-        return (time.monotonic() - self.first_done_at) / (self.done - 1) * (self.total - self.done)
 
 
 class Pipeline:

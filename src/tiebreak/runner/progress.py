@@ -7,8 +7,7 @@ from typing import Any, Self
 from tiebreak.gate.findings import plural
 from tiebreak.gate.measures import show_dollars
 from tiebreak.gate.messages import Assignment
-from tiebreak.runner.execution import Listener
-from tiebreak.runner.pipeline import Ending, Progress
+from tiebreak.runner.listener import Ending, Listener, Progress
 from tiebreak.terminal import console, note
 
 _LOG_EVERY_SECONDS = 10

@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from uuid import UUID
 
@@ -13,6 +12,7 @@ import sqlalchemy as sa
 
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.messages import Assignment
+from tiebreak.runner.listener import Listener
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.comparisons import catalog, recording
 from tiebreak.server.comparisons.catalog import Comparison
@@ -43,13 +43,13 @@ class Stopping(threading.Event):
         changes.subscribe(server.db, changes.STOPPING, self.set)
 
 
-@dataclass
-class _Started:
-    """A baseline whose model is gone leads on to another attempt."""
+class _Started(Listener):
+    """Follows which attempt is being filled: a baseline whose model is gone leads on to another."""
 
-    id: UUID
+    def __init__(self, comparison_id: UUID) -> None:
+        self.id = comparison_id
 
-    def note(self, assignment: Assignment) -> None:
+    def started(self, assignment: Assignment) -> None:
         self.id = assignment.id
 
 
@@ -75,7 +75,7 @@ def _attempt(server: Server, who: Principal, comparison: Comparison, stopping: S
     """
     started, failure = _Started(comparison.id), None
     try:
-        asyncio.run(_fill(server, who, comparison, stopping, started.note))
+        asyncio.run(_fill(server, who, comparison, stopping, started))
     except (Busy, LeaseLost, sa.exc.SQLAlchemyError):
         raise
     except TiebreakError as error:
@@ -91,16 +91,10 @@ def _attempt(server: Server, who: Principal, comparison: Comparison, stopping: S
     return started.id, failure
 
 
-async def _fill(
-    server: Server, who: Principal, comparison: Comparison, stopping: Stopping, on_start: Callable[[Assignment], None]
-) -> None:
+async def _fill(server: Server, who: Principal, comparison: Comparison, stopping: Stopping, listener: Listener) -> None:
     from tiebreak.runner.crew import Pace
-    from tiebreak.runner.execution import Listener, execute
+    from tiebreak.runner.execution import execute
     from tiebreak.server.playground.workshop import ServerWorkshop
-
-    class Following(Listener):
-        def started(self, assignment: Assignment) -> None:
-            on_start(assignment)
 
     plan = comparison.plan
     shop = ServerWorkshop(server, who, plan.policy, comparison.release)
@@ -108,7 +102,7 @@ async def _fill(
     if job.request.versions != plan.versions:
         raise Conflict("The built-in judge or checks have changed since this comparison began. Start it again.")
     job = replace(job, request=msgspec.structs.replace(job.request, id=comparison.id))
-    work = asyncio.create_task(execute(job, Pace(), Following()))
+    work = asyncio.create_task(execute(job, Pace(), listener))
     while not (work.done() or stopping.is_set()):
         await asyncio.wait([work], timeout=0.2)
     if work.done():

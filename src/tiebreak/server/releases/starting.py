@@ -6,7 +6,6 @@ from tiebreak.gate.attempts import Previous, Step, next_step
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Plan
 from tiebreak.gate.findings import VERDICT_TITLES
 from tiebreak.gate.messages import ComparisonRequest
-from tiebreak.gate.policy_text import describe_difference
 from tiebreak.gate.report import is_judged
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Permission, Principal
@@ -15,9 +14,8 @@ from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
 from tiebreak.server.datasets.versions import PinnedDataset, resolve_version
-from tiebreak.server.policies.store import StoredPolicy, list_policies, lock_release, store_policy
-from tiebreak.server.prompts import commits
-from tiebreak.server.releases import approvals, history, precedents, retired_model, try_counts, variables
+from tiebreak.server.policies.store import StoredPolicy, list_policies
+from tiebreak.server.releases import approvals, gate_requests, history, precedents, retired_model, try_counts, variables
 from tiebreak.server.releases.assessment import decide_afresh, summary_of
 from tiebreak.server.releases.refusals import command
 from tiebreak.server.releases.staleness import staleness
@@ -52,8 +50,8 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
         raise Invalid("A gate run names its release, and an emergency run its reason too.")
     if request.emergency and not who.can(Permission.ADMINISTER):
         raise Forbidden("Only an owner may declare an emergency.")
-    stored, note = _policy_in_force(tx, who, request.release, request)
-    _check_sides(tx, stored, request)
+    stored, note = gate_requests.policy_in_force(tx, who, request.release, request)
+    gate_requests.check_sides(tx, stored, request)
     if missing := variables.unsupplied(tx.conn, stored, request.candidate.commits, stored.policy.tags):
         raise Invalid(f"{missing}. {variables.REMEDY} To try the candidate meanwhile, add --quick.")
     dataset = approvals.pin_dataset(tx, stored)
@@ -217,43 +215,3 @@ def _minding_twin(
             raise Conflict(f"{said} Go on with `{resume}`, or start afresh with --again REASON.")
     warning = f"{said} It was started afresh: {again}" if again else said
     return msgspec.structs.replace(plan, warnings=(*plan.warnings, warning))
-
-
-def _policy_in_force(
-    tx: Transaction, who: Principal, release: str, request: ComparisonRequest
-) -> tuple[StoredPolicy, str | None]:
-    stored = lock_release(tx, who.workspace_id, release, request.policy.prompts)
-    if stored is None:
-        if not who.can(Permission.ADMINISTER):
-            raise Forbidden(f"No policy is stored for {release!r}. An owner stores it with `tiebreak policy apply`.")
-        return store_policy(tx, who, release, request.policy)[0], f"Stored the policy of {release} as version 1."
-    if stored.policy != request.policy:
-        raise Conflict(
-            f"The policy of {release!r} in tiebreak.toml (+) differs from version {stored.version} on the server (-):\n"
-            f"{describe_difference(stored.policy, request.policy)}\n"
-            "An owner stores the change with `tiebreak policy apply`. To try it out first, add --quick."
-        )
-    return stored, None
-
-
-def _check_sides(tx: Transaction, stored: StoredPolicy, request: ComparisonRequest) -> None:
-    policy, baseline, candidate = stored.policy, request.baseline, request.candidate
-    if "file" in (candidate.kind, baseline and baseline.kind):
-        raise Invalid("A file of outputs is not evidence. Compare it with --quick, or with `tiebreak.compare`.")
-    if candidate.commits.keys() != set(policy.prompts):
-        raise Invalid(f"The candidate must name a commit for each of: {', '.join(policy.prompts) or 'no prompts'}.")
-    for prompt, commit in candidate.commits.items():
-        if commits.find_commit(tx.conn, stored.workspace_id, prompt, commit) is None:
-            raise Invalid(f"The prompt {prompt!r} has no commit with the full hash {commit!r}.")
-    live = history.held_by(tx.conn, stored, policy.tags[-1]) if policy.prompts else {}
-    if (baseline.commits if baseline else {}) != live or (baseline is None and not policy.prompts):
-        holder = f"{policy.tags[-1]} holds, {history.show(live)}" if policy.prompts else "the policy names"
-        raise Conflict(f"The baseline must be what {holder}. Run the comparison again.")
-    named = (f"experiment:{name}" for name in (baseline.label, baseline.experiment)) if baseline else ()
-    if baseline and baseline.experiment and not policy.prompts and policy.baseline not in named:
-        raise Invalid(
-            f"With no prompt commit to go by, an experiment cannot show that it ran {policy.baseline}. Add --quick."
-        )
-    if baseline and baseline.identity == candidate.identity:
-        what = f"{history.show(live)} is already {policy.tags[-1]}" if live else "Both sides are the same version"
-        raise Invalid(f"{what}, so there is nothing to compare. Name another with --candidate.")
