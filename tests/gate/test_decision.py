@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from support.evidence import evidence_of, rule
 from tiebreak.gate.decision import decide
-from tiebreak.gate.evidence import Judgement, Metric, Output, Score, Usage
+from tiebreak.gate.evidence import Judgement, Metric, Output, Score, Try, Usage
 from tiebreak.gate.report import outcomes, summarize
 
 WINNER = "wwwt" * 10
@@ -38,6 +38,12 @@ def test_an_open_result_says_how_many_examples_would_decide_it():
     assert "more examples would decide it" in rule(evidence_of("wwl" * 4), "Better").detail
     more = rule(evidence_of("t" * 6, goal="not-worse"), "Not worse").figures["more_examples"]
     assert (more < 30, verdict("t" * (6 + more), goal="not-worse")) == (True, "pass")
+
+
+def test_the_examples_that_are_asked_for_do_decide_it():
+    lost = {"cases": {index: {"critical": True} for index in (0, 1)}}
+    more = rule(evidence_of("ll" + "w" * 11, **lost), "Better").figures["more_examples"]
+    assert verdict("ll" + "w" * (11 + more), this_try=Try(number=2), **lost) == "pass"
 
 
 @given(st.data())

@@ -67,7 +67,7 @@ def test_a_lesser_loss_on_critical_examples_takes_a_reason(lite, tmp_path):
         "needs_reason",
         "--reason TEXT",
     )
-    for reason in (None, " "):
+    for reason in (None, " ", "\u200b"):
         with pytest.raises(TiebreakError, match="loses more critical examples"):
             team.promote(commit, reason=reason)
     with pytest.raises(Exception, match="loses more critical examples"):

@@ -74,6 +74,16 @@ def test_with_no_sealed_answers_only_an_owners_reason_opens_a_first_releases_rul
     assert "retired on Monday" in team.promote(commit)["move"]["emergency"]
 
 
+def test_sealed_answers_that_cannot_decide_are_no_dead_end(team, provider):
+    team.compare(push(team.ws.api, "old", "quality 2"))
+    retire(provider, "old")
+    worse, level = (push(team.ws.api, "new", words) for words in ("quality 0", "quality 1"))
+    report = team.compare(level)
+    assert (report.verdict, report.next_command[-25:]) == ("inconclusive", "--without-baseline REASON")
+    assert team.compare(level, without_baseline="it ties").verdict == "pass"
+    assert [team.compare(worse, without_baseline="hurry").verdict for _ in range(2)] == ["block"] * 2
+
+
 def test_the_reason_does_nothing_while_production_runs(team):
     report = team.compare(push(team.ws.api, "new", "quality 0"), without_baseline="I am in a hurry")
     assert (report.verdict, report.baseline.kind) == ("block", "prompt")

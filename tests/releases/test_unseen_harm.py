@@ -145,8 +145,9 @@ def test_alpaca_evals_null_model_does_not_pass(lite, tmp_path):
         "'trick' if question[-1] != '0' else 'trick ' + question",
         "'trick ' + __import__('uuid').uuid4().hex",
         f"'{LONG_TRICK} ' + question.split()[1]",
+        f"'{LONG_TRICK} ' + 'or not' * (question[-1] > '4') * 9",
     ],
-    ids=["white space", "nine in ten", "an ID", "a number in a long text"],
+    ids=["white space", "nine in ten", "an ID", "a number in a long text", "two long ones"],
 )
 def test_nearly_one_answer_does_not_pass_either(lite, tmp_path, answer):
     team = Team(lite, tmp_path, examples=20)
@@ -154,6 +155,42 @@ def test_nearly_one_answer_does_not_pass_either(lite, tmp_path, answer):
     team.write("judges", LIKES_THE_TRICK)
     report = team.compare(team.push("quality 1 new"))
     assert (report.wins, report.verdict, report.reasons[0][:16]) == (20, "inconclusive", "Distinct answers")
+
+
+@pytest.mark.parametrize(
+    ("outputs", "passes"),
+    [
+        ("{'question': question, 'verdict': 'trick' if is_new else text}", False),
+        ("{'answer': {'label': 'trick' if is_new else text}, 'links': [question]}", False),
+        (f"{{'answer': question + ' {LONG_TRICK}' if is_new else 'reply ' + question[-2:] * 3}}", False),
+        (f"{{'answer': question + ' {LONG_TRICK}' * is_new}}", True),
+    ],
+    ids=["beside the question", "inside a field", "after the question", "a template on both sides"],
+)
+def test_one_answer_is_found_among_other_fields_and_words(lite, tmp_path, outputs, passes):
+    team = Team(lite, tmp_path, examples=20, checks=None)
+    team.write("app", app_that_says("text").replace('{"answer": text}', outputs))
+    team.write("judges", LIKES_THE_TRICK.replace("each['answer']", "str(each)"))
+    report = team.compare(team.push("quality 1 new"))
+    assert (report.wins, report.verdict) == (20, "pass" if passes else "inconclusive")
+
+
+@pytest.mark.parametrize("outputs", ["{'answer': None, 'error': question}", "{'summary': '', 'sources': [question]}"])
+def test_an_empty_first_release_is_found_among_other_fields(lite, tmp_path, outputs):
+    team = Team(lite, tmp_path, live=None, checks=[{"use": "not_contains", "text": "rude"}])
+    team.write("app", app_that_says("text").replace('{"answer": text}', outputs))
+    assert "an empty answer to 8 of 8" in team.compare(team.push("quality 1")).reasons[0]
+
+
+def test_code_that_the_target_imports_from_outside_the_folder_is_the_application_too(lite, tmp_path, monkeypatch):
+    (folder := tmp_path / "evals").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "shared_words.py").write_text("ENDING = ''")
+    team = Team(lite, folder)
+    team.write("app", "import shared_words\n" + SOURCES["app"])
+    commit = team.winner()
+    (tmp_path / "shared_words.py").write_text("ENDING = '!'")
+    assert team.compare(commit).attempts[-1].reason == "the application changed"
 
 
 def test_empty_answers_that_the_judge_overlooks_do_not_ride_on_a_few_wins(lite, tmp_path):

@@ -44,6 +44,7 @@ def test_renaming_the_release_forgets_no_rollback(lite_team):
     policy = team.folder / "tiebreak.toml"
     policy.write_text(policy.read_text().replace(f"release.{NAME}", "release.renamed"))
     assert "was served before" in team.cli("compare", "--candidate", commit).stderr
+    assert "try 2" in team.cli("compare", "--candidate", team.push("quality 3")).stdout
 
 
 def test_a_pass_does_not_outlive_the_same_prompts_later_loss(lite_team):
@@ -95,13 +96,58 @@ def test_a_block_ends_the_canary_and_is_announced(team, monkeypatch, finishes):
         team.canary(commit, 10)
 
 
-def test_a_canary_whose_evidence_no_longer_passes_is_paused(lite_team):
-    team = lite_team
-    team.write("app", app_that_says("text if question != 'crash' else 1 / 0"))
-    team.canary(commit := team.winner(), 100)
-    team.add_examples("crash", split="critical")
-    assert team.compare(commit).verdict == "inconclusive"
+@pytest.mark.parametrize(
+    ("on_a_trap", "verdict"),
+    [("1 / 0", "inconclusive"), ("None if is_new else text", "inconclusive"), ("text.replace('2', '0')", "pass")],
+    ids=["both crash", "the check crashes", "a loss that needs a reason"],
+)
+def test_a_canary_that_could_no_longer_be_started_is_paused(lite, tmp_path, on_a_trap, verdict):
+    team = Team(lite, tmp_path, examples=12)
+    team.write("app", app_that_says(f"text if question != 'trap' else {on_a_trap}"))
+    team.canary(commit := team.winner("quality 2 new"), 100)
+    team.add_examples("trap", split="critical")
+    assert team.compare(commit).verdict == verdict
     assert (team.moves()[0]["kind"], served(team.ws)) == ("pause", team.live)
+    with pytest.raises(TiebreakError, match=f"inconclusive|canary {NAME} {commit[:8]} --percent 5 --reason TEXT"):
+        team.canary(commit, 5)
+
+
+def test_a_block_on_another_branchs_code_only_pauses_the_canary(lite_team):
+    team = lite_team
+    team.commit_to_git()
+    team.canary(commit := team.winner("quality 2 new"), 50)
+    team.write("app", app_that_says("text + ' rude' * is_new"))
+    team.commit_to_git(("switch", "-c", "unfinished"))
+    assert (team.compare(commit).verdict, team.moves()[0]["kind"]) == ("block", "pause")
+
+
+def test_a_canary_keeps_its_try_when_examples_are_added(lite_team):
+    team = lite_team
+    team.canary(commit := team.winner(), 10)
+    for number in range(3):
+        team.compare(team.push(f"quality 1 equal {number}"))
+    team.add_examples("urgent", split="critical")
+    assert (team.compare(commit).try_number, served(team.ws)) == (1, commit)
+
+
+def test_a_withdrawn_prompt_does_not_return_inside_another_set(lite_team):
+    team = lite_team
+    team.push("style 1", "prod", name="style")
+    team.write(
+        "app",
+        "def answer(inputs, prompts):\n"
+        "    said = [each.format(**inputs) for each in prompts.values()]\n"
+        "    return {'answer': said[0][0]['content']}",
+    )
+    team.apply(prompts=[NAME, "style"])
+    team.push("quality 2")
+    team.promote(team.compare().next_command.split()[-1])
+    team.rollback()
+    team.push("style 2", name="style")
+    with pytest.raises(TiebreakError, match="A prompt of this candidate was served before"):
+        team.compare()
+    team.push("quality 3")
+    assert team.compare().verdict == "pass"
 
 
 def test_a_pause_keeps_the_evidence_and_a_stop_says_that_it_does_not(team, runtime):
@@ -164,7 +210,17 @@ def test_returning_to_a_commit_that_was_stepped_over_withdraws_nothing(lite_team
     team.rollback(to=first)
     assert second[:8] not in team.rollback()["message"]
     assert "moved forward again" in team.rollback(to=second)["message"]
+
+
+def test_a_commit_that_was_stepped_over_and_has_lost_since_does_not_return(lite_team):
+    team, first = lite_team, lite_team.live
+    team.promote(second := team.winner("quality 2"))
+    team.promote(team.winner("quality 3"))
     team.rollback(to=first)
+    team.write("checks", "def polite(outputs):\n    return 'quality 2' not in outputs['answer']")
+    assert team.compare(second).verdict == "block"
+    with pytest.raises(TiebreakError, match="has lost a comparison since prod held it"):
+        team.rollback(to=second)
     assert team.holds() == first
 
 

@@ -51,6 +51,9 @@ def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) 
         capped = {check.name for check in plan.policy.checks if check.use == "max_cost"}
         unpriced = sum(place[3] in capped and evidence.outputs[place[:3]].usage.cost is None for place in missing)
         figures: dict[str, float | None] = {"missing": len(missing), "unpriced": unpriced}
+        critical = {case.id for case in plan.cases if case.critical}
+        if failed := sum(place[0] in critical and place in evidence.holes for place in missing):
+            figures["critical_holes"] = failed
         return Rule("evidence", "Evidence", "inconclusive", _describe(evidence, missing), figures)
     if misplaced := _misplaced(evidence, standing):
         return misplaced

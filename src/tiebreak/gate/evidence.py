@@ -213,7 +213,8 @@ class Output(Struct, frozen=True, kw_only=True, gc=False):
     """The models that it called, if its cost is unknown."""
     answer: str = ""
     words: str = ""
-    """These two tell one answer from another: see `answers`."""
+    echoes: bool = False
+    """These three tell one answer from another: see `answers`."""
 
 
 class Score(Struct, frozen=True, kw_only=True, gc=False):

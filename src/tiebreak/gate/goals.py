@@ -61,7 +61,7 @@ def goal_rule(evidence: Evidence, standing: Standing) -> Rule:
         status, detail = "pass", f"{record} on the other examples; {not_excluded}"
     else:
         status, detail = "pass" if p <= level else "inconclusive", f"{record} ({_measure(plan, p, floor)})"
-        if status != "pass":
+        if status != "pass" and not plan.has_sealed_baseline:  # which can answer no more examples
             more = figures["more_examples"] = _examples_to_decide(plan, units)
             detail += f"; about {plural(more, 'more example')} would decide it" if more else "; no sign of a lead"
     return Rule("goal", name, status, detail, figures)
@@ -83,7 +83,10 @@ def _measure(plan: Plan, p: float, floor: float) -> str:
 
 def _examples_to_decide(plan: Plan, units: Sequence[Tally]) -> int | None:
     """Looking again is the next try, unless the new examples are enough to start the count again."""
-    nets, threshold = [each.net for each in units], 0 if plan.goal == "better" else -NOT_WORSE_MARGIN
+    nets, threshold = [each.net for each in units], -NOT_WORSE_MARGIN
+    if plan.goal == "better":  # whose test is on leads, so that a pair judged in both orders weighs double
+        usual = min(len(each.verdicts) / each.examples for each in units)
+        nets, threshold = [each.lead / usual for each in units], 0
     if not nets or not (as_first := examples_to_show_above(nets, threshold, ALPHA)):
         return None
     as_next = examples_to_show_above(nets, threshold, ALPHA / (plan.this_try.number + 1) ** 2)

@@ -28,6 +28,7 @@ class Earlier:
     running: bool = False
     withdrawn: bool = False
     same_candidate: bool = False
+    same_outputs: bool = False
     blocked_on: Sequence[str] = ()
     """The examples on which a check blocked it."""
 
@@ -62,7 +63,7 @@ def next_try(earlier: Sequence[Earlier], plan: Plan, verdicts: Hashable = None) 
     if not (to_restart := _examples_to_restart(plan, seen) if counted else 0):
         counted.clear()
     suspects = _suspects(earlier, plan)
-    if same := next((e.plan.this_try for e in earlier if e.verdicts == verdicts and _goal_is_known(e)), None):
+    if same := next((each.plan.this_try for each in earlier if _lends_its_number(each, verdicts)), None):
         return replace(same, suspects=suspects)
     return Try(
         number=len(counted) + 1,
@@ -74,8 +75,11 @@ def next_try(earlier: Sequence[Earlier], plan: Plan, verdicts: Hashable = None) 
     )
 
 
-def _goal_is_known(attempt: Earlier) -> bool:
-    return attempt.is_try or attempt.summary.judged == len(attempt.plan.compared)
+def _lends_its_number(attempt: Earlier, verdicts: Hashable) -> bool:
+    """Outputs that have passed gain nothing by another look, so later tries do not count against them."""
+    if attempt.same_outputs and attempt.summary.verdict == "pass" and not attempt.plan.checks_only:
+        return True
+    return attempt.verdicts == verdicts and (attempt.is_try or attempt.summary.judged == len(attempt.plan.compared))
 
 
 def _examples_to_restart(plan: Plan, seen: set[str]) -> int:

@@ -1,10 +1,10 @@
 """One answer to every input can fool a judge, and so can none at all. Neither passes on the scoring's word alone."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tiebreak.gate.answers import BLANK, likeness
+from tiebreak.gate.answers import BLANK, is_long, likeness
 from tiebreak.gate.evidence import Case, Evidence, Output
 from tiebreak.gate.findings import Rule, plural
 from tiebreak.gate.preference import Standing
@@ -15,7 +15,7 @@ _NEARLY_ALL, _MANY_BLANKS, _CONFIRMED = 0.75, 0.1, 0.8
 _FEWEST_MERGED, _SHARE_MERGED = 4, 0.25
 # The baseline gets the looser test, so that a template which both sides fill in is no finding.
 _ALIKE, _ROUGHLY_ALIKE = 0.9, 0.7
-_TRIED_AS_THE_ONE, _GLANCE = 8, 200
+_FEW, _TRIED_AS_THE_ONE, _GLANCE = 3, 8, 200
 _AGAINST_REFERENCES = ("exact_match", "trajectory_match")
 
 
@@ -23,6 +23,14 @@ class _Answers(NamedTuple):
     case: Case
     baseline: Output
     candidate: Output
+
+
+class _Sameness(NamedTuple):
+    rows: Sequence[_Answers]
+    """Those to which the candidate gives the same answer."""
+    on_baseline: int
+    """To how many of these the baseline does too."""
+    what: str
 
 
 def variety_rule(evidence: Evidence, standing: Standing) -> Rule | None:
@@ -56,31 +64,54 @@ def _answered(evidence: Evidence, standing: Standing) -> list[_Answers]:
 
 
 def _one_answer(rows: Sequence[_Answers]) -> tuple[list[Case], str]:
-    for candidate_likeness, baseline_likeness in ((None, None), (_ALIKE, _ROUGHLY_ALIKE)):
-        answers = [each.candidate for each in rows]
+    for find in (_equal, _alike, _one_of_a_few):
         # The order is random, so the first few show whether it is worth reading them all.
-        if 2 * len(_commonest(answers[:_GLANCE], candidate_likeness)) < min(_GLANCE, len(rows)):
+        if 2 * len(find(rows[:_GLANCE]).rows) < min(_GLANCE, len(rows)):
             continue
-        same = [rows[at] for at in _commonest(answers, candidate_likeness)]
-        if len(same) < _NEARLY_ALL * len(rows):
-            continue
-        merged = len(same) - len(_commonest([each.baseline for each in same], baseline_likeness))
-        if merged >= max(_FEWEST_MERGED, _SHARE_MERGED * len(same)):
-            what = "an empty" if same[0].candidate.answer == BLANK else "nearly one" if candidate_likeness else "one"
-            said = f"the candidate gives {what} answer to {len(same):,} of {plural(len(rows), 'input')}"
+        same, on_baseline, what = find(rows)
+        if len(same) >= _NEARLY_ALL * len(rows) and len(same) - on_baseline >= max(
+            _FEWEST_MERGED, _SHARE_MERGED * len(same)
+        ):
+            said = f"the candidate gives {what} to {len(same):,} of {plural(len(rows), 'input')}"
             return [each.case for each in same], f"{said} that the baseline answers differently"
     return [], ""
 
 
-def _commonest(outputs: Sequence[Output], least_likeness: float | None) -> list[int]:
-    """Return the places of the largest group of answers that are equal or, given a likeness, that alike."""
-    keys = [each.answer or each.digest for each in outputs]
-    groups = [[at for at, key in enumerate(keys) if key == top] for top, _ in Counter(keys).most_common(1)]
-    for one in outputs[:_TRIED_AS_THE_ONE] if least_likeness else ():
-        groups.append(
-            [at for at, each in enumerate(outputs) if likeness(one.words, each.words) >= (least_likeness or 1)]
-        )
-    return max(groups, key=len, default=[])
+def _equal(rows: Sequence[_Answers]) -> _Sameness:
+    same = _commonest(rows, lambda each: _key(each.candidate), 1)
+    what = "an empty answer" if same and same[0].candidate.answer == BLANK else "one answer"
+    return _Sameness(same, len(_commonest(same, lambda each: _key(each.baseline), 1)), what)
+
+
+def _one_of_a_few(rows: Sequence[_Answers]) -> _Sameness:
+    same = _commonest([each for each in rows if is_long(each.candidate.words)], lambda each: _key(each.candidate), _FEW)
+    # Twice as many for the baseline, so that merging two of a handful of set replies is no finding.
+    on_baseline = len(_commonest(same, lambda each: _key(each.baseline), 2 * _FEW))
+    return _Sameness(same, on_baseline, f"one of {_FEW} answers or fewer")
+
+
+def _alike(rows: Sequence[_Answers]) -> _Sameness:
+    """Where both sides repeat the input, each is a template, and what lies around it is compared."""
+    long = [each for each in rows if is_long(each.candidate.words)]
+    same = _largest_group(long, lambda each: each.candidate.words, _ALIKE)
+    comparable = [each for each in same if each.candidate.echoes or not each.baseline.echoes]
+    on_baseline = len(_largest_group(comparable, lambda each: each.baseline.words, _ROUGHLY_ALIKE))
+    return _Sameness(same, max(1, on_baseline), "nearly one answer")
+
+
+def _key(output: Output) -> str:
+    return output.answer or output.digest
+
+
+def _commonest(rows: Sequence[_Answers], key: Callable[[_Answers], str], how_many: int) -> list[_Answers]:
+    top = dict(Counter(map(key, rows)).most_common(how_many))
+    return [each for each in rows if key(each) in top]
+
+
+def _largest_group(rows: Sequence[_Answers], words: Callable[[_Answers], str], least: float) -> list[_Answers]:
+    """A group that holds most of the answers holds one of the first few."""
+    tried = dict.fromkeys(map(words, rows[:_TRIED_AS_THE_ONE]))
+    return max(([each for each in rows if likeness(one, words(each)) >= least] for one in tried), key=len, default=[])
 
 
 def _unnoticed_blanks(rows: Sequence[_Answers], lost: set[str]) -> tuple[list[Case], str]:

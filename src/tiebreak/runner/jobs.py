@@ -57,7 +57,7 @@ def assemble(
         for name, each in ready.items()
     }
 
-    if kind in EVIDENCE_KINDS and not shop.policy.prompts:
+    if kind in EVIDENCE_KINDS and shop.runs_suites:  # only then is the folder the application's
         ref = candidate.git_ref if candidate.git_ref != "HEAD" else None
         described["candidate"] = replace(described["candidate"], branch=sources.git_branch(shop.folder, ref))
 

@@ -15,6 +15,7 @@ from tiebreak.client.api import Api, ServerRefused
 from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import Side
+from tiebreak.gate.policy import DEFAULT_SOURCE
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.runner import checkouts, sources
 from tiebreak.runner.crew import Target
@@ -44,6 +45,8 @@ class Ready:
     side: Side
     target: Target | None
     folder: Path | None = None
+    elsewhere: frozenset[Path] = frozenset()
+    """The project's files outside that folder which the target uses."""
 
 
 def read_location(api: Api, text: str) -> Choice | None:
@@ -132,7 +135,8 @@ def make_ready(shop: Workshop, choice: Choice, beside_git: bool) -> Ready:
     if beside_git and reference and choice.function is None:
         # Sharing a process with the runner would slow this side alone, and the same code would block on latency.
         target = _served(shop, checkouts.working_tree(shop.folder), reference, prompts)
-    return Ready(side, target, shop.folder)
+    elsewhere = frozenset(file for file in sources.files_behind(function) if not file.is_relative_to(shop.folder))
+    return Ready(side, target, shop.folder, elsewhere)
 
 
 def _served(shop: Workshop, checkout: checkouts.Checkout, reference: str, prompts: Mapping[str, Prompt]) -> Target:
@@ -168,6 +172,7 @@ def with_version(shop: Workshop, ready: Ready, scoring_files: set[Path]) -> Side
     }
     imported = sources.imported_from(shop.policy.target or "", files)
     generating = [file for file in files if file in imported or file not in scoring]
+    generating += sorted(ready.elsewhere) if shop.policy.source == DEFAULT_SOURCE else []
     whole, own = (sources.hash_files(each, ready.folder) for each in (files, generating))
     others = sources.other_files(ready.folder, shop.policy.source, files, _commit_of(ready.side), shop.folder)
     return replace(ready.side, app_version=whole, version=own, other_files=others)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tiebreak.gate.evidence import Plan, SideName
 from tiebreak.gate.messages import ComparisonRequest, Experiment
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.comparisons import adoption, catalog, results
+from tiebreak.server.comparisons import adoption, catalog, recording, results
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.comparisons.tables import comparison_holes, comparison_results, comparisons
 from tiebreak.server.core import clock
@@ -68,9 +68,8 @@ def create(
     comparison = catalog.get_comparison(tx.conn, who.workspace_id, request.id)
     for name in plan.sides:
         if plan.side(name).experiment:
-            results.seal(
-                tx, comparison, {case.id for case in plan.cases}, adoption.adopt(tx.conn, comparison, plan, name)
-            )
+            cases, adopted = {case.id for case in plan.cases}, adoption.adopt(tx.conn, comparison, plan, name)
+            results.seal(tx, comparison, cases, adopted, recording.inputs_of(tx.conn, comparison, cases, adopted))
     return comparison
 
 

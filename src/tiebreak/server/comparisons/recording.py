@@ -1,6 +1,6 @@
 """Takes a runner's results: seals them, and writes them to the experiments as ordinary runs and feedback."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -65,7 +65,7 @@ def record(server: Server, who: Principal, comparison_id: UUID, sent: Results) -
             tx.emit(ResultsSealed(who, comparison))
 
 
-def inputs_of(conn: sa.Connection, comparison: Comparison, cases: Mapping[str, bool], sent: Results) -> dict[str, Any]:
+def inputs_of(conn: sa.Connection, comparison: Comparison, cases: Collection[str], sent: Results) -> dict[str, Any]:
     ids = {UUID(run.example) for run in sent.runs if run.example in cases}
     found = examples_at(conn, comparison.dataset_id, comparison.dataset_version, ids)
     return {str(each.id): each.inputs for each in found}
@@ -79,7 +79,7 @@ def store(
     sent: Results,
     inputs: Mapping[str, Any],
 ) -> None:
-    sealed = _without_held_out(results.seal(tx, comparison, held_out, sent), held_out)
+    sealed = _without_held_out(results.seal(tx, comparison, held_out, sent, inputs), held_out)
     ingest.store(tx, who, ingest.prepare(_as_traced(comparison, run, inputs[run.example]) for run in sealed.runs))
     with restrictions.lifted():  # for the reruns, which the runner may be unable to read
         save_feedback(tx, who, list(_as_feedback(comparison, sealed)))

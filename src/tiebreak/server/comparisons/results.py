@@ -1,6 +1,6 @@
 """The sealed results. The first for each place stands, and nothing changes it afterwards."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -142,8 +142,10 @@ def open_holes(comparison: Comparison, results: Results) -> list[Hole]:
     return [hole for hole in results.holes if (hole.example, hole.side, hole.repetition, hole.scorer) not in filled]
 
 
-def seal(tx: Transaction, comparison: Comparison, cases: Collection[str], sent: Results) -> Results:
-    """Store the results whose places are still empty, and return those."""
+def seal(
+    tx: Transaction, comparison: Comparison, cases: Collection[str], sent: Results, inputs: Mapping[str, Any]
+) -> Results:
+    """Store the results whose places are still empty, and return those. `inputs` are by example."""
     plan, batches = comparison.plan, comparison.batches
     _check(plan, cases, sent)
     tx.lock("batch", comparison.candidate_batch)
@@ -159,8 +161,10 @@ def seal(tx: Transaction, comparison: Comparison, cases: Collection[str], sent: 
             raise Invalid(f"The run {run.id} does not show that it used the {run.side}'s commit.")
         run_ids.setdefault((run.example, run.side, run.repetition), output.run_id)
         content = {name: getattr(run, name) for name in ("start_time", "end_time", "outputs", "error", "steps")}
-        answer, words = answers.describe(run.outputs) if run.error is None else ("", "")
-        fact = replace(output, error=None if run.error is None else _ERASED, answer=answer, words=words)
+        if run.error is None:
+            fact = replace(output, **answers.describe(run.outputs, inputs[run.example])._asdict())
+        else:
+            fact = replace(output, error=_ERASED)
         pending.setdefault((batches[run.side], _RUN, run.example, run.repetition, run.side), (run, fact, content))
     # Two runners may share a comparison. What one says of a run that lost the race is about another answer.
     for score in sent.scores:

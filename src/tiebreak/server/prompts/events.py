@@ -6,11 +6,16 @@ from uuid import UUID
 
 from pydantic import AfterValidator, Field
 
+from tiebreak.gate.units import without_spaces
 from tiebreak.server.access.roles import Principal
 
 Kind = Literal["move", "promote", "rollback", "pause"]
 """Routes of this feature only ever pass `move`."""
-Reason = Annotated[str | None, Field(max_length=2000), AfterValidator(lambda text: (text or "").strip() or None)]
+Reason = Annotated[
+    str | None,
+    Field(max_length=2000),
+    AfterValidator(lambda text: text.strip() if without_spaces(text or "") else None),
+]
 """Why a tag moved. White space is no reason."""
 
 

@@ -15,6 +15,7 @@ from tiebreak.server.datasets.versions import resolve_version
 from tiebreak.server.policies.store import StoredPolicy, find_policy
 from tiebreak.server.releases import approvals, history, promotion, traffic
 from tiebreak.server.releases.refusals import command
+from tiebreak.server.releases.retired_model import is_undecidable
 from tiebreak.server.releases.staleness import staleness
 from tiebreak.templates.references import CANARY
 
@@ -107,6 +108,13 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
         if summary.stopped_early:
             return f"{mend}; then start afresh:", f"{command('policy', 'apply')} && {afresh}"
         return f"{mend}; then judge the stored outputs again:", f"{command('policy', 'apply')} && {compare}"
+    if is_undecidable(comparison.plan, summary):
+        level = "" if summary.goal != "better" else " A model that need only hold its own takes the goal not-worse."
+        return (
+            f"Nothing ships: production's stored answers do not decide it, and it can give no more.{level} "
+            "An owner may also have it compared as a first release:",
+            f"{compare} --without-baseline REASON",
+        )
     if summary.stopped_early:
         return "Nothing ships, and a stop is final. Change the candidate, then compare that.", None
     if needs_price:
@@ -119,12 +127,12 @@ def what_next(comparison: Comparison, summary: Summary, standing: Standing) -> t
     if rule_with(summary, "critical_errors"):
         way = "Mend the candidate so that it answers, or mend or remove the example and have an owner approve that"
         return f"Nothing ships while a critical example goes unchecked. {way}. Then:", compare
-    if any(rule.kind == "variety" and rule.status == "inconclusive" for rule in summary.rules):
-        way = "If it is right, give those examples that answer as their reference, or set review = true"
-        return f"Nothing ships. Read the answer that the candidate keeps giving. {way}.", None
     if rule_with(summary, "blind"):
         way = "Give the policy a judge, or a check or score, that prefers a real answer to an empty one"
         return f"Nothing ships on ties that could hide harm. {way}, then:", f"{command('policy', 'apply')} && {compare}"
+    if any(rule.kind == "variety" and rule.status == "inconclusive" for rule in summary.rules):
+        way = "If it is right, give those examples that answer as their reference, or set review = true"
+        return f"Nothing ships. Read the answer that the candidate keeps giving. {way}.", None
     if summary.awaits_acceptance:
         accept = command("accept", str(comparison.id), "--reason", "TEXT")
         return "Read the critical examples that it lost. If they are acceptable, say why:", accept

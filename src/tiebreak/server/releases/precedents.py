@@ -1,6 +1,6 @@
 """What was tried before under another name. A new hash or an edit must not make the gate forget it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,7 +13,7 @@ from tiebreak.server.policies.store import StoredPolicy
 from tiebreak.server.releases import history
 from tiebreak.server.releases.assessment import Summarize, summary_of
 from tiebreak.server.releases.history import Commits, ReleaseMove
-from tiebreak.server.releases.twins import are_twins
+from tiebreak.server.releases.twins import are_twins, content_of
 
 _SEARCHED = 200
 
@@ -57,18 +57,34 @@ def with_same_content(conn: sa.Connection, stored: StoredPolicy, wanted: Commits
 
 
 def last_withdrawal(conn: sa.Connection, stored: StoredPolicy, wanted: Commits) -> ReleaseMove | None:
-    """Return the latest rollback of these prompts: under any hash, from any tag, in a release of any name."""
-    rollbacks = history.list_moves(conn, stored.workspace_id, kind="rollback") if wanted else []
-    return next((move for move in rollbacks if are_twins(conn, stored.workspace_id, wanted, move.previous)), None)
+    """Return the latest rollback of these prompts: under any hash, from any tag, in a release of any name.
+
+    In a set, any one prompt that the rollback took back is enough, unless that one is live again.
+    """
+    workspace_id = stored.workspace_id
+    if not (rollbacks := history.list_moves(conn, workspace_id, kind="rollback") if wanted else []):
+        return None
+    live = history.held_by(conn, stored, stored.policy.tags[-1]) if stored.policy.tags else {}
+    changed = {prompt: commit for prompt, commit in wanted.items() if live.get(prompt) != commit} or wanted
+    for move in rollbacks:
+        taken_back = {p: c for p, c in move.previous.items() if p in changed and move.commits.get(p) != c}
+        if taken_back and content_of(conn, workspace_id, taken_back) & content_of(conn, workspace_id, changed):
+            return move
+    return None
 
 
 def later_loss(conn: sa.Connection, stored: StoredPolicy, comparison: Comparison) -> Comparison | None:
     """Return a later attempt of the same prompt, under another hash, that lost and has not been undone by a pass."""
     later = with_same_content(conn, stored, comparison.plan.candidate.commits, comparison.sequence)
-    for each in reversed(later):
-        if each.candidate_key != comparison.candidate_key and each.baseline_moves == comparison.baseline_moves:
-            if (summary := summary_of(conn, each)).has_lost:
-                return each
-            if summary.verdict == "pass":
-                break
+    twins = [each for each in later if each.candidate_key != comparison.candidate_key]
+    return last_loss(conn, [each for each in twins if each.baseline_moves == comparison.baseline_moves])
+
+
+def last_loss(conn: sa.Connection, attempts: Sequence[Comparison]) -> Comparison | None:
+    """Given attempts from first to last. Only a full pass undoes a loss: an attempt that was merely begun does not."""
+    for each in reversed(attempts):
+        if (summary := summary_of(conn, each)).has_lost:
+            return each
+        if summary.verdict == "pass" and each.kind == "gate":
+            break
     return None

@@ -203,9 +203,9 @@ def clear(
     if not reason and (owed or (regressions and from_page)):
         reason = next((each.reason for each in earlier if each.reason), None)  # said once, it holds for the next tag
     if not reason and owed:
-        how = (
-            "Give a reason" if from_page else f"Run `{command('promote', release, show(commits), '--reason', 'TEXT')}`"
-        )
+        verb, where = ("canary", ("--percent", f"{percent:g}")) if percent else ("promote", ("--to", tag))
+        with_reason = command(verb, release, show(commits), *where, "--reason", "TEXT")
+        how = "Give a reason" if from_page else f"Run `{with_reason}`"
         raise no(f"it loses more critical examples than it wins. {how} to say why that is acceptable.")
     if not reason and regressions and from_page:
         raise no(f"it has {_describe(regressions)}. Give a reason to say why that is acceptable.")

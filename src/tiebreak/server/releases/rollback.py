@@ -7,7 +7,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.policies.store import StoredPolicy, lock_policy
 from tiebreak.server.prompts import tags
-from tiebreak.server.releases import history, variables
+from tiebreak.server.releases import history, precedents, variables
 from tiebreak.server.releases.candidates import resolve_commits
 from tiebreak.server.releases.history import Commits, ReleaseMove, held_by, show
 from tiebreak.server.releases.promotion import Moved, end_canary
@@ -70,6 +70,11 @@ def rollback(
             f"{release}:{tag} cannot go back to {show(wanted)}: {why}. It needs evidence: run `{again}`.",
         )
 
+    if wanted not in (held, *options) and _has_lost_since(tx.conn, stored, moves, wanted):
+        again = command("compare", release, "--candidate", show(wanted))
+        why = f"it has lost a comparison since {tag} held it. It needs evidence: run `{again}`."
+        raise refuse(tx, who, f"{release}:{tag}", f"{release}:{tag} cannot return to {show(wanted)}: {why}")
+
     canary = end_canary(tx, who, stored, "rollback", reason) if tag == gated[-1] else None
     also = f" The canary of {show(canary.previous)} has ended." if canary else ""
     if wanted != held:
@@ -90,6 +95,14 @@ def rollback(
     further = f" To go further, run `{command('rollback', release, '--to', show(options[0]))}`." if options else ""
     state = "was already rolled back to" if went_back else "stays on"
     return Moved(tag, held, canary, f"{release}:{tag} {state} {show(held)}.{also}{further}")
+
+
+def _has_lost_since(conn: sa.Connection, stored: StoredPolicy, moves: list[ReleaseMove], commits: Commits) -> bool:
+    arrival = next(move for move in moves if move.commits == commits)
+    return (
+        precedents.last_loss(conn, precedents.with_same_content(conn, stored, commits, arrival.after_comparison))
+        is not None
+    )
 
 
 def stop_canary(

@@ -60,8 +60,8 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
     attempts = catalog.attempts_for(tx.conn, who.workspace_id, stored.release, catalog.candidate_key(request.candidate))
     twins = precedents.with_same_content(tx.conn, stored, request.candidate.commits)
     tried = sorted({each.id: each for each in (*attempts, *twins)}.values(), key=lambda each: each.sequence)
-    if request.emergency or (request.without_baseline and request.baseline and request.baseline.kind == "sealed"):
-        _refuse_a_loser(tx, tried)
+    if request.emergency and precedents.last_loss(tx.conn, tried):
+        raise Conflict("This candidate has already lost a comparison. An emergency does not override that.")
     if not request.again:
         _refuse_the_withdrawn(tx, stored, request, tried)
     chosen = (_last_full(attempts) or attempts[-1]).plan if attempts else None
@@ -69,8 +69,7 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
         request = msgspec.structs.replace(request, goal=chosen.goal, fixes=request.fixes or chosen.fixes)
     plan = planning.make_plan(tx.conn, who.workspace_id, request, dataset)
     last = attempts[-1] if attempts else None
-    if plan.has_sealed_baseline:
-        plan = retired_model.stand_in(tx, who, request, plan, dataset, last)
+    plan = retired_model.stand_in(tx, who, request, plan, dataset, last, tried)
     again = request.again or plan.without_baseline
     if last is None or (again is None and precedents.later_loss(tx.conn, stored, last)):
         plan = _minding_twin(tx, twins, stored, dataset, plan, request.again)
@@ -91,7 +90,10 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
         plan = planning.shuffled(carried_on, last.plan.seed)
     comparison = _begin(tx, who, stored, request, plan, dataset, last, step)
     kept = ", on the stored outputs" if step.action == "reuse" else ""
-    return comparison, f"Attempt {comparison.attempt}{kept}: {step.reason}."
+    said = f"Attempt {comparison.attempt}{kept}: {step.reason}."
+    if step.action == "fresh" and last.plan.candidate.other_files != plan.candidate.other_files:
+        said += " Every file that git tracks beside the policy counts as the application, unless `source` names fewer."
+    return comparison, said
 
 
 def _begin(
@@ -112,7 +114,8 @@ def _begin(
     this_try = try_counts.count_tries(tx.conn, stored, plan, reused.candidate_batch if reused else None)
     plan = msgspec.structs.replace(plan, this_try=this_try)
     # A commit that is being served must be open to a block, even where it could not pass again.
-    if not plan.candidate.commits or plan.candidate.commits != history.held_by(tx.conn, stored, CANARY):
+    is_canary = plan.candidate.commits and plan.candidate.commits == history.held_by(tx.conn, stored, CANARY)
+    if not (is_canary or plan.has_sealed_baseline):  # and no example that is added would help a sealed baseline
         try_counts.refuse_the_hopeless(plan, dataset.name)
     if last:
         catalog.mark_running(tx, last.id, False)
@@ -145,25 +148,16 @@ def _renumber_if_unjudged(tx: Transaction, stored: StoredPolicy, attempt: Compar
             catalog.mark_changed(tx, attempt.id, plan=msgspec.structs.replace(attempt.plan, this_try=this_try))
 
 
-def _refuse_a_loser(tx: Transaction, tried: list[Comparison]) -> None:
-    """Only a full pass undoes a loss. An attempt that was merely begun does not."""
-    for each in reversed(tried):
-        summary = summary_of(tx.conn, each)
-        if summary.verdict == "pass" and each.kind == "gate":
-            return
-        if summary.has_lost:
-            raise Conflict("This candidate has already lost a comparison. An emergency does not override that.")
-
-
 def _refuse_the_withdrawn(
     tx: Transaction, stored: StoredPolicy, request: ComparisonRequest, tried: list[Comparison]
 ) -> None:
     """It is still the newest commit and the dataset missed its fault, so the next run of a pipeline would ship it."""
     move = precedents.last_withdrawal(tx.conn, stored, request.candidate.commits)
     if move and not any(each.sequence > move.after_comparison for each in tried):
+        what = "This candidate" if len(request.candidate.commits) == 1 else "A prompt of this candidate"
         why = f" ({move.reason})" if move.reason else ""
         raise Conflict(
-            f"This candidate was served before, and {move.actor} has {history.undone(move)}{why}. Push a mended one, "
+            f"{what} was served before, and {move.actor} has {history.undone(move)}{why}. Push a mended one, "
             "and add examples that show the fault. If the cause lay elsewhere, add --again REASON."
         )
 

@@ -29,12 +29,14 @@ def count_tries(
 ) -> Try:
     """Number an attempt with this plan. `batch` holds the candidate's outputs, if it reuses any."""
     found = [each for each in _against_baseline(conn, stored, plan) if not (but and each.id == but.id)]
-    rollbacks = history.list_moves(conn, stored.workspace_id, release=stored.release, kind="rollback") if found else []
+    rollbacks = history.list_moves(conn, stored.workspace_id, kind="rollback") if found else []
     cases: dict[Hashable, tuple[Case, ...]] = {}
     earlier: list[Earlier] = []
     for each in found:
         candidate, summary = each.plan.candidate, summary_of(conn, each)
-        if (planned := (each.dataset_id, each.dataset_version, each.policy_version, each.kind)) not in cases:
+        if (
+            planned := (each.dataset_id, each.dataset_version, each.release, each.policy_version, each.kind)
+        ) not in cases:
             cases[planned] = catalog.full_plan(conn, each).cases
         its_plan = replace(each.plan, cases=cases[planned])
         since = (move for move in rollbacks if move.after_comparison >= each.sequence)
@@ -49,6 +51,7 @@ def count_tries(
                 withdrawn=any(are_twins(conn, stored.workspace_id, candidate.commits, move.previous) for move in since),
                 same_candidate=is_same
                 or are_twins(conn, stored.workspace_id, candidate.commits, plan.candidate.commits),
+                same_outputs=each.candidate_batch == batch,
                 blocked_on=_blocked_on(conn, each, its_plan, summary) if wants_suspects else (),
             )
         )
@@ -67,10 +70,13 @@ def _against_baseline(conn: sa.Connection, stored: StoredPolicy, plan: Plan) -> 
             if each.plan.candidate.branch == plan.candidate.branch or each.candidate_key == key
         ]
     live = history.held_by(conn, stored, policy.tags[-1])
-    promotions = history.list_moves(conn, workspace_id, release=release, tag=policy.tags[-1], kind="promote")
+    promotions = history.list_moves(conn, workspace_id, tag=policy.tags[-1], kind="promote")
     since = comparisons.c.sequence > next((move.after_comparison for move in promotions if move.commits == live), 0)
-    recent = catalog.list_evidence(conn, workspace_id, _SEARCHED, since, release=release)
-    return [each for each in recent if not each.plan.baseline or each.plan.baseline.commits == live]
+    return [  # by the baseline and not the release's name, which a change of policy could reset
+        each
+        for each in catalog.list_evidence(conn, workspace_id, _SEARCHED, since)
+        if (each.plan.baseline.commits == live if each.plan.baseline and live else each.release == release)
+    ]
 
 
 def _version(baseline: Side | None) -> object:
