@@ -47,3 +47,27 @@ def test_a_filter_bar_says_what_is_wrong_and_stays(lite, visit):
     page.get_by_label("Slower than").fill("2s")
     expect(page.locator(".toast")).to_have_text("Slower than, in seconds: This must be a number.")
     expect(page.get_by_label("Slower than")).to_have_value("2s")
+
+
+def test_the_gates_advice_names_a_field_or_a_whole_command(lite, visit):
+    page = visit(lite, "/settings/models")
+    script = """async ([said, fields]) => {
+      const { inFormsTerms } = await import(document.querySelector("script").src.replace("app.js", "refusals.js"));
+      const place = Object.assign(document.createElement("div"), { innerHTML: fields });
+      place.dataset.terminal = "tiebreak compare a --candidate b";
+      return inFormsTerms(said, place);
+    }"""
+    field, command = '<label class="field">Why<input name="again"></label>', "`tiebreak compare a --candidate b"
+    for said, fields, shown in [
+        ("If it is mended, add --again REASON.", field, "If it is mended, fill in “Why”."),
+        ("Or start afresh with --again REASON.", field, "Or start afresh with “Why”."),
+        ("If it is mended, add --again REASON.", "", f"If it is mended, run {command} --again REASON`."),
+        (
+            "Or add --without-baseline REASON.",
+            "",
+            f"Or run {command} --without-baseline REASON`.",
+        ),
+        ("No evidence. Add --quick.", field, f"No evidence. Run {command} --quick`."),
+        ("It is live. Name another with --candidate.", field, "It is live."),
+    ]:
+        assert page.evaluate(script, [said, fields]) == shown

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 from support.browser import PHONE, check_accessibility
 from support.runs import new_run, send
 from support.team import NAME, Team
+from tiebreak.server.releases import status
 
 APP_OF_TWO_PROMPTS = """
 import tiebreak
@@ -111,6 +112,7 @@ def test_a_set_of_prompts_moves_and_goes_back_together(lite, tmp_path, visit):
     press(page, "Promote to prod", "Promote")
     expect(page.get_by_text("This candidate is live")).to_be_visible()
     assert (team.holds(), team.holds(name="style")) == (commit, warm)
+    assert page.url.rpartition("/")[2] in lite.http.get(f"/o/{lite.id}/prompts/style/{warm[:8]}").text
 
     page.get_by_role("link", name="Home").click()
     expect(stage(page, "prod")).to_contain_text(f"style {warm[:8]}")
@@ -147,3 +149,22 @@ def test_home_says_who_must_act_next(lite, tmp_path):
     home = lite.http.get(f"/o/{lite.id}").text
     assert "needs people to confirm the judge" in home and f"{holed[:8]} lacks 8 results" in home
     assert str(quick.id) in home and "Promote to" not in home + lite.http.get(quick.url).text
+
+
+def test_a_waiting_candidate_stays_listed_however_many_comparisons_follow(ws, tmp_path, monkeypatch):
+    monkeypatch.setattr(status, "_RECENT_COMPARISONS", 1)
+    team = Team(ws, tmp_path, tags=["staging", "prod"])
+    team.promote(staged := team.winner())
+    passed = team.winner("quality 3")
+    team.compare(forgotten := team.push("quality 0 rude"))
+    team.compare(newest := team.push("quality 1 rude"))
+    listed = [each["label"] for each in ws.api.get(f"/releases/{NAME}")["candidates"]]
+    assert listed == [newest[:8], passed[:8], staged[:8]] and forgotten[:8] not in listed
+    assert f"{staged[:8]} passed, and can move to prod" in ws.http.get(f"/o/{ws.id}").text
+
+
+def test_a_commits_page_links_to_its_comparisons(ws, tmp_path):
+    team = Team(ws, tmp_path)
+    report = team.compare(commit := team.push("quality 2"))
+    assert f"/comparisons/{report.id}" in ws.http.get(f"/o/{ws.id}/prompts/{NAME}/{commit[:8]}").text
+    assert f"/comparisons/{report.id}" not in ws.http.get(f"/o/{ws.id}/prompts/{NAME}/{team.live[:8]}").text

@@ -10,6 +10,7 @@ from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messages_to_dict
 
 from tiebreak import jsoncodec
+from tiebreak.server.app import create_app
 from tiebreak.server.core.web import charts, diffs, messages, values
 from tiebreak.server.core.web.markdown import markdown
 from tiebreak.server.core.web.site import Site
@@ -119,3 +120,8 @@ def test_a_waterfall_shows_each_run_once_whatever_its_parents(parents):
         Step(ids[at], None if up is None else ids[up], at, None, "pending", "", "") for at, up in enumerate(parents)
     ]
     assert sorted(span.step for span in waterfall(steps).spans if span.step) == sorted(steps)
+
+
+def test_every_template_compiles(_sqlite_server):
+    templates = create_app(_sqlite_server).state.site.templates
+    assert len([templates.get_template(name) for name in templates.list_templates()]) > 100

@@ -7,14 +7,23 @@ from playwright.sync_api import expect
 
 import tiebreak
 from support.browser import PHONE, check_accessibility
-from support.reviewers import Reviewer, queue_of
+from support.reviewers import Reviewer, better_quality, queue_of
 from support.team import Team
 
 
+def tap(page, key):
+    """Press a key after a pause, by the page's own clock, and wait until the server has had it."""
+    page.evaluate("{ const now = performance.now.bind(performance); performance.now = () => now() + 1000 }")
+    with page.expect_response("**/next?*"):
+        page.keyboard.press(key)
+
+
 def press(page, key):
-    """Press a key that leaves the item, and wait until it is gone."""
+    """Press a key that leaves the item, confirm it if that is asked for, and wait until it is gone."""
     item = page.locator("[data-item]").get_attribute("data-item")
-    page.keyboard.press(key)
+    tap(page, key)
+    if page.locator("#confirming").is_visible():
+        tap(page, "Enter")
     expect(page.locator(f"[data-item='{item}']")).to_have_count(0)
     return item
 
@@ -201,3 +210,87 @@ def test_runs_and_threads_are_scored_corrected_and_exported(lite, visit):
     assert (written["added"], written["unchanged"]) == (1, 1)
     given = {each.key: each.value for each in lite.sdk.list_feedback(run_ids=run_ids[:1])}
     assert (given["correct"], given["why"]) == ("Fail", "It is four.")
+
+
+def key_for(page, words):
+    return "1" if words in page.locator("[data-answer=A]").inner_text() else "2"
+
+
+def test_an_answer_that_decides_can_be_changed_until_it_is_confirmed_and_not_after(lite, tmp_path, visit):
+    team = Team(lite, tmp_path, review=True)
+    team.add_examples("urgent", split="critical")
+    report = team.compare(team.push("quality 2"))
+    page = visit(lite, f"{report.review_url}/review")
+    expect(page.locator("[data-item]")).to_contain_text("urgent")
+    page.keyboard.press("z")
+    expect(page.get_by_text("Nothing to take back")).to_be_visible()
+
+    tap(page, key_for(page, "quality 1"))
+    expect(page.get_by_role("button", name="Confirm")).to_be_focused()
+    check_accessibility(page, "review-confirm")
+    waiting = lite.api.get(f"/comparisons/{report.id}")
+    assert (waiting["verdict"], waiting["review"]["labelled"]) == ("awaiting_review", 0)
+    page.keyboard.press("z")
+    expect(page.get_by_role("button", name="Confirm")).to_be_hidden()
+    expect(page.locator("[data-item]")).to_contain_text("urgent")
+
+    press(page, key_for(page, "quality 1"))
+    expect(page.get_by_text("All done")).to_be_visible()
+    page.keyboard.press("z")
+    expect(page.get_by_text("This review has ended, so your answers stand.")).to_be_visible()
+    page.goto(report.url)
+    expect(page.locator("#verdict")).to_have_text("Block")
+    heading = page.locator(".example > header", has_text="urgent")
+    expect(heading).to_contain_text("People preferred the baseline")
+    expect(heading).not_to_contain_text("Win")
+    check_accessibility(page, "report-blocked-by-people")
+
+
+def test_asking_first_says_the_same_whatever_the_answer_and_saves_only_what_decides_nothing(ws, tmp_path):
+    team = Team(ws, tmp_path, review=True)
+    report = team.compare(team.push("quality 2"))
+    reviewer = Reviewer(ws.http, queue_of(report))
+
+    def ask(choice):
+        path = f"{reviewer.path}/pairs/{reviewer.take()[0]}/answer"
+        return ws.api.request("PUT", path, {"choice": choice, "ask_first": True})["needs_confirmation"]
+
+    assert not ask("tie")
+    reviewer.work(better_quality, most=6)
+    assert [ask(choice) for choice in ("left", "right", "tie")] == [True] * 3
+    assert ws.api.get(f"/comparisons/{report.id}")["review"]["remaining"] == 1
+    reviewer.work(better_quality)
+    assert ws.api.get(f"/comparisons/{report.id}")["verdict"] == "pass"
+
+
+def test_a_double_tap_answers_one_item_of_a_first_release(lite, tmp_path, visit):
+    team = Team(lite, tmp_path, examples=3, live=None, review=True)
+    report = team.compare(team.push("quality 1"))
+    page = visit(lite, f"{report.review_url}/review")
+    expect(page.locator("[data-item]")).to_be_visible()
+    check_accessibility(page, "review-first-release")
+    page.get_by_role("button", name="Not good enough").evaluate("(button) => { button.click(); button.click() }")
+    expect(page.get_by_text("A double tap counts once")).to_be_visible()
+    expect(page.locator("#count")).to_have_text("1 of 3")
+    for _ in range(2):
+        press(page, "1")
+    page.get_by_role("link", name="See the results").click()
+    expect(page.get_by_text("People accept 2 of 3")).to_be_visible()
+    page.get_by_role("link", name="Report").click()
+    expect(page.get_by_text("People rejected it")).to_have_count(1)
+
+
+def test_a_guests_link_asks_before_it_signs_someone_out(lite, visit):
+    queue = lite.api.post("/annotation-queues", {"name": "checks"})["id"]
+    link = lite.api.post(f"/annotation-queues/{queue}/invitations", {"name": "Legal"})["url"]
+    page = visit(lite, link)
+    check_accessibility(page, "guest-link")
+    page.get_by_role("link", name="Stay signed in").click()
+    assert page.request.get(f"{lite.url}/whoami").json()["role"] == "owner"
+    assert lite.http.post(link, headers={"sec-fetch-site": "cross-site"}).status_code == 403
+    page.goto(link)
+    page.get_by_role("button", name="Go on as the guest").click()
+    expect(page.get_by_text("All done")).to_be_visible()
+    assert page.request.get(f"{lite.url}/whoami").json()["role"] == "reviewer"
+    page.goto(link)
+    expect(page.get_by_text("All done")).to_be_visible()

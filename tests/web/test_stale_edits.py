@@ -129,3 +129,23 @@ def test_changing_the_split_moves_examples_and_keeps_the_critical_mark(lite, vis
         assert stored(lite, example)[2] == expected
     lite.sdk.update_dataset_splits(dataset_id=example.dataset_id, split_name="extra", example_ids=[example.id])
     assert stored(lite, example)[2] == ["critical", "test", "extra"]
+
+
+def test_a_stale_page_does_not_move_an_example_out_of_a_split_that_it_has_not_shown(lite, visit, example):
+    page = visit(lite, f"/datasets/{example.dataset_id}", refusals=[409])
+    lite.sdk.update_example(example.id, split="held-out")
+    page.get_by_label("Select all rows").check()
+    page.get_by_role("button", name="Change split").click()
+    page.keyboard.type("test\n")
+    expect(page.get_by_role("alert")).to_contain_text("Someone has changed the split")
+    assert stored(lite, example)[2] == ["held-out"]
+
+
+def test_removing_a_question_from_a_stale_page_keeps_one_that_was_added(lite, visit):
+    queue = lite.api.post("/annotation-queues", {"name": "q", "rubric_items": [{"feedback_key": "tone"}]})["id"]
+    page = visit(lite, f"/queues/{queue}", refusals=[412])
+    lite.api.post(f"/annotation-queues/{queue}/rubric-items", {"feedback_key": "facts"})
+    page.get_by_role("button", name="Remove").click()
+    page.locator("#confirm-yes").click()
+    expect(page.get_by_role("alert")).to_contain_text("Someone has changed this")
+    assert len(lite.api.get(f"/annotation-queues/{queue}")["rubric_items"]) == 2

@@ -14,6 +14,7 @@ from tiebreak.server.access.routes import Named
 from tiebreak.server.access.sign_in import Address
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server.core.stale_edits import Seen
 
 router = api_router("access")
 
@@ -40,8 +41,10 @@ def list_members(server: CurrentServer, who: Reader) -> Response:
 
 
 @router.patch("/members/{user_id}")
-def change_role(server: CurrentServer, who: Owner, user_id: UUID, change: RoleChange) -> Response:
+def change_role(server: CurrentServer, who: Owner, seen: Seen, user_id: UUID, change: RoleChange) -> Response:
     with server.db.write() as tx:
+        members.lock(tx, who.workspace_id)
+        seen.check([each["role"] for each in members.list_members(tx.conn, who.workspace_id)])
         members.change_role(tx, who, user_id, change.role)
     return JsonReply({})
 
@@ -80,8 +83,10 @@ def withdraw_member_invitation(server: CurrentServer, who: Owner, invitation_id:
 
 
 @router.patch("/account")
-def rename_account(server: CurrentServer, who: Identified, change: Named) -> Response:
+def rename_account(server: CurrentServer, who: Identified, seen: Seen, change: Named) -> Response:
     with server.db.write() as tx:
+        tx.lock("account name", who.user_id)
+        seen.check(accounts.get_user(tx.conn, who.user_id).name)
         accounts.rename(tx, who, change.name)
     return JsonReply({})
 

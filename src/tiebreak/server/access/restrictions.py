@@ -133,8 +133,13 @@ def prompt_owners(conn: sa.Connection, workspace_id: UUID, prompt_id: UUID) -> d
     return dict(conn.execute(sa.select(users.c.id, users.c.name).where(users.c.id.in_(named))).all())
 
 
-def require_prompt_owner(conn: sa.Connection, who: Principal, prompt_id: UUID, prompt: str) -> None:
+def may_change_prompt(conn: sa.Connection, who: Principal, prompt_id: UUID) -> bool:
     owners = None if who.role is Role.OWNER else prompt_owners(conn, who.workspace_id, prompt_id)
-    if owners is not None and who.user_id not in owners:
+    return owners is None or who.user_id in owners
+
+
+def require_prompt_owner(conn: sa.Connection, who: Principal, prompt_id: UUID, prompt: str) -> None:
+    if not may_change_prompt(conn, who, prompt_id):
+        owners = prompt_owners(conn, who.workspace_id, prompt_id) or {}
         ask = " or ".join([*sorted(owners.values()), "an owner of the workspace"])
         raise Forbidden(f"Only its named owners may change the prompt {prompt!r}. Ask {ask}.")

@@ -14,6 +14,7 @@ from tiebreak.server.access.roles import Role
 from tiebreak.server.core import clock
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, Name, UtcTime, api_router
+from tiebreak.server.core.stale_edits import Seen
 
 router = api_router("access")
 
@@ -57,8 +58,10 @@ def read_workspace(server: CurrentServer, who: Identified) -> Response:
 
 
 @router.patch("/settings")
-def rename_workspace(server: CurrentServer, who: Owner, change: Named) -> Response:
+def rename_workspace(server: CurrentServer, who: Owner, seen: Seen, change: Named) -> Response:
     with server.db.write() as tx:
+        tx.lock("workspace name", who.workspace_id)
+        seen.check(workspaces.get_workspace(tx.conn, who.workspace_id).name)
         workspaces.rename_workspace(tx, who, change.name)
     return JsonReply({})
 

@@ -34,6 +34,13 @@ def _exported(example: Example) -> export.Exported:
     return {field: getattr(example, field) for field in ("id", *export.SECTIONS, "splits")}
 
 
+def is_chat(example: Example) -> bool:
+    try:
+        return bool(_for_fine_tuning(example))
+    except Invalid:
+        return False
+
+
 def _for_fine_tuning(example: Example) -> dict[str, Any]:
     try:
         conversation = chat_formats.take_conversation(example.inputs)

@@ -1,6 +1,7 @@
 """The same change to the metadata or splits of many examples."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.database import Database
+from tiebreak.server.core.errors import Conflict
 from tiebreak.server.datasets import examples
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
 from tiebreak.server.datasets.drafts import BASE_SPLIT, SPLITS_KEY, Draft
@@ -30,13 +32,20 @@ class MetadataEdit(NamedTuple):
 
 
 def edit_metadata(
-    db: Database, who: Principal, dataset_id: UUID, ids: Collection[UUID], edits: Sequence[MetadataEdit]
+    db: Database,
+    who: Principal,
+    dataset_id: UUID,
+    ids: Collection[UUID],
+    edits: Sequence[MetadataEdit],
+    seen_version: datetime | None = None,
 ) -> list[UUID]:
     """Apply the edits, in one version, to those of the examples that the dataset holds, and return their IDs."""
     held: list[UUID] = []
 
     def plan(conn: sa.Connection, dataset: Dataset) -> Plan:
         present = examples.examples_at(conn, dataset.id, dataset.latest_version, ids) if dataset.latest_version else []
+        if seen_version:
+            _require_same_splits(examples.examples_at(conn, dataset.id, seen_version, ids), present)
         held[:] = [example.id for example in present]
         return plan_write(conn, dataset, [_draft(example, edits) for example in present], Mode.UPDATE)
 
@@ -47,9 +56,23 @@ def edit_metadata(
 
 
 def edit_split(
-    db: Database, who: Principal, dataset_id: UUID, ids: Collection[UUID], split: str, action: SplitAction = "add"
+    db: Database,
+    who: Principal,
+    dataset_id: UUID,
+    ids: Collection[UUID],
+    split: str,
+    action: SplitAction = "add",
+    seen_version: datetime | None = None,
 ) -> list[UUID]:
-    return edit_metadata(db, who, dataset_id, ids, [MetadataEdit(SPLITS_KEY, _OPERATIONS[action], [split])])
+    return edit_metadata(
+        db, who, dataset_id, ids, [MetadataEdit(SPLITS_KEY, _OPERATIONS[action], [split])], seen_version
+    )
+
+
+def _require_same_splits(seen: Sequence[Example], present: Sequence[Example]) -> None:
+    then = {example.id: example.splits for example in seen}
+    if any(then.get(example.id, example.splits) != example.splits for example in present):
+        raise Conflict("Someone has changed the split of a selected example, so nothing was done. Reload to see it.")
 
 
 def _draft(example: Example, edits: Sequence[MetadataEdit]) -> Draft:

@@ -18,6 +18,7 @@ from tiebreak.server.core.web.values import pretty
 from tiebreak.server.datasets import attachments, catalog, examples, history, pages_from_runs, versions
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
 from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.exporting import is_chat
 from tiebreak.server.datasets.selection import ExamplePager, Selection
 
 router = page_router()
@@ -74,6 +75,7 @@ def browse_examples(
             problem=problem,
             expression=expression,
             blank=_blank_example(dataset, shown),
+            are_chats=all(map(is_chat, shown)),
         )
 
 

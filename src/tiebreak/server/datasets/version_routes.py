@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from tiebreak.server.access.callers import Editor, Reader
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonReply, Name, Offset, api_router
+from tiebreak.server.core.http import JsonReply, Name, Offset, UtcTime, api_router
 from tiebreak.server.core.stale_edits import Seen
 from tiebreak.server.datasets import examples, metadata_edits, versions
 from tiebreak.server.datasets.catalog import get_dataset, lock_dataset
@@ -29,6 +29,8 @@ class SplitChange(BaseModel):
     remove: bool = False
     action: metadata_edits.SplitAction = "add"
     """`move` also takes the examples out of their other splits, but for `critical`."""
+    seen_version: UtcTime | None = None
+    """The version that the caller saw. If these examples' splits have changed since, the request is refused."""
 
 
 @router.get("/datasets/{dataset_id}/versions")
@@ -92,5 +94,7 @@ def list_splits(server: CurrentServer, who: Reader, dataset_id: UUID, as_of: str
 @router.put("/datasets/{dataset_id}/splits")
 def change_split(server: CurrentServer, who: Editor, dataset_id: UUID, change: SplitChange) -> Response:
     action: metadata_edits.SplitAction = "remove" if change.remove else change.action
-    ids = metadata_edits.edit_split(server.db, who, dataset_id, change.examples, change.split_name, action)
+    ids = metadata_edits.edit_split(
+        server.db, who, dataset_id, change.examples, change.split_name, action, change.seen_version
+    )
     return JsonReply(ids)

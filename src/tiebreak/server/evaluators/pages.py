@@ -64,8 +64,9 @@ def show_evaluator(page: ReaderPage, evaluator_id: UUID, version: int | None = N
         if shown is None:
             raise NotFound(f"{evaluator.name} has no version {version}.")
         definition, overview = shown.definition, Overview(conn, page.who.workspace_id)
+        is_locked = not store.is_unrestricted(conn, evaluator)
         more = {"evaluator": evaluator, "versions": versions, "shown": shown, "overview": overview}
-        return _editor(page, conn, definition.type, definition.model_dump(), **more)
+        return _editor(page, conn, definition.type, definition.model_dump(), is_locked=is_locked, **more)
 
 
 def _editor(page: Page, conn: sa.Connection, type: str, fields: dict[str, Any], **values: Any) -> Response:

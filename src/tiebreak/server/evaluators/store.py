@@ -140,10 +140,14 @@ def delete_evaluator(tx: Transaction, who: Principal, evaluator_id: UUID) -> Non
     audit.record(tx, who, "evaluator.delete", evaluator.name, id=evaluator_id)
 
 
-def require_unrestricted(conn: sa.Connection, evaluator: Evaluator) -> None:
+def is_unrestricted(conn: sa.Connection, evaluator: Evaluator) -> bool:
     """Whoever changes an evaluator decides what is done with the runs that it reads."""
     sources = conn.scalars(sa.select(rules.c.source_id).filter_by(evaluator_id=evaluator.id))
-    if not restrictions.hidden().isdisjoint(sources):
+    return restrictions.hidden().isdisjoint(sources)
+
+
+def require_unrestricted(conn: sa.Connection, evaluator: Evaluator) -> None:
+    if not is_unrestricted(conn, evaluator):
         raise Forbidden(f"{evaluator.name!r} scores a project or dataset that is restricted to others. Ask an owner.")
 
 

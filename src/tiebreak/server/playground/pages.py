@@ -11,6 +11,7 @@ from tiebreak.gate.report import Report
 from tiebreak.server.access.pages import EditorPage, Page
 from tiebreak.server.access.roles import Permission
 from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.core.errors import Forbidden, Invalid
 from tiebreak.server.core.web.registry import Nav, Pages, page_router
 from tiebreak.server.datasets.catalog import list_datasets
 from tiebreak.server.models import connections
@@ -21,6 +22,8 @@ from tiebreak.server.playground.traced_calls import template_of_run
 from tiebreak.server.policies.store import policy_of_prompt
 from tiebreak.server.prompts import commits, moves, repos
 from tiebreak.server.prompts.commits import Commit
+from tiebreak.server.releases import history
+from tiebreak.server.releases.refusals import command
 from tiebreak.server.traces.queries import Run, get_run
 from tiebreak.templates import read_manifest
 from tiebreak.templates.models import CONNECTION_KEY
@@ -118,6 +121,7 @@ def start_comparison(page: EditorPage, candidate: str, baseline: str = "", datas
         "playground/compare.html",
         commit=commit,
         stored=stored,
+        command=_gate_command(stored.release if stored else None, {commit.prompt: commit.hash}),
         is_live=tags.get(live) == commit.hash,
         baseline=baseline or (usual and f"{commit.prompt}:{usual}"),
         references=[f"{commit.prompt}:{ref}" for ref in (*tags, *(each.hash[:SHORT_HASH] for each in recent))],
@@ -127,14 +131,30 @@ def start_comparison(page: EditorPage, candidate: str, baseline: str = "", datas
     )
 
 
+def _gate_command(release: str | None, candidate: history.Commits) -> str:
+    """What takes the options that a refusal may advise."""
+    named = [f"{prompt}:{commit[:SHORT_HASH]}" for prompt, commit in candidate.items()]
+    return command("compare", release, "--candidate", ",".join(named)) if release else ""
+
+
 def _run_link(page: Page, run: Run) -> str:
-    return page.fragment("playground/run_slot.html", run=run) if run.run_type == "llm" and page.can("EDIT") else ""
+    if run.run_type != "llm" or not page.can("EDIT"):
+        return ""
+    try:
+        with page.server.db.read() as conn:
+            held_out.refuse_run(conn, page.who.workspace_id, run)
+        template_of_run(run)
+    except (Forbidden, Invalid):
+        return ""
+    return page.fragment("playground/run_slot.html", run=run)
 
 
 def _commit_link(page: Page, commit: Commit) -> str:
     with page.server.db.read() as conn:
         failure = failures.find(conn, page.who.workspace_id, f"{commit.prompt}:{commit.hash}")
-    return page.fragment("playground/commit_slot.html", commit=commit, failure=failure)
+        stored = policy_of_prompt(conn, page.who.workspace_id, commit.prompt) if failure else None
+    terminal = _gate_command(stored.release if stored else None, {commit.prompt: commit.hash})
+    return page.fragment("playground/commit_slot.html", commit=commit, failure=failure, command=terminal)
 
 
 def _failure(page: Page, comparison: Comparison, report: Report) -> str:
@@ -142,7 +162,8 @@ def _failure(page: Page, comparison: Comparison, report: Report) -> str:
         failure = failures.find(conn, page.who.workspace_id, comparison.id)
     if not failure or report.running or report.verdict != "inconclusive":
         return ""
-    return page.fragment("playground/report_slot.html", comparison=comparison, failure=failure)
+    terminal = _gate_command(comparison.release, comparison.plan.candidate.commits)
+    return page.fragment("playground/report_slot.html", comparison=comparison, failure=failure, command=terminal)
 
 
 PAGES = Pages(

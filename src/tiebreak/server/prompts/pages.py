@@ -1,7 +1,8 @@
 """The pages of prompts.
 
 Slots: `prompt.actions` and `prompt.tabs` (given the name as `prompt`; the last also `tab`),
-`commit.actions` (`commit`), `prompt.tag` (`tag`) for a tag's gate, and `prompt.move` (`move`) for a move's evidence.
+`commit.actions` and `commit.top` (`commit`), `prompt.tag` (`tag`) for a tag's gate, and `prompt.move` (`move`) for
+a move's evidence.
 A later feature's tab extends prompts/frame.html with the values of `frame()`.
 """
 
@@ -11,6 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 from fastapi import Response
 
+from tiebreak.server.access import restrictions
 from tiebreak.server.access.pages import Page, ReaderPage
 from tiebreak.server.access.roles import Permission
 from tiebreak.server.core.web.registry import Found, Nav, Pages, page_router
@@ -22,8 +24,12 @@ router = page_router()
 
 
 def frame(conn: sa.Connection, page: Page, name: str) -> dict[str, Any]:
-    workspace_id = page.who.workspace_id
-    return {"repo": repos.read_repo(conn, workspace_id, name), "tags": moves.list_tags(conn, workspace_id, [name])}
+    repo = repos.read_repo(conn, page.who.workspace_id, name)
+    return {
+        "repo": repo,
+        "tags": moves.list_tags(conn, page.who.workspace_id, [name]),
+        "may_change": page.can("EDIT") and restrictions.may_change_prompt(conn, page.who, repo.id),
+    }
 
 
 @router.get("/prompts")

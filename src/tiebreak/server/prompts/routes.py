@@ -13,6 +13,7 @@ from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.context import CurrentServer, server_of
 from tiebreak.server.core.errors import Invalid, NotFound, NotSupported
 from tiebreak.server.core.http import JsonObject, JsonReply, Name, Offset, api_router
+from tiebreak.server.core.stale_edits import Seen
 from tiebreak.server.prompts import commits, moves, repos, tags
 from tiebreak.server.prompts.catalog import Catalog
 from tiebreak.server.prompts.events import Reason
@@ -167,10 +168,13 @@ def read_prompt(server: CurrentServer, who: Reader, prompt: Prompt) -> Response:
 
 
 @router.patch("/repos/{owner}/{name}")
-def update_prompt(server: CurrentServer, who: Editor, prompt: Prompt, body: RepoChange) -> Response:
+def update_prompt(server: CurrentServer, who: Editor, seen: Seen, prompt: Prompt, body: RepoChange) -> Response:
     _refuse_unsupported(body.is_public)
     details = body.model_dump(include={"description", "readme", "is_archived"})
     with server.db.write() as tx:
+        repos.lock(tx, who.workspace_id, prompt)
+        before = repos.read_repo(tx.conn, who.workspace_id, prompt)
+        seen.check([before.description, before.labels, before.readme])
         repo = repos.update_repo(tx, who, prompt, labels=body.tags, **details)
         return JsonReply({"repo": _repos(tx.conn, who, [repo])[0]})
 

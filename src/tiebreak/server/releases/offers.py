@@ -6,9 +6,12 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.report import Summary
+from tiebreak.server.access import restrictions
+from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.prompts import repos
 from tiebreak.server.releases import history, promotion, rollback, variables
 from tiebreak.server.releases.history import Commits, held_by
 from tiebreak.server.releases.readings import Readings, filtered
@@ -39,6 +42,8 @@ class Advance:
     critical_regressions: int
     reason: str | None
     """What was said of its regressions when it moved before."""
+    is_allowed: bool
+    """Whether the visitor may make this move."""
 
     @property
     def may_start_canary(self) -> bool:
@@ -59,7 +64,9 @@ class Retreat:
     seen_move: int
 
 
-def advance(conn: sa.Connection, readings: Readings, stored: StoredPolicy, comparison: Comparison) -> Advance | None:
+def advance(
+    conn: sa.Connection, who: Principal, readings: Readings, stored: StoredPolicy, comparison: Comparison
+) -> Advance | None:
     """A promotion rests on the latest attempt, so the report of an earlier one offers none."""
     commits, tags = comparison.plan.candidate.commits, stored.policy.tags
     if not (comparison.is_evidence and tags and commits.keys() == set(stored.policy.prompts)) or comparison.running:
@@ -85,7 +92,13 @@ def advance(conn: sa.Connection, readings: Readings, stored: StoredPolicy, compa
         seen_move=history.last_move_id(conn, stored),
         critical_regressions=sum(each.critical for each in regressions),
         reason=next((move.reason for move in earlier if move.reason), None),
+        is_allowed=who.can(Permission.PROMOTE) or (tag != tags[-1] and _may_change(conn, who, commits)),
     )
+
+
+def _may_change(conn: sa.Connection, who: Principal, commits: Commits) -> bool:
+    found = filter(None, (repos.find_repo(conn, who.workspace_id, prompt) for prompt in commits))
+    return who.can(Permission.EDIT) and all(restrictions.may_change_prompt(conn, who, repo.id) for repo in found)
 
 
 def retreats(conn: sa.Connection, stored: StoredPolicy) -> dict[str, Retreat]:

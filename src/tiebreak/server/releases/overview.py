@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from tiebreak.gate.report import Summary
 from tiebreak.server.access import restrictions
+from tiebreak.server.access.roles import Principal
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core.context import Server
@@ -37,7 +38,7 @@ class Overview:
     """Recent comparisons that have shipped or gone stale, to fill a short list of candidates."""
 
 
-def overview(server: Server, conn: sa.Connection, stored: StoredPolicy) -> Overview:
+def overview(server: Server, conn: sa.Connection, who: Principal, stored: StoredPolicy) -> Overview:
     readings, workspace_id = server.service(Readings), stored.workspace_id
     status = release_status(conn, server.settings.public_url, stored, readings.summary)
     comparisons = {
@@ -50,7 +51,7 @@ def overview(server: Server, conn: sa.Connection, stored: StoredPolicy) -> Overv
     return Overview(
         status,
         comparisons,
-        {each.id: found for each in passed if (found := offers.advance(conn, readings, stored, each))},
+        {each.id: found for each in passed if (found := offers.advance(conn, who, readings, stored, each))},
         offers.retreats(conn, stored),
         {
             each.tag: offers.evidence_for(

@@ -12,7 +12,7 @@ from uuid import UUID
 import sqlalchemy as sa
 from fastapi import Response
 
-from tiebreak.gate.evidence import EVIDENCE_KINDS
+from tiebreak.gate.evidence import EVIDENCE_KINDS, Side
 from tiebreak.gate.policy_text import describe_difference, describe_policy
 from tiebreak.server.access.pages import IdentifiedPage, Page, ReaderPage
 from tiebreak.server.access.roles import Permission
@@ -24,6 +24,7 @@ from tiebreak.server.datasets.examples import last_revisions
 from tiebreak.server.datasets.held_out_splits import HeldOutSplits
 from tiebreak.server.policies.store import StoredPolicy, get_policy, list_policies, policy_history, policy_of_prompt
 from tiebreak.server.prompts import moves, repos
+from tiebreak.server.prompts.commits import Commit
 from tiebreak.server.releases import approvals, history, offers, pages_report
 from tiebreak.server.releases.overview import overview
 from tiebreak.server.releases.readings import Readings
@@ -33,7 +34,7 @@ from tiebreak.templates.references import CANARY
 
 router = page_router()
 
-_PROMPTS_SHOWN, _TRIALS_SHOWN, _CHANGES_SHOWN, _PROJECTS_SEARCHED = 10, 5, 50, 20
+_PROMPTS_SHOWN, _TRIALS_SHOWN, _CHANGES_SHOWN, _PROJECTS_SEARCHED, _SETS_SEARCHED = 10, 5, 50, 20, 200
 
 
 @router.get("")
@@ -50,7 +51,7 @@ def home(page: IdentifiedPage) -> Response:
         not_evidence = comparisons.c.kind.not_in(EVIDENCE_KINDS)
         trials = catalog.list_comparisons(conn, workspace_id, not_evidence, limit=_TRIALS_SHOWN)
         values: dict[str, Any] = {
-            "releases": [overview(page.server, conn, each) for each in policies],
+            "releases": [overview(page.server, conn, page.who, each) for each in policies],
             "trials": [(each, readings.summary(conn, each)) for each in trials],
             "trace": None if policies else _latest_trace(conn, workspace_id),
             "has_dataset": bool(policies or list_datasets(conn, workspace_id)),
@@ -73,7 +74,7 @@ def show_release(page: ReaderPage, name: str) -> Response:
     paging = page.paging(limit=25)
     with page.server.db.read() as conn:
         stored = get_policy(conn, page.who.workspace_id, name)
-        release = overview(page.server, conn, stored)
+        release = overview(page.server, conn, page.who, stored)
         record = history.list_moves(conn, stored.workspace_id, release=stored.release)
         changes = release.status.dataset_changes[:_CHANGES_SHOWN]
         changed = last_revisions(conn, stored.workspace_id, [UUID(each.example) for each in changes])
@@ -144,6 +145,20 @@ def _actions_slot(page: Page, prompt: str) -> str:
     return page.fragment("releases/prompt_slot.html", stored=stored) if stored else ""
 
 
+def _commit_slot(page: Page, commit: Commit) -> str:
+    """The latest comparisons in which the commit was the candidate."""
+    readings, workspace_id = page.server.service(Readings), page.who.workspace_id
+    with page.server.db.read() as conn:
+        key = catalog.candidate_key(Side(kind="prompt", label="", commits={commit.prompt: commit.hash}))
+        found = catalog.list_comparisons(conn, workspace_id, limit=_TRIALS_SHOWN, candidate_key=key)
+        stored = policy_of_prompt(conn, workspace_id, commit.prompt)
+        if stored and len(stored.policy.prompts) > 1:  # a set's key is made of all its commits
+            recent = catalog.list_comparisons(conn, workspace_id, limit=_SETS_SEARCHED, release=stored.release)
+            found += [each for each in recent if each.plan.candidate.commits.get(commit.prompt) == commit.hash]
+        rows = [(each, readings.summary(conn, each)) for each in found[:_TRIALS_SHOWN]]
+    return page.fragment("releases/commit_slot.html", rows=rows) if rows else ""
+
+
 def _search(page: Page, text: str) -> list[Found]:
     with page.server.db.read() as conn:
         names = [each.release for each in list_policies(conn, page.who.workspace_id)]
@@ -157,6 +172,11 @@ PAGES = Pages(
         Nav("Home", "", "home", Permission.READ, key="h", order=0),
         Nav("Comparisons", "comparisons", "compare", Permission.READ, key="c", order=10),
     ],
-    slots={"prompt.tag": _tag_slot, "prompt.move": _move_slot, "prompt.actions": _actions_slot},
+    slots={
+        "prompt.tag": _tag_slot,
+        "prompt.move": _move_slot,
+        "prompt.actions": _actions_slot,
+        "commit.top": _commit_slot,
+    },
     search=_search,
 )

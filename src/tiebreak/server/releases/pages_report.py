@@ -21,6 +21,7 @@ from tiebreak.server.core.web.registry import page_router
 from tiebreak.server.policies.store import find_policy, list_policies
 from tiebreak.server.releases import history, offers, reporting
 from tiebreak.server.releases.readings import FILTERS, Readings, filtered
+from tiebreak.server.reviews import panels
 
 router = page_router()
 
@@ -132,8 +133,9 @@ def show_report(
         report = reporting.report_on(
             conn, page.server.settings.public_url, comparison, reading.summary, summarize=readings.summary
         )
+        lost_with_people = panels.lost_with_people(conn, comparison)
         stored = find_policy(conn, workspace_id, comparison.release) if comparison.release else None
-        advance = offers.advance(conn, readings, stored, comparison) if stored else None
+        advance = offers.advance(conn, page.who, readings, stored, comparison) if stored else None
         retreats = offers.retreats(conn, stored).values() if stored and comparison.is_evidence else ()
         moves = history.list_moves(
             conn, workspace_id, release=comparison.release, comparison_id=comparison.id, kind="promote"
@@ -146,6 +148,7 @@ def show_report(
         advance=advance,
         retreat=next((each for each in [*retreats][::-1] if each.held == report.candidate.commits), None),
         moves=moves,
+        lost_with_people=lost_with_people,
         examples=[(view, repetitions_of(comparison.plan, view)) for view in views],
         chosen={chosen_example: chosen_repetition},
         counts={name: len(filtered(narrowed, name)) for name in FILTERS},

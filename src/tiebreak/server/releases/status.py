@@ -10,12 +10,14 @@ from tiebreak.gate.report import DatasetChange, Summary
 from tiebreak.server.access import restrictions
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.comparisons.tables import comparisons
 from tiebreak.server.core.errors import ApiError
 from tiebreak.server.datasets.versions import resolve_version
 from tiebreak.server.policies.store import StoredPolicy
 from tiebreak.server.releases import approvals, history, outlook, traffic
 from tiebreak.server.releases.assessment import Summarize, summary_of
 from tiebreak.server.releases.history import Commits, ReleaseMove
+from tiebreak.server.reviews import gating
 from tiebreak.templates.references import CANARY
 
 _RECENT_COMPARISONS = 10
@@ -67,10 +69,7 @@ def release_status(
     except ApiError:
         dataset = None
     tags = [tag_status(conn, stored, tag) for tag in (*policy.tags[:-1], CANARY, *policy.tags[-1:])]
-    latest: dict[str, Comparison] = {}
-    for each in catalog.list_evidence(conn, stored.workspace_id, _RECENT_COMPARISONS, release=stored.release):
-        latest.setdefault(each.candidate_key, each)
-    latest = {key: each for key, each in latest.items() if each.dataset_id not in restrictions.hidden()}
+    listed = [each for each in _worth_listing(conn, stored, tags) if each.dataset_id not in restrictions.hidden()]
     return ReleaseStatus(
         release=stored.release,
         policy_version=stored.version,
@@ -79,12 +78,30 @@ def release_status(
         dataset_version=dataset.as_of if dataset else None,
         dataset_changes=approvals.pending_changes(conn, stored, dataset) if dataset else [],
         tags=[each for each in tags if each.commits or each.tag != CANARY],
-        candidates=[
-            found for each in latest.values() if (found := _candidate_status(conn, public_url, each, summarize))
-        ],
+        candidates=[found for each in listed if (found := _candidate_status(conn, public_url, each, summarize))],
         serving=traffic.serving(conn, stored),
         staging=traffic.staging(conn, stored),
     )
+
+
+def _worth_listing(conn: sa.Connection, stored: StoredPolicy, tags: list[TagStatus]) -> list[Comparison]:
+    """Return the last attempt of each recent candidate, and of each older one that may still be on its way."""
+    workspace_id, release = stored.workspace_id, stored.release
+    found = catalog.list_evidence(conn, workspace_id, _RECENT_COMPARISONS, release=release)
+    if len(found) == _RECENT_COMPARISONS:
+        if stored.policy.tags:  # evidence from before the last tag's latest move is stale
+            may_wait = comparisons.c.sequence > (move.after_comparison if (move := tags[-1].last_move) else 0)
+        else:  # a pass has nowhere to go
+            may_wait = comparisons.c.id.in_([each.comparison_id for each in gating.open_reviews(conn, workspace_id)])
+        older = comparisons.c.sequence < found[-1].sequence
+        for each in catalog.list_evidence(conn, workspace_id, None, older, may_wait, release=release):
+            is_held = any(tag.commits == each.plan.candidate.commits for tag in tags)
+            if is_held or summary_of(conn, each).verdict in ("pass", "awaiting_review"):
+                found.append(each)
+    latest: dict[str, Comparison] = {}
+    for each in found:
+        latest.setdefault(each.candidate_key, each)
+    return list(latest.values())
 
 
 def tag_status(conn: sa.Connection, stored: StoredPolicy, tag: str) -> TagStatus:

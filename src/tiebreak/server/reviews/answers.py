@@ -17,6 +17,7 @@ from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.access.tables import users
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid, NotFound
+from tiebreak.server.core.stale_edits import SeenState
 from tiebreak.server.feedback.configs import list_configs
 from tiebreak.server.feedback.records import FeedbackRemoved, NewFeedback, Source, save_one
 from tiebreak.server.feedback.scales import Scale
@@ -51,10 +52,13 @@ def set_review(tx: Transaction, who: Principal, queue: Queue, item: Item, key: s
     )
 
 
-def set_final(tx: Transaction, who: Principal, queue: Queue, item: Item, key: str, answer: Answer) -> dict[str, Any]:
+def set_final(
+    tx: Transaction, who: Principal, queue: Queue, item: Item, key: str, answer: Answer, seen: SeenState
+) -> dict[str, Any]:
     who.require(Permission.EDIT)
     _require_finished(item)
     picks = checked_picks(tx.conn, queue, key, answer)
+    seen.check([_by_key(tx.conn, queue, item, ())[key]["final"]])
     tx.conn.execute(feedback.delete().where(_on(item), feedback.c.key == key + _FINAL))
     _save(tx, who, item, key + _FINAL, picks)
     return _refresh_agreement(tx, queue, item)[key]

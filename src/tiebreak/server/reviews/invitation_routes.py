@@ -2,12 +2,14 @@
 
 from uuid import UUID
 
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
 from pydantic import BaseModel
 
-from tiebreak.server.access import sign_in
-from tiebreak.server.access.callers import PUBLIC, SESSION_COOKIE, Editor
+from tiebreak.server.access import credentials, sign_in
+from tiebreak.server.access.callers import PUBLIC, SESSION_COOKIE, Editor, refuse_other_sites
+from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.http import JsonReply, Name, api_router
 from tiebreak.server.core.web.page import BasePage
 from tiebreak.server.reviews import invitations
@@ -15,6 +17,7 @@ from tiebreak.server.reviews import invitations
 router = api_router("review")
 
 _INVITATIONS = "/annotation-queues/{queue_id}/invitations"
+_LINK = "/review-invitations/{invitation_id}/{token}"
 
 
 class Guest(BaseModel):
@@ -43,13 +46,27 @@ def withdraw_invitation(server: CurrentServer, who: Editor, queue_id: UUID, invi
     return JsonReply({})
 
 
-@router.get("/review-invitations/{invitation_id}/{token}", dependencies=PUBLIC)
-def accept_invitation(server: CurrentServer, request: Request, invitation_id: UUID, token: str) -> Response:
+@router.get(_LINK, dependencies=PUBLIC)
+def open_invitation(server: CurrentServer, request: Request, invitation_id: UUID, token: str) -> Response:
+    """Sign the guest in, unless that would sign someone else out."""
     with server.db.write() as tx:
-        guest, queue_id, ends = invitations.accept(
-            server, tx, invitation_id, token, request.cookies.get(SESSION_COOKIE)
-        )
+        before = _signed_in(tx, request)
+        guest, queue_id, ends = invitations.accept(server, tx, invitation_id, token, before)
         page = BasePage(request, guest)
-        return sign_in.start_session(
-            server, tx, guest, page.redirect(page.url("queues", queue_id, "review")), ends=ends
-        )
+        screen = page.url("queues", queue_id, "review")
+        if before and before.user_id != guest.user_id:
+            return page.render("reviews/switch_to_guest.html", before=before, guest=guest, screen=screen)
+        return sign_in.start_session(server, tx, guest, page.redirect(screen), ends=ends)
+
+
+@router.post(_LINK, dependencies=[*PUBLIC, Depends(refuse_other_sites)])
+def accept_invitation(server: CurrentServer, request: Request, invitation_id: UUID, token: str) -> Response:
+    """Sign the guest in, in place of whoever is signed in."""
+    with server.db.write() as tx:
+        guest, _, ends = invitations.accept(server, tx, invitation_id, token, _signed_in(tx, request))
+        return sign_in.start_session(server, tx, guest, JsonReply({}), ends=ends)
+
+
+def _signed_in(tx: Transaction, request: Request) -> Principal | None:
+    session = credentials.find(tx.conn, cookie) if (cookie := request.cookies.get(SESSION_COOKIE)) else None
+    return session.principal if session and not session.expired else None

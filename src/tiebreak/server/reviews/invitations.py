@@ -21,13 +21,17 @@ from tiebreak.server.reviews.tables import assignments, invitations, items, pair
 LIFETIME = timedelta(days=14)
 
 
+def may_invite(conn: sa.Connection, who: Principal, queue_id: UUID) -> bool:
+    return who.can(Permission.ADMINISTER) or (who.can(Permission.EDIT) and not _needs_several_people(conn, queue_id))
+
+
 def invite(
     server: Server, tx: Transaction, who: Principal, queue_id: UUID, name: str, email: str | None
 ) -> dict[str, Any]:
     """The link works until it expires, since chat and mail programs open links before people do."""
     who.require(Permission.REVIEW)  # or a CI key could label by inviting itself
     queue, guest = lock_queue(tx, who.workspace_id, queue_id), uuid4()
-    if _needs_several_people(tx.conn, queue.id) and not who.can(Permission.ADMINISTER):
+    if not may_invite(tx.conn, who, queue.id):
         raise Forbidden("A verdict here needs several people's answers, so only an owner may invite. Ask one to.")
     tx.conn.execute(users.insert().values(id=guest, name=name))
     tx.conn.execute(members.insert().values(workspace_id=who.workspace_id, user_id=guest, role=Role.REVIEWER))
@@ -42,19 +46,18 @@ def invite(
 
 
 def accept(
-    server: Server, tx: Transaction, invitation_id: UUID, token: str, session: str | None
+    server: Server, tx: Transaction, invitation_id: UUID, token: str, before: Principal | None
 ) -> tuple[Principal, UUID, datetime]:
-    """Return the guest, their queue and when it ends. `session` is what the browser was signed in with, if anything."""
+    """Return the guest, their queue and when it ends. `before` is who the browser was signed in as, if anyone."""
     server.signer.verify(f"invitation/{invitation_id}", token)
     found = tx.conn.execute(invitations.select().filter_by(id=invitation_id)).first()
     if found is None or not tx.conn.scalar(sa.select(members.c.role).filter_by(user_id=found.user_id)):
         raise Forbidden("This invitation was withdrawn. Ask for a new one.")
-    before = credentials.find(tx.conn, session) if session else None
-    if before and before.principal.user_id != found.user_id and _needs_several_people(tx.conn, found.queue_id):
+    if before and before.user_id != found.user_id and _needs_several_people(tx.conn, found.queue_id):
         answered = sa.select(turns).join(items).where(items.c.queue_id == found.queue_id)
-        answered = answered.where(turns.c.user_id == before.principal.user_id, turns.c.completed_at.is_not(None))
+        answered = answered.where(turns.c.user_id == before.user_id, turns.c.completed_at.is_not(None))
         if tx.conn.scalar(sa.select(answered.exists())):
-            raise Forbidden(f"You have answered here as {before.principal.name}. This link is for someone else.")
+            raise Forbidden(f"You have answered here as {before.name}. This link is for someone else.")
     return (
         Principal(found.workspace_id, found.user_id, None, found.name, Role.REVIEWER),
         found.queue_id,

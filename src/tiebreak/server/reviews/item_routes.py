@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from tiebreak.server.access.callers import Editor, Reader, Reviewer
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, Name, UtcTime, api_router
+from tiebreak.server.core.stale_edits import Seen
 from tiebreak.server.reviews import answers, contents, listing, progress, reviewers
 from tiebreak.server.reviews.queues import get_queue
 
@@ -122,15 +123,15 @@ def set_review(
 
 @router.put(_ITEM + "/finals/{key:path}")
 def set_final(
-    server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, key: str, answer: answers.Answer
+    server: CurrentServer, who: Reviewer, seen: Seen, queue_id: UUID, item_id: UUID, key: str, answer: answers.Answer
 ) -> Response:
     with server.db.write() as tx:
-        return JsonReply(answers.set_final(tx, who, *answers.lock_item(tx, who, item_id, queue_id), key, answer))
+        return JsonReply(answers.set_final(tx, who, *answers.lock_item(tx, who, item_id, queue_id), key, answer, seen))
 
 
 @router.delete(_ITEM + "/finals/{key:path}")
-def clear_final(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, key: str) -> Response:
-    return set_final(server, who, queue_id, item_id, key, answers.Answer())
+def clear_final(server: CurrentServer, who: Reviewer, seen: Seen, queue_id: UUID, item_id: UUID, key: str) -> Response:
+    return set_final(server, who, seen, queue_id, item_id, key, answers.Answer())
 
 
 @router.post(_QUEUE + "/reviewers")

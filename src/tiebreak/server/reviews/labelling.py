@@ -26,6 +26,12 @@ class Choice(BaseModel):
     choice: Literal["left", "right", "tie", "both_bad", "accept", "reject"]
     """The last two are for a first release, whose items have one answer."""
     comment: Annotated[str, Field(max_length=10_000)] | None = None
+    ask_first: bool = False
+    """If the gate would decide on this answer, save nothing and reply with `needs_confirmation`."""
+
+
+class WouldDecide(Exception):
+    """Raised before the gate looks, so that the answer is rolled back and nobody has learnt a verdict."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,7 @@ class Work:
 class Receipt:
     counted: bool
     note: str | None = None
+    needs_confirmation: bool = False
 
 
 def left_side(pairing: Pairing, item_id: UUID, user_id: UUID) -> SideName:
@@ -83,7 +90,7 @@ def answer(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given
         insert = dialects.insert(tx.conn, labels).values(workspace_id=who.workspace_id, **key, **said)
         tx.conn.execute(insert.on_conflict_do_update(index_elements=list(key), set_=said))
         progress.record_turn(tx, who, queue, item_id, "completed")
-        _changed(tx, who, pairing, item)
+        _changed(tx, who, pairing, item, given.ask_first)
     counted = panels.counted_labels(tx.conn, pairing.batch, queue.num_reviewers_per_item, None, _of(found[0]))
     counts = any(label.user_id == who.user_id for each in counted.values() for label in each)
     return Receipt(counts, None if counts else _EXTRA)
@@ -129,11 +136,13 @@ def _require_changeable(pairing: Pairing, label: panels.Label | None, outcome: s
         raise Conflict("Your answer to this item has been counted towards the verdict, and can no longer change.")
 
 
-def _changed(tx: Transaction, who: Principal, pairing: Pairing, item: PairItem) -> None:
+def _changed(tx: Transaction, who: Principal, pairing: Pairing, item: PairItem, ask_first: bool = False) -> None:
     """Deciding reads all the evidence, so it waits until the gate has everything that it asked for."""
     if not pairing.decides:
         return
     catalog.mark_changed(tx, pairing.comparison_id)
     awaited = pairs.c.critical if item.critical else pairs.c.required
     if not pairings.pairs_of(tx.conn, pairing.queue_id, progress.IS_OPEN, awaited):
+        if ask_first:
+            raise WouldDecide
         tx.emit(LookDue(who, catalog.get_comparison(tx.conn, who.workspace_id, pairing.comparison_id)))

@@ -48,3 +48,17 @@ def load_evidence(conn: sa.Connection, comparison: Comparison) -> Evidence:
             taught=judge_records.taught_to(conn, comparison.workspace_id, plan.judge_prompt),
         )
     return evidence
+
+
+def lost_with_people(conn: sa.Connection, comparison: Comparison) -> set[str]:
+    """Return the examples that people's labels went against, once the review has ended and need not stay blind."""
+    pairing = pairings.deciding(conn, comparison.id)
+    if pairing is None or pairing.last_label is None:
+        return set()
+    needed = comparison.plan.policy.reviewers_per_item
+    return {
+        example
+        for (example, _), given in counted_labels(conn, pairing.batch, needed, pairing.last_label).items()
+        if len(verdicts := [each.verdict for each in given]) == needed
+        and verdicts.count("baseline") > verdicts.count("candidate")
+    }

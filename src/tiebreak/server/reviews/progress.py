@@ -35,10 +35,14 @@ def in_section(queue: sa.Row[Any], user_id: UUID, section: Section) -> sa.Column
     return sa.and_(items.c.queue_id == queue.id, sections.get(section, ~IS_OPEN))
 
 
-def require_reviewer(conn: sa.Connection, who: Principal, queue: sa.Row[Any]) -> None:
+def may_review(conn: sa.Connection, who: Principal, queue: sa.Row[Any]) -> bool:
     """Those who cannot read the workspace review only where they are assigned."""
     is_free_for_all = queue.reviewer_access_mode == "any" and who.can(Permission.READ)
-    if not is_free_for_all and not conn.scalar(sa.select(_is_assigned(queue, who.user_id))):
+    return bool(is_free_for_all or conn.scalar(sa.select(_is_assigned(queue, who.user_id))))
+
+
+def require_reviewer(conn: sa.Connection, who: Principal, queue: sa.Row[Any]) -> None:
+    if not may_review(conn, who, queue):
         raise Forbidden(f"You are not an assigned reviewer of the queue {queue.name!r}.")
 
 

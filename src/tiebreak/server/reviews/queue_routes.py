@@ -12,6 +12,7 @@ from tiebreak.server.access.callers import Editor, Reader
 from tiebreak.server.core.context import CurrentServer, Server
 from tiebreak.server.core.errors import NotFound
 from tiebreak.server.core.http import JsonReply, Offset, UtcTime, api_router
+from tiebreak.server.core.stale_edits import Seen
 from tiebreak.server.reviews import answers, contents, listing, pairings, queues
 from tiebreak.server.reviews.item_routes import MOST_ITEMS, Ids
 from tiebreak.server.reviews.listing import ItemFilter
@@ -88,8 +89,11 @@ def read_queue(server: CurrentServer, who: Reader, queue_id: UUID) -> Response:
 
 
 @router.patch(_QUEUE)
-def update_queue(server: CurrentServer, who: Editor, queue_id: UUID, change: queues.QueueChange) -> Response:
+def update_queue(
+    server: CurrentServer, who: Editor, seen: Seen, queue_id: UUID, change: queues.QueueChange
+) -> Response:
     with server.db.write() as tx:
+        seen.check(queues.lock_queue(tx, who.workspace_id, queue_id).updated_at)
         return JsonReply(queues.shown_queues(tx.conn, [queues.update_queue(tx, who, queue_id, change)])[0])
 
 

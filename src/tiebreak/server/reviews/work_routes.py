@@ -79,8 +79,11 @@ def read_pair(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUI
 def answer_pair(
     server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, given: labelling.Choice
 ) -> Response:
-    with server.db.write() as tx:
-        return JsonReply(labelling.answer(tx, who, queue_id, item_id, given))
+    try:
+        with server.db.write() as tx:
+            return JsonReply(labelling.answer(tx, who, queue_id, item_id, given))
+    except labelling.WouldDecide:
+        return JsonReply(labelling.Receipt(counted=False, needs_confirmation=True))
 
 
 @router.delete(_PAIR + "/answer")

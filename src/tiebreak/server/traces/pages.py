@@ -54,7 +54,7 @@ def list_rejected(page: ReaderPage) -> Response:
     paging = page.paging()
     with page.server.db.read() as conn:
         items = rejections.list_rejections(conn, page.who.workspace_id, paging.offset, paging.limit + 1)
-    return page.render("traces/rejected.html", items=items, paging=paging)
+    return page.render("traces/rejected.html", items=items, may_download=not page.who.hidden, paging=paging)
 
 
 @router.get("/projects/p/{project_id}")

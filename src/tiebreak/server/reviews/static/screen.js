@@ -5,6 +5,7 @@ import { showWhatApplies, submissionOf } from "./rubric.js";
 
 const IDLE_AFTER_MS = 15 * 60 * 1000;
 const WAITING_POLL_SECONDS = 5;
+const DOUBLE_TAP_MS = 400;
 
 const byId = (id) => document.getElementById(id);
 const { queue, type, items } = byId("screen").dataset;
@@ -15,6 +16,9 @@ const leaving = new Set(); // answered or skipped here, but not yet on the serve
 const answered = [];
 let current = null;
 let upcoming = [];
+let unconfirmed = null; // the answer to the current item, which the server has not saved because it would decide
+let hasEnded = false;
+let lastLeft = -Infinity;
 let lastActive = Date.now();
 let heartbeat;
 let turn = Promise.resolve();
@@ -28,16 +32,19 @@ async function load(id) {
   loaded.set(id, new DOMParser().parseFromString(html, "text/html").body.firstElementChild);
 }
 
-function show(id, comment = "") {
+function show(id, comment = "", toConfirm = null) {
   current = id ?? null;
+  unconfirmed = toConfirm;
+  byId("answering").hidden = Boolean(unconfirmed);
+  byId("confirming").hidden = !unconfirmed;
+  byId("chosen").textContent = unconfirmed?.label ?? "";
   byId("stage").replaceChildren(...(current ? [loaded.get(current)] : []));
   if (current) byId("finished").hidden = byId("waiting").hidden = true;
   if (byId("comment")) byId("comment").value = comment;
-  for (const control of all("[data-needs-item]")) control.disabled = !current;
-  byId("undo").disabled = !answered.length;
+  for (const control of all("[data-needs-item]")) control.disabled = !current || Boolean(unconfirmed);
   showWhatApplies();
   byId("main").scrollTo(0, 0);
-  byId("main").focus({ preventScroll: true });
+  byId(unconfirmed ? "confirm-answer" : "main").focus({ preventScroll: true });
 }
 
 /** Reserve two items, or keep those. This is also the heartbeat. */
@@ -48,7 +55,7 @@ async function sync() {
   Object.assign(byId("bar"), { max: work.total || 1, value: work.done });
   await Promise.all(work.items.map(load));
   upcoming = work.items.filter((id) => id !== current && !leaving.has(id));
-  if (work.closed) answered.length = 0;
+  hasEnded = work.closed;
   if (!current || work.closed) show(upcoming.shift());
   const isOver = work.closed || work.done === work.total;
   byId("finished").hidden = Boolean(current) || !isOver;
@@ -65,8 +72,15 @@ function beatIn(seconds) {
 }
 
 /** Show the next item at once. If the server refuses, this one comes back as it was left. */
-function moveOn(save, { undoable = true } = {}) {
+function moveOn(save, { undoable = true, choice } = {}) {
+  if (performance.now() - lastLeft < DOUBLE_TAP_MS) return toast("A double tap counts once. This item is still to do.");
+  lastLeft = performance.now();
   const left = { id: current, comment: byId("comment")?.value };
+  const comeBack = (toConfirm) => {
+    const at = answered.indexOf(left);
+    if (at >= 0) answered.splice(at, 1);
+    show(left.id, left.comment, at >= 0 ? toConfirm : null);
+  };
   leaving.add(left.id);
   if (undoable) answered.push(left);
   show(upcoming.shift());
@@ -74,20 +88,24 @@ function moveOn(save, { undoable = true } = {}) {
     try {
       const receipt = await save(left.id);
       if (receipt.note) toast(receipt.note, "bad");
+      left.isSaved = !receipt.needs_confirmation;
+      if (!left.isSaved) comeBack(choice);
     } catch (error) {
       toast(error.message, "bad");
-      if (answered.includes(left)) answered.splice(answered.indexOf(left), 1);
-      show(left.id, left.comment);
+      comeBack();
     }
     leaving.delete(left.id);
     await sync();
   });
 }
 
-on("click", "[data-choice]", (button) => {
-  const body = { choice: button.dataset.choice, comment: byId("comment").value || null };
-  moveOn((id) => send("PUT", route("pairs", id, "answer"), body));
-});
+function choose(choice, askFirst) {
+  const body = { choice: choice.choice, comment: byId("comment").value || null, ask_first: askFirst };
+  moveOn((id) => send("PUT", route("pairs", id, "answer"), body), { choice });
+}
+
+on("click", "[data-choice]", (button) => choose(button.dataset, true));
+on("click", "#confirm-answer", () => choose(unconfirmed, false));
 
 on("submit", "#answers", (form, event) => {
   event.preventDefault();
@@ -106,13 +124,20 @@ on("submit", "#answers", (form, event) => {
 
 on("click", "#skip", () => moveOn((id) => send("POST", route("items", id, "skip")), { undoable: false }));
 
-on("click", "#undo", () => {
+async function takeBack(id) {
+  if (type === "pairwise") await send("DELETE", route("pairs", id, "answer"));
+  else await send("POST", apiUrl("annotation-queues", "status", id), { status: null });
+}
+
+on("click", "#undo, #change", () => {
+  if (unconfirmed) return show(current, byId("comment").value);
+  if (hasEnded) return toast("This review has ended, so your answers stand.", "bad");
+  if (!answered.length) return toast("Nothing to take back: no answer given on this page is left.");
   const last = answered.pop();
   show(null);
   inTurn(async () => {
     try {
-      if (type === "pairwise") await send("DELETE", route("pairs", last.id, "answer"));
-      else await send("POST", apiUrl("annotation-queues", "status", last.id), { status: null });
+      if (last.isSaved) await takeBack(last.id);
       show(last.id, last.comment);
     } finally {
       await sync();
@@ -129,8 +154,8 @@ on("keydown", "#comment", (_, event) => event.key === "Enter" && byId("main").fo
 
 for (const name of ["keydown", "pointerdown", "wheel"]) addEventListener(name, () => (lastActive = Date.now()));
 // A key that is held down must not answer item after item unseen.
-const isShortcut = (event) => !event.target.matches("input, textarea") && event.key.length === 1 && event.key !== " ";
+const isShortcut = (event) => !event.target.matches("input, textarea") && /^(\S|Enter)$/.test(event.key);
 addEventListener("keydown", (event) => event.repeat && isShortcut(event) && event.preventDefault(), { capture: true });
-addEventListener("beforeunload", (event) => leaving.size && event.preventDefault());
+addEventListener("beforeunload", (event) => (leaving.size || unconfirmed) && event.preventDefault());
 
 inTurn(sync);

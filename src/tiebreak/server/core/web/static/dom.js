@@ -33,18 +33,27 @@ export function fillIn(place, values) {
 
 export const isPlainClick = (event) => !(event.metaKey || event.ctrlKey || event.shiftKey || event.altKey);
 
+/** The server writes a command between backticks. */
+export const withCode = (text) => text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? make("code", {}, piece) : piece));
+
+/** A warning stays until it is closed. */
 export function toast(text, tone = "") {
   const toasts = document.getElementById("toasts");
-  const note = make("div", { class: `toast ${tone}` }, text);
+  const note = make("div", { class: `toast ${tone}` }, make("span", {}, ...withCode(text)));
   // Showing it anew lifts it above a dialog that has opened since.
   toasts.togglePopover(false);
   toasts.togglePopover(true);
   toasts.append(note);
-  setTimeout(() => note.remove(), tone === "bad" ? 9000 : 3500);
+  if (tone !== "warn") return setTimeout(() => note.remove(), tone === "bad" ? 9000 : Math.max(3500, 60 * text.length));
+  const close = make("button", { class: "button small", type: "button" }, "Close");
+  close.onclick = () => note.remove();
+  note.append(close);
 }
 
-/** Show a toast on the page that loads next. */
-export const toastLater = (text) => sessionStorage.setItem("toast", text);
+const waitingToasts = () => JSON.parse(sessionStorage.getItem("toasts") ?? "[]");
 
-if (sessionStorage.getItem("toast")) toast(sessionStorage.getItem("toast"));
-sessionStorage.removeItem("toast");
+/** Show a toast on the page that loads next. */
+export const toastLater = (text, tone = "") => sessionStorage.setItem("toasts", JSON.stringify([...waitingToasts(), [text, tone]]));
+
+for (const [text, tone] of waitingToasts()) toast(text, tone);
+sessionStorage.removeItem("toasts");

@@ -1,6 +1,6 @@
 // Forms and buttons with data-api="METHOD URL". See templates/forms.html.
 import { raw, send } from "./api.js";
-import { all, dataOf, labelOf, make, on, toast, toastLater } from "./dom.js";
+import { all, dataOf, labelOf, make, on, toast, toastLater, withCode } from "./dom.js";
 import { inFormsTerms } from "./refusals.js";
 import { picked } from "./rows.js";
 import { sendUpToDate } from "./stale.js";
@@ -52,7 +52,7 @@ export async function attempt(place, work) {
   } catch (error) {
     const message = inFormsTerms(error.message, place);
     if (!problem) return toast(message, "bad");
-    problem.textContent = message;
+    problem.replaceChildren(...withCode(message));
     problem.hidden = false;
     problem.scrollIntoView({ block: "center" });
   } finally {
@@ -64,7 +64,11 @@ async function call(source, body, values = {}) {
   const { api, then, follow, seen, done: notice } = dataOf(source);
   const [method, url] = api.split(" ");
   const reply = await send(method, filledIn(url, values), body, { seen });
-  const done = notice === "{message}" ? reply.message : notice;
+  const report = (show) => {
+    if (notice !== "{message}") return notice && show(notice);
+    show(reply.message);
+    for (const warning of reply.warnings ?? []) show(warning[0].toUpperCase() + warning.slice(1), "warn");
+  };
   if (follow) {
     const [next, content] = JSON.parse(follow);
     await send("POST", filledIn(next, reply), content === "{picked}" ? picked() : content);
@@ -74,10 +78,10 @@ async function call(source, body, values = {}) {
     source.closest("dialog")?.close();
     source.closest(".menu")?.hidePopover();
     document.getElementById("confirm").close();
-    if (done) toast(done);
+    report(toast);
     return;
   }
-  if (done) toastLater(done);
+  report(toastLater);
   const here = new URL(location.href);
   here.searchParams.delete("picked");
   history.replaceState(null, "", here);
