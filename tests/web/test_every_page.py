@@ -13,8 +13,8 @@ from support.busy_workspace import busy_workspace
 from support.crawler import Page, crawl, shape_of
 from tiebreak.server.app import create_app
 
-NOT_LINKED = {"show_item", "search"}
-"""The pages that only scripts ask for."""
+NOT_LINKED = {"show_item", "search", "start_in_workspace"}
+"""The pages that only scripts ask for, and one that Home stands in for."""
 OVERWRITES_NOTHING = re.compile(
     r"(create|add|invite|test|start|rotate|export|remove|preview)(_\w+)?|assign_reviewer|give_own_score"
     r"|change_password|sign_out|retry|redeliver|erase|resolve_incident|collect\w*|approve|delete_or_purge_examples"
@@ -44,6 +44,18 @@ def test_every_link_and_get_form_opens_for_each_role(busy):
     assert not broken, "\n".join(broken)
     reached = {route_of(busy, "GET", url) for url in busy.crawls["owner"].asked}
     assert {each.endpoint.__name__ for each in busy.routes if each.path.startswith("/o/")} - reached == NOT_LINKED
+
+
+def test_no_link_leads_an_outsider_into_what_is_restricted(busy):
+    def restrict(people):
+        for kind, name in (("project", "app"), ("dataset", "tickets")):
+            busy.ws.api.request("PUT", "/restrictions", {"kind": kind, "name": name, "people": people})
+
+    restrict([])
+    broken = crawl(busy.browsers["editor"], "/").broken
+    restrict(None)
+    # A judge that was taught from them is listed, as names are not secret, and its page says whom to ask.
+    assert [each for each in broken if not re.match(r"403 for \S+/prompts/rater\b", each)] == []
 
 
 def test_no_page_scrolls_sideways_or_cuts_a_verdict_on_a_phone(busy, visit):

@@ -10,6 +10,7 @@ from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.comparisons import catalog
 from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.comparisons.tables import comparisons
 from tiebreak.server.policies.store import StoredPolicy
 from tiebreak.server.prompts import repos
 from tiebreak.server.releases import history, promotion, rollback, variables
@@ -118,6 +119,14 @@ def retreats(conn: sa.Connection, stored: StoredPolicy) -> dict[str, Retreat]:
             held, seen = held_by(conn, stored, tag), history.last_move_id(conn, stored)
             found[tag] = Retreat(stored.release, tag, held, choices, is_last, ends_canary, seen)
     return found
+
+
+def hidden_reports(conn: sa.Connection, workspace_id: UUID) -> set[UUID]:
+    """Return the comparisons that the record may name, but whose dataset is restricted to others."""
+    if not (hidden := restrictions.hidden()):
+        return set()
+    query = sa.select(comparisons.c.id).filter_by(workspace_id=workspace_id)
+    return set(conn.scalars(query.where(comparisons.c.dataset_id.in_(hidden))))
 
 
 def evidence_for(moves: list[history.ReleaseMove], commits: Commits) -> history.ReleaseMove | None:

@@ -36,6 +36,7 @@ class Overview:
     seen_move: int
     earlier: list[tuple[Comparison, Summary]]
     """Recent comparisons that have shipped or gone stale, to fill a short list of candidates."""
+    hidden_reports: set[UUID]
 
 
 def overview(server: Server, conn: sa.Connection, who: Principal, stored: StoredPolicy) -> Overview:
@@ -63,4 +64,5 @@ def overview(server: Server, conn: sa.Connection, who: Principal, stored: Stored
         offers.reference(history.held_by(conn, stored, CANARY)),
         history.last_move_id(conn, stored),
         [(each, readings.summary(conn, each)) for each in earlier],
+        offers.hidden_reports(conn, workspace_id),
     )

@@ -129,14 +129,19 @@ def _gate_of(page: Page, move: moves.Move) -> tuple[StoredPolicy | None, history
     return stored, offers.evidence_for(until_then, {move.prompt: move.commit})
 
 
+def _hidden_reports(page: Page) -> set[UUID]:
+    with page.server.db.read() as conn:
+        return offers.hidden_reports(conn, page.who.workspace_id)
+
+
 def _tag_slot(page: Page, tag: moves.Tag) -> str:
     stored, evidence = _gate_of(page, tag)
-    return page.fragment("releases/tag_slot.html", stored=stored, evidence=evidence)
+    return page.fragment("releases/tag_slot.html", stored=stored, evidence=evidence, hidden=_hidden_reports(page))
 
 
 def _move_slot(page: Page, move: moves.Move) -> str:
     evidence = _gate_of(page, move)[1] if move.passed_gate else None
-    return page.fragment("releases/move_slot.html", evidence=evidence) if evidence else ""
+    return page.fragment("releases/move_slot.html", evidence=evidence, hidden=_hidden_reports(page)) if evidence else ""
 
 
 def _actions_slot(page: Page, prompt: str) -> str:

@@ -23,7 +23,11 @@ def _rule(page: Page, comparison: Comparison, rule: Rule) -> str:
         return ""
     with page.server.db.read() as conn:
         pairing = pairings.deciding(conn, comparison.id)
-    return page.fragment("reviews/rule.html", pairing=pairing) if pairing else ""
+    return (
+        page.fragment("reviews/rule.html", pairing=pairing, one_side=comparison.plan.baseline is None)
+        if pairing
+        else ""
+    )
 
 
 def _report_actions(page: Page, comparison: Comparison, **_: Any) -> str:
