@@ -121,7 +121,8 @@ def test_a_dialog_that_a_rows_button_fills_keeps_both_edits(lite, visit):
 
 def test_changing_the_split_moves_examples_and_keeps_the_critical_mark(lite, visit, example):
     page = visit(lite, f"/datasets/{example.dataset_id}")
-    for split, expected in [("critical", ["train", "critical"]), ("test", ["critical", "test"])]:
+    moves = {"Held out": ["held-out"], "Critical": ["held-out", "critical"], "test": ["critical", "test"]}
+    for split, expected in moves.items():
         page.get_by_label("Select all rows").check()
         page.get_by_role("button", name="Change split").click()
         with page.expect_navigation(wait_until="load"), page.expect_event("load"):

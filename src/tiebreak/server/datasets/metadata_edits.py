@@ -7,6 +7,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.gate.policy import CRITICAL_SPLIT, HELD_OUT_SPLIT
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.database import Database
 from tiebreak.server.core.errors import Conflict
@@ -14,6 +15,7 @@ from tiebreak.server.datasets import examples
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
 from tiebreak.server.datasets.drafts import BASE_SPLIT, SPLITS_KEY, Draft
 from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.held_out_splits import plain_name
 from tiebreak.server.datasets.planning import Mode, Plan, plan_write
 from tiebreak.server.datasets.writing import carry_out
 
@@ -21,7 +23,7 @@ Operation = Literal["set", "array_add", "array_remove", "move_split"]
 SplitAction = Literal["move", "add", "remove"]
 
 _OPERATIONS: dict[SplitAction, Operation] = {"move": "move_split", "add": "array_add", "remove": "array_remove"}
-_CRITICAL = "critical"
+_GATE_SPELLINGS = {plain_name(split): split for split in (CRITICAL_SPLIT, HELD_OUT_SPLIT)}
 
 
 class MetadataEdit(NamedTuple):
@@ -64,6 +66,8 @@ def edit_split(
     action: SplitAction = "add",
     seen_version: datetime | None = None,
 ) -> list[UUID]:
+    if action == "move":
+        split = _GATE_SPELLINGS.get(plain_name(split), split)
     return edit_metadata(
         db, who, dataset_id, ids, [MetadataEdit(SPLITS_KEY, _OPERATIONS[action], [split])], seen_version
     )
@@ -90,6 +94,7 @@ def _edited(current: Any, edit: MetadataEdit) -> Any:
         return [item for item in items if item not in edit.value]
     if edit.operation == "move_split":
         # `critical` marks an example in whichever split it is: a move must neither drop the mark nor end a holding out.
-        is_marking = edit.value == [_CRITICAL]
-        items = [item for item in items if (item != BASE_SPLIT if is_marking else item == _CRITICAL)]
+        marks = [item for item in items if plain_name(item) == CRITICAL_SPLIT]
+        is_marking = edit.value == [CRITICAL_SPLIT]
+        items = [item for item in items if item not in (BASE_SPLIT, *marks)] if is_marking else marks
     return items + [item for item in dict.fromkeys(edit.value) if item not in items]
