@@ -61,7 +61,6 @@ WAYS = {
     "powershell.csv": lambda rows: (
         b"\xff\xfe" + table([["#TYPE Case"], *rows], ",", "utf-16-le", quoting=csv.QUOTE_ALL)
     ),
-    "no byte-order mark.csv": lambda rows: table(rows, encoding="utf-16-le"),
     "pipes.csv": lambda rows: table(rows, "|"),
     "tabs.tsv": lambda rows: table(rows, "\t", lineterminator="\n"),
     "declared.csv": lambda rows: b"sep=;\r\n" + table(rows, ";"),
@@ -112,8 +111,8 @@ def test_every_way_of_saving_gives_the_same_examples(lite, tmp_path, sample):
         assert [each[:2] for each in stored(lite, f"sdk {way}")] == [each[:2] for each in expected(sample)], way
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
-def test_prompts_and_policies_are_read_however_they_were_saved(tmp_path, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_prompts_and_policies_are_read_however_they_were_saved(tmp_path, encoding, caplog):
     (prompt := tmp_path / "a.txt").write_text("Café: {question}\nIt\u2019s £5.\n", "utf-8")
     manifest = read_prompt_file(prompt)
     prompt.write_text(prompt.read_text("utf-8"), encoding, newline="\r\n")
@@ -121,3 +120,4 @@ def test_prompts_and_policies_are_read_however_they_were_saved(tmp_path, encodin
     policy = '[release.bot]\ndataset = "naïve £5"\ntarget = "app:answer"\njudge = "judges:prefer"\n'
     (tmp_path / "tiebreak.toml").write_text(policy, encoding, newline="\r\n")
     assert read_release("bot", tmp_path).policy.dataset == "naïve £5"
+    assert caplog.text.count("Read the text as cp1252") == 2 * (encoding == "cp1252")

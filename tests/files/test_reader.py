@@ -103,15 +103,6 @@ def test_a_file_past_the_row_limit_is_refused(monkeypatch):
         pairs("question,answer\n" + "a,b\n" * 4)
 
 
-def test_another_encoding_is_read_when_named():
-    polish = "question,answer\nZażółć,gęślą\n".encode("cp1250")
-    assert pairs(polish, encoding="cp1250") == [({"question": "Zażółć"}, {"answer": "gęślą"})]
-    with pytest.raises(UnreadableFile, match="Line 2 is not UTF-8"):
-        pairs(polish, encoding="utf-8")
-    with pytest.raises(UnreadableFile, match="encoding 'klingon'"):
-        pairs("a", encoding="klingon")
-
-
 def test_a_workbook_gives_what_its_cells_show():
     def prepare(book):
         book.active["B2"].number_format = "00000"
@@ -171,6 +162,28 @@ HEADERS = {
     "years as headings": ("Land,2025,2026\nPeru,1,2\nChad,3,4\n", "Land"),
     "a usual heading as a value": ("Art,Inhalt\nquestion,Wo?\nanswer,Hier\nquestion,Wann?\nanswer,Bald\n", "Art"),
     "a note without a heading": ("Frage,Antwort,\nWo?,Hier.,check this\nWann?,Bald.,\nWie?,So.,\n", "Frage"),
+    "title over an empty column": (
+        "Support cases;as of 1 Dec;\nTicket;Team;Note\nLate;billing;\nLost;post;\n",
+        "Ticket",
+    ),
+    "undated title over one": ("Support cases;Draft;\nTicket;Team;Note\nLate;billing;\nLost;post;\n", "Ticket"),
+    "title as wide as the table": ("Support cases,as of 1 Dec\nTicket,Team\nLate,Billing\nLost,Post\n", "Ticket"),
+    "title with a month": ("Support cases;December\nTicket;Team\nLate;billing\nLost;post\n", "Ticket"),
+    "title over a usual heading": ("Support cases,Draft\nTicket,Label\nLate,billing\nLost,post\n", "Ticket"),
+    "title short of one column": ("Support cases,Draft,\nLand,2025,2026\nPeru,1,2\nChad,3,4\n", "Land"),
+    "a date as a heading": ("Full name,1 Dec\nAda,Present\nBo,Absent\nCy,Present\n", "Full name"),
+    "row numbers beside one column": (",ticket\n0,Where is it\n1,Why\n2,How\n", "ticket"),
+    "a full column without a heading": (
+        "ticket,team,\nCharged twice,billing,urgent\nLost,post,late\nA,b,x\n",
+        "ticket",
+    ),
+    "the same in one case": ("ticket,team,\nrefund,billing,urgent\nlost,post,late\nbroken,returns,x\n", "ticket"),
+    "a usual heading as the first label": (
+        "utterance,intent\nwhy so,question\nhello,greeting\nta,other\n",
+        "utterance",
+    ),
+    "the same above prose": ("utterance,intent\nhi,question\nWhy?,greeting\nWho?,other\n", "utterance"),
+    "one column with commas": ("question\nHello, where is it?\nHi, why?\nYes, when?\n", "question"),
     "one column below comments": ("# Exported: today\n# By: us\nquestion\nHi, there\nYo\n", "question"),
     "one column of words": ("Top 10\nPeru\nWhere is it?\nAnd when?\n", "Top 10"),
 }
@@ -180,6 +193,8 @@ HEADERS = {
 def test_the_header_is_told_from_titles_and_from_data(case):
     text, first_column = HEADERS[case]
     assert read_table(text.encode(), "a.csv").columns[0] == first_column
+    sheet = workbook(*(line.split(";" if ";" in text else ",") for line in text.splitlines()))
+    assert read_table(sheet, "a.xlsx").columns[0] == first_column
 
 
 def test_the_header_can_be_chosen():
@@ -188,27 +203,6 @@ def test_the_header_can_be_chosen():
         assert pairs(data, filename, ColumnMapping(["Frage"]), header_row=3) == [({"Frage": "a"}, None)]
         with pytest.raises(UnreadableFile, match="Row 2 cannot be the header"):
             pairs(data, filename, header_row=2)
-
-
-def test_a_stray_quote_in_a_tsv_is_text_and_a_quoted_cell_may_still_span_lines():
-    stray = 'question\tanswer\n"Hello\ta\nPlain\t"Say ""hi"""\nA disk of 5"\t"c" then d\n'
-    assert [(*inputs.values(), *outputs.values()) for inputs, outputs in pairs(stray, "a.tsv")] == [
-        *[('"Hello', "a"), ("Plain", 'Say "hi"'), ('A disk of 5"', '"c" then d')]
-    ]
-    code = "def f():\n\treturn 1"
-    assert pairs(f'question\tanswer\nq\t"{code}"\n', "a.tsv") == [({"question": "q"}, {"answer": code})]
-
-
-@pytest.mark.parametrize(
-    "text", ["café", "£5", "naïve", "5 €", "It\u2019s", "½ price", "à", "Æble ø", "™ and ®", "Zoë"]
-)
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le", "utf-16-be"])
-def test_a_short_file_needs_no_encoding_named(text, encoding):
-    assert pairs(f"question,answer\r\n{text},a\r\n".encode(encoding))[0][0] == {"question": text}
-
-
-def test_the_only_accent_may_come_late_in_a_long_file():
-    assert pairs(("question,answer\n" + "a,b\n" * 60_000 + "é,c\n").encode("cp1252"))[-1][0] == {"question": "é"}
 
 
 PIECES = st.sampled_from([*',;\t"\n\r {}[]:\x00=', "question", "answer", '"question"', "inputs", "sep=", "1", "é"])

@@ -123,3 +123,10 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path):
 def test_a_bad_file_is_refused_with_the_cause(tmp_path, name, content, cause):
     with pytest.raises(TiebreakError, match=cause):
         read(tmp_path, name, content)
+
+
+def test_push_says_when_it_assumes_a_code_page_and_can_be_told_another(lite, tmp_path):
+    (file := tmp_path / "bot.txt").write_text("Teşekkürler {name}", "cp1254")
+    assert "Read the text as cp1252" in lite.cli("prompt", "push", "bot", file).stderr
+    assert "Read the text as" not in lite.cli("prompt", "push", "bot", file, "--encoding", "cp1254").stderr
+    assert "Teşekkürler {name}" in lite.cli("prompt", "show", "bot").stdout

@@ -38,8 +38,9 @@ def test_the_sheet_and_the_header_can_be_corrected(lite, visit):
 def test_a_file_that_is_refused_still_offers_its_header_and_encoding(lite, visit):
     page = visit(lite, "/datasets/import", **PHONE)
     choose(page, "pl.csv", "Question,Answer\nPytanie,Odpowiedź,Dział\nGdzie?,Wysłane,Sklep\n".encode("cp1250"))
-    expect(page.get_by_role("alert")).to_contain_text("too many cells")
+    expect(page.get_by_role("alert")).to_contain_text("Line 2 is not UTF-8 text")
     page.get_by_label("Encoding").fill("cp1250")
+    expect(page.get_by_role("alert")).to_contain_text("too many cells")
     page.get_by_label("Header row").select_option("2: Pytanie | Odpowiedź | Dział")
     expect(page.locator("#preview")).to_contain_text("Wysłane")
     check_accessibility(page, "import-phone")
@@ -64,3 +65,14 @@ def test_a_second_file_with_the_same_ids_replaces_nothing_unasked(lite, visit):
     page.get_by_role("button", name="Import 3 examples").click()
     expect(page.get_by_role("status")).to_contain_text("2 added")
     assert questions(lite, "qa") == [("Where?", "001"), ("When?", "002"), ("Why?", "001"), ("How?", "003")]
+
+
+def test_the_page_says_that_it_assumed_a_code_page_and_asks_about_doubtful_quotes(lite, visit):
+    page = visit(lite, "/datasets/import")
+    choose(page, "a.tsv", 'Question\tAnswer\n"Café?\tYes\nIs it 5"\tNo\n'.encode("cp1252"))
+    expect(page.locator("#assumed")).to_contain_text("Read the text as cp1252")
+    expect(page.get_by_role("alert")).to_contain_text("set “Quotes” to text")
+    page.get_by_label("Quotes").select_option("text")
+    page.get_by_role("button", name="Import 2 examples").click()
+    expect(page.get_by_role("status")).to_contain_text("2 added")
+    assert sorted(questions(lite, "a")) == [('"Café?', None), ('Is it 5"', None)]

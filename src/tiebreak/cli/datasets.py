@@ -3,7 +3,7 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -47,7 +47,11 @@ def import_file(
         int | None, typer.Option(metavar="N", min=1, help="The header's line or row number. Found unless given.")
     ] = None,
     delimiter: Annotated[str | None, typer.Option(help="Found from the header unless given.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="Such as cp1250. Found from the bytes unless given.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Such as cp1250. Default: UTF-8, UTF-16 or cp1252.")] = None,
+    quotes: Annotated[
+        Literal["enclose", "text"] | None,
+        typer.Option(help="Whether double quotes enclose cells or are text, where a TSV does not show it."),
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and store nothing.")] = False,
 ) -> None:
     """Add a file's rows to a dataset: all of them, or none. An exported file needs no column options."""
@@ -66,7 +70,7 @@ def import_file(
         "json_keys": json,
     }
     form |= {"split_key": split, "id_key": id_column, "sheet": sheet, "delimiter": delimiter, "encoding": encoding}
-    form |= {"header_row": header_row, "dry_run": dry_run}
+    form |= {"quotes": quotes, "header_row": header_row, "dry_run": dry_run}
     given = {key: value for key, value in form.items() if value}
     try:
         result = open_store().request(

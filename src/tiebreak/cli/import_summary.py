@@ -23,8 +23,8 @@ def remarks(result: dict[str, Any], given: dict[str, Any]) -> Iterator[str]:
         yield f"Read the sheet {reading['sheet']!r}. --sheet chooses another: {', '.join(map(repr, others))}."
     if "header_row" not in given and (rows := reading["first_rows"]) and rows[0]["number"] != reading["header_row"]:
         yield f"Row {reading['header_row']} is the header, so the rows above it are left out. --header-row moves it."
-    if "encoding" not in given and not (reading["encoding"] or "utf").startswith(("utf", "ascii")):
-        yield f"Read the text as {reading['encoding']}. If letters look wrong, name another with --encoding."
+    if remark := reading["encoding_remark"]:
+        yield remark
     for column in result["unparsed_json"]:
         yield f"The column {column!r} holds JSON, which is kept as text. --json {quote(column)} parses it."
     if first := result["first_rewritten"]:

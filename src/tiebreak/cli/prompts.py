@@ -35,6 +35,7 @@ def push(
     format: Annotated[
         Literal["f-string", "mustache"] | None, typer.Option(help="Variables are {name}, the default, or {{name}}.")
     ] = None,
+    encoding: Annotated[str | None, typer.Option(help="Such as cp1250. Default: UTF-8, UTF-16 or cp1252.")] = None,
 ) -> None:
     """Commit a prompt from a file and print its hash. An unchanged file prints the hash that it has."""
     from tiebreak.client import prompt_store
@@ -42,7 +43,7 @@ def push(
     from tiebreak.templates import read_manifest
     from tiebreak.templates.references import check_tag
 
-    manifest, tags = read_prompt_file(file, format, model), [check_tag(each) for each in tag or ()]
+    manifest, tags = read_prompt_file(file, format, model, encoding), [check_tag(each) for each in tag or ()]
     template, api = read_manifest(manifest), open_store()
     pushed = prompt_store.push(api, name, manifest, message)
     say(pushed.commit)

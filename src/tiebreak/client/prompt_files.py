@@ -1,5 +1,6 @@
 """Reads a prompt from the file that a person wrote."""
 
+import logging
 import re
 import tomllib
 from contextlib import suppress
@@ -41,13 +42,15 @@ class _PromptFile(msgspec.Struct, forbid_unknown_fields=True):
     defaults: dict[str, Any] = {}
 
 
-def read_prompt_file(path: Path, format: str | None = None, model: str | None = None) -> dict[str, Any]:
+def read_prompt_file(
+    path: Path, format: str | None = None, model: str | None = None, encoding: str | None = None
+) -> dict[str, Any]:
     """Return the manifest for a TOML or JSON description, a LangChain manifest, or any other file as one message.
 
     `format` and `model` (`provider:name`) override the file's own.
     """
     try:
-        return manifest_from(_document(path), format, model)
+        return manifest_from(_document(path, encoding), format, model)
     except OSError as error:
         raise TiebreakError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, TiebreakError) as error:
@@ -56,10 +59,13 @@ def read_prompt_file(path: Path, format: str | None = None, model: str | None = 
         raise TiebreakError(f"{path}: a content part or tool call is not in OpenAI's shape ({error!r}).") from error
 
 
-def _document(path: Path) -> Any:
-    from tiebreak.files.text import decode
+def _document(path: Path, encoding: str | None) -> Any:
+    from tiebreak.files.text import code_page_remark, decode
 
-    text, suffix = decode(path.read_bytes()).content, path.suffix.lower()
+    decoded = decode(path.read_bytes(), encoding)
+    if not encoding and (remark := code_page_remark(decoded.encoding)):
+        logging.getLogger("tiebreak").warning("%s: %s", path, remark)
+    text, suffix = decoded.content, path.suffix.lower()
     if not text.strip():
         raise TiebreakError("the file is empty.")
     if suffix in (".yaml", ".yml"):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tiebreak.files.export import with_empty_text_marked
 from tiebreak.files.headers import HEADER_SEARCH_ROWS, Evidence, find_header
 from tiebreak.files.table import Reading, Row, Table, UnreadableFile, collect, grid_table, no_header_at
+from tiebreak.files.tsv_quotes import Quotes, is_row_per_line, refuse_doubtful_cell
 
 DELIMITERS = ",;\t|"
 
@@ -36,13 +37,19 @@ class _Fit(NamedTuple):
 
     named: int
     has_usual_headings: bool
+    is_rectangle: bool
+    """Every row, from the first, has as many cells as the header."""
     lines_in_table: int
     header: Evidence
     has_no_extra_cells: bool
     """Settles a single column, whose commas a program that separates by semicolons leaves unquoted."""
 
 
-class _BrokenQuote(UnreadableFile):
+class _Misshapen(UnreadableFile):
+    """Its cells, as they were split, make no table."""
+
+
+class _BrokenQuote(_Misshapen):
     def __init__(self, line: int, error: csv.Error) -> None:
         problem = f"Line {line} has a quoted cell that does not end properly ({error})."
         super().__init__(f"{problem} If the file is whole, put that cell {_HOW_TO_QUOTE}.")
@@ -50,21 +57,36 @@ class _BrokenQuote(UnreadableFile):
 
 
 def read_delimited(
-    text: str, wanted: Collection[str], delimiters: str, header_line: int | None, reading: Reading
+    text: str,
+    original: str,
+    wanted: Collection[str],
+    delimiters: str,
+    header_line: int | None,
+    quotes: Quotes | None,
+    reading: Reading,
 ) -> Table:
-    """Read with whichever of the delimiters makes the best table; the earlier wins a tie."""
+    """Read with whichever of the delimiters makes the best table; the earlier wins a tie.
+
+    `original` is the text with its line ends as they were saved.
+    """
     if declared := _EXCEL_DECLARATION.match(text):
         delimiters, text = declared[1], text[declared.end() - 1 :]
     if marked := with_empty_text_marked(text):
         delimiters, text = ",", marked
     sample = "".join(islice(io.StringIO(text[:_SAMPLE_CHARACTERS]), _SAMPLE_LINES + (header_line or 0)))
-    fits = {each: found for each in delimiters if (found := _fit(sample, each, wanted, header_line))}
-    _, layout = max(fits.values(), key=lambda each: each[0], default=(None, _Layout(delimiters[0])))
-    layout = layout._replace(is_literal=_is_literal(text, layout))
+    tried = [_Layout(each, header_line or 1, is_literal=quotes == "text") for each in delimiters]
+    fits = [found for each in tried if (found := _fit(sample, each, wanted, header_line))]
+    _, layout = max(fits, key=lambda each: each[0], default=(None, _Layout(delimiters[0])))
     reading.delimiter, reading.header_row = layout.delimiter, layout.header_line
     reading.first_rows = list(islice(_rows(sample, layout._replace(header_line=1), strict=False), HEADER_SEARCH_ROWS))
     if header_line and not fits:
         raise no_header_at(header_line)
+    is_unsettled = quotes is None and layout.delimiter == "\t" and '"' in text
+    rows = _tsv_rows(text, original, layout) if is_unsettled else _checked_rows(text, layout)
+    return grid_table(rows[0][1] if rows else [], ((f"Line {line}", cells) for line, cells in rows[1:]))
+
+
+def _checked_rows(text: str, layout: _Layout) -> list[Row]:
     try:
         rows = collect(_rows(text, layout, strict=True))
     except _BrokenQuote as error:  # bare JSON in a cell breaks a quote too, but the extra cell is the clearer fault
@@ -72,11 +94,25 @@ def read_delimited(
         _refuse_extra_cells(list(takewhile(lambda row: row[0] <= last, _rows(text, layout, strict=False))), layout)
         raise
     _refuse_extra_cells(rows, layout)
-    return grid_table(rows[0][1] if rows else [], ((f"Line {line}", cells) for line, cells in rows[1:]))
+    return rows
 
 
-def _fit(sample: str, delimiter: str, wanted: Collection[str], header_line: int | None) -> tuple[_Fit, _Layout] | None:
-    rows = list(_rows(sample, _Layout(delimiter, header_line or 1), strict=False))
+def _tsv_rows(text: str, original: str, layout: _Layout) -> list[Row]:
+    """Quotes are taken for text only where they cannot be enclosing cells."""
+    lines = text.split("\n")
+    try:
+        rows = _checked_rows(text, layout)
+    except _Misshapen as error:
+        if not is_row_per_line(lines[layout.header_line - 1 :]):
+            raise UnreadableFile(f"{error} If each line is a row, set --quotes to text.") from error
+        return _checked_rows(text, layout._replace(is_literal=True))
+    if rows:
+        refuse_doubtful_cell(rows, lines, original)
+    return rows
+
+
+def _fit(sample: str, layout: _Layout, wanted: Collection[str], header_line: int | None) -> tuple[_Fit, _Layout] | None:
+    rows = list(_rows(sample, layout, strict=False))
     if not (header := find_header(rows, wanted, header_line)):
         return None
     (start, headings), evidence = header
@@ -86,20 +122,9 @@ def _fit(sample: str, delimiter: str, wanted: Collection[str], header_line: int 
     lines = sum(1 + "".join(cells).count("\n") for cells in fitting if len(cells) > 1 and len(headings) > 1)
     is_tidy = len(fitting) == len(table) and evidence.named + evidence.usual > 0
     is_padded = any(cell.startswith(" ") for cell in headings[1:])
-    return _Fit(evidence.named, evidence.usual > 1, lines, evidence, is_tidy), _Layout(delimiter, start, is_padded)
-
-
-def _is_literal(text: str, layout: _Layout) -> bool:
-    """Most programs write TSV without quoting. It shows when each line that has a quote is a whole row by itself."""
-    if layout.delimiter != "\t" or '"' not in text:
-        return False
-    lines = text.split("\n")[layout.header_line - 1 :]
-    tabs = lines[0].count("\t")
-    return tabs > 0 and all(
-        line.count("\t") == tabs and not (line[0] == "\t" and line.count('"') % 2)  # or indented code in a cell
-        for line in lines
-        if '"' in line
-    )
+    is_rectangle = len(headings) > 1 and all(len(cells) == len(headings) for _, cells in rows)
+    fit = _Fit(evidence.named, evidence.usual > 1, is_rectangle, lines, evidence, is_tidy)
+    return fit, layout._replace(header_line=start, is_padded=is_padded)
 
 
 def _rows(text: str, layout: _Layout, strict: bool) -> Iterator[Row]:
@@ -131,7 +156,7 @@ def _refuse_extra_cells(rows: list[Row], layout: _Layout) -> None:
     every_row_ends_in_delimiter = all(len(cells) > width and not any(cells[width:]) for _, cells in rows[1:])
     for line, cells in () if every_row_ends_in_delimiter else rows:
         if len(cells) > width:
-            raise UnreadableFile(
+            raise _Misshapen(
                 f"Line {line} has too many cells: {len(cells)}, where the header has {width}. "
                 f"Put a cell that holds {layout.delimiter!r} {_HOW_TO_QUOTE}."
             )

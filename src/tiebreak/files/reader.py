@@ -9,6 +9,8 @@ from tiebreak.errors import TiebreakError
 from tiebreak.files.delimited import DELIMITERS, read_delimited
 from tiebreak.files.json_records import read_json
 from tiebreak.files.table import Reading, Table, UnreadableFile
+from tiebreak.files.text import Text, code_page_remark, decode
+from tiebreak.files.tsv_quotes import Quotes
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".pdf", ".zip", ".gz")
@@ -23,6 +25,7 @@ class ReadOptions:
     sheet: str | None = None
     header_row: int | None = None
     """The number of the header's line, or of its row in a sheet."""
+    quotes: Quotes | None = None
 
 
 def read_table(
@@ -44,23 +47,26 @@ def read_table(
 
         table = read_workbook(data, wanted, options.sheet, options.header_row, reading)
     else:
-        text = _without_fence(_text(data, options.encoding, reading))
+        decoded = _text(data, options.encoding, reading)
+        text = _without_fence(decoded.content)
         if suffix in _JSON_SUFFIXES or (suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))):
             table = read_json(text, wanted)
         else:
-            table = read_delimited(text, wanted, _delimiters(options.delimiter, suffix), options.header_row, reading)
+            delimiters = _delimiters(options.delimiter, suffix)
+            table = read_delimited(
+                text, decoded.original, wanted, delimiters, options.header_row, options.quotes, reading
+            )
     if not table.records:
         raise UnreadableFile("The file has a header but no rows." if table.columns else "The file is empty.")
     return table
 
 
-def _text(data: bytes, encoding: str | None, reading: Reading) -> str:
-    from tiebreak.files.text import decode
-
+def _text(data: bytes, encoding: str | None, reading: Reading) -> Text:
     try:
-        text, reading.encoding = decode(data, encoding)
+        text = decode(data, encoding)
     except TiebreakError as error:
         raise UnreadableFile(str(error)) from error
+    reading.encoding, reading.encoding_remark = text.encoding, None if encoding else code_page_remark(text.encoding)
     return text
 
 

@@ -48,6 +48,8 @@ class Reading:
     """How a file was read: the choices that a person may need to correct."""
 
     encoding: str | None = None
+    encoding_remark: str | None = None
+    """Says that a code page was assumed."""
     delimiter: str | None = None
     sheet: str | None = None
     sheets: list[str] = field(default_factory=list)

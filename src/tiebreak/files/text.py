@@ -1,36 +1,97 @@
 """Turns the bytes of a file that a person saved into text."""
 
-import io
+import re
 from typing import NamedTuple
 
-import chardet
+from charset_normalizer import from_bytes
 
 from tiebreak.errors import TiebreakError
 
-# One code page to a script. Given a choice of Latin ones, a detector reads a short file's "naïve £5" as "naďve Ł5".
-ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030"),
+CODE_PAGE = "cp1252"
+"""Excel's, in the West. Given a choice of code pages, a detector reads a short file's "naïve £5" as "naďve Ł5"."""
+
+_UTF16_READ_AS_BYTES = re.compile(r"[\0-\x08].?\0|\0.?[\0-\x08]|\n\0|\0\n|\A\0|\0\Z", re.DOTALL)
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_TRAIL = "[\xa0-\xbf\u0152-\u2122]"
+_AFTER_A_WORD = "[\xa0«»®\u2013-\u201d…™]"
+_UTF8_READ_AS_CODE_PAGE = re.compile(
+    f"[ÂÃ]{_TRAIL}|â{_TRAIL}{{2}}|[ð-ô]{_TRAIL}{{3}}"
+    f"|[Ä-ß](?!{_AFTER_A_WORD}){_TRAIL}|[à-ï](?!{_AFTER_A_WORD}{{2}}){_TRAIL}{{2}}"  # unlike „groß“ and « café »
+    f"|(?:(?<![A-Z])[ÂÃ]|â€|ðŸ{_TRAIL}?)\\s*\\Z"  # cut in the middle of a character
 )
+_OTHER_CODE_PAGE = re.compile("[À-ÿ][¡-ÿ]{4}|(?:[\u201aƒ].){3}|[a-zó][¹³¿][a-z]")
+"""What whole words of another script become, then Japanese, then Polish."""
 
 
 class Text(NamedTuple):
-    content: str
-    """Its lines end in \\n."""
+    original: str
     encoding: str
+
+    @property
+    def content(self) -> str:
+        """Its lines end in \\n."""
+        return self.original.replace("\r\n", "\n").replace("\r", "\n")
+
+
+class WrongEncoding(TiebreakError):
+    def __init__(self, problem: str, likely: str | None = None) -> None:
+        advice = f"Save the file as UTF-8, or name its encoding, such as --encoding {likely}."
+        super().__init__(f"{problem} {advice if likely else 'Correct that line, and save the file as UTF-8.'}")
+        self.problem = problem
 
 
 def decode(data: bytes, encoding: str | None = None) -> Text:
-    encoding = (
-        encoding
-        or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS, compat_names=False)["encoding"]
-    )
-    if not encoding:
-        raise TiebreakError("This does not look like text. If it is, save it as UTF-8 with a byte-order mark.")
+    """Unless it is named, the encoding is that of a byte-order mark, or UTF-8 if that is valid, or `CODE_PAGE`."""
+    if encoding:
+        return _decode_as(data, encoding)
+    # With no sample to judge, it takes the first that is valid, so odd characters cannot count against UTF-8.
+    allowed = ["utf_8", "utf_16", "utf_32", CODE_PAGE]
+    match = from_bytes(data, steps=1, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False).best()
+    if match is None:
+        raise _not_utf8(data)
+    text = Text(str(match).removeprefix("\ufeff"), match.encoding.replace("_", "-"))
+    _refuse_garbled(text, data)
+    return text
+
+
+def code_page_remark(encoding: str | None) -> str | None:
+    """What to tell someone who named no encoding, if it had to be assumed."""
+    if encoding == CODE_PAGE:
+        return (
+            f"Read the text as {CODE_PAGE}, since it is not UTF-8. If letters look wrong, name another with --encoding."
+        )
+    return None
+
+
+def _decode_as(data: bytes, encoding: str) -> Text:
     try:
-        return Text(io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff"), encoding)
+        return Text(data.decode(encoding).removeprefix("\ufeff"), encoding)
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise TiebreakError(f"Line {line} is not {encoding.upper()} text. Save the file again as UTF-8.") from error
+        line = _line_after(data[: error.start].decode(encoding, "replace"))
+        raise WrongEncoding(f"Line {line} is not {encoding.upper()} text.", CODE_PAGE) from error
     except (LookupError, ValueError) as error:
         raise TiebreakError(f"The file cannot be read in the encoding {encoding!r}: {error}") from error
+
+
+def _refuse_garbled(text: Text, data: bytes) -> None:
+    if "\0" in text.original and (found := _UTF16_READ_AS_BYTES.search(text.original)):
+        line = _line_after(text.original[: found.start()])
+        raise WrongEncoding(f"Line {line} does not look like text: it has NULs, as UTF-16 does.", "utf-16-le")
+    if text.encoding == CODE_PAGE and any(
+        each.search(text.original) for each in (_UTF8_READ_AS_CODE_PAGE, _OTHER_CODE_PAGE)
+    ):
+        raise _not_utf8(data)
+
+
+def _not_utf8(data: bytes) -> WrongEncoding:
+    """No encoding reads a file that is mostly UTF-8, so none is suggested for it."""
+    escaped = data.decode(errors="surrogateescape")
+    valid, *_ = _NOT_UTF8.split(escaped, maxsplit=1)
+    problem = f"Line {_line_after(valid)} is not UTF-8 text"
+    if _NOT_UTF8.subn("", escaped)[1] <= len(data) - len(escaped):
+        return WrongEncoding(f"{problem}, unlike the rest. The file may be cut short, or joined from two.")
+    return WrongEncoding(f"{problem}.", "cp1250, cp1251, cp1252 or utf-16-le")
+
+
+def _line_after(text: str) -> int:
+    return 1 + text.count("\n") + text.count("\r") - text.count("\r\n")

@@ -1,12 +1,13 @@
 """Reads `tiebreak.toml`."""
 
+import logging
 import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tiebreak.errors import TiebreakError, did_you_mean
-from tiebreak.files.text import decode
+from tiebreak.files.text import CODE_PAGE, WrongEncoding, decode
 from tiebreak.gate.policy import Policy, read_policy, refuse_unknown_keys
 from tiebreak.runner.crew import Pace
 
@@ -30,11 +31,15 @@ def read_releases(path: Path | None = None) -> dict[str, Release]:
     """Read the given file, or the nearest `tiebreak.toml` from the working folder up."""
     file = _locate(path)
     try:
-        document = tomllib.loads(decode(file.read_bytes()).content)
+        text = decode(file.read_bytes())
+        if text.encoding == CODE_PAGE:
+            remark = "%s: Read the text as %s, since it is not UTF-8. If letters look wrong, save it as UTF-8."
+            logging.getLogger("tiebreak").warning(remark, file, CODE_PAGE)
+        document = tomllib.loads(text.content)
     except OSError as error:
         raise TiebreakError(f"Cannot read {file}: {error.strerror}.") from None
-    except TiebreakError as error:
-        raise TiebreakError(f"{file}: {error}") from None
+    except WrongEncoding as error:
+        raise TiebreakError(f"{file}: {error.problem} Save the file as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise TiebreakError(f"{file} is not valid TOML: {error}") from None
     tables = document.get("release")

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from tiebreak.files.mapping import ColumnMapping, FileExamples, map_examples
 from tiebreak.files.reader import ReadOptions, read_table
 from tiebreak.files.table import MAX_ROWS, Reading, Table, is_blank
+from tiebreak.files.tsv_quotes import Quotes
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import Name
 from tiebreak.server.core.multipart_parts import Part
@@ -31,6 +32,7 @@ class UploadForm(BaseModel):
     split_key: str | None = None
     id_key: str | None = None
     encoding: str | None = None
+    quotes: Quotes | None = None
     delimiter: str | None = None
     sheet: str | None = None
     header_row: Annotated[int, Field(ge=1, le=MAX_ROWS)] | None = None
@@ -53,7 +55,7 @@ class Upload:
 
     def table(self) -> Table:
         form = self.form
-        options = ReadOptions(form.encoding, form.delimiter, form.sheet, form.header_row)
+        options = ReadOptions(form.encoding, form.delimiter, form.sheet, form.header_row, form.quotes)
         return read_table(self.file.data, self.file.filename or "", form.mapping().names(), options, self.reading)
 
     def examples(self) -> FileExamples:

@@ -7,7 +7,7 @@ import { inFormsTerms } from "../web/refusals.js";
 const USES = { input_keys: "Input", output_keys: "Reference output", metadata_keys: "Metadata", split_key: "Split", id_key: "ID", "": "Leave out" };
 
 const form = document.getElementById("import");
-const { sheet, header_row: headerRow, delimiter, encoding } = form.elements;
+const { sheet, header_row: headerRow, delimiter, encoding, quotes } = form.elements;
 const part = (id) => document.getElementById(id);
 const columns = part("mapping").querySelector("tbody");
 const submit = form.querySelector("[type=submit]");
@@ -51,8 +51,10 @@ function showReading(reading) {
   const rows = reading.first_rows.map(({ number, text }) => new Option(`${number}: ${text}`, number, false, number === reading.header_row));
   headerRow.replaceChildren(...rows);
   delimiter.placeholder = reading.delimiter?.replace("\t", "tab") ?? "";
-  encoding.placeholder = reading.encoding?.replace(/^ascii$|^utf-8-sig$/, "utf-8") ?? "";
-  for (const [field, applies] of [[sheet, sheet.length], [headerRow, rows.length], [delimiter, reading.delimiter || delimiter.value], [encoding, !sheet.length]]) {
+  encoding.placeholder = reading.encoding ?? "";
+  part("assumed").hidden = !reading.encoding_remark;
+  part("assumed").querySelector(".grow").textContent = inFormsTerms(reading.encoding_remark ?? "", form);
+  for (const [field, applies] of [[sheet, sheet.length], [headerRow, rows.length], [delimiter, reading.delimiter || delimiter.value], [encoding, !sheet.length], [quotes, reading.delimiter === "\t" || quotes.value]]) {
     field.closest(".field").hidden = !applies;
   }
   part("reading").hidden = false;
@@ -107,7 +109,7 @@ on("input", "#import :is(select, input:not(#replace))", (field) => {
   if (field.type === "file") {
     part("file-name").textContent = file.name;
     form.elements.name.value ||= file.name.replace(/\.\w+$/, "");
-    sheet.value = delimiter.value = encoding.value = "";
+    sheet.value = delimiter.value = encoding.value = quotes.value = "";
   }
   const isNewTable = field.type === "file" || part("reading").contains(field);
   if (isNewTable && field !== headerRow) headerRow.value = "";
