@@ -10,16 +10,17 @@ from tiebreak.errors import TiebreakError
 CODE_PAGE = "cp1252"
 """Excel's, in the West. Given a choice of code pages, a detector reads a short file's "naïve £5" as "naďve Ł5"."""
 
-_UTF16_READ_AS_BYTES = re.compile(r"[\0-\x08].?\0|\0.?[\0-\x08]|\n\0|\0\n|\A\0|\0\Z", re.DOTALL)
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+# These are compiled only if needed, since most commands read a file as they start.
+_UTF16_READ_AS_BYTES = r"(?s)[\0-\x08].?\0|\0.?[\0-\x08]|\n\0|\0\n|\A\0|\0\Z"
+_NOT_UTF8 = "[\udc80-\udcff]"
 _TRAIL = "[\xa0-\xbf\u0152-\u2122]"
 _AFTER_A_WORD = "[\xa0«»®\u2013-\u201d…™]"
-_UTF8_READ_AS_CODE_PAGE = re.compile(
+_UTF8_READ_AS_CODE_PAGE = (
     f"[ÂÃ]{_TRAIL}|â{_TRAIL}{{2}}|[ð-ô]{_TRAIL}{{3}}"
     f"|[Ä-ß](?!{_AFTER_A_WORD}){_TRAIL}|[à-ï](?!{_AFTER_A_WORD}{{2}}){_TRAIL}{{2}}"  # unlike „groß“ and « café »
     f"|(?:(?<![A-Z])[ÂÃ]|â€|ðŸ{_TRAIL}?)\\s*\\Z"  # cut in the middle of a character
 )
-_OTHER_CODE_PAGE = re.compile("[À-ÿ][¡-ÿ]{4}|(?:[\u201aƒ].){3}|[a-zó][¹³¿][a-z]")
+_OTHER_CODE_PAGE = "[À-ÿ][¡-ÿ]{4}|(?:[\u201aƒ].){3}|(?<=[a-zó])[¹³¿][a-z]"
 """What whole words of another script become, then Japanese, then Polish."""
 
 
@@ -74,21 +75,20 @@ def _decode_as(data: bytes, encoding: str) -> Text:
 
 
 def _refuse_garbled(text: Text, data: bytes) -> None:
-    if "\0" in text.original and (found := _UTF16_READ_AS_BYTES.search(text.original)):
+    if "\0" in text.original and (found := re.search(_UTF16_READ_AS_BYTES, text.original)):
         line = _line_after(text.original[: found.start()])
         raise WrongEncoding(f"Line {line} does not look like text: it has NULs, as UTF-16 does.", "utf-16-le")
-    if text.encoding == CODE_PAGE and any(
-        each.search(text.original) for each in (_UTF8_READ_AS_CODE_PAGE, _OTHER_CODE_PAGE)
-    ):
+    garbled = f"(?=[^\0-\x7f])(?:{_UTF8_READ_AS_CODE_PAGE}|{_OTHER_CODE_PAGE})"  # the lookahead is for speed
+    if text.encoding == CODE_PAGE and re.search(garbled, text.original):
         raise _not_utf8(data)
 
 
 def _not_utf8(data: bytes) -> WrongEncoding:
     """No encoding reads a file that is mostly UTF-8, so none is suggested for it."""
     escaped = data.decode(errors="surrogateescape")
-    valid, *_ = _NOT_UTF8.split(escaped, maxsplit=1)
+    valid, *_ = re.split(_NOT_UTF8, escaped, maxsplit=1)
     problem = f"Line {_line_after(valid)} is not UTF-8 text"
-    if _NOT_UTF8.subn("", escaped)[1] <= len(data) - len(escaped):
+    if re.subn(_NOT_UTF8, "", escaped)[1] <= len(data) - len(escaped):
         return WrongEncoding(f"{problem}, unlike the rest. The file may be cut short, or joined from two.")
     return WrongEncoding(f"{problem}.", "cp1250, cp1251, cp1252 or utf-16-le")
 

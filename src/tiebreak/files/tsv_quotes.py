@@ -20,6 +20,8 @@ def refuse_doubtful_cell(rows: Sequence[Row], lines: Sequence[str], original: st
 
     `rows` were read from all the `lines` with quotes enclosing cells. `original` has the line ends as they were saved.
     """
+    if not any("\t" in cell for _, cells in rows for cell in cells):
+        return
     header_line, width = rows[0][0], len(rows[0][1])
     doubtful, is_quoting_shown, has_bare_quote = [], False, False
     for start, cells in rows:
