@@ -82,3 +82,20 @@ def test_a_read_only_home_still_leads_to_its_running_server(tmp_path):
     with server_process(tmp_path):
         (tmp_path / "server.log").chmod(0o400)
         assert status_without_privileges(tmp_path).returncode == 0
+
+
+def test_a_reports_link_opens_once_a_server_runs(tmp_path):
+    def run(command):
+        return run_cli(*command.split(), env={"TIEBREAK_HOME": str(tmp_path / "home")}, cwd=tmp_path)
+
+    (tmp_path / "tiebreak.toml").write_text('[release.hi]\ndataset = "d"\ntarget = "app:answer"\nchecks = ["app:said"]')
+    (tmp_path / "app.py").write_text(
+        "answer = lambda inputs, prompt: str(prompt.format(**inputs))\nsaid = lambda outputs: True"
+    )
+    (tmp_path / "prompt.md").write_text("Greet {question}")
+    (tmp_path / "d.csv").write_text("question\nhi\n")
+    run("dataset import d d.csv --input question")
+    run("prompt push hi prompt.md")
+    compared = run("compare")
+    assert "Report: http://127.0.0.1:1984/o/" in compared.stdout, compared.stderr
+    assert "`tiebreak serve`" in compared.stderr

@@ -18,12 +18,12 @@ __all__ = [
     "USUAL_URL",
     "complain",
     "console",
+    "lasting_link",
     "minute",
     "note",
     "open_store",
     "print_export",
     "print_json",
-    "print_link",
     "print_table",
     "printable",
     "say",
@@ -60,12 +60,12 @@ def print_export(content: bytes, format: str) -> None:
     sys.stdout.buffer.write(content)
 
 
-def print_link(api: "Api", url: str) -> None:
+def lasting_link(url: str) -> str:
     """A server that a command started leaves with it, so its links name the one that `tiebreak serve` will start."""
-    if api.is_on_demand:
-        url = os.environ.get("TIEBREAK_PUBLIC_URL", USUAL_URL).rstrip("/") + url.removeprefix(api.url)
-        note("The link works while `tiebreak serve` is running.")
-    say(url)
+    if not (api := open_store()).is_on_demand:
+        return url
+    _note_once("Links work while `tiebreak serve` is running.")
+    return os.environ.get("TIEBREAK_PUBLIC_URL", USUAL_URL).rstrip("/") + url.removeprefix(api.url)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -81,10 +81,10 @@ def open_store(for_evidence: bool = False) -> "Api":
     from tiebreak.client.api import connect
 
     api = connect(for_evidence=for_evidence)
-    _name_once(api.store)
+    _note_once(f"Store: {api.store}")
     return api
 
 
 @cache
-def _name_once(store: str) -> None:
-    note(f"Store: {store}")
+def _note_once(text: str) -> None:
+    note(text)

@@ -8,6 +8,7 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
+from tiebreak.cli.output import lasting_link
 from tiebreak.gate.estimate import Effort, Estimate
 from tiebreak.gate.evidence import Side, SideName
 from tiebreak.gate.findings import STATUS_MARKS, VERDICT_TITLES, Count, Status, plural
@@ -76,8 +77,8 @@ def print_report(report: Report) -> None:
     if report.next_command:
         out.print(_plain(f"  {report.next_command}", "bold"), soft_wrap=True)
     if report.review_url:
-        out.print(_plain(f"Review: {report.review_url}", "dim"), soft_wrap=True)
-    out.print(_plain(f"Report: {report.url}", "dim"), soft_wrap=True)
+        out.print(_plain(f"Review: {lasting_link(report.review_url)}", "dim"), soft_wrap=True)
+    out.print(_plain(f"Report: {lasting_link(report.url)}", "dim"), soft_wrap=True)
 
 
 def _provenance(report: Report) -> str:
@@ -183,7 +184,7 @@ def print_calibration(report: Report) -> None:
     _indented(out, table)
     for each in report.warnings:
         out.print(Text.assemble(("! ", "yellow"), _plain(each)))
-    out.print(_plain(f"\nReport: {report.url}", "dim"), soft_wrap=True)
+    out.print(_plain(f"\nReport: {lasting_link(report.url)}", "dim"), soft_wrap=True)
 
 
 def print_estimate(estimate: Estimate) -> None:

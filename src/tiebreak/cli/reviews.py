@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tiebreak.cli.output import open_store, print_link, print_table, say
+from tiebreak.cli.output import lasting_link, open_store, print_table, say
 from tiebreak.errors import TiebreakError, did_you_mean
 
 if TYPE_CHECKING:
@@ -51,19 +51,17 @@ def review(
     queue = find_queue(api, name)
     path = f"/annotation-queues/{queue['id']}"
     if invite:
-        print_link(api, api.post(f"{path}/invitations", {"name": invite, "email": email})["url"])
+        say(lasting_link(api.post(f"{path}/invitations", {"name": invite, "email": email})["url"]))
         return
     say(f"{queue['name']}: {queue['total_runs']} waiting")
     found = api.get(f"{path}/findings") if queue["queue_type"] == "pairwise" else {}
     for line in filter(None, (found.get("rule") and found["rule"]["detail"], found.get("closed_because"))):
         say(f"  {line}")
-    page = f"{api.url}/o/{queue['tenant_id']}/queues/{queue['id']}"
+    page = lasting_link(f"{api.url}/o/{queue['tenant_id']}/queues/{queue['id']}")
     if queue["total_runs"]:
         say(f"Review: {page}/review\nFor someone without an account, add --invite NAME.")
     else:
         say(f"Results: {page}")
-    if api.store != api.url:
-        say("The link needs a running server: `tiebreak serve`.")
 
 
 def _print_waiting(waiting: list[dict[str, Any]]) -> None:

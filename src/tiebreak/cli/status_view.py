@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from tiebreak.cli.monitoring_view import print_watches
-from tiebreak.cli.output import minute, print_table, say
+from tiebreak.cli.output import lasting_link, minute, print_table, say
 from tiebreak.gate.findings import VERDICT_TITLES, plural
 from tiebreak.gate.report import DatasetChange, describe_changes
 
@@ -42,7 +42,7 @@ def print_status(releases: list[dict[str, Any]]) -> None:
             for reason in () if candidate["running"] else summary["reasons"]:
                 say(f"    {reason}")
             say(f"    {candidate['next_step']} {candidate['next_command'] or ''}".rstrip())
-            say(f"    {candidate['url']}")
+            say(f"    {lasting_link(candidate['url'])}")
 
 
 def _serving_row(each: dict[str, Any]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tiebreak.cli.output import note, open_store, print_link, print_table, say
+from tiebreak.cli.output import lasting_link, note, open_store, print_table, say
 from tiebreak.errors import TiebreakError, did_you_mean
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def _member_path(api: "Api", who: str) -> str:
 
 
 def _hand_over(api: "Api", link: dict[str, Any]) -> None:
-    print_link(api, link["url"])
+    say(lasting_link(link["url"]))
     note(f"Send this link to {link['email']} alone. It works once, until {link['expires_at'][:16]} UTC.")
 
 
