@@ -224,7 +224,7 @@ def describe(setting):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     trials, about = range(parser.parse_args().trials), ("True win share", "Examples", "Goal", "Options")
     with ProcessPoolExecutor() as pool:
 
