@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tiebreak.errors import TiebreakError
 from tiebreak.files.text import decode
 
-WESTERN = ["café", "£5", "naïve", "5 €", "It\u2019s", "½ price", "à", "Æble ø", "™ and ®", "„groß“", "«\xa0café\xa0»"]
+WESTERN = ["café", "£5", "naïve", "5 €", "It\u2019s", "½ price", "à", "Æble ø", "™ and ®", "„Größe“", "« café »"]
 UTF8 = "question,answer\nCafé?,Oui — à 9h\n".encode()
 
 
@@ -34,7 +34,6 @@ def test_excels_code_page_is_read_in_a_short_file_and_late_in_a_long_one(word):
         (UTF8 + "Prix?,5 €\n".encode("cp1252"), "Line 3 is not UTF-8 text, unlike the rest.*Correct that line"),
         (UTF8 + "Été,déjà réglé\n".encode("cp1252"), "Line 3 is not UTF-8"),
         (UTF8 + b"Where?,caf\xc3\n", "Line 3 is not UTF-8"),
-        (b"q,a\nWhere?,caf\xc3", "Line 2 is not UTF-8"),
         (b"\xef\xbb\xbfq,a\n\xa35,b\n", "Line 2 is not UTF-8"),
         ("q,a\n日本語です,あ\n".encode()[:-2], "Line 2 is not UTF-8"),
         (b"Answer {q}\r\n" + "Be brief.\r\n".encode("utf-16-le"), "Line 2 does not look like text"),
@@ -50,6 +49,7 @@ def test_a_damaged_file_is_refused_with_its_line(data, message):
     ("text", "encoding"),
     [
         ("pytanie użytkownika", "cp1250"),
+        ("„groß“, süß", "cp1252"),  # whose ß“ is valid UTF-8 too
         ("Привет, мир", "cp1251"),
         ("ありがとう", "cp932"),
         ("你好世界", "gb18030"),

@@ -10,18 +10,9 @@ from tiebreak.errors import TiebreakError
 CODE_PAGE = "cp1252"
 """Excel's, in the West. Given a choice of code pages, a detector reads a short file's "naïve £5" as "naďve Ł5"."""
 
-# These are compiled only if needed, since most commands read a file as they start.
 _UTF16_READ_AS_BYTES = r"(?s)[\0-\x08].?\0|\0.?[\0-\x08]|\n\0|\0\n|\A\0|\0\Z"
+_NO_WESTERN_WORD = "[^\0-\x7f]{5}|[a-zó][¹³¿][a-z]"
 _NOT_UTF8 = "[\udc80-\udcff]"
-_TRAIL = "[\xa0-\xbf\u0152-\u2122]"
-_AFTER_A_WORD = "[\xa0«»®\u2013-\u201d…™]"
-_UTF8_READ_AS_CODE_PAGE = (
-    f"[ÂÃ]{_TRAIL}|â{_TRAIL}{{2}}|[ð-ô]{_TRAIL}{{3}}"
-    f"|[Ä-ß](?!{_AFTER_A_WORD}){_TRAIL}|[à-ï](?!{_AFTER_A_WORD}{{2}}){_TRAIL}{{2}}"  # unlike „groß“ and « café »
-    f"|(?:(?<![A-Z])[ÂÃ]|â€|ðŸ{_TRAIL}?)\\s*\\Z"  # cut in the middle of a character
-)
-_OTHER_CODE_PAGE = "[À-ÿ][¡-ÿ]{4}|(?:[\u201aƒ].){3}|(?<=[a-zó])[¹³¿][a-z]"
-"""What whole words of another script become, then Japanese, then Polish."""
 
 
 class Text(NamedTuple):
@@ -78,9 +69,10 @@ def _refuse_garbled(text: Text, data: bytes) -> None:
     if "\0" in text.original and (found := re.search(_UTF16_READ_AS_BYTES, text.original)):
         line = _line_after(text.original[: found.start()])
         raise WrongEncoding(f"Line {line} does not look like text: it has NULs, as UTF-16 does.", "utf-16-le")
-    garbled = f"(?=[^\0-\x7f])(?:{_UTF8_READ_AS_CODE_PAGE}|{_OTHER_CODE_PAGE})"  # the lookahead is for speed
-    if text.encoding == CODE_PAGE and re.search(garbled, text.original):
-        raise _not_utf8(data)
+    if text.encoding == CODE_PAGE:  # in which nearly any bytes are valid
+        is_partly_utf8 = not data.decode(errors="ignore").isascii()
+        if is_partly_utf8 or re.search(_NO_WESTERN_WORD, text.original):
+            raise _not_utf8(data)
 
 
 def _not_utf8(data: bytes) -> WrongEncoding:
