@@ -73,7 +73,7 @@ def test_a_lapsed_lease_is_taken_over_and_the_first_worker_changes_nothing(ws):
     assert effects(ws) == ["once"]
 
 
-def test_a_failed_job_keeps_its_error_and_is_tried_again(ws):
+def test_a_failed_job_keeps_the_kind_of_its_error_and_is_tried_again(ws):
     kind = uuid4().hex
 
     def fail_once(job):
@@ -84,7 +84,7 @@ def test_a_failed_job_keeps_its_error_and_is_tried_again(ws):
     with workers(ws.server, {kind: fail_once}):
         with ws.db.write() as tx:
             jobs.enqueue(tx, ws.id, kind, "retried")
-        assert "not yet" in wait_until(lambda: pending(ws)[0].last_error)
+        assert wait_until(lambda: pending(ws)[0].last_error) == "OSError"  # its text could quote a run
         wait_until(lambda: not pending(ws))
     assert effects(ws) == ["retried"]
 

@@ -89,6 +89,7 @@ def test_an_online_judge_uses_its_own_connection_or_else_its_prompts(team, provi
 )
 def test_no_other_connection_stands_in(team, provider, connection, said):
     url = f"{provider.url}/v1"
+    team.connect(provider, name="elsewhere", base_url=f"{provider.url}/other/v1")  # now the default
     draft = {"messages": [{"role": "user", "text": "Hi"}], "model": "app", "base_url": url, "connection": connection}
     assert said in team.http.post("/playground/answers", json={"variants": [draft], "rows": [{}]}).text
     push(team.api, "plain", "prod")
@@ -96,6 +97,19 @@ def test_no_other_connection_stands_in(team, provider, connection, said):
     push(team.api, "better", base_url=url, connection=connection)
     assert said in team.http.post("/playground/gate-runs", json={"release": "triage"}).text
     assert not provider.requests
+
+
+def test_the_default_settles_a_url_that_two_share(team, provider):
+    provider.respond = lambda request: {"relevant": True, "reason": "Fine."}
+    team.connect(provider, name="second", key="second-key")
+    schema = {"type": "object", "properties": {"relevant": {"type": "boolean"}}}
+    model = ModelSettings("openai", "judge", f"{provider.url}/v1")
+    manifest = build_manifest([{"role": "user", "content": "{output}"}], model=model, output_schema=schema)
+    prompt_store.push(team.api, "grader", manifest)
+    online = Online(team)
+    online.rule(online.evaluator(llm_evaluator={"prompt_repo_handle": "grader"}))
+    send(team, answered(session_name="app"))
+    assert list(online.scores("relevant").values()) == [1] and keys_sent(provider) == {("judge", "second-key")}
 
 
 def test_a_policy_that_moves_the_model_leaves_the_commits_connection_behind():

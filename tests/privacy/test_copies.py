@@ -9,13 +9,17 @@ from uuid import UUID, uuid4
 
 import pytest
 
-from support.copies import SAID, USER, files_holding, tables_holding
+from support.copies import SAID, USER, copy_again, files_holding, tables_holding
+from support.fake_provider import Reply
 from support.online import Online, answered
 from support.people import Person
+from support.playground import apply_policy, finished, push
 from support.receiver import Receiver
 from support.runs import new_run, send
 from support.servers import Workspace, server_in_thread, wait_until
+from support.team import Team
 from support.traffic import check_alerts
+from tiebreak.client.api import ServerRefused
 from tiebreak.server import maintenance
 
 RELEASED = Path(__file__).parents[1] / "operations/formats/0017.db.gz"
@@ -28,7 +32,7 @@ def restrict(ws, kind, name, people=()):
 
 def copy_into(ws, dataset, run_id):
     source = {"source_run_id": run_id, "use_source_run_io": True}
-    ws.sdk.create_examples(dataset_name=dataset, examples=[source])
+    return ws.sdk.create_examples(dataset_name=dataset, examples=[source])["example_ids"][0]
 
 
 def test_a_rule_shows_its_error_only_while_the_run_is_there(lite):
@@ -87,6 +91,95 @@ def test_a_dataset_follows_the_project_that_it_copied_from_until_an_owner_decide
     assert (seen_by(named), seen_by(other)) == (["after", "unrelated"], ["after", "before", "unrelated"])
 
 
+@pytest.mark.parametrize(("key", "gone"), [("customer", ""), ("customer", "example"), ("user_id", "runs")])
+def test_erasure_follows_copies_of_copies_even_across_a_gap(lite, key, gone):
+    said = uuid4().hex
+    send(lite, theirs := new_run(inputs={"q": said}, metadata={key: USER}), other := new_run(inputs={"q": "kept"}))
+    lite.sdk.create_dataset("first")
+    example, _ = (copy_into(lite, "first", run["id"]) for run in (theirs, other))
+    experiments = copy_again(lite, "first", "second"), copy_again(lite, "second", "third")
+    if gone == "example":
+        lite.sdk.delete_examples([example], hard_delete=True)
+    for project in ("app", *experiments) if gone == "runs" else ():
+        lite.sdk.delete_project(project_name=project)
+    assert lite.api.post("/privacy/erasures", {"user": USER, "metadata_key": key})["examples"] == 3 - (
+        gone == "example"
+    )
+    assert tables_holding(lite, said) == set()
+    assert [each.inputs for each in lite.sdk.list_examples(dataset_name="third")] == [{"q": "kept"}]
+
+
+@pytest.mark.parametrize("scorer", ["metric", "planted pair"])
+def test_an_error_that_quotes_another_example_is_erased_with_that(lite, tmp_path, scorer):
+    said, team = uuid4().hex, Team(lite, tmp_path, examples=1)
+    team.add_examples(said, metadata={"user_id": USER})
+    if scorer == "metric":
+        team.write("metrics", "def mean(inputs):\n    raise ValueError(inputs)")
+        team.apply(metrics=["metrics:mean"])
+    else:
+        own = "all(inputs['question'] in str(each) for each in outputs if each['answer'])"
+        team.write("judges", f"def prefer(inputs, outputs):\n    assert {own}, outputs\n    return [0, 0]")
+        team.apply(goal="not-worse")
+    with Receiver() as receiver:
+        receiver.subscribe(lite, "*")
+        report = team.compare(team.push("quality 1 again"))
+        wait_until(lambda: not lite.api.get("/deliveries", state="pending"))
+    path = f"/comparisons/{report.id}"
+    assert {"comparison_holes", "assessments"} <= tables_holding(lite, said)
+    lite.api.post("/privacy/erasures", {"user": USER})
+    assert said not in lite.http.get(path).raise_for_status().text and tables_holding(lite, said) == set()
+
+
+def test_why_the_servers_comparison_stopped_goes_with_the_example_that_it_quotes(lite, provider):
+    said = uuid4().hex
+    provider.respond = lambda request: Reply(f"May not send {request.text}", status=403)
+    lite.connect(provider)
+    dataset = lite.sdk.create_dataset("tickets")
+    lite.sdk.create_example({"question": said}, dataset_id=dataset.id, metadata={"user_id": USER})
+    push(lite.api, "plain", "prod")
+    apply_policy(lite.api)
+    push(lite.api, "better")
+    finished(lite.api, lite.api.post("/playground/gate-runs", {"release": "triage"})["id"])
+    wait_until(lambda: "runner_failures" in tables_holding(lite, said))
+    lite.api.post("/privacy/erasures", {"user": USER})
+    assert tables_holding(lite, said) == set()
+
+
+def test_a_follower_names_its_source_and_stops_following_when_the_copies_are_erased(lite, tmp_path):
+    team, pipeline = Team(lite, tmp_path, examples=1), lite.as_role("ci")
+    team.apply()
+    send(lite, *(runs := [new_run(inputs={"question": "?"}, session_name=name) for name in ("app", "app", "open")]))
+    first, second, _ = (copy_into(lite, "tickets", run["id"]) for run in runs)
+    copy_again(lite, "tickets", "later")
+    restrict(lite, "project", "app")
+    way_forward = "restricted project 'app'. An owner can name you.*`tiebreak restrict dataset tickets --lift`"
+    with pytest.raises(ServerRefused, match=way_forward):
+        team.compare(team.push("quality 2"), by=pipeline)
+    assert "dataset tickets those who may see app," in " ".join(lite.cli("restrict").stdout.split())
+
+    def seen():
+        return [each["name"] for each in pipeline.api.get("/datasets")]
+
+    lite.sdk.delete_examples([first], hard_delete=True)
+    lite.sdk.delete_examples([second])  # earlier versions still hold it
+    assert seen() == []
+    lite.sdk.delete_examples([second], hard_delete=True)
+    assert seen() == ["tickets"]
+    lite.sdk.delete_examples([next(lite.sdk.list_examples(dataset_name="later")).id], hard_delete=True)
+    assert seen() == ["tickets"]  # the rest of the copies of copies are still there
+
+
+def test_a_copy_whose_run_has_gone_keeps_its_dataset_restricted(ws):
+    send(ws, *(runs := [new_run(inputs={"q": "?"}) for _ in range(2)]))
+    ws.sdk.create_dataset("copies")
+    first, second = (copy_into(ws, "copies", run["id"]) for run in runs)
+    restrict(ws, "project", "app")
+    ws.sdk.delete_project(project_name="app")
+    for example, followers in ((first, 1), (second, 0)):
+        ws.sdk.delete_examples([example], hard_delete=True)
+        assert len(ws.api.get("/restrictions/followers")) == followers
+
+
 def test_a_judge_is_shown_a_restricted_projects_corrections_only_on_that_project(lite, provider):
     online = Online(lite)
     provider.respond = lambda request: {"reason": "Fine.", "relevant": True}
@@ -109,6 +202,8 @@ def _as_the_release_left_it(store):
     detail = f"Its last error: could not convert string to float: '{SAID}'"
     trouble = {"kind": "scoring_stopped", "title": "The rule has stopped scoring", "detail": detail}
     store.execute("UPDATE rules SET last_error = ?, last_error_at = 1", [SAID])
+    dead_job = "INSERT INTO jobs (workspace_id, kind, attempts, created_at, last_error) VALUES (?, 'any', 12, 1, ?)"
+    store.execute(dead_job, [workspace, SAID])
     store.execute("UPDATE evaluators SET feedback_keys = ?", [json.dumps(["k", SAID]).encode()])
     store.execute(
         "UPDATE incidents SET cause = ?, trouble = ?", [f"scoring {UUID(bytes=rule)}", json.dumps(trouble).encode()]

@@ -26,6 +26,7 @@ _CODE = {
     "comments": "return {'k': run['inputs']['question'], 'comment': run['inputs']['question']}",
     "names a key": "return {run['inputs']['question']: 1}",
 }
+_ABOUT = 'or(eq(metadata.scored_run_id, "{}"), eq(metadata.reference_run_id, "{}"))'
 _QUOTING_CHECK = """
 def polite(inputs):
     return float(inputs["question"].split()[-1]) >= 0
@@ -75,6 +76,16 @@ def files_holding(ws, word):
         return conn.scalars(sa.text(holding), {"word": word.encode()}).all()
 
 
+def copy_again(ws, source, target):
+    """Run an experiment on one dataset, and make a new one of its runs. Return the experiment's name."""
+    results = ws.sdk.evaluate(lambda inputs: {"echo": inputs}, data=source)
+    ws.sdk.flush()
+    ws.sdk.create_dataset(target)
+    copies = [{"source_run_id": each["run"].id, "use_source_run_io": True} for each in results]
+    ws.sdk.create_examples(dataset_name=target, examples=copies)
+    return results.experiment_name
+
+
 def spread(ws, team, provider, receiver):
     """Trace what one user said to the project "app", and let every feature copy it. Return the copies' IDs."""
     online, post = Online(ws), ws.api.post
@@ -96,6 +107,12 @@ def spread(ws, team, provider, receiver):
     draft = {"messages": [{"role": "user", "text": SAID}], "model": "judge"}
     trial = {"variants": [draft], "rows": [{}], "source_run": call["id"]}
     ws.http.post("/playground/answers", json=trial).raise_for_status()
+    copy_again(ws, "failures", "copies of copies")
+    ws.sdk.create_dataset("quotations")
+    for project in ("playground", "evaluators"):
+        for run in ws.sdk.list_runs(project_name=project, is_root=True, filter=_ABOUT.format(root["id"], call["id"])):
+            ws.sdk.create_example(dataset_name="quotations", source_run_id=run.id, use_source_run_io=True)
+    assert len(list(ws.sdk.list_examples(dataset_name="quotations"))) > 1
     comparison = _compare(team)
     online.settle()
     incidents = check_alerts(ws)
@@ -103,6 +120,7 @@ def spread(ws, team, provider, receiver):
     wait_for_index(ws)
 
     datasets = [str(team.dataset.id), collected["dataset_id"], backtest["dataset_id"]]
+    datasets += [str(ws.sdk.read_dataset(dataset_name=name).id) for name in ("copies of copies", "quotations")]
     projects = ws.api.get("/sessions")
     runs = post("/runs/query", {"session": [each["id"] for each in projects], "query": SAID})["runs"]
     examples = [each for key in datasets for each in ws.api.get("/examples", dataset=key) if each["source_run_id"]]

@@ -124,6 +124,20 @@ def test_a_restriction(lite, visit, save_after):
     assert [each["id"] for each in lite.api.get("/restrictions")[0]["people"]] == [ann.id]
 
 
+def test_a_new_restriction_replaces_none_and_lands_on_nothing_else(lite, visit):
+    ann = Person(lite, name="Ann")
+    for name in ("salaries", "tickets"):
+        lite.sdk.create_dataset(name)
+    page = visit(lite, "/settings/restrictions", refusals=[412])
+    page.get_by_role("button", name="Restrict", exact=True).click()
+    page.get_by_role("button", name="A dataset").click()
+    lite.api.request("PUT", "/restrictions", {"kind": "dataset", "name": "salaries", "people": [ann.id]})
+    page.get_by_role("dialog").get_by_role("button", name="Save").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Not saved")
+    (kept,) = lite.api.get("/restrictions")
+    assert (kept["name"], [each["id"] for each in kept["people"]]) == ("salaries", [ann.id])
+
+
 def test_a_rules_webhook_shows_its_secret_once(lite, visit):
     online = Online(lite)
     page = visit(lite, f"/rules/new?project={online.project_id}")

@@ -115,4 +115,8 @@ def restrict(
         (each["kind"], each["name"], ", ".join(["owners", *(one["email"] or one["name"] for one in each["people"])]))
         for each in api.get("/restrictions")
     ]
+    rows += [
+        (each["kind"], each["name"], f"those who may see {each['follows']}, whose text it holds")
+        for each in api.get("/restrictions/followers")
+    ]
     print_table(("Kind", "Name", "Only for"), rows)

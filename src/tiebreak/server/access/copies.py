@@ -50,3 +50,17 @@ def followers(conn: sa.Connection, workspace_id: UUID, sources: Collection[UUID]
 def detach(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
     theirs = copied_from.update().filter_by(workspace_id=workspace_id, holder_id=holder_id)
     tx.conn.execute(theirs.where(copied_from.c.source_id.in_(source_ids)).values(follows=False))
+
+
+def followed_by(conn: sa.Connection, workspace_id: UUID, holder_id: UUID) -> set[UUID]:
+    query = sa.select(copied_from.c.source_id).filter_by(workspace_id=workspace_id, holder_id=holder_id, follows=True)
+    return set(conn.scalars(query))
+
+
+def remove(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
+    """The holder has none of their text left. What was copied from it may have, so that now follows them itself."""
+    later = sa.select(copied_from.c.holder_id).filter_by(workspace_id=workspace_id, source_id=holder_id, follows=True)
+    for each in tx.conn.scalars(later).all():
+        add(tx, workspace_id, each, source_ids)
+    theirs = copied_from.delete().filter_by(workspace_id=workspace_id, holder_id=holder_id)
+    tx.conn.execute(theirs.where(copied_from.c.source_id.in_(source_ids)))

@@ -6,6 +6,7 @@ Each request carries the IDs hidden from its caller. The few look-ups that every
 A dataset or a judge that holds text from something hidden is hidden with it.
 """
 
+import shlex
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -79,6 +80,22 @@ def refusal(kind: Kind, name: str) -> Forbidden:
     return Forbidden(f"The {kind} {name!r} is restricted. An owner can name you, or this key, under Settings.")
 
 
+def dataset_refusal(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, name: str) -> Forbidden:
+    """Nobody chose to restrict a dataset that follows its source, so say which that is."""
+    restricted = {key: kind for kind, key in list_restrictions(conn, workspace_id) if kind != "prompt"}
+    source_id = copies.followers(conn, workspace_id, restricted.keys() & hidden()).get(dataset_id)
+    if source_id is None:
+        return refusal("dataset", name)
+    kind, table = restricted[source_id], schema.tables[f"{restricted[source_id]}s"]
+    source = conn.scalar(sa.select(table.c.name).filter_by(id=source_id))
+    origin = f"the restricted {kind} {source!r}" if source else f"a restricted {kind} that has since been deleted"
+    naming = f"name you, or this key, on that {kind} under Settings → Restrictions, or " if source else ""
+    return Forbidden(
+        f"The dataset {name!r} is restricted because it holds an example made from {origin}. An owner can {naming}"
+        f"open the dataset to everyone with `{shlex.join(('tiebreak', 'restrict', 'dataset', name, '--lift'))}`."
+    )
+
+
 def hidden_from(conn: sa.Connection, workspace_id: UUID, user_id: UUID, role: Role) -> frozenset[UUID]:
     """Nothing is hidden from owners, nor from reviewers once assigned. Applications can read nothing but prompts."""
     if role in (Role.OWNER, Role.REVIEWER):
@@ -100,6 +117,13 @@ def all_restricted(conn: sa.Connection, workspace_id: UUID) -> frozenset[UUID]:
 def note_copy(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
     """Call when a dataset or a prompt takes in text from these projects or datasets."""
     if copies.add(tx, workspace_id, holder_id, source_ids):
+        changes.announce(tx, ACCESS_CHANGED)
+
+
+def forget_copy(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
+    """Call when the last of the text that it took from these has been erased."""
+    if source_ids:
+        copies.remove(tx, workspace_id, holder_id, source_ids)
         changes.announce(tx, ACCESS_CHANGED)
 
 

@@ -251,18 +251,37 @@ def erase_examples(tx: Transaction, workspace_id: UUID, dataset_id: UUID, exampl
     affected = list_comparisons(tx.conn, workspace_id, dataset_id=dataset_id)
     batches = {batch for each in affected for batch in each.batches.values()}
     contents = comparison_results.update().values(content=None).where(rows.batch.in_(batches))
-    holes = comparison_holes.update().values(message=_ERASED, raw=None)
-    holes = holes.where(comparison_holes.c.comparison_id.in_([each.id for each in affected]))
     for some in in_batches([str(example) for example in examples]):
         tx.conn.execute(contents.where(rows.example.in_(some)))
-        tx.conn.execute(holes.where(comparison_holes.c.example.in_(some)))
+    for quoting in holes_quoting(tx.conn, workspace_id, dataset_id, examples):
+        tx.conn.execute(comparison_holes.update().where(quoting).values(message=_ERASED, raw=None))
     for comparison in affected:
         mark_changed(tx, comparison.id)
+
+
+def holes_quoting(
+    conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, examples: Sequence[UUID]
+) -> Iterator[sa.ColumnElement[bool]]:
+    """Yield conditions for the holes whose error may quote one of these examples.
+
+    Besides an example's own, a metric is given every answer, and a planted pair that of another example.
+    """
+    affected, holes = list_comparisons(conn, workspace_id, dataset_id=dataset_id), comparison_holes.c
+    outputs = _outputs_of(affected)
+    for some in in_batches([str(example) for example in examples]):
+        answered = {row.batch for row in _select(conn, [rows.batch], outputs, some)}
+        took_part = [each.id for each in affected if not answered.isdisjoint(each.batches.values())]
+        yield (holes.comparison_id.in_([each.id for each in affected]) & holes.example.in_(some)) | (
+            holes.comparison_id.in_(took_part) & ((holes.example == "") | (holes.scorer == planted.NAME))
+        )
 
 
 def runs_on_examples(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, examples: Sequence[UUID]) -> set[UUID]:
     """Return the IDs of the runs that comparisons made on these examples, reruns included."""
     affected = list_comparisons(conn, workspace_id, dataset_id=dataset_id)
-    places = rows.batch.in_({batch for each in affected for batch in each.batches.values()}) & (rows.subject == _RUN)
-    facts = _select(conn, [rows.fact], places, [str(example) for example in examples])
+    facts = _select(conn, [rows.fact], _outputs_of(affected), [str(example) for example in examples])
     return {UUID(jsoncodec.loads(fact)["run_id"]) for (fact,) in facts}
+
+
+def _outputs_of(some: Sequence[Comparison]) -> sa.ColumnElement[bool]:
+    return rows.batch.in_({batch for each in some for batch in each.batches.values()}) & (rows.subject == _RUN)

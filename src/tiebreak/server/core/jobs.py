@@ -199,5 +199,6 @@ class Worker:
         except Exception as error:
             log.warning("Job %s (%s) failed on attempt %d: %r", job.id, job.kind, job.attempts, error)
             retry_at = clock.now() + timedelta(seconds=2 ** (job.attempts - 1)) if job.attempts < MAX_ATTEMPTS else None
+            kind = type(error).__name__  # its text may quote a run, and nothing would tell an erasure whose
             with self._db.write() as tx:
-                tx.conn.execute(jobs.update().where(job._still_mine).values(due_at=retry_at, last_error=repr(error)))
+                tx.conn.execute(jobs.update().where(job._still_mine).values(due_at=retry_at, last_error=kind))

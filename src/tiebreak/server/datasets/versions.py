@@ -57,7 +57,7 @@ def resolve_version(conn: sa.Connection, workspace_id: UUID, ref: str) -> Pinned
         with restrictions.lifted():  # a reference must mean the same to everyone
             dataset = _by_id_or_name(conn, workspace_id, name)
         if dataset and dataset.id in restrictions.hidden():
-            raise restrictions.refusal("dataset", name)
+            raise restrictions.dataset_refusal(conn, workspace_id, dataset.id, dataset.name)
         if dataset:
             try:
                 found.append(PinnedDataset(dataset.id, dataset.name, existing_version(conn, dataset, version)))

@@ -65,9 +65,8 @@ def serving(stored: list[Connection], provider: str, base_url: str | None) -> li
     One that names no URL is never sent to a stand-in by guesswork: some servers answer to any name.
     """
     same_provider = [each for each in stored if each.provider == provider]
-    if base_url:
-        return [each for each in same_provider if connections.same_place(each.base_url, base_url)]
-    return [each for each in same_provider if each.is_default] or [each for each in same_provider if each.at_own_url]
+    fitting = [each for each in same_provider if not base_url or connections.same_place(each.base_url, base_url)]
+    return [each for each in fitting if each.is_default] or [each for each in fitting if base_url or each.at_own_url]
 
 
 def choose(stored: list[Connection], model: ModelSettings | ModelSpec | str, name: str | None = None) -> Connection:
@@ -84,7 +83,8 @@ def choose(stored: list[Connection], model: ModelSettings | ModelSpec | str, nam
         names = " and ".join(repr(each.name) for each in fitting)
         raise Invalid(
             f"The model connections {names} each serve {wanted}, with their own keys. Choose one in the playground "
-            f'or the evaluator, or set connection = "{fitting[0].name}" beside the model in its prompt or policy.'
+            f'or the evaluator, or set connection = "{fitting[0].name}" beside the model in its prompt or policy. '
+            f"An owner can also make one the default: `tiebreak model set {fitting[0].name} --default`."
         )
     if not fitting:
         raise Invalid(_no_connection(spec, wanted, stored))

@@ -35,7 +35,7 @@ class Draft(Struct, forbid_unknown_fields=True):
     """Default: the provider's own."""
     api_version: Short | None = None
     is_default: bool = False
-    """Also serves this provider's models that name no URL."""
+    """Also serves this provider's models that name no URL, and comes before others at its own."""
     models: Annotated[list[Short], Meta(max_length=200)] = []
     """Names to suggest; others work too."""
     prices: Prices | None = None

@@ -23,6 +23,7 @@ from tiebreak.server.core.context import Server
 from tiebreak.server.core.database import Database, Transaction
 from tiebreak.server.core.errors import Busy
 from tiebreak.server.core.http import Name
+from tiebreak.server.datasets.examples import homes_of
 from tiebreak.server.datasets.removal import delete_examples
 from tiebreak.server.evaluators import sent
 from tiebreak.server.evaluators.actions import RULE_MATCHED
@@ -147,14 +148,38 @@ def _find(
         if UUID(bytes=row.id) in found.run_ids or subjects.carries(body.get("extra", {}).get("metadata"), digests):
             found.early_patches.add(row.key)
             found.run_ids.add(UUID(bytes=row.id))
-    found.examples = subjects.examples_of(conn, workspace_id, digests, found.run_ids | trace_ids)
-    found.taught = lessons.turns_of(conn, workspace_id, digests | lessons.marks_of([*found.run_ids, *found.examples]))
+    found.examples, quoting = _copies(conn, workspace_id, digests, found.run_ids | trace_ids)
+    found.taught = lessons.turns_of(conn, workspace_id, digests | lessons.marks_of([*quoting, *found.examples]))
     found.rejected = list(_rejected(conn, workspace_id, _mentions(spelled, found.run_ids | trace_ids)))
     ids = {*found.run_ids, *found.examples}
     found.deliveries = sent.carrying(
         conn, workspace_id, RULE_MATCHED, lambda payload: sent.names_any(payload, ids) or _carries_run(payload, digests)
     )
     return found
+
+
+def _copies(
+    conn: sa.Connection, workspace_id: UUID, digests: set[int], run_ids: set[UUID]
+) -> tuple[list[UUID], set[UUID]]:
+    """Return the examples and runs that hold these runs' text, through any number of copies.
+
+    The farthest examples come first, so that an erasure which is interrupted leaves the way to the rest.
+    """
+    history = subjects.search_examples(conn, workspace_id, digests)
+    examples, seen, fresh = dict[UUID, None](), set(run_ids), history.labelled
+    while run_ids or fresh:
+        fresh = fresh.union(*(history.made_from.get(each, ()) for each in run_ids)) - examples.keys()
+        examples |= dict.fromkeys(sorted(fresh))
+        by_dataset = defaultdict(list)
+        for example_id, (dataset_id, _) in homes_of(conn, workspace_id, fresh).items():
+            by_dataset[dataset_id].append(example_id)
+        trace_ids = purging.assessments_of(conn, workspace_id, list(run_ids))
+        for dataset_id, ids in by_dataset.items():
+            trace_ids |= purging.traces_on_examples(conn, workspace_id, dataset_id, ids)
+        members = {UUID(bytes=row.id) for row in deletion.rows_of_traces(conn, workspace_id, trace_ids)}
+        run_ids, fresh = (trace_ids | members) - seen, set()
+        seen |= run_ids
+    return [each for each in reversed(examples) if each in history.unerased], seen
 
 
 def _early_patches(conn: sa.Connection, workspace_id: UUID) -> list[rows.Row]:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from tiebreak.llm.reported_usage import dig
 from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Principal, Role
-from tiebreak.server.comparisons.results import runs_on_examples
+from tiebreak.server.comparisons.results import holes_quoting, runs_on_examples
 from tiebreak.server.comparisons.tables import comparison_holes
 from tiebreak.server.core import bulk, scrubbing
 from tiebreak.server.core.bulk import in_batches
@@ -23,6 +23,7 @@ from tiebreak.server.evaluators.actor import SOURCE_TYPE
 from tiebreak.server.evaluators.tables import rule_tasks, rules
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.privacy import lessons, subjects
+from tiebreak.server.privacy.subjects import QUOTED_RUN_KEYS
 from tiebreak.server.privacy.tables import extended_runs
 from tiebreak.server.releases.tables import assessments
 from tiebreak.server.reviews.tables import items
@@ -32,8 +33,6 @@ from tiebreak.server.traces.queries import RunQuery, iter_runs
 from tiebreak.server.traces.tables import labels, projects, runs
 from tiebreak.server.webhooks.news import VERDICT
 
-QUOTED_RUN_KEYS = ("reference_run_id", "scored_run_id")
-"""The metadata by which a trace of the playground or of an evaluator names the run that it quotes."""
 _SCRUB_DELAY = timedelta(seconds=3)  # so that a script deleting one example after another shares a scrub
 _NO_TEXT = dict.fromkeys(("comment", "correction", "value", "label", "extra", "source_metadata", "thread_id"))
 
@@ -131,26 +130,29 @@ def assessments_of(conn: sa.Connection, workspace_id: UUID, run_ids: Sequence[UU
     return found - set(run_ids)
 
 
-def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
+def traces_on_examples(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, ids: Sequence[UUID]) -> set[UUID]:
     """Every run on an example holds a copy of its inputs."""
-    workspace_id, ids = event.who.workspace_id, event.example_ids
-    trace_ids = runs_on_examples(tx.conn, workspace_id, event.dataset_id, ids)
-    trace_ids |= _traces_naming(tx.conn, workspace_id, ["reference_example_id"], ids)
+    trace_ids = runs_on_examples(conn, workspace_id, dataset_id, ids)
+    trace_ids |= _traces_naming(conn, workspace_id, ["reference_example_id"], ids)
     for some in in_batches(ids):
         query = RunQuery(reference_example_ids=some)
-        trace_ids |= {run.trace_id for run in iter_runs(tx.conn, workspace_id, query, with_bodies=False)}
-    blank_traces(tx, workspace_id, trace_ids)
-    _blank_verdicts(tx, workspace_id, ids)
+        trace_ids |= {run.trace_id for run in iter_runs(conn, workspace_id, query, with_bodies=False)}
+    return trace_ids
+
+
+def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
+    workspace_id, ids = event.who.workspace_id, event.example_ids
+    blank_traces(tx, workspace_id, traces_on_examples(tx.conn, workspace_id, event.dataset_id, ids))
+    _blank_verdicts(tx, workspace_id, event.dataset_id, ids)
     unteach(tx, event.who, lessons.turns_of(tx.conn, workspace_id, lessons.marks_of(ids)))
     subjects.forget_examples(tx, event.dataset_id, ids)
     scrubbing.scrub_later(tx, workspace_id, _SCRUB_DELAY)
 
 
-def _blank_verdicts(tx: Transaction, workspace_id: UUID, example_ids: Sequence[UUID]) -> None:
-    """A verdict's reasons quote the error of a call that gave no result, which may quote its example."""
-    holed = sa.select(comparison_holes.c.comparison_id).filter_by(workspace_id=workspace_id).distinct()
-    for some in in_batches([str(each) for each in example_ids]):
-        comparison_ids = tx.conn.scalars(holed.where(comparison_holes.c.example.in_(some))).all()
+def _blank_verdicts(tx: Transaction, workspace_id: UUID, dataset_id: UUID, example_ids: Sequence[UUID]) -> None:
+    """A verdict's reasons quote the error of a call that gave no result, which may quote what the call was given."""
+    for quoting in holes_quoting(tx.conn, workspace_id, dataset_id, example_ids):
+        comparison_ids = tx.conn.scalars(sa.select(comparison_holes.c.comparison_id).where(quoting).distinct()).all()
         saved = sa.select(*assessments.c["comparison_id", "summary"])
         for key, summary in tx.conn.execute(saved.where(assessments.c.comparison_id.in_(comparison_ids))).all():
             # No revision is -1, so readers decide afresh. The verdict tells whether the next one is news.

@@ -1,12 +1,15 @@
 """Whose data is where: the traces and examples that belong to a user or a thread."""
 
+from collections import defaultdict
 from collections.abc import Collection
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
+from tiebreak.server.access import restrictions
 from tiebreak.server.core import bulk, dialects
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
@@ -14,11 +17,13 @@ from tiebreak.server.datasets.events import DatasetDeleting, ExamplesWriting
 from tiebreak.server.datasets.examples import bodies, last_revisions, revisions, with_bodies
 from tiebreak.server.privacy.tables import example_subjects
 from tiebreak.server.traces.labels import Label, label, labels_of
-from tiebreak.server.traces.queries import RunQuery, example_of_each_run, iter_runs
+from tiebreak.server.traces.queries import Run, RunQuery, example_of_each_run, iter_runs
 from tiebreak.server.traces.rows import THREAD_KEYS
 from tiebreak.server.traces.tables import run_labels, runs
 
 USER_KEYS = ("user_id", "userId", "user", "user.id", "enduser.id")
+QUOTED_RUN_KEYS = ("reference_run_id", "scored_run_id")
+"""The metadata by which a trace of the playground or of an evaluator names the run that it quotes."""
 
 
 def digests_for(keys: Collection[str], values: Collection[str]) -> set[int]:
@@ -35,24 +40,48 @@ def traces_labelled(conn: sa.Connection, project_keys: Collection[int], digests:
     return set(conn.scalars(labelled.where(*wanted)))
 
 
-def examples_of(conn: sa.Connection, workspace_id: UUID, digests: set[int], run_ids: set[UUID]) -> list[UUID]:
-    """Look through every version of every example, deleted ones too."""
+class History(NamedTuple):
+    """Of every version of every example, deleted ones too."""
+
+    labelled: set[UUID]
+    """The examples that have, or were made from something that had, one of the digests."""
+    made_from: dict[UUID, set[UUID]]
+    """By source run."""
+    unerased: set[UUID]
+
+
+def search_examples(conn: sa.Connection, workspace_id: UUID, digests: set[int]) -> History:
     noted = sa.select(example_subjects.c.example_id).filter_by(workspace_id=workspace_id)
-    found = set(conn.scalars(noted.where(bulk.among(example_subjects.c.digest, digests))))
-    history = sa.select(revisions.example_id, revisions.source_run_id, bodies.metadata).select_from(with_bodies)
-    history = history.where(revisions.workspace_id == workspace_id, revisions.digest != b"")
-    for example_id, source_run_id, metadata in conn.execute(history.execution_options(yield_per=2000)):
-        if source_run_id in run_ids or (metadata != b"{}" and carries(jsoncodec.loads(metadata), digests)):
-            found.add(example_id)
-    return sorted(found)
+    labelled = set(conn.scalars(noted.where(bulk.among(example_subjects.c.digest, digests))))
+    found = History(labelled, defaultdict(set), set(labelled))
+    history = sa.select(revisions.example_id, revisions.source_run_id, revisions.digest != b"", bodies.metadata)
+    history = history.select_from(with_bodies).where(revisions.workspace_id == workspace_id)
+    for example_id, source_run_id, has_content, metadata in conn.execute(history.execution_options(yield_per=2000)):
+        if source_run_id:
+            found.made_from[source_run_id].add(example_id)
+        if metadata != b"{}" and carries(jsoncodec.loads(metadata), digests):
+            labelled.add(example_id)
+        if has_content:
+            found.unerased.add(example_id)
+    return found
+
+
+def quoted_by(root: Run) -> set[UUID]:
+    """Return the examples and runs whose text an experiment's, a playground's or an evaluator's trace took in."""
+    quoted = set()
+    named = (root.metadata.get(key) for key in (*QUOTED_RUN_KEYS, "reference_example_id"))
+    for each in filter(None, (root.reference_example_id, *named)):
+        with suppress(ValueError):
+            quoted.add(UUID(str(each)))
+    return quoted
 
 
 def note_origins(tx: Transaction, event: ExamplesWriting) -> None:
     """Call before masking, which may take the user's ID out of an example's metadata."""
     workspace_id = event.who.workspace_id
     for drafts in in_batches([draft for draft in event.drafts if draft.source_run_id]):
-        of_run = _identities_of_runs(
-            tx.conn, workspace_id, [each.source_run_id for each in drafts if each.source_run_id]
+        of_run = _identities_behind(
+            tx.conn, workspace_id, {each.source_run_id for each in drafts if each.source_run_id}
         )
         noted = [
             {"example_id": draft.id, "digest": digest, "dataset_id": event.dataset_id, "workspace_id": workspace_id}
@@ -67,21 +96,34 @@ def origins_of(conn: sa.Connection, workspace_id: UUID, subject: UUID) -> tuple[
     """Return the IDs that a run's or an example's content goes by, and the digests of its users and threads."""
     of_trace = RunQuery(trace_ids=[run.trace_id for run in iter_runs(conn, workspace_id, RunQuery(ids=[subject]))])
     ids = {subject, *example_of_each_run(conn, workspace_id, of_trace).values()}
-    noted = sa.select(example_subjects.c.digest).filter_by(workspace_id=workspace_id)
-    return ids, set(conn.scalars(noted.where(example_subjects.c.example_id.in_(ids)))).union(
-        *_identities_of_runs(conn, workspace_id, [subject]).values(),
-        *(_identities(example.metadata) for example in last_revisions(conn, workspace_id, list(ids))),
-    )
+    return ids, set[int]().union(*_identities_behind(conn, workspace_id, ids).values())
 
 
-def _identities_of_runs(conn: sa.Connection, workspace_id: UUID, ids: list[UUID]) -> dict[UUID | None, set[int]]:
-    """A run has those of its trace's root too."""
-    own = {
-        run.id: (run.trace_id, _identities(run.metadata)) for run in iter_runs(conn, workspace_id, RunQuery(ids=ids))
-    }
-    query = RunQuery(trace_ids=[trace_id for trace_id, _ in own.values()], is_root=True)
-    roots = {run.trace_id: _identities(run.metadata) for run in iter_runs(conn, workspace_id, query)}
-    return {run_id: digests | roots.get(trace_id, set()) for run_id, (trace_id, digests) in own.items()}
+@restrictions.lifted()
+def _identities_behind(conn: sa.Connection, workspace_id: UUID, ids: set[UUID]) -> dict[UUID | None, set[int]]:
+    """Return those of each run or example, with those of its trace's root and of whatever that quotes, in turn."""
+    found: dict[UUID | None, set[int]] = defaultdict(set)
+    sources: dict[UUID, set[UUID]] = {}
+    while ids := ids - sources.keys():
+        for some in in_batches(list(ids)):
+            sources |= {each: set() for each in some}
+            own = list(iter_runs(conn, workspace_id, RunQuery(ids=some)))
+            of_traces = RunQuery(trace_ids=[run.trace_id for run in own], is_root=True)
+            roots = {root.trace_id: root for root in iter_runs(conn, workspace_id, of_traces)}
+            for run in own:
+                root = roots.get(run.trace_id, run)
+                found[run.id] |= _identities(run.metadata) | _identities(root.metadata)
+                sources[run.id] = quoted_by(root)
+            noted = sa.select(*example_subjects.c["example_id", "digest"]).filter_by(workspace_id=workspace_id)
+            for example_id, digest in conn.execute(noted.where(example_subjects.c.example_id.in_(some))):
+                found[example_id].add(digest)
+            for example in last_revisions(conn, workspace_id, some):
+                found[example.id] |= _identities(example.metadata)
+        ids = {source for each in ids for source in sources[each]}
+    while behind := [(each, one) for each, its in sources.items() for one in its if not found[one] <= found[each]]:
+        for each, source in behind:
+            found[each] |= found[source]
+    return found
 
 
 def forget_examples(tx: Transaction, dataset_id: UUID, ids: Collection[UUID]) -> None:

@@ -30,7 +30,7 @@ def upgrade() -> None:
         sa.Column("follows", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("workspace_id", "holder_id", "source_id", name=op.f("pk_copied_from")),
     )
-    for workspace_id in {*_clean_rules(), *_clean_incidents(), *_clean_deliveries(), *_clean_keys()}:
+    for workspace_id in {*_clean_rules(), *_clean_incidents(), *_clean_deliveries(), *_clean_keys(), *_clean_jobs()}:
         _run(
             "INSERT INTO jobs (workspace_id, kind, lane, due_at, attempts, created_at) "
             "VALUES (:workspace_id, 'core.scrub', 'core.scrub', :now, 0, :now)",
@@ -104,6 +104,11 @@ def _clean_keys() -> list[bytes]:
             _run("UPDATE evaluators SET feedback_keys = :keys WHERE id = :id", id=row.id, keys=jsoncodec.dumps(kept))
             changed.append(row.workspace_id)
     return changed
+
+
+def _clean_jobs() -> list[bytes]:
+    cleaning = "UPDATE jobs SET last_error = 'Exception' WHERE last_error IS NOT NULL RETURNING workspace_id"
+    return list(_run(cleaning).scalars())
 
 
 def _note_copies() -> None:
