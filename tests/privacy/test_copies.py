@@ -24,6 +24,12 @@ from tiebreak.server import maintenance
 
 RELEASED = Path(__file__).parents[1] / "operations/formats/0017.db.gz"
 FAILING = "def perform_eval(run):\n    return float(run['inputs']['question'])"
+QUOTES_THE_OTHER = """
+def prefer(inputs, outputs):
+    for each in outputs:
+        assert not each["answer"] or inputs["question"] in each["answer"], each
+    return [0, 0]
+"""
 
 
 def restrict(ws, kind, name, people=()):
@@ -111,23 +117,24 @@ def test_erasure_follows_copies_of_copies_even_across_a_gap(lite, key, gone):
 
 @pytest.mark.parametrize("scorer", ["metric", "planted pair"])
 def test_an_error_that_quotes_another_example_is_erased_with_that(lite, tmp_path, scorer):
-    said, team = uuid4().hex, Team(lite, tmp_path, examples=1)
-    team.add_examples(said, metadata={"user_id": USER})
+    team, users = Team(lite, tmp_path, examples=1), [uuid4().hex for _ in range(40)]
+    lite.sdk.delete_examples(team.examples)
+    examples = [{"inputs": {"question": user}, "metadata": {"user_id": user}} for user in users]
+    lite.sdk.create_examples(dataset_name="tickets", examples=examples)
     if scorer == "metric":
-        team.write("metrics", "def mean(inputs):\n    raise ValueError(inputs)")
+        team.write("metrics", "def mean(inputs):\n    raise ValueError(inputs[-1])")
         team.apply(metrics=["metrics:mean"])
     else:
-        own = "all(inputs['question'] in str(each) for each in outputs if each['answer'])"
-        team.write("judges", f"def prefer(inputs, outputs):\n    assert {own}, outputs\n    return [0, 0]")
+        team.write("judges", QUOTES_THE_OTHER)
         team.apply(goal="not-worse")
     with Receiver() as receiver:
         receiver.subscribe(lite, "*")
-        report = team.compare(team.push("quality 1 again"))
+        report = team.compare(team.push("quality 2"))
         wait_until(lambda: not lite.api.get("/deliveries", state="pending"))
-    path = f"/comparisons/{report.id}"
+    (said,) = [user for user in users if user in str(report.rules)]
     assert {"comparison_holes", "assessments"} <= tables_holding(lite, said)
-    lite.api.post("/privacy/erasures", {"user": USER})
-    assert said not in lite.http.get(path).raise_for_status().text and tables_holding(lite, said) == set()
+    lite.api.post("/privacy/erasures", {"user": said})
+    assert said not in str(lite.api.get(f"/comparisons/{report.id}")) and tables_holding(lite, said) == set()
 
 
 def test_why_the_servers_comparison_stopped_goes_with_the_example_that_it_quotes(lite, provider):

@@ -83,7 +83,8 @@ def test_crashing_on_the_hard_examples_is_a_regression(ws):
     assert bench.charted() == {1: 0.8, 2: 0.667} and bench.listed("C").startswith("0.667 30 30 10")
 
     nothing = bench.run("Nothing", scores((), crashed=range(30)))
-    assert bench.summary(a, nothing)[1].endswith("−0.8 24 regressed in right")
+    assert bench.summary(a, nothing)[1] == "0 −0.8 24 regressed in right"
+    assert bench.charted() == {1: 0.8, 2: 0.667, 3: 0} and bench.listed("Nothing").startswith("0 30 30 30")
 
 
 def test_an_evaluator_cannot_praise_a_crash(lite):
@@ -146,11 +147,32 @@ def test_changes_and_the_chart_are_over_the_same_examples(lite):
     assert bench.summary(a, easy, unjudged, row="f1")[1:] == ["0.95 other examples were answered", "0.9 +0.1"]
     assert "which ran 30. Easy ran 20 and shares 20." in words(bench.page("compare", a, easy, unjudged))
     assert "odd 15 right 0.8 right 0.9 −0.1 1 regressed" in words(bench.page("compare", a, easy, group="parity"))
-    assert bench.charted() == {1: 1, 2: 0.95, 3: 1}
-    assert "over the 20 examples that these experiments all have a score for, and leaves out #4" in words(
+    assert bench.charted() == {1: 1, 3: 1}
+    assert "over the 24 examples that these experiments share, and leaves out #2, #4" in words(
         bench.page("experiments")
     )
     assert ["Differ" in bench.listed(name) for name in ("A", "Easy", "Unjudged", "Trial")] == [False, True, False, True]
+
+
+@pytest.mark.parametrize("crashes_alone", [False, True])
+def test_a_partial_experiment_hides_no_other_ones_failures(lite, crashes_alone):
+    bench = Bench(lite)
+    if not crashes_alone:
+        bench.run("A", scores(range(8), range(8, 10)))
+    bench.run("C", scores(range(6), crashed=range(6, 10)))
+    bench.run("Unjudged", scores(range(6), unscored=range(6, 10)))
+    bench.run("Skipped", scores(range(6)))
+    assert bench.charted() == ({1: 0.6} if crashes_alone else {1: 0.8, 2: 0.6})
+
+
+def test_the_chart_outlasts_a_missing_score_and_a_smaller_dataset(lite):
+    bench = Bench(lite)
+    bench.run("A", scores(range(15), range(15, 30)))
+    bench.run("B", scores(range(29), unscored=[29]))
+    assert bench.charted() == {1: 0.5, 2: 1}
+    lite.sdk.delete_examples(bench.examples[20:])
+    bench.run("After", scores(range(10), range(10, 20)))
+    assert bench.charted() == {1: 0.75, 2: 1, 3: 0.5}
 
 
 def test_each_example_counts_once_in_pages_and_each_score_once_in_the_sdk(ws):

@@ -51,14 +51,32 @@ class Column:
         every = self.figures.values()
         latencies = [each.latency for each in every if each.latency is not None]
         costs = [each.cost for each in every if each.cost is not None]
+        runs, total = sum(each.runs for each in every), sum((each.cost or 0) * each.priced for each in every)
+        unpriced = sum(max(each.runs - each.errors - each.priced, each.unpriced) for each in every)
         return {
-            "runs": sum(each.runs for each in every),
+            "runs": runs,
             "errors": sum(each.errors for each in every),
             "latency": median(latencies) if latencies else None,
-            "cost": fmean(costs) if costs else None,
-            "total_cost": sum(each.cost * each.priced for each in every if each.cost is not None) if costs else None,
-            "unpriced": sum(max(each.runs - each.errors - each.priced, 0) for each in every),
+            # The mean of only the runs with a cost would be no lower bound.
+            "cost": (total / runs if unpriced else fmean(costs)) if costs else None,
+            "total_cost": total if costs else None,
+            "unpriced": unpriced,
         }
+
+    @property
+    def always_crashed(self) -> bool:
+        return bool(self.figures) and self.totals["errors"] == self.totals["runs"]
+
+
+def mean_beside(
+    key: str, column: Column, columns: Iterable[Column], scales: Scales, examples: Iterable[Key] | None = None
+) -> float | None:
+    """An experiment that answered nothing has no score of its own, so it takes the worst on the others' scale."""
+    if not column.always_crashed:
+        return column.mean(key, examples)
+    if examples is not None and column.examples.isdisjoint(examples):
+        return None
+    return scales.worst(key, chain.from_iterable(each.scores.get(key, {}).values() for each in columns))
 
 
 def side_by_side(key: str, columns: Sequence[Column], scales: Scales) -> list[dict[Key, float]]:
@@ -113,6 +131,9 @@ class Grid:
             if column.examples != self.source.examples
         }
         """For each experiment that did not run exactly the source's examples: how many they share."""
+
+    def mean(self, experiment_id: UUID, key: str, examples: Sequence[Key] | None = None) -> float | None:
+        return mean_beside(key, self.columns[experiment_id], self.columns.values(), self.scales, examples)
 
     def _sign(self, key: str) -> int:
         return -1 if key in self.lower_is_better else 1

@@ -2,7 +2,7 @@
 
 import operator
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
@@ -103,6 +103,14 @@ class Grids:
         # Experiments that ran the same examples share them, so those read ahead for one serve its comparisons too.
         sources = tuple(dict.fromkeys((column.version, column.examples) for column in grid.columns.values()))
         return self._facets.get((dataset.id, dataset.erasures, grid.held_out, sources), read, lambda _: True)
+
+    def removed(self, conn: sa.Connection, dataset: Dataset, columns: Iterable[Column]) -> frozenset[Key]:
+        """Return the examples that only some of these experiments ran, and that the dataset no longer has."""
+        sets = {column.examples for column in columns if column.examples}
+        if len(sets) < 2 or not dataset.latest_version:
+            return frozenset()
+        uneven = frozenset.union(*sets) - frozenset.intersection(*sets)
+        return uneven.difference(self._stored_metadata(conn, dataset, dataset.latest_version))
 
     def _stored_metadata(self, conn: sa.Connection, dataset: Dataset, version: datetime) -> dict[Key, Stored]:
         def read() -> dict[Key, Stored]:

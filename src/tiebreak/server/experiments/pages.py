@@ -22,6 +22,7 @@ from tiebreak.server.core.web.registry import Found, Pages, page_router
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
 from tiebreak.server.experiments import comparative, grid_view, preferences
 from tiebreak.server.experiments.crashes import Scales
+from tiebreak.server.experiments.grid import mean_beside
 from tiebreak.server.experiments.grid_reading import Grids
 from tiebreak.server.experiments.results import Row, experiments_on, rows_of
 from tiebreak.server.experiments.setups import setup_of
@@ -49,6 +50,7 @@ def list_experiments(page: ReaderPage, dataset_id: UUID, q: str = "") -> Respons
         shown = paging.of(found)
         grids, scales = page.server.service(Grids), Scales.read(conn, workspace_id)
         columns = {each.id: grids.column(conn, dataset, each, scales) for each in shown}
+        removed = grids.removed(conn, dataset, columns.values())
         summaries = _summaries(conn, workspace_id, list(columns))
         pairwise = comparative.list_comparatives(conn, workspace_id, dataset.id, limit=10)
     scores = {
@@ -58,8 +60,13 @@ def list_experiments(page: ReaderPage, dataset_id: UUID, q: str = "") -> Respons
     keys = sorted(key for key, _ in Counter(key for its in scores.values() for key in its).most_common(_MOST_CHARTED))
     numbers = {each.id: len(found) - paging.offset - place for place, each in enumerate(shown)}
     trends = {
-        key: trend_of(key, columns, scales) for key in keys if any(key in each.scores for each in columns.values())
+        key: trend_of(key, columns, scales, removed)
+        for key in keys
+        if any(key in each.scores for each in columns.values())
     }
+    for each, column in columns.items():
+        if column.always_crashed:
+            scores[each] |= {key: mean_beside(key, column, columns.values(), scales) for key in trends}
 
     def series(key: str) -> Series:
         means = trends[key].means if key in trends else {each: its.get(key) for each, its in scores.items()}

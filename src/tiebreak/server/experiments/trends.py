@@ -1,13 +1,15 @@
 """Experiments' scores over time. A line compares its points, so all of them are means over the same examples."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from statistics import fmean
 from typing import NamedTuple
 from uuid import UUID
 
 from tiebreak.server.experiments.crashes import Scales
 from tiebreak.server.experiments.grid import Column, Key, side_by_side
+
+_NEARLY_ALL = 0.95  # so that a judge that now and then gives no score empties no chart
 
 
 class Trend(NamedTuple):
@@ -18,20 +20,32 @@ class Trend(NamedTuple):
     """Experiments that have too few of those examples."""
 
 
-def trend_of(key: str, columns: Mapping[UUID, Column], scales: Scales) -> Trend:
-    """`columns` are newest first. A trial on a few examples is left out, rather than narrowing the whole line."""
-    having = {each: column for each, column in columns.items() if key in column.scores}
+def trend_of(key: str, columns: Mapping[UUID, Column], scales: Scales, removed: Set[Key]) -> Trend:
+    """`columns` are newest first, and `removed` are the examples that have left the dataset.
+
+    An experiment that lacks part of the line's examples is left out, rather than narrowing the line for the others.
+    """
+    having = {each: column for each, column in columns.items() if key in column.scores or column.always_crashed}
     scored = dict(zip(having, side_by_side(key, list(having.values()), scales), strict=True))
-    most = max(map(len, scored.values()))
-    newest = next(scores for scores in scored.values() if 2 * len(scores) >= most)
-    shared, charted = set(newest), {}
-    for each, scores in scored.items():
-        if 2 * len(narrowed := shared.intersection(scores)) >= len(newest):
-            shared, charted[each] = narrowed, scores
-    is_whole = all(len(scores) == len(shared) for scores in charted.values())
+    newest = next(iter(scored.values())).keys()
+    if all(its.keys() == newest for its in scored.values()):
+        return Trend({each: fmean(its.values()) for each, its in scored.items()}, None, [])
+
+    def covering(examples: Set[Key]) -> list[UUID]:
+        return [each for each, its in scored.items() if len(its.keys() & examples) >= _NEARLY_ALL * len(examples)]
+
+    def hides_nothing(examples: Set[Key]) -> bool:
+        """The largest set is passed over only when one experiment alone has it, as just after a dataset has grown."""
+        found = covering(examples)
+        crashes = (example for each in found for example in having[each].crashes if example not in removed)
+        return len(found) > 1 and 2 * len(examples) >= len(choices[0]) and all(each in examples for each in crashes)
+
+    choices = sorted((its.keys() - removed or its.keys() for its in scored.values()), key=len, reverse=True)
+    shared = next(filter(hides_nothing, choices), choices[0])
+    charted = {each: [its for one, its in scored[each].items() if one in shared] for each in covering(shared)}
     return Trend(
-        {each: fmean(its.values() if is_whole else [its[one] for one in shared]) for each, its in charted.items()},
-        None if is_whole else len(shared),
+        {each: fmean(scores) for each, scores in charted.items()},
+        None if all(len(scored[each]) == len(scores) for each, scores in charted.items()) else len(shared),
         [each for each in scored if each not in charted],
     )
 

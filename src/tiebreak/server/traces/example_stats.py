@@ -12,6 +12,7 @@ from tiebreak.server.traces.filters.compiler import IS_ERROR
 from tiebreak.server.traces.selection import RunQuery, select_runs
 from tiebreak.server.traces.stats import LATENCY_MICROS
 from tiebreak.server.traces.tables import runs
+from tiebreak.server.traces.unpriced import TRACE_HAS_UNPRICED
 
 _EXAMPLE = sa.type_coerce(runs.c.reference_example_id, sa.LargeBinary)
 _HAS_EXAMPLE = runs.c.reference_example_id.is_not(None)
@@ -26,12 +27,14 @@ class Figures(NamedTuple):
     cost: float | None
     priced: int
     """How many of the runs have a cost."""
+    unpriced: int
+    """How many made a call with no price."""
 
 
 def figures_by_example(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> dict[bytes, Figures]:
     """In the order in which the examples were first run."""
     errors, latency = sa.func.count().filter(runs.c.status == IS_ERROR), sa.cast(LATENCY_MICROS, sa.Double) / 1e6
-    costs = sa.func.avg(runs.c.total_cost), sa.func.count(runs.c.total_cost)
+    costs = sa.func.avg(runs.c.total_cost), sa.func.count(runs.c.total_cost), sa.func.count().filter(TRACE_HAS_UNPRICED)
     columns = (_EXAMPLE, sa.func.count(), errors, sa.func.avg(latency), *costs)
     statement = select_runs(conn, workspace_id, query).select(*columns).where(_HAS_EXAMPLE).group_by(_EXAMPLE)
     rows = conn.execute(statement.order_by(sa.func.min(runs.c.start_time), _EXAMPLE)).all()
@@ -66,7 +69,7 @@ def feedback_by_example(
 
 def fingerprint(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> tuple[Any, ...]:
     """Changes when the results of the two functions above do, and takes a quarter of their time."""
-    of_runs = sa.func.count(), sa.func.max(runs.c.written_at), sa.func.sum(runs.c.total_cost)
+    of_runs = sa.func.count(), sa.func.max(runs.c.written_at), *map(sa.func.sum, runs.c["total_cost", "total_tokens"])
     of_feedback = sa.func.max(feedback.c.modified_at), sa.func.sum(feedback.c.score), sa.func.count(feedback.c.label)
     statement = select_runs(conn, workspace_id, query).select(*of_runs, *of_feedback, sa.func.count(feedback.c.key))
     on_run = (feedback.c.run_id == runs.c.id) & (feedback.c.workspace_id == workspace_id)

@@ -6,6 +6,7 @@ A link to a project's page can narrow it with the parameters of `pages_filters.R
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from typing import Annotated, Any
 from uuid import UUID
@@ -21,7 +22,7 @@ from tiebreak.server.core.web.registry import Found, Nav, Pages, page_router
 from tiebreak.server.feedback.own_scores import is_by_hand, is_own
 from tiebreak.server.feedback.queries import FeedbackQuery, list_feedback
 from tiebreak.server.feedback.stats import stats_by_run
-from tiebreak.server.traces import attachments, projects, queries, rejections, stats, threads
+from tiebreak.server.traces import attachments, projects, queries, rejections, stats, threads, unpriced
 from tiebreak.server.traces.pages_filters import FIELDS, RunFilters
 from tiebreak.server.traces.pages_waterfall import MOST_SPANS, steps_of, waterfall
 from tiebreak.server.traces.queries import Run, RunQuery
@@ -72,11 +73,15 @@ def list_runs(page: ReaderPage, project_id: UUID, filters: Annotated[RunFilters,
                 values["rows"], values["next_cursor"] = threads.find_threads(
                     conn, workspace_id, project.id, query, limit=_ROWS, cursor=filters.cursor
                 )
+                costed = [each["thread_id"] for each in values["rows"] if each["total_cost"] is not None]
+                turns = replace(threads.window_of(project.id, query), thread_ids=costed)
+                values["partial"] = costed and unpriced.partial_threads(conn, workspace_id, turns)
             else:
                 values["rows"], values["next_cursor"] = queries.find_runs(
                     conn, workspace_id, query, _ROWS, filters.cursor
                 )
                 values["feedback"] = stats_by_run(conn, workspace_id, [run.id for run in values["rows"]])
+                values["partial"] = unpriced.partial_runs(conn, workspace_id, values["rows"])
         except Invalid as error:
             values["problem"] = str(error)
     return page.render("traces/runs.html", project=project, filters=filters, fields=FIELDS, **values)
@@ -88,7 +93,12 @@ def _figures(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> stats.
     total: int | None = len(keys)
     if total == _SAMPLE:  # only an index counts quickly: a common word would take seconds
         total = None if query.text or query.filter or query.run_type else queries.count_runs(conn, workspace_id, query)
-    return stats.run_stats(conn, workspace_id, RunQuery(keys=keys, is_root=query.is_root)) | {"total": total}
+    return _stats(conn, workspace_id, RunQuery(keys=keys, is_root=query.is_root)) | {"total": total}
+
+
+def _stats(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> stats.Stats:
+    found = stats.run_stats(conn, workspace_id, query)
+    return found | {"is_partial": found["total_cost"] is not None and unpriced.is_partial(conn, workspace_id, query)}
 
 
 @router.get("/projects/p/{project_id}/r/{run_id}")
@@ -105,6 +115,7 @@ def show_run(page: ReaderPage, project_id: UUID, run_id: UUID, poll: bool = Fals
         feedback = list_feedback(conn, workspace_id, FeedbackQuery(run=[run.id]))
         values = {
             "run": run,
+            "is_partial": bool(unpriced.partial_runs(conn, workspace_id, [run])),
             "feedback": feedback,
             "removable": {each.id for each in feedback if is_by_hand(each) and page.can("EDIT")},
             "correctable": {each.id for each in feedback if is_own(each, page.who) and page.can("EDIT")},
@@ -138,7 +149,7 @@ def show_thread(page: ReaderPage, project_id: UUID, id: str, cursor: str | None 
             turns=turns,
             numbers=threads.turn_numbers(conn, workspace_id, project.id, id),
             next_cursor=next_cursor,
-            figures=stats.run_stats(conn, workspace_id, query),
+            figures=_stats(conn, workspace_id, query),
             feedback=stats_by_run(conn, workspace_id, [turn.id for turn in turns]),
             on_thread=[each for each in on_thread if each.run_id is None],
         )

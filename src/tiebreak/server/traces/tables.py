@@ -81,6 +81,7 @@ runs = sa.Table(
     _partial_index("ix_runs_threads", "thread_id IS NOT NULL", "project_key", "thread_id", "start_time"),
     _partial_index("ix_runs_turns", "thread_id IS NOT NULL AND parent_run_id IS NULL", "project_key", "start_time"),
     _partial_index("ix_runs_examples", "reference_example_id IS NOT NULL", "reference_example_id"),
+    _partial_index("ix_runs_unpriced", "own_total_tokens > 0 AND own_total_cost IS NULL", "project_key", "trace_id"),
     sqlite_autoincrement=True,
 )
 

@@ -58,7 +58,7 @@ def find_threads(
     listing = last_turns.where(runs.c.key + 0 <= newest_key, ~superseded).ordered(False, after or None)
     found = conn.execute(listing.add_columns(micros(runs.c.start_time), runs.c.thread_id).limit(limit + 1)).all()
     thread_ids = [thread_id for *_, thread_id in found[:limit]]
-    turns = select_runs(conn, workspace_id, replace(_window(project_id, query), thread_ids=thread_ids))
+    turns = select_runs(conn, workspace_id, replace(window_of(project_id, query), thread_ids=thread_ids))
     figures = stats.grouped_stats(conn, workspace_id, turns, runs.c.thread_id, whole_traces=True)
     ends = _ends(conn, workspace_id, turns)
     whole = own_feedback(conn, workspace_id, project_id, thread_ids)
@@ -83,7 +83,7 @@ def threads_stats(
     matching = _turns(conn, workspace_id, project_id, query, thread_filter)
     threads = matching.select(bucket.label("bucket"), runs.c.thread_id).group_by(runs.c.thread_id).subquery()
     source = runs.join(threads, threads.c.thread_id == runs.c.thread_id)
-    turns = replace(select_runs(conn, workspace_id, _window(project_id, query)), source=source)
+    turns = replace(select_runs(conn, workspace_id, window_of(project_id, query)), source=source)
     figures = stats.grouped_stats(conn, workspace_id, turns, threads.c.bucket, whole_traces=True)
     whole = stats_by_thread_group(conn, workspace_id, project_id, sa.select(threads.c.bucket, threads.c.thread_id))
     for start, count in conn.execute(sa.select(threads.c.bucket, sa.func.count()).group_by(threads.c.bucket)):
@@ -115,7 +115,7 @@ def last_turns(
     return dict(found.all())
 
 
-def _window(project_id: UUID, query: RunQuery) -> RunQuery:
+def window_of(project_id: UUID, query: RunQuery) -> RunQuery:
     return RunQuery(
         project_ids=[project_id], is_root=True, started_from=query.started_from, started_before=query.started_before
     )
@@ -125,7 +125,7 @@ def _turns(
     conn: sa.Connection, workspace_id: UUID, project_id: UUID, query: RunQuery, thread_filter: str | None
 ) -> Selection:
     """Select every turn, within the query's times, of the threads that match."""
-    window = _window(project_id, query)
+    window = window_of(project_id, query)
     every_turn = turns = select_runs(conn, workspace_id, window).where(runs.c.thread_id.is_not(None))
     if (narrowed := replace(query, project_ids=window.project_ids, is_root=True)) != window:
         hits = select_runs(conn, workspace_id, narrowed).select(runs.c.thread_id)
