@@ -142,5 +142,5 @@ def test_an_owner_starts_the_gate_afresh_with_a_reason(team, visit):
     page.get_by_label("Reason to start afresh").fill("The provider had an outage")
     check_accessibility(page, "playground-again")
     press(page, "Run the gate")
-    expect(page.locator("#report:not([data-live])")).to_contain_text("The provider had an outage", timeout=15_000)
+    expect(page.locator("#report:not([data-live='2'])")).to_contain_text("The provider had an outage", timeout=15_000)
     assert first not in page.url

@@ -71,7 +71,7 @@ def test_edit_run_two_variants_commit_and_compare(team, visit, provider):
     page.get_by_label("More checks").fill('[{"use": "contains", "text": "open"}]')
     check_accessibility(page, "playground-compare")
     press(page, "Start the comparison")
-    expect(page.locator("#report:not([data-live])")).to_contain_text("contains", timeout=15_000)
+    expect(page.locator("#report:not([data-live='2'])")).to_contain_text("contains", timeout=15_000)
     (report,) = team.api.get("/comparisons")
     assert report["wins"] == 8
     # A fake's latency is only the noise of this machine.
@@ -91,7 +91,7 @@ def test_run_the_gate_from_a_commit_and_resume_it(team, visit, provider):
     check_accessibility(page, "playground-stopped")
     provider.respond = echo_and_judge
     press(page, "Resume")
-    expect(page.locator("#report:not([data-live])")).not_to_contain_text("runner stopped")
+    expect(page.locator("#report:not([data-live='2'])")).not_to_contain_text("runner stopped")
     assert team.api.get("/comparisons")[0]["verdict"] == "pass"
 
 
