@@ -25,6 +25,9 @@ from tiebreak.server import maintenance
 RELEASED = Path(__file__).parents[1] / "operations/formats/0017.db.gz"
 FAILING = "def perform_eval(run):\n    return float(run['inputs']['question'])"
 QUOTES_THE_OTHER = """
+from langsmith import traceable
+
+@traceable
 def prefer(inputs, outputs):
     for each in outputs:
         assert not each["answer"] or inputs["question"] in each["answer"], each
@@ -122,7 +125,9 @@ def test_an_error_that_quotes_another_example_is_erased_with_that(lite, tmp_path
     examples = [{"inputs": {"question": user}, "metadata": {"user_id": user}} for user in users]
     lite.sdk.create_examples(dataset_name="tickets", examples=examples)
     if scorer == "metric":
-        team.write("metrics", "def mean(inputs):\n    raise ValueError(inputs[-1])")
+        team.write(
+            "metrics", "import langsmith\n@langsmith.traceable\ndef mean(inputs):\n    raise ValueError(inputs[-1])"
+        )
         team.apply(metrics=["metrics:mean"])
     else:
         team.write("judges", QUOTES_THE_OTHER)

@@ -85,7 +85,10 @@ class Pipeline:
         watch: Callable[[Progress], None] = lambda progress: None,
         tracing: Callable[[bool], AbstractContextManager[Any]] = nullcontext,
     ) -> None:
-        """`tracing` wraps each call, and is told whether that involves a held-out example."""
+        """`tracing` wraps each call, and is told whether to hide its text.
+
+        That is so for a held-out example, and for a call on several examples, which erasing one could not find.
+        """
         self._tracing, self._held_out = tracing, {case.id for case in assignment.plan.cases if case.held_out}
         self._plan, self._crew, self._run_once, self._pace, self._watch = assignment.plan, crew, run_once, pace, watch
         self._examples = {example.id: example for example in assignment.examples}
@@ -282,7 +285,7 @@ class Pipeline:
         async def or_nothing(call: Awaitable[Assessed]) -> Assessed | None:
             """Scoring that crashes on a worthless answer has not preferred the real one. An outage is still a hole."""
             try:
-                with self._tracing(not self._held_out.isdisjoint([pair.real[0], *(pair.other or ())])):
+                with self._tracing(bool(pair.other) or pair.real[0] in self._held_out):
                     result = await call
             except GaveUp as failure:
                 if isinstance(classify(failure.cause), ModelError):
@@ -314,7 +317,7 @@ class Pipeline:
 
     async def _or_hole(self, place: Place, work: Awaitable[Done]) -> Done | None:
         try:
-            with self._tracing(place[0] in self._held_out if place[0] else bool(self._held_out)):
+            with self._tracing(not place[0] or place[0] in self._held_out):
                 return await work
         except Halted:
             pass

@@ -73,9 +73,9 @@ class Tracer:
         default_client.stand_in(client)
         self._projects, self._repetitions, self._timeout = projects, repetitions, timeout
 
-    def working(self, held_out: bool) -> AbstractContextManager[None]:
+    def working(self, hides_text: bool) -> AbstractContextManager[None]:
         """Wrap every call. What checks and judges trace goes to the project that the SDK's `evaluate` uses for them."""
-        project = HELD_OUT_PROJECT if held_out else EVALUATORS_PROJECT
+        project = HELD_OUT_PROJECT if hides_text else EVALUATORS_PROJECT
         return tracing_context(client=self._client, project_name=project, enabled=True, parent=False, replicas=[])
 
     async def run_once(self, target: Target, example: Example, side: SideName, repetition: int) -> Run:
