@@ -12,7 +12,7 @@ from uuid import uuid4
 
 import msgspec
 
-from tiebreak.client.api import Api
+from tiebreak.client.api import Api, ServerRefused
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import EVIDENCE_KINDS
 from tiebreak.gate.messages import Assignment, Attachment, Results
@@ -35,13 +35,16 @@ async def execute(job: Job, pace: Pace, listener: Listener) -> Report:
             closing.push_async_callback(close)
         try:
             return await _attempt(job, pace, listener)
-        except BaselineGone:
+        except BaselineGone as gone:
             if job.request.kind not in EVIDENCE_KINDS or job.request.baseline is None:
                 raise
             # The server knows what may stand in for it, if anything.
             sealed = msgspec.structs.replace(job.request.baseline, kind="sealed")
             request = msgspec.structs.replace(job.request, id=uuid4(), baseline=sealed, again=None)
-        return await _attempt(replace(job, request=request), pace, listener)
+            try:
+                return await _attempt(replace(job, request=request), pace, listener)
+            except ServerRefused as refusal:  # the provider's own words may show a mistyped name
+                raise ServerRefused(f"{gone}\n{refusal}", refusal.status) from None
 
 
 async def _attempt(job: Job, pace: Pace, listener: Listener) -> Report:
