@@ -6,8 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from support.reviewers import Reviewer
+from support.reviewers import Reviewer, better_quality, queue_of, worse_quality
 from support.servers import wait_until
+from support.team import Team
 from tiebreak.server.core import clock
 from tiebreak.server.core.tables import jobs
 from tiebreak.server.reviews.blinding import Blindfold
@@ -60,10 +61,24 @@ def test_an_answer_after_a_lapsed_reservation_is_kept_and_its_author_told(ws):
         tx.conn.execute(turns.update().filter_by(workspace_id=ws.id).values(reserved_until=clock.now()))
     assert quick.work(prefer_new) == [item]
     receipt = slow.answer(item, "both_bad").json()
-    assert (receipt["counted"], "saved, but does not count" in receipt["note"]) == (False, True)
+    assert (receipt["counted"], "saved, but others finished" in receipt["note"]) == (False, True)
     assert ws.api.get(f"{slow.path}/findings")["people"]["wins"] == 1
     quick.undo(item).raise_for_status()
     assert ws.api.get(f"{slow.path}/findings")["people"]["ties"] == 1
+
+
+@pytest.mark.parametrize(("choose", "verdict"), [(worse_quality, "block"), (better_quality, "awaiting_review")])
+def test_a_late_answer_against_a_critical_example_counts_and_its_receipt_names_no_side(ws, tmp_path, choose, verdict):
+    team = Team(ws, tmp_path, review=True)
+    team.add_examples("urgent", split="critical")
+    report = team.compare(team.push("quality 2"))
+    slow, quick = Reviewer(ws.http, queue_of(report)), Reviewer.invited(ws, queue_of(report))
+    (item,) = slow.take()
+    with ws.db.write() as tx:
+        tx.conn.execute(turns.update().filter_by(workspace_id=ws.id).values(reserved_until=clock.now()))
+    assert quick.work(better_quality, most=1) == [item]
+    assert not slow.answer(item, choose(slow.see(item))).json()["counted"]
+    assert ws.api.get(f"/comparisons/{report.id}")["verdict"] == verdict
 
 
 def test_it_takes_two_experiments_and_goes_with_either(ws):

@@ -294,3 +294,58 @@ def test_a_guests_link_asks_before_it_signs_someone_out(lite, visit):
     assert page.request.get(f"{lite.url}/whoami").json()["role"] == "reviewer"
     page.goto(link)
     expect(page.get_by_text("All done")).to_be_visible()
+
+
+def review_with_critical(lite, tmp_path, how_many):
+    team = Team(lite, tmp_path, review=True)
+    team.add_examples(*(f"urgent {number}" for number in range(how_many)), split="critical")
+    return team.compare(team.push("quality 2"))
+
+
+def test_a_tab_from_before_a_guest_signed_in_cannot_answer_in_the_guests_order(lite, tmp_path, visit):
+    report = review_with_critical(lite, tmp_path, 2)
+    page = visit(lite, f"{report.review_url}/review", refusals=[403])
+    expect(page.locator("[data-item]")).to_be_visible()
+    other = page.context.new_page()
+    other.goto(lite.api.post(f"/annotation-queues/{queue_of(report)}/invitations", {"name": "Legal"})["url"])
+    other.get_by_role("button", name="Go on as the guest").click()
+    expect(other.locator("[data-item]")).to_be_visible()
+    tap(page, "1")
+    expect(page.get_by_text("signed in as someone else").first).to_be_visible()
+    assert lite.api.get(f"/comparisons/{report.id}")["review"]["labelled"] == 0
+
+
+def test_a_second_tab_does_not_replace_a_rejection(lite, tmp_path, visit):
+    report = review_with_critical(lite, tmp_path, 2)
+    page = visit(lite, f"{report.review_url}/review")
+    other = page.context.new_page()
+    other.goto(page.url)
+    expect(other.locator("[data-item]")).to_be_visible()
+    assert press(page, key_for(page, "quality 1")) == press(other, "3")
+    expect(other.get_by_text("that answer stands")).to_be_visible()
+    press(other, "4")
+    other.goto(report.url)
+    expect(other.locator("#verdict")).to_have_text("Block")
+    expect(other.get_by_text("People found both bad")).to_have_count(1)
+
+
+def test_neither_typing_nor_a_slow_double_tap_confirms(lite, tmp_path, visit):
+    report = review_with_critical(lite, tmp_path, 1)
+    page, held = visit(lite, f"{report.review_url}/review"), []
+    expect(page.locator("[data-item]")).to_contain_text("urgent")
+    page.evaluate("performance.now = () => 1e6")
+    page.route("**/answer", lambda route: held.append(route), times=1)
+    with page.expect_request("**/answer"):
+        page.keyboard.press(key_for(page, "quality 1"))
+    page.keyboard.press("c")
+    with page.expect_response("**/answer"):
+        held[0].continue_()
+    page.keyboard.type("of the next pair", delay=10)
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Confirm").click()
+    expect(page.get_by_text("Check the answer, then confirm.")).to_be_visible()
+    assert lite.api.get(f"/comparisons/{report.id}")["review"]["labelled"] == 0
+
+    page.keyboard.press("z")
+    press(page, key_for(page, "quality 2"))
+    expect(page.get_by_label("Comment")).to_have_value("of the next pair")

@@ -71,6 +71,8 @@ async def identify(request: Request) -> Principal:
         if not key:
             raise Forbidden("This page shows another workspace than the one you are signed in to. Reload it.")
         raise Forbidden("This API key belongs to another workspace than X-Tenant-Id (LANGSMITH_WORKSPACE_ID) names.")
+    if not key and headers.get("x-page-user", "") not in ("", str(credential.principal.user_id)):
+        raise Forbidden("This browser has signed in as someone else since the page was opened. Reload it.")
     return credential.principal
 
 

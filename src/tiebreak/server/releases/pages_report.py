@@ -133,7 +133,7 @@ def show_report(
         report = reporting.report_on(
             conn, page.server.settings.public_url, comparison, reading.summary, summarize=readings.summary
         )
-        lost_with_people = panels.lost_with_people(conn, comparison)
+        objections = panels.objections(conn, comparison)
         stored = find_policy(conn, workspace_id, comparison.release) if comparison.release else None
         advance = offers.advance(conn, page.who, readings, stored, comparison) if stored else None
         retreats = offers.retreats(conn, stored).values() if stored and comparison.is_evidence else ()
@@ -148,7 +148,7 @@ def show_report(
         advance=advance,
         retreat=next((each for each in [*retreats][::-1] if each.held == report.candidate.commits), None),
         moves=moves,
-        lost_with_people=lost_with_people,
+        objections=objections,
         examples=[(view, repetitions_of(comparison.plan, view)) for view in views],
         chosen={chosen_example: chosen_repetition},
         counts={name: len(filtered(narrowed, name)) for name in FILTERS},

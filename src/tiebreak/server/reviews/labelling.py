@@ -19,7 +19,11 @@ from tiebreak.server.reviews.pairings import Pairing, PairItem
 from tiebreak.server.reviews.queues import Queue, get_queue, lock_queue, sizes_of
 from tiebreak.server.reviews.tables import items, labels, pairs
 
-_EXTRA = "Your answer is saved, but does not count: others finished this item while it was not reserved for you."
+_EXTRA = (
+    "Your answer is saved, but others finished this item while it was not reserved for you. "
+    "It counts only if it goes against the candidate on a critical example."
+)
+_ANSWERED = "You answered this item on another page, and that answer stands. Undo takes it back."
 
 
 class Choice(BaseModel):
@@ -28,6 +32,8 @@ class Choice(BaseModel):
     comment: Annotated[str, Field(max_length=10_000)] | None = None
     ask_first: bool = False
     """If the gate would decide on this answer, save nothing and reply with `needs_confirmation`."""
+    replace: bool = True
+    """Whether it takes the place of the caller's earlier answer. A page may never have shown that one."""
 
 
 class WouldDecide(Exception):
@@ -83,6 +89,8 @@ def answer(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given
     found = pairings.pairs_of(tx.conn, queue_id, pairs.c.item_id == item_id)
     before = _own_label(tx.conn, who, pairing, found[0]) if found else None
     if before is None or (before.verdict, before.comment) != (verdict, given.comment or None):  # else a retry
+        if before is not None and not given.replace:
+            return Receipt(False, _ANSWERED)
         _require_changeable(pairing, before, "was not saved")
         item = pairings.get_pair(tx.conn, queue_id, item_id)
         key = {"batch": pairing.batch, "example": item.example, "repetition": item.repetition, "user_id": who.user_id}
@@ -91,8 +99,9 @@ def answer(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given
         tx.conn.execute(insert.on_conflict_do_update(index_elements=list(key), set_=said))
         progress.record_turn(tx, who, queue, item_id, "completed")
         _changed(tx, who, pairing, item, given.ask_first)
-    counted = panels.counted_labels(tx.conn, pairing.batch, queue.num_reviewers_per_item, None, _of(found[0]))
-    counts = any(label.user_id == who.user_id for each in counted.values() for label in each)
+    # By arrival alone, since whether a late answer counts would tell its author which side they chose.
+    first = sa.select(labels.c.user_id).filter_by(batch=pairing.batch).where(_of(found[0])).order_by(labels.c.id)
+    counts = who.user_id in tx.conn.scalars(first.limit(queue.num_reviewers_per_item)).all()
     return Receipt(counts, None if counts else _EXTRA)
 
 

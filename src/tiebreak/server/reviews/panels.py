@@ -1,6 +1,6 @@
 """Reads people's labels in the form that the gate takes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import UUID
@@ -12,16 +12,18 @@ from tiebreak.gate.review import wants_review
 from tiebreak.server.comparisons import results
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.reviews import judge_records, pairings
-from tiebreak.server.reviews.tables import labels
+from tiebreak.server.reviews.tables import items, labels, pairs
+from tiebreak.server.reviews.tables import pairings as queue_pairings
 
 Label = sa.Row[Any]
 
 
-def counted_labels(
-    conn: sa.Connection, batch: UUID, per_pair: int, last: int | None = None, *conditions: sa.ColumnElement[bool]
-) -> dict[Pair, list[Label]]:
-    """Return each pair's first labels. One that came after the pair had enough is kept, but never counts."""
-    query = labels.select().filter_by(batch=batch).where(*conditions).order_by(labels.c.id)
+def counted_labels(conn: sa.Connection, batch: UUID, per_pair: int, last: int | None = None) -> dict[Pair, list[Label]]:
+    """Return each pair's first labels. A later one is kept, and counts only if it rejects a critical answer."""
+    asked = sa.select(pairs.c.example).join_from(pairs, items).where(pairs.c.critical)
+    queues = sa.select(queue_pairings.c.queue_id).filter_by(batch=batch, decides=True)
+    is_veto = (labels.c.verdict == "baseline") & labels.c.example.in_(asked.where(items.c.queue_id.in_(queues)))
+    query = labels.select().filter_by(batch=batch).order_by(sa.case((is_veto, 0), else_=1), labels.c.id)
     found: dict[Pair, list[Label]] = defaultdict(list)
     for label in conn.execute(query if last is None else query.where(labels.c.id <= last)):
         if len(given := found[label.example, label.repetition]) < per_pair:
@@ -50,15 +52,17 @@ def load_evidence(conn: sa.Connection, comparison: Comparison) -> Evidence:
     return evidence
 
 
-def lost_with_people(conn: sa.Connection, comparison: Comparison) -> set[str]:
-    """Return the examples that people's labels went against, once the review has ended and need not stay blind."""
+def objections(conn: sa.Connection, comparison: Comparison) -> dict[str, str]:
+    """Return `baseline` or `both_bad` for the examples that people found so, once the review need not stay blind."""
     pairing = pairings.deciding(conn, comparison.id)
     if pairing is None or pairing.last_label is None:
-        return set()
+        return {}
     needed = comparison.plan.policy.reviewers_per_item
-    return {
-        example
-        for (example, _), given in counted_labels(conn, pairing.batch, needed, pairing.last_label).items()
-        if len(verdicts := [each.verdict for each in given]) == needed
-        and verdicts.count("baseline") > verdicts.count("candidate")
-    }
+    found: dict[str, str] = {}
+    for (example, _), given in counted_labels(conn, pairing.batch, needed, pairing.last_label).items():
+        said = Counter(each.verdict for each in given)
+        if len(given) == needed and said["baseline"] > said["candidate"]:
+            found[example] = "baseline"
+        elif 2 * said["both_bad"] > needed:
+            found.setdefault(example, "both_bad")
+    return found

@@ -27,6 +27,9 @@ class Visitor(Protocol):
     @property
     def workspace_id(self) -> UUID: ...
 
+    @property
+    def user_id(self) -> UUID: ...
+
     def can(self, permission: Any) -> bool: ...
 
 

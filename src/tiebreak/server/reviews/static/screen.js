@@ -6,6 +6,7 @@ import { showWhatApplies, submissionOf } from "./rubric.js";
 const IDLE_AFTER_MS = 15 * 60 * 1000;
 const WAITING_POLL_SECONDS = 5;
 const DOUBLE_TAP_MS = 400;
+const SLOW_DOUBLE_TAP_MS = 1000; // Confirm appears under the finger that has just answered
 
 const byId = (id) => document.getElementById(id);
 const { queue, type, items } = byId("screen").dataset;
@@ -14,11 +15,13 @@ const route = (...segments) => apiUrl("annotation-queues", queue, ...segments);
 const loaded = new Map();
 const leaving = new Set(); // answered or skipped here, but not yet on the server
 const answered = [];
+const comments = new Map(); // by item, as they were when it left the screen
 let current = null;
 let upcoming = [];
 let unconfirmed = null; // the answer to the current item, which the server has not saved because it would decide
 let hasEnded = false;
 let lastLeft = -Infinity;
+let shownAt = -Infinity;
 let lastActive = Date.now();
 let heartbeat;
 let turn = Promise.resolve();
@@ -32,7 +35,9 @@ async function load(id) {
   loaded.set(id, new DOMParser().parseFromString(html, "text/html").body.firstElementChild);
 }
 
-function show(id, comment = "", toConfirm = null) {
+function show(id, toConfirm = null) {
+  if (current) comments.set(current, byId("comment")?.value);
+  shownAt = performance.now();
   current = id ?? null;
   unconfirmed = toConfirm;
   byId("answering").hidden = Boolean(unconfirmed);
@@ -40,7 +45,7 @@ function show(id, comment = "", toConfirm = null) {
   byId("chosen").textContent = unconfirmed?.label ?? "";
   byId("stage").replaceChildren(...(current ? [loaded.get(current)] : []));
   if (current) byId("finished").hidden = byId("waiting").hidden = true;
-  if (byId("comment")) byId("comment").value = comment;
+  if (byId("comment")) byId("comment").value = comments.get(current) ?? "";
   for (const control of all("[data-needs-item]")) control.disabled = !current || Boolean(unconfirmed);
   showWhatApplies();
   byId("main").scrollTo(0, 0);
@@ -71,15 +76,24 @@ function beatIn(seconds) {
   heartbeat = setTimeout(() => (isHere() ? (turn = turn.then(sync).catch(() => {})) : beatIn(1)), seconds * 1000);
 }
 
+/** Resolves when no comment is being typed, whose keys would otherwise land on another item's buttons. */
+const typingOver = () =>
+  new Promise((resolve) => {
+    if (document.activeElement !== byId("comment")) return resolve();
+    byId("comment").addEventListener("blur", resolve, { once: true });
+  });
+
 /** Show the next item at once. If the server refuses, this one comes back as it was left. */
 function moveOn(save, { undoable = true, choice } = {}) {
-  if (performance.now() - lastLeft < DOUBLE_TAP_MS) return toast("A double tap counts once. This item is still to do.");
+  const isDoubleTap = !unconfirmed && performance.now() - lastLeft < DOUBLE_TAP_MS;
+  if (isDoubleTap) return toast("A double tap counts once. This item is still to do.");
   lastLeft = performance.now();
-  const left = { id: current, comment: byId("comment")?.value };
-  const comeBack = (toConfirm) => {
+  const left = { id: current };
+  const comeBack = async (toConfirm) => {
+    await typingOver();
     const at = answered.indexOf(left);
     if (at >= 0) answered.splice(at, 1);
-    show(left.id, left.comment, at >= 0 ? toConfirm : null);
+    show(left.id, at >= 0 ? toConfirm : null);
   };
   leaving.add(left.id);
   if (undoable) answered.push(left);
@@ -89,10 +103,10 @@ function moveOn(save, { undoable = true, choice } = {}) {
       const receipt = await save(left.id);
       if (receipt.note) toast(receipt.note, "bad");
       left.isSaved = !receipt.needs_confirmation;
-      if (!left.isSaved) comeBack(choice);
+      if (!left.isSaved) await comeBack(choice);
     } catch (error) {
       toast(error.message, "bad");
-      comeBack();
+      await comeBack();
     }
     leaving.delete(left.id);
     await sync();
@@ -100,12 +114,16 @@ function moveOn(save, { undoable = true, choice } = {}) {
 }
 
 function choose(choice, askFirst) {
-  const body = { choice: choice.choice, comment: byId("comment").value || null, ask_first: askFirst };
+  const body = { choice: choice.choice, comment: byId("comment").value || null, ask_first: askFirst, replace: false };
   moveOn((id) => send("PUT", route("pairs", id, "answer"), body), { choice });
 }
 
 on("click", "[data-choice]", (button) => choose(button.dataset, true));
-on("click", "#confirm-answer", () => choose(unconfirmed, false));
+on("click", "#confirm-answer", (_, event) => {
+  const isByPointer = event.detail > 0;
+  if (isByPointer && performance.now() - shownAt < SLOW_DOUBLE_TAP_MS) return toast("Check the answer, then confirm.");
+  choose(unconfirmed, false);
+});
 
 on("submit", "#answers", (form, event) => {
   event.preventDefault();
@@ -130,7 +148,7 @@ async function takeBack(id) {
 }
 
 on("click", "#undo, #change", () => {
-  if (unconfirmed) return show(current, byId("comment").value);
+  if (unconfirmed) return show(current);
   if (hasEnded) return toast("This review has ended, so your answers stand.", "bad");
   if (!answered.length) return toast("Nothing to take back: no answer given on this page is left.");
   const last = answered.pop();
@@ -138,7 +156,7 @@ on("click", "#undo, #change", () => {
   inTurn(async () => {
     try {
       if (last.isSaved) await takeBack(last.id);
-      show(last.id, last.comment);
+      show(last.id);
     } finally {
       await sync();
     }
@@ -150,7 +168,11 @@ on("click", "#steps", (button) => {
   for (const steps of all("[data-steps]")) steps.hidden = button.ariaPressed !== "true";
 });
 
-on("keydown", "#comment", (_, event) => event.key === "Enter" && byId("main").focus());
+on("keydown", "#comment", (_, event) => {
+  if (event.key !== "Enter") return;
+  event.preventDefault(); // or it would go on to press Confirm, if that takes the focus
+  byId("main").focus();
+});
 
 for (const name of ["keydown", "pointerdown", "wheel"]) addEventListener(name, () => (lastActive = Date.now()));
 // A key that is held down must not answer item after item unseen.

@@ -28,9 +28,11 @@ export const apiUrl = (...segments) =>
 export async function request(method, url, body, { seen, ...options } = {}) {
   const isJson = body !== undefined && !(body instanceof FormData);
   const headers = isJson ? { "content-type": "application/json" } : {};
-  // A form in a tab left open must not land in another workspace that the browser has since signed in to.
-  const workspace = document.documentElement.dataset.home.split("/").pop();
+  // A tab left open must not act in another workspace, or as another person, because the browser has since signed in.
+  const { home, user } = document.documentElement.dataset;
+  const workspace = home.split("/").pop();
   if (workspace !== "-") headers["x-tenant-id"] = workspace;
+  if (user) headers["x-page-user"] = user;
   if (seen) headers["x-seen"] = seen;
   const response = await fetch(url, { method, headers, body: isJson ? stringify(body) : body, ...options }).catch(
     (error) => {
