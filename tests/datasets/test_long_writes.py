@@ -88,7 +88,7 @@ def test_a_rollback_goes_ahead_of_an_import_that_holds_the_lock(lite, tmp_path, 
         served.append(team.holds())
         began.set()
         if len(served) == 1:
-            wait_until(lambda: lite.db._urgent_writes)
+            wait_until(lambda: lite.db._turns.urgent_waiting)
 
     monkeypatch.setitem(lite.db.listeners, events.ExamplesWriting, [linger])
     with ThreadPoolExecutor() as pool:

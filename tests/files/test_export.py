@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support.files import read_examples
 from tiebreak import jsoncodec
 from tiebreak.files.export import as_csv, as_json_lines
-from tiebreak.files.mapping import ColumnMapping, read_examples
+from tiebreak.files.mapping import ColumnMapping
 from tiebreak.files.table import UnreadableFile
 
 AWKWARD = [*"=+-@'\",;\t\r\n .\x00\ud83d", "1", "007", "true", "a", "A", "inputs", "outputs", "metadata", " (json)"]

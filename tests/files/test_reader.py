@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiebreak.files.mapping import ColumnMapping, read_examples
+from support.files import read_examples
+from tiebreak.files.mapping import ColumnMapping
 from tiebreak.files.reader import ReadOptions, read_table
 from tiebreak.files.table import UnreadableFile
 

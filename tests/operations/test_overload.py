@@ -88,7 +88,7 @@ def test_an_urgent_request_needs_no_thread_or_turn_that_other_writers_can_take(w
             others = [pool.submit(ws.http.patch, "/settings", json={"name": "slow"}) for _ in range(crowd)]
             wait_until(lambda: metrics.in_flight >= crowd)
             urgent = pool.submit(on_call.http.post, f"/releases/{NAME}/{action}")
-            wait_until(lambda: urgent.done() or ws.db._urgent_writes)
+            wait_until(lambda: urgent.done() or ws.db._turns.urgent_waiting)
         assert urgent.result().status_code == 200
         assert not any(each.done() for each in others)
     assert {each.result().status_code for each in others} == {200}

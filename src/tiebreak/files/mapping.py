@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from tiebreak import jsoncodec
 from tiebreak.errors import did_you_mean
 from tiebreak.files.export import EMPTY_TEXT, SECTIONS, unguard, unmarked
-from tiebreak.files.reader import ReadOptions, read_table
 from tiebreak.files.suggestions import Suggestion, holds_json, is_from_langfuse, suggest
 from tiebreak.files.table import Record, Table, Unreadable, UnreadableFile, fold, is_blank
 
@@ -81,12 +80,6 @@ class _Column(NamedTuple):
     def is_whole(self, section: str) -> bool:
         """Whether an object in it is the section itself, rather than one of its values."""
         return not self.is_exported and fold(unmarked(self.key)).removeprefix("reference") == section
-
-
-def read_examples(
-    data: bytes, filename: str, mapping: ColumnMapping, options: ReadOptions | None = None
-) -> FileExamples:
-    return map_examples(read_table(data, filename, mapping.names(), options), mapping)
 
 
 def map_examples(table: Table, mapping: ColumnMapping) -> FileExamples:

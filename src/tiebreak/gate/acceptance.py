@@ -14,7 +14,7 @@ def acceptance(evidence: Evidence) -> Review:
     plan, votes = evidence.plan, finished_votes(evidence)
     shuffled = sorted(plan.cases, key=lambda case: draw(plan.seed, "review", case.unit))
     sample = [shown_pair(evidence, unit[0]) for unit in by_unit((case, case) for case in shuffled)[: LOOKS[0]]]
-    distinct = {case.key or case.id: case for case in reversed(shuffled) if case.critical}
+    distinct = {case.copy_key: case for case in reversed(shuffled) if case.critical}
     critical = [shown_pair(evidence, case) for case in distinct.values()]
     asked = list(dict.fromkeys([*critical, *sample]))
     left = sum(pair not in votes for pair in asked)

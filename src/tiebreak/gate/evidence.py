@@ -91,6 +91,11 @@ class Case(Struct, frozen=True, array_like=True, gc=False):
         return self.group or self.id
 
     @property
+    def copy_key(self) -> str:
+        """Unlike `unit`, this keeps the turns of a thread apart."""
+        return self.key or self.id
+
+    @property
     def compared(self) -> bool:
         return not (self.promptless or self.unpaired)
 
@@ -153,6 +158,11 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def scores(self) -> tuple[Callee, ...]:
         return () if self.checks_only else self.policy.scores
+
+    @property
+    def deciders(self) -> tuple[Callee, ...]:
+        """What says which side wins a pair."""
+        return (self.judge,) if self.judge else (*self.policy.checks, *self.scores)
 
     @property
     def metrics(self) -> tuple[Callee, ...]:

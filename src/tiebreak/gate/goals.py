@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import count as counting
 
-from tiebreak.gate.evidence import Case, Evidence, Plan
+from tiebreak.gate.evidence import Case, Evidence, Plan, Try
 from tiebreak.gate.findings import Rule, Status, plural, show_level, show_p, show_small
 from tiebreak.gate.preference import NOT_WORSE_MARGIN, Standing, Tally, count, goal_p, level_of, units_of
 from tiebreak.gate.statistics import ALPHA, Mean, examples_to_show_above, fewest_wins, harm_p
@@ -89,7 +89,7 @@ def _examples_to_decide(plan: Plan, units: Sequence[Tally]) -> int | None:
         nets, threshold = [each.lead / usual for each in units], 0
     if not nets or not (as_first := examples_to_show_above(nets, threshold, ALPHA)):
         return None
-    as_next = examples_to_show_above(nets, threshold, ALPHA / (plan.this_try.number + 1) ** 2)
+    as_next = examples_to_show_above(nets, threshold, Try(number=plan.this_try.number + 1).level)
     return min(filter(None, (as_next, max(as_first, count_units(plan.compared)))))
 
 

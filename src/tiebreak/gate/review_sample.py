@@ -62,7 +62,7 @@ def draw_sample(evidence: Evidence, tallies: Sequence[Tally]) -> Sample:
     telling: dict[str, Pair] = {}  # of a critical example's copies, the one that went worst
     for tally in sorted((each for each in shuffled if each.case.critical), key=lambda each: each.lead):
         if found := _telling_pair(evidence, shown_pair(evidence, tally.case)):
-            telling.setdefault(tally.case.key or tally.case.id, found)
+            telling.setdefault(tally.case.copy_key, found)
     critical = sorted(telling.values(), key=lambda pair: draw(seed, "review", pair[0]))
     askable = sum(map(len, strata.values()))
     looks = sorted({min(look, askable) for look in LOOKS})

@@ -59,7 +59,7 @@ def _answered(evidence: Evidence, standing: Standing) -> list[_Answers]:
     for case in standing.compared:
         baseline, candidate = (evidence.outputs[case.id, side, 0] for side in evidence.plan.sides)
         if baseline.error is None and candidate.error is None and candidate.digest:
-            rows.setdefault(case.key or case.id, _Answers(case, baseline, candidate))
+            rows.setdefault(case.copy_key, _Answers(case, baseline, candidate))
     return list(rows.values())
 
 

@@ -48,8 +48,7 @@ def scorer_key(plan: Plan, callee: Callee) -> str:
 
 
 def _planted_key(plan: Plan) -> str:
-    scorers = [plan.judge] if plan.judge else [*plan.policy.checks, *plan.scores]
-    return f"planted {jsoncodec.digest([scorer_key(plan, callee) for callee in scorers])[:16]}"
+    return f"planted {jsoncodec.digest([scorer_key(plan, callee) for callee in plan.deciders])[:16]}"
 
 
 def _places(comparison: Comparison, kind: type) -> sa.ColumnElement[bool]:

@@ -79,15 +79,11 @@ class Database:
             for action in afterwards:
                 action()
 
-    @property
-    def _urgent_writes(self) -> int:
-        return self._turns.urgent_waiting
-
     def write_giving_way(self, work: Callable[[Transaction], Result]) -> Result:
         """Run a write that may be long. On SQLite, an urgent one undoes it and goes first, and then it starts again."""
 
         def is_in_the_way() -> bool:
-            return self._urgent_writes > 0
+            return self._turns.urgent_waiting > 0
 
         while True:
             with suppress(dialects.Interrupted), self.write() as tx, dialects.interrupted_when(tx.conn, is_in_the_way):

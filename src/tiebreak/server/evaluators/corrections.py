@@ -79,12 +79,8 @@ def latest_corrections(
             corrections.append(Correction(subject, Score(row.key, *answer, _reason(row))))
     if not corrections:
         return []
-    unfit = restrictions.all_restricted(conn, workspace_id) - {_home(each) for each in judged}
-    return [each for each in corrections if _home(each.subject) not in unfit]
-
-
-def _home(subject: Subject) -> UUID:
-    return subject.run.project.reference_dataset_id or subject.run.project.id
+    unfit = restrictions.all_restricted(conn, workspace_id) - {each.run.project.home_id for each in judged}
+    return [each for each in corrections if each.subject.run.project.home_id not in unfit]
 
 
 def _reason(row: sa.Row[tuple[object]]) -> str | None:

@@ -30,7 +30,7 @@ from tiebreak.server.traces.deletion import TracesDeleting
 from tiebreak.server.traces.ingest import RunsStored
 from tiebreak.server.traces.outlines import Outline, Served, finished_traces, traces_of
 from tiebreak.server.traces.projects import ProjectDeleting, get_project
-from tiebreak.server.traces.tables import runs
+from tiebreak.server.traces.unpriced import in_partial_traces
 
 COUNT_JOB = "monitoring.count"
 _DELAY = timedelta(seconds=1)
@@ -187,7 +187,8 @@ def _as_they_are(conn: sa.Connection, outlines: list[Outline]) -> tuple[_Rows, _
     # Feedback may name a trace rather than its root, whose ID differs when it came through OpenTelemetry.
     subjects = [{*each.run_ids, each.root.trace_id} for each in outlines]
     given = _scores_by_run(conn, set().union(*subjects))
-    partly_priced = _partly_priced(conn, outlines)
+    costed = [each.root.key for each in outlines if len(each.run_ids) > 1 and each.root.total.total_cost is not None]
+    partly_priced = in_partial_traces(conn, costed)
     traces: _Rows = {}
     scores: _Rows = {}
     for (root, _, prompts), ids in zip(outlines, subjects, strict=True):
@@ -201,7 +202,7 @@ def _as_they_are(conn: sa.Connection, outlines: list[Outline]) -> tuple[_Rows, _
             root.total.total_tokens or 0,
             root.total.total_cost or 0.0,
             jsoncodec.dumps(totals) if totals else None,
-            bool(root.total.total_tokens) and (root.total.total_cost is None or root.trace_id in partly_priced),
+            bool(root.total.total_tokens) and (root.total.total_cost is None or root.key in partly_priced),
         )
         for index, served in enumerate(prompts or [Served("", "", "")]):
             place = _Place(root.workspace_id, root.project_key, root.trace_id, root.id, root.start_time, *served)
@@ -210,15 +211,6 @@ def _as_they_are(conn: sa.Connection, outlines: list[Outline]) -> tuple[_Rows, _
             for sample, mean in sampled.items():
                 scores[*identity, *sample] = (*place, *sample, mean)
     return traces, scores
-
-
-def _partly_priced(conn: sa.Connection, outlines: list[Outline]) -> set[bytes]:
-    """Return the traces that have a cost, and also a call with no price."""
-    costed = [each.root for each in outlines if len(each.run_ids) > 1 and each.root.total.total_cost is not None]
-    columns = "trace_id, workspace_id, project_key, own_total_tokens, own_total_cost"
-    homes = {(root.trace_id, root.workspace_id, root.project_key) for root in costed}
-    found = bulk.rows_where(conn, runs.c.trace_id, {root.trace_id for root in costed}, columns)
-    return {home[0] for *home, tokens, cost in found if tokens and cost is None and tuple(home) in homes}
 
 
 def _scores_by_run(conn: sa.Connection, run_ids: set[Any]) -> dict[tuple[bytes, Any], list[Any]]:

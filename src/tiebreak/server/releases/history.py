@@ -76,6 +76,12 @@ def list_moves(conn: sa.Connection, workspace_id: UUID, limit: int | None = None
     return [ReleaseMove(**row._asdict()) for row in conn.execute(query.limit(limit))]
 
 
+def reason_given(conn: sa.Connection, workspace_id: UUID, comparison_id: UUID) -> str | None:
+    """What was said of a comparison's regressions at one promotion holds for the next."""
+    earlier = list_moves(conn, workspace_id, comparison_id=comparison_id, kind="promote")
+    return next((move.reason for move in earlier if move.reason), None)
+
+
 def last_move_id(conn: sa.Connection, stored: StoredPolicy) -> int:
     """What a page sends back as `seen_move`, so that a move is refused if the page no longer shows the truth."""
     return next((move.id for move in list_moves(conn, stored.workspace_id, 1, release=stored.release)), 0)

@@ -78,7 +78,6 @@ def advance(
         return None
     reading = readings.of(conn, comparison)
     regressions = filtered(reading.outcomes, "regressed")
-    earlier = history.list_moves(conn, stored.workspace_id, comparison_id=comparison.id, kind="promote")
     return Advance(
         release=stored.release,
         comparison_id=comparison.id,
@@ -92,7 +91,7 @@ def advance(
         canary=held_by(conn, stored, CANARY),
         seen_move=history.last_move_id(conn, stored),
         critical_regressions=sum(each.critical for each in regressions),
-        reason=next((move.reason for move in earlier if move.reason), None),
+        reason=history.reason_given(conn, stored.workspace_id, comparison.id),
         is_allowed=who.can(Permission.PROMOTE) or (tag != tags[-1] and _may_change(conn, who, commits)),
     )
 

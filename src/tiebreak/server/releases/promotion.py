@@ -198,10 +198,9 @@ def clear(
         )
 
     regressions = [outcome for outcome in outcomes(*decided) if outcome.regressed]
-    earlier = history.list_moves(tx.conn, stored.workspace_id, comparison_id=comparison.id, kind="promote")
     owed = next((rule for rule in summary.rules if rule.status == "needs_reason"), None)
     if not reason and (owed or (regressions and from_page)):
-        reason = next((each.reason for each in earlier if each.reason), None)  # said once, it holds for the next tag
+        reason = history.reason_given(tx.conn, stored.workspace_id, comparison.id)
     if not reason and owed:
         verb, where = ("canary", ("--percent", f"{percent:g}")) if percent else ("promote", ("--to", tag))
         with_reason = command(verb, release, show(commits), *where, "--reason", "TEXT")

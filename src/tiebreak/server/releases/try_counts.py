@@ -84,8 +84,7 @@ def _version(baseline: Side | None) -> object:
 
 
 def _verdicts(plan: Plan, batch: UUID) -> Hashable:
-    deciding = [plan.judge] if plan.judge else [*plan.policy.checks, *plan.scores]
-    return batch, len(plan.cases), plan.kind, *(results.scorer_key(plan, callee) for callee in deciding)
+    return batch, len(plan.cases), plan.kind, *(results.scorer_key(plan, callee) for callee in plan.deciders)
 
 
 def _blocked_on(conn: sa.Connection, comparison: Comparison, plan: Plan, summary: Summary) -> list[str]:

@@ -69,7 +69,7 @@ def _sources(conn: sa.Connection, workspace_id: UUID, ids: Collection[UUID]) -> 
         for some in in_batches(list(ids)):
             for run in iter_runs(conn, workspace_id, RunQuery(ids=some), with_bodies=False):
                 found.add(run.id)
-                sources.add(run.project.reference_dataset_id or run.project.id)
+                sources.add(run.project.home_id)
                 has_copies |= run.project.is_experiment or run.project.name in QUOTING_PROJECTS
                 quoting += [run.trace_id] if run.project.name in QUOTING_PROJECTS else []
         ids = _quoted_by(conn, workspace_id, quoting)

@@ -54,6 +54,11 @@ class Project:
         return metadata
 
     @property
+    def home_id(self) -> UUID:
+        """What a restriction must name to hide its runs: for an experiment, the dataset."""
+        return self.reference_dataset_id or self.id
+
+    @property
     def is_experiment(self) -> bool:
         return self.reference_dataset_id is not None
 

@@ -1,6 +1,6 @@
 """Which sums of costs leave out a call with no price, and are therefore only a lower bound."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -35,11 +35,16 @@ def partial_threads(conn: sa.Connection, workspace_id: UUID, turns: RunQuery) ->
     return set(conn.scalars(_leaving_out(conn, workspace_id, turns).select(runs.c.thread_id).distinct()))
 
 
+def in_partial_traces(conn: sa.Connection, run_keys: Collection[int]) -> set[int]:
+    """Return those of these runs whose trace has a call with no price."""
+    query = sa.select(runs.c.key).where(bulk.among(runs.c.key, run_keys), TRACE_HAS_UNPRICED)
+    return set(conn.scalars(query)) if run_keys else set()
+
+
 def partial_runs(conn: sa.Connection, workspace_id: UUID, shown: Sequence[Run]) -> set[UUID]:
     """Return those of these runs that have a cost, and also a call with no price below them."""
     costed = {run.key: run for run in shown if run.total_cost is not None}
-    doubtful = sa.select(runs.c.key).where(bulk.among(runs.c.key, costed), TRACE_HAS_UNPRICED)
-    found = [costed[key] for key in conn.scalars(doubtful)] if costed else []
+    found = [costed[key] for key in in_partial_traces(conn, costed)]
     partial = {run.id for run in found if run.parent_run_id is None}
     if steps := [run for run in found if run.parent_run_id and run.total_tokens != run.own_usage.total_tokens]:
         calls = sa.select(_CALL.c.parent_run_id.label("id")).join_from(runs, _CALL, _IN_ITS_TRACE)
