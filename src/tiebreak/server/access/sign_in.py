@@ -124,6 +124,6 @@ def redeem_link(server: CurrentServer, token: str, form: Joining, address: Addre
 def sign_out(server: CurrentServer, who: Identified) -> Response:
     with server.db.write() as tx:
         credentials.remove(tx, id=who.credential_id, kind=Kind.SESSION)
-    reply = JsonReply({})
+    reply: Response = JsonReply({})
     reply.delete_cookie(SESSION_COOKIE)
     return reply

@@ -1,8 +1,8 @@
 """What every route is built from: the router, the JSON reply and common field types."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import APIRouter, Request, Response
 from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
@@ -31,10 +31,19 @@ UtcTime = Annotated[datetime, AfterValidator(clock.as_utc)]
 Offset = Annotated[int, Field(ge=0, lt=2**31)]
 
 
-class JsonReply(Response):
-    """Return this from routes: FastAPI's own encoder is slow and fails on lone surrogates."""
+Content = TypeVar("Content", covariant=True)
+
+
+class JsonReply(Response, Generic[Content]):
+    """Return this from routes: FastAPI's own encoder is slow and fails on lone surrogates.
+
+    A route annotated `-> JsonReply[Schema]` is checked by mypy and described in OpenAPI, at no cost to a request.
+    """
 
     media_type = "application/json"
+
+    def __init__(self, content: Content, status_code: int = 200, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(content, status_code, headers)
 
     def render(self, content: Any) -> bytes:
         return jsoncodec.dumps(content)
@@ -42,6 +51,7 @@ class JsonReply(Response):
 
 class _DecodingRoute(LateRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        options["response_model"] = None  # or FastAPI would take the annotation for something to validate
         super().__init__(
             path, urgency.with_reserved_threads(endpoint) if urgency.is_urgent(path) else endpoint, **options
         )
