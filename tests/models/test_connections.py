@@ -12,7 +12,7 @@ from tiebreak.llm.spec import ModelSpec
 from tiebreak.server.core.errors import Forbidden, Invalid, NotFound
 from tiebreak.server.core.outbound import Outbound
 from tiebreak.server.core.vault import Unreadable
-from tiebreak.server.models.calling import ModelRequested, chat_model
+from tiebreak.server.models.calling import CHECK_DESTINATION, chat_model
 from tiebreak.server.models.tables import model_connections
 from tiebreak.templates import ModelSettings
 
@@ -92,14 +92,27 @@ def test_the_guard_holds_when_saving_and_when_calling(lite, provider, monkeypatc
     assert not provider.requests
 
 
-def test_a_listener_can_veto_a_provider(lite, provider, monkeypatch):
-    def veto(tx, event):
-        raise Forbidden(f"{event.connection} {event.provider} {event.model}")
+def test_a_later_feature_can_veto_a_provider(lite, provider, monkeypatch):
+    def veto(conn, workspace_id, connection):
+        raise Forbidden(f"{connection.name} {connection.provider}")
 
     lite.connect(provider)
-    monkeypatch.setitem(lite.db.listeners, ModelRequested, [veto])
-    with pytest.raises(Forbidden, match="fake openai fake-model"):
+    monkeypatch.setitem(lite.db.providers, CHECK_DESTINATION, veto)
+    with pytest.raises(Forbidden, match="fake openai"):
         ask(lite)
+
+
+def test_no_model_is_called_if_nothing_checks_where_the_data_goes(lite, provider, monkeypatch):
+    lite.connect(provider)
+    monkeypatch.delitem(lite.db.providers, CHECK_DESTINATION)
+    with pytest.raises(RuntimeError, match="No feature provides"):
+        ask(lite)
+    assert not provider.requests
+
+
+def test_a_second_provider_cannot_replace_the_check(lite):
+    with pytest.raises(RuntimeError, match="Two features"):
+        lite.db.provide(CHECK_DESTINATION.provided_by(lambda *_: None))
 
 
 def test_another_secret_is_explained_and_saving_again_repairs_it(lite, provider, monkeypatch):

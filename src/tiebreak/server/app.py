@@ -72,6 +72,8 @@ def open_server(settings: Settings) -> Server:
     for feature in FEATURES:
         for event, listener in feature.listeners.items():
             db.listeners.setdefault(event, []).append(listener)
+        for provider in feature.hooks:
+            db.provide(provider)
     try:
         migrate.upgrade(db)
     except sa.exc.DBAPIError as error:

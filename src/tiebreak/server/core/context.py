@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Depends, Request
 
 from tiebreak.server.core.database import Database, Listener
+from tiebreak.server.core.hooks import Provider
 from tiebreak.server.core.jobs import Handler
 from tiebreak.server.core.settings import Settings
 from tiebreak.server.core.signing import Signer
@@ -35,6 +36,8 @@ class Feature:
     routers: Sequence[APIRouter] = ()
     listeners: Mapping[type, Listener] = field(default_factory=dict)
     """By event class, each called as `listener(tx, event)`."""
+    hooks: Sequence[Provider] = ()
+    """Its answers to earlier features' hooks, each made with `HOOK.provided_by(function)`."""
     jobs: Mapping[str, Handler] = field(default_factory=dict)
     pages: Pages | None = None
 

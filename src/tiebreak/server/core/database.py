@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
 
 from tiebreak.server.core import dialects
+from tiebreak.server.core.hooks import Function, Hook, Provider
 from tiebreak.server.core.write_turns import WriteTurns
 
 # Below the SDK's ten-second ingestion timeout, so that it hears "retry" rather than nothing.
@@ -45,13 +46,31 @@ class Database:
     def __init__(self, url: str) -> None:
         self.url = dialects.parse_url(url)
         self._reader, self._writer = dialects.create_engines(self.url)
+        for engine in (self._reader, self._writer):
+            engine.update_execution_options(database=self)
         self.is_shared = not dialects.is_sqlite(self._writer)
         """Whether other replicas may write to it too."""
         self._turns = WriteTurns(16 if self.is_shared else 1)
         self.listeners: dict[type, list[Listener]] = {}
+        self.providers: dict[Hook[Any], Callable[..., Any]] = {}
         self.subscribers: dict[str, list[Callable[[], None]]] = {}
         self.busy_lanes: frozenset[str] = frozenset()
         """Those in which this replica was running a job when its worker last looked."""
+
+    @staticmethod
+    def of(conn: sa.Connection) -> "Database":
+        db: Database = conn.get_execution_options()["database"]
+        return db
+
+    def provide(self, provider: Provider) -> None:
+        if self.providers.setdefault(provider.hook, provider.function) != provider.function:
+            raise RuntimeError(f"Two features provide the hook to {provider.hook.purpose}.")
+
+    def provider(self, hook: Hook[Function]) -> Function:
+        """There is no default answer: going on without one would skip a mask or a guard."""
+        if hook not in self.providers:
+            raise RuntimeError(f"No feature provides the hook to {hook.purpose}.")
+        return cast(Function, self.providers[hook])
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:

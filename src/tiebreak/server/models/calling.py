@@ -1,18 +1,19 @@
 """The one way that the server calls a model: through a stored connection and the outbound guard."""
 
 import shlex
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 from uuid import UUID
 
+import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tiebreak.errors import TiebreakError
 from tiebreak.llm.prices import Prices
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.hooks import Hook
 from tiebreak.server.core.outbound import Outbound
 from tiebreak.server.models import connections
 from tiebreak.server.models.connections import Connection
@@ -22,15 +23,8 @@ if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
 
 
-@dataclass(frozen=True)
-class ModelRequested:
-    """The workspace's data is about to go to this model. Listeners may read, and veto by raising, but not write."""
-
-    workspace_id: UUID
-    connection: str
-    provider: str
-    base_url: str
-    model: str
+CHECK_DESTINATION = Hook[Callable[[sa.Connection, UUID, Connection], None]]("check where a workspace's data may go")
+"""Called with the workspace's ID before its data goes through a model connection. Raises to refuse."""
 
 
 def chat_model(
@@ -45,8 +39,7 @@ def chat_model(
     spec = _as_spec(model)
     with server.db.read() as conn:
         chosen = choose(connections.find_all(conn, workspace_id), spec, connection)
-        requested = ModelRequested(workspace_id, chosen.name, chosen.provider, chosen.base_url, spec.name)
-        Transaction(conn, server.db).emit(requested)
+        server.db.provider(CHECK_DESTINATION)(conn, workspace_id, chosen)
     spec = replace(
         spec,
         connection=chosen.name,

@@ -3,11 +3,22 @@ from tiebreak.server.core.context import Feature
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging, ExamplesWriting
 from tiebreak.server.feedback.records import FeedbackSaved, FeedbackSaving
-from tiebreak.server.models.calling import ModelRequested
-from tiebreak.server.privacy import lessons, masking, pages, providers, purging, retention, routes, settings, subjects
+from tiebreak.server.models.calling import CHECK_DESTINATION
+from tiebreak.server.privacy import (
+    lessons,
+    masking,
+    pages,
+    providers,
+    purging,
+    retention,
+    routes,
+    settings,
+    spellings,
+    subjects,
+)
 from tiebreak.server.reviews.teaching import JudgeTaught
 from tiebreak.server.traces.deletion import RetentionExtending, TracesDeleting
-from tiebreak.server.traces.masks import MaskWanted, RunsReviewing
+from tiebreak.server.traces.masks import CHOOSE_MASK, MASK_FOR_REVIEW, SPELL_AS_STORED
 from tiebreak.server.traces.projects import ProjectDeleting
 
 
@@ -29,9 +40,6 @@ FEATURE = Feature(
         ExamplesPurging: purging.examples_purging,
         DatasetDeleting: subjects.forget_dataset,
         JudgeTaught: lessons.note_origins,
-        RunsReviewing: masking.mask_reviewed,
-        MaskWanted: masking.choose_mask,
-        ModelRequested: providers.model_requested,
         ProjectDeleting: _project_deleting,
         TracesDeleting: purging.traces_deleting,
         FeedbackSaving: masking.mask_feedback,
@@ -39,5 +47,11 @@ FEATURE = Feature(
         RetentionExtending: retention.retention_extending,
         settings.PrivacyChanged: retention.privacy_changed,
     },
+    hooks=[
+        CHOOSE_MASK.provided_by(masking.choose_mask),
+        MASK_FOR_REVIEW.provided_by(masking.mask_reviewed),
+        SPELL_AS_STORED.provided_by(spellings.for_filter),
+        CHECK_DESTINATION.provided_by(providers.check_destination),
+    ],
     jobs={retention.SWEEP_JOB: retention.sweep, scrubbing.SCRUB_JOB: scrubbing.scrub_in_job},
 )

@@ -1,5 +1,6 @@
 """Where masking applies: examples made from runs, what queues show, and ingestion."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
 import msgspec
@@ -13,13 +14,12 @@ from tiebreak.server.datasets.examples import find_examples
 from tiebreak.server.feedback.records import FeedbackSaving
 from tiebreak.server.privacy import settings
 from tiebreak.server.privacy.masker import Masker
-from tiebreak.server.traces.masks import MaskWanted, RunsReviewing
 from tiebreak.server.traces.projects import Project, list_projects
-from tiebreak.server.traces.queries import RunQuery, iter_runs
+from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
 
 _EXAMPLE_FIELDS = ("inputs", "outputs", "metadata")
 _FEEDBACK_FIELDS = ("value", "comment", "correction", "extra")
-_RUN_FIELDS = ("name", "inputs", "outputs", "error", "extra", "events", "serialized", "tags")
+_RUN_FIELDS = ("name", "inputs", "outputs", "error", "extra", "events", "serialized", "tags", "thread_id")
 
 
 def mask_examples(tx: Transaction, event: ExamplesWriting) -> None:
@@ -43,19 +43,19 @@ def mask_draft(masker: Masker, draft: Draft) -> None:
     draft.attachments = {name: file._replace(data=masker.file(file.data, file.mime_type)) for name, file in files}
 
 
-def mask_reviewed(tx: Transaction, event: RunsReviewing) -> None:
-    if not event.runs or not settings.of_workspace(tx.conn, event.runs[0].project.workspace_id).mask_queues:
-        return
-    masker = settings.masker_for(tx.conn, event.runs[0].project.workspace_id)
-    for place, run in enumerate(event.runs):
-        if not run.project.is_experiment:
-            masked = {name: masker.value(getattr(run, name)) for name in (*_RUN_FIELDS, "thread_id")}
-            event.runs[place] = msgspec.structs.replace(run, **masked)
+def mask_reviewed(conn: sa.Connection, runs: Sequence[Run]) -> list[Run]:
+    if not runs or not settings.of_workspace(conn, runs[0].project.workspace_id).mask_queues:
+        return list(runs)
+    masker = settings.masker_for(conn, runs[0].project.workspace_id)
+
+    def masked(run: Run) -> Run:
+        return msgspec.structs.replace(run, **{name: masker.value(getattr(run, name)) for name in _RUN_FIELDS})
+
+    return [run if run.project.is_experiment else masked(run) for run in runs]
 
 
-def choose_mask(tx: Transaction, event: MaskWanted) -> None:
-    if _masks_traces(tx.conn, event.workspace_id, event.project):
-        event.mask = settings.masker_for(tx.conn, event.workspace_id)
+def choose_mask(conn: sa.Connection, workspace_id: UUID, project: Project | None) -> Masker | None:
+    return settings.masker_for(conn, workspace_id) if _masks_traces(conn, workspace_id, project) else None
 
 
 def mask_feedback(tx: Transaction, event: FeedbackSaving) -> None:

@@ -1,10 +1,12 @@
 """Which model providers may receive a workspace's data from the server."""
 
 from urllib.parse import urlsplit
+from uuid import UUID
 
-from tiebreak.server.core.database import Transaction
+import sqlalchemy as sa
+
 from tiebreak.server.core.errors import Forbidden
-from tiebreak.server.models.calling import ModelRequested
+from tiebreak.server.models.connections import Connection
 from tiebreak.server.privacy import settings
 
 # A provider's name stands for its own service, not for every host that speaks its protocol.
@@ -15,13 +17,13 @@ _OWN_HOSTS = {
 }
 
 
-def model_requested(tx: Transaction, event: ModelRequested) -> None:
-    allowed = settings.of_workspace(tx.conn, event.workspace_id).allowed_providers
-    host = urlsplit(event.base_url).hostname or ""
+def check_destination(conn: sa.Connection, workspace_id: UUID, connection: Connection) -> None:
+    allowed = settings.of_workspace(conn, workspace_id).allowed_providers
+    host = urlsplit(connection.base_url).hostname or ""
     if allowed is not None and not any(_covers(entry.lower(), host) for entry in allowed):
         raise Forbidden(
             f"This workspace's data may go to {', '.join(allowed) or 'no provider'}, and the connection "
-            f"{event.connection!r} leads to {host}. An owner can change that with `tiebreak privacy providers`."
+            f"{connection.name!r} leads to {host}. An owner can change that with `tiebreak privacy providers`."
         )
 
 

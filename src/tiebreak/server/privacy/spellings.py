@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from tiebreak.server.core import bulk
 from tiebreak.server.privacy import settings
 from tiebreak.server.privacy.masker import Masker
-from tiebreak.server.traces import masks
 from tiebreak.server.traces.tables import labels
 
 _TAGGED = re.compile(r"\[[A-Z][A-Z0-9_]*:([a-p]{12})\]")
@@ -18,7 +17,6 @@ _LONGEST_SEARCHED = 256
 """Of a longer ID, only the parts that start at its beginning or run to its end are recognised."""
 
 
-@masks.spells_values
 def for_filter(
     conn: sa.Connection, workspace_id: UUID, project_keys: Sequence[int], keys: Collection[str], values: set[str]
 ) -> set[str]:

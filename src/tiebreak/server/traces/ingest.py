@@ -91,13 +91,13 @@ def prepare_writes(
 def mask_ahead(db: Database, workspace_id: UUID, prepared: Prepared) -> None:
     """Do the masking before the write lock is taken. `store` still decides, and masks again if the settings changed."""
     with db.read() as conn:
-        tx, chosen = Transaction(conn, db), {}
-        if masks.mask_for(tx, workspace_id, None) is None:
+        chosen = {}
+        if masks.mask_for(conn, workspace_id, None) is None:
             return
         for target in {draft.run.project for draft in prepared.drafts}:
             ids, name = ([target], None) if isinstance(target, UUID) else (None, target)
             found = list_projects(conn, workspace_id, ids=ids, name=name) if target else []
-            chosen[target] = masks.mask_for(tx, workspace_id, found[0] if found else None)
+            chosen[target] = masks.mask_for(conn, workspace_id, found[0] if found else None)
     for draft in prepared.drafts:
         if mask := chosen[draft.run.project]:
             with suppress(Invalid):  # `store` meets it again, and rejects just that run
@@ -220,7 +220,7 @@ class _Batch:
 
     def _masked(self, draft: Draft, project: Project | None) -> Draft:
         if (key := project.key if project else None) not in self._masks:
-            self._masks[key] = masks.mask_for(self._tx, self._who.workspace_id, project)
+            self._masks[key] = masks.mask_for(self._conn, self._who.workspace_id, project)
         if (mask := self._masks[key]) is None:
             return draft
         return draft.masked[1] if draft.masked and draft.masked[0] == mask.terms else _with_mask(draft, mask)

@@ -1,13 +1,13 @@
 """Lets a later feature mask runs on their way into the store, or in front of a reviewer."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.database import Database, Transaction
+from tiebreak.server.core.database import Database
+from tiebreak.server.core.hooks import Hook
 from tiebreak.server.traces.projects import Project
 from tiebreak.server.traces.runs import Run
 from tiebreak.server.traces.writes import RunWrite
@@ -24,46 +24,21 @@ class Mask(Protocol):
     def file(self, data: bytes, mime_type: str) -> bytes: ...
 
 
-@dataclass
-class MaskWanted:
-    """A listener sets `mask` if what is about to be stored must be masked."""
+CHOOSE_MASK = Hook[Callable[[sa.Connection, UUID, Project | None], Mask | None]]("choose the mask for a project's runs")
+"""The project is None for what was rejected, and for a patch that names no project and precedes its run."""
 
-    workspace_id: UUID
-    project: Project | None
-    """None for what was rejected, and for a patch that names no project and precedes its run."""
-    mask: Mask | None = None
+MASK_FOR_REVIEW = Hook[Callable[[sa.Connection, Sequence[Run]], list[Run]]]("mask the runs that a queue shows")
 
-
-def mask_for(tx: Transaction, workspace_id: UUID, project: Project | None) -> Mask | None:
-    tx.emit(event := MaskWanted(workspace_id, project))
-    return event.mask
+SPELL_AS_STORED = Hook[Callable[[sa.Connection, UUID, Sequence[int], Collection[str], set[str]], set[str]]](
+    "spell values of metadata as masking stored them"
+)
+"""Given projects' keys, keys of metadata and values, returns the values with whatever was stored in their place."""
 
 
-Spelling = Callable[[sa.Connection, UUID, Sequence[int], Collection[str], set[str]], set[str]]
-_spellings: list[Spelling] = []
-
-
-def spells_values(spelling: Spelling) -> Spelling:
-    """Register how masked metadata is found. This is no event, since a filter is compiled with only a connection."""
-    _spellings.append(spelling)
-    return spelling
-
-
-def as_stored(
-    conn: sa.Connection, workspace_id: UUID, project_keys: Sequence[int], keys: Collection[str], values: set[str]
-) -> set[str]:
-    """Return these values of metadata, with whatever masking stored in their place under any of the keys."""
-    return values.union(*(spelling(conn, workspace_id, project_keys, keys, values) for spelling in _spellings))
-
-
-@dataclass
-class RunsReviewing:
-    """Emitted in a transaction that only reads. A listener may replace the runs."""
-
-    runs: list[Run]
+def mask_for(conn: sa.Connection, workspace_id: UUID, project: Project | None) -> Mask | None:
+    return Database.of(conn).provider(CHOOSE_MASK)(conn, workspace_id, project)
 
 
 def for_review(db: Database, conn: sa.Connection, runs: Sequence[Run]) -> list[Run]:
     """Return runs as a queue may show them. Every route and page of a queue passes its runs through this."""
-    Transaction(conn, db).emit(event := RunsReviewing(list(runs)))
-    return event.runs
+    return db.provider(MASK_FOR_REVIEW)(conn, runs)

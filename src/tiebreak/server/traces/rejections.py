@@ -28,7 +28,7 @@ class Rejection(NamedTuple):
 def keep_rejections(tx: Transaction, who: Principal, rejections: Sequence[Rejection]) -> None:
     if not rejections:
         return
-    if mask := mask_for(tx, who.workspace_id, None):
+    if mask := mask_for(tx.conn, who.workspace_id, None):
         rejections = [
             Rejection(item, ApiError(mask.text(str(error))), mask.file(payload, "text/plain"))
             for item, error, payload in rejections[-MOST_KEPT:]

@@ -8,6 +8,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.core import bulk
+from tiebreak.server.core.database import Database
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.filter_language import And, Comparison, Filter, Not, Or, Search
 from tiebreak.server.core.word_index import words_in
@@ -164,7 +165,8 @@ class Compiler:
                 return type(node)(tuple(self._with_masked(part, keys) for part in parts))
             case Comparison() if node.operator in ("eq", "neq", "in"):
                 given = {value_text(each) for each in columns.options(node)}
-                if masked := masks.as_stored(self.conn, self.workspace_id, self.project_keys, keys, given) - given:
+                spell = Database.of(self.conn).provider(masks.SPELL_AS_STORED)
+                if masked := spell(self.conn, self.workspace_id, self.project_keys, keys, given) - given:
                     either = Comparison("in", node.field, (*columns.options(node), *sorted(masked)))
                     return Not(either) if node.operator == "neq" else either
         return node
