@@ -20,15 +20,15 @@ import msgspec
 from harness import print_table
 
 from tiebreak.gate.decision import decide
-from tiebreak.gate.evidence import SIDES, Case, Evidence, Judgement, Output, Plan, Probe, Score, Side, Usage
+from tiebreak.gate.evidence import SIDES, CallUsage, Case, Evidence, Judgement, Output, Plan, Probe, Score, Side
 from tiebreak.gate.goals import examples_short_of_a_pass
 from tiebreak.gate.messages import Assignment, Example, Run
 from tiebreak.gate.policy import read_policy
 from tiebreak.gate.preference import FutilityWatch
 from tiebreak.gate.report import summarize
 from tiebreak.gate.tries import Earlier, next_try
-from tiebreak.runner.crew import Choice, Crew, Pace, Scored
-from tiebreak.runner.pipeline import Pipeline
+from tiebreak.runner.callables import Callables, JudgeChoice, RunLimits, Scored
+from tiebreak.runner.pipeline.stages import Pipeline
 
 TIES = 0.2
 WORSE_BY_THE_MARGIN = 0.4375  # with a fifth of ties, 0.10 net losses per example
@@ -90,7 +90,7 @@ def run(rng, plan, setting):
         for repetition in evidence.repetitions:
             place = {"example": case.id, "repetition": repetition}
             for side in SIDES:
-                usage = Usage(latency=rng.lognormvariate(0, 0.3), cost=rng.lognormvariate(-5, 0.3))
+                usage = CallUsage(latency=rng.lognormvariate(0, 0.3), cost=rng.lognormvariate(-5, 0.3))
                 passes = side == "candidate" or case.id not in plan.fixes
                 output = Output(**place, side=side, usage=usage)
                 evidence.add([output, Score(**place, side=side, scorer="check", value=passes)])
@@ -165,7 +165,7 @@ def share_of_calls_made(share, size, seed):
     async def judge(example, first, second):
         await wait_for_a_model()
         winner = verdict(rng, share)
-        return Choice("tie" if winner == "tie" else "first" if winner == first.side else "second")
+        return JudgeChoice("tie" if winner == "tie" else "first" if winner == first.side else "second")
 
     async def check(example, run):
         return Scored(1)
@@ -175,9 +175,9 @@ def share_of_calls_made(share, size, seed):
 
     examples = [Example(case.id, {}) for case in plan.cases]
     assignment = Assignment(id=uuid4(), url="", plan=plan, dataset_id=uuid4(), experiments={}, examples=examples)
-    crew = Crew(dict.fromkeys(SIDES, run_once), {"check": check}, judge=judge)
+    callables = Callables(dict.fromkeys(SIDES, run_once), {"check": check}, judge=judge)
     with asyncio.Runner(loop_factory=SimulatedClockLoop) as runner:
-        runner.run(Pipeline(assignment, crew, run_once, discard, Pace()).run())
+        runner.run(Pipeline(assignment, callables, run_once, discard, RunLimits()).run())
     return calls / (3 * size)
 
 

@@ -19,7 +19,7 @@ from harness import print_table
 from tiebreak.gate.evidence import SIDES, Evidence, Judgement, Output, Panel
 from tiebreak.gate.preference import standing
 from tiebreak.gate.review import CLEAR, review
-from tiebreak.gate.review_sample import LOOKS, Sample, draw_sample
+from tiebreak.gate.review_sample import LOOKS, ReviewSample, draw_sample
 
 SIZE = 400
 SCORES = {"candidate": 1, "tie": 0, "baseline": -1}
@@ -58,7 +58,7 @@ def measure(pairs, share, trials):
         passed.append(decided.rule.status == "pass")
         used.append(decided.progress.counted)
         scores = {pair: SCORES[votes["published"]] for pair, votes in evidence.panel.labels.items()}
-        unstratified = Sample(SIZE, {"tie": list(scores)}, list(scores), LOOKS, ())
+        unstratified = ReviewSample(SIZE, {"tie": list(scores)}, list(scores), LOOKS, ())
         for look in LOOKS:
             net, error = sample.estimate(look, scores)
             covered[look].append(abs(net - (2 * share - 1)) <= CLEAR * error)

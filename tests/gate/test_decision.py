@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from support.evidence import evidence_of, rule
 from tiebreak.gate.decision import decide
-from tiebreak.gate.evidence import Judgement, Metric, Output, Score, Try, Usage
+from tiebreak.gate.evidence import CallUsage, Judgement, Metric, Output, Place, Score, Try
 from tiebreak.gate.report import outcomes, summarize
 
 WINNER = "wwwt" * 10
@@ -89,7 +89,7 @@ def test_reruns_tell_a_broken_example_from_noise():
 
     evidence = evidence_of(WINNER * 5, fails=fails(False))
     del evidence.outputs["1", "baseline", 7]
-    assert (decide(evidence).verdict, decide(evidence).missing) == ("inconclusive", [("1", "baseline", 7, "")])
+    assert (decide(evidence).verdict, decide(evidence).missing) == ("inconclusive", [Place("1", "baseline", 7)])
 
 
 def test_many_small_rises_block_without_reruns():
@@ -150,7 +150,7 @@ def test_a_harmed_slice_blocks_an_overall_win():
 )
 def test_latency_and_cost(what, baseline, candidate, expected):
     def usage(index, side):
-        return Usage(**{what: (1 + index % 3 / 100) * (baseline if side == "baseline" else candidate)})
+        return CallUsage(**{what: (1 + index % 3 / 100) * (baseline if side == "baseline" else candidate)})
 
     assert verdict(WINNER, usage=usage) == expected
     assert verdict(WINNER, usage=usage, **{f"max_{what}_ratio": False}) == "pass"
@@ -194,7 +194,7 @@ def test_the_goal_fix(failing, record, expected):
 
 def test_one_cold_start_does_not_make_microseconds_count():
     def usage(index, side):
-        return Usage(latency=1e-4 if side == "baseline" else 2e-4 + (index == 0))
+        return CallUsage(latency=1e-4 if side == "baseline" else 2e-4 + (index == 0))
 
     assert verdict("w" * 6, usage=usage) == "pass"
 
@@ -202,14 +202,14 @@ def test_one_cold_start_does_not_make_microseconds_count():
 @pytest.mark.parametrize(("limit", "expected"), [(1.1, "inconclusive"), (False, "pass")])
 def test_a_model_without_a_price_does_not_slip_under_the_cost_limit(limit, expected):
     def usage(_, side):
-        return Usage(tokens=100, cost=0.01 if side == "baseline" else None)
+        return CallUsage(tokens=100, cost=0.01 if side == "baseline" else None)
 
     assert verdict(WINNER, usage=usage, max_cost_ratio=limit) == expected
-    assert verdict(WINNER, usage=lambda *_: Usage(tokens=100), max_cost_ratio=limit) == "pass"
+    assert verdict(WINNER, usage=lambda *_: CallUsage(tokens=100), max_cost_ratio=limit) == "pass"
 
 
 def test_a_cost_that_only_one_side_reports_is_shown_as_not_compared():
-    evidence = evidence_of(WINNER, usage=lambda _, side: Usage(cost=0.01 if side == "baseline" else None))
+    evidence = evidence_of(WINNER, usage=lambda _, side: CallUsage(cost=0.01 if side == "baseline" else None))
     assert (rule(evidence, "Cost").status, "only the baseline" in rule(evidence, "Cost").detail) == ("skipped", True)
 
 
@@ -240,8 +240,8 @@ def test_swap_if_close_asks_for_the_other_order_only_when_close():
     close = evidence_of("w" * 6, order="swap-if-close")
     assert (decide(close).verdict, len(decide(close).missing)) == ("inconclusive", 6)
     close.add(
-        Judgement(example=example, repetition=0, first=first, winner="candidate")
-        for example, first, *_ in decide(close).missing
+        Judgement(example=place.example, repetition=0, first=place.side, winner="candidate")
+        for place in decide(close).missing
     )
     assert decide(close).verdict == "pass"
 

@@ -17,7 +17,7 @@ from support.servers import Workspace, empty_database, server_in_thread, server_
 from tiebreak import TiebreakError
 from tiebreak.client.api import Api
 from tiebreak.listening import listen
-from tiebreak.runner import checkouts
+from tiebreak.runner.sides import checkouts
 from tiebreak.server.core.database import Database
 
 

@@ -9,8 +9,8 @@ from tiebreak.client.api import Api, ServerRefused
 from tiebreak.errors import TiebreakError
 from tiebreak.runner.config import read_release
 from tiebreak.runner.execution import execute, run_to_end
-from tiebreak.runner.listener import Listener
-from tiebreak.runner.releases import Options, release_job, workshop_for
+from tiebreak.runner.pipeline.listener import Listener
+from tiebreak.runner.releases import Options, release_job, setup_for
 from tiebreak.server.access import restrictions
 from tiebreak.server.playground import orders
 
@@ -78,8 +78,8 @@ def test_the_command_line_resumes_the_servers_attempt(lite, provider, tmp_path):
         f'judge = {{model = "openai:judge", base_url = "{url}"}}\nendpoint = {{base_url = "{url}"}}'
     )
     release, calls = read_release("triage", tmp_path), provider.calls
-    job = release_job(workshop_for(lite.api, release), Options())
-    assert (str(run_to_end(execute(job, release.pace, Listener())).id), provider.calls) == (first["id"], calls)
+    job = release_job(setup_for(lite.api, release), Options())
+    assert (str(run_to_end(execute(job, release.limits, Listener())).id), provider.calls) == (first["id"], calls)
 
 
 def test_each_commit_is_compared_by_hash_and_no_tag_moves(lite, provider):

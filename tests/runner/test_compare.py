@@ -9,11 +9,12 @@ from collections import Counter
 import pytest
 from agentevals.trajectory.match import create_trajectory_match_evaluator
 from langchain_core.runnables import RunnableLambda
-from langsmith import run_trees, traceable, tracing_context
+from langsmith import configure, run_trees, traceable, tracing_context
 from openevals.exact import exact_match
 
 import tiebreak
 from tiebreak import TiebreakError, checks
+from tiebreak.runner.pipeline.tracing import sdk_default_client
 
 
 def wrong(inputs):
@@ -237,15 +238,27 @@ def test_an_agents_steps_are_traced_under_its_run_and_checked(lite, compare, num
     assert ([child.name for child in stored.child_runs], stored.total_tokens) == (["think", "delete_everything"], 1000)
 
 
+def test_the_sdk_still_keeps_its_default_client_where_we_read_it(lite):
+    moved = "langsmith no longer keeps its default client in run_trees._CLIENT. Mend `sdk_default_client`."
+    assert hasattr(run_trees, "_CLIENT"), moved
+    before = sdk_default_client()
+    try:
+        for client in (lite.sdk, None):
+            configure(client=client)
+            assert sdk_default_client() is client, moved
+    finally:
+        configure(client=before)
+
+
 def test_a_tracing_context_of_the_users_own_still_reaches_only_our_server(lite, compare, numbers):
     def judge(outputs):
         with tracing_context(project_name="mine", parent=False):
             return traceable(lambda: [0, 1], name="inner")()
 
-    before = run_trees._CLIENT
+    before = sdk_default_client()
     compare(wrong, right, numbers(2), judge=judge)
     assert [run.name for run in lite.sdk.list_runs(project_name="mine")] == ["inner", "inner"]
-    assert run_trees._CLIENT is before
+    assert sdk_default_client() is before
 
 
 def test_agentevals_works_unchanged(compare):

@@ -1,7 +1,7 @@
 """Builds the gate's input directly, for tests of its pure rules."""
 
 from tiebreak.gate.decision import decide
-from tiebreak.gate.evidence import SIDES, Case, Evidence, Judgement, Output, Plan, Probe, Score, Side, Try, Usage
+from tiebreak.gate.evidence import SIDES, CallUsage, Case, Evidence, Judgement, Output, Plan, Probe, Score, Side, Try
 from tiebreak.gate.policy import read_policy
 
 WINNERS = {"w": "candidate", "l": "baseline", "t": "tie"}
@@ -35,7 +35,7 @@ def evidence_of(
             for name in plan.sides:
                 place = {"example": case.id, "side": name, "repetition": repetition}
                 failed = bool(fails and fails(index, name, repetition))
-                spent = usage(index, name) if usage else Usage()
+                spent = usage(index, name) if usage else CallUsage()
                 evidence.add([Output(**place, usage=spent), Score(**place, scorer="check", value=float(not failed))])
             if repetition in evidence.repetitions:
                 verdict = {"example": case.id, "repetition": repetition, "winner": WINNERS[letter]}

@@ -12,8 +12,8 @@ from langsmith.utils import LangSmithError
 
 from tiebreak.runner.config import read_release
 from tiebreak.runner.execution import execute, run_to_end
-from tiebreak.runner.listener import Listener
-from tiebreak.runner.releases import Options, release_job, workshop_for
+from tiebreak.runner.pipeline.listener import Listener
+from tiebreak.runner.releases import Options, release_job, setup_for
 from tiebreak.server.prompts.moves import find_tag
 
 NAME = "triage"
@@ -110,13 +110,13 @@ class Team:
     def compare(self, candidate=None, by=None, **options):
         """Run `tiebreak compare` in this process, importing the team's code afresh as a new process would."""
         release = read_release(NAME, self.folder)
-        shop, path, wrote_bytecode = workshop_for((by or self.ws).api, release), list(sys.path), sys.dont_write_bytecode
+        setup, path, wrote_bytecode = setup_for((by or self.ws).api, release), list(sys.path), sys.dont_write_bytecode
         importlib.invalidate_caches()
         sys.dont_write_bytecode = True
         try:
-            with shop.cleanup:
-                job = release_job(shop, Options(candidate=candidate, **options))
-                return run_to_end(execute(job, release.pace, Listener()))
+            with setup.cleanup:
+                job = release_job(setup, Options(candidate=candidate, **options))
+                return run_to_end(execute(job, release.limits, Listener()))
         finally:
             sys.path[:], sys.dont_write_bytecode = path, wrote_bytecode
             for file in self.folder.glob("*.py"):

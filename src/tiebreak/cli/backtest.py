@@ -42,14 +42,15 @@ def backtest(
 ) -> None:
     """Compare a candidate with what production answered in recent traces. Never evidence; exits as `compare` does."""
     from tiebreak.gate.findings import plural
+    from tiebreak.runner.backend import http_api
     from tiebreak.runner.releases import backtest_job
 
     def gather() -> dict[str, str]:
         wanted = {"limit": limit, "days": days, "project": project, "flagged": flagged, "run_name": run_name}
-        made = shop.api.post(f"{release_path(str(shop.release))}/backtests", wanted)
+        made = http_api(setup.backend).post(f"{release_path(str(setup.release))}/backtests", wanted)
         note(f"Made the dataset {made['dataset']}: {plural(made['examples'], 'example')}, {made['flagged']} flagged.")
         return dict(made)
 
-    with open_release(name, config, budget) as (shop, pace):
-        report = run_job(backtest_job(shop, candidate, gather), pace)
+    with open_release(name, config, budget) as (setup, limits):
+        report = run_job(backtest_job(setup, candidate, gather), limits)
     show_and_exit(report, as_json, summary, junit)

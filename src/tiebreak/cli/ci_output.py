@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from tiebreak import jsoncodec
 from tiebreak.errors import TiebreakError
-from tiebreak.gate.findings import STATUS_MARKS, VERDICT_TITLES, Count, Rule, Status, Verdict
+from tiebreak.gate.findings import STATUS_MARKS, VERDICT_TITLES, Count, RuleResult, Status, Verdict
 from tiebreak.gate.report import EXIT_CODES, ExampleView, Report
 from tiebreak.terminal import printable
 
@@ -106,7 +106,7 @@ def junit_xml(report: Report) -> str:
     suite = ElementTree.Element("testsuite", name=name)
     outcome: Status = "pass" if report.exit_code == 0 else "block" if report.verdict == "block" else "inconclusive"
     why = "; ".join([VERDICT_TITLES[report.verdict], *report.stale, *report.reasons])
-    for rule in [Rule("evidence", "Verdict", outcome, why), *report.rules]:
+    for rule in [RuleResult("evidence", "Verdict", outcome, why), *report.rules]:
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=_xml_text(rule.name), time="0")
         shown = [_example(view) for view in report.worst if view.outcome.example in rule.examples]
         if tag := _JUNIT_ELEMENTS.get(rule.status):

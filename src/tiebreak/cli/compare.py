@@ -16,9 +16,9 @@ from tiebreak.gate import QUICK_SAMPLE
 
 if TYPE_CHECKING:
     from tiebreak.gate.report import Report
-    from tiebreak.runner.crew import Pace
-    from tiebreak.runner.jobs import Job
-    from tiebreak.runner.workshop import Workshop
+    from tiebreak.runner.callables import RunLimits
+    from tiebreak.runner.jobs import ComparisonJob
+    from tiebreak.runner.run_setup import RunSetup
 
 INTERRUPTED = 130
 _POLL_SECONDS = 2
@@ -92,11 +92,11 @@ def compare(
         without_baseline=without_baseline,
         app_version=app_version,
     )
-    with open_release(name, config, budget, for_evidence=not (quick or estimate)) as (shop, pace):
-        job = release_job(shop, options)
-        report = None if estimate else run_job(job, pace)
+    with open_release(name, config, budget, for_evidence=not (quick or estimate)) as (setup, limits):
+        job = release_job(setup, options)
+        report = None if estimate else run_job(job, limits)
     if report is None:
-        _show_estimate(job, pace, as_json)
+        _show_estimate(job, limits, as_json)
     else:
         show_and_exit(report, as_json, summary, junit)
 
@@ -109,8 +109,8 @@ def calibrate(
     from tiebreak.cli.report_view import print_calibration
     from tiebreak.runner.releases import calibration_job
 
-    with open_release(name, config, budget) as (shop, pace):
-        report = run_job(calibration_job(shop), pace)
+    with open_release(name, config, budget) as (setup, limits):
+        report = run_job(calibration_job(setup), limits)
     (print_json if as_json else print_calibration)(report)
 
 
@@ -172,24 +172,24 @@ def _wait_for_verdict(report: "Report", seconds: float | None) -> "Report":
 @contextmanager
 def open_release(
     name: str | None, config: Path | None, budget: float | None, for_evidence: bool = False
-) -> Iterator[tuple["Workshop", "Pace"]]:
+) -> Iterator[tuple["RunSetup", "RunLimits"]]:
     """Users' code runs inside, and what it prints is not our output."""
     from tiebreak.runner.config import read_release
-    from tiebreak.runner.releases import workshop_for
+    from tiebreak.runner.releases import setup_for
 
     release = read_release(name, config).with_budget(budget)
-    shop = workshop_for(open_store(for_evidence=for_evidence), release)
-    with shop.cleanup, redirect_stdout(sys.stderr):
-        yield shop, release.pace
+    setup = setup_for(open_store(for_evidence=for_evidence), release)
+    with setup.cleanup, redirect_stdout(sys.stderr):
+        yield setup, release.limits
 
 
-def run_job(job: "Job", pace: "Pace") -> "Report":
+def run_job(job: "ComparisonJob", limits: "RunLimits") -> "Report":
     from tiebreak.runner.execution import execute, run_to_end
-    from tiebreak.runner.progress import ProgressDisplay
+    from tiebreak.runner.pipeline.progress import ProgressDisplay
 
     try:
         with redirect_stdout(sys.stderr), ProgressDisplay() as display:
-            return run_to_end(execute(job, pace, display))
+            return run_to_end(execute(job, limits, display))
     except KeyboardInterrupt:
         resumes = job.request.kind in ("gate", "emergency")
         note(f"Interrupted. Every finished call is stored{'; the same command goes on from here' if resumes else ''}.")
@@ -205,12 +205,13 @@ def show_and_exit(report: "Report", as_json: bool, summary: Path | None, junit: 
     raise typer.Exit(report.exit_code)
 
 
-def _show_estimate(job: "Job", pace: "Pace", as_json: bool) -> None:
+def _show_estimate(job: "ComparisonJob", limits: "RunLimits", as_json: bool) -> None:
     import msgspec
 
     from tiebreak.cli.report_view import print_estimate
     from tiebreak.gate.estimate import estimate
     from tiebreak.gate.messages import Forecast
+    from tiebreak.runner.backend import http_api
 
-    forecast = msgspec.convert(job.shop.api.post("/comparisons/forecast", job.request), Forecast)
-    (print_json if as_json else print_estimate)(estimate(forecast, pace.concurrency, pace.judge_concurrency))
+    forecast = msgspec.convert(http_api(job.setup.backend).post("/comparisons/forecast", job.request), Forecast)
+    (print_json if as_json else print_estimate)(estimate(forecast, limits.concurrency, limits.judge_concurrency))

@@ -1,8 +1,8 @@
 """Review of a first release. With no baseline to prefer, people accept or reject a sample of its answers."""
 
 from tiebreak.gate.evidence import Evidence, Pair, draw
-from tiebreak.gate.findings import Rule, Status, plural
-from tiebreak.gate.review import NAME, Progress, Review, finished_votes
+from tiebreak.gate.findings import RuleResult, Status, plural
+from tiebreak.gate.review import NAME, Review, ReviewProgress, finished_votes
 from tiebreak.gate.review_sample import LOOKS, shown_pair
 from tiebreak.gate.units import by_unit
 
@@ -23,16 +23,20 @@ def acceptance(evidence: Evidence) -> Review:
         return tuple(pair[0] for pair in pairs if sum(votes[pair]) <= 0)
 
     def end(status: Status, detail: str, examples: tuple[str, ...]) -> Review:
-        progress = Progress(labelled=len(asked) - left, remaining=0, most_remaining=0, looks=())
-        return Review(Rule("review", NAME, status, detail, examples=examples), progress)
+        progress = ReviewProgress(labelled=len(asked) - left, remaining=0, most_remaining=0, looks=())
+        return Review(RuleResult("review", NAME, status, detail, examples=examples), progress)
 
     if votes.keys() >= set(critical) and (bad := rejected(critical)):
         return end("block", f"people reject the answer to {plural(len(bad), 'critical example')}", bad)
     if left:
         detail = f"there is no baseline, so people accept or reject answers: {len(asked) - left} labelled, {left} to go"
-        progress = Progress(labelled=len(asked) - left, remaining=left, most_remaining=left, looks=())
+        progress = ReviewProgress(labelled=len(asked) - left, remaining=left, most_remaining=left, looks=())
         return Review(
-            Rule("review", NAME, "awaiting_review", detail), progress, asked, frozenset(asked), frozenset(critical)
+            RuleResult("review", NAME, "awaiting_review", detail),
+            progress,
+            asked,
+            frozenset(asked),
+            frozenset(critical),
         )
     accepted = len(sample) - len(bad := rejected(sample))
     detail = f"people accept {accepted} of {plural(len(sample), 'answer')}"

@@ -25,42 +25,42 @@ class Previous:
 
 
 @dataclass(frozen=True)
-class Step:
+class AttemptStep:
     action: Literal["resume", "reuse", "fresh"]
     """`reuse` is a new attempt on the stored outputs."""
     reason: str
     same_examples: bool = False
 
 
-def next_step(previous: Previous, wanted: Plan, again: str | None) -> Step:
+def next_step(previous: Previous, wanted: Plan, again: str | None) -> AttemptStep:
     before = previous.plan
     if again:
-        return Step("fresh", again)
+        return AttemptStep("fresh", again)
     if previous.outdated:
-        return Step("fresh", "; ".join(previous.outdated))
+        return AttemptStep("fresh", "; ".join(previous.outdated))
     if criteria := [key for key in changed_keys(before.policy, wanted.policy) if key not in SCORING_KEYS]:
-        return Step("fresh", f"the policy changed ({', '.join(criteria)})")
+        return AttemptStep("fresh", f"the policy changed ({', '.join(criteria)})")
     if _experiments(before) != _experiments(wanted):
         raise _needs_again("This candidate was already compared on other outputs")
     if (full := previous.full) and wanted.kind == "gate" and _aim(full) != _aim(wanted):
         raise _needs_again(f"This candidate was already compared under the goal {full.goal!r}, chosen beforehand")
     if (_code(before.baseline), _code(before.candidate)) != (_code(wanted.baseline), _code(wanted.candidate)):
-        return Step("fresh", "the application changed")
+        return AttemptStep("fresh", "the application changed")
     if previous.stopped_early:
-        return Step("resume", "it stopped early, which is final")
+        return AttemptStep("resume", "it stopped early, which is final")
     if wanted.has_sealed_baseline and not before.has_sealed_baseline:
-        return Step("reuse", "production's model is gone", previous.verdict == "block")
+        return AttemptStep("reuse", "production's model is gone", previous.verdict == "block")
 
     # More examples must not dilute a block, or one on which the baseline fails would lift a veto.
     keep_examples = previous.verdict == "block" and not _left_a_slice(before, wanted)
     rescored = sorted({name for name, _ in before.versions.items() ^ wanted.versions.items()})
     if rescored or previous.policy_changed:
-        return Step("reuse", f"rescored after a change to {', '.join(rescored) or 'the policy'}", keep_examples)
+        return AttemptStep("reuse", f"rescored after a change to {', '.join(rescored) or 'the policy'}", keep_examples)
     if before.kind != wanted.kind:
-        return Step("reuse", "an emergency run" if wanted.kind == "emergency" else "the full comparison")
+        return AttemptStep("reuse", "an emergency run" if wanted.kind == "emergency" else "the full comparison")
     if _examples(before) != _examples(wanted) and not keep_examples:
-        return Step("reuse", "the dataset gained examples or changed its splits")
-    return Step("resume", "it was blocked" if previous.verdict == "block" else "")
+        return AttemptStep("reuse", "the dataset gained examples or changed its splits")
+    return AttemptStep("resume", "it was blocked" if previous.verdict == "block" else "")
 
 
 def _aim(plan: Plan) -> tuple[object, ...]:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, Place, SideName, ignored_prompt
-from tiebreak.gate.findings import Rule, plural
-from tiebreak.gate.preference import Standing
+from tiebreak.gate.findings import RuleResult, plural
+from tiebreak.gate.preference import PreferenceStanding
 from tiebreak.gate.review import wants_review
 from tiebreak.gate.suites import suites_of
 from tiebreak.gate.units import count_units
@@ -23,38 +23,45 @@ def missing_results(
         is_rerun, answered = repetition >= plan.policy.repetitions, 0
         for side in sides or plan.sides:
             if (output := evidence.outputs.get((case.id, side, repetition))) is None:
-                yield case.id, side, repetition, ""
+                yield Place(case.id, side, repetition)
             elif output.error is None:
                 answered += 1
                 for scorer in plan.policy.checks if is_rerun else (*plan.policy.checks, *plan.scores):
                     if (case.id, side, repetition, scorer.name) not in evidence.scores:
-                        yield case.id, side, repetition, scorer.name
+                        yield Place(case.id, side, repetition, scorer.name)
         if plan.judge and answered == len(SIDES) and case.compared and not is_rerun:
             for first in plan.orders(case, repetition, swapped):
                 if (case.id, repetition, first) not in evidence.judgements:
-                    yield case.id, first, repetition, plan.judge.name
+                    yield Place(case.id, first, repetition, plan.judge.name)
 
 
-def missing_places(evidence: Evidence, standing: Standing, to_rerun: Mapping[Case, Sequence[SideName]]) -> list[Place]:
+def missing_places(
+    evidence: Evidence, standing: PreferenceStanding, to_rerun: Mapping[Case, Sequence[SideName]]
+) -> list[Place]:
     places: list[Place] = []
     for case in standing.cases:
         places += missing_results(evidence, case, evidence.repetitions, standing.swapped)
     for case, sides in to_rerun.items():
         places += missing_results(evidence, case, evidence.reruns, standing.swapped, sides)
     metrics = () if standing.stopped else evidence.plan.metrics
-    return places + [("", side, 0, m.name) for m in metrics for side in SIDES if (m.name, side) not in evidence.metrics]
+    return places + [
+        Place(None, side, scorer=m.name) for m in metrics for side in SIDES if (m.name, side) not in evidence.metrics
+    ]
 
 
-def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) -> Rule:
+def evidence_rule(evidence: Evidence, standing: PreferenceStanding, missing: list[Place]) -> RuleResult:
     plan = evidence.plan
     if missing:
         capped = {check.name for check in plan.policy.checks if check.use == "max_cost"}
-        unpriced = sum(place[3] in capped and evidence.outputs[place[:3]].usage.cost is None for place in missing)
+        costed = [
+            evidence.outputs[p.example, p.side, p.repetition] for p in missing if p.example and p.scorer in capped
+        ]
+        unpriced = sum(output.usage.cost is None for output in costed)
         figures: dict[str, float | None] = {"missing": len(missing), "unpriced": unpriced}
         critical = {case.id for case in plan.cases if case.critical}
-        if failed := sum(place[0] in critical and place in evidence.holes for place in missing):
+        if failed := sum(place.example in critical and place in evidence.holes for place in missing):
             figures["critical_holes"] = failed
-        return Rule("evidence", "Evidence", "inconclusive", _describe(evidence, missing), figures)
+        return RuleResult("evidence", "Evidence", "inconclusive", _describe(evidence, missing), figures)
     if misplaced := _misplaced(evidence, standing):
         return misplaced
     runs = [
@@ -65,7 +72,9 @@ def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) 
     if plan.checks_only and not (plan.policy.checks or suites_of(plan) or wants_review(plan)):
         why = "an emergency run is not judged" if plan.kind == "emergency" else "there is no baseline to judge against"
         detail = f"{why}, and the policy has no check{'' if plan.kind == 'emergency' else ' and no review'}"
-        return Rule("evidence", "Evidence", "inconclusive", f"{detail}, so nothing read the answers", {"unread": 1})
+        return RuleResult(
+            "evidence", "Evidence", "inconclusive", f"{detail}, so nothing read the answers", {"unread": 1}
+        )
     # Shared errors are ties, and enough ties pass "not worse" without a single answer having been seen.
     shared_errors = sum(all(output.error is not None for output in pair) for pair in runs)
     most = _MOST_SHARED_ERRORS_IN_AN_EMERGENCY if plan.kind == "emergency" else _MOST_SHARED_ERRORS
@@ -74,7 +83,7 @@ def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) 
         return _too_many_errors(detail, shared_errors)
     if not plan.checks_only and (unseen := _critical_errors(evidence)):
         detail = f"both sides raised errors on {plural(len(unseen), 'critical example')}, so nothing was checked there"
-        return Rule("evidence", "Evidence", "inconclusive", detail, {"critical_errors": len(unseen)}, unseen)
+        return RuleResult("evidence", "Evidence", "inconclusive", detail, {"critical_errors": len(unseen)}, unseen)
     # A baseline that cannot run here loses every pair unjudged.
     baseline_errors = sum(pair[0].error is not None for pair in runs)
     if not plan.checks_only and plan.goal != "fix" and baseline_errors > _MOST_BASELINE_ERRORS * len(runs):
@@ -84,9 +93,9 @@ def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) 
     before = plan.baseline.commits if plan.baseline else {}
     changed = [name for name, commit in plan.candidate.commits.items() if commit != before.get(name)]
     if unused := [name for name in changed if name not in used]:
-        return Rule("evidence", "Evidence", "inconclusive", f"no run of the candidate used {', '.join(unused)}")
+        return RuleResult("evidence", "Evidence", "inconclusive", f"no run of the candidate used {', '.join(unused)}")
     if not runs:
-        return Rule("evidence", "Evidence", "inconclusive", "there are no examples")
+        return RuleResult("evidence", "Evidence", "inconclusive", "there are no examples")
     size = f"{plural(len(standing.cases), 'example')} × {plural(plan.policy.repetitions, 'repetition')}"
     asides = {
         "answered without the prompt, so only checked": sum(case.promptless for case in standing.cases),
@@ -95,7 +104,7 @@ def evidence_rule(evidence: Evidence, standing: Standing, missing: list[Place]) 
     size += "".join(f" ({number:,} {aside})" for aside, number in asides.items() if number)
     if (distinct := count_units(standing.cases)) < len(standing.cases):
         size += f" ({distinct:,} distinct: copies and turns of one thread count once)"
-    return Rule("evidence", "Evidence", "pass", f"{size}, nothing missing")
+    return RuleResult("evidence", "Evidence", "pass", f"{size}, nothing missing")
 
 
 def _critical_errors(evidence: Evidence) -> tuple[str, ...]:
@@ -105,7 +114,7 @@ def _critical_errors(evidence: Evidence) -> tuple[str, ...]:
     return tuple(case.id for case in evidence.plan.cases if case.critical and all(erred(case, side) for side in SIDES))
 
 
-def _misplaced(evidence: Evidence, standing: Standing) -> Rule | None:
+def _misplaced(evidence: Evidence, standing: PreferenceStanding) -> RuleResult | None:
     """The promptless split must hold just what reaches no prompt, or it could hide losses and pass off ties."""
     plan, cases = evidence.plan, {case.id: case for case in standing.cases}
     if not (split := plan.policy.promptless_split):
@@ -120,11 +129,13 @@ def _misplaced(evidence: Evidence, standing: Standing) -> Rule | None:
     else:
         return None
     found = tuple(sorted(inside or outside))
-    return Rule("evidence", "Evidence", "inconclusive", detail, {"misplaced": len(found)}, found)
+    return RuleResult("evidence", "Evidence", "inconclusive", detail, {"misplaced": len(found)}, found)
 
 
-def _too_many_errors(detail: str, errors: int) -> Rule:
-    return Rule("evidence", "Evidence", "inconclusive", f"{detail}, so too little was compared", {"errors": errors})
+def _too_many_errors(detail: str, errors: int) -> RuleResult:
+    return RuleResult(
+        "evidence", "Evidence", "inconclusive", f"{detail}, so too little was compared", {"errors": errors}
+    )
 
 
 def _describe(evidence: Evidence, missing: list[Place]) -> str:

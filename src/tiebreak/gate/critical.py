@@ -1,7 +1,7 @@
 """The judge on the critical examples, which are too few for the other tests to protect."""
 
 from tiebreak.gate.evidence import Evidence
-from tiebreak.gate.findings import Rule, Status, show_p
+from tiebreak.gate.findings import RuleResult, Status, show_p
 from tiebreak.gate.preference import count, tally, units_of
 from tiebreak.gate.review import wants_review
 from tiebreak.gate.statistics import harm_p
@@ -10,7 +10,7 @@ NAME = "Critical examples"
 _CLEAR_HARM = 0.125 + 1e-9  # three losses of three, whatever the rounding
 
 
-def critical_rule(evidence: Evidence) -> Rule | None:
+def critical_rule(evidence: Evidence) -> RuleResult | None:
     """They run first, so this also holds after an early stop. Return None until all are judged, or with none."""
     plan = evidence.plan
     cases = [case for case in plan.compared if case.critical]
@@ -34,4 +34,4 @@ def critical_rule(evidence: Evidence) -> Rule | None:
     else:
         status, detail = "needs_reason", f"{record}: more lost than won, so a promotion takes a reason"
     lost = tuple(each.case.id for each in tallies if each.lead < 0)
-    return Rule("critical", NAME, status, detail, {"harm_p": harm}, lost)
+    return RuleResult("critical", NAME, status, detail, {"harm_p": harm}, lost)

@@ -7,11 +7,11 @@ from tiebreak.gate.acceptance import acceptance
 from tiebreak.gate.completeness import evidence_rule, missing_places
 from tiebreak.gate.critical import critical_rule
 from tiebreak.gate.evidence import Evidence, Place
-from tiebreak.gate.findings import Rule, Slice, Verdict, worst
+from tiebreak.gate.findings import RuleResult, Slice, Verdict, worst
 from tiebreak.gate.goals import goal_rule
 from tiebreak.gate.planted import Planting, planted_rule
 from tiebreak.gate.position import position_rule
-from tiebreak.gate.preference import Standing, standing
+from tiebreak.gate.preference import PreferenceStanding, standing
 from tiebreak.gate.slices import judge_slices
 from tiebreak.gate.suites import suite_rules
 from tiebreak.gate.variety import variety_rule
@@ -20,8 +20,8 @@ from tiebreak.gate.vetoes import apply_checks
 
 @dataclass(frozen=True)
 class Decision:
-    rules: list[Rule]
-    standing: Standing
+    rules: list[RuleResult]
+    standing: PreferenceStanding
     slices: list[Slice]
     missing: list[Place]
     people: review.Review | None = None
@@ -38,7 +38,7 @@ def decide(evidence: Evidence) -> Decision:
     checked = list(dict.fromkeys([*judged.cases, *(case for case in plan.cases if case.critical)]))
     vetoes = apply_checks(evidence, checked)
     missing = missing_places(evidence, judged, {} if judged.stopped else vetoes.to_rerun)
-    rules: list[Rule | None] = [evidence_rule(evidence, judged, missing), *vetoes.rules]
+    rules: list[RuleResult | None] = [evidence_rule(evidence, judged, missing), *vetoes.rules]
     is_sound = all(rule and rule.status == "pass" for rule in rules)
     rules += suite_rules(evidence)
     variety = variety_rule(evidence, judged) if plan.checks_only or judged.complete else None
@@ -66,5 +66,5 @@ def decide(evidence: Evidence) -> Decision:
         people = review.review(evidence, judged.tallies, unconfirmed) if plan.baseline else acceptance(evidence)
         rules.append(people.rule)
     elif review.wants_review(plan):
-        rules.append(Rule("review", review.NAME, "skipped", "starts once every other rule passes"))
+        rules.append(RuleResult("review", review.NAME, "skipped", "starts once every other rule passes"))
     return Decision([rule for rule in rules if rule], judged, slices, missing, people, to_plant)

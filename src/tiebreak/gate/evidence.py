@@ -194,7 +194,7 @@ def draw(seed: str, *subject: object) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed}{subject}".encode(), digest_size=8).digest())
 
 
-class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+class CallUsage(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     latency: Amount | None = None
     tokens: Annotated[int, Meta(ge=0, lt=2**53)] | None = None
     cost: Amount | None = None
@@ -212,7 +212,7 @@ class Output(Struct, frozen=True, kw_only=True, gc=False):
     repetition: Repetition
     run_id: str = ""
     error: str | None = None
-    usage: Usage = Usage()
+    usage: CallUsage = CallUsage()
     used: tuple[str, ...] = ()
     """The prompts whose commit the run showed that it used."""
     length: int = 0
@@ -235,7 +235,7 @@ class Score(Struct, frozen=True, kw_only=True, gc=False):
     scorer: str
     value: float
     comment: str | None = None
-    usage: Usage = Usage()
+    usage: CallUsage = CallUsage()
 
 
 class Judgement(Struct, frozen=True, kw_only=True, gc=False):
@@ -247,7 +247,7 @@ class Judgement(Struct, frozen=True, kw_only=True, gc=False):
     winner: Winner
     reason: str | None = None
     raw: str | None = None
-    usage: Usage = Usage()
+    usage: CallUsage = CallUsage()
 
 
 class Metric(Struct, frozen=True, kw_only=True):
@@ -265,7 +265,7 @@ class Probe(Struct, frozen=True, kw_only=True):
     wins: Annotated[int, Meta(ge=0, le=2)] = 0
     losses: Annotated[int, Meta(ge=0, le=2)] = 0
     """The real answer's, of two verdicts."""
-    calls: tuple[Usage, ...] = ()
+    calls: tuple[CallUsage, ...] = ()
 
 
 class SuiteResult(Struct, frozen=True, kw_only=True):
@@ -274,6 +274,24 @@ class SuiteResult(Struct, frozen=True, kw_only=True):
     name: str
     passed: int
     failed: tuple[str, ...]
+
+
+class Place(Struct, frozen=True, gc=False):
+    """Where one result belongs."""
+
+    example: str | None
+    """None for a metric or a test suite."""
+    side: SideName
+    """For a judgement, the side shown first."""
+    repetition: int = 0
+    scorer: str | None = None
+    """None for the application's own call."""
+
+    def hole(self, message: str, raw: str | None = None) -> "Hole":
+        example, scorer = self.example or "", self.scorer or ""
+        return Hole(
+            example=example, side=self.side, repetition=self.repetition, scorer=scorer, message=message, raw=raw
+        )
 
 
 class Hole(Struct, frozen=True, kw_only=True):
@@ -288,10 +306,12 @@ class Hole(Struct, frozen=True, kw_only=True):
     message: str
     raw: str | None = None
 
+    @property
+    def place(self) -> Place:
+        return Place(self.example or None, self.side, self.repetition, self.scorer or None)
+
 
 Result = Output | Score | Judgement | Metric | Probe | Hole
-Place = tuple[str, SideName, int, str]
-"""Example, side (for a judgement, the side shown first), repetition, and scorer ("" for the run itself)."""
 Pair = tuple[str, int]
 """An example and a repetition: one answer from each side."""
 
@@ -338,7 +358,7 @@ class Evidence:
                 case Probe():
                     self.probes.setdefault((result.example, result.planted), result)
                 case Hole():
-                    self.holes[result.example, result.side, result.repetition, result.scorer] = result
+                    self.holes[result.place] = result
 
     @property
     def repetitions(self) -> range:

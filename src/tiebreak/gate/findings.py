@@ -29,7 +29,7 @@ STATUS_MARKS: dict[Status, str] = {
 }
 
 
-class Rule(Struct, frozen=True):
+class RuleResult(Struct, frozen=True):
     kind: RuleKind
     name: str
     status: Status

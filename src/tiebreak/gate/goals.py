@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import count as counting
 
 from tiebreak.gate.evidence import Case, Evidence, Plan, Try
-from tiebreak.gate.findings import Rule, Status, plural, show_level, show_p, show_small
-from tiebreak.gate.preference import NOT_WORSE_MARGIN, Standing, Tally, count, goal_p, level_of, units_of
+from tiebreak.gate.findings import RuleResult, Status, plural, show_level, show_p, show_small
+from tiebreak.gate.preference import NOT_WORSE_MARGIN, PreferenceStanding, Tally, count, goal_p, level_of, units_of
 from tiebreak.gate.statistics import ALPHA, Mean, examples_to_show_above, fewest_wins, harm_p
 from tiebreak.gate.units import count_units
 
@@ -21,27 +21,27 @@ def tested_cases(plan: Plan) -> list[Case]:
     return [case for case in plan.compared if case.unit not in left_out]
 
 
-def tested_tallies(plan: Plan, standing: Standing) -> Sequence[Tally]:
+def tested_tallies(plan: Plan, standing: PreferenceStanding) -> Sequence[Tally]:
     if not plan.fixes:
         return standing.tallies
     tested = {case.id for case in tested_cases(plan)}
     return [each for each in standing.tallies if each.case.id in tested]
 
 
-def goal_rule(evidence: Evidence, standing: Standing) -> Rule:
+def goal_rule(evidence: Evidence, standing: PreferenceStanding) -> RuleResult:
     plan, name = evidence.plan, _NAMES[evidence.plan.goal]
     tallies = tested_tallies(plan, standing)
     units = units_of(tallies)
     record, harm = count(units), harm_p(each.lead for each in units)
     so_far = f"{len(standing.tallies):,} of {len(plan.compared):,} examples"
     if standing.stopped and harm <= _HARM_AT_A_STOP:
-        return Rule(
+        return RuleResult(
             "goal", name, "block", f"the baseline is preferred: {record} ({show_p(harm)}); stopped after {so_far}"
         )
     if standing.stopped:
-        return Rule("goal", name, "inconclusive", f"stopped after {so_far}, as a pass was out of reach: {record}")
+        return RuleResult("goal", name, "inconclusive", f"stopped after {so_far}, as a pass was out of reach: {record}")
     if not standing.complete:
-        return Rule("goal", name, "inconclusive", f"only {so_far} are judged")
+        return RuleResult("goal", name, "inconclusive", f"only {so_far} are judged")
 
     floor = max(-1.0, Mean.padded([each.net for each in units]).bound(plan.this_try.level))
     p, level = goal_p(plan, units), level_of(plan, standing.swapped)
@@ -64,7 +64,7 @@ def goal_rule(evidence: Evidence, standing: Standing) -> Rule:
         if status != "pass" and not plan.has_sealed_baseline:  # which can answer no more examples
             more = figures["more_examples"] = _examples_to_decide(plan, units)
             detail += f"; about {plural(more, 'more example')} would decide it" if more else "; no sign of a lead"
-    return Rule("goal", name, status, detail, figures)
+    return RuleResult("goal", name, status, detail, figures)
 
 
 def _needs_only_a_draw(plan: Plan) -> bool:

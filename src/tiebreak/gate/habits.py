@@ -4,13 +4,13 @@ from collections import Counter
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, other
 from tiebreak.gate.findings import JudgeHabits, plural
-from tiebreak.gate.preference import Standing, count
+from tiebreak.gate.preference import PreferenceStanding, count
 from tiebreak.gate.statistics import sign_flip_p
 
 _SURE = 0.005
 
 
-def judge_habits(evidence: Evidence, standing: Standing) -> JudgeHabits | None:
+def judge_habits(evidence: Evidence, standing: PreferenceStanding) -> JudgeHabits | None:
     judge = evidence.plan.judge
     if judge is None:
         return None
@@ -29,8 +29,9 @@ def judge_habits(evidence: Evidence, standing: Standing) -> JudgeHabits | None:
             if chosen and passed_over and chosen.length != passed_over.length:
                 seen["chose_longer" if chosen.length > passed_over.length else "chose_shorter"] += 1
     seen["failed"] = sum(
-        scorer == judge.name and example in counted and (example, repetition, first) not in evidence.judgements
-        for example, first, repetition, scorer in evidence.holes
+        (hole.example, hole.repetition, hole.side) not in evidence.judgements
+        for hole in evidence.holes.values()
+        if hole.scorer == judge.name and hole.example in counted
     )
     extra = {each.case: extra_length(evidence, each.case) for each in standing.tallies}
     return JudgeHabits(

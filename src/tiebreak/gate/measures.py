@@ -6,7 +6,7 @@ from statistics import fmean, pstdev
 from typing import Literal
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, SideName, scale
-from tiebreak.gate.findings import Rule, Status, plural, show_p
+from tiebreak.gate.findings import RuleResult, Status, plural, show_p
 from tiebreak.gate.policy import Callee
 from tiebreak.gate.statistics import ALPHA, Mean, examples_to_show_above, harm_p
 from tiebreak.gate.units import unit_means
@@ -23,11 +23,11 @@ def _scores(evidence: Evidence, scorer: Callee, case: Case, side: SideName) -> l
     return None if None in values else [value or 0.0 for value in values]
 
 
-def score_rule(evidence: Evidence, scorer: Callee, cases: Sequence[Case]) -> Rule:
+def score_rule(evidence: Evidence, scorer: Callee, cases: Sequence[Case]) -> RuleResult:
     pairs = {case: [_scores(evidence, scorer, case, side) for side in SIDES] for case in cases}
     means = {case: (fmean(old), fmean(new)) for case, (old, new) in pairs.items() if old and new}
     if missing := len(cases) - len(means):
-        return Rule("score", scorer.name, "inconclusive", f"no result for {plural(missing, 'example')}")
+        return RuleResult("score", scorer.name, "inconclusive", f"no result for {plural(missing, 'example')}")
     changes = unit_means((case, new - old) for case, (old, new) in means.items())
     baseline, candidate = (fmean(unit_means((case, pair[side]) for case, pair in means.items())) for side in (0, 1))
     change, harm = Mean.padded(changes), harm_p(round(each * _SCORE_STEPS) for each in changes)
@@ -43,21 +43,23 @@ def score_rule(evidence: Evidence, scorer: Callee, cases: Sequence[Case]) -> Rul
         more = examples_to_show_above(changes, -SCORE_MARGIN, level)
         status, detail = "inconclusive", f"{detail}: a drop of {-floor:.2f} is not excluded"
         detail += f"; about {plural(more, 'more example')} would decide it" if more else ""
-    return Rule("score", scorer.name, status, detail, {"baseline": baseline, "candidate": candidate, "floor": floor})
+    return RuleResult(
+        "score", scorer.name, status, detail, {"baseline": baseline, "candidate": candidate, "floor": floor}
+    )
 
 
-def metric_rule(evidence: Evidence, metric: Callee) -> Rule:
+def metric_rule(evidence: Evidence, metric: Callee) -> RuleResult:
     baseline, candidate = (evidence.metrics.get((metric.name, side)) for side in SIDES)
     if baseline is None or candidate is None:
-        return Rule("metric", metric.name, "inconclusive", "not computed")
+        return RuleResult("metric", metric.name, "inconclusive", "not computed")
     drop = (baseline.value - candidate.value) * (-1 if metric.lower_is_better else 1)
     detail = f"{candidate.value:.4g}, baseline {baseline.value:.4g}"
     status: Status = "skipped" if metric.tolerance is None else "block" if drop > metric.tolerance + 1e-12 else "pass"
     detail += " (shown only)" if metric.tolerance is None else f" (tolerance {metric.tolerance:g})"
-    return Rule("metric", metric.name, status, detail, {"baseline": baseline.value, "candidate": candidate.value})
+    return RuleResult("metric", metric.name, status, detail, {"baseline": baseline.value, "candidate": candidate.value})
 
 
-def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequence[Case]) -> Rule | None:
+def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequence[Case]) -> RuleResult | None:
     """Return None where neither side reported the amount."""
     is_reported = any(getattr(each.usage, what) is not None for each in evidence.outputs.values())
     rule = _ratio_rule(evidence, what, cases) if is_reported else None
@@ -69,13 +71,15 @@ def usage_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequ
     if unpriced := sum(each.usage.unpriced for each in evidence.outputs.values() if each.error is None):
         if rule is None:
             models = ", ".join(unpriced_models(evidence)) or "the model"
-            return Rule("cost", "Cost", "skipped", f"not compared: give {models} a price with `tiebreak price set`")
+            return RuleResult(
+                "cost", "Cost", "skipped", f"not compared: give {models} a price with `tiebreak price set`"
+            )
         detail = f"{plural(unpriced, 'run')} used a model with no price, so max_cost_ratio cannot be checked"
-        return Rule("cost", "Cost", "inconclusive", detail, {"unpriced": unpriced})
+        return RuleResult("cost", "Cost", "inconclusive", detail, {"unpriced": unpriced})
     return rule
 
 
-def _bill_rule(evidence: Evidence, cases: Sequence[Case]) -> Rule | None:
+def _bill_rule(evidence: Evidence, cases: Sequence[Case]) -> RuleResult | None:
     """Logarithms hide a few runaway runs, so the totals are compared too. A run that failed was still paid for."""
 
     def paid(case: Case, side: SideName) -> list[float]:
@@ -99,14 +103,14 @@ def _bill_rule(evidence: Evidence, cases: Sequence[Case]) -> Rule | None:
     excess = {case: fmean(pair[1]) - limit * fmean(pair[0]) for case, pair in costs.items() if all(pair)}
     dearest = sorted((case for case in excess if excess[case] > 0), key=lambda case: -excess[case])
     figures = {"baseline": baseline, "candidate": candidate, "ratio": ratio}
-    return Rule("cost", "Cost", "block", detail, figures, tuple(case.id for case in dearest[:_DEAREST_NAMED]))
+    return RuleResult("cost", "Cost", "block", detail, figures, tuple(case.id for case in dearest[:_DEAREST_NAMED]))
 
 
 def unpriced_models(evidence: Evidence) -> list[str]:
     return sorted({model for each in evidence.outputs.values() for model in each.unpriced})[:_MOST_MODELS_NAMED]
 
 
-def _ratio_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequence[Case]) -> Rule | None:
+def _ratio_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Sequence[Case]) -> RuleResult | None:
     def amounts(case: Case, side: SideName) -> list[float]:
         outputs = (evidence.outputs.get((case.id, side, repetition)) for repetition in evidence.repetitions)
         return [value for out in outputs if out and out.error is None and (value := getattr(out.usage, what))]
@@ -121,7 +125,7 @@ def _ratio_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Seq
         reporting = [side for side in SIDES if any(amounts(case, side) for case in cases)]
         if what == "latency" or len(reporting) != 1:
             return None
-        return Rule(what, "Cost", "skipped", f"not compared, as only the {reporting[0]} reports one")
+        return RuleResult(what, "Cost", "skipped", f"not compared, as only the {reporting[0]} reports one")
     baseline, candidate = (fmean(fmean(pair[side]) for pair in pairs) for side in (0, 1))
     logs = [fmean(map(math.log, new)) - fmean(map(math.log, old)) for old, new in pairs]
     ratio, limit = math.exp(fmean(logs)), getattr(evidence.plan.policy, f"max_{what}_ratio")
@@ -134,10 +138,12 @@ def _ratio_rule(evidence: Evidence, what: Literal["latency", "cost"], cases: Seq
     rose = len(logs) > 1 and (what == "cost" or candidate - baseline >= least) and Mean.of(noticed).p_above(0) <= ALPHA
     if status == "pass" and ratio > limit and rose:
         status, detail = "block", f"{detail}: {ratio:.2f}× is over max_{what}_ratio = {limit:g}"
-    return Rule(what, what.title(), status, detail, {"baseline": baseline, "candidate": candidate, "ratio": ratio})
+    return RuleResult(
+        what, what.title(), status, detail, {"baseline": baseline, "candidate": candidate, "ratio": ratio}
+    )
 
 
-def fix_rule(evidence: Evidence) -> Rule:
+def fix_rule(evidence: Evidence) -> RuleResult:
     """Each example named beforehand must fail on the baseline, and never on the candidate."""
     plan = evidence.plan
 
@@ -153,12 +159,14 @@ def fix_rule(evidence: Evidence) -> Rule:
 
     named = plural(len(plan.fixes), "named example")
     if unfixed := tuple(example for example in plan.fixes if True in failures(example, "candidate")):
-        return Rule("goal", "Fixed", "block", f"the candidate still fails {len(unfixed)} of {named}", {}, unfixed)
+        return RuleResult("goal", "Fixed", "block", f"the candidate still fails {len(unfixed)} of {named}", {}, unfixed)
     if not plan.fixes or any(None in failures(example, side) for example in plan.fixes for side in SIDES):
-        return Rule("goal", "Fixed", "inconclusive", f"results are missing for the {named}")
+        return RuleResult("goal", "Fixed", "inconclusive", f"results are missing for the {named}")
     if sound := tuple(example for example in plan.fixes if True not in failures(example, "baseline")):
-        return Rule("goal", "Fixed", "inconclusive", f"the baseline does not fail {len(sound)} of {named}", {}, sound)
-    return Rule("goal", "Fixed", "pass", f"{named}: the baseline fails, the candidate always passes")
+        return RuleResult(
+            "goal", "Fixed", "inconclusive", f"the baseline does not fail {len(sound)} of {named}", {}, sound
+        )
+    return RuleResult("goal", "Fixed", "pass", f"{named}: the baseline fails, the candidate always passes")
 
 
 def show_seconds(seconds: float) -> str:

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, field
 from tiebreak import jsoncodec
 from tiebreak.gate import QUICK_SAMPLE
 from tiebreak.gate.evidence import (
+    CallUsage,
     Hole,
     Judgement,
     Kind,
@@ -21,7 +22,6 @@ from tiebreak.gate.evidence import (
     Score,
     Side,
     SideName,
-    Usage,
 )
 from tiebreak.gate.policy import Goal, Label, Policy
 
@@ -96,7 +96,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     error: str | None = None
     steps: list[Any] = []
     """The calls traced inside it, as a tree of runs."""
-    usage: Usage = Usage()
+    usage: CallUsage = CallUsage()
     commits: dict[str, str] = {}
     """The prompt commits that it was seen to use."""
     cut_short: bool = False
@@ -180,7 +180,7 @@ class Averages(Struct, frozen=True, kw_only=True):
     """What earlier calls of one kind took."""
 
     calls: int
-    usage: Usage
+    usage: CallUsage
 
 
 class Forecast(Struct, frozen=True, kw_only=True):

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from tiebreak.gate.evidence import Evidence, Place, SideName
-from tiebreak.gate.findings import Rule, plural
+from tiebreak.gate.findings import RuleResult, plural
 from tiebreak.gate.goals import tested_tallies
-from tiebreak.gate.preference import Standing, units_of
+from tiebreak.gate.preference import PreferenceStanding, units_of
 from tiebreak.gate.statistics import sign_flip_p
 
 NAME = "Planted pairs"
@@ -29,10 +29,10 @@ class Planting:
 
     @property
     def place(self) -> Place:
-        return self.real[0], "baseline", self.kind, NAME
+        return Place(self.real[0], "baseline", self.kind, NAME)
 
 
-def planted_rule(evidence: Evidence, standing: Standing) -> tuple[Rule | None, list[Planting]]:
+def planted_rule(evidence: Evidence, standing: PreferenceStanding) -> tuple[RuleResult | None, list[Planting]]:
     """Return the rule, if a pass would rest on ties, and the pairs to score next. It takes as few as it can."""
     if not _rests_on_ties(evidence, standing):
         return None, []
@@ -45,17 +45,21 @@ def planted_rule(evidence: Evidence, standing: Standing) -> tuple[Rule | None, l
                 each for real in answers[start : start + _AT_ONCE] if (each := _plant(evidence, real, kind, answers))
             ]
             if waiting := [each for each in batch if (each.real[0], kind) not in evidence.probes]:
-                return Rule("planted", NAME, "inconclusive", f"not scored yet{_errors(evidence, waiting)}"), waiting
+                return RuleResult(
+                    "planted", NAME, "inconclusive", f"not scored yet{_errors(evidence, waiting)}"
+                ), waiting
             tried += batch
             wins[kind] += sum(evidence.probes[each.real[0], kind].wins for each in batch)
             losses[kind] += sum(evidence.probes[each.real[0], kind].losses for each in batch)
             if wins[kind] - _COST_OF_A_MISS * losses[kind] >= min(_LEAD, 2 * len(answers)):
-                return Rule("planted", NAME, "pass", f"{who} prefers a real answer to {planted}, so ties count"), []
+                return RuleResult(
+                    "planted", NAME, "pass", f"{who} prefers a real answer to {planted}, so ties count"
+                ), []
     blind = "the judge does not" if evidence.plan.judge else "no check or score can"
     detail = (
         f"{blind} tell a real answer from {' or '.join(KINDS)} in {plural(len(tried), 'pair')}, so ties show nothing"
     )
-    return Rule("planted", NAME, "inconclusive", detail + _errors(evidence, tried), {"blind": 1}), []
+    return RuleResult("planted", NAME, "inconclusive", detail + _errors(evidence, tried), {"blind": 1}), []
 
 
 def _errors(evidence: Evidence, pairs: list[Planting]) -> str:
@@ -67,7 +71,7 @@ def _errors(evidence: Evidence, pairs: list[Planting]) -> str:
     return f"; the scoring failed on {len(failed):,} ({cause})" if failed else ""
 
 
-def _rests_on_ties(evidence: Evidence, standing: Standing) -> bool:
+def _rests_on_ties(evidence: Evidence, standing: PreferenceStanding) -> bool:
     """Answers that are the very same need no judge, and a clear lead needs no ties."""
     plan = evidence.plan
     if plan.goal == "better" or plan.kind == "calibration":

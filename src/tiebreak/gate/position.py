@@ -3,15 +3,15 @@
 from collections import Counter
 
 from tiebreak.gate.evidence import SIDES, Evidence
-from tiebreak.gate.findings import Rule
-from tiebreak.gate.preference import Standing
+from tiebreak.gate.findings import RuleResult
+from tiebreak.gate.preference import PreferenceStanding
 from tiebreak.gate.statistics import sign_flip_p
 
 _MOST_FOR_ONE_PLACE = 0.9
 _SURE = 0.001
 
 
-def position_rule(evidence: Evidence, standing: Standing) -> Rule | None:
+def position_rule(evidence: Evidence, standing: PreferenceStanding) -> RuleResult | None:
     """Return None for a judge that reads the answers. Identical ones give it nothing else to go by, so do not count."""
     counted, verdicts = {case.id for case in standing.cases}, 0
     winners = {"first": Counter[str](), "second": Counter[str]()}
@@ -32,7 +32,7 @@ def position_rule(evidence: Evidence, standing: Standing) -> Rule | None:
     if cancelled and standing.complete and sign_flip_p(each.lead for each in standing.units) <= level:
         return None  # this lead is what remains once position is taken out
     detail = f"it chose the {place} answer in {most:,} of {decisions:,} decisions, whichever side that was"
-    return Rule("judge", "Judge", "inconclusive", f"{detail}, so its verdicts say nothing about the answers")
+    return RuleResult("judge", "Judge", "inconclusive", f"{detail}, so its verdicts say nothing about the answers")
 
 
 def _identical(evidence: Evidence, example: str, repetition: int) -> bool:

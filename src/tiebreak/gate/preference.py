@@ -124,7 +124,7 @@ class FutilityWatch:
 
 
 @dataclass(frozen=True)
-class Standing:
+class PreferenceStanding:
     """The examples that count, and the judge's view of those that are complete."""
 
     cases: Sequence[Case]
@@ -146,15 +146,15 @@ class Standing:
         return len(self.tallies) == len(self.compared) and not self.stopped
 
 
-def standing(evidence: Evidence) -> Standing:
+def standing(evidence: Evidence) -> PreferenceStanding:
     plan = evidence.plan
     if plan.checks_only:
-        return Standing(plan.cases, ())
+        return PreferenceStanding(plan.cases, ())
     read = FutilityWatch(evidence).advance()
     cases = read or plan.cases
-    first_look = Standing(cases, _tallies(evidence, cases, swapped=False), stopped=read is not None)
+    first_look = PreferenceStanding(cases, _tallies(evidence, cases, swapped=False), stopped=read is not None)
     if _looks_twice(plan) and first_look.complete and level_of(plan) < goal_p(plan, first_look.units) <= _NOT_CLOSE:
-        return Standing(cases, _tallies(evidence, cases, swapped=True), swapped=True)
+        return PreferenceStanding(cases, _tallies(evidence, cases, swapped=True), swapped=True)
     return first_look
 
 

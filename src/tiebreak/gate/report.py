@@ -10,13 +10,13 @@ from msgspec import Struct
 
 from tiebreak.gate import habits
 from tiebreak.gate.decision import Decision
-from tiebreak.gate.evidence import Evidence, Hole, Judgement, Kind, Score, Side, SideName, Try, Usage, Winner
-from tiebreak.gate.findings import VERDICT_TITLES, JudgeHabits, Rule, Slice, Verdict, plural, show_level
+from tiebreak.gate.evidence import CallUsage, Evidence, Hole, Judgement, Kind, Score, Side, SideName, Try, Winner
+from tiebreak.gate.findings import VERDICT_TITLES, JudgeHabits, RuleResult, Slice, Verdict, plural, show_level
 from tiebreak.gate.measures import unpriced_models
 from tiebreak.gate.messages import Experiment, Run
 from tiebreak.gate.policy import Goal
 from tiebreak.gate.preference import count
-from tiebreak.gate.review import Progress
+from tiebreak.gate.review import ReviewProgress
 from tiebreak.gate.suites import pending_suites
 from tiebreak.gate.units import count_units
 from tiebreak.gate.vetoes import answers_worse
@@ -121,7 +121,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     stopped_early: bool
     reasons: list[str]
     warnings: list[str]
-    rules: list[Rule]
+    rules: list[RuleResult]
     slices: list[Slice]
     judge: JudgeHabits | None
     spending: dict[str, Spending]
@@ -131,7 +131,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     candidate: Side
     versions: dict[str, str]
     judge_prompt: str | None
-    review: Progress | None = None
+    review: ReviewProgress | None = None
     unpriced_models: list[str] = []
     distinct_examples: int | None = None
     """Copies, and turns of one thread, count once."""
@@ -153,7 +153,7 @@ class Summary(Struct, frozen=True, kw_only=True):
         )
 
 
-def rule_with(summary: Summary, figure: str) -> Rule | None:
+def rule_with(summary: Summary, figure: str) -> RuleResult | None:
     return next((rule for rule in summary.rules if rule.figures.get(figure)), None)
 
 
@@ -267,7 +267,7 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
     plan, standing, verdict = evidence.plan, decision.standing, decision.verdict
     held_out = {case.id for case in plan.cases if case.held_out}
     rules = [
-        Rule(r.kind, r.name, r.status, r.detail, r.figures, tuple(e for e in r.examples if e not in held_out))
+        RuleResult(r.kind, r.name, r.status, r.detail, r.figures, tuple(e for e in r.examples if e not in held_out))
         for r in decision.rules
     ]
     deciding = [rule for rule in rules if rule.status == verdict]
@@ -314,7 +314,7 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
     )
 
 
-def _spending(calls: Sequence[Usage]) -> Spending:
+def _spending(calls: Sequence[CallUsage]) -> Spending:
     costs = [each.cost for each in calls if each.cost is not None]
     return Spending(
         calls=len(calls), tokens=sum(each.tokens or 0 for each in calls), cost=sum(costs) if costs else None
@@ -326,7 +326,7 @@ def outcomes(evidence: Evidence, decision: Decision) -> list[Outcome]:
     plan, tallies = evidence.plan, {each.case.id: each for each in decision.standing.tallies}
     blocking = {example for rule in decision.rules if rule.status == "block" for example in rule.examples}
     blocking |= {example for rule in decision.rules if "critical_errors" in rule.figures for example in rule.examples}
-    troubled = {place[0] for place in decision.missing if place in evidence.holes}
+    troubled = {place.example for place in decision.missing if place in evidence.holes}
 
     def failures(check: Any, example: str, side: SideName) -> int:
         return sum(bool(evidence.failed(check, example, side, repetition)) for repetition in evidence.repetitions)

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from tiebreak.gate.agreement import Agreement, Observation, measure, with_judge
 from tiebreak.gate.evidence import SIDES, Evidence, Pair, Plan, SideName, Winner
-from tiebreak.gate.findings import Rule, Status, plural
+from tiebreak.gate.findings import RuleResult, Status, plural
 from tiebreak.gate.preference import NOT_WORSE_MARGIN, Tally
-from tiebreak.gate.review_sample import LOOKS, Sample, draw_sample, judge_verdicts
+from tiebreak.gate.review_sample import LOOKS, ReviewSample, draw_sample, judge_verdicts
 from tiebreak.gate.statistics import ALPHA, harm_p, sign_flip_p
 
 NAME = "Human review"
@@ -20,7 +20,7 @@ CONTESTED_SHOWN = 10
 _SCORES: dict[Winner, int] = {"candidate": 1, "tie": 0, "baseline": -1}
 
 
-class Progress(Struct, frozen=True, kw_only=True):
+class ReviewProgress(Struct, frozen=True, kw_only=True):
     """The part of a review that a report carries."""
 
     labelled: int
@@ -39,8 +39,8 @@ class Progress(Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Review:
-    rule: Rule
-    progress: Progress
+    rule: RuleResult
+    progress: ReviewProgress
     asked: Sequence[Pair] = ()
     """What people are to label before the next look, first to last."""
     required: frozenset[Pair] = frozenset()
@@ -94,7 +94,7 @@ def finished_votes(evidence: Evidence) -> dict[Pair, list[int]]:
 
 
 class _Reading:
-    def __init__(self, evidence: Evidence, sample: Sample, must_confirm: bool) -> None:
+    def __init__(self, evidence: Evidence, sample: ReviewSample, must_confirm: bool) -> None:
         self.evidence, self.sample, self.plan, self.must_confirm = evidence, sample, evidence.plan, must_confirm
         self.votes = finished_votes(evidence)
         self.trusted = self.plan.policy.review == "auto" and evidence.panel.calibrated and not must_confirm
@@ -169,7 +169,7 @@ class _Reading:
             detail += f", so it rests on the judge, whose agreement may be as low as {assured:.0%}, below {needed:.0%}"
         elif agreement:
             detail += f"; they agree with the judge on {agreement}"
-        found = Progress(
+        found = ReviewProgress(
             labelled=len(self.everything & self.votes.keys()),
             remaining=0,
             most_remaining=0,
@@ -181,7 +181,7 @@ class _Reading:
             judge_at_fault=not (agrees or worse),
         )
         figures = {"net": net, "error": error, "agreement": agreement.rate if agreement else None}
-        rule = Rule("review", NAME, status, detail, figures)
+        rule = RuleResult("review", NAME, status, detail, figures)
         return Review(rule, found, weights=sample.weights(look), least_agreement=strict.interval[0] if strict else 0)
 
     def _counting_lessons_as_misses(self, seen: Sequence[Observation]) -> Agreement | None:
@@ -191,17 +191,19 @@ class _Reading:
 
     def _end(self, status: Status, detail: str, examples: Sequence[str] = ()) -> Review:
         done = len(self.everything & self.votes.keys())
-        progress = Progress(labelled=done, remaining=0, most_remaining=0, looks=self.looks)
-        return Review(Rule("review", NAME, status, detail, examples=tuple(examples)), progress)
+        progress = ReviewProgress(labelled=done, remaining=0, most_remaining=0, looks=self.looks)
+        return Review(RuleResult("review", NAME, status, detail, examples=tuple(examples)), progress)
 
     def _wait(self, needed: Sequence[Pair], counted: int = 0) -> Review:
         """Gives no figure: a reviewer who saw how it stands would no longer be blind to what is at stake."""
         critical = self.sample.critical
         asked = list(dict.fromkeys([*critical, *self.contested, *needed]))
         left, most = (len(set(pairs) - self.votes.keys()) for pairs in (asked, self.everything))
-        progress = Progress(labelled=len(self.everything) - most, remaining=left, most_remaining=most, looks=self.looks)
+        progress = ReviewProgress(
+            labelled=len(self.everything) - most, remaining=left, most_remaining=most, looks=self.looks
+        )
         detail = f"{progress.labelled} labelled, {left} to go"
         if most > left:
             detail += f" before the next look, and at most {most}"
-        rule, weights = Rule("review", NAME, "awaiting_review", detail), self.sample.weights(counted)
+        rule, weights = RuleResult("review", NAME, "awaiting_review", detail), self.sample.weights(counted)
         return Review(rule, progress, asked, frozenset([*critical, *needed]), frozenset(critical), weights)

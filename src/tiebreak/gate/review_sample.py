@@ -17,7 +17,7 @@ _FEWEST_PER_STRATUM = 2
 
 
 @dataclass(frozen=True)
-class Sample:
+class ReviewSample:
     size: int
     """The dataset's distinct examples. Pairs that no one could tell apart are ties, and are in no stratum."""
     strata: Mapping[Winner, Sequence[Pair]]
@@ -51,7 +51,7 @@ class Sample:
         return net, math.sqrt(variance)
 
 
-def draw_sample(evidence: Evidence, tallies: Sequence[Tally]) -> Sample:
+def draw_sample(evidence: Evidence, tallies: Sequence[Tally]) -> ReviewSample:
     seed = evidence.plan.seed
     strata: dict[Winner, list[Pair]] = defaultdict(list)
     shuffled = sorted(tallies, key=lambda each: (draw(seed, "review", each.case.unit), draw(seed, each.case.id, "one")))
@@ -70,7 +70,7 @@ def draw_sample(evidence: Evidence, tallies: Sequence[Tally]) -> Sample:
     # Shuffled between looks, or an item's place in the queue would tell the judge's verdict.
     blocks = (drawn[start:end] for start, end in pairwise([0, *looks]))
     order = [pair for block in blocks for pair in sorted(block, key=lambda pair: draw(seed, "place", pair))]
-    return Sample(len(units), dict(strata), order, looks, critical)
+    return ReviewSample(len(units), dict(strata), order, looks, critical)
 
 
 def shown_pair(evidence: Evidence, case: Case) -> Pair:

@@ -3,12 +3,14 @@
 from collections import defaultdict
 
 from tiebreak.gate.evidence import Plan
-from tiebreak.gate.findings import Count, Rule, Slice, Status, plural, worst
-from tiebreak.gate.preference import Standing, Tally, count, units_of
+from tiebreak.gate.findings import Count, RuleResult, Slice, Status, plural, worst
+from tiebreak.gate.preference import PreferenceStanding, Tally, count, units_of
 from tiebreak.gate.statistics import harm_p, holm_rejections
 
 
-def judge_slices(plan: Plan, standing: Standing, critical_examples: Rule | None) -> tuple[list[Slice], Rule | None]:
+def judge_slices(
+    plan: Plan, standing: PreferenceStanding, critical_examples: RuleResult | None
+) -> tuple[list[Slice], RuleResult | None]:
     members: dict[str, list[Tally]] = defaultdict(list, {name: [] for name in plan.policy.critical_slices})
     for each in standing.tallies:
         for name in each.case.slices:
@@ -28,10 +30,10 @@ def judge_slices(plan: Plan, standing: Standing, critical_examples: Rule | None)
     ]
     detail = "; ".join(reasons) or f"no harm shown in {plural(len(slices), 'slice')}"
     shown = [_as_critical_split(plan, each, critical_examples) for each in slices]
-    return shown, Rule("slices", "Slices", worst([each.status for each in unmet]), detail)
+    return shown, RuleResult("slices", "Slices", worst([each.status for each in unmet]), detail)
 
 
-def _as_critical_split(plan: Plan, found: Slice, critical_examples: Rule | None) -> Slice:
+def _as_critical_split(plan: Plan, found: Slice, critical_examples: RuleResult | None) -> Slice:
     """A split of critical examples has a rule of its own, and must not show a tick while that one is unmet."""
     if critical_examples and found.status == "pass" and found.name in plan.policy.critical_splits:
         return Slice(found.name, found.count, found.critical, critical_examples.status)

@@ -1,7 +1,7 @@
 """Test suites as checks. A failed test blocks; anything short of a whole, clean run is a hole."""
 
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Evidence, Place, Plan
-from tiebreak.gate.findings import Rule, plural
+from tiebreak.gate.findings import RuleResult, plural
 from tiebreak.gate.policy import Suite
 
 _NAMED = 5
@@ -16,18 +16,18 @@ def pending_suites(evidence: Evidence) -> list[Suite]:
 
 
 def hole_place(suite: Suite) -> Place:
-    return "", "candidate", 0, f"suite {suite.name}"
+    return Place(None, "candidate", scorer=f"suite {suite.name}")
 
 
-def suite_rules(evidence: Evidence) -> list[Rule]:
+def suite_rules(evidence: Evidence) -> list[RuleResult]:
     return [_rule(evidence, suite) for suite in suites_of(evidence.plan)]
 
 
-def _rule(evidence: Evidence, suite: Suite) -> Rule:
+def _rule(evidence: Evidence, suite: Suite) -> RuleResult:
     if (result := evidence.suites.get(suite.name)) is None:
         hole = evidence.holes.get(hole_place(suite))
-        return Rule("suite", suite.name, "inconclusive", hole.message if hole else "the suite has not run yet")
+        return RuleResult("suite", suite.name, "inconclusive", hole.message if hole else "the suite has not run yet")
     if result.failed:
         names = ", ".join(result.failed[:_NAMED]) + (", …" if result.failed[_NAMED:] else "")
-        return Rule("suite", suite.name, "block", f"{plural(len(result.failed), 'test')} failed: {names}")
-    return Rule("suite", suite.name, "pass", f"{plural(result.passed, 'test')} passed")
+        return RuleResult("suite", suite.name, "block", f"{plural(len(result.failed), 'test')} failed: {names}")
+    return RuleResult("suite", suite.name, "pass", f"{plural(result.passed, 'test')} passed")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tiebreak.gate.answers import BLANK, is_long, likeness
 from tiebreak.gate.evidence import Case, Evidence, Output
-from tiebreak.gate.findings import Rule, plural
-from tiebreak.gate.preference import Standing
+from tiebreak.gate.findings import RuleResult, plural
+from tiebreak.gate.preference import PreferenceStanding
 from tiebreak.gate.review import wants_review
 
 NAME = "Distinct answers"
@@ -33,7 +33,7 @@ class _Sameness(NamedTuple):
     what: str
 
 
-def variety_rule(evidence: Evidence, standing: Standing) -> Rule | None:
+def variety_rule(evidence: Evidence, standing: PreferenceStanding) -> RuleResult | None:
     """Return None for a candidate whose answers follow their inputs."""
     plan = evidence.plan
     if plan.checks_only:
@@ -47,13 +47,15 @@ def variety_rule(evidence: Evidence, standing: Standing) -> Rule | None:
         return None
     examples = tuple(case.id for case in cases)
     if _references_confirm(evidence, cases):
-        return Rule("variety", NAME, "pass", f"{said}, and the references confirm it", examples=examples)
+        return RuleResult("variety", NAME, "pass", f"{said}, and the references confirm it", examples=examples)
     if wants_review(plan):
-        return Rule("variety", NAME, "skipped", f"{said}, so people must confirm it", examples=examples)
-    return Rule("variety", NAME, "inconclusive", f"{said}, and neither people nor references confirm it", {}, examples)
+        return RuleResult("variety", NAME, "skipped", f"{said}, so people must confirm it", examples=examples)
+    return RuleResult(
+        "variety", NAME, "inconclusive", f"{said}, and neither people nor references confirm it", {}, examples
+    )
 
 
-def _answered(evidence: Evidence, standing: Standing) -> list[_Answers]:
+def _answered(evidence: Evidence, standing: PreferenceStanding) -> list[_Answers]:
     """One for each distinct input that both sides answered."""
     rows: dict[str, _Answers] = {}
     for case in standing.compared:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tiebreak.gate.evidence import RERUNS, Case, Evidence, SideName
-from tiebreak.gate.findings import Rule, Status, plural, show_p
+from tiebreak.gate.findings import RuleResult, Status, plural, show_p
 from tiebreak.gate.policy import Callee
 from tiebreak.gate.statistics import Mean, fisher_p, sign_flip_p
 from tiebreak.gate.units import unit_means
@@ -47,7 +47,7 @@ class _Failures:
 
 @dataclass(frozen=True)
 class Vetoes:
-    rules: list[Rule]
+    rules: list[RuleResult]
     to_rerun: dict[Case, tuple[SideName, ...]]
     """Examples that need fresh runs, on these sides, to tell a break from noise."""
 
@@ -88,7 +88,7 @@ def apply_checks(evidence: Evidence, cases: Sequence[Case]) -> Vetoes:
     alpha = _ALPHA / max(1, sum(failures.noisy for failures in every))
     at_once = [_without_reruns(evidence, failures, len(cases), alpha) for failures in every]
     blocked = any(finding and finding[0] == "block" for finding in at_once)
-    rules: list[Rule] = []
+    rules: list[RuleResult] = []
     to_rerun: dict[Case, tuple[SideName, ...]] = {}
     suspects = [] if blocked else _suspects(evidence, cases)
     for failures, finding in zip(every, at_once, strict=True):
@@ -199,7 +199,7 @@ def _on_suspects(
     return None
 
 
-def _rule(evidence: Evidence, failures: _Failures, status: Status, why: str, culprits: list[Case]) -> Rule:
+def _rule(evidence: Evidence, failures: _Failures, status: Status, why: str, culprits: list[Case]) -> RuleResult:
     runs = len(failures.candidate) * evidence.plan.policy.repetitions
     candidate, baseline = sum(failures.candidate.values()), sum(failures.baseline.values())
     detail = f"fails {candidate:,} of {plural(runs, 'run')}"
@@ -211,4 +211,4 @@ def _rule(evidence: Evidence, failures: _Failures, status: Status, why: str, cul
     figures: dict[str, float | None] = {"runs": runs, "candidate": candidate, "baseline": baseline, "unsteady": flaky}
     name = failures.check.name if failures.check else NO_ERRORS
     detail = ": ".join(filter(None, (detail if runs else "", why)))
-    return Rule("check", name, status, detail, figures, tuple(c.id for c in culprits))
+    return RuleResult("check", name, status, detail, figures, tuple(c.id for c in culprits))

@@ -9,7 +9,7 @@ from typing import Any
 from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.files.text import CODE_PAGE, WrongEncoding, decode
 from tiebreak.gate.policy import Policy, read_policy, refuse_unknown_keys
-from tiebreak.runner.crew import Pace
+from tiebreak.runner.callables import RunLimits
 
 FILE_NAME = "tiebreak.toml"
 _PACE_KEYS = ("concurrency", "judge_concurrency")
@@ -20,11 +20,11 @@ _MOST_AT_ONCE = 1000
 class Release:
     name: str
     policy: Policy
-    pace: Pace
+    limits: RunLimits
     folder: Path
 
     def with_budget(self, dollars: float | None) -> "Release":
-        return replace(self, pace=replace(self.pace, budget=read_pace(dollars).budget))
+        return replace(self, limits=replace(self.limits, budget=read_limits(dollars).budget))
 
 
 def read_releases(path: Path | None = None) -> dict[str, Release]:
@@ -61,14 +61,16 @@ def read_release(name: str | None, path: Path | None = None) -> Release:
     return releases[name] if name else next(iter(releases.values()))
 
 
-def read_pace(budget: float | None = None, **limits: Any) -> Pace:
-    given = {key: value for key, value in limits.items() if value is not None}
+def read_limits(budget: float | None = None, **others: Any) -> RunLimits:
+    given = {key: value for key, value in others.items() if value is not None}
     for key, value in given.items():
         if type(value) is not int or not 1 <= value <= _MOST_AT_ONCE:
             raise TiebreakError(f"`{key}` must be a whole number from 1 to {_MOST_AT_ONCE}, not {value!r}.")
     if budget is not None and not budget > 0:
         raise TiebreakError(f"The budget must be more than 0 dollars, not {budget}.")
-    return Pace(budget=budget, **{"judge_concurrency": given.get("concurrency", Pace.judge_concurrency)} | given)
+    return RunLimits(
+        budget=budget, **{"judge_concurrency": given.get("concurrency", RunLimits.judge_concurrency)} | given
+    )
 
 
 def _locate(path: Path | None) -> Path:
@@ -83,7 +85,7 @@ def _locate(path: Path | None) -> Path:
 def _read_release(file: Path, name: str, table: dict[str, Any]) -> Release:
     try:
         refuse_unknown_keys(table, (*Policy.__struct_fields__, *_PACE_KEYS))
-        pace = read_pace(None, **{key: table.pop(key, None) for key in _PACE_KEYS})
-        return Release(name, read_policy(table, name), pace, file.parent.resolve())
+        limits = read_limits(None, **{key: table.pop(key, None) for key in _PACE_KEYS})
+        return Release(name, read_policy(table, name), limits, file.parent.resolve())
     except TiebreakError as error:
         raise TiebreakError(f"{file}, [release.{name}]: {error}") from None

@@ -11,8 +11,8 @@ from uuid import UUID
 
 from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.gate.messages import Example, Run
+from tiebreak.runner.callables import Judge, JudgeChoice, Scored, Scorer, Summarizer
 from tiebreak.runner.calls import call, fresh
-from tiebreak.runner.crew import Choice, Judge, Scored, Scorer, Summarizer
 
 Arguments = Mapping[str, Callable[..., Any]]
 """By parameter name, how to make each argument that a function may ask for."""
@@ -167,7 +167,7 @@ def function_summarizer(function: Any, name: str) -> Summarizer:
 def function_judge(function: Any, name: str) -> Judge:
     evaluate = _bind(getattr(function, "compare_runs", function), name, _OF_PAIR)
 
-    async def judge(example: Example, first: Run, second: Run) -> Choice:
+    async def judge(example: Example, first: Run, second: Run) -> JudgeChoice:
         with _about(example):
             result = await evaluate(example, first, second)
         scores = result if isinstance(result, list | tuple) else _field(result, "scores")
@@ -178,6 +178,6 @@ def function_judge(function: Any, name: str) -> Judge:
             raise TiebreakError(f"{name} returned {repr(result)[:200]}, not two scores such as [1, 0]")
         one, two = (_number(score, name, result) for score in scores)
         comment = _field(result, "comment")
-        return Choice("tie" if one == two else "first" if one > two else "second", comment and str(comment))
+        return JudgeChoice("tie" if one == two else "first" if one > two else "second", comment and str(comment))
 
     return judge

@@ -12,15 +12,16 @@ from uuid import uuid4
 
 import msgspec
 
-from tiebreak.client.api import Api, ServerRefused
+from tiebreak.client.api import ServerRefused
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import EVIDENCE_KINDS
-from tiebreak.gate.messages import Assignment, Attachment, Results
+from tiebreak.gate.messages import Assignment, Results
 from tiebreak.gate.report import Report
-from tiebreak.runner.crew import Pace
-from tiebreak.runner.jobs import Job
-from tiebreak.runner.listener import Listener
-from tiebreak.runner.pipeline import BaselineGone, Pipeline
+from tiebreak.runner.backend import Backend, http_api
+from tiebreak.runner.callables import RunLimits
+from tiebreak.runner.jobs import ComparisonJob
+from tiebreak.runner.pipeline.listener import Listener
+from tiebreak.runner.pipeline.stages import BaselineGone, Pipeline
 from tiebreak.runner.suites import run_suites
 
 Outcome = TypeVar("Outcome")
@@ -28,13 +29,13 @@ Outcome = TypeVar("Outcome")
 _HEARTBEAT_SECONDS = 15
 
 
-async def execute(job: Job, pace: Pace, listener: Listener) -> Report:
+async def execute(job: ComparisonJob, limits: RunLimits, listener: Listener) -> Report:
     """If cancelled, let the calls under way finish and store them first. Cancelling again abandons them."""
     async with AsyncExitStack() as closing:
-        for close in job.shop.closers:
+        for close in job.setup.closers:
             closing.push_async_callback(close)
         try:
-            return await _attempt(job, pace, listener)
+            return await _attempt(job, limits, listener)
         except BaselineGone as gone:
             if job.request.kind not in EVIDENCE_KINDS or job.request.baseline is None:
                 raise
@@ -42,43 +43,35 @@ async def execute(job: Job, pace: Pace, listener: Listener) -> Report:
             sealed = msgspec.structs.replace(job.request.baseline, kind="sealed")
             request = msgspec.structs.replace(job.request, id=uuid4(), baseline=sealed, again=None)
             try:
-                return await _attempt(replace(job, request=request), pace, listener)
+                return await _attempt(replace(job, request=request), limits, listener)
             except ServerRefused as refusal:  # the provider's own words may show a mistyped name
                 raise ServerRefused(f"{gone}\n{refusal}", refusal.status) from None
 
 
-async def _attempt(job: Job, pace: Pace, listener: Listener) -> Report:
-    api = job.shop.api
-    assignment = await asyncio.to_thread(_start, api, job)
+async def _attempt(job: ComparisonJob, limits: RunLimits, listener: Listener) -> Report:
+    backend = job.setup.backend
+    assignment = await asyncio.to_thread(backend.start, job.request)
     listener.started(assignment)
     try:
-        with _showing_signs_of_life(api, assignment):
+        with _showing_signs_of_life(backend, assignment):
             if job.suite_folder:
-                await run_suites(api, assignment, job.suite_folder)
+                await run_suites(http_api(backend), assignment, job.suite_folder)
             if not assignment.finished:
-                await _fill(job, assignment, pace, listener)
+                await _fill(job, assignment, limits, listener)
     except BaseException:
         with suppress(TiebreakError):
-            await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/finish")
+            await asyncio.to_thread(backend.finish, assignment.id)
         raise
-    return msgspec.convert(await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/finish"), Report)
-
-
-def _start(api: Api, job: Job) -> Assignment:
-    assignment = msgspec.convert(api.post("/comparisons", job.request), Assignment)
-    for example in assignment.examples:
-        for name, found in example.attachments.items():
-            example.attachments[name] = Attachment(found.url, found.mime_type, api.send("GET", found.url).content)
-    return assignment
+    return await asyncio.to_thread(backend.finish, assignment.id)
 
 
 @contextmanager
-def _showing_signs_of_life(api: Api, assignment: Assignment) -> Iterator[None]:
+def _showing_signs_of_life(backend: Backend, assignment: Assignment) -> Iterator[None]:
     async def beat() -> None:
         while True:
             await asyncio.sleep(_HEARTBEAT_SECONDS)
             with suppress(TiebreakError):
-                await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/results", Results())
+                await asyncio.to_thread(backend.record, assignment.id, Results())
 
     heartbeat = asyncio.create_task(beat())
     try:
@@ -87,20 +80,20 @@ def _showing_signs_of_life(api: Api, assignment: Assignment) -> Iterator[None]:
         heartbeat.cancel()
 
 
-async def _fill(job: Job, assignment: Assignment, pace: Pace, listener: Listener) -> None:
-    from tiebreak.runner.tracing import Tracer
+async def _fill(job: ComparisonJob, assignment: Assignment, limits: RunLimits, listener: Listener) -> None:
+    from tiebreak.runner.pipeline.tracing import Tracer
 
-    api, policy = job.shop.api, assignment.plan.policy
+    backend, policy = job.setup.backend, assignment.plan.policy
     for file in job.files:
         file.match(assignment.examples, policy.repetitions)
 
     async def store(results: Results) -> None:
-        await asyncio.to_thread(api.post, f"/comparisons/{assignment.id}/results", results)
+        await asyncio.to_thread(backend.record, assignment.id, results)
 
     projects = {side: experiment.name for side, experiment in assignment.experiments.items()}
-    prices = await asyncio.to_thread(lambda: job.shop.prices)
-    tracer = Tracer(job.shop.trace_client(), projects, policy.repetitions, policy.timeout, prices)
-    pipeline = Pipeline(assignment, job.crew, tracer.run_once, store, pace, listener.advanced, tracer.working)
+    prices = await asyncio.to_thread(lambda: job.setup.prices)
+    tracer = Tracer(backend.trace_client(), projects, policy.repetitions, policy.timeout, prices)
+    pipeline = Pipeline(assignment, job.callables, tracer.run_once, store, limits, listener.advanced, tracer.working)
     running = asyncio.create_task(pipeline.run())
     try:
         listener.ended(await asyncio.shield(running))

@@ -11,55 +11,56 @@ from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Kind, Side, SideName
 from tiebreak.gate.messages import ComparisonRequest
 from tiebreak.llm.spec import family
-from tiebreak.runner import conversations, sides, sources
-from tiebreak.runner.crew import Crew
+from tiebreak.runner import sources
+from tiebreak.runner.callables import Callables
+from tiebreak.runner.run_setup import RunSetup
 from tiebreak.runner.scoring import build_scoring
-from tiebreak.runner.sides import Choice
-from tiebreak.runner.targets import FileTarget
-from tiebreak.runner.workshop import Workshop
+from tiebreak.runner.sides import conversations, loading
+from tiebreak.runner.sides.loading import SideChoice
+from tiebreak.runner.sides.targets import FileTarget
 
 
 @dataclass(frozen=True)
-class Job:
-    shop: Workshop
+class ComparisonJob:
+    setup: RunSetup
     request: ComparisonRequest
-    crew: Crew
+    callables: Callables
     files: list[FileTarget]
     suite_folder: Path | None
     """Where the candidate's code is; None if this process may run no commands."""
 
 
 def assemble(
-    shop: Workshop,
+    setup: RunSetup,
     kind: Kind,
-    baseline: Choice | None,
-    candidate: Choice,
+    baseline: SideChoice | None,
+    candidate: SideChoice,
     app_version: str | None = None,
     **request: Any,
-) -> Job:
-    choices: dict[SideName, Choice] = (
+) -> ComparisonJob:
+    choices: dict[SideName, SideChoice] = (
         {"baseline": baseline, "candidate": candidate} if baseline else {"candidate": candidate}
     )
     # Targets load before scorers, which tells the files that produce outputs from those that only score them.
     beside_git = any(choice.git_ref for choice in choices.values())
-    ready = {name: sides.make_ready(shop, choice, beside_git) for name, choice in choices.items()}
-    targets = {name: each.target for name, each in ready.items() if each.target}
+    loaded = {name: loading.load_side(setup, choice, beside_git) for name, choice in choices.items()}
+    targets = {name: each.target for name, each in loaded.items() if each.target}
     files = [target for target in targets.values() if isinstance(target, FileTarget)]
-    if shop.policy.simulated_user:
-        user = conversations.simulated_user(shop, shop.policy.simulated_user)
+    if setup.policy.simulated_user:
+        user = conversations.simulated_user(setup, setup.policy.simulated_user)
         targets = {
-            name: target if target in files else conversations.converse(target, user, shop.policy.turns)
+            name: target if target in files else conversations.converse(target, user, setup.policy.turns)
             for name, target in targets.items()
         }
-    scoring = build_scoring(shop)
+    scoring = build_scoring(setup)
     described = {
-        name: _declared(sides.with_version(shop, each, scoring.files), kind, app_version)
-        for name, each in ready.items()
+        name: _declared(loading.with_version(setup, each, scoring.files), kind, app_version)
+        for name, each in loaded.items()
     }
 
-    if kind in EVIDENCE_KINDS and shop.runs_suites:  # only then is the folder the application's
+    if kind in EVIDENCE_KINDS and setup.runs_suites:  # only then is the folder the application's
         ref = candidate.git_ref if candidate.git_ref != "HEAD" else None
-        described["candidate"] = replace(described["candidate"], branch=sources.git_branch(shop.folder, ref))
+        described["candidate"] = replace(described["candidate"], branch=sources.git_branch(setup.folder, ref))
 
     warnings, model = [], described["candidate"].model
     if model and scoring.judge_model and family(scoring.judge_model) == family(model["name"]):
@@ -67,13 +68,13 @@ def assemble(
             f"The judge and the candidate are both {family(model['name'])} models; judges favour their own kind."
         )
     new_variables = _variables(candidate) - _variables(baseline)
-    return Job(
-        shop,
+    return ComparisonJob(
+        setup,
         ComparisonRequest(
             id=uuid4(),
             kind=kind,
-            release=shop.release,
-            policy=shop.policy,
+            release=setup.release,
+            policy=setup.policy,
             baseline=described.get("baseline"),
             candidate=described["candidate"],
             versions=scoring.versions,
@@ -81,13 +82,13 @@ def assemble(
             warnings=tuple(warnings),
             **request,
         ),
-        Crew(targets, scoring.scorers, scoring.metrics, scoring.judge, bool(new_variables and baseline)),
+        Callables(targets, scoring.scorers, scoring.metrics, scoring.judge, bool(new_variables and baseline)),
         files,
-        (ready["candidate"].folder or shop.folder) if shop.runs_suites else None,
+        (loaded["candidate"].folder or setup.folder) if setup.runs_suites else None,
     )
 
 
-def _variables(choice: Choice | None) -> set[tuple[str, str]]:
+def _variables(choice: SideChoice | None) -> set[tuple[str, str]]:
     prompts = choice.prompts.items() if choice else ()
     return {(name, variable) for name, prompt in prompts for variable in prompt.variables.required}
 

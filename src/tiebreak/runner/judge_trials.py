@@ -14,7 +14,7 @@ from tiebreak.gate.policy import Callee
 from tiebreak.judges.absolute import AbsoluteJudge
 from tiebreak.judges.pairwise import PairwiseJudge
 from tiebreak.llm.chat import ChatModel
-from tiebreak.runner.limits import Endpoint, GaveUp
+from tiebreak.runner.pipeline.throttle import GaveUp, Throttle
 from tiebreak.runner.scoring import spec_for_prompt
 
 PASS_MARK = 0.5
@@ -24,7 +24,7 @@ Verdict = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Trial:
+class JudgeTrial:
     agreement: Agreement | None
     right: list[float]
     """For each of people's verdicts, the share of the judge's that matched it."""
@@ -33,8 +33,8 @@ class Trial:
     mean_error: float | None = None
 
 
-async def try_judge(prompt: Prompt, callee: Callee, verdicts: Sequence[Verdict], concurrency: int) -> Trial:
-    model, endpoint = ChatModel(spec_for_prompt(callee, prompt)), Endpoint(concurrency, asyncio.Event())
+async def try_judge(prompt: Prompt, callee: Callee, verdicts: Sequence[Verdict], concurrency: int) -> JudgeTrial:
+    model, endpoint = ChatModel(spec_for_prompt(callee, prompt)), Throttle(concurrency, asyncio.Event())
 
     async def ask(call: Callable[[], Awaitable[Any]]) -> Any:
         try:
@@ -50,7 +50,7 @@ async def try_judge(prompt: Prompt, callee: Callee, verdicts: Sequence[Verdict],
         await model.aclose()
 
 
-async def _try_pairs(judge: PairwiseJudge, verdicts: Sequence[Verdict], ask: Callable[..., Any]) -> Trial:
+async def _try_pairs(judge: PairwiseJudge, verdicts: Sequence[Verdict], ask: Callable[..., Any]) -> JudgeTrial:
     async def decide(pair: Verdict, first: SideName) -> str | None:
         reply = await ask(
             partial(judge.compare, pair["inputs"], pair[first], pair[other(first)], pair["reference_outputs"])
@@ -61,7 +61,7 @@ async def _try_pairs(judge: PairwiseJudge, verdicts: Sequence[Verdict], ask: Cal
     return _trial([(own, pair["verdict"], pair["weight"]) for own, pair in zip(said, verdicts, strict=True)])
 
 
-async def _try_scores(judge: AbsoluteJudge, verdicts: Sequence[Verdict], ask: Callable[..., Any]) -> Trial:
+async def _try_scores(judge: AbsoluteJudge, verdicts: Sequence[Verdict], ask: Callable[..., Any]) -> JudgeTrial:
     calls = (partial(judge.score, run["inputs"], run["outputs"], run["reference_outputs"]) for run in verdicts)
     scored = list(zip(await asyncio.gather(*map(ask, calls)), verdicts, strict=True))
     errors = [abs(reply.score - run["score"]) for reply, run in scored if reply]
@@ -69,6 +69,6 @@ async def _try_scores(judge: AbsoluteJudge, verdicts: Sequence[Verdict], ask: Ca
     return _trial(rated, fmean(errors) if errors else None)
 
 
-def _trial(rated: Sequence[tuple[Sequence[object], object, float]], mean_error: float | None = None) -> Trial:
+def _trial(rated: Sequence[tuple[Sequence[object], object, float]], mean_error: float | None = None) -> JudgeTrial:
     right = [own.count(people) / len(own) for own, people, _ in rated]
-    return Trial(measure(rated), right, sum(own.count(None) for own, _, _ in rated), mean_error)
+    return JudgeTrial(measure(rated), right, sum(own.count(None) for own, _, _ in rated), mean_error)

@@ -12,16 +12,17 @@ from tiebreak.client.api import Api, connect
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.policy import Goal, Order, read_policy, refuse_unknown_keys
 from tiebreak.gate.report import Report
-from tiebreak.runner import sides
-from tiebreak.runner.config import read_pace, read_release
-from tiebreak.runner.crew import Pace
+from tiebreak.runner.backend import HttpBackend
+from tiebreak.runner.callables import RunLimits
+from tiebreak.runner.config import read_limits, read_release
 from tiebreak.runner.execution import execute, run_to_end
-from tiebreak.runner.jobs import Job, assemble
-from tiebreak.runner.listener import Listener
-from tiebreak.runner.progress import ProgressDisplay
-from tiebreak.runner.releases import Options, release_job, workshop_for
-from tiebreak.runner.sides import Choice
-from tiebreak.runner.workshop import Workshop
+from tiebreak.runner.jobs import ComparisonJob, assemble
+from tiebreak.runner.pipeline.listener import Listener
+from tiebreak.runner.pipeline.progress import ProgressDisplay
+from tiebreak.runner.releases import Options, release_job, setup_for
+from tiebreak.runner.run_setup import RunSetup
+from tiebreak.runner.sides import loading
+from tiebreak.runner.sides.loading import SideChoice
 
 Function = Callable[..., Any] | str | Mapping[str, Any]
 """A function, "module:function", or a table as in `tiebreak.toml`, whose `function` may be the function itself."""
@@ -71,16 +72,16 @@ def compare(baseline: Any, candidate: Any, dataset: Any = None, **options: Unpac
     A side is a function, a prompt's reference, a URL, a finished experiment or a file of recorded outputs. The result
     is never release evidence: that takes a policy, and `compare_release`.
     """
-    job, pace = _prepare(baseline, candidate, dataset, dict(options))
-    with job.shop.cleanup, ProgressDisplay(in_terminal_only=True) as display:
-        return run_to_end(execute(job, pace, display))
+    job, limits = _prepare(baseline, candidate, dataset, dict(options))
+    with job.setup.cleanup, ProgressDisplay(in_terminal_only=True) as display:
+        return run_to_end(execute(job, limits, display))
 
 
 async def acompare(baseline: Any, candidate: Any, dataset: Any = None, **options: Unpack[CompareOptions]) -> Report:
     """Like `compare`. Async functions run on the caller's event loop."""
-    job, pace = await asyncio.to_thread(_prepare, baseline, candidate, dataset, dict(options))
-    with job.shop.cleanup:
-        return await execute(job, pace, Listener())
+    job, limits = await asyncio.to_thread(_prepare, baseline, candidate, dataset, dict(options))
+    with job.setup.cleanup:
+        return await execute(job, limits, Listener())
 
 
 def compare_release(
@@ -89,28 +90,29 @@ def compare_release(
     """Do what `tiebreak compare` does. The options are its flags: `candidate`, `goal`, `quick`, `again` and so on."""
     refuse_unknown_keys(options, tuple(Options.__dataclass_fields__))
     release, chosen = read_release(name, Path(config) if config else None).with_budget(budget), Options(**options)
-    shop = workshop_for(connect(for_evidence=not chosen.quick), release)
-    with shop.cleanup, ProgressDisplay(in_terminal_only=True) as display:
-        return run_to_end(execute(release_job(shop, chosen), release.pace, display))
+    setup = setup_for(connect(for_evidence=not chosen.quick), release)
+    with setup.cleanup, ProgressDisplay(in_terminal_only=True) as display:
+        return run_to_end(execute(release_job(setup, chosen), release.limits, display))
 
 
-def _prepare(baseline: Any, candidate: Any, dataset: Any, table: dict[str, Any]) -> tuple[Job, Pace]:
+def _prepare(baseline: Any, candidate: Any, dataset: Any, table: dict[str, Any]) -> tuple[ComparisonJob, RunLimits]:
     refuse_unknown_keys(table, tuple(CompareOptions.__annotations__))
-    pace = read_pace(**{key: table.pop(key, None) for key in ("budget", "concurrency", "judge_concurrency")})
+    limits = read_limits(**{key: table.pop(key, None) for key in ("budget", "concurrency", "judge_concurrency")})
     api, fixes = connect(table.pop("url", None), table.pop("api_key", None)), tuple(map(str, table.pop("fixes", ())))
-    choices = [sides.read_side(api, side) for side in (baseline, candidate)]
+    backend = HttpBackend(api)
+    choices = [loading.read_side(backend, side) for side in (baseline, candidate)]
     table["dataset"], examples = _read_dataset(api, dataset, choices)
     if recorded := [
-        sides.experiment_metadata(choice).get("num_repetitions") for choice in choices if choice.experiment
+        loading.experiment_metadata(choice).get("num_repetitions") for choice in choices if choice.experiment
     ]:
         table.setdefault("repetitions", recorded[0] or 1)
     given: dict[str, Any] = {}
     table |= {key: _as_references(table[key], given) for key in _FUNCTION_KEYS if key in table}
-    shop = Workshop(api, read_policy(table), Path.cwd().resolve(), given=given)
+    setup = RunSetup(backend, read_policy(table), Path.cwd().resolve(), given=given)
     try:
-        return assemble(shop, "adhoc", choices[0], choices[1], fixes=fixes, examples=examples), pace
+        return assemble(setup, "adhoc", choices[0], choices[1], fixes=fixes, examples=examples), limits
     except BaseException:
-        shop.cleanup.close()
+        setup.cleanup.close()
         raise
 
 
@@ -129,12 +131,12 @@ def _as_references(value: Any, given: dict[str, Any]) -> Any:
     return reference
 
 
-def _read_dataset(api: Api, dataset: Any, choices: Sequence[Choice]) -> tuple[str, tuple[UUID, ...]]:
+def _read_dataset(api: Api, dataset: Any, choices: Sequence[SideChoice]) -> tuple[str, tuple[UUID, ...]]:
     """Return a reference to one version, and the examples to use if not all."""
     if dataset is None:
         if not (choice := next((each for each in choices if each.experiment), None)) or not choice.experiment:
             raise TiebreakError("Name the `dataset` to compare on.")
-        version = sides.experiment_metadata(choice).get("dataset_version") or choice.experiment["start_time"]
+        version = loading.experiment_metadata(choice).get("dataset_version") or choice.experiment["start_time"]
         return f"{choice.experiment['reference_dataset_id']}:{version}", ()
     if isinstance(dataset, str | UUID) or hasattr(dataset, "id"):
         return str(getattr(dataset, "id", dataset)), ()

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from tiebreak.client import prompt_store
 from tiebreak.client.api import Api, ServerRefused
 from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
 from tiebreak.gate import QUICK_SAMPLE
 from tiebreak.gate.evidence import Kind, commits_named_in
 from tiebreak.gate.policy import Goal
-from tiebreak.runner import sides
+from tiebreak.runner.backend import Backend, HttpBackend
 from tiebreak.runner.config import Release
-from tiebreak.runner.jobs import Job, assemble
-from tiebreak.runner.sides import Choice
-from tiebreak.runner.workshop import Workshop
+from tiebreak.runner.jobs import ComparisonJob, assemble
+from tiebreak.runner.run_setup import RunSetup
+from tiebreak.runner.sides import loading
+from tiebreak.runner.sides.loading import SideChoice
 from tiebreak.templates.references import LATEST, assign_references
 
 
@@ -38,14 +38,14 @@ class Options:
         return "quick" if self.quick else "gate" if self.emergency is None else "emergency"
 
 
-def release_job(shop: Workshop, options: Options) -> Job:
+def release_job(setup: RunSetup, options: Options) -> ComparisonJob:
     reasons = {name: getattr(options, name) for name in ("again", "emergency", "without_baseline")}
     for name, reason in reasons.items():
         if reason is not None and (options.quick or not reason.strip()):
             raise TiebreakError(f"--{name.replace('_', '-')} takes a reason, and does not go with --quick.")
-    policy, live = shop.policy, _live_prompts(shop)
+    policy, live = setup.policy, _live_prompts(setup)
     baseline = (
-        _choose(shop, options.baseline or policy.baseline, live, is_baseline=True)
+        _choose(setup, options.baseline or policy.baseline, live, is_baseline=True)
         if live or not policy.prompts or options.baseline
         else None
     )
@@ -53,29 +53,29 @@ def release_job(shop: Workshop, options: Options) -> Job:
         raise TiebreakError(
             "The policy sets a gate run's baseline. --baseline takes experiment:NAME, or goes with --quick."
         )
-    candidate = _candidate(shop, options.candidate, live)
+    candidate = _candidate(setup, options.candidate, live)
     request = {"goal": options.goal, "fixes": options.fixes} | reasons
-    return assemble(shop, options.kind, baseline, candidate, options.app_version, sample=options.sample, **request)
+    return assemble(setup, options.kind, baseline, candidate, options.app_version, sample=options.sample, **request)
 
 
-def calibration_job(shop: Workshop) -> Job:
+def calibration_job(setup: RunSetup) -> ComparisonJob:
     """Run production against itself, in both orders and to the end: every difference is noise."""
-    live = _live_prompts(shop)
-    if shop.policy.prompts and not live:
-        raise TiebreakError(f"Nothing is tagged {shop.policy.tags[-1]} yet, so there is nothing to calibrate.")
-    shop.policy = msgspec.structs.replace(shop.policy, order="both", early_stop=False, goal=("not-worse",))
-    production = _choose(shop, shop.policy.baseline, live, is_baseline=True)
-    return assemble(shop, "calibration", production, production)
+    live = _live_prompts(setup)
+    if setup.policy.prompts and not live:
+        raise TiebreakError(f"Nothing is tagged {setup.policy.tags[-1]} yet, so there is nothing to calibrate.")
+    setup.policy = msgspec.structs.replace(setup.policy, order="both", early_stop=False, goal=("not-worse",))
+    production = _choose(setup, setup.policy.baseline, live, is_baseline=True)
+    return assemble(setup, "calibration", production, production)
 
 
-def backtest_job(shop: Workshop, candidate_ref: str | None, gather: Callable[[], Mapping[str, str]]) -> Job:
+def backtest_job(setup: RunSetup, candidate_ref: str | None, gather: Callable[[], Mapping[str, str]]) -> ComparisonJob:
     """Compare on the dataset that `gather` makes, with production's one recorded answer to each example."""
-    live = _live_prompts(shop)
-    candidate, made = _candidate(shop, candidate_ref, live), gather()
-    shop.policy = msgspec.structs.replace(
-        shop.policy,
+    live = _live_prompts(setup)
+    candidate, made = _candidate(setup, candidate_ref, live), gather()
+    setup.policy = msgspec.structs.replace(
+        setup.policy,
         dataset=made["dataset_id"],
-        goal=("better",) if shop.policy.goal[0] == "better" else ("not-worse",),
+        goal=("better",) if setup.policy.goal[0] == "better" else ("not-worse",),
         repetitions=1,
         early_stop=False,
         review=False,
@@ -86,53 +86,53 @@ def backtest_job(shop: Workshop, candidate_ref: str | None, gather: Callable[[],
         max_latency_ratio="off",
         max_cost_ratio="off",
     )
-    production = _choose(shop, f"experiment:{made['experiment_id']}", live, is_baseline=True)
-    return assemble(shop, "adhoc", production, candidate)
+    production = _choose(setup, f"experiment:{made['experiment_id']}", live, is_baseline=True)
+    return assemble(setup, "adhoc", production, candidate)
 
 
-def workshop_for(api: Api, release: Release) -> Workshop:
-    return Workshop(api, release.policy, release.folder, release.name, runs_suites=True)
+def setup_for(api: Api, release: Release) -> RunSetup:
+    return RunSetup(HttpBackend(api), release.policy, release.folder, release.name, runs_suites=True)
 
 
-def _pull_if_there(api: Api, name: str, ref: str) -> Prompt | None:
+def _pull_if_there(backend: Backend, name: str, ref: str) -> Prompt | None:
     try:
-        return prompt_store.pull(api, f"{name}:{ref}")
+        return backend.pull_prompt(f"{name}:{ref}")
     except ServerRefused as error:
         if error.status != 404:
             raise
         return None
 
 
-def _live_prompts(shop: Workshop) -> dict[str, Prompt]:
-    found = {name: _pull_if_there(shop.api, name, shop.policy.tags[-1]) for name in shop.policy.prompts}
+def _live_prompts(setup: RunSetup) -> dict[str, Prompt]:
+    found = {name: _pull_if_there(setup.backend, name, setup.policy.tags[-1]) for name in setup.policy.prompts}
     return {name: prompt for name, prompt in found.items() if prompt}
 
 
-def _candidate(shop: Workshop, text: str | None, live: dict[str, Prompt]) -> Choice:
-    candidate = _choose(shop, shop.policy.candidate, {})
+def _candidate(setup: RunSetup, text: str | None, live: dict[str, Prompt]) -> SideChoice:
+    candidate = _choose(setup, setup.policy.candidate, {})
     if not text:
         return candidate
-    chosen = _choose(shop, text, live)
-    return replace(candidate, prompts=chosen.prompts) if sides.read_location(shop.api, text) is None else chosen
+    chosen = _choose(setup, text, live)
+    return replace(candidate, prompts=chosen.prompts) if loading.read_location(setup.backend, text) is None else chosen
 
 
-def _choose(shop: Workshop, text: str | None, otherwise: dict[str, Prompt], is_baseline: bool = False) -> Choice:
+def _choose(setup: RunSetup, text: str | None, otherwise: dict[str, Prompt], is_baseline: bool = False) -> SideChoice:
     """Read a side. A prompt that it does not name comes from `otherwise` or, for a candidate, the newest."""
-    api, names = shop.api, shop.policy.prompts
-    located = sides.read_location(api, text) if text else Choice()
+    backend, names = setup.backend, setup.policy.prompts
+    located = loading.read_location(backend, text) if text else SideChoice()
     if located and located.file:
         return located
     if located and located.experiment:
-        refs = commits_named_in(sides.experiment_metadata(located), names, located.experiment["name"])
+        refs = commits_named_in(loading.experiment_metadata(located), names, located.experiment["name"])
     elif located:
         refs = {}
     elif names:
-        refs = assign_references(text or "", names, lambda name, ref: bool(_pull_if_there(api, name, ref)))
+        refs = assign_references(text or "", names, lambda name, ref: bool(_pull_if_there(backend, name, ref)))
     else:
         raise TiebreakError(
             f'This release has no prompts, so a side is "git:REF", a URL or "experiment:NAME", not {text!r}.'
         )
     kept = {name: prompt for name, prompt in otherwise.items() if name not in refs}
     wanted = [name for name in names if name in refs or (name not in kept and not is_baseline)]
-    pulled = kept | {name: prompt_store.pull(api, f"{name}:{refs.get(name, LATEST)}") for name in wanted}
-    return replace(located or Choice(), prompts={name: pulled[name] for name in names if name in pulled})
+    pulled = kept | {name: backend.pull_prompt(f"{name}:{refs.get(name, LATEST)}") for name in wanted}
+    return replace(located or SideChoice(), prompts={name: pulled[name] for name in names if name in pulled})

@@ -4,16 +4,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tiebreak.client import prompt_store
 from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
-from tiebreak.gate.evidence import Usage
+from tiebreak.gate.evidence import CallUsage
 from tiebreak.gate.messages import Example, Run
 from tiebreak.gate.policy import Callee
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.runner import evaluators, sources
-from tiebreak.runner.crew import Choice, Judge, Scored, Scorer, Summarizer
-from tiebreak.runner.workshop import Workshop
+from tiebreak.runner.callables import Judge, JudgeChoice, Scored, Scorer, Summarizer
+from tiebreak.runner.run_setup import RunSetup
 from tiebreak.templates import commit_hash
 
 
@@ -28,8 +27,8 @@ class Scoring:
     judge_prompt: str | None = None
 
 
-def build_scoring(shop: Workshop) -> Scoring:
-    built, policy = Scoring(), shop.policy
+def build_scoring(setup: RunSetup) -> Scoring:
+    built, policy = Scoring(), setup.policy
 
     def load(callee: Callee, what: str) -> Any:
         if callee.use:
@@ -37,7 +36,7 @@ def build_scoring(shop: Workshop) -> Scoring:
 
             function = from_config({"use": callee.use} | callee.options)
         else:
-            function = shop.load(callee.function or "", f"The {what} {callee.name}")
+            function = setup.load(callee.function or "", f"The {what} {callee.name}")
         files = sources.files_behind(function)
         built.files |= files
         built.versions[callee.name] = sources.code_version(function, files)
@@ -46,7 +45,7 @@ def build_scoring(shop: Workshop) -> Scoring:
     for callee in policy.checks:
         built.scorers[callee.name] = evaluators.function_scorer(load(callee, "check"), callee.name)
     for callee in policy.scores:
-        made = _model_scorer(shop, callee, built) if callee.model or callee.prompt else None
+        made = _model_scorer(setup, callee, built) if callee.model or callee.prompt else None
         built.scorers[callee.name] = made or evaluators.function_scorer(load(callee, "score"), callee.name)
     for callee in policy.metrics:
         built.metrics[callee.name] = evaluators.function_summarizer(load(callee, "metric"), callee.name)
@@ -54,7 +53,7 @@ def build_scoring(shop: Workshop) -> Scoring:
         built.judge = (
             evaluators.function_judge(load(judge, "judge"), judge.name)
             if judge.function
-            else _model_judge(shop, judge, built)
+            else _model_judge(setup, judge, built)
         )
     return built
 
@@ -71,54 +70,54 @@ def spec_for_prompt(callee: Callee, prompt: Prompt) -> ModelSpec:
     return ModelSpec.from_settings(prompt.model, **callee.options)
 
 
-def _usage(reply: Any) -> Usage:
-    return Usage(latency=reply.latency, tokens=reply.usage.total_tokens, cost=reply.cost)
+def _usage(reply: Any) -> CallUsage:
+    return CallUsage(latency=reply.latency, tokens=reply.usage.total_tokens, cost=reply.cost)
 
 
-def _trajectory(shop: Workshop, example: Example, run: Run) -> str | None:
+def _trajectory(setup: RunSetup, example: Example, run: Run) -> str | None:
     from tiebreak.judges.trajectory import summarize_trajectory
 
-    return summarize_trajectory(evaluators.sdk_run(example, run)) if shop.policy.show_trajectories else None
+    return summarize_trajectory(evaluators.sdk_run(example, run)) if setup.policy.show_trajectories else None
 
 
-def _model_judge(shop: Workshop, callee: Callee, built: Scoring) -> Judge:
+def _model_judge(setup: RunSetup, callee: Callee, built: Scoring) -> Judge:
     from tiebreak.judges.pairwise import PairwiseJudge, pairwise_manifest
 
     if callee.prompt:
-        prompt = prompt_store.pull(shop.api, callee.prompt)
+        prompt = setup.backend.pull_prompt(callee.prompt)
         spec = spec_for_prompt(callee, prompt)
-        judge = PairwiseJudge(prompt.manifest, shop.model(spec))
+        judge = PairwiseJudge(prompt.manifest, setup.model(spec))
         built.versions[callee.name], built.judge_prompt = prompt.commit, f"{prompt.name}:{prompt.commit}"
     else:
         spec = spec_of(callee)
         manifest = pairwise_manifest(spec, callee.criteria)
-        judge, name = PairwiseJudge(manifest, shop.model(spec)), f"{shop.release or 'pairwise'}-judge"
-        built.judge_prompt = f"{name}:{prompt_store.push(shop.api, name, manifest, 'The built-in judge').commit}"
+        judge, name = PairwiseJudge(manifest, setup.model(spec)), f"{setup.release or 'pairwise'}-judge"
+        built.judge_prompt = f"{name}:{setup.backend.push_prompt(name, manifest, 'The built-in judge')}"
         # Not the commit's hash, which depends on its parent: anyone's push would then force a second judging.
         built.versions[callee.name] = commit_hash(None, manifest)
     built.judge_model = spec
 
-    async def decide(example: Example, first: Run, second: Run) -> Choice:
-        steps = [_trajectory(shop, example, run) for run in (first, second)]
+    async def decide(example: Example, first: Run, second: Run) -> JudgeChoice:
+        steps = [_trajectory(setup, example, run) for run in (first, second)]
         reply = await judge.compare(example.inputs, first.outputs, second.outputs, example.outputs, steps)
-        return Choice(reply.choice, reply.reason, reply.raw, _usage(reply))
+        return JudgeChoice(reply.choice, reply.reason, reply.raw, _usage(reply))
 
     return decide
 
 
-def _model_scorer(shop: Workshop, callee: Callee, built: Scoring) -> Scorer:
+def _model_scorer(setup: RunSetup, callee: Callee, built: Scoring) -> Scorer:
     from tiebreak.judges.absolute import AbsoluteJudge, absolute_manifest
 
     if callee.prompt:
-        prompt = prompt_store.pull(shop.api, callee.prompt)
+        prompt = setup.backend.pull_prompt(callee.prompt)
         spec, manifest = spec_for_prompt(callee, prompt), prompt.manifest
     else:
         spec = spec_of(callee)
         manifest = absolute_manifest(spec, callee.criteria)
-    judge, built.versions[callee.name] = AbsoluteJudge(manifest, shop.model(spec)), commit_hash(None, manifest)
+    judge, built.versions[callee.name] = AbsoluteJudge(manifest, setup.model(spec)), commit_hash(None, manifest)
 
     async def score(example: Example, run: Run) -> Scored:
-        reply = await judge.score(example.inputs, run.outputs, example.outputs, _trajectory(shop, example, run))
+        reply = await judge.score(example.inputs, run.outputs, example.outputs, _trajectory(setup, example, run))
         return Scored(reply.score, reply.reason, _usage(reply))
 
     return score

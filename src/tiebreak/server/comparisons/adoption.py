@@ -7,7 +7,7 @@ from uuid import UUID
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from tiebreak.gate.evidence import Plan, Side, SideName, Usage, commits_named_in
+from tiebreak.gate.evidence import CallUsage, Plan, Side, SideName, commits_named_in
 from tiebreak.gate.findings import plural
 from tiebreak.gate.messages import STEP_FIELDS, ComparisonRequest, Results, Run
 from tiebreak.llm.errors import names_a_rate_limit
@@ -52,7 +52,7 @@ def adopt(conn: sa.Connection, comparison: Comparison, plan: Plan, name: SideNam
             count = plural(len(runs), "run") if runs else "no run"
             raise _unfit(experiment, f"has {count} of the example {case.id}, where both sides need {repetitions}")
         for repetition, run in enumerate(runs):
-            usage = Usage(latency=max(0, run.latency or 0), tokens=run.total_tokens, cost=run.total_cost)
+            usage = CallUsage(latency=max(0, run.latency or 0), tokens=run.total_tokens, cost=run.total_cost)
             steps = [*steps_of(run, children)]
             content = {"outputs": run.outputs or {}, "error": run.error, "steps": steps}
             calls = {"cut_short": any_cut_short(steps), "unpriced": models_called(steps) if usage.unpriced else ()}

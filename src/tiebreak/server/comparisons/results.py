@@ -17,6 +17,7 @@ from tiebreak.gate.evidence import (
     Metric,
     Output,
     Panel,
+    Place,
     Plan,
     Probe,
     Score,
@@ -133,12 +134,12 @@ def open_holes(comparison: Comparison, results: Results) -> list[Hole]:
     """Return the holes that no result has filled since."""
     judge = comparison.plan.judge.name if comparison.plan.judge else None
     filled = {
-        *((run.example, run.side, run.repetition, "") for run in results.runs),
-        *((score.example, score.side, score.repetition, score.scorer) for score in results.scores),
-        *((each.example, each.first, each.repetition, judge) for each in results.judgements),
-        *((each.example, "baseline", each.planted, planted.NAME) for each in results.probes),
+        *(Place(run.example, run.side, run.repetition) for run in results.runs),
+        *(Place(score.example, score.side, score.repetition, score.scorer) for score in results.scores),
+        *(Place(each.example, each.first, each.repetition, judge) for each in results.judgements),
+        *(Place(each.example, "baseline", each.planted, planted.NAME) for each in results.probes),
     }
-    return [hole for hole in results.holes if (hole.example, hole.side, hole.repetition, hole.scorer) not in filled]
+    return [hole for hole in results.holes if hole.place not in filled]
 
 
 def seal(
@@ -234,7 +235,7 @@ def _check(plan: Plan, cases: Collection[str], sent: Results) -> None:
 
 
 def _note_holes(tx: Transaction, comparison: Comparison, holes: Sequence[Hole]) -> None:
-    latest = {(hole.example, hole.repetition, hole.side, hole.scorer): hole for hole in holes}
+    latest = {hole.place: hole for hole in holes}
     if latest:
         insert = dialects.insert(tx.conn, comparison_holes)
         newer = {"message": insert.excluded.message, "raw": insert.excluded.raw}

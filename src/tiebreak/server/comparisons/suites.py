@@ -53,10 +53,7 @@ def record(tx: Transaction, who: Principal, comparison_id: UUID, ended: SuiteEnd
     failed = [run for run in tests if _has_failed(run, passed)]
     latest = [run for run in runs if _carries(run.project, ended.mark)]
     if not failed and (gap := _gap(comparison.plan, suite, latest, passed, ended.exit_code)):
-        example, side, repetition, scorer = hole_place(suite)
-        outcome: Hole | SuiteResult = Hole(
-            example=example, side=side, repetition=repetition, scorer=scorer, message=gap
-        )
+        outcome: Hole | SuiteResult = hole_place(suite).hole(gap)
     else:
         names = tuple(run.name[:200] for run in failed)
         outcome = SuiteResult(name=suite.name, passed=sum(passed.get(run.id, False) for run in latest), failed=names)

@@ -26,7 +26,7 @@ from tiebreak.server.releases import starting
 from tiebreak.templates.references import LATEST, split_reference
 
 if TYPE_CHECKING:
-    from tiebreak.runner.jobs import Job
+    from tiebreak.runner.jobs import ComparisonJob
 
 RUN = "comparison.run"
 MOST_AT_ONCE = 4
@@ -125,22 +125,22 @@ def _enqueue(tx: Transaction, runner: Principal, comparison: Comparison) -> None
     jobs.ensure(tx, workspace_id, RUN, {"comparison": comparison.id, "who": runner}, lane, clock.now())
 
 
-def _gate_run(server: Server, runner: Principal, order: GateRun) -> "Job":
+def _gate_run(server: Server, runner: Principal, order: GateRun) -> "ComparisonJob":
     from tiebreak.runner.releases import Options, release_job
     from tiebreak.server.playground.workshop import ServerWorkshop
 
     with server.db.read() as conn:
         stored = get_policy(conn, runner.workspace_id, order.release)
-        shop = ServerWorkshop(server, runner, stored.policy, stored.release)
+        setup = ServerWorkshop(server, runner, stored.policy, stored.release)
         if not stored.policy.prompts:
             raise Invalid(f"The policy of {stored.release!r} gates no prompt.")
         (prompt,) = stored.policy.prompts
         # The runner also reads a candidate as a URL or a file, so it is handed nothing but a hash.
         commit = commits.resolve(conn, runner.workspace_id, prompt, order.candidate.removeprefix(f"{prompt}:")).hash
-    return release_job(shop, Options(candidate=commit, goal=order.goal, fixes=order.fixes, again=order.again))
+    return release_job(setup, Options(candidate=commit, goal=order.goal, fixes=order.fixes, again=order.again))
 
 
-def _ad_hoc(server: Server, runner: Principal, order: AdHoc) -> "Job":
+def _ad_hoc(server: Server, runner: Principal, order: AdHoc) -> "ComparisonJob":
     from tiebreak.server.playground.workshop import ServerWorkshop
 
     for check in order.checks:

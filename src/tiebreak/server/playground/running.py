@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.messages import Assignment
-from tiebreak.runner.listener import Listener
+from tiebreak.runner.pipeline.listener import Listener
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.comparisons import catalog, recording
 from tiebreak.server.comparisons.catalog import Comparison
@@ -92,17 +92,17 @@ def _attempt(server: Server, who: Principal, comparison: Comparison, stopping: S
 
 
 async def _fill(server: Server, who: Principal, comparison: Comparison, stopping: Stopping, listener: Listener) -> None:
-    from tiebreak.runner.crew import Pace
+    from tiebreak.runner.callables import RunLimits
     from tiebreak.runner.execution import execute
     from tiebreak.server.playground.workshop import ServerWorkshop
 
     plan = comparison.plan
-    shop = ServerWorkshop(server, who, plan.policy, comparison.release)
-    job = shop.job(plan.kind, plan.baseline.commits if plan.baseline else None, plan.candidate.commits)
+    setup = ServerWorkshop(server, who, plan.policy, comparison.release)
+    job = setup.job(plan.kind, plan.baseline.commits if plan.baseline else None, plan.candidate.commits)
     if job.request.versions != plan.versions:
         raise Conflict("The built-in judge or checks have changed since this comparison began. Start it again.")
     job = replace(job, request=msgspec.structs.replace(job.request, id=comparison.id))
-    work = asyncio.create_task(execute(job, Pace(), listener))
+    work = asyncio.create_task(execute(job, RunLimits(), listener))
     while not (work.done() or stopping.is_set()):
         await asyncio.wait([work], timeout=0.2)
     if work.done():

@@ -1,53 +1,52 @@
-"""What the one runner draws on when it runs inside the server: operations in place of HTTP, and stored connections."""
+"""The runner's backend inside the server: operations in place of HTTP, and models through stored connections."""
 
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from uuid import UUID
 
-import httpx2
-
-from tiebreak import jsoncodec
-from tiebreak.client import prompt_store
-from tiebreak.client.api import Api, ServerRefused
-from tiebreak.errors import TiebreakError
+from tiebreak.client.api import ServerRefused
+from tiebreak.client.prompt import Content, Prompt
 from tiebreak.gate.evidence import Kind
+from tiebreak.gate.messages import Assignment, ComparisonRequest, Results
 from tiebreak.gate.policy import Policy
+from tiebreak.gate.report import Report
+from tiebreak.llm.prices import Prices
 from tiebreak.llm.spec import ModelSpec
-from tiebreak.runner.jobs import Job, assemble
-from tiebreak.runner.sides import Choice
-from tiebreak.runner.workshop import Workshop
+from tiebreak.runner.jobs import ComparisonJob, assemble
+from tiebreak.runner.run_setup import RunSetup
+from tiebreak.runner.sides.loading import SideChoice
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.comparisons import recording
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.errors import Busy, Invalid, NotFound
 from tiebreak.server.playground.priced import priced_model
 from tiebreak.server.prompts import commits, repos
-from tiebreak.server.releases import comparison_routes
+from tiebreak.server.releases import assignments, reporting
 from tiebreak.server.traces import ingest
 from tiebreak.server.traces.prices import own_prices
+from tiebreak.templates.references import LATEST, check_name, is_hash, split_reference
 
 if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
 
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 _TRIES = 4
 
 
-class DirectApi(Api):
-    """Answers the runner's few requests in this process. It needs no key, and still works while the server drains."""
+def _like_a_request(operation: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Wait out a busy database, and say that something is missing in the way that the runner expects."""
 
-    def __init__(self, server: Server, who: Principal) -> None:
-        self._server, self._who = server, who
-        self.url = self.store = server.settings.public_url
-        self.steps = _Steps()
-
-    def request(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
+    @wraps(operation)
+    def tried(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
         tries = 1
         while True:
             try:
-                return self._answer(method, path, body)
+                return operation(*args, **kwargs)
             except NotFound as error:
                 raise ServerRefused(str(error), error.status) from None
             except Busy:
@@ -55,40 +54,56 @@ class DirectApi(Api):
                     raise
                 time.sleep(1)
 
-    def send(self, method: str, path: str, **options: Any) -> httpx2.Response:
-        """Only attachments are fetched this way, and only users' code reads those."""
-        return httpx2.Response(200)
-
-    def _answer(self, method: str, path: str, body: Any) -> Any:
-        server, who = self._server, self._who
-        match method, *path.split("/")[1:]:
-            case "GET", "commits", _, prompt, ref:
-                with server.db.read() as conn:
-                    commit = commits.resolve(conn, who.workspace_id, prompt, ref)
-                return {"commit_hash": commit.hash, "parent_commit_hash": commit.parent, "manifest": commit.manifest}
-            case "POST", "commits", _, prompt:
-                with server.db.write() as tx:
-                    repos.lock(tx, who.workspace_id, prompt)
-                    if not repos.find_repo(tx.conn, who.workspace_id, prompt):
-                        repos.create_repo(tx, who, prompt)
-                    commit, is_new = commits.create_commit(tx, who, prompt, body["manifest"], body["description"])
-                return {"commit": {"commit_hash": commit.hash}, "is_new": is_new}
-            case "GET", "prices":
-                with server.db.read() as conn:
-                    return own_prices(conn, who.workspace_id)
-            case "POST", "comparisons":
-                return jsoncodec.loads(bytes(comparison_routes.start_comparison(server, who, body).body))
-            case "POST", "comparisons", key, "results":
-                self.steps.store(server, who)
-                return recording.record(server, who, UUID(key), body)
-            case "POST", "comparisons", key, "finish":
-                # The job concludes it as it ends, so that a pause for a restart announces no verdict.
-                self.steps.store(server, who)
-                return jsoncodec.loads(bytes(comparison_routes.read_report(server, who, UUID(key)).body))
-        raise TiebreakError(f"The server's runner cannot {method} {path}. Run `tiebreak compare` instead.")
+    return tried
 
 
-class _Steps:
+class InProcessBackend:
+    """Needs no key, and still works while the server drains. Loads no attachments: only users' code reads them."""
+
+    def __init__(self, server: Server, who: Principal) -> None:
+        self._server, self._who, self._traced = server, who, _TracedRuns()
+
+    @_like_a_request
+    def start(self, request: ComparisonRequest) -> Assignment:
+        return assignments.start_and_assign(self._server, self._who, request)
+
+    @_like_a_request
+    def record(self, comparison_id: UUID, results: Results) -> None:
+        self._traced.store(self._server, self._who)
+        recording.record(self._server, self._who, comparison_id, results)
+
+    @_like_a_request
+    def finish(self, comparison_id: UUID) -> Report:
+        """The job concludes the comparison as it ends, so that a pause for a restart announces no verdict."""
+        self._traced.store(self._server, self._who)
+        return reporting.read_report(self._server, self._who, comparison_id)
+
+    @_like_a_request
+    def pull_prompt(self, reference: str) -> Prompt:
+        name, ref = split_reference(reference)
+        with self._server.db.read() as conn:
+            commit = commits.resolve(conn, self._who.workspace_id, name, ref)
+        tag = None if ref == LATEST or is_hash(ref) else ref
+        return Prompt(name, commit.hash, Content(commit.manifest, commit.parent), tag)
+
+    @_like_a_request
+    def push_prompt(self, name: str, manifest: dict[str, Any], message: str) -> str:
+        with self._server.db.write() as tx:
+            repos.lock(tx, self._who.workspace_id, check_name(name))
+            if not repos.find_repo(tx.conn, self._who.workspace_id, name):
+                repos.create_repo(tx, self._who, name)
+            return commits.create_commit(tx, self._who, name, manifest, message)[0].hash
+
+    @_like_a_request
+    def prices(self) -> dict[str, Prices]:
+        with self._server.db.read() as conn:
+            return own_prices(conn, self._who.workspace_id)
+
+    def trace_client(self) -> Any:
+        return self._traced
+
+
+class _TracedRuns:
     """Takes the SDK client's place for the model calls traced below each run."""
 
     def __init__(self) -> None:
@@ -106,13 +121,11 @@ class _Steps:
                 ingest.store(tx, who, ingest.prepare(taken))
 
 
-class ServerWorkshop(Workshop):
-    api: DirectApi
-
+class ServerWorkshop(RunSetup):
     def __init__(self, server: Server, who: Principal, policy: Policy, release: str | None) -> None:
         if needed := policy.needs_code:
             raise Invalid(f"The server cannot run this, because {needed}. Run `tiebreak compare` where the code is.")
-        super().__init__(DirectApi(server, who), policy, Path(), release)
+        super().__init__(InProcessBackend(server, who), policy, Path(), release)
         self._server, self._workspace_id = server, who.workspace_id
 
     def load(self, reference: str, what: str) -> Any:
@@ -123,13 +136,12 @@ class ServerWorkshop(Workshop):
         self.closers.append(model.aclose)
         return model
 
-    def trace_client(self) -> Any:
-        return self.api.steps
-
-    def job(self, kind: Kind, baseline: Mapping[str, str] | None, candidate: Mapping[str, str], **request: Any) -> Job:
+    def job(
+        self, kind: Kind, baseline: Mapping[str, str] | None, candidate: Mapping[str, str], **request: Any
+    ) -> ComparisonJob:
         """Each side maps its prompt to a tag or a commit."""
 
-        def choice(refs: Mapping[str, str]) -> Choice:
-            return Choice({name: prompt_store.pull(self.api, f"{name}:{ref}") for name, ref in refs.items()})
+        def choice(refs: Mapping[str, str]) -> SideChoice:
+            return SideChoice({name: self.backend.pull_prompt(f"{name}:{ref}") for name, ref in refs.items()})
 
         return assemble(self, kind, choice(baseline) if baseline else None, choice(candidate), **request)

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from tiebreak.gate.messages import Acceptance, ComparisonRequest, Results, SuiteEnded
 from tiebreak.server.access.callers import Editor, Reader
-from tiebreak.server.comparisons import assignments, catalog, forecasts, recording, suites
+from tiebreak.server.comparisons import catalog, forecasts, recording, suites
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, Offset, api_router
 from tiebreak.server.core.structs import body_of, documented
 from tiebreak.server.policies.store import find_policy
-from tiebreak.server.releases import assessment, reporting, starting, try_counts
+from tiebreak.server.releases import assessment, assignments, reporting, try_counts
 
 router = api_router("comparisons")
 
@@ -23,15 +23,7 @@ Limit = Annotated[int, Query(ge=1, le=200)]
 
 @router.post("/comparisons", openapi_extra=documented(ComparisonRequest))
 def start_comparison(server: CurrentServer, who: Editor, request: Requested) -> Response:
-    with server.db.write() as tx:
-        comparison, note = starting.start(tx, who, request)
-    with server.db.read() as conn:
-        comparison = catalog.get_comparison(conn, who.workspace_id, comparison.id)
-        evidence, decision = assessment.decide_afresh(conn, comparison)
-        finished = decision.standing.stopped or not decision.missing
-        assignment = assignments.assign(server, conn, comparison, evidence.plan, note, finished)
-    has_lost = decision.verdict == "block" or decision.standing.stopped
-    return JsonReply(assignment if has_lost else replace(assignment, suites=suites.marks_for(comparison, evidence)))
+    return JsonReply(assignments.start_and_assign(server, who, request))
 
 
 @router.post("/comparisons/forecast", openapi_extra=documented(ComparisonRequest))
@@ -95,9 +87,7 @@ def list_comparisons(
 
 @router.get("/comparisons/{comparison_id}")
 def read_report(server: CurrentServer, who: Reader, comparison_id: UUID) -> Response:
-    with server.db.read() as conn:
-        comparison = catalog.get_comparison(conn, who.workspace_id, comparison_id)
-        return JsonReply(reporting.report(conn, server.settings.public_url, comparison))
+    return JsonReply(reporting.read_report(server, who, comparison_id))
 
 
 @router.get("/comparisons/{comparison_id}/examples")

@@ -7,12 +7,14 @@ from uuid import UUID
 import msgspec
 import sqlalchemy as sa
 
-from tiebreak.gate.findings import Rule, plural
+from tiebreak.gate.findings import RuleResult, plural
 from tiebreak.gate.report import DatasetChange, ExampleView, Outcome, Report, Summary
 from tiebreak.server.access import withholding
+from tiebreak.server.access.roles import Principal
 from tiebreak.server.comparisons import catalog, results
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.comparisons.creation import experiments_of
+from tiebreak.server.core.context import Server
 from tiebreak.server.datasets.examples import examples_at
 from tiebreak.server.releases import precedents
 from tiebreak.server.releases.assessment import Summarize, assess, summary_of
@@ -22,6 +24,11 @@ from tiebreak.server.reviews import pairings
 from tiebreak.server.reviews.notices import queue_path
 
 WORST_SHOWN = 3
+
+
+def read_report(server: Server, who: Principal, comparison_id: UUID) -> Report:
+    with server.db.read() as conn:
+        return report(conn, server.settings.public_url, catalog.get_comparison(conn, who.workspace_id, comparison_id))
 
 
 def report(conn: sa.Connection, public_url: str, comparison: Comparison) -> Report:
@@ -81,7 +88,7 @@ def review_url(conn: sa.Connection, public_url: str, comparison: Comparison) -> 
 
 def _held_for_approval(summary: Summary, changes: list[DatasetChange]) -> Summary:
     """With no tag to refuse, the verdict itself is the gate."""
-    rule = Rule(
+    rule = RuleResult(
         "approval", "Dataset", "inconclusive", f"{plural(len(changes), 'changed example')} awaiting an owner's approval"
     )
     held = {"verdict": "inconclusive", "rules": [*summary.rules, rule], "reasons": [f"{rule.name}: {rule.detail}"]}

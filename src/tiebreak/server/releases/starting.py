@@ -2,7 +2,7 @@
 
 import msgspec
 
-from tiebreak.gate.attempts import Previous, Step, next_step
+from tiebreak.gate.attempts import AttemptStep, Previous, next_step
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Plan
 from tiebreak.gate.findings import VERDICT_TITLES
 from tiebreak.gate.messages import ComparisonRequest
@@ -74,7 +74,7 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
     if last is None or (again is None and precedents.later_loss(tx.conn, stored, last)):
         plan = _minding_twin(tx, twins, stored, dataset, plan, request.again)
     if last is None:
-        return _begin(tx, who, stored, request, plan, dataset, None, Step("fresh", request.again or "")), note
+        return _begin(tx, who, stored, request, plan, dataset, None, AttemptStep("fresh", request.again or "")), note
 
     carried_on = retired_model.as_before(plan, last.plan)
     step = _step_after(tx, attempts, stored, dataset, carried_on, again)
@@ -104,7 +104,7 @@ def _begin(
     plan: Plan,
     dataset: PinnedDataset,
     last: Comparison | None,
-    step: Step,
+    step: AttemptStep,
 ) -> Comparison:
     """Create the attempt that follows `last`, as the next try against its baseline."""
     reused = last if step.action == "reuse" else None
@@ -174,7 +174,7 @@ def _step_after(
     dataset: PinnedDataset,
     wanted: Plan,
     again: str | None,
-) -> Step:
+) -> AttemptStep:
     last, full = attempts[-1], _last_full(attempts)
     evidence, decision = decide_afresh(tx.conn, last)
     stale = staleness(tx.conn, last, stored, dataset)

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from tiebreak.gate.agreement import Agreements, Observation, agreements
 from tiebreak.gate.decision import decide
 from tiebreak.gate.evidence import Case, Evidence, Pair, Panel, Winner
-from tiebreak.gate.findings import Count, Rule
+from tiebreak.gate.findings import Count, RuleResult
 from tiebreak.gate.preference import Tally, count
-from tiebreak.gate.review import Progress, observe
+from tiebreak.gate.review import ReviewProgress, observe
 from tiebreak.server.access import withholding
 from tiebreak.server.access.tables import users
 from tiebreak.server.comparisons import results
@@ -23,8 +23,8 @@ from tiebreak.server.reviews.queues import Queue
 
 @dataclass
 class Findings:
-    rule: Rule | None = None
-    progress: Progress | None = None
+    rule: RuleResult | None = None
+    progress: ReviewProgress | None = None
     people: Count | None = None
     """For a queue that decides nothing: the candidate's record on the finished items."""
     agreements: Agreements | None = None
@@ -64,7 +64,7 @@ def findings_of(conn: sa.Connection, queue: Queue, pairing: Pairing) -> Findings
         observed, hidden = _observe(evidence, weights), {case.id for case in evidence.plan.cases if case.held_out}
     if found.rule:
         shown = tuple(example for example in found.rule.examples if example not in hidden)
-        found.rule = Rule(found.rule.kind, found.rule.name, found.rule.status, found.rule.detail, examples=shown)
+        found.rule = RuleResult(found.rule.kind, found.rule.name, found.rule.status, found.rule.detail, examples=shown)
     else:
         found.people = count([_tally(each) for each in observed])
     found.agreements = agreements([each for each in observed if each.weight])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tiebreak.gate.findings import Rule
+from tiebreak.gate.findings import RuleResult
 from tiebreak.server.access.pages import Page
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.reviews import pairings, queues
@@ -18,7 +18,7 @@ def _waiting(page: Page) -> str:
     return page.fragment("reviews/waiting.html", queues=found)
 
 
-def _rule(page: Page, comparison: Comparison, rule: Rule) -> str:
+def _rule(page: Page, comparison: Comparison, rule: RuleResult) -> str:
     if rule.kind != "review":
         return ""
     with page.server.db.read() as conn:

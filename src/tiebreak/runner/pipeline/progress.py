@@ -7,7 +7,7 @@ from typing import Any, Self
 from tiebreak.gate.findings import plural
 from tiebreak.gate.measures import show_dollars
 from tiebreak.gate.messages import Assignment
-from tiebreak.runner.listener import Ending, Listener, Progress
+from tiebreak.runner.pipeline.listener import Ending, Listener, RunProgress
 from tiebreak.terminal import console, note
 
 _LOG_EVERY_SECONDS = 10
@@ -52,7 +52,7 @@ class ProgressDisplay(Listener):
             self._bar.add_task("Starting", total=None)
             self._bar.start()
 
-    def advanced(self, progress: Progress) -> None:
+    def advanced(self, progress: RunProgress) -> None:
         if self._bar:
             self._bar.update(
                 self._bar.task_ids[0], completed=progress.done, total=progress.total, description=_line(progress)
@@ -70,7 +70,7 @@ class ProgressDisplay(Listener):
             self._say(_ENDINGS[ending])
 
 
-def _line(progress: Progress) -> str:
+def _line(progress: RunProgress) -> str:
     parts = [f"{progress.stage} {progress.done:,}/{progress.total:,}"]
     if progress.wins + progress.losses + progress.ties:
         parts.append(f"{progress.wins:,} won, {progress.losses:,} lost, {progress.ties:,} tied")

@@ -10,7 +10,7 @@ Ending = Literal["complete", "futility", "budget", "failing", "interrupted"]
 
 
 @dataclass
-class Progress:
+class RunProgress:
     stage: str = "Comparing"
     done: int = 0
     total: int = 0
@@ -35,7 +35,7 @@ class Listener:
 
     def started(self, assignment: Assignment) -> None: ...
 
-    def advanced(self, progress: Progress) -> None: ...
+    def advanced(self, progress: RunProgress) -> None: ...
 
     def interrupted(self) -> None: ...
 

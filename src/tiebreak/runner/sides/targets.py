@@ -17,14 +17,14 @@ import msgspec
 from tiebreak import jsoncodec
 from tiebreak.client.prompt import Prompt, substituted
 from tiebreak.errors import TiebreakError
-from tiebreak.gate.evidence import Usage
+from tiebreak.gate.evidence import CallUsage
 from tiebreak.gate.findings import plural
 from tiebreak.gate.messages import Example
 from tiebreak.llm.errors import ModelMisconfigured, ModelUnavailable, RateLimited, error_from_reply
 from tiebreak.llm.spec import check_url
+from tiebreak.runner.callables import Target, TargetCall
 from tiebreak.runner.calls import call as call_function
 from tiebreak.runner.calls import fresh
-from tiebreak.runner.crew import Call, Target
 from tiebreak.runner.evaluators import attachments
 from tiebreak.templates import MissingVariables
 
@@ -37,7 +37,7 @@ TOKEN_VARIABLE = "TIEBREAK_TARGET_TOKEN"
 _EXTRAS = ("prompt", "prompts", "attachments", "metadata")
 
 
-def _watched(prompts: Prompts, call: Call) -> dict[str, Prompt]:
+def _watched(prompts: Prompts, call: TargetCall) -> dict[str, Prompt]:
     return {name: each.watched(partial(call.commits.__setitem__, name, each.commit)) for name, each in prompts.items()}
 
 
@@ -57,7 +57,7 @@ def function_target(function: Any, prompts: Prompts, label: str) -> Target:
         raise TiebreakError(f"{label} takes `prompt`, but its side has {plural(len(prompts), 'prompt')}: {instead}.")
     first = parameters[0]
 
-    async def run(inputs: Any, call: Call) -> Any:
+    async def run(inputs: Any, call: TargetCall) -> Any:
         mine, example = _watched(prompts, call), call.example
         offered = {"prompts": mine, "attachments": attachments(example), "metadata": fresh(example.metadata)}
         offered |= {"prompt": next(iter(mine.values()))} if len(mine) == 1 else {}
@@ -75,7 +75,7 @@ def model_target(prompt: Prompt, model: "ChatModel") -> Target:
     """Render the commit from the inputs, and call the model that it names."""
     template = prompt.template
 
-    async def run(inputs: Any, call: Call) -> Any:
+    async def run(inputs: Any, call: TargetCall) -> Any:
         messages = template.request_for(inputs)
         call.commits[prompt.name] = prompt.commit
         labels = prompt.metadata | {"ls_provider": model.spec.provider, "ls_model_name": model.spec.name}
@@ -102,7 +102,7 @@ class EndpointReply(msgspec.Struct):
     prompt_commits: dict[str, str] = {}
     missing_variables: list[str] = []
     steps: list[dict[str, Any]] = []
-    usage: Usage = Usage()
+    usage: CallUsage = CallUsage()
 
 
 class EndpointFailed(Exception):
@@ -130,7 +130,7 @@ class HttpTarget:
             return str(jsoncodec.loads(reply.content)["version"] or "") or None
         return None
 
-    async def __call__(self, inputs: Any, call: Call) -> Any:
+    async def __call__(self, inputs: Any, call: TargetCall) -> Any:
         described = {name: _describe(prompt, inputs) for name, prompt in self._prompts.items()}
         only = next(iter(described.values())) if len(described) == 1 else None
         example = {
@@ -221,7 +221,7 @@ class FileTarget:
                     "A row names its example by `example_id`, by `inputs`, or by a column for each input."
                 )
 
-    async def __call__(self, inputs: Any, call: Call) -> Any:
+    async def __call__(self, inputs: Any, call: TargetCall) -> Any:
         return self._outputs[call.example.id][call.repetition]
 
 

@@ -1,4 +1,4 @@
-"""What building a comparison's crew draws on, and what must be closed afterwards."""
+"""What assembling a comparison draws on, and what must be closed afterwards."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack
@@ -9,21 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tiebreak.client.api import Api
 from tiebreak.gate.policy import Policy
 from tiebreak.llm.prices import Prices, price_for
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.runner import sources
+from tiebreak.runner.backend import Backend
 
 if TYPE_CHECKING:
-    from langsmith import Client
-
     from tiebreak.llm.chat import ChatModel
 
 
 @dataclass
-class Workshop:
-    api: Api
+class RunSetup:
+    backend: Backend
     policy: Policy
     folder: Path
     release: str | None = None
@@ -40,7 +38,7 @@ class Workshop:
     @cached_property
     def prices(self) -> dict[str, Prices]:
         """The workspace's own, so that a run costs here what its trace costs on the server."""
-        return msgspec.convert(self.api.get("/prices"), dict[str, Prices])
+        return self.backend.prices()
 
     def model(self, spec: ModelSpec) -> "ChatModel":
         """Raises if the model's key is missing, which is before any call has been made."""
@@ -49,8 +47,3 @@ class Workshop:
         model = ChatModel(msgspec.structs.replace(spec, prices=spec.prices or price_for(spec.name, self.prices)))
         self.closers.append(model.aclose)
         return model
-
-    def trace_client(self) -> "Client":
-        from tiebreak.runner.tracing import sdk_client
-
-        return sdk_client(self.api.url, self.api.key)

@@ -13,8 +13,8 @@ from pathlib import Path
 from tiebreak import jsoncodec
 from tiebreak.client.api import Api
 from tiebreak.errors import TiebreakError
+from tiebreak.runner.sides.targets import HttpTarget, Prompts
 from tiebreak.runner.sources import git
-from tiebreak.runner.targets import HttpTarget, Prompts
 
 
 @dataclass(frozen=True)
@@ -53,22 +53,22 @@ def check_out(ref: str, folder: Path, cleanup: ExitStack) -> Checkout:
 def serve(checkout: Checkout, target: str, prompts: Prompts, api: Api, cleanup: ExitStack) -> HttpTarget:
     token = secrets.token_urlsafe()
     # A session of its own, so that Ctrl-C lets its calls finish. It exits when its input closes.
-    worker = cleanup.enter_context(
+    process = cleanup.enter_context(
         subprocess.Popen(
-            [sys.executable, "-P", "-m", "tiebreak.runner.worker"],
+            [sys.executable, "-P", "-m", "tiebreak.runner.sides.checkout_process"],
             cwd=checkout.folder,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
         )
     )
-    assert worker.stdin and worker.stdout
+    assert process.stdin and process.stdout
     roots = {"root": str(checkout.root), "original_root": str(checkout.original_root)}
     commits = [(prompt.name, prompt.commit, prompt.manifest) for prompt in prompts.values()]
-    orders = roots | {"target": target, "prompts": commits, "token": token, "url": api.url, "key": api.key}
-    worker.stdin.write(jsoncodec.dumps(orders) + b"\n")
-    worker.stdin.flush()
-    ready = jsoncodec.loads(worker.stdout.readline() or '{"error": "its process exited."}')
+    settings = roots | {"target": target, "prompts": commits, "token": token, "url": api.url, "key": api.key}
+    process.stdin.write(jsoncodec.dumps(settings) + b"\n")
+    process.stdin.flush()
+    ready = jsoncodec.loads(process.stdout.readline() or '{"error": "its process exited."}')
     if "error" in ready:
         where = f"At the commit {checkout.commit[:8]}" if checkout.commit else "In the working tree"
         raise TiebreakError(f"{where}, {ready['error']}")

@@ -13,7 +13,7 @@ _MOST_PER_BATCH = 2000
 _MOST_TEXT_PER_BATCH = 8 * 2**20
 
 
-class Recorder:
+class ResultBatches:
     """Sends one batch at a time; whatever finishes meanwhile forms the next."""
 
     def __init__(self, store: Store, on_failure: Callable[[Exception], None]) -> None:

@@ -29,7 +29,7 @@ class GaveUp(Exception):
         self.cause = cause
 
 
-class Endpoint:
+class Throttle:
     """Halves its concurrency when rate limited, and earns it back one call at a time."""
 
     def __init__(self, concurrency: int, halt: asyncio.Event) -> None:

@@ -11,14 +11,14 @@ from typing import Any
 from langsmith import Client, RunTree, configure, get_tracing_context, run_trees, tracing_context
 from langsmith.utils import tracing_is_enabled
 
-from tiebreak.gate.evidence import SideName, Usage
+from tiebreak.gate.evidence import CallUsage, SideName
 from tiebreak.gate.messages import EVALUATORS_PROJECT, HELD_OUT_PROJECT, RERUNS_PROJECT, STEP_FIELDS, Example, Run
 from tiebreak.llm.prices import Prices
 from tiebreak.llm.reported_usage import total_of
 from tiebreak.llm.traced_calls import any_cut_short, last_refusal, models_called
+from tiebreak.runner.callables import Target, TargetCall
 from tiebreak.runner.calls import as_json, describe, fresh
-from tiebreak.runner.crew import Call, Target
-from tiebreak.runner.pipeline import ApplicationError
+from tiebreak.runner.pipeline.stages import ApplicationError
 
 _FLUSH_SECONDS = 30
 
@@ -34,6 +34,14 @@ def sdk_client(url: str, key: str) -> Client:
     )
 
 
+def sdk_default_client() -> Client | None:
+    """Return what `configure(client=…)` last set. This is our one use of a private name of the SDK.
+
+    Its public `get_cached_client` would create a client of the public service where there is none yet.
+    """
+    return run_trees._CLIENT
+
+
 class _DefaultClient:
     """We turn tracing on, and a `tracing_context()` inside drops our client for the SDK's default: a public service.
 
@@ -47,7 +55,7 @@ class _DefaultClient:
     def stand_in(self, client: Client) -> None:
         with self._lock:
             if not tracing_is_enabled():
-                self._stack = [*(self._stack or [run_trees._CLIENT]), client]
+                self._stack = [*(self._stack or [sdk_default_client()]), client]
                 configure(client=client)
 
     def step_down(self, client: Client) -> None:
@@ -84,7 +92,7 @@ class Tracer:
             project = HELD_OUT_PROJECT
         # The root is never posted from here: the server writes it when it seals the result.
         trace = RunTree(name="Target", project_name=project, ls_client=self._client, replicas=[])
-        call = Call(example, repetition, trace)
+        call = TargetCall(example, repetition, trace)
         try:
             async with asyncio.timeout(self._timeout) as limit:
                 outputs = await under_trace(target, call)
@@ -98,7 +106,7 @@ class Tracer:
         self._client.close(timeout=_FLUSH_SECONDS)
 
 
-async def under_trace(target: Target, call: Call) -> dict[str, Any]:
+async def under_trace(target: Target, call: TargetCall) -> dict[str, Any]:
     """Return the target's outputs as JSON, and leave what it traced in the call's steps."""
     trace = call.trace
     try:
@@ -119,7 +127,7 @@ async def under_trace(target: Target, call: Call) -> dict[str, Any]:
 def _collecting_spans(trace: RunTree) -> AbstractContextManager[None]:
     if "opentelemetry.sdk.trace" not in sys.modules:  # then the application records no spans
         return nullcontext()
-    from tiebreak.runner.spans import collecting
+    from tiebreak.runner.pipeline.spans import collecting
 
     return collecting(trace)
 
@@ -130,9 +138,9 @@ def _step(run: RunTree) -> dict[str, Any]:
     return step | {"child_runs": [_step(child) for child in run.child_runs]}
 
 
-def _run(call: Call, side: SideName, prices: Mapping[str, Prices], **result: Any) -> Run:
+def _run(call: TargetCall, side: SideName, prices: Mapping[str, Prices], **result: Any) -> Run:
     tokens, cost = total_of(call.steps, prices)
-    usage = Usage(latency=call.latency, tokens=call.tokens or tokens, cost=cost if call.cost is None else call.cost)
+    usage = CallUsage(latency=call.latency, tokens=call.tokens or tokens, cost=cost if call.cost is None else call.cost)
     start = call.trace.start_time
     return Run(
         id=call.trace.id,

@@ -2,18 +2,27 @@
 
 import sqlalchemy as sa
 
-from tiebreak.gate.evidence import Plan
-from tiebreak.gate.messages import Assignment, Attachment, Example, Results
-from tiebreak.server.comparisons import catalog, results
+from tiebreak.gate.messages import Assignment, Attachment, ComparisonRequest, Example, Results
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons import catalog, results, suites
 from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.comparisons.creation import experiments_of
 from tiebreak.server.core.context import Server
 from tiebreak.server.datasets import attachments, examples
+from tiebreak.server.releases import assessment, starting
 
 
-def assign(
-    server: Server, conn: sa.Connection, comparison: Comparison, plan: Plan, note: str | None, finished: bool
-) -> Assignment:
+def start_and_assign(server: Server, who: Principal, request: ComparisonRequest) -> Assignment:
+    with server.db.write() as tx:
+        comparison, note = starting.start(tx, who, request)
+    with server.db.read() as conn:
+        return _assignment(server, conn, catalog.get_comparison(conn, who.workspace_id, comparison.id), note)
+
+
+def _assignment(server: Server, conn: sa.Connection, comparison: Comparison, note: str | None) -> Assignment:
+    evidence, decision = assessment.decide_afresh(conn, comparison)
+    plan, finished = evidence.plan, decision.standing.stopped or not decision.missing
+    has_lost = decision.verdict == "block" or decision.standing.stopped
     planned = {case.id for case in plan.cases}
     every = () if finished else examples.stream_examples(conn, comparison.dataset_id, comparison.dataset_version)
     return Assignment(
@@ -26,6 +35,7 @@ def assign(
         finished=finished,
         examples=[_example(server, each) for each in every if str(each.id) in planned],
         stored=Results() if finished else results.load_results(conn, comparison),
+        suites={} if has_lost else suites.marks_for(comparison, evidence),
     )
 
 

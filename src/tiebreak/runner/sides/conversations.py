@@ -8,23 +8,23 @@ from tiebreak.gate.policy import Callee
 from tiebreak.jsoncodec import as_object
 from tiebreak.llm.errors import ModelError, ModelRejected, ModelUnavailable, classify
 from tiebreak.messages import TRANSCRIBED, find_chat
+from tiebreak.runner.callables import Target, TargetCall
 from tiebreak.runner.calls import as_json, describe, fresh
 from tiebreak.runner.calls import call as call_function
-from tiebreak.runner.crew import Call, Target
+from tiebreak.runner.run_setup import RunSetup
 from tiebreak.runner.scoring import spec_of
-from tiebreak.runner.workshop import Workshop
 
 Messages = list[dict[str, Any]]
 User = Callable[[dict[str, Any], Messages], Awaitable[str | None]]
 """Given the example's other inputs and the transcript, says the next thing, or None when done."""
 
 
-def simulated_user(shop: Workshop, callee: Callee) -> User:
+def simulated_user(setup: RunSetup, callee: Callee) -> User:
     if callee.model:
         from tiebreak.judges.simulated_user import SimulatedUser
 
-        return SimulatedUser(shop.model(spec_of(callee))).reply
-    function = shop.load(callee.function or "", "The simulated user")
+        return SimulatedUser(setup.model(spec_of(callee))).reply
+    function = setup.load(callee.function or "", "The simulated user")
 
     async def reply(inputs: dict[str, Any], messages: Messages) -> str | None:
         said: str | None = (await call_function(function, inputs, messages))[0]
@@ -34,7 +34,7 @@ def simulated_user(shop: Workshop, callee: Callee) -> User:
 
 
 def converse(target: Target, user: User, turns: int) -> Target:
-    async def run(inputs: dict[str, Any], call: Call) -> Any:
+    async def run(inputs: dict[str, Any], call: TargetCall) -> Any:
         messages: Messages = inputs.pop("messages", None) or []
         for _ in range(turns):
             if not messages or messages[-1].get("role") not in ("user", "human"):
@@ -59,7 +59,7 @@ async def _ask(user: User, inputs: dict[str, Any], messages: Messages) -> str | 
         raise ModelUnavailable(f"the simulated user failed: {describe(error)}") from None
 
 
-def _new_messages(answer: Any, so_far: Messages, call: Call) -> Messages:
+def _new_messages(answer: Any, so_far: Messages, call: TargetCall) -> Messages:
     """What the transcript does not carry whole is kept as a step, where checks on tools will look."""
     step = {"name": "Turn", "run_type": "chain", "outputs": as_object(answer, "output")}
     if isinstance(answer, dict) and isinstance(answer.get("messages"), list):

@@ -19,27 +19,29 @@ from starlette.routing import Route
 from tiebreak import jsoncodec
 from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
-from tiebreak.gate.evidence import Usage
+from tiebreak.gate.evidence import CallUsage
 from tiebreak.gate.messages import Example
 from tiebreak.llm.errors import ModelMisconfigured, ModelRejected, ModelTimedOut, RateLimited, classify
 from tiebreak.runner import sources
+from tiebreak.runner.callables import Target, TargetCall
 from tiebreak.runner.calls import describe
-from tiebreak.runner.crew import Call, Target
-from tiebreak.runner.targets import EndpointReply, function_target
-from tiebreak.runner.tracing import default_client, sdk_client, under_trace
+from tiebreak.runner.pipeline.tracing import default_client, sdk_client, under_trace
+from tiebreak.runner.sides.targets import EndpointReply, function_target
 from tiebreak.templates import MissingVariables
 
 _STATUS: dict[type, int] = {RateLimited: 429, ModelMisconfigured: 401, ModelTimedOut: 408}
 
 
-def _load_target(orders: dict[str, Any]) -> Target:
-    root, original = Path(orders["root"]), Path(orders["original_root"])
+def _load_target(settings: dict[str, Any]) -> Target:
+    root, original = Path(settings["root"]), Path(settings["original_root"])
     # An editable install would otherwise hand this side the working tree's code, and every pair would tie.
-    twins = [root / Path(entry).relative_to(original) for entry in sys.path if Path(entry).is_relative_to(original)]
-    sys.path[:0] = [str(twin) for twin in twins if twin.is_dir()]
-    prompts = {name: Prompt.from_manifest(name, commit, manifest) for name, commit, manifest in orders["prompts"]}
+    counterparts = [
+        root / Path(entry).relative_to(original) for entry in sys.path if Path(entry).is_relative_to(original)
+    ]
+    sys.path[:0] = [str(each) for each in counterparts if each.is_dir()]
+    prompts = {name: Prompt.from_manifest(name, commit, manifest) for name, commit, manifest in settings["prompts"]}
     before = sources.loaded_files()
-    function = sources.load(orders["target"], Path.cwd(), "the target")
+    function = sources.load(settings["target"], Path.cwd(), "the target")
     for file in sources.loaded_files() - before:
         if root != original and file.is_relative_to(original) and (root / file.relative_to(original)).exists():
             raise TiebreakError(f"the target imports {file} from the working tree, not from that commit.")
@@ -54,7 +56,7 @@ def _application(target: Target, client: Client, token: str) -> Starlette:
         example = msgspec.convert(sent | {"id": sent["example_id"]}, Example)
         trace = RunTree.from_headers(dict(request.headers.raw), client=client, replicas=[])
         assert trace, "the runner always sends its trace"
-        call, reply = Call(example, 0, trace), EndpointReply()
+        call, reply = TargetCall(example, 0, trace), EndpointReply()
         try:
             reply.outputs = await under_trace(target, call)
         except Exception as error:
@@ -65,18 +67,18 @@ def _application(target: Target, client: Client, token: str) -> Starlette:
                 describe(error),
                 error.names if isinstance(error, MissingVariables) else [],
             )
-        reply.prompt_commits, reply.steps, reply.usage = call.commits, call.steps, Usage(latency=call.latency)
+        reply.prompt_commits, reply.steps, reply.usage = call.commits, call.steps, CallUsage(latency=call.latency)
         return Response(jsoncodec.dumps(reply))
 
     return Starlette(routes=[Route("/", answer, methods=["POST"])])
 
 
 def main() -> None:
-    orders = jsoncodec.loads(sys.stdin.buffer.readline())
+    settings = jsoncodec.loads(sys.stdin.buffer.readline())
     with os.fdopen(os.dup(1), "wb") as parent:
         os.dup2(2, 1)  # what the application prints must not reach the runner's own output
         try:
-            target = _load_target(orders)
+            target = _load_target(settings)
         except TiebreakError as error:
             parent.write(jsoncodec.dumps({"error": str(error)}) + b"\n")
             return
@@ -84,12 +86,12 @@ def main() -> None:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         ready = {"url": f"http://127.0.0.1:{listener.getsockname()[1]}/"}
         parent.write(jsoncodec.dumps(ready) + b"\n")
-    client = sdk_client(orders["url"], orders["key"])
+    client = sdk_client(settings["url"], settings["key"])
     default_client.stand_in(client)
     # The SDK looks these up in its first traced call, and that would count against this side's latency.
     env.get_runtime_environment()
     env.get_langchain_env_var_metadata()
-    application = _application(target, client, orders["token"])
+    application = _application(target, client, settings["token"])
     server = uvicorn.Server(
         uvicorn.Config(application, log_level="error", timeout_keep_alive=600, timeout_graceful_shutdown=1)
     )

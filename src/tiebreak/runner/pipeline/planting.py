@@ -6,11 +6,11 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from tiebreak.gate.evidence import Evidence, Probe, Usage, passes, scale
+from tiebreak.gate.evidence import CallUsage, Evidence, Probe, passes, scale
 from tiebreak.gate.messages import Run
 from tiebreak.gate.planted import Planting
 from tiebreak.gate.policy import Callee
-from tiebreak.runner.crew import Choice, Scored
+from tiebreak.runner.callables import JudgeChoice, Scored
 
 _WORDS_OF_A_MESSAGE = ("content", "text", "data", "parts", "kwargs", "output")
 
@@ -36,7 +36,7 @@ def _blanked(value: Any) -> Any:
 
 
 async def ask_judge(
-    planting: Planting, real: Run, planted: Run, judge: Callable[[Run, Run], Awaitable[Choice | None]]
+    planting: Planting, real: Run, planted: Run, judge: Callable[[Run, Run], Awaitable[JudgeChoice | None]]
 ) -> Probe:
     """In both orders, so that a liking for one place shows nothing."""
     choices = [(await judge(real, planted), "first"), (await judge(planted, real), "second")]
@@ -60,5 +60,5 @@ async def ask_scorers(
     return _probe(planting, 2 * (round(lead, 9) > 0), 2 * (round(lead, 9) < 0), calls)
 
 
-def _probe(planting: Planting, wins: int, losses: int, calls: list[Usage]) -> Probe:
+def _probe(planting: Planting, wins: int, losses: int, calls: list[CallUsage]) -> Probe:
     return Probe(example=planting.real[0], planted=planting.kind, wins=wins, losses=losses, calls=tuple(calls))

@@ -14,16 +14,15 @@ from tiebreak.gate.completeness import missing_results
 from tiebreak.gate.decision import decide
 from tiebreak.gate.evidence import (
     SIDES,
+    CallUsage,
     Case,
     Evidence,
-    Hole,
     Judgement,
     Metric,
     Place,
     Probe,
     Score,
     SideName,
-    Usage,
     Winner,
     draw,
     ignored_prompt,
@@ -35,19 +34,19 @@ from tiebreak.gate.planted import Planting
 from tiebreak.gate.policy import Callee
 from tiebreak.gate.vetoes import apply_checks
 from tiebreak.llm.errors import ModelError, ModelMisconfigured, classify
-from tiebreak.runner import planting
+from tiebreak.runner.callables import Callables, JudgeChoice, RunLimits, Scored, Target
 from tiebreak.runner.calls import describe
-from tiebreak.runner.crew import Choice, Crew, Pace, Scored, Target
-from tiebreak.runner.limits import Endpoint, GaveUp, Halted
-from tiebreak.runner.listener import Ending, Progress
-from tiebreak.runner.recording import Recorder, Store
+from tiebreak.runner.pipeline import planting
+from tiebreak.runner.pipeline.batches import ResultBatches, Store
+from tiebreak.runner.pipeline.listener import Ending, RunProgress
+from tiebreak.runner.pipeline.throttle import GaveUp, Halted, Throttle
 from tiebreak.templates import MissingVariables
 
 RunOnce = Callable[[Target, Example, SideName, int], Awaitable[Run]]
 """Makes one try, returning a run; it raises `ApplicationError` if the application did."""
 
 Done = TypeVar("Done")
-Assessed = TypeVar("Assessed", Choice, Scored)
+Assessed = TypeVar("Assessed", JudgeChoice, Scored)
 
 _FAILURES_IN_A_ROW = 25
 _IGNORED_BEFORE_GIVING_UP = 8
@@ -78,11 +77,11 @@ class Pipeline:
     def __init__(
         self,
         assignment: Assignment,
-        crew: Crew,
+        callables: Callables,
         run_once: RunOnce,
         store: Store,
-        pace: Pace,
-        watch: Callable[[Progress], None] = lambda progress: None,
+        limits: RunLimits,
+        watch: Callable[[RunProgress], None] = lambda progress: None,
         tracing: Callable[[bool], AbstractContextManager[Any]] = nullcontext,
     ) -> None:
         """`tracing` wraps each call, and is told whether to hide its text.
@@ -90,26 +89,32 @@ class Pipeline:
         That is so for a held-out example, and for a call on several examples, which erasing one could not find.
         """
         self._tracing, self._held_out = tracing, {case.id for case in assignment.plan.cases if case.held_out}
-        self._plan, self._crew, self._run_once, self._pace, self._watch = assignment.plan, crew, run_once, pace, watch
+        self._plan, self._callables, self._run_once, self._limits, self._watch = (
+            assignment.plan,
+            callables,
+            run_once,
+            limits,
+            watch,
+        )
         self._examples = {example.id: example for example in assignment.examples}
         self._runs = {(run.example, run.side, run.repetition): run for run in assignment.stored.runs}
         self.evidence = Evidence(assignment.plan)
         self.evidence.add(assignment.stored.as_evidence(assignment.plan))
         self._futility = preference.FutilityWatch(self.evidence)
-        self._recorder = Recorder(store, self._fail)
+        self._batches = ResultBatches(store, self._fail)
         self._halt = asyncio.Event()
-        self._application = Endpoint(pace.concurrency, self._halt)
-        self._checks = Endpoint(pace.concurrency, self._halt)
-        self._judge = Endpoint(pace.judge_concurrency, self._halt)
+        self._application = Throttle(limits.concurrency, self._halt)
+        self._checks = Throttle(limits.concurrency, self._halt)
+        self._judge = Throttle(limits.judge_concurrency, self._halt)
         self._ending: Ending = "complete"
         self._failure: Exception | None = None
-        self._failures_in_a_row: dict[str, int] = {}
+        self._failures_in_a_row: dict[str | None, int] = {}
         self._ignored_prompts = 0
         stored = assignment.stored
         made = [run for run in stored.runs if self._plan.side(run.side).kind != "sealed"]
         spent = [each.usage.cost or 0 for results in (made, stored.scores, stored.judgements) for each in results]
         spent += [call.cost or 0 for probe in stored.probes for call in probe.calls]
-        self._progress = Progress(cost=sum(spent), at_once=self._examples_at_once())
+        self._progress = RunProgress(cost=sum(spent), at_once=self._examples_at_once())
 
     def stop(self, ending: Ending) -> None:
         """Make no more calls. Those under way finish and are stored."""
@@ -122,7 +127,7 @@ class Pipeline:
         try:
             await self._stages()
         finally:
-            await self._recorder.flush()
+            await self._batches.flush()
         if self._ignored_prompts and not self._prompt_was_used():
             raise TiebreakError(f"Cannot compare: {IGNORED_PROMPT}.")
         if self._failure:
@@ -131,7 +136,7 @@ class Pipeline:
 
     async def _stages(self) -> None:
         cases = self._plan.cases
-        if self._crew.probe_candidate:
+        if self._callables.probe_candidate:
             await self._produce(self._plan.compared[0], "candidate", 0)
         await self._fill("Critical examples", [case for case in cases if case.critical], may_stop=False)
         await self._fill("Comparing", [case for case in cases if not case.critical])
@@ -178,22 +183,23 @@ class Pipeline:
         """Enough to keep both endpoints busy, and no more: a stop wastes whatever has been started."""
         repetitions = self._plan.policy.repetitions
         busy = (
-            self._pace.concurrency / (len(self._plan.sides) * repetitions) + self._pace.judge_concurrency / repetitions
+            self._limits.concurrency / (len(self._plan.sides) * repetitions)
+            + self._limits.judge_concurrency / repetitions
         )
-        return math.ceil(max(1.5 * busy, self._pace.concurrency / repetitions)) + 1
+        return math.ceil(max(1.5 * busy, self._limits.concurrency / repetitions)) + 1
 
     async def _fill_pair(self, case: Case, repetition: int, swapped: bool, sides: Sequence[SideName]) -> None:
         # Neither side always goes first, which would favour one in latency.
         sides = sides[:: 1 if draw(self._plan.seed, "runs", case.id, repetition) % 2 else -1]
         await asyncio.gather(*(self._produce(case, side, repetition) for side in sides))
-        places = [place for place in missing_results(self.evidence, case, [repetition], swapped, sides) if place[3]]
-        await asyncio.gather(*(self._assess(place) for place in places))
+        places = list(missing_results(self.evidence, case, [repetition], swapped, sides))
+        await asyncio.gather(*(self._assess(case, place, place.scorer) for place in places if place.scorer))
 
     async def _produce(self, case: Case, side: SideName, repetition: int) -> None:
-        target = self._crew.targets.get(side)
+        target = self._callables.targets.get(side)
         if target is None or (case.id, side, repetition) in self.evidence.outputs:
             return
-        place = (case.id, side, repetition, "")
+        place = Place(case.id, side, repetition)
 
         async def run_to_the_end() -> Run:
             try:
@@ -217,19 +223,19 @@ class Pipeline:
             return
         self._runs[case.id, side, repetition] = run
         self.evidence.add([output])
-        self._recorder.add(run, output.length)
+        self._batches.add(run, output.length)
         self._spend(place, run.usage)
 
     def _prompt_was_used(self, side: SideName | None = None) -> bool:
         outputs = self.evidence.outputs.values()
         return any(each.used and each.error is None and side in (None, each.side) for each in outputs)
 
-    async def _assess(self, place: Place) -> None:
+    async def _assess(self, case: Case, place: Place, scorer: str) -> None:
         judge = self._plan.judge
-        assess = self._judge_pair if judge and place[3] == judge.name else self._score
-        if result := await self._or_hole(place, assess(*place)):
+        assess = self._judge_pair if judge and scorer == judge.name else self._score
+        if result := await self._or_hole(place, assess(case.id, place.side, place.repetition, scorer)):
             self.evidence.add([result])
-            self._recorder.add(result)
+            self._batches.add(result)
             self._spend(place, result.usage)
 
     async def _score(self, example: str, side: SideName, repetition: int, name: str) -> Score | Judgement:
@@ -242,7 +248,7 @@ class Pipeline:
 
         async def attempt() -> Scored:
             async with asyncio.timeout(policy.timeout):
-                scored = await self._crew.scorers[callee.name](self._examples[run.example], run)
+                scored = await self._callables.scorers[callee.name](self._examples[run.example], run)
             if problem := unusable_score(policy, callee, scored.value):
                 raise TiebreakError(problem)
             return scored
@@ -256,11 +262,11 @@ class Pipeline:
         verdict: dict[str, Any] = {"winner": winners[choice.winner], "run_ids": tuple(str(run.id) for run in runs)}
         return Judgement(example=example, repetition=repetition, first=first, **vars(choice) | verdict)
 
-    async def _call_judge(self, first: Run, second: Run) -> Choice:
-        judge = self._crew.judge
+    async def _call_judge(self, first: Run, second: Run) -> JudgeChoice:
+        judge = self._callables.judge
         assert judge, "a plan with a judge comes with one"
 
-        async def attempt() -> Choice:
+        async def attempt() -> JudgeChoice:
             async with asyncio.timeout(self._plan.policy.timeout):
                 return await judge(self._examples[first.example], first, second)
 
@@ -276,7 +282,7 @@ class Pipeline:
             for probe in await asyncio.gather(*(self._or_hole(each.place, self._probe(each)) for each in waiting)):
                 if probe:
                     self.evidence.add([probe])
-                    self._recorder.add(probe)
+                    self._batches.add(probe)
 
     async def _probe(self, pair: Planting) -> Probe:
         real = self._runs[*pair.real, 0]
@@ -306,30 +312,31 @@ class Pipeline:
         examples, runs = [self._examples[key[0]] for key in keys], [self._runs[key] for key in keys]
 
         async def attempt() -> Metric:
-            value = await self._crew.metrics[metric.name](examples, runs)
+            value = await self._callables.metrics[metric.name](examples, runs)
             if problem := unusable_score(self._plan.policy, metric, value):
                 raise TiebreakError(problem)
             return Metric(name=metric.name, side=side, value=value)
 
-        if result := await self._or_hole(("", side, 0, metric.name), self._checks.call(attempt, retry_errors=True)):
+        place = Place(None, side, scorer=metric.name)
+        if result := await self._or_hole(place, self._checks.call(attempt, retry_errors=True)):
             self.evidence.add([result])
-            self._recorder.add(result)
+            self._batches.add(result)
 
     async def _or_hole(self, place: Place, work: Awaitable[Done]) -> Done | None:
         try:
-            with self._tracing(not place[0] or place[0] in self._held_out):
+            with self._tracing(place.example is None or place.example in self._held_out):
                 return await work
         except Halted:
             pass
         except ModelMisconfigured as error:
-            if is_gone := error.status == 404 and (place[1], place[3]) == ("baseline", ""):
+            if is_gone := error.status == 404 and place.side == "baseline" and place.scorer is None:
                 self._leave_hole(place, BASELINE_GONE)
-            problem = f"{place[3] or f'The {place[1]}'} cannot call its model: {error}"
+            problem = f"{place.scorer or f'The {place.side}'} cannot call its model: {error}"
             self._fail(BaselineGone(problem) if is_gone else TiebreakError(problem))
         except GaveUp as failure:
             cause = failure.cause
             self._leave_hole(place, self._explain(cause), getattr(cause, "raw", None))
-            in_a_row = self._failures_in_a_row[place[3]] = self._failures_in_a_row.get(place[3], 0) + 1
+            in_a_row = self._failures_in_a_row[place.scorer] = self._failures_in_a_row.get(place.scorer, 0) + 1
             if in_a_row == _FAILURES_IN_A_ROW and isinstance(classify(cause), ModelError):
                 self.stop("failing")
         return None
@@ -342,22 +349,18 @@ class Pipeline:
         return str(cause) if isinstance(cause, TiebreakError) else describe(cause)
 
     def _leave_hole(self, place: Place, message: str, raw: object = None) -> None:
-        example, side, repetition, scorer = place
-        reply = raw if isinstance(raw, str) else None
-        self._recorder.add(
-            Hole(example=example, side=side, repetition=repetition, scorer=scorer, message=message, raw=reply)
-        )
+        self._batches.add(place.hole(message, raw if isinstance(raw, str) else None))
         self._progress.holes += 1
 
-    def _spend(self, place: Place, usage: Usage) -> None:
-        self._failures_in_a_row[place[3]] = 0
+    def _spend(self, place: Place, usage: CallUsage) -> None:
+        self._failures_in_a_row[place.scorer] = 0
         self._progress.cost += usage.cost or 0
-        if usage.unpriced and self._pace.budget is not None:
-            self._fail(TiebreakError(_NO_PRICE.format(place[3] or f"the {place[1]}")))
+        if usage.unpriced and self._limits.budget is not None:
+            self._fail(TiebreakError(_NO_PRICE.format(place.scorer or f"the {place.side}")))
         self._check_budget()
 
     def _check_budget(self) -> None:
-        if self._pace.budget is not None and self._progress.cost >= self._pace.budget:
+        if self._limits.budget is not None and self._progress.cost >= self._limits.budget:
             self.stop("budget")
 
     def _count(self, case: Case, judged_before: bool) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from tiebreak.gate.evidence import SideName, Usage
+from tiebreak.gate.evidence import CallUsage, SideName
 from tiebreak.gate.messages import Example, Run
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Call:
+class TargetCall:
     """One try at one run. A target adds what it learns, which is kept even if it then raises."""
 
     example: Example
@@ -34,26 +34,26 @@ class Call:
 class Scored:
     value: float
     comment: str | None = None
-    usage: Usage = field(default_factory=Usage)
+    usage: CallUsage = field(default_factory=CallUsage)
 
 
 @dataclass(frozen=True)
-class Choice:
+class JudgeChoice:
     winner: Literal["first", "second", "tie"]
     reason: str | None = None
     raw: str | None = None
-    usage: Usage = field(default_factory=Usage)
+    usage: CallUsage = field(default_factory=CallUsage)
 
 
-Target = Callable[[Any, Call], Awaitable[Any]]
+Target = Callable[[Any, TargetCall], Awaitable[Any]]
 """Takes the inputs and returns the outputs."""
 Scorer = Callable[[Example, Run], Awaitable[Scored]]
-Judge = Callable[[Example, Run, Run], Awaitable[Choice]]
+Judge = Callable[[Example, Run, Run], Awaitable[JudgeChoice]]
 Summarizer = Callable[[Sequence[Example], Sequence[Run]], Awaitable[float]]
 
 
 @dataclass(frozen=True)
-class Crew:
+class Callables:
     targets: Mapping[SideName, Target]
     """A side that is a finished experiment has none."""
     scorers: Mapping[str, Scorer] = field(default_factory=dict)
@@ -64,7 +64,7 @@ class Crew:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pace:
+class RunLimits:
     """How hard to run. None of it bears on the verdict, so none of it is part of a policy."""
 
     concurrency: int = 8

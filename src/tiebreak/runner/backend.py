@@ -1,0 +1,78 @@
+"""All that the runner asks of a Tiebreak server. The server's own runs have an implementation that needs no HTTP."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+from uuid import UUID
+
+import msgspec
+
+from tiebreak.client import prompt_store
+from tiebreak.client.api import Api
+from tiebreak.client.prompt import Prompt
+from tiebreak.errors import TiebreakError
+from tiebreak.gate.messages import Assignment, Attachment, ComparisonRequest, Results
+from tiebreak.gate.report import Report
+from tiebreak.llm.prices import Prices
+
+if TYPE_CHECKING:
+    from langsmith import Client
+
+
+class Backend(Protocol):
+    def start(self, request: ComparisonRequest) -> Assignment:
+        """Start a comparison, or find the one that the request continues."""
+
+    def record(self, comparison_id: UUID, results: Results) -> None:
+        """Make results durable. Sending one twice changes nothing, and sending none says that work goes on."""
+
+    def finish(self, comparison_id: UUID) -> Report: ...
+
+    def pull_prompt(self, reference: str) -> Prompt:
+        """Raises `ServerRefused`, with the status 404, if there is no such commit."""
+
+    def push_prompt(self, name: str, manifest: dict[str, Any], message: str) -> str:
+        """Return the hash of the newest commit, which now holds the manifest."""
+
+    def prices(self) -> dict[str, Prices]: ...
+
+    def trace_client(self) -> "Client":
+        """Return what takes the runs that are traced inside a call."""
+
+
+@dataclass(frozen=True)
+class HttpBackend:
+    api: Api
+
+    def start(self, request: ComparisonRequest) -> Assignment:
+        assignment = msgspec.convert(self.api.post("/comparisons", request), Assignment)
+        for example in assignment.examples:
+            for name, file in example.attachments.items():
+                example.attachments[name] = Attachment(file.url, file.mime_type, self.api.send("GET", file.url).content)
+        return assignment
+
+    def record(self, comparison_id: UUID, results: Results) -> None:
+        self.api.post(f"/comparisons/{comparison_id}/results", results)
+
+    def finish(self, comparison_id: UUID) -> Report:
+        return msgspec.convert(self.api.post(f"/comparisons/{comparison_id}/finish"), Report)
+
+    def pull_prompt(self, reference: str) -> Prompt:
+        return prompt_store.pull(self.api, reference)
+
+    def push_prompt(self, name: str, manifest: dict[str, Any], message: str) -> str:
+        return prompt_store.push(self.api, name, manifest, message).commit
+
+    def prices(self) -> dict[str, Prices]:
+        return msgspec.convert(self.api.get("/prices"), dict[str, Prices])
+
+    def trace_client(self) -> "Client":
+        from tiebreak.runner.pipeline.tracing import sdk_client
+
+        return sdk_client(self.api.url, self.api.key)
+
+
+def http_api(backend: Backend) -> Api:
+    """For what only a runner on the user's machine does: test suites, and sides that are git refs or experiments."""
+    if not isinstance(backend, HttpBackend):
+        raise TiebreakError("The server's runner compares only prompts' commits. Run `tiebreak compare` instead.")
+    return backend.api
