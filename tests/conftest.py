@@ -5,6 +5,7 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support import reply_check
 from support.browser import _chromium, visit  # noqa: F401 (fixtures)
 from support.fake_provider import FakeProvider
 from support.runtimes import runtime  # noqa: F401 (fixture)
@@ -34,6 +35,14 @@ def closed_url():
             patch.setenv(name, url)
         patch.setenv("TIEBREAK_HOME", home)
         yield url
+
+
+@pytest.fixture(autouse=True)
+def _replies_fit_their_schemas():
+    yield
+    found = sorted(set(reply_check.mismatches))
+    reply_check.mismatches.clear()
+    assert not found, "\n".join(found)
 
 
 @pytest.fixture(scope="session")

@@ -4,13 +4,12 @@ import re
 
 import httpx2
 import pytest
-from fastapi.routing import iter_route_contexts
 
 from support.furnished import MARK, OWNERS_MARK, SHARED_MARK, contents_of, furnish, pairwise_ids, path_to, request_for
 from support.servers import Workspace
 from tiebreak.server.access.callers import Needs, anyone
 from tiebreak.server.access.roles import Permission
-from tiebreak.server.app import create_app
+from tiebreak.server.app import ROUTES
 
 WHO_MAY = {
     "IDENTIFY": {"owner", "ci", "editor", "reviewer", "viewer", "application"},
@@ -49,14 +48,9 @@ def declared(dependant):
 
 
 @pytest.fixture(scope="module")
-def app(_sqlite_server):
-    return create_app(_sqlite_server)
-
-
-@pytest.fixture(scope="module")
-def routes(app):
+def routes():
     """With deletions last, so that the rest find something to act on."""
-    found = list(iter_route_contexts(app.routes))
+    found = ROUTES.all
     assert len(found) > 200
     return sorted(found, key=lambda route: "DELETE" in route.methods)
 
@@ -68,12 +62,12 @@ def furnished(_sqlite_server, tmp_path_factory):
     return ws, ids | {"pairwise": pairwise_ids(ws, ids)}
 
 
-def walk(caller, routes, app, ids, marks=(MARK, SHARED_MARK, OWNERS_MARK)):
+def walk(caller, routes, ids, marks=(MARK, SHARED_MARK, OWNERS_MARK)):
     """Return the routes that showed the content, asked with only a path and then with every ID that they take."""
     shown, failed = set(), []
     of_pairs = ids | {name: ids["pairwise"][name] for name in ("queue_id", "item_id")}
     for route, known in [(r, each) for r in routes for each in ((ids, of_pairs) if "queue" in r.path else (ids,))]:
-        request = request_for(route, app.openapi(), known)
+        request = request_for(route, ROUTES.openapi, known)
         bare = request | {"params": None, "json": request["json"] and {}}
         for each in (request, bare) if bare != request else (request,):
             reply = caller.http.request(**each)
@@ -112,49 +106,49 @@ def test_each_role_gets_what_the_route_declares(lite, routes, role):
     assert wrong == []
 
 
-def test_a_viewer_reads_the_content_and_changes_nothing(furnished, routes, app):
+def test_a_viewer_reads_the_content_and_changes_nothing(furnished, routes):
     ws, ids = furnished
     viewer, before = ws.as_role("viewer"), contents_of(ws)
-    shown = walk(viewer, [route for route in routes if not route.path.startswith("/likes/")], app, ids)
+    shown = walk(viewer, [route for route in routes if not route.path.startswith("/likes/")], ids)
     assert len(shown) > 25  # so the walks below would notice a leak
     for part in ("/runs/rules/{", "/platform/evaluators/{", "GET /alerts", "/incidents/{", "/verdicts"):
         assert any(part in each for each in shown), part
     assert contents_of(ws) == before
 
 
-def test_only_an_owner_reads_webhooks_and_their_deliveries(furnished, routes, app):
+def test_only_an_owner_reads_webhooks_and_their_deliveries(furnished, routes):
     ws, ids = furnished
     reading = [each for each in routes if "GET" in each.methods and re.search("hook|deliver|rule|alert", each.path)]
-    assert walk(ws.as_role("editor"), reading, app, ids, [OWNERS_MARK]) == set()
-    assert {"GET /deliveries/{delivery_id}", "GET /prompt-webhooks/{webhook_id}"} < walk(ws, reading, app, ids)
+    assert walk(ws.as_role("editor"), reading, ids, [OWNERS_MARK]) == set()
+    assert {"GET /deliveries/{delivery_id}", "GET /prompt-webhooks/{webhook_id}"} < walk(ws, reading, ids)
 
 
 @pytest.mark.parametrize("role", ["reviewer", "application"])
-def test_a_role_that_cannot_browse_reads_nothing(furnished, routes, app, role):
+def test_a_role_that_cannot_browse_reads_nothing(furnished, routes, role):
     ws, ids = furnished
     reading = [route for route in routes if "GET" in route.methods or "WRITE_FEEDBACK" not in declared(route.dependant)]
     assert (
-        walk(ws.as_role(role), [each for each in reading if "WRITE_TRACES" not in declared(each.dependant)], app, ids)
+        walk(ws.as_role(role), [each for each in reading if "WRITE_TRACES" not in declared(each.dependant)], ids)
         == set()
     )
 
 
-def test_another_workspaces_owner_reads_and_changes_nothing(furnished, routes, app, lite):
+def test_another_workspaces_owner_reads_and_changes_nothing(furnished, routes, lite):
     ws, ids = furnished
     before = contents_of(ws)
-    assert walk(lite, routes, app, ids | {"workspace_id": str(lite.id)}) == set()
+    assert walk(lite, routes, ids | {"workspace_id": str(lite.id)}) == set()
     pages = [route for route in routes if route.path.startswith("/o/")]
     assert {lite.http.get(path_to(route, ids)).status_code for route in pages} <= {404, 422}
     assert contents_of(ws) == before
 
 
-def test_an_editor_who_is_not_named_reads_and_changes_nothing_restricted(furnished, routes, app):
+def test_an_editor_who_is_not_named_reads_and_changes_nothing_restricted(furnished, routes):
     ws, ids = furnished
     for kind in ("project", "dataset"):  # the queue follows the run that it holds
         ws.api.request("PUT", "/restrictions", {"kind": kind, "name": ids[f"{kind}_id"], "people": []})
     editor, before = ws.as_role("editor"), contents_of(ws)
     try:
-        assert walk(editor, routes, app, ids, [MARK]) == set()
+        assert walk(editor, routes, ids, [MARK]) == set()
         assert editor.http.post("/alerts", json={"name": MARK, "metric": "tag_move"}).status_code == 403
     finally:
         for kind in ("project", "dataset"):

@@ -121,6 +121,11 @@ def test_it_connects_to_the_address_it_checked_and_ignores_proxies(site, get, mo
     assert site.seen == [(f"site.test:{site.port}", "/")]
 
 
+@pytest.mark.parametrize("transport", [httpx2.HTTPTransport, httpx2.AsyncHTTPTransport])
+def test_httpx2_still_keeps_nothing_but_the_pool_that_the_guard_replaces(transport):
+    assert list(vars(transport(trust_env=False))) == ["_pool"], "httpx2 has changed: rewrite the outbound transports"
+
+
 def test_a_redirect_is_checked_again(site, get):
     with pytest.raises(Refused, match=r"inner\.test"):
         get(f"{site.url}/away")

@@ -5,14 +5,13 @@ import logging
 from urllib.parse import unquote
 
 import pytest
-from fastapi.routing import iter_route_contexts
 
 from support.copies import SAID, USER, files_holding, spread, tables_holding
 from support.furnished import furnish, request_for
 from support.receiver import Receiver
 from support.servers import Workspace, server_in_thread, wait_until
 from support.team import Team
-from tiebreak.server.app import create_app
+from tiebreak.server.app import ROUTES
 from tiebreak.server.traces import search
 
 COPIED_TO = {
@@ -34,12 +33,12 @@ def _index_at_once(monkeypatch):
 
 def reading_requests(server, ids, places):
     """Point each route that reads at each copy, with only a path and with every ID that the route takes."""
-    app, requests = create_app(server), {}
-    for route in iter_route_contexts(app.routes):
+    requests = {}
+    for route in ROUTES.all:
         if "GET" in route.methods or ("POST" in route.methods and route.path.endswith(READING)):
             for place in (ids, *places):
                 own = {name: key for name, key in place.items() if key}
-                full = request_for(route, app.openapi(), ids | own)
+                full = request_for(route, ROUTES.openapi, ids | own)
                 for request in (full, full | {"params": None}):
                     written = json.dumps(request)
                     if place is ids or any(str(key) in written for key in own.values()):

@@ -13,6 +13,7 @@ import httpx2
 import langsmith
 import sqlalchemy as sa
 
+from support import reply_check
 from support.needs import missing
 from tiebreak.client.api import Api
 from tiebreak.home import Home
@@ -47,7 +48,9 @@ def server_in_thread(database_url, prefix="", **settings):
     with process.listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}{prefix}"
         server = open_server(Settings(database_url, url, home=Home.from_environment().path, **settings))
-        runner = process.http_server(create_app(server))
+        app = create_app(server)
+        app.add_middleware(reply_check.checked)
+        runner = process.http_server(app)
         thread = threading.Thread(target=runner.run, args=[[listener]], daemon=True)
         thread.start()
         wait_until(lambda: runner.started)

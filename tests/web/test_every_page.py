@@ -6,12 +6,11 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pytest
-from fastapi.routing import iter_route_contexts
 
 from support.browser import PHONE
 from support.busy_workspace import busy_workspace
 from support.crawler import Page, crawl, shape_of
-from tiebreak.server.app import create_app
+from tiebreak.server.app import ROUTES
 
 NOT_LINKED = {"show_item", "search", "start_in_workspace"}
 """The pages that only scripts ask for, and one that Home stands in for."""
@@ -25,7 +24,7 @@ OVERWRITES_NOTHING = re.compile(
 @pytest.fixture(scope="module")
 def busy(tmp_path_factory):
     with busy_workspace(tmp_path_factory.mktemp("busy")) as busy:
-        busy.routes = list(iter_route_contexts(create_app(busy.ws.server).routes))
+        busy.routes = ROUTES.all
         from_runs = f"/o/{busy.ws.id}/datasets/from-runs?runs={busy.ids['run_id']}"
         busy.crawls = {
             role: crawl(http, "/", *[from_runs] * (role in ("editor", "owner"))) for role, http in busy.browsers.items()

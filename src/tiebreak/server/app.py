@@ -3,25 +3,23 @@
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.metadata import version
 
 import sqlalchemy as sa
-from fastapi import FastAPI, Response
+from fastapi import FastAPI
 
 from tiebreak.errors import TiebreakError
 from tiebreak.server import dependents, info, unsupported
-from tiebreak.server.access.callers import Identified
 from tiebreak.server.access.feature import FEATURE as ACCESS
 from tiebreak.server.access.hosts import HostCheck
 from tiebreak.server.comparisons.feature import FEATURE as COMPARISONS
-from tiebreak.server.core import changes, error_replies, migrate, routing
+from tiebreak.server.core import changes, error_replies, migrate
 from tiebreak.server.core.admission import Admission
 from tiebreak.server.core.context import Feature, Server
 from tiebreak.server.core.database import Database
-from tiebreak.server.core.http import JsonReply
 from tiebreak.server.core.jobs import Worker
 from tiebreak.server.core.metrics import Observed
 from tiebreak.server.core.paths import CanonicalPaths, PathPrefix
+from tiebreak.server.core.routing import Routes
 from tiebreak.server.core.settings import MAX_BODY_BYTES, Settings
 from tiebreak.server.core.signing import Signer
 from tiebreak.server.core.web import serving
@@ -64,6 +62,12 @@ FEATURES = (
     RESTRICTED,
     Feature(routers=[unsupported.router]),  # last, so that a real route always wins
 )
+_PAGES = [feature.pages for feature in FEATURES if feature.pages]
+ROUTES = Routes(
+    [router for feature in FEATURES for router in feature.routers]
+    # A later feature may take a page's path over, as the home page does.
+    + [router for pages in reversed(_PAGES) for router in pages.routers]
+)
 
 
 def open_server(settings: Settings) -> Server:
@@ -98,31 +102,21 @@ def create_app(server: Server) -> FastAPI:
             thread.join(timeout=5)
 
     app = FastAPI(
-        title="Tiebreak",
-        version=version("tiebreak"),
         lifespan=background_work,
-        openapi_url=None,  # served below, behind a key
+        openapi_url=None,  # served by info.py, behind a key
         redirect_slashes=False,
         max_body_size=MAX_BODY_BYTES,
         # An OTLP exporter in the environment may point at this very server.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.server = server
+    app.state.server, app.state.routes = server, ROUTES
     app.add_middleware(CanonicalPaths)
     error_replies.install(app)
-    pages = [feature.pages for feature in FEATURES if feature.pages]
-    serving.install(app, pages)
-    # A later feature may take a page's path over, as the home page does.
-    page_routers = [router for each in reversed(pages) for router in each.routers]
-    routing.install(app, [router for feature in FEATURES for router in feature.routers] + page_routers)
+    serving.install(app, _PAGES)
+    app.router.default = ROUTES
     # The last to be added sees a request first.
     app.add_middleware(HostCheck, settings=server.settings)
     app.add_middleware(PathPrefix, public_url=server.settings.public_url)
     app.add_middleware(Admission, rate_limit=server.settings.rate_limit)
     app.add_middleware(Observed, server=server)
-
-    @app.get("/openapi.json", include_in_schema=False)
-    def openapi(who: Identified) -> Response:
-        return JsonReply(app.openapi())
-
     return app

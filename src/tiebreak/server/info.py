@@ -1,10 +1,12 @@
 """Routes about the server itself: is it ready, what may an SDK send it, and how is it doing."""
 
-from fastapi import Response
+from typing import Any
 
-from tiebreak.server.access.callers import PUBLIC, Reader
+from fastapi import Request, Response
+
+from tiebreak.server.access.callers import PUBLIC, Identified, Reader
 from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server.core.http import JsonReply, api_router, replies_with
 from tiebreak.server.core.metrics import Metrics
 
 router = api_router("server")
@@ -44,7 +46,12 @@ async def info() -> Response:
     return JsonReply(_INFO)
 
 
-@router.get("/metrics")
+@router.get("/openapi.json", include_in_schema=False)
+def openapi_document(request: Request, who: Identified) -> JsonReply[dict[str, Any]]:
+    return JsonReply(request.app.state.routes.openapi)
+
+
+@router.get("/metrics", responses=replies_with("text/plain"))
 def metrics(server: CurrentServer, who: Reader) -> Response:
     """This replica's figures, in Prometheus's text format."""
     return Response(server.service(Metrics).as_text(), media_type="text/plain; version=0.0.4")

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Coroutine, Mapping
 from datetime import datetime
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypedDict, TypeVar
 
 from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
 from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 from starlette.exceptions import HTTPException
 
@@ -12,7 +13,6 @@ from tiebreak import jsoncodec
 from tiebreak.server.core import clock, urgency
 from tiebreak.server.core.bodies import DecodedRequest
 from tiebreak.server.core.errors import ApiError
-from tiebreak.server.core.routing import LateRoute
 
 
 def _require_object(value: Any) -> dict[str, Any]:
@@ -48,8 +48,26 @@ class JsonReply(Response, Generic[Content]):
     def render(self, content: Any) -> bytes:
         return jsoncodec.dumps(content)
 
+    @staticmethod
+    def encoded(content: bytes) -> "JsonReply[Any]":
+        """Send what is JSON already."""
+        return JsonReply(jsoncodec.Raw(content))
 
-class _DecodingRoute(LateRoute):
+
+class Done(TypedDict):
+    """An empty object: the request was carried out."""
+
+
+class Refusal(TypedDict):
+    detail: str
+
+
+def replies_with(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    """Return the `responses=` of a route that sends something other than JSON."""
+    return {200: {"content": {each: {} for each in media_types}}}
+
+
+class _DecodingRoute(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         options["response_model"] = None  # or FastAPI would take the annotation for something to validate
         super().__init__(
@@ -70,6 +88,4 @@ class _DecodingRoute(LateRoute):
 
 
 def api_router(tag: str) -> APIRouter:
-    return APIRouter(
-        tags=[tag], route_class=_DecodingRoute, default_response_class=JsonReply, strict_content_type=False
-    )
+    return APIRouter(tags=[tag], route_class=_DecodingRoute, default_response_class=Response, strict_content_type=False)

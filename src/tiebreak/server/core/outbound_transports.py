@@ -18,6 +18,11 @@ _UNREACHABLE = (httpcore2.ConnectError, httpcore2.ConnectTimeout)
 
 
 class Transport(httpx2.HTTPTransport):
+    """httpx2 takes no network backend, so these set its private `_pool`; test_outbound.py fails if that changes.
+
+    Its own `__init__` never runs, so there is no unguarded pool to fall back on.
+    """
+
     def __init__(
         self, addresses: Callable[[str, int], list[str]], certificates: SSLContext, seconds: float, max_bytes: int
     ) -> None:

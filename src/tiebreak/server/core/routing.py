@@ -1,50 +1,37 @@
-"""Finds a request's route by its path's first segment, where FastAPI would try several hundred routes in turn."""
+"""Finds a request's route by its path's first segment, where one router would try several hundred routes in turn."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter
 from fastapi.routing import APIRoute
-from starlette.routing import BaseRoute, compile_path
+from starlette.routing import Router
 from starlette.types import Receive, Scope, Send
 
-_FOR_MATCHING = ("path_regex", "path_format", "param_convertors")
+from tiebreak.server.core.openapi import describe
 
 
-class LateRoute(APIRoute):
-    """Built when first used. Building them all is a third of a start, which each command on a local store pays."""
+class Routes:
+    """An ASGI application made of one ordinary router for each segment. Where two routes fit, the earlier wins."""
 
-    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
-        self.path, self.endpoint, self._options = path, endpoint, options
+    def __init__(self, routers: Iterable[APIRouter]) -> None:
+        self.all = [route for router in routers for route in router.routes if isinstance(route, APIRoute)]
+        by_segment = defaultdict(list)
+        for route in self.all:
+            assert "{" not in _first_segment(route.path), f"{route} must begin with a fixed segment"
+            by_segment[_first_segment(route.path)].append(route)
+        self._routers = {name: APIRouter(routes=[*own], redirect_slashes=False) for name, own in by_segment.items()}
+        self._not_found = Router()
 
-    def __getattr__(self, name: str) -> Any:
-        if name in _FOR_MATCHING:
-            vars(self).update(zip(_FOR_MATCHING, compile_path(self.path), strict=True))
-        elif "_options" in vars(self) and "app" not in vars(self):
-            built = object.__new__(type(self))  # aside, so that no other thread sees half a route
-            APIRoute.__init__(built, self.path, self.endpoint, **self._options)
-            vars(self).update(vars(built))
-        return object.__getattribute__(self, name)
+    @cached_property
+    def openapi(self) -> dict[str, Any]:
+        return describe(self.all)
 
-
-def install(app: FastAPI, routers: Iterable[APIRouter]) -> None:
-    """Where two routes fit a path, the earlier wins."""
-    by_segment: dict[str, APIRouter] = defaultdict(lambda: APIRouter(redirect_slashes=False))
-    for router in routers:
-        app.router.routes += router.routes
-        for route in router.routes:
-            by_segment[_segment_of(route)].routes.append(route)
-    try_every_route = app.router.middleware_stack
-
-    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-        router = by_segment.get(scope["path"][1:].partition("/")[0]) if scope["type"] == "http" else None
-        await (router or try_every_route)(scope, receive, send)
-
-    app.router.middleware_stack = dispatch
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._routers.get(_first_segment(scope["path"]), self._not_found)(scope, receive, send)
 
 
-def _segment_of(route: BaseRoute) -> str:
-    segment: str = vars(route)["path"].split("/")[1]
-    assert "{" not in segment, f"{route} must begin with a fixed segment"
-    return segment
+def _first_segment(path: str) -> str:
+    return path[1:].partition("/")[0]

@@ -8,8 +8,6 @@ from typing import NamedTuple
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
-from tiebreak.server.core.routing import LateRoute
-
 
 @dataclass(frozen=True)
 class Nav:
@@ -63,6 +61,4 @@ class Pages:
 
 
 def page_router() -> APIRouter:
-    return APIRouter(
-        prefix="/o/{workspace_id}", route_class=LateRoute, include_in_schema=False, default_response_class=HTMLResponse
-    )
+    return APIRouter(prefix="/o/{workspace_id}", include_in_schema=False, default_response_class=HTMLResponse)
