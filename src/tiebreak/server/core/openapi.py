@@ -29,7 +29,7 @@ def describe(routes: Sequence[APIRoute]) -> dict[str, Any]:
             operation = document["paths"][route.path_format][method.lower()]
             replies = operation["responses"]
             replies.pop("422", None)  # FastAPI's own shape, which we never send
-            replies |= {"4XX": refusal, "5XX": refusal}
+            replies |= {"4XX": refusal, "5XX": refusal} | replies
             if kinds := list(_reply_types(route)):
                 success = replies[str(route.status_code or 200)]
                 success["content"] = success.get("content", {}) | json_of(*kinds)

@@ -55,7 +55,7 @@ class NewRepo(RepoChange):
     repo_type: str | None = None
 
 
-class NewCommit(BaseModel):
+class CommitRequest(BaseModel):
     manifest: JsonObject
     parent_commit: Name | Literal[""] | None = LATEST
     description: Note | None = None
@@ -116,7 +116,7 @@ def list_commits(
 
 
 @router.post("/commits/{owner}/{name}")
-def create_commit(server: CurrentServer, who: Editor, prompt: Prompt, body: NewCommit) -> Response:
+def create_commit(server: CurrentServer, who: Editor, prompt: Prompt, body: CommitRequest) -> Response:
     with server.db.write() as tx:
         repos.lock(tx, who.workspace_id, prompt)
         if body.create_prompt and not repos.find_repo(tx.conn, who.workspace_id, prompt):
