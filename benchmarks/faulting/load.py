@@ -25,8 +25,8 @@ from tiebreak.server.access.tables import audit_log
 from tiebreak.server.core.database import Database
 from tiebreak.server.datasets.tables import example_revisions
 from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.policies.tables import release_moves
 from tiebreak.server.prompts.tables import prompt_commits, tag_moves
-from tiebreak.server.releases.tables import release_moves
 from tiebreak.server.traces.tables import run_bodies, runs
 
 

@@ -12,7 +12,7 @@ from tiebreak.runner.execution import execute, run_to_end
 from tiebreak.runner.pipeline.listener import Listener
 from tiebreak.runner.releases import Options, release_job, setup_for
 from tiebreak.server.access import restrictions
-from tiebreak.server.playground import orders
+from tiebreak.server.comparisons.server_runs import launching
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -177,7 +177,7 @@ def test_holes_that_a_judge_left_can_be_filled_from_the_report(lite, provider):
 
 def test_a_workspace_runs_only_so_many_at_once(lite, provider, monkeypatch):
     prepare(lite, provider)
-    monkeypatch.setattr(orders, "MOST_AT_ONCE", 1)
+    monkeypatch.setattr(launching, "MOST_AT_ONCE", 1)
     provider.latency = 0.3
     first = lite.api.post("/playground/comparisons", AD_HOC)
     assert lite.http.post("/playground/comparisons", json=AD_HOC).status_code == 409

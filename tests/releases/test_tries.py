@@ -10,7 +10,7 @@ from support.runs import new_run, send
 from support.servers import wait_until
 from support.team import NAME, SOURCES, Team, app_that_says, rule_of
 from tiebreak import TiebreakError
-from tiebreak.server.playground import failures
+from tiebreak.server.comparisons.server_runs import failures
 
 WINS_FIVE = app_that_says("text if not is_new or int(question.split()[1]) < 5 else 'quality 1: ' + question")
 

@@ -1,6 +1,7 @@
 """What the rules conclude, in the form that reports show."""
 
 import math
+import shlex
 from typing import Literal
 
 from msgspec import Struct
@@ -96,3 +97,7 @@ def show_small(p: float) -> str:
 def worst(statuses: list[Status]) -> Verdict:
     ranked: tuple[Verdict, ...] = ("block", "inconclusive", "awaiting_review")
     return next((verdict for verdict in ranked if verdict in statuses), "pass")
+
+
+def command(*words: str) -> str:
+    return shlex.join(("tiebreak", *words))

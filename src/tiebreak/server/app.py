@@ -25,6 +25,7 @@ from tiebreak.server.core.signing import Signer
 from tiebreak.server.core.web import serving
 from tiebreak.server.datasets.feature import FEATURE as DATASETS
 from tiebreak.server.evaluators.feature import FEATURE as EVALUATORS
+from tiebreak.server.evidence.feature import FEATURE as EVIDENCE
 from tiebreak.server.experiments.feature import FEATURE as EXPERIMENTS
 from tiebreak.server.feedback.feature import FEATURE as FEEDBACK
 from tiebreak.server.models.feature import FEATURE as MODELS
@@ -34,7 +35,6 @@ from tiebreak.server.policies.feature import FEATURE as POLICIES
 from tiebreak.server.privacy.feature import FEATURE as PRIVACY
 from tiebreak.server.prompts.feature import FEATURE as PROMPTS
 from tiebreak.server.releases.feature import FEATURE as RELEASES
-from tiebreak.server.releases.reviewing import FEATURE as RELEASES_UNDER_REVIEW
 from tiebreak.server.restricted.feature import FEATURE as RESTRICTED
 from tiebreak.server.reviews.feature import FEATURE as REVIEWS
 from tiebreak.server.traces.feature import FEATURE as TRACES
@@ -50,10 +50,10 @@ FEATURES = (
     PROMPTS,
     EXPERIMENTS,
     POLICIES,
-    COMPARISONS,
+    EVIDENCE,
     REVIEWS,
+    COMPARISONS,
     RELEASES,
-    RELEASES_UNDER_REVIEW,
     PLAYGROUND,
     WEBHOOKS,
     EVALUATORS,

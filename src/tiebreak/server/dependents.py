@@ -5,16 +5,16 @@ from uuid import UUID
 from fastapi import Response
 
 from tiebreak.server.access.callers import Editor
-from tiebreak.server.comparisons import dependents as comparisons
+from tiebreak.server.comparisons.server_runs import dependents as playground
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.dependents import Doomed, Kind
 from tiebreak.server.core.http import JsonReply, api_router
 from tiebreak.server.evaluators import connection_dependents as judges
 from tiebreak.server.evaluators import dependents as evaluators
+from tiebreak.server.evidence import dependents as comparisons
 from tiebreak.server.experiments import dependents as experiments
 from tiebreak.server.monitoring import dependents as monitoring
 from tiebreak.server.monitoring import watched_projects
-from tiebreak.server.playground import dependents as playground
 from tiebreak.server.policies import dependents as policies
 from tiebreak.server.reviews import dependents as reviews
 

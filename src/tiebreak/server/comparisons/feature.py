@@ -1,35 +1,48 @@
-from tiebreak.gate.evidence import EVIDENCE_KINDS
-from tiebreak.server.comparisons import results
-from tiebreak.server.comparisons.creation import delete_comparisons
-from tiebreak.server.comparisons.tables import comparisons
+from tiebreak.server.access.roles import Permission
+from tiebreak.server.comparisons import reviewing
+from tiebreak.server.comparisons.events import VerdictChanged
+from tiebreak.server.comparisons.pages import reports
+from tiebreak.server.comparisons.pages import server_runs as server_run_pages
+from tiebreak.server.comparisons.routes import comparisons, reviews, server_runs
+from tiebreak.server.comparisons.server_runs import failures, launching, running
 from tiebreak.server.core.context import Feature
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging
+from tiebreak.server.core.web.registry import Nav, Pages
+from tiebreak.server.datasets.events import DatasetDeleting, DatasetTagMoving, ExamplesPurging, ExamplesWriting
+from tiebreak.server.policies.store import PolicyStored
+from tiebreak.server.prompts.events import CommitCreated, TagMoving
 from tiebreak.server.traces.projects import ProjectDeleting
 
-# Evidence is left for `releases` to find, which then vetoes the whole deletion.
-_NOT_EVIDENCE = comparisons.c.kind.not_in(EVIDENCE_KINDS)
-
-
-def _dataset_deleting(tx: Transaction, event: DatasetDeleting) -> None:
-    delete_comparisons(tx, event.who.workspace_id, _NOT_EVIDENCE & (comparisons.c.dataset_id == event.dataset_id))
-
-
-def _project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
-    sides = (comparisons.c.baseline_experiment == event.project.id) | (
-        comparisons.c.candidate_experiment == event.project.id
-    )
-    delete_comparisons(tx, event.who.workspace_id, _NOT_EVIDENCE & sides)
+_MAY_OUTDATE = (TagMoving, PolicyStored, ExamplesWriting, DatasetTagMoving, VerdictChanged)
 
 
 def _examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
-    results.erase_examples(tx, event.who.workspace_id, event.dataset_id, event.example_ids)
+    reviewing.check_reviews_later(tx, event.who.workspace_id)
+    failures.examples_purging(tx, event)
 
 
 FEATURE = Feature(
+    routers=[comparisons.router, reviews.router, server_runs.router],
     listeners={
-        DatasetDeleting: _dataset_deleting,
-        ProjectDeleting: _project_deleting,
+        CommitCreated: running.on_commit,
         ExamplesPurging: _examples_purging,
-    }
+        DatasetDeleting: failures.forget_deleted,
+        ProjectDeleting: failures.forget_deleted,
+        **dict.fromkeys(_MAY_OUTDATE, lambda tx, event: reviewing.check_reviews_later(tx, event.who.workspace_id)),
+    },
+    jobs={
+        launching.RUN: running.run_comparison,
+        running.ON_COMMIT: running.compare_commit,
+        reviewing.WITHDRAW_STALE: reviewing.withdraw_stale_reviews,
+    },
+    pages=Pages(
+        __file__,
+        [reports.router, server_run_pages.router],
+        nav=[Nav("Comparisons", "comparisons", "compare", Permission.READ, key="c", order=10)],
+        slots={
+            "commit.top": reports.commit_slot,
+            "commit.actions": server_run_pages.commit_link,
+            "report.top": server_run_pages.failure_notice,
+        },
+    ),
 )

@@ -1,7 +1,7 @@
 """Turns a request and a dataset version into the plan that a comparison is then held to."""
 
 import secrets
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from uuid import UUID
 
 import msgspec
@@ -11,11 +11,11 @@ from tiebreak.errors import did_you_mean
 from tiebreak.gate.evidence import Case, Plan, Side, draw
 from tiebreak.gate.messages import ComparisonRequest
 from tiebreak.gate.policy import CRITICAL_SPLIT, DEFAULT_SLICE_BY, Policy
-from tiebreak.server.comparisons.copies import Copies
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.datasets.examples import Example, stream_examples
 from tiebreak.server.datasets.held_out_splits import HeldOutSplits, plain_name
 from tiebreak.server.datasets.versions import PinnedDataset
+from tiebreak.server.evidence.copies import Copies
 from tiebreak.server.prompts import commits
 from tiebreak.templates import Template, TemplateError, read_manifest
 
@@ -29,7 +29,7 @@ def make_plan(
     workspace_id: UUID,
     request: ComparisonRequest,
     dataset: PinnedDataset,
-    hidden: Iterable[str] = (),
+    hidden: HeldOutSplits | None = None,
 ) -> Plan:
     """A quick run leaves out the `hidden` splits, as well as its own policy's held-out one."""
     policy, goal = request.policy, request.goal or request.policy.goal[0]
@@ -49,7 +49,7 @@ def make_plan(
     fixes = _named_examples(cases, request.fixes, dataset)
     if request.kind == "quick":
         # One sample for each dataset, so that the baseline's outputs serve the next quick run too.
-        held_out = HeldOutSplits(hidden)
+        held_out = hidden or HeldOutSplits()
         shown = sorted(
             (case for case in cases if not case.held_out and not held_out.hold(case.slices)),
             key=lambda c: draw(str(dataset.dataset_id), c.id),

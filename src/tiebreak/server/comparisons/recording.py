@@ -1,7 +1,6 @@
 """Takes a runner's results: seals them, and writes them to the experiments as ordinary runs and feedback."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 from uuid import UUID, uuid5
@@ -13,25 +12,19 @@ from tiebreak.gate.evidence import other
 from tiebreak.gate.messages import RERUNS_PROJECT, Results, Run
 from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.comparisons import catalog, results
-from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.comparisons import verdict
+from tiebreak.server.comparisons.validity.current_state import canary_evidence
 from tiebreak.server.core import clock
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict
 from tiebreak.server.datasets.examples import examples_at
+from tiebreak.server.evidence import catalog, results
+from tiebreak.server.evidence.catalog import Comparison
 from tiebreak.server.feedback.records import NewFeedback, Source, save_feedback
 from tiebreak.server.traces import ingest, projects
 
 _BY_EVALUATOR = Source(type="model")
-
-
-@dataclass(frozen=True)
-class ResultsSealed:
-    """A gate run has new results."""
-
-    who: Principal
-    comparison: Comparison
 
 
 class _Cases:
@@ -48,7 +41,7 @@ class _Cases:
         self.of = of
 
 
-def record(server: Server, who: Principal, comparison_id: UUID, sent: Results) -> None:
+def record_results(server: Server, who: Principal, comparison_id: UUID, sent: Results) -> None:
     with server.db.read() as conn:
         comparison = catalog.get_comparison(conn, who.workspace_id, comparison_id)
         _require_runner(who, comparison)
@@ -59,10 +52,18 @@ def record(server: Server, who: Principal, comparison_id: UUID, sent: Results) -
             latest = catalog.attempts_for(tx.conn, who.workspace_id, comparison.release, comparison.candidate_key)[-1]
             if latest.id != comparison.id:
                 raise Conflict(f"Attempt {latest.attempt} has replaced this one, which takes no more results.")
-        store(tx, who, comparison, cases, sent, inputs)
+        store_results(tx, who, comparison, cases, sent, inputs)
         catalog.mark_running(tx, comparison.id, True)
         if sent and comparison.is_evidence:
-            tx.emit(ResultsSealed(who, comparison))
+            conclude_if_canary_blocked(tx, who, comparison)
+
+
+def conclude_if_canary_blocked(tx: Transaction, who: Principal, comparison: Comparison) -> None:
+    """The runner may be killed before it finishes, so a block of what is being served counts as soon as it is in."""
+    if canary_evidence(tx.conn, comparison):
+        comparison = catalog.get_comparison(tx.conn, comparison.workspace_id, comparison.id)
+        if verdict.decide_afresh(tx.conn, comparison)[1].verdict == "block":
+            verdict.conclude(tx, who, comparison)
 
 
 def inputs_of(conn: sa.Connection, comparison: Comparison, cases: Collection[str], sent: Results) -> dict[str, Any]:
@@ -71,7 +72,7 @@ def inputs_of(conn: sa.Connection, comparison: Comparison, cases: Collection[str
     return {str(each.id): each.inputs for each in found}
 
 
-def store(
+def store_results(
     tx: Transaction,
     who: Principal,
     comparison: Comparison,
@@ -85,7 +86,7 @@ def store(
         save_feedback(tx, who, list(_as_feedback(comparison, sealed)))
 
 
-def finish(tx: Transaction, who: Principal, comparison_id: UUID) -> Comparison:
+def finish_comparison(tx: Transaction, who: Principal, comparison_id: UUID) -> None:
     comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
     _require_runner(who, comparison)
     tx.lock("batch", comparison.candidate_batch)
@@ -93,7 +94,7 @@ def finish(tx: Transaction, who: Principal, comparison_id: UUID) -> Comparison:
     for side, experiment in comparison.experiments.items():
         if comparison.running and not comparison.plan.side(side).experiment:
             projects.update_project(tx, who, experiment, end_time=clock.now())
-    return comparison
+    verdict.conclude(tx, who, comparison)
 
 
 def _require_runner(who: Principal, comparison: Comparison) -> None:

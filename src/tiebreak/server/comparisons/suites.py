@@ -13,11 +13,11 @@ from tiebreak.gate.messages import SUITE_MARK, SuiteEnded
 from tiebreak.gate.policy import Suite
 from tiebreak.gate.suites import hole_place, pending_suites, suites_of
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
-from tiebreak.server.comparisons import catalog, results
-from tiebreak.server.comparisons.catalog import Comparison
-from tiebreak.server.comparisons.recording import ResultsSealed
+from tiebreak.server.comparisons.recording import conclude_if_canary_blocked
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
+from tiebreak.server.evidence import catalog, results
+from tiebreak.server.evidence.catalog import Comparison
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.traces.projects import Project, list_projects
 from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
@@ -36,7 +36,7 @@ def _family(comparison: Comparison, suite: Suite) -> str:
     return f"suite-{jsoncodec.digest([comparison.candidate_batch, suite])[:12]}-"
 
 
-def record(tx: Transaction, who: Principal, comparison_id: UUID, ended: SuiteEnded) -> None:
+def record_suite(tx: Transaction, who: Principal, comparison_id: UUID, ended: SuiteEnded) -> None:
     who.require(Permission.RECORD_EVIDENCE)
     comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
     suite = next((each for each in suites_of(comparison.plan) if each.name == ended.name), None)
@@ -58,7 +58,7 @@ def record(tx: Transaction, who: Principal, comparison_id: UUID, ended: SuiteEnd
         names = tuple(run.name[:200] for run in failed)
         outcome = SuiteResult(name=suite.name, passed=sum(passed.get(run.id, False) for run in latest), failed=names)
     results.seal_suite(tx, comparison, suite, outcome)
-    tx.emit(ResultsSealed(who, comparison))
+    conclude_if_canary_blocked(tx, who, comparison)
 
 
 def _carries(experiment: Project, mark: str) -> bool:

@@ -1,64 +1,42 @@
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import Id, Json, Text, Time, created_column, id_column, schema, workspace_column
+from tiebreak.server.core.columns import Id, Json, Serial, Text, Time, created_column, schema, workspace_column
+from tiebreak.server.evidence.tables import comparisons
 
-comparisons = sa.Table(
-    "comparisons",
+# The dataset as an owner last accepted it. Only a release's newest row counts.
+dataset_approvals = sa.Table(
+    "dataset_approvals",
     schema,
-    id_column(),
+    sa.Column("id", Serial, primary_key=True),
     workspace_column(),
-    # Orders a workspace's comparisons, and places moves and approvals among them. A clock can step back.
-    sa.Column("sequence", sa.Integer, nullable=False),
-    sa.Column("kind", Text, nullable=False),
-    sa.Column("release", Text),
-    sa.Column("candidate_key", Text, nullable=False),  # attempts with the same key are listed together
-    sa.Column("attempt", sa.Integer, nullable=False),
-    sa.Column("reason", Text),
-    sa.Column("emergency", Text),
-    sa.Column("accepted", Text),  # why its losses on critical examples are acceptable
-    sa.Column("policy_version", sa.Integer),
-    sa.Column("baseline_moves", Json, nullable=False),
-    sa.Column("dataset_id", Id, nullable=False, index=True),
-    sa.Column("dataset_name", Text, nullable=False),
+    sa.Column("release", Text, nullable=False),
+    sa.Column("dataset_id", Id, nullable=False),
     sa.Column("dataset_version", Time, nullable=False),
-    # A batch is one side's runs and their scores. Attempts that rescore share it.
-    sa.Column("baseline_batch", Id),
-    sa.Column("candidate_batch", Id, nullable=False),
-    sa.Column("baseline_experiment", Id, index=True),
-    sa.Column("candidate_experiment", Id, nullable=False, index=True),
-    sa.Column("revision", sa.Integer, nullable=False, default=0),  # rises whenever the verdict may have changed
-    sa.Column("heard_at", Time),  # from a runner; none once it has finished
-    sa.Column("started_by", Text, nullable=False),
+    sa.Column("erasures", sa.Integer, nullable=False),
+    sa.Column("after_comparison", sa.Integer, nullable=False),
     created_column(),
-    sa.Column("plan", Json, nullable=False),
-    sa.Column("cases", Json, nullable=False),  # apart from the plan, and last, as it is the only large part
-    sa.Index("ix_comparisons_sequence", "workspace_id", "sequence"),
-    sa.Index(None, "workspace_id", "release", "candidate_key"),
+    sa.Index(None, "workspace_id", "release", "id"),
 )
 
-# The sealed copy that verdicts rest on. Rows are only ever added; erasure blanks `content` and keeps `fact`.
-comparison_results = sa.Table(
-    "comparison_results",
+# Saves deciding again for every page. Tag moves never read it.
+assessments = sa.Table(
+    "assessments",
     schema,
-    sa.Column("batch", Id, primary_key=True),
-    sa.Column("subject", Text, primary_key=True),  # "run", or the kind and version of what assessed it
-    sa.Column("example", Text, primary_key=True),
-    sa.Column("repetition", sa.Integer, primary_key=True),
-    sa.Column("side", Text, primary_key=True),
+    sa.Column("comparison_id", Id, sa.ForeignKey(comparisons.c.id, ondelete="CASCADE"), primary_key=True),
     workspace_column(),
-    sa.Column("fact", sa.LargeBinary, nullable=False),
-    sa.Column("content", Json),
+    sa.Column("revision", sa.Integer, nullable=False),
+    sa.Column("summary", Json, nullable=False),
+    sa.Column("outcomes", Json, nullable=False),
 )
 
-comparison_holes = sa.Table(
-    "comparison_holes",
+
+# Nobody watches a terminal when the server runs a comparison, so why it stopped is kept for the pages.
+runner_failures = sa.Table(
+    "runner_failures",
     schema,
-    sa.Column("comparison_id", Id, primary_key=True),
-    sa.Column("example", Text, primary_key=True),
-    sa.Column("repetition", sa.Integer, primary_key=True),
-    sa.Column("side", Text, primary_key=True),
-    sa.Column("scorer", Text, primary_key=True),
     workspace_column(),
+    sa.Column("subject", Text, nullable=False),  # a comparison's ID, or the commit that none could be started for
     sa.Column("message", Text, nullable=False),
-    sa.Column("raw", Text),
+    created_column(),
+    sa.PrimaryKeyConstraint("workspace_id", "subject"),
 )

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from tiebreak.server.core import clock
 from tiebreak.server.evaluators.rules import Rule
-from tiebreak.server.releases.history import list_moves
+from tiebreak.server.policies.history import list_moves
 from tiebreak.server.traces.glimpses import Glimpse, finished_runs
 from tiebreak.server.traces.queries import RunQuery
 

@@ -15,7 +15,7 @@ from tiebreak.server.evaluators.results import Result
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.spend import NOBODY, Account
 from tiebreak.server.evaluators.subjects import Subject, subjects_of
-from tiebreak.server.playground import held_out
+from tiebreak.server.policies import held_out
 from tiebreak.server.traces.queries import RunQuery, find_runs, iter_runs
 
 _RUNS_CONSIDERED = 1000

@@ -11,12 +11,12 @@ import sqlalchemy as sa
 
 from tiebreak.gate.findings import plural
 from tiebreak.llm.reported_usage import dig, model_of
-from tiebreak.server.comparisons.catalog import get_comparison
+from tiebreak.server.evidence.catalog import get_comparison
 from tiebreak.server.monitoring.incidents import Trouble
 from tiebreak.server.monitoring.tables import counted_traces
+from tiebreak.server.policies import history
 from tiebreak.server.policies.store import StoredPolicy, list_policies
 from tiebreak.server.prompts.commits import find_commit
-from tiebreak.server.releases import history
 from tiebreak.server.traces.projects import list_projects
 from tiebreak.server.traces.queries import Run, RunQuery, find_runs
 from tiebreak.templates import read_manifest

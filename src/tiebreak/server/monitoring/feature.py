@@ -5,7 +5,7 @@ from tiebreak.server.feedback.records import FeedbackRemoved, FeedbackSaved
 from tiebreak.server.monitoring import alerts, counting, pages, routes, rules, tag_moves, watches
 from tiebreak.server.policies.store import PolicyStored
 from tiebreak.server.prompts.events import TagDeleting, TagMoved
-from tiebreak.server.releases.history import ReleaseMoved
+from tiebreak.server.releases.events import ReleaseMoved
 from tiebreak.server.traces.deletion import TracesDeleting
 from tiebreak.server.traces.ingest import RunsStored
 from tiebreak.server.traces.projects import ProjectDeleting

@@ -10,8 +10,8 @@ from tiebreak.server.core import clock
 from tiebreak.server.core.dependents import Dependents, Doomed
 from tiebreak.server.monitoring.watches import settings_of
 from tiebreak.server.policies.store import StoredPolicy, list_policies
+from tiebreak.server.policies.traffic import live_projects
 from tiebreak.server.prompts.moves import list_tags
-from tiebreak.server.releases.traffic import live_projects
 from tiebreak.server.traces.served import sightings
 
 _RECENT = timedelta(days=30)

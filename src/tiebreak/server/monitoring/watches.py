@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from tiebreak.gate import cusum
+from tiebreak.gate.findings import command
 from tiebreak.gate.policy import Watch as Settings
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Principal, Role
@@ -18,10 +19,11 @@ from tiebreak.server.monitoring import incidents, signals
 from tiebreak.server.monitoring.incidents import Trouble
 from tiebreak.server.monitoring.signals import Question, Signal, Traffic
 from tiebreak.server.monitoring.tables import watches
+from tiebreak.server.policies import history
+from tiebreak.server.policies.history import WATCH_ACTOR, held_by, show
 from tiebreak.server.policies.store import PolicyStored, StoredPolicy, lock_policy
-from tiebreak.server.releases import history
-from tiebreak.server.releases.history import WATCH_ACTOR, Commits, ReleaseMoved, held_by, show
-from tiebreak.server.releases.refusals import command
+from tiebreak.server.prompts.commits import Commits
+from tiebreak.server.releases.events import ReleaseMoved
 from tiebreak.server.releases.rollback import reachable, rollback, stop_canary
 from tiebreak.server.traces.projects import find_project
 from tiebreak.templates.references import CANARY

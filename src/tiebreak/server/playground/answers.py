@@ -15,13 +15,13 @@ from tiebreak.errors import TiebreakError
 from tiebreak.gate.messages import PLAYGROUND_PROJECT
 from tiebreak.llm.completion import Completion
 from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons.server_runs.priced_models import priced_model
 from tiebreak.server.core import clock
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.errors import Invalid, NotFound
 from tiebreak.server.datasets.examples import example_not_found, find_examples
-from tiebreak.server.playground import held_out
-from tiebreak.server.playground.drafts import Draft, read_json, template_of
-from tiebreak.server.playground.priced import priced_model
+from tiebreak.server.playground import held_out_examples
+from tiebreak.server.playground.drafts import PromptDraft, read_json, template_of
 from tiebreak.server.traces import ingest
 from tiebreak.templates import Template
 from tiebreak.templates.models import CONNECTION_KEY
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 Event = dict[str, Any]
 
 
-class Row(Struct, forbid_unknown_fields=True):
+class InputRow(Struct, forbid_unknown_fields=True):
     """A dataset's example, or values for the variables: as text, or as the text of a JSON value."""
 
     example: UUID | None = None
@@ -44,15 +44,15 @@ class Row(Struct, forbid_unknown_fields=True):
     json: dict[str, str] = {}
 
 
-class Trial(Struct, forbid_unknown_fields=True):
-    variants: Annotated[list[Draft], Meta(min_length=1, max_length=2)]
-    rows: Annotated[list[Row], Meta(min_length=1, max_length=MOST_ROWS)]
+class PlaygroundRequest(Struct, forbid_unknown_fields=True):
+    variants: Annotated[list[PromptDraft], Meta(min_length=1, max_length=2)]
+    rows: Annotated[list[InputRow], Meta(min_length=1, max_length=MOST_ROWS)]
     source_run: UUID | None = None
     """The traced call that a variant was opened from. Erasing it erases these copies too."""
 
 
 @dataclass
-class Call:
+class PlaygroundCall:
     place: dict[str, int]
     template: Template
     model: "ChatModel"
@@ -67,31 +67,33 @@ class Call:
     error: str | None = "Stopped before the answer was complete."
 
 
-def plan(server: Server, who: Principal, trial: Trial) -> list[Call]:
-    """Refuse whatever is wrong with the whole trial, before any call is paid for."""
+def plan(server: Server, who: Principal, request: PlaygroundRequest) -> list[PlaygroundCall]:
+    """Refuse whatever is wrong with the whole request, before any call is paid for."""
     with server.db.read() as conn:
-        found = find_examples(conn, who.workspace_id, {row.example for row in trial.rows if row.example})
-        held_out.refuse_examples(conn, who.workspace_id, found)
+        found = find_examples(conn, who.workspace_id, {row.example for row in request.rows if row.example})
+        held_out_examples.refuse_examples(conn, who.workspace_id, found)
     examples = {each.id: each.inputs for each in found}
     variants = [
-        _ready(server, who, draft, "AB"[at] if len(trial.variants) > 1 else "")
-        for at, draft in enumerate(trial.variants)
+        _ready(server, who, draft, "AB"[at] if len(request.variants) > 1 else "")
+        for at, draft in enumerate(request.variants)
     ]
     calls = []
-    for number, row in enumerate(trial.rows):
+    for number, row in enumerate(request.rows):
         if row.example and row.example not in examples:
             raise example_not_found(row.example)
         parsed = {
             name: read_json(text, f"Input {number + 1}, {name}") for name, text in row.json.items() if text.strip()
         }
         inputs = (examples[row.example] if row.example else {}) | row.text | parsed
-        sources = {"reference_example_id": row.example, "reference_run_id": trial.source_run}
+        sources = {"reference_example_id": row.example, "reference_run_id": request.source_run}
         origin = {name: str(key) for name, key in sources.items() if key}
-        calls += [Call({"row": number, "variant": at}, *each, inputs, origin) for at, each in enumerate(variants)]
+        calls += [
+            PlaygroundCall({"row": number, "variant": at}, *each, inputs, origin) for at, each in enumerate(variants)
+        ]
     return calls
 
 
-def _ready(server: Server, who: Principal, draft: Draft, name: str) -> tuple[Template, "ChatModel"]:
+def _ready(server: Server, who: Principal, draft: PromptDraft, name: str) -> tuple[Template, "ChatModel"]:
     try:
         template = template_of(draft)
         if template.model is None:
@@ -101,7 +103,7 @@ def _ready(server: Server, who: Principal, draft: Draft, name: str) -> tuple[Tem
         raise Invalid(f"Variant {name}. {error}" if name else str(error)) from None
 
 
-async def stream(server: Server, who: Principal, calls: list[Call]) -> AsyncGenerator[Event, None]:
+async def stream(server: Server, who: Principal, calls: list[PlaygroundCall]) -> AsyncGenerator[Event, None]:
     """Yield pieces of `text` as they come, and for each call one event that is `done`. Closing it stops the calls."""
     events: asyncio.Queue[Event | None] = asyncio.Queue()
     work = asyncio.create_task(_make_all(server, who, calls, events.put_nowait))
@@ -114,10 +116,10 @@ async def stream(server: Server, who: Principal, calls: list[Call]) -> AsyncGene
         work.cancel()
 
 
-async def _make_all(server: Server, who: Principal, calls: list[Call], tell: Callable[[Event], None]) -> None:
+async def _make_all(server: Server, who: Principal, calls: list[PlaygroundCall], tell: Callable[[Event], None]) -> None:
     turns = asyncio.Semaphore(_AT_ONCE)
 
-    async def in_turn(call: Call) -> None:
+    async def in_turn(call: PlaygroundCall) -> None:
         async with turns:
             try:
                 await _make(call, tell)
@@ -133,12 +135,12 @@ async def _make_all(server: Server, who: Principal, calls: list[Call], tell: Cal
                 group.create_task(in_turn(call))
 
 
-async def _make(call: Call, tell: Callable[[Event], None]) -> None:
+async def _make(call: PlaygroundCall, tell: Callable[[Event], None]) -> None:
     template = call.template
     try:
         # An example is sent as a comparison would send it. Typed inputs are only the prompt's variables.
-        request = template.request_for if "reference_example_id" in call.origin else template.render
-        call.messages, call.started = request(call.inputs), clock.now()
+        render = template.request_for if "reference_example_id" in call.origin else template.render
+        call.messages, call.started = render(call.inputs), clock.now()
         tell(call.place | {"text": "", "timeout": call.model.spec.timeout})
         async with aclosing(call.model.stream(call.messages, template.output_schema, template.tools)) as pieces:
             async for piece in pieces:
@@ -153,7 +155,7 @@ async def _make(call: Call, tell: Callable[[Event], None]) -> None:
         call.error = f"The messages in this input are malformed ({error!r})."
 
 
-def _outcome(call: Call) -> Event:
+def _outcome(call: PlaygroundCall) -> Event:
     if not (answer := call.answer):
         return call.place | {"done": True, "error": call.error}
     figures = {"latency": answer.latency, "tokens": answer.usage.total_tokens or None, "cost": answer.cost}
@@ -161,7 +163,7 @@ def _outcome(call: Call) -> Event:
     return call.place | {"done": True, "tool_calls": answer.tool_calls, **ending, **figures}
 
 
-def _trace(server: Server, who: Principal, call: Call) -> bool:
+def _trace(server: Server, who: Principal, call: PlaygroundCall) -> bool:
     spec, template, answer = call.model.spec, call.template, call.answer
     metadata: dict[str, Any] = {"ls_provider": spec.provider, "ls_model_name": spec.name, "playground_user": who.name}
     metadata |= call.origin | {CONNECTION_KEY: spec.connection}

@@ -22,7 +22,7 @@ PLACEHOLDER = "placeholder"
 _NUMBERS = {"temperature": "Temperature", "max_tokens": "Max tokens", "top_p": "Top P"}
 
 
-class Entry(Struct, forbid_unknown_fields=True):
+class DraftMessage(Struct, forbid_unknown_fields=True):
     role: Annotated[str, Meta(min_length=1, max_length=200)]
     """Or `placeholder`, whose text names the variable that holds a list of messages."""
     text: str = ""
@@ -33,10 +33,10 @@ class Entry(Struct, forbid_unknown_fields=True):
     last: Annotated[int, Meta(ge=1)] | None = None
 
 
-class Draft(Struct, forbid_unknown_fields=True):
+class PromptDraft(Struct, forbid_unknown_fields=True):
     """An empty setting is not set, and so is not sent."""
 
-    messages: Annotated[list[Entry], Meta(max_length=2000)]
+    messages: Annotated[list[DraftMessage], Meta(max_length=2000)]
     connection: str = ""
     provider: str = "openai"
     model: str = ""
@@ -53,11 +53,11 @@ class Draft(Struct, forbid_unknown_fields=True):
     defaults: str = ""
 
 
-def draft_of(template: Template) -> Draft:
+def draft_of(template: Template) -> PromptDraft:
     model = template.model or ModelSettings("openai", "")
     rest = dict(model.parameters)
     numbers = {name: _text(rest.pop(name)) for name in _NUMBERS if type(rest.get(name)) in (int, float)}
-    return Draft(
+    return PromptDraft(
         [_entry_of(message) for message in template.messages],
         model.connection or "",
         model.provider,
@@ -77,18 +77,18 @@ def _text(value: Any) -> str:
     return "" if value is None else pretty(value)
 
 
-def _entry_of(message: Message | Placeholder) -> Entry:
+def _entry_of(message: Message | Placeholder) -> DraftMessage:
     if isinstance(message, Placeholder):
-        return Entry(PLACEHOLDER, message.name, optional=message.optional, last=message.last)
+        return DraftMessage(PLACEHOLDER, message.name, optional=message.optional, last=message.last)
     if message.format not in ("f-string", "mustache", None):
         raise Invalid(f"The playground cannot render templates in the format {message.format!r}.")
     format: Any = message.format or "literal"
     if isinstance(message.content, str) and not message.extra:
-        return Entry(message.role, message.content, format)
-    return Entry(message.role, _text({"content": message.content} | message.extra), format, is_json=True)
+        return DraftMessage(message.role, message.content, format)
+    return DraftMessage(message.role, _text({"content": message.content} | message.extra), format, is_json=True)
 
 
-def template_of(draft: Draft) -> Template:
+def template_of(draft: PromptDraft) -> Template:
     if not draft.messages:
         raise Invalid("The prompt has no messages.")
     tools = read_json(draft.tools, "Tools", list) or []
@@ -104,7 +104,7 @@ def template_of(draft: Draft) -> Template:
     )
 
 
-def template_to_commit(draft: Draft, with_model: bool) -> Template:
+def template_to_commit(draft: PromptDraft, with_model: bool) -> Template:
     template = template_of(draft)
     if not with_model:
         return replace(template, model=None)
@@ -124,14 +124,14 @@ def read_json(text: str, label: str, kind: Any = object) -> Any:
     return value
 
 
-def _parameters_of(draft: Draft) -> dict[str, Any]:
+def _parameters_of(draft: PromptDraft) -> dict[str, Any]:
     numbers = {name: read_json(getattr(draft, name), label, int | float) for name, label in _NUMBERS.items()}
     return (read_json(draft.parameters, "Other settings", dict) or {}) | {
         name: value for name, value in numbers.items() if value is not None
     }
 
 
-def _model_of(draft: Draft) -> ModelSettings | None:
+def _model_of(draft: PromptDraft) -> ModelSettings | None:
     parameters = _parameters_of(draft)
     if not (name := draft.model.strip()):
         return None
@@ -140,7 +140,7 @@ def _model_of(draft: Draft) -> ModelSettings | None:
     )
 
 
-def _message_of(entry: Entry, label: str) -> Message | Placeholder:
+def _message_of(entry: DraftMessage, label: str) -> Message | Placeholder:
     if entry.role == PLACEHOLDER:
         if not entry.text.strip():
             raise Invalid(f"{label}: Name the variable that holds the messages.")

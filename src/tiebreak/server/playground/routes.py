@@ -1,10 +1,9 @@
-"""Routes behind the playground, and for comparisons that the server runs."""
+"""Routes behind the playground."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from itertools import islice
 from typing import Annotated, Any
-from uuid import UUID
 
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
@@ -12,9 +11,7 @@ from msgspec import Meta, Struct
 
 from tiebreak import jsoncodec
 from tiebreak.server.access.callers import Editor
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.comparisons.catalog import comparison_url
-from tiebreak.server.core.context import CurrentServer, Server
+from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonReply, api_router
 from tiebreak.server.core.structs import body_of, documented
@@ -22,10 +19,10 @@ from tiebreak.server.core.web import formats
 from tiebreak.server.core.web.values import pretty
 from tiebreak.server.datasets.examples import examples_at, split_sizes
 from tiebreak.server.datasets.versions import resolve_version
-from tiebreak.server.playground import answers, drafts, held_out, orders
-from tiebreak.server.playground.answers import MOST_ROWS, Trial
-from tiebreak.server.playground.drafts import Draft
-from tiebreak.server.playground.orders import AdHoc, GateRun
+from tiebreak.server.playground import answers, drafts, held_out_examples
+from tiebreak.server.playground.answers import MOST_ROWS, PlaygroundRequest
+from tiebreak.server.playground.drafts import PromptDraft
+from tiebreak.server.policies import held_out
 from tiebreak.templates import Placeholder
 from tiebreak.templates.references import check_name
 
@@ -34,17 +31,17 @@ router = api_router("playground")
 _LONGEST_SHOWN = 5000
 
 
-class NewCommit(Struct, forbid_unknown_fields=True):
+class DraftCommit(Struct, forbid_unknown_fields=True):
     prompt: str
-    draft: Draft
+    draft: PromptDraft
     message: Annotated[str, Meta(min_length=1, max_length=10_000)]
     parent: str | None = None
     """The newest commit that the author knows of, or `latest` for any."""
     with_model: bool = True
 
 
-@router.post("/playground/variables", openapi_extra=documented(Draft))
-def read_variables(who: Editor, draft: Annotated[Draft, body_of(Draft)]) -> Response:
+@router.post("/playground/variables", openapi_extra=documented(PromptDraft))
+def read_variables(who: Editor, draft: Annotated[PromptDraft, body_of(PromptDraft)]) -> Response:
     """A draft that is being typed is often invalid, so its `problem` comes with status 200."""
     try:
         template = drafts.template_of(draft)
@@ -65,9 +62,11 @@ def list_examples(
     """The first examples that are not held out, with their values as text to show."""
     with server.db.read() as conn:
         pinned = resolve_version(conn, who.workspace_id, dataset)
-        ids = list(held_out.open_ids(conn, who.workspace_id, pinned, split))
+        ids = list(held_out.examples_not_held_out(conn, who.workspace_id, pinned, split))
         found = examples_at(conn, pinned.dataset_id, pinned.as_of, ids[:limit]) if ids else []
-        splits = split_sizes(conn, pinned.dataset_id, pinned.as_of).keys() - held_out.splits(conn, who.workspace_id)
+        splits = split_sizes(conn, pinned.dataset_id, pinned.as_of).keys() - held_out_examples.splits(
+            conn, who.workspace_id
+        )
     shown = [{"id": each.id, "inputs": _shown(each.inputs), "outputs": _shown(each.outputs or {})} for each in found]
     return JsonReply({"examples": shown, "total": len(ids), "splits": sorted(splits)})
 
@@ -77,13 +76,15 @@ def _shown(values: dict[str, Any]) -> list[tuple[str, str]]:
     return [(name, text[:_LONGEST_SHOWN] + "…" * (len(text) > _LONGEST_SHOWN)) for name, text in texts]
 
 
-@router.post("/playground/answers", openapi_extra=documented(Trial))
-def stream_answers(server: CurrentServer, who: Editor, trial: Annotated[Trial, body_of(Trial)]) -> Response:
+@router.post("/playground/answers", openapi_extra=documented(PlaygroundRequest))
+def stream_answers(
+    server: CurrentServer, who: Editor, request: Annotated[PlaygroundRequest, body_of(PlaygroundRequest)]
+) -> Response:
     """JSON Lines. Each names its `row` and `variant`, and holds a piece of `text` or says that the call is `done`.
 
     A call's first piece is empty, and comes as the model is asked, with the `timeout` after which it is given up.
     """
-    calls = answers.plan(server, who, trial)
+    calls = answers.plan(server, who, request)
 
     async def lines() -> AsyncIterator[bytes]:
         async with aclosing(answers.stream(server, who, calls)) as events:
@@ -99,32 +100,9 @@ def _figures(event: answers.Event) -> dict[str, str]:
     return {"figures": " · ".join(figures)} if figures else {}
 
 
-@router.post("/playground/commits", openapi_extra=documented(NewCommit))
-def commit_draft(server: CurrentServer, who: Editor, new: Annotated[NewCommit, body_of(NewCommit)]) -> Response:
+@router.post("/playground/commits", openapi_extra=documented(DraftCommit))
+def commit_draft(server: CurrentServer, who: Editor, new: Annotated[DraftCommit, body_of(DraftCommit)]) -> Response:
     template = drafts.template_to_commit(new.draft, new.with_model)
     with server.db.write() as tx:
         commit, is_new = drafts.commit(tx, who, check_name(new.prompt), template, new.message, new.parent)
     return JsonReply({"prompt": commit.prompt, "commit": commit.hash, "is_new": is_new})
-
-
-@router.post("/playground/comparisons", openapi_extra=documented(AdHoc))
-def compare_commits(server: CurrentServer, who: Editor, order: Annotated[AdHoc, body_of(AdHoc)]) -> Response:
-    """Have the server compare two commits. Follow it at `/comparisons/{id}`."""
-    return _started(server, who, order)
-
-
-@router.post("/playground/gate-runs", openapi_extra=documented(GateRun))
-def run_gate(server: CurrentServer, who: Editor, order: Annotated[GateRun, body_of(GateRun)]) -> Response:
-    """Have the server run, or resume, the gate of a policy that needs no code of yours."""
-    return _started(server, who, order)
-
-
-@router.post("/playground/comparisons/{comparison_id}/resume")
-def resume_comparison(server: CurrentServer, who: Editor, comparison_id: UUID) -> Response:
-    with server.db.write() as tx:
-        return JsonReply({"id": orders.resume(tx, who, comparison_id).id})
-
-
-def _started(server: Server, who: Principal, order: AdHoc | GateRun) -> Response:
-    comparison, note = orders.start_comparison(server, who, order)
-    return JsonReply({"id": comparison.id, "url": comparison_url(server.settings.public_url, comparison), "note": note})

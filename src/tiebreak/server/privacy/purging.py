@@ -11,8 +11,7 @@ import sqlalchemy as sa
 from tiebreak.llm.reported_usage import dig
 from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Principal, Role
-from tiebreak.server.comparisons.results import holes_quoting, runs_on_examples
-from tiebreak.server.comparisons.tables import comparison_holes
+from tiebreak.server.comparisons.tables import assessments
 from tiebreak.server.core import bulk, scrubbing
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.columns import unescape_text
@@ -21,11 +20,12 @@ from tiebreak.server.datasets.events import ExamplesPurging
 from tiebreak.server.evaluators import sent, tasks
 from tiebreak.server.evaluators.actor import SOURCE_TYPE
 from tiebreak.server.evaluators.tables import rule_tasks, rules
+from tiebreak.server.evidence.results import holes_quoting, runs_on_examples
+from tiebreak.server.evidence.tables import comparison_holes
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.privacy import lessons, subjects
 from tiebreak.server.privacy.subjects import QUOTED_RUN_KEYS
 from tiebreak.server.privacy.tables import extended_runs
-from tiebreak.server.releases.tables import assessments
 from tiebreak.server.reviews.tables import items
 from tiebreak.server.traces import deletion, rows
 from tiebreak.server.traces.projects import Project, ProjectDeleting

@@ -162,3 +162,7 @@ def erase_from_commits(
 def content(manifest: dict[str, Any]) -> bytes:
     """Equal for two commits that say the same, wherever they stand in the history."""
     return _GENERATED_ID.sub(b"", jsoncodec.dumps(manifest))
+
+
+Commits = dict[str, str]
+"""Full hashes, by prompt."""

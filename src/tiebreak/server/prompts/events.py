@@ -1,5 +1,6 @@
 """What later features may veto or react to. Prompts are named, and commits are full hashes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Literal
 from uuid import UUID
@@ -8,6 +9,8 @@ from pydantic import AfterValidator, Field
 
 from tiebreak.gate.units import without_spaces
 from tiebreak.server.access.roles import Principal
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.hooks import Hook
 
 Kind = Literal["move", "promote", "rollback", "pause"]
 """Routes of this feature only ever pass `move`."""
@@ -19,7 +22,7 @@ Reason = Annotated[
 """Why a tag moved. White space is no reason."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class TagMoving:
     who: Principal
     prompt: str
@@ -27,12 +30,20 @@ class TagMoving:
     commit: str
     previous: str | None
     kind: Kind
-    """A guard that finds evidence for a plain move makes it a promotion."""
     beside: str | None = None
     """For the tag `canary`: the tag whose traffic it shares."""
     percent: float | None = None
     reason: str | None = None
     from_page: bool = False
+
+
+@dataclass(frozen=True)
+class Promotion:
+    reason: str | None
+
+
+GUARD_TAG_MOVE = Hook[Callable[[Transaction, TagMoving], Promotion | None]]("guard a tag's move")
+"""Asked before a plain move. It raises to refuse, and returns None for a tag that needs no evidence."""
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ router = api_router("prompts")
 Hashes = Annotated[list[Name], Field(max_length=MOST_REFERENCES * MOST_SERVABLE)]
 
 
-class Report(BaseModel):
+class RuntimeReport(BaseModel):
     id: UUID
     sequence: Annotated[int, Field(ge=0, lt=2**63)]
     process: Name
@@ -49,7 +49,7 @@ class Poll(BaseModel):
     """Commits that need not be sent."""
     need: Hashes = []
     """Earlier commits that threads are pinned to."""
-    report: Report | None = None
+    report: RuntimeReport | None = None
 
 
 class _Alarm:
@@ -135,7 +135,7 @@ def _pointer(shelf: Shelf, reference: str) -> Pointer:
         return versioned(Pointer(missing=str(error)))
 
 
-def _record(server: Server, who: Principal, report: Report | None, seconds: float) -> None:
+def _record(server: Server, who: Principal, report: RuntimeReport | None, seconds: float) -> None:
     if report:
         now = clock.now()
         times = {"seen_at": now, "expires_at": now + timedelta(seconds=seconds)}

@@ -9,7 +9,7 @@ from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Invalid
 from tiebreak.server.prompts import commits, moves, repos
-from tiebreak.server.prompts.events import Kind, PromptDeleting, TagDeleting, TagMoved, TagMoving
+from tiebreak.server.prompts.events import GUARD_TAG_MOVE, Kind, PromptDeleting, TagDeleting, TagMoved, TagMoving
 from tiebreak.server.prompts.moves import Move, Tag
 from tiebreak.server.prompts.tables import prompts, tag_moves
 from tiebreak.templates.references import CANARY, SHORT_HASH, check_tag
@@ -129,8 +129,9 @@ def _move(
         return Tag(**vars(last))
     previous, number = (last.commit, last.number + 1) if last else (None, 1)
     moving = TagMoving(who, prompt, tag, commit, previous, kind, beside, percent, reason, from_page)
-    tx.emit(moving)
-    kind, reason = moving.kind, moving.reason
+    if kind == "move" and (promotion := tx.db.provider(GUARD_TAG_MOVE)(tx, moving)):  # other kinds have been checked
+        kind, reason = "promote", promotion.reason
+    tx.emit(replace(moving, kind=kind, reason=reason))
     # Any editor may roll back, and the pipeline promotes on evidence.
     if kind != "rollback" and not (kind == "promote" and who.can(Permission.PROMOTE)):
         repos.own_repo(tx.conn, who, prompt)

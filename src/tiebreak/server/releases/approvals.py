@@ -2,89 +2,22 @@
 
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
-
-import sqlalchemy as sa
 
 from tiebreak.gate.report import DatasetChange
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.comparisons import catalog
-from tiebreak.server.comparisons.planning import DEFAULT_SPLIT
-from tiebreak.server.comparisons.tables import comparisons
+from tiebreak.server.comparisons.tables import dataset_approvals
+from tiebreak.server.comparisons.validity.dataset_changes import accept_dataset, pending_dataset_changes, pin_dataset
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, NotFound
-from tiebreak.server.datasets.catalog import get_dataset, lock_dataset
-from tiebreak.server.datasets.examples import revisions, revisions_at
-from tiebreak.server.datasets.versions import PinnedDataset, resolve_version
 from tiebreak.server.policies.store import StoredPolicy, lock_policy
-from tiebreak.server.releases.tables import dataset_approvals
-
-
-def pin_dataset(tx: Transaction, stored: StoredPolicy) -> PinnedDataset:
-    """Return the version that the policy resolves to, and keep it so until the transaction ends."""
-    found = resolve_version(tx.conn, stored.workspace_id, stored.policy.dataset)
-    lock_dataset(tx, stored.workspace_id, found.dataset_id)
-    return resolve_version(tx.conn, stored.workspace_id, stored.policy.dataset)
-
-
-def last_approval(conn: sa.Connection, stored: StoredPolicy) -> sa.Row[Any] | None:
-    query = dataset_approvals.select().filter_by(workspace_id=stored.workspace_id, release=stored.release)
-    return conn.execute(query.order_by(dataset_approvals.c.id.desc()).limit(1)).first()
-
-
-def accept(tx: Transaction, stored: StoredPolicy, dataset: PinnedDataset) -> None:
-    erasures = get_dataset(tx.conn, stored.workspace_id, dataset.dataset_id).erasures
-    version = {"dataset_id": dataset.dataset_id, "dataset_version": dataset.as_of, "erasures": erasures}
-    version["after_comparison"] = catalog.last_sequence(tx.conn, stored.workspace_id)
-    tx.conn.execute(
-        dataset_approvals.insert().values(workspace_id=stored.workspace_id, release=stored.release, **version)
-    )
 
 
 def start_afresh(tx: Transaction, stored: StoredPolicy) -> None:
     """Naming a dataset approves it as it stands. One that does not exist yet stands as the first gate run finds it."""
     tx.conn.execute(dataset_approvals.delete().filter_by(workspace_id=stored.workspace_id, release=stored.release))
     with suppress(NotFound):
-        accept(tx, stored, pin_dataset(tx, stored))
-
-
-def pending_changes(conn: sa.Connection, stored: StoredPolicy, dataset: PinnedDataset) -> list[DatasetChange]:
-    """List the examples that were edited, removed or taken out of a split since the last approval.
-
-    Every version in between counts, so adding an example, failing it and deleting it hides nothing.
-    """
-    if (approval := last_approval(conn, stored)) is None:
-        return []
-    compared = sa.select(sa.func.max(comparisons.c.dataset_version)).where(
-        comparisons.c.sequence > approval.after_comparison
-    )
-    compared = compared.filter_by(
-        workspace_id=stored.workspace_id, release=stored.release, dataset_id=approval.dataset_id, kind="gate"
-    )
-    seen = [approval.dataset_version, dataset.as_of, conn.scalar(compared) or dataset.as_of]
-    in_between = (revisions.valid_until > min(seen)) & (revisions.valid_from <= max(seen))
-    current = (revisions.valid_from <= dataset.as_of) & (revisions.valid_until > dataset.as_of)
-    gone = ~current if approval.dataset_id == dataset.dataset_id else sa.true()
-    if get_dataset(conn, stored.workspace_id, approval.dataset_id).erasures != approval.erasures:
-        gone |= revisions.digest == b""
-    query = sa.select(*revisions["example_id", "splits", "digest"]).where(revisions.dataset_id == approval.dataset_id)
-    former = conn.execute(query.where(in_between, gone).order_by(revisions.position)).all()
-    now = (
-        {each.id: each for each in revisions_at(conn, dataset.dataset_id, dataset.as_of) if each.digest}
-        if former
-        else {}
-    )
-    changes: dict[str, DatasetChange] = {}
-    for example_id, splits, digest in former:
-        key, named = str(example_id), tuple(split for split in splits if split != DEFAULT_SPLIT)
-        if example_id not in now:
-            changes[key] = DatasetChange(key, "removed", named)
-        elif now[example_id].digest != digest.hex():
-            changes[key] = DatasetChange(key, "edited", named)
-        elif left := tuple(split for split in named if split not in now[example_id].splits):
-            changes.setdefault(key, DatasetChange(key, "left a split", left))
-    return list(changes.values())
+        accept_dataset(tx, stored, pin_dataset(tx, stored))
 
 
 def approve(tx: Transaction, who: Principal, name: str, seen_version: datetime | None = None) -> list[DatasetChange]:
@@ -94,8 +27,8 @@ def approve(tx: Transaction, who: Principal, name: str, seen_version: datetime |
     dataset = pin_dataset(tx, stored)
     if seen_version and seen_version != dataset.as_of:
         raise Conflict(f"The dataset {dataset.name!r} changed again while you were looking. Look once more.")
-    if changes := pending_changes(tx.conn, stored, dataset):
-        accept(tx, stored, dataset)
+    if changes := pending_dataset_changes(tx.conn, stored, dataset):
+        accept_dataset(tx, stored, dataset)
         audit.record(
             tx, who, "dataset.approve", stored.release, dataset=dataset.name, version=dataset.as_of, changes=changes
         )

@@ -3,9 +3,10 @@
 import sqlalchemy as sa
 
 from tiebreak.server.core.errors import Invalid, NotFound
+from tiebreak.server.policies.history import held_by
 from tiebreak.server.policies.store import StoredPolicy
 from tiebreak.server.prompts import commits
-from tiebreak.server.releases.history import Commits, held_by
+from tiebreak.server.prompts.commits import Commits
 from tiebreak.templates.references import assign_references
 
 

@@ -1,17 +1,17 @@
-from tiebreak.server.comparisons.recording import ResultsSealed
+from tiebreak.server.access.roles import Permission
+from tiebreak.server.comparisons.events import ComparisonDecided
 from tiebreak.server.core.context import Feature
+from tiebreak.server.core.web.registry import Nav, Pages
 from tiebreak.server.datasets.events import DatasetDeleting, DatasetRenaming, DatasetTagMoving
 from tiebreak.server.policies.store import PolicyStored
-from tiebreak.server.prompts.events import PromptDeleting, TagDeleting, TagMoving
-from tiebreak.server.releases import canaries, comparison_routes, guards, pages, release_routes
-from tiebreak.server.releases.assessment import Concluded
+from tiebreak.server.prompts.events import GUARD_TAG_MOVE, PromptDeleting, TagDeleting
+from tiebreak.server.releases import canaries, guards, pages, routes
 from tiebreak.server.traces.projects import ProjectDeleting, ProjectRenaming
 
 FEATURE = Feature(
-    routers=[comparison_routes.router, release_routes.router],
-    pages=pages.PAGES,
+    routers=[routes.router],
+    hooks=[GUARD_TAG_MOVE.provided_by(guards.guard_tag_move)],
     listeners={
-        TagMoving: guards.tag_moving,
         TagDeleting: guards.tag_deleting,
         PromptDeleting: guards.prompt_deleting,
         DatasetDeleting: guards.dataset_going,
@@ -20,7 +20,18 @@ FEATURE = Feature(
         ProjectDeleting: guards.experiment_going,
         ProjectRenaming: guards.experiment_going,
         PolicyStored: guards.policy_stored,
-        ResultsSealed: canaries.results_sealed,
-        Concluded: canaries.concluded,
+        ComparisonDecided: canaries.comparison_decided,
     },
+    pages=Pages(
+        __file__,
+        [pages.router],
+        nav=[Nav("Home", "", "home", Permission.READ, key="h", order=0)],
+        slots={
+            "prompt.tag": pages.tag_slot,
+            "prompt.move": pages.move_slot,
+            "prompt.actions": pages.actions_slot,
+            "report.moves": pages.report_slot,
+        },
+        search=pages.search,
+    ),
 )

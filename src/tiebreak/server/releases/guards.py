@@ -3,17 +3,19 @@
 from contextlib import suppress
 from uuid import UUID
 
+from tiebreak.gate.findings import command
 from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.comparisons import catalog
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import ApiError, Forbidden
 from tiebreak.server.datasets.events import DatasetDeleting, DatasetRenaming, DatasetTagMoving
 from tiebreak.server.datasets.versions import resolve_version
+from tiebreak.server.evidence import catalog
 from tiebreak.server.policies.store import PolicyStored, StoredPolicy, list_policies, policy_of_prompt
-from tiebreak.server.prompts.events import PromptDeleting, TagDeleting, TagMoving
-from tiebreak.server.releases import approvals, history, promotion
-from tiebreak.server.releases.refusals import command, refuse
+from tiebreak.server.prompts.events import Promotion, PromptDeleting, TagDeleting, TagMoving
+from tiebreak.server.releases import approvals, promotion
+from tiebreak.server.releases.moves import adopt_earlier_moves
+from tiebreak.server.releases.refusals import refuse
 from tiebreak.server.traces.projects import ProjectDeleting, ProjectRenaming
 from tiebreak.templates.references import CANARY
 
@@ -31,16 +33,18 @@ def _gating(tx: Transaction, event: TagMoving | TagDeleting) -> StoredPolicy | N
     return None
 
 
-def tag_moving(tx: Transaction, event: TagMoving) -> None:
-    if event.kind != "move" or (stored := _gating(tx, event)) is None:
-        return  # other kinds come only from this feature, which has checked them
+def guard_tag_move(tx: Transaction, event: TagMoving) -> Promotion | None:
+    if (stored := _gating(tx, event)) is None:
+        return None
     if len(stored.policy.prompts) > 1 or event.tag == CANARY:
         instead = command("canary" if event.tag == CANARY else "promote", stored.release, event.commit[:8])
         why = f"{event.prompt}:{event.tag} moves only with its release, {stored.release!r}. Use `{instead}`."
         raise refuse(tx, event.who, f"{event.prompt}:{event.tag}", why)
     commits = {event.prompt: event.commit}
-    cleared = promotion.clear(tx, event.who, stored, event.tag, commits, event.reason, from_page=event.from_page)
-    event.kind, event.reason = "promote", cleared.move.reason
+    authorized = promotion.authorize_move(
+        tx, event.who, stored, event.tag, commits, event.reason, from_page=event.from_page
+    )
+    return Promotion(authorized.move.reason)
 
 
 def tag_deleting(tx: Transaction, event: TagDeleting) -> None:
@@ -101,6 +105,6 @@ def policy_stored(tx: Transaction, event: PolicyStored) -> None:
     if before and (before.policy.prompts, before.policy.tags) != (stored.policy.prompts, stored.policy.tags):
         promotion.end_canary(tx, event.who, before, "stop", "The policy changed what it gates.")
     for tag in stored.policy.tags:
-        history.adopt(tx, stored, tag)
+        adopt_earlier_moves(tx, stored, tag)
     if not before or before.policy.dataset != stored.policy.dataset:
         approvals.start_afresh(tx, stored)

@@ -8,14 +8,15 @@ import sqlalchemy as sa
 from tiebreak.gate.report import Summary
 from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.comparisons import catalog
-from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.comparisons.verdict_cache import VerdictCache
 from tiebreak.server.core.context import Server
+from tiebreak.server.evidence import catalog
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.policies import history
+from tiebreak.server.policies.history import ReleaseMove
 from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.releases import history, offers
-from tiebreak.server.releases.history import ReleaseMove
-from tiebreak.server.releases.offers import Advance, Retreat
-from tiebreak.server.releases.readings import Readings
+from tiebreak.server.releases import available_moves, stale_pages
+from tiebreak.server.releases.available_moves import ForwardMove, RollbackChoices
 from tiebreak.server.releases.status import ReleaseStatus, release_status
 from tiebreak.templates.references import CANARY
 
@@ -23,13 +24,13 @@ _LEAST_LISTED = 3
 
 
 @dataclass(frozen=True)
-class Overview:
+class ReleaseOverview:
     status: ReleaseStatus
     comparisons: dict[UUID, Comparison]
     """Those of the status's candidates."""
-    advances: dict[UUID, Advance]
+    forward_moves: dict[UUID, ForwardMove]
     """For the candidates that passed, by comparison."""
-    retreats: dict[str, Retreat]
+    rollbacks: dict[str, RollbackChoices]
     evidence: dict[str, ReleaseMove | None]
     """By tag, the promotion of what it holds."""
     canary_reference: str
@@ -39,9 +40,9 @@ class Overview:
     hidden_reports: set[UUID]
 
 
-def overview(server: Server, conn: sa.Connection, who: Principal, stored: StoredPolicy) -> Overview:
-    readings, workspace_id = server.service(Readings), stored.workspace_id
-    status = release_status(conn, server.settings.public_url, stored, readings.summary)
+def overview(server: Server, conn: sa.Connection, who: Principal, stored: StoredPolicy) -> ReleaseOverview:
+    verdicts, workspace_id = server.service(VerdictCache), stored.workspace_id
+    status = release_status(conn, server.settings.public_url, stored, verdicts.summary)
     comparisons = {
         each.comparison_id: catalog.get_comparison(conn, workspace_id, each.comparison_id) for each in status.candidates
     }
@@ -49,20 +50,24 @@ def overview(server: Server, conn: sa.Connection, who: Principal, stored: Stored
     recent = catalog.list_evidence(conn, workspace_id, _LEAST_LISTED, release=stored.release)
     recent = [each for each in recent if each.dataset_id not in restrictions.hidden()]
     earlier = [each for each in recent if each.id not in comparisons][: max(0, _LEAST_LISTED - len(comparisons))]
-    return Overview(
+    return ReleaseOverview(
         status,
         comparisons,
-        {each.id: found for each in passed if (found := offers.advance(conn, who, readings, stored, each))},
-        offers.retreats(conn, stored),
         {
-            each.tag: offers.evidence_for(
+            each.id: found
+            for each in passed
+            if (found := available_moves.forward_move(conn, who, verdicts, stored, each))
+        },
+        available_moves.rollback_choices(conn, stored),
+        {
+            each.tag: available_moves.evidence_for(
                 history.list_moves(conn, workspace_id, release=stored.release, tag=each.tag), each.commits
             )
             for each in status.tags
             if each.commits
         },
-        offers.reference(history.held_by(conn, stored, CANARY)),
-        history.last_move_id(conn, stored),
-        [(each, readings.summary(conn, each)) for each in earlier],
-        offers.hidden_reports(conn, workspace_id),
+        available_moves.reference(history.held_by(conn, stored, CANARY)),
+        stale_pages.last_move_id(conn, stored),
+        [(each, verdicts.summary(conn, each)) for each in earlier],
+        available_moves.hidden_reports(conn, workspace_id),
     )

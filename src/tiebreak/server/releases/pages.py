@@ -1,7 +1,7 @@
-"""The home page, a release's page, and what the gate adds to the pages of prompts.
+"""The home page, a release's page, and what the gate adds to the pages of prompts and reports.
 
 Slots: `home.waiting` takes rows made with the macro `waits` of releases/parts.html, `home.top` takes sections, and
-`release.watch` is given the name as `release`. See also pages_report.py.
+`release.watch` is given the name as `release`.
 """
 
 from collections import defaultdict
@@ -12,36 +12,46 @@ from uuid import UUID
 import sqlalchemy as sa
 from fastapi import Response
 
-from tiebreak.gate.evidence import EVIDENCE_KINDS, Side
+from tiebreak.gate.evidence import EVIDENCE_KINDS
 from tiebreak.gate.policy_text import describe_difference, describe_policy
+from tiebreak.gate.report import Report
 from tiebreak.server.access.pages import IdentifiedPage, Page, ReaderPage
-from tiebreak.server.access.roles import Permission
-from tiebreak.server.comparisons import catalog
-from tiebreak.server.comparisons.tables import comparisons
-from tiebreak.server.core.web.registry import Found, Nav, Pages, page_router
+from tiebreak.server.comparisons.pages import reports
+from tiebreak.server.comparisons.validity import dataset_changes
+from tiebreak.server.comparisons.verdict_cache import VerdictCache
+from tiebreak.server.core.web.registry import Found, page_router
 from tiebreak.server.datasets.catalog import list_datasets
 from tiebreak.server.datasets.examples import last_revisions
 from tiebreak.server.datasets.held_out_splits import HeldOutSplits
-from tiebreak.server.policies.store import StoredPolicy, get_policy, list_policies, policy_history, policy_of_prompt
+from tiebreak.server.evidence import catalog
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.evidence.tables import comparisons
+from tiebreak.server.policies import history
+from tiebreak.server.policies.store import (
+    StoredPolicy,
+    find_policy,
+    get_policy,
+    list_policies,
+    policy_history,
+    policy_of_prompt,
+)
 from tiebreak.server.prompts import moves, repos
-from tiebreak.server.prompts.commits import Commit
-from tiebreak.server.releases import approvals, history, offers, pages_report
+from tiebreak.server.releases import available_moves
 from tiebreak.server.releases.overview import overview
-from tiebreak.server.releases.readings import Readings
 from tiebreak.server.traces.projects import list_projects
 from tiebreak.server.traces.queries import Run, RunQuery, find_runs
 from tiebreak.templates.references import CANARY
 
 router = page_router()
 
-_PROMPTS_SHOWN, _TRIALS_SHOWN, _CHANGES_SHOWN, _PROJECTS_SEARCHED, _SETS_SEARCHED = 10, 5, 50, 20, 200
+_PROMPTS_SHOWN, _COMPARISONS_SHOWN, _CHANGES_SHOWN, _PROJECTS_SEARCHED = 10, 5, 50, 20
 
 
 @router.get("")
 def home(page: IdentifiedPage) -> Response:
     if not page.can("READ"):
         return page.redirect(page.api())
-    workspace_id, readings, tags = page.who.workspace_id, page.server.service(Readings), defaultdict(list)
+    workspace_id, verdicts, tags = page.who.workspace_id, page.server.service(VerdictCache), defaultdict(list)
     with page.server.db.read() as conn:
         policies = [each for each in list_policies(conn, workspace_id) if each.policy.tags or each.policy.baseline]
         gated = {prompt for each in policies for prompt in each.policy.prompts}
@@ -49,10 +59,10 @@ def home(page: IdentifiedPage) -> Response:
         for tag in moves.list_tags(conn, workspace_id, [repo.name for repo in ungated[:_PROMPTS_SHOWN]]):
             tags[tag.prompt].append(tag)
         not_evidence = comparisons.c.kind.not_in(EVIDENCE_KINDS)
-        trials = catalog.list_comparisons(conn, workspace_id, not_evidence, limit=_TRIALS_SHOWN)
+        other_comparisons = catalog.list_comparisons(conn, workspace_id, not_evidence, limit=_COMPARISONS_SHOWN)
         values: dict[str, Any] = {
             "releases": [overview(page.server, conn, page.who, each) for each in policies],
-            "trials": [(each, readings.summary(conn, each)) for each in trials],
+            "other_comparisons": [(each, verdicts.summary(conn, each)) for each in other_comparisons],
             "trace": None if policies else _latest_trace(conn, workspace_id),
             "has_dataset": bool(policies or list_datasets(conn, workspace_id)),
         }
@@ -78,7 +88,7 @@ def show_release(page: ReaderPage, name: str) -> Response:
         record = history.list_moves(conn, stored.workspace_id, release=stored.release)
         changes = release.status.dataset_changes[:_CHANGES_SHOWN]
         changed = last_revisions(conn, stored.workspace_id, [UUID(each.example) for each in changes])
-        approval = approvals.last_approval(conn, stored)
+        approval = dataset_changes.last_dataset_approval(conn, stored)
     return page.render(
         "releases/release.html",
         stored=stored,
@@ -97,7 +107,7 @@ def show_release(page: ReaderPage, name: str) -> Response:
 def list_release_comparisons(page: ReaderPage, name: str) -> Response:
     with page.server.db.read() as conn:
         stored = get_policy(conn, page.who.workspace_id, name)
-        listed = pages_report.listed_comparisons(conn, page, release=stored.release)
+        listed = reports.listed_comparisons(conn, page, release=stored.release)
     return page.render("releases/release_comparisons.html", stored=stored, listed=listed)
 
 
@@ -126,62 +136,42 @@ def _gate_of(page: Page, move: moves.Move) -> tuple[StoredPolicy | None, history
             return None, None
         record = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=move.tag)
     until_then = [each for each in record if each.after_tag_moves.get(move.prompt, 0) < move.number]
-    return stored, offers.evidence_for(until_then, {move.prompt: move.commit})
+    return stored, available_moves.evidence_for(until_then, {move.prompt: move.commit})
 
 
 def _hidden_reports(page: Page) -> set[UUID]:
     with page.server.db.read() as conn:
-        return offers.hidden_reports(conn, page.who.workspace_id)
+        return available_moves.hidden_reports(conn, page.who.workspace_id)
 
 
-def _tag_slot(page: Page, tag: moves.Tag) -> str:
+def tag_slot(page: Page, tag: moves.Tag) -> str:
     stored, evidence = _gate_of(page, tag)
     return page.fragment("releases/tag_slot.html", stored=stored, evidence=evidence, hidden=_hidden_reports(page))
 
 
-def _move_slot(page: Page, move: moves.Move) -> str:
+def move_slot(page: Page, move: moves.Move) -> str:
     evidence = _gate_of(page, move)[1] if move.passed_gate else None
     return page.fragment("releases/move_slot.html", evidence=evidence, hidden=_hidden_reports(page)) if evidence else ""
 
 
-def _actions_slot(page: Page, prompt: str) -> str:
+def actions_slot(page: Page, prompt: str) -> str:
     with page.server.db.read() as conn:
         stored = policy_of_prompt(conn, page.who.workspace_id, prompt)
     return page.fragment("releases/prompt_slot.html", stored=stored) if stored else ""
 
 
-def _commit_slot(page: Page, commit: Commit) -> str:
-    """The latest comparisons in which the commit was the candidate."""
-    readings, workspace_id = page.server.service(Readings), page.who.workspace_id
+def report_slot(page: Page, comparison: Comparison, report: Report) -> str:
+    """The buttons that promote a report's candidate, or roll it back."""
     with page.server.db.read() as conn:
-        key = catalog.candidate_key(Side(kind="prompt", label="", commits={commit.prompt: commit.hash}))
-        found = catalog.list_comparisons(conn, workspace_id, limit=_TRIALS_SHOWN, candidate_key=key)
-        stored = policy_of_prompt(conn, workspace_id, commit.prompt)
-        if stored and len(stored.policy.prompts) > 1:  # a set's key is made of all its commits
-            recent = catalog.list_comparisons(conn, workspace_id, limit=_SETS_SEARCHED, release=stored.release)
-            found += [each for each in recent if each.plan.candidate.commits.get(commit.prompt) == commit.hash]
-        rows = [(each, readings.summary(conn, each)) for each in found[:_TRIALS_SHOWN]]
-    return page.fragment("releases/commit_slot.html", rows=rows) if rows else ""
+        if not (stored := find_policy(conn, page.who.workspace_id, comparison.release) if comparison.release else None):
+            return ""
+        next_move = available_moves.forward_move(conn, page.who, page.server.service(VerdictCache), stored, comparison)
+        by_tag = available_moves.rollback_choices(conn, stored) if comparison.is_evidence else {}
+    rollback = next((each for each in reversed(by_tag.values()) if each.held == report.candidate.commits), None)
+    return page.fragment("releases/report_slot.html", report=report, next_move=next_move, rollback=rollback)
 
 
-def _search(page: Page, text: str) -> list[Found]:
+def search(page: Page, text: str) -> list[Found]:
     with page.server.db.read() as conn:
         names = [each.release for each in list_policies(conn, page.who.workspace_id)]
     return [Found(name, page.url("releases", name), "Release") for name in names if text.lower() in name.lower()][:8]
-
-
-PAGES = Pages(
-    __file__,
-    [router, pages_report.router],
-    nav=[
-        Nav("Home", "", "home", Permission.READ, key="h", order=0),
-        Nav("Comparisons", "comparisons", "compare", Permission.READ, key="c", order=10),
-    ],
-    slots={
-        "prompt.tag": _tag_slot,
-        "prompt.move": _move_slot,
-        "prompt.actions": _actions_slot,
-        "commit.top": _commit_slot,
-    },
-    search=_search,
-)

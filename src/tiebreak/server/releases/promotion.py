@@ -1,27 +1,28 @@
-"""Moving a gated tag forward. Every path comes through `clear`, under lock, in the transaction that moves it."""
+"""Moving a gated tag forward. Every path comes through `authorize_move`, under lock, in the moving transaction."""
 
 from dataclasses import dataclass
 from typing import Any
 
-import sqlalchemy as sa
-
 from tiebreak.gate.evidence import Side
-from tiebreak.gate.findings import plural
+from tiebreak.gate.findings import command, plural
 from tiebreak.gate.report import Outcome, Summary, outcomes, reasons_quoting_errors, rule_with, summarize
 from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.comparisons import catalog
-from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.comparisons.validity import dataset_changes, earlier_attempts
+from tiebreak.server.comparisons.validity.staleness import staleness
+from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Forbidden, Invalid
+from tiebreak.server.evidence import catalog
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.policies import history, traffic, variables
+from tiebreak.server.policies.history import ReleaseMove, held_by, next_tag, show
 from tiebreak.server.policies.store import StoredPolicy, lock_policy
 from tiebreak.server.prompts import tags
-from tiebreak.server.releases import approvals, history, precedents, traffic, variables
-from tiebreak.server.releases.assessment import decide_afresh, summary_of
+from tiebreak.server.prompts.commits import Commits
 from tiebreak.server.releases.candidates import resolve_commits
-from tiebreak.server.releases.history import Commits, ReleaseMove, held_by, show
-from tiebreak.server.releases.refusals import command, refuse
+from tiebreak.server.releases.moves import record_move
+from tiebreak.server.releases.refusals import refuse
 from tiebreak.server.releases.stale_pages import require_seen
-from tiebreak.server.releases.staleness import staleness
 from tiebreak.templates.references import CANARY
 
 
@@ -36,14 +37,6 @@ class Moved:
     other_files: str | None = None
     """These two are of the application that the evidence was made with."""
     warnings: tuple[str, ...] = ()
-
-
-def next_tag(conn: sa.Connection, stored: StoredPolicy, commits: Commits) -> str:
-    """Return the first tag that does not hold the commits yet, or the last tag once that does."""
-    *earlier, last = stored.policy.tags
-    if held_by(conn, stored, last) == commits:
-        return last
-    return next((tag for tag in earlier if held_by(conn, stored, tag) != commits), last)
 
 
 def promote(
@@ -65,11 +58,11 @@ def promote(
     before = held_by(tx.conn, stored, tag)
     if before == commits:
         return Moved(tag, commits, None, f"{stored.release}:{tag} already holds {show(commits)}.")
-    cleared = clear(tx, who, stored, tag, commits, reason, from_page=seen_move is not None)
+    authorized = authorize_move(tx, who, stored, tag, commits, reason, from_page=seen_move is not None)
     for prompt, each in commits.items():
         if before.get(prompt) != each:
-            tags.move_tag(tx, who, prompt, tag, each, kind="promote", reason=cleared.move.reason)
-    return cleared.moved(f"{stored.release}:{tag} moved from {show(before)} to {show(commits)}.")
+            tags.move_tag(tx, who, prompt, tag, each, kind="promote", reason=authorized.move.reason)
+    return authorized.moved(f"{stored.release}:{tag} moved from {show(before)} to {show(commits)}.")
 
 
 def start_canary(
@@ -96,10 +89,10 @@ def start_canary(
     last = stored.policy.tags[-1]
     if (live := held_by(tx.conn, stored, last)) in (commits, {}):
         raise Invalid(f"A canary shares {last}'s traffic with another commit, but {last} holds {show(live)}.")
-    cleared = clear(tx, who, stored, CANARY, commits, reason, percent, from_page=seen_move is not None)
+    authorized = authorize_move(tx, who, stored, CANARY, commits, reason, percent, from_page=seen_move is not None)
     for prompt, each in commits.items():
-        tags.set_canary(tx, who, prompt, last, each, percent, kind="promote", reason=cleared.move.reason)
-    return cleared.moved(f"{show(commits)} now answers {percent:g}% of {stored.release}:{last}.")
+        tags.set_canary(tx, who, prompt, last, each, percent, kind="promote", reason=authorized.move.reason)
+    return authorized.moved(f"{show(commits)} now answers {percent:g}% of {stored.release}:{last}.")
 
 
 def pause_canary(tx: Transaction, who: Principal, stored: StoredPolicy, reason: str | None) -> ReleaseMove | None:
@@ -107,14 +100,14 @@ def pause_canary(tx: Transaction, who: Principal, stored: StoredPolicy, reason: 
     (last,) = history.list_moves(tx.conn, stored.workspace_id, 1, release=stored.release, tag=CANARY)
     if last.kind == "pause":
         return None
-    move = history.record(tx, who, stored, CANARY, "pause", last.commits, percent=0, reason=reason)
+    move = record_move(tx, who, stored, CANARY, "pause", last.commits, percent=0, reason=reason)
     for prompt in stored.policy.prompts:
         tags.pause_canary(tx, who, prompt, reason)
     return move
 
 
 @dataclass(frozen=True)
-class Cleared:
+class AuthorizedMove:
     """A move that the gate has allowed and recorded."""
 
     move: ReleaseMove
@@ -141,7 +134,7 @@ def _describe(regressions: list[Outcome]) -> str:
     return plural(len(regressions), "non-critical regression")
 
 
-def clear(
+def authorize_move(
     tx: Transaction,
     who: Principal,
     stored: StoredPolicy,
@@ -150,7 +143,7 @@ def clear(
     reason: str | None = None,
     percent: float | None = None,
     from_page: bool = False,
-) -> Cleared:
+) -> AuthorizedMove:
     """Refuse the move, or record it. The caller holds the prompts' locks and moves their tags next.
 
     A person at a page must give a reason for any regression, and a pipeline only for losing the critical examples.
@@ -170,7 +163,7 @@ def clear(
     key = catalog.candidate_key(Side(kind="prompt", label="", commits=commits))
     if not (attempts := catalog.attempts_for(tx.conn, stored.workspace_id, release, key)):
         raise no(f"it has not been compared under the policy. Run `{compare}`.")
-    comparison, dataset = attempts[-1], approvals.pin_dataset(tx, stored)
+    comparison, dataset = attempts[-1], dataset_changes.pin_dataset(tx, stored)
     if (stale := staleness(tx.conn, comparison, stored, dataset)).reasons:
         again = " --again REASON" if stale.withdrawn else ""
         if (summary := summary_of(tx.conn, comparison)).verdict == "block" and stale.withdrawn:
@@ -179,7 +172,7 @@ def clear(
     decided = decide_afresh(tx.conn, comparison)
     if (summary := summarize(*decided)).verdict != "pass":
         raise no(_why_not(summary, compare), summary)
-    if changes := approvals.pending_changes(tx.conn, stored, dataset):
+    if changes := dataset_changes.pending_dataset_changes(tx.conn, stored, dataset):
         unapproved = f"{plural(len(changes), 'example')} of {dataset.name!r} changed without an owner's approval"
         raise no(f"{unapproved}. An owner runs `{command('approve', release)}`.")
     if place and (before := held_by(tx.conn, stored, order[place - 1])) != commits:
@@ -209,13 +202,13 @@ def clear(
     if not reason and regressions and from_page:
         raise no(f"it has {_describe(regressions)}. Give a reason to say why that is acceptable.")
 
-    others = precedents.as_attempts(tx.conn, precedents.on_same_baseline(tx.conn, comparison))
+    others = earlier_attempts.as_attempts(tx.conn, earlier_attempts.on_same_baseline(tx.conn, comparison))
     waiver = comparison.plan.without_baseline and f"Compared without a baseline: {comparison.plan.without_baseline}"
     evidence = {"comparison_id": comparison.id, "emergency": comparison.emergency or waiver, "other_attempts": others}
     if tag == order[-1]:
         end_canary(tx, who, stored, "stop", f"{show(commits)} was promoted to {tag}.")
     details = {"percent": percent, "regressions": len(regressions), "reason": reason} | evidence
-    return Cleared(history.record(tx, who, stored, tag, "promote", commits, **details), comparison, regressions)
+    return AuthorizedMove(record_move(tx, who, stored, tag, "promote", commits, **details), comparison, regressions)
 
 
 def end_canary(
@@ -224,7 +217,7 @@ def end_canary(
     """A rollback also releases the threads that began on the canary; a stop lets them finish."""
     if not held_by(tx.conn, stored, CANARY):
         return None
-    move = history.record(tx, who, stored, CANARY, kind, {}, reason=reason, **details)
+    move = record_move(tx, who, stored, CANARY, kind, {}, reason=reason, **details)
     for prompt in stored.policy.prompts:
         tags.end_canary(tx, who, prompt, kind="rollback" if kind == "rollback" else "move", reason=reason)
     return move

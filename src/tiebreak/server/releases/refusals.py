@@ -1,6 +1,5 @@
 """Saying no: the unmet rule, the command that meets it, and a line in the audit log."""
 
-import shlex
 from collections.abc import Sequence
 
 from tiebreak.server.access import audit
@@ -9,7 +8,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict
 
 
-class Refused(Conflict):
+class GateRefused(Conflict):
     pass
 
 
@@ -18,7 +17,7 @@ def refuse(
     who: Principal,
     subject: str,
     why: str,
-    kind: type[Exception] = Refused,
+    kind: type[Exception] = GateRefused,
     quoting: Sequence[str] = (),
 ) -> Exception:
     """Return the error to raise. The refusal is audited once the transaction has rolled back.
@@ -35,7 +34,3 @@ def refuse(
 
     tx.on_rollback(write_down)
     return kind(why)
-
-
-def command(*words: str) -> str:
-    return shlex.join(("tiebreak", *words))

@@ -2,18 +2,22 @@
 
 import sqlalchemy as sa
 
+from tiebreak.gate.findings import command
 from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.comparisons.validity import earlier_attempts
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
+from tiebreak.server.policies import history, variables
+from tiebreak.server.policies.history import ReleaseMove, held_by, show
 from tiebreak.server.policies.store import StoredPolicy, lock_policy
 from tiebreak.server.prompts import tags
-from tiebreak.server.releases import history, precedents, variables
+from tiebreak.server.prompts.commits import Commits
+from tiebreak.server.prompts.same_content import have_same_content
 from tiebreak.server.releases.candidates import resolve_commits
-from tiebreak.server.releases.history import Commits, ReleaseMove, held_by, show
+from tiebreak.server.releases.moves import record_move
 from tiebreak.server.releases.promotion import Moved, end_canary
-from tiebreak.server.releases.refusals import command, refuse
+from tiebreak.server.releases.refusals import refuse
 from tiebreak.server.releases.stale_pages import require_seen
-from tiebreak.server.releases.twins import are_twins
 from tiebreak.templates.references import CANARY
 
 
@@ -23,7 +27,7 @@ def reachable(conn: sa.Connection, moves: list[ReleaseMove], stored: StoredPolic
     found: list[Commits] = []
     for move in moves:
         is_whole = move.commits not in found and move.commits.keys() == set(stored.policy.prompts)
-        if is_whole and not any(are_twins(conn, stored.workspace_id, move.commits, each) for each in withdrawn):
+        if is_whole and not any(have_same_content(conn, stored.workspace_id, move.commits, each) for each in withdrawn):
             found.append(move.commits)
         if move.kind == "rollback":
             withdrawn.append(move.previous)
@@ -79,9 +83,7 @@ def rollback(
     also = f" The canary of {show(canary.previous)} has ended." if canary else ""
     if wanted != held:
         missing = variables.unsupplied(tx.conn, stored, wanted, [tag])
-        move = history.record(
-            tx, who, stored, tag, "rollback" if wanted in options else "restore", wanted, reason=reason
-        )
+        move = record_move(tx, who, stored, tag, "rollback" if wanted in options else "restore", wanted, reason=reason)
         for prompt, commit in wanted.items():
             if held.get(prompt) != commit:
                 tags.move_tag(tx, who, prompt, tag, commit, kind="rollback", reason=reason)
@@ -100,7 +102,9 @@ def rollback(
 def _has_lost_since(conn: sa.Connection, stored: StoredPolicy, moves: list[ReleaseMove], commits: Commits) -> bool:
     arrival = next(move for move in moves if move.commits == commits)
     return (
-        precedents.last_loss(conn, precedents.with_same_content(conn, stored, commits, arrival.after_comparison))
+        earlier_attempts.last_loss(
+            conn, earlier_attempts.with_same_content(conn, stored, commits, arrival.after_comparison)
+        )
         is not None
     )
 

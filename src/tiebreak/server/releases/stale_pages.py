@@ -1,9 +1,12 @@
 """A move that is asked for from a page carries the last move that the page knew of, and is refused after another."""
 
+import sqlalchemy as sa
+
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.database import Transaction
+from tiebreak.server.policies import history
+from tiebreak.server.policies.history import list_moves
 from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.releases import history
 from tiebreak.server.releases.refusals import refuse
 from tiebreak.templates.references import CANARY
 
@@ -34,3 +37,8 @@ def _deed(move: history.ReleaseMove) -> str:
     if move.commits:
         return f"set the canary of {history.show(move.commits)} to {move.percent:g}%"
     return f"ended the canary of {history.show(move.previous)}"
+
+
+def last_move_id(conn: sa.Connection, stored: StoredPolicy) -> int:
+    """What a page sends back as `seen_move`, so that a move is refused if the page no longer shows the truth."""
+    return next((move.id for move in list_moves(conn, stored.workspace_id, 1, release=stored.release)), 0)

@@ -8,15 +8,18 @@ import sqlalchemy as sa
 
 from tiebreak.gate.report import DatasetChange, Summary
 from tiebreak.server.access import restrictions
-from tiebreak.server.comparisons import catalog
-from tiebreak.server.comparisons.catalog import Comparison
-from tiebreak.server.comparisons.tables import comparisons
+from tiebreak.server.comparisons.report import next_step
+from tiebreak.server.comparisons.validity import current_state, dataset_changes
+from tiebreak.server.comparisons.verdict import Summarize, summary_of
 from tiebreak.server.core.errors import ApiError
 from tiebreak.server.datasets.versions import resolve_version
+from tiebreak.server.evidence import catalog
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.evidence.tables import comparisons
+from tiebreak.server.policies import history, traffic
+from tiebreak.server.policies.history import ReleaseMove
 from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.releases import approvals, history, outlook, traffic
-from tiebreak.server.releases.assessment import Summarize, summary_of
-from tiebreak.server.releases.history import Commits, ReleaseMove
+from tiebreak.server.prompts.commits import Commits
 from tiebreak.server.reviews import gating
 from tiebreak.templates.references import CANARY
 
@@ -76,7 +79,7 @@ def release_status(
         prompts=policy.prompts,
         dataset=policy.dataset,
         dataset_version=dataset.as_of if dataset else None,
-        dataset_changes=approvals.pending_changes(conn, stored, dataset) if dataset else [],
+        dataset_changes=dataset_changes.pending_dataset_changes(conn, stored, dataset) if dataset else [],
         tags=[each for each in tags if each.commits or each.tag != CANARY],
         candidates=[found for each in listed if (found := _candidate_status(conn, public_url, each, summarize))],
         serving=traffic.serving(conn, stored),
@@ -114,8 +117,8 @@ def tag_status(conn: sa.Connection, stored: StoredPolicy, tag: str) -> TagStatus
 def _candidate_status(
     conn: sa.Connection, public_url: str, comparison: Comparison, summarize: Summarize
 ) -> CandidateStatus | None:
-    standing = outlook.standing_of(conn, comparison)
-    if standing.stale or standing.shipped:
+    state = current_state.comparison_state(conn, comparison)
+    if state.stale or state.shipped:
         return None
     summary, candidate = summarize(conn, comparison), comparison.plan.candidate
     return CandidateStatus(
@@ -125,5 +128,5 @@ def _candidate_status(
         comparison.created_at,
         comparison.running,
         summary,
-        *outlook.what_next(comparison, summary, standing),
+        *next_step.what_next(comparison, summary, state),
     )

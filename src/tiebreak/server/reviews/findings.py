@@ -14,7 +14,7 @@ from tiebreak.gate.preference import Tally, count
 from tiebreak.gate.review import ReviewProgress, observe
 from tiebreak.server.access import withholding
 from tiebreak.server.access.tables import users
-from tiebreak.server.comparisons import results
+from tiebreak.server.evidence import results
 from tiebreak.server.reviews import judge_records, pairings, panels
 from tiebreak.server.reviews.pair_contents import contents_of
 from tiebreak.server.reviews.pairings import Pairing

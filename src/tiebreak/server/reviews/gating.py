@@ -1,6 +1,5 @@
 """Keeps the queue that a verdict waits for in step with what the gate asks of people."""
 
-from dataclasses import dataclass
 from itertools import count
 from uuid import UUID
 
@@ -11,11 +10,11 @@ from tiebreak.gate.review import Review
 from tiebreak.server.access import audit, withholding
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.access.tables import members
-from tiebreak.server.comparisons.catalog import Comparison
-from tiebreak.server.comparisons.tables import comparisons
 from tiebreak.server.core import changes
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.evidence.tables import comparisons
 from tiebreak.server.reviews import judge_records, notices, panels, progress
 from tiebreak.server.reviews import pairings as paired
 from tiebreak.server.reviews.pairings import Pairing
@@ -23,21 +22,6 @@ from tiebreak.server.reviews.queues import NewQueue, Queue, create_queue, lock_q
 from tiebreak.server.reviews.tables import assignments, invitations, items, labels, pairings, pairs, queues, turns
 
 _ENDED = "People have given enough answers to decide."
-
-
-@dataclass(frozen=True)
-class ReviewContinuing:
-    """Someone is about to work on a comparison's open queue. A listener withdraws it if it is no longer evidence."""
-
-    comparison: Comparison
-
-
-@dataclass(frozen=True)
-class LookDue:
-    """The labels that a comparison was waiting for have arrived."""
-
-    who: Principal
-    comparison: Comparison
 
 
 def follow(tx: Transaction, who: Principal, comparison: Comparison, evidence: Evidence, review: Review) -> None:

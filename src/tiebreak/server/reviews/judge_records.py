@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from tiebreak.gate.agreement import Agreement
 from tiebreak.gate.review import Review
 from tiebreak.server.access import restrictions
-from tiebreak.server.comparisons import catalog, results
-from tiebreak.server.comparisons.catalog import Comparison
-from tiebreak.server.comparisons.tables import comparisons
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.tables import datasets
+from tiebreak.server.evidence import catalog, results
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.evidence.tables import comparisons
 from tiebreak.server.reviews.tables import judge_lessons, judge_records, pairings
 
 RECENT = timedelta(days=30)

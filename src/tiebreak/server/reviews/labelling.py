@@ -9,14 +9,13 @@ from pydantic import BaseModel, Field
 
 from tiebreak.gate.evidence import SIDES, SideName, draw, other
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.comparisons import catalog
 from tiebreak.server.core import dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Invalid, NotFound
+from tiebreak.server.evidence import catalog
 from tiebreak.server.reviews import pairings, panels, progress
-from tiebreak.server.reviews.gating import LookDue, ReviewContinuing
 from tiebreak.server.reviews.pairings import Pairing, PairItem
-from tiebreak.server.reviews.queues import Queue, get_queue, lock_queue, sizes_of
+from tiebreak.server.reviews.queues import Queue, sizes_of
 from tiebreak.server.reviews.tables import items, labels, pairs
 
 _EXTRA = (
@@ -26,7 +25,7 @@ _EXTRA = (
 _ANSWERED = "You answered this item on another page, and that answer stands. Undo takes it back."
 
 
-class Choice(BaseModel):
+class PairChoice(BaseModel):
     choice: Literal["left", "right", "tie", "both_bad", "accept", "reject"]
     """The last two are for a first release, whose items have one answer."""
     comment: Annotated[str, Field(max_length=10_000)] | None = None
@@ -34,10 +33,6 @@ class Choice(BaseModel):
     """If the gate would decide on this answer, save nothing and reply with `needs_confirmation`."""
     replace: bool = True
     """Whether it takes the place of the caller's earlier answer. A page may never have shown that one."""
-
-
-class WouldDecide(Exception):
-    """Raised before the gate looks, so that the answer is rolled back and nobody has learnt a verdict."""
 
 
 @dataclass(frozen=True)
@@ -65,49 +60,45 @@ def left_side(pairing: Pairing, item_id: UUID, user_id: UUID) -> SideName:
     return SIDES[draw(pairing.secret, str(item_id), str(user_id)) % 2]
 
 
-def next_work(tx: Transaction, who: Principal, queue_id: UUID, count: int) -> Work:
-    """Reserve items in a queue of either type. Asking again is the heartbeat that keeps them."""
-    queue, closed = get_queue(tx.conn, who.workspace_id, queue_id), False
-    if queue.queue_type == "pairwise":
-        queue, pairing = _enter(tx, who, queue_id)
-        closed = pairing.closed_because is not None
-    else:
-        queue = lock_queue(tx, who.workspace_id, queue_id)
+def next_work(tx: Transaction, who: Principal, queue: Queue, count: int, closed: bool = False) -> Work:
+    """Reserve items in a locked queue of either type. Asking again is the heartbeat that keeps them."""
     taken = progress.take_next(tx, who, queue, count)
-    done, total = sizes_of(tx.conn, [queue_id])[queue_id]
+    done, total = sizes_of(tx.conn, [queue.id])[queue.id]
     return Work(taken, done, total, closed, min(60, queue.reservation_minutes * 20))
 
 
-def answer(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given: Choice) -> Receipt:
-    """Record the caller's answer, or replace it."""
-    queue, pairing = _enter(tx, who, queue_id)
+def answer(
+    tx: Transaction, who: Principal, queue: Queue, pairing: Pairing, item_id: UUID, given: PairChoice
+) -> tuple[Receipt, bool]:
+    """Record or replace the caller's answer, under `lock_pairing`. Also return whether a verdict is now due."""
     left = left_side(pairing, item_id, who.user_id)
     verdicts: dict[str, str] = {"left": left, "right": other(left), "tie": "tie", "both_bad": "both_bad"}
     verdicts = {"accept": "candidate", "reject": "baseline"} if pairings.has_one_side(pairing) else verdicts
     if (verdict := verdicts.get(given.choice)) is None:
         raise Invalid(f"choice: an item of this queue takes one of: {', '.join(verdicts)}.")
-    found = pairings.pairs_of(tx.conn, queue_id, pairs.c.item_id == item_id)
+    found = pairings.pairs_of(tx.conn, queue.id, pairs.c.item_id == item_id)
     before = _own_label(tx.conn, who, pairing, found[0]) if found else None
+    is_due = False
     if before is None or (before.verdict, before.comment) != (verdict, given.comment or None):  # else a retry
         if before is not None and not given.replace:
-            return Receipt(False, _ANSWERED)
+            return Receipt(False, _ANSWERED), False
         _require_changeable(pairing, before, "was not saved")
-        item = pairings.get_pair(tx.conn, queue_id, item_id)
+        item = pairings.get_pair(tx.conn, queue.id, item_id)
         key = {"batch": pairing.batch, "example": item.example, "repetition": item.repetition, "user_id": who.user_id}
         said = {"verdict": verdict, "shown_left": left, "comment": given.comment or None}
         insert = dialects.insert(tx.conn, labels).values(workspace_id=who.workspace_id, **key, **said)
         tx.conn.execute(insert.on_conflict_do_update(index_elements=list(key), set_=said))
         progress.record_turn(tx, who, queue, item_id, "completed")
-        _changed(tx, who, pairing, item, given.ask_first)
+        is_due = _note_change(tx, pairing, item)
     # By arrival alone, since whether a late answer counts would tell its author which side they chose.
     first = sa.select(labels.c.user_id).filter_by(batch=pairing.batch).where(_of(found[0])).order_by(labels.c.id)
     counts = who.user_id in tx.conn.scalars(first.limit(queue.num_reviewers_per_item)).all()
-    return Receipt(counts, None if counts else _EXTRA)
+    return Receipt(counts, None if counts else _EXTRA), is_due
 
 
-def undo(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID) -> None:
-    queue, pairing = _enter(tx, who, queue_id)
-    item = pairings.get_pair(tx.conn, queue_id, item_id)
+def undo(tx: Transaction, who: Principal, queue: Queue, pairing: Pairing, item_id: UUID) -> bool:
+    """Take back the caller's answer, under `lock_pairing`. Return whether a verdict is now due."""
+    item = pairings.get_pair(tx.conn, queue.id, item_id)
     if (label := _own_label(tx.conn, who, pairing, item)) is None:
         raise NotFound("You have not answered this item.")
     _require_changeable(pairing, label, "stands")
@@ -117,16 +108,7 @@ def undo(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID) -> None
         sa.select(items.c.id).where(items.c.id == item_id, progress.in_section(queue, who.user_id, "needs_my_review"))
     ):
         progress.record_turn(tx, who, queue, item_id, "viewed")
-    _changed(tx, who, pairing, item)
-
-
-def _enter(tx: Transaction, who: Principal, queue_id: UUID) -> tuple[Queue, Pairing]:
-    queue, pairing = pairings.lock_pairing(tx, who.workspace_id, queue_id)
-    progress.require_reviewer(tx.conn, who, queue)
-    if pairing.decides and pairing.closed_because is None:
-        tx.emit(ReviewContinuing(catalog.get_comparison(tx.conn, who.workspace_id, pairing.comparison_id)))
-        pairing = pairings.get_pairing(tx.conn, who.workspace_id, queue_id)
-    return queue, pairing
+    return _note_change(tx, pairing, item)
 
 
 def _of(item: PairItem) -> sa.ColumnElement[bool]:
@@ -145,13 +127,10 @@ def _require_changeable(pairing: Pairing, label: panels.Label | None, outcome: s
         raise Conflict("Your answer to this item has been counted towards the verdict, and can no longer change.")
 
 
-def _changed(tx: Transaction, who: Principal, pairing: Pairing, item: PairItem, ask_first: bool = False) -> None:
-    """Deciding reads all the evidence, so it waits until the gate has everything that it asked for."""
+def _note_change(tx: Transaction, pairing: Pairing, item: PairItem) -> bool:
+    """Deciding reads all the evidence, so it is due only once the gate has everything that it asked for."""
     if not pairing.decides:
-        return
+        return False
     catalog.mark_changed(tx, pairing.comparison_id)
     awaited = pairs.c.critical if item.critical else pairs.c.required
-    if not pairings.pairs_of(tx.conn, pairing.queue_id, progress.IS_OPEN, awaited):
-        if ask_first:
-            raise WouldDecide
-        tx.emit(LookDue(who, catalog.get_comparison(tx.conn, who.workspace_id, pairing.comparison_id)))
+    return not pairings.pairs_of(tx.conn, pairing.queue_id, progress.IS_OPEN, awaited)

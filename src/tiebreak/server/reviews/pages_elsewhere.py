@@ -5,7 +5,7 @@ from typing import Any
 
 from tiebreak.gate.findings import RuleResult
 from tiebreak.server.access.pages import Page
-from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.evidence.catalog import Comparison
 from tiebreak.server.reviews import pairings, queues
 from tiebreak.server.traces.projects import Project
 

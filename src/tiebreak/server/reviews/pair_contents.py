@@ -10,12 +10,12 @@ import sqlalchemy as sa
 
 from tiebreak.gate.evidence import SIDES, Pair, SideName, other
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.comparisons import adoption, results
-from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.context import Server
 from tiebreak.server.datasets import attachments
 from tiebreak.server.datasets.examples import Example, examples_at
+from tiebreak.server.evidence import results
+from tiebreak.server.evidence.catalog import Comparison
 from tiebreak.server.reviews import pairings, progress
 from tiebreak.server.reviews.blinding import Blindfold
 from tiebreak.server.reviews.labelling import left_side
@@ -92,7 +92,7 @@ def _traced_answers(
         for run in iter_runs(conn, pairing.workspace_id, query):
             (children[run.parent_run_id] if run.parent_run_id else roots).append(run)
         for root in (each for each in roots if each.id in places):
-            yield *places[root.id], Answer(root.outputs, root.error is not None, [*adoption.steps_of(root, children)])
+            yield *places[root.id], Answer(root.outputs, root.error is not None, [*results.steps_of(root, children)])
 
 
 def blind_pair(server: Server, conn: sa.Connection, who: Principal, queue_id: UUID, item_id: UUID) -> BlindPair:

@@ -13,8 +13,6 @@ from tiebreak.gate.evidence import SIDES, Evidence, Pair, draw
 from tiebreak.gate.review_sample import shown_pair
 from tiebreak.server.access import withholding
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.comparisons import catalog, results
-from tiebreak.server.comparisons.catalog import Comparison
 from tiebreak.server.core import changes, clock
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
@@ -22,6 +20,8 @@ from tiebreak.server.core.errors import Invalid, NotFound
 from tiebreak.server.datasets.catalog import get_dataset
 from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging
 from tiebreak.server.datasets.examples import revisions_at
+from tiebreak.server.evidence import catalog, results
+from tiebreak.server.evidence.catalog import Comparison
 from tiebreak.server.experiments.results import experiments_on, version_of
 from tiebreak.server.reviews.queues import NewQueue, Queue, create_queue, lock_queue
 from tiebreak.server.reviews.tables import items, judge_records, labels, pairings, pairs, queues

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from tiebreak.gate.evidence import Evidence, Pair, Panel, Winner
 from tiebreak.gate.review import wants_review
-from tiebreak.server.comparisons import results
-from tiebreak.server.comparisons.catalog import Comparison
+from tiebreak.server.evidence import results
+from tiebreak.server.evidence.catalog import Comparison
 from tiebreak.server.reviews import judge_records, pairings
 from tiebreak.server.reviews.tables import items, labels, pairs
 from tiebreak.server.reviews.tables import pairings as queue_pairings

@@ -11,12 +11,12 @@ from pydantic import BaseModel, Field
 from tiebreak.server.access import audit, restrictions, withholding
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.access.tables import users
-from tiebreak.server.comparisons.tables import comparisons
 from tiebreak.server.core import changes, clock, dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, NotFound
 from tiebreak.server.core.http import JsonObject, Name, Offset
 from tiebreak.server.datasets.catalog import get_dataset
+from tiebreak.server.evidence.tables import comparisons
 from tiebreak.server.feedback.configs import NewConfig, create_config, list_configs
 from tiebreak.server.feedback.scales import Scale
 from tiebreak.server.reviews import progress, rubrics

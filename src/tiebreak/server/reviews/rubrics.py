@@ -16,7 +16,7 @@ Rubric = list[dict[str, Any]]
 _CONDITIONS = ("required_if", "visible_if")
 
 
-class Rule(BaseModel):
+class RubricRule(BaseModel):
     key: Name
     op: Literal["is", "is_one_of", "is_empty", "is_not_empty"]
     values: list[FiniteFloat] = []
@@ -24,7 +24,7 @@ class Rule(BaseModel):
 
 class Conditions(BaseModel):
     join: Literal["all", "any"]
-    rules: list[Rule]
+    rules: list[RubricRule]
 
 
 class RubricItem(BaseModel):

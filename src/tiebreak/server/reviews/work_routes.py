@@ -1,16 +1,18 @@
-"""Routes for working through a queue of either type, and for what its answers show."""
+"""Routes for working through a queue of either type, and for what its answers show.
 
-from typing import Annotated
+Those that can end a comparison's review, such as answering a pair, are in `comparisons.routes.reviews`.
+"""
+
 from uuid import UUID
 
-from fastapi import Query, Response
+from fastapi import Response
 from pydantic import BaseModel
 
 from tiebreak.server.access.callers import Editor, Reader, Reviewer
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, api_router
 from tiebreak.server.feedback.scales import Scale
-from tiebreak.server.reviews import findings, labelling, listing, pair_contents, pairings, progress, queues, submissions
+from tiebreak.server.reviews import findings, listing, pair_contents, pairings, progress, queues, submissions
 from tiebreak.server.reviews.item_routes import Ids
 from tiebreak.server.reviews.queues import get_queue, lock_queue
 from tiebreak.server.reviews.rubrics import RubricItem
@@ -28,15 +30,6 @@ class Export(BaseModel):
 
 class Question(RubricItem):
     feedback_config: Scale | None = None
-
-
-@router.post(_QUEUE + "/next")
-def take_next(
-    server: CurrentServer, who: Reviewer, queue_id: UUID, count: Annotated[int, Query(ge=1, le=10)] = 1
-) -> Response:
-    """Reserve the caller's next items. Ask again within `heartbeat_seconds` to keep them."""
-    with server.db.write() as tx:
-        return JsonReply(labelling.next_work(tx, who, queue_id, count))
 
 
 @router.post(_QUEUE + "/items/{item_id}/skip")
@@ -73,24 +66,6 @@ def add_question(server: CurrentServer, who: Editor, queue_id: UUID, question: Q
 def read_pair(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID) -> Response:
     with server.db.read() as conn:
         return JsonReply(pair_contents.blind_pair(server, conn, who, queue_id, item_id))
-
-
-@router.put(_PAIR + "/answer")
-def answer_pair(
-    server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, given: labelling.Choice
-) -> Response:
-    try:
-        with server.db.write() as tx:
-            return JsonReply(labelling.answer(tx, who, queue_id, item_id, given))
-    except labelling.WouldDecide:
-        return JsonReply(labelling.Receipt(counted=False, needs_confirmation=True))
-
-
-@router.delete(_PAIR + "/answer")
-def undo_answer(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID) -> Response:
-    with server.db.write() as tx:
-        labelling.undo(tx, who, queue_id, item_id)
-    return JsonReply({})
 
 
 @router.get(_QUEUE + "/findings")

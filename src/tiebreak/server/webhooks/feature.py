@@ -1,8 +1,8 @@
+from tiebreak.server.comparisons.events import VerdictChanged
 from tiebreak.server.core.context import Feature
 from tiebreak.server.core.delivery import outbox, sending
 from tiebreak.server.prompts.events import CommitCreated, TagDeleting, TagMoved
-from tiebreak.server.releases.assessment import VerdictReached
-from tiebreak.server.releases.history import ReleaseMoved
+from tiebreak.server.releases.events import ReleaseMoved
 from tiebreak.server.webhooks import langsmith_routes, news, pages, routes
 
 FEATURE = Feature(
@@ -12,7 +12,7 @@ FEATURE = Feature(
         TagMoved: news.tag_moved,
         TagDeleting: news.tag_deleting,
         ReleaseMoved: news.release_moved,
-        VerdictReached: news.verdict_reached,
+        VerdictChanged: news.verdict_reached,
     },
     jobs={outbox.SEND_JOB: sending.attempt_delivery},
     pages=pages.PAGES,

@@ -6,16 +6,17 @@ from uuid import UUID
 from tiebreak.gate.findings import VERDICT_TITLES
 from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons.events import VerdictChanged
+from tiebreak.server.comparisons.report import assembly
 from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.delivery import EventType, deliver
 from tiebreak.server.core.delivery.channels import list_channels
+from tiebreak.server.policies import history
 from tiebreak.server.policies.store import policy_of_prompt
 from tiebreak.server.prompts import commits, repos
 from tiebreak.server.prompts.events import CommitCreated, TagDeleting, TagMoved
-from tiebreak.server.releases import history, reporting
-from tiebreak.server.releases.assessment import VerdictReached
-from tiebreak.server.releases.history import ReleaseMoved
+from tiebreak.server.releases.events import ReleaseMoved
 from tiebreak.templates.references import SHORT_HASH
 
 COMMIT = EventType("commit", "A prompt has a new commit")
@@ -111,12 +112,12 @@ def release_moved(tx: Transaction, event: ReleaseMoved) -> None:
     )
 
 
-def verdict_reached(tx: Transaction, event: VerdictReached) -> None:
+def verdict_reached(tx: Transaction, event: VerdictChanged) -> None:
     comparison = event.comparison
     if comparison.kind in ("quick", "calibration") or not list_channels(tx.conn, comparison.workspace_id):
         return
     # Not the event's summary: only the report knows of stale evidence and unapproved changes to the dataset.
-    report = reporting.report(tx.conn, "", comparison)
+    report = assembly.build_report(tx.conn, "", comparison)
     shared = ("release", "kind", "verdict", "exit_code", "stale", "wins", "losses", "ties", "reasons", "next_command")
     sides = {
         "commits": report.candidate.commits,

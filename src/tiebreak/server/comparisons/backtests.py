@@ -1,0 +1,134 @@
+"""Turns production's recent traces into a dataset, and what production answered into an experiment on it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import islice
+from typing import Annotated, Any
+from uuid import UUID, uuid4
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from tiebreak import jsoncodec
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core import clock
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid, NotFound
+from tiebreak.server.core.http import Name
+from tiebreak.server.datasets import examples, lifecycle, writing
+from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.source_runs import target_inputs
+from tiebreak.server.policies import history, traffic
+from tiebreak.server.policies.store import StoredPolicy, get_policy
+from tiebreak.server.prompts import commits
+from tiebreak.server.traces import ingest, projects
+from tiebreak.server.traces.attachments import read_attachments
+from tiebreak.server.traces.queries import Run, RunQuery, find_runs, iter_runs
+
+FLAGGED = 'or(eq(status, "error"), lte(feedback_score, 0))'
+_ANSWER = "production_answer"
+_LOOKED_AT_PER_EXAMPLE = 50
+
+
+class BacktestRequest(BaseModel):
+    limit: Annotated[int, Field(ge=1, le=2000)] = 100
+    days: Annotated[float, Field(gt=0, le=3650)] = 7
+    project: Name | None = None
+    flagged: str | None = None
+    """A filter. A trace is flagged if any of its runs matches."""
+    run_name: Name | None = None
+    """The run that stands for the policy's target, if that is not the trace's root."""
+
+
+@dataclass(frozen=True)
+class Backtest:
+    dataset: str
+    dataset_id: UUID
+    experiment_id: UUID
+    examples: int
+    flagged: int
+
+
+def create_backtest(server: Server, who: Principal, name: str, request: BacktestRequest) -> Backtest:
+    with server.db.read() as conn:
+        stored = get_policy(conn, who.workspace_id, name)
+        if not (live := history.held_by(conn, stored, stored.policy.tags[-1]) if stored.policy.tags else {}):
+            raise Invalid(f"The release {stored.release!r} has no live commit, so no traces to test against.")
+        picked = list(islice(_distinct(conn, stored, live, request), request.limit))
+        drafts = [_draft(conn, run, flagged) for run, flagged in picked]
+    if not picked:
+        runs = f"a run named {request.run_name!r}" if request.run_name else "inputs"
+        raise Invalid(
+            f"No finished trace with {runs} used {history.show(live)} in the last {request.days:g} days. Traces name "
+            "their commit when the prompt comes from `tiebreak.Prompts` or `pull_prompt`; --days looks further back."
+        )
+    with server.db.write() as tx:
+        title = f"{stored.release}-backtest-{clock.now():%Y%m%d-%H%M%S}-{uuid4().hex[:4]}"
+        dataset = lifecycle.create_dataset(tx, who, title, description=f"Production traces of {history.show(live)}")
+        written = writing.write_examples(tx, who, dataset.id, drafts)
+        metadata = {"prompt_commits": live, "dataset_version": written.as_of and written.as_of.isoformat()}
+        experiment = projects.create_project(
+            tx, who, f"production {title}", reference_dataset_id=dataset.id, metadata=metadata
+        )
+        _record_answers(tx, who, experiment.id, {draft.id: run for draft, (run, _) in zip(drafts, picked, strict=True)})
+    return Backtest(title, dataset.id, experiment.id, len(picked), sum(flagged for _, flagged in picked))
+
+
+def _distinct(
+    conn: sa.Connection, stored: StoredPolicy, live: commits.Commits, request: BacktestRequest
+) -> Iterator[tuple[Run, bool]]:
+    """Yield runs with inputs not seen before, flagged ones first, then newest first."""
+    in_projects = [p.id for p in traffic.live_projects(conn, stored.workspace_id) if request.project in (None, p.name)]
+    if request.project and not in_projects:
+        raise NotFound(f"There is no tracing project named {request.project!r}.")
+    any_commit = ", ".join(f'eq(metadata.prompt_commit, "{commit}")' for commit in live.values())
+    terms = [f"or({any_commit})" if len(live) > 1 else any_commit]
+    terms += [f"neq(metadata.prompt_tag, {jsoncodec.dumps(tag).decode()})" for tag in stored.policy.tags[:-1]]
+    since, seen = clock.now() - timedelta(days=request.days), set()
+    for flagged in (request.flagged or FLAGGED, None):
+        query = RunQuery(project_ids=in_projects, started_from=since, filter=" AND ".join(terms), tree_filter=flagged)
+        most = request.limit * _LOOKED_AT_PER_EXAMPLE
+        for run in islice(_target_runs(conn, stored.workspace_id, query, request.run_name), most):
+            if run.end_time and run.inputs and (key := jsoncodec.digest(run.inputs)) not in seen:
+                seen.add(key)
+                yield run, flagged is not None
+
+
+def _target_runs(conn: sa.Connection, workspace_id: UUID, labelled: RunQuery, name: str | None) -> Iterator[Run]:
+    cursor = None
+    while True:
+        page, cursor = find_runs(conn, workspace_id, labelled, 200, cursor, with_bodies=False)
+        wanted = RunQuery(
+            project_ids=labelled.project_ids,
+            trace_ids=[run.trace_id for run in page],
+            is_root=None if name else True,
+            filter=f"eq(name, {jsoncodec.dumps(name).decode()})" if name else None,
+        )
+        yield from iter_runs(conn, workspace_id, wanted)
+        if cursor is None:
+            return
+
+
+def _draft(conn: sa.Connection, run: Run, flagged: bool) -> Draft:
+    """The answer goes in the metadata, where it is masked like the inputs and is nobody's reference."""
+    return Draft(
+        uuid4(),
+        inputs=target_inputs(run),
+        metadata={_ANSWER: {"outputs": run.outputs, "error": run.error}},
+        splits=["flagged"] if flagged else None,
+        source_run_id=run.id,
+        use_source_run_attachments=[file.name for file in read_attachments(conn, run.key)],
+    )
+
+
+def _record_answers(tx: Transaction, who: Principal, experiment_id: UUID, sources: dict[UUID, Run]) -> None:
+    runs: list[dict[str, Any]] = []
+    for example in examples.find_examples(tx.conn, who.workspace_id, sources):
+        source, run_id = sources[example.id], uuid4()
+        place = {"id": run_id, "trace_id": run_id, "session_id": experiment_id, "reference_example_id": example.id}
+        call = {"name": source.name, "run_type": "chain", "start_time": source.start_time, "end_time": source.end_time}
+        runs.append(place | call | {"inputs": example.inputs} | example.metadata[_ANSWER])
+    ingest.store_all(tx, who, ingest.prepare(runs))
+    projects.update_project(tx, who, experiment_id, end_time=clock.now())

@@ -1,0 +1,69 @@
+"""The page that has the server run a comparison, and what other pages say of its failures."""
+
+from fastapi import Response
+
+from tiebreak.gate.findings import command
+from tiebreak.gate.report import Report
+from tiebreak.server.access.pages import EditorPage, Page
+from tiebreak.server.comparisons.server_runs import failures
+from tiebreak.server.core.web.registry import page_router
+from tiebreak.server.datasets.catalog import list_datasets
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.models import connections
+from tiebreak.server.policies.store import policy_of_prompt
+from tiebreak.server.prompts import commits, moves
+from tiebreak.server.prompts.commits import Commit
+from tiebreak.templates.references import SHORT_HASH, split_reference
+
+router = page_router()
+
+_COMMITS_SUGGESTED = 20
+
+
+@router.get("/playground/compare")
+def show_start_form(page: EditorPage, candidate: str, baseline: str = "", dataset: str = "") -> Response:
+    workspace_id = page.who.workspace_id
+    with page.server.db.read() as conn:
+        commit = commits.resolve(conn, workspace_id, *split_reference(candidate))
+        stored = policy_of_prompt(conn, workspace_id, commit.prompt)
+        tags = {each.tag: each.commit for each in moves.list_tags(conn, workspace_id, [commit.prompt])}
+        recent = commits.list_commits(conn, workspace_id, commit.prompt, limit=_COMMITS_SUGGESTED)
+        connected = sorted(connections.find_all(conn, workspace_id), key=lambda each: not each.is_default)
+        datasets = list_datasets(conn, workspace_id)
+    live = stored.policy.tags[-1] if stored else "prod"
+    usual = live if tags.get(live, commit.hash) != commit.hash else (commit.parent or "")[:SHORT_HASH]
+    return page.render(
+        "comparisons/start.html",
+        commit=commit,
+        stored=stored,
+        command=_gate_command(stored.release if stored else None, {commit.prompt: commit.hash}),
+        is_live=tags.get(live) == commit.hash,
+        baseline=baseline or (usual and f"{commit.prompt}:{usual}"),
+        references=[f"{commit.prompt}:{ref}" for ref in (*tags, *(each.hash[:SHORT_HASH] for each in recent))],
+        connections=connected,
+        datasets=datasets,
+        dataset=dataset,
+    )
+
+
+def _gate_command(release: str | None, candidate: commits.Commits) -> str:
+    """What takes the options that a refusal may advise."""
+    named = [f"{prompt}:{commit[:SHORT_HASH]}" for prompt, commit in candidate.items()]
+    return command("compare", release, "--candidate", ",".join(named)) if release else ""
+
+
+def commit_link(page: Page, commit: Commit) -> str:
+    with page.server.db.read() as conn:
+        failure = failures.find(conn, page.who.workspace_id, f"{commit.prompt}:{commit.hash}")
+        stored = policy_of_prompt(conn, page.who.workspace_id, commit.prompt) if failure else None
+    terminal = _gate_command(stored.release if stored else None, {commit.prompt: commit.hash})
+    return page.fragment("comparisons/commit_actions.html", commit=commit, failure=failure, command=terminal)
+
+
+def failure_notice(page: Page, comparison: Comparison, report: Report) -> str:
+    with page.server.db.read() as conn:
+        failure = failures.find(conn, page.who.workspace_id, comparison.id)
+    if not failure or report.running or report.verdict != "inconclusive":
+        return ""
+    terminal = _gate_command(comparison.release, comparison.plan.candidate.commits)
+    return page.fragment("comparisons/failure_notice.html", comparison=comparison, failure=failure, command=terminal)

@@ -1,0 +1,124 @@
+"""Assembles a report: the verdict, its attempts and its worst examples."""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+import msgspec
+import sqlalchemy as sa
+
+from tiebreak.gate.findings import RuleResult, plural
+from tiebreak.gate.report import DatasetChange, ExampleView, Outcome, Report, Summary
+from tiebreak.server.access import withholding
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons.report.next_step import what_next
+from tiebreak.server.comparisons.report.rollback_notes import rollback_note
+from tiebreak.server.comparisons.starting.creation import experiments_of
+from tiebreak.server.comparisons.validity import earlier_attempts
+from tiebreak.server.comparisons.validity.current_state import comparison_state
+from tiebreak.server.comparisons.verdict import Summarize, assess, summary_of
+from tiebreak.server.core.context import Server
+from tiebreak.server.datasets.examples import examples_at
+from tiebreak.server.evidence import catalog, results
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.reviews import pairings
+from tiebreak.server.reviews.notices import queue_path
+
+WORST_SHOWN = 3
+
+
+def read_report(server: Server, who: Principal, comparison_id: UUID) -> Report:
+    with server.db.read() as conn:
+        return build_report(
+            conn, server.settings.public_url, catalog.get_comparison(conn, who.workspace_id, comparison_id)
+        )
+
+
+def build_report(conn: sa.Connection, public_url: str, comparison: Comparison) -> Report:
+    summary, outcomes = assess(conn, comparison)
+    named = {example for rule in summary.rules if rule.status == "block" for example in rule.examples}
+    worst = [each for each in outcomes[:WORST_SHOWN] if each.regressed or each.errored or each.example in named]
+    return report_on(conn, public_url, comparison, summary, worst)
+
+
+def report_on(
+    conn: sa.Connection,
+    public_url: str,
+    comparison: Comparison,
+    summary: Summary,
+    worst: Sequence[Outcome] = (),
+    summarize: Summarize = summary_of,
+) -> Report:
+    state = comparison_state(conn, comparison)
+    if state.changes and not comparison.plan.candidate.commits and summary.verdict == "pass":
+        summary = _held_for_approval(summary, state.changes)
+    attempts, others = [], []
+    if comparison.is_evidence:
+        attempts = catalog.attempts_for(conn, comparison.workspace_id, comparison.release, comparison.candidate_key)
+        earlier = earlier_attempts.on_same_baseline(conn, comparison, only_earlier=True)
+        others = [each for each in earlier if each.candidate_key != comparison.candidate_key]
+    next_step, next_command = what_next(comparison, summary, state)
+    return Report(
+        **msgspec.structs.asdict(summary),
+        id=comparison.id,
+        url=catalog.comparison_url(public_url, comparison),
+        release=comparison.release,
+        kind=comparison.kind,
+        running=comparison.running,
+        dataset=comparison.dataset_name,
+        dataset_id=comparison.dataset_id,
+        dataset_version=comparison.dataset_version,
+        policy_version=comparison.policy_version,
+        baseline_moves=comparison.baseline_moves,
+        experiments=experiments_of(conn, comparison),
+        emergency=comparison.emergency,
+        attempts=earlier_attempts.as_attempts(conn, attempts, summarize),
+        other_attempts=earlier_attempts.as_attempts(conn, others, summarize),
+        stale=state.stale,
+        dataset_changes=state.changes,
+        worst=example_views(conn, comparison, worst),
+        review_url=review_url(conn, public_url, comparison),
+        rollback_note=rollback_note(conn, comparison),
+        next_step=next_step,
+        next_command=next_command,
+    )
+
+
+def review_url(conn: sa.Connection, public_url: str, comparison: Comparison) -> str | None:
+    pairing = pairings.deciding(conn, comparison.id)
+    return public_url + queue_path(pairing.workspace_id, pairing.queue_id) if pairing else None
+
+
+def _held_for_approval(summary: Summary, changes: list[DatasetChange]) -> Summary:
+    """With no tag to refuse, the verdict itself is the gate."""
+    rule = RuleResult(
+        "approval", "Dataset", "inconclusive", f"{plural(len(changes), 'changed example')} awaiting an owner's approval"
+    )
+    held = {"verdict": "inconclusive", "rules": [*summary.rules, rule], "reasons": [f"{rule.name}: {rule.detail}"]}
+    return msgspec.structs.replace(summary, **held)
+
+
+def example_views(conn: sa.Connection, comparison: Comparison, outcomes: Sequence[Outcome]) -> list[ExampleView]:
+    """Return these examples in full: every repetition's outputs, scores and judgements."""
+    withheld = withholding.current().examples
+    outcomes = [outcome for outcome in outcomes if UUID(outcome.example) not in withheld]
+    ids = [outcome.example for outcome in outcomes]
+    found = results.load_results(conn, comparison, ids)
+    found.holes = results.open_holes(comparison, found)
+    examples = {
+        str(each.id): each
+        for each in examples_at(conn, comparison.dataset_id, comparison.dataset_version, map(UUID, ids))
+    }
+
+    def of(example: str, every: Sequence[Any]) -> list[Any]:
+        return sorted((each for each in every if each.example == example), key=lambda each: each.repetition)
+
+    return [
+        ExampleView(
+            outcome=outcome,
+            inputs=examples[outcome.example].inputs,
+            reference_outputs=examples[outcome.example].outputs,
+            **{part: of(outcome.example, getattr(found, part)) for part in ("runs", "scores", "judgements", "holes")},
+        )
+        for outcome in outcomes
+    ]

@@ -1,0 +1,44 @@
+"""The routes of a review queue that can end a comparison's review. The rest are in `reviews.work_routes`."""
+
+from typing import Annotated
+from uuid import UUID
+
+from fastapi import Query, Response
+
+from tiebreak.server.access.callers import Reviewer
+from tiebreak.server.comparisons import reviewing
+from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server.reviews import labelling
+
+router = api_router("review")
+
+_QUEUE = "/annotation-queues/{queue_id}"
+_ANSWER = _QUEUE + "/pairs/{item_id}/answer"
+
+
+@router.post(_QUEUE + "/next")
+def take_next(
+    server: CurrentServer, who: Reviewer, queue_id: UUID, count: Annotated[int, Query(ge=1, le=10)] = 1
+) -> Response:
+    """Reserve the caller's next items. Ask again within `heartbeat_seconds` to keep them."""
+    with server.db.write() as tx:
+        return JsonReply(reviewing.take_next(tx, who, queue_id, count))
+
+
+@router.put(_ANSWER)
+def answer_pair(
+    server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, given: labelling.PairChoice
+) -> Response:
+    try:
+        with server.db.write() as tx:
+            return JsonReply(reviewing.answer_pair(tx, who, queue_id, item_id, given))
+    except reviewing.WouldDecide:
+        return JsonReply(labelling.Receipt(counted=False, needs_confirmation=True))
+
+
+@router.delete(_ANSWER)
+def undo_answer(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID) -> Response:
+    with server.db.write() as tx:
+        reviewing.undo_answer(tx, who, queue_id, item_id)
+    return JsonReply({})

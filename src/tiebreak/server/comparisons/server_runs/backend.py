@@ -1,0 +1,148 @@
+"""The runner's backend inside the server: operations in place of HTTP, and models through stored connections."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from uuid import UUID
+
+from tiebreak.client.api import ServerRefused
+from tiebreak.client.prompt import Content, Prompt
+from tiebreak.gate.evidence import Kind
+from tiebreak.gate.messages import Assignment, ComparisonRequest, Results
+from tiebreak.gate.policy import Policy
+from tiebreak.gate.report import Report
+from tiebreak.llm.prices import Prices
+from tiebreak.llm.spec import ModelSpec
+from tiebreak.runner.jobs import ComparisonJob, assemble
+from tiebreak.runner.run_setup import RunSetup
+from tiebreak.runner.sides.loading import SideChoice
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons import recording
+from tiebreak.server.comparisons.report import assembly
+from tiebreak.server.comparisons.server_runs.priced_models import priced_model
+from tiebreak.server.comparisons.starting import assignments
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.errors import Busy, Invalid, NotFound
+from tiebreak.server.prompts import commits, repos
+from tiebreak.server.traces import ingest
+from tiebreak.server.traces.prices import own_prices
+from tiebreak.templates.references import LATEST, check_name, is_hash, split_reference
+
+if TYPE_CHECKING:
+    from tiebreak.llm.chat import ChatModel
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+_TRIES = 4
+
+
+def _like_a_request(operation: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Wait out a busy database, and say that something is missing in the way that the runner expects."""
+
+    @wraps(operation)
+    def tried(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        tries = 1
+        while True:
+            try:
+                return operation(*args, **kwargs)
+            except NotFound as error:
+                raise ServerRefused(str(error), error.status) from None
+            except Busy:
+                if (tries := tries + 1) > _TRIES:
+                    raise
+                time.sleep(1)
+
+    return tried
+
+
+class InProcessBackend:
+    """Needs no key, and still works while the server drains. Loads no attachments: only users' code reads them."""
+
+    def __init__(self, server: Server, who: Principal) -> None:
+        self._server, self._who, self._traced = server, who, _TracedRuns()
+
+    @_like_a_request
+    def start(self, request: ComparisonRequest) -> Assignment:
+        return assignments.start_and_assign(self._server, self._who, request)
+
+    @_like_a_request
+    def record(self, comparison_id: UUID, results: Results) -> None:
+        self._traced.store(self._server, self._who)
+        recording.record_results(self._server, self._who, comparison_id, results)
+
+    @_like_a_request
+    def finish(self, comparison_id: UUID) -> Report:
+        """The job concludes the comparison as it ends, so that a pause for a restart announces no verdict."""
+        self._traced.store(self._server, self._who)
+        return assembly.read_report(self._server, self._who, comparison_id)
+
+    @_like_a_request
+    def pull_prompt(self, reference: str) -> Prompt:
+        name, ref = split_reference(reference)
+        with self._server.db.read() as conn:
+            commit = commits.resolve(conn, self._who.workspace_id, name, ref)
+        tag = None if ref == LATEST or is_hash(ref) else ref
+        return Prompt(name, commit.hash, Content(commit.manifest, commit.parent), tag)
+
+    @_like_a_request
+    def push_prompt(self, name: str, manifest: dict[str, Any], message: str) -> str:
+        with self._server.db.write() as tx:
+            repos.lock(tx, self._who.workspace_id, check_name(name))
+            if not repos.find_repo(tx.conn, self._who.workspace_id, name):
+                repos.create_repo(tx, self._who, name)
+            return commits.create_commit(tx, self._who, name, manifest, message)[0].hash
+
+    @_like_a_request
+    def prices(self) -> dict[str, Prices]:
+        with self._server.db.read() as conn:
+            return own_prices(conn, self._who.workspace_id)
+
+    def trace_client(self) -> Any:
+        return self._traced
+
+
+class _TracedRuns:
+    """Takes the SDK client's place for the model calls traced below each run."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[dict[str, Any]] = deque()
+
+    def create_run(self, **run: Any) -> None:
+        self._waiting.append(run)
+
+    def close(self, timeout: float | None = None) -> None: ...
+
+    def store(self, server: Server, who: Principal) -> None:
+        if self._waiting:
+            with server.db.write() as tx:
+                taken = [self._waiting.popleft() for _ in range(len(self._waiting))]
+                ingest.store(tx, who, ingest.prepare(taken))
+
+
+class ServerRunSetup(RunSetup):
+    def __init__(self, server: Server, who: Principal, policy: Policy, release: str | None) -> None:
+        if needed := policy.needs_code:
+            raise Invalid(f"The server cannot run this, because {needed}. Run `tiebreak compare` where the code is.")
+        super().__init__(InProcessBackend(server, who), policy, Path(), release)
+        self._server, self._workspace_id = server, who.workspace_id
+
+    def load(self, reference: str, what: str) -> Any:
+        raise Invalid(f"{what} is {reference!r}, and the server never imports users' code.")
+
+    def model(self, spec: ModelSpec) -> "ChatModel":
+        model = priced_model(self._server, self._workspace_id, spec)
+        self.closers.append(model.aclose)
+        return model
+
+    def job(
+        self, kind: Kind, baseline: Mapping[str, str] | None, candidate: Mapping[str, str], **request: Any
+    ) -> ComparisonJob:
+        """Each side maps its prompt to a tag or a commit."""
+
+        def choice(refs: Mapping[str, str]) -> SideChoice:
+            return SideChoice({name: self.backend.pull_prompt(f"{name}:{ref}") for name, ref in refs.items()})
+
+        return assemble(self, kind, choice(baseline) if baseline else None, choice(candidate), **request)

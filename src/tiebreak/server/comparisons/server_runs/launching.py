@@ -1,0 +1,172 @@
+"""Starting a comparison that the server runs itself."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+from uuid import UUID
+
+import sqlalchemy as sa
+from msgspec import Meta, Struct, structs
+
+from tiebreak import jsoncodec
+from tiebreak.gate.policy import Callee, Goal, Order, Policy, read_policy
+from tiebreak.gate.tries import MOST_AUTOMATIC_TRIES
+from tiebreak.server.access.roles import Permission, Principal, Role
+from tiebreak.server.comparisons.server_runs import failures
+from tiebreak.server.comparisons.starting import attempts
+from tiebreak.server.core import clock, jobs
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
+from tiebreak.server.core.tables import jobs as job_rows
+from tiebreak.server.datasets.versions import resolve_version
+from tiebreak.server.evidence import catalog
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.policies import held_out
+from tiebreak.server.policies.store import get_policy
+from tiebreak.server.prompts import commits
+from tiebreak.templates.references import LATEST, split_reference
+
+if TYPE_CHECKING:
+    from tiebreak.runner.jobs import ComparisonJob
+
+RUN = "comparison.run"
+MOST_AT_ONCE = 4
+
+Reference = Annotated[str, Meta(min_length=1, max_length=500)]
+
+
+class TooManyRunning(Conflict):
+    pass
+
+
+class AdHocRun(Struct, forbid_unknown_fields=True):
+    """Two commits, each `name:ref`, on a dataset without its held-out examples. Never release evidence."""
+
+    baseline: Reference
+    candidate: Reference
+    dataset: Reference
+    judge: dict[str, Any] | None = None
+    """This, `checks` and `scores` are tables as in `tiebreak.toml`."""
+    checks: Annotated[list[dict[str, Any]], Meta(max_length=50)] = []
+    scores: Annotated[list[dict[str, Any]], Meta(max_length=20)] = []
+    connection: Reference | None = None
+    """The stored connection through which the judge and the scores call their models."""
+    repetitions: int = 1
+    order: Order = "random"
+    max_latency_ratio: float | bool | None = None
+    max_cost_ratio: float | bool | None = None
+
+
+class GateRun(Struct, forbid_unknown_fields=True):
+    """A commit against what is live, under the stored policy."""
+
+    release: Reference
+    candidate: Reference = LATEST
+    """A hash, a tag or `latest`."""
+    goal: Goal | None = None
+    fixes: tuple[Reference, ...] = ()
+    again: Annotated[str, Meta(max_length=500)] | None = None
+    """A reason to start afresh, instead of resuming."""
+
+    def __post_init__(self) -> None:
+        self.again = (self.again or "").strip() or None
+
+
+def launch_comparison(
+    server: Server, who: Principal, wanted: AdHocRun | GateRun, automatic: bool = False
+) -> tuple[Comparison, str | None]:
+    """Check everything, then store the comparison together with the job that fills it. No model has been called yet.
+
+    Returns it and a note on what it reuses: a gate run that exists already is resumed, as `tiebreak compare` would.
+    """
+    who.require(Permission.EDIT)
+    if isinstance(wanted, GateRun) and wanted.again and not who.can(Permission.RECORD_EVIDENCE):
+        raise Forbidden("Only an owner or a CI key may start a gate run afresh.")
+    runner = _runner_for(who, isinstance(wanted, GateRun))
+    job = _gate_run(server, runner, wanted) if isinstance(wanted, GateRun) else _ad_hoc(server, runner, wanted)
+    with server.db.write() as tx:
+        comparison, note = attempts.start_comparison(tx, runner, job.request)
+        if automatic and (tries := comparison.plan.this_try.number - 1) >= MOST_AUTOMATIC_TRIES:
+            raise Conflict(
+                f"Comparing on commit has paused, as {tries} tries against this baseline have not shipped and each "
+                "makes the next harder to pass. Run the gate yourself on a commit that deserves it."
+            )
+        if comparison.id == job.request.id or not comparison.running:
+            _enqueue(tx, runner, comparison)
+        for prompt, commit in comparison.plan.candidate.commits.items() if comparison.is_evidence else ():
+            failures.forget(tx, who.workspace_id, f"{prompt}:{commit}")
+    return comparison, note
+
+
+def resume(tx: Transaction, who: Principal, comparison_id: UUID) -> Comparison:
+    """Go on with a comparison that the server's runner gave up, such as after a model's key has been mended."""
+    comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
+    if not failures.find(tx.conn, who.workspace_id, comparison.id):
+        raise Conflict("The server's runner has not given this comparison up, so there is nothing to resume.")
+    _enqueue(tx, _runner_for(who, comparison.is_evidence), comparison)
+    return comparison
+
+
+def _runner_for(who: Principal, for_evidence: bool) -> Principal:
+    """No result passes through the caller's hands, so the runner may record evidence that the caller may not."""
+    return replace(who, name=f"the server's runner, for {who.name}", role=Role.CI if for_evidence else who.role)
+
+
+def _enqueue(tx: Transaction, runner: Principal, comparison: Comparison) -> None:
+    workspace_id, lane = comparison.workspace_id, f"comparison/{comparison.id}"
+    tx.lock(RUN, workspace_id)
+    others = sa.select(sa.func.count()).select_from(job_rows).filter_by(workspace_id=workspace_id, kind=RUN)
+    if (
+        tx.conn.execute(others.where(job_rows.c.lane != lane, job_rows.c.due_at.is_not(None))).scalar_one()
+        >= MOST_AT_ONCE
+    ):
+        raise TooManyRunning(f"The server is already running {MOST_AT_ONCE} comparisons here. Wait for one to finish.")
+    failures.forget(tx, workspace_id, comparison.id)
+    catalog.mark_running(tx, comparison.id, True)
+    jobs.ensure(tx, workspace_id, RUN, {"comparison": comparison.id, "who": runner}, lane, clock.now())
+
+
+def _gate_run(server: Server, runner: Principal, wanted: GateRun) -> "ComparisonJob":
+    from tiebreak.runner.releases import Options, release_job
+    from tiebreak.server.comparisons.server_runs.backend import ServerRunSetup
+
+    with server.db.read() as conn:
+        stored = get_policy(conn, runner.workspace_id, wanted.release)
+        setup = ServerRunSetup(server, runner, stored.policy, stored.release)
+        if not stored.policy.prompts:
+            raise Invalid(f"The policy of {stored.release!r} gates no prompt.")
+        (prompt,) = stored.policy.prompts
+        # The runner also reads a candidate as a URL or a file, so it is handed nothing but a hash.
+        commit = commits.resolve(conn, runner.workspace_id, prompt, wanted.candidate.removeprefix(f"{prompt}:")).hash
+    return release_job(setup, Options(candidate=commit, goal=wanted.goal, fixes=wanted.fixes, again=wanted.again))
+
+
+def _ad_hoc(server: Server, runner: Principal, wanted: AdHocRun) -> "ComparisonJob":
+    from tiebreak.server.comparisons.server_runs.backend import ServerRunSetup
+
+    for check in wanted.checks:
+        if "regex" in str(check.get("use")) or b'"pattern' in jsoncodec.dumps(check.get("schema")):
+            raise Invalid("checks: A regular expression can stall the server, so it runs them only from a policy.")
+    with server.db.read() as conn:
+        dataset = resolve_version(conn, runner.workspace_id, wanted.dataset)
+        examples = tuple(held_out.examples_not_held_out(conn, runner.workspace_id, dataset))
+    if not examples:
+        raise Invalid(f"dataset: {dataset.name!r} has no examples outside the held-out split.")
+    table = {
+        name: value
+        for name, value in structs.asdict(wanted).items()
+        if name not in ("baseline", "candidate", "connection")
+    }
+    policy = read_policy(table | {"dataset": f"{dataset.dataset_id}:{dataset.as_of.isoformat()}", "review": False})
+    if wanted.connection:
+        policy = _scored_through(wanted.connection, policy)
+    baseline, candidate = (dict([split_reference(each)]) for each in (wanted.baseline, wanted.candidate))
+    return ServerRunSetup(server, runner, policy, None).job("adhoc", baseline, candidate, examples=examples)
+
+
+def _scored_through(connection: str, policy: Policy) -> Policy:
+    def through(callee: Callee) -> Callee:
+        return structs.replace(callee, options={"connection": connection} | callee.options)
+
+    judge = through(policy.judge) if policy.judge else None
+    return structs.replace(policy, judge=judge, scores=tuple(map(through, policy.scores)))

@@ -1,0 +1,132 @@
+"""The jobs that fill a comparison, and that start one for each new commit."""
+
+import asyncio
+import logging
+import threading
+from dataclasses import replace
+from datetime import timedelta
+from uuid import UUID
+
+import msgspec
+import sqlalchemy as sa
+
+from tiebreak.errors import TiebreakError
+from tiebreak.gate.messages import Assignment
+from tiebreak.runner.pipeline.listener import Listener
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons import recording, verdict
+from tiebreak.server.comparisons.server_runs import failures
+from tiebreak.server.comparisons.server_runs.launching import GateRun, TooManyRunning, launch_comparison
+from tiebreak.server.core import changes, jobs
+from tiebreak.server.core.context import Server
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Busy, Conflict
+from tiebreak.server.core.jobs import Job, LeaseLost
+from tiebreak.server.evidence import catalog
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.policies.store import policy_of_prompt
+from tiebreak.server.prompts.events import CommitCreated
+
+ON_COMMIT = "comparison.on_commit"
+
+_GRACE_SECONDS = 2
+_WAIT_FOR_ROOM = timedelta(seconds=10)
+
+log = logging.getLogger(__name__)
+
+
+class Stopping(threading.Event):
+    """Set once this replica begins to shut down."""
+
+    def __init__(self, server: Server) -> None:
+        super().__init__()
+        changes.subscribe(server.db, changes.STOPPING, self.set)
+
+
+class _Started(Listener):
+    """Follows which attempt is being filled: a baseline whose model is gone leads on to another."""
+
+    def __init__(self, comparison_id: UUID) -> None:
+        self.id = comparison_id
+
+    def started(self, assignment: Assignment) -> None:
+        self.id = assignment.id
+
+
+def run_comparison(job: Job) -> None:
+    """Results are stored as they come, so after a restart this fills only what is missing."""
+    who, key = msgspec.convert(job.payload["who"], Principal), UUID(job.payload["comparison"])
+    stopping = job.server.service(Stopping)
+    with job.db.write() as tx:
+        found = catalog.list_comparisons(tx.conn, job.workspace_id, id=key)
+        catalog.mark_running(tx, key, True)
+    key, failure = _attempt(job.server, who, found[0], stopping) if found else (key, None)
+    with job.finish() as tx:
+        if catalog.list_comparisons(tx.conn, job.workspace_id, id=key):  # it goes with its dataset
+            recording.finish_comparison(tx, who, key)
+            if failure:
+                failures.note(tx, job.workspace_id, key, failure)
+
+
+def _attempt(server: Server, who: Principal, comparison: Comparison, stopping: Stopping) -> tuple[UUID, str | None]:
+    """Return the comparison that it ended on, and why that failed, if it did.
+
+    What trying again may mend is raised, which leaves the job in place.
+    """
+    started, failure = _Started(comparison.id), None
+    try:
+        asyncio.run(_fill(server, who, comparison, stopping, started))
+    except (Busy, LeaseLost, sa.exc.SQLAlchemyError):
+        raise
+    except TiebreakError as error:
+        failure = str(error)
+    except Exception:
+        log.exception("The comparison %s failed", comparison.id)
+        failure = "Something went wrong in the server. Its log says what."
+    if failure is None:
+        with server.db.read() as conn:
+            decision = verdict.decide_afresh(conn, catalog.get_comparison(conn, who.workspace_id, started.id))[1]
+        if decision.missing and not decision.standing.stopped:
+            failure = "Some calls failed on every try. Resuming makes only those again."
+    return started.id, failure
+
+
+async def _fill(server: Server, who: Principal, comparison: Comparison, stopping: Stopping, listener: Listener) -> None:
+    from tiebreak.runner.callables import RunLimits
+    from tiebreak.runner.execution import execute
+    from tiebreak.server.comparisons.server_runs.backend import ServerRunSetup
+
+    plan = comparison.plan
+    setup = ServerRunSetup(server, who, plan.policy, comparison.release)
+    job = setup.job(plan.kind, plan.baseline.commits if plan.baseline else None, plan.candidate.commits)
+    if job.request.versions != plan.versions:
+        raise Conflict("The built-in judge or checks have changed since this comparison began. Start it again.")
+    job = replace(job, request=msgspec.structs.replace(job.request, id=comparison.id))
+    work = asyncio.create_task(execute(job, RunLimits(), listener))
+    while not (work.done() or stopping.is_set()):
+        await asyncio.wait([work], timeout=0.2)
+    if work.done():
+        work.result()
+        return
+    while work.cancel():  # the first lets calls under way finish; the second abandons them
+        await asyncio.wait([work], timeout=_GRACE_SECONDS)
+    raise LeaseLost  # leaves the job for the next start, or for another replica
+
+
+def on_commit(tx: Transaction, event: CommitCreated) -> None:
+    stored = policy_of_prompt(tx.conn, event.who.workspace_id, event.prompt)
+    if stored and stored.policy.compare_on_commit:
+        jobs.enqueue(tx, stored.workspace_id, ON_COMMIT, event)
+
+
+def compare_commit(job: Job) -> None:
+    """Harmless to repeat: a second start finds the first one's comparison."""
+    event = msgspec.convert(job.payload, CommitCreated)
+    try:
+        launch_comparison(job.server, event.who, GateRun(event.prompt, event.commit), automatic=True)
+    except (TooManyRunning, Busy):
+        with job.finish() as tx:
+            jobs.enqueue(tx, job.workspace_id, ON_COMMIT, event, _WAIT_FOR_ROOM)
+    except TiebreakError as error:
+        with job.finish() as tx:
+            failures.note(tx, job.workspace_id, f"{event.prompt}:{event.commit}", str(error))

@@ -1,0 +1,49 @@
+"""What a runner is handed: the plan, the examples, and every result that it need not produce again."""
+
+import sqlalchemy as sa
+
+from tiebreak.gate.messages import Assignment, Attachment, ComparisonRequest, Example, Results
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.comparisons import suites, verdict
+from tiebreak.server.comparisons.starting import attempts
+from tiebreak.server.comparisons.starting.creation import experiments_of
+from tiebreak.server.core.context import Server
+from tiebreak.server.datasets import attachments, examples
+from tiebreak.server.evidence import catalog, results
+from tiebreak.server.evidence.catalog import Comparison
+
+
+def start_and_assign(server: Server, who: Principal, request: ComparisonRequest) -> Assignment:
+    with server.db.write() as tx:
+        comparison, note = attempts.start_comparison(tx, who, request)
+    with server.db.read() as conn:
+        return _assignment(server, conn, catalog.get_comparison(conn, who.workspace_id, comparison.id), note)
+
+
+def _assignment(server: Server, conn: sa.Connection, comparison: Comparison, note: str | None) -> Assignment:
+    evidence, decision = verdict.decide_afresh(conn, comparison)
+    plan, finished = evidence.plan, decision.standing.stopped or not decision.missing
+    has_lost = decision.verdict == "block" or decision.standing.stopped
+    planned = {case.id for case in plan.cases}
+    every = () if finished else examples.stream_examples(conn, comparison.dataset_id, comparison.dataset_version)
+    return Assignment(
+        id=comparison.id,
+        url=catalog.comparison_url(server.settings.public_url, comparison),
+        plan=plan,
+        dataset_id=comparison.dataset_id,
+        experiments=experiments_of(conn, comparison),
+        note=note,
+        finished=finished,
+        examples=[_example(server, each) for each in every if str(each.id) in planned],
+        stored=Results() if finished else results.load_results(conn, comparison),
+        suites={} if has_lost else suites.marks_for(comparison, evidence),
+    )
+
+
+def _example(server: Server, example: examples.Example) -> Example:
+    files = {
+        name: Attachment(attachments.link(server, example, name), file["mime_type"])
+        for name, file in example.attachments.items()
+    }
+    metadata = example.metadata | {"dataset_split": example.splits}
+    return Example(str(example.id), example.inputs, example.outputs, metadata, files)

@@ -1,0 +1,219 @@
+"""Starts a comparison, or finds the one that the request continues."""
+
+import msgspec
+
+from tiebreak.gate.attempts import AttemptStep, Previous, next_step
+from tiebreak.gate.evidence import EVIDENCE_KINDS, Plan
+from tiebreak.gate.findings import VERDICT_TITLES, command
+from tiebreak.gate.messages import ComparisonRequest
+from tiebreak.gate.report import is_judged
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.comparisons import planning
+from tiebreak.server.comparisons.starting import adoption, creation, gate_requests, retired_model, try_counts
+from tiebreak.server.comparisons.validity import dataset_changes, earlier_attempts
+from tiebreak.server.comparisons.validity.staleness import staleness
+from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
+from tiebreak.server.datasets.versions import PinnedDataset, resolve_version
+from tiebreak.server.evidence import catalog
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.policies import held_out, history, variables
+from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.templates.references import CANARY
+
+
+def start_comparison(tx: Transaction, who: Principal, request: ComparisonRequest) -> tuple[Comparison, str | None]:
+    """Return the comparison to work on, and a note on what it reuses."""
+    tx.lock("comparison", request.id)
+    if retried := catalog.list_comparisons(tx.conn, who.workspace_id, id=request.id):
+        if retried[0].is_evidence:  # a runner is handed the sealed results, held-out ones included
+            who.require(Permission.RECORD_EVIDENCE)
+        return retried[0], None
+    if request.kind in EVIDENCE_KINDS:
+        return _start_gate_run(tx, who, request)
+    dataset = resolve_version(tx.conn, who.workspace_id, request.policy.dataset)
+    # A quick run takes the local policy on trust, which must not be a way to read what a stored one holds out.
+    hidden = held_out.in_workspace(tx.conn, who.workspace_id)
+    if request.baseline and request.baseline.kind == "sealed":
+        raise Invalid("Only a gate run may use a baseline's sealed answers.")
+    narrowed = adoption.narrowed(tx.conn, who.workspace_id, request)
+    plan = planning.make_plan(tx.conn, who.workspace_id, narrowed, dataset, hidden)
+    cached = creation.find_cached_baseline(tx.conn, who.workspace_id, plan, dataset) if plan.kind == "quick" else None
+    comparison = creation.create_comparison(
+        tx, who, request, plan, dataset, reuse={"baseline": cached} if cached else {}
+    )
+    return comparison, "Reusing the baseline's outputs from an earlier quick run." if cached else None
+
+
+def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest) -> tuple[Comparison, str | None]:
+    if not who.can(Permission.RECORD_EVIDENCE):
+        raise Forbidden("Only an owner or a CI key may record release evidence. To try a candidate, add --quick.")
+    if (request.kind == "emergency") != bool(request.emergency) or not request.release:
+        raise Invalid("A gate run names its release, and an emergency run its reason too.")
+    if request.emergency and not who.can(Permission.ADMINISTER):
+        raise Forbidden("Only an owner may declare an emergency.")
+    stored, note = gate_requests.policy_in_force(tx, who, request.release, request)
+    gate_requests.check_sides(tx, stored, request)
+    if missing := variables.unsupplied(tx.conn, stored, request.candidate.commits, stored.policy.tags):
+        raise Invalid(f"{missing}. {variables.REMEDY} To try the candidate meanwhile, add --quick.")
+    dataset = dataset_changes.pin_dataset(tx, stored)
+    if dataset_changes.last_dataset_approval(tx.conn, stored) is None:
+        dataset_changes.accept_dataset(tx, stored, dataset)
+    attempts = catalog.attempts_for(tx.conn, who.workspace_id, stored.release, catalog.candidate_key(request.candidate))
+    same_prompt = earlier_attempts.with_same_content(tx.conn, stored, request.candidate.commits)
+    tried = sorted({each.id: each for each in (*attempts, *same_prompt)}.values(), key=lambda each: each.sequence)
+    if request.emergency and earlier_attempts.last_loss(tx.conn, tried):
+        raise Conflict("This candidate has already lost a comparison. An emergency does not override that.")
+    if not request.again:
+        _refuse_the_withdrawn(tx, stored, request, tried)
+    chosen = (_last_full(attempts) or attempts[-1]).plan if attempts else None
+    if chosen and not (request.goal or request.again) and chosen.goal in stored.policy.goal:
+        request = msgspec.structs.replace(request, goal=chosen.goal, fixes=request.fixes or chosen.fixes)
+    plan = planning.make_plan(tx.conn, who.workspace_id, request, dataset)
+    last = attempts[-1] if attempts else None
+    plan, answers = retired_model.stand_in(tx, who, request, plan, dataset, last, tried)
+    again = request.again or plan.without_baseline
+    if last is None or (again is None and earlier_attempts.later_loss(tx.conn, stored, last)):
+        plan = _check_same_prompt(tx, same_prompt, stored, dataset, plan, request.again)
+    if last is None:
+        return _begin(tx, who, stored, request, plan, dataset, None, AttemptStep("fresh", request.again or "")), note
+
+    carried_on = retired_model.as_before(plan, last.plan)
+    step = _step_after(tx, attempts, stored, dataset, carried_on, again)
+    if step.action == "resume":
+        _renumber_if_unjudged(tx, stored, last)
+        lost = f", and {step.reason}. If the cause lay elsewhere and is mended, add --again REASON"
+        return last, f"Attempt {last.attempt} already covers this candidate{lost if step.reason else ''}."
+    if step.same_examples:
+        dataset = PinnedDataset(last.dataset_id, last.dataset_name, last.dataset_version)
+        answers = None  # they were found for the dataset as it is now
+        same = planning.make_plan(tx.conn, who.workspace_id, request, dataset)
+        carried_on = msgspec.structs.replace(carried_on, cases=same.cases, fixes=same.fixes)
+    if step.action == "reuse":
+        plan = planning.shuffled(carried_on, last.plan.seed)
+    comparison = _begin(tx, who, stored, request, plan, dataset, last, step, answers)
+    kept = ", on the stored outputs" if step.action == "reuse" else ""
+    said = f"Attempt {comparison.attempt}{kept}: {step.reason}."
+    if step.action == "fresh" and last.plan.candidate.other_files != plan.candidate.other_files:
+        said += " Every file that git tracks beside the policy counts as the application, unless `source` names fewer."
+    return comparison, said
+
+
+def _begin(
+    tx: Transaction,
+    who: Principal,
+    stored: StoredPolicy,
+    request: ComparisonRequest,
+    plan: Plan,
+    dataset: PinnedDataset,
+    last: Comparison | None,
+    step: AttemptStep,
+    answers: retired_model.Answers | None = None,
+) -> Comparison:
+    """Create the attempt that follows `last`, as the next try against its baseline."""
+    reused = last if step.action == "reuse" else None
+    if last and plan.has_sealed_baseline:
+        answers = answers or retired_model.find_answers(tx.conn, last, plan, dataset)
+        plan = retired_model.with_gaps_marked(plan, answers)
+    this_try = try_counts.count_tries(tx.conn, stored, plan, reused.candidate_batch if reused else None)
+    plan = msgspec.structs.replace(plan, this_try=this_try)
+    # A commit that is being served must be open to a block, even where it could not pass again.
+    is_canary = plan.candidate.commits and plan.candidate.commits == history.held_by(tx.conn, stored, CANARY)
+    if not (is_canary or plan.has_sealed_baseline):  # and no example that is added would help a sealed baseline
+        try_counts.refuse_the_hopeless(plan, dataset.name)
+    if last:
+        catalog.mark_running(tx, last.id, False)
+    comparison = creation.create_comparison(
+        tx,
+        who,
+        request,
+        plan,
+        dataset,
+        reuse=dict.fromkeys(plan.sides, reused) if reused else {},
+        reason=step.reason or None,
+        policy_version=stored.version,
+        baseline_moves=history.baseline_moves(tx.conn, stored),
+        attempt=last.attempt + 1 if last else 1,
+    )
+    if answers is not None and plan.has_sealed_baseline:
+        retired_model.copy_sealed_answers(tx, who, comparison, plan, answers)
+    details = {"attempt": comparison.attempt, "reason": comparison.reason, "emergency": comparison.emergency}
+    audit.record(tx, who, "comparison.start", stored.release, id=comparison.id, **details)
+    return comparison
+
+
+def _renumber_if_unjudged(tx: Transaction, stored: StoredPolicy, attempt: Comparison) -> None:
+    """The tries since then did not count one that stopped before its first verdict, so now it must count them."""
+    if not attempt.running and not attempt.plan.checks_only and not is_judged(summary_of(tx.conn, attempt)):
+        plan = catalog.full_plan(tx.conn, attempt)
+        this_try = try_counts.count_tries(tx.conn, stored, plan, attempt.candidate_batch, but=attempt)
+        if this_try.number > plan.this_try.number:
+            try_counts.refuse_the_hopeless(msgspec.structs.replace(plan, this_try=this_try), attempt.dataset_name)
+            catalog.mark_changed(tx, attempt.id, plan=msgspec.structs.replace(attempt.plan, this_try=this_try))
+
+
+def _refuse_the_withdrawn(
+    tx: Transaction, stored: StoredPolicy, request: ComparisonRequest, tried: list[Comparison]
+) -> None:
+    """It is still the newest commit and the dataset missed its fault, so the next run of a pipeline would ship it."""
+    move = earlier_attempts.last_withdrawal(tx.conn, stored, request.candidate.commits)
+    if move and not any(each.sequence > move.after_comparison for each in tried):
+        what = "This candidate" if len(request.candidate.commits) == 1 else "A prompt of this candidate"
+        why = f" ({move.reason})" if move.reason else ""
+        raise Conflict(
+            f"{what} was served before, and {move.actor} has {history.undone(move)}{why}. Push a mended one, "
+            "and add examples that show the fault. If the cause lay elsewhere, add --again REASON."
+        )
+
+
+def _last_full(attempts: list[Comparison]) -> Comparison | None:
+    batch = attempts[-1].candidate_batch
+    return next((each for each in attempts[::-1] if each.kind == "gate" and each.candidate_batch == batch), None)
+
+
+def _step_after(
+    tx: Transaction,
+    attempts: list[Comparison],
+    stored: StoredPolicy,
+    dataset: PinnedDataset,
+    wanted: Plan,
+    again: str | None,
+) -> AttemptStep:
+    last, full = attempts[-1], _last_full(attempts)
+    evidence, decision = decide_afresh(tx.conn, last)
+    stale = staleness(tx.conn, last, stored, dataset)
+    outdated = stale.outdated
+    if full and full is not last:  # an emergency covers only some of the outputs that it shares
+        outdated = outdated or staleness(tx.conn, full, stored, dataset).outdated
+    stopped, policy_changed = decision.standing.stopped, bool(stale.policy_changed)
+    previous = Previous(evidence.plan, decision.verdict, stopped, outdated, policy_changed, full.plan if full else None)
+    return next_step(previous, wanted, again)
+
+
+def _check_same_prompt(
+    tx: Transaction,
+    same_prompt: list[Comparison],
+    stored: StoredPolicy,
+    dataset: PinnedDataset,
+    plan: Plan,
+    again: str | None,
+) -> Plan:
+    """A prompt that is pushed again after another gets a new hash, which must not be a second roll of the dice."""
+    moves = history.baseline_moves(tx.conn, stored)
+    if not (met := [each for each in same_prompt if each.baseline_moves == moves]):
+        return plan
+    attempts = catalog.attempts_for(tx.conn, stored.workspace_id, stored.release, met[-1].candidate_key)
+    earlier, summary = attempts[-1].plan.candidate.commits, summary_of(tx.conn, attempts[-1])
+    said = (
+        f"The same prompt was already compared as {history.show(earlier)} ({VERDICT_TITLES[summary.verdict].lower()})."
+    )
+    unfinished = summary.verdict == "inconclusive" and summary.missing and not summary.stopped_early
+    if summary.verdict in ("block", "inconclusive") and not unfinished:
+        as_earlier = msgspec.structs.replace(plan, candidate=msgspec.structs.replace(plan.candidate, commits=earlier))
+        if _step_after(tx, attempts, stored, dataset, as_earlier, again).action != "fresh":
+            resume = command("compare", stored.release, "--candidate", history.show(earlier))
+            raise Conflict(f"{said} Go on with `{resume}`, or start afresh with --again REASON.")
+    warning = f"{said} It was started afresh: {again}" if again else said
+    return msgspec.structs.replace(plan, warnings=(*plan.warnings, warning))

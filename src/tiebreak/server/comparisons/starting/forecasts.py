@@ -1,0 +1,59 @@
+"""What earlier calls say that a comparison will take."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak import jsoncodec
+from tiebreak.gate.evidence import CallUsage
+from tiebreak.gate.messages import Averages, ComparisonRequest, Forecast
+from tiebreak.gate.preference import standing
+from tiebreak.server.comparisons import planning
+from tiebreak.server.datasets.versions import resolve_version
+from tiebreak.server.evidence import catalog, results
+from tiebreak.server.traces import projects, queries
+
+_RECENT_COMPARISONS = 5
+_RECENT_TRACES = 200
+_ENOUGH_FOR_A_TIE_SHARE = 20
+
+
+def forecast(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest) -> Forecast:
+    """Prefer the release's own recent comparisons; with none, use traces that name its prompts."""
+    plan = planning.make_plan(conn, workspace_id, request, resolve_version(conn, workspace_id, request.policy.dataset))
+    application: list[CallUsage] = []
+    judge: list[CallUsage] = []
+    ties: list[bool] = []
+    for earlier in catalog.list_comparisons(conn, workspace_id, limit=_RECENT_COMPARISONS, release=request.release):
+        evidence = results.load_evidence(conn, earlier)
+        application = application or [each.usage for each in evidence.outputs.values() if each.error is None]
+        if earlier.plan.policy.judge == plan.policy.judge and earlier.kind != "calibration":
+            judge = judge or [each.usage for each in evidence.judgements.values()]
+            ties = ties or [each.lead == 0 for each in standing(evidence).tallies]
+        if application and judge:
+            break
+    application = application or _traced(conn, workspace_id, list(plan.candidate.commits))
+    tie_share = fmean(ties) if len(ties) >= _ENOUGH_FOR_A_TIE_SHARE else None
+    return Forecast(plan=plan, application=_averages(application), judge=_averages(judge), tie_share=tie_share)
+
+
+def _traced(conn: sa.Connection, workspace_id: UUID, prompts: Sequence[str]) -> list[CallUsage]:
+    every = [project.id for project in projects.list_projects(conn, workspace_id, is_experiment=False)]
+    for prompt in prompts:
+        uses_it = f"has(metadata, '{jsoncodec.dumps({'prompt_name': prompt}).decode()}')"
+        query = queries.RunQuery(project_ids=every, is_root=True, has_error=False, tree_filter=uses_it)
+        if runs := queries.find_runs(conn, workspace_id, query, _RECENT_TRACES, with_bodies=False).runs:
+            return [CallUsage(latency=run.latency, tokens=run.total_tokens, cost=run.total_cost) for run in runs]
+    return []
+
+
+def _averages(calls: Sequence[CallUsage]) -> Averages | None:
+    def mean(name: str) -> float | None:
+        known = [value for call in calls if (value := getattr(call, name)) is not None]
+        return max(0, fmean(known)) if known else None
+
+    tokens = mean("tokens")
+    usage = CallUsage(latency=mean("latency"), tokens=None if tokens is None else round(tokens), cost=mean("cost"))
+    return Averages(calls=len(calls), usage=usage) if calls else None

@@ -1,0 +1,109 @@
+"""Gathers the earlier attempts against a baseline, from which `gate.tries` numbers the next."""
+
+from collections.abc import Hashable
+from uuid import UUID
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from tiebreak.gate.evidence import Case, Plan, Side, Try
+from tiebreak.gate.findings import plural, show_level
+from tiebreak.gate.goals import examples_short_of_a_pass, is_too_small_to_pass, tested_cases
+from tiebreak.gate.report import Summary
+from tiebreak.gate.tries import MOST_SUSPECTS, Earlier, next_try
+from tiebreak.gate.units import count_units
+from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.evidence import catalog, results
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.evidence.tables import comparisons
+from tiebreak.server.policies import history
+from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.prompts.same_content import have_same_content
+
+_SEARCHED = 1000
+
+
+def count_tries(
+    conn: sa.Connection, stored: StoredPolicy, plan: Plan, batch: UUID | None = None, but: Comparison | None = None
+) -> Try:
+    """Number an attempt with this plan. `batch` holds the candidate's outputs, if it reuses any."""
+    found = [each for each in _against_baseline(conn, stored, plan) if not (but and each.id == but.id)]
+    rollbacks = history.list_moves(conn, stored.workspace_id, kind="rollback") if found else []
+    cases: dict[Hashable, tuple[Case, ...]] = {}
+    earlier: list[Earlier] = []
+    for each in found:
+        candidate, summary = each.plan.candidate, summary_of(conn, each)
+        if (
+            planned := (each.dataset_id, each.dataset_version, each.release, each.policy_version, each.kind)
+        ) not in cases:
+            cases[planned] = catalog.full_plan(conn, each).cases
+        its_plan = replace(each.plan, cases=cases[planned])
+        since = (move for move in rollbacks if move.after_comparison >= each.sequence)
+        is_same = each.candidate_key == catalog.candidate_key(plan.candidate)
+        wants_suspects = each.candidate_batch != batch and sum(bool(e.blocked_on) for e in earlier) < MOST_SUSPECTS
+        earlier.append(
+            Earlier(
+                its_plan,
+                summary,
+                _verdicts(its_plan, each.candidate_batch),
+                running=each.running and not is_same,  # a candidate's own earlier attempt is about to be replaced
+                withdrawn=any(
+                    have_same_content(conn, stored.workspace_id, candidate.commits, move.previous) for move in since
+                ),
+                same_candidate=is_same
+                or have_same_content(conn, stored.workspace_id, candidate.commits, plan.candidate.commits),
+                same_outputs=each.candidate_batch == batch,
+                blocked_on=_blocked_on(conn, each, its_plan, summary) if wants_suspects else (),
+            )
+        )
+    return next_try(earlier[::-1], plan, _verdicts(plan, batch) if batch else None)
+
+
+def _against_baseline(conn: sa.Connection, stored: StoredPolicy, plan: Plan) -> list[Comparison]:
+    """Newest first. A promotion starts the count again, and a rollback brings back the old one."""
+    workspace_id, release, policy = stored.workspace_id, stored.release, stored.policy
+    if not policy.prompts:
+        key = catalog.candidate_key(plan.candidate)
+        return [
+            each
+            for each in catalog.list_evidence(conn, workspace_id, _SEARCHED, release=release)
+            if _version(each.plan.baseline) == _version(plan.baseline)
+            if each.plan.candidate.branch == plan.candidate.branch or each.candidate_key == key
+        ]
+    live = history.held_by(conn, stored, policy.tags[-1])
+    promotions = history.list_moves(conn, workspace_id, tag=policy.tags[-1], kind="promote")
+    since = comparisons.c.sequence > next((move.after_comparison for move in promotions if move.commits == live), 0)
+    return [  # by the baseline and not the release's name, which a change of policy could reset
+        each
+        for each in catalog.list_evidence(conn, workspace_id, _SEARCHED, since)
+        if (each.plan.baseline.commits == live if each.plan.baseline and live else each.release == release)
+    ]
+
+
+def _version(baseline: Side | None) -> object:
+    return baseline and (baseline.git_commit or baseline.version)
+
+
+def _verdicts(plan: Plan, batch: UUID) -> Hashable:
+    return batch, len(plan.cases), plan.kind, *(results.scorer_key(plan, callee) for callee in plan.deciders)
+
+
+def _blocked_on(conn: sa.Connection, comparison: Comparison, plan: Plan, summary: Summary) -> list[str]:
+    rules = [rule for rule in summary.rules if (rule.kind, rule.status) == ("check", "block")]
+    if rules and any(case.held_out for case in plan.cases):  # a summary names none of those
+        rules = [r for r in decide_afresh(conn, comparison)[1].rules if (r.kind, r.status) == ("check", "block")]
+    return [example for rule in rules for example in rule.examples]
+
+
+def refuse_the_hopeless(plan: Plan, dataset: str) -> None:
+    if (short := examples_short_of_a_pass(plan)) and not is_too_small_to_pass(plan):
+        tested, this_try = tested_cases(plan), plan.this_try
+        has = plural(distinct := count_units(tested), "example")
+        has += f" ({len(tested):,} with copies and turns of one thread)" if distinct < len(tested) else ""
+        which = f"this is try {this_try.number} against this baseline, which" if this_try.number > 1 else "a pass"
+        raise Invalid(
+            f"Even winning every example could not pass: {dataset!r} has {has} to test on, and {which} needs "
+            f"{show_level(this_try.level)}. Add at least {plural(short, 'new example')}. No call was made. "
+            "To look at the candidate meanwhile, use a quick run."
+        )

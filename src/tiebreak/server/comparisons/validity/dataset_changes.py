@@ -1,0 +1,75 @@
+"""What has changed in a release's dataset since an owner last accepted it."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from tiebreak.gate.report import DatasetChange
+from tiebreak.server.comparisons.planning import DEFAULT_SPLIT
+from tiebreak.server.comparisons.tables import dataset_approvals
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.datasets.catalog import get_dataset, lock_dataset
+from tiebreak.server.datasets.examples import revisions, revisions_at
+from tiebreak.server.datasets.versions import PinnedDataset, resolve_version
+from tiebreak.server.evidence import catalog
+from tiebreak.server.evidence.tables import comparisons
+from tiebreak.server.policies.store import StoredPolicy
+
+
+def pin_dataset(tx: Transaction, stored: StoredPolicy) -> PinnedDataset:
+    """Return the version that the policy resolves to, and keep it so until the transaction ends."""
+    found = resolve_version(tx.conn, stored.workspace_id, stored.policy.dataset)
+    lock_dataset(tx, stored.workspace_id, found.dataset_id)
+    return resolve_version(tx.conn, stored.workspace_id, stored.policy.dataset)
+
+
+def last_dataset_approval(conn: sa.Connection, stored: StoredPolicy) -> sa.Row[Any] | None:
+    query = dataset_approvals.select().filter_by(workspace_id=stored.workspace_id, release=stored.release)
+    return conn.execute(query.order_by(dataset_approvals.c.id.desc()).limit(1)).first()
+
+
+def accept_dataset(tx: Transaction, stored: StoredPolicy, dataset: PinnedDataset) -> None:
+    erasures = get_dataset(tx.conn, stored.workspace_id, dataset.dataset_id).erasures
+    version = {"dataset_id": dataset.dataset_id, "dataset_version": dataset.as_of, "erasures": erasures}
+    version["after_comparison"] = catalog.last_sequence(tx.conn, stored.workspace_id)
+    tx.conn.execute(
+        dataset_approvals.insert().values(workspace_id=stored.workspace_id, release=stored.release, **version)
+    )
+
+
+def pending_dataset_changes(conn: sa.Connection, stored: StoredPolicy, dataset: PinnedDataset) -> list[DatasetChange]:
+    """List the examples that were edited, removed or taken out of a split since the last approval.
+
+    Every version in between counts, so adding an example, failing it and deleting it hides nothing.
+    """
+    if (approval := last_dataset_approval(conn, stored)) is None:
+        return []
+    compared = sa.select(sa.func.max(comparisons.c.dataset_version)).where(
+        comparisons.c.sequence > approval.after_comparison
+    )
+    compared = compared.filter_by(
+        workspace_id=stored.workspace_id, release=stored.release, dataset_id=approval.dataset_id, kind="gate"
+    )
+    seen = [approval.dataset_version, dataset.as_of, conn.scalar(compared) or dataset.as_of]
+    in_between = (revisions.valid_until > min(seen)) & (revisions.valid_from <= max(seen))
+    current = (revisions.valid_from <= dataset.as_of) & (revisions.valid_until > dataset.as_of)
+    gone = ~current if approval.dataset_id == dataset.dataset_id else sa.true()
+    if get_dataset(conn, stored.workspace_id, approval.dataset_id).erasures != approval.erasures:
+        gone |= revisions.digest == b""
+    query = sa.select(*revisions["example_id", "splits", "digest"]).where(revisions.dataset_id == approval.dataset_id)
+    former = conn.execute(query.where(in_between, gone).order_by(revisions.position)).all()
+    now = (
+        {each.id: each for each in revisions_at(conn, dataset.dataset_id, dataset.as_of) if each.digest}
+        if former
+        else {}
+    )
+    changes: dict[str, DatasetChange] = {}
+    for example_id, splits, digest in former:
+        key, named = str(example_id), tuple(split for split in splits if split != DEFAULT_SPLIT)
+        if example_id not in now:
+            changes[key] = DatasetChange(key, "removed", named)
+        elif now[example_id].digest != digest.hex():
+            changes[key] = DatasetChange(key, "edited", named)
+        elif left := tuple(split for split in named if split not in now[example_id].splits):
+            changes.setdefault(key, DatasetChange(key, "left a split", left))
+    return list(changes.values())

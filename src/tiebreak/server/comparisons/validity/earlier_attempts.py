@@ -1,0 +1,91 @@
+"""What was tried before under another name. A new hash or an edit must not make the gate forget it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from tiebreak.gate.report import Attempt
+from tiebreak.server.comparisons.verdict import Summarize, summary_of
+from tiebreak.server.evidence import catalog
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.evidence.tables import comparisons
+from tiebreak.server.policies import history
+from tiebreak.server.policies.history import ReleaseMove
+from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.prompts.commits import Commits
+from tiebreak.server.prompts.same_content import content_of, have_same_content
+
+_SEARCHED = 200
+
+
+def as_attempts(conn: sa.Connection, found: Iterable[Comparison], summarize: Summarize = summary_of) -> list[Attempt]:
+    return [
+        Attempt(
+            id=each.id,
+            candidate=_label(each),
+            number=each.attempt,
+            verdict=summarize(conn, each).verdict,
+            reason=each.reason,
+            started_by=each.started_by,
+            started_at=each.created_at,
+        )
+        for each in found
+    ]
+
+
+def _label(comparison: Comparison) -> str:
+    side = comparison.plan.candidate
+    return history.show(side.commits) if side.commits else f"{side.label} ({side.app_version or side.version})"
+
+
+def on_same_baseline(conn: sa.Connection, comparison: Comparison, only_earlier: bool = False) -> list[Comparison]:
+    """Return the release's other attempts against this one's baseline, first to last."""
+
+    def baseline(each: Comparison) -> Any:
+        return each.baseline_moves or (each.plan.baseline and each.plan.baseline.identity)
+
+    when = comparisons.c.sequence < comparison.sequence if only_earlier else comparisons.c.id != comparison.id
+    recent = catalog.list_evidence(conn, comparison.workspace_id, _SEARCHED, when, release=comparison.release)
+    return [each for each in recent[::-1] if baseline(each) == baseline(comparison)]
+
+
+def with_same_content(conn: sa.Connection, stored: StoredPolicy, wanted: Commits, after: int = 0) -> list[Comparison]:
+    """Return the attempts of these prompts under any hash, first to last. `after` is a sequence number."""
+    workspace_id, later = stored.workspace_id, comparisons.c.sequence > after
+    recent = catalog.list_evidence(conn, workspace_id, _SEARCHED, later, release=stored.release) if wanted else []
+    return [each for each in recent[::-1] if have_same_content(conn, workspace_id, wanted, each.plan.candidate.commits)]
+
+
+def last_withdrawal(conn: sa.Connection, stored: StoredPolicy, wanted: Commits) -> ReleaseMove | None:
+    """Return the latest rollback of these prompts: under any hash, from any tag, in a release of any name.
+
+    In a set, any one prompt that the rollback took back is enough, unless that one is live again.
+    """
+    workspace_id = stored.workspace_id
+    if not (rollbacks := history.list_moves(conn, workspace_id, kind="rollback") if wanted else []):
+        return None
+    live = history.held_by(conn, stored, stored.policy.tags[-1]) if stored.policy.tags else {}
+    changed = {prompt: commit for prompt, commit in wanted.items() if live.get(prompt) != commit} or wanted
+    for move in rollbacks:
+        taken_back = {p: c for p, c in move.previous.items() if p in changed and move.commits.get(p) != c}
+        if taken_back and content_of(conn, workspace_id, taken_back) & content_of(conn, workspace_id, changed):
+            return move
+    return None
+
+
+def later_loss(conn: sa.Connection, stored: StoredPolicy, comparison: Comparison) -> Comparison | None:
+    """Return a later attempt of the same prompt, under another hash, that lost and has not been undone by a pass."""
+    later = with_same_content(conn, stored, comparison.plan.candidate.commits, comparison.sequence)
+    rehashed = [each for each in later if each.candidate_key != comparison.candidate_key]
+    return last_loss(conn, [each for each in rehashed if each.baseline_moves == comparison.baseline_moves])
+
+
+def last_loss(conn: sa.Connection, attempts: Sequence[Comparison]) -> Comparison | None:
+    """Given attempts from first to last. Only a full pass undoes a loss: an attempt that was merely begun does not."""
+    for each in reversed(attempts):
+        if (summary := summary_of(conn, each)).has_lost:
+            return each
+        if summary.verdict == "pass" and each.kind == "gate":
+            break
+    return None

@@ -1,0 +1,92 @@
+"""Applies the gate's rules to a comparison's sealed results, and asks people where those call for a review."""
+
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+import msgspec
+import sqlalchemy as sa
+
+from tiebreak.gate.decision import Decision, decide
+from tiebreak.gate.evidence import Evidence, Plan
+from tiebreak.gate.report import Outcome, Summary, outcomes, summarize
+from tiebreak.server.access import audit
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.comparisons.events import ComparisonDecided, VerdictChanged
+from tiebreak.server.comparisons.tables import assessments
+from tiebreak.server.core import dialects
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Conflict
+from tiebreak.server.evidence import catalog
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.reviews import gating, panels
+
+Summarize = Callable[[sa.Connection, Comparison], Summary]
+
+
+def decide_afresh(conn: sa.Connection, comparison: Comparison) -> tuple[Evidence, Decision]:
+    evidence = panels.load_evidence(conn, comparison)
+    return evidence, decide(evidence)
+
+
+def summary_of(conn: sa.Connection, comparison: Comparison) -> Summary:
+    return saved_summary(conn, comparison) or summarize(*decide_afresh(conn, comparison))
+
+
+def saved_summary(conn: sa.Connection, comparison: Comparison) -> Summary | None:
+    saved = _saved(conn, comparison, assessments.c.summary)
+    return None if saved is None else msgspec.convert(saved, Summary)
+
+
+def assess(conn: sa.Connection, comparison: Comparison) -> tuple[Summary, list[Outcome]]:
+    """Return the summary, and how each example went, worst first."""
+    if (saved := _saved(conn, comparison, assessments.c.outcomes)) is not None:
+        return summary_of(conn, comparison), msgspec.convert(saved, list[Outcome])
+    decided = decide_afresh(conn, comparison)
+    return summarize(*decided), outcomes(*decided)
+
+
+def conclude(tx: Transaction, who: Principal, comparison: Comparison) -> None:
+    """Decide on the results as they stand, keep that for readers, and announce it if it is news."""
+    tx.lock("batch", comparison.candidate_batch)
+    comparison = catalog.get_comparison(tx.conn, comparison.workspace_id, comparison.id)
+    before = tx.conn.scalar(sa.select(assessments.c.summary).filter_by(comparison_id=comparison.id))
+    evidence, decision = decide_afresh(tx.conn, comparison)
+    summary, found = summarize(evidence, decision), outcomes(evidence, decision)
+    if decision.people:
+        gating.follow(tx, who, comparison, evidence, decision.people)
+    row = {"revision": comparison.revision, "summary": summary, "outcomes": found}
+    insert = dialects.insert(tx.conn, assessments).values(
+        comparison_id=comparison.id, workspace_id=comparison.workspace_id, **row
+    )
+    tx.conn.execute(
+        insert.on_conflict_do_update(index_elements=["comparison_id"], set_={key: insert.excluded[key] for key in row})
+    )
+    if before is None or before["verdict"] != summary.verdict:
+        tx.emit(VerdictChanged(who, comparison, summary))
+    tx.emit(ComparisonDecided(who, comparison, summary))
+
+
+def accept_losses(tx: Transaction, who: Principal, comparison_id: UUID, reason: str) -> None:
+    who.require(Permission.PROMOTE)
+    comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
+    if not summary_of(tx.conn, comparison).awaits_acceptance:
+        raise Conflict("This comparison is not waiting for a reason. Where a release has tags, `promote` takes it.")
+    catalog.mark_changed(tx, comparison.id, accepted=f"{reason} ({who.name})")
+    audit.record(tx, who, "comparison.accept", comparison.release or "", id=comparison.id, reason=reason)
+    conclude(tx, who, comparison)
+
+
+def _saved(conn: sa.Connection, comparison: Comparison, column: sa.Column[Any]) -> Any:
+    return conn.scalar(sa.select(column).filter_by(comparison_id=comparison.id, revision=comparison.revision))
+
+
+def is_undecidable(plan: Plan, summary: Summary) -> bool:
+    """Say whether sealed answers were too few to show a level candidate's goal. Production can give no more."""
+    unmet = [rule for rule in summary.rules if rule.status in ("block", "inconclusive")]
+    too_few = all(rule.kind in ("goal", "score") or "errors" in rule.figures for rule in unmet)
+    return plan.has_sealed_baseline and bool(unmet) and too_few and not (summary.missing or is_behind(summary))
+
+
+def is_behind(summary: Summary) -> bool:
+    return summary.verdict == "block" or summary.losses > summary.wins

@@ -1,0 +1,31 @@
+"""Held-out examples measure a prompt only as long as nobody tunes it against them, so the playground has none."""
+
+from contextlib import suppress
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.core.errors import Forbidden
+from tiebreak.server.datasets.examples import Example, last_revisions, revisions
+from tiebreak.server.policies.held_out import in_workspace
+from tiebreak.server.traces.queries import Run, RunQuery, find_runs
+
+
+def splits(conn: sa.Connection, workspace_id: UUID) -> set[str]:
+    """Return the held-out splits as the workspace's examples spell them."""
+    hidden = in_workspace(conn, workspace_id)
+    combinations = conn.scalars(sa.select(revisions.splits).where(revisions.workspace_id == workspace_id).distinct())
+    return {split for each in combinations for split in each if split in hidden}
+
+
+def refuse_examples(conn: sa.Connection, workspace_id: UUID, examples: list[Example]) -> None:
+    if in_workspace(conn, workspace_id).hold(split for each in examples for split in each.splits):
+        raise Forbidden("Held-out examples cannot be used in the playground.")
+
+
+def refuse_run(conn: sa.Connection, workspace_id: UUID, run: Run) -> None:
+    roots = find_runs(conn, workspace_id, RunQuery(trace_ids=[run.trace_id], is_root=True), limit=1).runs
+    ids = [each.reference_example_id for each in (run, *roots) if each.reference_example_id]
+    with suppress(ValueError):  # how an evaluator's trace names its example
+        ids.append(UUID(str(run.metadata.get("reference_example_id"))))
+    refuse_examples(conn, workspace_id, last_revisions(conn, workspace_id, ids))

@@ -1,0 +1,116 @@
+"""What applications are really being served, as their traces and their runtimes report it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import pairwise
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.gate.messages import QUOTING_PROJECTS
+from tiebreak.server.access import restrictions
+from tiebreak.server.core import clock
+from tiebreak.server.policies.history import held_by
+from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.prompts import commits, moves
+from tiebreak.server.prompts.runtimes import connected_runtimes
+from tiebreak.server.traces import served
+from tiebreak.server.traces.projects import Project, list_projects
+from tiebreak.templates.references import CANARY
+
+WINDOW = timedelta(hours=1)
+_MOST_RUNS = 1000
+_MOST_FAILED = 10_000
+
+
+@dataclass
+class Serving:
+    prompt: str
+    tag: str | None
+    """None for traces that name no gated tag, as those of the stock SDK do not."""
+    commit: str
+    current: bool
+    """Whether that tag (with none: any gated tag) holds this commit now."""
+    runtimes: int = 0
+    runs: int = 0
+    """Since the tag last moved, within `WINDOW`."""
+    more_runs: bool = False
+    """Whether counting stopped short."""
+    last_run_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Staging:
+    """How far a tag's commit is from the traces that the next tag asks for."""
+
+    tag: str
+    next_tag: str
+    traces: int
+    needed: int
+    """The policy's number, or more if the clean traces would not outnumber those that failed."""
+    failed: int
+
+
+def live_projects(conn: sa.Connection, workspace_id: UUID) -> list[Project]:
+    return [
+        each for each in list_projects(conn, workspace_id, is_experiment=False) if each.name not in QUOTING_PROJECTS
+    ]
+
+
+def serving(conn: sa.Connection, stored: StoredPolicy) -> list[Serving]:
+    projects = live_projects(conn, stored.workspace_id)
+    return [each for prompt in stored.policy.prompts for each in _serving_of(conn, stored, projects, prompt)]
+
+
+def _serving_of(conn: sa.Connection, stored: StoredPolicy, projects: list[Project], prompt: str) -> list[Serving]:
+    workspace_id, tags, earliest = stored.workspace_id, [*stored.policy.tags, CANARY], clock.now() - WINDOW
+    last = {tag: move for tag in tags if (move := moves.last_move(conn, workspace_id, prompt, tag))}
+    since: dict[str | None, datetime] = {tag: move.created_at for tag, move in last.items()}
+    since[None] = since.get(stored.policy.tags[-1], earliest)
+    found: dict[tuple[str | None, str], Serving] = {}
+
+    def entry(tag: str | None, commit: str) -> Serving:
+        current = any(move.commit == commit for name, move in last.items() if tag in (name, None))
+        return found.setdefault((tag, commit), Serving(prompt, tag, commit, current))
+
+    for runtime in connected_runtimes(conn, workspace_id, prompt):
+        if runtime.ref in stored.policy.tags:
+            entry(runtime.ref, runtime.commit).runtimes += 1
+        if runtime.canary:
+            entry(CANARY, runtime.canary).runtimes += 1
+    hashes = commits.hashes_of(conn, workspace_id, prompt)
+    seen = list(served.sightings(conn, projects, prompt, hashes, tags, earliest, _MOST_RUNS))
+    counted = Counter(each.commit for each in seen)
+    oldest = {each.commit: each.at for each in sorted(seen, key=lambda each: each.at, reverse=True)}
+    for commit, tag, at in seen:
+        if at >= (start := since.get(tag, earliest)):
+            row = entry(tag, commit)
+            row.runs, row.last_run_at = row.runs + 1, max(at, row.last_run_at or at)
+            row.more_runs = counted[commit] >= _MOST_RUNS and oldest[commit] >= start
+    return sorted(found.values(), key=lambda each: ([*tags, None].index(each.tag), not each.current, each.commit))
+
+
+def staging(conn: sa.Connection, stored: StoredPolicy) -> list[Staging]:
+    return [
+        staged(conn, stored, tag, next_tag)
+        for tag, next_tag in pairwise(stored.policy.tags)
+        if stored.policy.staging_traces and held_by(conn, stored, tag) not in ({}, held_by(conn, stored, next_tag))
+    ]
+
+
+@restrictions.lifted()  # a count that the gate rests on must not depend on who asks
+def staged(conn: sa.Connection, stored: StoredPolicy, tag: str, next_tag: str) -> Staging:
+    """Count the traces of what the tag holds. A set stands where its furthest-off prompt does."""
+    asked, live = stored.policy.staging_traces, held_by(conn, stored, stored.policy.tags[-1])
+    projects, found = live_projects(conn, stored.workspace_id), []
+    for prompt in stored.policy.prompts:
+        held = moves.find_tag(conn, stored.workspace_id, prompt, tag)
+        if held and held.commit != live.get(prompt):
+            count = partial(served.count_traces, conn, projects, prompt, held.commit, tag, held.created_at)
+            # Given enough traffic, a commit that nearly always fails would reach any number of clean traces.
+            failed = count(_MOST_FAILED, clean=False)
+            needed = max(asked, failed + 1)
+            found.append(Staging(tag, next_tag, count(needed, clean=True), needed, failed))
+    return min(found, key=lambda each: each.traces - each.needed, default=Staging(tag, next_tag, asked, asked, 0))

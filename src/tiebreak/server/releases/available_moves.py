@@ -1,0 +1,135 @@
+"""The moves that pages offer. Whether one happens is decided only when it is asked for."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.gate.report import Summary
+from tiebreak.server.access import restrictions
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.comparisons.verdict_cache import VerdictCache, filter_outcomes
+from tiebreak.server.evidence import catalog
+from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.evidence.tables import comparisons
+from tiebreak.server.policies import history, variables
+from tiebreak.server.policies.history import held_by
+from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.prompts import repos
+from tiebreak.server.prompts.commits import Commits
+from tiebreak.server.releases import rollback, stale_pages
+from tiebreak.templates.references import CANARY
+
+
+def reference(commits: Commits) -> str:
+    """Name the commits in full, so that a request means exactly what the page showed."""
+    return ",".join(f"{prompt}:{commit}" for prompt, commit in commits.items())
+
+
+@dataclass(frozen=True)
+class ForwardMove:
+    """A candidate's next step towards the last tag."""
+
+    release: str
+    comparison_id: UUID
+    commits: Commits
+    reference: str
+    tag: str
+    is_last: bool
+    held: Commits
+    summary: Summary
+    regressions: int
+    canary: Commits
+    """What a running canary holds."""
+    seen_move: int
+    critical_regressions: int
+    reason: str | None
+    """What was said of its regressions when it moved before."""
+    is_allowed: bool
+    """Whether the visitor may make this move."""
+
+    @property
+    def may_start_canary(self) -> bool:
+        return self.is_last and bool(self.held) and self.canary != self.commits
+
+
+@dataclass(frozen=True)
+class RollbackChoices:
+    """Where a tag can go back to, newest first."""
+
+    release: str
+    tag: str
+    held: Commits
+    choices: list[tuple[str, str]]
+    """Each a reference and its label."""
+    is_last: bool
+    ends_canary: bool
+    seen_move: int
+
+
+def forward_move(
+    conn: sa.Connection, who: Principal, verdicts: VerdictCache, stored: StoredPolicy, comparison: Comparison
+) -> ForwardMove | None:
+    """A promotion rests on the latest attempt, so the report of an earlier one offers none."""
+    commits, tags = comparison.plan.candidate.commits, stored.policy.tags
+    if not (comparison.is_evidence and tags and commits.keys() == set(stored.policy.prompts)) or comparison.running:
+        return None
+    attempts = catalog.attempts_for(conn, stored.workspace_id, stored.release, comparison.candidate_key)
+    tag = history.next_tag(conn, stored, commits)
+    if attempts[-1].id != comparison.id or (held := held_by(conn, stored, tag)) == commits:
+        return None
+    cached = verdicts.of(conn, comparison)
+    regressions = filter_outcomes(cached.outcomes, "regressed")
+    return ForwardMove(
+        release=stored.release,
+        comparison_id=comparison.id,
+        commits=commits,
+        reference=reference(commits),
+        tag=tag,
+        is_last=tag == tags[-1],
+        held=held,
+        summary=cached.summary,
+        regressions=len(regressions),
+        canary=held_by(conn, stored, CANARY),
+        seen_move=stale_pages.last_move_id(conn, stored),
+        critical_regressions=sum(each.critical for each in regressions),
+        reason=history.reason_given(conn, stored.workspace_id, comparison.id),
+        is_allowed=who.can(Permission.PROMOTE) or (tag != tags[-1] and _may_change(conn, who, commits)),
+    )
+
+
+def _may_change(conn: sa.Connection, who: Principal, commits: Commits) -> bool:
+    found = filter(None, (repos.find_repo(conn, who.workspace_id, prompt) for prompt in commits))
+    return who.can(Permission.EDIT) and all(restrictions.may_change_prompt(conn, who, repo.id) for repo in found)
+
+
+def rollback_choices(conn: sa.Connection, stored: StoredPolicy) -> dict[str, RollbackChoices]:
+    """By tag, for those that have somewhere to go."""
+    found = {}
+    for tag in stored.policy.tags:
+        moves = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=tag)
+        evaluated = [move.commits for move in moves if move.kind == "promote"]
+        choices = []
+        for commits in rollback.older(conn, moves, stored):
+            remarks = [] if commits in evaluated else ["unevaluated"]
+            remarks += ["needs a missing variable"] if variables.unsupplied(conn, stored, commits, [tag]) else []
+            choices.append((reference(commits), history.show(commits) + "".join(f" ({each})" for each in remarks)))
+        if choices:
+            is_last = tag == stored.policy.tags[-1]
+            ends_canary = is_last and bool(held_by(conn, stored, CANARY))
+            held, seen = held_by(conn, stored, tag), stale_pages.last_move_id(conn, stored)
+            found[tag] = RollbackChoices(stored.release, tag, held, choices, is_last, ends_canary, seen)
+    return found
+
+
+def hidden_reports(conn: sa.Connection, workspace_id: UUID) -> set[UUID]:
+    """Return the comparisons that the record may name, but whose dataset is restricted to others."""
+    if not (hidden := restrictions.hidden()):
+        return set()
+    query = sa.select(comparisons.c.id).filter_by(workspace_id=workspace_id)
+    return set(conn.scalars(query.where(comparisons.c.dataset_id.in_(hidden))))
+
+
+def evidence_for(moves: list[history.ReleaseMove], commits: Commits) -> history.ReleaseMove | None:
+    """Among a tag's moves, newest first, find the promotion that brought these commits, perhaps with others."""
+    return next((move for move in moves if move.kind == "promote" and commits.items() <= move.commits.items()), None)
