@@ -187,3 +187,13 @@ class Team:
         ):
             assert all(word in message for word in words), message
         assert (self.holds(), self.holds("canary")) == (before, None)
+
+
+@pytest.fixture
+def team(ws, tmp_path):
+    return Team(ws, tmp_path)
+
+
+@pytest.fixture
+def lite_team(lite, tmp_path):
+    return Team(lite, tmp_path)

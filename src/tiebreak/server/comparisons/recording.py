@@ -80,7 +80,7 @@ def store_results(
     sent: Results,
     inputs: Mapping[str, Any],
 ) -> None:
-    sealed = _without_held_out(results.seal(tx, comparison, held_out, sent, inputs), held_out)
+    sealed = _without_held_out(results.seal_results(tx, comparison, held_out, sent, inputs), held_out)
     ingest.store(tx, who, ingest.prepare(_as_traced(comparison, run, inputs[run.example]) for run in sealed.runs))
     with restrictions.lifted():  # for the reruns, which the runner may be unable to read
         save_feedback(tx, who, list(_as_feedback(comparison, sealed)))

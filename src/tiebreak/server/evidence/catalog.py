@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Case, Kind, Plan, Side, SideName
+from tiebreak.gate.messages import Experiment
 from tiebreak.server.access import restrictions
 from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
@@ -17,6 +18,7 @@ from tiebreak.server.core.errors import NotFound
 from tiebreak.server.datasets.versions import PinnedDataset
 from tiebreak.server.evidence.copies import with_copies_marked
 from tiebreak.server.evidence.tables import comparisons
+from tiebreak.server.traces import projects
 
 _PRESUMED_DEAD = timedelta(seconds=45)
 
@@ -146,3 +148,9 @@ def mark_changed(tx: Transaction, comparison_id: UUID, **columns: Any) -> None:
 
 def mark_running(tx: Transaction, comparison_id: UUID, running: bool) -> None:
     tx.conn.execute(comparisons.update().filter_by(id=comparison_id).values(heard_at=clock.now() if running else None))
+
+
+def experiments_of(conn: sa.Connection, comparison: Comparison) -> dict[SideName, Experiment]:
+    found = projects.list_projects(conn, comparison.workspace_id, ids=list(comparison.experiments.values()))
+    names = {project.id: project.name for project in found}
+    return {side: Experiment(key, names[key]) for side, key in comparison.experiments.items()}

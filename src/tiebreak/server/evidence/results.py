@@ -143,7 +143,7 @@ def open_holes(comparison: Comparison, results: Results) -> list[Hole]:
     return [hole for hole in results.holes if hole.place not in filled]
 
 
-def seal(
+def seal_results(
     tx: Transaction, comparison: Comparison, cases: Collection[str], sent: Results, inputs: Mapping[str, Any]
 ) -> Results:
     """Store the results whose places are still empty, and return those. `inputs` are by example."""

@@ -63,13 +63,13 @@ def list_moves(conn: sa.Connection, workspace_id: UUID, limit: int | None = None
     return [ReleaseMove(**row._asdict()) for row in conn.execute(query.limit(limit))]
 
 
-def reason_given(conn: sa.Connection, workspace_id: UUID, comparison_id: UUID) -> str | None:
+def regression_reason(conn: sa.Connection, workspace_id: UUID, comparison_id: UUID) -> str | None:
     """What was said of a comparison's regressions at one promotion holds for the next."""
     earlier = list_moves(conn, workspace_id, comparison_id=comparison_id, kind="promote")
     return next((move.reason for move in earlier if move.reason), None)
 
 
-def undone(rollback: ReleaseMove) -> str:
+def describe_rollback(rollback: ReleaseMove) -> str:
     return "withdrawn its canary" if rollback.tag == CANARY else f"rolled it back from {rollback.tag}"
 
 

@@ -59,7 +59,7 @@ def live_projects(conn: sa.Connection, workspace_id: UUID) -> list[Project]:
     ]
 
 
-def serving(conn: sa.Connection, stored: StoredPolicy) -> list[Serving]:
+def served_commits(conn: sa.Connection, stored: StoredPolicy) -> list[Serving]:
     projects = live_projects(conn, stored.workspace_id)
     return [each for prompt in stored.policy.prompts for each in _serving_of(conn, stored, projects, prompt)]
 
@@ -92,16 +92,16 @@ def _serving_of(conn: sa.Connection, stored: StoredPolicy, projects: list[Projec
     return sorted(found.values(), key=lambda each: ([*tags, None].index(each.tag), not each.current, each.commit))
 
 
-def staging(conn: sa.Connection, stored: StoredPolicy) -> list[Staging]:
+def staging_progress(conn: sa.Connection, stored: StoredPolicy) -> list[Staging]:
     return [
-        staged(conn, stored, tag, next_tag)
+        staged_traces(conn, stored, tag, next_tag)
         for tag, next_tag in pairwise(stored.policy.tags)
         if stored.policy.staging_traces and held_by(conn, stored, tag) not in ({}, held_by(conn, stored, next_tag))
     ]
 
 
 @restrictions.lifted()  # a count that the gate rests on must not depend on who asks
-def staged(conn: sa.Connection, stored: StoredPolicy, tag: str, next_tag: str) -> Staging:
+def staged_traces(conn: sa.Connection, stored: StoredPolicy, tag: str, next_tag: str) -> Staging:
     """Count the traces of what the tag holds. A set stands where its furthest-off prompt does."""
     asked, live = stored.policy.staging_traces, held_by(conn, stored, stored.policy.tags[-1])
     projects, found = live_projects(conn, stored.workspace_id), []

@@ -13,10 +13,14 @@ from tiebreak.server.prompts.runtimes import supplied_variables
 from tiebreak.templates import read_manifest
 from tiebreak.templates.references import SHORT_HASH
 
-REMEDY = "First deploy an application that passes it to every rendering; the live commit ignores what it does not use."
+VARIABLES_REMEDY = (
+    "First deploy an application that passes it to every rendering; the live commit ignores what it does not use."
+)
 
 
-def unsupplied(conn: sa.Connection, stored: StoredPolicy, commits: Commits, tags: Sequence[str]) -> str | None:
+def unsupplied_variables(
+    conn: sa.Connection, stored: StoredPolicy, commits: Commits, tags: Sequence[str]
+) -> str | None:
     """Say which variable would go missing if one of the tags took these commits, going by connected runtimes."""
     for tag in tags:
         held = held_by(conn, stored, tag)

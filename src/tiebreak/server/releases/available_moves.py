@@ -17,7 +17,7 @@ from tiebreak.server.policies.history import held_by
 from tiebreak.server.policies.store import StoredPolicy
 from tiebreak.server.prompts import repos
 from tiebreak.server.prompts.commits import Commits
-from tiebreak.server.releases import rollback, stale_pages
+from tiebreak.server.releases import refusals, rollback
 from tiebreak.templates.references import CANARY
 
 
@@ -91,9 +91,9 @@ def forward_move(
         summary=cached.summary,
         regressions=len(regressions),
         canary=held_by(conn, stored, CANARY),
-        seen_move=stale_pages.last_move_id(conn, stored),
+        seen_move=refusals.last_move_id(conn, stored),
         critical_regressions=sum(each.critical for each in regressions),
-        reason=history.reason_given(conn, stored.workspace_id, comparison.id),
+        reason=history.regression_reason(conn, stored.workspace_id, comparison.id),
         is_allowed=who.can(Permission.PROMOTE) or (tag != tags[-1] and _may_change(conn, who, commits)),
     )
 
@@ -112,12 +112,14 @@ def rollback_choices(conn: sa.Connection, stored: StoredPolicy) -> dict[str, Rol
         choices = []
         for commits in rollback.older(conn, moves, stored):
             remarks = [] if commits in evaluated else ["unevaluated"]
-            remarks += ["needs a missing variable"] if variables.unsupplied(conn, stored, commits, [tag]) else []
+            remarks += (
+                ["needs a missing variable"] if variables.unsupplied_variables(conn, stored, commits, [tag]) else []
+            )
             choices.append((reference(commits), history.show(commits) + "".join(f" ({each})" for each in remarks)))
         if choices:
             is_last = tag == stored.policy.tags[-1]
             ends_canary = is_last and bool(held_by(conn, stored, CANARY))
-            held, seen = held_by(conn, stored, tag), stale_pages.last_move_id(conn, stored)
+            held, seen = held_by(conn, stored, tag), refusals.last_move_id(conn, stored)
             found[tag] = RollbackChoices(stored.release, tag, held, choices, is_last, ends_canary, seen)
     return found
 

@@ -15,7 +15,7 @@ from tiebreak.server.evidence.catalog import Comparison
 from tiebreak.server.policies import history
 from tiebreak.server.policies.history import ReleaseMove
 from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.releases import available_moves, stale_pages
+from tiebreak.server.releases import available_moves, refusals
 from tiebreak.server.releases.available_moves import ForwardMove, RollbackChoices
 from tiebreak.server.releases.status import ReleaseStatus, release_status
 from tiebreak.templates.references import CANARY
@@ -67,7 +67,7 @@ def overview(server: Server, conn: sa.Connection, who: Principal, stored: Stored
             if each.commits
         },
         available_moves.reference(history.held_by(conn, stored, CANARY)),
-        stale_pages.last_move_id(conn, stored),
+        refusals.last_move_id(conn, stored),
         [(each, verdicts.summary(conn, each)) for each in earlier],
         available_moves.hidden_reports(conn, workspace_id),
     )

@@ -3,27 +3,27 @@
 from dataclasses import dataclass
 from typing import Any
 
+import sqlalchemy as sa
+
 from tiebreak.gate.evidence import Side
 from tiebreak.gate.findings import command, plural
 from tiebreak.gate.report import Outcome, Summary, outcomes, reasons_quoting_errors, rule_with, summarize
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.comparisons.validity import dataset_changes, earlier_attempts
-from tiebreak.server.comparisons.validity.staleness import staleness
+from tiebreak.server.comparisons.validity.staleness import staleness_of
 from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
 from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Forbidden, Invalid
+from tiebreak.server.core.errors import Forbidden, Invalid, NotFound
 from tiebreak.server.evidence import catalog
 from tiebreak.server.evidence.catalog import Comparison
 from tiebreak.server.policies import history, traffic, variables
 from tiebreak.server.policies.history import ReleaseMove, held_by, next_tag, show
 from tiebreak.server.policies.store import StoredPolicy, lock_policy
-from tiebreak.server.prompts import tags
+from tiebreak.server.prompts import commits, tags
 from tiebreak.server.prompts.commits import Commits
-from tiebreak.server.releases.candidates import resolve_commits
 from tiebreak.server.releases.moves import record_move
-from tiebreak.server.releases.refusals import refuse
-from tiebreak.server.releases.stale_pages import require_seen
-from tiebreak.templates.references import CANARY
+from tiebreak.server.releases.refusals import refuse, require_seen
+from tiebreak.templates.references import CANARY, assign_references
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,7 @@ def authorize_move(
     if not (attempts := catalog.attempts_for(tx.conn, stored.workspace_id, release, key)):
         raise no(f"it has not been compared under the policy. Run `{compare}`.")
     comparison, dataset = attempts[-1], dataset_changes.pin_dataset(tx, stored)
-    if (stale := staleness(tx.conn, comparison, stored, dataset)).reasons:
+    if (stale := staleness_of(tx.conn, comparison, stored, dataset)).reasons:
         again = " --again REASON" if stale.withdrawn else ""
         if (summary := summary_of(tx.conn, comparison)).verdict == "block" and stale.withdrawn:
             raise no(_why_not(summary, compare), summary)  # the block is what withdrew its canary
@@ -178,9 +178,13 @@ def authorize_move(
     if place and (before := held_by(tx.conn, stored, order[place - 1])) != commits:
         first = command("promote", release, show(commits), "--to", next_tag(tx.conn, stored, commits))
         raise no(f"it takes only what {order[place - 1]} holds, which is {show(before)}. First run `{first}`.")
-    if missing := variables.unsupplied(tx.conn, stored, commits, [order[place]]):
-        raise no(f"{missing}. {variables.REMEDY}")
-    staged = traffic.staged(tx.conn, stored, order[place - 1], tag) if place and stored.policy.staging_traces else None
+    if missing := variables.unsupplied_variables(tx.conn, stored, commits, [order[place]]):
+        raise no(f"{missing}. {variables.VARIABLES_REMEDY}")
+    staged = (
+        traffic.staged_traces(tx.conn, stored, order[place - 1], tag)
+        if place and stored.policy.staging_traces
+        else None
+    )
     if staged and staged.traces < staged.needed:
         failures = f", which must outnumber the {staged.failed:,} that failed" if staged.failed else ""
         raise no(
@@ -193,7 +197,7 @@ def authorize_move(
     regressions = [outcome for outcome in outcomes(*decided) if outcome.regressed]
     owed = next((rule for rule in summary.rules if rule.status == "needs_reason"), None)
     if not reason and (owed or (regressions and from_page)):
-        reason = history.reason_given(tx.conn, stored.workspace_id, comparison.id)
+        reason = history.regression_reason(tx.conn, stored.workspace_id, comparison.id)
     if not reason and owed:
         verb, where = ("canary", ("--percent", f"{percent:g}")) if percent else ("promote", ("--to", tag))
         with_reason = command(verb, release, show(commits), *where, "--reason", "TEXT")
@@ -236,3 +240,20 @@ def _why_not(summary: Summary, compare: str) -> str:
     if any(rule.kind != "goal" for rule in summary.rules if rule.status == "inconclusive"):
         return f"its comparison is inconclusive. {found}. `{compare}` says what to mend."
     return f"its comparison is inconclusive. {found}. Add examples, then run `{compare}`."
+
+
+def resolve_commits(conn: sa.Connection, stored: StoredPolicy, text: str) -> Commits:
+    """Read "REF", or "name:REF,name:REF" for a set. A prompt that is left out stays on its baseline commit."""
+    if not stored.policy.prompts:
+        raise Invalid(f"The release {stored.release!r} gates no prompt, so it has no tags to move.")
+
+    def exists(prompt: str, ref: str) -> bool:
+        try:
+            return bool(commits.resolve(conn, stored.workspace_id, prompt, ref))
+        except NotFound:
+            return False
+
+    named = assign_references(text, stored.policy.prompts, exists)
+    baseline = held_by(conn, stored, stored.policy.tags[-1])
+    refs = {prompt: named.get(prompt) or baseline.get(prompt) or "latest" for prompt in stored.policy.prompts}
+    return {prompt: commits.resolve(conn, stored.workspace_id, prompt, ref).hash for prompt, ref in refs.items()}

@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 
+import sqlalchemy as sa
+
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict
+from tiebreak.server.policies import history
+from tiebreak.server.policies.history import list_moves
+from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.templates.references import CANARY
 
 
 class GateRefused(Conflict):
@@ -34,3 +40,39 @@ def refuse(
 
     tx.on_rollback(write_down)
     return kind(why)
+
+
+def require_seen(tx: Transaction, who: Principal, stored: StoredPolicy, tag: str, seen_move: int | None) -> None:
+    """Refuse a move that a page asks for, if there has been another since the last that the page knew of.
+
+    The last tag and the canary share their traffic, so a move of either matters to both. Others do not.
+    """
+    shared = (CANARY, *stored.policy.tags[-1:])
+    if seen_move is None:
+        return
+    latest = (
+        move
+        for each in (shared if tag in shared else (tag,))
+        for move in history.list_moves(tx.conn, stored.workspace_id, 1, release=stored.release, tag=each)
+    )
+    if (move := max(latest, key=lambda move: move.id, default=None)) and move.id > seen_move:
+        raise refuse(
+            tx,
+            who,
+            f"{stored.release}:{tag}",
+            f"Nothing was done, because this page is out of date: {move.actor} has since {_deed(move)}. "
+            "Reload it, and decide again.",
+        )
+
+
+def _deed(move: history.ReleaseMove) -> str:
+    if move.tag != CANARY:
+        return f"moved {move.tag} from {history.show(move.previous)} to {history.show(move.commits)}"
+    if move.commits:
+        return f"set the canary of {history.show(move.commits)} to {move.percent:g}%"
+    return f"ended the canary of {history.show(move.previous)}"
+
+
+def last_move_id(conn: sa.Connection, stored: StoredPolicy) -> int:
+    """What a page sends back as `seen_move`, so that a move is refused if the page no longer shows the truth."""
+    return next((move.id for move in list_moves(conn, stored.workspace_id, 1, release=stored.release)), 0)

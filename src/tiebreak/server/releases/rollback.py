@@ -13,11 +13,9 @@ from tiebreak.server.policies.store import StoredPolicy, lock_policy
 from tiebreak.server.prompts import tags
 from tiebreak.server.prompts.commits import Commits
 from tiebreak.server.prompts.same_content import have_same_content
-from tiebreak.server.releases.candidates import resolve_commits
 from tiebreak.server.releases.moves import record_move
-from tiebreak.server.releases.promotion import Moved, end_canary
-from tiebreak.server.releases.refusals import refuse
-from tiebreak.server.releases.stale_pages import require_seen
+from tiebreak.server.releases.promotion import Moved, end_canary, resolve_commits
+from tiebreak.server.releases.refusals import refuse, require_seen
 from tiebreak.templates.references import CANARY
 
 
@@ -82,7 +80,7 @@ def rollback(
     canary = end_canary(tx, who, stored, "rollback", reason) if tag == gated[-1] else None
     also = f" The canary of {show(canary.previous)} has ended." if canary else ""
     if wanted != held:
-        missing = variables.unsupplied(tx.conn, stored, wanted, [tag])
+        missing = variables.unsupplied_variables(tx.conn, stored, wanted, [tag])
         move = record_move(tx, who, stored, tag, "rollback" if wanted in options else "restore", wanted, reason=reason)
         for prompt, commit in wanted.items():
             if held.get(prompt) != commit:

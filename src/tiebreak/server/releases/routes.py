@@ -12,7 +12,7 @@ from tiebreak.server.policies import history
 from tiebreak.server.policies.store import get_policy, list_policies
 from tiebreak.server.prompts.events import Reason
 from tiebreak.server.releases import approvals, promotion, rollback, status
-from tiebreak.server.releases.candidates import resolve_commits
+from tiebreak.server.releases.promotion import resolve_commits
 
 router = api_router("releases")
 

@@ -82,8 +82,8 @@ def release_status(
         dataset_changes=dataset_changes.pending_dataset_changes(conn, stored, dataset) if dataset else [],
         tags=[each for each in tags if each.commits or each.tag != CANARY],
         candidates=[found for each in listed if (found := _candidate_status(conn, public_url, each, summarize))],
-        serving=traffic.serving(conn, stored),
-        staging=traffic.staging(conn, stored),
+        serving=traffic.served_commits(conn, stored),
+        staging=traffic.staging_progress(conn, stored),
     )
 
 
@@ -128,5 +128,5 @@ def _candidate_status(
         comparison.created_at,
         comparison.running,
         summary,
-        *next_step.what_next(comparison, summary, state),
+        *next_step.describe_next_step(comparison, summary, state),
     )

@@ -11,16 +11,15 @@ from tiebreak.gate.findings import RuleResult, plural
 from tiebreak.gate.report import DatasetChange, ExampleView, Outcome, Report, Summary
 from tiebreak.server.access import withholding
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.comparisons.report.next_step import what_next
+from tiebreak.server.comparisons.report.next_step import describe_next_step
 from tiebreak.server.comparisons.report.rollback_notes import rollback_note
-from tiebreak.server.comparisons.starting.creation import experiments_of
 from tiebreak.server.comparisons.validity import earlier_attempts
 from tiebreak.server.comparisons.validity.current_state import comparison_state
 from tiebreak.server.comparisons.verdict import Summarize, assess, summary_of
 from tiebreak.server.core.context import Server
 from tiebreak.server.datasets.examples import examples_at
 from tiebreak.server.evidence import catalog, results
-from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.evidence.catalog import Comparison, experiments_of
 from tiebreak.server.reviews import pairings
 from tiebreak.server.reviews.notices import queue_path
 
@@ -57,7 +56,7 @@ def report_on(
         attempts = catalog.attempts_for(conn, comparison.workspace_id, comparison.release, comparison.candidate_key)
         earlier = earlier_attempts.on_same_baseline(conn, comparison, only_earlier=True)
         others = [each for each in earlier if each.candidate_key != comparison.candidate_key]
-    next_step, next_command = what_next(comparison, summary, state)
+    next_step, next_command = describe_next_step(comparison, summary, state)
     return Report(
         **msgspec.structs.asdict(summary),
         id=comparison.id,

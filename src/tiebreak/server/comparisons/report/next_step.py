@@ -12,7 +12,7 @@ from tiebreak.server.policies import history
 _PRICE_SET = "tiebreak price set MODEL --input USD --output USD"
 
 
-def what_next(comparison: Comparison, summary: Summary, state: ComparisonState) -> tuple[str, str | None]:
+def describe_next_step(comparison: Comparison, summary: Summary, state: ComparisonState) -> tuple[str, str | None]:
     """Return a sentence, and the command that it leads up to."""
     release, commits = comparison.release, comparison.plan.candidate.commits
     if release is None or comparison.kind in ("adhoc", "calibration"):

@@ -4,18 +4,16 @@ from typing import Annotated
 from uuid import UUID
 
 from fastapi import Query, Response
-from msgspec.structs import replace
 
 from tiebreak.gate.messages import Acceptance, ComparisonRequest, Results, SuiteEnded
 from tiebreak.server.access.callers import Editor, Reader
 from tiebreak.server.comparisons import backtests, recording, suites, verdict
 from tiebreak.server.comparisons.report import assembly
-from tiebreak.server.comparisons.starting import assignments, forecasts, try_counts
+from tiebreak.server.comparisons.starting import assignments, forecasts
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, Offset, api_router
 from tiebreak.server.core.structs import body_of, documented
 from tiebreak.server.evidence import catalog
-from tiebreak.server.policies.store import find_policy
 
 router = api_router("comparisons")
 
@@ -31,14 +29,7 @@ def start_comparison(server: CurrentServer, who: Editor, request: Requested) -> 
 @router.post("/comparisons/forecast", openapi_extra=documented(ComparisonRequest))
 def forecast_comparison(server: CurrentServer, who: Reader, request: Requested) -> Response:
     with server.db.read() as conn:
-        found = forecasts.forecast(conn, who.workspace_id, request)
-        if (
-            request.kind == "gate"
-            and request.release
-            and (stored := find_policy(conn, who.workspace_id, request.release))
-        ):
-            found = replace(found, plan=replace(found.plan, this_try=try_counts.count_tries(conn, stored, found.plan)))
-        return JsonReply(found)
+        return JsonReply(forecasts.forecast(conn, who.workspace_id, request))
 
 
 @router.post("/comparisons/{comparison_id}/results", openapi_extra=documented(Results))

@@ -6,11 +6,10 @@ from tiebreak.gate.messages import Assignment, Attachment, ComparisonRequest, Ex
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.comparisons import suites, verdict
 from tiebreak.server.comparisons.starting import attempts
-from tiebreak.server.comparisons.starting.creation import experiments_of
 from tiebreak.server.core.context import Server
 from tiebreak.server.datasets import attachments, examples
 from tiebreak.server.evidence import catalog, results
-from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.evidence.catalog import Comparison, experiments_of
 
 
 def start_and_assign(server: Server, who: Principal, request: ComparisonRequest) -> Assignment:

@@ -12,7 +12,7 @@ from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.comparisons import planning
 from tiebreak.server.comparisons.starting import adoption, creation, gate_requests, retired_model, try_counts
 from tiebreak.server.comparisons.validity import dataset_changes, earlier_attempts
-from tiebreak.server.comparisons.validity.staleness import staleness
+from tiebreak.server.comparisons.validity.staleness import staleness_of
 from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
@@ -56,8 +56,8 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
         raise Forbidden("Only an owner may declare an emergency.")
     stored, note = gate_requests.policy_in_force(tx, who, request.release, request)
     gate_requests.check_sides(tx, stored, request)
-    if missing := variables.unsupplied(tx.conn, stored, request.candidate.commits, stored.policy.tags):
-        raise Invalid(f"{missing}. {variables.REMEDY} To try the candidate meanwhile, add --quick.")
+    if missing := variables.unsupplied_variables(tx.conn, stored, request.candidate.commits, stored.policy.tags):
+        raise Invalid(f"{missing}. {variables.VARIABLES_REMEDY} To try the candidate meanwhile, add --quick.")
     dataset = dataset_changes.pin_dataset(tx, stored)
     if dataset_changes.last_dataset_approval(tx.conn, stored) is None:
         dataset_changes.accept_dataset(tx, stored, dataset)
@@ -163,8 +163,8 @@ def _refuse_the_withdrawn(
         what = "This candidate" if len(request.candidate.commits) == 1 else "A prompt of this candidate"
         why = f" ({move.reason})" if move.reason else ""
         raise Conflict(
-            f"{what} was served before, and {move.actor} has {history.undone(move)}{why}. Push a mended one, "
-            "and add examples that show the fault. If the cause lay elsewhere, add --again REASON."
+            f"{what} was served before, and {move.actor} has {history.describe_rollback(move)}{why}. "
+            "Push a mended one, and add examples that show the fault. If the cause lay elsewhere, add --again REASON."
         )
 
 
@@ -183,10 +183,10 @@ def _step_after(
 ) -> AttemptStep:
     last, full = attempts[-1], _last_full(attempts)
     evidence, decision = decide_afresh(tx.conn, last)
-    stale = staleness(tx.conn, last, stored, dataset)
+    stale = staleness_of(tx.conn, last, stored, dataset)
     outdated = stale.outdated
     if full and full is not last:  # an emergency covers only some of the outputs that it shares
-        outdated = outdated or staleness(tx.conn, full, stored, dataset).outdated
+        outdated = outdated or staleness_of(tx.conn, full, stored, dataset).outdated
     stopped, policy_changed = decision.standing.stopped, bool(stale.policy_changed)
     previous = Previous(evidence.plan, decision.verdict, stopped, outdated, policy_changed, full.plan if full else None)
     return next_step(previous, wanted, again)

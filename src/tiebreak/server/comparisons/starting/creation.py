@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tiebreak.gate.evidence import Plan, SideName
-from tiebreak.gate.messages import ComparisonRequest, Experiment
+from tiebreak.gate.messages import ComparisonRequest
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.comparisons import recording
 from tiebreak.server.comparisons.starting import adoption
@@ -71,7 +71,9 @@ def create_comparison(
     for name in plan.sides:
         if plan.side(name).experiment:
             cases, adopted = {case.id for case in plan.cases}, adoption.adopt(tx.conn, comparison, plan, name)
-            results.seal(tx, comparison, cases, adopted, recording.inputs_of(tx.conn, comparison, cases, adopted))
+            results.seal_results(
+                tx, comparison, cases, adopted, recording.inputs_of(tx.conn, comparison, cases, adopted)
+            )
     return comparison
 
 
@@ -99,12 +101,6 @@ def _experiment_metadata(
         "held_out_split": plan.policy.held_out_split if any(case.held_out for case in plan.cases) else None,
     }
     return {key: value for key, value in metadata.items() if value is not None}
-
-
-def experiments_of(conn: sa.Connection, comparison: Comparison) -> dict[SideName, Experiment]:
-    found = projects.list_projects(conn, comparison.workspace_id, ids=list(comparison.experiments.values()))
-    names = {project.id: project.name for project in found}
-    return {side: Experiment(key, names[key]) for side, key in comparison.experiments.items()}
 
 
 def find_cached_baseline(

@@ -5,14 +5,17 @@ from statistics import fmean
 from uuid import UUID
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from tiebreak import jsoncodec
 from tiebreak.gate.evidence import CallUsage
 from tiebreak.gate.messages import Averages, ComparisonRequest, Forecast
 from tiebreak.gate.preference import standing
 from tiebreak.server.comparisons import planning
+from tiebreak.server.comparisons.starting.try_counts import count_tries
 from tiebreak.server.datasets.versions import resolve_version
 from tiebreak.server.evidence import catalog, results
+from tiebreak.server.policies.store import find_policy
 from tiebreak.server.traces import projects, queries
 
 _RECENT_COMPARISONS = 5
@@ -23,6 +26,8 @@ _ENOUGH_FOR_A_TIE_SHARE = 20
 def forecast(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest) -> Forecast:
     """Prefer the release's own recent comparisons; with none, use traces that name its prompts."""
     plan = planning.make_plan(conn, workspace_id, request, resolve_version(conn, workspace_id, request.policy.dataset))
+    if request.kind == "gate" and request.release and (stored := find_policy(conn, workspace_id, request.release)):
+        plan = replace(plan, this_try=count_tries(conn, stored, plan))
     application: list[CallUsage] = []
     judge: list[CallUsage] = []
     ties: list[bool] = []

@@ -116,6 +116,5 @@ def copy_sealed_answers(tx: Transaction, who: Principal, comparison: Comparison,
         for repetition in range(plan.policy.repetitions):
             copies.append(replace(runs[repetition % len(runs)], id=uuid4(), side="baseline", repetition=repetition))
     held_out = {case.id: case.held_out for case in plan.cases}
-    recording.store_results(
-        tx, who, comparison, held_out, copies, recording.inputs_of(tx.conn, comparison, held_out, copies)
-    )
+    inputs = recording.inputs_of(tx.conn, comparison, held_out, copies)
+    recording.store_results(tx, who, comparison, held_out, copies, inputs)

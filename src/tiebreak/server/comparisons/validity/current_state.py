@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from tiebreak.gate.report import DatasetChange
 from tiebreak.server.comparisons.validity import dataset_changes
-from tiebreak.server.comparisons.validity.staleness import staleness
+from tiebreak.server.comparisons.validity.staleness import staleness_of
 from tiebreak.server.core.errors import ApiError
 from tiebreak.server.datasets.versions import resolve_version
 from tiebreak.server.evidence import catalog
@@ -44,7 +44,7 @@ def comparison_state(conn: sa.Connection, comparison: Comparison) -> ComparisonS
     if found.shipped:
         return found
     if found.next_tag in stored.policy.tags[1:]:
-        staged = (each for each in traffic.staging(conn, stored) if each.next_tag == found.next_tag)
+        staged = (each for each in traffic.staging_progress(conn, stored) if each.next_tag == found.next_tag)
         found.short_of_traces = next((each for each in staged if each.traces < each.needed), None)
     latest = catalog.attempts_for(conn, stored.workspace_id, stored.release, comparison.candidate_key)[-1]
     found.stale = [f"attempt {latest.attempt} replaced it"] if latest.id != comparison.id else []
@@ -53,7 +53,7 @@ def comparison_state(conn: sa.Connection, comparison: Comparison) -> ComparisonS
     except ApiError as error:
         found.stale.append(str(error))
     else:
-        changed = staleness(conn, comparison, stored, dataset)
+        changed = staleness_of(conn, comparison, stored, dataset)
         found.stale += changed.reasons
         found.withdrawn = changed.withdrawn
         found.only_gained_examples = found.stale == [changed.unchecked_critical]

@@ -30,7 +30,9 @@ class Staleness:
         return [*self.outdated, *filter(None, (self.policy_changed, self.unchecked_critical))]
 
 
-def staleness(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy, dataset: PinnedDataset) -> Staleness:
+def staleness_of(
+    conn: sa.Connection, comparison: Comparison, stored: StoredPolicy, dataset: PinnedDataset
+) -> Staleness:
     found, policy = Staleness(), stored.policy
     if comparison.policy_version != stored.version:
         found.policy_changed = f"the policy changed from version {comparison.policy_version} to {stored.version}"
@@ -46,7 +48,7 @@ def staleness(conn: sa.Connection, comparison: Comparison, stored: StoredPolicy,
     # From a canary or from staging that leaves the baseline where it was, and a waiting pipeline would promote it.
     rollback = earlier_attempts.last_withdrawal(conn, stored, comparison.plan.candidate.commits)
     if rollback and rollback.after_comparison >= comparison.sequence:
-        found.outdated.append(f"{rollback.actor} has since {history.undone(rollback)}")
+        found.outdated.append(f"{rollback.actor} has since {history.describe_rollback(rollback)}")
         found.withdrawn = True
     if loss := earlier_attempts.later_loss(conn, stored, comparison):
         found.outdated.append(f"the same prompt has since lost as {history.show(loss.plan.candidate.commits)}")

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -12,6 +11,7 @@ from support.fake_provider import FakeProvider, Reply
 from support.servers import wait_until
 from support.team import NAME, SOURCES, Team
 from tiebreak import TiebreakError
+from tiebreak.server.core.metrics import Metrics
 
 SLOW_APP = "import time\n" + SOURCES["app"].replace('    note("app")', '    time.sleep(0.05)\n    note("app")')
 
@@ -122,7 +122,9 @@ def test_an_interrupted_run_resumes_without_repeating_a_stored_call(lite, tmp_pa
         wait_until(lambda: log.exists() and log.read_text().count("app") >= 20, seconds=60)
         child.send_signal(how)
         errors = child.communicate()[1]
-    time.sleep(0.5)  # a batch that was on its way may yet be stored
+    # A batch that was on its way may yet be stored. The server takes it up before a request that is sent later.
+    lite.http.get("/health")
+    wait_until(lambda: lite.server.service(Metrics).in_flight == 0)
     made, (stored,) = team.calls(), lite.api.get("/comparisons")
     kept = {who: stored["spending"][name]["calls"] for who, name in (("app", "application"), ("judge", "judge"))}
     if how == signal.SIGINT:
