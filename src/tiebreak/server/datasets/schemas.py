@@ -5,7 +5,6 @@ from copy import deepcopy
 from functools import cache
 from typing import Any
 
-import regex
 from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import extend, validator_for
@@ -13,6 +12,7 @@ from referencing import Registry, Resource
 from referencing.exceptions import NoSuchResource, Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from tiebreak.server.core import regexes
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.datasets.prebuilt_types import prebuilt_type
 
@@ -71,7 +71,7 @@ def _with_time_limits(kind: Any) -> Any:
     """The library matches with `re`, which a pattern that backtracks can keep busy for hours, in the write lock."""
 
     def matches(pattern: str, text: str) -> bool:
-        return bool(regex.search(pattern, text, timeout=_PATTERN_SECONDS))
+        return regexes.is_found(pattern, text, _PATTERN_SECONDS)
 
     def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[ValidationError]:
         if isinstance(value, str) and not matches(wanted, value):

@@ -5,9 +5,9 @@ Python's engine tries these patterns at every position, so each runs only where 
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
+from tiebreak.server.core.regexes import linear
 from tiebreak.server.prompts.screening import KEY_PREFIXES, key_spans
 
 Kind = Literal["key", "email", "card", "aadhaar", "ssn", "pan", "phone"]
@@ -139,16 +139,9 @@ def possible_kinds(text: str, field: str) -> set[Kind]:
     """Return the kinds whose detectors are worth running. Most text has none, which one pass shows."""
     kinds: set[Kind] = {"key"} if _SECRET_FIELD.search(field) else set()
     data = text.encode(errors="replace")
-    if _compiled(_ANY_SIGN).search(data):
-        kinds.update(kind for sign, its in _SIGNS.items() if _compiled(sign).search(data) for kind in its)
+    if linear(_ANY_SIGN).search(data):
+        kinds.update(kind for sign, its in _SIGNS.items() if linear(sign).search(data) for kind in its)
     return kinds
-
-
-@cache
-def _compiled(sign: str) -> Any:
-    import re2
-
-    return re2.compile(sign)
 
 
 def _numbers(pattern: re.Pattern[str], text: str, field: str) -> Iterator[re.Match[str]]:

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.regexes import linear
 from tiebreak.server.privacy.detectors import DETECTORS, KINDS, Detector, Kind, Span, possible_kinds
 from tiebreak.server.traces.writes import RunWrite
 
@@ -107,14 +108,9 @@ class Masker:
 @lru_cache(maxsize=256)
 def own_detector(pattern: str) -> Detector:
     """Compile a workspace's pattern with RE2, which never backtracks."""
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
     try:
-        matches: Callable[[str], Iterator[re.Match[str]]] = re2.compile(pattern, options).finditer
-    except (re2.error, UnicodeEncodeError) as error:
-        why = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        matches: Callable[[str], Iterator[re.Match[str]]] = linear(pattern).finditer
+    except ValueError as why:
         raise Invalid(f"The pattern {pattern!r} is not valid RE2, which has no lookaround: {why}.") from None
     if any(matches("")):
         raise Invalid(f"The pattern {pattern!r} matches empty text, so it would match everywhere.")
