@@ -12,7 +12,7 @@ from support.manual import run_in_order, snippets
 from support.needs import ROOT
 from tiebreak import checks
 from tiebreak.gate.policy import Policy
-from tiebreak.judges import absolute, pairwise
+from tiebreak.judges import absolute, pairwise, starters
 from tiebreak.runner.library import CompareOptions
 from tiebreak.runner.releases import Options
 
@@ -34,7 +34,7 @@ def written(name, function):
 
 def test_the_library_reference_has_every_public_name_signature_option_and_field():
     wanted = [f"`{key}`" for key in (*CompareOptions.__annotations__, *Options.__dataclass_fields__)]
-    for module in (tiebreak, checks, pairwise, absolute):
+    for module in (tiebreak, checks, pairwise, absolute, starters):
         for name in module.__all__:
             found = getattr(module, name)
             is_error = isinstance(found, type) and issubclass(found, Exception)

@@ -387,10 +387,10 @@ def _(page, ws, provider):
     judge = page.run_to_snippet('"template"')
     runs.send(ws, run := runs.new_run(session_name="support-bot", outputs={"answer": "Soon."}))
     assert wait_until(lambda: list(ws.sdk.list_feedback(run_ids=[run["id"]])))[0].key == "short"
-    for kind, text in (("llm", judge), ("decision", page.take()), ("composite", page.take())):
+    for kind, text in (("llm", judge), *((kind, page.take()) for kind in ("decision", "check", "composite"))):
         ws.api.post("/platform/evaluators", {"name": kind, f"{kind}_evaluator": json.loads(text)})
     page.fill({"RULE": "'Short answers'"})
-    assert "Short answers" in page.run()
+    assert "Short answers" in (listed := page.run()) and "no_deletions" in listed
 
 
 @walk("monitoring.md")

@@ -6,7 +6,7 @@ from langchain_core.prompts.structured import StructuredPrompt
 from support.fake_provider import Reply
 from support.online import answered
 from support.runs import new_run, send
-from tiebreak.server.evaluators.starters import STARTERS
+from tiebreak.judges.starters import STARTERS
 
 TONE = {"type": "object", "properties": {"tone": {"type": "integer", "minimum": 1, "maximum": 5}}}
 

@@ -150,7 +150,8 @@ def _repeating(request):
 def _add_rules(online, team, queue, receiver):
     traced = {"filter": "is_root:true", "is_tracing_disabled": False}
     code = {name: online.code(f"def perform_eval(run):\n    {body}") for name, body in _CODE.items()}
-    for evaluator in (*code.values(), *(online.judge(model=f"openai:{each}") for each in ("judge", "refuses"))):
+    check = online.evaluator(check_evaluator={"use": "regex", "pattern": "(?s).+"})  # its comment quotes the answer
+    for evaluator in (check, *code.values(), *(online.judge(model=f"openai:{each}") for each in ("judge", "refuses"))):
         online.rule(evaluator, **traced)
     online.rule(code["raises"], dataset_id=str(team.dataset.id), webhooks=[receiver.url])
     on_threads = "def perform_eval(run):\n    return {'tone': 1, 'comment': str(run['runs'])}"

@@ -1,11 +1,14 @@
 """The pages of evaluators and rules, in a browser."""
 
+import inspect
+
 from playwright.sync_api import expect
 
 from support.browser import PHONE, check_accessibility
 from support.fake_provider import Reply
 from support.online import Online, answered
 from support.runs import send
+from tiebreak.checks.factory import READY_MADE
 
 
 def test_from_a_template_to_scored_traffic(lite, provider, visit):
@@ -99,3 +102,35 @@ def test_each_kind_saves_as_offered_and_unchanged(lite, provider, visit):
         reply = viewer.get(f"/o/{lite.id}/{path}")
         assert reply.status_code == 200 and 'data-api="P' not in reply.text.split("<main")[1].split("</main>")[0]
     assert lite.http.get(f"/o/{lite.id}/rules/new?dataset={dataset.id}").status_code == 200
+
+
+def test_a_ready_made_check_is_tried_saved_and_changed(lite, visit):
+    assert Online(lite).project_id
+    send(lite, answered("No refund today."))
+    page = visit(lite, "/evaluators/new", refusals=[422])
+    page.get_by_role("link", name="contains", exact=True).click()
+    page.get_by_label("Text").fill("refund, sorry")
+    page.get_by_role("button", name="Try on five").click()
+    expect(page.locator("#trial-results")).to_contain_text("The answer lacks 'sorry'.")
+    check_accessibility(page, "evaluators-check")
+    page.get_by_role("button", name="Create").click()
+    expect(page.get_by_role("link", name="Version 1")).to_be_visible()
+    expect(page.get_by_label("Text")).to_have_value("refund, sorry")
+    page.get_by_label("Ignore case").uncheck()
+    page.get_by_label("Feedback key").fill("apologises")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("link", name="Version 2")).to_be_visible()
+    [saved] = lite.api.get("/platform/evaluators")["evaluators"]
+    assert (saved["feedback_keys"], saved["check_evaluator"]["ignore_case"]) == (["apologises"], False)
+
+    page.goto(f"{lite.url}/o/{lite.id}/evaluators/new?use=regex")
+    page.get_by_label("Pattern").fill("(")
+    page.get_by_role("button", name="Create").click()
+    expect(page.locator("#definition").get_by_role("alert")).to_contain_text("not a valid regular expression")
+
+
+def test_every_ready_made_check_has_a_field_for_each_argument(lite):
+    for name, factory in READY_MADE.items():
+        form = lite.http.get(f"/o/{lite.id}/evaluators/new", params={"use": name}).text
+        assert factory.__doc__
+        assert [each for each in inspect.signature(factory).parameters if f"check_evaluator.{each}" not in form] == []

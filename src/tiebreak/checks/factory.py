@@ -19,7 +19,8 @@ Test = Callable[..., str]
 """Takes some of the SDK's evaluator arguments. Returns why they pass, or raises `Failed`."""
 
 _LONGEST_SUBJECT = 40
-_factories: dict[str, Callable[..., "Check"]] = {}
+READY_MADE: dict[str, Callable[..., "Check"]] = {}
+"""Every check, by name. Policies, rules, pages and `tiebreak.checks` itself all read this."""
 
 
 class Check(Protocol):
@@ -38,7 +39,10 @@ class CannotCheck(TiebreakError):
 
 
 def ready_made(make: Callable[P, Test]) -> Callable[P, Check]:
-    """Make a factory of `make`. Its positional arguments and its `key` name the check, unless `name` is given."""
+    """Make a factory of `make`, whose docstring and annotations also make its form in the web UI.
+
+    Its positional arguments and its `key` name the check, unless `name` is given.
+    """
     signature, kind = inspect.signature(make), make.__name__
 
     @functools.wraps(make)
@@ -58,19 +62,29 @@ def ready_made(make: Callable[P, Test]) -> Callable[P, Check]:
         check.version = jsoncodec.digest([kind, settings, READER_VERSION])[:16]
         return check
 
-    _factories[kind] = factory
+    READY_MADE[kind] = factory
     return factory
+
+
+def ignores_steps(test: Test) -> Test:
+    """Mark a test that takes `run` and reads neither its children nor its cost, so that a rule need not load them."""
+    vars(test)["ignores_steps"] = True
+    return test
 
 
 def from_config(table: Mapping[str, Any]) -> Check:
     """Make a check from a table such as `{"use": "contains", "text": "refund"}`."""
     settings = dict(table)
-    kind, known = settings.pop("use", None), f"The ready-made checks are {', '.join(sorted(_factories))}."
+    kind, known = settings.pop("use", None), f"The ready-made checks are {', '.join(sorted(READY_MADE))}."
     if not isinstance(kind, str):
         raise TiebreakError(f'A check\'s table needs `use`, as in {{use = "contains", text = "refund"}}. {known}')
-    if kind not in _factories:
-        raise TiebreakError(f"There is no ready-made check {kind!r}.{did_you_mean(kind, _factories)} {known}")
-    return _factories[kind](**settings)
+    if kind not in READY_MADE:
+        from tiebreak.judges.starters import STARTERS
+
+        if kind in STARTERS:
+            raise TiebreakError(f"{kind} is a ready-made judge, not a check. A policy lists it under `scores`.")
+        raise TiebreakError(f"There is no ready-made check {kind!r}.{did_you_mean(kind, READY_MADE)} {known}")
+    return READY_MADE[kind](**settings)
 
 
 def listed(words: str | list[str]) -> list[str]:

@@ -4,13 +4,16 @@ from typing import Annotated, Any
 
 import msgspec
 
-from tiebreak.checks.factory import CannotCheck, Failed, Test, ready_made
+from tiebreak.checks.factory import CannotCheck, Failed, Test, ignores_steps, ready_made
 
 _Limit = Annotated[float, msgspec.Meta(gt=0)]
 
 
 @ready_made
 def max_latency(seconds: _Limit, *, name: str | None = None) -> Test:
+    """Pass when the run took at most this long."""
+
+    @ignores_steps
     def test(run: Any) -> str:
         if run.end_time is None:
             raise CannotCheck("The run has no end time, so its latency is unknown.")
@@ -22,6 +25,8 @@ def max_latency(seconds: _Limit, *, name: str | None = None) -> Test:
 
 @ready_made
 def max_cost(dollars: _Limit, *, name: str | None = None) -> Test:
+    """Pass when the run's model calls cost at most this much."""
+
     def test(run: Any) -> str:
         if (cost := getattr(run, "total_cost", None)) is None:
             raise CannotCheck(

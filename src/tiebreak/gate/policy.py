@@ -33,6 +33,7 @@ class Callee(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: Label
     function: str | None = None
     use: str | None = None
+    """A ready-made check, or among the scores a ready-made judge."""
     prompt: str | None = None
     model: str | None = None
     options: dict[str, Any] = {}
@@ -183,11 +184,12 @@ _ENDPOINT_KEYS = ("connection", "base_url", "api_key_env", "headers", "api_versi
 _MODEL_KEYS = ("model", *_ENDPOINT_KEYS, "parameters", "timeout")
 _CALLEE_KEYS = {
     "checks": ("function", "use", "noisy", "at_least"),
-    "scores": ("function", "prompt", *_MODEL_KEYS, "criteria", "range", "lower_is_better", "at_least"),
+    "scores": ("function", "use", "prompt", *_MODEL_KEYS, "criteria", "range", "lower_is_better", "at_least"),
     "metrics": ("function", "lower_is_better", "tolerance"),
     "judge": ("function", "prompt", *_MODEL_KEYS, "criteria"),
     "simulated_user": ("function", *_MODEL_KEYS),
 }
+_FIXED_IN_STARTERS = {"criteria", "range", "lower_is_better"}
 _LIST_KEYS = {field.name for field in msgspec.structs.fields(Policy) if isinstance(field.default, tuple)}
 
 
@@ -266,11 +268,16 @@ def _expand_callee(key: str, entry: Any, taken: Counter[str]) -> dict[str, Any]:
     known = ("name", *_CALLEE_KEYS[key])
     callee = {name: value for name, value in entry.items() if name in known and name in Callee.__struct_fields__}
     callee["options"] = {name: value for name, value in entry.items() if name not in callee}
-    if "use" not in callee:
+    if key != "checks" or "use" not in callee:
         refuse_unknown_keys(entry, known, f" in `{key}`")
     ways = [way for way in ("function", "use", "prompt", "model") if way in known]
     chosen = [way for way in ways if way in callee]
-    if len(chosen) != 1 and chosen != ["prompt", "model"]:
+    if key == "scores" and "use" in callee and ("model" not in callee or callee.keys() & _FIXED_IN_STARTERS):
+        raise TiebreakError(
+            "`use` in `scores` names a ready-made judge: give it a `model`, and no `criteria`, `range` or "
+            "`lower_is_better`."
+        )
+    if len(chosen) != 1 and chosen not in (["prompt", "model"], ["use", "model"]):
         raise TiebreakError(f"each entry of `{key}` needs exactly one of: {', '.join(ways)}.")
     if isinstance(callee.get("criteria"), str):
         callee["criteria"] = [callee["criteria"]]

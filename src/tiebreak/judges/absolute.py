@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 
 from tiebreak.judges import material
-from tiebreak.judges.prompt import Form, JudgePrompt, Texts, context, numbered, worked_examples
+from tiebreak.judges.criteria import JudgeKind, Texts, context, few_shot_as
+from tiebreak.judges.questions import Question, Score
 from tiebreak.judges.reading import UnreadableReply
-from tiebreak.llm.completion import Json
+from tiebreak.judges.worked import WorkedExample
+from tiebreak.llm.completion import Completion, Json
 from tiebreak.llm.prices import Usage
 from tiebreak.llm.spec import ModelSpec
 
@@ -17,13 +19,6 @@ if TYPE_CHECKING:
 
 __all__ = ["AbsoluteJudge", "ScoreReply", "UnreadableReply", "WorkedScore", "absolute_manifest"]
 
-# The range is checked here, as Anthropic's structured output refuses `minimum` and `maximum`.
-_FORM = Form(
-    variables=("input", "reference", "trajectory", "output"),
-    needed=("output",),
-    key="score",
-    verdict_schema={"type": "number"},
-)
 _INSTRUCTIONS = """\
 You score one output, written for the input that you are shown, on these criteria. The most important come first.
 {criteria}
@@ -39,6 +34,21 @@ wording does not.
 
 Reply with one JSON object and nothing else. Give "reason" first: at most three sentences, in your own words. Then \
 give "score": a number from 0 to 1."""
+
+
+def _score(value: Any) -> float:
+    if isinstance(value, int | float) and 0 <= value <= 1:  # true and false too, for a prompt that asks yes or no
+        return float(value)
+    raise ValueError("it must be a number from 0 to 1")
+
+
+_KIND = JudgeKind(
+    variables=("input", "reference", "trajectory", "output"),
+    needed=("output",),
+    # The range is not in the schema, as Anthropic's structured output refuses `minimum` and `maximum`.
+    question=Question("score", {"type": "number"}, convert=_score),
+    instructions=_INSTRUCTIONS,
+)
 
 
 class WorkedScore(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -59,6 +69,11 @@ class ScoreReply(msgspec.Struct, frozen=True):
     cost: float | None
     latency: float
 
+    @classmethod
+    def of(cls, given: Score, call: Completion) -> "ScoreReply":
+        assert given.score is not None
+        return cls(given.score, given.comment or "", call.text, call.usage, call.cost, call.latency)
+
 
 def absolute_manifest(
     model: ModelSpec | str | None,
@@ -66,40 +81,33 @@ def absolute_manifest(
     few_shot: Iterable[WorkedScore | Mapping[str, Any]] = (),
 ) -> Json:
     """Return the built-in scoring judge as a prompt for the hub. The same settings give the same manifest."""
-    instructions = _INSTRUCTIONS.format(criteria=numbered(criteria), explanation=material.EXPLANATION)
-    return _FORM.manifest(model, instructions, _worked(few_shot))
+    return _KIND.manifest(model, criteria, _worked(few_shot))
 
 
 def with_worked_scores(manifest: Json, few_shot: Iterable[WorkedScore]) -> Json:
-    return _FORM.with_worked(manifest, _worked(few_shot))
+    return _KIND.with_worked(manifest, _worked(few_shot))
 
 
-def _worked(few_shot: Iterable[WorkedScore | Mapping[str, Any]]) -> list[tuple[Texts, str, Any]]:
+def _worked(few_shot: Iterable[WorkedScore | Mapping[str, Any]]) -> list[WorkedExample]:
     return [
-        (_texts(each.inputs, each.outputs, each.reference_outputs), each.reason, each.score)
-        for each in worked_examples(few_shot, WorkedScore)
+        _KIND.worked(_texts(each.inputs, each.outputs, each.reference_outputs), each.score, each.reason)
+        for each in few_shot_as(WorkedScore, few_shot)
     ]
 
 
 class AbsoluteJudge:
     def __init__(self, manifest: Json, model: "ChatModel") -> None:
         self.model = model
-        self._prompt = JudgePrompt(_FORM, manifest, model)
+        self._prompt = _KIND.prompt(manifest)
 
     async def score(
         self, inputs: Any, outputs: Any, reference_outputs: Any = None, trajectory: str | None = None
     ) -> ScoreReply:
         """Make one call. Raises `UnreadableReply`, or one of `llm.errors`."""
-        score, reason, call = await self._prompt.ask(_texts(inputs, outputs, reference_outputs, trajectory), _score)
-        return ScoreReply(score, reason, call.text, call.usage, call.cost, call.latency)
+        [given], call = await self._prompt.ask(self.model, _texts(inputs, outputs, reference_outputs, trajectory))
+        return ScoreReply.of(given, call)
 
 
 def _texts(inputs: Any, outputs: Any, reference_outputs: Any, trajectory: str | None = None) -> Texts:
     shown = {"output": material.as_text(*material.unwrapped(outputs)), "trajectory": trajectory or None}
     return context(inputs, reference_outputs) | shown
-
-
-def _score(value: Any) -> float:
-    if isinstance(value, int | float) and 0 <= value <= 1:  # true and false too, for a prompt that asks yes or no
-        return float(value)
-    raise ValueError("it must be a number from 0 to 1")

@@ -18,6 +18,10 @@ def as_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, indent=1, default=plain, skipkeys=True)
 
 
+def texts_of(values: Mapping[str, Any]) -> dict[str, str | None]:
+    return {name: None if value is None else as_text(value) for name, value in values.items()}
+
+
 def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)

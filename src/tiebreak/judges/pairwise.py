@@ -1,13 +1,15 @@
 """A model that picks the better of two answers. The caller chooses, and records, which is shown first."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import msgspec
 
 from tiebreak.judges import material
-from tiebreak.judges.prompt import Form, JudgePrompt, Texts, context, numbered, worked_examples
+from tiebreak.judges.criteria import JudgeKind, Texts, context, few_shot_as
+from tiebreak.judges.questions import Question
 from tiebreak.judges.reading import UnreadableReply
+from tiebreak.judges.worked import WorkedExample
 from tiebreak.llm.completion import Json
 from tiebreak.llm.prices import Usage
 from tiebreak.llm.spec import ModelSpec
@@ -27,12 +29,6 @@ DEFAULT_CRITERIA = (
 )
 
 _LABELS: dict[Choice, str] = {"first": "A", "second": "B", "tie": "tie"}
-_FORM = Form(
-    variables=("input", "reference", "trajectory_a", "answer_a", "trajectory_b", "answer_b"),
-    needed=("answer_a", "answer_b"),
-    key="winner",
-    verdict_schema={"type": "string", "enum": list(_LABELS.values())},
-)
 _INSTRUCTIONS = """\
 You compare two answers, A and B, to the same input, and decide which is better.
 
@@ -51,6 +47,21 @@ wording does not.
 
 Reply with one JSON object and nothing else. Give "reason" first: at most three sentences, in your own words, on the \
 difference that decides. Then give "winner": "A", "B" or "tie"."""
+
+
+def _choice(value: Any) -> Choice:
+    for choice, label in _LABELS.items():
+        if isinstance(value, str) and value.strip().lower() == label.lower():
+            return choice
+    raise ValueError('it must be "A", "B" or "tie"')
+
+
+_KIND = JudgeKind(
+    variables=("input", "reference", "trajectory_a", "answer_a", "trajectory_b", "answer_b"),
+    needed=("answer_a", "answer_b"),
+    question=Question("winner", {"type": "string", "enum": list(_LABELS.values())}, convert=_choice),
+    instructions=_INSTRUCTIONS,
+)
 
 
 class WorkedPair(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -80,27 +91,24 @@ def pairwise_manifest(
     few_shot: Iterable[WorkedPair | Mapping[str, Any]] = (),
 ) -> Json:
     """Return the built-in judge as a prompt for the hub. The same settings give the same manifest."""
-    listed = numbered(criteria or DEFAULT_CRITERIA)
-    return _FORM.manifest(
-        model, _INSTRUCTIONS.format(criteria=listed, explanation=material.EXPLANATION), _worked(few_shot)
-    )
+    return _KIND.manifest(model, criteria or DEFAULT_CRITERIA, _worked(few_shot))
 
 
 def with_worked_pairs(manifest: Json, few_shot: Iterable[WorkedPair]) -> Json:
-    return _FORM.with_worked(manifest, _worked(few_shot))
+    return _KIND.with_worked(manifest, _worked(few_shot))
 
 
-def _worked(few_shot: Iterable[WorkedPair | Mapping[str, Any]]) -> list[tuple[Texts, str, Any]]:
+def _worked(few_shot: Iterable[WorkedPair | Mapping[str, Any]]) -> list[WorkedExample]:
     return [
-        (_texts(pair.inputs, pair.first, pair.second, pair.reference_outputs), pair.reason, _LABELS[pair.choice])
-        for pair in worked_examples(few_shot, WorkedPair)
+        _KIND.worked(_texts(it.inputs, it.first, it.second, it.reference_outputs), _LABELS[it.choice], it.reason)
+        for it in few_shot_as(WorkedPair, few_shot)
     ]
 
 
 class PairwiseJudge:
     def __init__(self, manifest: Json, model: "ChatModel") -> None:
         self.model = model
-        self._prompt = JudgePrompt(_FORM, manifest, model)
+        self._prompt = _KIND.prompt(manifest)
 
     async def compare(
         self,
@@ -112,8 +120,10 @@ class PairwiseJudge:
     ) -> JudgeReply:
         """Make one call. Raises `UnreadableReply`, or one of `llm.errors`. `trajectories` are in the answers' order."""
         texts = _texts(inputs, first, second, reference_outputs, trajectories)
-        choice, reason, call = await self._prompt.ask(texts, _choice)
-        return JudgeReply(choice, reason, call.text, call.usage, call.cost, call.latency)
+        [given], call = await self._prompt.ask(self.model, texts)
+        return JudgeReply(
+            cast(Choice, given.value), given.comment or "", call.text, call.usage, call.cost, call.latency
+        )
 
 
 def _texts(
@@ -125,10 +135,3 @@ def _texts(
     )
     answers = {"answer_a": answer_a, "answer_b": answer_b, "trajectory_a": steps_a, "trajectory_b": steps_b}
     return context(inputs, reference_outputs) | answers
-
-
-def _choice(value: Any) -> Choice:
-    for choice, label in _LABELS.items():
-        if isinstance(value, str) and value.strip().lower() == label.lower():
-            return choice
-    raise ValueError('it must be "A", "B" or "tie"')

@@ -1,104 +1,122 @@
-"""What every model judge shares: how its prompt is written, checked and called."""
+"""The one way that a judge is asked, in a comparison or by a rule: values go into its prompt, and scores come back."""
 
-import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-import msgspec
+from msgspec.structs import replace
 
-from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.judges import material
-from tiebreak.judges.reading import read_verdict
+from tiebreak.judges.questions import EXPLAINING, Question, Score, instructions_for, questions_in, reply_schema
+from tiebreak.judges.reading import UnreadableReply, read_verdict
+from tiebreak.judges.variables import step_into
+from tiebreak.judges.worked import WorkedExample
 from tiebreak.llm.completion import Completion, Json
-from tiebreak.llm.spec import ModelSpec
+from tiebreak.messages import text_of
 from tiebreak.templates import build_manifest, read_manifest
-from tiebreak.templates.manifests import write_manifest
-from tiebreak.templates.template import Message
+from tiebreak.templates.template import Placeholder, Template
+from tiebreak.templates.text import Verbatim
 
 if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
 
-T = TypeVar("T")
-Texts = Mapping[str, str | None]
+
+@dataclass(frozen=True)
+class JudgeRequest:
+    messages: list[Json]
+    texts: list[str | None]
+    """The material, which a verdict must not be copied from."""
+    recorded: list[Json]
+    """The messages without the corrections, which quote other users' runs and would outlive their erasure."""
 
 
-class Form:
-    """The variables that one kind of judge fills in, and the reply that it asks for."""
-
-    def __init__(self, variables: Sequence[str], needed: Sequence[str], key: str, verdict_schema: Json) -> None:
-        self.variables, self.needed, self.key = variables, needed, key
-        self.schema = {
-            "title": "verdict",
-            "type": "object",
-            "properties": {"reason": {"type": "string"}, key: verdict_schema},  # in the order they are written
-            "required": ["reason", key],
-            "additionalProperties": False,
-        }
-
-    def manifest(
-        self, model: ModelSpec | str | None, instructions: str, worked: Iterable[tuple[Texts, str, Any]]
-    ) -> Json:
-        """`worked` holds the few-shot examples: what was shown, the reason and the verdict."""
-        turns = [("system", instructions), *self._turns(worked)]
-        messages = [{"role": role, "content": text.replace("{", "{{").replace("}", "}}")} for role, text in turns]
-        messages.append({"role": "user", "content": "\n\n".join(f"{{{name}}}" for name in self.variables)})
-        spec = ModelSpec.parse(model) if isinstance(model, str) else model
-        return build_manifest(messages, model=spec.settings if spec else None, output_schema=self.schema)
-
-    def with_worked(self, manifest: Json, worked: Iterable[tuple[Texts, str, Any]]) -> Json:
-        """Add few-shot examples to any judge's prompt, before its last message."""
-        template = read_manifest(manifest)
-        if missing := [name for name in self.needed if name not in template.variables]:
-            raise TiebreakError(f"This is another kind of judge: its prompt never shows {' or '.join(missing)}.")
-        added = (Message(role, text, None) for role, text in self._turns(worked))
-        return write_manifest(replace(template, messages=(*template.messages[:-1], *added, template.messages[-1])))
-
-    def _turns(self, worked: Iterable[tuple[Texts, str, Any]]) -> list[tuple[str, str]]:
-        turns = []
-        for texts, reason, verdict in worked:
-            shown = material.sections(texts)
-            reply = {"reason": reason or "Judged on the criteria.", self.key: verdict}
-            turns.append(("user", "\n\n".join(filter(None, (shown[name] for name in self.variables)))))
-            turns.append(("assistant", json.dumps(reply, ensure_ascii=False)))
-        return turns
-
-
+@dataclass(frozen=True)
 class JudgePrompt:
-    def __init__(self, form: Form, manifest: Json, model: "ChatModel") -> None:
-        self._form, self._model, self._template = form, model, read_manifest(manifest)
-        offered = f"A judge's prompt may use {', '.join(form.variables)}."
-        for name in self._template.variables.required:
-            if name not in form.variables:
-                hint = did_you_mean(name, form.variables)
-                raise TiebreakError(f"The judge's prompt has the unknown variable {name!r}.{hint} {offered}")
-        if missing := [name for name in form.needed if name not in self._template.variables]:
-            raise TiebreakError(f"The judge's prompt never shows {' or '.join(missing)}. {offered}")
-        self._schema = self._template.output_schema or form.schema
-        if f'"{form.key}"' not in json.dumps(self._schema):
-            raise TiebreakError(f'The output schema of the judge\'s prompt needs a "{form.key}" property.')
+    template: Template
+    schema: Json
+    questions: Sequence[Question]
+    notes: Sequence[str] = ()
+    """Added to the system message."""
+    as_committed: bool = False
+    """Render it as any prompt is, adding nothing: the commit's hash alone is this judge's version."""
 
-    async def ask(self, texts: Texts, convert: Callable[[Any], T]) -> tuple[T, str, Completion]:
-        """Make one call, and return the verdict, its reason and the call."""
-        completion = await self._model.complete(self._template.render(material.sections(texts)), self._schema)
-        return *read_verdict(completion, self._form.key, convert, texts.values()), completion
+    @classmethod
+    def of_schema(cls, template: Template, schema: Json | None = None) -> "JudgePrompt":
+        """For a prompt that words its own questions."""
+        schema = {"title": "verdict"} | (schema or template.output_schema or {})
+        return cls(template, schema, questions_in(schema))
+
+    @classmethod
+    def of_questions(cls, template: Template, questions: Sequence[Question]) -> "JudgePrompt":
+        return cls(template, {"title": "answers"} | reply_schema(questions), questions, [instructions_for(questions)])
+
+    async def ask(self, model: "ChatModel", values: Mapping[str, Any]) -> tuple[list[Score], Completion]:
+        """Make one call. Raises `UnreadableReply`, or one of `llm.errors`."""
+        request = self.build(values)
+        completion = await model.complete(request.messages, self.schema)
+        return self.read(completion, request), completion
+
+    def build(self, values: Mapping[str, Any], corrections: Sequence[WorkedExample] = ()) -> JudgeRequest:
+        """Raises `TemplateError` if the values do not fit the prompt."""
+        texts = material.texts_of(values)
+        if self.as_committed:
+            messages = self.template.render(material.sections(texts))
+            return JudgeRequest(messages, list(texts.values()), messages)
+        shown: dict[str, Any] = {name: _shown(name, value, texts) for name, value in values.items()}
+        shown |= {
+            each.name: values.get(each.name) or [] for each in self.template.messages if type(each) is Placeholder
+        }
+        messages, system = self.template.render(shown), [*self.notes, material.EXPLANATION]
+        if messages and messages[0]["role"] == "system":  # many chat templates allow one system message only
+            system.insert(0, text_of(messages.pop(0)["content"]))
+        worked = [each.as_note() for each in corrections]
+        sent, recorded = (
+            [{"role": "system", "content": "\n\n".join([*system, *examples])}, *messages]
+            for examples in (worked, ["(A corrected example, which is not recorded.)"] * len(worked))
+        )
+        return JudgeRequest(sent, list(texts.values()), recorded)
+
+    def read(self, completion: Completion, request: JudgeRequest) -> list[Score]:
+        """Raises `UnreadableReply` unless every question was answered."""
+        answers = [read_verdict(completion, each.key, each.read, request.texts) for each in self.questions]
+        return [replace(score, comment=reason or self._explanation(completion)) for score, reason in answers]
+
+    def _explanation(self, completion: Completion) -> str | None:
+        name = next((name for name in EXPLAINING if name in self.schema.get("properties", ())), None)
+        try:
+            return name and read_verdict(completion, name, str, ())[0]
+        except UnreadableReply:
+            return None
 
 
-def worked_examples(few_shot: Iterable[Any], kind: type[T]) -> list[T]:
-    try:
-        return [msgspec.convert(each, kind) for each in few_shot]
-    except msgspec.ValidationError as error:
-        raise TiebreakError(f"A few-shot example of the judge is not valid: {error}") from None
+def template_of(messages: Sequence[Sequence[str]], format: str = "mustache") -> Template:
+    """Each message is a role and its text."""
+    return read_manifest(build_manifest([{"role": role, "content": text} for role, text in messages], format))
 
 
-def numbered(criteria: str | Iterable[str]) -> str:
-    listed = [criteria] if isinstance(criteria, str) else list(criteria)
-    if not listed or not all(isinstance(each, str) and each.strip() for each in listed):
-        raise TiebreakError("A judge's criteria must be a list of sentences, the most important first.")
-    return "\n".join(f"{number}. {each.strip()}" for number, each in enumerate(listed, 1))
+def showing(*variables: str) -> list[str]:
+    """Return the user's message that shows these variables to a judge."""
+    return ["user", "\n\n".join("{{" + name + "}}" for name in variables)]
 
 
-def context(inputs: Any, reference_outputs: Any) -> dict[str, str | None]:
-    """Return the `input` and `reference` texts. An input keeps its keys, which say what each part is."""
-    reference = material.as_text(*material.unwrapped(reference_outputs)) if reference_outputs else None
-    return {"input": material.as_text(inputs), "reference": reference or None}
+def _shown(name: str, value: Any, texts: Mapping[str, str | None]) -> "_Section | str":
+    return "" if value is None else _Section(name, value, texts)
+
+
+class _Section(Verbatim, Mapping[str, Any]):
+    """Prints between tags that no text can close, and so does any part of it, as in `{{output.answer}}`."""
+
+    def __init__(self, name: str, value: Any, texts: Mapping[str, str | None]) -> None:
+        self._name, self._value, self._texts = name, value, texts
+
+    def __str__(self) -> str:
+        return material.sections({**self._texts, self._name: material.as_text(self._value)})[self._name]
+
+    def __getitem__(self, step: str) -> "_Section | str":
+        return _shown(f"{self._name}.{step}", step_into(self._value, step), self._texts)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(())
+
+    def __len__(self) -> int:
+        return 1

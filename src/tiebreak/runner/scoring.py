@@ -9,8 +9,11 @@ from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import CallUsage
 from tiebreak.gate.messages import Example, Run
 from tiebreak.gate.policy import Callee
+from tiebreak.judges.absolute import AbsoluteJudge, absolute_manifest
+from tiebreak.judges.starters import StarterJudge
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.runner import evaluators, sources
+from tiebreak.runner.backend import HttpBackend
 from tiebreak.runner.callables import Judge, JudgeChoice, Scored, Scorer, Summarizer
 from tiebreak.runner.run_setup import RunSetup
 from tiebreak.templates import commit_hash
@@ -31,22 +34,23 @@ def build_scoring(setup: RunSetup) -> Scoring:
     built, policy = Scoring(), setup.policy
 
     def load(callee: Callee, what: str) -> Any:
-        if callee.use:
-            from tiebreak.checks import from_config
-
-            function = from_config({"use": callee.use} | callee.options)
-        else:
-            function = setup.load(callee.function or "", f"The {what} {callee.name}")
+        reference = callee.function or ""
+        function = _ready_made(setup, callee) if callee.use else setup.load(reference, f"The {what} {callee.name}")
         files = sources.files_behind(function)
         built.files |= files
         built.versions[callee.name] = sources.code_version(function, files)
         return function
 
-    for callee in policy.checks:
-        built.scorers[callee.name] = evaluators.function_scorer(load(callee, "check"), callee.name)
-    for callee in policy.scores:
-        made = _model_scorer(setup, callee, built) if callee.model or callee.prompt else None
-        built.scorers[callee.name] = made or evaluators.function_scorer(load(callee, "score"), callee.name)
+    def scorer(callee: Callee, what: str) -> Scorer:
+        if callee.prompt or (callee.model and not callee.use):
+            return _model_scorer(setup, callee, built)
+        function = load(callee, what)
+        if isinstance(function, StarterJudge):
+            return _starter_scorer(setup, function)
+        return evaluators.function_scorer(function, callee.name)
+
+    for what, callees in (("check", policy.checks), ("score", policy.scores)):
+        built.scorers |= {callee.name: scorer(callee, what) for callee in callees}
     for callee in policy.metrics:
         built.metrics[callee.name] = evaluators.function_summarizer(load(callee, "metric"), callee.name)
     if judge := policy.judge:
@@ -56,6 +60,27 @@ def build_scoring(setup: RunSetup) -> Scoring:
             else _model_judge(setup, judge, built)
         )
     return built
+
+
+def _ready_made(setup: RunSetup, callee: Callee) -> Any:
+    from tiebreak.checks import from_config
+    from tiebreak.checks.timed import TimedCheck
+
+    if callee.model:
+        return StarterJudge(callee.use or "", spec_of(callee))
+    table = {"use": callee.use} | callee.options
+    if isinstance(setup.backend, HttpBackend):
+        return from_config(table)
+    # In the server, what takes a user's pattern or schema gets a time limit. Checks on the whole run take neither.
+    timed = TimedCheck(table)
+    if "run" in timed.parameters:
+        return from_config(table)
+
+    def check(inputs: Any, outputs: Any, reference_outputs: Any) -> Any:
+        return timed(inputs, outputs, reference_outputs)
+
+    vars(check)["version"] = timed.version
+    return check
 
 
 def spec_of(callee: Callee) -> ModelSpec:
@@ -105,9 +130,18 @@ def _model_judge(setup: RunSetup, callee: Callee, built: Scoring) -> Judge:
     return decide
 
 
-def _model_scorer(setup: RunSetup, callee: Callee, built: Scoring) -> Scorer:
-    from tiebreak.judges.absolute import AbsoluteJudge, absolute_manifest
+def _starter_scorer(setup: RunSetup, judge: StarterJudge) -> Scorer:
+    """Not as a plain function, whose calls the budget would not count."""
+    model = setup.model(judge.spec)
 
+    async def score(example: Example, run: Run) -> Scored:
+        reply = await judge.score(model, evaluators.sdk_run(example, run), example)
+        return Scored(reply.score, reply.reason, _usage(reply))
+
+    return score
+
+
+def _model_scorer(setup: RunSetup, callee: Callee, built: Scoring) -> Scorer:
     if callee.prompt:
         prompt = setup.backend.pull_prompt(callee.prompt)
         spec, manifest = spec_for_prompt(callee, prompt), prompt.manifest

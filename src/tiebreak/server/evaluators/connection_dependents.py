@@ -9,7 +9,7 @@ from tiebreak.errors import TiebreakError
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.dependents import Dependents, Doomed
 from tiebreak.server.evaluators.definitions import Decision, Judge
-from tiebreak.server.evaluators.judging import questionnaire_for
+from tiebreak.server.evaluators.judging import judge_for
 from tiebreak.server.evaluators.store import list_evaluators
 from tiebreak.server.models import connections
 from tiebreak.server.models.calling import choose
@@ -22,7 +22,7 @@ def find(conn: sa.Connection, who: Principal, doomed: Doomed) -> Iterator[Depend
     for evaluator in list_evaluators(conn, who.workspace_id):
         if isinstance(definition := evaluator.definition, Judge | Decision):
             with suppress(TiebreakError):  # it cannot run as it is, so it loses nothing
-                model = definition.model or questionnaire_for(conn, who.workspace_id, definition)[0].template.model
+                model = definition.model or judge_for(conn, who.workspace_id, definition).prompt.template.model
                 if model and choose(stored, model, definition.playground_settings_id).id == doomed.id:
                     names.append(evaluator.name)
     yield Dependents("Evaluators that call their model through it", names)

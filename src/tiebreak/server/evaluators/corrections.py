@@ -1,11 +1,13 @@
 """People's corrections of a judge's scores, which the judge is then shown as worked examples."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from uuid import UUID
 
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
+from tiebreak.judges.questions import Score
 from tiebreak.llm.reported_usage import dig
 from tiebreak.server.access import restrictions
 from tiebreak.server.access.roles import Permission
@@ -13,13 +15,17 @@ from tiebreak.server.core import dialects
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.evaluators.actor import SOURCE_TYPE, RuleActor
-from tiebreak.server.evaluators.questionnaire import Correction
-from tiebreak.server.evaluators.results import Score
 from tiebreak.server.evaluators.subjects import Subject, subjects_of
 from tiebreak.server.evaluators.tables import evaluator_corrections, evaluators
 from tiebreak.server.feedback.records import FeedbackSaved, NewFeedback
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.traces.queries import RunQuery, find_runs
+
+
+@dataclass(frozen=True)
+class Correction:
+    subject: Subject
+    score: Score
 
 
 def note_corrections(tx: Transaction, event: FeedbackSaved) -> None:

@@ -5,12 +5,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from tiebreak.errors import did_you_mean
+from tiebreak.judges import questions, starters
+from tiebreak.judges.questions import MOST_KEYS
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.http import JsonObject, Name
 from tiebreak.server.core.validation import validate
-from tiebreak.server.evaluators import starters
 
-MOST_KEYS = 50
 LONGEST_TEXT = 100_000
 
 Words = Annotated[str, Field(min_length=1, max_length=LONGEST_TEXT)]
@@ -56,6 +56,19 @@ class Code(Strict):
     code_evaluator_input: Literal["thread", "all_messages", "human_ai_pairs", "first_human_last_ai"] | None = None
 
 
+class Check(Strict):
+    """A ready-made check, written as in `tiebreak.toml`: the other fields are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: ClassVar = "check"
+    wire_name: ClassVar = "check_evaluator"
+
+    use: Name
+    name: Name | None = None
+    """The feedback key, in place of the name that the check gives itself."""
+
+
 class Composite(Strict):
     type: ClassVar = "composite"
     wire_name: ClassVar = "composite_evaluator"
@@ -77,7 +90,7 @@ def _as_pairs(prompt: Any) -> Any:
     return list(prompt.items()) if isinstance(prompt, dict) else prompt
 
 
-class Asking(Strict):
+class ModelEvaluator(Strict):
     """What judges and decision evaluators share."""
 
     prompt: Annotated[list[tuple[Name, Words]], Field(max_length=100), BeforeValidator(_as_pairs)] = []
@@ -92,7 +105,7 @@ class Asking(Strict):
     num_few_shot_examples: Annotated[int, Field(ge=0, le=20)] = 0
 
 
-class Judge(Asking):
+class Judge(ModelEvaluator):
     type: ClassVar = "llm"
     wire_name: ClassVar = "llm_evaluator"
 
@@ -122,7 +135,7 @@ def _named(options: Any) -> Any:
     return dict.fromkeys(map(str, options)) if isinstance(options, list) else options
 
 
-class Question(Strict):
+class DecisionQuestion(Strict):
     type: Annotated[Literal["yes_no", "choice", "score"], BeforeValidator(lambda it: "yes_no" if it == "noul" else it)]
     instructions: Words
     yes: Words | None = None
@@ -139,16 +152,23 @@ class Question(Strict):
             raise ValueError("a score needs 2 to 10 different levels, lowest first")
         return self
 
+    def under(self, key: str) -> questions.Question:
+        if self.type == "yes_no":
+            return questions.yes_no(key, self.instructions, self.yes, self.no)
+        if self.type == "choice":
+            return questions.choice(key, self.instructions, self.options)
+        return questions.scale(key, self.instructions, self.levels)
 
-class Decision(Asking):
+
+class Decision(ModelEvaluator):
     type: ClassVar = "decision_model"
     wire_name: ClassVar = "decision_evaluator"
 
-    questions: Annotated[dict[Name, Question], Field(min_length=1, max_length=MOST_KEYS)]
+    questions: Annotated[dict[Name, DecisionQuestion], Field(min_length=1, max_length=MOST_KEYS)]
 
 
-Definition = Judge | Decision | Code | Composite
-KINDS: dict[str, type[Definition]] = {kind.type: kind for kind in (Judge, Decision, Code, Composite)}
+Definition = Judge | Decision | Check | Code | Composite
+KINDS: dict[str, type[Definition]] = {kind.type: kind for kind in (Judge, Decision, Check, Code, Composite)}
 
 
 def read_definition(type: str, fields: Any) -> Definition:

@@ -6,6 +6,7 @@ from uuid import UUID
 from fastapi import Query, Response
 from pydantic import BaseModel, ConfigDict, Field, Json
 
+from tiebreak.judges import starters
 from tiebreak.server.access.callers import Editor, Reader
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.context import CurrentServer, Server
@@ -13,8 +14,8 @@ from tiebreak.server.core.errors import ApiError, Invalid
 from tiebreak.server.core.http import JsonObject, JsonReply, Name, Offset, api_router
 from tiebreak.server.core.stale_edits import Seen, SeenState
 from tiebreak.server.core.validation import validate
-from tiebreak.server.evaluators import rules, scoring, starters, store, trials
-from tiebreak.server.evaluators.definitions import KINDS, Definition, read_definition
+from tiebreak.server.evaluators import rules, scoring, store, trials
+from tiebreak.server.evaluators.definitions import KINDS, Check, Definition, read_definition
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.store import Evaluator
 from tiebreak.server.evaluators.wire import Overview, SpendLimit
@@ -32,6 +33,7 @@ class EvaluatorChange(BaseModel):
     spend_limit: SpendLimit | None = None
     llm_evaluator: JsonObject | None = None
     decision_evaluator: JsonObject | None = None
+    check_evaluator: JsonObject | None = None
     code_evaluator: JsonObject | None = None
     composite_evaluator: JsonObject | None = None
 
@@ -46,6 +48,8 @@ class EvaluatorChange(BaseModel):
         if (type := before.type if before else self.type or kind.type) != kind.type:
             raise Invalid(f"An evaluator of the type {type[:50]!r} takes no {kind.wire_name}.")
         fields = {name: value for name, value in getattr(self, kind.wire_name).items() if name != "evaluator_id"}
+        if isinstance(before, Check) and fields.get("use", before.use) != before.use:  # its arguments do not carry over
+            before = Check(use=before.use, name=before.name)
         return read_definition(kind.type, (before.model_dump(exclude_defaults=True) if before else {}) | fields)
 
     def details(self) -> dict[str, Any]:
@@ -59,7 +63,7 @@ class NewEvaluator(EvaluatorChange):
     name: Name
 
 
-class Trial(EvaluatorChange):
+class EvaluatorTrial(EvaluatorChange):
     evaluator_id: UUID | None = None
     """A saved evaluator, which the other fields change for this trial only."""
     on: JsonObject
@@ -117,7 +121,7 @@ def list_templates(who: Reader) -> Response:
 
 
 @router.post("/platform/evaluators/test")
-def try_evaluator(server: CurrentServer, who: Editor, body: Trial) -> Response:
+def try_evaluator(server: CurrentServer, who: Editor, body: EvaluatorTrial) -> Response:
     """Score the latest matching runs, and store nothing."""
     with server.db.read() as conn:
         saved = store.get_evaluator(conn, who.workspace_id, body.evaluator_id) if body.evaluator_id else None
@@ -133,7 +137,7 @@ def try_evaluator(server: CurrentServer, who: Editor, body: Trial) -> Response:
             "app_path": subject.run.path,
             "inputs_preview": preview(subject.run.inputs),
             "outputs_preview": preview(subject.run.outputs),
-            "scores": [score._asdict() for score in result.scores],
+            "scores": result.scores,
             "error": result.problem,
             "cost": result.cost,
         }

@@ -1,28 +1,33 @@
-"""Puts a questionnaire to a model, within the spend caps."""
+"""Puts a stored judge's prompt to its model, within the spend caps."""
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 import msgspec
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
-from tiebreak.errors import TiebreakError
+from tiebreak.errors import TiebreakError, did_you_mean
+from tiebreak.judges.prompt import JudgePrompt, JudgeRequest, showing, template_of
 from tiebreak.judges.reading import UnreadableReply
+from tiebreak.judges.worked import WorkedExample
 from tiebreak.llm.errors import ModelError, ModelRejected, ModelTimedOut
 from tiebreak.llm.prices import Prices, Usage, cost_of
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.server.core.context import Server
+from tiebreak.server.evaluators.corrections import Correction
 from tiebreak.server.evaluators.definitions import Decision, Judge
-from tiebreak.server.evaluators.questionnaire import Asked, Questionnaire
-from tiebreak.server.evaluators.results import Result, Trouble
+from tiebreak.server.evaluators.results import Result, Trouble, Unscorable
 from tiebreak.server.evaluators.spend import Account, Cap
+from tiebreak.server.evaluators.subjects import ROOTS, Subject, root_of
 from tiebreak.server.models.calling import chat_model
 from tiebreak.server.prompts import commits
 from tiebreak.templates import read_manifest
+from tiebreak.templates.text import TemplateError
 
 if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
@@ -34,23 +39,67 @@ _FRAMING_TOKENS = 300
 """What a provider may add around the messages and the schema."""
 
 
-def questionnaire_for(
-    conn: sa.Connection, workspace_id: UUID, definition: Judge | Decision
-) -> tuple[Questionnaire, str | None]:
-    """Return it with the hash of its prompt, if that is in the hub. A tag is followed as it moves."""
-    if isinstance(definition, Judge) and (prompt := definition.prompt_repo_handle):
-        commit = commits.resolve(conn, workspace_id, prompt, definition.commit_hash_or_tag or "latest")
-        return Questionnaire(definition, read_manifest(commit.manifest)), commit.hash
-    return Questionnaire(definition), None
+@dataclass(frozen=True)
+class OnlineJudge:
+    prompt: JudgePrompt
+    paths: dict[str, str]
+    """Where in a run each variable's value is."""
+    commit: str | None
+    """Of its prompt, if that is in the hub."""
+
+    @property
+    def needs_steps(self) -> bool:
+        return any(root_of(path) == "trajectory" or "child_runs" in path for path in self.paths.values())
+
+    def request(self, subject: Subject, corrections: Sequence[Correction]) -> JudgeRequest:
+        worked = []
+        for each in (each for each in corrections if each.subject.run.id != subject.run.id):
+            answer = each.score.value if each.score.score is None else each.score.score
+            with suppress(Unscorable):
+                worked.append(WorkedExample(self._values(each.subject), each.score.key, answer, each.score.comment))
+        try:
+            return self.prompt.build(self._values(subject), worked)
+        except TemplateError as error:
+            raise Unscorable(str(error)) from None
+
+    def _values(self, subject: Subject) -> dict[str, Any]:
+        return {name: subject.follow(path) for name, path in self.paths.items()}
+
+
+def judge_for(conn: sa.Connection, workspace_id: UUID, definition: Judge | Decision) -> OnlineJudge:
+    """Raises `TiebreakError` for whatever is wrong with the definition. A prompt's tag is followed as it moves."""
+    commit = None
+    if isinstance(definition, Judge) and (name := definition.prompt_repo_handle):
+        commit = commits.resolve(conn, workspace_id, name, definition.commit_hash_or_tag or "latest")
+        template = read_manifest(commit.manifest)
+    elif definition.prompt:
+        template = template_of(definition.prompt, definition.template_format)
+    else:
+        template = template_of([showing("input", "reference", "output")])
+    if isinstance(definition, Decision):
+        prompt = JudgePrompt.of_questions(template, [each.under(key) for key, each in definition.questions.items()])
+    else:
+        prompt = JudgePrompt.of_schema(template, definition.output_schema)
+    variables, mapped = template.variables, definition.variable_mapping
+    paths = {name: mapped.get(name, name) for name in variables if name in (*mapped, *variables.required)}
+    if not paths:
+        raise TiebreakError("The prompt shows the model nothing. Put {{input}} and {{output}} in it.")
+    for name, path in paths.items():
+        if root_of(path) not in ROOTS:
+            raise TiebreakError(
+                f"The variable {name!r} leads nowhere.{did_you_mean(root_of(path), ROOTS)} In variable_mapping, "
+                f"give it a path such as input.question. Paths start at: {', '.join(ROOTS)}."
+            )
+    return OnlineJudge(prompt, paths, commit.hash if commit else None)
 
 
 def model_for(
-    server: Server, workspace_id: UUID, definition: Judge | Decision, questionnaire: Questionnaire, caps: Sequence[Cap]
+    server: Server, workspace_id: UUID, definition: Judge | Decision, prompt: JudgePrompt, caps: Sequence[Cap]
 ) -> "ChatModel":
     if definition.model:
         spec = ModelSpec.parse(definition.model)
-    elif questionnaire.template.model:
-        spec = ModelSpec.from_settings(questionnaire.template.model)
+    elif prompt.template.model:
+        spec = ModelSpec.from_settings(prompt.template.model)
     else:
         raise TiebreakError('model: Name the model that judges, as in "openai:gpt-4o-mini".')
     parameters = spec.parameters | definition.parameters
@@ -74,32 +123,32 @@ def ask_all(
     server: Server,
     account: Account,
     model: "ChatModel",
-    questionnaire: Questionnaire,
-    prompts: Sequence[Asked],
+    prompt: JudgePrompt,
+    requests: Sequence[JudgeRequest],
     is_capped: bool,
 ) -> list[Result | None]:
     """Make the calls side by side. None stands for one that must wait for others to return what they hold."""
-    worst_cases = [_worst_case(model.spec, questionnaire, each) if is_capped else 0 for each in prompts]
-    allowed: Sequence[bool | Cap] = [True] * len(prompts)
+    worst_cases = [_worst_case(model.spec, prompt, each) if is_capped else 0 for each in requests]
+    allowed: Sequence[bool | Cap] = [True] * len(requests)
     if is_capped:
         with server.db.write() as tx:
             allowed = account.hold(tx, worst_cases)
 
-    async def ask(asked: Asked, worst_case: float, answer: bool | Cap) -> Result | None:
+    async def ask(request: JudgeRequest, worst_case: float, answer: bool | Cap) -> Result | None:
         if isinstance(answer, Cap):
             return Result.of_setup(answer.refusal, Trouble.OVER_CAP)
-        return replace(await _ask(model, questionnaire, asked, worst_case), messages=asked.recorded) if answer else None
+        return replace(await _ask(model, prompt, request, worst_case), messages=request.recorded) if answer else None
 
     async def together() -> list[Result | None]:
         async with model:
-            return await asyncio.gather(*map(ask, prompts, worst_cases, allowed))
+            return await asyncio.gather(*map(ask, requests, worst_cases, allowed))
 
     return asyncio.run(together())
 
 
-async def _ask(model: "ChatModel", questionnaire: Questionnaire, asked: Asked, worst_case: float) -> Result:
+async def _ask(model: "ChatModel", prompt: JudgePrompt, request: JudgeRequest, worst_case: float) -> Result:
     try:
-        completion = await model.complete(asked.messages, questionnaire.schema)
+        completion = await model.complete(request.messages, prompt.schema)
     except ModelRejected as error:
         return Result(problem=str(error), summary=_summary(model.spec, error), trouble=Trouble.FINAL)
     except ModelError as error:
@@ -110,7 +159,7 @@ async def _ask(model: "ChatModel", questionnaire: Questionnaire, asked: Asked, w
         return Result(problem=str(error), trouble=Trouble.OUTAGE)
     result = Result(cost=worst_case if completion.cost is None else completion.cost, completion=completion)
     try:
-        result.scores = questionnaire.read(completion, asked)
+        result.scores = prompt.read(completion, request)
     except UnreadableReply as error:
         result.problem, result.trouble = str(error), Trouble.FINAL if completion.cut_short else Trouble.PASSING
         result.summary = f"The reply of {model.spec} could not be read."
@@ -124,9 +173,9 @@ def _summary(spec: ModelSpec, error: ModelError) -> str:
     return f"{spec} did not answer in time." if isinstance(error, ModelTimedOut) else f"{spec} gave no answer."
 
 
-def _worst_case(spec: ModelSpec, questionnaire: Questionnaire, asked: Asked) -> float:
+def _worst_case(spec: ModelSpec, prompt: JudgePrompt, request: JudgeRequest) -> float:
     """No token is shorter than a byte."""
-    sent = len(jsoncodec.dumps([asked.messages, questionnaire.schema])) + _FRAMING_TOKENS
+    sent = len(jsoncodec.dumps([request.messages, prompt.schema])) + _FRAMING_TOKENS
     longest = max(spec.parameters.get(name, 0) for name in _TOKEN_LIMITS) or CAPPED_MAX_TOKENS
     return _cost(spec, Usage(sent, longest * spec.parameters.get("n", 1))) or 0
 

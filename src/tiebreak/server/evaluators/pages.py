@@ -7,12 +7,14 @@ from uuid import UUID
 import sqlalchemy as sa
 from fastapi import Response
 
+from tiebreak.checks.factory import READY_MADE
+from tiebreak.judges import starters
 from tiebreak.server.access.pages import EditorPage, Page, ReaderPage
 from tiebreak.server.access.roles import Permission
 from tiebreak.server.core.errors import NotFound
 from tiebreak.server.core.web.registry import Found, Nav, Pages, page_router
 from tiebreak.server.datasets.catalog import Dataset, get_dataset, list_datasets
-from tiebreak.server.evaluators import rules, spend, starters, store, tasks
+from tiebreak.server.evaluators import checking, rules, spend, store, tasks
 from tiebreak.server.evaluators.definitions import KINDS
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.wire import Overview
@@ -25,6 +27,7 @@ router = page_router()
 
 _FIRST_DRAFTS: dict[str, dict[str, Any]] = {
     "llm": starters.prompt_and_schema("relevant"),
+    "check": {"use": "no_refusal"},
     "code": {"code": 'def perform_eval(run):\n    return {"answered": bool(run["outputs"])}\n'},
     "composite": {"key": "overall", "weights": {"correct": 2, "concise": 1}},
     "decision_model": {
@@ -45,12 +48,14 @@ def list_evaluators(page: ReaderPage) -> Response:
 
 
 @router.get("/evaluators/new")
-def new_evaluator(page: EditorPage, type: str = "llm", template: str | None = None) -> Response:
-    if type not in KINDS or template not in (None, *starters.STARTERS):
+def new_evaluator(page: EditorPage, type: str = "llm", template: str | None = None, use: str | None = None) -> Response:
+    if type not in KINDS or template not in (None, *starters.STARTERS) or use not in (None, *READY_MADE):
         raise NotFound("There is no such kind of evaluator.")
     if not page.query:
-        return page.render("evaluators/choose.html", starters=starters.STARTERS)
+        return page.render("evaluators/choose.html", starters=starters.STARTERS, checks=READY_MADE)
     fields = starters.prompt_and_schema(template) if template else _FIRST_DRAFTS[type]
+    if use:
+        type, fields = "check", {"use": use}
     with page.server.db.read() as conn:
         return _editor(page, conn, type, fields, evaluator=None)
 
@@ -75,6 +80,7 @@ def _editor(page: Page, conn: sa.Connection, type: str, fields: dict[str, Any], 
         "evaluators/evaluator.html",
         kind=KINDS[type],
         fields=fields,
+        check=checking.form_for(fields) if type == "check" else None,
         connections=connections.find_all(conn, workspace_id),
         projects=list_projects(conn, workspace_id, is_experiment=False),
         datasets=list_datasets(conn, workspace_id),

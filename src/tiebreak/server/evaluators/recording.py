@@ -5,13 +5,16 @@ from datetime import timedelta
 from typing import Any
 from uuid import uuid4, uuid5
 
+from msgspec.structs import asdict
+
 from tiebreak.gate.messages import EVALUATORS_PROJECT
+from tiebreak.judges.questions import Score
 from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.evaluators import corrections, store
 from tiebreak.server.evaluators.actor import SOURCE_TYPE
 from tiebreak.server.evaluators.definitions import Composite
-from tiebreak.server.evaluators.results import Result, Score
+from tiebreak.server.evaluators.results import Result
 from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.store import Evaluator
 from tiebreak.server.evaluators.subjects import Subject
@@ -61,13 +64,13 @@ def _as_feedback(evaluator: Evaluator, subject: Subject, score: Score, origin: d
     digest = {"comment_digest": corrections.comment_digest(score.comment)} if score.comment else {}
     source = _BLANK.source.model_copy(update={"metadata": origin | digest})
     about |= {"id": uuid5(evaluator.id, name), "project_id": run.project.id, "source": source}
-    return _BLANK.model_copy(update=about | score._asdict())
+    return _BLANK.model_copy(update=about | asdict(score))
 
 
 def _as_trace(evaluator: Evaluator, subject: Subject, result: Result, origin: dict[str, Any]) -> dict[str, Any]:
     run_id, now, call = uuid4(), clock.now(), result.completion
     metadata = origin | {"scored_run_id": str(subject.run.id)}
-    outputs: dict[str, Any] = {"scores": [score._asdict() for score in result.scores]}
+    outputs: dict[str, Any] = {"scores": [asdict(score) for score in result.scores]}
     if call:
         usage = {"input_tokens": call.usage.input_tokens, "output_tokens": call.usage.output_tokens}
         metadata |= {"ls_model_name": call.model, "usage_metadata": usage | {"total_cost": call.cost}}

@@ -2,17 +2,11 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any
 
 from tiebreak.errors import TiebreakError
+from tiebreak.judges.questions import Score
 from tiebreak.llm.completion import Completion
-
-
-class Score(NamedTuple):
-    key: str
-    score: float | None = None
-    value: str | None = None
-    comment: str | None = None
 
 
 class Trouble(Enum):

@@ -15,7 +15,7 @@ from tiebreak.server.core.http import JsonObject
 from tiebreak.server.core.stale_edits import SeenState
 from tiebreak.server.core.validation import validate
 from tiebreak.server.evaluators import rules, scoring, store
-from tiebreak.server.evaluators.definitions import Asking, Definition, Strict, read_definition
+from tiebreak.server.evaluators.definitions import Definition, ModelEvaluator, Strict, read_definition
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.wire import HEALTH_FIELDS, Overview, SpendLimit
 from tiebreak.templates.models import read_model
@@ -134,7 +134,7 @@ def _serialized_model(node: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_few_shot(body: RuleRequest, definition: Definition | None) -> Definition | None:
-    if not isinstance(definition, Asking):
+    if not isinstance(definition, ModelEvaluator):
         if body.use_corrections_dataset:
             raise Invalid("use_corrections_dataset: Only a model can learn from corrections.")
         return definition

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from tiebreak.server.evaluators.definitions import MOST_KEYS, Code
-from tiebreak.server.evaluators.results import Score, Trouble, Unscorable
+from tiebreak.judges.questions import MOST_KEYS, Score
+from tiebreak.server.evaluators.definitions import Code
+from tiebreak.server.evaluators.results import Trouble, Unscorable
 from tiebreak.server.evaluators.subjects import Subject
 from tiebreak.server.feedback.records import LARGEST_SCORE
 

@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from tiebreak.errors import TiebreakError
+from tiebreak.judges.prompt import JudgeRequest
+from tiebreak.judges.questions import Score
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.errors import Busy, Invalid
-from tiebreak.server.evaluators import corrections, judging, sandbox
-from tiebreak.server.evaluators.definitions import Code, Composite, Decision, Definition, Judge
-from tiebreak.server.evaluators.questionnaire import Asked
-from tiebreak.server.evaluators.results import Result, Score, Trouble, Unscorable
+from tiebreak.server.evaluators import checking, corrections, judging, sandbox
+from tiebreak.server.evaluators.definitions import Check, Code, Composite, Decision, Definition, Judge
+from tiebreak.server.evaluators.results import Result, Trouble, Unscorable
 from tiebreak.server.evaluators.spend import Account
 from tiebreak.server.evaluators.store import Checked
 from tiebreak.server.evaluators.subjects import Subject, add_steps
 
 _BATCH_SECONDS = 1.5
-"""Code starts on no further subject after this long."""
+"""Code or a check starts on no further subject after this long."""
 
 
 @dataclass
@@ -33,13 +34,15 @@ def check(server: Server, workspace_id: UUID, definition: Definition) -> Checked
     try:
         if isinstance(definition, Composite):
             return Checked(definition, [definition.key])
+        if isinstance(definition, Check):
+            return Checked(definition, [checking.validate(definition)])
         if isinstance(definition, Code):
             sandbox.check_code(definition)
             return Checked(definition, [])
         with server.db.read() as conn:
-            questionnaire, _ = judging.questionnaire_for(conn, workspace_id, definition)
-        judging.model_for(server, workspace_id, definition, questionnaire, caps=())
-        return Checked(definition, questionnaire.keys)
+            prompt = judging.judge_for(conn, workspace_id, definition).prompt
+        judging.model_for(server, workspace_id, definition, prompt, caps=())
+        return Checked(definition, [question.key for question in prompt.questions])
     except TiebreakError as error:
         raise Invalid(str(error)) from None
 
@@ -49,6 +52,8 @@ def score(server: Server, account: Account, name: str, definition: Definition, s
     try:
         if isinstance(definition, Composite):
             return Scored(_one_by_one(subjects, lambda subject: [combine(definition, subject)]))
+        if isinstance(definition, Check):
+            return Scored(_one_by_one(subjects, checking.scorer(server, definition)))
         if isinstance(definition, Code):
             return Scored(_run_code(server, name, definition, subjects))
         return _judge(server, account, definition, subjects)
@@ -98,25 +103,25 @@ def _run_code(server: Server, name: str, definition: Code, subjects: Sequence[Su
 def _judge(server: Server, account: Account, definition: Judge | Decision, subjects: Sequence[Subject]) -> Scored:
     workspace_id = account.workspace_id
     results: list[Result | None] = [None] * len(subjects)
-    prompts: dict[int, Asked] = {}
+    requests: dict[int, JudgeRequest] = {}
     with server.db.read() as conn:
         caps = account.caps(conn)
-        questionnaire, commit = judging.questionnaire_for(conn, workspace_id, definition)
+        judge = judging.judge_for(conn, workspace_id, definition)
         worked = corrections.latest_corrections(
             conn, workspace_id, account.evaluator_id, definition.num_few_shot_examples, subjects
         )
-        for each in worked if questionnaire.needs_steps else ():
+        for each in worked if judge.needs_steps else ():
             with suppress(Unscorable):
                 add_steps(conn, each.subject)
         for place, subject in enumerate(subjects):
             try:
-                if questionnaire.needs_steps:
+                if judge.needs_steps:
                     add_steps(conn, subject)
-                prompts[place] = questionnaire.ask(subject, worked)
+                requests[place] = judge.request(subject, worked)
             except Unscorable as error:
                 results[place] = Result.failure(error)
-    model = judging.model_for(server, workspace_id, definition, questionnaire, caps)
-    answers = judging.ask_all(server, account, model, questionnaire, list(prompts.values()), bool(caps))
-    for place, answer in zip(prompts, answers, strict=True):
+    model = judging.model_for(server, workspace_id, definition, judge.prompt, caps)
+    answers = judging.ask_all(server, account, model, judge.prompt, list(requests.values()), bool(caps))
+    for place, answer in zip(requests, answers, strict=True):
         results[place] = answer
-    return Scored(results, commit)
+    return Scored(results, judge.commit)

@@ -8,12 +8,13 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
+from tiebreak.judges.questions import MOST_KEYS
 from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import clock
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Forbidden, Invalid, NotFound, Stale
-from tiebreak.server.evaluators.definitions import MOST_KEYS, Code, Definition, read_definition
+from tiebreak.server.evaluators.definitions import Code, Definition, read_definition
 from tiebreak.server.evaluators.tables import evaluator_versions, evaluators, rules
 
 MOST_EVALUATORS = 2000

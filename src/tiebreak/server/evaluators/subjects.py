@@ -12,9 +12,7 @@ from uuid import UUID
 import msgspec
 import sqlalchemy as sa
 
-from tiebreak.judges import material
-from tiebreak.judges.trajectory import summarize_trajectory
-from tiebreak.messages import Message
+from tiebreak.judges.variables import step_into, trajectory_of, transcribed
 from tiebreak.server.core.web import messages
 from tiebreak.server.datasets.examples import Example, find_examples
 from tiebreak.server.evaluators.results import Unscorable
@@ -36,6 +34,7 @@ ROOTS = (
     *("conversation", "all_messages", "human_ai_pairs", "first_human_last_ai"),
 )
 """Where the path of a judge's variable may start."""
+_MAY_BE_ABSENT = ("reference", "example", "error", "metadata")
 
 
 def root_of(path: str) -> str:
@@ -66,6 +65,17 @@ class Subject:
         turns = [self._described(turn) for turn in self.turns or [self.run]]
         return {"thread_id": self.run.thread_id, "runs": turns, "messages": self.root("all_messages")}
 
+    def follow(self, path: str) -> Any:
+        value = self.root(root := root_of(path))
+        for step in path.split(".")[1:]:
+            try:
+                value = step_into(value, step)
+            except KeyError:
+                if root in _MAY_BE_ABSENT or self.run.error:
+                    return None
+                raise Unscorable(f"The run has nothing at {path}.") from None
+        return value
+
     def root(self, name: str) -> Any:
         said = self._exchanges if name in ROOTS[-4:] else []
         match name:
@@ -82,8 +92,7 @@ class Subject:
             case "thread":
                 return self.as_thread()
             case "trajectory":
-                steps = (summarize_trajectory(self._tree(turn)) for turn in self.turns or [self.run])
-                return "\n\n".join(filter(None, steps)) or "No tools were called."
+                return trajectory_of(map(self.with_steps, self.turns or [self.run]))
             case "human_ai_pairs":
                 return [[turn[0], turn[-1]] for turn in said if len(turn) > 1]
             case "first_human_last_ai":
@@ -95,21 +104,21 @@ class Subject:
     def _exchanges(self) -> list[list[dict[str, str]]]:
         """What each turn added, without the history that it repeats."""
         added = (messages.exchange(turn.inputs, turn.outputs).messages for turn in self.turns or [self.run])
-        return [[{"role": each.role, "content": _words(each)} for each in turn] for turn in added if turn]
+        return [list(map(transcribed, turn)) for turn in added if turn]
 
     def _described(self, run: Run) -> dict[str, Any]:
         described: dict[str, Any] = msgspec.to_builtins({name: getattr(run, name) for name in _RUN_FIELDS})
         below = [self._described(child) for child in self.children.get(run.id, ())]
         return described | {name: getattr(run, name) for name in _USER_FIELDS} | {"child_runs": below}
 
-    def _tree(self, run: Run) -> SimpleNamespace:
-        below = [self._tree(child) for child in self.children.get(run.id, ())]
-        return SimpleNamespace(**msgspec.structs.asdict(run), child_runs=below)
-
-
-def _words(message: Message) -> str:
-    spoken = (part for part in message.parts if part.kind not in ("thinking", "image"))
-    return "\n".join(f"{part.name} {material.as_text(part.value)}".lstrip() for part in spoken)
+    def with_steps(self, run: Run) -> SimpleNamespace:
+        """In the shape of the SDK's `Run`. Its cost is unknown if that of a call inside it is."""
+        below = [self.with_steps(child) for child in self.children.get(run.id, ())]
+        fields = {name: getattr(run, name) for name in (*_RUN_FIELDS, *_USER_FIELDS)}
+        is_unpriced = bool(run.own_usage.total_tokens) and run.own_usage.total_cost is None
+        is_unpriced |= any(step.is_unpriced for step in below)
+        fields |= {"total_cost": None} if is_unpriced else {}
+        return SimpleNamespace(**fields, child_runs=below, is_unpriced=is_unpriced)
 
 
 def subjects_of(conn: sa.Connection, runs: Sequence[Run], as_threads: bool) -> list[Subject]:

@@ -12,7 +12,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Busy
 from tiebreak.server.core.jobs import Job, LeaseLost
 from tiebreak.server.evaluators import actions, recording, rules, scoring, store, tasks
-from tiebreak.server.evaluators.definitions import Asking
+from tiebreak.server.evaluators.definitions import ModelEvaluator
 from tiebreak.server.evaluators.pace import Pace
 from tiebreak.server.evaluators.results import Result, Trouble
 from tiebreak.server.evaluators.rules import Rule
@@ -79,7 +79,7 @@ class _Batch:
     def take(self, conn: sa.Connection) -> None:
         rule, as_threads, size = self.rule, bool(self.rule.settings.group_by), _RUNS_AT_ONCE
         self.evaluator = store.get_evaluator(conn, rule.workspace_id, rule.evaluator_id) if rule.evaluator_id else None
-        if as_threads or (self.evaluator and isinstance(self.evaluator.definition, Asking)):
+        if as_threads or (self.evaluator and isinstance(self.evaluator.definition, ModelEvaluator)):
             size = _CALLS_AFTER_A_SETBACK if rule.setbacks else CALLS_AT_ONCE
         due = {task.run_key: task for task in tasks.newest(conn, rule.id, "pending", size, due=True)}
         page = find_runs(conn, rule.workspace_id, RunQuery(keys=list(due)), size)

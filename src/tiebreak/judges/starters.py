@@ -1,13 +1,32 @@
 """Ready-made judges. Each asks one question, worded so that 1 is good and a falling score always means trouble."""
 
-from typing import Any, NamedTuple
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tiebreak import jsoncodec
+from tiebreak.errors import TiebreakError, did_you_mean
+from tiebreak.judges import material
+from tiebreak.judges.absolute import ScoreReply
+from tiebreak.judges.prompt import JudgePrompt, showing, template_of
+from tiebreak.judges.questions import Question, reply_schema
+from tiebreak.judges.variables import trajectory_of, whole_conversation
+from tiebreak.llm.spec import ModelSpec
+from tiebreak.messages import READER_VERSION, read_trajectory
+
+if TYPE_CHECKING:
+    from tiebreak.llm.chat import ChatModel
+
+__all__ = ["StarterJudge"]
 
 _ANSWER = ("input", "output")
 _STEPS = ("input", "trajectory", "output")
 _THREAD = ("conversation",)
 
 
-class Starter(NamedTuple):
+@dataclass(frozen=True)
+class Starter:
     group: str
     shows: tuple[str, ...]
     question: str
@@ -109,24 +128,48 @@ STARTERS = {
 }
 
 
-def showing(*variables: str) -> list[str]:
-    """Return the user's message that shows these variables to a judge."""
-    return ["user", "\n\n".join("{{" + name + "}}" for name in variables)]
-
-
 def prompt_and_schema(name: str) -> dict[str, Any]:
     starter = STARTERS[name]
     instructions = (
         f"You review the work of an AI application, and answer one question.\n\n{starter.question} {starter.guidance}"
         f'\n\nGive "reason" first, in at most three sentences of your own. Then give "{name}": true for yes, or false.'
     )
-    properties = {"reason": {"type": "string"}, name: {"type": "boolean", "description": starter.question}}
-    return {
-        "prompt": [["system", instructions], showing(*starter.shows)],
-        "schema": {
-            "type": "object",
-            "properties": properties,
-            "required": [*properties],
-            "additionalProperties": False,
-        },
-    }
+    question = Question(name, {"type": "boolean", "description": starter.question})
+    return {"prompt": [["system", instructions], showing(*starter.shows)], "schema": reply_schema([question])}
+
+
+class StarterJudge:
+    """An evaluator for `tiebreak.compare` or the SDK's `evaluate`. `settings` are the model's, such as `base_url`."""
+
+    def __init__(self, name: str, model: ModelSpec | str, **settings: Any) -> None:
+        if name not in STARTERS:
+            hint = did_you_mean(name, STARTERS) or f" There are: {', '.join(STARTERS)}."
+            raise TiebreakError(f"There is no ready-made judge {name!r}.{hint}")
+        self.__name__, self._starter, written = name, STARTERS[name], prompt_and_schema(name)
+        self.spec = ModelSpec.parse(model, **settings) if isinstance(model, str) else model
+        self._prompt = JudgePrompt.of_schema(template_of(written["prompt"]), written["schema"])
+        self.version = jsoncodec.digest([written, material.EXPLANATION, self.spec.settings, READER_VERSION])[:16]
+
+    def __call__(self, run: Any, example: Any = None) -> dict[str, Any]:
+        from tiebreak.llm.chat import ChatModel
+
+        async def ask() -> ScoreReply:
+            async with ChatModel(self.spec) as model:
+                return await self.score(model, run, example)
+
+        with ThreadPoolExecutor(1) as thread:  # the caller's may be running an event loop, as a notebook's is
+            reply = thread.submit(asyncio.run, ask()).result()
+        return {"key": self.__name__, "score": bool(reply.score), "comment": reply.reason}
+
+    async def score(self, model: "ChatModel", run: Any, example: Any = None) -> ScoreReply:
+        """Make one call about the SDK's run and example. Raises `UnreadableReply`, or one of `llm.errors`."""
+        if self._starter.group == "Trajectory" and not read_trajectory(run).shows_steps:  # or hiding them would pay
+            raise TiebreakError("The run shows no steps to judge. Return the agent's messages, or trace its calls.")
+        inputs = example.inputs if example else run.inputs  # the SDK's run has them inside the target's arguments
+        values = {"input": inputs, "output": run.outputs, "reference": example and example.outputs}
+        if "trajectory" in self._starter.shows:
+            values["trajectory"] = trajectory_of([run])
+        if "conversation" in self._starter.shows:
+            values["conversation"] = whole_conversation(inputs, run.outputs)
+        [given], call = await self._prompt.ask(model, {name: values[name] for name in self._starter.shows})
+        return ScoreReply.of(given, call)

@@ -1,0 +1,58 @@
+"""A check as the server runs it: the same code, in a process that ends if a pattern or a schema takes too long."""
+
+import inspect
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from tiebreak import jsoncodec
+from tiebreak.checks.factory import CannotCheck, Check, from_config
+from tiebreak.errors import TiebreakError
+from tiebreak.time_limits import TimedProcesses
+
+SECONDS = 2
+_processes = TimedProcesses(most=4)
+
+
+class TooSlow(CannotCheck):
+    pass
+
+
+class TimedCheck:
+    """Making one raises `TiebreakError` for whatever is wrong with the table."""
+
+    def __init__(self, table: Mapping[str, Any]) -> None:
+        self._table = jsoncodec.dumps(table)
+        self.name: str
+        self.name, self.version, self.parameters, self.reads_steps = _call(_describe, self._table)
+
+    def __call__(self, inputs: Any, outputs: Any, reference_outputs: Any, run: Any = None) -> dict[str, Any]:
+        offered = {"inputs": inputs, "outputs": outputs, "reference_outputs": reference_outputs, "run": run}
+        result: dict[str, Any] = _call(_run, self._table, {name: offered[name] for name in self.parameters})
+        return result
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    try:
+        return _processes.call(SECONDS, function, *arguments)
+    except TimeoutError:
+        raise TooSlow(f"The check took more than {SECONDS} seconds. Simplify its pattern or schema.") from None
+    except (TiebreakError, ChildProcessError):
+        raise
+    except Exception as error:  # such as a schema that refers only to itself
+        raise CannotCheck(f"The check cannot be applied: {repr(error)[:300]}") from None
+
+
+@lru_cache(maxsize=256)
+def _made(table: bytes) -> Check:
+    return from_config(jsoncodec.loads(table))
+
+
+def _describe(table: bytes) -> tuple[str, str, list[str], bool]:
+    check = _made(table)
+    parameters = list(inspect.signature(check).parameters)
+    return check.__name__, check.version, parameters, "run" in parameters and not hasattr(check, "ignores_steps")
+
+
+def _run(table: bytes, arguments: dict[str, Any]) -> dict[str, Any]:
+    return _made(table)(**arguments)

@@ -1,0 +1,90 @@
+"""What the pairwise and the absolute judge share: a prompt that is written from criteria, and kept as a commit."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import msgspec
+
+from tiebreak.errors import TiebreakError, did_you_mean
+from tiebreak.judges import material
+from tiebreak.judges.prompt import JudgePrompt
+from tiebreak.judges.questions import Question, reply_schema
+from tiebreak.judges.worked import WorkedExample
+from tiebreak.llm.completion import Json
+from tiebreak.llm.spec import ModelSpec
+from tiebreak.templates import build_manifest, read_manifest
+from tiebreak.templates.manifests import write_manifest
+from tiebreak.templates.template import Message
+
+T = TypeVar("T")
+Texts = Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
+class JudgeKind:
+    """The variables that one kind of judge fills in, and the question that it asks."""
+
+    variables: Sequence[str]
+    needed: Sequence[str]
+    question: Question
+    instructions: str
+
+    @property
+    def schema(self) -> Json:
+        return {"title": "verdict"} | reply_schema([self.question])
+
+    def worked(self, texts: Texts, answer: Any, reason: str) -> WorkedExample:
+        return WorkedExample({name: texts[name] for name in self.variables}, self.question.key, answer, reason)
+
+    def manifest(
+        self, model: ModelSpec | str | None, criteria: str | Iterable[str], worked: Iterable[WorkedExample]
+    ) -> Json:
+        instructions = self.instructions.format(criteria=_numbered(criteria), explanation=material.EXPLANATION)
+        turns = [("system", instructions), *(turn for each in worked for turn in each.as_turns())]
+        messages = [{"role": role, "content": text.replace("{", "{{").replace("}", "}}")} for role, text in turns]
+        messages.append({"role": "user", "content": "\n\n".join(f"{{{name}}}" for name in self.variables)})
+        spec = ModelSpec.parse(model) if isinstance(model, str) else model
+        return build_manifest(messages, model=spec.settings if spec else None, output_schema=self.schema)
+
+    def with_worked(self, manifest: Json, worked: Iterable[WorkedExample]) -> Json:
+        """Add worked examples to any judge's prompt, before its last message."""
+        template = read_manifest(manifest)
+        if missing := [name for name in self.needed if name not in template.variables]:
+            raise TiebreakError(f"This is another kind of judge: its prompt never shows {' or '.join(missing)}.")
+        added = (Message(role, text, None) for each in worked for role, text in each.as_turns())
+        return write_manifest(replace(template, messages=(*template.messages[:-1], *added, template.messages[-1])))
+
+    def prompt(self, manifest: Json) -> JudgePrompt:
+        template, offered = read_manifest(manifest), f"A judge's prompt may use {', '.join(self.variables)}."
+        for name in template.variables.required:
+            if name not in self.variables:
+                hint = did_you_mean(name, self.variables)
+                raise TiebreakError(f"The judge's prompt has the unknown variable {name!r}.{hint} {offered}")
+        if missing := [name for name in self.needed if name not in template.variables]:
+            raise TiebreakError(f"The judge's prompt never shows {' or '.join(missing)}. {offered}")
+        schema = template.output_schema or self.schema
+        if f'"{self.question.key}"' not in json.dumps(schema):
+            raise TiebreakError(f'The output schema of the judge\'s prompt needs a "{self.question.key}" property.')
+        return JudgePrompt(template, schema, [self.question], as_committed=True)
+
+
+def few_shot_as(kind: type[T], few_shot: Iterable[Any]) -> list[T]:
+    try:
+        return [msgspec.convert(each, kind) for each in few_shot]
+    except msgspec.ValidationError as error:
+        raise TiebreakError(f"A few-shot example of the judge is not valid: {error}") from None
+
+
+def context(inputs: Any, reference_outputs: Any) -> dict[str, str | None]:
+    """Return the `input` and `reference` texts. An input keeps its keys, which say what each part is."""
+    reference = material.as_text(*material.unwrapped(reference_outputs)) if reference_outputs else None
+    return {"input": material.as_text(inputs), "reference": reference or None}
+
+
+def _numbered(criteria: str | Iterable[str]) -> str:
+    listed = [criteria] if isinstance(criteria, str) else list(criteria)
+    if not listed or not all(isinstance(each, str) and each.strip() for each in listed):
+        raise TiebreakError("A judge's criteria must be a list of sentences, the most important first.")
+    return "\n".join(f"{number}. {each.strip()}" for number, each in enumerate(listed, 1))
