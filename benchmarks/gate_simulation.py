@@ -21,11 +21,11 @@ from harness import print_table
 
 from tiebreak.gate.decision import decide
 from tiebreak.gate.evidence import SIDES, CallUsage, Case, Evidence, Judgement, Output, Plan, Probe, Score, Side
-from tiebreak.gate.goals import examples_short_of_a_pass
 from tiebreak.gate.messages import Assignment, Example, Run
 from tiebreak.gate.policy import read_policy
 from tiebreak.gate.preference import FutilityWatch
 from tiebreak.gate.report import summarize
+from tiebreak.gate.rules.goals import examples_short_of_a_pass
 from tiebreak.gate.tries import Earlier, next_try
 from tiebreak.runner.callables import Callables, JudgeChoice, RunLimits, Scored
 from tiebreak.runner.pipeline.stages import Pipeline

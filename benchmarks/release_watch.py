@@ -7,7 +7,7 @@ import sys
 import numpy as np
 from harness import print_table
 
-from tiebreak.gate.cusum import LIMIT, Cusum
+from tiebreak.gate.statistics.cusum import LIMIT, Cusum
 
 RUNS_PER_WATCH = 10_000
 

@@ -18,8 +18,8 @@ from harness import print_table
 
 from tiebreak.gate.evidence import SIDES, Evidence, Judgement, Output, Panel
 from tiebreak.gate.preference import standing
-from tiebreak.gate.review import CLEAR, review
 from tiebreak.gate.review_sample import LOOKS, ReviewSample, draw_sample
+from tiebreak.gate.rules.review import CLEAR, review
 
 SIZE = 400
 SCORES = {"candidate": 1, "tie": 0, "baseline": -1}

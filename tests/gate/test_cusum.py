@@ -4,9 +4,9 @@ import pytest
 from scipy.stats import binomtest
 
 from tiebreak import TiebreakError
-from tiebreak.gate.cusum import LIMIT, Cusum
 from tiebreak.gate.policy import read_policy
 from tiebreak.gate.policy_text import describe_policy
+from tiebreak.gate.statistics.cusum import LIMIT, Cusum
 
 POLICY = {"dataset": "d", "checks": ["checks:polite"]}
 

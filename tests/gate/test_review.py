@@ -7,11 +7,11 @@ import pytest
 from msgspec.structs import replace
 
 from support.evidence import WINNERS, evidence_of
-from tiebreak.gate.agreement import measure
 from tiebreak.gate.decision import decide
 from tiebreak.gate.evidence import Panel
 from tiebreak.gate.preference import standing
 from tiebreak.gate.review_sample import draw_sample
+from tiebreak.gate.statistics.agreement import measure
 
 WINNING = "w" * 140 + "l" * 40 + "t" * 20
 

@@ -4,7 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from tiebreak.gate.statistics import Mean, fisher_p, holm_rejections, sign_flip_p, smallest_detectable_win_share
+from tiebreak.gate.statistics.significance import (
+    Mean,
+    fisher_p,
+    holm_rejections,
+    sign_flip_p,
+    smallest_detectable_win_share,
+)
 
 
 @given(st.lists(st.integers(-6, 6), min_size=2, max_size=10))

@@ -112,7 +112,7 @@ def score(
     from tiebreak.client import prompt_store
     from tiebreak.gate.findings import plural, show_p
     from tiebreak.gate.policy import Callee
-    from tiebreak.gate.statistics import sign_flip_p
+    from tiebreak.gate.statistics.significance import sign_flip_p
     from tiebreak.runner.judge_trials import try_judge
 
     api = open_store()
@@ -160,7 +160,7 @@ def records(
     """Show how each version of a judge has done against people."""
     import msgspec
 
-    from tiebreak.gate.agreement import Agreement
+    from tiebreak.gate.statistics.agreement import Agreement
 
     found = [each for each in open_store().get("/judge-records") if dataset in (None, each["dataset"])]
     if as_json:

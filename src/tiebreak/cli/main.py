@@ -33,8 +33,8 @@ from tiebreak.cli import (
     webhooks,
 )
 from tiebreak.cli.output import COULD_NOT_RUN, complain
-from tiebreak.collector import calm_the_collector
 from tiebreak.errors import TiebreakError
+from tiebreak.garbage_collection import calm_the_collector
 
 app = typer.Typer(
     help="Compare a candidate with production, and let only a winner ship.",

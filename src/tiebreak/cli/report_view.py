@@ -12,9 +12,9 @@ from tiebreak.cli.output import lasting_link
 from tiebreak.gate.estimate import Effort, Estimate
 from tiebreak.gate.evidence import Side, SideName
 from tiebreak.gate.findings import STATUS_MARKS, VERDICT_TITLES, Count, Status, plural
-from tiebreak.gate.measures import show_dollars, show_seconds
 from tiebreak.gate.report import ExampleView, Report, describe_try
-from tiebreak.gate.statistics import fewest_wins
+from tiebreak.gate.rules.measures import show_dollars, show_seconds
+from tiebreak.gate.statistics.significance import fewest_wins
 from tiebreak.terminal import console, printable
 
 _COLOURS: dict[Status, str] = {

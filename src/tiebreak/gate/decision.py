@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass, field
 
-from tiebreak.gate import measures, review
-from tiebreak.gate.acceptance import acceptance
-from tiebreak.gate.completeness import evidence_rule, missing_places
-from tiebreak.gate.critical import critical_rule
 from tiebreak.gate.evidence import Evidence, Place
 from tiebreak.gate.findings import RuleResult, Slice, Verdict, worst
-from tiebreak.gate.goals import goal_rule
-from tiebreak.gate.planted import Planting, planted_rule
-from tiebreak.gate.position import position_rule
 from tiebreak.gate.preference import PreferenceStanding, standing
-from tiebreak.gate.slices import judge_slices
-from tiebreak.gate.suites import suite_rules
-from tiebreak.gate.variety import variety_rule
-from tiebreak.gate.vetoes import apply_checks
+from tiebreak.gate.rules import measures, review
+from tiebreak.gate.rules.checks import apply_checks
+from tiebreak.gate.rules.completeness import evidence_rule, missing_places
+from tiebreak.gate.rules.critical import critical_rule
+from tiebreak.gate.rules.first_release import acceptance
+from tiebreak.gate.rules.goals import goal_rule
+from tiebreak.gate.rules.planted import Planting, planted_rule
+from tiebreak.gate.rules.position import position_rule
+from tiebreak.gate.rules.slices import judge_slices
+from tiebreak.gate.rules.suites import suite_rules
+from tiebreak.gate.rules.variety import variety_rule
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
-from tiebreak.gate.goals import examples_short_of_a_pass
 from tiebreak.gate.messages import Averages, Forecast
-from tiebreak.gate.review import wants_review
 from tiebreak.gate.review_sample import LOOKS
-from tiebreak.gate.statistics import smallest_detectable_win_share
-from tiebreak.gate.units import count_units
+from tiebreak.gate.rules.goals import examples_short_of_a_pass
+from tiebreak.gate.rules.review import wants_review
+from tiebreak.gate.statistics.significance import smallest_detectable_win_share
+from tiebreak.gate.statistics.units import count_units
 
 USUAL_TIE_SHARE = 0.2
 

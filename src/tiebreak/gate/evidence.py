@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.policy import Callee, Goal, Policy
-from tiebreak.gate.statistics import ALPHA
+from tiebreak.gate.statistics.significance import ALPHA
 
 SideName = Literal["baseline", "candidate"]
 Winner = Literal["baseline", "candidate", "tie"]

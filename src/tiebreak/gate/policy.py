@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tiebreak.errors import TiebreakError, did_you_mean
-from tiebreak.gate import cusum
+from tiebreak.gate.statistics import cusum
 
 Goal = Literal["better", "not-worse", "fix"]
 Order = Literal["random", "both", "swap-if-close"]

@@ -7,8 +7,8 @@ from statistics import fmean
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, Plan, Winner
 from tiebreak.gate.findings import Count
-from tiebreak.gate.statistics import Futility, Mean, sign_flip_p
-from tiebreak.gate.units import by_unit
+from tiebreak.gate.statistics.significance import Futility, Mean, sign_flip_p
+from tiebreak.gate.statistics.units import by_unit
 
 NOT_WORSE_MARGIN = 0.10
 # Swap-if-close looks twice, and splits the level between the looks.

@@ -8,18 +8,18 @@ from uuid import UUID
 
 from msgspec import Struct
 
-from tiebreak.gate import habits
+from tiebreak.gate import warnings
 from tiebreak.gate.decision import Decision
 from tiebreak.gate.evidence import CallUsage, Evidence, Hole, Judgement, Kind, Score, Side, SideName, Try, Winner
 from tiebreak.gate.findings import VERDICT_TITLES, JudgeHabits, RuleResult, Slice, Verdict, plural, show_level
-from tiebreak.gate.measures import unpriced_models
 from tiebreak.gate.messages import Experiment, Run
 from tiebreak.gate.policy import Goal
 from tiebreak.gate.preference import count
-from tiebreak.gate.review import ReviewProgress
-from tiebreak.gate.suites import pending_suites
-from tiebreak.gate.units import count_units
-from tiebreak.gate.vetoes import answers_worse
+from tiebreak.gate.rules.checks import answers_worse
+from tiebreak.gate.rules.measures import unpriced_models
+from tiebreak.gate.rules.review import ReviewProgress
+from tiebreak.gate.rules.suites import pending_suites
+from tiebreak.gate.statistics.units import count_units
 
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "block": 1, "inconclusive": 3, "awaiting_review": 4}
 _ATTEMPTS_NAMED = 10
@@ -273,7 +273,7 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
     deciding = [rule for rule in rules if rule.status == verdict]
     if verdict == "pass":
         deciding = [rule for rule in deciding if rule.kind in ("goal", "review")] or deciding
-    record, judge = count(standing.tallies), habits.judge_habits(evidence, standing)
+    record, judge = count(standing.tallies), warnings.judge_habits(evidence, standing)
     already_a_rule = any(rule.kind == "judge" for rule in rules)
     scoring = [each.usage for each in evidence.scores.values() if each.usage.tokens is not None]
     scoring += [call for each in evidence.probes.values() for call in each.calls if plan.judge or call.tokens]
@@ -291,7 +291,7 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
         missing=len(decision.missing) + len(pending_suites(evidence)),
         stopped_early=standing.stopped,
         reasons=[f"{rule.name}: {rule.detail}" for rule in deciding],
-        warnings=[*plan.warnings, *habits.warnings(evidence, None if already_a_rule else judge)],
+        warnings=[*plan.warnings, *warnings.warnings(evidence, None if already_a_rule else judge)],
         rules=rules,
         slices=decision.slices,
         judge=judge,

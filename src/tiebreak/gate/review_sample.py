@@ -9,7 +9,7 @@ from statistics import fmean
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, Pair, Winner, draw
 from tiebreak.gate.preference import Tally
-from tiebreak.gate.units import by_unit
+from tiebreak.gate.statistics.units import by_unit
 
 LOOKS = (30, 60, 100)
 """The numbers of labelled examples at which a review may be decided. Testing after every label would ship noise."""

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from tiebreak.gate.evidence import Case, Plan, Try
 from tiebreak.gate.findings import RuleKind
-from tiebreak.gate.goals import is_too_small_to_pass
 from tiebreak.gate.report import Summary, is_judged
-from tiebreak.gate.units import by_unit
+from tiebreak.gate.rules.goals import is_too_small_to_pass
+from tiebreak.gate.statistics.units import by_unit
 
 MOST_AUTOMATIC_TRIES = 3
 MOST_SUSPECTS = 10

@@ -8,9 +8,9 @@ from statistics import fmean
 from typing import Any
 
 from tiebreak.client.prompt import Prompt
-from tiebreak.gate.agreement import Agreement, measure
 from tiebreak.gate.evidence import SIDES, SideName, other
 from tiebreak.gate.policy import Callee
+from tiebreak.gate.statistics.agreement import Agreement, measure
 from tiebreak.judges.absolute import AbsoluteJudge
 from tiebreak.judges.pairwise import PairwiseJudge
 from tiebreak.llm.chat import ChatModel

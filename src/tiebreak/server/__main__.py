@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from tiebreak.collector import calm_the_collector
 from tiebreak.errors import TiebreakError
+from tiebreak.garbage_collection import calm_the_collector
 from tiebreak.home import Home
 from tiebreak.server.core.ownership import StoreInUse
 

@@ -13,8 +13,8 @@ import uvicorn
 from fastapi import FastAPI, Response
 from fastapi.responses import StreamingResponse
 
-from tiebreak.collector import calm_the_collector
 from tiebreak.errors import TiebreakError
+from tiebreak.garbage_collection import calm_the_collector
 from tiebreak.home import Home, ServerNote
 from tiebreak.listening import listen
 from tiebreak.server.access import credentials, oidc, sign_in

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from tiebreak.gate.evidence import CallUsage, Evidence, Probe, passes, scale
 from tiebreak.gate.messages import Run
-from tiebreak.gate.planted import Planting
 from tiebreak.gate.policy import Callee
+from tiebreak.gate.rules.planted import Planting
 from tiebreak.runner.callables import JudgeChoice, Scored
 
 _WORDS_OF_A_MESSAGE = ("content", "text", "data", "parts", "kwargs", "output")

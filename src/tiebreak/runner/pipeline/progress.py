@@ -5,8 +5,8 @@ import time
 from typing import Any, Self
 
 from tiebreak.gate.findings import plural
-from tiebreak.gate.measures import show_dollars
 from tiebreak.gate.messages import Assignment
+from tiebreak.gate.rules.measures import show_dollars
 from tiebreak.runner.pipeline.listener import Ending, Listener, RunProgress
 from tiebreak.terminal import console, note
 

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from tiebreak.errors import TiebreakError
 from tiebreak.gate import preference
-from tiebreak.gate.completeness import missing_results
 from tiebreak.gate.decision import decide
 from tiebreak.gate.evidence import (
     SIDES,
@@ -30,9 +29,10 @@ from tiebreak.gate.evidence import (
     unusable_score,
 )
 from tiebreak.gate.messages import BASELINE_GONE, Assignment, Example, Run
-from tiebreak.gate.planted import Planting
 from tiebreak.gate.policy import Callee
-from tiebreak.gate.vetoes import apply_checks
+from tiebreak.gate.rules.checks import apply_checks
+from tiebreak.gate.rules.completeness import missing_results
+from tiebreak.gate.rules.planted import Planting
 from tiebreak.llm.errors import ModelError, ModelMisconfigured, classify
 from tiebreak.runner.callables import Callables, JudgeChoice, RunLimits, Scored, Target
 from tiebreak.runner.calls import describe

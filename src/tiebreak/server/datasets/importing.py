@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.files.mapping import FileExample, FileExamples
-from tiebreak.gate.units import input_key
+from tiebreak.gate.statistics.units import input_key
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.bodies import storable_json
 from tiebreak.server.core.database import Database, Transaction

@@ -6,9 +6,9 @@ from uuid import UUID
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from tiebreak.gate.answers import answer_key
+from tiebreak.gate.answer_digests import answer_key
 from tiebreak.gate.evidence import Case
-from tiebreak.gate.units import earlier_turns, input_key, linked
+from tiebreak.gate.statistics.units import earlier_turns, input_key, linked
 from tiebreak.server.access import restrictions
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.datasets.examples import Example, stream_examples

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tiebreak import jsoncodec
-from tiebreak.gate import answers, planted
+from tiebreak.gate import answer_digests
 from tiebreak.gate.evidence import (
     Evidence,
     Hole,
@@ -29,6 +29,7 @@ from tiebreak.gate.evidence import (
 )
 from tiebreak.gate.messages import STEP_FIELDS, Results, Run
 from tiebreak.gate.policy import Callee, Suite
+from tiebreak.gate.rules import planted
 from tiebreak.server.core import dialects
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.database import Transaction
@@ -163,7 +164,7 @@ def seal_results(
         run_ids.setdefault((run.example, run.side, run.repetition), output.run_id)
         content = {name: getattr(run, name) for name in ("start_time", "end_time", "outputs", "error", "steps")}
         if run.error is None:
-            fact = replace(output, **answers.describe(run.outputs, inputs[run.example])._asdict())
+            fact = replace(output, **answer_digests.describe(run.outputs, inputs[run.example])._asdict())
         else:
             fact = replace(output, error=_ERASED)
         pending.setdefault((batches[run.side], _RUN, run.example, run.repetition, run.side), (run, fact, content))

@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiebreak.gate import cusum
 from tiebreak.gate.findings import plural
 from tiebreak.gate.policy import WatchedScore
+from tiebreak.gate.statistics import cusum
 from tiebreak.server.monitoring.incidents import Failing
 from tiebreak.server.monitoring.tables import counted_traces, sampled_scores
 

@@ -8,9 +8,9 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
-from tiebreak.gate import cusum
 from tiebreak.gate.findings import command
 from tiebreak.gate.policy import Watch as Settings
+from tiebreak.gate.statistics import cusum
 from tiebreak.server.access import audit
 from tiebreak.server.access.roles import Principal, Role
 from tiebreak.server.core import clock, jobs

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, Field
 
-from tiebreak.gate.units import without_spaces
+from tiebreak.gate.statistics.units import without_spaces
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.hooks import Hook

@@ -7,7 +7,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
-from tiebreak.gate.units import without_spaces
+from tiebreak.gate.statistics.units import without_spaces
 from tiebreak.server.prompts import commits
 from tiebreak.server.prompts.commits import Commits
 from tiebreak.templates import TemplateError, read_manifest

@@ -6,12 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tiebreak.gate.agreement import Agreements, Observation, agreements
 from tiebreak.gate.decision import decide
 from tiebreak.gate.evidence import Case, Evidence, Pair, Panel, Winner
 from tiebreak.gate.findings import Count, RuleResult
 from tiebreak.gate.preference import Tally, count
-from tiebreak.gate.review import ReviewProgress, observe
+from tiebreak.gate.rules.review import ReviewProgress, observe
+from tiebreak.gate.statistics.agreement import Agreements, Observation, agreements
 from tiebreak.server.access import withholding
 from tiebreak.server.access.tables import users
 from tiebreak.server.evidence import results

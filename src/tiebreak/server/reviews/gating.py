@@ -6,7 +6,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.evidence import Evidence
-from tiebreak.gate.review import Review
+from tiebreak.gate.rules.review import Review
 from tiebreak.server.access import audit, withholding
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.access.tables import members

@@ -6,8 +6,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.gate.agreement import Agreement
-from tiebreak.gate.review import Review
+from tiebreak.gate.rules.review import Review
+from tiebreak.gate.statistics.agreement import Agreement
 from tiebreak.server.access import restrictions
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.tables import datasets

@@ -7,7 +7,7 @@ from fastapi import Query, Response
 from msgspec import Struct
 from pydantic import BaseModel, Field
 
-from tiebreak.gate.agreement import Agreement
+from tiebreak.gate.statistics.agreement import Agreement
 from tiebreak.server.access.callers import Editor, Reader
 from tiebreak.server.core.context import CurrentServer
 from tiebreak.server.core.http import JsonReply, Offset, api_router

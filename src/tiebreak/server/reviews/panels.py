@@ -8,7 +8,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.evidence import Evidence, Pair, Panel, Winner
-from tiebreak.gate.review import wants_review
+from tiebreak.gate.rules.review import wants_review
 from tiebreak.server.evidence import results
 from tiebreak.server.evidence.catalog import Comparison
 from tiebreak.server.reviews import judge_records, pairings

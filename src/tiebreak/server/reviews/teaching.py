@@ -7,9 +7,9 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.gate.agreement import Agreement
 from tiebreak.gate.evidence import other
 from tiebreak.gate.findings import plural
+from tiebreak.gate.statistics.agreement import Agreement
 from tiebreak.judges import absolute, pairwise
 from tiebreak.server.access.roles import Principal
 from tiebreak.server.core import dialects

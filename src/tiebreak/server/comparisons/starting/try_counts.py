@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from tiebreak.gate.evidence import Case, Plan, Side, Try
 from tiebreak.gate.findings import plural, show_level
-from tiebreak.gate.goals import examples_short_of_a_pass, is_too_small_to_pass, tested_cases
 from tiebreak.gate.report import Summary
+from tiebreak.gate.rules.goals import examples_short_of_a_pass, is_too_small_to_pass, tested_cases
+from tiebreak.gate.statistics.units import count_units
 from tiebreak.gate.tries import MOST_SUSPECTS, Earlier, next_try
-from tiebreak.gate.units import count_units
 from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.evidence import catalog, results

@@ -8,8 +8,8 @@ from typing import Literal
 from tiebreak.gate.evidence import SIDES, Case, Evidence, SideName, scale
 from tiebreak.gate.findings import RuleResult, Status, plural, show_p
 from tiebreak.gate.policy import Callee
-from tiebreak.gate.statistics import ALPHA, Mean, examples_to_show_above, harm_p
-from tiebreak.gate.units import unit_means
+from tiebreak.gate.statistics.significance import ALPHA, Mean, examples_to_show_above, harm_p
+from tiebreak.gate.statistics.units import unit_means
 
 SCORE_MARGIN = 0.05
 _SCORE_STEPS = 100  # the exact test needs whole numbers

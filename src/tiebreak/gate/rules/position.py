@@ -5,7 +5,7 @@ from collections import Counter
 from tiebreak.gate.evidence import SIDES, Evidence
 from tiebreak.gate.findings import RuleResult
 from tiebreak.gate.preference import PreferenceStanding
-from tiebreak.gate.statistics import sign_flip_p
+from tiebreak.gate.statistics.significance import sign_flip_p
 
 _MOST_FOR_ONE_PLACE = 0.9
 _SURE = 0.001

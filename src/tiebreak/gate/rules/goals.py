@@ -6,8 +6,8 @@ from itertools import count as counting
 from tiebreak.gate.evidence import Case, Evidence, Plan, Try
 from tiebreak.gate.findings import RuleResult, Status, plural, show_level, show_p, show_small
 from tiebreak.gate.preference import NOT_WORSE_MARGIN, PreferenceStanding, Tally, count, goal_p, level_of, units_of
-from tiebreak.gate.statistics import ALPHA, Mean, examples_to_show_above, fewest_wins, harm_p
-from tiebreak.gate.units import count_units
+from tiebreak.gate.statistics.significance import ALPHA, Mean, examples_to_show_above, fewest_wins, harm_p
+from tiebreak.gate.statistics.units import count_units
 
 _NAMES = {"better": "Better", "not-worse": "Not worse", "fix": "No harm"}
 _HARM_AT_A_STOP = ALPHA / 2

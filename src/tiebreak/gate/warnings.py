@@ -5,7 +5,7 @@ from collections import Counter
 from tiebreak.gate.evidence import SIDES, Case, Evidence, other
 from tiebreak.gate.findings import JudgeHabits, plural
 from tiebreak.gate.preference import PreferenceStanding, count
-from tiebreak.gate.statistics import sign_flip_p
+from tiebreak.gate.statistics.significance import sign_flip_p
 
 _SURE = 0.005
 

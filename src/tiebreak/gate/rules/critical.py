@@ -3,8 +3,8 @@
 from tiebreak.gate.evidence import Evidence
 from tiebreak.gate.findings import RuleResult, Status, show_p
 from tiebreak.gate.preference import count, tally, units_of
-from tiebreak.gate.review import wants_review
-from tiebreak.gate.statistics import harm_p
+from tiebreak.gate.rules.review import wants_review
+from tiebreak.gate.statistics.significance import harm_p
 
 NAME = "Critical examples"
 _CLEAR_HARM = 0.125 + 1e-9  # three losses of three, whatever the rounding

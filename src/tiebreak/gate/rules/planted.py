@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from tiebreak.gate.evidence import Evidence, Place, SideName
 from tiebreak.gate.findings import RuleResult, plural
-from tiebreak.gate.goals import tested_tallies
 from tiebreak.gate.preference import PreferenceStanding, units_of
-from tiebreak.gate.statistics import sign_flip_p
+from tiebreak.gate.rules.goals import tested_tallies
+from tiebreak.gate.statistics.significance import sign_flip_p
 
 NAME = "Planted pairs"
 KINDS = ("a blank", "another example's answer")

@@ -2,9 +2,9 @@
 
 from tiebreak.gate.evidence import Evidence, Pair, draw
 from tiebreak.gate.findings import RuleResult, Status, plural
-from tiebreak.gate.review import NAME, Review, ReviewProgress, finished_votes
 from tiebreak.gate.review_sample import LOOKS, shown_pair
-from tiebreak.gate.units import by_unit
+from tiebreak.gate.rules.review import NAME, Review, ReviewProgress, finished_votes
+from tiebreak.gate.statistics.units import by_unit
 
 LEAST_ACCEPTED = 0.8
 

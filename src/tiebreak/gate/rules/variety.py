@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tiebreak.gate.answers import BLANK, is_long, likeness
+from tiebreak.gate.answer_digests import BLANK, is_long, likeness
 from tiebreak.gate.evidence import Case, Evidence, Output
 from tiebreak.gate.findings import RuleResult, plural
 from tiebreak.gate.preference import PreferenceStanding
-from tiebreak.gate.review import wants_review
+from tiebreak.gate.rules.review import wants_review
 
 NAME = "Distinct answers"
 _NEARLY_ALL, _MANY_BLANKS, _CONFIRMED = 0.75, 0.1, 0.8

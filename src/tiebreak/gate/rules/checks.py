@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from tiebreak.gate.evidence import RERUNS, Case, Evidence, SideName
 from tiebreak.gate.findings import RuleResult, Status, plural, show_p
 from tiebreak.gate.policy import Callee
-from tiebreak.gate.statistics import Mean, fisher_p, sign_flip_p
-from tiebreak.gate.units import unit_means
+from tiebreak.gate.statistics.significance import Mean, fisher_p, sign_flip_p
+from tiebreak.gate.statistics.units import unit_means
 
 NO_ERRORS = "runs without error"
 NOTHING_PASSES = "nothing passes it, so it guards nothing; the check is wrong, or neither side works"

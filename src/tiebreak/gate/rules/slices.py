@@ -5,7 +5,7 @@ from collections import defaultdict
 from tiebreak.gate.evidence import Plan
 from tiebreak.gate.findings import Count, RuleResult, Slice, Status, plural, worst
 from tiebreak.gate.preference import PreferenceStanding, Tally, count, units_of
-from tiebreak.gate.statistics import harm_p, holm_rejections
+from tiebreak.gate.statistics.significance import harm_p, holm_rejections
 
 
 def judge_slices(

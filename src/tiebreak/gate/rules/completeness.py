@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from tiebreak.gate.evidence import SIDES, Case, Evidence, Place, SideName, ignored_prompt
 from tiebreak.gate.findings import RuleResult, plural
 from tiebreak.gate.preference import PreferenceStanding
-from tiebreak.gate.review import wants_review
-from tiebreak.gate.suites import suites_of
-from tiebreak.gate.units import count_units
+from tiebreak.gate.rules.review import wants_review
+from tiebreak.gate.rules.suites import suites_of
+from tiebreak.gate.statistics.units import count_units
 
 _MOST_SHARED_ERRORS = 0.2
 _MOST_BASELINE_ERRORS = _MOST_SHARED_ERRORS_IN_AN_EMERGENCY = 0.5

@@ -4,7 +4,7 @@ import re
 import zlib
 from typing import Any, NamedTuple
 
-from tiebreak.gate.units import input_key, without_spaces
+from tiebreak.gate.statistics.units import input_key, without_spaces
 from tiebreak.messages import answer_text, last_reply
 
 BLANK = "blank"

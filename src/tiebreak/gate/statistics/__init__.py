@@ -1,0 +1,1 @@
+"""The statistics that the rules and the release watch rest on."""
