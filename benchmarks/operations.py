@@ -40,7 +40,7 @@ from tiebreak.server.core import clock, dialects
 from tiebreak.server.core.database import Database
 from tiebreak.server.core.tables import jobs
 from tiebreak.server.privacy.retention import SWEEP_JOB
-from tiebreak.server.traces.tables import unindexed_runs
+from tiebreak.server.traces.store.sql.tables import unindexed_runs
 from tiebreak.templates import build_manifest
 
 QUESTION, ANSWER = "where is my order, please? " * 11, "it ships on Monday. " * 8

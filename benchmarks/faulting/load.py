@@ -27,7 +27,7 @@ from tiebreak.server.datasets.tables import example_revisions
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.policies.tables import release_moves
 from tiebreak.server.prompts.tables import prompt_commits, tag_moves
-from tiebreak.server.traces.tables import run_bodies, runs
+from tiebreak.server.traces.store.sql.tables import run_bodies, runs
 
 
 class Load:

@@ -1,10 +1,12 @@
 import gzip
 
 import pytest
+import zstandard
 
 from tiebreak import jsoncodec
 from tiebreak.server.access import audit
-from tiebreak.server.core.bodies import zstd
+from tiebreak.server.core.bodies import decompress
+from tiebreak.server.core.errors import BadRequest
 from tiebreak.server.core.settings import MAX_BODY_BYTES
 
 KEY = b'{"name": "robot", "role": "ci"}'
@@ -15,7 +17,7 @@ def test_every_endpoint_form_reaches_the_same_route(lite, prefix):
     assert lite.http.get(f"{prefix}/settings/").json()["id"] == str(lite.id)
 
 
-@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("zstd", zstd.compress)])
+@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("zstd", zstandard.compress)])
 def test_compressed_bodies_are_read_and_truncated_ones_refused(lite, encoding, compress):
     headers = {"content-encoding": encoding, "content-type": "application/json"}
     assert lite.http.post("/keys", content=compress(KEY), headers=headers).json()["name"] == "robot"
@@ -23,9 +25,19 @@ def test_compressed_bodies_are_read_and_truncated_ones_refused(lite, encoding, c
     assert (cut.status_code, f"not valid {encoding}" in cut.text) == (400, True)
 
 
+@pytest.mark.parametrize("checksum", [False, True])
+def test_every_frame_of_a_zstd_body_is_read_and_a_cut_inside_any_is_refused(checksum):
+    parts = [bytes(range(256)), b"abc" * 200]  # the first cannot be compressed, so it is stored as it is
+    first, second = map(zstandard.ZstdCompressor(write_checksum=checksum).compress, parts)
+    assert (decompress(first, "zstd"), decompress(first + second, "zstd")) == (parts[0], b"".join(parts))
+    for body in {(first + second)[:cut] for cut in range(len(first + second))} - {first} | {first + b"junk"}:
+        with pytest.raises(BadRequest, match="not valid zstd"):
+            decompress(body, "zstd")
+
+
 def test_a_body_that_expands_past_the_limit_is_refused(lite):
     reply = lite.http.post(
-        "/keys", content=zstd.compress(bytes(MAX_BODY_BYTES + 1)), headers={"content-encoding": "zstd"}
+        "/keys", content=zstandard.compress(bytes(MAX_BODY_BYTES + 1)), headers={"content-encoding": "zstd"}
     )
     assert reply.status_code == 413
 

@@ -10,7 +10,7 @@ from support.online import LENGTH, Online, answered
 from support.runs import at, send
 from support.servers import Workspace, empty_database, server_in_thread, server_process, wait_until
 from tiebreak.client.api import Api
-from tiebreak.server.traces.load import IngestionLoad
+from tiebreak.server.traces.ingest.admission import IngestionLoad
 
 VERDICT = '{"reason": "Fine.", "relevant": true}'
 PRICES = {"input": 0, "output": 1000}  # so a reply of 100 tokens costs ten cents

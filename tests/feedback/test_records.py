@@ -1,11 +1,14 @@
-from uuid import uuid4
+from contextvars import copy_context
+from uuid import UUID, uuid4
 
 import pytest
-import sqlalchemy as sa
 
+from support.runs import at, new_run, project_id, send
 from tiebreak import jsoncodec
+from tiebreak.server.access import restrictions
 from tiebreak.server.core.errors import Forbidden, Invalid
 from tiebreak.server.feedback import stats
+from tiebreak.server.feedback.queries import FeedbackQuery, list_feedback
 from tiebreak.server.feedback.records import FeedbackSaved, NewFeedback, parse_feedback, save_feedback
 from tiebreak.server.feedback.tables import feedback
 
@@ -75,15 +78,31 @@ def test_overwriting_records_the_new_author(ws):
     assert (row_of(ws, item).role, row_of(ws, item).credential_id) == ("editor", editor.who.credential_id)
 
 
+def test_pages_of_feedback_close_up_around_what_is_hidden(ws):
+    shown, secret = new_run(), new_run(session_name="secret")
+    send(ws, shown, secret)
+    hidden = UUID(project_id(ws, "secret"))
+    about = [{"run_id": secret["id"]}, {"project_id": hidden}, {"run_id": secret["id"]}, {"run_id": shown["id"]}] * 3
+    save(ws, *(NewFeedback(key=str(n), score=1, created_at=at(n), **each) for n, each in enumerate(about)))
+
+    def keys(offset, limit):
+        restrictions.enforce(frozenset([hidden]))
+        with ws.db.read() as conn:
+            return [row.key for row in list_feedback(conn, ws.id, FeedbackQuery(offset=offset, limit=limit))]
+
+    pages = [copy_context().run(keys, *page) for page in ((0, 1), (0, 2), (2, 2), (3, 2))]
+    assert pages == [["3"], ["3", "7"], ["11"], []]
+
+
 def test_feedback_is_pooled_by_group_and_summaries_stay_apart(ws):
     project = uuid4()
     on_runs = [NewFeedback(run_id=uuid4(), project_id=project, key="k", score=score) for score in (0, 1, 1, 1)]
     save(ws, *on_runs, NewFeedback(project_id=project, key="f1", score=0.25))
-    runs = sa.select(feedback.c.project_id, feedback.c.run_id).filter_by(project_id=project)
+    runs = (feedback.c.project_id, feedback, feedback.c.run_id.in_([each.run_id for each in on_runs]))
     with ws.db.read() as conn:
-        assert stats.stats_by_group(conn, ws.id, runs)[project]["k"]["avg"] == 0.75
+        assert stats.pooled_stats(conn, ws.id, *runs)[project]["k"]["avg"] == 0.75
         assert list(stats.summary_stats(conn, ws.id, [project])[project]) == ["f1"]
-        assert stats.stats_by_group(conn, uuid4(), runs) == {}
+        assert stats.pooled_stats(conn, uuid4(), *runs) == {}
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from tiebreak.server import maintenance
 from tiebreak.server.core import dialects
 from tiebreak.server.core.columns import schema
 from tiebreak.server.core.database import Database
-from tiebreak.server.traces import search
+from tiebreak.server.traces.store.sql import text_index
 
 RELEASED = sorted(Path(__file__).with_name("formats").glob("*.db.gz"))
 
@@ -26,7 +26,7 @@ RELEASED = sorted(Path(__file__).with_name("formats").glob("*.db.gz"))
 @pytest.fixture(scope="module")
 def fresh(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "INDEX_DELAY", search.INDEX_DELAY * 0)
+        patch.setattr(text_index, "INDEX_DELAY", text_index.INDEX_DELAY * 0)
         return specimen.make_fixture(tmp_path_factory.mktemp("formats"))
 
 

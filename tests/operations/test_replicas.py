@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from support.runs import new_run, project_id, query, send
 from support.servers import Workspace, empty_database, server_in_thread, wait_until
 from support.team import NAME, Team
-from tiebreak.server.traces import search
-from tiebreak.server.traces.tables import unindexed_runs
+from tiebreak.server.traces.store.sql import text_index
+from tiebreak.server.traces.store.sql.tables import unindexed_runs
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_a_tag_moved_on_one_replica_is_served_by_the_other(url, other_replica, t
 
 
 def test_replicas_share_ingestion_and_finish_each_others_jobs(url, other_replica, monkeypatch):
-    monkeypatch.setattr(search, "INDEX_DELAY", timedelta(seconds=2))
+    monkeypatch.setattr(text_index, "INDEX_DELAY", timedelta(seconds=2))
     other, runs = Workspace(other_replica), [new_run(seconds=None, inputs={"q": "needle"}) for _ in range(40)]
     with server_in_thread(url) as server, ThreadPoolExecutor(4) as pool:
         first = Workspace(server, other._owner)

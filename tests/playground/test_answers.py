@@ -11,7 +11,7 @@ from support.servers import wait_until
 from tiebreak.client import prompt_store
 from tiebreak.server.playground.drafts import draft_of, template_of
 from tiebreak.server.playground.traced_calls import template_of_run
-from tiebreak.server.traces.queries import get_run
+from tiebreak.server.traces.store import run_store
 from tiebreak.templates import Message, ModelSettings, Placeholder, Template
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -208,7 +208,7 @@ def test_a_call_traced_by_the_sdks_wrappers_opens_as_it_was_made(lite, provider,
     lite.sdk.flush()
     (traced,) = lite.sdk.list_runs(project_name="app")
     with lite.db.read() as conn:
-        template = template_of_run(get_run(conn, lite.id, traced.id))
+        template = template_of_run(run_store(conn, lite.id).get_run(traced.id))
     limit = "max_completion_tokens" if client == "openai" else "max_tokens"
     assert (template.model, template.tools) == (ModelSettings(client, "m", None, {limit: 9}), (TOOL,))
     assert template.render({}) == [{"role": "system", "content": "Be brief."}, *said]

@@ -16,15 +16,15 @@ from support.team import SOURCES, Team
 from tiebreak.client import prompt_store
 from tiebreak.judges.absolute import absolute_manifest
 from tiebreak.judges.pairwise import pairwise_manifest
-from tiebreak.server.traces import search
-from tiebreak.server.traces.tables import unindexed_runs
+from tiebreak.server.traces.store.sql import text_index
+from tiebreak.server.traces.store.sql.tables import unindexed_runs
 
 TRACED_JUDGE = "from langsmith import traceable\n" + SOURCES["judges"].replace("def prefer", "@traceable\ndef prefer")
 
 
 @pytest.fixture(autouse=True)
 def _index_at_once(monkeypatch):
-    monkeypatch.setattr(search, "INDEX_DELAY", search.INDEX_DELAY * 0)
+    monkeypatch.setattr(text_index, "INDEX_DELAY", text_index.INDEX_DELAY * 0)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from support.receiver import Receiver
 from support.servers import Workspace, server_in_thread, wait_until
 from support.team import Team
 from tiebreak.server.app import ROUTES
-from tiebreak.server.traces import search
+from tiebreak.server.traces.store.sql import text_index
 
 COPIED_TO = {
     *("runs", "run_bodies", "run_attachments", "labels", "rejected_items", "feedback", "rule_tasks", "deliveries"),
@@ -28,7 +28,7 @@ READING = ("/query", "/stats", "/search", "/test", "/poll")
 
 @pytest.fixture(autouse=True)
 def _index_at_once(monkeypatch):
-    monkeypatch.setattr(search, "INDEX_DELAY", search.INDEX_DELAY * 0)
+    monkeypatch.setattr(text_index, "INDEX_DELAY", text_index.INDEX_DELAY * 0)
 
 
 def reading_requests(server, ids, places):

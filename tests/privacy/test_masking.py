@@ -2,7 +2,7 @@ from uuid import uuid4
 
 from support.runs import new_run, project_id, query, send
 from tiebreak.server.privacy.masker import Masker
-from tiebreak.server.traces import ingest
+from tiebreak.server.traces.ingest.storing import mask_ahead, prepare_runs, store_all_runs
 
 TEXT, MASKED = "I am jane@example.com, card 4111 1111 1111 1111", "I am [EMAIL], card [CARD]"
 
@@ -67,15 +67,15 @@ def test_feedback_is_masked_with_its_project_even_before_its_run_arrives(ws):
 
 def test_masking_happens_before_the_lock_and_again_if_the_settings_have_changed(lite, monkeypatch):
     change(lite, mask_traces=True)
-    early, late = (ingest.prepare([new_run(name, inputs={"q": f"{TEXT} CUS-7"})]) for name in ("early", "late"))
+    early, late = (prepare_runs([new_run(name, inputs={"q": f"{TEXT} CUS-7"})]) for name in ("early", "late"))
     for each in (early, late):
-        ingest.mask_ahead(lite.db, lite.id, each)
+        mask_ahead(lite.db, lite.id, each)
     with monkeypatch.context() as patch, lite.db.write() as tx:
         patch.delattr(Masker, "run")
-        ingest.store_all(tx, lite.who, early)
+        store_all_runs(tx, lite.who, early)
     change(lite, patterns={"customer": r"CUS-\d+"})
     with lite.db.write() as tx:
-        ingest.store_all(tx, lite.who, late)
+        store_all_runs(tx, lite.who, late)
     stored = {run["name"]: run["inputs"]["q"] for run in query(lite, session=[project_id(lite)])}
     assert stored == {"early": f"{MASKED} CUS-7", "late": f"{MASKED} [CUSTOMER]"}
 

@@ -9,9 +9,8 @@ from uuid import uuid4
 import langsmith
 import pandas as pd
 import pytest
+import zstandard
 from langsmith.evaluation import run_evaluator
-
-from tiebreak.server.core.bodies import zstd
 
 
 def finished_run(question="hi", **fields):
@@ -107,7 +106,7 @@ def sends_examples(ws, path):
 
 
 PROMISES = {
-    "zstd_compression_enabled": lambda ws: sends_compressed(ws, "zstd", zstd.compress),
+    "zstd_compression_enabled": lambda ws: sends_compressed(ws, "zstd", zstandard.compress),
     "gzip_body_enabled": lambda ws: sends_compressed(ws, "gzip", gzip.compress),
     "dataset_examples_multipart_enabled": lambda ws: sends_examples(ws, "/v1/platform/datasets/{}/examples"),
     "examples_multipart_enabled": lambda ws: sends_examples(ws, "/v1/platform/examples/multipart"),

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from uuid import uuid4
 
 import sqlalchemy as sa
+import zstandard
 
 from support.fake_provider import Reply
 from support.needs import missing
@@ -15,9 +16,8 @@ from support.team import NAME
 from support.traffic import check_alerts, live_run
 from tiebreak.client import prompt_store
 from tiebreak.judges.absolute import absolute_manifest
-from tiebreak.server.core.bodies import zstd
 from tiebreak.server.core.columns import schema
-from tiebreak.server.traces.tables import unindexed_runs
+from tiebreak.server.traces.store.sql.tables import unindexed_runs
 
 SAID, USER = "quixotrambic", "u-zorblat"
 
@@ -46,7 +46,7 @@ def tables_holding(ws, word):
 
     def readable(cell):
         is_packed = isinstance(cell, bytes) and cell.startswith(b"\x28\xb5\x2f\xfd")
-        return str(zstd.decompress(cell) if is_packed else cell)
+        return str(zstandard.decompress(cell) if is_packed else cell)
 
     with ws.db.read() as conn:
         statements = {name: table.select() for name, table in schema.tables.items()}

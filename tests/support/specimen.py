@@ -19,7 +19,7 @@ from support.servers import Workspace, empty_database, server_in_thread, wait_un
 from support.team import NAME, Team
 from tiebreak.server import maintenance
 from tiebreak.server.core import migrate
-from tiebreak.server.traces.tables import unindexed_runs
+from tiebreak.server.traces.store.sql.tables import unindexed_runs
 
 AWKWARD = {"big": 2**70, "nul": "a\0b", "half": "\ud800", "code": "007", "text": "needle in हिन्दी"}
 _NOT_STORED = {"last_used_at", "next_step", "next_command"}

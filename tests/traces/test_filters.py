@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from support.runs import at, names, new_run, project_id, send, used
 from tiebreak.server.core import word_index
 from tiebreak.server.core.filter_language import MAX_DEPTH
-from tiebreak.server.traces import search, selection
-from tiebreak.server.traces.filters import compiler, label_lookup
+from tiebreak.server.traces.store.sql import filter_compiler, label_lookup, selection, tables, text_index
 
 
 @pytest.fixture
@@ -124,14 +123,20 @@ def test_the_largest_filters_allowed_still_run(shop):
 
 
 def test_a_filter_that_would_read_too_many_bodies_is_refused(shop, monkeypatch):
-    monkeypatch.setattr(compiler, "MOST_BODIES_READ", 2)
+    monkeypatch.setattr(filter_compiler, "MOST_BODIES_READ", 2)
     reply = shop.http.post("/runs/query", json={"filter": 'like(inputs, "h_")'})
     assert reply.status_code == 422 and "Narrow it" in reply.text
     assert names(shop, filter='and(like(inputs, "h_"), has(tags, "dev"))') == ["Éclair"]
 
 
 def test_any_operator_on_any_field_with_any_value_is_answered_or_refused(shop):
-    fields = [*compiler.run_fields(selection.runs), *compiler._OTHER_FIELDS, "metadata.a", "input.a", "tags.a"]
+    fields = [
+        *filter_compiler.run_fields(tables.runs),
+        *filter_compiler._OTHER_FIELDS,
+        "metadata.a",
+        "input.a",
+        "tags.a",
+    ]
     operators = ["eq", "neq", "gt", "lte", "like", "notlike", "has", "exists", "in"]
     values = [
         None,
@@ -217,7 +222,7 @@ def test_filters_agree_with_a_model_under_every_plan(ws, monkeypatch):
     @given(FILTERS, st.none() | FILTERS, st.none() | FILTERS, st.sampled_from([1, 12, 2000]))
     def agree(own, on_root, on_tree, few):
         monkeypatch.setattr(selection, "FEW", few)
-        monkeypatch.setattr(search, "_MOST_LISTED", few)
+        monkeypatch.setattr(text_index, "_MOST_LISTED", few)
         monkeypatch.setattr(word_index, "_FIRST_RANGE", 2)
         monkeypatch.setattr(label_lookup, "_RECENT_RUNS", 3)
         traces = [model[start : start + 3] for start in range(0, len(model), 3)]

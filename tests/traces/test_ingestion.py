@@ -8,7 +8,9 @@ import pytest
 from support.runs import at, names, new_run, query, send, used
 from support.servers import wait_until
 from tiebreak.server.core.metrics import Metrics
-from tiebreak.server.traces import ingest, load, queries
+from tiebreak.server.traces.ingest import admission
+from tiebreak.server.traces.ingest.storing import RunsStored
+from tiebreak.server.traces.store import run_store
 
 
 @pytest.mark.parametrize("text", ["left\x00right", "right cut \ud83d", "right \uffff0000"])
@@ -73,7 +75,7 @@ def test_any_order_with_repeats_gives_the_same_runs(ws, seed):
 
 def test_a_run_is_announced_as_finished_once(lite, monkeypatch):
     events = []
-    monkeypatch.setitem(lite.db.listeners, ingest.RunsStored, [lambda tx, event: events.append(event)])
+    monkeypatch.setitem(lite.db.listeners, RunsStored, [lambda tx, event: events.append(event)])
     run = new_run(seconds=None)
     send(lite, run)
     for outputs in ({"a": 1}, {"a": 1}, {"a": 2}):
@@ -136,7 +138,7 @@ def test_an_application_key_cannot_touch_an_experiment(ws):
 
     def stored(run):
         with ws.db.read() as conn:
-            found = queries.get_run(conn, ws.id, ws.sdk.read_run(run["id"]).id)
+            found = run_store(conn, ws.id).get_run(ws.sdk.read_run(run["id"]).id)
         return found.outputs["a"], found.total_tokens, found.is_evidence
 
     assert stored(real) == stored(later) == ("real", None, True)
@@ -168,7 +170,7 @@ def test_own_prices_are_managed_from_the_command_line(lite):
 
 
 def test_a_crowd_of_batches_behind_the_writer_leaves_reads_working_and_is_told_to_retry(lite, monkeypatch):
-    monkeypatch.setattr(load, "_LONGEST_WAIT_SECONDS", 2)
+    monkeypatch.setattr(admission, "_LONGEST_WAIT_SECONDS", 2)
     metrics = lite.server.service(Metrics)
     lite.http.get("/sessions").raise_for_status()
     with ThreadPoolExecutor(50) as pool:

@@ -5,20 +5,20 @@ import random
 import pytest
 
 from support.runs import at, new_run, query, send, used
-from tiebreak.server.traces import relatives
+from tiebreak.server.traces.store.sql.trees import AffectedRuns
 
 FIGURES = ("prompt_tokens", "total_tokens", "prompt_token_details", "first_token_time", "thread_id")
 
 
 @pytest.fixture
 def rows_read(monkeypatch):
-    read, keep = [], relatives.Relatives._keep
+    read, keep = [], AffectedRuns._keep
 
     def counting(self, found):
         read.extend(found := list(found))
         return keep(self, found)
 
-    monkeypatch.setattr(relatives.Relatives, "_keep", counting)
+    monkeypatch.setattr(AffectedRuns, "_keep", counting)
     return read
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from support.runs import at, names, new_run, project_id, send, used
 from support.servers import wait_until
-from tiebreak.server.traces import search
-from tiebreak.server.traces.tables import labels, unindexed_runs
+from tiebreak.server.traces.store.sql import text_index
+from tiebreak.server.traces.store.sql.tables import labels, unindexed_runs
 
 
 @pytest.fixture
@@ -105,8 +105,8 @@ def test_paging_neither_repeats_nor_skips_while_runs_arrive(ws, selectors):
 
 @pytest.mark.parametrize("most_listed", [0, 5000])
 def test_search_is_the_same_before_and_after_indexing(ws, monkeypatch, most_listed):
-    monkeypatch.setattr(search, "INDEX_DELAY", timedelta(seconds=0.3))
-    monkeypatch.setattr(search, "_MOST_LISTED", most_listed)
+    monkeypatch.setattr(text_index, "INDEX_DELAY", timedelta(seconds=0.3))
+    monkeypatch.setattr(text_index, "_MOST_LISTED", most_listed)
     first = new_run("first", outputs={"a": "Straße — order #4711; 東京都に行く, हिन्दी"})
     send(ws, first, new_run("second", start=1, inputs={"q": ["order", {"deep": "京東"}]}))
 
@@ -122,8 +122,8 @@ def test_search_is_the_same_before_and_after_indexing(ws, monkeypatch, most_list
 
 
 def test_batches_index_themselves_once_the_index_is_far_behind(ws, monkeypatch):
-    monkeypatch.setattr(search, "INDEX_DELAY", timedelta(hours=1))
-    monkeypatch.setattr(search, "_LONGEST_BACKLOG", 100)
+    monkeypatch.setattr(text_index, "INDEX_DELAY", timedelta(hours=1))
+    monkeypatch.setattr(text_index, "_LONGEST_BACKLOG", 100)
     for batch in range(4):
         send(ws, *(new_run(f"batch{batch}", inputs={"n": f"item{number}"}) for number in range(60)))
     assert len(rows_of(ws, unindexed_runs.select().filter_by(workspace_id=ws.id))) == 120

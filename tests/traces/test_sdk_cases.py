@@ -9,6 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import pytest
+import zstandard
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tracers.langchain import LangChainTracer
 from langsmith import traceable, tracing_context
@@ -16,7 +17,6 @@ from langsmith.evaluation import run_evaluator
 
 from support import npm
 from support.runs import names, new_run, query, send, used
-from tiebreak.server.core.bodies import zstd
 
 BOUNDARY = "parts"
 
@@ -55,7 +55,7 @@ def test_scores_that_are_not_numbers_become_errors_and_leave_the_mean_alone(ws):
     assert (stats["avg"], stats["n"], stats["errors"]) == (0.5, 2, 2)
 
 
-@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("zstd", zstd.compress)])
+@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("zstd", zstandard.compress)])
 def test_a_bad_part_costs_only_its_own_item(lite, encoding, compress):
     good, broken = new_run("good"), new_run("broken")
     body = multipart(

@@ -14,7 +14,7 @@ from tiebreak.server.app import create_app
 from tiebreak.server.core.web import charts, diffs, messages, values
 from tiebreak.server.core.web.markdown import markdown
 from tiebreak.server.core.web.site import Site
-from tiebreak.server.traces.pages_waterfall import Step, waterfall
+from tiebreak.server.traces.pages.waterfall import Step, waterfall
 
 LANGCHAIN = [
     HumanMessage("Hi"),

@@ -10,12 +10,12 @@ import shlex
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, Literal
 from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.gate.messages import QUOTING_PROJECTS
 from tiebreak.server.access import copies, withholding
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.access.tables import restrictions, users
@@ -50,30 +50,26 @@ def lifted() -> Iterator[None]:
         _hidden.reset(token)
 
 
-def visible(*ids: sa.ColumnElement[Any]) -> list[sa.ColumnElement[bool]]:
+def visible(*ids: sa.ColumnElement[Any], among: frozenset[UUID] | None = None) -> list[sa.ColumnElement[bool]]:
     """Conditions that none of these columns holds a hidden ID. There are none for a caller who sees everything."""
-    unseen = sorted(hidden())
+    unseen = sorted(hidden() if among is None else among)
     return [column.is_(None) | column.not_in(unseen) for column in ids] if unseen else []
 
 
-def visible_projects() -> list[sa.ColumnElement[bool]]:
-    """An experiment is hidden with its dataset, and the projects that quote anything with whatever else is."""
-    if not (hidden() or withholding.current().examples):
-        return []
-    projects = schema.tables["projects"]
-    return [*visible(projects.c.id, projects.c.reference_dataset_id), projects.c.name.not_in(QUOTING_PROJECTS)]
+@dataclass(frozen=True)
+class Visibility:
+    """All that limits what one caller sees of runs."""
+
+    hidden: frozenset[UUID] = frozenset()
+    withheld: withholding.Withheld = withholding.NOTHING
+
+    @property
+    def hides_runs(self) -> bool:
+        return bool(self.hidden or self.withheld.examples)
 
 
-def is_hidden_project(project_id: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
-    """For features below traces too, which is why these tables are found by name."""
-    projects = schema.tables["projects"]
-    return sa.exists().where(projects.c.id == project_id, ~sa.and_(sa.true(), *visible_projects()))
-
-
-def is_hidden_run(workspace_id: UUID, run_id: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
-    runs, projects = schema.tables["runs"], schema.tables["projects"]
-    this_run = (runs.c.id == run_id, runs.c.workspace_id == workspace_id, projects.c.key == runs.c.project_key)
-    return sa.exists().where(*this_run, ~sa.and_(sa.true(), *visible_projects()))
+def current_visibility() -> Visibility:
+    return Visibility(hidden(), withholding.current())
 
 
 def refusal(kind: Kind, name: str) -> Forbidden:

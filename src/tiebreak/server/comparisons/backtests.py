@@ -23,9 +23,10 @@ from tiebreak.server.datasets.source_runs import target_inputs
 from tiebreak.server.policies import history, traffic
 from tiebreak.server.policies.store import StoredPolicy, get_policy
 from tiebreak.server.prompts import commits
-from tiebreak.server.traces import ingest, projects
-from tiebreak.server.traces.attachments import read_attachments
-from tiebreak.server.traces.queries import Run, RunQuery, find_runs, iter_runs
+from tiebreak.server.traces import projects
+from tiebreak.server.traces.ingest.storing import prepare_runs, store_all_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 
 FLAGGED = 'or(eq(status, "error"), lte(feedback_score, 0))'
 _ANSWER = "production_answer"
@@ -99,14 +100,14 @@ def _distinct(
 def _target_runs(conn: sa.Connection, workspace_id: UUID, labelled: RunQuery, name: str | None) -> Iterator[Run]:
     cursor = None
     while True:
-        page, cursor = find_runs(conn, workspace_id, labelled, 200, cursor, with_bodies=False)
+        page, cursor = run_store(conn, workspace_id).find_runs(labelled, 200, cursor, with_bodies=False)
         wanted = RunQuery(
             project_ids=labelled.project_ids,
             trace_ids=[run.trace_id for run in page],
             is_root=None if name else True,
             filter=f"eq(name, {jsoncodec.dumps(name).decode()})" if name else None,
         )
-        yield from iter_runs(conn, workspace_id, wanted)
+        yield from run_store(conn, workspace_id).iter_runs(wanted)
         if cursor is None:
             return
 
@@ -119,7 +120,9 @@ def _draft(conn: sa.Connection, run: Run, flagged: bool) -> Draft:
         metadata={_ANSWER: {"outputs": run.outputs, "error": run.error}},
         splits=["flagged"] if flagged else None,
         source_run_id=run.id,
-        use_source_run_attachments=[file.name for file in read_attachments(conn, run.key)],
+        use_source_run_attachments=[
+            file.name for file in run_store(conn, run.project.workspace_id).read_attachments(run.key)
+        ],
     )
 
 
@@ -130,5 +133,5 @@ def _record_answers(tx: Transaction, who: Principal, experiment_id: UUID, source
         place = {"id": run_id, "trace_id": run_id, "session_id": experiment_id, "reference_example_id": example.id}
         call = {"name": source.name, "run_type": "chain", "start_time": source.start_time, "end_time": source.end_time}
         runs.append(place | call | {"inputs": example.inputs} | example.metadata[_ANSWER])
-    ingest.store_all(tx, who, ingest.prepare(runs))
+    store_all_runs(tx, who, prepare_runs(runs))
     projects.update_project(tx, who, experiment_id, end_time=clock.now())

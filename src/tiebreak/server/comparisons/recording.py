@@ -22,7 +22,8 @@ from tiebreak.server.datasets.examples import examples_at
 from tiebreak.server.evidence import catalog, results
 from tiebreak.server.evidence.catalog import Comparison
 from tiebreak.server.feedback.records import NewFeedback, Source, save_feedback
-from tiebreak.server.traces import ingest, projects
+from tiebreak.server.traces import projects
+from tiebreak.server.traces.ingest.storing import prepare_runs, store_runs
 
 _BY_EVALUATOR = Source(type="model")
 
@@ -81,7 +82,7 @@ def store_results(
     inputs: Mapping[str, Any],
 ) -> None:
     sealed = _without_held_out(results.seal_results(tx, comparison, held_out, sent, inputs), held_out)
-    ingest.store(tx, who, ingest.prepare(_as_traced(comparison, run, inputs[run.example]) for run in sealed.runs))
+    store_runs(tx, who, prepare_runs(_as_traced(comparison, run, inputs[run.example]) for run in sealed.runs))
     with restrictions.lifted():  # for the reruns, which the runner may be unable to read
         save_feedback(tx, who, list(_as_feedback(comparison, sealed)))
 

@@ -20,7 +20,8 @@ from tiebreak.server.evidence import catalog, results
 from tiebreak.server.evidence.catalog import Comparison
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.traces.projects import Project, list_projects
-from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 from tiebreak.templates.references import SHORT_HASH
 
 _TRUSTED = [role for role in Role if Permission.RECORD_EVIDENCE in PERMISSIONS[role]]
@@ -47,7 +48,7 @@ def record_suite(tx: Transaction, who: Principal, comparison_id: UUID, ended: Su
     tries = [
         each for each in experiments if _carries(each, _family(comparison, suite)) and each.writer_role in _TRUSTED
     ]
-    runs = [*iter_runs(tx.conn, who.workspace_id, RunQuery(project_ids=[each.id for each in tries]))]
+    runs = [*run_store(tx.conn, who.workspace_id).iter_runs(RunQuery(project_ids=[each.id for each in tries]))]
     tests = [run for run in runs if run.parent_run_id is None]
     passed = _pass_marks(tx.conn, who.workspace_id, tests)
     failed = [run for run in tests if _has_failed(run, passed)]

@@ -2,12 +2,13 @@
 
 import gzip
 import io
-import sys
+import secrets
 import threading
 import zlib
 from contextlib import nullcontext
 from typing import Any
 
+import zstandard
 from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 
@@ -15,30 +16,37 @@ from tiebreak import jsoncodec
 from tiebreak.server.core.errors import BadRequest, Invalid, TooLarge
 from tiebreak.server.core.settings import MAX_BODY_BYTES, MAX_NESTING
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
 _USUAL_BYTES = 2**23
 _UNUSUAL_BODIES = threading.Semaphore(2)  # or a few small requests could each unfold to the limit at once
+# zstandard's reader ends quietly where a body was cut short, so a frame is put after the body, and must come out.
+# Its content repeats so that the frame does not spell it out, or a cut inside a raw block would pass it through.
+_END = secrets.token_bytes(16) * 8
+_END_FRAME = zstandard.compress(_END)
 
 
 def decompress(data: bytes, encoding: str) -> bytes:
     if encoding not in ("gzip", "zstd"):
         raise BadRequest(f"Content-Encoding {encoding!r} is not supported; use gzip or zstd.")
+    end = b"" if encoding == "gzip" else _END
+    most = MAX_BODY_BYTES + len(end)
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) if encoding == "gzip" else zstd.ZstdFile(io.BytesIO(data)) as file:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) if encoding == "gzip" else _open_zstd(data) as file:
             plain = bytearray(file.read(_USUAL_BYTES))
             with _UNUSUAL_BODIES if len(plain) == _USUAL_BYTES else nullcontext():
-                while len(plain) <= MAX_BODY_BYTES and (chunk := file.read(2**22)):
+                while len(plain) <= most and (chunk := file.read(2**22)):
                     plain += chunk
-    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
+    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
         raise BadRequest(f"The body is not valid {encoding}: {error}") from error
-    if len(plain) > MAX_BODY_BYTES:
+    if len(plain) > most:
         plain.clear()  # the error's traceback would keep it
         raise TooLarge(f"The body is larger than {MAX_BODY_BYTES // 2**20} MiB once decompressed.")
-    return bytes(plain)
+    if end and not (data and plain.endswith(end)):
+        raise BadRequest(f"The body is not valid {encoding}: it ends in the middle of a frame.")
+    return bytes(memoryview(plain)[: len(plain) - len(end)])
+
+
+def _open_zstd(data: bytes) -> zstandard.ZstdDecompressionReader:
+    return zstandard.ZstdDecompressor().stream_reader(data + _END_FRAME, read_across_frames=True)
 
 
 def parse_json(data: bytes | str, what: str = "The body") -> Any:

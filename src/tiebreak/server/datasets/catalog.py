@@ -14,7 +14,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import NotFound
 from tiebreak.server.datasets.matching import contains
 from tiebreak.server.datasets.tables import dataset_tags, datasets
-from tiebreak.server.traces.tables import projects
+from tiebreak.server.traces.projects import count_experiments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,9 +97,7 @@ def summaries(conn: sa.Connection, listed: Sequence[Dataset]) -> dict[UUID, Summ
         sa.select(dataset_tags.c.dataset_id, dataset_tags.c.name).where(dataset_tags.c.dataset_id.in_(found))
     ):
         insort(found[dataset_id].tags, tag)
-    dataset_of = projects.c.reference_dataset_id
-    experiments = sa.select(dataset_of, sa.func.count(), sa.func.max(projects.c.start_time)).group_by(dataset_of)
-    ours = projects.c.workspace_id.in_({dataset.workspace_id for dataset in listed})
-    for dataset_id, count, last in conn.execute(experiments.where(ours, dataset_of.in_(found))):
-        found[dataset_id].experiment_count, found[dataset_id].last_experiment_at = count, last
+    for workspace_id in {dataset.workspace_id for dataset in listed}:
+        for dataset_id, (count, last) in count_experiments(conn, workspace_id, found).items():
+            found[dataset_id].experiment_count, found[dataset_id].last_experiment_at = count, last
     return found

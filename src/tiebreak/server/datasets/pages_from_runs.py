@@ -16,8 +16,9 @@ from tiebreak.server.datasets.catalog import Dataset
 from tiebreak.server.datasets.conformance import conform
 from tiebreak.server.datasets.drafts import Draft
 from tiebreak.server.datasets.source_runs import example_id_of
-from tiebreak.server.traces import attachments
-from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
+from tiebreak.server.traces.attachments import attachment_links
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 
 router = page_router()
 
@@ -41,7 +42,7 @@ def add_runs(page: EditorPage, runs: RunIds, dataset: UUID | None = None, refere
     """What a run answered becomes the reference only with `reference`: most runs are added because they went wrong."""
     workspace_id = page.who.workspace_id
     with page.server.db.read() as conn:
-        if not (found := list(iter_runs(conn, workspace_id, RunQuery(ids=runs)))):
+        if not (found := list(run_store(conn, workspace_id).iter_runs(RunQuery(ids=runs)))):
             raise NotFound("These runs no longer exist.")
         choices = sorted(catalog.list_datasets(conn, workspace_id), key=lambda each: each.modified_at, reverse=True)
         chosen = catalog.get_dataset(conn, workspace_id, dataset) if dataset else next(iter(choices), None)
@@ -51,7 +52,7 @@ def add_runs(page: EditorPage, runs: RunIds, dataset: UUID | None = None, refere
 
 def _candidate(page: Page, conn: sa.Connection, dataset: Dataset, run: Run, with_outputs: bool) -> Candidate:
     example_id = example_id_of(dataset.id, run.id)
-    files = list(attachments.links(page.server, conn, [run.key]).get(run.key, ()))
+    files = list(attachment_links(page.server, run_store(conn, page.who.workspace_id), [run.key]).get(run.key, ()))
     request = {"id": example_id, "dataset_id": dataset.id, "source_run_id": run.id, "use_source_run_attachments": files}
     draft = Draft(example_id, source_run_id=run.id, origin="It cannot be added as it is")
     draft.inputs, draft.outputs = deepcopy((run.inputs, run.outputs if with_outputs else None))

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.datasets.drafts import Attachment, Draft
-from tiebreak.server.traces.attachments import read_attachments
-from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 
 
 def example_id_of(dataset_id: UUID, run_id: UUID) -> UUID:
@@ -31,7 +31,7 @@ def fill_from_runs(
     tools = {}
     for batch in in_batches(linked):
         query = RunQuery(ids=[draft.source_run_id for draft in batch if draft.source_run_id])
-        runs: dict[UUID | None, Run] = {run.id: run for run in iter_runs(conn, workspace_id, query)}
+        runs: dict[UUID | None, Run] = {run.id: run for run in run_store(conn, workspace_id).iter_runs(query)}
         for draft in batch:
             if run := runs.get(draft.source_run_id):
                 _fill(conn, draft, run)
@@ -52,7 +52,8 @@ def _fill(conn: sa.Connection, draft: Draft, run: Run) -> None:
     if draft.use_source_run_io:
         draft.inputs, draft.outputs = draft.inputs or run.inputs, draft.outputs or run.outputs
     if draft.use_source_run_attachments:
-        files = {file.name: Attachment(file.mime_type, file.data) for file in read_attachments(conn, run.key)}
+        stored = run_store(conn, run.project.workspace_id).read_attachments(run.key)
+        files = {file.name: Attachment(file.mime_type, file.data) for file in stored}
         for name in draft.use_source_run_attachments:
             if name not in files:
                 raise draft.invalid(f"the run {run.id} has no attachment named {name!r}.")

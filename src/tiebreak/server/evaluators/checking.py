@@ -16,7 +16,7 @@ from tiebreak.server.core.context import Server
 from tiebreak.server.evaluators.definitions import LONGEST_TEXT, Check
 from tiebreak.server.evaluators.results import Trouble, Unscorable
 from tiebreak.server.evaluators.subjects import Subject, add_steps
-from tiebreak.server.traces.queries import Run
+from tiebreak.server.traces.runs import Run
 
 _LONGEST_KEY = 400
 _LONGEST_COMMENT = 10_000

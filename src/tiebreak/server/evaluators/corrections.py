@@ -19,7 +19,8 @@ from tiebreak.server.evaluators.subjects import Subject, subjects_of
 from tiebreak.server.evaluators.tables import evaluator_corrections, evaluators
 from tiebreak.server.feedback.records import FeedbackSaved, NewFeedback
 from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.traces.queries import RunQuery, find_runs
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ def latest_corrections(
             about = RunQuery(project_ids=[row.project_id], thread_ids=[row.thread_id or ""], is_root=True)
         given = row.correction if dig(row.correction, "score") is not None or dig(row.correction, "value") else None
         answer = (given.get("score"), given.get("value")) if given else (row.score, row.value)
-        for subject in subjects_of(conn, find_runs(conn, workspace_id, about, 1).runs, as_threads=row.run_id is None):
+        found = run_store(conn, workspace_id).find_runs(about, 1).runs
+        for subject in subjects_of(conn, found, as_threads=row.run_id is None):
             corrections.append(Correction(subject, Score(row.key, *answer, _reason(row))))
     if not corrections:
         return []

@@ -16,9 +16,9 @@ from tiebreak.server.evaluators import (
 )
 from tiebreak.server.feedback.records import FeedbackSaved
 from tiebreak.server.traces.deletion import TracesDeleting
-from tiebreak.server.traces.ingest import RunsStored
+from tiebreak.server.traces.ingest.storing import RunsStored
 from tiebreak.server.traces.projects import ProjectDeleting
-from tiebreak.server.traces.queries import RunQuery
+from tiebreak.server.traces.runs import RunQuery
 
 
 def _follow_feedback(tx: Transaction, event: FeedbackSaved) -> None:

@@ -7,7 +7,8 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.evaluators.tables import rule_tasks, rules
-from tiebreak.server.traces.queries import RunQuery, iter_runs
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def rule_health(conn: sa.Connection, workspace_id: UUID, source_id: UUID | None 
     ).where(rules.c.workspace_id == workspace_id, *([rules.c.source_id == source_id] if source_id else []))
     found = [row._asdict() for row in conn.execute(query.order_by(rules.c.created_at))]
     quoted = RunQuery(keys=[row["last_error_run_key"] for row in found if row["last_error"]])
-    readable = {run.key for run in iter_runs(conn, workspace_id, quoted, with_bodies=False)} if quoted.keys else set()
+    readable = set(run_store(conn, workspace_id).list_keys(quoted) if quoted.keys else ())
     for row in found:
         if row.pop("last_error_run_key") not in readable or not row["last_error"]:
             row["last_error"] = row["last_error_summary"]

@@ -9,6 +9,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.core import bulk, clock, jobs
+from tiebreak.server.core.columns import Id
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.core.jobs import Job
@@ -18,15 +19,15 @@ from tiebreak.server.evaluators.definitions import Composite
 from tiebreak.server.evaluators.pace import Pace
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.rules import Rule
+from tiebreak.server.evaluators.sampling import FinishedRun, finished_runs
 from tiebreak.server.evaluators.tables import rules as rules_table
 from tiebreak.server.evaluators.tasks import Pick
 from tiebreak.server.feedback.records import FeedbackSaved
 from tiebreak.server.feedback.stats import stats_by_run
-from tiebreak.server.traces import threads
-from tiebreak.server.traces.glimpses import Glimpse, finished_runs
-from tiebreak.server.traces.ingest import RunsStored
-from tiebreak.server.traces.queries import RunQuery, find_runs
-from tiebreak.server.traces.tables import projects
+from tiebreak.server.traces.ingest.storing import RunsStored
+from tiebreak.server.traces.projects import list_projects
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 MATCH_JOB = "rules.match"
 BACKFILL_PAGE = 1000
@@ -35,8 +36,7 @@ _ENVIRONMENT_KEYS = ["environment", "deployment.environment.name", "deployment.e
 
 _rule = rules_table.c
 _ANY_RULE = sa.select(_rule.id).where(_rule.workspace_id == sa.bindparam("workspace"), _rule.is_enabled).limit(1)
-_ITS_DATASET = sa.select(projects.c.reference_dataset_id).where(projects.c.id == sa.bindparam("project"))
-_ON_PROJECT = _ANY_RULE.where(_rule.source_id.in_([sa.bindparam("project"), _ITS_DATASET.scalar_subquery()]))
+_ON_PROJECT = _ANY_RULE.where(_rule.source_id.in_([sa.bindparam(name, type_=Id) for name in ("project", "dataset")]))
 _ON_FEEDBACK = _ANY_RULE.where(_rule.follows_feedback)
 
 
@@ -44,8 +44,11 @@ def note_runs(tx: Transaction, event: RunsStored) -> None:
     if not event.finished or isinstance(event.who, RuleActor):  # judging a judge's own traces would never end
         return
     whose = {"workspace": event.who.workspace_id}
-    watched = (each for each in event.finished if tx.conn.scalar(_ON_PROJECT, whose | {"project": each}))
-    if keys := [key for project_id in watched for key in event.finished[project_id]]:
+
+    def is_watched(project_id: UUID) -> bool:
+        return bool(tx.conn.scalar(_ON_PROJECT, whose | {"project": project_id, "dataset": event.datasets[project_id]}))
+
+    if keys := [key for project_id in filter(is_watched, event.finished) for key in event.finished[project_id]]:
         _leave_note(tx, event.who.workspace_id, {"finished": keys})
 
 
@@ -84,11 +87,11 @@ def _picks_by_rule(
     keys = [key for note in notes for key in note.get("finished", ())]
     finished = finished_runs(conn, workspace_id, RunQuery(keys=keys))
     scored = _with_ids(conn, workspace_id, "ids", (UUID(each) for note in notes for each in note.get("scored", ())))
-    touched = bulk.among(projects.c.key, {run.project_key for run in finished + scored})
+    touched = {run.project_key for run in finished + scored}
     projects_by_source: dict[UUID, set[int]] = {}
-    for key, *sources in conn.execute(sa.select(*projects.c["key", "id", "reference_dataset_id"]).where(touched)):
-        for source_id in filter(None, sources):
-            projects_by_source.setdefault(source_id, set()).add(key)
+    for project in list_projects(conn, workspace_id, keys=touched, with_hidden=True):
+        for source_id in filter(None, (project.id, project.reference_dataset_id)):
+            projects_by_source.setdefault(source_id, set()).add(project.key)
 
     @cache
     def to_test(source_id: UUID, follows_feedback: bool, whole_traces: bool) -> list[int]:
@@ -108,7 +111,7 @@ def _picks_by_rule(
     ]
 
 
-def _with_ids(conn: sa.Connection, workspace_id: UUID, field: str, ids: Iterable[UUID]) -> list[Glimpse]:
+def _with_ids(conn: sa.Connection, workspace_id: UUID, field: str, ids: Iterable[UUID]) -> list[FinishedRun]:
     batches: Iterable[Any] = bulk.in_batches(list(set(ids)))
     return [run for some in batches for run in finished_runs(conn, workspace_id, RunQuery(**{field: some}))]
 
@@ -124,7 +127,8 @@ def backfill(job: Job) -> None:
                 is_root=rule.settings.query.is_root,
                 started_from=clock.from_micros(job.payload["since"]),
             )
-            page = find_runs(conn, job.workspace_id, old, BACKFILL_PAGE, job.payload["cursor"], with_bodies=False)
+            runs = run_store(conn, job.workspace_id)
+            page = runs.find_runs(old, BACKFILL_PAGE, job.payload["cursor"], with_bodies=False)
             picks = _picks_or_error(conn, rule, [run.key for run in page.runs], is_backfill=True)
         with job.finish() as tx:
             _store(tx, rule, picks, is_backfill=True)
@@ -138,13 +142,11 @@ def backfill(job: Job) -> None:
 def projects_of(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings) -> list[UUID]:
     if settings.session_id:
         return [settings.session_id]
-    experiments = sa.select(projects.c.id).filter_by(
-        workspace_id=workspace_id, reference_dataset_id=settings.dataset_id
-    )
-    return list(conn.scalars(experiments))
+    experiments = list_projects(conn, workspace_id, reference_dataset_ids=[settings.source_id], with_hidden=True)
+    return [experiment.id for experiment in experiments]
 
 
-def matching(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings, keys: Sequence[int]) -> list[Glimpse]:
+def matching(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings, keys: Sequence[int]) -> list[FinishedRun]:
     """Return the finished runs among these that the filters accept; for threads, the last turn of each."""
     query = RunQuery(is_root=True) if settings.group_by else settings.query
     project_ids = [settings.session_id] if settings.session_id else None
@@ -159,7 +161,7 @@ def matching(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings, ke
     last: list[int] = []
     for thread_ids in bulk.in_batches(list({run.thread_id for run in runs if run.thread_id})):
         its_turns = replace(settings.query, thread_ids=thread_ids)
-        last += threads.last_turns(conn, workspace_id, settings.source_id, its_turns, settings.thread_filter).values()
+        last += run_store(conn, workspace_id).last_turns(settings.source_id, its_turns, settings.thread_filter).values()
     return finished_runs(conn, workspace_id, RunQuery(keys=last))
 
 
@@ -175,7 +177,7 @@ def _picks_or_error(conn: sa.Connection, rule: Rule, keys: Sequence[int], is_bac
     return [Pick(run.key, None, min(run.written_at, now) if is_backfill else now) for run in runs]
 
 
-def _ready(conn: sa.Connection, rule: Rule, runs: list[Glimpse]) -> list[Glimpse]:
+def _ready(conn: sa.Connection, rule: Rule, runs: list[FinishedRun]) -> list[FinishedRun]:
     """A composite waits for all of its parts. The last to arrive brings the run here again."""
     if not (runs and rule.evaluator_id and rule.follows_feedback):
         return runs

@@ -19,7 +19,7 @@ from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.store import Evaluator
 from tiebreak.server.evaluators.subjects import Subject
 from tiebreak.server.feedback.records import NewFeedback, Source, save_feedback
-from tiebreak.server.traces import ingest
+from tiebreak.server.traces.ingest.storing import prepare_runs, store_runs
 
 _BLANK = NewFeedback.model_construct(key="", source=Source(type=SOURCE_TYPE), extend_trace_retention=False)
 """Copying it is several times cheaper than building one. The rule decides about retention."""
@@ -47,7 +47,7 @@ def save_scores(
             items.append(_as_feedback(evaluator, subject, score, origin | traced))
             run_of[items[-1].id] = subject.run.key
     if traces:
-        ingest.store(tx, rule.actor, ingest.prepare(traces))
+        store_runs(tx, rule.actor, prepare_runs(traces))
     by_people = corrections.corrected_among(tx.conn, evaluator.id, list(run_of))
     refused = save_feedback(tx, rule.actor, [item for item in items if item.id not in by_people])
     store.note_keys(tx, evaluator, {item.key for item in items})

@@ -19,7 +19,7 @@ from tiebreak.server.evaluators.definitions import Decision, read_definition
 from tiebreak.server.evaluators.rule_requests import RuleRequest, Saved, save_rule
 from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.wire import Overview
-from tiebreak.server.traces.queries import read_cursor
+from tiebreak.server.traces.runs import read_cursor
 
 router = api_router("rules")
 

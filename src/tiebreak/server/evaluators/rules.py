@@ -25,11 +25,10 @@ from tiebreak.server.evaluators.definitions import Composite
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.tables import rules
 from tiebreak.server.reviews.queues import get_queue
-from tiebreak.server.traces import threads
 from tiebreak.server.traces.deletion import TracesDeleting
 from tiebreak.server.traces.projects import Project, ProjectDeleting, get_project
-from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
-from tiebreak.server.traces.selection import select_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 
 BACKFILL_JOB = "rules.backfill"
 MOST_RULES = 1000
@@ -153,8 +152,8 @@ def log_of(
     conn: sa.Connection, rule: Rule, state: tasks.State, offset: int, limit: int
 ) -> list[tuple[tasks.Task, Run]]:
     found = tasks.newest(conn, rule.id, state, limit, offset)
-    theirs = iter_runs(conn, rule.workspace_id, RunQuery(keys=[task.run_key for task in found]), with_bodies=False)
-    runs = {run.key: run for run in theirs}
+    theirs = RunQuery(keys=[task.run_key for task in found])
+    runs = {run.key: run for run in run_store(conn, rule.workspace_id).iter_runs(theirs, with_bodies=False)}
     return [(task, runs[task.run_key]) for task in found if task.run_key in runs]
 
 
@@ -215,15 +214,14 @@ def _forget_runs(tx: Transaction, project: Project, doomed: RunQuery) -> None:
     if rule_ids := tx.conn.scalars(
         theirs.where(rules.c.source_id.in_([project.id, project.reference_dataset_id]))
     ).all():
-        selection = select_runs(tx.conn, project.workspace_id, doomed)
-        tasks.forget(tx, rule_ids, selection.select(selection.key))
+        tasks.forget(tx, rule_ids, run_store(tx.conn, project.workspace_id).list_keys(doomed))
 
 
 def check_filters(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings) -> None:
-    on_nothing = replace(settings.query, keys=[])
-    select_runs(conn, workspace_id, on_nothing)
+    runs, on_nothing = run_store(conn, workspace_id), replace(settings.query, keys=[])
+    runs.list_keys(on_nothing)
     try:
-        threads.last_turns(conn, workspace_id, settings.source_id, on_nothing, settings.thread_filter)
+        runs.last_turns(settings.source_id, on_nothing, settings.thread_filter)
     except Invalid as error:
         raise Invalid(f"thread_filter: {error}") from None
 

@@ -3,20 +3,39 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from uuid import UUID
 
+import msgspec
 import sqlalchemy as sa
 
 from tiebreak.server.core import clock
 from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.policies.history import list_moves
-from tiebreak.server.traces.glimpses import Glimpse, finished_runs
-from tiebreak.server.traces.queries import RunQuery
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 _LATEST_PROMOTIONS = 100
 
 
-def sample(conn: sa.Connection, rule: Rule, runs: Sequence[Glimpse]) -> list[Glimpse]:
+class FinishedRun(msgspec.Struct, gc=False):
+    """The little that it takes to pick among many runs. IDs are bytes, and times are microseconds."""
+
+    key: int
+    project_key: int
+    id: bytes
+    trace_id: bytes
+    reference_example_id: bytes | None
+    start_time: int
+    written_at: int
+    thread_id: str | None
+
+
+def finished_runs(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> list[FinishedRun]:
+    return run_store(conn, workspace_id).list_as(FinishedRun, replace(query, has_ended=True))
+
+
+def sample(conn: sa.Connection, rule: Rule, runs: Sequence[FinishedRun]) -> list[FinishedRun]:
     settings = rule.settings
     if settings.sampling_rate == 1:
         return list(runs)
@@ -33,7 +52,7 @@ def _draw(salt: bytes, name: bytes) -> float:
     return int.from_bytes(digest) / 2**48
 
 
-def _newly_promoted(conn: sa.Connection, rule: Rule, runs: Sequence[Glimpse]) -> set[int]:
+def _newly_promoted(conn: sa.Connection, rule: Rule, runs: Sequence[FinishedRun]) -> set[int]:
     """Return the runs whose trace used a commit within the rule's hours after that was promoted."""
     window, found = rule.settings.promotion_hours * 3600e6, set[int]()
     for move in list_moves(conn, rule.workspace_id, _LATEST_PROMOTIONS, kind="promote") if runs else ():
@@ -45,7 +64,7 @@ def _newly_promoted(conn: sa.Connection, rule: Rule, runs: Sequence[Glimpse]) ->
 
 
 def traces_with(
-    conn: sa.Connection, workspace_id: UUID, runs: Sequence[Glimpse], keys: list[str], values: list[str]
+    conn: sa.Connection, workspace_id: UUID, runs: Sequence[FinishedRun], keys: list[str], values: list[str]
 ) -> set[bytes]:
     """Return those of the runs' traces in which any run has one of these values in its metadata."""
     has_one = f"and(in(metadata_key, {json.dumps(keys)}), in(metadata_value, {json.dumps(values)}))"

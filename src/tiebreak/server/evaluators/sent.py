@@ -14,8 +14,10 @@ from tiebreak.server.core.delivery import EventType
 from tiebreak.server.core.delivery.tables import deliveries
 from tiebreak.server.evaluators.actions import RULE_MATCHED
 from tiebreak.server.evaluators.tables import rule_tasks, rules
-from tiebreak.server.traces.filters.columns import Condition
-from tiebreak.server.traces.queries import RunQuery, iter_runs
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
+
+Condition = sa.ColumnElement[bool]
 
 _MARGIN = timedelta(minutes=10)
 """For a slow transaction, and for replicas whose clocks differ."""
@@ -46,7 +48,8 @@ def forget_runs(tx: Transaction, workspace_id: UUID, query: RunQuery) -> None:
     channels = {key: [*map(UUID, channel_ids)] for key, channel_ids in tx.conn.execute(calling) if channel_ids}
     if not channels:
         return
-    ids, task = {run.key: run.id for run in iter_runs(tx.conn, workspace_id, query, with_bodies=False)}, rule_tasks.c
+    ids = {run.key: run.id for run in run_store(tx.conn, workspace_id).iter_runs(query, with_bodies=False)}
+    task = rule_tasks.c
     acted = sa.select(task.rule_id, sa.func.min(task.created_at), sa.func.max(task.due_at)).group_by(task.rule_id)
     acted = acted.where(task.rule_id.in_(channels), bulk.among(task.run_key, ids), task.has_acted)
     is_theirs = partial(names_any, ids=set(ids.values()))

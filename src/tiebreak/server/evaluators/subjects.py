@@ -17,7 +17,8 @@ from tiebreak.server.core.web import messages
 from tiebreak.server.datasets.examples import Example, find_examples
 from tiebreak.server.evaluators.results import Unscorable
 from tiebreak.server.feedback.stats import stats_by_run
-from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 
 MOST_TURNS = 500
 MOST_STEPS = 2000
@@ -131,14 +132,14 @@ def subjects_of(conn: sa.Connection, runs: Sequence[Run], as_threads: bool) -> l
     for subject in subjects if as_threads else ():
         run = subject.run
         newest_first = RunQuery(project_ids=[run.project.id], thread_ids=[run.thread_id or ""], is_root=True)
-        subject.turns = list(islice(iter_runs(conn, workspace_id, newest_first), MOST_TURNS))[::-1] or [run]
+        subject.turns = list(islice(run_store(conn, workspace_id).iter_runs(newest_first), MOST_TURNS))[::-1] or [run]
     return subjects
 
 
 def add_steps(conn: sa.Connection, subject: Subject) -> None:
     tops, project = subject.turns or [subject.run], subject.run.project
     query = RunQuery(project_ids=[project.id], trace_ids=[run.trace_id for run in tops], oldest_first=True)
-    steps = list(islice(iter_runs(conn, project.workspace_id, query), MOST_STEPS + 1))
+    steps = list(islice(run_store(conn, project.workspace_id).iter_runs(query), MOST_STEPS + 1))
     if len(steps) > MOST_STEPS:
         raise Unscorable(f"It has more than {MOST_STEPS:,} steps, which is too many to show to an evaluator.")
     below: dict[UUID | None, list[Run]] = defaultdict(list)

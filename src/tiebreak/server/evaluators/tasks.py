@@ -13,7 +13,7 @@ from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.core.columns import escape_text
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.evaluators.tables import rule_tasks, rules
-from tiebreak.server.traces.deletion import ERASED
+from tiebreak.server.traces.writes import ERASED
 
 WORK_JOB = "rules.work"
 
@@ -121,8 +121,9 @@ def still_pending(tx: Transaction, rule_id: UUID, keys: Collection[int]) -> set[
     return {key for key, state in tx.conn.execute(query.with_for_update()) if state == "pending"}
 
 
-def forget(tx: Transaction, rule_ids: Sequence[UUID], run_keys: Any) -> None:
-    tx.conn.execute(rule_tasks.delete().where(_task.rule_id.in_(rule_ids), _task.run_key.in_(run_keys)))
+def forget(tx: Transaction, rule_ids: Sequence[UUID], run_keys: Sequence[int]) -> None:
+    for some in bulk.in_batches(run_keys, 20_000):
+        tx.conn.execute(rule_tasks.delete().where(_task.rule_id.in_(rule_ids), bulk.among(_task.run_key, some)))
 
 
 def counts(conn: sa.Connection, rule_id: UUID, only_backfill: bool = False) -> dict[str, int]:

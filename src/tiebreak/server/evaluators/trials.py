@@ -16,7 +16,8 @@ from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.spend import NOBODY, Account
 from tiebreak.server.evaluators.subjects import Subject, subjects_of
 from tiebreak.server.policies import held_out
-from tiebreak.server.traces.queries import RunQuery, find_runs, iter_runs
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 _RUNS_CONSIDERED = 1000
 
@@ -47,12 +48,12 @@ def try_out(
 def _sample(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings, count: int) -> list[Subject]:
     rules.check_filters(conn, workspace_id, settings)
     query = replace(settings.query, project_ids=matching.projects_of(conn, workspace_id, settings))
-    latest = find_runs(conn, workspace_id, query, _RUNS_CONSIDERED, with_bodies=False).runs
+    latest = run_store(conn, workspace_id).find_runs(query, _RUNS_CONSIDERED, with_bodies=False).runs
     picked = matching.matching(conn, workspace_id, settings, [run.key for run in latest])
     keys = RunQuery(keys=[run.key for run in picked])
     subjects = (
         subject
-        for run in iter_runs(conn, workspace_id, keys)
+        for run in run_store(conn, workspace_id).iter_runs(keys)
         for subject in subjects_of(conn, [run], bool(settings.group_by))
     )
     hidden = held_out.in_workspace(conn, workspace_id)

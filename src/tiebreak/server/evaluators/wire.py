@@ -16,7 +16,7 @@ from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.spend import Usage
 from tiebreak.server.evaluators.store import Evaluator
 from tiebreak.server.reviews.tables import queues
-from tiebreak.server.traces.tables import projects
+from tiebreak.server.traces.projects import list_projects
 
 HEALTH_FIELDS = ("last_success_at", "last_error", "last_error_at", "is_failing", "backlog")
 
@@ -61,11 +61,12 @@ class Overview:
             id for each in settings for id in (each.source_id, each.add_to_dataset_id, each.add_to_annotation_queue_id)
         }
         named = (
-            sa.select(table.c.id, table.c.name).where(table.c.id.in_(ids - {None}))
-            for table in (projects, datasets, queues)
+            sa.select(table.c.id, table.c.name).where(table.c.id.in_(ids - {None})) for table in (datasets, queues)
         )
         owned = (query.filter_by(workspace_id=self._workspace_id) for query in named)
-        return {id: name for query in owned for id, name in self._conn.execute(query)}
+        projects = list_projects(self._conn, self._workspace_id, ids=list(filter(None, ids)), with_hidden=True)
+        names: dict[UUID | None, str] = {project.id: project.name for project in projects}
+        return names | {id: name for query in owned for id, name in self._conn.execute(query)}
 
     @cached_property
     def _usage(self) -> dict[tuple[Any, ...], Usage]:

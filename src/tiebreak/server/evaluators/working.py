@@ -20,7 +20,8 @@ from tiebreak.server.evaluators.spend import NOBODY, Account
 from tiebreak.server.evaluators.store import Evaluator
 from tiebreak.server.evaluators.subjects import Subject, subjects_of
 from tiebreak.server.evaluators.tasks import Task
-from tiebreak.server.traces.queries import RunQuery, find_runs
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 MOST_ATTEMPTS = 3
 CALLS_AT_ONCE = 16
@@ -82,7 +83,7 @@ class _Batch:
         if as_threads or (self.evaluator and isinstance(self.evaluator.definition, ModelEvaluator)):
             size = _CALLS_AFTER_A_SETBACK if rule.setbacks else CALLS_AT_ONCE
         due = {task.run_key: task for task in tasks.newest(conn, rule.id, "pending", size, due=True)}
-        page = find_runs(conn, rule.workspace_id, RunQuery(keys=list(due)), size)
+        page = run_store(conn, rule.workspace_id).find_runs(RunQuery(keys=list(due)), size)
         self.gone = [] if page.next_cursor else list(due.keys() - {run.key for run in page.runs})
         for subject in subjects_of(conn, page.runs, as_threads):
             task = due[subject.run.key]

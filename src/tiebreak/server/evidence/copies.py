@@ -13,8 +13,9 @@ from tiebreak.server.access import restrictions
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.datasets.examples import Example, stream_examples
 from tiebreak.server.datasets.versions import PinnedDataset
-from tiebreak.server.traces.queries import RunQuery, iter_runs
-from tiebreak.server.traces.rows import THREAD_KEYS
+from tiebreak.server.traces.packing import THREAD_KEYS
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 _GENERATED = ("synthetic", "generated")
 
@@ -66,7 +67,7 @@ class Copies:
         threads = {
             run.id: run.thread_id
             for some in in_batches(list(self._source_runs.values()))
-            for run in iter_runs(conn, workspace_id, RunQuery(ids=some), with_bodies=False)
+            for run in run_store(conn, workspace_id).iter_runs(RunQuery(ids=some), with_bodies=False)
         }
         for name, run_id in self._source_runs.items():
             if thread := threads.get(run_id):

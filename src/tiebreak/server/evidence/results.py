@@ -36,7 +36,7 @@ from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.evidence.catalog import Comparison, full_plan, list_comparisons, mark_changed
 from tiebreak.server.evidence.tables import comparison_holes, comparison_results
-from tiebreak.server.traces import queries
+from tiebreak.server.traces.runs import Run as TracedRun
 
 Fact = TypeVar("Fact", Output, Score, Judgement, Metric, Probe)
 
@@ -289,7 +289,7 @@ def _outputs_of(some: Sequence[Comparison]) -> sa.ColumnElement[bool]:
     return rows.batch.in_({batch for each in some for batch in each.batches.values()}) & (rows.subject == _RUN)
 
 
-def steps_of(parent: queries.Run, children: Mapping[UUID, Sequence[queries.Run]]) -> Iterator[dict[str, object]]:
+def steps_of(parent: TracedRun, children: Mapping[UUID, Sequence[TracedRun]]) -> Iterator[dict[str, object]]:
     for run in children.get(parent.id, ()):
         yield {key: value for key in STEP_FIELDS if (value := getattr(run, key))} | {
             "child_runs": [*steps_of(run, children)]

@@ -8,7 +8,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.feedback import configs
-from tiebreak.server.traces.example_stats import Figures
+from tiebreak.server.traces.store.records import ExampleFigures
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class Scales:
         return min(self.worst_allowed.get(key, 0.0), min(scores, default=float("inf")))
 
 
-def crash_shares(figures: dict[bytes, Figures]) -> dict[bytes, float]:
+def crash_shares(figures: dict[bytes, ExampleFigures]) -> dict[bytes, float]:
     """For each example that crashed, the share of its runs that did."""
     return {example: each.errors / each.runs for example, each in figures.items() if each.errors}
 
 
 def counting_crashes(
-    answers: dict[str, dict[bytes, float]], figures: dict[bytes, Figures], scales: Scales
+    answers: dict[str, dict[bytes, float]], figures: dict[bytes, ExampleFigures], scales: Scales
 ) -> dict[str, dict[bytes, float]]:
     """Given each example's mean over the runs that answered, return its mean over all of its runs."""
     crashes = crash_shares(figures)

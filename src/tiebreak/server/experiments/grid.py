@@ -11,8 +11,8 @@ from typing import NamedTuple
 from uuid import UUID
 
 from tiebreak.server.experiments.crashes import Scales, crash_shares
-from tiebreak.server.traces.example_stats import Figures
 from tiebreak.server.traces.projects import Project
+from tiebreak.server.traces.store.records import ExampleFigures
 
 Key = bytes
 """An example's ID."""
@@ -23,7 +23,7 @@ _ROUNDING = 1e-9
 @dataclass(frozen=True)
 class Column:
     version: datetime | None
-    figures: dict[Key, Figures]
+    figures: dict[Key, ExampleFigures]
     scores: dict[str, dict[Key, float]]
     """Each example's mean over its repetitions, in which a crash is the worst score."""
     labels: dict[str, dict[Key, set[str]]]

@@ -20,9 +20,8 @@ from tiebreak.server.experiments.crashes import Scales, counting_crashes
 from tiebreak.server.experiments.facets import Facets, Stored
 from tiebreak.server.experiments.grid import Column, Grid, Key
 from tiebreak.server.experiments.results import roots, version_of
-from tiebreak.server.traces.example_stats import feedback_by_example, figures_by_example, fingerprint
 from tiebreak.server.traces.projects import Project, ProjectEnded, list_projects
-from tiebreak.server.traces.queries import count_runs
+from tiebreak.server.traces.store import run_store
 
 READ_AHEAD = "experiments.read_ahead"
 
@@ -60,9 +59,9 @@ class Grids:
     def column(
         self, conn: sa.Connection, dataset: Dataset, experiment: Project, scales: Scales, is_awaited: bool = True
     ) -> Column:
-        runs = (conn, dataset.workspace_id, roots(experiment, None))
+        store, query = run_store(conn, dataset.workspace_id), roots(experiment, None)
         version, split = version_of(conn, dataset, experiment), experiment.metadata.get("held_out_split")
-        latest = None if is_awaited else fingerprint(*runs)
+        latest = None if is_awaited else store.results_version(query)
 
         def will_do(kept: Kept[_Read]) -> bool:
             nonlocal latest
@@ -74,7 +73,7 @@ class Grids:
             is_large = len(kept.value.column.figures) > _LARGE
             if is_large and time.monotonic() - kept.value.checked_at < _SECONDS_UNCHECKED:
                 return True
-            latest = fingerprint(*runs)
+            latest = store.results_version(query)
             if is_same := latest == kept.value.fingerprint:
                 kept.value.checked_at = time.monotonic()
             return is_same
@@ -82,8 +81,9 @@ class Grids:
         def read() -> _Read:
             held_out = ids_in_split(conn, dataset.id, version, split) if split and version else ()
             hidden = frozenset(each.bytes for each in held_out)
-            figures, (scores, labels) = figures_by_example(*runs), feedback_by_example(*runs)
-            column = Column(version, figures, counting_crashes(scores, figures, scales), labels, hidden)
+            found = store.results_by_example(query)
+            scores = counting_crashes(found.scores, found.figures, scales)
+            column = Column(version, found.figures, scores, found.labels, hidden)
             return _Read(column, scales, latest, time.monotonic())
 
         key = (experiment.key, experiment.end_time, str(split), withholding.current())
@@ -122,7 +122,7 @@ class Grids:
 def plan_reading(tx: Transaction, event: ProjectEnded) -> None:
     """Somebody is about to open an experiment that has just ended."""
     project = event.project
-    if project.is_experiment and count_runs(tx.conn, project.workspace_id, roots(project, None)) > _LARGE:
+    if project.is_experiment and run_store(tx.conn, project.workspace_id).count_runs(roots(project, None)) > _LARGE:
         jobs.enqueue(tx, project.workspace_id, READ_AHEAD, str(project.id))
 
 

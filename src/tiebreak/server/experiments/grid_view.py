@@ -15,7 +15,7 @@ from tiebreak.server.experiments.facets import Facets
 from tiebreak.server.experiments.grid import Column, Grid, Key
 from tiebreak.server.experiments.preferences import Judgement
 from tiebreak.server.experiments.results import roots
-from tiebreak.server.traces.queries import example_of_each_run
+from tiebreak.server.traces.store import run_store
 
 _CONDITION = re.compile(r"(<=|>=|!=|<|>|=|)\s*(-?(?:\d+\.?\d*|\.\d+))", re.ASCII)
 _TESTS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "!=": operator.ne}
@@ -56,7 +56,8 @@ def select(conn: sa.Connection, grid: Grid, facets: Facets, view: View, judgemen
         for experiment in (each for each in grid.experiments if view.of in (None, each.id)):
             found = set(grid.columns[experiment.id].figures).intersection(*_matches(grid, experiment.id, view))
             if view.filter:
-                runs = example_of_each_run(conn, experiment.workspace_id, roots(experiment, None, view.filter))
+                store = run_store(conn, experiment.workspace_id)
+                runs = store.example_of_each_run(roots(experiment, None, view.filter))
                 found &= {example_id.bytes for example_id in runs.values()}
             kept |= found
         examples = [each for each in examples if each in kept]

@@ -12,7 +12,6 @@ from uuid import UUID
 import sqlalchemy as sa
 from fastapi import Query, Response
 
-from tiebreak.server.access import withholding
 from tiebreak.server.access.pages import Page, ReaderPage
 from tiebreak.server.core import clock
 from tiebreak.server.core.bulk import in_batches
@@ -27,6 +26,7 @@ from tiebreak.server.experiments.grid_reading import Grids
 from tiebreak.server.experiments.results import Row, experiments_on, rows_of
 from tiebreak.server.experiments.setups import setup_of
 from tiebreak.server.experiments.trends import trend_of, usual_examples
+from tiebreak.server.feedback.queries import not_withheld
 from tiebreak.server.feedback.stats import summary_stats
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.traces.projects import Project, list_projects
@@ -188,9 +188,7 @@ def _feedback_by_run(conn: sa.Connection, workspace_id: UUID, rows: Sequence[Row
     query = query.filter_by(workspace_id=workspace_id, comparative_experiment_id=None)
     found = defaultdict(list)
     for run_ids in in_batches([run.id for row in rows for run in row.runs]):
-        for each in conn.execute(
-            query.where(feedback.c.run_id.in_(run_ids), *withholding.current().feedback_conditions)
-        ):
+        for each in conn.execute(query.where(feedback.c.run_id.in_(run_ids), *not_withheld())):
             found[each.run_id].append(each)
     return found
 

@@ -15,7 +15,8 @@ import sqlalchemy as sa
 from tiebreak.server.core.bulk import in_batches
 from tiebreak.server.feedback.configs import lower_is_better
 from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.traces.queries import RunQuery, example_of_each_run
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 Outcome = Literal["win", "tie", "mispaired", "incomplete"]
 
@@ -52,9 +53,8 @@ def judgements_of(
     places: dict[UUID, tuple[UUID, UUID]] = {}
     for side in experiment_ids:
         roots = RunQuery(project_ids=[side], is_root=True, reference_example_ids=example_ids)
-        places |= {
-            run_id: (side, example) for run_id, example in example_of_each_run(conn, workspace_id, roots).items()
-        }
+        examples = run_store(conn, workspace_id).example_of_each_run(roots)
+        places |= {run_id: (side, example) for run_id, example in examples.items()}
     query = sa.select(*feedback.c["run_id", "key", "group_id", "score", "comment"])
     query = query.filter_by(comparative_experiment_id=comparative_id, workspace_id=workspace_id)
     grouped = defaultdict(list)

@@ -23,7 +23,8 @@ from tiebreak.server.datasets.versions import version_at
 from tiebreak.server.experiments.output_filter import OutputFilter
 from tiebreak.server.feedback.stats import stats_by_run
 from tiebreak.server.traces.projects import Project, get_project
-from tiebreak.server.traces.queries import Run, RunQuery, example_of_each_run, iter_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 
 _REMEMBERED_ORDERS = 8
 _REMEMBERED_SECONDS = 60
@@ -113,7 +114,7 @@ def rows_of(
 ) -> list[Row]:
     runs, ran = defaultdict(list), defaultdict(set)
     for experiment in experiments:
-        for run in iter_runs(conn, dataset.workspace_id, roots(experiment, ids), with_bodies):
+        for run in run_store(conn, dataset.workspace_id).iter_runs(roots(experiment, ids), with_bodies):
             runs[run.reference_example_id].append(run)
             ran[experiment.id].add(run.reference_example_id)
     examples = as_they_ran(conn, dataset, [(each, ran[each.id]) for each in experiments], ids)
@@ -132,14 +133,15 @@ def roots(experiment: Project, example_ids: Sequence[UUID] | None, run_filter: s
 
 def _ordered_examples(conn: sa.Connection, dataset: Dataset, experiments: list[Project], asked: RowQuery) -> list[UUID]:
     workspace_id, by_id = dataset.workspace_id, {each.id: each for each in experiments}
-    ran = {each.id: example_of_each_run(conn, workspace_id, roots(each, asked.example_ids)) for each in experiments}
+    store = run_store(conn, workspace_id)
+    ran = {each.id: store.example_of_each_run(roots(each, asked.example_ids)) for each in experiments}
     ids = {example_id for runs in ran.values() for example_id in runs.values()}
     for experiment_id, filters in (asked.filters or {}).items():
         if experiment_id not in by_id:
             raise Invalid(f"filters: {experiment_id} is not one of the experiments asked for.")
         matching = set(ran[experiment_id])
         for text in filters:
-            matching &= example_of_each_run(conn, workspace_id, roots(by_id[experiment_id], None, text)).keys()
+            matching &= store.example_of_each_run(roots(by_id[experiment_id], None, text)).keys()
         if filters:
             ids &= {ran[experiment_id][run_id] for run_id in matching}
     positions = {

@@ -19,7 +19,7 @@ from tiebreak.server.experiments import comparative, preferences
 from tiebreak.server.experiments.results import Row, RowPager, RowQuery
 from tiebreak.server.feedback.stats import stats_by_run
 from tiebreak.server.traces import replies
-from tiebreak.server.traces.queries import Run
+from tiebreak.server.traces.runs import Run
 
 router = api_router("experiments")
 

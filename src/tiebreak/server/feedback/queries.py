@@ -1,6 +1,7 @@
 """Reading feedback."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import chain, repeat
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -8,9 +9,16 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from tiebreak.server.access import restrictions, withholding
+from tiebreak.server.access.withholding import Withheld
+from tiebreak.server.core.columns import schema
+from tiebreak.server.core.database import Database
 from tiebreak.server.core.errors import NotFound
+from tiebreak.server.core.hooks import Hook
 from tiebreak.server.core.http import Offset, UtcTime
 from tiebreak.server.feedback.tables import feedback
+
+FIND_HIDDEN = Hook[Callable[[sa.Connection, UUID, Collection[UUID]], set[UUID]]]("find hidden runs and projects")
+"""Given IDs of a workspace's runs, traces and projects, returns at least those that the caller may not see."""
 
 
 class FeedbackQuery(BaseModel):
@@ -29,31 +37,38 @@ class FeedbackQuery(BaseModel):
     limit: Annotated[int, Field(ge=1, le=1000)] = 100
 
 
-def _visible(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
-    query = feedback.select().filter_by(workspace_id=workspace_id).where(*withholding.current().feedback_conditions)
-    query = query.where(*withholding.outside_withheld_traces(feedback.c.run_id))
-    return query.where(~is_hidden(workspace_id)) if restrictions.visible_projects() else query
+def not_withheld(withheld: Withheld | None = None) -> list[sa.ColumnElement[bool]]:
+    """Conditions that keep other reviewers' answers from the caller. They follow the items as those are completed."""
+    if not (withheld := withheld or withholding.current()).queues:
+        return []
+    items = schema.tables["review_items"]  # by name, as it is a later feature's
+    is_open = items.c.queue_id.in_(sorted(withheld.queues)) & items.c.completed_at.is_(None)
+    awaited = sa.exists().where(items.c.id == feedback.c.group_id, is_open).correlate(feedback)
+    return [feedback.c.group_id.is_(None) | (feedback.c.user_id == withheld.reviewer_id) | ~awaited]
 
 
-def is_hidden(
-    workspace_id: UUID,
-    run_id: sa.ColumnElement[Any] = feedback.c.run_id,
-    project_id: sa.ColumnElement[Any] = feedback.c.project_id,
-) -> sa.ColumnElement[bool]:
-    """By its run too, as the sender need not name the project."""
-    return restrictions.is_hidden_run(workspace_id, run_id) | restrictions.is_hidden_project(project_id)
+def hidden_among(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID | None]) -> set[UUID]:
+    """Give the IDs of feedback's runs as well as its projects, since the sender need not name the project."""
+    if not restrictions.current_visibility().hides_runs:
+        return set()
+    named = set(filter(None, ids))
+    return named & Database.of(conn).provider(FIND_HIDDEN)(conn, workspace_id, named)
+
+
+def _ours(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
+    return feedback.select().filter_by(workspace_id=workspace_id).where(*not_withheld())
 
 
 def find_feedback(conn: sa.Connection, workspace_id: UUID, feedback_id: UUID) -> sa.Row[Any]:
-    row = conn.execute(_visible(workspace_id).filter_by(id=feedback_id)).first()
-    if row is None:
+    row = conn.execute(_ours(workspace_id).filter_by(id=feedback_id)).first()
+    if row is None or hidden_among(conn, workspace_id, [row.run_id, row.project_id]):
         raise NotFound(f"No feedback has the ID {feedback_id}.")
     return row
 
 
 def list_feedback(conn: sa.Connection, workspace_id: UUID, asked: FeedbackQuery) -> Sequence[sa.Row[Any]]:
     """Oldest first, so that feedback arriving between two pages shifts neither."""
-    column, query = feedback.c, _visible(workspace_id)
+    column, query = feedback.c, _ours(workspace_id)
     for name, allowed in {
         "run_id": asked.run,
         "key": asked.key,
@@ -73,7 +88,26 @@ def list_feedback(conn: sa.Connection, workspace_id: UUID, asked: FeedbackQuery)
         query = query.where(column.created_at >= asked.min_created_at)
     if asked.max_created_at:
         query = query.where(column.created_at <= asked.max_created_at)
-    return conn.execute(query.order_by(column.created_at, column.id).offset(asked.offset).limit(asked.limit)).all()
+    query = query.order_by(column.created_at, column.id)
+    if not restrictions.current_visibility().hides_runs:
+        return conn.execute(query.offset(asked.offset).limit(asked.limit)).all()
+    end = asked.offset + asked.limit
+    page = _first_visible(conn, workspace_id, query, end)[asked.offset : end]
+    return conn.execute(query.where(column.id.in_(page))).all()
+
+
+def _first_visible(
+    conn: sa.Connection, workspace_id: UUID, query: sa.Select[*tuple[Any, ...]], count: int
+) -> list[UUID]:
+    """Runs may be in another database, so feedback cannot be joined to them."""
+    found: list[UUID] = []
+    brief = query.with_only_columns(*feedback.c["id", "run_id", "project_id"])
+    with conn.execute(brief.execution_options(stream_results=True)) as rows:
+        sizes = chain([min(count, 2000)], repeat(2000))
+        while len(found) < count and (some := rows.fetchmany(next(sizes))):
+            hidden = hidden_among(conn, workspace_id, (each for row in some for each in row[1:]))
+            found += [row.id for row in some if hidden.isdisjoint(row[1:])]
+    return found
 
 
 def shown_feedback(row: sa.Row[Any]) -> dict[str, Any]:

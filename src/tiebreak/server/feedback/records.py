@@ -14,7 +14,6 @@ from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.core import clock, dialects
 from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.columns import Id
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import ApiError, Forbidden, Invalid
 from tiebreak.server.core.http import JsonObject, Name, UtcTime
@@ -142,7 +141,7 @@ def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback])
         row, before = _content(item), stored.get(item.id)
         if before is not None and all(before[name] == row[name] for name in _CONTENT):
             continue
-        if restrictions.hidden() and _touches_hidden(tx.conn, who.workspace_id, item):
+        if restrictions.hidden() and _touches_hidden(tx.conn, who.workspace_id, item, before):
             refused[item.id] = Forbidden(f"Feedback {item.id} is about a project that is restricted to others.")
         elif before is not None and not _may_change(who, before["credential_id"]):
             refused[item.id] = _not_yours(who, item.id)
@@ -197,10 +196,9 @@ def _own(tx: Transaction, who: Principal, feedback_id: UUID) -> sa.Row[Any]:
     return row
 
 
-def _touches_hidden(conn: sa.Connection, workspace_id: UUID, item: NewFeedback) -> bool:
-    stored = sa.exists().where(feedback.c.id == item.id, queries.is_hidden(workspace_id))
-    sent = queries.is_hidden(workspace_id, sa.literal(item.run_id, Id), sa.literal(item.project_id, Id))
-    return bool(conn.scalar(sa.select(stored | sent)))
+def _touches_hidden(conn: sa.Connection, workspace_id: UUID, item: NewFeedback, before: Any) -> bool:
+    stored = [before["run_id"], before["project_id"]] if before else []
+    return bool(queries.hidden_among(conn, workspace_id, [item.run_id, item.project_id, *stored]))
 
 
 def _as_sent(row: sa.Row[Any]) -> dict[str, Any]:

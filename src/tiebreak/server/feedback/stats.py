@@ -13,7 +13,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import withholding
+from tiebreak.server.access.withholding import Withheld
+from tiebreak.server.feedback.queries import not_withheld
 from tiebreak.server.feedback.tables import feedback
 
 Stats = dict[str, dict[str, Any]]
@@ -28,19 +29,13 @@ def stats_by_run(
     conn: sa.Connection, workspace_id: UUID, run_ids: Sequence[UUID], comparative_id: UUID | None = None
 ) -> dict[UUID, Stats]:
     """A run without feedback is absent from the result. With `comparative_id`, only its preferences count."""
-    return _tallied(conn, _of_runs(comparative_id), workspace_id=workspace_id, run_ids=list(run_ids))
-
-
-def stats_by_group(conn: sa.Connection, workspace_id: UUID, runs: sa.Select[Any, Any]) -> dict[Any, Stats]:
-    """Pool feedback over a query of `(group, run ID)` rows, where a group is a project, a thread or anything else."""
-    group, run_id = (members := runs.subquery()).c
-    return _grouped(conn, workspace_id, group, members.join(feedback, feedback.c.run_id == run_id), sa.true())
+    return _tallied(conn, _of_runs(comparative_id), None, workspace_id=workspace_id, run_ids=list(run_ids))
 
 
 def summary_stats(conn: sa.Connection, workspace_id: UUID, project_ids: Sequence[UUID]) -> dict[UUID, Stats]:
     """Feedback on each project as a whole, such as summary evaluators': the API's `session_feedback_stats`."""
     whole = feedback.c.project_id.in_(project_ids) & feedback.c.run_id.is_(None) & feedback.c.thread_id.is_(None)
-    return _grouped(conn, workspace_id, feedback.c.project_id, feedback, whole)
+    return pooled_stats(conn, workspace_id, feedback.c.project_id, feedback, whole)
 
 
 def stats_by_thread(
@@ -48,16 +43,7 @@ def stats_by_thread(
 ) -> dict[str, Stats]:
     """Feedback given to each thread as a whole."""
     whole = (feedback.c.project_id == project_id) & feedback.c.run_id.is_(None) & feedback.c.thread_id.in_(thread_ids)
-    return _grouped(conn, workspace_id, feedback.c.thread_id, feedback, whole)
-
-
-def stats_by_thread_group(
-    conn: sa.Connection, workspace_id: UUID, project_id: UUID, threads: sa.Select[Any, Any]
-) -> dict[Any, Stats]:
-    """Pool feedback given to whole threads over a query of `(group, thread ID)` rows."""
-    group, thread_id = (members := threads.subquery()).c
-    whole = (feedback.c.project_id == project_id) & feedback.c.run_id.is_(None)
-    return _grouped(conn, workspace_id, group, members.join(feedback, feedback.c.thread_id == thread_id), whole)
+    return pooled_stats(conn, workspace_id, feedback.c.thread_id, feedback, whole)
 
 
 @dataclass
@@ -82,14 +68,16 @@ class _Tally:
         return {"n": self.scored or self.answered, **scores, "errors": self.errors, "values": dict(commonest)}
 
 
-def _grouped(
+def pooled_stats(
     conn: sa.Connection,
     workspace_id: UUID,
     group: sa.ColumnElement[Any],
     source: sa.FromClause,
     condition: sa.ColumnElement[bool],
+    withheld: Withheld | None = None,
 ) -> dict[Any, Stats]:
-    return _tallied(conn, _cells(group, source, condition, None), workspace_id=workspace_id)
+    """Return statistics for each value of `group`. `source` is the table of feedback, perhaps joined to another."""
+    return _tallied(conn, _cells(group, source, condition, None), withheld, workspace_id=workspace_id)
 
 
 @lru_cache(maxsize=16)  # every page of runs asks, and building the statement takes longer than running it
@@ -109,9 +97,11 @@ def _cells(
     return query.where(condition, ours, feedback.c.comparative_experiment_id == comparative_id).group_by(*cell)
 
 
-def _tallied(conn: sa.Connection, cells: sa.Select[*tuple[Any, ...]], **values: Any) -> dict[Any, Stats]:
-    if withheld := withholding.current().feedback_conditions:
-        cells = cells.where(*withheld)
+def _tallied(
+    conn: sa.Connection, cells: sa.Select[*tuple[Any, ...]], withheld: Withheld | None, **values: Any
+) -> dict[Any, Stats]:
+    if conditions := not_withheld(withheld):
+        cells = cells.where(*conditions)
     tallies: dict[Any, dict[str, _Tally]] = defaultdict(lambda: defaultdict(_Tally))
     for owner, key, is_error, label, count, scored, total, squares, least, most in conn.execute(cells, values):
         tally = tallies[owner][key]

@@ -27,10 +27,10 @@ from tiebreak.server.monitoring.rollups import Cell
 from tiebreak.server.monitoring.tables import counted_traces, sampled_scores, uncounted_batches
 from tiebreak.server.monitoring.tables import rollups as rollups_table
 from tiebreak.server.traces.deletion import TracesDeleting
-from tiebreak.server.traces.ingest import RunsStored
-from tiebreak.server.traces.outlines import Outline, Served, finished_traces, traces_of
+from tiebreak.server.traces.ingest.storing import RunsStored
 from tiebreak.server.traces.projects import ProjectDeleting, get_project
-from tiebreak.server.traces.unpriced import in_partial_traces
+from tiebreak.server.traces.store import run_store
+from tiebreak.server.traces.store.records import FinishedTrace, ServedPrompt
 
 COUNT_JOB = "monitoring.count"
 _DELAY = timedelta(seconds=1)
@@ -113,8 +113,9 @@ def count_backlog(job: jobs.Job) -> None:
     with job.db.read() as conn:
         batches = _oldest_batches(conn, workspace_id)
         ids = {bytes.fromhex(each) for batch in batches for each in batch.ids}
-        trace_ids = traces_of(conn, workspace_id, [key for batch in batches for key in batch.run_keys], ids)
-        traces, scores = _as_they_are(conn, finished_traces(conn, workspace_id, trace_ids))
+        store = run_store(conn, workspace_id)
+        trace_ids = store.traces_of([key for batch in batches for key in batch.run_keys], ids)
+        traces, scores = _as_they_are(conn, store.finished_traces(trace_ids))
         changes = [
             _Change(conn, counted_traces, workspace_id, trace_ids, traces),
             _Change(conn, sampled_scores, workspace_id, trace_ids, scores),
@@ -183,15 +184,14 @@ def _oldest_batches(conn: sa.Connection, workspace_id: UUID) -> list[sa.Row[Any]
     return taken
 
 
-def _as_they_are(conn: sa.Connection, outlines: list[Outline]) -> tuple[_Rows, _Rows]:
+def _as_they_are(conn: sa.Connection, finished: list[FinishedTrace]) -> tuple[_Rows, _Rows]:
     # Feedback may name a trace rather than its root, whose ID differs when it came through OpenTelemetry.
-    subjects = [{*each.run_ids, each.root.trace_id} for each in outlines]
+    subjects = [{*each.run_ids, each.root.trace_id} for each in finished]
     given = _scores_by_run(conn, set().union(*subjects))
-    costed = [each.root.key for each in outlines if len(each.run_ids) > 1 and each.root.total.total_cost is not None]
-    partly_priced = in_partial_traces(conn, costed)
     traces: _Rows = {}
     scores: _Rows = {}
-    for (root, _, prompts), ids in zip(outlines, subjects, strict=True):
+    for trace, ids in zip(finished, subjects, strict=True):
+        root, prompts = trace.root, trace.prompts
         assert root.project_key and root.trace_id and root.start_time is not None and root.end_time is not None
         its_own = [row for each in ids for row in given.get((root.workspace_id, each), ())]
         totals = _totals(its_own) if its_own else {}
@@ -202,9 +202,9 @@ def _as_they_are(conn: sa.Connection, outlines: list[Outline]) -> tuple[_Rows, _
             root.total.total_tokens or 0,
             root.total.total_cost or 0.0,
             jsoncodec.dumps(totals) if totals else None,
-            bool(root.total.total_tokens) and (root.total.total_cost is None or root.key in partly_priced),
+            bool(root.total.total_tokens) and (root.total.total_cost is None or trace.is_partly_priced),
         )
-        for index, served in enumerate(prompts or [Served("", "", "")]):
+        for index, served in enumerate(prompts or [ServedPrompt("", "", "")]):
             place = _Place(root.workspace_id, root.project_key, root.trace_id, root.id, root.start_time, *served)
             identity = (root.project_key, root.trace_id, served.prompt)
             traces[identity] = (*place, index == 0, *figures)

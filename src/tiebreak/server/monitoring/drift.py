@@ -18,7 +18,8 @@ from tiebreak.server.policies import history
 from tiebreak.server.policies.store import StoredPolicy, list_policies
 from tiebreak.server.prompts.commits import find_commit
 from tiebreak.server.traces.projects import list_projects
-from tiebreak.server.traces.queries import Run, RunQuery, find_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 from tiebreak.templates import read_manifest
 from tiebreak.templates.references import CANARY
 
@@ -114,7 +115,7 @@ def _evaluated(conn: sa.Connection, workspace_id: UUID, comparison_id: UUID, pro
 
 def _calls_by_trace(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> list[set[Call]]:
     by_trace: dict[UUID, set[Call]] = {}
-    runs, more = find_runs(conn, workspace_id, query, _CALLS_READ)
+    runs, more = run_store(conn, workspace_id).find_runs(query, _CALLS_READ)
     for run in runs:
         if call := _call_of(run):
             by_trace.setdefault(run.trace_id, set()).add(call)

@@ -34,9 +34,9 @@ from tiebreak.server.monitoring.tables import counted_traces, sampled_scores
 from tiebreak.server.policies.store import StoredPolicy, policy_of_prompt
 from tiebreak.server.reviews.contents import NewItem, add_items
 from tiebreak.server.reviews.queues import NewQueue, QueueQuery, create_queue, list_queues
-from tiebreak.server.traces.attachments import read_attachments
 from tiebreak.server.traces.projects import list_projects
-from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 
 _MOST_SCANNED = 100_000
 _MOST_READ = 2000
@@ -67,7 +67,7 @@ class Collected:
 
 def failing_runs(conn: sa.Connection, incident: Incident, limit: int) -> list[Run]:
     """Return the roots of the newest failing traces."""
-    return list(iter_runs(conn, incident.workspace_id, RunQuery(ids=_failing_ids(conn, incident, limit))))
+    return list(run_store(conn, incident.workspace_id).iter_runs(RunQuery(ids=_failing_ids(conn, incident, limit))))
 
 
 def policy_for(conn: sa.Connection, incident: Incident) -> StoredPolicy | None:
@@ -159,12 +159,13 @@ def _new_drafts(
     run_ids = _failing_ids(tx.conn, incident, _MOST_READ)
     example_ids = {run_id: example_id_of(dataset.id, run_id) for run_id in run_ids}
     taken = examples.homes_of(tx.conn, who.workspace_id, example_ids.values())  # what was deleted stays out
-    for run in iter_runs(tx.conn, who.workspace_id, RunQuery(ids=run_ids)):
+    store = run_store(tx.conn, who.workspace_id)
+    for run in store.iter_runs(RunQuery(ids=run_ids)):
         metadata = {"source": "production", "incident": str(incident.id)}
         draft = Draft(
             example_ids[run.id], target_inputs(run), None, metadata, source_run_id=run.id, origin=f"Run {run.id}"
         )
-        draft.use_source_run_attachments = [file.name for file in read_attachments(tx.conn, run.key)]
+        draft.use_source_run_attachments = [file.name for file in store.read_attachments(run.key)]
         try:
             digest = _as_stored(tx, who, dataset, draft)
         except Invalid as error:

@@ -7,7 +7,7 @@ from tiebreak.server.policies.store import PolicyStored
 from tiebreak.server.prompts.events import TagDeleting, TagMoved
 from tiebreak.server.releases.events import ReleaseMoved
 from tiebreak.server.traces.deletion import TracesDeleting
-from tiebreak.server.traces.ingest import RunsStored
+from tiebreak.server.traces.ingest.storing import RunsStored
 from tiebreak.server.traces.projects import ProjectDeleting
 
 

@@ -12,17 +12,18 @@ from tiebreak.server.monitoring.watches import settings_of
 from tiebreak.server.policies.store import StoredPolicy, list_policies
 from tiebreak.server.policies.traffic import live_projects
 from tiebreak.server.prompts.moves import list_tags
-from tiebreak.server.traces.served import sightings
+from tiebreak.server.traces.store import run_store
 
 _RECENT = timedelta(days=30)
 
 
 def find(conn: sa.Connection, who: Principal, doomed: Doomed) -> Iterator[Dependents]:
     projects = [each for each in live_projects(conn, who.workspace_id) if each.id == doomed.id]
+    store = run_store(conn, who.workspace_id)
 
     def has_traffic(stored: StoredPolicy) -> bool:
         return any(
-            any(sightings(conn, projects, tag.prompt, [tag.commit], [tag.tag], clock.now() - _RECENT, most=1))
+            any(store.prompt_uses(projects, tag.prompt, [tag.commit], [tag.tag], clock.now() - _RECENT, most=1))
             for tag in list_tags(conn, who.workspace_id, stored.policy.prompts)
         )
 

@@ -22,7 +22,7 @@ from tiebreak.server.core.errors import Invalid, NotFound
 from tiebreak.server.datasets.examples import example_not_found, find_examples
 from tiebreak.server.playground import held_out_examples
 from tiebreak.server.playground.drafts import PromptDraft, read_json, template_of
-from tiebreak.server.traces import ingest
+from tiebreak.server.traces.ingest.storing import prepare_runs, store_all_runs
 from tiebreak.templates import Template
 from tiebreak.templates.models import CONNECTION_KEY
 
@@ -189,7 +189,7 @@ def _trace(server: Server, who: Principal, call: PlaygroundCall) -> bool:
     }
     try:
         with server.db.write() as tx:
-            ingest.store_all(tx, who, ingest.prepare([run]))
+            store_all_runs(tx, who, prepare_runs([run]))
     except TiebreakError as error:  # the answer is still worth showing
         log.warning("Cannot trace a playground call: %s", error)
         return False

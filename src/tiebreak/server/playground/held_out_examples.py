@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from tiebreak.server.core.errors import Forbidden
 from tiebreak.server.datasets.examples import Example, last_revisions, revisions
 from tiebreak.server.policies.held_out import in_workspace
-from tiebreak.server.traces.queries import Run, RunQuery, find_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 
 
 def splits(conn: sa.Connection, workspace_id: UUID) -> set[str]:
@@ -24,7 +25,7 @@ def refuse_examples(conn: sa.Connection, workspace_id: UUID, examples: list[Exam
 
 
 def refuse_run(conn: sa.Connection, workspace_id: UUID, run: Run) -> None:
-    roots = find_runs(conn, workspace_id, RunQuery(trace_ids=[run.trace_id], is_root=True), limit=1).runs
+    roots = run_store(conn, workspace_id).find_runs(RunQuery(trace_ids=[run.trace_id], is_root=True), limit=1).runs
     ids = [each.reference_example_id for each in (run, *roots) if each.reference_example_id]
     with suppress(ValueError):  # how an evaluator's trace names its example
         ids.append(UUID(str(run.metadata.get("reference_example_id"))))

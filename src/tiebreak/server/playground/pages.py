@@ -17,7 +17,8 @@ from tiebreak.server.playground import answers, held_out_examples
 from tiebreak.server.playground.drafts import DraftMessage, PromptDraft, draft_of
 from tiebreak.server.playground.traced_calls import template_of_run
 from tiebreak.server.prompts import commits, repos
-from tiebreak.server.traces.queries import Run, get_run
+from tiebreak.server.traces.runs import Run
+from tiebreak.server.traces.store import run_store
 from tiebreak.templates import read_manifest
 from tiebreak.templates.models import CONNECTION_KEY
 from tiebreak.templates.references import SHORT_HASH, split_reference
@@ -86,7 +87,7 @@ def _from_commit(conn: sa.Connection, workspace_id: UUID, reference: str) -> dic
 
 
 def _from_run(conn: sa.Connection, page: Page, run_id: UUID) -> dict[str, Any]:
-    run = get_run(conn, page.who.workspace_id, run_id)
+    run = run_store(conn, page.who.workspace_id).get_run(run_id)
     held_out_examples.refuse_run(conn, page.who.workspace_id, run)
     return {
         "draft": draft_of(template_of_run(run)),

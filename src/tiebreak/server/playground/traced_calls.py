@@ -5,7 +5,7 @@ from typing import Any
 from tiebreak.llm.spec import PROVIDERS
 from tiebreak.server.core.errors import Invalid
 from tiebreak.server.datasets.chat_formats import openai_messages, openai_tools, take_conversation
-from tiebreak.server.traces.queries import Run
+from tiebreak.server.traces.runs import Run
 from tiebreak.templates import Message, ModelSettings, Template, TemplateError
 from tiebreak.templates.models import OPENAI_PARAMETERS
 

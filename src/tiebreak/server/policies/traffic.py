@@ -16,8 +16,9 @@ from tiebreak.server.policies.history import held_by
 from tiebreak.server.policies.store import StoredPolicy
 from tiebreak.server.prompts import commits, moves
 from tiebreak.server.prompts.runtimes import connected_runtimes
-from tiebreak.server.traces import served
 from tiebreak.server.traces.projects import Project, list_projects
+from tiebreak.server.traces.store import run_store
+from tiebreak.server.traces.store.records import ServedPrompt
 from tiebreak.templates.references import CANARY
 
 WINDOW = timedelta(hours=1)
@@ -81,7 +82,7 @@ def _serving_of(conn: sa.Connection, stored: StoredPolicy, projects: list[Projec
         if runtime.canary:
             entry(CANARY, runtime.canary).runtimes += 1
     hashes = commits.hashes_of(conn, workspace_id, prompt)
-    seen = list(served.sightings(conn, projects, prompt, hashes, tags, earliest, _MOST_RUNS))
+    seen = list(run_store(conn, workspace_id).prompt_uses(projects, prompt, hashes, tags, earliest, _MOST_RUNS))
     counted = Counter(each.commit for each in seen)
     oldest = {each.commit: each.at for each in sorted(seen, key=lambda each: each.at, reverse=True)}
     for commit, tag, at in seen:
@@ -108,7 +109,8 @@ def staged_traces(conn: sa.Connection, stored: StoredPolicy, tag: str, next_tag:
     for prompt in stored.policy.prompts:
         held = moves.find_tag(conn, stored.workspace_id, prompt, tag)
         if held and held.commit != live.get(prompt):
-            count = partial(served.count_traces, conn, projects, prompt, held.commit, tag, held.created_at)
+            served = ServedPrompt(prompt, held.commit, tag)
+            count = partial(run_store(conn, stored.workspace_id).count_served_traces, projects, served, held.created_at)
             # Given enough traffic, a commit that nearly always fails would reach any number of clean traces.
             failed = count(_MOST_FAILED, clean=False)
             needed = max(asked, failed + 1)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -29,9 +29,10 @@ from tiebreak.server.evaluators import sent
 from tiebreak.server.evaluators.actions import RULE_MATCHED
 from tiebreak.server.monitoring import counting
 from tiebreak.server.privacy import lessons, purging, settings, spellings, subjects
-from tiebreak.server.traces import deletion, rows
+from tiebreak.server.traces.ingest.rejections import delete_rejections, rejections_where
+from tiebreak.server.traces.packing import THREAD_KEYS
 from tiebreak.server.traces.projects import Project, list_projects
-from tiebreak.server.traces.tables import rejected_items, run_bodies, runs
+from tiebreak.server.traces.store import run_store
 
 _AT_ONCE = 200
 _WAIT_FOR_COUNTING = 30  # seconds
@@ -62,7 +63,7 @@ class _Findings:
     traces: dict[int, set[UUID]] = field(default_factory=lambda: defaultdict(set))
     """By project key."""
     run_ids: set[UUID] = field(default_factory=set)
-    early_patches: set[int] = field(default_factory=set)
+    waiting_patches: set[UUID] = field(default_factory=set)
     examples: list[UUID] = field(default_factory=list)
     taught: set[str] = field(default_factory=set)
     rejected: list[int] = field(default_factory=list)
@@ -73,7 +74,7 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
     """Work in short transactions, traces last: after a crash the same request finds whatever is left."""
     who.require(Permission.ADMINISTER)
     db, value = server.db, asked.user or asked.thread or ""
-    usual = subjects.USER_KEYS if asked.user else rows.THREAD_KEYS
+    usual = subjects.USER_KEYS if asked.user else THREAD_KEYS
     keys = sorted({asked.metadata_key, asked.metadata_key.strip()}) if asked.metadata_key else usual
     with db.read() as conn:
         projects = {project.key: project for project in list_projects(conn, who.workspace_id)}
@@ -118,7 +119,7 @@ def _erase_traces(tx: Transaction, who: Principal, project: Project, trace_ids: 
     if settings.holds_evidence(project):
         purging.blank_traces(tx, who.workspace_id, trace_ids)
         return
-    members = deletion.rows_of_traces(tx.conn, who.workspace_id, trace_ids)
+    members = run_store(tx.conn, who.workspace_id).trace_members(trace_ids)
     run_ids, threads = [UUID(bytes=row.id) for row in members], {row.thread_id for row in members if row.thread_id}
     purging.blank_threads(tx, who.workspace_id, project.id, [unescape_text(each) for each in threads])
     purging.blank_traces(tx, who.workspace_id, purging.assessments_of(tx.conn, who.workspace_id, run_ids))
@@ -126,31 +127,27 @@ def _erase_traces(tx: Transaction, who: Principal, project: Project, trace_ids: 
 
 
 def _remove_strays(tx: Transaction, workspace_id: UUID, found: _Findings) -> None:
-    rows.lock_runs(tx, workspace_id)
-    still_early = [row for row in _early_patches(tx.conn, workspace_id) if row.key in found.early_patches]
-    deletion.remove_runs(tx.conn, workspace_id, still_early)
-    for some in in_batches(found.rejected):
-        tx.conn.execute(rejected_items.delete().where(rejected_items.c.id.in_(some)))
+    run_store(tx, workspace_id).delete_waiting_patches(found.waiting_patches)
+    delete_rejections(tx, found.rejected)
     sent.forget(tx, found.deliveries)
 
 
 def _find(
     conn: sa.Connection, workspace_id: UUID, projects: Collection[int], digests: set[int], spelled: set[str]
 ) -> _Findings:
-    found = _Findings()
-    trace_ids = subjects.traces_labelled(conn, projects, digests)
-    for row in deletion.rows_of_traces(conn, workspace_id, trace_ids):
+    found, store = _Findings(), run_store(conn, workspace_id)
+    trace_ids = store.traces_labelled(projects, digests)
+    for row in store.trace_members(trace_ids):
         found.run_ids.add(UUID(bytes=row.id))
         if row.project_key is not None:
             found.traces[row.project_key].add(UUID(bytes=row.trace_id))
-    for row in _early_patches(conn, workspace_id):
-        body = rows.read_body(conn.execute(sa.select(run_bodies.c.body).filter_by(run_key=row.key)).scalar_one())
-        if UUID(bytes=row.id) in found.run_ids or subjects.carries(body.get("extra", {}).get("metadata"), digests):
-            found.early_patches.add(row.key)
-            found.run_ids.add(UUID(bytes=row.id))
+    for patch in store.waiting_patches():
+        if (run_id := UUID(bytes=patch.id)) in found.run_ids or subjects.carries(patch.metadata, digests):
+            found.waiting_patches.add(run_id)
+            found.run_ids.add(run_id)
     found.examples, quoting = _copies(conn, workspace_id, digests, found.run_ids | trace_ids)
     found.taught = lessons.turns_of(conn, workspace_id, digests | lessons.marks_of([*quoting, *found.examples]))
-    found.rejected = list(_rejected(conn, workspace_id, _mentions(spelled, found.run_ids | trace_ids)))
+    found.rejected = rejections_where(conn, workspace_id, _mentions(spelled, found.run_ids | trace_ids))
     ids = {*found.run_ids, *found.examples}
     found.deliveries = sent.carrying(
         conn, workspace_id, RULE_MATCHED, lambda payload: sent.names_any(payload, ids) or _carries_run(payload, digests)
@@ -176,15 +173,10 @@ def _copies(
         trace_ids = purging.assessments_of(conn, workspace_id, list(run_ids))
         for dataset_id, ids in by_dataset.items():
             trace_ids |= purging.traces_on_examples(conn, workspace_id, dataset_id, ids)
-        members = {UUID(bytes=row.id) for row in deletion.rows_of_traces(conn, workspace_id, trace_ids)}
+        members = {UUID(bytes=row.id) for row in run_store(conn, workspace_id).trace_members(trace_ids)}
         run_ids, fresh = (trace_ids | members) - seen, set()
         seen |= run_ids
     return [each for each in reversed(examples) if each in history.unerased], seen
-
-
-def _early_patches(conn: sa.Connection, workspace_id: UUID) -> list[rows.Row]:
-    keys = sa.select(runs.c.key).filter_by(project_key=None, workspace_id=workspace_id)
-    return deletion.rows_by_key(conn, conn.scalars(keys).all())
 
 
 def _mentions(spelled: set[str], ids: set[UUID]) -> Callable[[bytes], bool]:
@@ -192,13 +184,6 @@ def _mentions(spelled: set[str], ids: set[UUID]) -> Callable[[bytes], bool]:
     forms = {form for text in spelled for form in (text.encode(errors="replace"), jsoncodec.dumps(text)[1:-1])}
     mention = re.compile(rb"(?<![\w.:-])(?:%b)(?![\w-])|: ?(?:%b)[,}]" % ((b"|".join(map(re.escape, forms)),) * 2))
     return lambda text: bool(mention.search(text)) or sent.names_any(text, ids)
-
-
-def _rejected(conn: sa.Connection, workspace_id: UUID, mentions: Callable[[bytes], bool]) -> Iterator[int]:
-    query = sa.select(*rejected_items.c["id", "item", "payload"]).filter_by(workspace_id=workspace_id)
-    for item_id, item, payload in conn.execute(query.execution_options(yield_per=20)):
-        if mentions(b"%b %b" % (item.encode(errors="replace"), payload)):
-            yield item_id
 
 
 def _carries_run(payload: bytes, digests: set[int]) -> bool:

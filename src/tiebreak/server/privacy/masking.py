@@ -15,7 +15,8 @@ from tiebreak.server.feedback.records import FeedbackSaving
 from tiebreak.server.privacy import settings
 from tiebreak.server.privacy.masker import Masker
 from tiebreak.server.traces.projects import Project, list_projects
-from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 
 _EXAMPLE_FIELDS = ("inputs", "outputs", "metadata")
 _FEEDBACK_FIELDS = ("value", "comment", "correction", "extra")
@@ -67,7 +68,7 @@ def mask_feedback(tx: Transaction, event: FeedbackSaving) -> None:
     for items in in_batches(event.items):
         query = RunQuery(ids=[item.run_id for item in items if item.run_id])
         homes: dict[UUID | None, UUID] = {
-            run.id: run.project.id for run in iter_runs(conn, workspace_id, query, with_bodies=False)
+            run.id: run.project.id for run in run_store(conn, workspace_id).iter_runs(query, with_bodies=False)
         }
         for item in items:
             if (home := homes.get(item.run_id, item.project_id)) and home not in masks:

@@ -27,10 +27,10 @@ from tiebreak.server.privacy import lessons, subjects
 from tiebreak.server.privacy.subjects import QUOTED_RUN_KEYS
 from tiebreak.server.privacy.tables import extended_runs
 from tiebreak.server.reviews.tables import items
-from tiebreak.server.traces import deletion, rows
-from tiebreak.server.traces.projects import Project, ProjectDeleting
-from tiebreak.server.traces.queries import RunQuery, iter_runs
-from tiebreak.server.traces.tables import labels, projects, runs
+from tiebreak.server.traces import deletion
+from tiebreak.server.traces.projects import Project, ProjectDeleting, list_projects
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 from tiebreak.server.webhooks.news import VERDICT
 
 _SCRUB_DELAY = timedelta(seconds=3)  # so that a script deleting one example after another shares a scrub
@@ -42,14 +42,14 @@ def remove_traces(
 ) -> None:
     """Threads that this leaves empty lose their feedback and queue items too."""
     workspace_id = who.workspace_id
-    removed = deletion.remove_traces(tx, who, project.key, project.id, trace_ids, is_expiry)
+    removed = deletion.remove_traces(tx, who, project, trace_ids, is_expiry)
     for some in in_batches([*trace_ids, *(UUID(bytes=row.id) for row in removed)]):
         tx.conn.execute(
             extended_runs.delete().where(extended_runs.c.run_id.in_(some)).filter_by(workspace_id=workspace_id)
         )
     for threads in in_batches(list({unescape_text(row.thread_id) for row in removed if row.thread_id})):
-        living = sa.select(runs.c.thread_id).filter_by(project_key=project.key).where(runs.c.thread_id.in_(threads))
-        forget_threads(tx, workspace_id, project.id, set(threads) - set(tx.conn.scalars(living.distinct())))
+        living = run_store(tx.conn, workspace_id).existing_threads(project, threads)
+        forget_threads(tx, workspace_id, project.id, set(threads) - living)
 
 
 def forget_threads(tx: Transaction, workspace_id: UUID, project_id: UUID | None, threads: Collection[str]) -> None:
@@ -66,14 +66,14 @@ def forget_threads(tx: Transaction, workspace_id: UUID, project_id: UUID | None,
 @restrictions.lifted()
 def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID]) -> None:
     """Take the content out of traces, of their feedback and of evaluators' traces of them. IDs and scores stay."""
-    rows.lock_runs(tx, workspace_id)
+    store = run_store(tx, workspace_id)
     seen: set[UUID] = set()
     while trace_ids := set(trace_ids) - seen:
         seen |= trace_ids
-        found = deletion.rows_of_traces(tx.conn, workspace_id, trace_ids)
+        found = store.trace_members(trace_ids)
         run_ids = [UUID(bytes=row.id) for row in found]
         trace_ids = assessments_of(tx.conn, workspace_id, run_ids)
-        deletion.blank_runs(tx, workspace_id, found)
+        store.blank_runs(found)
         keys = [row.key for row in found]
         sent.forget_runs(tx, workspace_id, RunQuery(keys=keys))
         tasks.blank(tx, workspace_id, bulk.among(rule_tasks.c.run_key, keys))
@@ -97,14 +97,14 @@ def blank_threads(tx: Transaction, workspace_id: UUID, project_id: UUID, threads
 def traces_deleting(tx: Transaction, event: deletion.TracesDeleting) -> None:
     """Once a run has gone, nothing would tell an erasure whose the copies of it are. So they go with it."""
     workspace_id = event.who.workspace_id
-    if tx.conn.scalar(_quoted_runs(tx.conn, workspace_id).limit(1)) is not None:
+    if _quoted_runs(tx.conn, workspace_id, limit=1):
         _blank_quotations(tx, workspace_id, RunQuery(project_ids=[event.project_id], trace_ids=list(event.trace_ids)))
 
 
 def project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
     """As for its traces. The copies of an experiment's runs are found by their example."""
     workspace_id, quoted = event.who.workspace_id, []
-    for value in () if event.project.is_experiment else tx.conn.scalars(_quoted_runs(tx.conn, workspace_id)):
+    for value in () if event.project.is_experiment else _quoted_runs(tx.conn, workspace_id):
         with suppress(ValueError):
             quoted.append(UUID(value))
     for some in in_batches(quoted):
@@ -114,7 +114,7 @@ def project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
 def _blank_quotations(
     tx: Transaction, workspace_id: UUID, quoted: RunQuery, keys: Sequence[str] = QUOTED_RUN_KEYS
 ) -> None:
-    run_ids = [run.id for run in iter_runs(tx.conn, workspace_id, quoted, with_bodies=False)]
+    run_ids = [run.id for run in run_store(tx.conn, workspace_id).iter_runs(quoted, with_bodies=False)]
     blank_traces(tx, workspace_id, _traces_naming(tx.conn, workspace_id, keys, run_ids))
 
 
@@ -136,7 +136,7 @@ def traces_on_examples(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID
     trace_ids |= _traces_naming(conn, workspace_id, ["reference_example_id"], ids)
     for some in in_batches(ids):
         query = RunQuery(reference_example_ids=some)
-        trace_ids |= {run.trace_id for run in iter_runs(conn, workspace_id, query, with_bodies=False)}
+        trace_ids |= {run.trace_id for run in run_store(conn, workspace_id).iter_runs(query, with_bodies=False)}
     return trace_ids
 
 
@@ -173,13 +173,13 @@ def _traces_naming(
     conn: sa.Connection, workspace_id: UUID, keys: Sequence[str], ids: Collection[UUID | str]
 ) -> set[UUID]:
     digests = subjects.digests_for(keys, [str(each) for each in ids])
-    return subjects.traces_labelled(conn, _tracing_projects(conn, workspace_id), digests)
+    return run_store(conn, workspace_id).traces_labelled(_tracing_projects(conn, workspace_id), digests)
 
 
-def _tracing_projects(conn: sa.Connection, workspace_id: UUID) -> Sequence[int]:
-    return conn.scalars(sa.select(projects.c.key).filter_by(workspace_id=workspace_id, reference_dataset_id=None)).all()
+def _tracing_projects(conn: sa.Connection, workspace_id: UUID) -> list[int]:
+    return [project.key for project in list_projects(conn, workspace_id, is_experiment=False, with_hidden=True)]
 
 
-def _quoted_runs(conn: sa.Connection, workspace_id: UUID) -> sa.Select[str]:
-    ours = bulk.among(labels.c.project_key, _tracing_projects(conn, workspace_id))
-    return sa.select(labels.c.value).where(ours, labels.c.is_tag == sa.false(), labels.c.name.in_(QUOTED_RUN_KEYS))
+def _quoted_runs(conn: sa.Connection, workspace_id: UUID, limit: int | None = None) -> Sequence[str]:
+    project_keys = _tracing_projects(conn, workspace_id)
+    return run_store(conn, workspace_id).metadata_values(project_keys, QUOTED_RUN_KEYS, limit=limit)

@@ -18,10 +18,11 @@ from tiebreak.server.feedback.records import FeedbackSaved
 from tiebreak.server.privacy import purging, settings
 from tiebreak.server.privacy.settings import Privacy, PrivacyChanged, ProjectPrivacy
 from tiebreak.server.privacy.tables import extended_runs
-from tiebreak.server.traces import deletion, rows
-from tiebreak.server.traces.projects import Project, list_projects
-from tiebreak.server.traces.queries import RunQuery, find_runs
-from tiebreak.server.traces.tables import rejected_items, runs
+from tiebreak.server.traces import deletion
+from tiebreak.server.traces.ingest.rejections import expire_rejections
+from tiebreak.server.traces.projects import Project, list_projects, lock_runs
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 SWEEP_JOB = "privacy.expire"
 GRACE = timedelta(minutes=10)
@@ -54,7 +55,7 @@ def sweep(job: jobs.Job) -> None:
     """The payload holds how far the sweep has come: a project, a cursor in it, and the traces removed from it."""
     who = Principal(job.workspace_id, UUID(int=0), None, "retention", Role.OWNER)
     with job.finish(locking=_lane(job.workspace_id)) as tx:
-        rows.lock_runs(tx, job.workspace_id)
+        lock_runs(tx, job.workspace_id)
         workspace, own = (
             settings.of_workspace(tx.conn, who.workspace_id),
             settings.of_projects(tx.conn, who.workspace_id),
@@ -76,7 +77,7 @@ def sweep(job: jobs.Job) -> None:
 
 def _expire_some(tx: Transaction, who: Principal, project: Project, chosen: Privacy, place: Any) -> dict[str, Any]:
     query = RunQuery(project_ids=[project.id], started_before=_cutoff(chosen.base_days), oldest_first=True)
-    page = find_runs(tx.conn, who.workspace_id, query, RUNS_AT_ONCE, place.get("cursor"), with_bodies=False)
+    page = run_store(tx.conn, who.workspace_id).find_runs(query, RUNS_AT_ONCE, place.get("cursor"), with_bodies=False)
     expired = _expired(tx.conn, project, chosen, {run.trace_id for run in page.runs})
     if expired:
         purging.remove_traces(tx, who, project, expired, is_expiry=True)
@@ -90,7 +91,7 @@ def _expire_some(tx: Transaction, who: Principal, project: Project, chosen: Priv
 
 def _expired(conn: sa.Connection, project: Project, chosen: Privacy, trace_ids: set[UUID]) -> Sequence[UUID]:
     """A trace goes whole, once its newest run is past the period."""
-    members = deletion.rows_of_traces(conn, project.workspace_id, trace_ids)
+    members = run_store(conn, project.workspace_id).trace_members(trace_ids)
     extended: set[bytes] = set()
     for some in in_batches([*trace_ids, *(UUID(bytes=row.id) for row in members)]):
         marks = sa.select(extended_runs.c.run_id).where(extended_runs.c.run_id.in_(some))
@@ -106,14 +107,8 @@ def _expire_strays(tx: Transaction, workspace_id: UUID, cutoff: datetime) -> Non
     """Runs in the log of deliveries, rejected items, and patches whose run never came."""
     sent = deliveries.delete().filter_by(workspace_id=workspace_id, event=RULE_MATCHED.name)
     tx.conn.execute(sent.where(deliveries.c.created_at < cutoff, deliveries.c.state != "pending"))
-    tx.conn.execute(
-        rejected_items.delete().filter_by(workspace_id=workspace_id).where(rejected_items.c.created_at < cutoff)
-    )
-    early = (
-        sa.select(runs.c.key).filter_by(project_key=None, workspace_id=workspace_id).where(runs.c.written_at < cutoff)
-    )
-    keys = tx.conn.scalars(early.limit(10 * RUNS_AT_ONCE)).all()
-    deletion.remove_runs(tx.conn, workspace_id, deletion.rows_by_key(tx.conn, keys))
+    expire_rejections(tx, workspace_id, cutoff)
+    run_store(tx, workspace_id).delete_waiting_patches(written_before=cutoff, limit=10 * RUNS_AT_ONCE)
 
 
 def _schedule(tx: Transaction, workspace_id: UUID, place: dict[str, Any], delay: timedelta) -> None:

@@ -7,10 +7,9 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import bulk
 from tiebreak.server.privacy import settings
 from tiebreak.server.privacy.masker import Masker
-from tiebreak.server.traces.tables import labels
+from tiebreak.server.traces.store import RunStore, run_store
 
 _TAGGED = re.compile(r"\[[A-Z][A-Z0-9_]*:([a-p]{12})\]")
 _LONGEST_SEARCHED = 256
@@ -25,7 +24,9 @@ def for_filter(
         return values
     masker = settings.masker_for(conn, workspace_id)
     found = values | _computed(masker, used, keys, values)
-    return found if used.keys() == {masker.version} else found | _stored(conn, masker, project_keys, keys, values)
+    if used.keys() == {masker.version}:
+        return found
+    return found | _stored(run_store(conn, workspace_id), masker, project_keys, keys, values)
 
 
 def for_erasure(
@@ -34,7 +35,8 @@ def for_erasure(
     """The same, and spaces around the ID do not count, whether they were typed or traced."""
     masker, values = settings.masker_for(conn, workspace_id), {value, value.strip()}
     computed = _computed(masker, settings.masks_used(conn, workspace_id), keys, values)
-    return values | computed | _stored(conn, masker, project_keys, keys, {value.strip()}, ignore_spaces=True)
+    stored = _stored(run_store(conn, workspace_id), masker, project_keys, keys, {value.strip()}, ignore_spaces=True)
+    return values | computed | stored
 
 
 def _computed(masker: Masker, used: dict[str, list[str]], keys: Collection[str], values: set[str]) -> set[str]:
@@ -46,7 +48,7 @@ def _computed(masker: Masker, used: dict[str, list[str]], keys: Collection[str],
 
 
 def _stored(
-    conn: sa.Connection,
+    store: RunStore,
     masker: Masker,
     project_keys: Sequence[int],
     keys: Collection[str],
@@ -55,10 +57,8 @@ def _stored(
 ) -> set[str]:
     """Removed patterns are not kept, but a placeholder's hash tells which part of a value it stands for."""
     parts = {masker.tag(part): part for value in values for part in _parts(value)}
-    query = sa.select(labels.c.value).where(bulk.among(labels.c.project_key, project_keys))
-    query = query.where(labels.c.is_tag == sa.false(), labels.c.name.in_(keys) if keys else sa.true())
     found = set()
-    for stored in conn.scalars(query if ignore_spaces else query.where(labels.c.value.contains("]"))):
+    for stored in store.metadata_values(project_keys, keys, containing="" if ignore_spaces else "]"):
         original = _TAGGED.sub(lambda placeholder: parts.get(placeholder[1], placeholder[0]), stored)
         if (original.strip() if ignore_spaces else original) in values:
             found.add(stored)

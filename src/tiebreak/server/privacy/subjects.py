@@ -17,9 +17,9 @@ from tiebreak.server.datasets.events import DatasetDeleting, ExamplesWriting
 from tiebreak.server.datasets.examples import bodies, last_revisions, revisions, with_bodies
 from tiebreak.server.privacy.tables import example_subjects
 from tiebreak.server.traces.labels import Label, label, labels_of
-from tiebreak.server.traces.queries import Run, RunQuery, example_of_each_run, iter_runs
-from tiebreak.server.traces.rows import THREAD_KEYS
-from tiebreak.server.traces.tables import run_labels, runs
+from tiebreak.server.traces.packing import THREAD_KEYS
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 
 USER_KEYS = ("user_id", "userId", "user", "user.id", "enduser.id")
 QUOTED_RUN_KEYS = ("reference_run_id", "scored_run_id")
@@ -32,12 +32,6 @@ def digests_for(keys: Collection[str], values: Collection[str]) -> set[int]:
 
 def carries(metadata: dict[str, Any] | None, digests: set[int]) -> bool:
     return any(each.digest in digests for each in _labels(metadata))
-
-
-def traces_labelled(conn: sa.Connection, project_keys: Collection[int], digests: set[int]) -> set[UUID]:
-    labelled = sa.select(runs.c.trace_id).join_from(run_labels, runs, runs.c.key == run_labels.c.run_key)
-    wanted = (bulk.among(run_labels.c.project_key, project_keys), bulk.among(run_labels.c.digest, digests))
-    return set(conn.scalars(labelled.where(*wanted)))
 
 
 class History(NamedTuple):
@@ -94,8 +88,9 @@ def note_origins(tx: Transaction, event: ExamplesWriting) -> None:
 
 def origins_of(conn: sa.Connection, workspace_id: UUID, subject: UUID) -> tuple[set[UUID], set[int]]:
     """Return the IDs that a run's or an example's content goes by, and the digests of its users and threads."""
-    of_trace = RunQuery(trace_ids=[run.trace_id for run in iter_runs(conn, workspace_id, RunQuery(ids=[subject]))])
-    ids = {subject, *example_of_each_run(conn, workspace_id, of_trace).values()}
+    store = run_store(conn, workspace_id)
+    of_trace = RunQuery(trace_ids=[run.trace_id for run in store.iter_runs(RunQuery(ids=[subject]))])
+    ids = {subject, *store.example_of_each_run(of_trace).values()}
     return ids, set[int]().union(*_identities_behind(conn, workspace_id, ids).values())
 
 
@@ -107,9 +102,9 @@ def _identities_behind(conn: sa.Connection, workspace_id: UUID, ids: set[UUID]) 
     while ids := ids - sources.keys():
         for some in in_batches(list(ids)):
             sources |= {each: set() for each in some}
-            own = list(iter_runs(conn, workspace_id, RunQuery(ids=some)))
+            own = list(run_store(conn, workspace_id).iter_runs(RunQuery(ids=some)))
             of_traces = RunQuery(trace_ids=[run.trace_id for run in own], is_root=True)
-            roots = {root.trace_id: root for root in iter_runs(conn, workspace_id, of_traces)}
+            roots = {root.trace_id: root for root in run_store(conn, workspace_id).iter_runs(of_traces)}
             for run in own:
                 root = roots.get(run.trace_id, run)
                 found[run.id] |= _identities(run.metadata) | _identities(root.metadata)

@@ -39,7 +39,8 @@ from tiebreak.server.prompts import moves, repos
 from tiebreak.server.releases import available_moves
 from tiebreak.server.releases.overview import overview
 from tiebreak.server.traces.projects import list_projects
-from tiebreak.server.traces.queries import Run, RunQuery, find_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 from tiebreak.templates.references import CANARY
 
 router = page_router()
@@ -74,7 +75,7 @@ def home(page: IdentifiedPage) -> Response:
 def _latest_trace(conn: sa.Connection, workspace_id: UUID) -> Run | None:
     for project in list_projects(conn, workspace_id, is_experiment=False, limit=_PROJECTS_SEARCHED):
         roots = RunQuery(project_ids=[project.id], is_root=True)
-        for run in find_runs(conn, workspace_id, roots, limit=1, with_bodies=False).runs:
+        for run in run_store(conn, workspace_id).find_runs(roots, limit=1, with_bodies=False).runs:
             return run
     return None
 

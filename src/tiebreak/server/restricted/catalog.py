@@ -1,7 +1,7 @@
 """Naming who may see a project, dataset or queue, or change a prompt. `access/restrictions.py` enforces it."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, get_args
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -15,16 +15,20 @@ from tiebreak.server.core.errors import Invalid, NotFound
 from tiebreak.server.datasets.tables import datasets
 from tiebreak.server.prompts.tables import prompts
 from tiebreak.server.reviews.tables import queues
-from tiebreak.server.traces.tables import projects
+from tiebreak.server.traces.projects import list_projects
 
-_TABLES: dict[Kind, sa.Table] = {"project": projects, "dataset": datasets, "queue": queues, "prompt": prompts}
+_KINDS: tuple[Kind, ...] = get_args(Kind)
+_TABLES: dict[Kind, sa.Table] = {"dataset": datasets, "queue": queues, "prompt": prompts}
 
 
 def names_of(conn: sa.Connection, workspace_id: UUID, kind: Kind) -> dict[UUID, str]:
     """Experiments are left out: they follow their dataset."""
+    if kind == "project":
+        found = list_projects(conn, workspace_id, is_experiment=False, with_hidden=True)
+        return {project.id: project.name for project in sorted(found, key=lambda project: project.name)}
     table = _TABLES[kind]
     query = sa.select(table.c.id, table.c.name).filter_by(workspace_id=workspace_id).order_by(table.c.name)
-    return dict(conn.execute(query.filter_by(reference_dataset_id=None) if kind == "project" else query).all())
+    return dict(conn.execute(query).all())
 
 
 def find(conn: sa.Connection, workspace_id: UUID, kind: Kind, name_or_id: str) -> tuple[UUID, str]:
@@ -41,7 +45,7 @@ def list_restricted(conn: sa.Connection, workspace_id: UUID) -> list[dict[str, A
     everyone = members.list_members(conn, workspace_id, with_services=True)
     return [
         {"kind": kind, "id": key, "name": name, "people": [each for each in everyone if each["id"] in named]}
-        for kind in _TABLES
+        for kind in _KINDS
         for key, name in names_of(conn, workspace_id, kind).items()
         if (named := stored.get((kind, key))) is not None
     ]
@@ -58,7 +62,7 @@ def list_followers(conn: sa.Connection, workspace_id: UUID) -> list[dict[str, An
     """Return the datasets and prompts that are restricted because they hold text from something that is."""
     sources = {key for kind, key in restrictions.list_restrictions(conn, workspace_id) if kind != "prompt"}
     found = copies.followers(conn, workspace_id, sources)
-    names = {kind: names_of(conn, workspace_id, kind) for kind in _TABLES} if found else {}
+    names = {kind: names_of(conn, workspace_id, kind) for kind in _KINDS} if found else {}
     every = {key: name for named in names.values() for key, name in named.items()}
     return [
         {"kind": kind, "id": key, "name": name, "follows": every.get(found[key], "something that was deleted")}

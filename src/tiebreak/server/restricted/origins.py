@@ -16,7 +16,8 @@ from tiebreak.server.privacy.subjects import quoted_by
 from tiebreak.server.prompts.tables import prompt_commits
 from tiebreak.server.reviews.tables import judge_lessons
 from tiebreak.server.reviews.teaching import JudgeTaught
-from tiebreak.server.traces.queries import RunQuery, iter_runs
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 
 class _Sources(NamedTuple):
@@ -67,7 +68,7 @@ def _sources(conn: sa.Connection, workspace_id: UUID, ids: Collection[UUID]) -> 
         sources |= {dataset_id for dataset_id, *_ in homes.values()}
         quoting = []
         for some in in_batches(list(ids)):
-            for run in iter_runs(conn, workspace_id, RunQuery(ids=some), with_bodies=False):
+            for run in run_store(conn, workspace_id).iter_runs(RunQuery(ids=some), with_bodies=False):
                 found.add(run.id)
                 sources.add(run.project.home_id)
                 has_copies |= run.project.is_experiment or run.project.name in QUOTING_PROJECTS
@@ -79,6 +80,6 @@ def _sources(conn: sa.Connection, workspace_id: UUID, ids: Collection[UUID]) -> 
 def _quoted_by(conn: sa.Connection, workspace_id: UUID, trace_ids: list[UUID]) -> set[UUID]:
     quoted = set()
     for some in in_batches(trace_ids):
-        for root in iter_runs(conn, workspace_id, RunQuery(trace_ids=some, is_root=True)):
+        for root in run_store(conn, workspace_id).iter_runs(RunQuery(trace_ids=some, is_root=True)):
             quoted |= quoted_by(root)
     return quoted

@@ -21,7 +21,8 @@ from tiebreak.server.reviews.queues import Queue, lock_single_queue
 from tiebreak.server.reviews.tables import items
 from tiebreak.server.traces.deletion import RetentionExtending, TracesDeleting
 from tiebreak.server.traces.projects import ProjectDeleting, get_project
-from tiebreak.server.traces.queries import Run, RunQuery, find_runs, iter_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 
 Source = Literal["API", "UI", "RULE", "BULK_ADD"]
 
@@ -77,7 +78,8 @@ def add_experiments(tx: Transaction, who: Principal, queue_id: UUID, experiment_
         if not experiment.is_experiment:
             raise Invalid(f"session_ids: {experiment.name!r} is a tracing project, not an experiment.")
         roots = RunQuery(project_ids=[experiment.id], is_root=True, oldest_first=True)
-        wanted += [NewItem(run_id=run.id) for run in iter_runs(tx.conn, who.workspace_id, roots, with_bodies=False)]
+        found = run_store(tx.conn, who.workspace_id).iter_runs(roots, with_bodies=False)
+        wanted += [NewItem(run_id=run.id) for run in found]
     return add_items(tx, who, queue_id, wanted, "BULK_ADD")
 
 
@@ -106,7 +108,7 @@ def forget_project(tx: Transaction, event: ProjectDeleting) -> None:
 def forget_traces(tx: Transaction, event: TracesDeleting) -> None:
     for trace_ids in in_batches(list(event.trace_ids)):
         query = RunQuery(project_ids=[event.project_id], trace_ids=trace_ids)
-        doomed = [run.id for run in iter_runs(tx.conn, event.who.workspace_id, query, with_bodies=False)]
+        doomed = [run.id for run in run_store(tx.conn, event.who.workspace_id).iter_runs(query, with_bodies=False)]
         for run_ids in in_batches(doomed):
             tx.conn.execute(items.delete().where(items.c.project_id == event.project_id, items.c.run_id.in_(run_ids)))
 
@@ -115,7 +117,7 @@ def _start_times(conn: sa.Connection, workspace_id: UUID, wanted: Sequence[NewIt
     runs = {
         run.id: run
         for ids in in_batches([each.run_id for each in wanted if each.run_id])
-        for run in iter_runs(conn, workspace_id, RunQuery(ids=ids), with_bodies=False)
+        for run in run_store(conn, workspace_id).iter_runs(RunQuery(ids=ids), with_bodies=False)
     }
     starts = {}
     for item in wanted:
@@ -130,7 +132,7 @@ def _start_times(conn: sa.Connection, workspace_id: UUID, wanted: Sequence[NewIt
 def _first_of_thread(conn: sa.Connection, workspace_id: UUID, item: NewItem) -> Run | None:
     assert item.project_id and item.thread_id
     query = RunQuery(project_ids=[item.project_id], thread_ids=[item.thread_id], oldest_first=True)
-    return next(iter(find_runs(conn, workspace_id, query, limit=1, with_bodies=False).runs), None)
+    return next(iter(run_store(conn, workspace_id).find_runs(query, limit=1, with_bodies=False).runs), None)
 
 
 def _waiting(conn: sa.Connection, queue: Queue, subjects: Sequence[_Subject]) -> dict[_Subject, Item]:

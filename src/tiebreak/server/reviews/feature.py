@@ -1,5 +1,5 @@
 from tiebreak.server.access.members import RoleChanging
-from tiebreak.server.access.withholding import ReviewerReading
+from tiebreak.server.access.withholding import FIND_WITHHELD
 from tiebreak.server.core.context import Feature
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging
@@ -36,11 +36,11 @@ FEATURE = Feature(
     pages=pages.PAGES,
     listeners={
         RoleChanging: invitations.role_changing,
-        ReviewerReading: independence.withhold,
         ProjectDeleting: _project_deleting,
         TracesDeleting: contents.forget_traces,
         DatasetDeleting: pairings.forget_dataset,
         ExamplesPurging: pairings.erase_comments,
     },
+    hooks=[FIND_WITHHELD.provided_by(independence.find_withheld)],
     jobs={notices.REMIND_JOB: notices.remind},
 )

@@ -131,7 +131,7 @@ def _single(page: Page, conn: sa.Connection, queue: Queue) -> dict[str, Any]:
     rows = [
         {
             "item": item,
-            "run": next(iter(for_review(page.server.db, conn, submissions.find_runs_of(conn, item, 1))), None),
+            "run": next(iter(for_review(conn, submissions.find_runs_of(conn, item, 1))), None),
             "keys": answers.reviews_of(conn, queue, item)["keys"] if item.completed_at else [],
             "notes": answers.notes_on(conn, item) if item.completed_at else [],
         }

@@ -4,7 +4,7 @@ from typing import Any
 
 from tiebreak.server.access.pages import Page
 from tiebreak.server.reviews.queues import QueueQuery, list_queues
-from tiebreak.server.traces.queries import Run
+from tiebreak.server.traces.runs import Run
 
 
 def _menu(page: Page, run: Run | None = None, **_: Any) -> str:

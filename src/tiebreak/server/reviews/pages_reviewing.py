@@ -36,7 +36,7 @@ def show_item(page: ReviewerPage, queue_id: UUID, item_id: UUID) -> Response:
             "reviews/single_item.html",
             queue=queue,
             item=item,
-            runs=for_review(page.server.db, conn, submissions.find_runs_of(conn, item)),
+            runs=for_review(conn, submissions.find_runs_of(conn, item)),
             rubric=rubrics.with_configs(conn, queue.workspace_id, queue.rubric_items),
             given=answers.own_answers(conn, page.who, item),
             note_key=answers.NOTE,

@@ -23,7 +23,8 @@ from tiebreak.server.reviews.pairings import Pairing
 from tiebreak.server.reviews.queues import get_queue
 from tiebreak.server.reviews.tables import pairs
 from tiebreak.server.traces.projects import list_projects
-from tiebreak.server.traces.queries import Run, RunQuery, iter_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def _traced_answers(
         children: dict[UUID, list[Run]] = defaultdict(list)
         roots: list[Run] = []
         query = RunQuery(project_ids=projects, trace_ids=list(places), oldest_first=True)
-        for run in iter_runs(conn, pairing.workspace_id, query):
+        for run in run_store(conn, pairing.workspace_id).iter_runs(query):
             (children[run.parent_run_id] if run.parent_run_id else roots).append(run)
         for root in (each for each in roots if each.id in places):
             yield *places[root.id], Answer(root.outputs, root.error is not None, [*results.steps_of(root, children)])

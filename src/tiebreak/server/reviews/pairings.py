@@ -26,7 +26,8 @@ from tiebreak.server.experiments.results import experiments_on, version_of
 from tiebreak.server.reviews.queues import NewQueue, Queue, create_queue, lock_queue
 from tiebreak.server.reviews.tables import items, judge_records, labels, pairings, pairs, queues
 from tiebreak.server.traces.projects import ProjectDeleting, get_project
-from tiebreak.server.traces.queries import RunQuery, iter_runs
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 Pairing = sa.Row[Any]
 PairItem = sa.Row[Any]
@@ -134,7 +135,7 @@ def open_on_experiments(tx: Transaction, who: Principal, new: NewQueue, experime
     baseline, candidate = (_digests(tx.conn, dataset.id, version_of(tx.conn, dataset, side)) for side in sides)
     runs: dict[UUID | None, dict[UUID, UUID]] = defaultdict(dict)
     roots = RunQuery(project_ids=experiment_ids, is_root=True, oldest_first=True)
-    for run in iter_runs(tx.conn, who.workspace_id, roots, with_bodies=False):
+    for run in run_store(tx.conn, who.workspace_id).iter_runs(roots, with_bodies=False):
         if run.end_time:
             runs[run.reference_example_id].setdefault(run.project.id, run.id)
     both = [example for example in candidate if len(runs[example]) == len(sides)]

@@ -18,8 +18,9 @@ from tiebreak.server.reviews.item_routes import MOST_ITEMS, Ids
 from tiebreak.server.reviews.listing import ItemFilter
 from tiebreak.server.reviews.progress import Section
 from tiebreak.server.traces.masks import for_review
-from tiebreak.server.traces.queries import RunQuery, iter_runs
 from tiebreak.server.traces.replies import classic_runs
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 router = api_router("annotation queues")
 
@@ -186,7 +187,7 @@ def _shown_runs(
     server: Server, conn: sa.Connection, workspace_id: UUID, found: Sequence[listing.Item]
 ) -> list[dict[str, Any]]:
     runs = for_review(
-        server.db, conn, list(iter_runs(conn, workspace_id, RunQuery(ids=[item.run_id for item in found])))
+        conn, list(run_store(conn, workspace_id).iter_runs(RunQuery(ids=[item.run_id for item in found])))
     )
     by_id = {run["id"]: run for run in classic_runs(server, conn, runs)}
     extras = ("added_at", "effective_added_at", "last_reviewed_time", "completed_by", "reserved_by")

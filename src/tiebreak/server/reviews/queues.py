@@ -21,6 +21,7 @@ from tiebreak.server.feedback.configs import NewConfig, create_config, list_conf
 from tiebreak.server.feedback.scales import Scale
 from tiebreak.server.reviews import progress, rubrics
 from tiebreak.server.reviews.tables import assignments, items, labels, pairings, queues
+from tiebreak.server.traces.projects import is_hidden_project
 
 Queue = sa.Row[Any]
 QueueType = Literal["single", "pairwise"]
@@ -73,9 +74,7 @@ def _visible(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
     query = queues.select().filter_by(workspace_id=workspace_id)
     if not (hidden := restrictions.hidden()):
         return query
-    holds_hidden = sa.exists().where(
-        items.c.queue_id == queues.c.id, restrictions.is_hidden_project(items.c.project_id)
-    )
+    holds_hidden = sa.exists().where(items.c.queue_id == queues.c.id, is_hidden_project(items.c.project_id))
     pairs_hidden = sa.exists().where(pairings.c.queue_id == queues.c.id, pairings.c.dataset_id.in_(hidden))
     return query.where(queues.c.id.not_in(hidden), ~holds_hidden, ~pairs_hidden)
 

@@ -15,7 +15,8 @@ from tiebreak.server.reviews.listing import Item
 from tiebreak.server.reviews.queues import Queue
 from tiebreak.server.reviews.tables import items
 from tiebreak.server.traces.masks import for_review
-from tiebreak.server.traces.queries import RunQuery, iter_runs
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 
 class ScoredRun(NamedTuple):
@@ -51,8 +52,8 @@ def _range(scale: Scale) -> tuple[float, float]:
 def in_full(db: Database, conn: sa.Connection, queue: Queue, some: Sequence[ScoredRun]) -> list[dict[str, Any]]:
     if not some:
         return []
-    stored = iter_runs(conn, queue.workspace_id, RunQuery(ids=[each.run_id for each in some]))
-    runs = {run.id: run for run in for_review(db, conn, list(stored))}
+    stored = run_store(conn, queue.workspace_id).iter_runs(RunQuery(ids=[each.run_id for each in some]))
+    runs = {run.id: run for run in for_review(conn, list(stored))}
     asked = [run.reference_example_id for run in runs.values() if run.reference_example_id]
     references: dict[UUID | None, Any] = {e.id: e.outputs for e in find_examples(conn, queue.workspace_id, asked)}
     return [

@@ -19,7 +19,8 @@ from tiebreak.server.reviews.answers import Answer
 from tiebreak.server.reviews.labelling import Receipt
 from tiebreak.server.reviews.listing import Item, ItemFilter
 from tiebreak.server.reviews.queues import Queue, lock_single_queue
-from tiebreak.server.traces.queries import Run, RunQuery, find_runs
+from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.store import run_store
 
 MOST_TURNS = 100
 
@@ -45,7 +46,8 @@ class Submission(BaseModel):
 def find_runs_of(conn: sa.Connection, item: Item, most: int = MOST_TURNS) -> list[Run]:
     """Return the item's run, or its thread's latest turns, oldest first."""
     thread = RunQuery(project_ids=[item.project_id], thread_ids=[item.thread_id], is_root=True)
-    return find_runs(conn, item.workspace_id, RunQuery(ids=[item.run_id]) if item.run_id else thread, most).runs[::-1]
+    query = RunQuery(ids=[item.run_id]) if item.run_id else thread
+    return run_store(conn, item.workspace_id).find_runs(query, most).runs[::-1]
 
 
 def submit(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given: Submission) -> Receipt:

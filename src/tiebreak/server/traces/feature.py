@@ -1,28 +1,30 @@
+from collections.abc import Collection
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.access.roles import Permission
 from tiebreak.server.core.context import Feature
-from tiebreak.server.traces import (
-    ingest_routes,
-    pages,
-    price_routes,
-    project_routes,
-    run_routes,
-    search,
-    thread_routes,
-    v2_project_routes,
-    v2_run_routes,
-)
-from tiebreak.server.traces.otlp import routes as otlp_routes
+from tiebreak.server.core.web.registry import Nav, Pages
+from tiebreak.server.feedback.queries import FIND_HIDDEN
+from tiebreak.server.traces import store
+from tiebreak.server.traces.pages import views
+from tiebreak.server.traces.projects import hidden_projects
+from tiebreak.server.traces.routes import ingestion, otlp, prices, projects, runs, threads, v2_projects, v2_runs
+
+
+def _find_hidden(conn: sa.Connection, workspace_id: UUID, ids: Collection[UUID]) -> set[UUID]:
+    return store.run_store(conn, workspace_id).hidden_among(ids).union(hidden_projects(conn, workspace_id))
+
 
 FEATURE = Feature(
-    routers=[
-        ingest_routes.router,
-        otlp_routes.router,
-        project_routes.router,
-        run_routes.router,
-        v2_project_routes.router,
-        v2_run_routes.router,
-        thread_routes.router,
-        price_routes.router,
-    ],
-    pages=pages.PAGES,
-    jobs={search.INDEX_JOB: search.index_backlog},
+    routers=[each.router for each in (ingestion, otlp, projects, runs, v2_projects, v2_runs, threads, prices)],
+    pages=Pages(
+        __file__,
+        [views.router],
+        nav=[Nav("Traces", "projects", "trace", Permission.READ, key="t", order=40)],
+        search=views.search,
+    ),
+    hooks=[FIND_HIDDEN.provided_by(_find_hidden)],
+    jobs=store.JOBS,
 )

@@ -39,6 +39,6 @@ def mask_for(conn: sa.Connection, workspace_id: UUID, project: Project | None) -
     return Database.of(conn).provider(CHOOSE_MASK)(conn, workspace_id, project)
 
 
-def for_review(db: Database, conn: sa.Connection, runs: Sequence[Run]) -> list[Run]:
+def for_review(conn: sa.Connection, runs: Sequence[Run]) -> list[Run]:
     """Return runs as a queue may show them. Every route and page of a queue passes its runs through this."""
-    return db.provider(MASK_FOR_REVIEW)(conn, runs)
+    return Database.of(conn).provider(MASK_FOR_REVIEW)(conn, runs)

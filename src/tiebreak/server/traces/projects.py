@@ -1,6 +1,6 @@
 """Projects, which the API calls sessions. An experiment is a project with a reference dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -11,15 +11,14 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 
 from tiebreak.gate.messages import HELD_OUT_PROJECT, QUOTING_PROJECTS
-from tiebreak.server.access import audit, restrictions
+from tiebreak.server.access import restrictions
+from tiebreak.server.access.restrictions import Visibility
 from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core import clock, dialects
+from tiebreak.server.core import bulk, clock, dialects
 from tiebreak.server.core.database import Transaction
 from tiebreak.server.core.errors import Conflict, Invalid, NotFound
 from tiebreak.server.core.filter_language import parse_filter
-from tiebreak.server.traces import deletion
 from tiebreak.server.traces.filters import columns
-from tiebreak.server.traces.rows import alters, lock_runs
 from tiebreak.server.traces.tables import projects
 
 _FIELDS: columns.Fields = {
@@ -34,7 +33,7 @@ _FIELDS: columns.Fields = {
 @dataclass(frozen=True)
 class Project:
     key: int
-    """What `runs.project_key` holds."""
+    """What its runs are stored under."""
     id: UUID
     workspace_id: UUID
     name: str
@@ -100,6 +99,33 @@ class ProjectEnded:
     project: Project
 
 
+def lock_runs(tx: Transaction, workspace_id: UUID) -> None:
+    """Take the turn to change a workspace's runs. Its run keys therefore rise in the order of commits."""
+    tx.lock("runs", workspace_id)
+
+
+def alters(who: Principal, writer_role: str) -> bool:
+    """Whether a change by this caller means that something is no longer just what its writer recorded."""
+    return who.role != writer_role and not who.can(Permission.RECORD_EVIDENCE)
+
+
+def visible_projects(visibility: Visibility | None = None) -> list[sa.ColumnElement[bool]]:
+    """An experiment is hidden with its dataset, and the projects that quote anything with whatever else is."""
+    if not (visibility := visibility or restrictions.current_visibility()).hides_runs:
+        return []
+    unseen = restrictions.visible(projects.c.id, projects.c.reference_dataset_id, among=visibility.hidden)
+    return [*unseen, projects.c.name.not_in(QUOTING_PROJECTS)]
+
+
+def is_hidden_project(project_id: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+    return sa.exists().where(projects.c.id == project_id, ~sa.and_(sa.true(), *visible_projects()))
+
+
+def hidden_projects(conn: sa.Connection, workspace_id: UUID) -> Sequence[UUID]:
+    own = sa.select(projects.c.id).filter_by(workspace_id=workspace_id)
+    return conn.scalars(own.where(~sa.and_(sa.true(), *visible_projects()))).all()
+
+
 def create_project(
     tx: Transaction,
     who: Principal,
@@ -145,7 +171,7 @@ def create_project(
 
 def get_project(conn: sa.Connection, workspace_id: UUID, project_id: UUID) -> Project:
     row = conn.execute(
-        projects.select().filter_by(id=project_id, workspace_id=workspace_id).where(*restrictions.visible_projects())
+        projects.select().filter_by(id=project_id, workspace_id=workspace_id).where(*visible_projects())
     ).first()
     if row is None:
         raise NotFound(f"There is no project or experiment with the ID {project_id}.")
@@ -154,7 +180,7 @@ def get_project(conn: sa.Connection, workspace_id: UUID, project_id: UUID) -> Pr
 
 def find_project(conn: sa.Connection, workspace_id: UUID, name: str) -> Project | None:
     row = conn.execute(
-        projects.select().filter_by(workspace_id=workspace_id, name=name).where(*restrictions.visible_projects())
+        projects.select().filter_by(workspace_id=workspace_id, name=name).where(*visible_projects())
     ).first()
     return Project(*row) if row else None
 
@@ -164,6 +190,7 @@ def list_projects(
     workspace_id: UUID,
     *,
     ids: Sequence[UUID] | None = None,
+    keys: Collection[int] | None = None,
     name: str | None = None,
     name_contains: str | None = None,
     reference_dataset_ids: Sequence[UUID] | None = None,
@@ -173,16 +200,19 @@ def list_projects(
     filter: str | None = None,
     offset: int = 0,
     limit: int | None = None,
+    with_hidden: bool = False,
 ) -> list[Project]:
     """Return the projects that meet every condition given, newest first."""
     query = (
         projects.select()
         .filter_by(workspace_id=workspace_id)
-        .where(*restrictions.visible_projects())
+        .where(*() if with_hidden else visible_projects())
         .order_by(projects.c.key.desc())
     )
     if ids is not None:
         query = query.where(projects.c.id.in_(ids))
+    if keys is not None:
+        query = query.where(bulk.among(projects.c.key, keys))
     if name is not None:
         query = query.filter_by(name=name)
     if reference_dataset_ids is not None:
@@ -199,6 +229,16 @@ def list_projects(
     if dataset_version:
         matching = (each for each in matching if each.dataset_version == dataset_version)
     return list(islice(matching, offset, None if limit is None else offset + limit))
+
+
+def count_experiments(
+    conn: sa.Connection, workspace_id: UUID, dataset_ids: Collection[UUID]
+) -> dict[UUID, tuple[int, datetime]]:
+    """Return, for each dataset that has any, their number and when the last one started."""
+    dataset = projects.c.reference_dataset_id
+    query = sa.select(dataset, sa.func.count(), sa.func.max(projects.c.start_time)).group_by(dataset)
+    found = conn.execute(query.where(projects.c.workspace_id == workspace_id, dataset.in_(dataset_ids)))
+    return {dataset_id: (count, last) for dataset_id, count, last in found}
 
 
 def update_project(
@@ -232,16 +272,6 @@ def update_project(
     if end_time:
         tx.emit(ProjectEnded(updated))
     return updated
-
-
-def delete_project(tx: Transaction, who: Principal, project_id: UUID) -> None:
-    """Delete a project with its runs, and their attachments and feedback."""
-    lock_runs(tx, who.workspace_id)
-    project = get_project(tx.conn, who.workspace_id, project_id)
-    tx.emit(ProjectDeleting(who, project))
-    deletion.empty_project(tx, who.workspace_id, project.key, project.id)
-    tx.conn.execute(projects.delete().filter_by(key=project.key))
-    audit.record(tx, who, "project.delete", project.name, id=project.id)
 
 
 def _extended(old: dict[str, Any], extra: dict[str, Any] | None, metadata: dict[str, Any] | None) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Runs as the classic API and the v2 API spell them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,8 +9,10 @@ from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import DETAIL_GROUPS, dig
 from tiebreak.server.core.context import Server
 from tiebreak.server.feedback.stats import stats_by_run
-from tiebreak.server.traces import attachments, lineage
+from tiebreak.server.traces.attachments import Link, attachment_links
+from tiebreak.server.traces.dotted_order import dotted_orders
 from tiebreak.server.traces.runs import Run
+from tiebreak.server.traces.store import run_store
 
 PREVIEW_LENGTH = 300
 
@@ -22,9 +24,9 @@ _SAME_IN_BOTH = (
     *("reference_example_id", "prompt_tokens", "completion_tokens", "total_tokens"),
     *("prompt_cost", "completion_cost", "total_cost"),
 )
-_FROM_LINEAGE = {"dotted_order", "parent_run_ids"}
+_FROM_TREE = {"dotted_order", "parent_run_ids"}
 _FROM_BODY = {
-    *("error", "inputs", "outputs", "extra", "events", "tags", "serialized", "manifest", "metadata", *_FROM_LINEAGE),
+    *("error", "inputs", "outputs", "extra", "events", "tags", "serialized", "manifest", "metadata", *_FROM_TREE),
     *("error_preview", "inputs_preview", "outputs_preview"),
 }
 
@@ -38,7 +40,7 @@ def classic_runs(
 ) -> list[dict[str, Any]]:
     """Return the fields named, or all of them."""
     replies = _shared(conn, runs, fields)
-    files = attachments.links(server, conn, [run.key for run in runs]) if _wanted(fields, "s3_urls") else {}
+    files = _links(server, conn, runs) if _wanted(fields, "s3_urls") else {}
     for run, reply in zip(runs, replies, strict=True):
         reply |= {"session_id": run.project.id, "parent_run_id": run.parent_run_id, "serialized": run.serialized}
         reply |= {group: run.usage_details.get(group) for group in DETAIL_GROUPS}
@@ -52,7 +54,7 @@ def classic_runs(
 def v2_runs(server: Server, conn: sa.Connection, runs: Sequence[Run], fields: Collection[str]) -> list[dict[str, Any]]:
     """Return `id` and the fields named, which are in lower case."""
     replies = _shared(conn, runs, fields)
-    files = attachments.links(server, conn, [run.key for run in runs]) if "attachments" in fields else {}
+    files = _links(server, conn, runs) if "attachments" in fields else {}
     for run, reply in zip(runs, replies, strict=True):
         reply |= {group: {"raw": run.usage_details.get(group, {})} for group in DETAIL_GROUPS}
         reply |= {
@@ -94,8 +96,8 @@ def _shared(conn: sa.Connection, runs: Sequence[Run], fields: Collection[str] | 
         stats = stats_by_run(conn, runs[0].project.workspace_id, [run.id for run in runs])
         for reply in replies:
             reply["feedback_stats"] = stats.get(reply["id"], {})
-    if _wanted(fields, *_FROM_LINEAGE):
-        orders = lineage.dotted_orders(conn, runs)
+    if runs and _wanted(fields, *_FROM_TREE):
+        orders = dotted_orders(run_store(conn, runs[0].project.workspace_id), runs)
         for reply in replies:
             order = reply["dotted_order"] = orders[reply["id"]]
             reply["parent_run_ids"] = [segment[-36:] for segment in order.split(".")[:-1] if segment]
@@ -104,6 +106,11 @@ def _shared(conn: sa.Connection, runs: Sequence[Run], fields: Collection[str] | 
             for reply in replies:
                 reply[f"{name}_preview"] = preview(reply[name])
     return replies
+
+
+def _links(server: Server, conn: sa.Connection, runs: Sequence[Run]) -> Mapping[int, dict[str, Link]]:
+    keys = [run.key for run in runs]
+    return attachment_links(server, run_store(conn, runs[0].project.workspace_id), keys) if runs else {}
 
 
 def _wanted(fields: Collection[str] | None, *names: str) -> bool:

@@ -1,7 +1,9 @@
-"""A stored run, as queries return it."""
+"""A query for runs, and the runs that it returns."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
@@ -11,7 +13,8 @@ from tiebreak.llm.reported_usage import Details, Usage
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Role
 from tiebreak.server.core import clock
 from tiebreak.server.core.columns import unescape_text
-from tiebreak.server.traces import rows
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.traces.packing import RunHeader, read_body
 from tiebreak.server.traces.projects import Project
 
 
@@ -53,7 +56,7 @@ class Run(msgspec.Struct, kw_only=True):
     serialized: dict[str, Any] | None = None
     tags: list[str] = []
     dotted_order: str | None = None
-    """As sent. `lineage.dotted_orders` also works out the missing ones."""
+    """As sent. `dotted_orders` also works out the missing ones."""
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -77,8 +80,60 @@ class Run(msgspec.Struct, kw_only=True):
         return msgspec.structs.replace(self, **_usage_fields(self.own_usage))
 
 
-def run_from(row: rows.Row, project: Project, error: str | None = None, body: bytes | None = None) -> Run:
-    content = {} if body is None else rows.read_body(body)
+@dataclass(frozen=True, kw_only=True)
+class RunQuery:
+    """A run matches when it meets every condition that is not None."""
+
+    project_ids: Sequence[UUID] | None = None
+    ids: Sequence[UUID] | None = None
+    keys: Sequence[int] | None = None
+    trace_ids: Sequence[UUID] | None = None
+    thread_ids: Sequence[str] | None = None
+    parent_run_id: UUID | None = None
+    reference_example_ids: Sequence[UUID] | None = None
+    is_root: bool | None = None
+    run_type: str | None = None
+    has_error: bool | None = None
+    has_ended: bool | None = None
+    has_unpriced_call: bool = False
+    """Only runs that made a call with no price. With `is_root`, those in whose trace any run did."""
+    started_from: datetime | None = None
+    started_before: datetime | None = None
+    text: str | None = None
+    filter: str | None = None
+    trace_filter: str | None = None
+    """Tests the root of the run's trace."""
+    tree_filter: str | None = None
+    """Tests whether any run of the trace matches."""
+    feedback_from: datetime | None = None
+    """With the next, limits the feedback that the filters look at."""
+    feedback_before: datetime | None = None
+    oldest_first: bool = False
+
+    def turns_in(self, project_id: UUID) -> "RunQuery":
+        """Return the query for all of a project's roots within this one's times."""
+        return RunQuery(
+            project_ids=[project_id], is_root=True, started_from=self.started_from, started_before=self.started_before
+        )
+
+
+class RunPage(NamedTuple):
+    runs: list[Run]
+    next_cursor: str | None
+
+
+def read_cursor(cursor: str, length: int = 2) -> Sequence[int]:
+    try:
+        numbers = [int(part) for part in cursor.split("_")]
+        if len(numbers) == length and all(0 <= number < 2**63 for number in numbers):
+            return numbers
+    except ValueError:
+        pass
+    raise Invalid("cursor: is not one that this server gave out")
+
+
+def run_from(row: RunHeader, project: Project, error: str | None = None, body: bytes | None = None) -> Run:
+    content = {} if body is None else read_body(body)
     content.pop("status", None)
     return Run(
         key=row.key,

@@ -11,6 +11,7 @@ from tiebreak.jsoncodec import as_object, as_text
 from tiebreak.server.core import clock
 from tiebreak.server.core.errors import Invalid
 
+ERASED = "(erased)"
 LONGEST_PROJECT_NAME = 400
 _LATEST_MICROS = clock.to_micros(datetime.fromisoformat("9999-12-31"))
 _EXPLICIT_STATUSES = ("cancelled", "interrupted", "error")
@@ -65,6 +66,13 @@ def merge(known: RunWrite, arrived: RunWrite) -> RunWrite:
     return merged
 
 
+def blanked(run: RunWrite) -> RunWrite:
+    """Return what an erasure leaves of a run that must stay."""
+    body: dict[str, Any] = {name: run.body[name] for name in ("dotted_order", "status") if name in run.body}
+    body |= {"inputs": {}} | ({"outputs": {"output": ERASED}} if "outputs" in run.body else {})
+    return msgspec.structs.replace(run, body=body, error=run.error and ERASED)
+
+
 def read_run(sent: Any, is_patch: bool) -> RunWrite:
     """Read a run in the SDKs' shape, raising `Invalid` with the name of the field at fault."""
     if not isinstance(sent, dict):
@@ -104,7 +112,7 @@ def read_run(sent: Any, is_patch: bool) -> RunWrite:
         raise Invalid("parent_run_id: a run cannot be its own parent")
     if not is_patch:
         run.project = run.project or "default"
-        run.trace_id = run.trace_id or run.parent_run_id or run.id  # `trees` corrects a grandchild's
+        run.trace_id = run.trace_id or run.parent_run_id or run.id  # the store corrects a grandchild's
         if run.start_time is None:
             run.start_time = clock.to_micros(clock.now()) if run.end_time is None else run.end_time
     return run

@@ -27,7 +27,7 @@ from tiebreak.server.comparisons.starting import assignments
 from tiebreak.server.core.context import Server
 from tiebreak.server.core.errors import Busy, Invalid, NotFound
 from tiebreak.server.prompts import commits, repos
-from tiebreak.server.traces import ingest
+from tiebreak.server.traces.ingest.storing import prepare_runs, store_runs
 from tiebreak.server.traces.prices import own_prices
 from tiebreak.templates.references import LATEST, check_name, is_hash, split_reference
 
@@ -119,7 +119,7 @@ class _TracedRuns:
         if self._waiting:
             with server.db.write() as tx:
                 taken = [self._waiting.popleft() for _ in range(len(self._waiting))]
-                ingest.store(tx, who, ingest.prepare(taken))
+                store_runs(tx, who, prepare_runs(taken))
 
 
 class ServerRunSetup(RunSetup):

@@ -19,9 +19,10 @@ from tiebreak.server.datasets.examples import revisions_at
 from tiebreak.server.datasets.versions import existing_version
 from tiebreak.server.evidence.catalog import Comparison
 from tiebreak.server.evidence.results import steps_of
-from tiebreak.server.traces import queries
 from tiebreak.server.traces.projects import Project, get_project
-from tiebreak.server.traces.queries import RunQuery
+from tiebreak.server.traces.runs import Run as TracedRun
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 
 def narrowed(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest) -> ComparisonRequest:
@@ -29,17 +30,17 @@ def narrowed(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest
     experiments = [side.experiment for side in (request.baseline, request.candidate) if side and side.experiment]
     if request.kind != "adhoc" or request.examples or not experiments:
         return request
-    roots = queries.iter_runs(conn, workspace_id, RunQuery(project_ids=experiments, is_root=True), with_bodies=False)
+    roots = run_store(conn, workspace_id).iter_runs(RunQuery(project_ids=experiments, is_root=True), with_bodies=False)
     return replace(request, examples=tuple({run.reference_example_id for run in roots if run.reference_example_id}))
 
 
 def adopt(conn: sa.Connection, comparison: Comparison, plan: Plan, name: SideName) -> Results:
     side, repetitions = plan.side(name), plan.policy.repetitions
     experiment = get_project(conn, comparison.workspace_id, comparison.experiments[name])
-    roots: dict[str, list[queries.Run]] = defaultdict(list)
-    children: dict[UUID, list[queries.Run]] = defaultdict(list)
+    roots: dict[str, list[TracedRun]] = defaultdict(list)
+    children: dict[UUID, list[TracedRun]] = defaultdict(list)
     every = list(
-        queries.iter_runs(conn, comparison.workspace_id, RunQuery(project_ids=[experiment.id], oldest_first=True))
+        run_store(conn, comparison.workspace_id).iter_runs(RunQuery(project_ids=[experiment.id], oldest_first=True))
     )
     for run in every:
         (children[run.parent_run_id] if run.parent_run_id else roots[str(run.reference_example_id)]).append(run)
@@ -77,7 +78,7 @@ def _check_examples(conn: sa.Connection, comparison: Comparison, plan: Plan, exp
             raise _unfit(experiment, f"ran on another version of the example {case.id}")
 
 
-def _check_trust(experiment: Project, runs: Sequence[queries.Run], plan: Plan, side: Side) -> None:
+def _check_trust(experiment: Project, runs: Sequence[TracedRun], plan: Plan, side: Side) -> None:
     trusted = Permission.RECORD_EVIDENCE in PERMISSIONS[Role(experiment.writer_role)] and not experiment.altered
     if not trusted or not all(run.is_evidence for run in runs):
         raise _unfit(experiment, "was not written by an owner or a CI key alone")

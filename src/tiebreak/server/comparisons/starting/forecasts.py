@@ -16,7 +16,9 @@ from tiebreak.server.comparisons.starting.try_counts import count_tries
 from tiebreak.server.datasets.versions import resolve_version
 from tiebreak.server.evidence import catalog, results
 from tiebreak.server.policies.store import find_policy
-from tiebreak.server.traces import projects, queries
+from tiebreak.server.traces import projects
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store import run_store
 
 _RECENT_COMPARISONS = 5
 _RECENT_TRACES = 200
@@ -48,8 +50,8 @@ def _traced(conn: sa.Connection, workspace_id: UUID, prompts: Sequence[str]) -> 
     every = [project.id for project in projects.list_projects(conn, workspace_id, is_experiment=False)]
     for prompt in prompts:
         uses_it = f"has(metadata, '{jsoncodec.dumps({'prompt_name': prompt}).decode()}')"
-        query = queries.RunQuery(project_ids=every, is_root=True, has_error=False, tree_filter=uses_it)
-        if runs := queries.find_runs(conn, workspace_id, query, _RECENT_TRACES, with_bodies=False).runs:
+        query = RunQuery(project_ids=every, is_root=True, has_error=False, tree_filter=uses_it)
+        if runs := run_store(conn, workspace_id).find_runs(query, _RECENT_TRACES, with_bodies=False).runs:
             return [CallUsage(latency=run.latency, tokens=run.total_tokens, cost=run.total_cost) for run in runs]
     return []
 

@@ -1,1 +1,1 @@
-"""Compiles the filter language to SQL over runs."""
+"""The parts of filtering that know nothing of how runs are stored."""

@@ -1,0 +1,151 @@
+"""A run as it is stored: a narrow header, a compressed body and labels. Packing needs no database."""
+
+import threading
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import msgspec
+import zstandard
+
+from tiebreak import jsoncodec
+from tiebreak.llm.reported_usage import NO_USAGE, ModelCall, Usage, usage_of
+from tiebreak.server.core import clock
+from tiebreak.server.core.bodies import storable_json
+from tiebreak.server.core.columns import escape_text, unescape_text
+from tiebreak.server.traces.labels import LONGEST_NAME, Label, labels_of, value_text
+from tiebreak.server.traces.writes import RunWrite
+
+THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
+
+
+class _Zstd(threading.local):
+    """The standard library's module builds a new decompressor for each frame, at thrice the cost of using it."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_zstd = _Zstd()
+
+
+class RunHeader(msgspec.Struct, gc=False):
+    """A run without its body. IDs are bytes, times are microseconds and text is escaped, as the drivers take them."""
+
+    key: int
+    workspace_id: bytes
+    id: bytes
+    project_key: int | None
+    trace_id: bytes | None
+    parent_run_id: bytes | None
+    name: str | None
+    run_type: str | None
+    status: str
+    start_time: int | None
+    end_time: int | None
+    first_token_time: int | None
+    reference_example_id: bytes | None
+    thread_id: str | None
+    ended_by_patch: bool
+    written_at: int
+    writer_role: str
+    writer_credential_id: bytes | None
+    altered: bool
+    own: Usage
+    total: Usage
+
+    @classmethod
+    def from_columns(cls, columns: Sequence[Any]) -> "RunHeader":
+        width = len(NO_USAGE)
+        plain: Any = columns[: -2 * width]
+        return cls(*plain, Usage(*columns[-2 * width : -width]), Usage(*columns[-width:]))  # type: ignore[call-arg]
+
+    def columns(self) -> tuple[Any, ...]:
+        return msgspec.structs.astuple(self)[:-2] + self.own + self.total
+
+
+class Packed(NamedTuple):
+    header: RunHeader
+    """Ingestion has yet to fill in its project and writer, and the store its key, workspace and total usage."""
+    error: str | None
+    body: bytes
+    labels: set[Label]
+    call: ModelCall | None
+
+
+def pack(run: RunWrite) -> Packed:
+    body, metadata = run.body, run.metadata
+    if "lc_hub_repo" in metadata and "lc_hub_commit_hash" in metadata:  # left by the SDK's `pull_prompt`
+        pulled = {"prompt_name": metadata["lc_hub_repo"], "prompt_commit": metadata["lc_hub_commit_hash"]}
+        body = body | {"extra": body["extra"] | {"metadata": pulled | metadata}}
+    if run.name and len(run.name) > LONGEST_NAME:
+        body = body | {"name": run.name}
+    own, call = usage_of(run.run_type, body, clock.from_micros(run.start_time or 0))
+    row = RunHeader(
+        0,
+        b"",
+        run.id,
+        None,
+        run.trace_id,
+        run.parent_run_id,
+        run.name and escape_text(run.name[:LONGEST_NAME]),
+        run.run_type and escape_text(run.run_type),
+        body.get("status") or ("error" if run.error else "pending" if run.end_time is None else "success"),
+        run.start_time,
+        run.end_time,
+        _first_token_time(body["events"]) if "events" in body else None,
+        run.reference_example_id,
+        _thread_id(metadata),
+        run.ended_by_patch,
+        0,
+        "",
+        None,
+        False,
+        own,
+        own,
+    )
+    return Packed(row, run.error and escape_text(run.error), _compress(body), labels_of(body), call)
+
+
+def unpack(row: RunHeader, error: str | None, compressed: bytes) -> RunWrite:
+    """Return all that is known of a stored run, but for its project."""
+    body = read_body(compressed)
+    name, run_type, error = (text and unescape_text(text) for text in (row.name, row.run_type, error))
+    name = body.pop("name", name)
+    identity = (row.trace_id, row.parent_run_id, name, run_type, row.start_time, row.end_time)
+    return RunWrite(row.id, body, False, None, *identity, row.reference_example_id, error, bool(row.ended_by_patch))
+
+
+def keep_inherited(row: RunHeader, old: RunHeader, known: RunWrite) -> None:
+    """Give a run's new header what its old one had from other runs, rather than from `known`, its own content."""
+    if old.first_token_time is not None and old.first_token_time != _first_token_time(known.body.get("events", [])):
+        row.first_token_time = min(old.first_token_time, row.first_token_time or old.first_token_time)
+    if row.parent_run_id is None and row.thread_id is None and _thread_id(known.metadata) is None:
+        row.thread_id = old.thread_id
+
+
+def body_json(compressed: bytes) -> bytes:
+    return _zstd.decompress(compressed)
+
+
+def read_body(compressed: bytes) -> dict[str, Any]:
+    body: dict[str, Any] = jsoncodec.loads(body_json(compressed))
+    return body
+
+
+def _compress(body: dict[str, Any]) -> bytes:
+    return _zstd.compress(storable_json(body, "The run's JSON"))
+
+
+def _thread_id(metadata: dict[str, Any]) -> str | None:
+    thread = next((value_text(metadata[key]) for key in THREAD_KEYS if metadata.get(key) not in (None, "")), None)
+    return thread and escape_text(thread[:LONGEST_NAME])
+
+
+def _first_token_time(events: list[dict[str, Any]]) -> int | None:
+    try:
+        first = next(event["time"] for event in events if event.get("name") == "new_token")
+        return clock.to_micros(datetime.fromisoformat(str(first)))
+    except (StopIteration, KeyError, ValueError):
+        return None

@@ -1,0 +1,114 @@
+"""Routes that take runs from the SDKs. They drop a whole batch on any 4xx, so a bad item is set aside instead."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Annotated, Any
+from uuid import UUID, uuid4
+
+from fastapi import Depends, Header, Path, Query, Request, Response
+
+from tiebreak import jsoncodec
+from tiebreak.server.access.callers import Reader, TraceWriter
+from tiebreak.server.access.roles import Principal
+from tiebreak.server.core.bodies import parse_json
+from tiebreak.server.core.context import CurrentServer, Server
+from tiebreak.server.core.downloads import file_reply
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.http import JsonReply, Offset, api_router
+from tiebreak.server.core.multipart_parts import split_parts
+from tiebreak.server.feedback.records import NewFeedback, save_feedback
+from tiebreak.server.traces.ingest import rejections
+from tiebreak.server.traces.ingest.admission import IngestionLoad
+from tiebreak.server.traces.ingest.multipart import read_batch
+from tiebreak.server.traces.ingest.rejections import Rejection
+from tiebreak.server.traces.ingest.storing import Prepared, mask_ahead, prepare_runs, store_runs
+
+router = api_router("ingestion")
+
+
+async def _raw_body(server: CurrentServer, request: Request) -> AsyncIterator[bytes]:
+    body = await request.body()
+    async with server.service(IngestionLoad).admitted():
+        yield body
+
+
+RawBody = Annotated[bytes, Depends(_raw_body, scope="function")]
+"""Unparsed, so that a route can parse it off the event loop."""
+
+
+def store_batch(
+    server: Server, who: Principal, prepared: Prepared, feedback: Sequence[NewFeedback] = ()
+) -> list[Rejection]:
+    mask_ahead(server.db, who.workspace_id, prepared)
+    with server.db.write() as tx:
+        rejected = store_runs(tx, who, prepared)
+        refused = save_feedback(tx, who, feedback)
+        for item in feedback:
+            if item.id in refused:
+                payload = jsoncodec.dumps(item.model_dump())
+                rejected.append(Rejection(f"feedback.{item.id}", refused[item.id], payload))
+        rejections.keep_rejections(tx, who, rejected)
+    return rejected
+
+
+def _accepted(rejected: Sequence[Rejection]) -> Response:
+    return JsonReply({"rejected": [{"item": item, "reason": str(error)} for item, error, _ in rejected]}, 202)
+
+
+def _json_object(body: bytes) -> dict[str, Any]:
+    if not isinstance(sent := parse_json(body), dict):
+        raise Invalid("The body must be a JSON object.")
+    return sent
+
+
+@router.post("/runs/multipart", status_code=202)
+def ingest_multipart(
+    server: CurrentServer, who: TraceWriter, body: RawBody, content_type: Annotated[str, Header()] = ""
+) -> Response:
+    with server.service(IngestionLoad).turn_to_decode(body):
+        prepared, feedback = read_batch(split_parts(body, content_type))
+    return _accepted(store_batch(server, who, prepared, feedback))
+
+
+@router.post("/runs/batch", status_code=202)
+def ingest_batch(server: CurrentServer, who: TraceWriter, body: RawBody) -> Response:
+    with server.service(IngestionLoad).turn_to_decode(body):
+        sent = _json_object(body)
+        lists = {kind: sent.get(kind) or [] for kind in ("post", "patch")}
+        for kind, items in lists.items():
+            if not isinstance(items, list):
+                raise Invalid(f"{kind}: must be a list of runs")
+        prepared = prepare_runs(*lists.values())
+    return _accepted(store_batch(server, who, prepared))
+
+
+@router.post("/runs", status_code=202)
+def create_run(server: CurrentServer, who: TraceWriter, body: RawBody) -> Response:
+    sent = _json_object(body)
+    sent["id"] = sent.get("id") or uuid4()
+    return _store_one(server, who, prepare_runs(posts=[sent]), sent["id"])
+
+
+@router.patch("/runs/{run_id:uuid}", status_code=202)
+def update_run(server: CurrentServer, who: TraceWriter, run_id: UUID, body: RawBody) -> Response:
+    return _store_one(server, who, prepare_runs(patches=[_json_object(body) | {"id": run_id}]), run_id)
+
+
+def _store_one(server: Server, who: Principal, prepared: Prepared, run_id: object) -> Response:
+    for rejection in store_batch(server, who, prepared):
+        raise rejection.error
+    return JsonReply({"id": run_id}, 202)
+
+
+@router.get("/rejected-items")
+def list_rejected_items(
+    server: CurrentServer, who: Reader, offset: Offset = 0, limit: Annotated[int, Query(ge=1, le=1000)] = 100
+) -> Response:
+    with server.db.read() as conn:
+        return JsonReply(rejections.list_rejections(conn, who.workspace_id, offset, limit))
+
+
+@router.get("/rejected-items/{item_id}")
+def read_rejected_item(server: CurrentServer, who: Reader, item_id: Annotated[int, Path(ge=0, lt=2**63)]) -> Response:
+    with server.db.read() as conn:
+        payload = rejections.rejected_payload(conn, who.workspace_id, item_id)
+    return file_reply(payload, "text/plain")

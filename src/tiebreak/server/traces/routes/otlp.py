@@ -1,0 +1,109 @@
+"""The OTLP/HTTP endpoint. Exporters drop a batch on most 4xx replies, so a bad span is a partial success instead."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol
+from uuid import UUID
+
+from fastapi import Request, Response
+
+from tiebreak.otel.spans import COMPARISON_RUN, Source, Span
+from tiebreak.server.access.callers import TraceWriter
+from tiebreak.server.core.context import CurrentServer
+from tiebreak.server.core.errors import ApiError, BadRequest
+from tiebreak.server.core.http import api_router
+from tiebreak.server.traces.ingest.admission import IngestionLoad
+from tiebreak.server.traces.ingest.otlp import json_encoding
+from tiebreak.server.traces.ingest.otlp.mapping import Origin, read_span, refusal
+from tiebreak.server.traces.ingest.rejections import Rejection
+from tiebreak.server.traces.ingest.storing import Prepared, prepare_writes
+from tiebreak.server.traces.routes.ingestion import RawBody, store_batch
+from tiebreak.server.traces.writes import RunWrite, read_project_name
+
+_MOST_REASONS = 3
+
+router = api_router("ingestion")
+
+
+class _Encoding(Protocol):
+    MEDIA_TYPE: str
+
+    def read(self, body: bytes, rejected: list[Rejection]) -> list[Source]: ...
+    def as_sent(self, span: Span) -> bytes: ...
+    def reply(self, rejected: int, message: str) -> bytes: ...
+    def failure(self, message: str) -> bytes: ...
+
+
+class _UnknownEncoding(ApiError):
+    status = 415
+
+
+class _OtlpRoute(router.route_class):  # type: ignore[name-defined,misc]
+    """Refusals too are in the request's encoding, which is where exporters look for the reason."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle: Callable[[Request], Coroutine[Any, Any, Response]] = super().get_route_handler()
+
+        async def handle_in_kind(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except ApiError as error:
+                encoding = _encoding(request) or json_encoding
+                return Response(
+                    encoding.failure(_printable(str(error))), error.status, error.headers, encoding.MEDIA_TYPE
+                )
+
+        return handle_in_kind
+
+
+router.route_class = _OtlpRoute
+
+
+@router.post("/otel/v1/traces")
+@router.post("/traces")
+def export_traces(server: CurrentServer, who: TraceWriter, request: Request, body: RawBody) -> Response:
+    if (encoding := _encoding(request)) is None:
+        raise _UnknownEncoding("Content-Type must be application/x-protobuf or application/json. gRPC is not served.")
+    try:
+        project = read_project_name(
+            request.headers.get("langsmith-project") or request.headers.get("langsmith-agent-id", "")
+        )
+    except ValueError as error:
+        raise BadRequest(f"The header Langsmith-Project {error}.") from None
+    with server.service(IngestionLoad).turn_to_decode(body):
+        prepared = prepare(encoding, body, project or "default")
+    rejected = store_batch(server, who, prepared)
+    reasons = " ".join(f"{item[:80]}: {str(error)[:300].rstrip('.')}." for item, error, _ in rejected[:_MOST_REASONS])
+    return Response(encoding.reply(len(rejected), _printable(reasons)), media_type=encoding.MEDIA_TYPE)
+
+
+def prepare(encoding: _Encoding, body: bytes, default_project: str) -> Prepared:
+    rejected: list[Rejection] = []
+    read: list[tuple[RunWrite, Origin]] = []
+    for resource, scope, spans in encoding.read(body, rejected):
+        origin = None
+        for span in spans:
+            if COMPARISON_RUN in span.attributes:
+                continue  # already stored under that run; a copy would pass for live traffic, and show held-out inputs
+            try:
+                origin = origin or Origin(dict(resource), scope)
+                read.append((read_span(span, origin), origin))
+            except (ValueError, RecursionError) as error:
+                rejected.append(refusal(span.span_id.hex(), error, encoding.as_sent(span)))
+    # Applications name the project on the root span alone, and mean the whole trace.
+    named: dict[bytes | None, UUID | str] = {run.trace_id: run.project for run, _ in read if run.project}
+    for run, origin in read:
+        run.project = run.project or named.get(run.trace_id) or origin.project or default_project
+    return prepare_writes((run for run, _ in read), rejected)
+
+
+def _encoding(request: Request) -> _Encoding | None:
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type in ("application/x-protobuf", "application/protobuf"):
+        from tiebreak.server.traces.ingest.otlp import protobuf_encoding
+
+        return protobuf_encoding
+    return json_encoding if media_type == json_encoding.MEDIA_TYPE else None
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="replace").decode()

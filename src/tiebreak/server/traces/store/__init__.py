@@ -1,0 +1,32 @@
+"""Where runs are kept. No code outside this folder knows how:
+
+run_store(conn, workspace_id).find_runs(RunQuery(is_root=True))
+run_store(tx, workspace_id).delete_traces(project, trace_ids)
+"""
+
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.access.restrictions import Visibility, current_visibility
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.traces.projects import lock_runs
+from tiebreak.server.traces.store.interface import RunStore
+from tiebreak.server.traces.store.sql import SqlRunStore
+from tiebreak.server.traces.store.sql.text_index import INDEX_JOB, index_backlog, rebuild_text_index
+
+__all__ = ["JOBS", "RunStore", "rebuild_text_index", "run_store"]
+
+JOBS = {INDEX_JOB: index_backlog}
+
+
+def run_store(work: sa.Connection | Transaction, workspace_id: UUID, visibility: Visibility | None = None) -> RunStore:
+    """Given a connection, the store only reads. By default it shows what the current request may see.
+
+    Given a transaction, it takes the workspace's lock on runs, and what it writes commits with the rest.
+    """
+    visibility = visibility or current_visibility()
+    if not isinstance(work, Transaction):
+        return SqlRunStore(work, workspace_id, visibility)
+    lock_runs(work, workspace_id)
+    return SqlRunStore(work.conn, workspace_id, visibility, work)

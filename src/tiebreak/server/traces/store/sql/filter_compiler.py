@@ -1,0 +1,216 @@
+"""Turns a filter into conditions on runs, and notes which indexes could lead to the matches."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.core import bulk
+from tiebreak.server.core.database import Database
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.filter_language import And, Comparison, Filter, Not, Or, Search
+from tiebreak.server.core.word_index import words_in
+from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.traces import masks
+from tiebreak.server.traces.filters import columns, payloads
+from tiebreak.server.traces.filters.columns import DURATION, ID, NUMBER, TEXT, TIME, WORD, Condition, micros, negated
+from tiebreak.server.traces.filters.entries import ENTRY_FIELDS, Entry, NoEntry, Part, comparisons, conjuncts
+from tiebreak.server.traces.labels import value_text
+from tiebreak.server.traces.packing import THREAD_KEYS, read_body
+from tiebreak.server.traces.store.sql import text_index
+from tiebreak.server.traces.store.sql.label_lookup import LabelLookup
+from tiebreak.server.traces.store.sql.tables import run_bodies, runs
+
+IS_ERROR = sa.literal_column("'error'", sa.Text)  # SQLite uses a partial index only for a literal
+MOST_BODIES_READ = 100_000
+MOST_VALUES = 5_000
+MOST_PARTS = 600
+
+_OTHER_FIELDS = ("is_root", "error", "tags", "metadata", "inputs", "outputs", *ENTRY_FIELDS)
+_FEEDBACK_FIELDS: columns.Fields = {
+    "feedback_key": (feedback.c.key, TEXT),
+    "feedback_score": (feedback.c.score, NUMBER),
+    "feedback_value": (feedback.c.label, TEXT),
+    "feedback_comment": (feedback.c.comment, TEXT),
+    "feedback_source": (feedback.c.source_type, TEXT),
+}
+
+
+def run_fields(run: sa.FromClause) -> columns.Fields:
+    kinds = {
+        ID: ("id", "trace_id", "parent_run_id", "reference_example_id"),
+        TEXT: ("name", "thread_id"),
+        WORD: ("run_type", "status"),
+        TIME: ("start_time", "end_time", "first_token_time"),
+        NUMBER: [f"{side}_{unit}" for unit in ("tokens", "cost") for side in ("total", "prompt", "completion")],
+    }
+    fields: dict[str, Any] = {name: (run.c[name], kind) for kind, names in kinds.items() for name in names}
+    return fields | {"latency": (micros(run.c.end_time) - micros(run.c.start_time), DURATION)}
+
+
+@dataclass
+class Compiler:
+    """Gathers the conditions on `run`, which is the table of runs or an alias of it."""
+
+    conn: sa.Connection
+    workspace_id: UUID
+    project_keys: Sequence[int]
+    run: sa.FromClause
+    feedback_conditions: Sequence[Condition] = ()
+    within: Sequence[Condition] = ()
+    """Known from elsewhere to hold for every run that matters, so that fewer bodies are read."""
+    conditions: list[Condition] = field(default_factory=list)
+    is_pinned: bool = False
+    """Whether the conditions name few runs outright, so that walking a project in order would be slower."""
+    leads: list[Callable[[], sa.Select[Any]]] = field(default_factory=list)
+    """Each builds a statement whose keys include those of every match."""
+    indexed: list[Condition] = field(default_factory=list)
+    """Those conditions that have an index of their own on runs."""
+    carried: list[int] = field(default_factory=list)
+    """Digests of labels that every match carries."""
+    _parts_compiled: int = 0
+
+    @property
+    def in_projects(self) -> Condition:
+        key = self.run.c.project_key
+        return bulk.among(key + 0 if self.is_pinned else key, self.project_keys)  # + 0 rules out its indexes
+
+    def pin(self, condition: Condition) -> None:
+        self.conditions.append(condition)
+        self.is_pinned = True
+
+    def require(self, node: Filter) -> None:
+        if sum(len(columns.options(each)) for each in comparisons(node) if isinstance(each, Comparison)) > MOST_VALUES:
+            raise Invalid(f"The filter has more than {MOST_VALUES:,} values.")
+        # The cheap parts go first, and spare the others from reading bodies.
+        for part in sorted(conjuncts(node), key=_may_read_bodies):
+            self.conditions.append(self._part(part, is_required=True))
+
+    def _all_of(self, node: Filter) -> Condition:
+        return sa.and_(sa.true(), *(self._part(part) for part in conjuncts(node)))
+
+    def _part(self, part: Part, is_required: bool = False) -> Condition:
+        self._parts_compiled += 1
+        if self._parts_compiled > MOST_PARTS:
+            raise Invalid("The filter has too many conditions.")
+        match part:
+            case Or(parts):
+                return sa.or_(*map(self._all_of, parts))
+            case Not(inner):
+                return negated(self._all_of(inner))
+            case NoEntry(entry):
+                return negated(self._part(entry))
+            case Search(text):
+                return self._search(text, is_required)
+            case Comparison():
+                return self._comparison(part, is_required)
+        if part.family == "feedback":
+            return self._feedback(part, is_required)
+        return self._payload(part, is_required) if _may_read_bodies(part) else self._label(part, is_required)
+
+    def _comparison(self, comparison: Comparison, is_required: bool) -> Condition:
+        run, name, operator, value = self.run, comparison.field, comparison.operator, comparison.value
+        is_flag = operator in ("eq", "neq") and isinstance(value, bool)
+        if name == "is_root" and not is_flag:
+            raise Invalid("is_root is compared with true or false.")
+        if name == "is_root":
+            return run.c.parent_run_id.is_(None) if value == (operator == "eq") else run.c.parent_run_id.is_not(None)
+        if name == "error" and is_flag:
+            return self._comparison(
+                Comparison("eq" if value == (operator == "eq") else "neq", "status", "error"), is_required
+            )
+        if name == "error":
+            message = sa.select(run_bodies.c.error).where(run_bodies.c.run_key == run.c.key).correlate(run)
+            return columns.compare(self.conn, {name: (message.scalar_subquery(), TEXT)}, comparison)
+        if name not in (fields := run_fields(run)):
+            raise columns.unknown_field(name, [*fields, *_OTHER_FIELDS])
+        if is_required and name in ("id", "trace_id", "reference_example_id") and operator in ("eq", "in"):
+            self.is_pinned |= None not in columns.options(comparison)
+        is_failure = (name, operator, str(value).lower()) == ("status", "eq", "error")
+        wanted = self._with_masked(comparison, THREAD_KEYS) if name == "thread_id" else comparison
+        condition = run.c.status == IS_ERROR if is_failure else self._compare(fields, wanted)
+        if is_required and (is_failure or (name in ("name", "thread_id") and operator in ("eq", "in") and value)):
+            self.indexed.append(condition)
+        return condition
+
+    def _search(self, text: str, is_required: bool) -> Condition:
+        if not (words := words_in(text)):
+            raise Invalid(
+                f"{text[:20]!r} has no letter or digit to search for. To compare a field, write status:error or "
+                "latency:>5, with no spaces. To find signs in text, use like(inputs, …)."
+            )
+        condition, is_rare = text_index.has_words(
+            self.conn, self.workspace_id, self.project_keys, self.run.c.key, words
+        )
+        self.is_pinned |= is_required and is_rare
+        return condition
+
+    def _label(self, entry: Entry, is_required: bool) -> Condition:
+        if entry.family == "metadata":
+            keys = [value_text(each) for each in columns.options(entry.key)] if entry.key else []
+            entry = replace(entry, rest=tuple(self._with_masked(part, keys) for part in entry.rest))
+        lookup = LabelLookup(self.conn, self.project_keys, entry)
+        if is_required:
+            self.leads.append(lookup.run_keys)
+            self.carried += lookup.digests if lookup.digests and len(lookup.digests) == 1 else ()
+        return lookup.condition(self.run)
+
+    def _compare(self, fields: columns.Fields, node: Filter) -> Condition:
+        return columns.combine(node, lambda each: columns.compare(self.conn, fields, each))
+
+    def _with_masked(self, node: Filter, keys: Sequence[str]) -> Filter:
+        """Let an ID also match the placeholder that masking stored for it."""
+        match node:
+            case Not(part):
+                return Not(self._with_masked(part, keys))
+            case And(parts) | Or(parts):
+                return type(node)(tuple(self._with_masked(part, keys) for part in parts))
+            case Comparison() if node.operator in ("eq", "neq", "in"):
+                given = {value_text(each) for each in columns.options(node)}
+                spell = Database.of(self.conn).provider(masks.SPELL_AS_STORED)
+                if masked := spell(self.conn, self.workspace_id, self.project_keys, keys, given) - given:
+                    either = Comparison("in", node.field, (*columns.options(node), *sorted(masked)))
+                    return Not(either) if node.operator == "neq" else either
+        return node
+
+    def _feedback(self, entry: Entry, is_required: bool) -> Condition:
+        wanted = And((entry.key, *entry.rest) if entry.key else entry.rest)
+        conditions = [
+            self._compare(_FEEDBACK_FIELDS, wanted),
+            feedback.c.workspace_id == self.workspace_id,
+            *self.feedback_conditions,
+        ]
+        if is_required:
+            key = sa.select(runs.c.key).where(runs.c.id == feedback.c.run_id, runs.c.workspace_id == self.workspace_id)
+            self.leads.append(lambda: sa.select(key.scalar_subquery()).select_from(feedback).where(*conditions))
+        return columns.has_row(self.run, feedback.c.run_id == self.run.c.id, *conditions)
+
+    def _payload(self, entry: Entry, is_required: bool) -> Condition:
+        test, run = payloads.payload_test(entry), self.run
+        conditions, in_projects = [*self.within, *self.conditions], self.in_projects
+        if words := payloads.implied_words(entry):
+            has_words, is_rare = text_index.has_words(self.conn, self.workspace_id, self.project_keys, run.c.key, words)
+            conditions.append(has_words)
+            in_projects = bulk.among(run.c.project_key + 0, self.project_keys) if is_rare else in_projects
+        keys = self.conn.scalars(sa.select(run.c.key).where(in_projects, *conditions).limit(MOST_BODIES_READ + 1)).all()
+        if len(keys) > MOST_BODIES_READ:
+            raise Invalid(
+                f"This filter would read the {entry.family}s of more than {MOST_BODIES_READ:,} runs. "
+                "Narrow it with a time range, another condition or search()."
+            )
+        matching = _passing(self.conn, keys, test)
+        self.is_pinned |= is_required
+        return bulk.among(run.c.key, matching)
+
+
+def _passing(conn: sa.Connection, keys: Sequence[int], test: Callable[[dict[str, Any]], bool]) -> list[int]:
+    bodies = sa.select(run_bodies.c.run_key, run_bodies.c.body).where(bulk.among(run_bodies.c.run_key, keys))
+    with conn.execute(bodies.execution_options(yield_per=200)) as found:
+        return [key for key, body in found if test(read_body(body))]
+
+
+def _may_read_bodies(part: Part) -> bool:
+    entry = part.entry if isinstance(part, NoEntry) else part
+    return entry.family in ("input", "output") if isinstance(entry, Entry) else isinstance(entry, Or | Not)

@@ -1,0 +1,198 @@
+"""Turns a query into SQL that starts from the best index for it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import chain
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.access.restrictions import Visibility
+from tiebreak.server.core import bulk
+from tiebreak.server.core.database import Transaction
+from tiebreak.server.core.errors import Invalid
+from tiebreak.server.core.filter_language import Comparison, Search, parse_filter
+from tiebreak.server.feedback.queries import not_withheld
+from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.traces.filters.columns import Condition, has_row
+from tiebreak.server.traces.packing import RunHeader, unpack
+from tiebreak.server.traces.projects import Project, visible_projects
+from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.store.records import StoredRun
+from tiebreak.server.traces.store.sql import unpriced
+from tiebreak.server.traces.store.sql.filter_compiler import Compiler
+from tiebreak.server.traces.store.sql.tables import run_bodies, run_labels, runs
+from tiebreak.server.traces.tables import projects
+
+FEW = 2000
+"""So many runs can be fetched by key and sorted in a few milliseconds."""
+_CARRIER = run_labels.alias()
+_OWNED = sa.select(projects.c.key).where(projects.c.workspace_id == sa.bindparam("workspace_id"))
+_NAMED = _OWNED.where(projects.c.id.in_(sa.bindparam("ids", expanding=True)))
+
+
+@dataclass(frozen=True)
+class Selection:
+    source: sa.FromClause
+    """`runs`, perhaps joined to an index."""
+    conditions: Sequence[sa.ColumnElement[bool]]
+    start_time: sa.ColumnElement[Any] = runs.c.start_time
+    key: sa.ColumnElement[int] = runs.c.key
+
+    def select(self, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
+        return sa.select(*columns).select_from(self.source).where(*self.conditions)
+
+    def where(self, *conditions: Condition) -> "Selection":
+        return replace(self, conditions=[*self.conditions, *conditions])
+
+    def ordered(self, oldest_first: bool, after: Sequence[int] | None = None) -> sa.Select[*tuple[Any, ...]]:
+        """Select keys by start time, then key: a total order, so that paging neither repeats nor skips."""
+        time, key = sa.type_coerce(self.start_time, sa.BigInteger), self.key
+        statement = self.select(runs.c.key).order_by(*((time, key) if oldest_first else (time.desc(), key.desc())))
+        if after is None:
+            return statement
+        if oldest_first:
+            return statement.where(time >= after[0], (time > after[0]) | (key > after[1]))
+        return statement.where(time <= after[0], (time < after[0]) | (key < after[1]))
+
+
+@dataclass
+class Scope:
+    """Whose runs a store holds, and the unit of work that it belongs to."""
+
+    conn: sa.Connection
+    workspace_id: UUID
+    visibility: Visibility
+    tx: Transaction | None = None
+
+    def select(self, query: RunQuery) -> Selection:
+        owned = _OWNED if query.project_ids is None else _NAMED
+        if visible := visible_projects(self.visibility):
+            owned = owned.where(*visible)
+        project_keys = self.conn.scalars(owned, {"workspace_id": self.workspace_id, "ids": query.project_ids}).all()
+        modified = between(feedback.c.modified_at, query.feedback_from, query.feedback_before)
+        modified += not_withheld(self.visibility.withheld)
+        wanted = Compiler(self.conn, self.workspace_id, project_keys, runs, modified)
+        if self.visibility.withheld.examples:
+            wanted.conditions.append(runs.c.trace_id.not_in(self.withheld_traces()))
+        _add_selectors(wanted, query)
+        if query.text and query.text.strip():
+            wanted.require(Search(query.text))
+        _add_filter(wanted, "filter", query.filter)
+        if query.is_root:
+            _add_filter(wanted, "trace_filter", query.trace_filter)
+        else:
+            _add_relative(wanted, "trace_filter", query.trace_filter)
+        _add_relative(wanted, "tree_filter", query.tree_filter)
+        selection = _plan(wanted, query)
+        if query.has_ended is not None:
+            selection = selection.where(runs.c.end_time.is_not(None) if query.has_ended else runs.c.end_time.is_(None))
+        if query.has_unpriced_call:
+            selection = selection.where(unpriced.TRACE_HAS_UNPRICED if query.is_root else unpriced.IS_UNPRICED)
+        return selection
+
+    def withheld_traces(self) -> sa.Select[UUID]:
+        run = runs.alias()
+        on_examples = run.c.reference_example_id.in_(sorted(self.visibility.withheld.examples))
+        return sa.select(run.c.trace_id).where(on_examples, run.c.trace_id.is_not(None))
+
+    def headers(self, column: sa.Column[Any], values: Collection[Any]) -> list[RunHeader]:
+        """Return the workspace's runs that have one of these values in an indexed column, whoever may see them."""
+        found, workspace = (
+            map(RunHeader.from_columns, bulk.rows_where(self.conn, column, values)),
+            self.workspace_id.bytes,
+        )
+        return [row for row in found if row.workspace_id == workspace]
+
+    def contents(self, headers: Sequence[RunHeader]) -> list[StoredRun]:
+        found = bulk.rows_where(self.conn, run_bodies.c.run_key, [row.key for row in headers])
+        bodies = {key: rest for key, *rest in found}
+        return [StoredRun(row, unpack(row, *bodies[row.key])) for row in headers]
+
+    def waiting(self, *conditions: Condition, limit: int | None = None) -> list[RunHeader]:
+        keys = sa.select(runs.c.key).filter_by(project_key=None, workspace_id=self.workspace_id).where(*conditions)
+        return self.headers(runs.c.key, self.conn.scalars(keys.limit(limit)).all())
+
+    def own(self, some: Sequence[Project]) -> list[Project]:
+        return [project for project in some if project.workspace_id == self.workspace_id]
+
+
+def between(time: sa.ColumnElement[Any], earliest: datetime | None, before: datetime | None) -> list[Condition]:
+    return [*([time >= earliest] if earliest else []), *([time < before] if before else [])]
+
+
+def _add_selectors(wanted: Compiler, query: RunQuery) -> None:
+    listed = {"id": query.ids, "trace_id": query.trace_ids, "reference_example_id": query.reference_example_ids}
+    for name, values in listed.items():
+        if values is not None:
+            wanted.pin(runs.c[name].in_(values))
+    if query.keys is not None:
+        wanted.pin(bulk.among(runs.c.key, query.keys))
+    conditions = wanted.conditions
+    if query.parent_run_id is not None:
+        conditions.append(runs.c.parent_run_id == query.parent_run_id)
+        its_trace = sa.select(runs.c.trace_id).filter_by(id=query.parent_run_id, workspace_id=wanted.workspace_id)
+        if trace_id := wanted.conn.scalar(its_trace):
+            wanted.pin(runs.c.trace_id.in_([trace_id, query.parent_run_id]))
+    if query.thread_ids is not None:
+        wanted.require(Comparison("in", "thread_id", tuple(query.thread_ids)))
+    if query.is_root is not None:
+        conditions.append(runs.c.parent_run_id.is_(None) if query.is_root else runs.c.parent_run_id.is_not(None))
+    if query.run_type is not None:
+        conditions.append(runs.c.run_type == query.run_type.lower())
+    if query.has_error is not None:
+        wanted.require(Comparison("eq", "error", query.has_error))
+    conditions += between(runs.c.start_time, query.started_from, query.started_before)
+
+
+def _add_filter(wanted: Compiler, name: str, text: str | None) -> None:
+    try:
+        if text and text.strip():
+            wanted.require(parse_filter(text))
+    except Invalid as error:
+        raise Invalid(f"{name}: {error}") from None
+
+
+def _add_relative(wanted: Compiler, name: str, text: str | None) -> None:
+    """Require that the trace's root, or any of its runs, matches."""
+    if not (text and text.strip()):
+        return
+    other, conn = runs.alias(), wanted.conn
+    relative = Compiler(conn, wanted.workspace_id, wanted.project_keys, other, wanted.feedback_conditions)
+    relative.within = [other.c.trace_id.in_(sa.select(runs.c.trace_id).where(wanted.in_projects, *wanted.conditions))]
+    if name == "trace_filter":
+        relative.conditions.append(other.c.parent_run_id.is_(None))
+    _add_filter(relative, name, text)
+    if not wanted.is_pinned and _is_large(wanted):
+        traces = conn.scalars(_plan(relative, RunQuery()).select(other.c.trace_id).limit(FEW + 1)).all()
+        if len(traces) <= FEW:
+            wanted.pin(runs.c.trace_id.in_(traces))
+    same_trace = (other.c.trace_id == runs.c.trace_id, other.c.project_key + 0 == runs.c.project_key)
+    wanted.conditions.append(has_row(runs, *same_trace, *relative.conditions))
+
+
+def _plan(wanted: Compiler, query: RunQuery) -> Selection:
+    """Start from a few runs if some index names them, or else walk a label's runs or the project's in order."""
+    conn, run = wanted.conn, wanted.run
+    can_walk_label = bool(wanted.carried) and len(wanted.project_keys) == 1
+    # Left to choose, the databases walk the whole project in order rather than sort the few runs of an index.
+    if not wanted.is_pinned and len(wanted.indexed) + len(wanted.leads) > can_walk_label and _is_large(wanted):
+        by_column = (sa.select(run.c.key).where(wanted.in_projects, each) for each in wanted.indexed)
+        for lead in chain(by_column, (build() for build in wanted.leads)):
+            if conn.execute(lead.offset(FEW).limit(1)).first() is None:
+                wanted.pin(bulk.among(run.c.key, [key for key in conn.scalars(lead) if key is not None]))
+                break
+    if wanted.is_pinned or not can_walk_label:
+        return Selection(run, [wanted.in_projects, *wanted.conditions])
+    carrier = _CARRIER
+    conditions = [carrier.c.project_key == wanted.project_keys[0], carrier.c.digest == wanted.carried[0]]
+    conditions += between(carrier.c.start_time, query.started_from, query.started_before)
+    source = carrier.join(run, run.c.key == carrier.c.run_key)
+    return Selection(source, [*conditions, *wanted.conditions], carrier.c.start_time, carrier.c.run_key)
+
+
+def _is_large(wanted: Compiler) -> bool:
+    in_projects = sa.select(wanted.run.c.key).where(wanted.in_projects)
+    return wanted.conn.scalar(in_projects.offset(FEW).limit(1)) is not None

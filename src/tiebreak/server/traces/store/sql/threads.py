@@ -1,0 +1,122 @@
+"""Threads: the traces of one conversation, grouped by the thread ID of their roots."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.core.filter_language import parse_filter
+from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.traces.filters import columns
+from tiebreak.server.traces.filters.columns import NUMBER, TEXT, TIME, micros
+from tiebreak.server.traces.projects import Project
+from tiebreak.server.traces.runs import RunQuery, read_cursor
+from tiebreak.server.traces.store.records import Stats, Thread
+from tiebreak.server.traces.store.sql.filter_compiler import IS_ERROR
+from tiebreak.server.traces.store.sql.reading import Reading
+from tiebreak.server.traces.store.sql.selection import FEW, Selection, between
+from tiebreak.server.traces.store.sql.stats import USAGE_FIELDS, Statistics
+from tiebreak.server.traces.store.sql.tables import runs
+
+_LAST_START = sa.func.max(runs.c.start_time)
+_SUMMARY_FIELDS: columns.Fields = {
+    "thread_id": (runs.c.thread_id, TEXT),
+    **dict.fromkeys(("count", "turn_count"), (sa.func.count(), NUMBER)),
+    "num_errored_turns": (sa.func.count().filter(runs.c.status == IS_ERROR), NUMBER),
+    "min_start_time": (sa.func.min(runs.c.start_time), TIME),
+    "max_start_time": (_LAST_START, TIME),
+    **{name: (sa.func.sum(runs.c[name]), NUMBER) for name in USAGE_FIELDS},
+}
+
+
+class Threads(Statistics, Reading):
+    def find_threads(
+        self,
+        project_id: UUID,
+        query: RunQuery,
+        thread_filter: str | None = None,
+        limit: int = 20,
+        cursor: str | None = None,
+    ) -> tuple[list[Thread], str | None]:
+        *after, newest_key = read_cursor(cursor, 3) if cursor else [self.conn.scalar(sa.func.max(runs.c.key)) or 0]
+        later = runs.alias()
+        superseded = columns.has_row(
+            runs,
+            later.c.project_key == runs.c.project_key,
+            later.c.thread_id == runs.c.thread_id,
+            later.c.start_time >= runs.c.start_time,
+            (later.c.start_time > runs.c.start_time) | (later.c.key > runs.c.key),
+            columns.negated(later.c.parent_run_id.is_not(None)),  # spelled so that the index of roots is not chosen
+            later.c.key + 0 <= newest_key,
+            *between(later.c.start_time, None, query.started_before),
+        )
+        last_turns = self._turns(project_id, query, thread_filter)
+        listing = last_turns.where(runs.c.key + 0 <= newest_key, ~superseded).ordered(False, after or None)
+        listing = listing.add_columns(micros(runs.c.start_time), runs.c.thread_id)
+        found = self.conn.execute(listing.limit(limit + 1)).all()
+        thread_ids = [thread_id for *_, thread_id in found[:limit]]
+        turns = self.select(replace(query.turns_in(project_id), thread_ids=thread_ids))
+        figures = self.grouped_stats(turns, runs.c.thread_id, whole_traces=True)
+        ends = self._ends(turns)
+        threads = [Thread(each, figures[each], *ends[each]) for each in thread_ids]
+        if len(found) <= limit:
+            return threads, None
+        key, start_time, _ = found[limit - 1]
+        return threads, f"{start_time}_{key}_{newest_key}"
+
+    def thread_stats(
+        self, project_id: UUID, query: RunQuery, thread_filter: str | None = None, stride_micros: int | None = None
+    ) -> dict[int, Stats]:
+        last_start = micros(_LAST_START)
+        bucket = last_start - last_start % stride_micros if stride_micros else last_start * 0
+        matching = self._turns(project_id, query, thread_filter)
+        threads = matching.select(bucket.label("bucket"), runs.c.thread_id).group_by(runs.c.thread_id).subquery()
+        source = runs.join(threads, threads.c.thread_id == runs.c.thread_id)
+        turns = replace(self.select(query.turns_in(project_id)), source=source)
+        figures = self.grouped_stats(turns, threads.c.bucket, whole_traces=True)
+        on_threads = feedback.c.project_id == project_id, feedback.c.run_id.is_(None)
+        whole = self.feedback_over(sa.select(threads.c.bucket, threads.c.thread_id), feedback.c.thread_id, *on_threads)
+        for start, count in self.conn.execute(sa.select(threads.c.bucket, sa.func.count()).group_by(threads.c.bucket)):
+            figures[start] |= {"thread_count": count, "thread_feedback_stats": whole.get(start, {})}
+        return figures
+
+    def last_turns(self, project_id: UUID, query: RunQuery, thread_filter: str | None = None) -> dict[str, int]:
+        turns = self._turns(project_id, query, thread_filter).where(runs.c.end_time.is_not(None))
+        found = self.conn.execute(turns.select(runs.c.thread_id, sa.func.max(runs.c.key)).group_by(runs.c.thread_id))
+        return dict(found.all())
+
+    def existing_threads(self, project: Project, thread_ids: Collection[str]) -> set[str]:
+        theirs = sa.select(runs.c.thread_id).filter_by(project_key=project.key, workspace_id=self.workspace_id)
+        return set(self.conn.scalars(theirs.where(runs.c.thread_id.in_(thread_ids)).distinct()))
+
+    def _turns(self, project_id: UUID, query: RunQuery, thread_filter: str | None) -> Selection:
+        """Select every turn, within the query's times, of the threads that match."""
+        window = query.turns_in(project_id)
+        every_turn = turns = self.select(window).where(runs.c.thread_id.is_not(None))
+        if (narrowed := replace(query, project_ids=window.project_ids, is_root=True)) != window:
+            hits = self.select(narrowed).select(runs.c.thread_id)
+            hits = hits.where(runs.c.thread_id.is_not(None))
+            if len(few := self.conn.scalars(hits.limit(FEW + 1)).all()) <= FEW:
+                every_turn = turns = self.select(replace(window, thread_ids=list(set(few))))
+            else:
+                # With so many, walking the turns in order beats starting from each thread, which `+ ""` rules out.
+                turns = turns.where((runs.c.thread_id + "").in_(hits.correlate(None)))
+        if thread_filter:
+            holds = columns.combine(parse_filter(thread_filter), partial(columns.compare, self.conn, _SUMMARY_FIELDS))
+            hits = every_turn.select(runs.c.thread_id).group_by(runs.c.thread_id).having(holds)
+            turns = turns.where(runs.c.thread_id.in_(hits.correlate(None)))
+        return turns
+
+    def _ends(self, turns: Selection) -> dict[str, Sequence[Any]]:
+        """Return each thread's first turn, its last turn and its last turn that failed, if any did."""
+        keys: dict[str, list[int]] = {}
+        in_order = turns.ordered(oldest_first=True).add_columns(runs.c.thread_id, runs.c.status)
+        for key, thread_id, status in self.conn.execute(in_order):
+            first, _, failed = keys.get(thread_id, (key, key, 0))
+            keys[thread_id] = [first, key, key if status == "error" else failed]
+        wanted = RunQuery(keys=[key for three in keys.values() for key in three])
+        by_key = {run.key: run for run in self.iter_runs(wanted)}
+        return {thread_id: [by_key.get(key) for key in three] for thread_id, three in keys.items()}

@@ -1,0 +1,113 @@
+"""Traces in bulk, for those who count or erase them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, TypeGuard
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak import jsoncodec
+from tiebreak.server.core import bulk
+from tiebreak.server.traces.packing import RunHeader, body_json
+from tiebreak.server.traces.store.records import FinishedTrace, ServedPrompt
+from tiebreak.server.traces.store.sql.selection import Scope
+from tiebreak.server.traces.store.sql.tables import labels, run_bodies, run_labels, runs
+from tiebreak.server.traces.store.sql.unpriced import in_partial_traces
+from tiebreak.server.traces.tables import projects
+from tiebreak.server.traces.writes import RunWrite
+from tiebreak.templates.serving import EARLIER_PROMPT
+
+_BODIES_AT_ONCE = 500
+_LONGEST_LABEL = 200
+
+
+class WholeTraces(Scope):
+    def traces_of(self, run_keys: Collection[int], ids: Collection[bytes]) -> set[bytes]:
+        by_key = sa.select(sa.type_coerce(runs.c.trace_id, sa.LargeBinary)).where(bulk.among(runs.c.key, run_keys))
+        found: set[bytes | None] = set(self.conn.scalars(by_key.where(runs.c.workspace_id == self.workspace_id)))
+        found.update(row.trace_id for row in self.headers(runs.c.id, ids))
+        return {each for each in (*found, *ids) if each}
+
+    def trace_members(self, trace_ids: Collection[UUID]) -> list[RunHeader]:
+        return self.headers(runs.c.trace_id, {each.bytes for each in trace_ids})
+
+    def finished_traces(self, trace_ids: Collection[bytes]) -> list[FinishedTrace]:
+        members: dict[tuple[int, bytes | None], list[RunHeader]] = defaultdict(list)
+        for row in self.headers(runs.c.trace_id, trace_ids):
+            if row.project_key is not None:
+                members[row.project_key, row.trace_id].append(row)
+        names_prompts = sa.exists().where(
+            labels.c.project_key == projects.c.key, labels.c.is_tag == sa.false(), labels.c.name == "prompt_commit"
+        )
+        live = sa.select(projects.c.key, names_prompts).filter_by(reference_dataset_id=None)
+        uses_prompts = dict(
+            self.conn.execute(live.where(bulk.among(projects.c.key, {key for key, _ in members}))).all()
+        )
+        finished = []
+        for (project_key, _), its_runs in members.items():
+            its_runs.sort(key=lambda row: (row.start_time, row.key))
+            root = next((row for row in its_runs if row.parent_run_id is None), None)
+            if project_key in uses_prompts and root and root.end_time is not None:
+                finished.append((root, its_runs, uses_prompts[project_key]))
+        served = _served(self.conn, [row.key for _, its_runs, labelled in finished if labelled for row in its_runs])
+        costed = [root.key for root, its, _ in finished if len(its) > 1 and root.total.total_cost is not None]
+        partly_priced = in_partial_traces(self.conn, costed)
+        traces = []
+        for root, its_runs, _ in finished:
+            used: dict[str, ServedPrompt] = {}
+            for row in its_runs:
+                for found in served.get(row.key, ()):
+                    used.setdefault(found.prompt, found)
+            traces.append(
+                FinishedTrace(root, [row.id for row in its_runs], list(used.values()), root.key in partly_priced)
+            )
+        return traces
+
+    def traces_labelled(self, project_keys: Collection[int], digests: Collection[int]) -> set[UUID]:
+        labelled = sa.select(runs.c.trace_id).join_from(run_labels, runs, runs.c.key == run_labels.c.run_key)
+        wanted = (bulk.among(run_labels.c.project_key, project_keys), bulk.among(run_labels.c.digest, digests))
+        return set(self.conn.scalars(labelled.where(*wanted, runs.c.workspace_id == self.workspace_id)))
+
+    def metadata_values(
+        self, project_keys: Collection[int], names: Collection[str], containing: str = "", limit: int | None = None
+    ) -> Sequence[str]:
+        own = sa.select(projects.c.key).filter_by(workspace_id=self.workspace_id)
+        query = sa.select(labels.c.value).where(
+            labels.c.project_key.in_(own.where(bulk.among(projects.c.key, project_keys))),
+            labels.c.is_tag == sa.false(),
+            labels.c.name.in_(names) if names else sa.true(),
+            labels.c.value.contains(containing, autoescape=True) if containing else sa.true(),
+        )
+        return self.conn.scalars(query.limit(limit)).all()
+
+    def waiting_patches(self) -> Iterator[RunWrite]:
+        for some in bulk.in_batches(self.waiting(), 20):
+            yield from (each.content for each in self.contents(some))
+
+
+def _served(conn: sa.Connection, keys: list[int]) -> dict[int, list[ServedPrompt]]:
+    found = {}
+    for start in range(0, len(keys), _BODIES_AT_ONCE):
+        some = bulk.among(run_bodies.c.run_key, keys[start : start + _BODIES_AT_ONCE])
+        bodies = sa.select(run_bodies.c.run_key, run_bodies.c.body).where(some)
+        for key, compressed in conn.execute(bodies).all():
+            if b'"prompt_commit"' in (text := body_json(compressed)):
+                metadata = jsoncodec.loads(text).get("extra", {}).get("metadata") or {}
+                found[key] = list(_prompts_in(metadata))
+    return found
+
+
+def _prompts_in(metadata: dict[str, Any]) -> Iterator[ServedPrompt]:
+    earlier = [
+        (key.removeprefix(EARLIER_PROMPT), *value.partition(":")[::2])
+        for key, value in metadata.items()
+        if key.startswith(EARLIER_PROMPT) and isinstance(value, str)
+    ]
+    for name, commit, tag in (*earlier, map(metadata.get, ("prompt_name", "prompt_commit", "prompt_tag"))):
+        if _is_label(name) and _is_label(commit):
+            yield ServedPrompt(name, commit, tag if _is_label(tag) else "")
+
+
+def _is_label(value: object) -> TypeGuard[str]:
+    return isinstance(value, str) and 0 < len(value) <= _LONGEST_LABEL and value.isprintable()
