@@ -36,9 +36,10 @@ from support.runs import new_run, used
 from support.servers import wait_until
 from tiebreak.client import prompt_store
 from tiebreak.client.api import Api
-from tiebreak.server.core import clock, dialects
-from tiebreak.server.core.database import Database
-from tiebreak.server.core.tables import jobs
+from tiebreak.server import clock
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Database
+from tiebreak.server.jobs.tables import jobs
 from tiebreak.server.privacy.retention import SWEEP_JOB
 from tiebreak.server.traces.store.sql.tables import unindexed_runs
 from tiebreak.templates import build_manifest

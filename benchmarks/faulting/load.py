@@ -22,8 +22,8 @@ from support.team import NAME, Team
 from tiebreak import TiebreakError
 from tiebreak.client.api import Api
 from tiebreak.server.access.tables import audit_log
-from tiebreak.server.core.database import Database
 from tiebreak.server.datasets.tables import example_revisions
+from tiebreak.server.db.database import Database
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.policies.tables import release_moves
 from tiebreak.server.prompts.tables import prompt_commits, tag_moves

@@ -20,9 +20,9 @@ from support.replies import ASKING_FOR_A_REFUND, CALL, NEW, NOT_KNOWN, ORDINARY,
 from tiebreak import checks, jsoncodec
 from tiebreak.judges.trajectory import summarize_trajectory
 from tiebreak.messages import answer_text, everything_said, read_messages, read_trajectory
-from tiebreak.server.core.web.site import Site
 from tiebreak.server.datasets.chat_formats import openai_messages, take_reply
 from tiebreak.server.reviews.blinding import Blindfold
+from tiebreak.server.web.site import Site
 
 SHOW = Site([]).templates.globals["show"]
 NO_REFUND = checks.forbidden_tools("refund")

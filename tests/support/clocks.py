@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from tiebreak.server.core import clock
+from tiebreak.server import clock
 
 
 @contextmanager

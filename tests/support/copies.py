@@ -16,7 +16,7 @@ from support.team import NAME
 from support.traffic import check_alerts, live_run
 from tiebreak.client import prompt_store
 from tiebreak.judges.absolute import absolute_manifest
-from tiebreak.server.core.columns import schema
+from tiebreak.server.db.columns import schema
 from tiebreak.server.traces.store.sql.tables import unindexed_runs
 
 SAID, USER = "quixotrambic", "u-zorblat"

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from support.reviewers import Reviewer, better_quality
 from support.servers import wait_until
 from support.team import NAME, Team
-from tiebreak.server.core.columns import schema
-from tiebreak.server.core.delivery.tables import deliveries
+from tiebreak.server.db.columns import schema
+from tiebreak.server.delivery.tables import deliveries
 from tiebreak.server.monitoring import incidents
 
 MARK = "zebra-crossing"

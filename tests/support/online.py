@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from support.runs import new_run
 from support.servers import wait_until
-from tiebreak.server.core.tables import jobs
+from tiebreak.server.jobs.tables import jobs
 
 LENGTH = "def perform_eval(run):\n    return {'length': len(run['outputs']['answer'])}"
 

@@ -25,9 +25,9 @@ def move(ws, name, tag, target, kind="move"):
 
 def canary(ws, name, target, percent, kind="promote"):
     with ws.db.write() as tx:
-        tags.set_canary(tx, ws.who, name, "prod", target, percent, kind=kind)
+        tags.set_canary_tag(tx, ws.who, name, "prod", target, percent, kind=kind)
 
 
 def end_canary(ws, name, kind="move"):
     with ws.db.write() as tx:
-        tags.end_canary(tx, ws.who, name, kind=kind)
+        tags.end_canary_tag(tx, ws.who, name, kind=kind)

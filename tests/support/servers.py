@@ -22,9 +22,9 @@ from tiebreak.server.access import credentials
 from tiebreak.server.access.roles import Role
 from tiebreak.server.access.workspaces import create_workspace
 from tiebreak.server.app import create_app, open_server
-from tiebreak.server.core import dialects
-from tiebreak.server.core.outbound import Outbound
-from tiebreak.server.core.settings import Settings
+from tiebreak.server.db import dialects
+from tiebreak.server.outbound.guard import Outbound
+from tiebreak.server.settings import Settings
 
 
 @contextmanager
@@ -99,7 +99,7 @@ class Workspace:
         with self.db.write() as tx:
             self._owner = owner or create_workspace(tx, "Test")
             _, self.key = credentials.issue(tx, self._owner, credentials.Kind.API_KEY, f"{role} key", Role(role))
-            self.who = credentials.find(tx.conn, self.key).principal
+            self.who = credentials.find_credential(tx.conn, self.key).principal
         self.id = self.who.workspace_id
 
     def as_role(self, role):

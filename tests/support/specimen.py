@@ -1,6 +1,6 @@
 """A store with a little of everything, and the answers that it must go on giving.
 
-At each release, keep one as a fixture of that format: `cd tests && python -m support.specimen operations/formats`.
+At each release, keep one as a fixture of that format: `cd tests && python -m support.specimen server/formats`.
 """
 
 import gzip
@@ -17,8 +17,8 @@ from support.reviewers import Reviewer, better_quality, queue_of
 from support.runs import new_run, project_id, send, used
 from support.servers import Workspace, empty_database, server_in_thread, wait_until
 from support.team import NAME, Team
-from tiebreak.server import maintenance
-from tiebreak.server.core import migrate
+from tiebreak.server import backups
+from tiebreak.server.db import migrate
 from tiebreak.server.traces.store.sql.tables import unindexed_runs
 
 AWKWARD = {"big": 2**70, "nul": "a\0b", "half": "\ud800", "code": "007", "text": "needle in हिन्दी"}
@@ -122,7 +122,7 @@ def make_fixture(folder):
         server_in_thread(url) as server,
     ):
         record = fill(Workspace(server), Path(scratch))
-        maintenance.back_up(url, backup := Path(scratch, "backup.db"))
+        backups.back_up(url, backup := Path(scratch, "backup.db"))
         folder.mkdir(exist_ok=True)
         file.write_bytes(gzip.compress(backup.read_bytes()))
     record_of(file).write_text(json.dumps(record, indent=1))

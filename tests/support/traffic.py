@@ -7,9 +7,10 @@ import sqlalchemy as sa
 
 from support.runs import START, new_run, send
 from support.servers import wait_until
-from tiebreak.server.core import changes, clock
-from tiebreak.server.core.tables import jobs
+from tiebreak.server import clock
+from tiebreak.server.db import changes
 from tiebreak.server.feedback.records import NewFeedback, save_feedback
+from tiebreak.server.jobs.tables import jobs
 from tiebreak.server.monitoring import alerts, counting, watches
 
 

@@ -16,18 +16,18 @@ _SECRET = "Stored model keys open only with the same TIEBREAK_SECRET_KEY, or the
 @commands.command()
 def backup(file: Path, db: DatabaseUrl = None) -> None:
     """Save the store, which may be serving, to one file."""
-    from tiebreak.server import maintenance
+    from tiebreak.server import backups
 
-    maintenance.back_up(_store(db), file)
+    backups.back_up(_store(db), file)
     note(f"Saved {file} ({file.stat().st_size / 1e6:,.1f} MB). {_SECRET}")
 
 
 @commands.command()
 def restore(file: Path, db: DatabaseUrl = None) -> None:
     """Fill an empty store, on either database, from a backup."""
-    from tiebreak.server import maintenance
+    from tiebreak.server import backups
 
-    maintenance.restore(file, _store(db))
+    backups.restore(file, _store(db))
     note(f"Restored. {_SECRET}")
 
 
@@ -37,24 +37,24 @@ def copy(
     db: DatabaseUrl = None,
 ) -> None:
     """Copy a stopped store into another database, as from SQLite to PostgreSQL."""
-    from tiebreak.server import maintenance
+    from tiebreak.server import backups
 
-    maintenance.copy(_store(db), target)
+    backups.copy(_store(db), target)
     note(f"Copied. Serve it with `tiebreak serve --db URL`. {_SECRET}")
 
 
 @commands.command()
 def compact(db: DatabaseUrl = None) -> None:
     """Rewrite a stopped store, to free disk space and clear the last fragments of what was deleted."""
-    from tiebreak.server import maintenance
+    from tiebreak.server import backups
 
-    maintenance.compact(_store(db))
+    backups.compact(_store(db))
     note("Compacted.")
 
 
 def _store(url: str | None) -> str:
     from tiebreak.home import Home
-    from tiebreak.server.core import dialects
+    from tiebreak.server.db import dialects
 
     url = url or dialects.sqlite_url(Home.from_environment().database)
     parsed = dialects.parse_url(url)

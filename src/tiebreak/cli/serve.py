@@ -51,8 +51,8 @@ def serve(
 ) -> None:
     """Run the API, the web UI and the background jobs."""
     from tiebreak.home import Home
-    from tiebreak.server import process
-    from tiebreak.server.core import logs, settings
+    from tiebreak.server import process, settings
+    from tiebreak.server.http import logs
 
     logs.configure(log_format == "json", log_requests)
     greet = partial(_greet, is_collected=log_format == "json")
@@ -81,9 +81,9 @@ def open_in_browser(db: DatabaseUrl = None, public_url: PublicUrl = None) -> Non
     if os.environ.get("TIEBREAK_URL"):
         say(open_store().post("/sign-in-links")["url"])
     elif db:
-        from tiebreak.server import maintenance
+        from tiebreak.server import backups
 
-        say(maintenance.owners_sign_in_link(db, public_url or USUAL_URL))
+        say(backups.owners_sign_in_link(db, public_url or USUAL_URL))
     else:
         _open_local_store()
 

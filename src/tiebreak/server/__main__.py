@@ -6,7 +6,7 @@ from pathlib import Path
 from tiebreak.errors import TiebreakError
 from tiebreak.garbage_collection import calm_the_collector
 from tiebreak.home import Home
-from tiebreak.server.core.ownership import StoreInUse
+from tiebreak.server.db.file_lock import StoreInUse
 
 
 def main() -> None:

@@ -8,59 +8,60 @@ import sqlalchemy as sa
 from fastapi import FastAPI
 
 from tiebreak.errors import TiebreakError
-from tiebreak.server import dependents, info, unsupported
-from tiebreak.server.access.feature import FEATURE as ACCESS
-from tiebreak.server.access.hosts import HostCheck
-from tiebreak.server.comparisons.feature import FEATURE as COMPARISONS
-from tiebreak.server.core import changes, error_replies, migrate
-from tiebreak.server.core.admission import Admission
-from tiebreak.server.core.context import Feature, Server
-from tiebreak.server.core.database import Database
-from tiebreak.server.core.jobs import Worker
-from tiebreak.server.core.metrics import Observed
-from tiebreak.server.core.paths import CanonicalPaths, PathPrefix
-from tiebreak.server.core.routing import Routes
-from tiebreak.server.core.settings import MAX_BODY_BYTES, Settings
-from tiebreak.server.core.signing import Signer
-from tiebreak.server.core.web import serving
-from tiebreak.server.datasets.feature import FEATURE as DATASETS
-from tiebreak.server.evaluators.feature import FEATURE as EVALUATORS
-from tiebreak.server.evidence.feature import FEATURE as EVIDENCE
-from tiebreak.server.experiments.feature import FEATURE as EXPERIMENTS
-from tiebreak.server.feedback.feature import FEATURE as FEEDBACK
-from tiebreak.server.models.feature import FEATURE as MODELS
-from tiebreak.server.monitoring.feature import FEATURE as MONITORING
-from tiebreak.server.playground.feature import FEATURE as PLAYGROUND
-from tiebreak.server.policies.feature import FEATURE as POLICIES
-from tiebreak.server.privacy.feature import FEATURE as PRIVACY
-from tiebreak.server.prompts.feature import FEATURE as PROMPTS
-from tiebreak.server.releases.feature import FEATURE as RELEASES
-from tiebreak.server.restricted.feature import FEATURE as RESTRICTED
-from tiebreak.server.reviews.feature import FEATURE as REVIEWS
-from tiebreak.server.traces.feature import FEATURE as TRACES
-from tiebreak.server.webhooks.feature import FEATURE as WEBHOOKS
+from tiebreak.server import (
+    access,
+    comparisons,
+    datasets,
+    error_replies,
+    evaluators,
+    evidence,
+    experiments,
+    feedback,
+    models,
+    monitoring,
+    playground,
+    policies,
+    privacy,
+    prompts,
+    releases,
+    restricted,
+    reviews,
+    system,
+    traces,
+    webhooks,
+)
+from tiebreak.server.access import HostCheck
+from tiebreak.server.context import Server
+from tiebreak.server.db import changes, migrate
+from tiebreak.server.db.database import Database
+from tiebreak.server.http.limits import RequestLimits
+from tiebreak.server.http.metrics import MetricsMiddleware
+from tiebreak.server.http.routing import CanonicalPaths, PathPrefix, Routes
+from tiebreak.server.jobs.worker import Worker
+from tiebreak.server.settings import MAX_BODY_BYTES, Settings
+from tiebreak.server.signed_links import Signer
+from tiebreak.server.web import serving
 
 FEATURES = (
-    Feature(routers=[info.router, dependents.router]),
-    ACCESS,
-    MODELS,
-    FEEDBACK,
-    TRACES,
-    DATASETS,
-    PROMPTS,
-    EXPERIMENTS,
-    POLICIES,
-    EVIDENCE,
-    REVIEWS,
-    COMPARISONS,
-    RELEASES,
-    PLAYGROUND,
-    WEBHOOKS,
-    EVALUATORS,
-    MONITORING,
-    PRIVACY,
-    RESTRICTED,
-    Feature(routers=[unsupported.router]),  # last, so that a real route always wins
+    access.FEATURE,
+    models.FEATURE,
+    feedback.FEATURE,
+    traces.FEATURE,
+    datasets.FEATURE,
+    prompts.FEATURE,
+    experiments.FEATURE,
+    policies.FEATURE,
+    evidence.FEATURE,
+    reviews.FEATURE,
+    comparisons.FEATURE,
+    releases.FEATURE,
+    playground.FEATURE,
+    webhooks.FEATURE,
+    evaluators.FEATURE,
+    monitoring.FEATURE,
+    privacy.FEATURE,
+    restricted.FEATURE,
+    system.FEATURE,  # last, so that a real route wins over its refusals
 )
 _PAGES = [feature.pages for feature in FEATURES if feature.pages]
 ROUTES = Routes(
@@ -103,13 +104,13 @@ def create_app(server: Server) -> FastAPI:
 
     app = FastAPI(
         lifespan=background_work,
-        openapi_url=None,  # served by info.py, behind a key
+        openapi_url=None,  # served by the system feature, behind a key
         redirect_slashes=False,
         max_body_size=MAX_BODY_BYTES,
         # An OTLP exporter in the environment may point at this very server.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.server, app.state.routes = server, ROUTES
+    app.state.server, app.state.features, app.state.routes = server, FEATURES, ROUTES
     app.add_middleware(CanonicalPaths)
     error_replies.install(app)
     serving.install(app, _PAGES)
@@ -117,6 +118,6 @@ def create_app(server: Server) -> FastAPI:
     # The last to be added sees a request first.
     app.add_middleware(HostCheck, settings=server.settings)
     app.add_middleware(PathPrefix, public_url=server.settings.public_url)
-    app.add_middleware(Admission, rate_limit=server.settings.rate_limit)
-    app.add_middleware(Observed, server=server)
+    app.add_middleware(RequestLimits, rate_limit=server.settings.rate_limit)
+    app.add_middleware(MetricsMiddleware, server=server)
     return app

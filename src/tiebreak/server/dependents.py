@@ -1,42 +1,34 @@
-"""Asks every feature what depends on something, for the confirmation of its deletion."""
+"""What depends on something that is about to be deleted, so that the confirmation can name it.
 
+A button asks when it is pressed, and so names what there is by then:
+
+    {{ forms.action("Delete project", "DELETE", …, confirm="…", dependents=("project", project.id)) }}
+
+A feature answers with a `find(conn, who, target)` in its own `dependents.py`, passed as `Feature(dependents=…)`.
+It reads through its usual look-ups, so that it names nothing which is restricted.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
 from uuid import UUID
 
-from fastapi import Response
-
-from tiebreak.server.access.callers import Editor
-from tiebreak.server.comparisons.server_runs import dependents as playground
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.dependents import Doomed, Kind
-from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.evaluators import connection_dependents as judges
-from tiebreak.server.evaluators import dependents as evaluators
-from tiebreak.server.evidence import dependents as comparisons
-from tiebreak.server.experiments import dependents as experiments
-from tiebreak.server.monitoring import dependents as monitoring
-from tiebreak.server.monitoring import watched_projects
-from tiebreak.server.policies import dependents as policies
-from tiebreak.server.reviews import dependents as reviews
-
-router = api_router("server")
-
-_FINDERS = (
-    policies.find,
-    comparisons.find,
-    experiments.find,
-    reviews.find,
-    evaluators.find,
-    monitoring.find,
-    watched_projects.find,
-    playground.find,
-    judges.find,
-)
-_MOST_NAMED = 8
+DeletableKind = Literal["dataset", "project", "webhook", "connection"]
 
 
-@router.get("/dependents")
-def list_dependents(server: CurrentServer, who: Editor, kind: Kind, id: UUID) -> Response:
-    """What deleting something of this `kind` would affect. Each group has its first `names`, and a `count`."""
-    with server.db.read() as conn:
-        found = [group for find in _FINDERS for group in find(conn, who, Doomed(kind, id)) if group.names]
-    return JsonReply([each._asdict() | {"names": each.names[:_MOST_NAMED], "count": len(each.names)} for each in found])
+@dataclass(frozen=True)
+class DeletionTarget:
+    kind: DeletableKind
+    id: UUID
+
+
+@dataclass(frozen=True)
+class Dependents:
+    effect: str
+    """What becomes of them, as a heading: "Rules that are deleted with it"."""
+    names: Sequence[str]
+    forbids: bool = False
+    """Whether the deletion would be refused because of them."""
+
+
+FindDependents = Callable[..., Iterable[Dependents]]

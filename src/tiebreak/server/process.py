@@ -17,17 +17,22 @@ from tiebreak.errors import TiebreakError
 from tiebreak.garbage_collection import calm_the_collector
 from tiebreak.home import Home, ServerNote
 from tiebreak.listening import listen
-from tiebreak.server.access import credentials, oidc, sign_in
-from tiebreak.server.access.callers import Owner
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.access.workspaces import ensure_owner, issue_first_key
+from tiebreak.server.access import (
+    Owner,
+    Principal,
+    create_sign_in_link,
+    ensure_owner,
+    issue_first_key,
+    replace_local_key,
+    single_sign_on_from_environment,
+)
 from tiebreak.server.app import create_app, open_server
-from tiebreak.server.core import changes, dialects
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.delivery.mail import Mailer
-from tiebreak.server.core.outbound import Outbound
-from tiebreak.server.core.ownership import sole_ownership
-from tiebreak.server.core.settings import RATE_LIMIT, Settings
+from tiebreak.server.context import Server
+from tiebreak.server.db import changes, dialects
+from tiebreak.server.db.file_lock import lock_database_file
+from tiebreak.server.delivery.mail import Mailer
+from tiebreak.server.outbound.guard import Outbound
+from tiebreak.server.settings import RATE_LIMIT, Settings
 
 _FIRST_HOLD_SECONDS = 10
 
@@ -63,7 +68,7 @@ def serve(
         calm_the_collector()
         url = server.settings.public_url
         greet(
-            Welcome(url, store, bool(key), None if chosen else key, partial(sign_in.create_link, server.db, url, owner))
+            Welcome(url, store, bool(key), None if chosen else key, partial(create_sign_in_link, server.db, url, owner))
         )
         runner.run([listener])
 
@@ -145,7 +150,7 @@ def _opened(
             database_url = dialects.sqlite_url(home.database)
         file = dialects.sqlite_file(dialects.parse_url(database_url))
         if file:
-            stack.enter_context(sole_ownership(file, wait_seconds=0 if on_demand else 3))
+            stack.enter_context(lock_database_file(file, wait_seconds=0 if on_demand else 3))
         listener = stack.enter_context(listen(host, port))
         reachable = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         url = f"http://{reachable}:{listener.getsockname()[1]}"
@@ -160,14 +165,14 @@ def _opened(
         settings = replace(
             settings, trusted_hosts=(host, *_listed_in("TIEBREAK_TRUSTED_HOSTS")), trusted_proxies=proxies
         )
-        server = open_server(replace(settings, single_sign_on=oidc.settings_from_environment()))
+        server = open_server(replace(settings, single_sign_on=single_sign_on_from_environment()))
         stack.callback(server.db.close)
         server.service(Outbound)  # a mistyped host stops the start
         with server.db.write() as tx:
             owner = ensure_owner(tx)
         if file and file.resolve() == home.database:
             with server.db.write() as tx:
-                key = credentials.replace_local_key(tx, owner)
+                key = replace_local_key(tx, owner)
             home.write_note(ServerNote(url, key, os.getpid(), on_demand))
             stack.callback(home.remove_note)
         yield server, owner, listener

@@ -1,0 +1,120 @@
+"""Workspaces, people, keys and roles, signing in, and the audit log."""
+
+from tiebreak.server.access.audit import record_audit
+from tiebreak.server.access.blinding import BLINDING_CHANGED, FIND_BLINDING, Blinding, current_blinding
+from tiebreak.server.access.callers import (
+    PUBLIC,
+    SESSION_COOKIE,
+    Editor,
+    FeedbackWriter,
+    Identified,
+    Owner,
+    PromptPuller,
+    Reader,
+    Reviewer,
+    TraceWriter,
+    identify,
+    refuse_other_sites,
+)
+from tiebreak.server.access.copies import copies_of_sources, detach_copy, sources_of_copy
+from tiebreak.server.access.credentials import (
+    CREDENTIALS_REVOKED,
+    find_credential,
+    replace_local_key,
+    revoke_credentials,
+)
+from tiebreak.server.access.feature import FEATURE
+from tiebreak.server.access.hosts import HostCheck
+from tiebreak.server.access.members import RoleChanging, list_members, lock_members, member_label
+from tiebreak.server.access.oidc import single_sign_on_from_environment
+from tiebreak.server.access.pages import EditorPage, IdentifiedPage, OwnerPage, Page, ReaderPage, ReviewerPage
+from tiebreak.server.access.restrictions import (
+    RestrictedKind,
+    Visibility,
+    all_restricted_ids,
+    current_visibility,
+    dataset_refusal,
+    forget_copy,
+    hidden_ids,
+    list_restrictions,
+    may_change_prompt,
+    note_copy,
+    prompt_owners,
+    require_prompt_owner,
+    require_readable_prompt,
+    restriction_refusal,
+    restrictions_lifted,
+    store_restriction,
+    where_visible,
+)
+from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
+from tiebreak.server.access.sign_in import create_sign_in_link, start_session
+from tiebreak.server.access.tables import members_table, users_table
+from tiebreak.server.access.workspaces import ensure_owner, issue_first_key
+
+__all__ = [
+    "BLINDING_CHANGED",
+    "CREDENTIALS_REVOKED",
+    "FEATURE",
+    "FIND_BLINDING",
+    "PERMISSIONS",
+    "PUBLIC",
+    "SESSION_COOKIE",
+    "Blinding",
+    "Editor",
+    "EditorPage",
+    "FeedbackWriter",
+    "HostCheck",
+    "Identified",
+    "IdentifiedPage",
+    "Owner",
+    "OwnerPage",
+    "Page",
+    "Permission",
+    "Principal",
+    "PromptPuller",
+    "Reader",
+    "ReaderPage",
+    "RestrictedKind",
+    "Reviewer",
+    "ReviewerPage",
+    "Role",
+    "RoleChanging",
+    "TraceWriter",
+    "Visibility",
+    "all_restricted_ids",
+    "copies_of_sources",
+    "create_sign_in_link",
+    "current_blinding",
+    "current_visibility",
+    "dataset_refusal",
+    "detach_copy",
+    "ensure_owner",
+    "find_credential",
+    "forget_copy",
+    "hidden_ids",
+    "identify",
+    "issue_first_key",
+    "list_members",
+    "list_restrictions",
+    "lock_members",
+    "may_change_prompt",
+    "member_label",
+    "members_table",
+    "note_copy",
+    "prompt_owners",
+    "record_audit",
+    "refuse_other_sites",
+    "replace_local_key",
+    "require_prompt_owner",
+    "require_readable_prompt",
+    "restriction_refusal",
+    "restrictions_lifted",
+    "revoke_credentials",
+    "single_sign_on_from_environment",
+    "sources_of_copy",
+    "start_session",
+    "store_restriction",
+    "users_table",
+    "where_visible",
+]

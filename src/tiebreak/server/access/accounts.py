@@ -8,10 +8,17 @@ from pydantic import StringConstraints
 
 from tiebreak.server.access import audit, credentials, passwords
 from tiebreak.server.access.roles import Permission, Principal, Role
-from tiebreak.server.access.tables import account_links, audit_log, members, password_attempts, users, workspaces
-from tiebreak.server.core import changes, dialects
-from tiebreak.server.core.database import Database, Transaction
-from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
+from tiebreak.server.access.tables import (
+    account_links,
+    audit_log,
+    members_table,
+    password_attempts,
+    users_table,
+    workspaces,
+)
+from tiebreak.server.db import changes, dialects
+from tiebreak.server.db.database import Database, Transaction
+from tiebreak.server.errors import Conflict, Forbidden, Invalid
 
 User = sa.Row[Any]
 
@@ -21,23 +28,23 @@ Email = Annotated[
 
 
 def find_user(conn: sa.Connection, **columns: object) -> User | None:
-    return conn.execute(users.select().filter_by(**columns)).first()
+    return conn.execute(users_table.select().filter_by(**columns)).first()
 
 
 def get_user(conn: sa.Connection, user_id: UUID) -> User:
-    return conn.execute(users.select().filter_by(id=user_id)).one()
+    return conn.execute(users_table.select().filter_by(id=user_id)).one()
 
 
 def create_user(tx: Transaction, name: str, email: str, **way_in: str) -> User:
-    insert = dialects.insert(tx.conn, users).values(name=name, email=email, **way_in)
-    if (user := tx.conn.execute(insert.on_conflict_do_nothing().returning(users)).first()) is None:
+    insert = dialects.insert(tx.conn, users_table).values(name=name, email=email, **way_in)
+    if (user := tx.conn.execute(insert.on_conflict_do_nothing().returning(users_table)).first()) is None:
         raise _taken(email)
     return user
 
 
 def memberships(conn: sa.Connection, user: User) -> list[Principal]:
     """Return the user as a member of each of their workspaces, oldest first."""
-    query = members.select().filter_by(user_id=user.id).join(workspaces).order_by(workspaces.c.created_at)
+    query = members_table.select().filter_by(user_id=user.id).join(workspaces).order_by(workspaces.c.created_at)
     return [Principal(row.workspace_id, user.id, None, user.name, Role(row.role), True) for row in conn.execute(query)]
 
 
@@ -50,14 +57,14 @@ def first_membership(conn: sa.Connection, user: User) -> Principal:
 def record(tx: Transaction, user: User, action: str, **details: Any) -> None:
     """Log something about an account in each workspace that it opens."""
     for who in memberships(tx.conn, user):
-        audit.record(tx, who, action, user.email or user.name, **details)
+        audit.record_audit(tx, who, action, user.email or user.name, **details)
 
 
 def rename(tx: Transaction, who: Principal, name: str) -> None:
     who.require_in_person("change an account")
     record(tx, get_user(tx.conn, who.user_id), "account.rename", name=name)
-    tx.conn.execute(users.update().filter_by(id=who.user_id).values(name=name))
-    changes.announce(tx, credentials.REVOKED)
+    tx.conn.execute(users_table.update().filter_by(id=who.user_id).values(name=name))
+    changes.announce(tx, credentials.CREDENTIALS_REVOKED)
 
 
 def claim_email(tx: Transaction, who: Principal, email: str) -> None:
@@ -66,7 +73,7 @@ def claim_email(tx: Transaction, who: Principal, email: str) -> None:
     tx.lock("email", email)
     if find_user(tx.conn, email=email):
         raise _taken(email)
-    tx.conn.execute(users.update().filter_by(id=who.user_id, email=None).values(email=email))
+    tx.conn.execute(users_table.update().filter_by(id=who.user_id, email=None).values(email=email))
 
 
 def change_password(
@@ -90,8 +97,8 @@ def change_password(
 
 def store_password(tx: Transaction, user_id: UUID, password_hash: str, keep_session: UUID | None = None) -> User:
     """Whatever the old password let in is signed out."""
-    update = users.update().filter_by(id=user_id).values(password_hash=password_hash)
-    user = tx.conn.execute(update.returning(users)).one()
+    update = users_table.update().filter_by(id=user_id).values(password_hash=password_hash)
+    user = tx.conn.execute(update.returning(users_table)).one()
     credentials.end_sessions(tx, user_id, but=keep_session)
     tx.conn.execute(account_links.delete().filter_by(user_id=user_id))
     tx.conn.execute(password_attempts.delete().filter_by(account=credentials.hashed(user.email)))
@@ -105,10 +112,10 @@ def reclaim(tx: Transaction, user: User, workspace_id: UUID) -> User:
     The holder may be the inviter. So the old ways in end, or the person would later open other workspaces for them,
     and an account whose name stands on work in another workspace is not handed over: a new one takes its email.
     """
-    closing = users.update().filter_by(id=user.id).values(password_hash=None, oidc_issuer=None, oidc_subject=None)
+    closing = users_table.update().filter_by(id=user.id).values(password_hash=None, oidc_issuer=None, oidc_subject=None)
     elsewhere = sa.exists().where(audit_log.c.user_id == user.id, audit_log.c.workspace_id != workspace_id)
     if not tx.conn.scalar(sa.select(elsewhere)):
-        return tx.conn.execute(closing.returning(users)).one()
+        return tx.conn.execute(closing.returning(users_table)).one()
     tx.conn.execute(closing.values(email=None))
     return create_user(tx, user.name, user.email)
 

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 from tiebreak import jsoncodec
 from tiebreak.files import export
 from tiebreak.server.access.roles import Principal
-from tiebreak.server.access.tables import audit_log, users
-from tiebreak.server.core.database import Database, Transaction
-from tiebreak.server.core.http import Name, UtcTime
+from tiebreak.server.access.tables import audit_log, users_table
+from tiebreak.server.db.database import Database, Transaction
+from tiebreak.server.http.router import Name, UtcTime
 
 Format = Literal["csv", "jsonl"]
 
@@ -32,7 +32,7 @@ class Filters(BaseModel):
     """The last ID of the previous page."""
 
 
-def record(tx: Transaction, who: Principal, action: str, subject: str, **details: Any) -> None:
+def record_audit(tx: Transaction, who: Principal, action: str, subject: str, **details: Any) -> None:
     """Log an action such as `dataset.delete` in the transaction that performs it."""
     entry = {"action": action, "subject": subject, "details": details, "user_id": who.user_id}
     actor = {"workspace_id": who.workspace_id, "actor": who.name, "credential_id": who.credential_id}
@@ -41,7 +41,7 @@ def record(tx: Transaction, who: Principal, action: str, subject: str, **details
 
 def newest_entries(conn: sa.Connection, workspace_id: UUID, wanted: Filters, limit: int) -> list[dict[str, Any]]:
     entry = audit_log.c
-    query = sa.select(audit_log, users.c.email).outerjoin(users, users.c.id == entry.user_id)
+    query = sa.select(audit_log, users_table.c.email).outerjoin(users_table, users_table.c.id == entry.user_id)
     query = query.where(entry.workspace_id == workspace_id).order_by(entry.id.desc()).limit(limit)
     if wanted.action:
         query = query.where(
@@ -49,7 +49,7 @@ def newest_entries(conn: sa.Connection, workspace_id: UUID, wanted: Filters, lim
         )
     if wanted.actor:
         query = query.where(
-            sa.or_(*(column.icontains(wanted.actor, autoescape=True) for column in (entry.actor, users.c.email)))
+            sa.or_(*(column.icontains(wanted.actor, autoescape=True) for column in (entry.actor, users_table.c.email)))
         )
     if wanted.subject:
         query = query.where(entry.subject.icontains(wanted.subject, autoescape=True))

@@ -8,13 +8,13 @@ from uuid import UUID
 
 from fastapi import Depends, Request
 
-from tiebreak.server.access import credentials, restrictions, withholding
+from tiebreak.server.access import blinding, credentials, restrictions
 from tiebreak.server.access.credentials import Credential, Kind
 from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core import changes
-from tiebreak.server.core.context import Server, server_of
-from tiebreak.server.core.errors import Forbidden, Unauthenticated
-from tiebreak.server.core.urgency import on_reserved_thread
+from tiebreak.server.context import Server, server_of
+from tiebreak.server.db import changes
+from tiebreak.server.errors import Forbidden, Unauthenticated
+from tiebreak.server.http.urgent_routes import on_reserved_thread
 
 SESSION_COOKIE = "tiebreak_session"
 
@@ -27,14 +27,14 @@ class _KnownCredentials:
     def __init__(self, server: Server) -> None:
         self._db = server.db
         self._by_secret: dict[tuple[str, UUID | None], Credential] = {}
-        changes.subscribe(server.db, credentials.REVOKED, self._forget)
+        changes.subscribe(server.db, credentials.CREDENTIALS_REVOKED, self._forget)
 
     def _forget(self) -> None:
         self._by_secret = {}  # a look-up under way fills the old dictionary, not this one
 
     def _load(self, secret: str, workspace_id: UUID | None) -> Credential | None:
         with self._db.read() as conn:
-            return credentials.find(conn, secret, workspace_id)
+            return credentials.find_credential(conn, secret, workspace_id)
 
     async def find(self, secret: str, workspace_id: UUID | None) -> Credential | None:
         known, asked = self._by_secret, (secret, workspace_id)
@@ -99,7 +99,7 @@ class Needs:
         who.require(self.permission)
         restrictions.enforce(who.hidden)
         if self.permission is Permission.READ:
-            await withholding.enforce(server_of(request), who)
+            await blinding.enforce(server_of(request), who)
         return who
 
 

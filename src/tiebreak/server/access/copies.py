@@ -5,9 +5,9 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import dialects
-from tiebreak.server.core.columns import Id, schema
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.db import dialects
+from tiebreak.server.db.columns import Id, schema
+from tiebreak.server.db.database import Transaction
 
 # By project or dataset rather than by run, since a copy outlives its run.
 copied_from = sa.Table(
@@ -31,7 +31,7 @@ def add(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collec
     return bool(rows)
 
 
-def followers(conn: sa.Connection, workspace_id: UUID, sources: Collection[UUID]) -> dict[UUID, UUID]:
+def copies_of_sources(conn: sa.Connection, workspace_id: UUID, sources: Collection[UUID]) -> dict[UUID, UUID]:
     """Return what holds their text, or a copy of a copy of it, each with one of these sources."""
     if not sources:
         return {}
@@ -47,12 +47,12 @@ def followers(conn: sa.Connection, workspace_id: UUID, sources: Collection[UUID]
     return {holder: source for holder, source in found.items() if holder != source}
 
 
-def detach(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
+def detach_copy(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
     theirs = copied_from.update().filter_by(workspace_id=workspace_id, holder_id=holder_id)
     tx.conn.execute(theirs.where(copied_from.c.source_id.in_(source_ids)).values(follows=False))
 
 
-def followed_by(conn: sa.Connection, workspace_id: UUID, holder_id: UUID) -> set[UUID]:
+def sources_of_copy(conn: sa.Connection, workspace_id: UUID, holder_id: UUID) -> set[UUID]:
     query = sa.select(copied_from.c.source_id).filter_by(workspace_id=workspace_id, holder_id=holder_id, follows=True)
     return set(conn.scalars(query))
 

@@ -9,13 +9,14 @@ from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
+from tiebreak.server import clock
 from tiebreak.server.access import audit, restrictions
 from tiebreak.server.access.roles import Principal, Role, lesser
-from tiebreak.server.access.tables import credentials, members, users
-from tiebreak.server.core import changes, clock
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.access.tables import credentials, members_table, users_table
+from tiebreak.server.db import changes
+from tiebreak.server.db.database import Transaction
 
-REVOKED = restrictions.ACCESS_CHANGED
+CREDENTIALS_REVOKED = restrictions.ACCESS_CHANGED
 """The topic announced when a credential stops being valid, or what it may do changes."""
 
 
@@ -70,19 +71,21 @@ def issue(
     )
     tx.conn.execute(credentials.insert(), {"id": credential_id} | owner | terms)
     if kind is Kind.API_KEY:
-        audit.record(tx, who, "key.create", name, role=role, id=credential_id)
+        audit.record_audit(tx, who, "key.create", name, role=role, id=credential_id)
     return credential_id, secret
 
 
-def find(conn: sa.Connection, secret: str, workspace_id: UUID | None = None) -> Credential | None:
+def find_credential(conn: sa.Connection, secret: str, workspace_id: UUID | None = None) -> Credential | None:
     """Look a secret up, with its user's role as it is now. Only a person's own session enters other workspaces."""
     row = conn.execute(credentials.select().filter_by(secret_hash=hashed(secret))).first()
     if row is None:
         return None
     in_person = row.kind != Kind.API_KEY and row.parent_id is None
     workspace_id = workspace_id or row.workspace_id
-    membership = sa.select(members.c.role, users.c.name).join_from(members, users)
-    member = conn.execute(membership.where(members.c.workspace_id == workspace_id, users.c.id == row.user_id)).first()
+    membership = sa.select(members_table.c.role, users_table.c.name).join_from(members_table, users_table)
+    member = conn.execute(
+        membership.where(members_table.c.workspace_id == workspace_id, users_table.c.id == row.user_id)
+    ).first()
     if member is None or not (in_person or workspace_id == row.workspace_id):
         return None
     role = Role(member.role) if in_person else lesser(Role(row.role), Role(member.role))
@@ -99,10 +102,10 @@ def find(conn: sa.Connection, secret: str, workspace_id: UUID | None = None) -> 
 def remove(tx: Transaction, *conditions: sa.ColumnElement[bool], **columns: object) -> None:
     """End the matching credentials, and the links and sessions made with them."""
     tx.conn.execute(credentials.delete().where(*conditions).filter_by(**columns))
-    changes.announce(tx, REVOKED)
+    changes.announce(tx, CREDENTIALS_REVOKED)
 
 
-def revoke_all_of(tx: Transaction, workspace_id: UUID, user_id: UUID) -> None:
+def revoke_credentials(tx: Transaction, workspace_id: UUID, user_id: UUID) -> None:
     remove(tx, workspace_id=workspace_id, user_id=user_id)
 
 

@@ -1,7 +1,7 @@
 from tiebreak.server.access import member_routes, pages, routes, settings_pages, sign_in, single_sign_on
 from tiebreak.server.access.roles import Permission
-from tiebreak.server.core.context import Feature
-from tiebreak.server.core.web.registry import Nav, Pages, SettingsTab
+from tiebreak.server.feature import Feature
+from tiebreak.server.web.registry import Nav, Pages, SettingsTab
 
 FEATURE = Feature(
     routers=[routes.router, member_routes.router, sign_in.router, single_sign_on.router],

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tiebreak.server.core.http import JsonReply
-from tiebreak.server.core.settings import Settings
+from tiebreak.server.http.router import JsonReply
+from tiebreak.server.settings import Settings
 
 
 class HostCheck:

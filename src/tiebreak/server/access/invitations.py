@@ -6,14 +6,14 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.server import clock
 from tiebreak.server.access import accounts, audit, credentials, members, passwords
 from tiebreak.server.access.accounts import User
 from tiebreak.server.access.roles import Principal, Role
 from tiebreak.server.access.tables import account_links as links
-from tiebreak.server.core import clock
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Database, Transaction
-from tiebreak.server.core.errors import Conflict, Forbidden, Invalid, NotFound
+from tiebreak.server.context import Server
+from tiebreak.server.db.database import Database, Transaction
+from tiebreak.server.errors import Conflict, Forbidden, Invalid, NotFound
 
 INVITATION_LIFETIME = timedelta(days=7)
 RESET_LIFETIME = timedelta(hours=24)
@@ -24,10 +24,10 @@ Link = sa.Row[Any]
 def invite(server: Server, tx: Transaction, who: Principal, email: str, role: Role) -> dict[str, Any]:
     """Inviting the same email again replaces the earlier link."""
     members.require_peoples_role(role)
-    members.lock(tx, who.workspace_id)
+    members.lock_members(tx, who.workspace_id)
     if any(member["email"] == email for member in members.list_members(tx.conn, who.workspace_id)):
         raise Conflict(f"{email} is a member already. `tiebreak user role` changes their role.")
-    audit.record(tx, who, "member.invite", email, role=role)
+    audit.record_audit(tx, who, "member.invite", email, role=role)
     return _make_link(server, tx, who, INVITATION_LIFETIME, email=email, role=role)
 
 
@@ -43,7 +43,7 @@ def offer_reset(server: Server, tx: Transaction, who: Principal, user_id: UUID) 
             f"{member['email']} also belongs to other workspaces. Someone who owns all of them, signed in as "
             "themselves, can reset the password."
         )
-    audit.record(tx, who, "member.reset_link", member["email"])
+    audit.record_audit(tx, who, "member.reset_link", member["email"])
     return _make_link(server, tx, who, RESET_LIFETIME, email=member["email"], user_id=user_id)
 
 
@@ -68,7 +68,7 @@ def withdraw(tx: Transaction, who: Principal, invitation_id: UUID) -> None:
     removal = links.delete().filter_by(workspace_id=who.workspace_id, id=invitation_id)
     if (email := tx.conn.scalar(removal.returning(links.c.email))) is None:
         raise NotFound(f"No invitation has the ID {invitation_id}.")
-    audit.record(tx, who, "member.withdraw_invitation", email)
+    audit.record_audit(tx, who, "member.withdraw_invitation", email)
 
 
 def open_link(conn: sa.Connection, secret: str) -> Link:

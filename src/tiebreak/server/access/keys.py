@@ -6,14 +6,15 @@ from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
+from tiebreak.server import clock
 from tiebreak.server.access import audit, credentials
 from tiebreak.server.access.credentials import Kind
 from tiebreak.server.access.roles import PEOPLES_ROLES, Permission, Principal, Role, lesser
 from tiebreak.server.access.tables import credentials as table
-from tiebreak.server.access.tables import members, users
-from tiebreak.server.core import changes, clock
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Forbidden, NotFound
+from tiebreak.server.access.tables import members_table, users_table
+from tiebreak.server.db import changes
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Forbidden, NotFound
 
 _LONGEST_LIFETIME = timedelta(days=36_500)
 
@@ -24,18 +25,18 @@ def create_key(tx: Transaction, who: Principal, name: str, role: Role, expires_a
     if role not in PEOPLES_ROLES:
         who.require(Permission.ADMINISTER)
         user_id = uuid4()
-        tx.conn.execute(users.insert().values(id=user_id, name=name))
-        tx.conn.execute(members.insert().values(workspace_id=who.workspace_id, user_id=user_id, role=role))
+        tx.conn.execute(users_table.insert().values(id=user_id, name=name))
+        tx.conn.execute(members_table.insert().values(workspace_id=who.workspace_id, user_id=user_id, role=role))
     elif lesser(role, who.role) is not role:
         raise Forbidden(f"Your role is {who.role}, so your keys cannot have the role {role}.")
     return _issue(tx, who, user_id, name, role, expires_at)
 
 
 def list_keys(conn: sa.Connection, workspace_id: UUID, user_id: UUID | None = None) -> list[dict[str, Any]]:
-    holder = sa.case((table.c.role.in_(PEOPLES_ROLES), users.c.name)).label("holder")
+    holder = sa.case((table.c.role.in_(PEOPLES_ROLES), users_table.c.name)).label("holder")
     query = sa.select(*table.c["id", "name", "role", "user_id", "created_at", "expires_at"], holder)
     query = query.filter_by(workspace_id=workspace_id, kind=Kind.API_KEY, **({"user_id": user_id} if user_id else {}))
-    return [row._asdict() for row in conn.execute(query.join_from(table, users).order_by(table.c.created_at))]
+    return [row._asdict() for row in conn.execute(query.join_from(table, users_table).order_by(table.c.created_at))]
 
 
 def keys_managed_by(conn: sa.Connection, who: Principal) -> list[dict[str, Any]]:
@@ -46,7 +47,7 @@ def keys_managed_by(conn: sa.Connection, who: Principal) -> list[dict[str, Any]]
 def revoke_key(tx: Transaction, who: Principal, key_id: UUID) -> None:
     key = _lock_key(tx, who, key_id)
     credentials.remove(tx, id=key_id)
-    audit.record(tx, who, "key.revoke", key["name"], id=key_id)
+    audit.record_audit(tx, who, "key.revoke", key["name"], id=key_id)
 
 
 def rotate_key(tx: Transaction, who: Principal, key_id: UUID, grace: timedelta) -> dict[str, Any]:
@@ -61,10 +62,10 @@ def rotate_key(tx: Transaction, who: Principal, key_id: UUID, grace: timedelta) 
         outlasts = table.c.expires_at.is_(None) | (table.c.expires_at > now + grace)
         with_its_sessions = (table.c.id == key_id) | (table.c.parent_id == key_id)
         tx.conn.execute(table.update().where(with_its_sessions, outlasts).values(expires_at=now + grace))
-        changes.announce(tx, credentials.REVOKED)
+        changes.announce(tx, credentials.CREDENTIALS_REVOKED)
     else:
         credentials.remove(tx, id=key_id)
-    audit.record(tx, who, "key.rotate", old["name"], id=key_id, new_id=new["id"], old_key_ends=now + grace)
+    audit.record_audit(tx, who, "key.rotate", old["name"], id=key_id, new_id=new["id"], old_key_ends=now + grace)
     return new
 
 

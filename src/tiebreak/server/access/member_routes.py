@@ -12,9 +12,9 @@ from tiebreak.server.access.passwords import Password
 from tiebreak.server.access.roles import Role
 from tiebreak.server.access.routes import Named
 from tiebreak.server.access.sign_in import Address
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.core.stale_edits import Seen
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.http.router import JsonReply, api_router
+from tiebreak.server.http.stale_edits import Seen
 
 router = api_router("access")
 
@@ -43,7 +43,7 @@ def list_members(server: CurrentServer, who: Reader) -> Response:
 @router.patch("/members/{user_id}")
 def change_role(server: CurrentServer, who: Owner, seen: Seen, user_id: UUID, change: RoleChange) -> Response:
     with server.db.write() as tx:
-        members.lock(tx, who.workspace_id)
+        members.lock_members(tx, who.workspace_id)
         seen.check([each["role"] for each in members.list_members(tx.conn, who.workspace_id)])
         members.change_role(tx, who, user_id, change.role)
     return JsonReply({})

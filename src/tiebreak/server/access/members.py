@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from tiebreak.server.access import audit, credentials, restrictions
 from tiebreak.server.access.credentials import Kind
 from tiebreak.server.access.roles import PEOPLES_ROLES, Principal, Role
-from tiebreak.server.access.tables import account_links, members, users
+from tiebreak.server.access.tables import account_links, members_table, users_table
 from tiebreak.server.access.tables import credentials as credentials_table
-from tiebreak.server.core import changes
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Invalid, NotFound
+from tiebreak.server.db import changes
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Invalid, NotFound
 
 Member = dict[str, Any]
 
@@ -26,7 +26,7 @@ class RoleChanging:
     """None for a member who is being removed."""
 
 
-def lock(tx: Transaction, workspace_id: UUID) -> None:
+def lock_members(tx: Transaction, workspace_id: UUID) -> None:
     """Every change to members or restrictions starts here."""
     tx.lock("members", workspace_id)
 
@@ -34,14 +34,18 @@ def lock(tx: Transaction, workspace_id: UUID) -> None:
 def list_members(conn: sa.Connection, workspace_id: UUID, with_services: bool = False) -> list[Member]:
     """`with_services` adds the users of CI keys, which a restriction can name too."""
     ways_in = (
-        users.c.password_hash.is_not(None).label("has_password"),
-        users.c.oidc_subject.is_not(None).label("has_sso"),
+        users_table.c.password_hash.is_not(None).label("has_password"),
+        users_table.c.oidc_subject.is_not(None).label("has_sso"),
     )
-    query = sa.select(*users.c["id", "name", "email"], members.c.role, *ways_in).join_from(members, users)
-    wanted = members.c.role.in_(PEOPLES_ROLES) | sa.false()
+    query = sa.select(*users_table.c["id", "name", "email"], members_table.c.role, *ways_in).join_from(
+        members_table, users_table
+    )
+    wanted = members_table.c.role.in_(PEOPLES_ROLES) | sa.false()
     if with_services:
-        wanted |= (members.c.role == Role.CI) & sa.exists().where(credentials_table.c.user_id == users.c.id)
-    query = query.where(members.c.workspace_id == workspace_id, wanted).order_by(users.c.created_at, users.c.id)
+        wanted |= (members_table.c.role == Role.CI) & sa.exists().where(credentials_table.c.user_id == users_table.c.id)
+    query = query.where(members_table.c.workspace_id == workspace_id, wanted).order_by(
+        users_table.c.created_at, users_table.c.id
+    )
     return [row._asdict() for row in conn.execute(query)]
 
 
@@ -52,7 +56,7 @@ def get_member(conn: sa.Connection, workspace_id: UUID, user_id: UUID) -> Member
     raise NotFound(f"No member has the ID {user_id}. `tiebreak user list` shows them.")
 
 
-def label(member: Member) -> str:
+def member_label(member: Member) -> str:
     return str(member["email"] or member["name"])
 
 
@@ -63,21 +67,21 @@ def require_peoples_role(role: Role) -> None:
 
 def join(tx: Transaction, workspace_id: UUID, user: sa.Row[Any], role: Role, how: str) -> Principal:
     """Someone who is a member already keeps their role."""
-    lock(tx, workspace_id)
+    lock_members(tx, workspace_id)
     membership = {"workspace_id": workspace_id, "user_id": user.id}
-    held = tx.conn.scalar(sa.select(members.c.role).filter_by(**membership))
+    held = tx.conn.scalar(sa.select(members_table.c.role).filter_by(**membership))
     who = Principal(workspace_id, user.id, None, user.name, Role(held or role), in_person=True)
     if held is None:
-        tx.conn.execute(members.insert().values(role=role, **membership))
+        tx.conn.execute(members_table.insert().values(role=role, **membership))
         # Whoever could reset this password had no say over the new workspace.
         tx.conn.execute(account_links.delete().filter_by(user_id=user.id))
-        audit.record(tx, who, "member.join", user.email, role=role, through=how)
+        audit.record_audit(tx, who, "member.join", user.email, role=role, through=how)
     return who
 
 
 def change_role(tx: Transaction, who: Principal, user_id: UUID, role: Role) -> None:
     require_peoples_role(role)
-    lock(tx, who.workspace_id)
+    lock_members(tx, who.workspace_id)
     member = get_member(tx.conn, who.workspace_id, user_id)
     if member["role"] == role:
         return
@@ -85,24 +89,24 @@ def change_role(tx: Transaction, who: Principal, user_id: UUID, role: Role) -> N
         raise Conflict(f"{member['name']} is a guest of one queue. Invite them by email to give them a role.")
     _step_down(tx, who.workspace_id, member)
     tx.emit(RoleChanging(who, user_id, role))
-    tx.conn.execute(members.update().filter_by(workspace_id=who.workspace_id, user_id=user_id).values(role=role))
-    changes.announce(tx, credentials.REVOKED)
-    audit.record(tx, who, "member.role", label(member), role=role, previous=member["role"])
+    tx.conn.execute(members_table.update().filter_by(workspace_id=who.workspace_id, user_id=user_id).values(role=role))
+    changes.announce(tx, credentials.CREDENTIALS_REVOKED)
+    audit.record_audit(tx, who, "member.role", member_label(member), role=role, previous=member["role"])
 
 
 def remove_member(tx: Transaction, who: Principal, user_id: UUID) -> None:
     """Their sessions and personal keys end. What they wrote stays, under their name."""
-    lock(tx, who.workspace_id)
+    lock_members(tx, who.workspace_id)
     member = get_member(tx.conn, who.workspace_id, user_id)
     _step_down(tx, who.workspace_id, member)
     tx.emit(RoleChanging(who, user_id, None))
-    credentials.revoke_all_of(tx, who.workspace_id, user_id)
-    tx.conn.execute(members.delete().filter_by(workspace_id=who.workspace_id, user_id=user_id))
+    credentials.revoke_credentials(tx, who.workspace_id, user_id)
+    tx.conn.execute(members_table.delete().filter_by(workspace_id=who.workspace_id, user_id=user_id))
     tx.conn.execute(account_links.delete().filter_by(workspace_id=who.workspace_id, user_id=user_id))
     for (kind, resource_id), named in restrictions.list_restrictions(tx.conn, who.workspace_id).items():
         if user_id in named:
-            restrictions.store(tx, who.workspace_id, kind, resource_id, named - {user_id})
-    audit.record(tx, who, "member.remove", label(member), role=member["role"])
+            restrictions.store_restriction(tx, who.workspace_id, kind, resource_id, named - {user_id})
+    audit.record_audit(tx, who, "member.remove", member_label(member), role=member["role"])
 
 
 def _step_down(tx: Transaction, workspace_id: UUID, member: Member) -> None:
@@ -110,7 +114,7 @@ def _step_down(tx: Transaction, workspace_id: UUID, member: Member) -> None:
         return
     others = [each for each in list_members(tx.conn, workspace_id) if each["role"] == Role.OWNER and each != member]
     if not others:
-        raise Conflict(f"{label(member)} is the workspace's last owner. Make someone else an owner first.")
+        raise Conflict(f"{member_label(member)} is the workspace's last owner. Make someone else an owner first.")
     tx.conn.execute(account_links.delete().filter_by(workspace_id=workspace_id, made_by=member["id"]))
     local_key = credentials_table.update().filter_by(workspace_id=workspace_id, kind=Kind.LOCAL_KEY)
     tx.conn.execute(local_key.filter_by(user_id=member["id"]).values(user_id=others[0]["id"]))

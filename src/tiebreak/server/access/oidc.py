@@ -12,9 +12,9 @@ import httpx2
 
 from tiebreak.errors import TiebreakError
 from tiebreak.server.access.roles import Role
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import Busy, Forbidden, NotFound
-from tiebreak.server.core.settings import SingleSignOn
+from tiebreak.server.context import Server
+from tiebreak.server.errors import Busy, Forbidden, NotFound
+from tiebreak.server.settings import SingleSignOn
 
 if TYPE_CHECKING:
     from authlib.integrations.httpx_client import OAuth2Client
@@ -37,7 +37,7 @@ class Identity:
     """The domain that vouches for the email today. A private Google account keeps an address that its holder lost."""
 
 
-def settings_from_environment() -> SingleSignOn | None:
+def single_sign_on_from_environment() -> SingleSignOn | None:
     issuer, client_id, secret, domains, role = (
         os.environ.get(f"TIEBREAK_OIDC_{name}", "")
         for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "DOMAINS", "ROLE")

@@ -6,11 +6,11 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
 from tiebreak.server.access.callers import PUBLIC, Needs, identify
 from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core.errors import NotFound
-from tiebreak.server.core.http import JsonReply
-from tiebreak.server.core.web.page import OWN_WORKSPACE, BasePage
-from tiebreak.server.core.web.registry import Found, page_router
-from tiebreak.server.core.web.serving import static_file
+from tiebreak.server.errors import NotFound
+from tiebreak.server.http.router import JsonReply
+from tiebreak.server.web.page import OWN_WORKSPACE, BasePage
+from tiebreak.server.web.registry import Found, page_router
+from tiebreak.server.web.serving import static_file
 
 
 class Page(BasePage[Principal]):

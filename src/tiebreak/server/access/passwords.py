@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import sqlalchemy as sa
 from pydantic import Field
 
+from tiebreak.server import clock
 from tiebreak.server.access.credentials import hashed
-from tiebreak.server.access.tables import password_attempts, users
-from tiebreak.server.core import clock
-from tiebreak.server.core.database import Database
-from tiebreak.server.core.errors import Invalid, TooManyAttempts, Unauthenticated
+from tiebreak.server.access.tables import password_attempts, users_table
+from tiebreak.server.db.database import Database
+from tiebreak.server.errors import Invalid, TooManyAttempts, Unauthenticated
 
 if TYPE_CHECKING:
     from argon2 import PasswordHasher
@@ -66,7 +66,9 @@ def verify(db: Database, email: str, password: str, address: str, refusal: str =
     attempt = {"account": hashed(email), "address": address}
     _count_attempt(db, attempt)
     with db.read() as conn:
-        user = conn.execute(users.select().filter_by(email=email).where(users.c.password_hash.is_not(None))).first()
+        user = conn.execute(
+            users_table.select().filter_by(email=email).where(users_table.c.password_hash.is_not(None))
+        ).first()
     if not matches(user.password_hash if user else None, password) or user is None:
         raise Unauthenticated(refusal)
     with db.write() as tx:

@@ -16,17 +16,17 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import copies, withholding
+from tiebreak.server.access import blinding, copies
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
-from tiebreak.server.access.tables import restrictions, users
-from tiebreak.server.core import changes
-from tiebreak.server.core.columns import schema
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Forbidden
+from tiebreak.server.access.tables import restrictions, users_table
+from tiebreak.server.db import changes
+from tiebreak.server.db.columns import schema
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Forbidden
 
 ACCESS_CHANGED = "credentials"
 
-Kind = Literal["project", "dataset", "queue", "prompt"]
+RestrictedKind = Literal["project", "dataset", "queue", "prompt"]
 
 _hidden: ContextVar[frozenset[UUID]] = ContextVar("hidden", default=frozenset())
 
@@ -36,12 +36,12 @@ def enforce(hidden: frozenset[UUID]) -> None:
     _hidden.set(hidden)
 
 
-def hidden() -> frozenset[UUID]:
+def hidden_ids() -> frozenset[UUID]:
     return _hidden.get()
 
 
 @contextmanager
-def lifted() -> Iterator[None]:
+def restrictions_lifted() -> Iterator[None]:
     """For rules that must weigh everything, whoever asks, and that show the caller none of the content."""
     token = _hidden.set(frozenset())
     try:
@@ -50,9 +50,9 @@ def lifted() -> Iterator[None]:
         _hidden.reset(token)
 
 
-def visible(*ids: sa.ColumnElement[Any], among: frozenset[UUID] | None = None) -> list[sa.ColumnElement[bool]]:
+def where_visible(*ids: sa.ColumnElement[Any], among: frozenset[UUID] | None = None) -> list[sa.ColumnElement[bool]]:
     """Conditions that none of these columns holds a hidden ID. There are none for a caller who sees everything."""
-    unseen = sorted(hidden() if among is None else among)
+    unseen = sorted(hidden_ids() if among is None else among)
     return [column.is_(None) | column.not_in(unseen) for column in ids] if unseen else []
 
 
@@ -61,7 +61,7 @@ class Visibility:
     """All that limits what one caller sees of runs."""
 
     hidden: frozenset[UUID] = frozenset()
-    withheld: withholding.Withheld = withholding.NOTHING
+    withheld: blinding.Blinding = blinding.NOTHING
 
     @property
     def hides_runs(self) -> bool:
@@ -69,19 +69,19 @@ class Visibility:
 
 
 def current_visibility() -> Visibility:
-    return Visibility(hidden(), withholding.current())
+    return Visibility(hidden_ids(), blinding.current_blinding())
 
 
-def refusal(kind: Kind, name: str) -> Forbidden:
+def restriction_refusal(kind: RestrictedKind, name: str) -> Forbidden:
     return Forbidden(f"The {kind} {name!r} is restricted. An owner can name you, or this key, under Settings.")
 
 
 def dataset_refusal(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, name: str) -> Forbidden:
     """Nobody chose to restrict a dataset that follows its source, so say which that is."""
     restricted = {key: kind for kind, key in list_restrictions(conn, workspace_id) if kind != "prompt"}
-    source_id = copies.followers(conn, workspace_id, restricted.keys() & hidden()).get(dataset_id)
+    source_id = copies.copies_of_sources(conn, workspace_id, restricted.keys() & hidden_ids()).get(dataset_id)
     if source_id is None:
-        return refusal("dataset", name)
+        return restriction_refusal("dataset", name)
     kind, table = restricted[source_id], schema.tables[f"{restricted[source_id]}s"]
     source = conn.scalar(sa.select(table.c.name).filter_by(id=source_id))
     origin = f"the restricted {kind} {source!r}" if source else f"a restricted {kind} that has since been deleted"
@@ -98,14 +98,14 @@ def hidden_from(conn: sa.Connection, workspace_id: UUID, user_id: UUID, role: Ro
         return frozenset()
     found = list_restrictions(conn, workspace_id).items()
     own = {resource for (kind, resource), named in found if kind != "prompt" and user_id not in named}
-    unseen = frozenset({*own, *copies.followers(conn, workspace_id, own)})
+    unseen = frozenset({*own, *copies.copies_of_sources(conn, workspace_id, own)})
     if not unseen or Permission.READ in PERMISSIONS[role]:
         return unseen
     prompts = schema.tables["prompts"]
     return frozenset(conn.scalars(sa.select(prompts.c.id).where(prompts.c.id.in_(unseen))))
 
 
-def all_restricted(conn: sa.Connection, workspace_id: UUID) -> frozenset[UUID]:
+def all_restricted_ids(conn: sa.Connection, workspace_id: UUID) -> frozenset[UUID]:
     """Return what is hidden from somebody who is named nowhere."""
     return hidden_from(conn, workspace_id, UUID(int=0), Role.VIEWER)
 
@@ -124,19 +124,23 @@ def forget_copy(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids
 
 
 def require_readable_prompt(prompt_id: UUID, prompt: str) -> None:
-    if prompt_id in hidden():
+    if prompt_id in hidden_ids():
         raise Forbidden(
             f"The prompt {prompt!r} was taught from a project or dataset that is restricted. "
             "An owner can name you, or this key, there, or open the prompt, under Settings."
         )
 
 
-def list_restrictions(conn: sa.Connection, workspace_id: UUID, **only: object) -> dict[tuple[Kind, UUID], set[UUID]]:
+def list_restrictions(
+    conn: sa.Connection, workspace_id: UUID, **only: object
+) -> dict[tuple[RestrictedKind, UUID], set[UUID]]:
     rows = conn.execute(restrictions.select().filter_by(workspace_id=workspace_id, **only))
     return {(row.kind, row.resource_id): set(map(UUID, row.user_ids)) for row in rows}
 
 
-def store(tx: Transaction, workspace_id: UUID, kind: Kind, resource_id: UUID, named: Collection[UUID] | None) -> None:
+def store_restriction(
+    tx: Transaction, workspace_id: UUID, kind: RestrictedKind, resource_id: UUID, named: Collection[UUID] | None
+) -> None:
     """None lifts the restriction."""
     identity = {"workspace_id": workspace_id, "kind": kind, "resource_id": resource_id}
     tx.conn.execute(restrictions.delete().filter_by(**identity))
@@ -150,7 +154,7 @@ def prompt_owners(conn: sa.Connection, workspace_id: UUID, prompt_id: UUID) -> d
     named = list_restrictions(conn, workspace_id, kind="prompt", resource_id=prompt_id).get(("prompt", prompt_id))
     if named is None:
         return None
-    return dict(conn.execute(sa.select(users.c.id, users.c.name).where(users.c.id.in_(named))).all())
+    return dict(conn.execute(sa.select(users_table.c.id, users_table.c.name).where(users_table.c.id.in_(named))).all())
 
 
 def may_change_prompt(conn: sa.Connection, who: Principal, prompt_id: UUID) -> bool:

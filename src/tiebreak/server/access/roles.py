@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from uuid import UUID
 
-from tiebreak.server.core.errors import Forbidden
+from tiebreak.server.errors import Forbidden
 
 
 class Permission(StrEnum):

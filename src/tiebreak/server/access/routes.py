@@ -8,13 +8,13 @@ from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
+from tiebreak.server import clock
 from tiebreak.server.access import audit, keys, workspaces
 from tiebreak.server.access.callers import Identified, Owner, Reader
 from tiebreak.server.access.roles import Role
-from tiebreak.server.core import clock
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, Name, UtcTime, api_router
-from tiebreak.server.core.stale_edits import Seen
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.http.router import JsonReply, Name, UtcTime, api_router
+from tiebreak.server.http.stale_edits import Seen
 
 router = api_router("access")
 

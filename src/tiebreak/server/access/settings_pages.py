@@ -2,14 +2,14 @@
 
 from fastapi import APIRouter, Request, Response
 
+from tiebreak.server import clock
 from tiebreak.server.access import accounts, audit, invitations, keys, members, workspaces
 from tiebreak.server.access.callers import PUBLIC
 from tiebreak.server.access.pages import IdentifiedPage, OwnerPage, Page, ReaderPage
 from tiebreak.server.access.roles import PEOPLES_ROLES, Role, lesser
-from tiebreak.server.core import clock
-from tiebreak.server.core.validation import validate
-from tiebreak.server.core.web.page import BasePage
-from tiebreak.server.core.web.registry import page_router
+from tiebreak.server.validation import validate
+from tiebreak.server.web.page import BasePage
+from tiebreak.server.web.registry import page_router
 
 _ENTRIES_SHOWN = 50
 

@@ -7,19 +7,19 @@ from uuid import UUID
 from fastapi import Depends, Request, Response
 from pydantic import BaseModel
 
+from tiebreak.server import clock
 from tiebreak.server.access import accounts, audit, credentials, invitations, passwords
 from tiebreak.server.access.accounts import Email
 from tiebreak.server.access.callers import PUBLIC, SESSION_COOKIE, Identified, key_of, refuse_other_sites
 from tiebreak.server.access.credentials import Kind
 from tiebreak.server.access.passwords import Password
 from tiebreak.server.access.roles import PEOPLES_ROLES, Principal
-from tiebreak.server.core import clock
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.database import Database, Transaction
-from tiebreak.server.core.errors import Forbidden, Unauthenticated
-from tiebreak.server.core.http import JsonReply, Name, api_router
-from tiebreak.server.core.web.error_pages import RETURN_COOKIE
-from tiebreak.server.core.web.page import BasePage
+from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.db.database import Database, Transaction
+from tiebreak.server.errors import Forbidden, Unauthenticated
+from tiebreak.server.http.router import JsonReply, Name, api_router
+from tiebreak.server.web.error_pages import RETURN_COOKIE
+from tiebreak.server.web.page import BasePage
 
 LINK_LIFETIME = timedelta(hours=24)
 SESSION_LIFETIME = timedelta(days=14)
@@ -46,7 +46,7 @@ class Joining(BaseModel):
     password: Password
 
 
-def create_link(db: Database, public_url: str, who: Principal, key_id: UUID | None = None) -> str:
+def create_sign_in_link(db: Database, public_url: str, who: Principal, key_id: UUID | None = None) -> str:
     """With `key_id`, the link and its session can do no more than that key, and end with it."""
     if who.role not in PEOPLES_ROLES:
         raise Forbidden(f"A key with the role {who.role} is for programs, and cannot sign a browser in.")
@@ -84,22 +84,22 @@ def back_to_work(request: Request, who: Principal) -> Response:
 
 
 @router.post("/sign-in-links")
-def create_sign_in_link(server: CurrentServer, request: Request, who: Identified) -> Response:
+def ask_for_sign_in_link(server: CurrentServer, request: Request, who: Identified) -> Response:
     if not key_of(request):
         raise Forbidden("Sign-in links are made with a key, so that a session cannot prolong itself.")
     key_id = None if who.in_person else who.credential_id
-    return JsonReply({"url": create_link(server.db, server.settings.public_url, who, key_id)})
+    return JsonReply({"url": create_sign_in_link(server.db, server.settings.public_url, who, key_id)})
 
 
 @router.get("/sign-in/{token}", dependencies=PUBLIC)
 def sign_in_with_link(server: CurrentServer, request: Request, token: str, address: Address) -> Response:
     with server.db.write() as tx:
         tx.lock("sign-in", token)
-        link = credentials.find(tx.conn, token)
+        link = credentials.find_credential(tx.conn, token)
         if link is None or link.kind is not Kind.SIGN_IN_LINK or link.expired:
             raise Unauthenticated("This sign-in link was used already or has expired. `tiebreak open` makes another.")
         credentials.remove(tx, id=link.id)
-        audit.record(tx, link.principal, "account.sign_in", link.principal.name, through="link", address=address)
+        audit.record_audit(tx, link.principal, "account.sign_in", link.principal.name, through="link", address=address)
         return start_session(server, tx, link.principal, back_to_work(request, link.principal), link.parent_id)
 
 

@@ -14,13 +14,13 @@ from tiebreak.server.access.accounts import User
 from tiebreak.server.access.callers import PUBLIC, Identified, identify
 from tiebreak.server.access.oidc import Identity, Provider
 from tiebreak.server.access.roles import Principal, Role
-from tiebreak.server.access.tables import users, workspaces
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Forbidden
-from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.core.settings import SingleSignOn
-from tiebreak.server.core.web.page import BasePage
+from tiebreak.server.access.tables import users_table, workspaces
+from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Forbidden
+from tiebreak.server.http.router import JsonReply, api_router
+from tiebreak.server.settings import SingleSignOn
+from tiebreak.server.web.page import BasePage
 
 _FLOW_COOKIE = "tiebreak_oidc"
 _FLOW_LIFETIME = timedelta(minutes=10)
@@ -69,7 +69,7 @@ def connect(tx: Transaction, who: Principal, identity: Identity) -> None:
         accounts.claim_email(tx, who, identity.email)
     elif user.email != identity.email:
         raise Forbidden(f"The provider signed you in as {identity.email}, but this account is {user.email}'s.")
-    tx.conn.execute(users.update().filter_by(id=user.id).values(known_as))
+    tx.conn.execute(users_table.update().filter_by(id=user.id).values(known_as))
     accounts.record(tx, user, "account.connect", issuer=identity.issuer)
 
 

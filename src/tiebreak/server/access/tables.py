@@ -1,21 +1,11 @@
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import (
-    Id,
-    Json,
-    Serial,
-    Text,
-    Time,
-    created_column,
-    id_column,
-    schema,
-    workspace_column,
-)
+from tiebreak.server.db.columns import Id, Json, Serial, Text, Time, created_column, id_column, schema, workspace_column
 
 workspaces = sa.Table("workspaces", schema, id_column(), sa.Column("name", Text, nullable=False), created_column())
 
 # A CI or application key has a user of its own, so that it outlives whoever made it.
-users = sa.Table(
+users_table = sa.Table(
     "users",
     schema,
     id_column(),
@@ -28,11 +18,11 @@ users = sa.Table(
     sa.UniqueConstraint("oidc_issuer", "oidc_subject"),
 )
 
-members = sa.Table(
+members_table = sa.Table(
     "members",
     schema,
     sa.Column("workspace_id", Id, sa.ForeignKey(workspaces.c.id), primary_key=True),
-    sa.Column("user_id", Id, sa.ForeignKey(users.c.id), primary_key=True),
+    sa.Column("user_id", Id, sa.ForeignKey(users_table.c.id), primary_key=True),
     sa.Column("role", Text, nullable=False),
 )
 
@@ -41,7 +31,7 @@ credentials = sa.Table(
     schema,
     id_column(),
     workspace_column(),
-    sa.Column("user_id", Id, sa.ForeignKey(users.c.id), nullable=False),
+    sa.Column("user_id", Id, sa.ForeignKey(users_table.c.id), nullable=False),
     sa.Column("kind", Text, nullable=False),
     sa.Column("name", Text, nullable=False),
     sa.Column("role", Text, nullable=False),

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from tiebreak.errors import TiebreakError
 from tiebreak.server.access import audit, credentials
 from tiebreak.server.access.roles import Principal, Role
-from tiebreak.server.access.tables import members, users, workspaces
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.access.tables import members_table, users_table, workspaces
+from tiebreak.server.db.database import Transaction
 
 _SHORTEST_OWNER_KEY = 8
 
@@ -22,10 +22,12 @@ def create_workspace(tx: Transaction, name: str, founder: Principal | None = Non
     tx.conn.execute(workspaces.insert().values(id=owner.workspace_id, name=name))
     if founder:
         for who in (founder, owner):
-            audit.record(tx, who, "workspace.create", name, id=owner.workspace_id)
+            audit.record_audit(tx, who, "workspace.create", name, id=owner.workspace_id)
     else:
-        tx.conn.execute(users.insert().values(id=owner.user_id, name=owner.name))
-    tx.conn.execute(members.insert().values(workspace_id=owner.workspace_id, user_id=owner.user_id, role=owner.role))
+        tx.conn.execute(users_table.insert().values(id=owner.user_id, name=owner.name))
+    tx.conn.execute(
+        members_table.insert().values(workspace_id=owner.workspace_id, user_id=owner.user_id, role=owner.role)
+    )
     return owner
 
 
@@ -34,14 +36,14 @@ def get_workspace(conn: sa.Connection, workspace_id: UUID) -> sa.Row[Any]:
 
 
 def rename_workspace(tx: Transaction, who: Principal, name: str) -> None:
-    audit.record(tx, who, "workspace.rename", name, previous=get_workspace(tx.conn, who.workspace_id).name)
+    audit.record_audit(tx, who, "workspace.rename", name, previous=get_workspace(tx.conn, who.workspace_id).name)
     tx.conn.execute(workspaces.update().filter_by(id=who.workspace_id).values(name=name))
 
 
 def workspaces_of(conn: sa.Connection, who: Principal) -> list[dict[str, Any]]:
     """Return those that the caller can enter. A key belongs to one."""
-    query = sa.select(workspaces.c.id, workspaces.c.name, members.c.role).join_from(workspaces, members)
-    query = query.where(members.c.user_id == who.user_id).order_by(workspaces.c.created_at)
+    query = sa.select(workspaces.c.id, workspaces.c.name, members_table.c.role).join_from(workspaces, members_table)
+    query = query.where(members_table.c.user_id == who.user_id).order_by(workspaces.c.created_at)
     if who.in_person:
         return [row._asdict() for row in conn.execute(query)]
     return [{"id": who.workspace_id, "name": get_workspace(conn, who.workspace_id).name, "role": who.role}]
@@ -51,11 +53,11 @@ def ensure_owner(tx: Transaction) -> Principal:
     """Return the owner of the first workspace, creating both at the first start."""
     tx.lock("first start")
     first = tx.conn.execute(
-        sa.select(members.c.workspace_id, members.c.user_id, users.c.name)
-        .join_from(members, users)
+        sa.select(members_table.c.workspace_id, members_table.c.user_id, users_table.c.name)
+        .join_from(members_table, users_table)
         .join(workspaces)
-        .where(members.c.role == Role.OWNER)
-        .order_by(workspaces.c.created_at, users.c.created_at)
+        .where(members_table.c.role == Role.OWNER)
+        .order_by(workspaces.c.created_at, users_table.c.created_at)
     ).first()
     return Principal(*first[:2], None, first.name, Role.OWNER) if first else create_workspace(tx, "Default")
 

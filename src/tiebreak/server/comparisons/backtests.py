@@ -11,22 +11,24 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from tiebreak import jsoncodec
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import clock
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.core.http import Name
-from tiebreak.server.datasets import examples, lifecycle, writing
-from tiebreak.server.datasets.drafts import Draft
-from tiebreak.server.datasets.source_runs import target_inputs
-from tiebreak.server.policies import history, traffic
-from tiebreak.server.policies.store import StoredPolicy, get_policy
-from tiebreak.server.prompts import commits
-from tiebreak.server.traces import projects
-from tiebreak.server.traces.ingest.storing import prepare_runs, store_all_runs
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server import clock
+from tiebreak.server.access import Principal
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import ExampleWrite, create_dataset, find_examples, target_inputs, write_examples
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid, NotFound
+from tiebreak.server.http.router import Name
+from tiebreak.server.policies import StoredPolicy, commits_held_by, format_commits, get_policy, live_projects
+from tiebreak.server.prompts import Commits
+from tiebreak.server.traces import (
+    Run,
+    RunQuery,
+    create_project,
+    prepare_runs,
+    run_store,
+    store_all_runs,
+    update_project,
+)
 
 FLAGGED = 'or(eq(status, "error"), lte(feedback_score, 0))'
 _ANSWER = "production_answer"
@@ -55,33 +57,31 @@ class Backtest:
 def create_backtest(server: Server, who: Principal, name: str, request: BacktestRequest) -> Backtest:
     with server.db.read() as conn:
         stored = get_policy(conn, who.workspace_id, name)
-        if not (live := history.held_by(conn, stored, stored.policy.tags[-1]) if stored.policy.tags else {}):
+        if not (live := commits_held_by(conn, stored, stored.policy.tags[-1]) if stored.policy.tags else {}):
             raise Invalid(f"The release {stored.release!r} has no live commit, so no traces to test against.")
         picked = list(islice(_distinct(conn, stored, live, request), request.limit))
         drafts = [_draft(conn, run, flagged) for run, flagged in picked]
     if not picked:
         runs = f"a run named {request.run_name!r}" if request.run_name else "inputs"
         raise Invalid(
-            f"No finished trace with {runs} used {history.show(live)} in the last {request.days:g} days. Traces name "
+            f"No finished trace with {runs} used {format_commits(live)} in the last {request.days:g} days. Traces name "
             "their commit when the prompt comes from `tiebreak.Prompts` or `pull_prompt`; --days looks further back."
         )
     with server.db.write() as tx:
         title = f"{stored.release}-backtest-{clock.now():%Y%m%d-%H%M%S}-{uuid4().hex[:4]}"
-        dataset = lifecycle.create_dataset(tx, who, title, description=f"Production traces of {history.show(live)}")
-        written = writing.write_examples(tx, who, dataset.id, drafts)
+        dataset = create_dataset(tx, who, title, description=f"Production traces of {format_commits(live)}")
+        written = write_examples(tx, who, dataset.id, drafts)
         metadata = {"prompt_commits": live, "dataset_version": written.as_of and written.as_of.isoformat()}
-        experiment = projects.create_project(
-            tx, who, f"production {title}", reference_dataset_id=dataset.id, metadata=metadata
-        )
+        experiment = create_project(tx, who, f"production {title}", reference_dataset_id=dataset.id, metadata=metadata)
         _record_answers(tx, who, experiment.id, {draft.id: run for draft, (run, _) in zip(drafts, picked, strict=True)})
     return Backtest(title, dataset.id, experiment.id, len(picked), sum(flagged for _, flagged in picked))
 
 
 def _distinct(
-    conn: sa.Connection, stored: StoredPolicy, live: commits.Commits, request: BacktestRequest
+    conn: sa.Connection, stored: StoredPolicy, live: Commits, request: BacktestRequest
 ) -> Iterator[tuple[Run, bool]]:
     """Yield runs with inputs not seen before, flagged ones first, then newest first."""
-    in_projects = [p.id for p in traffic.live_projects(conn, stored.workspace_id) if request.project in (None, p.name)]
+    in_projects = [p.id for p in live_projects(conn, stored.workspace_id) if request.project in (None, p.name)]
     if request.project and not in_projects:
         raise NotFound(f"There is no tracing project named {request.project!r}.")
     any_commit = ", ".join(f'eq(metadata.prompt_commit, "{commit}")' for commit in live.values())
@@ -112,9 +112,9 @@ def _target_runs(conn: sa.Connection, workspace_id: UUID, labelled: RunQuery, na
             return
 
 
-def _draft(conn: sa.Connection, run: Run, flagged: bool) -> Draft:
+def _draft(conn: sa.Connection, run: Run, flagged: bool) -> ExampleWrite:
     """The answer goes in the metadata, where it is masked like the inputs and is nobody's reference."""
-    return Draft(
+    return ExampleWrite(
         uuid4(),
         inputs=target_inputs(run),
         metadata={_ANSWER: {"outputs": run.outputs, "error": run.error}},
@@ -128,10 +128,10 @@ def _draft(conn: sa.Connection, run: Run, flagged: bool) -> Draft:
 
 def _record_answers(tx: Transaction, who: Principal, experiment_id: UUID, sources: dict[UUID, Run]) -> None:
     runs: list[dict[str, Any]] = []
-    for example in examples.find_examples(tx.conn, who.workspace_id, sources):
+    for example in find_examples(tx.conn, who.workspace_id, sources):
         source, run_id = sources[example.id], uuid4()
         place = {"id": run_id, "trace_id": run_id, "session_id": experiment_id, "reference_example_id": example.id}
         call = {"name": source.name, "run_type": "chain", "start_time": source.start_time, "end_time": source.end_time}
         runs.append(place | call | {"inputs": example.inputs} | example.metadata[_ANSWER])
     store_all_runs(tx, who, prepare_runs(runs))
-    projects.update_project(tx, who, experiment_id, end_time=clock.now())
+    update_project(tx, who, experiment_id, end_time=clock.now())

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from tiebreak.gate.report import Summary
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.access import Principal
+from tiebreak.server.evidence import Comparison
 
 
 @dataclass(frozen=True)

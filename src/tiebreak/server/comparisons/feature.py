@@ -1,17 +1,17 @@
-from tiebreak.server.access.roles import Permission
+from tiebreak.server.access import Permission
 from tiebreak.server.comparisons import reviewing
 from tiebreak.server.comparisons.events import VerdictChanged
 from tiebreak.server.comparisons.pages import reports
 from tiebreak.server.comparisons.pages import server_runs as server_run_pages
 from tiebreak.server.comparisons.routes import comparisons, reviews, server_runs
-from tiebreak.server.comparisons.server_runs import failures, launching, running
-from tiebreak.server.core.context import Feature
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.web.registry import Nav, Pages
-from tiebreak.server.datasets.events import DatasetDeleting, DatasetTagMoving, ExamplesPurging, ExamplesWriting
-from tiebreak.server.policies.store import PolicyStored
-from tiebreak.server.prompts.events import CommitCreated, TagMoving
-from tiebreak.server.traces.projects import ProjectDeleting
+from tiebreak.server.comparisons.server_runs import dependents, failures, launching, running
+from tiebreak.server.datasets import DatasetDeleting, DatasetTagMoving, ExamplesPurging, ExamplesWriting
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.feature import Feature
+from tiebreak.server.policies import PolicyStored
+from tiebreak.server.prompts import CommitCreated, TagMoving
+from tiebreak.server.traces import ProjectDeleting
+from tiebreak.server.web.registry import Nav, Pages
 
 _MAY_OUTDATE = (TagMoving, PolicyStored, ExamplesWriting, DatasetTagMoving, VerdictChanged)
 
@@ -45,4 +45,5 @@ FEATURE = Feature(
             "report.top": server_run_pages.failure_notice,
         },
     ),
+    dependents=[dependents.find],
 )

@@ -11,12 +11,10 @@ from tiebreak.errors import did_you_mean
 from tiebreak.gate.evidence import Case, Plan, Side, draw
 from tiebreak.gate.messages import ComparisonRequest
 from tiebreak.gate.policy import CRITICAL_SPLIT, DEFAULT_SLICE_BY, Policy
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.datasets.examples import Example, stream_examples
-from tiebreak.server.datasets.held_out_splits import HeldOutSplits, plain_name
-from tiebreak.server.datasets.versions import PinnedDataset
-from tiebreak.server.evidence.copies import Copies
-from tiebreak.server.prompts import commits
+from tiebreak.server.datasets import HeldOutSplits, PinnedDataset, StoredExample, plain_split_name, stream_examples
+from tiebreak.server.errors import Invalid
+from tiebreak.server.evidence import Copies
+from tiebreak.server.prompts import resolve_commit
 from tiebreak.templates import Template, TemplateError, read_manifest
 
 DEFAULT_SPLIT = "base"
@@ -138,7 +136,7 @@ def _cases(
 def _bare_prompts(conn: sa.Connection, workspace_id: UUID, sides: Sequence[Side]) -> list[tuple[Side, Template]]:
     """Return the sides that have no target, so that the prompt alone makes the request."""
     return [
-        (side, read_manifest(commits.resolve(conn, workspace_id, prompt, commit).manifest))
+        (side, read_manifest(resolve_commit(conn, workspace_id, prompt, commit).manifest))
         for side in sides
         if side.kind == "prompt"
         for prompt, commit in side.commits.items()
@@ -147,16 +145,16 @@ def _bare_prompts(conn: sa.Connection, workspace_id: UUID, sides: Sequence[Side]
 
 def _refuse_near_misses(names: Set[str], special: Sequence[str]) -> None:
     """Examples under "Critical" or "held_out" would lose their protection, and nobody would be told."""
-    meant = {plain_name(name): name for name in special}
+    meant = {plain_split_name(name): name for name in special}
     for name in sorted(names - set(special)):
-        if intended := meant.get(plain_name(name)):
+        if intended := meant.get(plain_split_name(name)):
             raise Invalid(
                 f"Some examples are in the split {name!r}, which is not {intended!r} and has none of its effect. "
                 "Rename it, or name it in the policy's `critical_splits` or `held_out_split`."
             )
 
 
-def slices_of(policy: Policy, example: Example) -> tuple[str, ...]:
+def slices_of(policy: Policy, example: StoredExample) -> tuple[str, ...]:
     metadata = {"source": "production" if example.source_run_id else None} | example.metadata
     values = ((key, metadata.get(key)) for key in policy.slice_by)
     by_metadata = (f"{key}={value}" for key, value in values if isinstance(value, str | int | float))

@@ -10,22 +10,19 @@ from msgspec.structs import replace
 
 from tiebreak.gate.evidence import other
 from tiebreak.gate.messages import RERUNS_PROJECT, Results, Run
-from tiebreak.server.access import restrictions
-from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server import clock
+from tiebreak.server.access import Permission, Principal, restrictions_lifted
 from tiebreak.server.comparisons import verdict
 from tiebreak.server.comparisons.validity.current_state import canary_evidence
-from tiebreak.server.core import clock
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict
-from tiebreak.server.datasets.examples import examples_at
-from tiebreak.server.evidence import catalog, results
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.feedback.records import NewFeedback, Source, save_feedback
-from tiebreak.server.traces import projects
-from tiebreak.server.traces.ingest.storing import prepare_runs, store_runs
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import examples_at
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict
+from tiebreak.server.evidence import Comparison, attempts_for, full_plan, get_comparison, mark_running, seal_results
+from tiebreak.server.feedback import FeedbackSource, NewFeedback, save_feedback
+from tiebreak.server.traces import prepare_runs, store_runs, update_project
 
-_BY_EVALUATOR = Source(type="model")
+_BY_EVALUATOR = FeedbackSource(type="model")
 
 
 class _Cases:
@@ -36,7 +33,7 @@ class _Cases:
         def of(workspace_id: UUID, comparison_id: UUID, candidate_batch: UUID) -> Mapping[str, bool]:
             """Return whether each example is held out."""
             with server.db.read() as conn:
-                plan = catalog.full_plan(conn, catalog.get_comparison(conn, workspace_id, comparison_id))
+                plan = full_plan(conn, get_comparison(conn, workspace_id, comparison_id))
             return {case.id: case.held_out for case in plan.cases}
 
         self.of = of
@@ -44,17 +41,17 @@ class _Cases:
 
 def record_results(server: Server, who: Principal, comparison_id: UUID, sent: Results) -> None:
     with server.db.read() as conn:
-        comparison = catalog.get_comparison(conn, who.workspace_id, comparison_id)
+        comparison = get_comparison(conn, who.workspace_id, comparison_id)
         _require_runner(who, comparison)
         cases = server.service(_Cases).of(who.workspace_id, comparison.id, comparison.candidate_batch)
         inputs = inputs_of(conn, comparison, cases, sent)
     with server.db.write() as tx:
         if comparison.is_evidence:
-            latest = catalog.attempts_for(tx.conn, who.workspace_id, comparison.release, comparison.candidate_key)[-1]
+            latest = attempts_for(tx.conn, who.workspace_id, comparison.release, comparison.candidate_key)[-1]
             if latest.id != comparison.id:
                 raise Conflict(f"Attempt {latest.attempt} has replaced this one, which takes no more results.")
         store_results(tx, who, comparison, cases, sent, inputs)
-        catalog.mark_running(tx, comparison.id, True)
+        mark_running(tx, comparison.id, True)
         if sent and comparison.is_evidence:
             conclude_if_canary_blocked(tx, who, comparison)
 
@@ -62,7 +59,7 @@ def record_results(server: Server, who: Principal, comparison_id: UUID, sent: Re
 def conclude_if_canary_blocked(tx: Transaction, who: Principal, comparison: Comparison) -> None:
     """The runner may be killed before it finishes, so a block of what is being served counts as soon as it is in."""
     if canary_evidence(tx.conn, comparison):
-        comparison = catalog.get_comparison(tx.conn, comparison.workspace_id, comparison.id)
+        comparison = get_comparison(tx.conn, comparison.workspace_id, comparison.id)
         if verdict.decide_afresh(tx.conn, comparison)[1].verdict == "block":
             verdict.conclude(tx, who, comparison)
 
@@ -81,20 +78,20 @@ def store_results(
     sent: Results,
     inputs: Mapping[str, Any],
 ) -> None:
-    sealed = _without_held_out(results.seal_results(tx, comparison, held_out, sent, inputs), held_out)
+    sealed = _without_held_out(seal_results(tx, comparison, held_out, sent, inputs), held_out)
     store_runs(tx, who, prepare_runs(_as_traced(comparison, run, inputs[run.example]) for run in sealed.runs))
-    with restrictions.lifted():  # for the reruns, which the runner may be unable to read
+    with restrictions_lifted():  # for the reruns, which the runner may be unable to read
         save_feedback(tx, who, list(_as_feedback(comparison, sealed)))
 
 
 def finish_comparison(tx: Transaction, who: Principal, comparison_id: UUID) -> None:
-    comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
+    comparison = get_comparison(tx.conn, who.workspace_id, comparison_id)
     _require_runner(who, comparison)
     tx.lock("batch", comparison.candidate_batch)
-    catalog.mark_running(tx, comparison.id, False)
+    mark_running(tx, comparison.id, False)
     for side, experiment in comparison.experiments.items():
         if comparison.running and not comparison.plan.side(side).experiment:
-            projects.update_project(tx, who, experiment, end_time=clock.now())
+            update_project(tx, who, experiment, end_time=clock.now())
     verdict.conclude(tx, who, comparison)
 
 

@@ -2,16 +2,30 @@
 
 from uuid import UUID
 
-from tiebreak.server.access.roles import Principal
+from tiebreak.server import jobs
+from tiebreak.server.access import Principal
 from tiebreak.server.comparisons.validity.current_state import comparison_state
 from tiebreak.server.comparisons.verdict import conclude
-from tiebreak.server.core import jobs
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.evidence.catalog import Comparison, get_comparison
-from tiebreak.server.reviews import gating, labelling, pairings, progress
-from tiebreak.server.reviews.labelling import PairChoice, Receipt, Work
-from tiebreak.server.reviews.pairings import Pairing
-from tiebreak.server.reviews.queues import Queue, get_queue, lock_queue
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.evidence import Comparison, get_comparison
+from tiebreak.server.reviews import (
+    AnswerReceipt,
+    PairChoice,
+    Pairing,
+    PairToReview,
+    Queue,
+    deciding_queue,
+    delete_pair_answer,
+    get_pairing,
+    get_queue,
+    lock_pairing,
+    lock_queue,
+    next_pair,
+    open_reviews,
+    require_reviewer,
+    save_pair_answer,
+    withdraw_review,
+)
 
 WITHDRAW_STALE = "reviews.withdraw_stale"
 
@@ -20,16 +34,16 @@ class WouldDecide(Exception):
     """Raised before the gate looks, so that the answer is rolled back and nobody has learnt a verdict."""
 
 
-def take_next(tx: Transaction, who: Principal, queue_id: UUID, count: int) -> Work:
+def take_next(tx: Transaction, who: Principal, queue_id: UUID, count: int) -> PairToReview:
     if get_queue(tx.conn, who.workspace_id, queue_id).queue_type != "pairwise":
-        return labelling.next_work(tx, who, lock_queue(tx, who.workspace_id, queue_id), count)
+        return next_pair(tx, who, lock_queue(tx, who.workspace_id, queue_id), count)
     queue, pairing = _enter(tx, who, queue_id)
-    return labelling.next_work(tx, who, queue, count, closed=pairing.closed_because is not None)
+    return next_pair(tx, who, queue, count, closed=pairing.closed_because is not None)
 
 
-def answer_pair(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given: PairChoice) -> Receipt:
+def answer_pair(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given: PairChoice) -> AnswerReceipt:
     queue, pairing = _enter(tx, who, queue_id)
-    receipt, is_due = labelling.answer(tx, who, queue, pairing, item_id, given)
+    receipt, is_due = save_pair_answer(tx, who, queue, pairing, item_id, given)
     if is_due:
         if given.ask_first:
             raise WouldDecide
@@ -39,35 +53,33 @@ def answer_pair(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, 
 
 def undo_answer(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID) -> None:
     queue, pairing = _enter(tx, who, queue_id)
-    if labelling.undo(tx, who, queue, pairing, item_id):
+    if delete_pair_answer(tx, who, queue, pairing, item_id):
         conclude(tx, who, get_comparison(tx.conn, who.workspace_id, pairing.comparison_id))
 
 
 def _enter(tx: Transaction, who: Principal, queue_id: UUID) -> tuple[Queue, Pairing]:
-    queue, pairing = pairings.lock_pairing(tx, who.workspace_id, queue_id)
-    progress.require_reviewer(tx.conn, who, queue)
+    queue, pairing = lock_pairing(tx, who.workspace_id, queue_id)
+    require_reviewer(tx.conn, who, queue)
     if pairing.decides and pairing.closed_because is None:
         _withdraw_if_stale(tx, get_comparison(tx.conn, who.workspace_id, pairing.comparison_id))
-        pairing = pairings.get_pairing(tx.conn, who.workspace_id, queue_id)
+        pairing = get_pairing(tx.conn, who.workspace_id, queue_id)
     return queue, pairing
 
 
 def _withdraw_if_stale(tx: Transaction, comparison: Comparison) -> None:
-    if (stale := comparison_state(tx.conn, comparison).stale) and (
-        pairing := pairings.deciding(tx.conn, comparison.id)
-    ):
-        gating.withdraw(tx, pairing, f"Its comparison is no longer evidence: {'; '.join(stale)}.")
+    if (stale := comparison_state(tx.conn, comparison).stale) and (pairing := deciding_queue(tx.conn, comparison.id)):
+        withdraw_review(tx, pairing, f"Its comparison is no longer evidence: {'; '.join(stale)}.")
 
 
 def check_reviews_later(tx: Transaction, workspace_id: UUID) -> None:
     """Events come before their changes, so the check has to wait for the transaction's end."""
-    if gating.open_reviews(tx.conn, workspace_id):
+    if open_reviews(tx.conn, workspace_id):
         jobs.enqueue(tx, workspace_id, WITHDRAW_STALE, {})
 
 
 def withdraw_stale_reviews(job: jobs.Job) -> None:
     with job.db.read() as conn:
-        waiting = gating.open_reviews(conn, job.workspace_id)
+        waiting = open_reviews(conn, job.workspace_id)
         found = [get_comparison(conn, job.workspace_id, each.comparison_id) for each in waiting]
         stale = [each for each in found if comparison_state(conn, each).stale]
     for comparison in stale:

@@ -12,16 +12,13 @@ from tiebreak.gate.findings import plural
 from tiebreak.gate.messages import SUITE_MARK, SuiteEnded
 from tiebreak.gate.policy import Suite
 from tiebreak.gate.rules.suites import hole_place, pending_suites, suites_of
-from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
+from tiebreak.server.access import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.comparisons.recording import conclude_if_canary_blocked
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.evidence import catalog, results
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.traces.projects import Project, list_projects
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid
+from tiebreak.server.evidence import Comparison, get_comparison, seal_suite
+from tiebreak.server.feedback import feedback
+from tiebreak.server.traces import Project, Run, RunQuery, list_projects, run_store
 from tiebreak.templates.references import SHORT_HASH
 
 _TRUSTED = [role for role in Role if Permission.RECORD_EVIDENCE in PERMISSIONS[role]]
@@ -39,7 +36,7 @@ def _family(comparison: Comparison, suite: Suite) -> str:
 
 def record_suite(tx: Transaction, who: Principal, comparison_id: UUID, ended: SuiteEnded) -> None:
     who.require(Permission.RECORD_EVIDENCE)
-    comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
+    comparison = get_comparison(tx.conn, who.workspace_id, comparison_id)
     suite = next((each for each in suites_of(comparison.plan) if each.name == ended.name), None)
     if suite is None or not ended.mark.startswith(_family(comparison, suite)):
         raise Invalid(f"This comparison has no suite {ended.name!r} with that mark.")
@@ -58,7 +55,7 @@ def record_suite(tx: Transaction, who: Principal, comparison_id: UUID, ended: Su
     else:
         names = tuple(run.name[:200] for run in failed)
         outcome = SuiteResult(name=suite.name, passed=sum(passed.get(run.id, False) for run in latest), failed=names)
-    results.seal_suite(tx, comparison, suite, outcome)
+    seal_suite(tx, comparison, suite, outcome)
     conclude_if_canary_blocked(tx, who, comparison)
 
 

@@ -1,7 +1,7 @@
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import Id, Json, Serial, Text, Time, created_column, schema, workspace_column
-from tiebreak.server.evidence.tables import comparisons
+from tiebreak.server.db.columns import Id, Json, Serial, Text, Time, created_column, schema, workspace_column
+from tiebreak.server.evidence import comparisons
 
 # The dataset as an owner last accepted it. Only a release's newest row counts.
 dataset_approvals = sa.Table(

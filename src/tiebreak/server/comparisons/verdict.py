@@ -10,22 +10,20 @@ import sqlalchemy as sa
 from tiebreak.gate.decision import Decision, decide
 from tiebreak.gate.evidence import Evidence, Plan
 from tiebreak.gate.report import Outcome, Summary, outcomes, summarize
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.comparisons.events import ComparisonDecided, VerdictChanged
 from tiebreak.server.comparisons.tables import assessments
-from tiebreak.server.core import dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict
-from tiebreak.server.evidence import catalog
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.reviews import gating, panels
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict
+from tiebreak.server.evidence import Comparison, get_comparison, mark_changed
+from tiebreak.server.reviews import load_reviewed_evidence, update_review_queue
 
 Summarize = Callable[[sa.Connection, Comparison], Summary]
 
 
 def decide_afresh(conn: sa.Connection, comparison: Comparison) -> tuple[Evidence, Decision]:
-    evidence = panels.load_evidence(conn, comparison)
+    evidence = load_reviewed_evidence(conn, comparison)
     return evidence, decide(evidence)
 
 
@@ -49,12 +47,12 @@ def assess(conn: sa.Connection, comparison: Comparison) -> tuple[Summary, list[O
 def conclude(tx: Transaction, who: Principal, comparison: Comparison) -> None:
     """Decide on the results as they stand, keep that for readers, and announce it if it is news."""
     tx.lock("batch", comparison.candidate_batch)
-    comparison = catalog.get_comparison(tx.conn, comparison.workspace_id, comparison.id)
+    comparison = get_comparison(tx.conn, comparison.workspace_id, comparison.id)
     before = tx.conn.scalar(sa.select(assessments.c.summary).filter_by(comparison_id=comparison.id))
     evidence, decision = decide_afresh(tx.conn, comparison)
     summary, found = summarize(evidence, decision), outcomes(evidence, decision)
     if decision.people:
-        gating.follow(tx, who, comparison, evidence, decision.people)
+        update_review_queue(tx, who, comparison, evidence, decision.people)
     row = {"revision": comparison.revision, "summary": summary, "outcomes": found}
     insert = dialects.insert(tx.conn, assessments).values(
         comparison_id=comparison.id, workspace_id=comparison.workspace_id, **row
@@ -69,11 +67,11 @@ def conclude(tx: Transaction, who: Principal, comparison: Comparison) -> None:
 
 def accept_losses(tx: Transaction, who: Principal, comparison_id: UUID, reason: str) -> None:
     who.require(Permission.PROMOTE)
-    comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
+    comparison = get_comparison(tx.conn, who.workspace_id, comparison_id)
     if not summary_of(tx.conn, comparison).awaits_acceptance:
         raise Conflict("This comparison is not waiting for a reason. Where a release has tags, `promote` takes it.")
-    catalog.mark_changed(tx, comparison.id, accepted=f"{reason} ({who.name})")
-    audit.record(tx, who, "comparison.accept", comparison.release or "", id=comparison.id, reason=reason)
+    mark_changed(tx, comparison.id, accepted=f"{reason} ({who.name})")
+    record_audit(tx, who, "comparison.accept", comparison.release or "", id=comparison.id, reason=reason)
     conclude(tx, who, comparison)
 
 

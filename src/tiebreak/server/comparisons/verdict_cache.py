@@ -7,10 +7,10 @@ import sqlalchemy as sa
 
 from tiebreak.gate.report import Outcome, Summary
 from tiebreak.server.comparisons import verdict
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.memo import Kept, Memo
-from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.context import Server
+from tiebreak.server.errors import Invalid
+from tiebreak.server.evidence import Comparison
+from tiebreak.server.memo import Kept, Memo
 
 _REST_FACTOR = 10
 """A running comparison is decided again only after this many times as long as deciding it took."""

@@ -4,15 +4,15 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import NotFound
+from tiebreak.server.context import Server
 from tiebreak.server.datasets.drafts import Attachment
-from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.examples import StoredExample
 from tiebreak.server.datasets.tables import example_attachments
-from tiebreak.server.traces.attachments import LINK_LIFETIME
+from tiebreak.server.errors import NotFound
+from tiebreak.server.traces import LINK_LIFETIME
 
 
-def link(server: Server, example: Example, name: str) -> str:
+def example_attachment_link(server: Server, example: StoredExample, name: str) -> str:
     """Return the path, with its signature."""
     path = _path(example.dataset_id, example.position, example.attachments[name]["digest"])
     return f"{path}?token={server.signer.sign(path, LINK_LIFETIME)}"

@@ -9,12 +9,12 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import restrictions
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import NotFound
+from tiebreak.server.access import hidden_ids, where_visible
 from tiebreak.server.datasets.matching import contains
 from tiebreak.server.datasets.tables import dataset_tags, datasets
-from tiebreak.server.traces.projects import count_experiments
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import NotFound
+from tiebreak.server.traces import count_experiments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class Summary:
 def find_dataset(conn: sa.Connection, workspace_id: UUID, **identity: UUID | str) -> Dataset | None:
     """Look up by `id` or by `name`."""
     row = conn.execute(datasets.select().filter_by(workspace_id=workspace_id, **identity)).first()
-    return Dataset(**row._asdict()) if row and row.id not in restrictions.hidden() else None
+    return Dataset(**row._asdict()) if row and row.id not in hidden_ids() else None
 
 
 def get_dataset(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID) -> Dataset:
@@ -77,7 +77,7 @@ def list_datasets(
 ) -> list[Dataset]:
     """Return the matching datasets, newest first."""
     query = datasets.select().filter_by(workspace_id=workspace_id).order_by(datasets.c.created_at.desc(), datasets.c.id)
-    query = query.where(*restrictions.visible(datasets.c.id))
+    query = query.where(*where_visible(datasets.c.id))
     if name is not None:
         query = query.filter_by(name=name)
     wanted_text = (name_contains or "").casefold()

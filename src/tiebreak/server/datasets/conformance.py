@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.errors import Invalid
 from tiebreak.server.datasets import examples, source_runs
 from tiebreak.server.datasets.catalog import Dataset
-from tiebreak.server.datasets.drafts import Draft
-from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.drafts import ExampleWrite
+from tiebreak.server.datasets.examples import StoredExample
 from tiebreak.server.datasets.transformations import transform, transformations_of
+from tiebreak.server.errors import Invalid
 
 if TYPE_CHECKING:
     from tiebreak.server.datasets.schemas import Schema
 
 
-def conform(conn: sa.Connection, dataset: Dataset, drafts: Sequence[Draft]) -> None:
+def conform_examples(conn: sa.Connection, dataset: Dataset, drafts: Sequence[ExampleWrite]) -> None:
     """Fill the drafts from their source runs, transform them and validate them, in place."""
     steps, schemas = transformations_of(dataset), _schemas(dataset)
     run_tools = source_runs.fill_from_runs(conn, dataset.workspace_id, drafts, find_tools=bool(steps))
@@ -44,7 +44,7 @@ def _schemas(dataset: Dataset) -> dict[str, "Schema"]:
     return {section: Schema(section, definition) for section, definition in definitions.items() if definition}
 
 
-def _problem(schemas: dict[str, "Schema"], example: Draft | Example) -> str | None:
+def _problem(schemas: dict[str, "Schema"], example: ExampleWrite | StoredExample) -> str | None:
     for section, schema in schemas.items():
         if (value := getattr(example, section)) is not None and (problem := schema.problem(value)):
             return problem

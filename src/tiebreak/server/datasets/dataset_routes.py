@@ -9,14 +9,14 @@ from fastapi import Query, Response
 from pydantic import BaseModel
 
 from tiebreak import jsoncodec
-from tiebreak.server.access.callers import Editor, Reader
-from tiebreak.server.core import clock
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonObject, JsonReply, Name, Offset, api_router
-from tiebreak.server.core.stale_edits import Seen
+from tiebreak.server import clock
+from tiebreak.server.access import Editor, Reader
+from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.datasets import catalog, lifecycle, versions
 from tiebreak.server.datasets.wire import DataType, PageSize, dataset_json, datasets_json, json_object
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.router import JsonObject, JsonReply, Name, Offset, api_router
+from tiebreak.server.http.stale_edits import Seen
 
 router = api_router("datasets")
 

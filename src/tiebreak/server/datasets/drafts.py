@@ -8,7 +8,7 @@ from uuid import UUID
 from msgspec import Struct
 
 from tiebreak import jsoncodec
-from tiebreak.server.core.errors import Invalid
+from tiebreak.server.errors import Invalid
 
 SPLITS_KEY = "dataset_split"
 """The metadata key under which the SDKs read, and may write, an example's splits."""
@@ -23,7 +23,7 @@ class Attachment(NamedTuple):
         return hashlib.sha256(jsoncodec.dumps(self.mime_type) + self.data).hexdigest()
 
 
-class Draft(Struct, gc=False):
+class ExampleWrite(Struct, gc=False):
     """In an update, a field that is None keeps its stored value."""
 
     id: UUID

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.access import Principal
+from tiebreak.server.datasets.drafts import ExampleWrite
 
 
 @dataclass(frozen=True)
@@ -49,4 +49,4 @@ class ExamplesWriting(_DatasetEvent):
     A field that is None keeps its stored value. `source_run_id` is set on edits too, if the example has one.
     """
 
-    drafts: Sequence[Draft]
+    drafts: Sequence[ExampleWrite]

@@ -14,13 +14,14 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from tiebreak import jsoncodec
-from tiebreak.server.access import restrictions
-from tiebreak.server.core import bulk, clock
-from tiebreak.server.core.errors import NotFound
+from tiebreak.server import clock
+from tiebreak.server.access import where_visible
 from tiebreak.server.datasets.catalog import get_dataset
 from tiebreak.server.datasets.drafts import SPLITS_KEY
 from tiebreak.server.datasets.tables import FOREVER, datasets, example_bodies, example_revisions
 from tiebreak.server.datasets.versions import VersionRef, version_at
+from tiebreak.server.db import bulk
+from tiebreak.server.errors import NotFound
 
 FOREVER_MICROS = clock.to_micros(FOREVER)
 
@@ -29,7 +30,7 @@ stored_splits = sa.type_coerce(revisions.splits, sa.LargeBinary)
 with_bodies = example_revisions.join(example_bodies, revisions.body_key == bodies.key)
 
 
-class Example(Struct, gc=False):
+class StoredExample(Struct, gc=False):
     id: UUID
     dataset_id: UUID
     position: int
@@ -86,7 +87,7 @@ _EXAMPLES = sa.select(
 
 def examples_at(
     conn: sa.Connection, dataset_id: UUID, as_of: datetime, ids: Iterable[UUID] | None = None
-) -> list[Example]:
+) -> list[StoredExample]:
     """Return a version's examples in the order that they were first added. Unknown IDs are left out."""
     if ids is None:
         return list(stream_examples(conn, dataset_id, as_of))
@@ -95,7 +96,7 @@ def examples_at(
     return [example for example in found if example.dataset_id == dataset_id]
 
 
-def stream_examples(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> Iterator[Example]:
+def stream_examples(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> Iterator[StoredExample]:
     """Like `examples_at`, holding few at a time."""
     query = _EXAMPLES.where(in_version(dataset_id, as_of)).order_by(revisions.position)
     return map(_example, chain.from_iterable(conn.execute(query.execution_options(yield_per=1000)).partitions()))
@@ -115,16 +116,16 @@ def stored_metadata(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> S
     return conn.execute(query.select_from(with_bodies).where(in_version(dataset_id, as_of))).all()
 
 
-def examples_by_revision(conn: sa.Connection, keys: Sequence[int]) -> list[Example]:
+def examples_by_revision(conn: sa.Connection, keys: Sequence[int]) -> list[StoredExample]:
     if not keys:
         return []
-    query = _EXAMPLES.where(bulk.among(revisions.key, keys), *restrictions.visible(revisions.dataset_id))
+    query = _EXAMPLES.where(bulk.among(revisions.key, keys), *where_visible(revisions.dataset_id))
     return sorted(map(_example, conn.execute(query).all()), key=attrgetter("position"))
 
 
 def find_examples(
     conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID], as_of: datetime | None = None
-) -> list[Example]:
+) -> list[StoredExample]:
     """Return examples of any dataset, as they are now or were at a time."""
     moment = clock.to_micros(min(as_of or FOREVER, FOREVER - timedelta(days=1)))
     keys = [each.key for each in history_of(conn, workspace_id, ids) if each.valid_from <= moment < each.valid_until]
@@ -138,31 +139,31 @@ def history_of(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID]) -> 
     return (row for row in rows if row.workspace_id == workspace)
 
 
-def find_at(conn: sa.Connection, workspace_id: UUID, ids: Sequence[UUID], ref: VersionRef) -> list[Example]:
+def find_at(conn: sa.Connection, workspace_id: UUID, ids: Sequence[UUID], ref: VersionRef) -> list[StoredExample]:
     """Return examples of any dataset at a time or a tag, which each dataset resolves for itself."""
     if not ref:
         return find_examples(conn, workspace_id, ids)
     found = []
-    for dataset_id in sorted({dataset_id for dataset_id, _ in homes_of(conn, workspace_id, ids).values()}):
+    for dataset_id in sorted({dataset_id for dataset_id, _ in locate_examples(conn, workspace_id, ids).values()}):
         if as_of := version_at(conn, get_dataset(conn, workspace_id, dataset_id), ref):
             found += examples_at(conn, dataset_id, as_of, ids)
     return found
 
 
-def last_revisions(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID]) -> list[Example]:
+def last_revisions(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID]) -> list[StoredExample]:
     """Return examples as they are now or, if deleted, as they last were."""
     history = sorted(history_of(conn, workspace_id, ids), key=lambda row: row.valid_from)
     return examples_by_revision(conn, list({row.example_id: row.key for row in history}.values()))
 
 
-def homes_of(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID]) -> dict[UUID, tuple[UUID, int]]:
+def locate_examples(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID]) -> dict[UUID, tuple[UUID, int]]:
     """Return the dataset and position of each example, deleted ones included."""
     rows = history_of(conn, workspace_id, ids)
     return {UUID(bytes=row.example_id): (_dataset_id(row.dataset_id), row.position) for row in rows}
 
 
 def dataset_of(conn: sa.Connection, workspace_id: UUID, example_id: UUID) -> UUID:
-    if home := homes_of(conn, workspace_id, [example_id]).get(example_id):
+    if home := locate_examples(conn, workspace_id, [example_id]).get(example_id):
         return home[0]
     raise example_not_found(example_id)
 
@@ -244,10 +245,10 @@ def _valid_at(as_of: datetime) -> sa.ColumnElement[bool]:
     return (revisions.valid_from <= as_of) & (revisions.valid_until > as_of)
 
 
-def _example(row: sa.Row[*tuple[Any, ...]]) -> Example:
+def _example(row: sa.Row[*tuple[Any, ...]]) -> StoredExample:
     inputs, outputs, metadata, attachments, own_id, dataset_id, splits, digest, source, created, edited, *keys = row
     imported_as, position, revision_key, body_key = keys
-    return Example(
+    return StoredExample(
         UUID(bytes=own_id),
         _dataset_id(dataset_id),
         position,

@@ -6,12 +6,12 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from tiebreak.files import export
-from tiebreak.server.core.errors import Invalid
 from tiebreak.server.datasets import chat_formats, examples, versions
 from tiebreak.server.datasets.catalog import Dataset
-from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.examples import StoredExample
 from tiebreak.server.datasets.selection import Selection
 from tiebreak.server.datasets.transformations import MALFORMED
+from tiebreak.server.errors import Invalid
 
 Format = Literal["jsonl", "csv", "openai_ft"]
 
@@ -21,7 +21,7 @@ def export_examples(
 ) -> Iterator[bytes]:
     as_of, is_wanted = versions.version_at(conn, dataset, ref), selection.test()
 
-    def chosen() -> Iterator[Example]:
+    def chosen() -> Iterator[StoredExample]:
         stored = examples.stream_examples(conn, dataset.id, as_of) if as_of else ()
         return (example for example in stored if not example.erased and is_wanted(example))
 
@@ -30,18 +30,18 @@ def export_examples(
     return export.as_json_lines(map(_exported if format == "jsonl" else _for_fine_tuning, chosen()))
 
 
-def _exported(example: Example) -> export.Exported:
+def _exported(example: StoredExample) -> export.Exported:
     return {field: getattr(example, field) for field in ("id", *export.SECTIONS, "splits")}
 
 
-def is_chat(example: Example) -> bool:
+def is_chat(example: StoredExample) -> bool:
     try:
         return bool(_for_fine_tuning(example))
     except Invalid:
         return False
 
 
-def _for_fine_tuning(example: Example) -> dict[str, Any]:
+def _for_fine_tuning(example: StoredExample) -> dict[str, Any]:
     try:
         conversation = chat_formats.take_conversation(example.inputs)
         reply = chat_formats.take_reply(example.outputs or {})

@@ -1,4 +1,3 @@
-from tiebreak.server.core.context import Feature
 from tiebreak.server.datasets import (
     dataset_routes,
     file_routes,
@@ -8,6 +7,7 @@ from tiebreak.server.datasets import (
     version_routes,
     writing_routes,
 )
+from tiebreak.server.feature import Feature
 
 FEATURE = Feature(
     routers=[

@@ -10,10 +10,8 @@ from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
-from tiebreak.server.access.callers import Editor, Reader
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server.access import Editor, Principal, Reader
+from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.datasets import lifecycle
 from tiebreak.server.datasets.catalog import get_dataset
 from tiebreak.server.datasets.exporting import Format, export_examples
@@ -21,6 +19,7 @@ from tiebreak.server.datasets.importing import import_examples, rehearse_import
 from tiebreak.server.datasets.selection import Selection
 from tiebreak.server.datasets.uploads import import_json, read_upload
 from tiebreak.server.datasets.wire import Parts, dataset_json
+from tiebreak.server.http.router import JsonReply, api_router
 
 router = api_router("datasets")
 

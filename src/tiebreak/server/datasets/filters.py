@@ -7,21 +7,21 @@ from typing import Any
 
 from tiebreak import jsoncodec
 from tiebreak.errors import did_you_mean
-from tiebreak.server.core import clock
-from tiebreak.server.core.bodies import parse_json
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.filter_language import And, Comparison, Filter, Not, Or, Search, parse_filter
-from tiebreak.server.core.patterns import is_like
-from tiebreak.server.datasets.examples import Example
+from tiebreak.server import clock
+from tiebreak.server.datasets.examples import StoredExample
 from tiebreak.server.datasets.matching import contains
+from tiebreak.server.errors import Invalid
+from tiebreak.server.filters.language import And, Comparison, Filter, Not, Or, Search, parse_filter
+from tiebreak.server.filters.like import is_like
+from tiebreak.server.http.bodies import parse_json
 
-Test = Callable[[Example], bool]
+Test = Callable[[StoredExample], bool]
 
 _ABSENT: Any = object()
 _ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 _ENTRY_FIELDS = ("metadata_key", "metadata_value")
 _TIME_FIELDS = ("created_at", "modified_at")
-_FIELDS: dict[str, Callable[[Example], Any]] = {
+_FIELDS: dict[str, Callable[[StoredExample], Any]] = {
     "id": lambda example: str(example.id),
     "source_run_id": lambda example: example.source_run_id and str(example.source_run_id),
     "created_at": lambda example: example.created_at,
@@ -67,7 +67,7 @@ def _one_entry(comparisons: list[Comparison]) -> Test:
 
 
 def _search(words: list[str]) -> Test:
-    def test(example: Example) -> bool:
+    def test(example: StoredExample) -> bool:
         text = "\n".join(_texts([example.inputs, example.outputs, example.metadata])).casefold()
         return all(word in text for word in words)
 
@@ -83,7 +83,7 @@ def _texts(value: Any) -> Iterator[str]:
             yield str(value)
 
 
-def _reader(field: str) -> Callable[[Example], Any]:
+def _reader(field: str) -> Callable[[StoredExample], Any]:
     name, _, path = field.partition(".")
     if name not in _FIELDS or (path and name not in ("inputs", "outputs", "metadata")):
         known = [*_FIELDS, *_ENTRY_FIELDS]

@@ -11,10 +11,10 @@ class HeldOutSplits:
     """The split `held-out` and any others named, however a spreadsheet capitalised or punctuated them."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
-        self._names = {plain_name(name) for name in (HELD_OUT_SPLIT, *names)}
+        self._names = {plain_split_name(name) for name in (HELD_OUT_SPLIT, *names)}
 
     def __contains__(self, split: str) -> bool:
-        return plain_name(split) in self._names
+        return plain_split_name(split) in self._names
 
     def hold(self, splits: Iterable[str]) -> bool:
         """Whether an example in these splits is held out."""
@@ -22,6 +22,6 @@ class HeldOutSplits:
 
 
 @lru_cache(maxsize=1024)
-def plain_name(split: str) -> str:
+def plain_split_name(split: str) -> str:
     """The same for `Held out`, `held_out` and `HELD-OUT`."""
     return re.sub(r"[\W_]", "", split.casefold()) or split

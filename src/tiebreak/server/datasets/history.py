@@ -7,7 +7,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.datasets.catalog import Dataset
-from tiebreak.server.datasets.examples import Example, example_not_found, in_version, revisions
+from tiebreak.server.datasets.examples import StoredExample, example_not_found, in_version, revisions
 from tiebreak.server.datasets.tables import FOREVER, dataset_versions, example_revisions
 
 
@@ -37,7 +37,7 @@ def edits_of(conn: sa.Connection, dataset: Dataset, example_id: UUID) -> list[Ed
     return sorted(edits, reverse=True)
 
 
-def neighbours(conn: sa.Connection, example: Example, as_of: datetime | None) -> tuple[UUID | None, UUID | None]:
+def neighbours(conn: sa.Connection, example: StoredExample, as_of: datetime | None) -> tuple[UUID | None, UUID | None]:
     """Return the examples before and after it in a version."""
     ids, position = sa.select(revisions.example_id).where(in_version(example.dataset_id, as_of)), revisions.position
     return (

@@ -13,15 +13,15 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.files.mapping import FileExample, FileExamples
 from tiebreak.gate.statistics.units import input_key
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.bodies import storable_json
-from tiebreak.server.core.database import Database, Transaction
+from tiebreak.server.access import Principal
 from tiebreak.server.datasets import examples, lifecycle
 from tiebreak.server.datasets.catalog import Dataset, find_dataset
-from tiebreak.server.datasets.drafts import Draft, tidy_splits
-from tiebreak.server.datasets.examples import Example
-from tiebreak.server.datasets.planning import Mode, Plan, plan_write, refuse_repeats
-from tiebreak.server.datasets.writing import Written, carry_out
+from tiebreak.server.datasets.drafts import ExampleWrite, tidy_splits
+from tiebreak.server.datasets.examples import StoredExample
+from tiebreak.server.datasets.planning import Plan, WriteMode, plan_write, refuse_repeats
+from tiebreak.server.datasets.writing import ExamplesWritten, carry_out
+from tiebreak.server.db.database import Database, Transaction
+from tiebreak.server.http.bodies import storable_json
 
 _CONTENT = attrgetter("inputs", "outputs", "metadata", "splits")
 _NOTHING = (None,) * 4
@@ -46,13 +46,13 @@ class Effects(NamedTuple):
 class Imported(NamedTuple):
     dataset_id: UUID
     created: bool
-    written: Written
+    written: ExamplesWritten
     effects: Effects
 
 
 class _Match(NamedTuple):
     plan: Plan
-    untouched: list[Example]
+    untouched: list[StoredExample]
 
 
 def import_examples(
@@ -85,7 +85,7 @@ def rehearse_import(conn: sa.Connection, who: Principal, file: FileExamples, nam
     match = _match(conn, dataset := found or lifecycle.new_dataset(who, name), file)
     needed = [change for change in match.plan.changes if change.is_needed]
     modified = sum(change.replaces is not None for change in needed)
-    written = Written(None, len(needed) - modified, modified, len(file.examples) - len(needed))
+    written = ExamplesWritten(None, len(needed) - modified, modified, len(file.examples) - len(needed))
     return Imported(dataset.id, not found, written, _effects(conn, match))
 
 
@@ -117,20 +117,20 @@ def _match(conn: sa.Connection, dataset: Dataset, file: FileExamples) -> _Match:
         if old is None or row.id is not None:
             drafts.append(_draft(example_id, row, old, file))
         elif (old.imported_as or old.id) == example_id:  # the row is as it was: keep any edits made since
-            drafts.append(Draft(old.id, origin=row.origin))
+            drafts.append(ExampleWrite(old.id, origin=row.origin))
         else:
             drafts.append(_draft(old.id, row, old, file))
             drafts[-1].imported_as = example_id
         if old and _CONTENT(drafts[-1]) == _NOTHING:
             untouched.append(old)
     refuse_repeats(drafts)
-    plan = plan_write(conn, dataset, [draft for draft in drafts if _CONTENT(draft) != _NOTHING], Mode.UPSERT)
+    plan = plan_write(conn, dataset, [draft for draft in drafts if _CONTENT(draft) != _NOTHING], WriteMode.UPSERT)
     return _Match(replace(plan, untouched=[example.id for example in untouched]), untouched)
 
 
 def _with_same_inputs(
     conn: sa.Connection, dataset: Dataset, rows: dict[int, FileExample], taken: Container[UUID]
-) -> dict[int, Example]:
+) -> dict[int, StoredExample]:
     """Pair rows with examples, in order. Else a corrected label or split would leave its old self in the dataset."""
     if not (rows and dataset.latest_version):
         return {}
@@ -161,7 +161,7 @@ def example_ids(conn: sa.Connection, dataset: Dataset, rows: Sequence[FileExampl
         else:
             derived.append(derive(f"id/{str(uuid or row.id)!a}"))
     candidates = [each for pair in zip(given, derived, strict=True) if pair[0] for each in pair if each]
-    homes = {key: home for key, (home, _) in examples.homes_of(conn, dataset.workspace_id, candidates).items()}
+    homes = {key: home for key, (home, _) in examples.locate_examples(conn, dataset.workspace_id, candidates).items()}
     return [
         own if own and other not in homes and homes.get(own, dataset.id) == dataset.id else other
         for own, other in zip(given, derived, strict=True)
@@ -182,8 +182,8 @@ def _uuid(text: str | None) -> UUID | None:
         return None
 
 
-def _draft(example_id: UUID, row: FileExample, old: Example | None, file: FileExamples) -> Draft:
-    draft, metadata_keys = Draft(example_id, origin=row.origin), file.metadata_keys
+def _draft(example_id: UUID, row: FileExample, old: StoredExample | None, file: FileExamples) -> ExampleWrite:
+    draft, metadata_keys = ExampleWrite(example_id, origin=row.origin), file.metadata_keys
     if old is None:
         draft.inputs, draft.outputs, draft.metadata = row.inputs, row.outputs or None, row.metadata
     else:

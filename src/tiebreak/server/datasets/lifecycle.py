@@ -6,12 +6,8 @@ from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import audit, restrictions
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import clock, dialects
-from tiebreak.server.core.bodies import storable_json
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict
+from tiebreak.server import clock
+from tiebreak.server.access import Principal, record_audit, restrictions_lifted
 from tiebreak.server.datasets.catalog import Dataset, find_dataset, lock_dataset
 from tiebreak.server.datasets.conformance import check_settings
 from tiebreak.server.datasets.events import DatasetDeleting, DatasetRenaming
@@ -23,6 +19,10 @@ from tiebreak.server.datasets.tables import (
     example_bodies,
     example_revisions,
 )
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict
+from tiebreak.server.http.bodies import storable_json
 
 
 def create_dataset(
@@ -65,11 +65,11 @@ def update_dataset(tx: Transaction, who: Principal, dataset_id: UUID, **changes:
     if changes.keys() & {"inputs_schema", "outputs_schema", "transformations"}:
         check_settings(tx.conn, updated)
     if updated.name != dataset.name:
-        with restrictions.lifted():
+        with restrictions_lifted():
             if find_dataset(tx.conn, who.workspace_id, name=updated.name):
                 raise _name_taken(updated.name)
         tx.emit(DatasetRenaming(who, dataset.id, dataset.name))
-        audit.record(tx, who, "dataset.rename", dataset.name, dataset_id=dataset.id, new_name=updated.name)
+        record_audit(tx, who, "dataset.rename", dataset.name, dataset_id=dataset.id, new_name=updated.name)
     tx.conn.execute(datasets.update().filter_by(id=dataset_id).values(changes))
     return updated
 
@@ -83,7 +83,7 @@ def delete_dataset(tx: Transaction, who: Principal, dataset_id: UUID) -> None:
     for table in (example_attachments, example_revisions, dataset_tags, dataset_versions):
         tx.conn.execute(table.delete().filter_by(dataset_id=dataset_id))
     tx.conn.execute(datasets.delete().filter_by(id=dataset_id))
-    audit.record(tx, who, "dataset.delete", dataset.name, dataset_id=dataset.id, examples=dataset.example_count)
+    record_audit(tx, who, "dataset.delete", dataset.name, dataset_id=dataset.id, examples=dataset.example_count)
 
 
 def lock_names(tx: Transaction, who: Principal) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tiebreak.server.core.errors import Invalid
+from tiebreak.server.errors import Invalid
 
 _DEEPEST = 100
 

@@ -8,22 +8,22 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.policy import CRITICAL_SPLIT, HELD_OUT_SPLIT
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.database import Database
-from tiebreak.server.core.errors import Conflict
+from tiebreak.server.access import Principal
 from tiebreak.server.datasets import examples
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
-from tiebreak.server.datasets.drafts import BASE_SPLIT, SPLITS_KEY, Draft
-from tiebreak.server.datasets.examples import Example
-from tiebreak.server.datasets.held_out_splits import plain_name
-from tiebreak.server.datasets.planning import Mode, Plan, plan_write
+from tiebreak.server.datasets.drafts import BASE_SPLIT, SPLITS_KEY, ExampleWrite
+from tiebreak.server.datasets.examples import StoredExample
+from tiebreak.server.datasets.held_out_splits import plain_split_name
+from tiebreak.server.datasets.planning import Plan, WriteMode, plan_write
 from tiebreak.server.datasets.writing import carry_out
+from tiebreak.server.db.database import Database
+from tiebreak.server.errors import Conflict
 
 Operation = Literal["set", "array_add", "array_remove", "move_split"]
 SplitAction = Literal["move", "add", "remove"]
 
 _OPERATIONS: dict[SplitAction, Operation] = {"move": "move_split", "add": "array_add", "remove": "array_remove"}
-_GATE_SPELLINGS = {plain_name(split): split for split in (CRITICAL_SPLIT, HELD_OUT_SPLIT)}
+_GATE_SPELLINGS = {plain_split_name(split): split for split in (CRITICAL_SPLIT, HELD_OUT_SPLIT)}
 
 
 class MetadataEdit(NamedTuple):
@@ -49,7 +49,7 @@ def edit_metadata(
         if seen_version:
             _require_same_splits(examples.examples_at(conn, dataset.id, seen_version, ids), present)
         held[:] = [example.id for example in present]
-        return plan_write(conn, dataset, [_draft(example, edits) for example in present], Mode.UPDATE)
+        return plan_write(conn, dataset, [_draft(example, edits) for example in present], WriteMode.UPDATE)
 
     with db.read() as conn:
         early = plan(conn, get_dataset(conn, who.workspace_id, dataset_id))
@@ -67,23 +67,23 @@ def edit_split(
     seen_version: datetime | None = None,
 ) -> list[UUID]:
     if action == "move":
-        split = _GATE_SPELLINGS.get(plain_name(split), split)
+        split = _GATE_SPELLINGS.get(plain_split_name(split), split)
     return edit_metadata(
         db, who, dataset_id, ids, [MetadataEdit(SPLITS_KEY, _OPERATIONS[action], [split])], seen_version
     )
 
 
-def _require_same_splits(seen: Sequence[Example], present: Sequence[Example]) -> None:
+def _require_same_splits(seen: Sequence[StoredExample], present: Sequence[StoredExample]) -> None:
     then = {example.id: example.splits for example in seen}
     if any(then.get(example.id, example.splits) != example.splits for example in present):
         raise Conflict("Someone has changed the split of a selected example, so nothing was done. Reload to see it.")
 
 
-def _draft(example: Example, edits: Sequence[MetadataEdit]) -> Draft:
+def _draft(example: StoredExample, edits: Sequence[MetadataEdit]) -> ExampleWrite:
     metadata = example.metadata_with_splits
     for edit in edits:
         metadata[edit.key] = _edited(metadata.get(edit.key), edit)
-    return Draft(example.id, metadata=metadata)
+    return ExampleWrite(example.id, metadata=metadata)
 
 
 def _edited(current: Any, edit: MetadataEdit) -> Any:
@@ -94,7 +94,7 @@ def _edited(current: Any, edit: MetadataEdit) -> Any:
         return [item for item in items if item not in edit.value]
     if edit.operation == "move_split":
         # `critical` marks an example in whichever split it is: a move must neither drop the mark nor end a holding out.
-        marks = [item for item in items if plain_name(item) == CRITICAL_SPLIT]
+        marks = [item for item in items if plain_split_name(item) == CRITICAL_SPLIT]
         is_marking = edit.value == [CRITICAL_SPLIT]
         items = [item for item in items if item not in (BASE_SPLIT, *marks)] if is_marking else marks
     return items + [item for item in dict.fromkeys(edit.value) if item not in items]

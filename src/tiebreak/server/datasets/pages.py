@@ -10,16 +10,15 @@ from uuid import UUID
 
 from fastapi import Response
 
-from tiebreak.server.access.pages import EditorPage, Page, ReaderPage
-from tiebreak.server.access.roles import Permission
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.web.registry import Found, Nav, Pages, page_router
-from tiebreak.server.core.web.values import pretty
+from tiebreak.server.access import EditorPage, Page, Permission, ReaderPage
 from tiebreak.server.datasets import attachments, catalog, examples, history, pages_from_runs, versions
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
-from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.examples import StoredExample
 from tiebreak.server.datasets.exporting import is_chat
 from tiebreak.server.datasets.selection import ExamplePager, Selection
+from tiebreak.server.errors import Invalid
+from tiebreak.server.web.registry import Found, Nav, Pages, page_router
+from tiebreak.server.web.values import pretty
 
 router = page_router()
 
@@ -49,7 +48,7 @@ def browse_examples(
     conditions = [each for each in (q.strip() and f"search({pretty(q)})", filter.strip()) if each]
     expression = f"and({', '.join(conditions)})" if len(conditions) > 1 else "".join(conditions)
     selection = Selection(splits=[split] if split else (), filter=expression or None)
-    shown: list[Example] = []
+    shown: list[StoredExample] = []
     version, splits, total, problem = None, {}, 0, None
     with page.server.db.read() as conn:
         dataset = get_dataset(conn, page.who.workspace_id, dataset_id)
@@ -79,7 +78,7 @@ def browse_examples(
         )
 
 
-def _blank_example(dataset: Dataset, shown: list[Example]) -> dict[str, Any]:
+def _blank_example(dataset: Dataset, shown: list[StoredExample]) -> dict[str, Any]:
     """The fields that a new example probably has."""
     blank = {}
     for section, schema in (("inputs", dataset.inputs_schema), ("outputs", dataset.outputs_schema)):
@@ -146,7 +145,7 @@ def show_example(page: ReaderPage, dataset_id: UUID, example_id: UUID, as_of: st
         (example,) = examples.examples_at(conn, dataset.id, edit.as_of, [example_id])
         around = history.neighbours(conn, example, version)
     files = {
-        name: (attachments.link(page.server, example, name), file["mime_type"])
+        name: (attachments.example_attachment_link(page.server, example, name), file["mime_type"])
         for name, file in example.attachments.items()
     }
     return page.render(

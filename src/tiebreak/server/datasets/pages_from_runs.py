@@ -8,17 +8,15 @@ import sqlalchemy as sa
 from fastapi import Query, Response
 from pydantic import BeforeValidator, Field
 
-from tiebreak.server.access.pages import EditorPage, Page
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.core.web.registry import page_router
+from tiebreak.server.access import EditorPage, Page
 from tiebreak.server.datasets import catalog, examples
 from tiebreak.server.datasets.catalog import Dataset
-from tiebreak.server.datasets.conformance import conform
-from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.conformance import conform_examples
+from tiebreak.server.datasets.drafts import ExampleWrite
 from tiebreak.server.datasets.source_runs import example_id_of
-from tiebreak.server.traces.attachments import attachment_links
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.errors import Invalid, NotFound
+from tiebreak.server.traces import Run, RunQuery, attachment_links, run_store
+from tiebreak.server.web.registry import page_router
 
 router = page_router()
 
@@ -29,7 +27,7 @@ RunIds = Annotated[
 
 class Candidate(NamedTuple):
     run: Run
-    draft: Draft
+    draft: ExampleWrite
     """As the dataset would store it."""
     request: dict[str, Any]
     """The fields that POST /examples takes beside inputs and outputs."""
@@ -54,11 +52,11 @@ def _candidate(page: Page, conn: sa.Connection, dataset: Dataset, run: Run, with
     example_id = example_id_of(dataset.id, run.id)
     files = list(attachment_links(page.server, run_store(conn, page.who.workspace_id), [run.key]).get(run.key, ()))
     request = {"id": example_id, "dataset_id": dataset.id, "source_run_id": run.id, "use_source_run_attachments": files}
-    draft = Draft(example_id, source_run_id=run.id, origin="It cannot be added as it is")
+    draft = ExampleWrite(example_id, source_run_id=run.id, origin="It cannot be added as it is")
     draft.inputs, draft.outputs = deepcopy((run.inputs, run.outputs if with_outputs else None))
     problem = None
     try:
-        conform(conn, dataset, [draft])
+        conform_examples(conn, dataset, [draft])
     except Invalid as error:
         problem = str(error)
     return Candidate(

@@ -13,20 +13,20 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from tiebreak import jsoncodec
-from tiebreak.server.core import clock
-from tiebreak.server.core.bodies import storable_json
-from tiebreak.server.core.errors import Conflict
+from tiebreak.server import clock
 from tiebreak.server.datasets import examples
 from tiebreak.server.datasets.catalog import Dataset
-from tiebreak.server.datasets.conformance import conform
-from tiebreak.server.datasets.drafts import BASE_SPLIT, Draft
-from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.conformance import conform_examples
+from tiebreak.server.datasets.drafts import BASE_SPLIT, ExampleWrite
+from tiebreak.server.datasets.examples import StoredExample
+from tiebreak.server.errors import Conflict
+from tiebreak.server.http.bodies import storable_json
 
 _PREMISES = attrgetter("id", "inputs_schema", "outputs_schema", "transformations", "erasures")
 _MASKABLE = attrgetter("inputs", "outputs", "metadata", "attachments")
 
 
-class Mode(Enum):
+class WriteMode(Enum):
     CREATE = auto()
     """An ID that exists is a conflict, unless the example is the same: the SDKs repeat requests."""
     UPDATE = auto()
@@ -36,11 +36,11 @@ class Mode(Enum):
 class Change(Struct, gc=False):
     """A draft, and its example as it would be stored."""
 
-    draft: Draft
+    draft: ExampleWrite
     made_from: tuple[Any, ...]
     position: int | None
     """None if the dataset has never held it."""
-    replaces: Example | None
+    replaces: StoredExample | None
     body: tuple[bytes, bytes | None, bytes, bytes | None]
     """In the table's order: metadata, attachments, inputs, outputs."""
     digest: bytes
@@ -70,7 +70,7 @@ class Change(Struct, gc=False):
 @dataclass(frozen=True)
 class Plan:
     dataset: Dataset
-    mode: Mode
+    mode: WriteMode
     changes: list[Change]
     untouched: Sequence[UUID] = ()
     """Examples that the caller compared itself, and found to need no change."""
@@ -88,7 +88,7 @@ class Plan:
         return touched.isdisjoint(self.untouched) and touched.isdisjoint(each.draft.id for each in self.changes)
 
 
-def plan_write(conn: sa.Connection, dataset: Dataset, given: Sequence[Draft], mode: Mode) -> Plan:
+def plan_write(conn: sa.Connection, dataset: Dataset, given: Sequence[ExampleWrite], mode: WriteMode) -> Plan:
     """Refuse all of the drafts if one is bad. They are left as they are, so that a plan can be made again."""
     refuse_repeats(given)
     positions, current = _known(conn, dataset, given)
@@ -99,22 +99,22 @@ def plan_write(conn: sa.Connection, dataset: Dataset, given: Sequence[Draft], mo
         if stored and draft.id in stored:
             draft.source_run_id = draft.source_run_id or stored[draft.id].source_run_id
             draft.imported_as = draft.imported_as or stored[draft.id].imported_as
-        elif mode is Mode.UPDATE:
+        elif mode is WriteMode.UPDATE:
             raise examples.example_not_found(draft.id)
         elif draft.inputs is None:
             draft.inputs = {}
-    conform(conn, dataset, drafts)
+    conform_examples(conn, dataset, drafts)
     return Plan(dataset, mode, [_change(draft, positions.get(draft.id), stored.get(draft.id)) for draft in drafts])
 
 
-def refuse_repeats(drafts: Sequence[Draft]) -> None:
-    by_id: dict[int, Draft] = {}
+def refuse_repeats(drafts: Sequence[ExampleWrite]) -> None:
+    by_id: dict[int, ExampleWrite] = {}
     for draft in drafts:
         if (first := by_id.setdefault(draft.id.int, draft)) is not draft:
             raise draft.invalid(f"its ID repeats that of {(first.origin or 'an earlier example').lower()}.")
 
 
-def _known(conn: sa.Connection, dataset: Dataset, drafts: Sequence[Draft]) -> tuple[dict[UUID, int], list[int]]:
+def _known(conn: sa.Connection, dataset: Dataset, drafts: Sequence[ExampleWrite]) -> tuple[dict[UUID, int], list[int]]:
     """Return the positions of the examples that the dataset has ever held, and the revisions of those that it holds."""
     positions, current, ours = {}, [], dataset.id.bytes
     for row in examples.history_of(conn, dataset.workspace_id, (draft.id for draft in drafts)):
@@ -127,7 +127,7 @@ def _known(conn: sa.Connection, dataset: Dataset, drafts: Sequence[Draft]) -> tu
     return positions, current
 
 
-def _change(draft: Draft, position: int | None, old: Example | None) -> Change:
+def _change(draft: ExampleWrite, position: int | None, old: StoredExample | None) -> Change:
     inputs, outputs, metadata, created_at = draft.inputs, draft.outputs, draft.metadata, draft.created_at
     if old:
         inputs = old.inputs if inputs is None else inputs
@@ -147,7 +147,7 @@ def _change(draft: Draft, position: int | None, old: Example | None) -> Change:
     return Change(draft, _MASKABLE(draft), position, old, body, digest, splits, created)
 
 
-def _attachments(draft: Draft, stored: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+def _attachments(draft: ExampleWrite, stored: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     if draft.kept_attachments is None and not draft.attachments:
         return stored
     kept = dict(stored) if draft.kept_attachments is None else {}

@@ -7,13 +7,13 @@ from fastapi import Response
 from tiebreak.files.mapping import ColumnMapping, is_exported, map_examples
 from tiebreak.files.suggestions import Suggestion, suggest
 from tiebreak.files.table import Table, UnreadableFile
-from tiebreak.server.access.callers import Editor
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server.access import Editor
+from tiebreak.server.context import CurrentServer
 from tiebreak.server.datasets.importing import rehearse_import
 from tiebreak.server.datasets.uploads import import_json, read_upload, reading_json, shortened
 from tiebreak.server.datasets.wire import Parts
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.router import JsonReply, api_router
 
 router = api_router("datasets")
 

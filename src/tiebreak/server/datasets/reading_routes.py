@@ -6,16 +6,16 @@ from uuid import UUID
 from fastapi import Query, Response
 from pydantic import BaseModel
 
-from tiebreak.server.access.callers import PUBLIC, Reader
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.downloads import file_reply
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonReply, Offset, api_router
+from tiebreak.server.access import PUBLIC, Reader
+from tiebreak.server.context import CurrentServer
 from tiebreak.server.datasets import attachments, examples, versions
 from tiebreak.server.datasets.catalog import get_dataset
-from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.examples import StoredExample
 from tiebreak.server.datasets.selection import ExamplePager, Selection
 from tiebreak.server.datasets.wire import PageSize, example_json, json_object
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.downloads import file_reply
+from tiebreak.server.http.router import JsonReply, Offset, api_router
 
 router = api_router("examples")
 
@@ -42,7 +42,7 @@ def list_examples(server: CurrentServer, who: Reader, query: Annotated[ExampleQu
     if not (query.dataset or query.id):
         raise Invalid("Name a dataset, or the IDs of the examples.")
     pager, selection = server.service(ExamplePager), query.selection()
-    found: list[Example] = []
+    found: list[StoredExample] = []
     with server.db.read() as conn:
         if query.dataset:
             dataset = get_dataset(conn, who.workspace_id, query.dataset)

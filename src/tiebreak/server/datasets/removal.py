@@ -4,15 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection
 from uuid import UUID
 
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import bulk
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.access import Principal, record_audit
 from tiebreak.server.datasets import examples, versions
 from tiebreak.server.datasets.catalog import Dataset, lock_dataset
 from tiebreak.server.datasets.events import ExamplesPurging
 from tiebreak.server.datasets.tables import datasets, example_attachments, example_bodies, example_revisions
 from tiebreak.server.datasets.writing import end_revisions
+from tiebreak.server.db import bulk
+from tiebreak.server.db.database import Transaction
 
 
 def delete_examples(tx: Transaction, who: Principal, ids: Collection[UUID], *, purge: bool = False) -> None:
@@ -20,7 +19,7 @@ def delete_examples(tx: Transaction, who: Principal, ids: Collection[UUID], *, p
 
     An unknown ID refuses the whole call; one that is already deleted does not.
     """
-    homes = examples.homes_of(tx.conn, who.workspace_id, ids)
+    homes = examples.locate_examples(tx.conn, who.workspace_id, ids)
     by_dataset: dict[UUID, list[UUID]] = defaultdict(list)
     for example_id in dict.fromkeys(ids):
         if example_id not in homes:
@@ -37,7 +36,7 @@ def delete_examples(tx: Transaction, who: Principal, ids: Collection[UUID], *, p
             _blank(tx, dataset, example_ids)
         if purge or present:
             action = "examples.purge" if purge else "examples.delete"
-            audit.record(tx, who, action, dataset.name, dataset_id=dataset.id, example_ids=example_ids)
+            record_audit(tx, who, action, dataset.name, dataset_id=dataset.id, example_ids=example_ids)
 
 
 def _blank(tx: Transaction, dataset: Dataset, ids: list[UUID]) -> None:

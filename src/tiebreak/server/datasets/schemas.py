@@ -12,9 +12,9 @@ from referencing import Registry, Resource
 from referencing.exceptions import NoSuchResource, Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from tiebreak.server.core import regexes
-from tiebreak.server.core.errors import Invalid
+from tiebreak.server import regexes
 from tiebreak.server.datasets.prebuilt_types import prebuilt_type
+from tiebreak.server.errors import Invalid
 
 _LONGEST_MESSAGE = 300
 _PATTERN_SECONDS = 1

@@ -14,13 +14,13 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.memo import Memo
+from tiebreak.server.context import Server
 from tiebreak.server.datasets import examples
 from tiebreak.server.datasets.catalog import Dataset
-from tiebreak.server.datasets.examples import Example, revisions
+from tiebreak.server.datasets.examples import StoredExample, revisions
 from tiebreak.server.datasets.filters import compile_filter
 from tiebreak.server.datasets.matching import contains
+from tiebreak.server.memo import Memo
 
 _REMEMBERED_SELECTIONS = 32  # at 8 bytes an example
 _CHEAP_OFFSET = 500
@@ -36,10 +36,10 @@ class Selection:
     metadata: dict[str, Any] | None = None
     filter: str | None = None
 
-    def test(self) -> Callable[[Example], bool]:
+    def test(self) -> Callable[[StoredExample], bool]:
         passes_filter = compile_filter(self.filter) if self.filter and self.filter.strip() else None
 
-        def matches(example: Example) -> bool:
+        def matches(example: StoredExample) -> bool:
             return (
                 self.has_split(example.splits)
                 and (not self.metadata or contains(example.metadata_with_splits, self.metadata))
@@ -64,7 +64,7 @@ class ExamplePager:
 
     def page(
         self, conn: sa.Connection, dataset: Dataset, as_of: datetime, selection: Selection, offset: int, limit: int
-    ) -> list[Example]:
+    ) -> list[StoredExample]:
         if selection.ids:
             found = examples.examples_at(conn, dataset.id, as_of, selection.ids)
             return list(filter(selection.test(), found))[offset : offset + limit]

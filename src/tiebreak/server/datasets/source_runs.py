@@ -6,10 +6,9 @@ from uuid import UUID, uuid5
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.datasets.drafts import Attachment, Draft
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.datasets.drafts import Attachment, ExampleWrite
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.traces import Run, RunQuery, run_store
 
 
 def example_id_of(dataset_id: UUID, run_id: UUID) -> UUID:
@@ -24,7 +23,7 @@ def target_inputs(run: Run) -> dict[str, Any]:
 
 
 def fill_from_runs(
-    conn: sa.Connection, workspace_id: UUID, drafts: Sequence[Draft], find_tools: bool
+    conn: sa.Connection, workspace_id: UUID, drafts: Sequence[ExampleWrite], find_tools: bool
 ) -> dict[UUID, Any]:
     """Copy in what each draft asks of its source run. Return, by example, the tools that its run was given."""
     linked = [draft for draft in drafts if _copies(draft) or (find_tools and draft.source_run_id)]
@@ -44,11 +43,11 @@ def fill_from_runs(
     return tools
 
 
-def _copies(draft: Draft) -> bool:
+def _copies(draft: ExampleWrite) -> bool:
     return draft.use_source_run_io or bool(draft.use_source_run_attachments)
 
 
-def _fill(conn: sa.Connection, draft: Draft, run: Run) -> None:
+def _fill(conn: sa.Connection, draft: ExampleWrite, run: Run) -> None:
     if draft.use_source_run_io:
         draft.inputs, draft.outputs = draft.inputs or run.inputs, draft.outputs or run.outputs
     if draft.use_source_run_attachments:

@@ -4,17 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import (
-    Id,
-    Json,
-    Serial,
-    Text,
-    Time,
-    created_column,
-    id_column,
-    schema,
-    workspace_column,
-)
+from tiebreak.server.db.columns import Id, Json, Serial, Text, Time, created_column, id_column, schema, workspace_column
 
 FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
 """The `valid_until` of a revision that nothing has replaced."""

@@ -8,12 +8,12 @@ from pydantic import BaseModel, Field
 
 from tiebreak import jsoncodec
 from tiebreak.errors import TiebreakError
-from tiebreak.server.core.bodies import storable_json
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.validation import validate
 from tiebreak.server.datasets import chat_formats
 from tiebreak.server.datasets.catalog import Dataset
-from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.drafts import ExampleWrite
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.bodies import storable_json
+from tiebreak.server.validation import validate
 
 Json = dict[str, Any]
 
@@ -46,7 +46,7 @@ def transformations_of(dataset: Dataset) -> list[Transformation]:
     return sorted(steps, key=lambda step: list(Kind).index(step.transformation_type))
 
 
-def transform(dataset: Dataset, steps: Sequence[Transformation], draft: Draft, run_tools: Any = None) -> None:
+def transform(dataset: Dataset, steps: Sequence[Transformation], draft: ExampleWrite, run_tools: Any = None) -> None:
     """Give the draft transformed copies of its sections. `run_tools` are those that its source run was given."""
     for step in steps:
         section, *keys = step.path

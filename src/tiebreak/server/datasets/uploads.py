@@ -11,13 +11,13 @@ from tiebreak.files.mapping import ColumnMapping, FileExamples, map_examples
 from tiebreak.files.reader import ReadOptions, read_table
 from tiebreak.files.table import MAX_ROWS, Reading, Table, is_blank
 from tiebreak.files.tsv_quotes import Quotes
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import Name
-from tiebreak.server.core.multipart_parts import Part
-from tiebreak.server.core.validation import validate
-from tiebreak.server.core.web.values import pretty
 from tiebreak.server.datasets.importing import Imported
 from tiebreak.server.datasets.wire import DataType
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.multipart import FormPart
+from tiebreak.server.http.router import Name
+from tiebreak.server.validation import validate
+from tiebreak.server.web.values import pretty
 
 
 class UploadForm(BaseModel):
@@ -50,7 +50,7 @@ class UploadForm(BaseModel):
 @dataclass(frozen=True)
 class Upload:
     form: UploadForm
-    file: Part
+    file: FormPart
     reading: Reading = field(default_factory=Reading)
 
     def table(self) -> Table:
@@ -62,7 +62,7 @@ class Upload:
         return map_examples(self.table(), self.form.mapping())
 
 
-def read_upload(parts: list[Part]) -> Upload:
+def read_upload(parts: list[FormPart]) -> Upload:
     if (file := next((part for part in parts if part.name == "file"), None)) is None:
         raise Invalid("The form has no part named file.")
     texts = defaultdict(list)

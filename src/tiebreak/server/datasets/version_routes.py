@@ -5,14 +5,14 @@ from uuid import UUID
 from fastapi import Response
 from pydantic import BaseModel
 
-from tiebreak.server.access.callers import Editor, Reader
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonReply, Name, Offset, UtcTime, api_router
-from tiebreak.server.core.stale_edits import Seen
+from tiebreak.server.access import Editor, Reader
+from tiebreak.server.context import CurrentServer
 from tiebreak.server.datasets import examples, metadata_edits, versions
 from tiebreak.server.datasets.catalog import get_dataset, lock_dataset
 from tiebreak.server.datasets.wire import PageSize
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.router import JsonReply, Name, Offset, UtcTime, api_router
+from tiebreak.server.http.stale_edits import Seen
 
 router = api_router("datasets")
 

@@ -9,14 +9,21 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.errors import did_you_mean
-from tiebreak.server.access import audit, restrictions
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import clock, dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Invalid, NotFound
+from tiebreak.server import clock
+from tiebreak.server.access import (
+    Principal,
+    dataset_refusal,
+    hidden_ids,
+    record_audit,
+    restrictions_lifted,
+    where_visible,
+)
 from tiebreak.server.datasets.catalog import Dataset, find_dataset, lock_dataset
 from tiebreak.server.datasets.events import DatasetTagMoving
 from tiebreak.server.datasets.tables import dataset_tags, dataset_versions, datasets
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Invalid, NotFound
 
 LATEST = "latest"
 
@@ -54,10 +61,10 @@ def resolve_version(conn: sa.Connection, workspace_id: UUID, ref: str) -> Pinned
     found: list[PinnedDataset] = []
     failure: Exception | None = None
     for name, version in readings:
-        with restrictions.lifted():  # a reference must mean the same to everyone
+        with restrictions_lifted():  # a reference must mean the same to everyone
             dataset = _by_id_or_name(conn, workspace_id, name)
-        if dataset and dataset.id in restrictions.hidden():
-            raise restrictions.dataset_refusal(conn, workspace_id, dataset.id, dataset.name)
+        if dataset and dataset.id in hidden_ids():
+            raise dataset_refusal(conn, workspace_id, dataset.id, dataset.name)
         if dataset:
             try:
                 found.append(PinnedDataset(dataset.id, dataset.name, existing_version(conn, dataset, version)))
@@ -68,7 +75,7 @@ def resolve_version(conn: sa.Connection, workspace_id: UUID, ref: str) -> Pinned
         raise Conflict(f"{ref!r} could mean the dataset {first!r} or a tag of {second!r}. Use the dataset's ID.")
     if found:
         return found[0]
-    known = sa.select(datasets.c.name).filter_by(workspace_id=workspace_id).where(*restrictions.visible(datasets.c.id))
+    known = sa.select(datasets.c.name).filter_by(workspace_id=workspace_id).where(*where_visible(datasets.c.id))
     names = conn.scalars(known).all()
     hint = next((hint for name, _ in readings[:3] if (hint := did_you_mean(name, names))), "")
     raise failure or NotFound(f"There is no dataset named {ref!r}.{hint}")
@@ -165,7 +172,7 @@ def set_tag(tx: Transaction, who: Principal, dataset_id: UUID, tag: str, ref: Ve
         row = {"dataset_id": dataset.id, "workspace_id": dataset.workspace_id, "name": tag, "as_of": as_of}
         insert = dialects.insert(tx.conn, dataset_tags).values(row)
         tx.conn.execute(insert.on_conflict_do_update(index_elements=["dataset_id", "name"], set_={"as_of": as_of}))
-        audit.record(tx, who, "dataset.tag", dataset.name, dataset_id=dataset.id, tag=tag, old=old, new=as_of)
+        record_audit(tx, who, "dataset.tag", dataset.name, dataset_id=dataset.id, tag=tag, old=old, new=as_of)
     return as_of
 
 
@@ -175,7 +182,7 @@ def delete_tag(tx: Transaction, who: Principal, dataset_id: UUID, tag: str) -> N
         raise NotFound(f"The dataset {dataset.name!r} has no tag {tag!r}.")
     tx.emit(DatasetTagMoving(who, dataset.id, dataset.name, tag, old, None))
     tx.conn.execute(dataset_tags.delete().filter_by(dataset_id=dataset.id, name=tag))
-    audit.record(tx, who, "dataset.untag", dataset.name, dataset_id=dataset.id, tag=tag, old=old)
+    record_audit(tx, who, "dataset.untag", dataset.name, dataset_id=dataset.id, tag=tag, old=old)
 
 
 def _by_id_or_name(conn: sa.Connection, workspace_id: UUID, text: str) -> Dataset | None:

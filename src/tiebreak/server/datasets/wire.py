@@ -9,26 +9,26 @@ from fastapi import Depends, Request
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from tiebreak.server.core.bodies import parse_json
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonObject, UtcTime
-from tiebreak.server.core.multipart_parts import Part, split_parts
-from tiebreak.server.core.validation import validate
+from tiebreak.server.context import Server
 from tiebreak.server.datasets import attachments, catalog
 from tiebreak.server.datasets.catalog import Dataset
-from tiebreak.server.datasets.drafts import Attachment, Draft
-from tiebreak.server.datasets.examples import Example
+from tiebreak.server.datasets.drafts import Attachment, ExampleWrite
+from tiebreak.server.datasets.examples import StoredExample
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.bodies import parse_json
+from tiebreak.server.http.multipart import FormPart, split_parts
+from tiebreak.server.http.router import JsonObject, UtcTime
+from tiebreak.server.validation import validate
 
 DataType = Literal["kv", "llm", "chat"]
 PageSize = Annotated[int, Field(ge=1, le=10_000)]
 
 
-async def _read_parts(request: Request) -> list[Part]:
+async def _read_parts(request: Request) -> list[FormPart]:
     return await run_in_threadpool(split_parts, await request.body(), request.headers.get("content-type", ""))
 
 
-Parts = Annotated[list[Part], Depends(_read_parts)]
+Parts = Annotated[list[FormPart], Depends(_read_parts)]
 
 
 class AttachmentOperations(BaseModel):
@@ -49,8 +49,8 @@ class ExampleFields(BaseModel):
     use_source_run_attachments: list[str] | None = None
     attachments_operations: AttachmentOperations | None = None
 
-    def draft(self) -> Draft:
-        draft = Draft(
+    def draft(self) -> ExampleWrite:
+        draft = ExampleWrite(
             self.id or uuid4(),
             self.inputs,
             self.outputs,
@@ -69,7 +69,7 @@ class ExampleFields(BaseModel):
         return draft
 
 
-def drafts_from_parts(parts: Iterable[Part]) -> list[tuple[UUID | None, Draft]]:
+def drafts_from_parts(parts: Iterable[FormPart]) -> list[tuple[UUID | None, ExampleWrite]]:
     """Gather the parts `<id>`, `<id>.inputs` and so on into drafts, each with the dataset that it names, if any."""
     fields_by_id: dict[str, dict[str, Any]] = {}
     files_by_id: dict[str, dict[str, Attachment]] = {}
@@ -133,7 +133,7 @@ def dataset_json(conn: sa.Connection, dataset: Dataset) -> dict[str, Any]:
     return datasets_json(conn, [dataset])[0]
 
 
-def example_json(server: Server, example: Example) -> dict[str, Any]:
+def example_json(server: Server, example: StoredExample) -> dict[str, Any]:
     return {
         "id": example.id,
         "dataset_id": example.dataset_id,
@@ -145,7 +145,8 @@ def example_json(server: Server, example: Example) -> dict[str, Any]:
         "modified_at": example.modified_at,
         "attachment_urls": {
             f"attachment.{name}": {
-                "presigned_url": server.settings.public_url + attachments.link(server, example, name),
+                "presigned_url": server.settings.public_url
+                + attachments.example_attachment_link(server, example, name),
                 "mime_type": file["mime_type"],
             }
             for name, file in example.attachments.items()

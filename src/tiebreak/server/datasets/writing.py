@@ -9,26 +9,25 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import bulk, clock
-from tiebreak.server.core.columns import escape_text
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict
+from tiebreak.server import clock
+from tiebreak.server.access import Principal
 from tiebreak.server.datasets import versions
 from tiebreak.server.datasets.catalog import Dataset, lock_dataset
-from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.drafts import ExampleWrite
 from tiebreak.server.datasets.events import ExamplesWriting
-from tiebreak.server.datasets.examples import FOREVER_MICROS, Example, revisions
-from tiebreak.server.datasets.planning import Change, Mode, Plan, plan_write
+from tiebreak.server.datasets.examples import FOREVER_MICROS, StoredExample, revisions
+from tiebreak.server.datasets.planning import Change, Plan, WriteMode, plan_write
 from tiebreak.server.datasets.tables import example_attachments, example_bodies, example_revisions
-
-__all__ = ["Mode", "Written", "carry_out", "end_revisions", "write_examples"]
+from tiebreak.server.db import bulk
+from tiebreak.server.db.columns import escape_text
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict
 
 _ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
-class Written:
+class ExamplesWritten:
     as_of: datetime | None
     """The version that holds the result."""
     added: int = 0
@@ -40,10 +39,10 @@ def write_examples(
     tx: Transaction,
     who: Principal,
     dataset_id: UUID,
-    drafts: Sequence[Draft],
-    mode: Mode = Mode.CREATE,
+    drafts: Sequence[ExampleWrite],
+    mode: WriteMode = WriteMode.CREATE,
     early: Plan | None = None,
-) -> Written:
+) -> ExamplesWritten:
     """Store all of the drafts or, if one is refused, none. `early` is their plan, if made before the transaction."""
     return carry_out(tx, who, dataset_id, partial(plan_write, given=drafts, mode=mode), early)
 
@@ -54,26 +53,26 @@ def carry_out(
     dataset_id: UUID,
     make_plan: Callable[[sa.Connection, Dataset], Plan],
     early: Plan | None,
-) -> Written:
+) -> ExamplesWritten:
     """Follow the early plan if it still holds, or else a new one."""
     dataset = lock_dataset(tx, who.workspace_id, dataset_id)
     plan = early if early and early.holds(tx.conn, dataset) else make_plan(tx.conn, dataset)
     tx.emit(ExamplesWriting(who, dataset.id, dataset.name, [change.draft for change in plan.changes]))
     changes = [change for change in map(Change.up_to_date, plan.changes) if change.is_needed]
     replaced = [change.replaces for change in changes if change.replaces]
-    if replaced and plan.mode is Mode.CREATE:
+    if replaced and plan.mode is WriteMode.CREATE:
         raise Conflict(f"The example {replaced[0].id} already exists, with other content. Update it instead.")
     added, unchanged = len(changes) - len(replaced), len(plan.untouched) + len(plan.changes) - len(changes)
     if not changes:
-        return Written(dataset.latest_version, unchanged=unchanged)
+        return ExamplesWritten(dataset.latest_version, unchanged=unchanged)
     as_of = versions.add_version(tx, who, dataset, added=added, modified=len(replaced))
     end_revisions(tx.conn, replaced, as_of)
     for start in range(0, len(changes), _ROWS_AT_ONCE):
         _store(tx.conn, dataset, changes[start : start + _ROWS_AT_ONCE], as_of)
-    return Written(as_of, added, len(replaced), unchanged)
+    return ExamplesWritten(as_of, added, len(replaced), unchanged)
 
 
-def end_revisions(conn: sa.Connection, replaced: Sequence[Example], as_of: datetime) -> None:
+def end_revisions(conn: sa.Connection, replaced: Sequence[StoredExample], as_of: datetime) -> None:
     if keys := [example.revision_key for example in replaced]:
         conn.execute(example_revisions.update().where(bulk.among(revisions.key, keys)).values(valid_until=as_of))
 

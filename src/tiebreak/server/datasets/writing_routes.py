@@ -8,19 +8,18 @@ from uuid import UUID
 from fastapi import Query, Response
 from pydantic import BaseModel, BeforeValidator, Field
 
-from tiebreak.server.access.callers import Editor
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.core.stale_edits import Seen, SeenState
+from tiebreak.server.access import Editor, Principal
+from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.datasets import examples, removal
 from tiebreak.server.datasets.catalog import get_dataset, lock_dataset
-from tiebreak.server.datasets.drafts import Draft
+from tiebreak.server.datasets.drafts import ExampleWrite
 from tiebreak.server.datasets.metadata_edits import MetadataEdit, edit_metadata
-from tiebreak.server.datasets.planning import plan_write
+from tiebreak.server.datasets.planning import WriteMode, plan_write
 from tiebreak.server.datasets.wire import ExampleFields, Parts, drafts_from_parts, example_json
-from tiebreak.server.datasets.writing import Mode, Written, write_examples
+from tiebreak.server.datasets.writing import ExamplesWritten, write_examples
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.http.router import JsonReply, api_router
+from tiebreak.server.http.stale_edits import Seen, SeenState
 
 router = api_router("examples")
 
@@ -52,18 +51,18 @@ class MetadataChange(BaseModel):
 @router.post("/platform/datasets/{dataset_id}/examples")
 def upload_examples(server: CurrentServer, who: Editor, dataset_id: UUID, parts: Parts) -> Response:
     drafts = [(dataset_id, draft) for _, draft in drafts_from_parts(parts)]
-    return JsonReply(_write(server, who, drafts, Mode.CREATE))
+    return JsonReply(_write(server, who, drafts, WriteMode.CREATE))
 
 
 @router.patch("/platform/datasets/{dataset_id}/examples")
 def upload_updates(server: CurrentServer, who: Editor, dataset_id: UUID, parts: Parts) -> Response:
     drafts = [(dataset_id, draft) for _, draft in drafts_from_parts(parts)]
-    return JsonReply(_write(server, who, drafts, Mode.UPDATE))
+    return JsonReply(_write(server, who, drafts, WriteMode.UPDATE))
 
 
 @router.post("/platform/examples/multipart")
 def upsert_examples(server: CurrentServer, who: Editor, parts: Parts) -> Response:
-    return JsonReply(_write(server, who, drafts_from_parts(parts), Mode.UPSERT))
+    return JsonReply(_write(server, who, drafts_from_parts(parts), WriteMode.UPSERT))
 
 
 @router.post("/examples")
@@ -78,13 +77,13 @@ def create_examples(server: CurrentServer, who: Editor, new: list[ExampleFields]
 
 @router.patch("/examples/bulk")
 def update_examples(server: CurrentServer, who: Editor, updates: list[ExampleUpdate]) -> Response:
-    return JsonReply(_write(server, who, [(each.dataset_id, each.draft()) for each in updates], Mode.UPDATE))
+    return JsonReply(_write(server, who, [(each.dataset_id, each.draft()) for each in updates], WriteMode.UPDATE))
 
 
 @router.patch("/examples/{example_id}")
 def update_example(server: CurrentServer, who: Editor, example_id: UUID, update: ExampleFields, seen: Seen) -> Response:
     update.id = example_id
-    return JsonReply(_write(server, who, [(update.dataset_id, update.draft())], Mode.UPDATE, seen))
+    return JsonReply(_write(server, who, [(update.dataset_id, update.draft())], WriteMode.UPDATE, seen))
 
 
 @router.patch("/platform/datasets/{dataset_id}/examples/metadata")
@@ -127,7 +126,7 @@ def delete_from_dataset(server: CurrentServer, who: Editor, dataset_id: UUID, ex
 
 
 def _create(server: Server, who: Principal, new: Sequence[ExampleFields]) -> list[dict[str, Any]]:
-    written = _write(server, who, [(each.dataset_id, each.draft()) for each in new], Mode.CREATE)
+    written = _write(server, who, [(each.dataset_id, each.draft()) for each in new], WriteMode.CREATE)
     with server.db.read() as conn:
         found = examples.find_examples(conn, who.workspace_id, written["example_ids"])
     by_id = {example.id: example for example in found}
@@ -146,22 +145,22 @@ def _check_seen(tx: Transaction, who: Principal, example_id: UUID, seen: SeenSta
 def _write(
     server: Server,
     who: Principal,
-    drafts: Sequence[tuple[UUID | None, Draft]],
-    mode: Mode,
+    drafts: Sequence[tuple[UUID | None, ExampleWrite]],
+    mode: WriteMode,
     seen: SeenState | None = None,
 ) -> dict[str, Any]:
     """`seen` is about the first of the drafts."""
 
-    def store(tx: Transaction) -> list[Written]:
+    def store(tx: Transaction) -> list[ExamplesWritten]:
         if seen:
             _check_seen(tx, who, drafts[0][1].id, seen)
         return [write_examples(tx, who, key, by_dataset[key], mode, plan) for key, plan in sorted(plans.items())]
 
-    by_dataset: dict[UUID, list[Draft]] = defaultdict(list)
+    by_dataset: dict[UUID, list[ExampleWrite]] = defaultdict(list)
     with server.db.read() as conn:
-        homes = examples.homes_of(conn, who.workspace_id, (draft.id for named, draft in drafts if named is None))
+        homes = examples.locate_examples(conn, who.workspace_id, (draft.id for named, draft in drafts if named is None))
         for dataset_id, draft in drafts:
-            if dataset_id is None and mode is not Mode.UPDATE:
+            if dataset_id is None and mode is not WriteMode.UPDATE:
                 raise draft.invalid("dataset_id is missing.")
             if dataset_id is None and draft.id not in homes:
                 raise examples.example_not_found(draft.id)

@@ -5,21 +5,17 @@ from typing import Any
 from uuid import UUID
 
 from tiebreak.gate.findings import plural
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.delivery import EventType, deliver
-from tiebreak.server.core.errors import ApiError, Busy
-from tiebreak.server.datasets.drafts import Draft
-from tiebreak.server.datasets.examples import homes_of
-from tiebreak.server.datasets.source_runs import example_id_of, target_inputs
-from tiebreak.server.datasets.writing import write_examples
-from tiebreak.server.evaluators.actor import SOURCE_TYPE
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import ExampleWrite, example_id_of, locate_examples, target_inputs, write_examples
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.delivery import EventType, deliver
+from tiebreak.server.errors import ApiError, Busy
+from tiebreak.server.evaluators.actor import RULE_SOURCE_TYPE
 from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.subjects import Subject
-from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.reviews.contents import NewItem, add_items
-from tiebreak.server.traces.deletion import RetentionExtending
-from tiebreak.server.traces.replies import classic_runs
+from tiebreak.server.feedback import feedback
+from tiebreak.server.reviews import NewItem, add_items
+from tiebreak.server.traces import RetentionExtending, classic_runs
 
 RULE_MATCHED = EventType("rule:matched", "A rule with a webhook picked some runs")
 _RUNS_PER_DELIVERY = 20
@@ -80,7 +76,7 @@ def _item(subject: Subject) -> NewItem:
 def _add_examples(tx: Transaction, rule: Rule, dataset_id: UUID, subjects: Sequence[Subject]) -> None:
     # The same IDs as the page that adds runs by hand gives them, so that neither adds a run twice.
     by_id = {example_id_of(dataset_id, each.run.id): each for each in subjects}
-    known = homes_of(tx.conn, rule.workspace_id, by_id)
+    known = locate_examples(tx.conn, rule.workspace_id, by_id)
     corrected = _corrections(tx, rule, subjects) if rule.settings.add_to_dataset_prefer_correction else {}
     drafts = []
     for example_id, subject in by_id.items():
@@ -89,7 +85,7 @@ def _add_examples(tx: Transaction, rule: Rule, dataset_id: UUID, subjects: Seque
         outputs = corrected.get(run.id) or (run.outputs if rule.settings.add_to_dataset_with_outputs else None)
         source = {"source": "rule", "source_rule": rule.name}
         if example_id not in known:
-            drafts.append(Draft(example_id, inputs, outputs, source, source_run_id=run.id))
+            drafts.append(ExampleWrite(example_id, inputs, outputs, source, source_run_id=run.id))
     if drafts:
         write_examples(tx, rule.actor, dataset_id, drafts)
 
@@ -97,7 +93,7 @@ def _add_examples(tx: Transaction, rule: Rule, dataset_id: UUID, subjects: Seque
 def _corrections(tx: Transaction, rule: Rule, subjects: Sequence[Subject]) -> dict[UUID, dict[str, Any]]:
     query = feedback.select().filter_by(workspace_id=rule.workspace_id).order_by(feedback.c.modified_at)
     found = tx.conn.execute(query.where(feedback.c.run_id.in_([each.run.id for each in subjects])))
-    given = ((row.run_id, row.correction) for row in found if row.correction and row.source_type != SOURCE_TYPE)
+    given = ((row.run_id, row.correction) for row in found if row.correction and row.source_type != RULE_SOURCE_TYPE)
     return {run_id: each if isinstance(each, dict) else {"output": each} for run_id, each in given}
 
 

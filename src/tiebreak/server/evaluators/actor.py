@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from tiebreak.server.access.roles import Principal, Role
+from tiebreak.server.access import Principal, Role
 
-SOURCE_TYPE = "auto_eval"
+RULE_SOURCE_TYPE = "auto_eval"
 """LangSmith's name for the source of feedback that a rule gave."""
 
 

@@ -12,11 +12,11 @@ from tiebreak.checks.factory import READY_MADE, CannotCheck
 from tiebreak.checks.timed import TimedCheck, TooSlow
 from tiebreak.errors import TiebreakError
 from tiebreak.judges.questions import Score
-from tiebreak.server.core.context import Server
+from tiebreak.server.context import Server
 from tiebreak.server.evaluators.definitions import LONGEST_TEXT, Check
 from tiebreak.server.evaluators.results import Trouble, Unscorable
 from tiebreak.server.evaluators.subjects import Subject, add_steps
-from tiebreak.server.traces.runs import Run
+from tiebreak.server.traces import Run
 
 _LONGEST_KEY = 400
 _LONGEST_COMMENT = 10_000

@@ -9,18 +9,15 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.judges.questions import Score
 from tiebreak.llm.reported_usage import dig
-from tiebreak.server.access import restrictions
-from tiebreak.server.access.roles import Permission
-from tiebreak.server.core import dialects
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.evaluators.actor import SOURCE_TYPE, RuleActor
+from tiebreak.server.access import Permission, all_restricted_ids
+from tiebreak.server.db import dialects
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.evaluators.actor import RULE_SOURCE_TYPE, RuleActor
 from tiebreak.server.evaluators.subjects import Subject, subjects_of
 from tiebreak.server.evaluators.tables import evaluator_corrections, evaluators
-from tiebreak.server.feedback.records import FeedbackSaved, NewFeedback
-from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.feedback import FeedbackSaved, NewFeedback, feedback
+from tiebreak.server.traces import RunQuery, run_store
 
 
 @dataclass(frozen=True)
@@ -43,12 +40,12 @@ def note_corrections(tx: Transaction, event: FeedbackSaved) -> None:
         for run_ids in in_batches([item.run_id for item in by_people if item.run_id])
         for row in tx.conn.execute(
             feedback.select()
-            .filter_by(workspace_id=who.workspace_id, source_type=SOURCE_TYPE)
+            .filter_by(workspace_id=who.workspace_id, source_type=RULE_SOURCE_TYPE)
             .where(feedback.c.run_id.in_(run_ids))
         )
     }
     for item in by_people:
-        source = item.source.metadata if item.source.type == SOURCE_TYPE else None
+        source = item.source.metadata if item.source.type == RULE_SOURCE_TYPE else None
         if not source and (score := judged.get((item.run_id, item.key))) and _disagrees(item, score.score, score.value):
             source = score.source_metadata
         if evaluator_id := ours.get(str(dig(source, "evaluator_id"))):
@@ -87,7 +84,7 @@ def latest_corrections(
             corrections.append(Correction(subject, Score(row.key, *answer, _reason(row))))
     if not corrections:
         return []
-    unfit = restrictions.all_restricted(conn, workspace_id) - {each.run.project.home_id for each in judged}
+    unfit = all_restricted_ids(conn, workspace_id) - {each.run.project.home_id for each in judged}
     return [each for each in corrections if each.subject.run.project.home_id not in unfit]
 
 

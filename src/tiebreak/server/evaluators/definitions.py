@@ -7,9 +7,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from tiebreak.errors import did_you_mean
 from tiebreak.judges import questions, starters
 from tiebreak.judges.questions import MOST_KEYS
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonObject, Name
-from tiebreak.server.core.validation import validate
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.router import JsonObject, Name
+from tiebreak.server.validation import validate
 
 LONGEST_TEXT = 100_000
 

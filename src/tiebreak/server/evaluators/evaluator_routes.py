@@ -7,19 +7,18 @@ from fastapi import Query, Response
 from pydantic import BaseModel, ConfigDict, Field, Json
 
 from tiebreak.judges import starters
-from tiebreak.server.access.callers import Editor, Reader
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.errors import ApiError, Invalid
-from tiebreak.server.core.http import JsonObject, JsonReply, Name, Offset, api_router
-from tiebreak.server.core.stale_edits import Seen, SeenState
-from tiebreak.server.core.validation import validate
+from tiebreak.server.access import Editor, Principal, Reader
+from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.errors import ApiError, Invalid
 from tiebreak.server.evaluators import rules, scoring, store, trials
 from tiebreak.server.evaluators.definitions import KINDS, Check, Definition, read_definition
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.store import Evaluator
 from tiebreak.server.evaluators.wire import Overview, SpendLimit
-from tiebreak.server.traces.replies import preview
+from tiebreak.server.http.router import JsonObject, JsonReply, Name, Offset, api_router
+from tiebreak.server.http.stale_edits import Seen, SeenState
+from tiebreak.server.traces import preview_text
+from tiebreak.server.validation import validate
 
 router = api_router("evaluators")
 
@@ -135,8 +134,8 @@ def try_evaluator(server: CurrentServer, who: Editor, body: EvaluatorTrial) -> R
         {
             "run_id": subject.run.id,
             "app_path": subject.run.path,
-            "inputs_preview": preview(subject.run.inputs),
-            "outputs_preview": preview(subject.run.outputs),
+            "inputs_preview": preview_text(subject.run.inputs),
+            "outputs_preview": preview_text(subject.run.outputs),
             "scores": result.scores,
             "error": result.problem,
             "cost": result.cost,

@@ -1,9 +1,10 @@
-from tiebreak.server.core.context import Feature
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.delivery.channels import ChannelDeleted
-from tiebreak.server.datasets.events import DatasetDeleting
+from tiebreak.server.datasets import DatasetDeleting
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.delivery.channels import ChannelDeleted
 from tiebreak.server.evaluators import (
+    connection_dependents,
     corrections,
+    dependents,
     evaluator_routes,
     matching,
     pages,
@@ -14,11 +15,9 @@ from tiebreak.server.evaluators import (
     tasks,
     working,
 )
-from tiebreak.server.feedback.records import FeedbackSaved
-from tiebreak.server.traces.deletion import TracesDeleting
-from tiebreak.server.traces.ingest.storing import RunsStored
-from tiebreak.server.traces.projects import ProjectDeleting
-from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.feature import Feature
+from tiebreak.server.feedback import FeedbackSaved
+from tiebreak.server.traces import ProjectDeleting, RunQuery, RunsStored, TracesDeleting
 
 
 def _follow_feedback(tx: Transaction, event: FeedbackSaved) -> None:
@@ -28,7 +27,7 @@ def _follow_feedback(tx: Transaction, event: FeedbackSaved) -> None:
 
 def _traces_deleting(tx: Transaction, event: TracesDeleting) -> None:
     theirs = RunQuery(project_ids=[event.project_id], trace_ids=list(event.trace_ids))
-    sent.forget_runs(tx, event.who.workspace_id, theirs)
+    sent.forget_delivered_runs(tx, event.who.workspace_id, theirs)
     rules.forget_traces(tx, event)
 
 
@@ -48,4 +47,5 @@ FEATURE = Feature(
         rules.BACKFILL_JOB: matching.backfill,
         tasks.WORK_JOB: working.work,
     },
+    dependents=[dependents.find, connection_dependents.find],
 )

@@ -6,9 +6,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.evaluators.tables import rule_tasks, rules
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.evaluators.tables import rule_tasks, rules_table
+from tiebreak.server.traces import RunQuery, run_store
 
 
 @dataclass(frozen=True)
@@ -47,18 +46,18 @@ def recent_failures(conn: sa.Connection, rule_id: UUID, since: datetime) -> tupl
 def rule_health(conn: sa.Connection, workspace_id: UUID, source_id: UUID | None = None) -> list[RuleHealth]:
     """Return the state of every rule, or of those on one project or dataset, oldest first."""
     task = rule_tasks.c
-    pending = (task.rule_id == rules.c.id, task.state == "pending")
-    failed = (task.rule_id == rules.c.id, task.run_key == rules.c.last_error_run_key)
+    pending = (task.rule_id == rules_table.c.id, task.state == "pending")
+    failed = (task.rule_id == rules_table.c.id, task.run_key == rules_table.c.last_error_run_key)
     is_late = ~task.is_backfill & (task.thread_id.is_(None) | (task.attempts > 0))
     query = sa.select(
-        *rules.c["id", "name", "source_id", "evaluator_id", "is_enabled"],
-        *rules.c["last_success_at", "last_error_at", "last_error_run_key"],
-        rules.c.last_error.label("last_error_summary"),
+        *rules_table.c["id", "name", "source_id", "evaluator_id", "is_enabled"],
+        *rules_table.c["last_success_at", "last_error_at", "last_error_run_key"],
+        rules_table.c.last_error.label("last_error_summary"),
         sa.select(task.problem).where(*failed).label("last_error"),
         sa.select(sa.func.count()).where(*pending).label("backlog"),
         sa.select(sa.func.min(task.created_at)).where(*pending, is_late).label("waiting_since"),
-    ).where(rules.c.workspace_id == workspace_id, *([rules.c.source_id == source_id] if source_id else []))
-    found = [row._asdict() for row in conn.execute(query.order_by(rules.c.created_at))]
+    ).where(rules_table.c.workspace_id == workspace_id, *([rules_table.c.source_id == source_id] if source_id else []))
+    found = [row._asdict() for row in conn.execute(query.order_by(rules_table.c.created_at))]
     quoted = RunQuery(keys=[row["last_error_run_key"] for row in found if row["last_error"]])
     readable = set(run_store(conn, workspace_id).list_keys(quoted) if quoted.keys else ())
     for row in found:

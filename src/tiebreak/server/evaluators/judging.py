@@ -18,14 +18,14 @@ from tiebreak.judges.worked import WorkedExample
 from tiebreak.llm.errors import ModelError, ModelRejected, ModelTimedOut
 from tiebreak.llm.prices import Prices, Usage, cost_of
 from tiebreak.llm.spec import ModelSpec
-from tiebreak.server.core.context import Server
+from tiebreak.server.context import Server
 from tiebreak.server.evaluators.corrections import Correction
 from tiebreak.server.evaluators.definitions import Decision, Judge
 from tiebreak.server.evaluators.results import Result, Trouble, Unscorable
 from tiebreak.server.evaluators.spend import Account, Cap
 from tiebreak.server.evaluators.subjects import ROOTS, Subject, root_of
-from tiebreak.server.models.calling import chat_model
-from tiebreak.server.prompts import commits
+from tiebreak.server.models import chat_model
+from tiebreak.server.prompts import resolve_commit
 from tiebreak.templates import read_manifest
 from tiebreak.templates.text import TemplateError
 
@@ -70,7 +70,7 @@ def judge_for(conn: sa.Connection, workspace_id: UUID, definition: Judge | Decis
     """Raises `TiebreakError` for whatever is wrong with the definition. A prompt's tag is followed as it moves."""
     commit = None
     if isinstance(definition, Judge) and (name := definition.prompt_repo_handle):
-        commit = commits.resolve(conn, workspace_id, name, definition.commit_hash_or_tag or "latest")
+        commit = resolve_commit(conn, workspace_id, name, definition.commit_hash_or_tag or "latest")
         template = read_manifest(commit.manifest)
     elif definition.prompt:
         template = template_of(definition.prompt, definition.template_format)

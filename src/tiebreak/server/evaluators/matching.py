@@ -8,11 +8,11 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import bulk, clock, jobs
-from tiebreak.server.core.columns import Id
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.jobs import Job
+from tiebreak.server import clock, jobs
+from tiebreak.server.db import bulk
+from tiebreak.server.db.columns import Id
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid
 from tiebreak.server.evaluators import rules, sampling, scoring, store, tasks
 from tiebreak.server.evaluators.actor import RuleActor
 from tiebreak.server.evaluators.definitions import Composite
@@ -20,14 +20,11 @@ from tiebreak.server.evaluators.pace import Pace
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.sampling import FinishedRun, finished_runs
-from tiebreak.server.evaluators.tables import rules as rules_table
+from tiebreak.server.evaluators.tables import rules_table
 from tiebreak.server.evaluators.tasks import Pick
-from tiebreak.server.feedback.records import FeedbackSaved
-from tiebreak.server.feedback.stats import stats_by_run
-from tiebreak.server.traces.ingest.storing import RunsStored
-from tiebreak.server.traces.projects import list_projects
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.feedback import FeedbackSaved, stats_by_run
+from tiebreak.server.jobs import Job
+from tiebreak.server.traces import RunQuery, RunsStored, list_projects, run_store
 
 MATCH_JOB = "rules.match"
 BACKFILL_PAGE = 1000

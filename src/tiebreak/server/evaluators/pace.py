@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
-from tiebreak.server.core.context import Server
-from tiebreak.server.traces.ingest.admission import IngestionLoad
+from tiebreak.server.context import Server
+from tiebreak.server.traces import IngestionLoad
 
 _BUSY = 0.5
 """Rules are held back only while ingestion takes more than this share of the time."""

@@ -9,19 +9,18 @@ from fastapi import Response
 
 from tiebreak.checks.factory import READY_MADE
 from tiebreak.judges import starters
-from tiebreak.server.access.pages import EditorPage, Page, ReaderPage
-from tiebreak.server.access.roles import Permission
-from tiebreak.server.core.errors import NotFound
-from tiebreak.server.core.web.registry import Found, Nav, Pages, page_router
-from tiebreak.server.datasets.catalog import Dataset, get_dataset, list_datasets
+from tiebreak.server.access import EditorPage, Page, Permission, ReaderPage
+from tiebreak.server.datasets import Dataset, get_dataset, list_datasets
+from tiebreak.server.errors import NotFound
 from tiebreak.server.evaluators import checking, rules, spend, store, tasks
 from tiebreak.server.evaluators.definitions import KINDS
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.wire import Overview
-from tiebreak.server.feedback.stats import stats_by_run
-from tiebreak.server.models import connections
-from tiebreak.server.reviews.queues import QueueQuery, list_queues
-from tiebreak.server.traces.projects import Project, get_project, list_projects
+from tiebreak.server.feedback import stats_by_run
+from tiebreak.server.models import list_connections
+from tiebreak.server.reviews import QueueQuery, list_queues
+from tiebreak.server.traces import Project, get_project, list_projects
+from tiebreak.server.web.registry import Found, Nav, Pages, page_router
 
 router = page_router()
 
@@ -81,7 +80,7 @@ def _editor(page: Page, conn: sa.Connection, type: str, fields: dict[str, Any], 
         kind=KINDS[type],
         fields=fields,
         check=checking.form_for(fields) if type == "check" else None,
-        connections=connections.find_all(conn, workspace_id),
+        connections=list_connections(conn, workspace_id),
         projects=list_projects(conn, workspace_id, is_experiment=False),
         datasets=list_datasets(conn, workspace_id),
         **values,

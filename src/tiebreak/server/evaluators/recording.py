@@ -9,19 +9,19 @@ from msgspec.structs import asdict
 
 from tiebreak.gate.messages import EVALUATORS_PROJECT
 from tiebreak.judges.questions import Score
-from tiebreak.server.core import clock
-from tiebreak.server.core.database import Transaction
+from tiebreak.server import clock
+from tiebreak.server.db.database import Transaction
 from tiebreak.server.evaluators import corrections, store
-from tiebreak.server.evaluators.actor import SOURCE_TYPE
+from tiebreak.server.evaluators.actor import RULE_SOURCE_TYPE
 from tiebreak.server.evaluators.definitions import Composite
 from tiebreak.server.evaluators.results import Result
 from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.store import Evaluator
 from tiebreak.server.evaluators.subjects import Subject
-from tiebreak.server.feedback.records import NewFeedback, Source, save_feedback
-from tiebreak.server.traces.ingest.storing import prepare_runs, store_runs
+from tiebreak.server.feedback import FeedbackSource, NewFeedback, save_feedback
+from tiebreak.server.traces import prepare_runs, store_runs
 
-_BLANK = NewFeedback.model_construct(key="", source=Source(type=SOURCE_TYPE), extend_trace_retention=False)
+_BLANK = NewFeedback.model_construct(key="", source=FeedbackSource(type=RULE_SOURCE_TYPE), extend_trace_retention=False)
 """Copying it is several times cheaper than building one. The rule decides about retention."""
 
 

@@ -7,17 +7,17 @@ from uuid import UUID
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tiebreak.errors import TiebreakError
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.delivery.channels import Destination, checked_destination
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonObject
-from tiebreak.server.core.stale_edits import SeenState
-from tiebreak.server.core.validation import validate
+from tiebreak.server.access import Permission, Principal
+from tiebreak.server.context import Server
+from tiebreak.server.delivery.channels import Destination, checked_destination
+from tiebreak.server.errors import Invalid
 from tiebreak.server.evaluators import rules, scoring, store
 from tiebreak.server.evaluators.definitions import Definition, ModelEvaluator, Strict, read_definition
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.wire import HEALTH_FIELDS, Overview, SpendLimit
+from tiebreak.server.http.router import JsonObject
+from tiebreak.server.http.stale_edits import SeenState
+from tiebreak.server.validation import validate
 from tiebreak.templates.models import read_model
 
 _USUAL_FEW_SHOT = 5

@@ -7,19 +7,18 @@ from uuid import UUID
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access.callers import Editor, Reader
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonObject, JsonReply, Offset, UtcTime, api_router
-from tiebreak.server.core.stale_edits import Seen
-from tiebreak.server.core.validation import validate
+from tiebreak.server.access import Editor, Principal, Reader
+from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.errors import Invalid
 from tiebreak.server.evaluators import rules, tasks
 from tiebreak.server.evaluators.definitions import Decision, read_definition
 from tiebreak.server.evaluators.rule_requests import RuleRequest, Saved, save_rule
 from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.wire import Overview
-from tiebreak.server.traces.runs import read_cursor
+from tiebreak.server.http.router import JsonObject, JsonReply, Offset, UtcTime, api_router
+from tiebreak.server.http.stale_edits import Seen
+from tiebreak.server.traces import read_cursor
+from tiebreak.server.validation import validate
 
 router = api_router("rules")
 

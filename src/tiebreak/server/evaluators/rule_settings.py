@@ -5,10 +5,10 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from tiebreak.server.core.filter_language import MAX_LENGTH
-from tiebreak.server.core.http import Name, UtcTime
 from tiebreak.server.evaluators.definitions import Strict
-from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.filters.language import MAX_LENGTH
+from tiebreak.server.http.router import Name, UtcTime
+from tiebreak.server.traces import RunQuery
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Filter = Annotated[str, Field(max_length=MAX_LENGTH)]

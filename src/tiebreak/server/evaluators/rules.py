@@ -8,27 +8,22 @@ from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import audit, restrictions
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import clock, jobs
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.delivery import channels
-from tiebreak.server.core.delivery.channels import Destination
-from tiebreak.server.core.errors import Conflict, Invalid, NotFound
-from tiebreak.server.datasets.catalog import get_dataset
-from tiebreak.server.datasets.events import DatasetDeleting
+from tiebreak.server import clock, jobs
+from tiebreak.server.access import Principal, record_audit, where_visible
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import DatasetDeleting, get_dataset
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.delivery import channels
+from tiebreak.server.delivery.channels import Destination
+from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.evaluators import store, tasks
 from tiebreak.server.evaluators.actor import RuleActor
 from tiebreak.server.evaluators.definitions import Composite
 from tiebreak.server.evaluators.rule_settings import RuleSettings
-from tiebreak.server.evaluators.tables import rules
-from tiebreak.server.reviews.queues import get_queue
-from tiebreak.server.traces.deletion import TracesDeleting
-from tiebreak.server.traces.projects import Project, ProjectDeleting, get_project
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.evaluators.tables import rules_table
+from tiebreak.server.reviews import get_queue
+from tiebreak.server.traces import Project, ProjectDeleting, Run, RunQuery, TracesDeleting, get_project, run_store
 
 BACKFILL_JOB = "rules.backfill"
 MOST_RULES = 1000
@@ -69,9 +64,11 @@ class Rule:
 def list_rules(conn: sa.Connection, workspace_id: UUID, **columns: Any) -> list[Rule]:
     """The last changed first."""
     query = (
-        rules.select().filter_by(workspace_id=workspace_id, **columns).order_by(rules.c.updated_at.desc(), rules.c.id)
+        rules_table.select()
+        .filter_by(workspace_id=workspace_id, **columns)
+        .order_by(rules_table.c.updated_at.desc(), rules_table.c.id)
     )
-    found = conn.execute(query.where(*restrictions.visible(rules.c.source_id)))
+    found = conn.execute(query.where(*where_visible(rules_table.c.source_id)))
     return [replace(Rule(*row), settings=RuleSettings.model_validate(row.settings)) for row in found]
 
 
@@ -92,7 +89,7 @@ def lock_rule(tx: Transaction, workspace_id: UUID, rule_id: UUID) -> Rule:
 
 def hold_rule(tx: Transaction, rule: Rule) -> bool:
     """Keep the rule from being deleted until this transaction ends. Return whether it is still there."""
-    held = sa.select(rules.c.id).filter_by(id=rule.id).with_for_update(read=True, key_share=True)
+    held = sa.select(rules_table.c.id).filter_by(id=rule.id).with_for_update(read=True, key_share=True)
     return tx.conn.scalar(held) is not None
 
 
@@ -100,14 +97,14 @@ def create_rule(
     server: Server, tx: Transaction, who: Principal, settings: RuleSettings, webhooks: Sequence[Destination] = ()
 ) -> Rule:
     store.lock_definitions(tx, who.workspace_id)
-    count = sa.select(sa.func.count()).where(rules.c.workspace_id == who.workspace_id)
+    count = sa.select(sa.func.count()).where(rules_table.c.workspace_id == who.workspace_id)
     if tx.conn.execute(count).scalar_one() >= MOST_RULES:
         raise Invalid(f"A workspace may have at most {MOST_RULES:,} rules.")
     rule_id = uuid4()
     row = _row(tx.conn, who, settings, _open_channels(server, tx, who, rule_id, webhooks))
     identity = {"id": rule_id, "workspace_id": who.workspace_id, "user_id": who.user_id}
-    tx.conn.execute(rules.insert().values(row | identity | {"is_backfilling": False}))
-    audit.record(tx, who, "rule.create", settings.display_name, id=rule_id)
+    tx.conn.execute(rules_table.insert().values(row | identity | {"is_backfilling": False}))
+    record_audit(tx, who, "rule.create", settings.display_name, id=rule_id)
     if settings.backfill_from:
         start_backfill(tx, who, rule_id, settings.backfill_from)
     return get_rule(tx.conn, who.workspace_id, rule_id)
@@ -131,8 +128,8 @@ def update_rule(
     # Switching a rule off must work even when its queue or dataset is gone.
     only_switched = settings == before.settings.model_copy(update={"is_enabled": False}) and webhooks is None
     row = _switched_off(settings) if only_switched else _row(tx.conn, who, settings, channel_ids)
-    tx.conn.execute(rules.update().filter_by(id=rule_id).values(row))
-    audit.record(tx, who, "rule.update", settings.display_name, id=rule_id, is_enabled=settings.is_enabled)
+    tx.conn.execute(rules_table.update().filter_by(id=rule_id).values(row))
+    record_audit(tx, who, "rule.update", settings.display_name, id=rule_id, is_enabled=settings.is_enabled)
     tasks.resume(tx, who.workspace_id, rule_id)
     return get_rule(tx.conn, who.workspace_id, rule_id)
 
@@ -163,13 +160,13 @@ def start_backfill(tx: Transaction, who: Principal, rule_id: UUID, since: dateti
     if rule.is_backfilling:
         raise Conflict(f"The rule {rule.name!r} is still looking through old runs.")
     settings = rule.settings.model_copy(update={"backfill_from": since}).model_dump(mode="json")
-    tx.conn.execute(rules.update().filter_by(id=rule_id).values(is_backfilling=True, settings=settings))
+    tx.conn.execute(rules_table.update().filter_by(id=rule_id).values(is_backfilling=True, settings=settings))
     work = {"rule": rule_id, "since": clock.to_micros(since), "cursor": None}
     jobs.enqueue(tx, who.workspace_id, BACKFILL_JOB, work, lane=f"backfill {rule_id}")
 
 
 def note_state(tx: Transaction, rule_id: UUID, **state: Any) -> None:
-    tx.conn.execute(rules.update().filter_by(id=rule_id).values(state))
+    tx.conn.execute(rules_table.update().filter_by(id=rule_id).values(state))
 
 
 def note_error(tx: Transaction, rule_id: UUID, summary: str, at: datetime, run_key: int | None = None) -> None:
@@ -187,9 +184,9 @@ def carry_on(tx: Transaction, rule: Rule) -> None:
 
 def delete_rule(tx: Transaction, who: Principal, rule: Rule) -> None:
     """Its evaluator and the scores that it gave stay."""
-    if tx.conn.execute(rules.delete().filter_by(id=rule.id)).rowcount:
+    if tx.conn.execute(rules_table.delete().filter_by(id=rule.id)).rowcount:
         _close_channels(tx, rule)
-        audit.record(tx, who, "rule.delete", rule.name, id=rule.id)
+        record_audit(tx, who, "rule.delete", rule.name, id=rule.id)
 
 
 def forget_dataset(tx: Transaction, event: DatasetDeleting) -> None:
@@ -209,12 +206,12 @@ def forget_traces(tx: Transaction, event: TracesDeleting) -> None:
         _forget_runs(tx, project, RunQuery(project_ids=[project.id], trace_ids=trace_ids))
 
 
-def _forget_runs(tx: Transaction, project: Project, doomed: RunQuery) -> None:
-    theirs = sa.select(rules.c.id).filter_by(workspace_id=project.workspace_id)
+def _forget_runs(tx: Transaction, project: Project, target: RunQuery) -> None:
+    theirs = sa.select(rules_table.c.id).filter_by(workspace_id=project.workspace_id)
     if rule_ids := tx.conn.scalars(
-        theirs.where(rules.c.source_id.in_([project.id, project.reference_dataset_id]))
+        theirs.where(rules_table.c.source_id.in_([project.id, project.reference_dataset_id]))
     ).all():
-        tasks.forget(tx, rule_ids, run_store(tx.conn, project.workspace_id).list_keys(doomed))
+        tasks.forget(tx, rule_ids, run_store(tx.conn, project.workspace_id).list_keys(target))
 
 
 def check_filters(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings) -> None:
@@ -276,7 +273,7 @@ def _close_channels(tx: Transaction, rule: Rule) -> None:
 
 def forget_channel(tx: Transaction, event: channels.ChannelDeleted) -> None:
     gone = str(event.channel.id)
-    calling = sa.select(rules.c.id, rules.c.channel_ids).filter_by(workspace_id=event.channel.workspace_id)
+    calling = sa.select(rules_table.c.id, rules_table.c.channel_ids).filter_by(workspace_id=event.channel.workspace_id)
     for rule_id, channel_ids in tx.conn.execute(calling).all():
         if gone in channel_ids:
             note_state(tx, rule_id, channel_ids=[each for each in channel_ids if each != gone])
@@ -284,5 +281,5 @@ def forget_channel(tx: Transaction, event: channels.ChannelDeleted) -> None:
 
 def own_channels(conn: sa.Connection, workspace_id: UUID) -> set[UUID]:
     """Return the webhooks that were made for rules."""
-    calling = conn.scalars(sa.select(rules.c.channel_ids).filter_by(workspace_id=workspace_id))
+    calling = conn.scalars(sa.select(rules_table.c.channel_ids).filter_by(workspace_id=workspace_id))
     return {UUID(each) for channel_ids in calling for each in channel_ids}

@@ -9,11 +9,10 @@ from uuid import UUID
 import msgspec
 import sqlalchemy as sa
 
-from tiebreak.server.core import clock
+from tiebreak.server import clock
 from tiebreak.server.evaluators.rules import Rule
-from tiebreak.server.policies.history import list_moves
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.policies import list_moves
+from tiebreak.server.traces import RunQuery, run_store
 
 _LATEST_PROMOTIONS = 100
 

@@ -12,7 +12,7 @@ from tiebreak.judges.questions import MOST_KEYS, Score
 from tiebreak.server.evaluators.definitions import Code
 from tiebreak.server.evaluators.results import Trouble, Unscorable
 from tiebreak.server.evaluators.subjects import Subject
-from tiebreak.server.feedback.records import LARGEST_SCORE
+from tiebreak.server.feedback import LARGEST_SCORE
 
 if TYPE_CHECKING:
     from pydantic_monty import Monty

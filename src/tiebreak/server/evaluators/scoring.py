@@ -9,8 +9,8 @@ from uuid import UUID
 from tiebreak.errors import TiebreakError
 from tiebreak.judges.prompt import JudgeRequest
 from tiebreak.judges.questions import Score
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import Busy, Invalid
+from tiebreak.server.context import Server
+from tiebreak.server.errors import Busy, Invalid
 from tiebreak.server.evaluators import checking, corrections, judging, sandbox
 from tiebreak.server.evaluators.definitions import Check, Code, Composite, Decision, Definition, Judge
 from tiebreak.server.evaluators.results import Result, Trouble, Unscorable

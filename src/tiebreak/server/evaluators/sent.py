@@ -8,14 +8,13 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import bulk
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.delivery import EventType
-from tiebreak.server.core.delivery.tables import deliveries
+from tiebreak.server.db import bulk
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.delivery import EventType
+from tiebreak.server.delivery.tables import deliveries
 from tiebreak.server.evaluators.actions import RULE_MATCHED
-from tiebreak.server.evaluators.tables import rule_tasks, rules
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.evaluators.tables import rule_tasks, rules_table
+from tiebreak.server.traces import RunQuery, run_store
 
 Condition = sa.ColumnElement[bool]
 
@@ -24,11 +23,11 @@ _MARGIN = timedelta(minutes=10)
 _UUID = re.compile(rb"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
-def names_any(text: bytes, ids: Collection[UUID]) -> bool:
+def payload_names_any(text: bytes, ids: Collection[UUID]) -> bool:
     return any(UUID(each.decode()) in ids for each in _UUID.findall(text))
 
 
-def carrying(
+def deliveries_carrying(
     conn: sa.Connection, workspace_id: UUID, event: EventType, test: Callable[[bytes], bool], *among: Condition
 ) -> list[UUID]:
     """Return the deliveries whose payload passes the test."""
@@ -37,14 +36,14 @@ def carrying(
     return [delivery_id for delivery_id, payload in conn.execute(query) if test(payload)]
 
 
-def forget(tx: Transaction, delivery_ids: list[UUID]) -> None:
+def forget_deliveries(tx: Transaction, delivery_ids: list[UUID]) -> None:
     for some in bulk.in_batches(delivery_ids):
         tx.conn.execute(deliveries.delete().where(deliveries.c.id.in_(some)))
 
 
-def forget_runs(tx: Transaction, workspace_id: UUID, query: RunQuery) -> None:
+def forget_delivered_runs(tx: Transaction, workspace_id: UUID, query: RunQuery) -> None:
     """Call while their tasks are still there. Those say when each was sent, so that little of the log is read."""
-    calling = sa.select(rules.c.id, rules.c.channel_ids).filter_by(workspace_id=workspace_id)
+    calling = sa.select(rules_table.c.id, rules_table.c.channel_ids).filter_by(workspace_id=workspace_id)
     channels = {key: [*map(UUID, channel_ids)] for key, channel_ids in tx.conn.execute(calling) if channel_ids}
     if not channels:
         return
@@ -52,8 +51,8 @@ def forget_runs(tx: Transaction, workspace_id: UUID, query: RunQuery) -> None:
     task = rule_tasks.c
     acted = sa.select(task.rule_id, sa.func.min(task.created_at), sa.func.max(task.due_at)).group_by(task.rule_id)
     acted = acted.where(task.rule_id.in_(channels), bulk.among(task.run_key, ids), task.has_acted)
-    is_theirs = partial(names_any, ids=set(ids.values()))
+    is_theirs = partial(payload_names_any, ids=set(ids.values()))
     for rule_id, first, last in tx.conn.execute(acted).all():
         when = deliveries.c.created_at.between(first - _MARGIN, last + _MARGIN)
         where = deliveries.c.channel_id.in_(channels[rule_id])
-        forget(tx, carrying(tx.conn, workspace_id, RULE_MATCHED, is_theirs, where, when))
+        forget_deliveries(tx, deliveries_carrying(tx.conn, workspace_id, RULE_MATCHED, is_theirs, where, when))

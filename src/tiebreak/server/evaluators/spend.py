@@ -8,10 +8,10 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import clock, dialects
-from tiebreak.server.core.database import Transaction
+from tiebreak.server import clock
+from tiebreak.server.access import Principal, record_audit
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Transaction
 from tiebreak.server.evaluators.tables import evaluator_spend, evaluators, spend_caps
 
 NOBODY = UUID(int=0)
@@ -68,7 +68,7 @@ def workspace_cap(conn: sa.Connection, workspace_id: UUID) -> Cap | None:
 def set_workspace_cap(tx: Transaction, who: Principal, dollars: float | None) -> None:
     insert = dialects.insert(tx.conn, spend_caps).values(workspace_id=who.workspace_id, weekly_cap=dollars)
     tx.conn.execute(insert.on_conflict_do_update(index_elements=["workspace_id"], set_={"weekly_cap": dollars}))
-    audit.record(tx, who, "evaluators.spend_limit", "workspace", weekly_cap=dollars)
+    record_audit(tx, who, "evaluators.spend_limit", "workspace", weekly_cap=dollars)
 
 
 def usage_by(

@@ -8,15 +8,15 @@ from uuid import UUID
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access.callers import Owner, Reader
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.core.stale_edits import Seen
+from tiebreak.server.access import Owner, Reader
+from tiebreak.server.context import CurrentServer
 from tiebreak.server.evaluators import spend, store
 from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.spend import Usage
 from tiebreak.server.evaluators.store import Evaluator
 from tiebreak.server.evaluators.wire import Overview, SpendLimit, shown_limit
+from tiebreak.server.http.router import JsonReply, api_router
+from tiebreak.server.http.stale_edits import Seen
 
 router = api_router("evaluators")
 

@@ -9,13 +9,12 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.judges.questions import MOST_KEYS
-from tiebreak.server.access import audit, restrictions
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import clock
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Forbidden, Invalid, NotFound, Stale
+from tiebreak.server import clock
+from tiebreak.server.access import Principal, hidden_ids, record_audit
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Forbidden, Invalid, NotFound, Stale
 from tiebreak.server.evaluators.definitions import Code, Definition, read_definition
-from tiebreak.server.evaluators.tables import evaluator_versions, evaluators, rules
+from tiebreak.server.evaluators.tables import evaluator_versions, evaluators, rules_table
 
 MOST_EVALUATORS = 2000
 
@@ -99,7 +98,7 @@ def create_evaluator(tx: Transaction, who: Principal, name: str, checked: Checke
     state = {"version": 1, "feedback_keys": checked.keys, "updated_at": clock.now()}
     created = tx.conn.execute(evaluators.insert().values(row | state | details).returning(evaluators.c.id)).scalar_one()
     _add_version(tx, who, created, 1, checked.definition)
-    audit.record(tx, who, "evaluator.create", name, id=created)
+    record_audit(tx, who, "evaluator.create", name, id=created)
     return get_evaluator(tx.conn, who.workspace_id, created)
 
 
@@ -117,7 +116,7 @@ def update_evaluator(
         _add_version(tx, who, evaluator_id, before.version + 1, checked.definition)
     if changed := {name: value for name, value in details.items() if value != getattr(before, name)}:
         tx.conn.execute(evaluators.update().filter_by(id=evaluator_id).values(**changed, updated_at=clock.now()))
-        audit.record(tx, who, "evaluator.update", before.name, id=evaluator_id, changed=changed)
+        record_audit(tx, who, "evaluator.update", before.name, id=evaluator_id, changed=changed)
     return get_evaluator(tx.conn, who.workspace_id, evaluator_id)
 
 
@@ -135,16 +134,16 @@ def delete_evaluator(tx: Transaction, who: Principal, evaluator_id: UUID) -> Non
     lock_definitions(tx, who.workspace_id)
     evaluator = get_evaluator(tx.conn, who.workspace_id, evaluator_id)
     require_unrestricted(tx.conn, evaluator)
-    if user := tx.conn.scalar(sa.select(rules.c.name).filter_by(evaluator_id=evaluator_id)):
+    if user := tx.conn.scalar(sa.select(rules_table.c.name).filter_by(evaluator_id=evaluator_id)):
         raise Conflict(f"The rule {user!r} uses {evaluator.name!r}. Delete the rule, or pass delete_run_rules.")
     tx.conn.execute(evaluators.delete().filter_by(id=evaluator_id))
-    audit.record(tx, who, "evaluator.delete", evaluator.name, id=evaluator_id)
+    record_audit(tx, who, "evaluator.delete", evaluator.name, id=evaluator_id)
 
 
 def is_unrestricted(conn: sa.Connection, evaluator: Evaluator) -> bool:
     """Whoever changes an evaluator decides what is done with the runs that it reads."""
-    sources = conn.scalars(sa.select(rules.c.source_id).filter_by(evaluator_id=evaluator.id))
-    return restrictions.hidden().isdisjoint(sources)
+    sources = conn.scalars(sa.select(rules_table.c.source_id).filter_by(evaluator_id=evaluator.id))
+    return hidden_ids().isdisjoint(sources)
 
 
 def require_unrestricted(conn: sa.Connection, evaluator: Evaluator) -> None:

@@ -13,12 +13,11 @@ import msgspec
 import sqlalchemy as sa
 
 from tiebreak.judges.variables import step_into, trajectory_of, transcribed
-from tiebreak.server.core.web import messages
-from tiebreak.server.datasets.examples import Example, find_examples
+from tiebreak.server.datasets import StoredExample, find_examples
 from tiebreak.server.evaluators.results import Unscorable
-from tiebreak.server.feedback.stats import stats_by_run
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.feedback import stats_by_run
+from tiebreak.server.traces import Run, RunQuery, run_store
+from tiebreak.server.web import messages
 
 MOST_TURNS = 500
 MOST_STEPS = 2000
@@ -49,7 +48,7 @@ class Subject:
     """For a thread, its last turn."""
     turns: Sequence[Run] = ()
     """Empty unless it is a thread."""
-    example: Example | None = None
+    example: StoredExample | None = None
     feedback_stats: dict[str, Any] = field(default_factory=dict)
     children: dict[UUID | None, list[Run]] = field(default_factory=dict)
     """By parent, for evaluators that look at steps."""
@@ -154,13 +153,13 @@ def add_steps(conn: sa.Connection, subject: Subject) -> None:
     raise Unscorable(f"Its steps nest more than {_DEEPEST_STEP} deep.")
 
 
-def _examples(conn: sa.Connection, workspace_id: UUID, runs: Sequence[Run]) -> dict[int, Example | None]:
+def _examples(conn: sa.Connection, workspace_id: UUID, runs: Sequence[Run]) -> dict[int, StoredExample | None]:
     """Return each run's example, as it was in the version that its experiment ran on."""
     by_version = defaultdict(list)
     for run in runs:
         if run.reference_example_id:
             by_version[run.project.dataset_version].append((run.key, run.reference_example_id))
-    examples: dict[int, Example | None] = {}
+    examples: dict[int, StoredExample | None] = {}
     for version, wanted in by_version.items():
         found = {each.id: each for each in find_examples(conn, workspace_id, {id for _, id in wanted}, version)}
         examples |= {key: found.get(example_id) for key, example_id in wanted}

@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import Id, Json, Text, Time, created_column, id_column, schema, workspace_column
+from tiebreak.server.db.columns import Id, Json, Text, Time, created_column, id_column, schema, workspace_column
 
 evaluators = sa.Table(
     "evaluators",
@@ -39,7 +39,7 @@ evaluator_corrections = sa.Table(
     workspace_column(),
 )
 
-rules = sa.Table(
+rules_table = sa.Table(
     "rules",
     schema,
     id_column(),
@@ -70,7 +70,7 @@ rules = sa.Table(
 rule_tasks = sa.Table(
     "rule_tasks",
     schema,
-    sa.Column("rule_id", Id, sa.ForeignKey(rules.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("rule_id", Id, sa.ForeignKey(rules_table.c.id, ondelete="CASCADE"), primary_key=True),
     sa.Column("run_key", sa.BigInteger, primary_key=True),
     sa.Column("thread_id", Text),
     sa.Column("state", Text, nullable=False),  # pending, done, failed or skipped

@@ -8,12 +8,13 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import bulk, clock, jobs
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.columns import escape_text
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.evaluators.tables import rule_tasks, rules
-from tiebreak.server.traces.writes import ERASED
+from tiebreak.server import clock, jobs
+from tiebreak.server.db import bulk
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.columns import escape_text
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.evaluators.tables import rule_tasks, rules_table
+from tiebreak.server.traces import ERASED
 
 WORK_JOB = "rules.work"
 
@@ -63,7 +64,9 @@ def schedule(tx: Transaction, workspace_id: UUID, rule_id: UUID) -> bool:
     """Have the rule's job run when its next task is due. Return whether any is pending."""
     tx.lock(lane := f"rule {rule_id}")
     next_due = sa.select(sa.func.min(_task.due_at)).filter_by(rule_id=rule_id, state="pending").scalar_subquery()
-    rule = tx.conn.execute(sa.select(next_due, *rules.c["resting_until", "is_enabled"]).where(rules.c.id == rule_id))
+    rule = tx.conn.execute(
+        sa.select(next_due, *rules_table.c["resting_until", "is_enabled"]).where(rules_table.c.id == rule_id)
+    )
     due_at, resting_until, is_enabled = rule.first() or (None, None, False)
     if due_at and is_enabled:
         due_at = max(due_at, resting_until or due_at, clock.now())
@@ -73,7 +76,7 @@ def schedule(tx: Transaction, workspace_id: UUID, rule_id: UUID) -> bool:
 
 def resume(tx: Transaction, workspace_id: UUID, rule_id: UUID) -> None:
     """End any rest, since whatever caused it may just have been put right."""
-    tx.conn.execute(rules.update().filter_by(id=rule_id).values(resting_until=None, setbacks=0))
+    tx.conn.execute(rules_table.update().filter_by(id=rule_id).values(resting_until=None, setbacks=0))
     delayed = rule_tasks.update().filter_by(rule_id=rule_id, state="pending").where(_task.problem.is_not(None))
     tx.conn.execute(delayed.values(due_at=clock.now()))
     schedule(tx, workspace_id, rule_id)
@@ -99,7 +102,7 @@ def scored_by_siblings(
     conn: sa.Connection, evaluator_id: UUID, version: int, some: Sequence[Task], as_threads: bool
 ) -> set[int]:
     """Return the runs to which some rule has already applied this version of the evaluator."""
-    siblings = sa.select(rules.c.id).filter_by(evaluator_id=evaluator_id)
+    siblings = sa.select(rules_table.c.id).filter_by(evaluator_id=evaluator_id)
     query = sa.select(_task.run_key).where(_task.rule_id.in_(conn.scalars(siblings).all()))
     query = query.where(_task.scored_version == version, _task.thread_id.is_not(None) == as_threads)
     return set(conn.scalars(query.where(bulk.among(_task.run_key, [task.run_key for task in some]))))
@@ -132,8 +135,8 @@ def counts(conn: sa.Connection, rule_id: UUID, only_backfill: bool = False) -> d
     return dict.fromkeys(("pending", "done", "failed", "skipped"), 0) | found
 
 
-def blank(tx: Transaction, workspace_id: UUID, which: sa.ColumnElement[bool]) -> None:
+def blank_rule_tasks(tx: Transaction, workspace_id: UUID, which: sa.ColumnElement[bool]) -> None:
     """Take out errors that may quote erased runs, and drop the work on those runs that may be under way."""
-    theirs = (_task.rule_id.in_(sa.select(rules.c.id).filter_by(workspace_id=workspace_id)), which)
+    theirs = (_task.rule_id.in_(sa.select(rules_table.c.id).filter_by(workspace_id=workspace_id)), which)
     tx.conn.execute(rule_tasks.delete().where(*theirs, _task.state == "pending"))
     tx.conn.execute(rule_tasks.update().where(*theirs, _task.problem.is_not(None)).values(problem=ERASED))

@@ -6,18 +6,17 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.datasets.held_out_splits import HeldOutSplits
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import HeldOutSplits
+from tiebreak.server.errors import Invalid
 from tiebreak.server.evaluators import matching, rules, scoring
 from tiebreak.server.evaluators.definitions import Definition
 from tiebreak.server.evaluators.results import Result
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.spend import NOBODY, Account
 from tiebreak.server.evaluators.subjects import Subject, subjects_of
-from tiebreak.server.policies import held_out
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.policies import held_out_splits
+from tiebreak.server.traces import RunQuery, run_store
 
 _RUNS_CONSIDERED = 1000
 
@@ -56,7 +55,7 @@ def _sample(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings, cou
         for run in run_store(conn, workspace_id).iter_runs(keys)
         for subject in subjects_of(conn, [run], bool(settings.group_by))
     )
-    hidden = held_out.in_workspace(conn, workspace_id)
+    hidden = held_out_splits(conn, workspace_id)
     return list(islice((each for each in subjects if not _is_held_out(each, hidden)), count))
 
 

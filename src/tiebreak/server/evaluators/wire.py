@@ -7,16 +7,16 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.delivery.channels import MASK, Channel, list_channels
-from tiebreak.server.datasets.tables import datasets
+from tiebreak.server.datasets import datasets
+from tiebreak.server.delivery.channels import MASK, Channel, list_channels
 from tiebreak.server.evaluators import rules, spend, store, tasks
 from tiebreak.server.evaluators.definitions import Code, Dollars, Judge, Strict
 from tiebreak.server.evaluators.health import RuleHealth, rule_health
 from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.spend import Usage
 from tiebreak.server.evaluators.store import Evaluator
-from tiebreak.server.reviews.tables import queues
-from tiebreak.server.traces.projects import list_projects
+from tiebreak.server.reviews import queues_table
+from tiebreak.server.traces import list_projects
 
 HEALTH_FIELDS = ("last_success_at", "last_error", "last_error_at", "is_failing", "backlog")
 
@@ -61,7 +61,8 @@ class Overview:
             id for each in settings for id in (each.source_id, each.add_to_dataset_id, each.add_to_annotation_queue_id)
         }
         named = (
-            sa.select(table.c.id, table.c.name).where(table.c.id.in_(ids - {None})) for table in (datasets, queues)
+            sa.select(table.c.id, table.c.name).where(table.c.id.in_(ids - {None}))
+            for table in (datasets, queues_table)
         )
         owned = (query.filter_by(workspace_id=self._workspace_id) for query in named)
         projects = list_projects(self._conn, self._workspace_id, ids=list(filter(None, ids)), with_hidden=True)

@@ -6,11 +6,10 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import clock
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Busy
-from tiebreak.server.core.jobs import Job, LeaseLost
+from tiebreak.server import clock
+from tiebreak.server.context import Server
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Busy
 from tiebreak.server.evaluators import actions, recording, rules, scoring, store, tasks
 from tiebreak.server.evaluators.definitions import ModelEvaluator
 from tiebreak.server.evaluators.pace import Pace
@@ -20,8 +19,8 @@ from tiebreak.server.evaluators.spend import NOBODY, Account
 from tiebreak.server.evaluators.store import Evaluator
 from tiebreak.server.evaluators.subjects import Subject, subjects_of
 from tiebreak.server.evaluators.tasks import Task
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.jobs import Job, LeaseLost
+from tiebreak.server.traces import RunQuery, run_store
 
 MOST_ATTEMPTS = 3
 CALLS_AT_ONCE = 16

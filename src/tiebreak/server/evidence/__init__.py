@@ -1,0 +1,62 @@
+"""A stored comparison and its sealed results, on which verdicts and reviews rest."""
+
+from tiebreak.server.evidence.catalog import (
+    Comparison,
+    attempts_for,
+    candidate_key,
+    comparison_url,
+    experiments_of,
+    find_comparisons,
+    full_plan,
+    get_comparison,
+    last_sequence,
+    list_evidence,
+    mark_changed,
+    mark_running,
+    next_sequence,
+)
+from tiebreak.server.evidence.copies import Copies
+from tiebreak.server.evidence.feature import FEATURE
+from tiebreak.server.evidence.results import (
+    has_hole,
+    holes_quoting,
+    load_evidence,
+    load_results,
+    open_holes,
+    runs_on_examples,
+    scorer_key,
+    seal_results,
+    seal_suite,
+    steps_of,
+)
+from tiebreak.server.evidence.tables import comparison_holes, comparisons
+
+__all__ = [
+    "FEATURE",
+    "Comparison",
+    "Copies",
+    "attempts_for",
+    "candidate_key",
+    "comparison_holes",
+    "comparison_url",
+    "comparisons",
+    "experiments_of",
+    "find_comparisons",
+    "full_plan",
+    "get_comparison",
+    "has_hole",
+    "holes_quoting",
+    "last_sequence",
+    "list_evidence",
+    "load_evidence",
+    "load_results",
+    "mark_changed",
+    "mark_running",
+    "next_sequence",
+    "open_holes",
+    "runs_on_examples",
+    "scorer_key",
+    "seal_results",
+    "seal_suite",
+    "steps_of",
+]

@@ -11,14 +11,14 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Case, Kind, Plan, Side, SideName
 from tiebreak.gate.messages import Experiment
-from tiebreak.server.access import restrictions
-from tiebreak.server.core import clock
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import NotFound
-from tiebreak.server.datasets.versions import PinnedDataset
+from tiebreak.server import clock
+from tiebreak.server.access import restrictions_lifted, where_visible
+from tiebreak.server.datasets import PinnedDataset
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import NotFound
 from tiebreak.server.evidence.copies import with_copies_marked
 from tiebreak.server.evidence.tables import comparisons
-from tiebreak.server.traces import projects
+from tiebreak.server.traces import list_projects
 
 _PRESUMED_DEAD = timedelta(seconds=45)
 
@@ -81,19 +81,19 @@ def comparison_url(public_url: str, comparison: Comparison) -> str:
     return f"{public_url}/o/{comparison.workspace_id}/comparisons/{comparison.id}"
 
 
-def list_comparisons(
+def find_comparisons(
     conn: sa.Connection, workspace_id: UUID, *conditions: Any, limit: int | None = None, offset: int = 0, **columns: Any
 ) -> list[Comparison]:
     """Return those whose columns have the given values, newest first."""
     query = sa.select(*(column for column in comparisons.c if column.name != "cases"))
     query = query.filter_by(workspace_id=workspace_id, **columns).where(*conditions).limit(limit).offset(offset)
-    query = query.where(*restrictions.visible(comparisons.c.dataset_id))
+    query = query.where(*where_visible(comparisons.c.dataset_id))
     rows = conn.execute(query.order_by(comparisons.c.sequence.desc()))
     return [msgspec.convert(row, Comparison, from_attributes=True) for row in rows]
 
 
 def get_comparison(conn: sa.Connection, workspace_id: UUID, comparison_id: UUID) -> Comparison:
-    if found := list_comparisons(conn, workspace_id, id=comparison_id):
+    if found := find_comparisons(conn, workspace_id, id=comparison_id):
         return found[0]
     raise NotFound(f"There is no comparison {comparison_id}.")
 
@@ -102,8 +102,8 @@ def list_evidence(
     conn: sa.Connection, workspace_id: UUID, limit: int | None = None, *conditions: Any, **columns: Any
 ) -> list[Comparison]:
     """Hidden ones too: a restriction must never make an earlier attempt the latest."""
-    with restrictions.lifted():
-        return list_comparisons(
+    with restrictions_lifted():
+        return find_comparisons(
             conn, workspace_id, comparisons.c.kind.in_(EVIDENCE_KINDS), *conditions, limit=limit, **columns
         )
 
@@ -151,6 +151,6 @@ def mark_running(tx: Transaction, comparison_id: UUID, running: bool) -> None:
 
 
 def experiments_of(conn: sa.Connection, comparison: Comparison) -> dict[SideName, Experiment]:
-    found = projects.list_projects(conn, comparison.workspace_id, ids=list(comparison.experiments.values()))
+    found = list_projects(conn, comparison.workspace_id, ids=list(comparison.experiments.values()))
     names = {project.id: project.name for project in found}
     return {side: Experiment(key, names[key]) for side, key in comparison.experiments.items()}

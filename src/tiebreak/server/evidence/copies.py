@@ -9,13 +9,10 @@ from msgspec.structs import replace
 from tiebreak.gate.answer_digests import answer_key
 from tiebreak.gate.evidence import Case
 from tiebreak.gate.statistics.units import earlier_turns, input_key, linked
-from tiebreak.server.access import restrictions
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.datasets.examples import Example, stream_examples
-from tiebreak.server.datasets.versions import PinnedDataset
-from tiebreak.server.traces.packing import THREAD_KEYS
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.access import restrictions_lifted
+from tiebreak.server.datasets import PinnedDataset, StoredExample, stream_examples
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.traces import THREAD_KEYS, RunQuery, run_store
 
 _GENERATED = ("synthetic", "generated")
 
@@ -31,7 +28,7 @@ class Copies:
         self._earlier_turns: dict[str, list[str]] = {}
         self._source_runs: dict[str, UUID] = {}
 
-    def add(self, example: Example) -> None:
+    def add(self, example: StoredExample) -> None:
         name, files = str(example.id), sorted(file["digest"] for file in example.attachments.values())
         key = input_key([example.inputs, files] if files else example.inputs)
         links = self._links[name] = [key]
@@ -62,7 +59,7 @@ class Copies:
             for case in cases
         ]
 
-    @restrictions.lifted()
+    @restrictions_lifted()
     def _link_traced_threads(self, conn: sa.Connection, workspace_id: UUID) -> None:
         threads = {
             run.id: run.thread_id

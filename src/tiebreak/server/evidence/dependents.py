@@ -6,19 +6,19 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.evidence import EVIDENCE_KINDS
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.dependents import Dependents, Doomed
-from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging
+from tiebreak.server.access import Principal
+from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.dependents import DeletionTarget, Dependents
 from tiebreak.server.evidence import catalog, results
-from tiebreak.server.evidence.catalog import Comparison, list_comparisons
+from tiebreak.server.evidence.catalog import Comparison, find_comparisons
 from tiebreak.server.evidence.tables import comparison_holes, comparison_results, comparisons
-from tiebreak.server.traces.projects import ProjectDeleting
+from tiebreak.server.traces import ProjectDeleting
 
 
-def find(conn: sa.Connection, who: Principal, doomed: Doomed) -> Iterator[Dependents]:
+def find(conn: sa.Connection, who: Principal, target: DeletionTarget) -> Iterator[Dependents]:
     used = comparisons.c["dataset_id", "baseline_experiment", "candidate_experiment"]
-    found = list_comparisons(conn, who.workspace_id, sa.or_(*(column == doomed.id for column in used)))
+    found = find_comparisons(conn, who.workspace_id, sa.or_(*(column == target.id for column in used)))
     evidence, others = ([_name(each) for each in found if each.is_evidence is wanted] for wanted in (True, False))
     yield Dependents("Comparisons that are evidence for a release", evidence, forbids=True)
     yield Dependents("Comparisons that are deleted with it", others)
@@ -49,10 +49,10 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
 
 def _delete_comparisons(tx: Transaction, workspace_id: UUID, which: sa.ColumnElement[bool]) -> None:
     """Delete comparisons with their sealed copies, keeping any batch that another still uses."""
-    for comparison in catalog.list_comparisons(tx.conn, workspace_id, which):
+    for comparison in catalog.find_comparisons(tx.conn, workspace_id, which):
         tx.conn.execute(comparisons.delete().filter_by(id=comparison.id))
         tx.conn.execute(comparison_holes.delete().filter_by(comparison_id=comparison.id))
         for batch in (comparison.id, *comparison.batches.values()):
             in_use = (comparisons.c.baseline_batch == batch) | (comparisons.c.candidate_batch == batch)
-            if not catalog.list_comparisons(tx.conn, workspace_id, in_use, limit=1, dataset_id=comparison.dataset_id):
+            if not catalog.find_comparisons(tx.conn, workspace_id, in_use, limit=1, dataset_id=comparison.dataset_id):
                 tx.conn.execute(comparison_results.delete().filter_by(batch=batch))

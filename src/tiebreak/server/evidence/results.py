@@ -30,13 +30,13 @@ from tiebreak.gate.evidence import (
 from tiebreak.gate.messages import STEP_FIELDS, Results, Run
 from tiebreak.gate.policy import Callee, Suite
 from tiebreak.gate.rules import planted
-from tiebreak.server.core import dialects
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.evidence.catalog import Comparison, full_plan, list_comparisons, mark_changed
+from tiebreak.server.db import dialects
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid
+from tiebreak.server.evidence.catalog import Comparison, find_comparisons, full_plan, mark_changed
 from tiebreak.server.evidence.tables import comparison_holes, comparison_results
-from tiebreak.server.traces.runs import Run as TracedRun
+from tiebreak.server.traces import Run as TracedRun
 
 Fact = TypeVar("Fact", Output, Score, Judgement, Metric, Probe)
 
@@ -250,7 +250,7 @@ def _note_holes(tx: Transaction, comparison: Comparison, holes: Sequence[Hole]) 
 
 def erase_examples(tx: Transaction, workspace_id: UUID, dataset_id: UUID, examples: Sequence[UUID]) -> None:
     """Blank the text that these examples left in comparisons. Scores and verdicts stay."""
-    affected = list_comparisons(tx.conn, workspace_id, dataset_id=dataset_id)
+    affected = find_comparisons(tx.conn, workspace_id, dataset_id=dataset_id)
     batches = {batch for each in affected for batch in each.batches.values()}
     contents = comparison_results.update().values(content=None).where(rows.batch.in_(batches))
     for some in in_batches([str(example) for example in examples]):
@@ -268,7 +268,7 @@ def holes_quoting(
 
     Besides an example's own, a metric is given every answer, and a planted pair that of another example.
     """
-    affected, holes = list_comparisons(conn, workspace_id, dataset_id=dataset_id), comparison_holes.c
+    affected, holes = find_comparisons(conn, workspace_id, dataset_id=dataset_id), comparison_holes.c
     outputs = _outputs_of(affected)
     for some in in_batches([str(example) for example in examples]):
         answered = {row.batch for row in _select(conn, [rows.batch], outputs, some)}
@@ -280,7 +280,7 @@ def holes_quoting(
 
 def runs_on_examples(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, examples: Sequence[UUID]) -> set[UUID]:
     """Return the IDs of the runs that comparisons made on these examples, reruns included."""
-    affected = list_comparisons(conn, workspace_id, dataset_id=dataset_id)
+    affected = find_comparisons(conn, workspace_id, dataset_id=dataset_id)
     facts = _select(conn, [rows.fact], _outputs_of(affected), [str(example) for example in examples])
     return {UUID(jsoncodec.loads(fact)["run_id"]) for (fact,) in facts}
 

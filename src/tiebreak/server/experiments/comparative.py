@@ -7,18 +7,18 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access import audit, restrictions
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import clock, dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Invalid, NotFound
-from tiebreak.server.core.http import JsonObject, UtcTime
-from tiebreak.server.datasets.events import DatasetDeleting
+from tiebreak.server import clock
+from tiebreak.server.access import Principal, hidden_ids, record_audit, where_visible
+from tiebreak.server.datasets import DatasetDeleting
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.experiments import preferences
 from tiebreak.server.experiments.results import experiments_on
 from tiebreak.server.experiments.tables import comparative_experiments as table
-from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.traces.projects import get_project, list_projects
+from tiebreak.server.feedback import feedback
+from tiebreak.server.http.router import JsonObject, UtcTime
+from tiebreak.server.traces import get_project, list_projects
 
 Comparative = sa.Row[Any]
 
@@ -50,7 +50,7 @@ def create_comparative(tx: Transaction, who: Principal, new: NewComparative) -> 
 
 def get_comparative(conn: sa.Connection, workspace_id: UUID, comparative_id: UUID) -> Comparative:
     row = conn.execute(table.select().filter_by(workspace_id=workspace_id, id=comparative_id)).first()
-    if row is None or row.dataset_id in restrictions.hidden():
+    if row is None or row.dataset_id in hidden_ids():
         raise NotFound(f"No comparative experiment has the ID {comparative_id}.")
     return row
 
@@ -59,7 +59,7 @@ def list_comparatives(
     conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, offset: int = 0, limit: int | None = None
 ) -> Sequence[Comparative]:
     query = table.select().filter_by(workspace_id=workspace_id, dataset_id=dataset_id)
-    query = query.where(*restrictions.visible(table.c.dataset_id))
+    query = query.where(*where_visible(table.c.dataset_id))
     return conn.execute(query.order_by(table.c.created_at.desc(), table.c.id).offset(offset).limit(limit)).all()
 
 
@@ -69,7 +69,7 @@ def delete_comparative(tx: Transaction, who: Principal, comparative: Comparative
         feedback.delete().filter_by(comparative_experiment_id=comparative.id, workspace_id=who.workspace_id)
     )
     tx.conn.execute(table.delete().filter_by(id=comparative.id))
-    audit.record(tx, who, "comparative_experiment.delete", comparative.name or "", id=comparative.id)
+    record_audit(tx, who, "comparative_experiment.delete", comparative.name or "", id=comparative.id)
 
 
 def forget_dataset(tx: Transaction, event: DatasetDeleting) -> None:

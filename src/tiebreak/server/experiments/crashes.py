@@ -7,8 +7,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.feedback import configs
-from tiebreak.server.traces.store.records import ExampleFigures
+from tiebreak.server.feedback import lower_is_better, worst_scores
+from tiebreak.server.traces import ExampleFigures
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Scales:
 
     @classmethod
     def read(cls, conn: sa.Connection, workspace_id: UUID) -> Self:
-        return cls(configs.lower_is_better(conn, workspace_id), configs.worst_scores(conn, workspace_id))
+        return cls(lower_is_better(conn, workspace_id), worst_scores(conn, workspace_id))
 
     def worst(self, key: str, scores: Iterable[float]) -> float:
         """Without a bound in its config, a key is taken to run from 0 to 1, or as far as its scores do."""

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.dependents import Dependents, Doomed
+from tiebreak.server.access import Principal
+from tiebreak.server.dependents import DeletionTarget, Dependents
 from tiebreak.server.experiments.comparative import list_comparatives
-from tiebreak.server.traces.projects import list_projects
+from tiebreak.server.traces import list_projects
 
 
-def find(conn: sa.Connection, who: Principal, doomed: Doomed) -> Iterator[Dependents]:
-    if doomed.kind == "dataset":
-        experiments = list_projects(conn, who.workspace_id, reference_dataset_ids=[doomed.id])
+def find(conn: sa.Connection, who: Principal, target: DeletionTarget) -> Iterator[Dependents]:
+    if target.kind == "dataset":
+        experiments = list_projects(conn, who.workspace_id, reference_dataset_ids=[target.id])
         yield Dependents("Experiments that lose their examples", [each.name for each in experiments])
-        pairwise = list_comparatives(conn, who.workspace_id, doomed.id)
+        pairwise = list_comparatives(conn, who.workspace_id, target.id)
         yield Dependents(
             "Pairwise experiments that are deleted with it", [each.name or str(each.id) for each in pairwise]
         )

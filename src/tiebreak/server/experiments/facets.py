@@ -7,8 +7,8 @@ from functools import cache, cached_property
 
 from tiebreak import jsoncodec
 from tiebreak.errors import did_you_mean
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.datasets.drafts import SPLITS_KEY
+from tiebreak.server.datasets import SPLITS_KEY
+from tiebreak.server.errors import Invalid
 from tiebreak.server.experiments.grid import Key
 
 Stored = tuple[bytes, bytes]

@@ -11,8 +11,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from tiebreak.server.experiments.crashes import Scales, crash_shares
-from tiebreak.server.traces.projects import Project
-from tiebreak.server.traces.store.records import ExampleFigures
+from tiebreak.server.traces import ExampleFigures, Project
 
 Key = bytes
 """An example's ID."""

@@ -9,19 +9,17 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import withholding
-from tiebreak.server.core import jobs
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.memo import Kept, Memo
-from tiebreak.server.datasets.catalog import Dataset, get_dataset
-from tiebreak.server.datasets.examples import ids_in_split, stored_metadata
+from tiebreak.server import jobs
+from tiebreak.server.access import current_blinding
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import Dataset, get_dataset, ids_in_split, stored_metadata
+from tiebreak.server.db.database import Transaction
 from tiebreak.server.experiments.crashes import Scales, counting_crashes
 from tiebreak.server.experiments.facets import Facets, Stored
 from tiebreak.server.experiments.grid import Column, Grid, Key
 from tiebreak.server.experiments.results import roots, version_of
-from tiebreak.server.traces.projects import Project, ProjectEnded, list_projects
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.memo import Kept, Memo
+from tiebreak.server.traces import Project, ProjectEnded, list_projects, run_store
 
 READ_AHEAD = "experiments.read_ahead"
 
@@ -86,7 +84,7 @@ class Grids:
             column = Column(version, found.figures, scores, found.labels, hidden)
             return _Read(column, scales, latest, time.monotonic())
 
-        key = (experiment.key, experiment.end_time, str(split), withholding.current())
+        key = (experiment.key, experiment.end_time, str(split), current_blinding())
         return self._columns.get(key, read, will_do).column
 
     def facets(self, conn: sa.Connection, dataset: Dataset, grid: Grid) -> Facets:

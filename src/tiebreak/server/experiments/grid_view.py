@@ -10,12 +10,12 @@ from uuid import UUID
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from tiebreak.server.core.errors import Invalid
+from tiebreak.server.errors import Invalid
 from tiebreak.server.experiments.facets import Facets
 from tiebreak.server.experiments.grid import Column, Grid, Key
 from tiebreak.server.experiments.preferences import Judgement
 from tiebreak.server.experiments.results import roots
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.traces import run_store
 
 _CONDITION = re.compile(r"(<=|>=|!=|<|>|=|)\s*(-?(?:\d+\.?\d*|\.\d+))", re.ASCII)
 _TESTS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "!=": operator.ne}

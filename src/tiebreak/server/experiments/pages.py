@@ -12,13 +12,11 @@ from uuid import UUID
 import sqlalchemy as sa
 from fastapi import Query, Response
 
-from tiebreak.server.access.pages import Page, ReaderPage
-from tiebreak.server.core import clock
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.web.charts import Point, Series
-from tiebreak.server.core.web.registry import Found, Pages, page_router
-from tiebreak.server.datasets.catalog import Dataset, get_dataset
+from tiebreak.server import clock
+from tiebreak.server.access import Page, ReaderPage
+from tiebreak.server.datasets import Dataset, get_dataset
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.errors import Invalid
 from tiebreak.server.experiments import comparative, grid_view, preferences
 from tiebreak.server.experiments.crashes import Scales
 from tiebreak.server.experiments.grid import mean_beside
@@ -26,10 +24,10 @@ from tiebreak.server.experiments.grid_reading import Grids
 from tiebreak.server.experiments.results import Row, experiments_on, rows_of
 from tiebreak.server.experiments.setups import setup_of
 from tiebreak.server.experiments.trends import trend_of, usual_examples
-from tiebreak.server.feedback.queries import not_withheld
-from tiebreak.server.feedback.stats import summary_stats
-from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.traces.projects import Project, list_projects
+from tiebreak.server.feedback import feedback, summary_stats, where_not_blinded
+from tiebreak.server.traces import Project, list_projects
+from tiebreak.server.web.charts import Point, Series
+from tiebreak.server.web.registry import Found, Pages, page_router
 
 router = page_router()
 
@@ -188,7 +186,7 @@ def _feedback_by_run(conn: sa.Connection, workspace_id: UUID, rows: Sequence[Row
     query = query.filter_by(workspace_id=workspace_id, comparative_experiment_id=None)
     found = defaultdict(list)
     for run_ids in in_batches([run.id for row in rows for run in row.runs]):
-        for each in conn.execute(query.where(feedback.c.run_id.in_(run_ids), *not_withheld())):
+        for each in conn.execute(query.where(feedback.c.run_id.in_(run_ids), *where_not_blinded())):
             found[each.run_id].append(each)
     return found
 

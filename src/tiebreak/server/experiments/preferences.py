@@ -12,11 +12,9 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.feedback.configs import lower_is_better
-from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.feedback import feedback, lower_is_better
+from tiebreak.server.traces import RunQuery, run_store
 
 Outcome = Literal["win", "tie", "mispaired", "incomplete"]
 

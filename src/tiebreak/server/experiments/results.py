@@ -12,19 +12,23 @@ from uuid import UUID
 import sqlalchemy as sa
 from pydantic import AliasChoices, BaseModel, Field
 
-from tiebreak.server.access import withholding
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.core.memo import Memo
-from tiebreak.server.datasets.catalog import Dataset, get_dataset
-from tiebreak.server.datasets.examples import Example, examples_at, homes_of, last_revisions
-from tiebreak.server.datasets.versions import version_at
+from tiebreak.server.access import current_blinding
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import (
+    Dataset,
+    StoredExample,
+    examples_at,
+    get_dataset,
+    last_revisions,
+    locate_examples,
+    version_at,
+)
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.experiments.output_filter import OutputFilter
-from tiebreak.server.feedback.stats import stats_by_run
-from tiebreak.server.traces.projects import Project, get_project
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.feedback import stats_by_run
+from tiebreak.server.memo import Memo
+from tiebreak.server.traces import Project, Run, RunQuery, get_project, run_store
 
 _REMEMBERED_ORDERS = 8
 _REMEMBERED_SECONDS = 60
@@ -49,7 +53,7 @@ class RowQuery(BaseModel):
 
 @dataclass(frozen=True)
 class Row:
-    example: Example
+    example: StoredExample
     runs: list[Run]
     """In the order of the experiments, then of their start."""
 
@@ -100,7 +104,7 @@ class RowPager:
         experiments = experiments_on(conn, workspace_id, dataset_id, asked.experiment_ids)
         dataset = get_dataset(conn, workspace_id, dataset_id)
         # An order shows what matched a filter, so it is shared only by those who may read the same answers.
-        key = (repr([getattr(asked, name) for name in RowQuery.model_fields]), withholding.current())
+        key = (repr([getattr(asked, name) for name in RowQuery.model_fields]), current_blinding())
         order = self._orders.get(
             key,
             lambda: _ordered_examples(conn, dataset, experiments, asked),
@@ -145,7 +149,9 @@ def _ordered_examples(conn: sa.Connection, dataset: Dataset, experiments: list[P
         if filters:
             ids &= {ran[experiment_id][run_id] for run_id in matching}
     positions = {
-        key: position for key, (home, position) in homes_of(conn, workspace_id, ids).items() if home == dataset.id
+        key: position
+        for key, (home, position) in locate_examples(conn, workspace_id, ids).items()
+        if home == dataset.id
     }
     order = sorted(positions, key=positions.__getitem__)
     if wanted := asked.example_filter:
@@ -177,9 +183,9 @@ def as_they_ran(
     dataset: Dataset,
     covered: Sequence[tuple[Project, Container[UUID | None]]],
     ids: Sequence[UUID],
-) -> dict[UUID, Example]:
+) -> dict[UUID, StoredExample]:
     """Take each example, in the order given, from the version of the first experiment that ran it."""
-    found: dict[UUID, Example] = {}
+    found: dict[UUID, StoredExample] = {}
     for experiment, ran in covered:
         missing = [each for each in ids if each in ran and each not in found]
         if missing and (as_of := version_of(conn, dataset, experiment)):

@@ -10,16 +10,14 @@ import sqlalchemy as sa
 from fastapi import Query, Response
 from pydantic import Field
 
-from tiebreak.server.access.callers import Editor, Reader
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.http import JsonReply, Offset, api_router
-from tiebreak.server.datasets.catalog import get_dataset
-from tiebreak.server.datasets.wire import example_json
+from tiebreak.server.access import Editor, Reader
+from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.datasets import example_json, get_dataset
 from tiebreak.server.experiments import comparative, preferences
 from tiebreak.server.experiments.results import Row, RowPager, RowQuery
-from tiebreak.server.feedback.stats import stats_by_run
-from tiebreak.server.traces import replies
-from tiebreak.server.traces.runs import Run
+from tiebreak.server.feedback import stats_by_run
+from tiebreak.server.http.router import JsonReply, Offset, api_router
+from tiebreak.server.traces import Run, classic_runs, needs_bodies, preview_text, v2_runs
 
 router = api_router("experiments")
 
@@ -46,12 +44,10 @@ class CursorPage(RowsWanted):
 def list_examples_with_runs(server: CurrentServer, who: Reader, dataset_id: UUID, asked: ClassicPage) -> Response:
     with server.db.read() as conn:
         page = server.service(RowPager).page(conn, who.workspace_id, dataset_id, asked, asked.offset, asked.limit)
-        rows = _shown(
-            server, conn, who.workspace_id, asked, page.rows, lambda runs: replies.classic_runs(server, conn, runs)
-        )
+        rows = _shown(server, conn, who.workspace_id, asked, page.rows, lambda runs: classic_runs(server, conn, runs))
     for run in (run for row in rows for run in row["runs"] if asked.preview):
         for name in ("inputs", "outputs"):
-            run[f"{name}_preview"] = replies.preview(run.pop(name))
+            run[f"{name}_preview"] = preview_text(run.pop(name))
     return JsonReply(rows)
 
 
@@ -59,10 +55,10 @@ def list_examples_with_runs(server: CurrentServer, who: Reader, dataset_id: UUID
 def query_experiment_runs(server: CurrentServer, who: Reader, dataset_id: UUID, asked: CursorPage) -> Response:
     fields, start = [name.lower() for name in asked.selects or ()], int(asked.cursor or 0)
     with server.db.read() as conn:
-        pager, with_bodies = server.service(RowPager), replies.needs_bodies(fields)
+        pager, with_bodies = server.service(RowPager), needs_bodies(fields)
         page = pager.page(conn, who.workspace_id, dataset_id, asked, start, asked.page_size, with_bodies)
         rows = _shown(
-            server, conn, who.workspace_id, asked, page.rows, lambda runs: replies.v2_runs(server, conn, runs, fields)
+            server, conn, who.workspace_id, asked, page.rows, lambda runs: v2_runs(server, conn, runs, fields)
         )
     end = start + asked.page_size
     return JsonReply({"items": rows, "next_cursor": str(end) if end < page.total else None, "total": page.total})

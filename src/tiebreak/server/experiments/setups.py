@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tiebreak.server.traces.projects import Project
+from tiebreak.server.traces import Project
 
 _MOST = 20
 

@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import Id, Json, Text, created_column, id_column, schema, workspace_column
+from tiebreak.server.db.columns import Id, Json, Text, created_column, id_column, schema, workspace_column
 
 # The preferences themselves are feedback that names one of these.
 comparative_experiments = sa.Table(

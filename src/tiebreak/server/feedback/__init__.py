@@ -1,0 +1,56 @@
+"""Scores, labels and comments on runs, threads and projects."""
+
+from tiebreak.server.feedback.configs import (
+    NewFeedbackConfig,
+    create_feedback_config,
+    list_feedback_configs,
+    lower_is_better,
+    worst_scores,
+)
+from tiebreak.server.feedback.feature import FEATURE
+from tiebreak.server.feedback.own_scores import is_manual_score, is_own_score
+from tiebreak.server.feedback.queries import FIND_HIDDEN, FeedbackQuery, list_feedback, where_not_blinded
+from tiebreak.server.feedback.records import (
+    LARGEST_SCORE,
+    FeedbackRemoved,
+    FeedbackSaved,
+    FeedbackSaving,
+    FeedbackSource,
+    NewFeedback,
+    parse_feedback,
+    save_feedback,
+    save_one_feedback,
+)
+from tiebreak.server.feedback.scales import FeedbackScale
+from tiebreak.server.feedback.stats import pooled_stats, stats_by_run, stats_by_thread, summary_stats
+from tiebreak.server.feedback.tables import feedback
+
+__all__ = [
+    "FEATURE",
+    "FIND_HIDDEN",
+    "LARGEST_SCORE",
+    "FeedbackQuery",
+    "FeedbackRemoved",
+    "FeedbackSaved",
+    "FeedbackSaving",
+    "FeedbackScale",
+    "FeedbackSource",
+    "NewFeedback",
+    "NewFeedbackConfig",
+    "create_feedback_config",
+    "feedback",
+    "is_manual_score",
+    "is_own_score",
+    "list_feedback",
+    "list_feedback_configs",
+    "lower_is_better",
+    "parse_feedback",
+    "pooled_stats",
+    "save_feedback",
+    "save_one_feedback",
+    "stats_by_run",
+    "stats_by_thread",
+    "summary_stats",
+    "where_not_blinded",
+    "worst_scores",
+]

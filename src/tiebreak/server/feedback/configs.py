@@ -7,20 +7,20 @@ from uuid import UUID
 import sqlalchemy as sa
 from pydantic import BaseModel, FiniteFloat
 
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core import clock, dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import BadRequest, Conflict, Invalid, NotFound
-from tiebreak.server.core.http import Name
-from tiebreak.server.core.validation import validate
-from tiebreak.server.feedback.scales import Category, Scale
+from tiebreak.server import clock
+from tiebreak.server.access import Permission, Principal, record_audit
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import BadRequest, Conflict, Invalid, NotFound
+from tiebreak.server.feedback.scales import Category, FeedbackScale
 from tiebreak.server.feedback.tables import feedback_configs as table
+from tiebreak.server.http.router import Name
+from tiebreak.server.validation import validate
 
 
-class NewConfig(BaseModel):
+class NewFeedbackConfig(BaseModel):
     feedback_key: Name
-    feedback_config: Scale
+    feedback_config: FeedbackScale
     is_lower_score_better: bool | None = None
     is_enforced: bool | None = None
 
@@ -28,15 +28,15 @@ class NewConfig(BaseModel):
 class ConfigChange(BaseModel):
     feedback_key: Name
     id: UUID | None = None
-    feedback_config: Scale | None = None
+    feedback_config: FeedbackScale | None = None
     is_lower_score_better: bool | None = None
     add_categories: list[Category] | None = None
     remove_categories: list[FiniteFloat] | None = None
 
 
-def enforced_scales(conn: sa.Connection, workspace_id: UUID) -> dict[str, Scale]:
+def enforced_scales(conn: sa.Connection, workspace_id: UUID) -> dict[str, FeedbackScale]:
     query = sa.select(table.c.key, table.c.scale).filter_by(workspace_id=workspace_id, is_enforced=True)
-    return {key: Scale.model_validate(scale) for key, scale in conn.execute(query)}
+    return {key: FeedbackScale.model_validate(scale) for key, scale in conn.execute(query)}
 
 
 def lower_is_better(conn: sa.Connection, workspace_id: UUID) -> set[str]:
@@ -50,21 +50,21 @@ def worst_scores(conn: sa.Connection, workspace_id: UUID) -> dict[str, float]:
     query = sa.select(*table.c["key", "scale", "is_lower_score_better"])
     worst = {}
     for key, stored, is_lower_better in conn.execute(query.filter_by(workspace_id=workspace_id, is_deleted=False)):
-        scale = Scale.model_validate(stored)
+        scale = FeedbackScale.model_validate(stored)
         ends = [scale.max if is_lower_better else scale.min, *(each.value for each in scale.categories or ())]
         if known := [end for end in ends if end is not None]:
             worst[key] = max(known) if is_lower_better else min(known)
     return worst
 
 
-def adopt(tx: Transaction, workspace_id: UUID, scales: Mapping[str, Scale]) -> None:
+def adopt(tx: Transaction, workspace_id: UUID, scales: Mapping[str, FeedbackScale]) -> None:
     """Keep the scales that came along with feedback, for keys that have no config yet."""
     if scales:
         rows = [_row(workspace_id, key, scales[key]) for key in sorted(scales)]
         tx.conn.execute(dialects.insert(tx.conn, table).on_conflict_do_nothing(), rows)
 
 
-def create_config(tx: Transaction, who: Principal, new: NewConfig) -> dict[str, Any]:
+def create_feedback_config(tx: Transaction, who: Principal, new: NewFeedbackConfig) -> dict[str, Any]:
     key = new.feedback_key
     if new.is_enforced:
         who.require(Permission.ADMINISTER)
@@ -90,13 +90,13 @@ def create_config(tx: Transaction, who: Principal, new: NewConfig) -> dict[str, 
 def update_config(tx: Transaction, who: Principal, change: ConfigChange) -> dict[str, Any]:
     tx.lock("feedback config", who.workspace_id, change.feedback_key)
     before = _changeable(tx, who, change.feedback_key, change.id)
-    scale = change.feedback_config or Scale.model_validate(before.scale)
+    scale = change.feedback_config or FeedbackScale.model_validate(before.scale)
     if change.add_categories or change.remove_categories:
         if scale.type != "categorical":
             raise Invalid(f"The config of {before.key!r} is {scale.type}, so it has no categories to change.")
         kept = [each for each in scale.categories or () if each.value not in (change.remove_categories or ())]
         changed = scale.stored() | {"categories": [*kept, *(change.add_categories or ())]}
-        scale = validate(Scale, changed, "feedback_config")
+        scale = validate(FeedbackScale, changed, "feedback_config")
     values: dict[str, Any] = {"scale": scale.stored(), "modified_at": clock.now()}
     if change.is_lower_score_better is not None:
         values["is_lower_score_better"] = change.is_lower_score_better
@@ -109,10 +109,10 @@ def delete_config(tx: Transaction, who: Principal, key: str | None, config_id: U
     before = _changeable(tx, who, key, config_id)
     removal = {"is_deleted": True, "is_enforced": False, "modified_at": clock.now()}
     tx.conn.execute(table.update().filter_by(id=before.id).values(removal))
-    audit.record(tx, who, "feedback_config.delete", before.key)
+    record_audit(tx, who, "feedback_config.delete", before.key)
 
 
-def list_configs(
+def list_feedback_configs(
     conn: sa.Connection,
     workspace_id: UUID,
     *,
@@ -147,7 +147,7 @@ def _changeable(tx: Transaction, who: Principal, key: str | None, config_id: UUI
     return row
 
 
-def _row(workspace_id: UUID, key: str, scale: Scale) -> dict[str, Any]:
+def _row(workspace_id: UUID, key: str, scale: FeedbackScale) -> dict[str, Any]:
     flags = {"is_lower_score_better": False, "is_enforced": False, "is_deleted": False}
     return {"workspace_id": workspace_id, "key": key, "scale": scale.stored(), "modified_at": clock.now()} | flags
 

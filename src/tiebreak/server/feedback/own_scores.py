@@ -6,12 +6,12 @@ from uuid import UUID
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, FiniteFloat
 
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import Name
+from tiebreak.server.access import Principal
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid
 from tiebreak.server.feedback import queries, records
-from tiebreak.server.feedback.records import FeedbackChange, NewFeedback, Source
+from tiebreak.server.feedback.records import FeedbackChange, FeedbackSource, NewFeedback
+from tiebreak.server.http.router import Name
 
 _BY_HAND = "app"
 
@@ -27,14 +27,14 @@ class OwnScore(BaseModel):
     comment: str | None = None
 
 
-def is_by_hand(row: sa.Row[Any]) -> bool:
+def is_manual_score(row: sa.Row[Any]) -> bool:
     """A queue's answers are changed in the queue, which keeps track of whether its reviewers agree."""
     return row.source_type == _BY_HAND and row.group_id is None and row.comparative_experiment_id is None
 
 
-def is_own(row: sa.Row[Any], who: Principal) -> bool:
+def is_own_score(row: sa.Row[Any], who: Principal) -> bool:
     """The name counts too, as a key may have been handed to an application or a colleague."""
-    return is_by_hand(row) and (row.user_id, row.user_name) == (who.user_id, who.name)
+    return is_manual_score(row) and (row.user_id, row.user_name) == (who.user_id, who.name)
 
 
 def give(tx: Transaction, who: Principal, given: OwnScore) -> UUID:
@@ -45,11 +45,11 @@ def give(tx: Transaction, who: Principal, given: OwnScore) -> UUID:
     tx.lock("own score", given.run_id, who.user_id)
     asked = queries.FeedbackQuery(run=[given.run_id], key=[given.key], user=[who.user_id], source=[_BY_HAND])
     earlier: list[UUID] = [
-        row.id for row in queries.list_feedback(tx.conn, who.workspace_id, asked) if is_own(row, who)
+        row.id for row in queries.list_feedback(tx.conn, who.workspace_id, asked) if is_own_score(row, who)
     ]
     if not earlier:
-        item = NewFeedback(**given.model_dump(), source=Source(type=_BY_HAND))
-        records.save_one(tx, who, item)
+        item = NewFeedback(**given.model_dump(), source=FeedbackSource(type=_BY_HAND))
+        records.save_one_feedback(tx, who, item)
         return item.id
     records.change_feedback(tx, who, earlier[-1], FeedbackChange(**content))
     for repeated in earlier[:-1]:

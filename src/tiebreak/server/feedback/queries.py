@@ -8,14 +8,13 @@ from uuid import UUID
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access import restrictions, withholding
-from tiebreak.server.access.withholding import Withheld
-from tiebreak.server.core.columns import schema
-from tiebreak.server.core.database import Database
-from tiebreak.server.core.errors import NotFound
-from tiebreak.server.core.hooks import Hook
-from tiebreak.server.core.http import Offset, UtcTime
+from tiebreak.server.access import Blinding, current_blinding, current_visibility
+from tiebreak.server.db.columns import schema
+from tiebreak.server.db.database import Database
+from tiebreak.server.errors import NotFound
 from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.hooks import Hook
+from tiebreak.server.http.router import Offset, UtcTime
 
 FIND_HIDDEN = Hook[Callable[[sa.Connection, UUID, Collection[UUID]], set[UUID]]]("find hidden runs and projects")
 """Given IDs of a workspace's runs, traces and projects, returns at least those that the caller may not see."""
@@ -37,9 +36,9 @@ class FeedbackQuery(BaseModel):
     limit: Annotated[int, Field(ge=1, le=1000)] = 100
 
 
-def not_withheld(withheld: Withheld | None = None) -> list[sa.ColumnElement[bool]]:
+def where_not_blinded(withheld: Blinding | None = None) -> list[sa.ColumnElement[bool]]:
     """Conditions that keep other reviewers' answers from the caller. They follow the items as those are completed."""
-    if not (withheld := withheld or withholding.current()).queues:
+    if not (withheld := withheld or current_blinding()).queues:
         return []
     items = schema.tables["review_items"]  # by name, as it is a later feature's
     is_open = items.c.queue_id.in_(sorted(withheld.queues)) & items.c.completed_at.is_(None)
@@ -49,14 +48,14 @@ def not_withheld(withheld: Withheld | None = None) -> list[sa.ColumnElement[bool
 
 def hidden_among(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID | None]) -> set[UUID]:
     """Give the IDs of feedback's runs as well as its projects, since the sender need not name the project."""
-    if not restrictions.current_visibility().hides_runs:
+    if not current_visibility().hides_runs:
         return set()
     named = set(filter(None, ids))
     return named & Database.of(conn).provider(FIND_HIDDEN)(conn, workspace_id, named)
 
 
 def _ours(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
-    return feedback.select().filter_by(workspace_id=workspace_id).where(*not_withheld())
+    return feedback.select().filter_by(workspace_id=workspace_id).where(*where_not_blinded())
 
 
 def find_feedback(conn: sa.Connection, workspace_id: UUID, feedback_id: UUID) -> sa.Row[Any]:
@@ -89,7 +88,7 @@ def list_feedback(conn: sa.Connection, workspace_id: UUID, asked: FeedbackQuery)
     if asked.max_created_at:
         query = query.where(column.created_at <= asked.max_created_at)
     query = query.order_by(column.created_at, column.id)
-    if not restrictions.current_visibility().hides_runs:
+    if not current_visibility().hides_runs:
         return conn.execute(query.offset(asked.offset).limit(asked.limit)).all()
     end = asked.offset + asked.limit
     page = _first_visible(conn, workspace_id, query, end)[asked.offset : end]

@@ -10,17 +10,17 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tiebreak import jsoncodec
-from tiebreak.server.access import audit, restrictions
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core import clock, dialects
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import ApiError, Forbidden, Invalid
-from tiebreak.server.core.http import JsonObject, Name, UtcTime
-from tiebreak.server.core.validation import validate
+from tiebreak.server import clock
+from tiebreak.server.access import Permission, Principal, hidden_ids, record_audit
+from tiebreak.server.db import dialects
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import ApiError, Forbidden, Invalid
 from tiebreak.server.feedback import configs, queries
-from tiebreak.server.feedback.scales import Scale
+from tiebreak.server.feedback.scales import FeedbackScale
 from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.http.router import JsonObject, Name, UtcTime
+from tiebreak.server.validation import validate
 
 LARGEST_SCORE = 1e100
 """Sums of squares of larger ones would overflow."""
@@ -32,7 +32,7 @@ _CONTENT = (
 )
 
 
-class Source(BaseModel):
+class FeedbackSource(BaseModel):
     type: Name = "api"
     metadata: JsonObject | None = None
 
@@ -56,8 +56,8 @@ class NewFeedback(BaseModel):
     correction: Any = None
     extra: JsonObject | None = None
     is_error: Annotated[bool, Field(validation_alias="error")] = False
-    source: Annotated[Source, Field(validation_alias="feedback_source")] = Source()
-    scale: Annotated[Scale | None, Field(validation_alias="feedback_config")] = None
+    source: Annotated[FeedbackSource, Field(validation_alias="feedback_source")] = FeedbackSource()
+    scale: Annotated[FeedbackScale | None, Field(validation_alias="feedback_config")] = None
     created_at: UtcTime | None = None
     extend_trace_retention: bool = True
 
@@ -141,7 +141,7 @@ def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback])
         row, before = _content(item), stored.get(item.id)
         if before is not None and all(before[name] == row[name] for name in _CONTENT):
             continue
-        if restrictions.hidden() and _touches_hidden(tx.conn, who.workspace_id, item, before):
+        if hidden_ids() and _touches_hidden(tx.conn, who.workspace_id, item, before):
             refused[item.id] = Forbidden(f"Feedback {item.id} is about a project that is restricted to others.")
         elif before is not None and not _may_change(who, before["credential_id"]):
             refused[item.id] = _not_yours(who, item.id)
@@ -162,7 +162,7 @@ def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback])
     return refused
 
 
-def save_one(tx: Transaction, who: Principal, item: NewFeedback) -> None:
+def save_one_feedback(tx: Transaction, who: Principal, item: NewFeedback) -> None:
     for error in save_feedback(tx, who, [item]).values():
         raise error
 
@@ -173,7 +173,7 @@ def change_feedback(tx: Transaction, who: Principal, feedback_id: UUID, change: 
     item = validate(NewFeedback, _as_sent(before) | change.given(), "feedback")
     if "score" in change.model_fields_set and item.score is not None:
         item.is_error = False
-    save_one(tx, who, item)
+    save_one_feedback(tx, who, item)
     # An owner's comment does not vouch for a score that somebody less trusted gave.
     if who.can(Permission.RECORD_EVIDENCE) and not change.model_fields_set & {"score", "value"}:
         author = {name: getattr(before, name) for name in ("role", "credential_id", "user_id", "user_name")}
@@ -183,7 +183,7 @@ def change_feedback(tx: Transaction, who: Principal, feedback_id: UUID, change: 
 def delete_feedback(tx: Transaction, who: Principal, feedback_id: UUID) -> None:
     before = _own(tx, who, feedback_id)
     tx.conn.execute(feedback.delete().filter_by(workspace_id=who.workspace_id, id=feedback_id))
-    audit.record(tx, who, "feedback.delete", before.key, id=feedback_id, run_id=before.run_id, score=before.score)
+    record_audit(tx, who, "feedback.delete", before.key, id=feedback_id, run_id=before.run_id, score=before.score)
     if before.run_id:
         tx.emit(FeedbackRemoved(who, [before.run_id]))
 

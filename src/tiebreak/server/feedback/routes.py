@@ -5,13 +5,12 @@ from uuid import UUID
 
 from fastapi import Query, Response
 
-from tiebreak.server.access.callers import Editor, FeedbackWriter, Reader
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.http import JsonReply, Offset, api_router
-from tiebreak.server.core.stale_edits import Seen, SeenState
+from tiebreak.server.access import Editor, FeedbackWriter, Principal, Reader
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.db.database import Transaction
 from tiebreak.server.feedback import configs, own_scores, queries, records
+from tiebreak.server.http.router import JsonReply, Offset, api_router
+from tiebreak.server.http.stale_edits import Seen, SeenState
 
 router = api_router("feedback")
 
@@ -20,7 +19,7 @@ router = api_router("feedback")
 @router.post("/feedback/eager", include_in_schema=False)
 def create_feedback(server: CurrentServer, who: FeedbackWriter, item: records.NewFeedback) -> Response:
     with server.db.write() as tx:
-        records.save_one(tx, who, item)
+        records.save_one_feedback(tx, who, item)
         return JsonReply(queries.shown_feedback(queries.find_feedback(tx.conn, who.workspace_id, item.id)))
 
 
@@ -69,9 +68,9 @@ def _check_seen(tx: Transaction, who: Principal, seen: SeenState, feedback_id: U
 
 
 @router.post("/feedback-configs")
-def create_config(server: CurrentServer, who: Editor, new: configs.NewConfig) -> Response:
+def create_config(server: CurrentServer, who: Editor, new: configs.NewFeedbackConfig) -> Response:
     with server.db.write() as tx:
-        return JsonReply(configs.create_config(tx, who, new))
+        return JsonReply(configs.create_feedback_config(tx, who, new))
 
 
 @router.get("/feedback-configs")
@@ -86,7 +85,7 @@ def list_configs(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Response:
     with server.db.read() as conn:
-        found = configs.list_configs(
+        found = configs.list_feedback_configs(
             conn,
             who.workspace_id,
             keys=key,

@@ -10,7 +10,7 @@ class Category(BaseModel):
     label: str | None = None
 
 
-class Scale(BaseModel):
+class FeedbackScale(BaseModel):
     """The API calls this a `feedback_config`."""
 
     type: Literal["continuous", "categorical", "freeform"]

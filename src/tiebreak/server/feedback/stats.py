@@ -13,8 +13,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access.withholding import Withheld
-from tiebreak.server.feedback.queries import not_withheld
+from tiebreak.server.access import Blinding
+from tiebreak.server.feedback.queries import where_not_blinded
 from tiebreak.server.feedback.tables import feedback
 
 Stats = dict[str, dict[str, Any]]
@@ -74,7 +74,7 @@ def pooled_stats(
     group: sa.ColumnElement[Any],
     source: sa.FromClause,
     condition: sa.ColumnElement[bool],
-    withheld: Withheld | None = None,
+    withheld: Blinding | None = None,
 ) -> dict[Any, Stats]:
     """Return statistics for each value of `group`. `source` is the table of feedback, perhaps joined to another."""
     return _tallied(conn, _cells(group, source, condition, None), withheld, workspace_id=workspace_id)
@@ -98,9 +98,9 @@ def _cells(
 
 
 def _tallied(
-    conn: sa.Connection, cells: sa.Select[*tuple[Any, ...]], withheld: Withheld | None, **values: Any
+    conn: sa.Connection, cells: sa.Select[*tuple[Any, ...]], withheld: Blinding | None, **values: Any
 ) -> dict[Any, Stats]:
-    if conditions := not_withheld(withheld):
+    if conditions := where_not_blinded(withheld):
         cells = cells.where(*conditions)
     tallies: dict[Any, dict[str, _Tally]] = defaultdict(lambda: defaultdict(_Tally))
     for owner, key, is_error, label, count, scored, total, squares, least, most in conn.execute(cells, values):

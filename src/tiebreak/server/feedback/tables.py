@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import Id, Json, Text, Time, created_column, id_column, schema, workspace_column
+from tiebreak.server.db.columns import Id, Json, Text, Time, created_column, id_column, schema, workspace_column
 
 # Nothing here has a foreign key to a run or a project, because feedback can arrive before either.
 feedback = sa.Table(

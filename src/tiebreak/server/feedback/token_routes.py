@@ -5,12 +5,12 @@ from uuid import UUID
 
 from fastapi import Body, Query, Response
 
-from tiebreak.server.access.callers import PUBLIC, Editor, FeedbackWriter
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.errors import ApiError
-from tiebreak.server.core.http import JsonReply, Offset, api_router
-from tiebreak.server.core.validation import validate
+from tiebreak.server.access import PUBLIC, Editor, FeedbackWriter
+from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.errors import ApiError
 from tiebreak.server.feedback import tokens
+from tiebreak.server.http.router import JsonReply, Offset, api_router
+from tiebreak.server.validation import validate
 
 router = api_router("feedback")
 

@@ -8,15 +8,15 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access.roles import Principal, Role
-from tiebreak.server.core import clock
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Forbidden, Invalid, NotFound
-from tiebreak.server.core.http import JsonObject, Name, UtcTime
-from tiebreak.server.core.validation import validate
-from tiebreak.server.feedback.records import FeedbackChange, NewFeedback, save_one
-from tiebreak.server.feedback.scales import Scale
+from tiebreak.server import clock
+from tiebreak.server.access import Principal, Role
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Forbidden, Invalid, NotFound
+from tiebreak.server.feedback.records import FeedbackChange, NewFeedback, save_one_feedback
+from tiebreak.server.feedback.scales import FeedbackScale
 from tiebreak.server.feedback.tables import feedback, feedback_tokens
+from tiebreak.server.http.router import JsonObject, Name, UtcTime
+from tiebreak.server.validation import validate
 
 # For this long an old link is told that it expired, rather than that it never existed.
 _KEPT_AFTER_EXPIRY = timedelta(days=30)
@@ -36,7 +36,7 @@ class NewToken(BaseModel):
     id: UUID | None = None
     """The ID of the feedback that the link writes. The link's secret is always chosen here."""
     session_id: UUID | None = None
-    feedback_config: Scale | None = None
+    feedback_config: FeedbackScale | None = None
     expires_in: Lifetime | None = None
     expires_at: UtcTime | None = None
 
@@ -96,4 +96,6 @@ def redeem(tx: Transaction, token: sa.Row[Any], answer: Answer) -> None:
     item = validate(NewFeedback, fields | target | {"source": source, "scale": token.scale}, "feedback")
     if item.scale and (objection := item.scale.objection(item.score, item.value)):
         raise Invalid(f"This link's {objection}.")
-    save_one(tx, Principal(token.workspace_id, token.user_id, token.id, "feedback link", Role.APPLICATION), item)
+    save_one_feedback(
+        tx, Principal(token.workspace_id, token.user_id, token.id, "feedback link", Role.APPLICATION), item
+    )

@@ -1,0 +1,15 @@
+"""The connections through which the server calls models."""
+
+from tiebreak.server.models.calling import CHECK_DESTINATION, chat_model, choose_connection, connections_for_model
+from tiebreak.server.models.connections import ModelConnection, list_connections
+from tiebreak.server.models.feature import FEATURE
+
+__all__ = [
+    "CHECK_DESTINATION",
+    "FEATURE",
+    "ModelConnection",
+    "chat_model",
+    "choose_connection",
+    "connections_for_model",
+    "list_connections",
+]

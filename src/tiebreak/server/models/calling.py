@@ -11,19 +11,21 @@ from msgspec.structs import replace
 from tiebreak.errors import TiebreakError
 from tiebreak.llm.prices import Prices
 from tiebreak.llm.spec import ModelSpec
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.hooks import Hook
-from tiebreak.server.core.outbound import Outbound
+from tiebreak.server.context import Server
+from tiebreak.server.errors import Invalid
+from tiebreak.server.hooks import Hook
 from tiebreak.server.models import connections
-from tiebreak.server.models.connections import Connection
+from tiebreak.server.models.connections import ModelConnection
+from tiebreak.server.outbound.guard import Outbound
 from tiebreak.templates import ModelSettings
 
 if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
 
 
-CHECK_DESTINATION = Hook[Callable[[sa.Connection, UUID, Connection], None]]("check where a workspace's data may go")
+CHECK_DESTINATION = Hook[Callable[[sa.Connection, UUID, ModelConnection], None]](
+    "check where a workspace's data may go"
+)
 """Called with the workspace's ID before its data goes through a model connection. Raises to refuse."""
 
 
@@ -38,7 +40,7 @@ def chat_model(
 
     spec = _as_spec(model)
     with server.db.read() as conn:
-        chosen = choose(connections.find_all(conn, workspace_id), spec, connection)
+        chosen = choose_connection(connections.list_connections(conn, workspace_id), spec, connection)
         server.db.provider(CHECK_DESTINATION)(conn, workspace_id, chosen)
     spec = replace(
         spec,
@@ -52,7 +54,7 @@ def chat_model(
     return GuardedModel(spec, chosen.secrets(server), server.service(Outbound))
 
 
-def serving(stored: list[Connection], provider: str, base_url: str | None) -> list[Connection]:
+def connections_for_model(stored: list[ModelConnection], provider: str, base_url: str | None) -> list[ModelConnection]:
     """Return the connections that fit a model that names none.
 
     One that names no URL is never sent to a stand-in by guesswork: some servers answer to any name.
@@ -62,16 +64,18 @@ def serving(stored: list[Connection], provider: str, base_url: str | None) -> li
     return [each for each in fitting if each.is_default] or [each for each in fitting if base_url or each.at_own_url]
 
 
-def choose(stored: list[Connection], model: ModelSettings | ModelSpec | str, name: str | None = None) -> Connection:
+def choose_connection(
+    stored: list[ModelConnection], model: ModelSettings | ModelSpec | str, name: str | None = None
+) -> ModelConnection:
     """Return the one connection that a model goes to, or raise an `ApiError`."""
     spec = _as_spec(model)
     wanted = f"{spec} at {spec.base_url}" if spec.base_url else str(spec)
     if name := name or spec.connection:
         chosen = connections.named(stored, name)
-        if not serving([chosen], spec.provider, spec.base_url or chosen.base_url):
+        if not connections_for_model([chosen], spec.provider, spec.base_url or chosen.base_url):
             raise Invalid(f"The model connection {name!r} does not serve {wanted}.")
         return chosen
-    fitting = serving(stored, spec.provider, spec.base_url)
+    fitting = connections_for_model(stored, spec.provider, spec.base_url)
     if len(fitting) > 1:
         names = " and ".join(repr(each.name) for each in fitting)
         raise Invalid(
@@ -93,7 +97,7 @@ def _as_spec(model: ModelSettings | ModelSpec | str) -> ModelSpec:
         raise Invalid(str(error)) from None
 
 
-def _no_connection(spec: ModelSpec, wanted: str, stored: list[Connection]) -> str:
+def _no_connection(spec: ModelSpec, wanted: str, stored: list[ModelConnection]) -> str:
     listing = [each.name for each in stored if each.provider == spec.provider and spec.name in each.models]
     if listing and not spec.base_url:
         return (

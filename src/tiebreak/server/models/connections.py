@@ -13,16 +13,15 @@ from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.llm import endpoint
 from tiebreak.llm.prices import Prices
 from tiebreak.llm.spec import ModelSpec
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import clock
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Invalid, NotFound
-from tiebreak.server.core.outbound import Outbound
-from tiebreak.server.core.stale_edits import SeenState
-from tiebreak.server.core.vault import Vault
+from tiebreak.server import clock
+from tiebreak.server.access import Principal, record_audit
+from tiebreak.server.context import Server
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Invalid, NotFound
+from tiebreak.server.http.stale_edits import SeenState
 from tiebreak.server.models.tables import model_connections as table
+from tiebreak.server.outbound.guard import Outbound
+from tiebreak.server.vault import Vault
 
 Short = Annotated[str, Meta(min_length=1, max_length=200)]
 Long = Annotated[str, Meta(max_length=8000)]
@@ -53,7 +52,7 @@ class Secrets(Struct):
 
 
 @dataclass(frozen=True)
-class Connection:
+class ModelConnection:
     id: UUID
     workspace_id: UUID
     name: str
@@ -92,19 +91,19 @@ def _purpose(workspace_id: UUID, base_url: str) -> str:
     return f"model/{workspace_id}/{base_url}"
 
 
-def find_all(conn: sa.Connection, workspace_id: UUID) -> list[Connection]:
-    query = sa.select(*(table.c[each.name] for each in fields(Connection))).filter_by(workspace_id=workspace_id)
-    return sorted((Connection(*row) for row in conn.execute(query)), key=lambda each: each.name)
+def list_connections(conn: sa.Connection, workspace_id: UUID) -> list[ModelConnection]:
+    query = sa.select(*(table.c[each.name] for each in fields(ModelConnection))).filter_by(workspace_id=workspace_id)
+    return sorted((ModelConnection(*row) for row in conn.execute(query)), key=lambda each: each.name)
 
 
-def named(connections: list[Connection], name: str) -> Connection:
+def named(connections: list[ModelConnection], name: str) -> ModelConnection:
     by_name = {each.name: each for each in connections}
     if name not in by_name:
         raise NotFound(f"There is no model connection named {name!r}.{did_you_mean(name, by_name)}")
     return by_name[name]
 
 
-def save(server: Server, who: Principal, draft: Draft, seen: SeenState) -> Connection:
+def save(server: Server, who: Principal, draft: Draft, seen: SeenState) -> ModelConnection:
     """Create or replace the connection of this name. Opens its own transaction, after the slow look-up of the host."""
     base_url = (draft.base_url or "").strip().rstrip("/") or endpoint.own_url(draft.provider)
     _check(draft, base_url)
@@ -112,7 +111,7 @@ def save(server: Server, who: Principal, draft: Draft, seen: SeenState) -> Conne
         server.service(Outbound).check(base_url)
     with server.db.write() as tx:
         tx.lock("model connections", who.workspace_id)
-        before = next((each for each in find_all(tx.conn, who.workspace_id) if each.name == draft.name), None)
+        before = next((each for each in list_connections(tx.conn, who.workspace_id) if each.name == draft.name), None)
         seen.check(before and before.shown())
         if before and draft.is_new:
             raise Conflict(f"name: There is already a connection named {draft.name!r}.")
@@ -126,8 +125,8 @@ def save(server: Server, who: Principal, draft: Draft, seen: SeenState) -> Conne
             tx.conn.execute(table.update().where(ours, table.c.provider == draft.provider).values(is_default=False))
         write = table.update().where(ours, table.c.name == draft.name) if before else table.insert()
         tx.conn.execute(write.values(workspace_id=who.workspace_id, sealed=sealed, updated_at=clock.now(), **public))
-        audit.record(tx, who, "model.save", draft.name, **public, key_changed=draft.key is not None)
-        return named(find_all(tx.conn, who.workspace_id), draft.name)
+        record_audit(tx, who, "model.save", draft.name, **public, key_changed=draft.key is not None)
+        return named(list_connections(tx.conn, who.workspace_id), draft.name)
 
 
 def _check(draft: Draft, base_url: str) -> None:
@@ -145,7 +144,7 @@ def _check(draft: Draft, base_url: str) -> None:
         raise Invalid(str(error)) from None
 
 
-def _secrets_after(server: Server, draft: Draft, base_url: str, before: Connection | None) -> Secrets:
+def _secrets_after(server: Server, draft: Draft, base_url: str, before: ModelConnection | None) -> Secrets:
     keeps_key = before is not None and before.has_key and draft.key is None
     keeps_headers = before is not None and bool(before.header_names) and draft.headers is None
     kept = Secrets()
@@ -161,7 +160,7 @@ def _secrets_after(server: Server, draft: Draft, base_url: str, before: Connecti
 
 def remove(tx: Transaction, who: Principal, name: str, seen: SeenState) -> None:
     tx.lock("model connections", who.workspace_id)
-    gone = named(find_all(tx.conn, who.workspace_id), name)
+    gone = named(list_connections(tx.conn, who.workspace_id), name)
     seen.check(gone.shown())
     tx.conn.execute(table.delete().filter_by(workspace_id=who.workspace_id, name=name))
-    audit.record(tx, who, "model.delete", name, provider=gone.provider, base_url=gone.base_url)
+    record_audit(tx, who, "model.delete", name, provider=gone.provider, base_url=gone.base_url)

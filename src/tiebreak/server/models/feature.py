@@ -1,4 +1,4 @@
-from tiebreak.server.core.context import Feature
+from tiebreak.server.feature import Feature
 from tiebreak.server.models import pages, routes
 
 FEATURE = Feature(routers=[routes.router], pages=pages.PAGES)

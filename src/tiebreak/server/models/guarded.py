@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from tiebreak.llm.chat import ChatModel
 from tiebreak.llm.errors import ModelMisconfigured
 from tiebreak.llm.spec import ModelSpec
-from tiebreak.server.core.outbound import Outbound, Refused
 from tiebreak.server.models.connections import Secrets
+from tiebreak.server.outbound.guard import Outbound, UrlRefused
 
 _MAX_REPLY_BYTES = 64 * 2**20  # a stream spends about 300 bytes on each token
 
@@ -29,5 +29,5 @@ class GuardedModel(ChatModel):
         try:
             with super()._explaining_failures():
                 yield
-        except Refused as refusal:
+        except UrlRefused as refusal:
             raise ModelMisconfigured(str(refusal)) from None

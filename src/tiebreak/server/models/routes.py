@@ -7,12 +7,11 @@ from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
 from tiebreak.llm.errors import ModelError
-from tiebreak.server.access.callers import Owner, Reader
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonReply, Name, api_router
-from tiebreak.server.core.stale_edits import Seen
-from tiebreak.server.core.structs import body_of, documented
+from tiebreak.server.access import Owner, Reader
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.router import JsonReply, Name, api_router, body_of
+from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.models import connections
 from tiebreak.server.models.calling import chat_model
 from tiebreak.server.models.connections import Draft
@@ -27,10 +26,10 @@ class Trial(BaseModel):
 @router.get("/model-connections")
 def list_connections(server: CurrentServer, who: Reader) -> Response:
     with server.db.read() as conn:
-        return JsonReply([each.shown() for each in connections.find_all(conn, who.workspace_id)])
+        return JsonReply([each.shown() for each in connections.list_connections(conn, who.workspace_id)])
 
 
-@router.put("/model-connections", openapi_extra=documented(Draft))
+@router.put("/model-connections")
 def save_connection(server: CurrentServer, who: Owner, seen: Seen, draft: Annotated[Draft, body_of(Draft)]) -> Response:
     return JsonReply(connections.save(server, who, draft, seen).shown())
 
@@ -48,7 +47,7 @@ async def test_connection(server: CurrentServer, who: Owner, name: str, trial: T
 
     def provider() -> str:
         with server.db.read() as conn:
-            return connections.named(connections.find_all(conn, who.workspace_id), name).provider
+            return connections.named(connections.list_connections(conn, who.workspace_id), name).provider
 
     ready = await run_in_threadpool(lambda: chat_model(server, who.workspace_id, f"{provider()}:{trial.model}", name))
     try:

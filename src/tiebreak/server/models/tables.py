@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import Json, Text, Time, id_column, schema, workspace_column
+from tiebreak.server.db.columns import Json, Text, Time, id_column, schema, workspace_column
 
 model_connections = sa.Table(
     "model_connections",

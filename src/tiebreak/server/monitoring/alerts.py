@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tiebreak.gate.findings import plural
-from tiebreak.server.core import clock, jobs
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.evaluators.health import RuleHealth, recent_failures, rule_health
+from tiebreak.server import clock, jobs
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.evaluators import RuleHealth, recent_failures, rule_health
 from tiebreak.server.monitoring import drift, incidents, rollups, rules, tallies
 from tiebreak.server.monitoring.incidents import Failing, Trouble
 from tiebreak.server.monitoring.rules import Rule, StoredRule

@@ -16,21 +16,25 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
-from tiebreak.server.core import bulk, clock, jobs
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.columns import unescape_text
-from tiebreak.server.core.database import Database, Transaction
-from tiebreak.server.feedback.records import FeedbackRemoved, FeedbackSaved
-from tiebreak.server.feedback.tables import feedback
+from tiebreak.server import clock, jobs
+from tiebreak.server.db import bulk
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.columns import unescape_text
+from tiebreak.server.db.database import Database, Transaction
+from tiebreak.server.feedback import FeedbackRemoved, FeedbackSaved, feedback
 from tiebreak.server.monitoring import rollups, samples, tallies
 from tiebreak.server.monitoring.rollups import Cell
 from tiebreak.server.monitoring.tables import counted_traces, sampled_scores, uncounted_batches
 from tiebreak.server.monitoring.tables import rollups as rollups_table
-from tiebreak.server.traces.deletion import TracesDeleting
-from tiebreak.server.traces.ingest.storing import RunsStored
-from tiebreak.server.traces.projects import ProjectDeleting, get_project
-from tiebreak.server.traces.store import run_store
-from tiebreak.server.traces.store.records import FinishedTrace, ServedPrompt
+from tiebreak.server.traces import (
+    FinishedTrace,
+    ProjectDeleting,
+    RunsStored,
+    ServedPrompt,
+    TracesDeleting,
+    get_project,
+    run_store,
+)
 
 COUNT_JOB = "monitoring.count"
 _DELAY = timedelta(seconds=1)

@@ -9,13 +9,13 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import clock
+from tiebreak.server import clock
 from tiebreak.server.monitoring import counting, rollups, tallies
 from tiebreak.server.monitoring.rollups import DAY, HOUR, MINUTE, Scope
 from tiebreak.server.monitoring.tallies import Counts, Figures
-from tiebreak.server.policies.store import policy_of_prompt
-from tiebreak.server.prompts import moves
-from tiebreak.server.traces.projects import list_projects
+from tiebreak.server.policies import policy_of_prompt
+from tiebreak.server.prompts import TagMove, list_tags, tag_history
+from tiebreak.server.traces import list_projects
 from tiebreak.templates.references import CANARY
 
 Period = Literal["1h", "6h", "24h", "7d", "30d", "90d"]
@@ -59,7 +59,7 @@ class Dashboard:
     end: datetime
     total: Figures
     series: list[Series]
-    moves: list[moves.Move]
+    moves: list[TagMove]
     """Of production tags and canaries, oldest first."""
     prompts: list[str]
     is_behind: bool
@@ -85,7 +85,7 @@ def dashboard(conn: sa.Connection, scope: Scope, period: Period) -> Dashboard:
         volumes[cell.prompt, cell.commit] += counts["traces"]
     prompts = sorted({prompt for prompt, _ in volumes if prompt})
     tags: dict[_Line, list[str]] = defaultdict(list)
-    for tag in moves.list_tags(conn, workspace_id, prompts[:500]):
+    for tag in list_tags(conn, workspace_id, prompts[:500]):
         tags[tag.prompt, tag.commit].append(tag.tag)
     ranked = sorted(volumes, key=lambda line: (line not in tags, -volumes[line], line))
     shown = ranked if len(ranked) <= _MOST_SERIES else ranked[: _MOST_SERIES - 1]
@@ -125,10 +125,10 @@ def dashboard(conn: sa.Connection, scope: Scope, period: Period) -> Dashboard:
 
 def _production_moves(
     conn: sa.Connection, workspace_id: UUID, prompts: Iterable[str], since: datetime
-) -> list[moves.Move]:
+) -> list[TagMove]:
     found = []
     for prompt in prompts:
         stored = policy_of_prompt(conn, workspace_id, prompt)
         for tag in (*(stored.policy.tags[-1:] if stored else ("prod", "production")), CANARY):
-            found += [move for move in moves.history(conn, workspace_id, prompt, tag) if move.created_at >= since]
+            found += [move for move in tag_history(conn, workspace_id, prompt, tag) if move.created_at >= since]
     return sorted(found, key=lambda move: move.created_at)

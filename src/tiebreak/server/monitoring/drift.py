@@ -11,15 +11,12 @@ import sqlalchemy as sa
 
 from tiebreak.gate.findings import plural
 from tiebreak.llm.reported_usage import dig, model_of
-from tiebreak.server.evidence.catalog import get_comparison
+from tiebreak.server.evidence import get_comparison
 from tiebreak.server.monitoring.incidents import Trouble
 from tiebreak.server.monitoring.tables import counted_traces
-from tiebreak.server.policies import history
-from tiebreak.server.policies.store import StoredPolicy, list_policies
-from tiebreak.server.prompts.commits import find_commit
-from tiebreak.server.traces.projects import list_projects
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.policies import StoredPolicy, commits_held_by, format_commits, list_moves, list_policies
+from tiebreak.server.prompts import find_commit
+from tiebreak.server.traces import Run, RunQuery, list_projects, run_store
 from tiebreak.templates import read_manifest
 from tiebreak.templates.references import CANARY
 
@@ -61,8 +58,8 @@ class Call(NamedTuple):
 def findings(conn: sa.Connection, workspace_id: UUID, now: datetime) -> Iterator[tuple[str, Trouble | str | None]]:
     for stored in list_policies(conn, workspace_id):
         for tag in (*stored.policy.tags[-1:], CANARY):
-            live = history.held_by(conn, stored, tag)
-            moves = history.list_moves(conn, workspace_id, release=stored.release, tag=tag, kind="promote")
+            live = commits_held_by(conn, stored, tag)
+            moves = list_moves(conn, workspace_id, release=stored.release, tag=tag, kind="promote")
             if comparison_id := next((move.comparison_id for move in moves if move.commits == live), None):
                 for prompt, commit in live.items():
                     yield f"drift {prompt} {commit}", _finding(conn, stored, comparison_id, prompt, commit, now)
@@ -90,7 +87,7 @@ def _finding(
     commonest = Counter(call for calls in strays for call in calls).most_common(1)[0][0]
     return Trouble(
         kind="model_drift",
-        title=f"{prompt} {history.show({prompt: commit})} runs with other model settings than were evaluated",
+        title=f"{prompt} {format_commits({prompt: commit})} runs with other model settings than were evaluated",
         detail=f"{len(strays)} of the last {plural(len(live), 'trace')} differ, most with {commonest}. "
         f"The comparison used {' and '.join(sorted(map(str, evaluated))[:3])}.",
         release=stored.release,

@@ -14,29 +14,33 @@ from pydantic import BaseModel, ConfigDict, Field
 from tiebreak import jsoncodec
 from tiebreak.gate.findings import plural
 from tiebreak.gate.policy import CRITICAL_SPLIT
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import bulk, clock
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.core.http import Name
-from tiebreak.server.datasets import examples
-from tiebreak.server.datasets.catalog import Dataset, find_dataset, lock_dataset
-from tiebreak.server.datasets.conformance import conform
-from tiebreak.server.datasets.drafts import SPLITS_KEY, Draft
-from tiebreak.server.datasets.events import ExamplesWriting
-from tiebreak.server.datasets.source_runs import example_id_of, target_inputs
-from tiebreak.server.datasets.versions import resolve_version
-from tiebreak.server.datasets.writing import write_examples
+from tiebreak.server import clock
+from tiebreak.server.access import Principal, record_audit
+from tiebreak.server.datasets import (
+    SPLITS_KEY,
+    Dataset,
+    ExamplesWriting,
+    ExampleWrite,
+    conform_examples,
+    example_id_of,
+    find_dataset,
+    locate_examples,
+    lock_dataset,
+    resolve_version,
+    stream_examples,
+    target_inputs,
+    write_examples,
+)
+from tiebreak.server.db import bulk
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid, NotFound
+from tiebreak.server.http.router import Name
 from tiebreak.server.monitoring import incidents, tallies
 from tiebreak.server.monitoring.incidents import Failing, Incident
 from tiebreak.server.monitoring.tables import counted_traces, sampled_scores
-from tiebreak.server.policies.store import StoredPolicy, policy_of_prompt
-from tiebreak.server.reviews.contents import NewItem, add_items
-from tiebreak.server.reviews.queues import NewQueue, QueueQuery, create_queue, list_queues
-from tiebreak.server.traces.projects import list_projects
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.policies import StoredPolicy, policy_of_prompt
+from tiebreak.server.reviews import NewItem, NewQueue, QueueQuery, add_items, create_queue, list_queues
+from tiebreak.server.traces import Run, RunQuery, list_projects, run_store
 
 _MOST_SCANNED = 100_000
 _MOST_READ = 2000
@@ -93,7 +97,7 @@ def collect(tx: Transaction, who: Principal, incident_id: UUID, asked: Collectin
         result.queued = len(add_items(tx, who, result.queue_id, wanted, "BULK_ADD"))
         result.added = 0 if asked.queue_only else write_examples(tx, who, dataset.id, drafts).added
         counts = {"queued": result.queued, "added": result.added}
-        audit.record(
+        record_audit(
             tx, who, "incident.collect", incident.trouble.title, id=incident.id, dataset=dataset.name, **counts
         )
     if drafts or not result.refused:
@@ -153,16 +157,16 @@ def _dataset_id(conn: sa.Connection, who: Principal, stored: StoredPolicy | None
 
 def _new_drafts(
     tx: Transaction, who: Principal, incident: Incident, dataset: Dataset, result: Collected
-) -> Iterator[Draft]:
-    held = examples.stream_examples(tx.conn, dataset.id, dataset.latest_version) if dataset.latest_version else ()
+) -> Iterator[ExampleWrite]:
+    held = stream_examples(tx.conn, dataset.id, dataset.latest_version) if dataset.latest_version else ()
     known = {_likeness(each.inputs, {name: file["digest"] for name, file in each.attachments.items()}) for each in held}
     run_ids = _failing_ids(tx.conn, incident, _MOST_READ)
     example_ids = {run_id: example_id_of(dataset.id, run_id) for run_id in run_ids}
-    taken = examples.homes_of(tx.conn, who.workspace_id, example_ids.values())  # what was deleted stays out
+    taken = locate_examples(tx.conn, who.workspace_id, example_ids.values())  # what was deleted stays out
     store = run_store(tx.conn, who.workspace_id)
     for run in store.iter_runs(RunQuery(ids=run_ids)):
         metadata = {"source": "production", "incident": str(incident.id)}
-        draft = Draft(
+        draft = ExampleWrite(
             example_ids[run.id], target_inputs(run), None, metadata, source_run_id=run.id, origin=f"Run {run.id}"
         )
         draft.use_source_run_attachments = [file.name for file in store.read_attachments(run.key)]
@@ -178,12 +182,12 @@ def _new_drafts(
             yield draft
 
 
-def _as_stored(tx: Transaction, who: Principal, dataset: Dataset, draft: Draft) -> str:
+def _as_stored(tx: Transaction, who: Principal, dataset: Dataset, draft: ExampleWrite) -> str:
     """Identify it once transformed and masked, since two traces may differ only in what that removes."""
     if not (draft.inputs or draft.use_source_run_attachments):
         raise draft.invalid("it recorded no inputs.")
     trial = copy(draft)
-    conform(tx.conn, dataset, [trial])
+    conform_examples(tx.conn, dataset, [trial])
     tx.emit(ExamplesWriting(who, dataset.id, dataset.name, [trial]))
     return _likeness(trial.inputs, {name: file.digest() for name, file in trial.attachments.items()})
 

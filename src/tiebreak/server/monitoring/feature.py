@@ -1,14 +1,22 @@
-from tiebreak.server.core.context import Feature
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.delivery.channels import ChannelDeleted
-from tiebreak.server.feedback.records import FeedbackRemoved, FeedbackSaved
-from tiebreak.server.monitoring import alerts, counting, pages, routes, rules, tag_moves, watches
-from tiebreak.server.policies.store import PolicyStored
-from tiebreak.server.prompts.events import TagDeleting, TagMoved
-from tiebreak.server.releases.events import ReleaseMoved
-from tiebreak.server.traces.deletion import TracesDeleting
-from tiebreak.server.traces.ingest.storing import RunsStored
-from tiebreak.server.traces.projects import ProjectDeleting
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.delivery.channels import ChannelDeleted
+from tiebreak.server.feature import Feature
+from tiebreak.server.feedback import FeedbackRemoved, FeedbackSaved
+from tiebreak.server.monitoring import (
+    alerts,
+    counting,
+    dependents,
+    pages,
+    routes,
+    rules,
+    tag_moves,
+    watched_projects,
+    watches,
+)
+from tiebreak.server.policies import PolicyStored
+from tiebreak.server.prompts import TagDeleting, TagMoved
+from tiebreak.server.releases import ReleaseMoved
+from tiebreak.server.traces import ProjectDeleting, RunsStored, TracesDeleting
 
 
 def _look_again(tx: Transaction, event: counting.TracesCounted) -> None:
@@ -37,4 +45,5 @@ FEATURE = Feature(
         watches.WATCH_JOB: watches.check_release,
         alerts.ALERTS_JOB: alerts.check_workspace,
     },
+    dependents=[dependents.find, watched_projects.find],
 )

@@ -9,15 +9,14 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
-from tiebreak.server.access import audit, restrictions
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import clock
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.delivery import EventType, deliver
-from tiebreak.server.core.errors import NotFound
+from tiebreak.server import clock
+from tiebreak.server.access import Principal, hidden_ids, record_audit, restrictions_lifted
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.delivery import EventType, deliver
+from tiebreak.server.errors import NotFound
 from tiebreak.server.monitoring.recipients import OPENED, RESOLVED, Recipients
 from tiebreak.server.monitoring.tables import incidents
-from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.policies import StoredPolicy
 
 Kind = Literal["watch", "score", "error_rate", "latency", "cost", "scoring_stopped", "model_drift", "tag_move"]
 _ATTENTION_LASTS = timedelta(days=7)
@@ -104,7 +103,7 @@ def list_incidents(
 ) -> list[Incident]:
     """Newest first."""
     query = incidents.select().filter_by(workspace_id=workspace_id).where(*conditions)
-    query, hidden = query.order_by(incidents.c.opened_at.desc(), incidents.c.id), restrictions.hidden()
+    query, hidden = query.order_by(incidents.c.opened_at.desc(), incidents.c.id), hidden_ids()
     rows = conn.execute(query if hidden else query.offset(offset).limit(limit)).all()
     found = (msgspec.convert(row, Incident, from_attributes=True) for row in rows)
     if not hidden:
@@ -129,14 +128,14 @@ def get_incident(conn: sa.Connection, workspace_id: UUID, incident_id: UUID) -> 
     raise NotFound(f"There is no incident {incident_id}. `tiebreak incident list` shows them.")
 
 
-@restrictions.lifted()
+@restrictions_lifted()
 def lock_open(tx: Transaction, workspace_id: UUID, cause: str) -> Incident | None:
     tx.lock("incident", workspace_id, cause)
     found = list_incidents(tx.conn, workspace_id, incidents.c.resolved_at.is_(None), incidents.c.cause == cause)
     return found[0] if found else None
 
 
-@restrictions.lifted()
+@restrictions_lifted()
 def report(tx: Transaction, workspace_id: UUID, cause: str, trouble: Trouble) -> Incident:
     """Open an incident and give notice, unless one of this cause is open already."""
     if known := lock_open(tx, workspace_id, cause):
@@ -159,11 +158,11 @@ def dismiss(tx: Transaction, who: Principal, incident_id: UUID) -> Incident:
     incident = get_incident(tx.conn, who.workspace_id, incident_id)
     if (still_open := lock_open(tx, who.workspace_id, incident.cause)) and still_open.id == incident.id:
         resolve(tx, who.workspace_id, incident.cause, f"Closed by {who.name}.")
-        audit.record(tx, who, "incident.resolve", incident.trouble.title, id=incident.id)
+        record_audit(tx, who, "incident.resolve", incident.trouble.title, id=incident.id)
     return update(tx, incident, needs_attention=False)
 
 
-@restrictions.lifted()
+@restrictions_lifted()
 def update(tx: Transaction, incident: Incident, **columns: Any) -> Incident:
     tx.conn.execute(incidents.update().filter_by(id=incident.id).values(columns))
     return get_incident(tx.conn, incident.workspace_id, incident.id)

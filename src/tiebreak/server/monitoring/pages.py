@@ -5,21 +5,20 @@ from uuid import UUID
 
 from fastapi import Response
 
-from tiebreak.server.access.pages import Page, ReaderPage
-from tiebreak.server.access.roles import Permission
-from tiebreak.server.core.delivery.channels import list_channels
-from tiebreak.server.core.web.registry import Nav, Pages, page_router
-from tiebreak.server.datasets.catalog import list_datasets
-from tiebreak.server.evaluators.rules import find_rule
-from tiebreak.server.feedback.stats import stats_by_run
+from tiebreak.server.access import Page, Permission, ReaderPage
+from tiebreak.server.datasets import list_datasets
+from tiebreak.server.delivery.channels import list_channels
+from tiebreak.server.evaluators import find_rule
+from tiebreak.server.feedback import stats_by_run
 from tiebreak.server.monitoring import failures, incidents, rules, watches
 from tiebreak.server.monitoring.dashboards import Period, dashboard
 from tiebreak.server.monitoring.pages_charts import Charts
 from tiebreak.server.monitoring.recipients import Recipients
 from tiebreak.server.monitoring.rollups import Scope
-from tiebreak.server.policies.store import get_policy
-from tiebreak.server.prompts.pages import frame
-from tiebreak.server.traces.projects import Project, get_project, list_projects
+from tiebreak.server.policies import get_policy
+from tiebreak.server.prompts import prompt_page_values
+from tiebreak.server.traces import Project, get_project, list_projects
+from tiebreak.server.web.registry import Nav, Pages, page_router
 
 router = page_router()
 
@@ -42,7 +41,7 @@ def prompt_dashboard(
 ) -> Response:
     workspace_id = page.who.workspace_id
     with page.server.db.read() as conn:
-        values = frame(conn, page, name)
+        values = prompt_page_values(conn, page, name)
         board = dashboard(conn, Scope(workspace_id, prompt=name, tag=tag or None), period)
     return page.render("monitoring/prompt.html", view=Charts(page, board, percentile), **values)
 

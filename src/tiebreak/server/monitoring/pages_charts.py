@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from tiebreak.server.access.pages import Page
-from tiebreak.server.core.web import charts
+from tiebreak.server.access import Page
 from tiebreak.server.monitoring.dashboards import Dashboard, Series
 from tiebreak.server.monitoring.tallies import Figures
-from tiebreak.server.prompts.moves import Move
+from tiebreak.server.prompts import TagMove
+from tiebreak.server.web import charts
 from tiebreak.templates.references import CANARY, SHORT_HASH
 
 _MOST_SCORES = 24
@@ -44,7 +44,7 @@ class Charts:
     def markers(self) -> list[charts.Marker]:
         """One for each point in which a tag moved, named after the last move there."""
         points = self.board.series[0].points if self.board.series else []
-        latest: dict[datetime, Move] = {
+        latest: dict[datetime, TagMove] = {
             point.start: move
             for move in self.board.moves
             for point in points
@@ -70,7 +70,7 @@ class Charts:
         ]
 
 
-def _move_label(move: Move) -> str:
+def _move_label(move: TagMove) -> str:
     if move.tag == CANARY:
         return "canary" if move.commit else "canary ended"
     return {"promote": "promoted", "rollback": "rolled back", "move": "moved"}[move.kind]

@@ -5,9 +5,9 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.delivery import EventType
-from tiebreak.server.core.delivery.channels import Channel, list_channels, passes_filters
-from tiebreak.server.evaluators.rules import own_channels
+from tiebreak.server.delivery import EventType
+from tiebreak.server.delivery.channels import Channel, list_channels, passes_filters
+from tiebreak.server.evaluators import own_channels
 
 OPENED = EventType("alert:opened", "An alert or a release watch found trouble in production")
 RESOLVED = EventType("alert:resolved", "That trouble is over")

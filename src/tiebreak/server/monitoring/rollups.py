@@ -9,7 +9,8 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
-from tiebreak.server.core import bulk, clock
+from tiebreak.server import clock
+from tiebreak.server.db import bulk
 from tiebreak.server.monitoring import tallies
 from tiebreak.server.monitoring.tables import rollups
 from tiebreak.server.monitoring.tallies import Counts

@@ -4,20 +4,19 @@ from uuid import UUID
 
 from fastapi import Query, Response
 
-from tiebreak.server.access.callers import Editor, Reader
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonReply, Name, Offset, api_router
-from tiebreak.server.core.stale_edits import Seen, SeenState
+from tiebreak.server.access import Editor, Principal, Reader
+from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.router import JsonReply, Name, Offset, api_router
+from tiebreak.server.http.stale_edits import Seen, SeenState
 from tiebreak.server.monitoring import alerts, failures, incidents, rules, watches
 from tiebreak.server.monitoring.dashboards import Period, dashboard
 from tiebreak.server.monitoring.incidents import Incident
 from tiebreak.server.monitoring.recipients import Recipients
 from tiebreak.server.monitoring.rollups import Scope
-from tiebreak.server.policies.store import get_policy, list_policies
-from tiebreak.server.prompts.repos import read_repo
+from tiebreak.server.policies import get_policy, list_policies
+from tiebreak.server.prompts import read_repo
 
 router = api_router("monitoring")
 

@@ -9,20 +9,19 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from tiebreak.errors import did_you_mean
-from tiebreak.server.access import audit, restrictions
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.delivery.channels import ChannelDeleted, get_channel
-from tiebreak.server.core.errors import Conflict, Forbidden, Invalid, NotFound
-from tiebreak.server.core.http import Name
-from tiebreak.server.core.web import formats
+from tiebreak.server.access import Principal, hidden_ids, record_audit
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.delivery.channels import ChannelDeleted, get_channel
+from tiebreak.server.errors import Conflict, Forbidden, Invalid, NotFound
+from tiebreak.server.http.router import Name
 from tiebreak.server.monitoring import incidents
 from tiebreak.server.monitoring.incidents import Trouble
 from tiebreak.server.monitoring.recipients import Recipients
 from tiebreak.server.monitoring.tables import alert_rules
-from tiebreak.server.prompts.repos import read_repo
-from tiebreak.server.traces.projects import Project, find_project, list_projects
+from tiebreak.server.prompts import read_repo
+from tiebreak.server.traces import Project, find_project, list_projects
+from tiebreak.server.web import formats
 
 MOST_RULES = 500
 
@@ -135,7 +134,7 @@ class StoredRule:
 
 def list_rules(conn: sa.Connection, workspace_id: UUID) -> list[StoredRule]:
     rows = conn.execute(alert_rules.select().filter_by(workspace_id=workspace_id).order_by(alert_rules.c.name)).all()
-    hidden = set(map(str, restrictions.hidden()))
+    hidden = set(map(str, hidden_ids()))
     rows = [row for row in rows if row.rule["project"] not in hidden]
     projects = {str(each.id): each for each in list_projects(conn, workspace_id, is_experiment=False)} if rows else {}
     return [StoredRule(row.id, Rule(**row.rule), projects.get(row.rule["project"]), row.created_at) for row in rows]
@@ -163,7 +162,7 @@ def save_rule(tx: Transaction, who: Principal, rule: Rule, may_replace: bool) ->
     if conn.execute(others).scalar_one() >= MOST_RULES:
         raise Invalid(f"A workspace may have at most {MOST_RULES} alerts.")
     replaced = conn.scalar(sa.select(alert_rules.c.rule).filter_by(workspace_id=workspace_id, name=rule.name))
-    if replaced and replaced["project"] in map(str, restrictions.hidden()):
+    if replaced and replaced["project"] in map(str, hidden_ids()):
         raise Forbidden(f"An alert named {rule.name!r} watches a project that is restricted. Choose another name.")
     if rule.prompt:
         read_repo(conn, workspace_id, rule.prompt)
@@ -179,7 +178,7 @@ def save_rule(tx: Transaction, who: Principal, rule: Rule, may_replace: bool) ->
         )
     insert = dialects.insert(conn, alert_rules).values(workspace_id=workspace_id, name=rule.name, rule=stored)
     conn.execute(insert.on_conflict_do_update(index_elements=["workspace_id", "name"], set_={"rule": stored}))
-    audit.record(tx, who, "alert.save", rule.name, rule=stored)
+    record_audit(tx, who, "alert.save", rule.name, rule=stored)
     return get_rule(conn, workspace_id, rule.name)
 
 
@@ -187,7 +186,7 @@ def delete_rule(tx: Transaction, who: Principal, name_or_id: str) -> None:
     stored = get_rule(tx.conn, who.workspace_id, name_or_id)
     tx.conn.execute(alert_rules.delete().filter_by(id=stored.id))
     incidents.resolve(tx, who.workspace_id, stored.cause, f"The alert was deleted by {who.name}.")
-    audit.record(tx, who, "alert.delete", stored.rule.name, id=stored.id)
+    record_audit(tx, who, "alert.delete", stored.rule.name, id=stored.id)
 
 
 def forget_channel(tx: Transaction, event: ChannelDeleted) -> None:

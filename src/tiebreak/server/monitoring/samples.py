@@ -6,9 +6,9 @@ from statistics import mean
 from typing import Any, NamedTuple
 
 from tiebreak import jsoncodec
-from tiebreak.server.access.roles import PERMISSIONS, Permission
-from tiebreak.server.core.columns import unescape_text
-from tiebreak.server.evaluators.actor import SOURCE_TYPE
+from tiebreak.server.access import PERMISSIONS, Permission
+from tiebreak.server.db.columns import unescape_text
+from tiebreak.server.evaluators import RULE_SOURCE_TYPE
 
 _BY_HAND = "app"
 """The source of feedback given in queues and pages, on runs that somebody picked."""
@@ -28,7 +28,7 @@ def means_of(feedback: Sequence[Any]) -> dict[Sample, float]:
     from_applications = [unescape_text(row.key) for row in feedback if row.role not in _TEAM]
     scores = defaultdict(list)
     for row in feedback:
-        is_evaluators = row.role in _TEAM and row.source_type == SOURCE_TYPE and row.source_metadata
+        is_evaluators = row.role in _TEAM and row.source_type == RULE_SOURCE_TYPE and row.source_metadata
         origin = jsoncodec.loads(row.source_metadata) if is_evaluators else {}
         if row.source_type == _BY_HAND or origin.get("picked_by_feedback"):
             continue  # no random sample

@@ -2,17 +2,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import (
-    Id,
-    Json,
-    Serial,
-    Text,
-    Time,
-    created_column,
-    id_column,
-    schema,
-    workspace_column,
-)
+from tiebreak.server.db.columns import Id, Json, Serial, Text, Time, created_column, id_column, schema, workspace_column
 
 
 def _served_by() -> list[sa.Column[Any]]:

@@ -2,12 +2,11 @@
 
 from msgspec.structs import replace
 
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.access import Principal
+from tiebreak.server.db.database import Transaction
 from tiebreak.server.monitoring import incidents, rules
 from tiebreak.server.monitoring.incidents import Trouble
-from tiebreak.server.prompts import moves
-from tiebreak.server.prompts.events import TagDeleting, TagMoved
+from tiebreak.server.prompts import TagDeleting, TagMoved, tag_history
 from tiebreak.templates.references import CANARY, SHORT_HASH
 
 _PRODUCTION_TAGS = ("prod", "production")
@@ -41,7 +40,7 @@ def _unexpected(tx: Transaction, who: Principal, prompt: str, tag: str, previous
         ):
             return stored.trouble("")
     if tag in _PRODUCTION_TAGS:
-        arrivals = [move for move in moves.history(tx.conn, who.workspace_id, prompt, tag) if move.commit == previous]
+        arrivals = [move for move in tag_history(tx.conn, who.workspace_id, prompt, tag) if move.commit == previous]
         if any(move.passed_gate for move in arrivals):
             return Trouble(kind="tag_move", title="", detail="")
     return None

@@ -5,20 +5,19 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import clock
-from tiebreak.server.core.dependents import Dependents, Doomed
+from tiebreak.server import clock
+from tiebreak.server.access import Principal
+from tiebreak.server.dependents import DeletionTarget, Dependents
 from tiebreak.server.monitoring.watches import settings_of
-from tiebreak.server.policies.store import StoredPolicy, list_policies
-from tiebreak.server.policies.traffic import live_projects
-from tiebreak.server.prompts.moves import list_tags
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.policies import StoredPolicy, list_policies, live_projects
+from tiebreak.server.prompts import list_tags
+from tiebreak.server.traces import run_store
 
 _RECENT = timedelta(days=30)
 
 
-def find(conn: sa.Connection, who: Principal, doomed: Doomed) -> Iterator[Dependents]:
-    projects = [each for each in live_projects(conn, who.workspace_id) if each.id == doomed.id]
+def find(conn: sa.Connection, who: Principal, target: DeletionTarget) -> Iterator[Dependents]:
+    projects = [each for each in live_projects(conn, who.workspace_id) if each.id == target.id]
     store = run_store(conn, who.workspace_id)
 
     def has_traffic(stored: StoredPolicy) -> bool:

@@ -11,21 +11,26 @@ from msgspec import Struct
 from tiebreak.gate.findings import command
 from tiebreak.gate.policy import Watch as Settings
 from tiebreak.gate.statistics import cusum
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal, Role
-from tiebreak.server.core import clock, jobs
-from tiebreak.server.core.database import Transaction
+from tiebreak.server import clock, jobs
+from tiebreak.server.access import Principal, Role, record_audit
+from tiebreak.server.db.database import Transaction
 from tiebreak.server.monitoring import incidents, signals
 from tiebreak.server.monitoring.incidents import Trouble
 from tiebreak.server.monitoring.signals import Question, Signal, Traffic
 from tiebreak.server.monitoring.tables import watches
-from tiebreak.server.policies import history
-from tiebreak.server.policies.history import WATCH_ACTOR, held_by, show
-from tiebreak.server.policies.store import PolicyStored, StoredPolicy, lock_policy
-from tiebreak.server.prompts.commits import Commits
-from tiebreak.server.releases.events import ReleaseMoved
-from tiebreak.server.releases.rollback import reachable, rollback, stop_canary
-from tiebreak.server.traces.projects import find_project
+from tiebreak.server.policies import (
+    WATCH_ACTOR,
+    PolicyStored,
+    ReleaseMove,
+    StoredPolicy,
+    commits_held_by,
+    format_commits,
+    list_moves,
+    lock_policy,
+)
+from tiebreak.server.prompts import Commits
+from tiebreak.server.releases import ReleaseMoved, roll_back, rollback_targets, stop_canary
+from tiebreak.server.traces import find_project
 from tiebreak.templates.references import CANARY
 
 WATCH_JOB = "monitoring.watch"
@@ -65,7 +70,7 @@ class Watch(Struct, frozen=True, kw_only=True):
             | {name: getattr(each, name) for name in _SHOWN_OF_SIGNALS}
             for each in self.signals
         ]
-        labels = {"label": show(self.commits), "baseline_label": show(self.baseline)}
+        labels = {"label": format_commits(self.commits), "baseline_label": format_commits(self.baseline)}
         return own | labels | {"ends_at": self.ends_at(stored), "signals": tested}
 
 
@@ -97,7 +102,7 @@ def release_moved(tx: Transaction, event: ReleaseMoved) -> None:
         _end(tx, watch, _ending(move))
         incidents.resolve(tx, move.workspace_id, watch.cause, _ending(move))
     if move.kind == "promote":
-        baseline = held_by(tx.conn, stored, stored.policy.tags[-1])
+        baseline = commits_held_by(tx.conn, stored, stored.policy.tags[-1])
         place = {"workspace_id": move.workspace_id, "release": move.release, "tag": move.tag}
         sides = {"commits": move.commits, "baseline": baseline, "user_id": event.who.user_id}
         tx.conn.execute(watches.insert().values(**place, **sides, signals=[], started_at=move.created_at))
@@ -126,7 +131,10 @@ def check_release(job: jobs.Job) -> None:
 
 
 def _check(tx: Transaction, stored: StoredPolicy, watch: Watch) -> None:
-    if watch.tag not in (CANARY, *stored.policy.tags[-1:]) or held_by(tx.conn, stored, watch.tag) != watch.commits:
+    if (
+        watch.tag not in (CANARY, *stored.policy.tags[-1:])
+        or commits_held_by(tx.conn, stored, watch.tag) != watch.commits
+    ):
         _end(tx, watch, "The policy no longer gates these commits under this tag.")
         return
     was_alarm = {(each.question, each.is_like_for_like) for each in watch.signals if each.is_alarm}
@@ -179,8 +187,12 @@ def _is_meant_to_roll_back(settings: Settings, signal: Signal) -> bool:
 def _obstacle(conn: sa.Connection, stored: StoredPolicy, watch: Watch) -> str | None:
     if watch.tag == CANARY:
         return None
-    moves = history.list_moves(conn, watch.workspace_id, release=watch.release, tag=watch.tag)
-    return None if watch.baseline in reachable(conn, moves, stored) else f"it cannot go back to {show(watch.baseline)}"
+    moves = list_moves(conn, watch.workspace_id, release=watch.release, tag=watch.tag)
+    return (
+        None
+        if watch.baseline in rollback_targets(conn, moves, stored)
+        else f"it cannot go back to {format_commits(watch.baseline)}"
+    )
 
 
 def _report(
@@ -191,9 +203,10 @@ def _report(
     action = "It was rolled back automatically." if withdraws else f"To withdraw it, run `{undo}`."
     held_back = [f"It was not rolled back: {obstacle}."] if obstacle else []
     names = ", ".join(dict.fromkeys(each.name for each in alarms))
+    new, old = format_commits(watch.commits), format_commits(watch.baseline)
     trouble = Trouble(
         kind="watch",
-        title=f"{watch.release}:{watch.tag} {show(watch.commits)} is worse than {show(watch.baseline)} on {names}",
+        title=f"{watch.release}:{watch.tag} {new} is worse than {old} on {names}",
         detail=" ".join([*(f"{each.name}: {each.summary}." for each in alarms), *held_back, action]),
         release=watch.release,
         prompt=alarms[0].question.prompt,
@@ -209,21 +222,21 @@ def _withdraw(tx: Transaction, stored: StoredPolicy, watch: Watch, alarm: Signal
         f"{alarm.name}: {alarm.summary}",
     )
     grounds = {"policy_version": stored.version, "incident": incident.id, "signal": alarm}
-    audit.record(tx, who, "watch.rollback", f"{watch.release}:{watch.tag}", commits=watch.commits, **grounds)
+    record_audit(tx, who, "watch.rollback", f"{watch.release}:{watch.tag}", commits=watch.commits, **grounds)
     if watch.tag == CANARY:
         stop_canary(tx, who, watch.release, reason)
     else:
         to = ",".join(f"{prompt}:{commit}" for prompt, commit in watch.baseline.items())
-        rollback(tx, who, watch.release, to, watch.tag, reason)
+        roll_back(tx, who, watch.release, to, watch.tag, reason)
 
 
-def _ending(move: history.ReleaseMove) -> str:
+def _ending(move: ReleaseMove) -> str:
     if move.kind == "promote":
-        return f"{move.tag} moved on to {show(move.commits)}."
+        return f"{move.tag} moved on to {format_commits(move.commits)}."
     if move.kind == "stop":
         return move.reason or "The canary ended."
     by = f"the {WATCH_ACTOR}" if move.actor == WATCH_ACTOR else move.actor
-    return f"Withdrawn by {by}." if move.tag == CANARY else f"Rolled back to {show(move.commits)} by {by}."
+    return f"Withdrawn by {by}." if move.tag == CANARY else f"Rolled back to {format_commits(move.commits)} by {by}."
 
 
 def _conclusion(tested: list[Signal]) -> str:

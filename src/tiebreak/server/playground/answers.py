@@ -14,15 +14,15 @@ from msgspec import Meta, Struct
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.messages import PLAYGROUND_PROJECT
 from tiebreak.llm.completion import Completion
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.comparisons.server_runs.priced_models import priced_model
-from tiebreak.server.core import clock
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.datasets.examples import example_not_found, find_examples
+from tiebreak.server import clock
+from tiebreak.server.access import Principal
+from tiebreak.server.comparisons import priced_model
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import example_not_found, find_examples
+from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.playground import held_out_examples
 from tiebreak.server.playground.drafts import PromptDraft, read_json, template_of
-from tiebreak.server.traces.ingest.storing import prepare_runs, store_all_runs
+from tiebreak.server.traces import prepare_runs, store_all_runs
 from tiebreak.templates import Template
 from tiebreak.templates.models import CONNECTION_KEY
 

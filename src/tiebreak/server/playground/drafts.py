@@ -6,13 +6,12 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from tiebreak import jsoncodec
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.bodies import parse_json
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Invalid
-from tiebreak.server.core.web.values import pretty
-from tiebreak.server.prompts import commits, repos
-from tiebreak.server.prompts.commits import Commit
+from tiebreak.server.access import Principal
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Invalid
+from tiebreak.server.http.bodies import parse_json
+from tiebreak.server.prompts import Commit, create_commit, create_repo, find_commit, find_repo, lock_prompt
+from tiebreak.server.web.values import pretty
 from tiebreak.templates import Message, ModelSettings, Placeholder, Template, TemplateError, read_manifest
 from tiebreak.templates.manifests import checked_manifest
 from tiebreak.templates.messages import plain_message
@@ -165,9 +164,9 @@ def commit(
     tx: Transaction, who: Principal, prompt: str, template: Template, message: str, parent: str | None
 ) -> tuple[Commit, bool]:
     """`parent` is the newest commit that the author knows of, or `latest` for any. No tag moves."""
-    repos.lock(tx, who.workspace_id, prompt)
-    repo = repos.find_repo(tx.conn, who.workspace_id, prompt) or repos.create_repo(tx, who, prompt)
-    head = commits.find_commit(tx.conn, who.workspace_id, prompt, repo.head) if repo.head else None
+    lock_prompt(tx, who.workspace_id, prompt)
+    repo = find_repo(tx.conn, who.workspace_id, prompt) or create_repo(tx, who, prompt)
+    head = find_commit(tx.conn, who.workspace_id, prompt, repo.head) if repo.head else None
     if head and _holds(head, template):
         return head, False
     if head and parent not in (LATEST, head.hash):
@@ -178,7 +177,7 @@ def commit(
         manifest = checked_manifest(template)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise Invalid(f"A message's parts or tool calls are malformed ({error!r}).") from None
-    return commits.create_commit(tx, who, prompt, manifest, message)
+    return create_commit(tx, who, prompt, manifest, message)
 
 
 def _holds(commit: Commit, template: Template) -> bool:

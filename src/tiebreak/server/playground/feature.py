@@ -1,7 +1,7 @@
-from tiebreak.server.access.roles import Permission
-from tiebreak.server.core.context import Feature
-from tiebreak.server.core.web.registry import Nav, Pages
+from tiebreak.server.access import Permission
+from tiebreak.server.feature import Feature
 from tiebreak.server.playground import pages, routes
+from tiebreak.server.web.registry import Nav, Pages
 
 FEATURE = Feature(
     routers=[routes.router],

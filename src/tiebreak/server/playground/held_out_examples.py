@@ -5,22 +5,21 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.errors import Forbidden
-from tiebreak.server.datasets.examples import Example, last_revisions, revisions
-from tiebreak.server.policies.held_out import in_workspace
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.datasets import StoredExample, last_revisions, revisions
+from tiebreak.server.errors import Forbidden
+from tiebreak.server.policies import held_out_splits
+from tiebreak.server.traces import Run, RunQuery, run_store
 
 
 def splits(conn: sa.Connection, workspace_id: UUID) -> set[str]:
     """Return the held-out splits as the workspace's examples spell them."""
-    hidden = in_workspace(conn, workspace_id)
+    hidden = held_out_splits(conn, workspace_id)
     combinations = conn.scalars(sa.select(revisions.splits).where(revisions.workspace_id == workspace_id).distinct())
     return {split for each in combinations for split in each if split in hidden}
 
 
-def refuse_examples(conn: sa.Connection, workspace_id: UUID, examples: list[Example]) -> None:
-    if in_workspace(conn, workspace_id).hold(split for each in examples for split in each.splits):
+def refuse_examples(conn: sa.Connection, workspace_id: UUID, examples: list[StoredExample]) -> None:
+    if held_out_splits(conn, workspace_id).hold(split for each in examples for split in each.splits):
         raise Forbidden("Held-out examples cannot be used in the playground.")
 
 

@@ -7,18 +7,16 @@ import sqlalchemy as sa
 from fastapi import Response
 from msgspec import to_builtins
 
-from tiebreak.server.access.pages import EditorPage, Page
-from tiebreak.server.core.errors import Forbidden, Invalid
-from tiebreak.server.core.web.registry import page_router
-from tiebreak.server.datasets.catalog import list_datasets
-from tiebreak.server.models import connections
-from tiebreak.server.models.calling import serving
+from tiebreak.server.access import EditorPage, Page
+from tiebreak.server.datasets import list_datasets
+from tiebreak.server.errors import Forbidden, Invalid
+from tiebreak.server.models import ModelConnection, connections_for_model, list_connections
 from tiebreak.server.playground import answers, held_out_examples
 from tiebreak.server.playground.drafts import DraftMessage, PromptDraft, draft_of
 from tiebreak.server.playground.traced_calls import template_of_run
-from tiebreak.server.prompts import commits, repos
-from tiebreak.server.traces.runs import Run
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.prompts import list_repos, read_repo, resolve_commit
+from tiebreak.server.traces import Run, run_store
+from tiebreak.server.web.registry import page_router
 from tiebreak.templates import read_manifest
 from tiebreak.templates.models import CONNECTION_KEY
 from tiebreak.templates.references import SHORT_HASH, split_reference
@@ -31,12 +29,12 @@ def playground(page: EditorPage, run: UUID | None = None) -> Response:
     """`prompt` may be given twice, for two variants."""
     workspace_id = page.who.workspace_id
     with page.server.db.read() as conn:
-        choices = _connection_choices(connections.find_all(conn, workspace_id))
+        choices = _connection_choices(list_connections(conn, workspace_id))
         variants = [_from_run(conn, page, run)] if run else []
         variants += [
             _from_commit(conn, workspace_id, each) for each in page.query.getlist("prompt")[: 2 - len(variants)]
         ]
-        prompts = [repo.name for repo in repos.list_repos(conn, workspace_id)]
+        prompts = [repo.name for repo in list_repos(conn, workspace_id)]
         datasets = list_datasets(conn, workspace_id)
     blank = PromptDraft([DraftMessage("system", "You are a helpful assistant."), DraftMessage("user", "{question}")])
     variants = variants or [{"draft": blank, "label": "New prompt", "with_model": True}]
@@ -46,13 +44,13 @@ def playground(page: EditorPage, run: UUID | None = None) -> Response:
     return page.render("playground/playground.html", state=state, prompts=prompts, datasets=datasets)
 
 
-def _connection_choices(stored: list[connections.Connection]) -> list[dict[str, Any]]:
+def _connection_choices(stored: list[ModelConnection]) -> list[dict[str, Any]]:
     """Each connection as a commit would name it: with no URL, if that already leads to it."""
     return [
         {
             "name": each.name,
             "provider": each.provider,
-            "base_url": "" if serving(stored, each.provider, None) == [each] else each.base_url,
+            "base_url": "" if connections_for_model(stored, each.provider, None) == [each] else each.base_url,
             "url": each.base_url,
             "models": each.models,
         }
@@ -74,14 +72,14 @@ def _connect(variant: dict[str, Any], choices: list[dict[str, Any]]) -> None:
 
 
 def _from_commit(conn: sa.Connection, workspace_id: UUID, reference: str) -> dict[str, Any]:
-    commit = commits.resolve(conn, workspace_id, *split_reference(reference))
+    commit = resolve_commit(conn, workspace_id, *split_reference(reference))
     template = read_manifest(commit.manifest)
     return {
         "draft": draft_of(template),
         "label": f"{commit.prompt}:{commit.hash[:SHORT_HASH]}",
         "prompt": commit.prompt,
         "commit": commit.hash,
-        "head": repos.read_repo(conn, workspace_id, commit.prompt).head,
+        "head": read_repo(conn, workspace_id, commit.prompt).head,
         "with_model": template.model is not None,
     }
 

@@ -10,19 +10,17 @@ from fastapi.responses import StreamingResponse
 from msgspec import Meta, Struct
 
 from tiebreak import jsoncodec
-from tiebreak.server.access.callers import Editor
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.core.structs import body_of, documented
-from tiebreak.server.core.web import formats
-from tiebreak.server.core.web.values import pretty
-from tiebreak.server.datasets.examples import examples_at, split_sizes
-from tiebreak.server.datasets.versions import resolve_version
+from tiebreak.server.access import Editor
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.datasets import examples_at, resolve_version, split_sizes
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.router import JsonReply, api_router, body_of
 from tiebreak.server.playground import answers, drafts, held_out_examples
 from tiebreak.server.playground.answers import MOST_ROWS, PlaygroundRequest
 from tiebreak.server.playground.drafts import PromptDraft
-from tiebreak.server.policies import held_out
+from tiebreak.server.policies import examples_not_held_out
+from tiebreak.server.web import formats
+from tiebreak.server.web.values import pretty
 from tiebreak.templates import Placeholder
 from tiebreak.templates.references import check_name
 
@@ -40,7 +38,7 @@ class DraftCommit(Struct, forbid_unknown_fields=True):
     with_model: bool = True
 
 
-@router.post("/playground/variables", openapi_extra=documented(PromptDraft))
+@router.post("/playground/variables")
 def read_variables(who: Editor, draft: Annotated[PromptDraft, body_of(PromptDraft)]) -> Response:
     """A draft that is being typed is often invalid, so its `problem` comes with status 200."""
     try:
@@ -62,7 +60,7 @@ def list_examples(
     """The first examples that are not held out, with their values as text to show."""
     with server.db.read() as conn:
         pinned = resolve_version(conn, who.workspace_id, dataset)
-        ids = list(held_out.examples_not_held_out(conn, who.workspace_id, pinned, split))
+        ids = list(examples_not_held_out(conn, who.workspace_id, pinned, split))
         found = examples_at(conn, pinned.dataset_id, pinned.as_of, ids[:limit]) if ids else []
         splits = split_sizes(conn, pinned.dataset_id, pinned.as_of).keys() - held_out_examples.splits(
             conn, who.workspace_id
@@ -76,7 +74,7 @@ def _shown(values: dict[str, Any]) -> list[tuple[str, str]]:
     return [(name, text[:_LONGEST_SHOWN] + "…" * (len(text) > _LONGEST_SHOWN)) for name, text in texts]
 
 
-@router.post("/playground/answers", openapi_extra=documented(PlaygroundRequest))
+@router.post("/playground/answers")
 def stream_answers(
     server: CurrentServer, who: Editor, request: Annotated[PlaygroundRequest, body_of(PlaygroundRequest)]
 ) -> Response:
@@ -100,7 +98,7 @@ def _figures(event: answers.Event) -> dict[str, str]:
     return {"figures": " · ".join(figures)} if figures else {}
 
 
-@router.post("/playground/commits", openapi_extra=documented(DraftCommit))
+@router.post("/playground/commits")
 def commit_draft(server: CurrentServer, who: Editor, new: Annotated[DraftCommit, body_of(DraftCommit)]) -> Response:
     template = drafts.template_to_commit(new.draft, new.with_model)
     with server.db.write() as tx:

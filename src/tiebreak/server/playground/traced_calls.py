@@ -3,9 +3,9 @@
 from typing import Any
 
 from tiebreak.llm.spec import PROVIDERS
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.datasets.chat_formats import openai_messages, openai_tools, take_conversation
-from tiebreak.server.traces.runs import Run
+from tiebreak.server.datasets import openai_messages, openai_tools, take_conversation
+from tiebreak.server.errors import Invalid
+from tiebreak.server.traces import Run
 from tiebreak.templates import Message, ModelSettings, Template, TemplateError
 from tiebreak.templates.models import OPENAI_PARAMETERS
 

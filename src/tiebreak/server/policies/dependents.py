@@ -5,21 +5,21 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.dependents import Dependents, Doomed
-from tiebreak.server.core.errors import ApiError
-from tiebreak.server.datasets.versions import resolve_version
+from tiebreak.server.access import Principal
+from tiebreak.server.datasets import resolve_version
+from tiebreak.server.dependents import DeletionTarget, Dependents
+from tiebreak.server.errors import ApiError
 from tiebreak.server.policies.store import StoredPolicy, list_policies
-from tiebreak.server.traces.projects import list_projects
+from tiebreak.server.traces import list_projects
 
 
-def find(conn: sa.Connection, who: Principal, doomed: Doomed) -> Iterator[Dependents]:
+def find(conn: sa.Connection, who: Principal, target: DeletionTarget) -> Iterator[Dependents]:
     stored = list_policies(conn, who.workspace_id)
-    if doomed.kind == "dataset":
-        testing = [each.release for each in stored if _dataset_of(conn, each) == doomed.id]
+    if target.kind == "dataset":
+        testing = [each.release for each in stored if _dataset_of(conn, each) == target.id]
         yield Dependents("Policies that test releases on it", testing, forbids=True)
-    elif doomed.kind == "project":
-        for project in list_projects(conn, who.workspace_id, ids=[doomed.id]):
+    elif target.kind == "project":
+        for project in list_projects(conn, who.workspace_id, ids=[target.id]):
             watching = [
                 each.release for each in stored if (watch := each.policy.watch) and watch.project == project.name
             ]

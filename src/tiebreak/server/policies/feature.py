@@ -1,4 +1,4 @@
-from tiebreak.server.core.context import Feature
-from tiebreak.server.policies import routes
+from tiebreak.server.feature import Feature
+from tiebreak.server.policies import dependents, routes
 
-FEATURE = Feature(routers=[routes.router])
+FEATURE = Feature(routers=[routes.router], dependents=[dependents.find])

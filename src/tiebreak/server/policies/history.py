@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from tiebreak.server.policies.store import StoredPolicy
 from tiebreak.server.policies.tables import release_moves
-from tiebreak.server.prompts import moves
-from tiebreak.server.prompts.commits import Commits
+from tiebreak.server.prompts import Commits, find_tag, last_move
 from tiebreak.templates.references import CANARY, SHORT_HASH
 
 MoveKind = Literal["adopt", "promote", "rollback", "restore", "pause", "stop"]
@@ -42,8 +41,8 @@ class ReleaseMove:
     created_at: datetime
 
 
-def held_by(conn: sa.Connection, stored: StoredPolicy, tag: str) -> Commits:
-    found = (moves.find_tag(conn, stored.workspace_id, prompt, tag) for prompt in stored.policy.prompts)
+def commits_held_by(conn: sa.Connection, stored: StoredPolicy, tag: str) -> Commits:
+    found = (find_tag(conn, stored.workspace_id, prompt, tag) for prompt in stored.policy.prompts)
     return {each.prompt: each.commit for each in found if each}
 
 
@@ -53,7 +52,7 @@ def baseline_moves(conn: sa.Connection, stored: StoredPolicy) -> dict[str, int]:
 
 
 def move_numbers(conn: sa.Connection, stored: StoredPolicy, tag: str) -> dict[str, int]:
-    last = {name: moves.last_move(conn, stored.workspace_id, name, tag) for name in stored.policy.prompts}
+    last = {name: last_move(conn, stored.workspace_id, name, tag) for name in stored.policy.prompts}
     return {name: move.number if move else 0 for name, move in last.items()}
 
 
@@ -73,7 +72,7 @@ def describe_rollback(rollback: ReleaseMove) -> str:
     return "withdrawn its canary" if rollback.tag == CANARY else f"rolled it back from {rollback.tag}"
 
 
-def show(commits: Commits) -> str:
+def format_commits(commits: Commits) -> str:
     """Return the commits as `promote` and `--candidate` take them."""
     if len(commits) == 1:
         return next(iter(commits.values()))[:SHORT_HASH]
@@ -83,6 +82,6 @@ def show(commits: Commits) -> str:
 def next_tag(conn: sa.Connection, stored: StoredPolicy, commits: Commits) -> str:
     """Return the first tag that does not hold the commits yet, or the last tag once that does."""
     *earlier, last = stored.policy.tags
-    if held_by(conn, stored, last) == commits:
+    if commits_held_by(conn, stored, last) == commits:
         return last
-    return next((tag for tag in earlier if held_by(conn, stored, tag) != commits), last)
+    return next((tag for tag in earlier if commits_held_by(conn, stored, tag) != commits), last)

@@ -4,10 +4,9 @@ from fastapi import Response
 
 from tiebreak.gate.policy import Policy
 from tiebreak.gate.policy_text import describe_difference
-from tiebreak.server.access.callers import Owner, Reader
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.core.structs import body_of, documented
+from tiebreak.server.access import Owner, Reader
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.http.router import JsonReply, api_router, body_of
 from tiebreak.server.policies import store
 
 router = api_router("policies")
@@ -26,7 +25,7 @@ def list_policy_versions(server: CurrentServer, who: Reader, release: str) -> Re
         return JsonReply(store.policy_history(conn, who.workspace_id, release))
 
 
-@router.put("/policies/{release}", openapi_extra=documented(Policy))
+@router.put("/policies/{release}")
 def store_policy(
     server: CurrentServer, who: Owner, release: str, policy: Annotated[Policy, body_of(Policy)]
 ) -> Response:

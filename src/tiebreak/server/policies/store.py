@@ -11,12 +11,11 @@ import sqlalchemy as sa
 from tiebreak.errors import did_you_mean
 from tiebreak.gate.policy import Policy, check_release_name
 from tiebreak.gate.policy_text import describe_difference
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, NotFound
+from tiebreak.server.access import Permission, Principal, record_audit
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, NotFound
 from tiebreak.server.policies.tables import gated_prompts, policy_versions
-from tiebreak.server.prompts.screening import screen_policy
+from tiebreak.server.prompts import screen_policy
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ def store_policy(
     }
     stored = _read(tx.conn.execute(policy_versions.insert().values(row).returning(policy_versions)).one())
     difference = describe_difference(previous.policy, policy) if previous else None
-    audit.record(tx, who, "policy.store", release, version=version, difference=difference)
+    record_audit(tx, who, "policy.store", release, version=version, difference=difference)
     tx.emit(PolicyStored(who, stored, previous))
     return stored, previous
 

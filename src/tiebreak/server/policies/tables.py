@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import Id, Json, Serial, Text, created_column, schema, workspace_column
+from tiebreak.server.db.columns import Id, Json, Serial, Text, created_column, schema, workspace_column
 
 policy_versions = sa.Table(
     "policy_versions",

@@ -10,15 +10,12 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.messages import QUOTING_PROJECTS
-from tiebreak.server.access import restrictions
-from tiebreak.server.core import clock
-from tiebreak.server.policies.history import held_by
+from tiebreak.server import clock
+from tiebreak.server.access import restrictions_lifted
+from tiebreak.server.policies.history import commits_held_by
 from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.prompts import commits, moves
-from tiebreak.server.prompts.runtimes import connected_runtimes
-from tiebreak.server.traces.projects import Project, list_projects
-from tiebreak.server.traces.store import run_store
-from tiebreak.server.traces.store.records import ServedPrompt
+from tiebreak.server.prompts import connected_runtimes, find_tag, hashes_of, last_move
+from tiebreak.server.traces import Project, ServedPrompt, list_projects, run_store
 from tiebreak.templates.references import CANARY
 
 WINDOW = timedelta(hours=1)
@@ -27,7 +24,7 @@ _MOST_FAILED = 10_000
 
 
 @dataclass
-class Serving:
+class ServedCommit:
     prompt: str
     tag: str | None
     """None for traces that name no gated tag, as those of the stock SDK do not."""
@@ -43,7 +40,7 @@ class Serving:
 
 
 @dataclass(frozen=True)
-class Staging:
+class StagingProgress:
     """How far a tag's commit is from the traces that the next tag asks for."""
 
     tag: str
@@ -60,28 +57,28 @@ def live_projects(conn: sa.Connection, workspace_id: UUID) -> list[Project]:
     ]
 
 
-def served_commits(conn: sa.Connection, stored: StoredPolicy) -> list[Serving]:
+def served_commits(conn: sa.Connection, stored: StoredPolicy) -> list[ServedCommit]:
     projects = live_projects(conn, stored.workspace_id)
     return [each for prompt in stored.policy.prompts for each in _serving_of(conn, stored, projects, prompt)]
 
 
-def _serving_of(conn: sa.Connection, stored: StoredPolicy, projects: list[Project], prompt: str) -> list[Serving]:
+def _serving_of(conn: sa.Connection, stored: StoredPolicy, projects: list[Project], prompt: str) -> list[ServedCommit]:
     workspace_id, tags, earliest = stored.workspace_id, [*stored.policy.tags, CANARY], clock.now() - WINDOW
-    last = {tag: move for tag in tags if (move := moves.last_move(conn, workspace_id, prompt, tag))}
+    last = {tag: move for tag in tags if (move := last_move(conn, workspace_id, prompt, tag))}
     since: dict[str | None, datetime] = {tag: move.created_at for tag, move in last.items()}
     since[None] = since.get(stored.policy.tags[-1], earliest)
-    found: dict[tuple[str | None, str], Serving] = {}
+    found: dict[tuple[str | None, str], ServedCommit] = {}
 
-    def entry(tag: str | None, commit: str) -> Serving:
+    def entry(tag: str | None, commit: str) -> ServedCommit:
         current = any(move.commit == commit for name, move in last.items() if tag in (name, None))
-        return found.setdefault((tag, commit), Serving(prompt, tag, commit, current))
+        return found.setdefault((tag, commit), ServedCommit(prompt, tag, commit, current))
 
     for runtime in connected_runtimes(conn, workspace_id, prompt):
         if runtime.ref in stored.policy.tags:
             entry(runtime.ref, runtime.commit).runtimes += 1
         if runtime.canary:
             entry(CANARY, runtime.canary).runtimes += 1
-    hashes = commits.hashes_of(conn, workspace_id, prompt)
+    hashes = hashes_of(conn, workspace_id, prompt)
     seen = list(run_store(conn, workspace_id).prompt_uses(projects, prompt, hashes, tags, earliest, _MOST_RUNS))
     counted = Counter(each.commit for each in seen)
     oldest = {each.commit: each.at for each in sorted(seen, key=lambda each: each.at, reverse=True)}
@@ -93,26 +90,29 @@ def _serving_of(conn: sa.Connection, stored: StoredPolicy, projects: list[Projec
     return sorted(found.values(), key=lambda each: ([*tags, None].index(each.tag), not each.current, each.commit))
 
 
-def staging_progress(conn: sa.Connection, stored: StoredPolicy) -> list[Staging]:
+def staging_progress(conn: sa.Connection, stored: StoredPolicy) -> list[StagingProgress]:
     return [
         staged_traces(conn, stored, tag, next_tag)
         for tag, next_tag in pairwise(stored.policy.tags)
-        if stored.policy.staging_traces and held_by(conn, stored, tag) not in ({}, held_by(conn, stored, next_tag))
+        if stored.policy.staging_traces
+        and commits_held_by(conn, stored, tag) not in ({}, commits_held_by(conn, stored, next_tag))
     ]
 
 
-@restrictions.lifted()  # a count that the gate rests on must not depend on who asks
-def staged_traces(conn: sa.Connection, stored: StoredPolicy, tag: str, next_tag: str) -> Staging:
+@restrictions_lifted()  # a count that the gate rests on must not depend on who asks
+def staged_traces(conn: sa.Connection, stored: StoredPolicy, tag: str, next_tag: str) -> StagingProgress:
     """Count the traces of what the tag holds. A set stands where its furthest-off prompt does."""
-    asked, live = stored.policy.staging_traces, held_by(conn, stored, stored.policy.tags[-1])
+    asked, live = stored.policy.staging_traces, commits_held_by(conn, stored, stored.policy.tags[-1])
     projects, found = live_projects(conn, stored.workspace_id), []
     for prompt in stored.policy.prompts:
-        held = moves.find_tag(conn, stored.workspace_id, prompt, tag)
+        held = find_tag(conn, stored.workspace_id, prompt, tag)
         if held and held.commit != live.get(prompt):
             served = ServedPrompt(prompt, held.commit, tag)
             count = partial(run_store(conn, stored.workspace_id).count_served_traces, projects, served, held.created_at)
             # Given enough traffic, a commit that nearly always fails would reach any number of clean traces.
             failed = count(_MOST_FAILED, clean=False)
             needed = max(asked, failed + 1)
-            found.append(Staging(tag, next_tag, count(needed, clean=True), needed, failed))
-    return min(found, key=lambda each: each.traces - each.needed, default=Staging(tag, next_tag, asked, asked, 0))
+            found.append(StagingProgress(tag, next_tag, count(needed, clean=True), needed, failed))
+    return min(
+        found, key=lambda each: each.traces - each.needed, default=StagingProgress(tag, next_tag, asked, asked, 0)
+    )

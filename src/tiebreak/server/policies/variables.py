@@ -6,10 +6,9 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from tiebreak.errors import TiebreakError
-from tiebreak.server.policies.history import held_by
+from tiebreak.server.policies.history import commits_held_by
 from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.prompts.commits import Commits, find_commit
-from tiebreak.server.prompts.runtimes import supplied_variables
+from tiebreak.server.prompts import Commits, find_commit, supplied_variables
 from tiebreak.templates import read_manifest
 from tiebreak.templates.references import SHORT_HASH
 
@@ -23,7 +22,7 @@ def unsupplied_variables(
 ) -> str | None:
     """Say which variable would go missing if one of the tags took these commits, going by connected runtimes."""
     for tag in tags:
-        held = held_by(conn, stored, tag)
+        held = commits_held_by(conn, stored, tag)
         for prompt, commit in commits.items():
             if (supplied := supplied_variables(conn, stored.workspace_id, prompt, tag)) is None:
                 continue

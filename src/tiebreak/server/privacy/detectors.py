@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Literal, get_args
 
-from tiebreak.server.core.regexes import linear
-from tiebreak.server.prompts.screening import KEY_PREFIXES, key_spans
+from tiebreak.server.prompts import KEY_PREFIXES, key_spans
+from tiebreak.server.regexes import linear
 
 Kind = Literal["key", "email", "card", "aadhaar", "ssn", "pan", "phone"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

@@ -14,25 +14,20 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import dig
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core import scrubbing
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.columns import unescape_text
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Database, Transaction
-from tiebreak.server.core.errors import Busy
-from tiebreak.server.core.http import Name
-from tiebreak.server.datasets.examples import homes_of
-from tiebreak.server.datasets.removal import delete_examples
-from tiebreak.server.evaluators import sent
-from tiebreak.server.evaluators.actions import RULE_MATCHED
-from tiebreak.server.monitoring import counting
+from tiebreak.server.access import Permission, Principal, record_audit
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import delete_examples, locate_examples
+from tiebreak.server.db import scrubbing
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.columns import unescape_text
+from tiebreak.server.db.database import Database, Transaction
+from tiebreak.server.errors import Busy
+from tiebreak.server.evaluators import RULE_MATCHED, deliveries_carrying, forget_deliveries, payload_names_any
+from tiebreak.server.http.router import Name
+from tiebreak.server.monitoring import catch_up
 from tiebreak.server.privacy import lessons, purging, settings, spellings, subjects
-from tiebreak.server.traces.ingest.rejections import delete_rejections, rejections_where
-from tiebreak.server.traces.packing import THREAD_KEYS
-from tiebreak.server.traces.projects import Project, list_projects
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.privacy.purging import scrub_later
+from tiebreak.server.traces import THREAD_KEYS, Project, delete_rejections, list_projects, rejections_where, run_store
 
 _AT_ONCE = 200
 _WAIT_FOR_COUNTING = 30  # seconds
@@ -90,7 +85,7 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
     if asked.dry_run:
         return counts | {"dry_run": True, "file_rewritten": False}
     with db.write() as tx:
-        audit.record(tx, who, "privacy.erase", "user" if asked.user else "thread", keys=keys, **counts)
+        record_audit(tx, who, "privacy.erase", "user" if asked.user else "thread", keys=keys, **counts)
         _remove_strays(tx, who.workspace_id, found)
         purging.unteach(tx, who, found.taught)
         if asked.thread and not asked.metadata_key:
@@ -107,11 +102,11 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
 
 def _scrub(db: Database, workspace_id: UUID) -> bool:
     """The rollups hold the traces' feedback keys until those have been counted out."""
-    if is_counted := counting.catch_up(db, workspace_id, _WAIT_FOR_COUNTING):
+    if is_counted := catch_up(db, workspace_id, _WAIT_FOR_COUNTING):
         with suppress(Busy):
             return scrubbing.scrub(db)
     with db.write() as tx:
-        scrubbing.scrub_later(tx, workspace_id, timedelta(minutes=0 if is_counted else 2))
+        scrub_later(tx, workspace_id, timedelta(minutes=0 if is_counted else 2))
     return False
 
 
@@ -123,13 +118,13 @@ def _erase_traces(tx: Transaction, who: Principal, project: Project, trace_ids: 
     run_ids, threads = [UUID(bytes=row.id) for row in members], {row.thread_id for row in members if row.thread_id}
     purging.blank_threads(tx, who.workspace_id, project.id, [unescape_text(each) for each in threads])
     purging.blank_traces(tx, who.workspace_id, purging.assessments_of(tx.conn, who.workspace_id, run_ids))
-    purging.remove_traces(tx, who, project, trace_ids)
+    purging.purge_traces(tx, who, project, trace_ids)
 
 
 def _remove_strays(tx: Transaction, workspace_id: UUID, found: _Findings) -> None:
     run_store(tx, workspace_id).delete_waiting_patches(found.waiting_patches)
     delete_rejections(tx, found.rejected)
-    sent.forget(tx, found.deliveries)
+    forget_deliveries(tx, found.deliveries)
 
 
 def _find(
@@ -149,8 +144,11 @@ def _find(
     found.taught = lessons.turns_of(conn, workspace_id, digests | lessons.marks_of([*quoting, *found.examples]))
     found.rejected = rejections_where(conn, workspace_id, _mentions(spelled, found.run_ids | trace_ids))
     ids = {*found.run_ids, *found.examples}
-    found.deliveries = sent.carrying(
-        conn, workspace_id, RULE_MATCHED, lambda payload: sent.names_any(payload, ids) or _carries_run(payload, digests)
+    found.deliveries = deliveries_carrying(
+        conn,
+        workspace_id,
+        RULE_MATCHED,
+        lambda payload: payload_names_any(payload, ids) or _carries_run(payload, digests),
     )
     return found
 
@@ -168,7 +166,7 @@ def _copies(
         fresh = fresh.union(*(history.made_from.get(each, ()) for each in run_ids)) - examples.keys()
         examples |= dict.fromkeys(sorted(fresh))
         by_dataset = defaultdict(list)
-        for example_id, (dataset_id, _) in homes_of(conn, workspace_id, fresh).items():
+        for example_id, (dataset_id, _) in locate_examples(conn, workspace_id, fresh).items():
             by_dataset[dataset_id].append(example_id)
         trace_ids = purging.assessments_of(conn, workspace_id, list(run_ids))
         for dataset_id, ids in by_dataset.items():
@@ -183,7 +181,7 @@ def _mentions(spelled: set[str], ids: set[UUID]) -> Callable[[bytes], bool]:
     """Return the test of whether JSON, which may be malformed, holds the value or one of these IDs."""
     forms = {form for text in spelled for form in (text.encode(errors="replace"), jsoncodec.dumps(text)[1:-1])}
     mention = re.compile(rb"(?<![\w.:-])(?:%b)(?![\w-])|: ?(?:%b)[,}]" % ((b"|".join(map(re.escape, forms)),) * 2))
-    return lambda text: bool(mention.search(text)) or sent.names_any(text, ids)
+    return lambda text: bool(mention.search(text)) or payload_names_any(text, ids)
 
 
 def _carries_run(payload: bytes, digests: set[int]) -> bool:

@@ -1,9 +1,8 @@
-from tiebreak.server.core import scrubbing
-from tiebreak.server.core.context import Feature
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging, ExamplesWriting
-from tiebreak.server.feedback.records import FeedbackSaved, FeedbackSaving
-from tiebreak.server.models.calling import CHECK_DESTINATION
+from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging, ExamplesWriting
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.feature import Feature
+from tiebreak.server.feedback import FeedbackSaved, FeedbackSaving
+from tiebreak.server.models import CHECK_DESTINATION
 from tiebreak.server.privacy import (
     lessons,
     masking,
@@ -16,10 +15,16 @@ from tiebreak.server.privacy import (
     spellings,
     subjects,
 )
-from tiebreak.server.reviews.teaching import JudgeTaught
-from tiebreak.server.traces.deletion import RetentionExtending, TracesDeleting
-from tiebreak.server.traces.masks import CHOOSE_MASK, MASK_FOR_REVIEW, SPELL_AS_STORED
-from tiebreak.server.traces.projects import ProjectDeleting
+from tiebreak.server.privacy.purging import SCRUB_JOB, scrub_in_job
+from tiebreak.server.reviews import JudgeTaught
+from tiebreak.server.traces import (
+    CHOOSE_MASK,
+    MASK_FOR_REVIEW,
+    SPELL_AS_STORED,
+    ProjectDeleting,
+    RetentionExtending,
+    TracesDeleting,
+)
 
 
 def _examples_writing(tx: Transaction, event: ExamplesWriting) -> None:
@@ -53,5 +58,5 @@ FEATURE = Feature(
         SPELL_AS_STORED.provided_by(spellings.for_filter),
         CHECK_DESTINATION.provided_by(providers.check_destination),
     ],
-    jobs={retention.SWEEP_JOB: retention.sweep, scrubbing.SCRUB_JOB: scrubbing.scrub_in_job},
+    jobs={retention.SWEEP_JOB: retention.sweep, SCRUB_JOB: scrub_in_job},
 )

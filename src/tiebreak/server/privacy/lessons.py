@@ -7,16 +7,15 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.delivery.tables import deliveries
-from tiebreak.server.evaluators import sent
+from tiebreak.server.access import Principal, record_audit
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.delivery.tables import deliveries
+from tiebreak.server.evaluators import forget_deliveries
 from tiebreak.server.privacy import subjects
 from tiebreak.server.privacy.tables import taught_turns
-from tiebreak.server.prompts import commits
-from tiebreak.server.reviews.teaching import JudgeTaught
+from tiebreak.server.prompts import Manifest, erase_from_commits
+from tiebreak.server.reviews import JudgeTaught
 from tiebreak.templates import Message, TemplateError, read_manifest
 from tiebreak.templates.manifests import write_manifest
 
@@ -45,21 +44,21 @@ def unteach(tx: Transaction, who: Principal, turns: set[str]) -> list[str]:
     """Return the commits that changed. Every prompt is searched, since a judge may have been edited or copied."""
     if not turns:
         return []
-    changed = commits.erase_from_commits(tx, who.workspace_id, lambda manifest: _without(manifest, turns))
+    changed = erase_from_commits(tx, who.workspace_id, lambda manifest: _without(manifest, turns))
     for commit in changed:
-        audit.record(tx, who, "prompt.erase_from_commit", commit.prompt, commit=commit.hash)
+        record_audit(tx, who, "prompt.erase_from_commit", commit.prompt, commit=commit.hash)
     hashes = [commit.hash for commit in changed]
     logged = sa.select(deliveries.c.id, deliveries.c.payload).filter_by(workspace_id=who.workspace_id)
     found = tx.conn.execute(logged.where(deliveries.c.link.contains("/prompts/")))
     quoting = [key for key, payload in found if "manifest" in payload and payload.get("commit_hash") in hashes]
-    sent.forget(tx, quoting)
+    forget_deliveries(tx, quoting)
     tx.conn.execute(
         taught_turns.delete().filter_by(workspace_id=who.workspace_id).where(taught_turns.c.turn.in_(turns))
     )
     return hashes
 
 
-def _without(manifest: commits.Manifest, turns: set[str]) -> commits.Manifest | None:
+def _without(manifest: Manifest, turns: set[str]) -> Manifest | None:
     """A worked example is the marked message and the reply to it."""
     try:
         template = read_manifest(manifest)

@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.regexes import linear
+from tiebreak.server.errors import Invalid
 from tiebreak.server.privacy.detectors import DETECTORS, KINDS, Detector, Kind, Span, possible_kinds
-from tiebreak.server.traces.writes import RunWrite
+from tiebreak.server.regexes import linear
+from tiebreak.server.traces import RunWrite
 
 _SHORTEST_NUMBER = 10**6
 _TAG_LETTERS = str.maketrans("0123456789", "ghijklmnop")  # so that a tag never looks like a number

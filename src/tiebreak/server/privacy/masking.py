@@ -6,17 +6,13 @@ from uuid import UUID
 import msgspec
 import sqlalchemy as sa
 
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.drafts import Draft
-from tiebreak.server.datasets.events import ExamplesWriting
-from tiebreak.server.datasets.examples import find_examples
-from tiebreak.server.feedback.records import FeedbackSaving
+from tiebreak.server.datasets import ExamplesWriting, ExampleWrite, find_examples
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.feedback import FeedbackSaving
 from tiebreak.server.privacy import settings
 from tiebreak.server.privacy.masker import Masker
-from tiebreak.server.traces.projects import Project, list_projects
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.traces import Project, Run, RunQuery, list_projects, run_store
 
 _EXAMPLE_FIELDS = ("inputs", "outputs", "metadata")
 _FEEDBACK_FIELDS = ("value", "comment", "correction", "extra")
@@ -37,7 +33,7 @@ def mask_examples(tx: Transaction, event: ExamplesWriting) -> None:
         mask_draft(masker, draft)
 
 
-def mask_draft(masker: Masker, draft: Draft) -> None:
+def mask_draft(masker: Masker, draft: ExampleWrite) -> None:
     for name in _EXAMPLE_FIELDS:
         setattr(draft, name, masker.value(getattr(draft, name)))
     files = draft.attachments.items()

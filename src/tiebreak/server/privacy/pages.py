@@ -6,14 +6,12 @@ from typing import Any
 from fastapi import Response
 
 from tiebreak import jsoncodec
-from tiebreak.server.access.pages import OwnerPage, Page
-from tiebreak.server.access.roles import Permission
-from tiebreak.server.core.web.registry import Pages, SettingsTab, page_router
-from tiebreak.server.datasets.drafts import Draft
-from tiebreak.server.datasets.examples import Example
+from tiebreak.server.access import OwnerPage, Page, Permission
+from tiebreak.server.datasets import ExampleWrite, StoredExample
 from tiebreak.server.privacy import masking, settings
 from tiebreak.server.privacy.detectors import KINDS
-from tiebreak.server.traces.projects import list_projects
+from tiebreak.server.traces import list_projects
+from tiebreak.server.web.registry import Pages, SettingsTab, page_router
 
 router = page_router()
 
@@ -39,14 +37,14 @@ def show_settings(page: OwnerPage) -> Response:
     )
 
 
-def _what_was_masked(page: Page, example: Example, **_: Any) -> str:
+def _what_was_masked(page: Page, example: StoredExample, **_: Any) -> str:
     with page.server.db.read() as conn:
         masker = settings.masker_for(conn, page.who.workspace_id)
     found = masker.placeholders_in(jsoncodec.dumps([example.inputs, example.outputs, example.metadata]).decode())
     return page.fragment("privacy/masked.html", found=found) if found and example.source_run_id else ""
 
 
-def _what_will_be_masked(page: Page, drafts: list[Draft]) -> str:
+def _what_will_be_masked(page: Page, drafts: list[ExampleWrite]) -> str:
     with page.server.db.read() as conn:
         if not settings.of_workspace(conn, page.who.workspace_id).mask_examples:
             return ""

@@ -5,8 +5,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.errors import Forbidden
-from tiebreak.server.models.connections import Connection
+from tiebreak.server.errors import Forbidden
+from tiebreak.server.models import ModelConnection
 from tiebreak.server.privacy import settings
 
 # A provider's name stands for its own service, not for every host that speaks its protocol.
@@ -17,7 +17,7 @@ _OWN_HOSTS = {
 }
 
 
-def check_destination(conn: sa.Connection, workspace_id: UUID, connection: Connection) -> None:
+def check_destination(conn: sa.Connection, workspace_id: UUID, connection: ModelConnection) -> None:
     allowed = settings.of_workspace(conn, workspace_id).allowed_providers
     host = urlsplit(connection.base_url).hostname or ""
     if allowed is not None and not any(_covers(entry.lower(), host) for entry in allowed):

@@ -9,40 +9,52 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.llm.reported_usage import dig
-from tiebreak.server.access import restrictions
-from tiebreak.server.access.roles import Principal, Role
-from tiebreak.server.comparisons.tables import assessments
-from tiebreak.server.core import bulk, scrubbing
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.columns import unescape_text
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.events import ExamplesPurging
-from tiebreak.server.evaluators import sent, tasks
-from tiebreak.server.evaluators.actor import SOURCE_TYPE
-from tiebreak.server.evaluators.tables import rule_tasks, rules
-from tiebreak.server.evidence.results import holes_quoting, runs_on_examples
-from tiebreak.server.evidence.tables import comparison_holes
-from tiebreak.server.feedback.tables import feedback
+from tiebreak.server import jobs
+from tiebreak.server.access import Principal, Role, restrictions_lifted
+from tiebreak.server.comparisons import assessments
+from tiebreak.server.datasets import ExamplesPurging
+from tiebreak.server.db import bulk, scrubbing
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.columns import unescape_text
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.evaluators import (
+    RULE_SOURCE_TYPE,
+    blank_rule_tasks,
+    deliveries_carrying,
+    forget_delivered_runs,
+    forget_deliveries,
+    payload_names_any,
+    rule_tasks,
+    rules_table,
+)
+from tiebreak.server.evidence import comparison_holes, holes_quoting, runs_on_examples
+from tiebreak.server.feedback import feedback
 from tiebreak.server.privacy import lessons, subjects
 from tiebreak.server.privacy.subjects import QUOTED_RUN_KEYS
 from tiebreak.server.privacy.tables import extended_runs
-from tiebreak.server.reviews.tables import items
-from tiebreak.server.traces import deletion
-from tiebreak.server.traces.projects import Project, ProjectDeleting, list_projects
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
-from tiebreak.server.webhooks.news import VERDICT
+from tiebreak.server.reviews import review_items
+from tiebreak.server.traces import (
+    Project,
+    ProjectDeleting,
+    RunQuery,
+    TracesDeleting,
+    list_projects,
+    remove_traces,
+    run_store,
+)
+from tiebreak.server.webhooks import VERDICT_NEWS
 
+SCRUB_JOB = "core.scrub"
 _SCRUB_DELAY = timedelta(seconds=3)  # so that a script deleting one example after another shares a scrub
 _NO_TEXT = dict.fromkeys(("comment", "correction", "value", "label", "extra", "source_metadata", "thread_id"))
 
 
-def remove_traces(
+def purge_traces(
     tx: Transaction, who: Principal, project: Project, trace_ids: Sequence[UUID], is_expiry: bool = False
 ) -> None:
     """Threads that this leaves empty lose their feedback and queue items too."""
     workspace_id = who.workspace_id
-    removed = deletion.remove_traces(tx, who, project, trace_ids, is_expiry)
+    removed = remove_traces(tx, who, project, trace_ids, is_expiry)
     for some in in_batches([*trace_ids, *(UUID(bytes=row.id) for row in removed)]):
         tx.conn.execute(
             extended_runs.delete().where(extended_runs.c.run_id.in_(some)).filter_by(workspace_id=workspace_id)
@@ -56,14 +68,14 @@ def forget_threads(tx: Transaction, workspace_id: UUID, project_id: UUID | None,
     if not threads:
         return
     where = {"workspace_id": workspace_id} | ({"project_id": project_id} if project_id else {})
-    for table in (feedback, items):
+    for table in (feedback, review_items):
         tx.conn.execute(table.delete().filter_by(**where, run_id=None).where(table.c.thread_id.in_(threads)))
-    its_rules = sa.select(rules.c.id).filter_by(workspace_id=workspace_id)
+    its_rules = sa.select(rules_table.c.id).filter_by(workspace_id=workspace_id)
     its_rules = its_rules.filter_by(source_id=project_id) if project_id else its_rules
     tx.conn.execute(rule_tasks.delete().where(rule_tasks.c.rule_id.in_(its_rules), rule_tasks.c.thread_id.in_(threads)))
 
 
-@restrictions.lifted()
+@restrictions_lifted()
 def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID]) -> None:
     """Take the content out of traces, of their feedback and of evaluators' traces of them. IDs and scores stay."""
     store = run_store(tx, workspace_id)
@@ -75,8 +87,8 @@ def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID
         trace_ids = assessments_of(tx.conn, workspace_id, run_ids)
         store.blank_runs(found)
         keys = [row.key for row in found]
-        sent.forget_runs(tx, workspace_id, RunQuery(keys=keys))
-        tasks.blank(tx, workspace_id, bulk.among(rule_tasks.c.run_key, keys))
+        forget_delivered_runs(tx, workspace_id, RunQuery(keys=keys))
+        blank_rule_tasks(tx, workspace_id, bulk.among(rule_tasks.c.run_key, keys))
         for some in in_batches(run_ids):
             theirs = feedback.update().where(feedback.c.run_id.in_(some)).filter_by(workspace_id=workspace_id)
             tx.conn.execute(theirs.values(_NO_TEXT))
@@ -85,16 +97,21 @@ def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID
 def blank_threads(tx: Transaction, workspace_id: UUID, project_id: UUID, threads: Collection[str]) -> None:
     """Take the text out of what evaluators made of whole threads, which may quote a turn that is being erased."""
     for some in in_batches(list(threads)):
-        place = {"workspace_id": workspace_id, "project_id": project_id, "run_id": None, "source_type": SOURCE_TYPE}
+        place = {
+            "workspace_id": workspace_id,
+            "project_id": project_id,
+            "run_id": None,
+            "source_type": RULE_SOURCE_TYPE,
+        }
         theirs = feedback.update().filter_by(**place).where(feedback.c.thread_id.in_(some))
         tx.conn.execute(theirs.values(comment=None, value=None, label=None))
-        its_rules = rule_tasks.c.rule_id.in_(sa.select(rules.c.id).filter_by(source_id=project_id))
-        tasks.blank(tx, workspace_id, its_rules & rule_tasks.c.thread_id.in_(some))
+        its_rules = rule_tasks.c.rule_id.in_(sa.select(rules_table.c.id).filter_by(source_id=project_id))
+        blank_rule_tasks(tx, workspace_id, its_rules & rule_tasks.c.thread_id.in_(some))
         turns = RunQuery(project_ids=[project_id], thread_ids=some, is_root=True)
         _blank_quotations(tx, workspace_id, turns, ["scored_run_id"])
 
 
-def traces_deleting(tx: Transaction, event: deletion.TracesDeleting) -> None:
+def traces_deleting(tx: Transaction, event: TracesDeleting) -> None:
     """Once a run has gone, nothing would tell an erasure whose the copies of it are. So they go with it."""
     workspace_id = event.who.workspace_id
     if _quoted_runs(tx.conn, workspace_id, limit=1):
@@ -146,7 +163,7 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
     _blank_verdicts(tx, workspace_id, event.dataset_id, ids)
     unteach(tx, event.who, lessons.turns_of(tx.conn, workspace_id, lessons.marks_of(ids)))
     subjects.forget_examples(tx, event.dataset_id, ids)
-    scrubbing.scrub_later(tx, workspace_id, _SCRUB_DELAY)
+    scrub_later(tx, workspace_id, _SCRUB_DELAY)
 
 
 def _blank_verdicts(tx: Transaction, workspace_id: UUID, dataset_id: UUID, example_ids: Sequence[UUID]) -> None:
@@ -159,7 +176,12 @@ def _blank_verdicts(tx: Transaction, workspace_id: UUID, dataset_id: UUID, examp
             outdated = {"revision": -1, "summary": {"verdict": summary["verdict"]}, "outcomes": []}
             tx.conn.execute(assessments.update().filter_by(comparison_id=key).values(outdated))
         if comparison_ids:
-            sent.forget(tx, sent.carrying(tx.conn, workspace_id, VERDICT, partial(sent.names_any, ids=comparison_ids)))
+            forget_deliveries(
+                tx,
+                deliveries_carrying(
+                    tx.conn, workspace_id, VERDICT_NEWS, partial(payload_names_any, ids=comparison_ids)
+                ),
+            )
 
 
 def unteach(tx: Transaction, who: Principal, turns: set[str]) -> None:
@@ -183,3 +205,12 @@ def _tracing_projects(conn: sa.Connection, workspace_id: UUID) -> list[int]:
 def _quoted_runs(conn: sa.Connection, workspace_id: UUID, limit: int | None = None) -> Sequence[str]:
     project_keys = _tracing_projects(conn, workspace_id)
     return run_store(conn, workspace_id).metadata_values(project_keys, QUOTED_RUN_KEYS, limit=limit)
+
+
+def scrub_later(tx: Transaction, workspace_id: UUID, delay: timedelta) -> None:
+    jobs.enqueue(tx, workspace_id, SCRUB_JOB, None, delay, lane=SCRUB_JOB)
+
+
+def scrub_in_job(job: jobs.Job) -> None:
+    job.gather(10_000)
+    scrubbing.scrub(job.db)

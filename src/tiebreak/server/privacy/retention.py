@@ -7,22 +7,26 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal, Role
-from tiebreak.server.core import bulk, clock, jobs
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.delivery.tables import deliveries
-from tiebreak.server.evaluators.actions import RULE_MATCHED
-from tiebreak.server.feedback.records import FeedbackSaved
+from tiebreak.server import clock, jobs
+from tiebreak.server.access import Principal, Role, record_audit
+from tiebreak.server.db import bulk
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.delivery.tables import deliveries
+from tiebreak.server.evaluators import RULE_MATCHED
+from tiebreak.server.feedback import FeedbackSaved
 from tiebreak.server.privacy import purging, settings
 from tiebreak.server.privacy.settings import Privacy, PrivacyChanged, ProjectPrivacy
 from tiebreak.server.privacy.tables import extended_runs
-from tiebreak.server.traces import deletion
-from tiebreak.server.traces.ingest.rejections import expire_rejections
-from tiebreak.server.traces.projects import Project, list_projects, lock_runs
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.traces import (
+    Project,
+    RetentionExtending,
+    RunQuery,
+    expire_rejections,
+    list_projects,
+    lock_runs,
+    run_store,
+)
 
 SWEEP_JOB = "privacy.expire"
 GRACE = timedelta(minutes=10)
@@ -36,7 +40,7 @@ def feedback_saved(tx: Transaction, event: FeedbackSaved) -> None:
     _extend(tx, event.who.workspace_id, extending)
 
 
-def retention_extending(tx: Transaction, event: deletion.RetentionExtending) -> None:
+def retention_extending(tx: Transaction, event: RetentionExtending) -> None:
     _extend(tx, event.workspace_id, event.run_ids)
 
 
@@ -80,12 +84,12 @@ def _expire_some(tx: Transaction, who: Principal, project: Project, chosen: Priv
     page = run_store(tx.conn, who.workspace_id).find_runs(query, RUNS_AT_ONCE, place.get("cursor"), with_bodies=False)
     expired = _expired(tx.conn, project, chosen, {run.trace_id for run in page.runs})
     if expired:
-        purging.remove_traces(tx, who, project, expired, is_expiry=True)
+        purging.purge_traces(tx, who, project, expired, is_expiry=True)
     removed = place.get("removed", 0) + len(expired)
     if page.next_cursor:
         return {"project": project.key, "cursor": page.next_cursor, "removed": removed}
     if removed:
-        audit.record(tx, who, "traces.expire", project.name, project_id=project.id, traces=removed)
+        record_audit(tx, who, "traces.expire", project.name, project_id=project.id, traces=removed)
     return {"project": project.key + 1}
 
 

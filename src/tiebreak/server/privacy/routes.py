@@ -6,13 +6,12 @@ from uuid import UUID
 from fastapi import Body, Response
 from pydantic import BaseModel
 
-from tiebreak.server.access.callers import Owner, Reader
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict
-from tiebreak.server.core.http import JsonObject, JsonReply, api_router
-from tiebreak.server.core.stale_edits import Seen, SeenState
+from tiebreak.server.access import Owner, Principal, Reader
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict
+from tiebreak.server.http.router import JsonObject, JsonReply, api_router
+from tiebreak.server.http.stale_edits import Seen, SeenState
 from tiebreak.server.privacy import erasure, settings
 
 router = api_router("privacy")

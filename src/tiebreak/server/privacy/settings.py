@@ -9,17 +9,16 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
 from tiebreak.gate.messages import RERUNS_PROJECT
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core import dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import Name
-from tiebreak.server.core.validation import validate
+from tiebreak.server.access import Permission, Principal, record_audit
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.router import Name
 from tiebreak.server.privacy.detectors import KINDS, Kind
 from tiebreak.server.privacy.masker import Masker, own_detector
 from tiebreak.server.privacy.tables import project_privacy, workspace_privacy
-from tiebreak.server.traces.projects import Project, ProjectDeleting, get_project
+from tiebreak.server.traces import Project, ProjectDeleting, get_project
+from tiebreak.server.validation import validate
 
 Days = Annotated[int, Field(ge=0, le=36_500, strict=True)]
 """0 keeps traces for ever."""
@@ -108,7 +107,7 @@ def change_workspace(tx: Transaction, who: Principal, changes: dict[str, Any]) -
     tx.conn.execute(workspace_privacy.update().filter_by(workspace_id=who.workspace_id), {"settings": new.model_dump()})
     # A pattern may spell out the very thing that it hides.
     shown = new.model_dump(include=set(changes)) | ({"patterns": list(new.patterns)} if "patterns" in changes else {})
-    audit.record(tx, who, "privacy.change", "workspace", **shown)
+    record_audit(tx, who, "privacy.change", "workspace", **shown)
     _changed(tx, who.workspace_id)
     return new
 
@@ -125,7 +124,7 @@ def change_project(tx: Transaction, who: Principal, project_id: UUID, changes: d
         workspace_id=who.workspace_id, project_id=project_id, **vars(new)
     )
     tx.conn.execute(row.on_conflict_do_update(index_elements=list(project_privacy.primary_key), set_=vars(new)))
-    audit.record(tx, who, "privacy.change", project.name, project_id=project_id, **changes)
+    record_audit(tx, who, "privacy.change", project.name, project_id=project_id, **changes)
     _changed(tx, who.workspace_id)
     return new
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from tiebreak.server.privacy import settings
 from tiebreak.server.privacy.masker import Masker
-from tiebreak.server.traces.store import RunStore, run_store
+from tiebreak.server.traces import RunStore, run_store
 
 _TAGGED = re.compile(r"\[[A-Z][A-Z0-9_]*:([a-p]{12})\]")
 _LONGEST_SEARCHED = 256

@@ -9,17 +9,13 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
-from tiebreak.server.access import restrictions
-from tiebreak.server.core import bulk, dialects
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.events import DatasetDeleting, ExamplesWriting
-from tiebreak.server.datasets.examples import bodies, last_revisions, revisions, with_bodies
+from tiebreak.server.access import restrictions_lifted
+from tiebreak.server.datasets import DatasetDeleting, ExamplesWriting, bodies, last_revisions, revisions, with_bodies
+from tiebreak.server.db import bulk, dialects
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.database import Transaction
 from tiebreak.server.privacy.tables import example_subjects
-from tiebreak.server.traces.labels import Label, label, labels_of
-from tiebreak.server.traces.packing import THREAD_KEYS
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.traces import THREAD_KEYS, Run, RunLabel, RunQuery, labels_of, make_label, run_store
 
 USER_KEYS = ("user_id", "userId", "user", "user.id", "enduser.id")
 QUOTED_RUN_KEYS = ("reference_run_id", "scored_run_id")
@@ -27,7 +23,7 @@ QUOTED_RUN_KEYS = ("reference_run_id", "scored_run_id")
 
 
 def digests_for(keys: Collection[str], values: Collection[str]) -> set[int]:
-    return {label(key, value).digest for key in keys for value in values}
+    return {make_label(key, value).digest for key in keys for value in values}
 
 
 def carries(metadata: dict[str, Any] | None, digests: set[int]) -> bool:
@@ -60,7 +56,7 @@ def search_examples(conn: sa.Connection, workspace_id: UUID, digests: set[int]) 
     return found
 
 
-def quoted_by(root: Run) -> set[UUID]:
+def sources_quoted_by(root: Run) -> set[UUID]:
     """Return the examples and runs whose text an experiment's, a playground's or an evaluator's trace took in."""
     quoted = set()
     named = (root.metadata.get(key) for key in (*QUOTED_RUN_KEYS, "reference_example_id"))
@@ -94,7 +90,7 @@ def origins_of(conn: sa.Connection, workspace_id: UUID, subject: UUID) -> tuple[
     return ids, set[int]().union(*_identities_behind(conn, workspace_id, ids).values())
 
 
-@restrictions.lifted()
+@restrictions_lifted()
 def _identities_behind(conn: sa.Connection, workspace_id: UUID, ids: set[UUID]) -> dict[UUID | None, set[int]]:
     """Return those of each run or example, with those of its trace's root and of whatever that quotes, in turn."""
     found: dict[UUID | None, set[int]] = defaultdict(set)
@@ -108,7 +104,7 @@ def _identities_behind(conn: sa.Connection, workspace_id: UUID, ids: set[UUID]) 
             for run in own:
                 root = roots.get(run.trace_id, run)
                 found[run.id] |= _identities(run.metadata) | _identities(root.metadata)
-                sources[run.id] = quoted_by(root)
+                sources[run.id] = sources_quoted_by(root)
             noted = sa.select(*example_subjects.c["example_id", "digest"]).filter_by(workspace_id=workspace_id)
             for example_id, digest in conn.execute(noted.where(example_subjects.c.example_id.in_(some))):
                 found[example_id].add(digest)
@@ -131,7 +127,7 @@ def forget_dataset(tx: Transaction, event: DatasetDeleting) -> None:
     tx.conn.execute(example_subjects.delete().filter_by(dataset_id=event.dataset_id))
 
 
-def _labels(metadata: dict[str, Any] | None) -> set[Label]:
+def _labels(metadata: dict[str, Any] | None) -> set[RunLabel]:
     return labels_of({"extra": {"metadata": metadata}})
 
 

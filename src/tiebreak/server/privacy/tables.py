@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import Id, Json, Text, schema, workspace_column
+from tiebreak.server.db.columns import Id, Json, Text, schema, workspace_column
 
 workspace_privacy = sa.Table(
     "workspace_privacy",

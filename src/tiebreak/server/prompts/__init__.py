@@ -1,0 +1,78 @@
+"""Prompts, their immutable commits, and the tags that point at them."""
+
+from tiebreak.server.prompts.commits import (
+    Commit,
+    Commits,
+    Manifest,
+    create_commit,
+    erase_from_commits,
+    find_commit,
+    hashes_of,
+    list_commits,
+    resolve_commit,
+)
+from tiebreak.server.prompts.events import (
+    GUARD_TAG_MOVE,
+    CommitCreated,
+    MoveReason,
+    Promotion,
+    PromptDeleting,
+    TagDeleting,
+    TagMoved,
+    TagMoving,
+)
+from tiebreak.server.prompts.feature import FEATURE
+from tiebreak.server.prompts.moves import Tag, TagMove, find_tag, last_move, list_tags, tag_history
+from tiebreak.server.prompts.pages import prompt_page_values
+from tiebreak.server.prompts.repos import create_repo, find_repo, list_repos, lock_prompt, read_repo
+from tiebreak.server.prompts.runtimes import connected_runtimes, supplied_variables
+from tiebreak.server.prompts.same_content import content_of, have_same_content
+from tiebreak.server.prompts.screening import KEY_PREFIXES, key_spans, screen_policy
+from tiebreak.server.prompts.tables import prompt_commits, prompts
+from tiebreak.server.prompts.tags import end_canary_tag, move_tag, pause_canary_tag, set_canary_tag
+
+__all__ = [
+    "FEATURE",
+    "GUARD_TAG_MOVE",
+    "KEY_PREFIXES",
+    "Commit",
+    "CommitCreated",
+    "Commits",
+    "Manifest",
+    "MoveReason",
+    "Promotion",
+    "PromptDeleting",
+    "Tag",
+    "TagDeleting",
+    "TagMove",
+    "TagMoved",
+    "TagMoving",
+    "connected_runtimes",
+    "content_of",
+    "create_commit",
+    "create_repo",
+    "end_canary_tag",
+    "erase_from_commits",
+    "find_commit",
+    "find_repo",
+    "find_tag",
+    "hashes_of",
+    "have_same_content",
+    "key_spans",
+    "last_move",
+    "list_commits",
+    "list_repos",
+    "list_tags",
+    "lock_prompt",
+    "move_tag",
+    "pause_canary_tag",
+    "prompt_commits",
+    "prompt_page_values",
+    "prompts",
+    "read_repo",
+    "resolve_commit",
+    "screen_policy",
+    "set_canary_tag",
+    "supplied_variables",
+    "tag_history",
+]

@@ -10,10 +10,10 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
-from tiebreak.server.access import restrictions
-from tiebreak.server.core import changes
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import NotFound
+from tiebreak.server.access import require_readable_prompt
+from tiebreak.server.context import Server
+from tiebreak.server.db import changes
+from tiebreak.server.errors import NotFound
 from tiebreak.server.prompts import commits, moves, repos
 from tiebreak.server.prompts.tables import prompt_commits, prompts
 from tiebreak.server.prompts.views import PromptView
@@ -85,7 +85,7 @@ class Catalog:
         return await self.commit(workspace_id, view, commit)
 
     async def commit(self, workspace_id: UUID, view: PromptView, commit: str) -> EncodedCommit:
-        restrictions.require_readable_prompt(view.stamp[0], view.name)
+        require_readable_prompt(view.stamp[0], view.name)
         key = (view.stamp[0], commit, self._erased_at)
         if key not in self._commits:
             async with self._turns[workspace_id]:
@@ -110,13 +110,13 @@ class Catalog:
                 if view is None or view.stamp != stamps[name]:
                     hashes = sa.select(prompt_commits.c.hash).filter_by(prompt_id=stamps[name][0])
                     in_order = list(conn.scalars(hashes.order_by(prompt_commits.c.number)))
-                    view = PromptView(name, stamps[name], in_order, moves.history(conn, workspace_id, name))
+                    view = PromptView(name, stamps[name], in_order, moves.tag_history(conn, workspace_id, name))
                 views[name] = view
         return Shelf(loaded_at, stamps, views)
 
     def _encode(self, workspace_id: UUID, name: str, commit_hash: str) -> EncodedCommit:
         with self._db.read() as conn:
-            commit = commits.resolve(conn, workspace_id, name, commit_hash)
+            commit = commits.resolve_commit(conn, workspace_id, name, commit_hash)
         about = {"commit_hash": commit.hash, "parent_commit_hash": commit.parent, "description": commit.message}
         whole, prompt = jsoncodec.dumps(about | {"manifest": commit.manifest, "examples": []}), None
         if (reduced := without_model(commit.manifest)) is not commit.manifest:

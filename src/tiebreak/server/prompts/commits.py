@@ -11,11 +11,10 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.errors import did_you_mean
-from tiebreak.server.access import restrictions
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import changes
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Invalid, NotFound
+from tiebreak.server.access import Principal, hidden_ids, require_readable_prompt
+from tiebreak.server.db import changes
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.prompts import moves, repos
 from tiebreak.server.prompts.events import CommitCreated
 from tiebreak.server.prompts.screening import screen
@@ -58,10 +57,10 @@ def find_commit(conn: sa.Connection, workspace_id: UUID, prompt: str, key: str |
     return Commit(*row) if row else None
 
 
-def resolve(conn: sa.Connection, workspace_id: UUID, prompt: str, ref: str) -> Commit:
+def resolve_commit(conn: sa.Connection, workspace_id: UUID, prompt: str, ref: str) -> Commit:
     """Return the commit that a tag, a hash, a hash's first eight or more characters, or `latest` means."""
     repo = repos.read_repo(conn, workspace_id, prompt)
-    restrictions.require_readable_prompt(repo.id, prompt)
+    require_readable_prompt(repo.id, prompt)
     if ref == LATEST:
         found = repo.head
     elif is_hash(ref):
@@ -95,8 +94,8 @@ def list_commits(
     conn: sa.Connection, workspace_id: UUID, prompt: str, offset: int = 0, limit: int = 100
 ) -> list[Commit]:
     """Newest first."""
-    if restrictions.hidden():
-        restrictions.require_readable_prompt(repos.read_repo(conn, workspace_id, prompt).id, prompt)
+    if hidden_ids():
+        require_readable_prompt(repos.read_repo(conn, workspace_id, prompt).id, prompt)
     query = _commits_of(workspace_id, prompt).order_by(prompt_commits.c.number.desc())
     return [Commit(*row) for row in conn.execute(query.offset(offset).limit(limit))]
 
@@ -120,11 +119,11 @@ def create_commit(
     """
     screen(manifest, message)
     workspace_id = who.workspace_id
-    repos.lock(tx, workspace_id, prompt)
+    repos.lock_prompt(tx, workspace_id, prompt)
     repo = repos.own_repo(tx.conn, who, prompt)
-    restrictions.require_readable_prompt(repo.id, prompt)
+    require_readable_prompt(repo.id, prompt)
     if parent and parent != LATEST:
-        parent = resolve(tx.conn, workspace_id, prompt, parent).hash
+        parent = resolve_commit(tx.conn, workspace_id, prompt, parent).hash
     parent = repo.head if parent == LATEST else parent or None
     new_hash = commit_hash(parent, manifest)
     if existing := find_commit(tx.conn, workspace_id, prompt, new_hash):
@@ -142,7 +141,7 @@ def create_commit(
     tx.conn.execute(prompt_commits.insert().values(**place, message=message, author=who.name, manifest=manifest))
     repos.mark_changed(tx, workspace_id, prompt, head=new_hash, commit_count=number)
     tx.emit(CommitCreated(who, prompt, new_hash, parent, skip_webhooks))
-    return resolve(tx.conn, workspace_id, prompt, LATEST), True
+    return resolve_commit(tx.conn, workspace_id, prompt, LATEST), True
 
 
 def erase_from_commits(

@@ -8,13 +8,13 @@ from uuid import UUID
 from pydantic import AfterValidator, Field
 
 from tiebreak.gate.statistics.units import without_spaces
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.hooks import Hook
+from tiebreak.server.access import Principal
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.hooks import Hook
 
 Kind = Literal["move", "promote", "rollback", "pause"]
 """Routes of this feature only ever pass `move`."""
-Reason = Annotated[
+MoveReason = Annotated[
     str | None,
     Field(max_length=2000),
     AfterValidator(lambda text: text.strip() if without_spaces(text or "") else None),

@@ -1,4 +1,4 @@
-from tiebreak.server.core.context import Feature
+from tiebreak.server.feature import Feature
 from tiebreak.server.prompts import pages, polling, routes
 
 FEATURE = Feature(routers=[routes.router, polling.router], pages=pages.PAGES)

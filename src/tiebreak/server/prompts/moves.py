@@ -12,7 +12,7 @@ from tiebreak.server.prompts.tables import tag_moves
 
 
 @dataclass(frozen=True)
-class Move:
+class TagMove:
     prompt: str
     tag: str
     number: int
@@ -32,19 +32,19 @@ class Move:
 
 
 @dataclass(frozen=True)
-class Tag(Move):
+class Tag(TagMove):
     """The move that put a tag where it is."""
 
     commit: str
 
 
-_MOVES = sa.select(*(tag_moves.c[field.name] for field in fields(Move)))
+_MOVES = sa.select(*(tag_moves.c[field.name] for field in fields(TagMove)))
 
 
-def last_move(conn: sa.Connection, workspace_id: UUID, prompt: str, tag: str) -> Move | None:
+def last_move(conn: sa.Connection, workspace_id: UUID, prompt: str, tag: str) -> TagMove | None:
     query = _MOVES.filter_by(workspace_id=workspace_id, prompt=prompt, tag=tag)
     row = conn.execute(query.order_by(tag_moves.c.number.desc()).limit(1)).first()
-    return Move(*row) if row else None
+    return TagMove(*row) if row else None
 
 
 def find_tag(conn: sa.Connection, workspace_id: UUID, prompt: str, tag: str) -> Tag | None:
@@ -63,7 +63,7 @@ def list_tags(conn: sa.Connection, workspace_id: UUID, prompts: Iterable[str] | 
     return [Tag(*row) for row in conn.execute(query.order_by(tag_moves.c.prompt, tag_moves.c.tag))]
 
 
-def history(conn: sa.Connection, workspace_id: UUID, prompt: str, tag: str | None = None) -> list[Move]:
+def tag_history(conn: sa.Connection, workspace_id: UUID, prompt: str, tag: str | None = None) -> list[TagMove]:
     """Return the moves of one tag, or of all the prompt's tags, oldest first."""
     query = _MOVES.filter_by(workspace_id=workspace_id, prompt=prompt).order_by(tag_moves.c.id)
-    return [Move(*row) for row in conn.execute(query if tag is None else query.filter_by(tag=tag))]
+    return [TagMove(*row) for row in conn.execute(query if tag is None else query.filter_by(tag=tag))]

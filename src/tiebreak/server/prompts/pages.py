@@ -12,23 +12,21 @@ from typing import Any
 import sqlalchemy as sa
 from fastapi import Response
 
-from tiebreak.server.access import restrictions
-from tiebreak.server.access.pages import Page, ReaderPage
-from tiebreak.server.access.roles import Permission
-from tiebreak.server.core.web.registry import Found, Nav, Pages, page_router
+from tiebreak.server.access import Page, Permission, ReaderPage, may_change_prompt
 from tiebreak.server.prompts import commits, moves, repos
 from tiebreak.server.prompts.pages_outline import changes_between, outline
+from tiebreak.server.web.registry import Found, Nav, Pages, page_router
 from tiebreak.templates.references import LATEST
 
 router = page_router()
 
 
-def frame(conn: sa.Connection, page: Page, name: str) -> dict[str, Any]:
+def prompt_page_values(conn: sa.Connection, page: Page, name: str) -> dict[str, Any]:
     repo = repos.read_repo(conn, page.who.workspace_id, name)
     return {
         "repo": repo,
         "tags": moves.list_tags(conn, page.who.workspace_id, [name]),
-        "may_change": page.can("EDIT") and restrictions.may_change_prompt(conn, page.who, repo.id),
+        "may_change": page.can("EDIT") and may_change_prompt(conn, page.who, repo.id),
     }
 
 
@@ -50,9 +48,9 @@ def list_prompts(page: ReaderPage, q: str = "", archived: bool = False) -> Respo
 @router.get("/prompts/{name}")
 def show_prompt(page: ReaderPage, name: str, tab: str = "") -> Response:
     with page.server.db.read() as conn:
-        values = frame(conn, page, name)
+        values = prompt_page_values(conn, page, name)
         if tab == "tags":
-            paging, history = page.paging(), moves.history(conn, page.who.workspace_id, name)[::-1]
+            paging, history = page.paging(), moves.tag_history(conn, page.who.workspace_id, name)[::-1]
             return page.render(
                 "prompts/tags.html", moves=paging.of(history), total=len(history), paging=paging, **values
             )
@@ -64,12 +62,12 @@ def show_commit(page: ReaderPage, name: str, ref: str) -> Response:
     """With `view=changes`, compares it with its parent or with the reference `base`."""
     paging, workspace_id = page.paging(), page.who.workspace_id
     with page.server.db.read() as conn:
-        values = frame(conn, page, name)
-        commit = commits.resolve(conn, workspace_id, name, ref)
+        values = prompt_page_values(conn, page, name)
+        commit = commits.resolve_commit(conn, workspace_id, name, ref)
         history = commits.list_commits(conn, workspace_id, name, paging.offset, paging.limit)
         base_ref = page.query.get("base") or commit.parent
         compares = page.query.get("view") == "changes"
-        base = commits.resolve(conn, workspace_id, name, base_ref) if compares and base_ref else None
+        base = commits.resolve_commit(conn, workspace_id, name, base_ref) if compares and base_ref else None
     content = outline(commit.manifest)
     changes = changes_between(outline(base.manifest), content) if base else None
     return page.render(

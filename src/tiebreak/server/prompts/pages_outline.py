@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from tiebreak.server.core.web.values import pretty
+from tiebreak.server.web.values import pretty
 from tiebreak.templates import Message, Placeholder, TemplateError, Variables, read_manifest
 
 _TAG = {"f-string": re.compile(r"((?<!\{)\{[^{}]+\})"), "mustache": re.compile(r"(\{\{\{?[^{}]+\}?\}\})")}

@@ -10,13 +10,12 @@ from fastapi import Request, Response
 from pydantic import BaseModel, Field
 
 from tiebreak import jsoncodec
-from tiebreak.server.access import credentials
-from tiebreak.server.access.callers import PromptPuller, Reader, identify
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import changes, clock
-from tiebreak.server.core.context import CurrentServer, Server, server_of
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.core.http import JsonReply, Name, api_router
+from tiebreak.server import clock
+from tiebreak.server.access import CREDENTIALS_REVOKED, Principal, PromptPuller, Reader, identify
+from tiebreak.server.context import CurrentServer, Server, server_of
+from tiebreak.server.db import changes
+from tiebreak.server.errors import Invalid, NotFound
+from tiebreak.server.http.router import JsonReply, Name, api_router
 from tiebreak.server.prompts import repos, runtimes
 from tiebreak.server.prompts.catalog import Catalog, Shelf
 from tiebreak.server.prompts.views import MOST_SERVABLE, versioned
@@ -64,7 +63,7 @@ class _Alarm:
         self.rest = 0.0
         """Enough time to answer the polls that the last ring woke."""
         changes.subscribe(server.db, repos.CHANGED, self._ring_soon)
-        changes.subscribe(server.db, credentials.REVOKED, self._ring_soon)
+        changes.subscribe(server.db, CREDENTIALS_REVOKED, self._ring_soon)
         changes.subscribe(server.db, changes.STOPPING, self._stop)
 
     def _stop(self) -> None:

@@ -8,11 +8,11 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.errors import did_you_mean
-from tiebreak.server.access import restrictions
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import changes, clock
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, NotFound
+from tiebreak.server import clock
+from tiebreak.server.access import Principal, require_prompt_owner
+from tiebreak.server.db import changes
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, NotFound
 from tiebreak.server.prompts.events import PromptArchiving
 from tiebreak.server.prompts.tables import prompts
 from tiebreak.templates.references import check_name
@@ -42,7 +42,7 @@ class Repo:
 _REPOS = sa.select(*(prompts.c[field.name] for field in fields(Repo)))
 
 
-def lock(tx: Transaction, workspace_id: UUID, name: str) -> None:
+def lock_prompt(tx: Transaction, workspace_id: UUID, name: str) -> None:
     tx.lock("prompt", workspace_id, name)
 
 
@@ -61,7 +61,7 @@ def read_repo(conn: sa.Connection, workspace_id: UUID, name: str) -> Repo:
 def own_repo(conn: sa.Connection, who: Principal, name: str) -> Repo:
     """Read a prompt in order to change it, which its named owners may reserve for themselves."""
     repo = read_repo(conn, who.workspace_id, name)
-    restrictions.require_prompt_owner(conn, who, repo.id, name)
+    require_prompt_owner(conn, who, repo.id, name)
     return repo
 
 
@@ -96,7 +96,7 @@ def create_repo(
     readme: str | None = None,
     labels: list[str] | None = None,
 ) -> Repo:
-    lock(tx, who.workspace_id, check_name(name))
+    lock_prompt(tx, who.workspace_id, check_name(name))
     if existing := find_repo(tx.conn, who.workspace_id, name):
         # The SDK repeats a request whose reply it lost, and two first pushes may race.
         if (existing.description, existing.readme, existing.labels) == (description, readme, labels or []):
@@ -111,7 +111,7 @@ def create_repo(
 
 def update_repo(tx: Transaction, who: Principal, name: str, **details: Any) -> Repo:
     """Change `description`, `readme`, `labels` or `is_archived`; None leaves one as it is."""
-    lock(tx, who.workspace_id, name)
+    lock_prompt(tx, who.workspace_id, name)
     repo = own_repo(tx.conn, who, name)
     if details.get("is_archived") and not repo.is_archived:
         tx.emit(PromptArchiving(who, name))
@@ -122,7 +122,7 @@ def update_repo(tx: Transaction, who: Principal, name: str, **details: Any) -> R
 
 def set_liked(tx: Transaction, who: Principal, name: str, liked: bool) -> int:
     """Return the number of likes."""
-    lock(tx, who.workspace_id, name)
+    lock_prompt(tx, who.workspace_id, name)
     repo, user = read_repo(tx.conn, who.workspace_id, name), {str(who.user_id)}
     users = sorted(set(repo.liked_by) | user if liked else set(repo.liked_by) - user)
     tx.conn.execute(prompts.update().filter_by(id=repo.id).values(liked_by=users))

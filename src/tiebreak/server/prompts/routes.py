@@ -8,15 +8,14 @@ import sqlalchemy as sa
 from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access.callers import Editor, PromptPuller, Reader
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.context import CurrentServer, server_of
-from tiebreak.server.core.errors import Invalid, NotFound, NotSupported
-from tiebreak.server.core.http import JsonObject, JsonReply, Name, Offset, api_router
-from tiebreak.server.core.stale_edits import Seen
+from tiebreak.server.access import Editor, Principal, PromptPuller, Reader
+from tiebreak.server.context import CurrentServer, server_of
+from tiebreak.server.errors import Invalid, NotFound, NotSupported
+from tiebreak.server.http.router import JsonObject, JsonReply, Name, Offset, api_router
+from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.prompts import commits, moves, repos, tags
 from tiebreak.server.prompts.catalog import Catalog
-from tiebreak.server.prompts.events import Reason
+from tiebreak.server.prompts.events import MoveReason
 from tiebreak.templates import without_model
 from tiebreak.templates.references import LATEST, SHORT_HASH
 
@@ -71,7 +70,7 @@ class SeenTags(BaseModel):
 class TagTarget(SeenTags):
     commit_id: UUID | None = None
     commit_hash: Name | None = None
-    reason: Reason = None
+    reason: MoveReason = None
 
 
 class NewTag(TagTarget):
@@ -118,7 +117,7 @@ def list_commits(
 @router.post("/commits/{owner}/{name}")
 def create_commit(server: CurrentServer, who: Editor, prompt: Prompt, body: CommitRequest) -> Response:
     with server.db.write() as tx:
-        repos.lock(tx, who.workspace_id, prompt)
+        repos.lock_prompt(tx, who.workspace_id, prompt)
         if body.create_prompt and not repos.find_repo(tx.conn, who.workspace_id, prompt):
             repos.create_repo(tx, who, prompt)
         commit, is_new = commits.create_commit(
@@ -172,7 +171,7 @@ def update_prompt(server: CurrentServer, who: Editor, seen: Seen, prompt: Prompt
     _refuse_unsupported(body.is_public)
     details = body.model_dump(include={"description", "readme", "is_archived"})
     with server.db.write() as tx:
-        repos.lock(tx, who.workspace_id, prompt)
+        repos.lock_prompt(tx, who.workspace_id, prompt)
         before = repos.read_repo(tx.conn, who.workspace_id, prompt)
         seen.check([before.description, before.labels, before.readme])
         repo = repos.update_repo(tx, who, prompt, labels=body.tags, **details)
@@ -231,7 +230,7 @@ def list_moves(server: CurrentServer, who: Reader, prompt: Prompt, tag: str | No
     """The history of one tag or of all, oldest first."""
     with server.db.read() as conn:
         repos.read_repo(conn, who.workspace_id, prompt)
-        return JsonReply(moves.history(conn, who.workspace_id, prompt, tag))
+        return JsonReply(moves.tag_history(conn, who.workspace_id, prompt, tag))
 
 
 def _refuse_unsupported(is_public: bool | None = None, repo_type: str | None = None) -> None:

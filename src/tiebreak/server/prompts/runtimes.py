@@ -9,9 +9,10 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import clock, dialects
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import Busy
+from tiebreak.server import clock
+from tiebreak.server.context import Server
+from tiebreak.server.db import dialects
+from tiebreak.server.errors import Busy
 from tiebreak.server.prompts.tables import prompt_runtimes
 
 _BATCH_SECONDS = 0.5

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from tiebreak import jsoncodec
-from tiebreak.server.core.errors import Invalid, TooLarge
+from tiebreak.server.errors import Invalid, TooLarge
 from tiebreak.templates import without_model
 from tiebreak.templates.nodes import class_name
 

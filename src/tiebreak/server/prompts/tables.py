@@ -1,16 +1,6 @@
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import (
-    Id,
-    Json,
-    Serial,
-    Text,
-    Time,
-    created_column,
-    id_column,
-    schema,
-    workspace_column,
-)
+from tiebreak.server.db.columns import Id, Json, Serial, Text, Time, created_column, id_column, schema, workspace_column
 
 prompts = sa.Table(
     "prompts",

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core import clock
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Invalid
+from tiebreak.server import clock
+from tiebreak.server.access import Permission, Principal, record_audit
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Invalid
 from tiebreak.server.prompts import commits, moves, repos
 from tiebreak.server.prompts.events import GUARD_TAG_MOVE, Kind, PromptDeleting, TagDeleting, TagMoved, TagMoving
-from tiebreak.server.prompts.moves import Move, Tag
+from tiebreak.server.prompts.moves import Tag, TagMove
 from tiebreak.server.prompts.tables import prompts, tag_moves
 from tiebreak.templates.references import CANARY, SHORT_HASH, check_tag
 
@@ -38,7 +37,7 @@ def _require_seen(tx: Transaction, who: Principal, prompt: str, tag: str, seen: 
     """Moving a tag can end the canary beside it, so that must be as the page showed it too."""
     if seen is None:
         return
-    repos.lock(tx, who.workspace_id, prompt)
+    repos.lock_prompt(tx, who.workspace_id, prompt)
     for name in (tag, CANARY):
         last = moves.last_move(tx.conn, who.workspace_id, prompt, name)
         if last and tag in (name, last.beside) and seen.get(name) != (last.number if last.commit else None):
@@ -49,7 +48,7 @@ def _require_seen(tx: Transaction, who: Principal, prompt: str, tag: str, seen: 
             )
 
 
-def set_canary(
+def set_canary_tag(
     tx: Transaction,
     who: Principal,
     prompt: str,
@@ -63,24 +62,24 @@ def set_canary(
     """Serve the commit to a share of those who ask for `tag`. This is a move of the prompt's one tag `canary`."""
     if not 0 < percent <= 100:
         raise Invalid(f"A canary's share must be above 0 and at most 100 percent, not {percent}.")
-    repos.lock(tx, who.workspace_id, prompt)
-    commits.resolve(tx.conn, who.workspace_id, prompt, check_tag(tag))
+    repos.lock_prompt(tx, who.workspace_id, prompt)
+    commits.resolve_commit(tx.conn, who.workspace_id, prompt, check_tag(tag))
     return _move(tx, who, prompt, CANARY, commit, kind, reason, tag, percent)
 
 
-def end_canary(
+def end_canary_tag(
     tx: Transaction, who: Principal, prompt: str, *, kind: Kind = "move", reason: str | None = None
 ) -> Tag | None:
     """Return the canary that was running, if any. Threads that began on it keep it, unless this is a rollback."""
-    repos.lock(tx, who.workspace_id, prompt)
+    repos.lock_prompt(tx, who.workspace_id, prompt)
     if canary := moves.find_tag(tx.conn, who.workspace_id, prompt, CANARY):
         _remove(tx, who, canary, kind, reason)
     return canary
 
 
-def pause_canary(tx: Transaction, who: Principal, prompt: str, reason: str | None) -> None:
+def pause_canary_tag(tx: Transaction, who: Principal, prompt: str, reason: str | None) -> None:
     """Serve the canary to nobody, the threads that began on it included, but keep it."""
-    repos.lock(tx, who.workspace_id, prompt)
+    repos.lock_prompt(tx, who.workspace_id, prompt)
     if canary := moves.find_tag(tx.conn, who.workspace_id, prompt, CANARY):
         paused = replace(canary, number=canary.number + 1, previous=canary.commit, kind="pause", percent=0)
         _write(tx, who, replace(paused, reason=reason, actor=who.name, created_at=clock.now()))
@@ -88,7 +87,7 @@ def pause_canary(tx: Transaction, who: Principal, prompt: str, reason: str | Non
 
 def delete_tag(tx: Transaction, who: Principal, prompt: str, tag: str, seen: Mapping[str, int] | None = None) -> None:
     _require_seen(tx, who, prompt, tag, seen)
-    repos.lock(tx, who.workspace_id, prompt)
+    repos.lock_prompt(tx, who.workspace_id, prompt)
     repos.own_repo(tx.conn, who, prompt)
     tags = {each.tag: each for each in moves.list_tags(tx.conn, who.workspace_id, [prompt])}
     if check_tag(tag) not in tags:
@@ -100,14 +99,14 @@ def delete_tag(tx: Transaction, who: Principal, prompt: str, tag: str, seen: Map
 
 def delete_prompt(tx: Transaction, who: Principal, prompt: str) -> None:
     """Delete a prompt with its commits and tags. The history of its tags stays."""
-    repos.lock(tx, who.workspace_id, prompt)
+    repos.lock_prompt(tx, who.workspace_id, prompt)
     repo = repos.own_repo(tx.conn, who, prompt)
     tx.emit(PromptDeleting(who, prompt))
     for tag in moves.list_tags(tx.conn, who.workspace_id, [prompt]):
         _remove(tx, who, tag, reason="The prompt was deleted.")
     repos.mark_changed(tx, who.workspace_id, prompt)
     tx.conn.execute(prompts.delete().filter_by(id=repo.id))
-    audit.record(tx, who, "prompt.delete", prompt, commits=repo.commit_count)
+    record_audit(tx, who, "prompt.delete", prompt, commits=repo.commit_count)
 
 
 def _move(
@@ -122,8 +121,8 @@ def _move(
     percent: float | None = None,
     from_page: bool = False,
 ) -> Tag:
-    repos.lock(tx, who.workspace_id, prompt)
-    commit = commits.resolve(tx.conn, who.workspace_id, prompt, ref).hash
+    repos.lock_prompt(tx, who.workspace_id, prompt)
+    commit = commits.resolve_commit(tx.conn, who.workspace_id, prompt, ref).hash
     last = moves.last_move(tx.conn, who.workspace_id, prompt, tag)
     if last and kind == "move" and (last.commit, last.beside, last.percent) == (commit, beside, percent):
         return Tag(**vars(last))
@@ -137,7 +136,9 @@ def _move(
         repos.own_repo(tx.conn, who, prompt)
     passed = kind == "promote"
     if kind == "rollback":
-        passed = any(m.passed_gate for m in moves.history(tx.conn, who.workspace_id, prompt, tag) if m.commit == commit)
+        passed = any(
+            m.passed_gate for m in moves.tag_history(tx.conn, who.workspace_id, prompt, tag) if m.commit == commit
+        )
     moved = Tag(prompt, tag, number, previous, commit, kind, reason, who.name, passed, beside, percent, clock.now())
     _write(tx, who, moved)
     tx.emit(TagMoved(who, prompt, tag, commit, previous, kind, number))
@@ -146,15 +147,15 @@ def _move(
 
 def _remove(tx: Transaction, who: Principal, tag: Tag, kind: Kind = "move", reason: str | None = None) -> None:
     tx.emit(TagDeleting(who, tag.prompt, tag.tag, tag.commit, kind))
-    gone = replace(Move(**vars(tag)), previous=tag.commit, commit=None, passed_gate=False, percent=None)
+    gone = replace(TagMove(**vars(tag)), previous=tag.commit, commit=None, passed_gate=False, percent=None)
     _write(
         tx, who, replace(gone, number=tag.number + 1, kind=kind, reason=reason, actor=who.name, created_at=clock.now())
     )
 
 
-def _write(tx: Transaction, who: Principal, move: Move) -> None:
+def _write(tx: Transaction, who: Principal, move: TagMove) -> None:
     tx.conn.execute(tag_moves.insert().values(workspace_id=who.workspace_id, **vars(move)))
     action = move.kind if move.commit or move.kind == "rollback" else "delete"
     details = {name: value for name in ("previous", "commit", "reason", "percent") if (value := getattr(move, name))}
-    audit.record(tx, who, f"tag.{action}", f"{move.prompt}:{move.tag}", number=move.number, **details)
+    record_audit(tx, who, f"tag.{action}", f"{move.prompt}:{move.tag}", number=move.number, **details)
     repos.mark_changed(tx, who.workspace_id, move.prompt)

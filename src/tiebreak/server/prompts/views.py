@@ -7,7 +7,7 @@ import msgspec
 
 from tiebreak import jsoncodec
 from tiebreak.server.prompts.commits import no_such_ref, only_match
-from tiebreak.server.prompts.moves import Move
+from tiebreak.server.prompts.moves import TagMove
 from tiebreak.templates.references import CANARY, LATEST, SHORT_HASH, is_hash
 from tiebreak.templates.serving import Canary, Pointer
 
@@ -16,7 +16,7 @@ MOST_SERVABLE = 100
 
 
 class PromptView:
-    def __init__(self, name: str, stamp: tuple[UUID, int], hashes: list[str], moves: list[Move]) -> None:
+    def __init__(self, name: str, stamp: tuple[UUID, int], hashes: list[str], moves: list[TagMove]) -> None:
         """`stamp` is the prompt's ID and revision; `hashes` and `moves` are oldest first."""
         self.name, self.stamp = name, stamp
         self._by_prefix: dict[str, list[str]] = defaultdict(list)
@@ -64,7 +64,7 @@ def versioned(pointer: Pointer) -> Pointer:
     return msgspec.structs.replace(pointer, version=jsoncodec.digest(pointer)[:16])
 
 
-def _servable(moves: list[Move]) -> dict[str, dict[str, bool]]:
+def _servable(moves: list[TagMove]) -> dict[str, dict[str, bool]]:
     """Return, by tag, the commits that it or a canary beside it held and that no rollback withdrew, oldest first."""
     by_tag: dict[str, dict[str, bool]] = defaultdict(dict)
     current: dict[str, str | None] = {}

@@ -4,13 +4,11 @@ from contextlib import suppress
 from datetime import datetime
 
 from tiebreak.gate.report import DatasetChange
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.comparisons.tables import dataset_approvals
-from tiebreak.server.comparisons.validity.dataset_changes import accept_dataset, pending_dataset_changes, pin_dataset
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, NotFound
-from tiebreak.server.policies.store import StoredPolicy, lock_policy
+from tiebreak.server.access import Permission, Principal, record_audit
+from tiebreak.server.comparisons import accept_dataset, dataset_approvals, pending_dataset_changes, pin_dataset
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, NotFound
+from tiebreak.server.policies import StoredPolicy, lock_policy
 
 
 def start_afresh(tx: Transaction, stored: StoredPolicy) -> None:
@@ -29,7 +27,7 @@ def approve(tx: Transaction, who: Principal, name: str, seen_version: datetime |
         raise Conflict(f"The dataset {dataset.name!r} changed again while you were looking. Look once more.")
     if changes := pending_dataset_changes(tx.conn, stored, dataset):
         accept_dataset(tx, stored, dataset)
-        audit.record(
+        record_audit(
             tx, who, "dataset.approve", stored.release, dataset=dataset.name, version=dataset.as_of, changes=changes
         )
     return changes

@@ -6,17 +6,20 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.report import Summary
-from tiebreak.server.access import restrictions
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.comparisons.verdict_cache import VerdictCache, filter_outcomes
-from tiebreak.server.evidence import catalog
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.evidence.tables import comparisons
-from tiebreak.server.policies import history, variables
-from tiebreak.server.policies.history import held_by
-from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.prompts import repos
-from tiebreak.server.prompts.commits import Commits
+from tiebreak.server.access import Permission, Principal, hidden_ids, may_change_prompt
+from tiebreak.server.comparisons import VerdictCache, filter_outcomes
+from tiebreak.server.evidence import Comparison, attempts_for, comparisons
+from tiebreak.server.policies import (
+    ReleaseMove,
+    StoredPolicy,
+    commits_held_by,
+    format_commits,
+    list_moves,
+    next_tag,
+    regression_reason,
+    unsupplied_variables,
+)
+from tiebreak.server.prompts import Commits, find_repo
 from tiebreak.server.releases import refusals, rollback
 from tiebreak.templates.references import CANARY
 
@@ -74,9 +77,9 @@ def forward_move(
     commits, tags = comparison.plan.candidate.commits, stored.policy.tags
     if not (comparison.is_evidence and tags and commits.keys() == set(stored.policy.prompts)) or comparison.running:
         return None
-    attempts = catalog.attempts_for(conn, stored.workspace_id, stored.release, comparison.candidate_key)
-    tag = history.next_tag(conn, stored, commits)
-    if attempts[-1].id != comparison.id or (held := held_by(conn, stored, tag)) == commits:
+    attempts = attempts_for(conn, stored.workspace_id, stored.release, comparison.candidate_key)
+    tag = next_tag(conn, stored, commits)
+    if attempts[-1].id != comparison.id or (held := commits_held_by(conn, stored, tag)) == commits:
         return None
     cached = verdicts.of(conn, comparison)
     regressions = filter_outcomes(cached.outcomes, "regressed")
@@ -90,48 +93,46 @@ def forward_move(
         held=held,
         summary=cached.summary,
         regressions=len(regressions),
-        canary=held_by(conn, stored, CANARY),
+        canary=commits_held_by(conn, stored, CANARY),
         seen_move=refusals.last_move_id(conn, stored),
         critical_regressions=sum(each.critical for each in regressions),
-        reason=history.regression_reason(conn, stored.workspace_id, comparison.id),
+        reason=regression_reason(conn, stored.workspace_id, comparison.id),
         is_allowed=who.can(Permission.PROMOTE) or (tag != tags[-1] and _may_change(conn, who, commits)),
     )
 
 
 def _may_change(conn: sa.Connection, who: Principal, commits: Commits) -> bool:
-    found = filter(None, (repos.find_repo(conn, who.workspace_id, prompt) for prompt in commits))
-    return who.can(Permission.EDIT) and all(restrictions.may_change_prompt(conn, who, repo.id) for repo in found)
+    found = filter(None, (find_repo(conn, who.workspace_id, prompt) for prompt in commits))
+    return who.can(Permission.EDIT) and all(may_change_prompt(conn, who, repo.id) for repo in found)
 
 
 def rollback_choices(conn: sa.Connection, stored: StoredPolicy) -> dict[str, RollbackChoices]:
     """By tag, for those that have somewhere to go."""
     found = {}
     for tag in stored.policy.tags:
-        moves = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=tag)
+        moves = list_moves(conn, stored.workspace_id, release=stored.release, tag=tag)
         evaluated = [move.commits for move in moves if move.kind == "promote"]
         choices = []
         for commits in rollback.older(conn, moves, stored):
             remarks = [] if commits in evaluated else ["unevaluated"]
-            remarks += (
-                ["needs a missing variable"] if variables.unsupplied_variables(conn, stored, commits, [tag]) else []
-            )
-            choices.append((reference(commits), history.show(commits) + "".join(f" ({each})" for each in remarks)))
+            remarks += ["needs a missing variable"] if unsupplied_variables(conn, stored, commits, [tag]) else []
+            choices.append((reference(commits), format_commits(commits) + "".join(f" ({each})" for each in remarks)))
         if choices:
             is_last = tag == stored.policy.tags[-1]
-            ends_canary = is_last and bool(held_by(conn, stored, CANARY))
-            held, seen = held_by(conn, stored, tag), refusals.last_move_id(conn, stored)
+            ends_canary = is_last and bool(commits_held_by(conn, stored, CANARY))
+            held, seen = commits_held_by(conn, stored, tag), refusals.last_move_id(conn, stored)
             found[tag] = RollbackChoices(stored.release, tag, held, choices, is_last, ends_canary, seen)
     return found
 
 
 def hidden_reports(conn: sa.Connection, workspace_id: UUID) -> set[UUID]:
     """Return the comparisons that the record may name, but whose dataset is restricted to others."""
-    if not (hidden := restrictions.hidden()):
+    if not (hidden := hidden_ids()):
         return set()
     query = sa.select(comparisons.c.id).filter_by(workspace_id=workspace_id)
     return set(conn.scalars(query.where(comparisons.c.dataset_id.in_(hidden))))
 
 
-def evidence_for(moves: list[history.ReleaseMove], commits: Commits) -> history.ReleaseMove | None:
+def evidence_for(moves: list[ReleaseMove], commits: Commits) -> ReleaseMove | None:
     """Among a tag's moves, newest first, find the promotion that brought these commits, perhaps with others."""
     return next((move for move in moves if move.kind == "promote" and commits.items() <= move.commits.items()), None)

@@ -4,11 +4,9 @@ from dataclasses import replace
 
 from tiebreak.gate.evidence import Side
 from tiebreak.gate.report import Summary, rule_with
-from tiebreak.server.comparisons import verdict
-from tiebreak.server.comparisons.events import ComparisonDecided
-from tiebreak.server.comparisons.validity.current_state import canary_evidence
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.policies.store import lock_release
+from tiebreak.server.comparisons import ComparisonDecided, canary_evidence, summary_of
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.policies import lock_release
 from tiebreak.server.releases import promotion
 
 GATE_ACTOR = "the gate"
@@ -27,7 +25,7 @@ def comparison_decided(tx: Transaction, event: ComparisonDecided) -> None:
     if summary.has_lost and not _is_other_work(comparison.plan.candidate, evidence.plan.candidate):
         reason = f"A later comparison {'blocked' if summary.verdict == 'block' else 'stopped'} it. {why}"
         promotion.end_canary(tx, who, stored, "rollback", reason, comparison_id=comparison.id)
-    elif summary.has_lost or _casts_doubt(summary, verdict.summary_of(tx.conn, evidence)):
+    elif summary.has_lost or _casts_doubt(summary, summary_of(tx.conn, evidence)):
         promotion.pause_canary(tx, who, stored, f"A later comparison did not pass as the first did. {why}")
 
 

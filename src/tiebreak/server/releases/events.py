@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.policies.history import ReleaseMove
-from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.access import Principal
+from tiebreak.server.policies import ReleaseMove, StoredPolicy
 
 
 @dataclass(frozen=True)

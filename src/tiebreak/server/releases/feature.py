@@ -1,12 +1,12 @@
-from tiebreak.server.access.roles import Permission
-from tiebreak.server.comparisons.events import ComparisonDecided
-from tiebreak.server.core.context import Feature
-from tiebreak.server.core.web.registry import Nav, Pages
-from tiebreak.server.datasets.events import DatasetDeleting, DatasetRenaming, DatasetTagMoving
-from tiebreak.server.policies.store import PolicyStored
-from tiebreak.server.prompts.events import GUARD_TAG_MOVE, PromptDeleting, TagDeleting
+from tiebreak.server.access import Permission
+from tiebreak.server.comparisons import ComparisonDecided
+from tiebreak.server.datasets import DatasetDeleting, DatasetRenaming, DatasetTagMoving
+from tiebreak.server.feature import Feature
+from tiebreak.server.policies import PolicyStored
+from tiebreak.server.prompts import GUARD_TAG_MOVE, PromptDeleting, TagDeleting
 from tiebreak.server.releases import canaries, guards, pages, routes
-from tiebreak.server.traces.projects import ProjectDeleting, ProjectRenaming
+from tiebreak.server.traces import ProjectDeleting, ProjectRenaming
+from tiebreak.server.web.registry import Nav, Pages
 
 FEATURE = Feature(
     routers=[routes.router],

@@ -4,19 +4,17 @@ from contextlib import suppress
 from uuid import UUID
 
 from tiebreak.gate.findings import command
-from tiebreak.server.access import restrictions
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import ApiError, Forbidden
-from tiebreak.server.datasets.events import DatasetDeleting, DatasetRenaming, DatasetTagMoving
-from tiebreak.server.datasets.versions import resolve_version
-from tiebreak.server.evidence import catalog
-from tiebreak.server.policies.store import PolicyStored, StoredPolicy, list_policies, policy_of_prompt
-from tiebreak.server.prompts.events import Promotion, PromptDeleting, TagDeleting, TagMoving
+from tiebreak.server.access import Permission, Principal, restrictions_lifted
+from tiebreak.server.datasets import DatasetDeleting, DatasetRenaming, DatasetTagMoving, resolve_version
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import ApiError, Forbidden
+from tiebreak.server.evidence import list_evidence
+from tiebreak.server.policies import PolicyStored, StoredPolicy, list_policies, policy_of_prompt
+from tiebreak.server.prompts import Promotion, PromptDeleting, TagDeleting, TagMoving
 from tiebreak.server.releases import approvals, promotion
 from tiebreak.server.releases.moves import adopt_earlier_moves
 from tiebreak.server.releases.refusals import refuse
-from tiebreak.server.traces.projects import ProjectDeleting, ProjectRenaming
+from tiebreak.server.traces import ProjectDeleting, ProjectRenaming
 from tiebreak.templates.references import CANARY
 
 _OWNERS_TAGS = ("prod", "production")
@@ -62,7 +60,7 @@ def _gated(tx: Transaction, who: Principal, subject: str, stored: StoredPolicy) 
     return refuse(tx, who, subject, f"{subject} is gated, so it cannot be deleted. An owner may first run `{retire}`.")
 
 
-@restrictions.lifted()
+@restrictions_lifted()
 def _policies_on(tx: Transaction, workspace_id: UUID, dataset_id: UUID) -> list[StoredPolicy]:
     found = []
     for stored in list_policies(tx.conn, workspace_id):
@@ -75,7 +73,7 @@ def _policies_on(tx: Transaction, workspace_id: UUID, dataset_id: UUID) -> list[
 def dataset_going(tx: Transaction, event: DatasetDeleting | DatasetRenaming) -> None:
     workspace_id = event.who.workspace_id
     releases = [each.release for each in _policies_on(tx, workspace_id, event.dataset_id)]
-    evidence = catalog.list_evidence(tx.conn, workspace_id, limit=1, dataset_id=event.dataset_id)
+    evidence = list_evidence(tx.conn, workspace_id, limit=1, dataset_id=event.dataset_id)
     if release := next(iter(releases), evidence[0].release if evidence else None):
         why = f"The dataset {event.name!r} is evidence for the release {release!r}, so it cannot be deleted or renamed."
         raise refuse(tx, event.who, event.name, f"{why} To erase examples' content, delete them with hard_delete=True.")
@@ -95,7 +93,7 @@ def dataset_tag_moving(tx: Transaction, event: DatasetTagMoving) -> None:
 def experiment_going(tx: Transaction, event: ProjectDeleting | ProjectRenaming) -> None:
     project = event.project
     for side in ("baseline_experiment", "candidate_experiment"):
-        for comparison in catalog.list_evidence(tx.conn, project.workspace_id, limit=1, **{side: project.id}):
+        for comparison in list_evidence(tx.conn, project.workspace_id, limit=1, **{side: project.id}):
             why = f"The experiment {project.name!r} is evidence for the release {comparison.release!r}"
             raise refuse(tx, event.who, project.name, f"{why}, so it cannot be deleted or renamed.")
 

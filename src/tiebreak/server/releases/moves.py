@@ -2,23 +2,28 @@
 
 from typing import Any
 
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.evidence import catalog
-from tiebreak.server.policies.history import MoveKind, ReleaseMove, held_by, list_moves, move_numbers
-from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.policies.tables import release_moves
-from tiebreak.server.prompts import moves
-from tiebreak.server.prompts.commits import Commits
+from tiebreak.server.access import Principal
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.evidence import last_sequence, list_evidence
+from tiebreak.server.policies import (
+    MoveKind,
+    ReleaseMove,
+    StoredPolicy,
+    commits_held_by,
+    list_moves,
+    move_numbers,
+    release_moves,
+)
+from tiebreak.server.prompts import Commits, tag_history
 from tiebreak.server.releases.events import ReleaseMoved
-from tiebreak.server.reviews import judge_records, pairings
+from tiebreak.server.reviews import deciding_queue, distrust_judge
 
 
 def record_move(
     tx: Transaction, who: Principal, stored: StoredPolicy, tag: str, kind: MoveKind, commits: Commits, **details: Any
 ) -> ReleaseMove:
     """Call before the tags move."""
-    move = _insert(tx, stored, tag, kind, held_by(tx.conn, stored, tag), commits, actor=who.name, **details)
+    move = _insert(tx, stored, tag, kind, commits_held_by(tx.conn, stored, tag), commits, actor=who.name, **details)
     if kind == "rollback" and stored.policy.review == "auto":
         _distrust_judge(tx, move)
     tx.emit(ReleaseMoved(who, stored, move))
@@ -28,13 +33,13 @@ def record_move(
 def adopt_earlier_moves(tx: Transaction, stored: StoredPolicy, tag: str) -> None:
     """Take in the moves that a tag made while it was not gated, so that a rollback can reach them."""
     known = list_moves(tx.conn, stored.workspace_id, 1, release=stored.release, tag=tag)
-    if known and known[0].commits == held_by(tx.conn, stored, tag):
+    if known and known[0].commits == commits_held_by(tx.conn, stored, tag):
         return
     taken_in = known[0].after_tag_moves if known else {}
     state: Commits = {}
     states = []
     for name in stored.policy.prompts:
-        for move in moves.history(tx.conn, stored.workspace_id, name, tag):
+        for move in tag_history(tx.conn, stored.workspace_id, name, tag):
             state = {each: commit for each, commit in (state | {name: move.commit}).items() if commit}
             if state and move.number > taken_in.get(name, 0) and not (known and move.kind != "move"):
                 states.append((state, move))
@@ -55,7 +60,7 @@ def _insert(
     tx: Transaction, stored: StoredPolicy, tag: str, kind: MoveKind, previous: Commits, commits: Commits, **details: Any
 ) -> ReleaseMove:
     place = {"workspace_id": stored.workspace_id, "release": stored.release, "tag": tag}
-    details |= {"after_comparison": catalog.last_sequence(tx.conn, stored.workspace_id)}
+    details |= {"after_comparison": last_sequence(tx.conn, stored.workspace_id)}
     details |= {"after_tag_moves": move_numbers(tx.conn, stored, tag)}
     insert = release_moves.insert().values(**place, kind=kind, previous=previous, commits=commits, **details)
     return ReleaseMove(**tx.conn.execute(insert.returning(release_moves)).one()._asdict())
@@ -65,6 +70,6 @@ def _distrust_judge(tx: Transaction, move: ReleaseMove) -> None:
     """The judge let through what had to be taken back, so people check its next candidate in full."""
     promotions = list_moves(tx.conn, move.workspace_id, release=move.release, tag=move.tag, kind="promote")
     evidence = next((each.comparison_id for each in promotions if each.commits == move.previous), None)
-    if evidence and (pairing := pairings.deciding(tx.conn, evidence)):
-        (comparison,) = catalog.list_evidence(tx.conn, move.workspace_id, id=evidence)
-        judge_records.distrust(tx, comparison, pairing.queue_id)
+    if evidence and (pairing := deciding_queue(tx.conn, evidence)):
+        (comparison,) = list_evidence(tx.conn, move.workspace_id, id=evidence)
+        distrust_judge(tx, comparison, pairing.queue_id)

@@ -6,15 +6,11 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.report import Summary
-from tiebreak.server.access import restrictions
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.comparisons.verdict_cache import VerdictCache
-from tiebreak.server.core.context import Server
-from tiebreak.server.evidence import catalog
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.policies import history
-from tiebreak.server.policies.history import ReleaseMove
-from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.access import Principal, hidden_ids
+from tiebreak.server.comparisons import VerdictCache
+from tiebreak.server.context import Server
+from tiebreak.server.evidence import Comparison, get_comparison, list_evidence
+from tiebreak.server.policies import ReleaseMove, StoredPolicy, commits_held_by, list_moves
 from tiebreak.server.releases import available_moves, refusals
 from tiebreak.server.releases.available_moves import ForwardMove, RollbackChoices
 from tiebreak.server.releases.status import ReleaseStatus, release_status
@@ -44,11 +40,11 @@ def overview(server: Server, conn: sa.Connection, who: Principal, stored: Stored
     verdicts, workspace_id = server.service(VerdictCache), stored.workspace_id
     status = release_status(conn, server.settings.public_url, stored, verdicts.summary)
     comparisons = {
-        each.comparison_id: catalog.get_comparison(conn, workspace_id, each.comparison_id) for each in status.candidates
+        each.comparison_id: get_comparison(conn, workspace_id, each.comparison_id) for each in status.candidates
     }
     passed = (comparisons[each.comparison_id] for each in status.candidates if each.summary.verdict == "pass")
-    recent = catalog.list_evidence(conn, workspace_id, _LEAST_LISTED, release=stored.release)
-    recent = [each for each in recent if each.dataset_id not in restrictions.hidden()]
+    recent = list_evidence(conn, workspace_id, _LEAST_LISTED, release=stored.release)
+    recent = [each for each in recent if each.dataset_id not in hidden_ids()]
     earlier = [each for each in recent if each.id not in comparisons][: max(0, _LEAST_LISTED - len(comparisons))]
     return ReleaseOverview(
         status,
@@ -61,12 +57,12 @@ def overview(server: Server, conn: sa.Connection, who: Principal, stored: Stored
         available_moves.rollback_choices(conn, stored),
         {
             each.tag: available_moves.evidence_for(
-                history.list_moves(conn, workspace_id, release=stored.release, tag=each.tag), each.commits
+                list_moves(conn, workspace_id, release=stored.release, tag=each.tag), each.commits
             )
             for each in status.tags
             if each.commits
         },
-        available_moves.reference(history.held_by(conn, stored, CANARY)),
+        available_moves.reference(commits_held_by(conn, stored, CANARY)),
         refusals.last_move_id(conn, stored),
         [(each, verdicts.summary(conn, each)) for each in earlier],
         available_moves.hidden_reports(conn, workspace_id),

@@ -15,32 +15,25 @@ from fastapi import Response
 from tiebreak.gate.evidence import EVIDENCE_KINDS
 from tiebreak.gate.policy_text import describe_difference, describe_policy
 from tiebreak.gate.report import Report
-from tiebreak.server.access.pages import IdentifiedPage, Page, ReaderPage
-from tiebreak.server.comparisons.pages import reports
-from tiebreak.server.comparisons.validity import dataset_changes
-from tiebreak.server.comparisons.verdict_cache import VerdictCache
-from tiebreak.server.core.web.registry import Found, page_router
-from tiebreak.server.datasets.catalog import list_datasets
-from tiebreak.server.datasets.examples import last_revisions
-from tiebreak.server.datasets.held_out_splits import HeldOutSplits
-from tiebreak.server.evidence import catalog
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.evidence.tables import comparisons
-from tiebreak.server.policies import history
-from tiebreak.server.policies.store import (
+from tiebreak.server.access import IdentifiedPage, Page, ReaderPage
+from tiebreak.server.comparisons import VerdictCache, last_dataset_approval, listed_comparisons
+from tiebreak.server.datasets import HeldOutSplits, last_revisions, list_datasets
+from tiebreak.server.evidence import Comparison, comparisons, find_comparisons
+from tiebreak.server.policies import (
+    ReleaseMove,
     StoredPolicy,
     find_policy,
     get_policy,
+    list_moves,
     list_policies,
     policy_history,
     policy_of_prompt,
 )
-from tiebreak.server.prompts import moves, repos
+from tiebreak.server.prompts import Tag, TagMove, list_repos, list_tags
 from tiebreak.server.releases import available_moves
 from tiebreak.server.releases.overview import overview
-from tiebreak.server.traces.projects import list_projects
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.traces import Run, RunQuery, list_projects, run_store
+from tiebreak.server.web.registry import Found, page_router
 from tiebreak.templates.references import CANARY
 
 router = page_router()
@@ -56,11 +49,11 @@ def home(page: IdentifiedPage) -> Response:
     with page.server.db.read() as conn:
         policies = [each for each in list_policies(conn, workspace_id) if each.policy.tags or each.policy.baseline]
         gated = {prompt for each in policies for prompt in each.policy.prompts}
-        ungated = [repo for repo in repos.list_repos(conn, workspace_id, is_archived=False) if repo.name not in gated]
-        for tag in moves.list_tags(conn, workspace_id, [repo.name for repo in ungated[:_PROMPTS_SHOWN]]):
+        ungated = [repo for repo in list_repos(conn, workspace_id, is_archived=False) if repo.name not in gated]
+        for tag in list_tags(conn, workspace_id, [repo.name for repo in ungated[:_PROMPTS_SHOWN]]):
             tags[tag.prompt].append(tag)
         not_evidence = comparisons.c.kind.not_in(EVIDENCE_KINDS)
-        other_comparisons = catalog.list_comparisons(conn, workspace_id, not_evidence, limit=_COMPARISONS_SHOWN)
+        other_comparisons = find_comparisons(conn, workspace_id, not_evidence, limit=_COMPARISONS_SHOWN)
         values: dict[str, Any] = {
             "releases": [overview(page.server, conn, page.who, each) for each in policies],
             "other_comparisons": [(each, verdicts.summary(conn, each)) for each in other_comparisons],
@@ -86,10 +79,10 @@ def show_release(page: ReaderPage, name: str) -> Response:
     with page.server.db.read() as conn:
         stored = get_policy(conn, page.who.workspace_id, name)
         release = overview(page.server, conn, page.who, stored)
-        record = history.list_moves(conn, stored.workspace_id, release=stored.release)
+        record = list_moves(conn, stored.workspace_id, release=stored.release)
         changes = release.status.dataset_changes[:_CHANGES_SHOWN]
         changed = last_revisions(conn, stored.workspace_id, [UUID(each.example) for each in changes])
-        approval = dataset_changes.last_dataset_approval(conn, stored)
+        approval = last_dataset_approval(conn, stored)
     return page.render(
         "releases/release.html",
         stored=stored,
@@ -108,7 +101,7 @@ def show_release(page: ReaderPage, name: str) -> Response:
 def list_release_comparisons(page: ReaderPage, name: str) -> Response:
     with page.server.db.read() as conn:
         stored = get_policy(conn, page.who.workspace_id, name)
-        listed = reports.listed_comparisons(conn, page, release=stored.release)
+        listed = listed_comparisons(conn, page, release=stored.release)
     return page.render("releases/release_comparisons.html", stored=stored, listed=listed)
 
 
@@ -129,13 +122,13 @@ def show_policy(page: ReaderPage, name: str, version: int | None = None) -> Resp
     )
 
 
-def _gate_of(page: Page, move: moves.Move) -> tuple[StoredPolicy | None, history.ReleaseMove | None]:
+def _gate_of(page: Page, move: TagMove) -> tuple[StoredPolicy | None, ReleaseMove | None]:
     """Return the policy that gates a prompt's tag, and the promotion that a move of it rests on."""
     with page.server.db.read() as conn:
         stored = policy_of_prompt(conn, page.who.workspace_id, move.prompt)
         if not (stored and move.commit and move.tag in (*stored.policy.tags, CANARY)):
             return None, None
-        record = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=move.tag)
+        record = list_moves(conn, stored.workspace_id, release=stored.release, tag=move.tag)
     until_then = [each for each in record if each.after_tag_moves.get(move.prompt, 0) < move.number]
     return stored, available_moves.evidence_for(until_then, {move.prompt: move.commit})
 
@@ -145,12 +138,12 @@ def _hidden_reports(page: Page) -> set[UUID]:
         return available_moves.hidden_reports(conn, page.who.workspace_id)
 
 
-def tag_slot(page: Page, tag: moves.Tag) -> str:
+def tag_slot(page: Page, tag: Tag) -> str:
     stored, evidence = _gate_of(page, tag)
     return page.fragment("releases/tag_slot.html", stored=stored, evidence=evidence, hidden=_hidden_reports(page))
 
 
-def move_slot(page: Page, move: moves.Move) -> str:
+def move_slot(page: Page, move: TagMove) -> str:
     evidence = _gate_of(page, move)[1] if move.passed_gate else None
     return page.fragment("releases/move_slot.html", evidence=evidence, hidden=_hidden_reports(page)) if evidence else ""
 

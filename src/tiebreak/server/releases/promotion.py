@@ -8,19 +8,34 @@ import sqlalchemy as sa
 from tiebreak.gate.evidence import Side
 from tiebreak.gate.findings import command, plural
 from tiebreak.gate.report import Outcome, Summary, outcomes, reasons_quoting_errors, rule_with, summarize
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.comparisons.validity import dataset_changes, earlier_attempts
-from tiebreak.server.comparisons.validity.staleness import staleness_of
-from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Forbidden, Invalid, NotFound
-from tiebreak.server.evidence import catalog
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.policies import history, traffic, variables
-from tiebreak.server.policies.history import ReleaseMove, held_by, next_tag, show
-from tiebreak.server.policies.store import StoredPolicy, lock_policy
-from tiebreak.server.prompts import commits, tags
-from tiebreak.server.prompts.commits import Commits
+from tiebreak.server.access import Permission, Principal
+from tiebreak.server.comparisons import (
+    as_attempts,
+    decide_afresh,
+    on_same_baseline,
+    pending_dataset_changes,
+    pin_dataset,
+    staleness_of,
+    summary_of,
+)
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Forbidden, Invalid, NotFound
+from tiebreak.server.evidence import Comparison, attempts_for, candidate_key
+from tiebreak.server.policies import (
+    VARIABLES_REMEDY,
+    MoveKind,
+    ReleaseMove,
+    StoredPolicy,
+    commits_held_by,
+    format_commits,
+    list_moves,
+    lock_policy,
+    next_tag,
+    regression_reason,
+    staged_traces,
+    unsupplied_variables,
+)
+from tiebreak.server.prompts import Commits, end_canary_tag, move_tag, pause_canary_tag, resolve_commit, set_canary_tag
 from tiebreak.server.releases.moves import record_move
 from tiebreak.server.releases.refusals import refuse, require_seen
 from tiebreak.templates.references import CANARY, assign_references
@@ -55,14 +70,14 @@ def promote(
         canary = f" For a canary, use `{command('canary', name, commit, '--percent', '10')}`." if tag == CANARY else ""
         raise Invalid(f"The policy gates {', '.join(stored.policy.tags)}, not {tag!r}.{canary}")
     require_seen(tx, who, stored, tag, seen_move)
-    before = held_by(tx.conn, stored, tag)
+    before = commits_held_by(tx.conn, stored, tag)
     if before == commits:
-        return Moved(tag, commits, None, f"{stored.release}:{tag} already holds {show(commits)}.")
+        return Moved(tag, commits, None, f"{stored.release}:{tag} already holds {format_commits(commits)}.")
     authorized = authorize_move(tx, who, stored, tag, commits, reason, from_page=seen_move is not None)
     for prompt, each in commits.items():
         if before.get(prompt) != each:
-            tags.move_tag(tx, who, prompt, tag, each, kind="promote", reason=authorized.move.reason)
-    return authorized.moved(f"{stored.release}:{tag} moved from {show(before)} to {show(commits)}.")
+            move_tag(tx, who, prompt, tag, each, kind="promote", reason=authorized.move.reason)
+    return authorized.moved(f"{stored.release}:{tag} moved from {format_commits(before)} to {format_commits(commits)}.")
 
 
 def start_canary(
@@ -77,32 +92,32 @@ def start_canary(
     """Also changes a canary's share. With no commit, the one that is running is meant."""
     stored = lock_policy(tx, who.workspace_id, name)
     require_seen(tx, who, stored, CANARY, seen_move)
-    running = held_by(tx.conn, stored, CANARY)
+    running = commits_held_by(tx.conn, stored, CANARY)
     commits = resolve_commits(tx.conn, stored, commit) if commit else running
     if not commits or (not percent and commits != running):
-        has = f"The canary is {show(running)}" if running else f"{stored.release} has no canary"
+        has = f"The canary is {format_commits(running)}" if running else f"{stored.release} has no canary"
         raise refuse(tx, who, f"{stored.release}:{CANARY}", f"{has}. To start one, name a commit and a share above 0.")
     if not percent:
-        resume = command("canary", stored.release, show(commits), "--percent", "10")
-        message = f"The canary of {show(commits)} is paused, and keeps its evidence. To go on: {resume}"
+        resume = command("canary", stored.release, format_commits(commits), "--percent", "10")
+        message = f"The canary of {format_commits(commits)} is paused, and keeps its evidence. To go on: {resume}"
         return Moved(CANARY, commits, pause_canary(tx, who, stored, reason), message)
     last = stored.policy.tags[-1]
-    if (live := held_by(tx.conn, stored, last)) in (commits, {}):
-        raise Invalid(f"A canary shares {last}'s traffic with another commit, but {last} holds {show(live)}.")
+    if (live := commits_held_by(tx.conn, stored, last)) in (commits, {}):
+        raise Invalid(f"A canary shares {last}'s traffic with another commit, but {last} holds {format_commits(live)}.")
     authorized = authorize_move(tx, who, stored, CANARY, commits, reason, percent, from_page=seen_move is not None)
     for prompt, each in commits.items():
-        tags.set_canary(tx, who, prompt, last, each, percent, kind="promote", reason=authorized.move.reason)
-    return authorized.moved(f"{show(commits)} now answers {percent:g}% of {stored.release}:{last}.")
+        set_canary_tag(tx, who, prompt, last, each, percent, kind="promote", reason=authorized.move.reason)
+    return authorized.moved(f"{format_commits(commits)} now answers {percent:g}% of {stored.release}:{last}.")
 
 
 def pause_canary(tx: Transaction, who: Principal, stored: StoredPolicy, reason: str | None) -> ReleaseMove | None:
     """Like a rollback it needs no evidence, but it withdraws nothing."""
-    (last,) = history.list_moves(tx.conn, stored.workspace_id, 1, release=stored.release, tag=CANARY)
+    (last,) = list_moves(tx.conn, stored.workspace_id, 1, release=stored.release, tag=CANARY)
     if last.kind == "pause":
         return None
     move = record_move(tx, who, stored, CANARY, "pause", last.commits, percent=0, reason=reason)
     for prompt in stored.policy.prompts:
-        tags.pause_canary(tx, who, prompt, reason)
+        pause_canary_tag(tx, who, prompt, reason)
     return move
 
 
@@ -150,20 +165,20 @@ def authorize_move(
     """
     release, order = stored.release, stored.policy.tags
     place = len(order) - 1 if tag == CANARY else order.index(tag)
-    compare = command("compare", release, "--candidate", show(commits))
+    compare = command("compare", release, "--candidate", format_commits(commits))
 
     def no(why: str, summary: Summary | None = None) -> Exception:
-        said = f"{release}:{tag} cannot move to {show(commits)}: {why}"
+        said = f"{release}:{tag} cannot move to {format_commits(commits)}: {why}"
         return refuse(tx, who, f"{release}:{tag}", said, quoting=reasons_quoting_errors(summary) if summary else ())
 
     if place == len(order) - 1 and not who.can(Permission.PROMOTE):
         raise refuse(
             tx, who, f"{release}:{tag}", f"Only an owner or a CI key may move {release}:{tag} forward.", Forbidden
         )
-    key = catalog.candidate_key(Side(kind="prompt", label="", commits=commits))
-    if not (attempts := catalog.attempts_for(tx.conn, stored.workspace_id, release, key)):
+    key = candidate_key(Side(kind="prompt", label="", commits=commits))
+    if not (attempts := attempts_for(tx.conn, stored.workspace_id, release, key)):
         raise no(f"it has not been compared under the policy. Run `{compare}`.")
-    comparison, dataset = attempts[-1], dataset_changes.pin_dataset(tx, stored)
+    comparison, dataset = attempts[-1], pin_dataset(tx, stored)
     if (stale := staleness_of(tx.conn, comparison, stored, dataset)).reasons:
         again = " --again REASON" if stale.withdrawn else ""
         if (summary := summary_of(tx.conn, comparison)).verdict == "block" and stale.withdrawn:
@@ -172,19 +187,17 @@ def authorize_move(
     decided = decide_afresh(tx.conn, comparison)
     if (summary := summarize(*decided)).verdict != "pass":
         raise no(_why_not(summary, compare), summary)
-    if changes := dataset_changes.pending_dataset_changes(tx.conn, stored, dataset):
+    if changes := pending_dataset_changes(tx.conn, stored, dataset):
         unapproved = f"{plural(len(changes), 'example')} of {dataset.name!r} changed without an owner's approval"
         raise no(f"{unapproved}. An owner runs `{command('approve', release)}`.")
-    if place and (before := held_by(tx.conn, stored, order[place - 1])) != commits:
-        first = command("promote", release, show(commits), "--to", next_tag(tx.conn, stored, commits))
-        raise no(f"it takes only what {order[place - 1]} holds, which is {show(before)}. First run `{first}`.")
-    if missing := variables.unsupplied_variables(tx.conn, stored, commits, [order[place]]):
-        raise no(f"{missing}. {variables.VARIABLES_REMEDY}")
-    staged = (
-        traffic.staged_traces(tx.conn, stored, order[place - 1], tag)
-        if place and stored.policy.staging_traces
-        else None
-    )
+    if place and (before := commits_held_by(tx.conn, stored, order[place - 1])) != commits:
+        first = command("promote", release, format_commits(commits), "--to", next_tag(tx.conn, stored, commits))
+        raise no(
+            f"it takes only what {order[place - 1]} holds, which is {format_commits(before)}. First run `{first}`."
+        )
+    if missing := unsupplied_variables(tx.conn, stored, commits, [order[place]]):
+        raise no(f"{missing}. {VARIABLES_REMEDY}")
+    staged = staged_traces(tx.conn, stored, order[place - 1], tag) if place and stored.policy.staging_traces else None
     if staged and staged.traces < staged.needed:
         failures = f", which must outnumber the {staged.failed:,} that failed" if staged.failed else ""
         raise no(
@@ -197,33 +210,33 @@ def authorize_move(
     regressions = [outcome for outcome in outcomes(*decided) if outcome.regressed]
     owed = next((rule for rule in summary.rules if rule.status == "needs_reason"), None)
     if not reason and (owed or (regressions and from_page)):
-        reason = history.regression_reason(tx.conn, stored.workspace_id, comparison.id)
+        reason = regression_reason(tx.conn, stored.workspace_id, comparison.id)
     if not reason and owed:
         verb, where = ("canary", ("--percent", f"{percent:g}")) if percent else ("promote", ("--to", tag))
-        with_reason = command(verb, release, show(commits), *where, "--reason", "TEXT")
+        with_reason = command(verb, release, format_commits(commits), *where, "--reason", "TEXT")
         how = "Give a reason" if from_page else f"Run `{with_reason}`"
         raise no(f"it loses more critical examples than it wins. {how} to say why that is acceptable.")
     if not reason and regressions and from_page:
         raise no(f"it has {_describe(regressions)}. Give a reason to say why that is acceptable.")
 
-    others = earlier_attempts.as_attempts(tx.conn, earlier_attempts.on_same_baseline(tx.conn, comparison))
+    others = as_attempts(tx.conn, on_same_baseline(tx.conn, comparison))
     waiver = comparison.plan.without_baseline and f"Compared without a baseline: {comparison.plan.without_baseline}"
     evidence = {"comparison_id": comparison.id, "emergency": comparison.emergency or waiver, "other_attempts": others}
     if tag == order[-1]:
-        end_canary(tx, who, stored, "stop", f"{show(commits)} was promoted to {tag}.")
+        end_canary(tx, who, stored, "stop", f"{format_commits(commits)} was promoted to {tag}.")
     details = {"percent": percent, "regressions": len(regressions), "reason": reason} | evidence
     return AuthorizedMove(record_move(tx, who, stored, tag, "promote", commits, **details), comparison, regressions)
 
 
 def end_canary(
-    tx: Transaction, who: Principal, stored: StoredPolicy, kind: history.MoveKind, reason: str | None, **details: Any
+    tx: Transaction, who: Principal, stored: StoredPolicy, kind: MoveKind, reason: str | None, **details: Any
 ) -> ReleaseMove | None:
     """A rollback also releases the threads that began on the canary; a stop lets them finish."""
-    if not held_by(tx.conn, stored, CANARY):
+    if not commits_held_by(tx.conn, stored, CANARY):
         return None
     move = record_move(tx, who, stored, CANARY, kind, {}, reason=reason, **details)
     for prompt in stored.policy.prompts:
-        tags.end_canary(tx, who, prompt, kind="rollback" if kind == "rollback" else "move", reason=reason)
+        end_canary_tag(tx, who, prompt, kind="rollback" if kind == "rollback" else "move", reason=reason)
     return move
 
 
@@ -249,11 +262,11 @@ def resolve_commits(conn: sa.Connection, stored: StoredPolicy, text: str) -> Com
 
     def exists(prompt: str, ref: str) -> bool:
         try:
-            return bool(commits.resolve(conn, stored.workspace_id, prompt, ref))
+            return bool(resolve_commit(conn, stored.workspace_id, prompt, ref))
         except NotFound:
             return False
 
     named = assign_references(text, stored.policy.prompts, exists)
-    baseline = held_by(conn, stored, stored.policy.tags[-1])
+    baseline = commits_held_by(conn, stored, stored.policy.tags[-1])
     refs = {prompt: named.get(prompt) or baseline.get(prompt) or "latest" for prompt in stored.policy.prompts}
-    return {prompt: commits.resolve(conn, stored.workspace_id, prompt, ref).hash for prompt, ref in refs.items()}
+    return {prompt: resolve_commit(conn, stored.workspace_id, prompt, ref).hash for prompt, ref in refs.items()}

@@ -4,13 +4,10 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict
-from tiebreak.server.policies import history
-from tiebreak.server.policies.history import list_moves
-from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.access import Principal, record_audit
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict
+from tiebreak.server.policies import ReleaseMove, StoredPolicy, format_commits, list_moves
 from tiebreak.templates.references import CANARY
 
 
@@ -36,7 +33,7 @@ def refuse(
 
     def write_down() -> None:
         with tx.db.write() as later:
-            audit.record(later, who, "gate.refuse", subject, why=logged)
+            record_audit(later, who, "gate.refuse", subject, why=logged)
 
     tx.on_rollback(write_down)
     return kind(why)
@@ -53,7 +50,7 @@ def require_seen(tx: Transaction, who: Principal, stored: StoredPolicy, tag: str
     latest = (
         move
         for each in (shared if tag in shared else (tag,))
-        for move in history.list_moves(tx.conn, stored.workspace_id, 1, release=stored.release, tag=each)
+        for move in list_moves(tx.conn, stored.workspace_id, 1, release=stored.release, tag=each)
     )
     if (move := max(latest, key=lambda move: move.id, default=None)) and move.id > seen_move:
         raise refuse(
@@ -65,12 +62,12 @@ def require_seen(tx: Transaction, who: Principal, stored: StoredPolicy, tag: str
         )
 
 
-def _deed(move: history.ReleaseMove) -> str:
+def _deed(move: ReleaseMove) -> str:
     if move.tag != CANARY:
-        return f"moved {move.tag} from {history.show(move.previous)} to {history.show(move.commits)}"
+        return f"moved {move.tag} from {format_commits(move.previous)} to {format_commits(move.commits)}"
     if move.commits:
-        return f"set the canary of {history.show(move.commits)} to {move.percent:g}%"
-    return f"ended the canary of {history.show(move.previous)}"
+        return f"set the canary of {format_commits(move.commits)} to {move.percent:g}%"
+    return f"ended the canary of {format_commits(move.previous)}"
 
 
 def last_move_id(conn: sa.Connection, stored: StoredPolicy) -> int:

@@ -3,23 +3,27 @@
 import sqlalchemy as sa
 
 from tiebreak.gate.findings import command
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.comparisons.validity import earlier_attempts
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.policies import history, variables
-from tiebreak.server.policies.history import ReleaseMove, held_by, show
-from tiebreak.server.policies.store import StoredPolicy, lock_policy
-from tiebreak.server.prompts import tags
-from tiebreak.server.prompts.commits import Commits
-from tiebreak.server.prompts.same_content import have_same_content
+from tiebreak.server.access import Permission, Principal
+from tiebreak.server.comparisons import last_loss, with_same_content
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid
+from tiebreak.server.policies import (
+    ReleaseMove,
+    StoredPolicy,
+    commits_held_by,
+    format_commits,
+    list_moves,
+    lock_policy,
+    unsupplied_variables,
+)
+from tiebreak.server.prompts import Commits, have_same_content, move_tag
 from tiebreak.server.releases.moves import record_move
 from tiebreak.server.releases.promotion import Moved, end_canary, resolve_commits
 from tiebreak.server.releases.refusals import refuse, require_seen
 from tiebreak.templates.references import CANARY
 
 
-def reachable(conn: sa.Connection, moves: list[ReleaseMove], stored: StoredPolicy) -> list[Commits]:
+def rollback_targets(conn: sa.Connection, moves: list[ReleaseMove], stored: StoredPolicy) -> list[Commits]:
     """Given a tag's moves, newest first, return what it held before and was not rolled back from, under any hash."""
     withdrawn: list[Commits] = []
     found: list[Commits] = []
@@ -36,10 +40,10 @@ def older(conn: sa.Connection, moves: list[ReleaseMove], stored: StoredPolicy) -
     """Leave out what a rollback stepped over. Going there is a move forward, which must be asked for by name."""
     arrivals = [move.commits for move in moves if move.kind in ("promote", "adopt")]
     newer = arrivals[: arrivals.index(moves[0].commits)] if moves and moves[0].commits in arrivals else []
-    return [commits for commits in reachable(conn, moves, stored) if commits not in newer]
+    return [commits for commits in rollback_targets(conn, moves, stored) if commits not in newer]
 
 
-def rollback(
+def roll_back(
     tx: Transaction,
     who: Principal,
     name: str,
@@ -57,54 +61,54 @@ def rollback(
         )
     tag = tag or gated[-1]
     require_seen(tx, who, stored, tag, seen_move)
-    moves = history.list_moves(tx.conn, who.workspace_id, release=release, tag=tag)
-    held, options = held_by(tx.conn, stored, tag), older(tx.conn, moves, stored)
+    moves = list_moves(tx.conn, who.workspace_id, release=release, tag=tag)
+    held, options = commits_held_by(tx.conn, stored, tag), older(tx.conn, moves, stored)
     went_back = bool(moves) and moves[0].kind in ("rollback", "restore")
     wanted = resolve_commits(tx.conn, stored, to) if to else options[0] if options and not went_back else held
-    if wanted != held and wanted not in reachable(tx.conn, moves, stored):
+    if wanted != held and wanted not in rollback_targets(tx.conn, moves, stored):
         was_held = any(move.commits == wanted for move in moves)
         why = "it was itself rolled back" if was_held else f"{tag} never held it"
-        again = command("compare", release, "--candidate", show(wanted))
+        again = command("compare", release, "--candidate", format_commits(wanted))
         raise refuse(
             tx,
             who,
             f"{release}:{tag}",
-            f"{release}:{tag} cannot go back to {show(wanted)}: {why}. It needs evidence: run `{again}`.",
+            f"{release}:{tag} cannot go back to {format_commits(wanted)}: {why}. It needs evidence: run `{again}`.",
         )
 
     if wanted not in (held, *options) and _has_lost_since(tx.conn, stored, moves, wanted):
-        again = command("compare", release, "--candidate", show(wanted))
+        again = command("compare", release, "--candidate", format_commits(wanted))
         why = f"it has lost a comparison since {tag} held it. It needs evidence: run `{again}`."
-        raise refuse(tx, who, f"{release}:{tag}", f"{release}:{tag} cannot return to {show(wanted)}: {why}")
+        raise refuse(tx, who, f"{release}:{tag}", f"{release}:{tag} cannot return to {format_commits(wanted)}: {why}")
 
     canary = end_canary(tx, who, stored, "rollback", reason) if tag == gated[-1] else None
-    also = f" The canary of {show(canary.previous)} has ended." if canary else ""
+    also = f" The canary of {format_commits(canary.previous)} has ended." if canary else ""
     if wanted != held:
-        missing = variables.unsupplied_variables(tx.conn, stored, wanted, [tag])
+        missing = unsupplied_variables(tx.conn, stored, wanted, [tag])
         move = record_move(tx, who, stored, tag, "rollback" if wanted in options else "restore", wanted, reason=reason)
         for prompt, commit in wanted.items():
             if held.get(prompt) != commit:
-                tags.move_tag(tx, who, prompt, tag, commit, kind="rollback", reason=reason)
+                move_tag(tx, who, prompt, tag, commit, kind="rollback", reason=reason)
         way = "back" if wanted in options else "forward again"
-        message = f"{release}:{tag} moved {way} from {show(held)} to {show(wanted)}.{also}"
+        message = f"{release}:{tag} moved {way} from {format_commits(held)} to {format_commits(wanted)}.{also}"
         return Moved(tag, wanted, move, message, warnings=(f"{missing}. Those calls will fail.",) if missing else ())
     if not (canary or went_back or to):
         raise refuse(
-            tx, who, f"{release}:{tag}", f"{release}:{tag} has held nothing before {show(held)} to go back to."
+            tx,
+            who,
+            f"{release}:{tag}",
+            f"{release}:{tag} has held nothing before {format_commits(held)} to go back to.",
         )
-    further = f" To go further, run `{command('rollback', release, '--to', show(options[0]))}`." if options else ""
+    further = (
+        f" To go further, run `{command('rollback', release, '--to', format_commits(options[0]))}`." if options else ""
+    )
     state = "was already rolled back to" if went_back else "stays on"
-    return Moved(tag, held, canary, f"{release}:{tag} {state} {show(held)}.{also}{further}")
+    return Moved(tag, held, canary, f"{release}:{tag} {state} {format_commits(held)}.{also}{further}")
 
 
 def _has_lost_since(conn: sa.Connection, stored: StoredPolicy, moves: list[ReleaseMove], commits: Commits) -> bool:
     arrival = next(move for move in moves if move.commits == commits)
-    return (
-        earlier_attempts.last_loss(
-            conn, earlier_attempts.with_same_content(conn, stored, commits, arrival.after_comparison)
-        )
-        is not None
-    )
+    return last_loss(conn, with_same_content(conn, stored, commits, arrival.after_comparison)) is not None
 
 
 def stop_canary(
@@ -116,10 +120,10 @@ def stop_canary(
     require_seen(tx, who, stored, CANARY, seen_move)
     if (move := end_canary(tx, who, stored, "rollback", reason)) is None:
         last = stored.policy.tags[-1:]
-        holds = "".join(f" {tag} holds {show(held_by(tx.conn, stored, tag))}." for tag in last)
+        holds = "".join(f" {tag} holds {format_commits(commits_held_by(tx.conn, stored, tag))}." for tag in last)
         return Moved(CANARY, {}, None, f"{stored.release} has no canary, so nothing was stopped.{holds}")
-    again = command("compare", stored.release, "--candidate", show(move.previous), "--again", "REASON")
+    again = command("compare", stored.release, "--candidate", format_commits(move.previous), "--again", "REASON")
     void = (
         f"its evidence is now void, and serving it again takes `{again}`. A share of 0% pauses a canary and keeps that."
     )
-    return Moved(CANARY, {}, move, f"The canary of {show(move.previous)} has ended.", warnings=(void,))
+    return Moved(CANARY, {}, move, f"The canary of {format_commits(move.previous)} has ended.", warnings=(void,))

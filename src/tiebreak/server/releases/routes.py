@@ -5,12 +5,11 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access.callers import Editor, Owner, Reader
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, Name, UtcTime, api_router
-from tiebreak.server.policies import history
-from tiebreak.server.policies.store import get_policy, list_policies
-from tiebreak.server.prompts.events import Reason
+from tiebreak.server.access import Editor, Owner, Reader
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.http.router import JsonReply, Name, UtcTime, api_router
+from tiebreak.server.policies import get_policy, list_moves, list_policies, next_tag
+from tiebreak.server.prompts import MoveReason
 from tiebreak.server.releases import approvals, promotion, rollback, status
 from tiebreak.server.releases.promotion import resolve_commits
 
@@ -21,7 +20,7 @@ _SEEN_MOVE = "The ID of the release's last move that the caller knows of, or 0. 
 
 
 class Reasoned(BaseModel):
-    reason: Reason = None
+    reason: MoveReason = None
     seen_move: Annotated[int | None, Field(ge=0, description=_SEEN_MOVE)] = None
 
 
@@ -60,12 +59,12 @@ def read_release(server: CurrentServer, who: Reader, name: str) -> Response:
 
 
 @router.get("/releases/{name}/moves")
-def list_moves(
+def list_release_moves(
     server: CurrentServer, who: Reader, name: str, limit: Annotated[int, Query(ge=1, le=1000)] = 100
 ) -> Response:
     with server.db.read() as conn:
         release = get_policy(conn, who.workspace_id, name).release
-        return JsonReply(history.list_moves(conn, who.workspace_id, limit, release=release))
+        return JsonReply(list_moves(conn, who.workspace_id, limit, release=release))
 
 
 @router.get("/releases/{name}/next-tag")
@@ -73,7 +72,7 @@ def read_next_tag(server: CurrentServer, who: Reader, name: str, commit: Referen
     """Naming the tag makes a promotion safe to retry: without one, each call moves the next."""
     with server.db.read() as conn:
         stored = get_policy(conn, who.workspace_id, name)
-        return JsonReply({"tag": history.next_tag(conn, stored, resolve_commits(conn, stored, commit))})
+        return JsonReply({"tag": next_tag(conn, stored, resolve_commits(conn, stored, commit))})
 
 
 @router.post("/releases/{name}/promote")
@@ -97,7 +96,7 @@ def stop_canary(server: CurrentServer, who: Editor, name: str, body: Reasoned | 
 @router.post("/releases/{name}/rollback")
 def roll_back(server: CurrentServer, who: Editor, name: str, body: RollbackRequest | None = None) -> Response:
     with server.db.write_urgently() as tx:
-        return JsonReply(rollback.rollback(tx, who, name, **(body or RollbackRequest()).model_dump()))
+        return JsonReply(rollback.roll_back(tx, who, name, **(body or RollbackRequest()).model_dump()))
 
 
 @router.post("/releases/{name}/approve")

@@ -7,20 +7,30 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.report import DatasetChange, Summary
-from tiebreak.server.access import restrictions
-from tiebreak.server.comparisons.report import next_step
-from tiebreak.server.comparisons.validity import current_state, dataset_changes
-from tiebreak.server.comparisons.verdict import Summarize, summary_of
-from tiebreak.server.core.errors import ApiError
-from tiebreak.server.datasets.versions import resolve_version
-from tiebreak.server.evidence import catalog
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.evidence.tables import comparisons
-from tiebreak.server.policies import history, traffic
-from tiebreak.server.policies.history import ReleaseMove
-from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.prompts.commits import Commits
-from tiebreak.server.reviews import gating
+from tiebreak.server.access import hidden_ids
+from tiebreak.server.comparisons import (
+    Summarize,
+    comparison_state,
+    describe_next_step,
+    pending_dataset_changes,
+    summary_of,
+)
+from tiebreak.server.datasets import resolve_version
+from tiebreak.server.errors import ApiError
+from tiebreak.server.evidence import Comparison, comparison_url, comparisons, list_evidence
+from tiebreak.server.policies import (
+    ReleaseMove,
+    ServedCommit,
+    StagingProgress,
+    StoredPolicy,
+    commits_held_by,
+    format_commits,
+    list_moves,
+    served_commits,
+    staging_progress,
+)
+from tiebreak.server.prompts import Commits
+from tiebreak.server.reviews import open_reviews
 from tiebreak.templates.references import CANARY
 
 _RECENT_COMPARISONS = 10
@@ -59,8 +69,8 @@ class ReleaseStatus:
     tags: list[TagStatus]
     candidates: list[CandidateStatus]
     """Those whose evidence is current, newest first."""
-    serving: list[traffic.Serving]
-    staging: list[traffic.Staging]
+    serving: list[ServedCommit]
+    staging: list[StagingProgress]
 
 
 def release_status(
@@ -72,32 +82,32 @@ def release_status(
     except ApiError:
         dataset = None
     tags = [tag_status(conn, stored, tag) for tag in (*policy.tags[:-1], CANARY, *policy.tags[-1:])]
-    listed = [each for each in _worth_listing(conn, stored, tags) if each.dataset_id not in restrictions.hidden()]
+    listed = [each for each in _worth_listing(conn, stored, tags) if each.dataset_id not in hidden_ids()]
     return ReleaseStatus(
         release=stored.release,
         policy_version=stored.version,
         prompts=policy.prompts,
         dataset=policy.dataset,
         dataset_version=dataset.as_of if dataset else None,
-        dataset_changes=dataset_changes.pending_dataset_changes(conn, stored, dataset) if dataset else [],
+        dataset_changes=pending_dataset_changes(conn, stored, dataset) if dataset else [],
         tags=[each for each in tags if each.commits or each.tag != CANARY],
         candidates=[found for each in listed if (found := _candidate_status(conn, public_url, each, summarize))],
-        serving=traffic.served_commits(conn, stored),
-        staging=traffic.staging_progress(conn, stored),
+        serving=served_commits(conn, stored),
+        staging=staging_progress(conn, stored),
     )
 
 
 def _worth_listing(conn: sa.Connection, stored: StoredPolicy, tags: list[TagStatus]) -> list[Comparison]:
     """Return the last attempt of each recent candidate, and of each older one that may still be on its way."""
     workspace_id, release = stored.workspace_id, stored.release
-    found = catalog.list_evidence(conn, workspace_id, _RECENT_COMPARISONS, release=release)
+    found = list_evidence(conn, workspace_id, _RECENT_COMPARISONS, release=release)
     if len(found) == _RECENT_COMPARISONS:
         if stored.policy.tags:  # evidence from before the last tag's latest move is stale
             may_wait = comparisons.c.sequence > (move.after_comparison if (move := tags[-1].last_move) else 0)
         else:  # a pass has nowhere to go
-            may_wait = comparisons.c.id.in_([each.comparison_id for each in gating.open_reviews(conn, workspace_id)])
+            may_wait = comparisons.c.id.in_([each.comparison_id for each in open_reviews(conn, workspace_id)])
         older = comparisons.c.sequence < found[-1].sequence
-        for each in catalog.list_evidence(conn, workspace_id, None, older, may_wait, release=release):
+        for each in list_evidence(conn, workspace_id, None, older, may_wait, release=release):
             is_held = any(tag.commits == each.plan.candidate.commits for tag in tags)
             if is_held or summary_of(conn, each).verdict in ("pass", "awaiting_review"):
                 found.append(each)
@@ -108,25 +118,25 @@ def _worth_listing(conn: sa.Connection, stored: StoredPolicy, tags: list[TagStat
 
 
 def tag_status(conn: sa.Connection, stored: StoredPolicy, tag: str) -> TagStatus:
-    commits = history.held_by(conn, stored, tag)
-    moves = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=tag)
+    commits = commits_held_by(conn, stored, tag)
+    moves = list_moves(conn, stored.workspace_id, release=stored.release, tag=tag)
     evaluated = any(move.kind == "promote" and move.commits == commits for move in moves)
-    return TagStatus(tag, commits, history.show(commits), evaluated, moves[0] if moves else None)
+    return TagStatus(tag, commits, format_commits(commits), evaluated, moves[0] if moves else None)
 
 
 def _candidate_status(
     conn: sa.Connection, public_url: str, comparison: Comparison, summarize: Summarize
 ) -> CandidateStatus | None:
-    state = current_state.comparison_state(conn, comparison)
+    state = comparison_state(conn, comparison)
     if state.stale or state.shipped:
         return None
     summary, candidate = summarize(conn, comparison), comparison.plan.candidate
     return CandidateStatus(
         comparison.id,
-        catalog.comparison_url(public_url, comparison),
-        history.show(candidate.commits) if candidate.commits else candidate.label,
+        comparison_url(public_url, comparison),
+        format_commits(candidate.commits) if candidate.commits else candidate.label,
         comparison.created_at,
         comparison.running,
         summary,
-        *next_step.describe_next_step(comparison, summary, state),
+        *describe_next_step(comparison, summary, state),
     )

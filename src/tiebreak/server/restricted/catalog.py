@@ -7,21 +7,31 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.errors import did_you_mean
-from tiebreak.server.access import audit, copies, members, restrictions
-from tiebreak.server.access.restrictions import Kind
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.datasets.tables import datasets
-from tiebreak.server.prompts.tables import prompts
-from tiebreak.server.reviews.tables import queues
-from tiebreak.server.traces.projects import list_projects
+from tiebreak.server.access import (
+    Principal,
+    RestrictedKind,
+    all_restricted_ids,
+    copies_of_sources,
+    detach_copy,
+    list_members,
+    list_restrictions,
+    lock_members,
+    member_label,
+    record_audit,
+    store_restriction,
+)
+from tiebreak.server.datasets import datasets
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid, NotFound
+from tiebreak.server.prompts import prompts
+from tiebreak.server.reviews import queues_table
+from tiebreak.server.traces import list_projects
 
-_KINDS: tuple[Kind, ...] = get_args(Kind)
-_TABLES: dict[Kind, sa.Table] = {"dataset": datasets, "queue": queues, "prompt": prompts}
+_KINDS: tuple[RestrictedKind, ...] = get_args(RestrictedKind)
+_TABLES: dict[RestrictedKind, sa.Table] = {"dataset": datasets, "queue": queues_table, "prompt": prompts}
 
 
-def names_of(conn: sa.Connection, workspace_id: UUID, kind: Kind) -> dict[UUID, str]:
+def names_of(conn: sa.Connection, workspace_id: UUID, kind: RestrictedKind) -> dict[UUID, str]:
     """Experiments are left out: they follow their dataset."""
     if kind == "project":
         found = list_projects(conn, workspace_id, is_experiment=False, with_hidden=True)
@@ -31,7 +41,7 @@ def names_of(conn: sa.Connection, workspace_id: UUID, kind: Kind) -> dict[UUID, 
     return dict(conn.execute(query).all())
 
 
-def find(conn: sa.Connection, workspace_id: UUID, kind: Kind, name_or_id: str) -> tuple[UUID, str]:
+def find(conn: sa.Connection, workspace_id: UUID, kind: RestrictedKind, name_or_id: str) -> tuple[UUID, str]:
     names = names_of(conn, workspace_id, kind)
     matching = [each for each in names.items() if name_or_id in (str(each[0]), each[1])]
     if not matching:
@@ -41,8 +51,8 @@ def find(conn: sa.Connection, workspace_id: UUID, kind: Kind, name_or_id: str) -
 
 
 def list_restricted(conn: sa.Connection, workspace_id: UUID) -> list[dict[str, Any]]:
-    stored = restrictions.list_restrictions(conn, workspace_id)
-    everyone = members.list_members(conn, workspace_id, with_services=True)
+    stored = list_restrictions(conn, workspace_id)
+    everyone = list_members(conn, workspace_id, with_services=True)
     return [
         {"kind": kind, "id": key, "name": name, "people": [each for each in everyone if each["id"] in named]}
         for kind in _KINDS
@@ -53,15 +63,13 @@ def list_restricted(conn: sa.Connection, workspace_id: UUID) -> list[dict[str, A
 
 def named_people(conn: sa.Connection, workspace_id: UUID) -> list[tuple[UUID, list[UUID]]]:
     """Changes whenever any restriction does."""
-    return sorted(
-        (key, sorted(named)) for (_, key), named in restrictions.list_restrictions(conn, workspace_id).items()
-    )
+    return sorted((key, sorted(named)) for (_, key), named in list_restrictions(conn, workspace_id).items())
 
 
 def list_followers(conn: sa.Connection, workspace_id: UUID) -> list[dict[str, Any]]:
     """Return the datasets and prompts that are restricted because they hold text from something that is."""
-    sources = {key for kind, key in restrictions.list_restrictions(conn, workspace_id) if kind != "prompt"}
-    found = copies.followers(conn, workspace_id, sources)
+    sources = {key for kind, key in list_restrictions(conn, workspace_id) if kind != "prompt"}
+    found = copies_of_sources(conn, workspace_id, sources)
     names = {kind: names_of(conn, workspace_id, kind) for kind in _KINDS} if found else {}
     every = {key: name for named in names.values() for key, name in named.items()}
     return [
@@ -72,17 +80,19 @@ def list_followers(conn: sa.Connection, workspace_id: UUID) -> list[dict[str, An
     ]
 
 
-def restrict(tx: Transaction, who: Principal, kind: Kind, name_or_id: str, people: Collection[UUID] | None) -> None:
+def restrict(
+    tx: Transaction, who: Principal, kind: RestrictedKind, name_or_id: str, people: Collection[UUID] | None
+) -> None:
     """Owners need no naming, so an empty list leaves it to them. None opens it to everyone again."""
-    members.lock(tx, who.workspace_id)
+    lock_members(tx, who.workspace_id)
     key, name = find(tx.conn, who.workspace_id, kind, name_or_id)
-    everyone = {each["id"]: each for each in members.list_members(tx.conn, who.workspace_id, with_services=True)}
+    everyone = {each["id"]: each for each in list_members(tx.conn, who.workspace_id, with_services=True)}
     for stranger in set(people or ()) - everyone.keys():
         raise Invalid(f"people: {stranger} is neither a member of this workspace nor the user of a CI key.")
     if kind == "dataset" or people is None:  # a prompt's named owners say nothing of who may read it
-        copies.detach(tx, who.workspace_id, key, restrictions.all_restricted(tx.conn, who.workspace_id))
-    restrictions.store(tx, who.workspace_id, kind, key, people)
+        detach_copy(tx, who.workspace_id, key, all_restricted_ids(tx.conn, who.workspace_id))
+    store_restriction(tx, who.workspace_id, kind, key, people)
     if people is None:
-        audit.record(tx, who, f"{kind}.unrestrict", name, id=key)
+        record_audit(tx, who, f"{kind}.unrestrict", name, id=key)
     else:
-        audit.record(tx, who, f"{kind}.restrict", name, id=key, to=[members.label(everyone[each]) for each in people])
+        record_audit(tx, who, f"{kind}.restrict", name, id=key, to=[member_label(everyone[each]) for each in people])

@@ -1,7 +1,7 @@
-from tiebreak.server.core.context import Feature
-from tiebreak.server.datasets.events import ExamplesPurging, ExamplesWriting
+from tiebreak.server.datasets import ExamplesPurging, ExamplesWriting
+from tiebreak.server.feature import Feature
 from tiebreak.server.restricted import origins, pages, routes
-from tiebreak.server.reviews.teaching import JudgeTaught
+from tiebreak.server.reviews import JudgeTaught
 
 FEATURE = Feature(
     routers=[routes.router],

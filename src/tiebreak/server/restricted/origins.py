@@ -7,17 +7,14 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.messages import QUOTING_PROJECTS
-from tiebreak.server.access import copies, restrictions
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.events import ExamplesPurging, ExamplesWriting
-from tiebreak.server.datasets.examples import homes_of, revisions
-from tiebreak.server.privacy.subjects import quoted_by
-from tiebreak.server.prompts.tables import prompt_commits
-from tiebreak.server.reviews.tables import judge_lessons
-from tiebreak.server.reviews.teaching import JudgeTaught
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.access import forget_copy, note_copy, restrictions_lifted, sources_of_copy
+from tiebreak.server.datasets import ExamplesPurging, ExamplesWriting, locate_examples, revisions
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.privacy import sources_quoted_by
+from tiebreak.server.prompts import prompt_commits
+from tiebreak.server.reviews import JudgeTaught, judge_lessons
+from tiebreak.server.traces import RunQuery, run_store
 
 
 class _Sources(NamedTuple):
@@ -29,13 +26,13 @@ class _Sources(NamedTuple):
 def examples_writing(tx: Transaction, event: ExamplesWriting) -> None:
     workspace_id = event.who.workspace_id
     if run_ids := {draft.source_run_id for draft in event.drafts if draft.source_run_id}:
-        restrictions.note_copy(tx, workspace_id, event.dataset_id, _sources(tx.conn, workspace_id, run_ids).ids)
+        note_copy(tx, workspace_id, event.dataset_id, _sources(tx.conn, workspace_id, run_ids).ids)
 
 
 def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
     """Stop following the sources that no other example came from. One whose run has gone may have come from any."""
     workspace_id, purged = event.who.workspace_id, set(event.example_ids)
-    if not (unused := copies.followed_by(tx.conn, workspace_id, event.dataset_id)):
+    if not (unused := sources_of_copy(tx.conn, workspace_id, event.dataset_id)):
         return
     copied = sa.select(revisions.example_id, revisions.source_run_id).filter_by(dataset_id=event.dataset_id)
     found = tx.conn.execute(copied.where(revisions.source_run_id.is_not(None), revisions.digest != b""))
@@ -43,7 +40,7 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
         sources = _sources(tx.conn, workspace_id, some)
         if not (sources.are_all and (unused := unused - sources.ids)):
             return
-    restrictions.forget_copy(tx, workspace_id, event.dataset_id, unused)
+    forget_copy(tx, workspace_id, event.dataset_id, unused)
 
 
 def judge_taught(tx: Transaction, event: JudgeTaught) -> None:
@@ -53,17 +50,17 @@ def judge_taught(tx: Transaction, event: JudgeTaught) -> None:
     judges = sa.select(prompt_commits.c.prompt_id).filter_by(workspace_id=workspace_id).where(taught).distinct()
     sources = _sources(tx.conn, workspace_id, subjects).ids
     for prompt_id in tx.conn.scalars(judges).all():
-        restrictions.note_copy(tx, workspace_id, prompt_id, sources)
+        note_copy(tx, workspace_id, prompt_id, sources)
 
 
-@restrictions.lifted()
+@restrictions_lifted()
 def _sources(conn: sa.Connection, workspace_id: UUID, ids: Collection[UUID]) -> _Sources:
     """Return the projects and datasets of these runs or examples, and of what a playground's or judge's run quotes."""
     sources, seen, found = set[UUID](), set[UUID](), set[UUID]()
     has_copies = False
     while ids := set(ids) - seen:
         seen |= ids
-        homes = homes_of(conn, workspace_id, ids)
+        homes = locate_examples(conn, workspace_id, ids)
         found |= homes.keys()
         sources |= {dataset_id for dataset_id, *_ in homes.values()}
         quoting = []
@@ -81,5 +78,5 @@ def _quoted_by(conn: sa.Connection, workspace_id: UUID, trace_ids: list[UUID]) -
     quoted = set()
     for some in in_batches(trace_ids):
         for root in run_store(conn, workspace_id).iter_runs(RunQuery(trace_ids=some, is_root=True)):
-            quoted |= quoted_by(root)
+            quoted |= sources_quoted_by(root)
     return quoted

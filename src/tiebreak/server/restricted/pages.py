@@ -6,18 +6,24 @@ from uuid import UUID
 import sqlalchemy as sa
 from fastapi import Response
 
-from tiebreak.server.access import members, restrictions
-from tiebreak.server.access.pages import OwnerPage, Page
-from tiebreak.server.access.roles import Permission
-from tiebreak.server.core.web.registry import Pages, SettingsTab, page_router
-from tiebreak.server.prompts.repos import read_repo
+from tiebreak.server.access import (
+    OwnerPage,
+    Page,
+    Permission,
+    RestrictedKind,
+    list_members,
+    list_restrictions,
+    prompt_owners,
+)
+from tiebreak.server.prompts import read_repo
 from tiebreak.server.restricted import catalog
+from tiebreak.server.web.registry import Pages, SettingsTab, page_router
 
 router = page_router()
 
 
 @router.get("/settings/restrictions")
-def list_restrictions(page: OwnerPage) -> Response:
+def restrictions_page(page: OwnerPage) -> Response:
     workspace_id = page.who.workspace_id
     with page.server.db.read() as conn:
         return page.render(
@@ -25,22 +31,20 @@ def list_restrictions(page: OwnerPage) -> Response:
             restricted=catalog.list_restricted(conn, workspace_id),
             followers=catalog.list_followers(conn, workspace_id),
             seen=catalog.named_people(conn, workspace_id),
-            everyone=members.list_members(conn, workspace_id, with_services=True),
-            names={kind: _open_ones(conn, workspace_id, kind) for kind in get_args(restrictions.Kind)},
+            everyone=list_members(conn, workspace_id, with_services=True),
+            names={kind: _open_ones(conn, workspace_id, kind) for kind in get_args(RestrictedKind)},
         )
 
 
-def _open_ones(conn: sa.Connection, workspace_id: UUID, kind: restrictions.Kind) -> dict[UUID, str]:
+def _open_ones(conn: sa.Connection, workspace_id: UUID, kind: RestrictedKind) -> dict[UUID, str]:
     """Restricting one anew would drop the people whom it already names."""
-    taken = restrictions.list_restrictions(conn, workspace_id, kind=kind)
+    taken = list_restrictions(conn, workspace_id, kind=kind)
     return {key: name for key, name in catalog.names_of(conn, workspace_id, kind).items() if (kind, key) not in taken}
 
 
 def _owners(page: Page, prompt: str) -> str:
     with page.server.db.read() as conn:
-        owners = restrictions.prompt_owners(
-            conn, page.who.workspace_id, read_repo(conn, page.who.workspace_id, prompt).id
-        )
+        owners = prompt_owners(conn, page.who.workspace_id, read_repo(conn, page.who.workspace_id, prompt).id)
     return "" if owners is None else page.fragment("restricted/owners.html", names=sorted(owners.values()))
 
 

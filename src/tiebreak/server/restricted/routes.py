@@ -4,19 +4,17 @@ from uuid import UUID
 from fastapi import Response
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access import members
-from tiebreak.server.access.callers import Owner
-from tiebreak.server.access.restrictions import Kind
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, Name, api_router
-from tiebreak.server.core.stale_edits import Seen
+from tiebreak.server.access import Owner, RestrictedKind, lock_members
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.http.router import JsonReply, Name, api_router
+from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.restricted import catalog
 
 router = api_router("access")
 
 
 class Restriction(BaseModel):
-    kind: Kind
+    kind: RestrictedKind
     name: Name
     """Or its ID."""
     people: Annotated[list[UUID], Field(max_length=10_000)] | None
@@ -40,7 +38,7 @@ def list_followers(server: CurrentServer, who: Owner) -> Response:
 def store_restriction(server: CurrentServer, who: Owner, wanted: Restriction, seen: Seen) -> Response:
     with server.db.write() as tx:
         if seen.stamp:
-            members.lock(tx, who.workspace_id)
+            lock_members(tx, who.workspace_id)
             seen.check(catalog.named_people(tx.conn, who.workspace_id))
         catalog.restrict(tx, who, wanted.kind, wanted.name, wanted.people)
     return JsonReply({})

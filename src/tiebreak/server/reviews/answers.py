@@ -13,19 +13,23 @@ import sqlalchemy as sa
 from pydantic import BaseModel, FiniteFloat
 
 from tiebreak import jsoncodec
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.access.tables import users
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.core.stale_edits import SeenState
-from tiebreak.server.feedback.configs import list_configs
-from tiebreak.server.feedback.records import FeedbackRemoved, NewFeedback, Source, save_one
-from tiebreak.server.feedback.scales import Scale
-from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.access import Permission, Principal, users_table
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid, NotFound
+from tiebreak.server.feedback import (
+    FeedbackRemoved,
+    FeedbackScale,
+    FeedbackSource,
+    NewFeedback,
+    feedback,
+    list_feedback_configs,
+    save_one_feedback,
+)
+from tiebreak.server.http.stale_edits import SeenState
 from tiebreak.server.reviews import progress
 from tiebreak.server.reviews.listing import Item, get_item
 from tiebreak.server.reviews.queues import Queue, lock_single_queue
-from tiebreak.server.reviews.tables import items, turns
+from tiebreak.server.reviews.tables import review_items, turns
 
 NOTE = "review.note"
 """The key of a reviewer's comment and corrected output."""
@@ -95,13 +99,15 @@ def _refresh_agreement(tx: Transaction, queue: Queue, item: Item) -> dict[str, d
     states = {each["state"] for each in keys.values()}
     state = next((each for each in ("disagreed", "agreed") if each in states), "none")
     unresolved = any(each["state"] == "disagreed" and not each["has_final"] for each in keys.values())
-    tx.conn.execute(items.update().filter_by(id=item.id).values(agreement_state=state, has_unresolved_keys=unresolved))
+    tx.conn.execute(
+        review_items.update().filter_by(id=item.id).values(agreement_state=state, has_unresolved_keys=unresolved)
+    )
     return keys
 
 
-def scale_of(conn: sa.Connection, queue: Queue, key: str) -> Scale:
-    configs = list_configs(conn, queue.workspace_id, keys=[key])
-    return Scale.model_validate(configs[0]["feedback_config"]) if configs else Scale(type="freeform")
+def scale_of(conn: sa.Connection, queue: Queue, key: str) -> FeedbackScale:
+    configs = list_feedback_configs(conn, queue.workspace_id, keys=[key])
+    return FeedbackScale.model_validate(configs[0]["feedback_config"]) if configs else FeedbackScale(type="freeform")
 
 
 def set_note(
@@ -111,7 +117,9 @@ def set_note(
     tx.conn.execute(feedback.delete().where(_on(item), feedback.c.key == NOTE, feedback.c.user_id == who.user_id))
     if comment or assertions or correction is not None:
         extra = {"assertions": assertions} if assertions else None
-        save_one(tx, who, NewFeedback(key=NOTE, comment=comment, correction=correction, extra=extra, **_about(item)))
+        save_one_feedback(
+            tx, who, NewFeedback(key=NOTE, comment=comment, correction=correction, extra=extra, **_about(item))
+        )
 
 
 def notes_on(conn: sa.Connection, item: Item) -> Sequence[sa.Row[Any]]:
@@ -151,14 +159,14 @@ def checked_picks(conn: sa.Connection, queue: Queue, key: str, answer: Answer) -
 
 def _save(tx: Transaction, who: Principal, item: Item, key: str, picks: Sequence[_Pick]) -> None:
     for score, value in picks:
-        save_one(tx, who, NewFeedback(key=key, score=score, value=value, **_about(item)))
+        save_one_feedback(tx, who, NewFeedback(key=key, score=score, value=value, **_about(item)))
     if item.run_id and not picks:
         tx.emit(FeedbackRemoved(who, [item.run_id]))
 
 
 def _about(item: Item) -> dict[str, Any]:
     subject = {"run_id": item.run_id, "thread_id": item.thread_id, "project_id": item.project_id, "group_id": item.id}
-    return subject | {"source": Source(type="app")}
+    return subject | {"source": FeedbackSource(type="app")}
 
 
 def _on(item: Item) -> sa.ColumnElement[bool]:
@@ -178,8 +186,8 @@ def _require_finished(item: Item) -> None:
 
 
 def _completions(conn: sa.Connection, item: Item) -> Sequence[sa.Row[Any, Any, Any]]:
-    query = sa.select(users.c.id, users.c.name, turns.c.completed_at).join_from(
-        turns, users, users.c.id == turns.c.user_id
+    query = sa.select(users_table.c.id, users_table.c.name, turns.c.completed_at).join_from(
+        turns, users_table, users_table.c.id == turns.c.user_id
     )
     query = query.where(turns.c.item_id == item.id, turns.c.completed_at.is_not(None))
     return conn.execute(query.order_by(turns.c.completed_at)).all()

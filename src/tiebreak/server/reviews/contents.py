@@ -8,21 +8,25 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 from pydantic import AliasChoices, BaseModel, Field, model_validator
 
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import clock
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.core.http import Name
+from tiebreak.server import clock
+from tiebreak.server.access import Principal, record_audit
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid, NotFound
+from tiebreak.server.http.router import Name
 from tiebreak.server.reviews.listing import Item, get_item
 from tiebreak.server.reviews.progress import IS_OPEN
 from tiebreak.server.reviews.queues import Queue, lock_single_queue
-from tiebreak.server.reviews.tables import items
-from tiebreak.server.traces.deletion import RetentionExtending, TracesDeleting
-from tiebreak.server.traces.projects import ProjectDeleting, get_project
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.reviews.tables import review_items
+from tiebreak.server.traces import (
+    ProjectDeleting,
+    RetentionExtending,
+    Run,
+    RunQuery,
+    TracesDeleting,
+    get_project,
+    run_store,
+)
 
 Source = Literal["API", "UI", "RULE", "BULK_ADD"]
 
@@ -65,7 +69,7 @@ def add_items(
         if subject not in waiting
     ]
     if rows:
-        tx.conn.execute(items.insert(), rows)
+        tx.conn.execute(review_items.insert(), rows)
         waiting = _waiting(tx.conn, queue, list(starts))
     if extend_retention:
         tx.emit(RetentionExtending(who.workspace_id, {each.run_id for each in starts if each.run_id}))
@@ -87,22 +91,24 @@ def set_times(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, **
     """Change `added_at`, which moves an item within its queue, or `last_reviewed_time`. None keeps one."""
     lock_single_queue(tx, who.workspace_id, queue_id)
     if given := {name: time for name, time in times.items() if time}:
-        tx.conn.execute(items.update().filter_by(id=item_id, queue_id=queue_id).values(given))
+        tx.conn.execute(review_items.update().filter_by(id=item_id, queue_id=queue_id).values(given))
     return get_item(tx.conn, who.workspace_id, item_id, queue_id)
 
 
 def remove_items(tx: Transaction, who: Principal, queue_id: UUID, ids: Sequence[UUID], *, invert: bool = False) -> int:
     """Remove the items that have, or whose runs have, these IDs; or with `invert`, all the others."""
     queue = lock_single_queue(tx, who.workspace_id, queue_id)
-    named = items.c.id.in_(ids) | (items.c.run_id.is_not(None) & items.c.run_id.in_(ids))
-    removed = tx.conn.execute(items.delete().where(items.c.queue_id == queue.id, ~named if invert else named)).rowcount
+    named = review_items.c.id.in_(ids) | (review_items.c.run_id.is_not(None) & review_items.c.run_id.in_(ids))
+    removed = tx.conn.execute(
+        review_items.delete().where(review_items.c.queue_id == queue.id, ~named if invert else named)
+    ).rowcount
     if removed:
-        audit.record(tx, who, "queue.remove_items", queue.name, id=queue.id, items=removed)
+        record_audit(tx, who, "queue.remove_items", queue.name, id=queue.id, items=removed)
     return removed
 
 
 def forget_project(tx: Transaction, event: ProjectDeleting) -> None:
-    tx.conn.execute(items.delete().filter_by(project_id=event.project.id))
+    tx.conn.execute(review_items.delete().filter_by(project_id=event.project.id))
 
 
 def forget_traces(tx: Transaction, event: TracesDeleting) -> None:
@@ -110,7 +116,11 @@ def forget_traces(tx: Transaction, event: TracesDeleting) -> None:
         query = RunQuery(project_ids=[event.project_id], trace_ids=trace_ids)
         doomed = [run.id for run in run_store(tx.conn, event.who.workspace_id).iter_runs(query, with_bodies=False)]
         for run_ids in in_batches(doomed):
-            tx.conn.execute(items.delete().where(items.c.project_id == event.project_id, items.c.run_id.in_(run_ids)))
+            tx.conn.execute(
+                review_items.delete().where(
+                    review_items.c.project_id == event.project_id, review_items.c.run_id.in_(run_ids)
+                )
+            )
 
 
 def _start_times(conn: sa.Connection, workspace_id: UUID, wanted: Sequence[NewItem]) -> dict[_Subject, datetime]:
@@ -136,9 +146,9 @@ def _first_of_thread(conn: sa.Connection, workspace_id: UUID, item: NewItem) -> 
 
 
 def _waiting(conn: sa.Connection, queue: Queue, subjects: Sequence[_Subject]) -> dict[_Subject, Item]:
-    queued = items.select().where(items.c.queue_id == queue.id, IS_OPEN)
+    queued = review_items.select().where(review_items.c.queue_id == queue.id, IS_OPEN)
     found: list[Item] = []
-    for column in items.c["run_id", "thread_id"]:
+    for column in review_items.c["run_id", "thread_id"]:
         for batch in in_batches([name for each in subjects if (name := getattr(each, column.name))]):
             found += conn.execute(queued.where(column.in_(batch)))
     return {_Subject(item.project_id, item.run_id, item.thread_id): item for item in found}

@@ -1,10 +1,10 @@
-from tiebreak.server.access.members import RoleChanging
-from tiebreak.server.access.withholding import FIND_WITHHELD
-from tiebreak.server.core.context import Feature
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging
+from tiebreak.server.access import FIND_BLINDING, RoleChanging
+from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.feature import Feature
 from tiebreak.server.reviews import (
     contents,
+    dependents,
     independence,
     invitation_routes,
     invitations,
@@ -16,8 +16,7 @@ from tiebreak.server.reviews import (
     queue_routes,
     work_routes,
 )
-from tiebreak.server.traces.deletion import TracesDeleting
-from tiebreak.server.traces.projects import ProjectDeleting
+from tiebreak.server.traces import ProjectDeleting, TracesDeleting
 
 
 def _project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
@@ -41,6 +40,7 @@ FEATURE = Feature(
         DatasetDeleting: pairings.forget_dataset,
         ExamplesPurging: pairings.erase_comments,
     },
-    hooks=[FIND_WITHHELD.provided_by(independence.find_withheld)],
+    hooks=[FIND_BLINDING.provided_by(independence.find_withheld)],
     jobs={notices.REMIND_JOB: notices.remind},
+    dependents=[dependents.find],
 )

@@ -12,9 +12,8 @@ from tiebreak.gate.findings import Count, RuleResult
 from tiebreak.gate.preference import Tally, count
 from tiebreak.gate.rules.review import ReviewProgress, observe
 from tiebreak.gate.statistics.agreement import Agreements, Observation, agreements
-from tiebreak.server.access import withholding
-from tiebreak.server.access.tables import users
-from tiebreak.server.evidence import results
+from tiebreak.server.access import current_blinding, users_table
+from tiebreak.server.evidence import load_evidence, load_results
 from tiebreak.server.reviews import judge_records, pairings, panels
 from tiebreak.server.reviews.pair_contents import contents_of
 from tiebreak.server.reviews.pairings import Pairing
@@ -51,14 +50,14 @@ def findings_of(conn: sa.Connection, queue: Queue, pairing: Pairing) -> Findings
         observed = [Observation(example=pair[0], repetition=pair[1], people=people) for pair, people in votes.items()]
     else:
         if pairing.decides:
-            evidence = panels.load_evidence(conn, comparison)
+            evidence = panels.load_reviewed_evidence(conn, comparison)
             review = decide(evidence).people
             if review is None or pairing.last_label is None:
                 return Findings(review.rule, review.progress) if review else Findings()
             found.rule, found.progress = review.rule, review.progress
             weights = dict.fromkeys(weights, 0.0) | dict(review.weights)
         else:
-            evidence = results.load_evidence(conn, comparison)
+            evidence = load_evidence(conn, comparison)
             taught = judge_records.taught_to(conn, queue.workspace_id, comparison.plan.judge_prompt)
             evidence.panel = Panel(votes, taught=taught)
         observed, hidden = _observe(evidence, weights), {case.id for case in evidence.plan.cases if case.held_out}
@@ -68,12 +67,12 @@ def findings_of(conn: sa.Connection, queue: Queue, pairing: Pairing) -> Findings
     else:
         found.people = count([_tally(each) for each in observed])
     found.agreements = agreements([each for each in observed if each.weight])
-    hidden |= set(map(str, withholding.current().examples))
+    hidden |= set(map(str, current_blinding().examples))
     found.listed = sorted(
         (each for each in observed if each.example not in hidden), key=lambda each: not each.disagrees
     )
-    people = sa.select(users.c.id, users.c.name).where(
-        users.c.id.in_({label.user_id for given in every.values() for label in given})
+    people = sa.select(users_table.c.id, users_table.c.name).where(
+        users_table.c.id.in_({label.user_id for given in every.values() for label in given})
     )
     found.reviewers = {str(user_id): name for user_id, name in conn.execute(people)}
     return found
@@ -98,9 +97,7 @@ def verdicts(
     """Return these pairs in full, with their sides named."""
     wanted = [(each.example, each.repetition) for each in some]
     contents, comparison = contents_of(conn, pairing, wanted), pairings.comparison_of(conn, pairing)
-    judgements = (
-        results.load_results(conn, comparison, {each.example for each in some}).judgements if comparison else []
-    )
+    judgements = load_results(conn, comparison, {each.example for each in some}).judgements if comparison else []
     reasons = {(each.example, each.repetition, each.winner): each for each in judgements}
     shown = []
     for pair, each in zip(wanted, some, strict=True):

@@ -7,26 +7,34 @@ import sqlalchemy as sa
 
 from tiebreak.gate.evidence import Evidence
 from tiebreak.gate.rules.review import Review
-from tiebreak.server.access import audit, withholding
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.access.tables import members
-from tiebreak.server.core import changes
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.evidence.tables import comparisons
+from tiebreak.server.access import BLINDING_CHANGED, Principal, members_table, record_audit
+from tiebreak.server.db import changes
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.evidence import Comparison, comparisons
 from tiebreak.server.reviews import judge_records, notices, panels, progress
 from tiebreak.server.reviews import pairings as paired
 from tiebreak.server.reviews.pairings import Pairing
 from tiebreak.server.reviews.queues import NewQueue, Queue, create_queue, lock_queue
-from tiebreak.server.reviews.tables import assignments, invitations, items, labels, pairings, pairs, queues, turns
+from tiebreak.server.reviews.tables import (
+    assignments,
+    invitations,
+    labels,
+    pairings,
+    pairs,
+    queues_table,
+    review_items,
+    turns,
+)
 
 _ENDED = "People have given enough answers to decide."
 
 
-def follow(tx: Transaction, who: Principal, comparison: Comparison, evidence: Evidence, review: Review) -> None:
+def update_review_queue(
+    tx: Transaction, who: Principal, comparison: Comparison, evidence: Evidence, review: Review
+) -> None:
     """Open the comparison's queue, fill it for the next look, or close it. The caller holds the batch's lock."""
-    pairing = paired.deciding(tx.conn, comparison.id)
+    pairing = paired.deciding_queue(tx.conn, comparison.id)
     if pairing and pairing.last_label is not None:
         return
     is_news = pairing is None or pairing.closed_because is not None
@@ -45,7 +53,7 @@ def follow(tx: Transaction, who: Principal, comparison: Comparison, evidence: Ev
         notices.announce(tx, queue)
 
 
-def withdraw(tx: Transaction, pairing: Pairing, why: str) -> None:
+def withdraw_review(tx: Transaction, pairing: Pairing, why: str) -> None:
     """Stop asking people. Their labels stay, for an attempt that reuses the outputs."""
     _, pairing = paired.lock_pairing(tx, pairing.workspace_id, pairing.queue_id)
     if pairing.closed_because is None:
@@ -61,8 +69,8 @@ def _open(tx: Transaction, who: Principal, comparison: Comparison) -> Pairing:
     """The name says nothing of the sides. People and instructions carry over from the release's last queue."""
     tx.lock("queue names", comparison.workspace_id)
     policy, stem = comparison.plan.policy, f"{comparison.release or comparison.dataset_name[:300]} review"
-    named = sa.select(queues.c.name).filter_by(workspace_id=comparison.workspace_id)
-    taken = set(tx.conn.scalars(named.where(queues.c.name.startswith(stem, autoescape=True))))
+    named = sa.select(queues_table.c.name).filter_by(workspace_id=comparison.workspace_id)
+    taken = set(tx.conn.scalars(named.where(queues_table.c.name.startswith(stem, autoescape=True))))
     last = _last_queue_of_release(tx.conn, comparison)
     criteria = policy.judge.criteria if policy.judge else ()
     new = NewQueue(
@@ -74,7 +82,7 @@ def _open(tx: Transaction, who: Principal, comparison: Comparison) -> Pairing:
     queue = create_queue(tx, who, new, "pairwise")
     if last:
         guests = sa.select(invitations.c.user_id).filter_by(queue_id=last.id)
-        team = sa.select(members.c.user_id).filter_by(workspace_id=queue.workspace_id)
+        team = sa.select(members_table.c.user_id).filter_by(workspace_id=queue.workspace_id)
         staying = assignments.c.user_id.not_in(guests) & assignments.c.user_id.in_(team)
         for each in tx.conn.execute(assignments.select().filter_by(queue_id=last.id).where(staying)).all():
             tx.conn.execute(assignments.insert().values(each._asdict() | {"queue_id": queue.id}))
@@ -86,8 +94,10 @@ def _open(tx: Transaction, who: Principal, comparison: Comparison) -> Pairing:
 def _last_queue_of_release(conn: sa.Connection, comparison: Comparison) -> Queue | None:
     if not comparison.is_evidence:
         return None
-    query = queues.select().join(pairings).join(comparisons, comparisons.c.id == pairings.c.comparison_id)
-    query = query.where(queues.c.workspace_id == comparison.workspace_id, comparisons.c.release == comparison.release)
+    query = queues_table.select().join(pairings).join(comparisons, comparisons.c.id == pairings.c.comparison_id)
+    query = query.where(
+        queues_table.c.workspace_id == comparison.workspace_id, comparisons.c.release == comparison.release
+    )
     return conn.execute(query.where(pairings.c.decides).order_by(comparisons.c.sequence.desc()).limit(1)).first()
 
 
@@ -109,7 +119,7 @@ def _ask(tx: Transaction, queue: Queue, pairing: Pairing, evidence: Evidence, re
         for label in earlier.get(pair, ())
     ]
     if carried:
-        changes.announce(tx, withholding.CHANGED)
+        changes.announce(tx, BLINDING_CHANGED)
         tx.conn.execute(turns.insert(), carried)
         progress.close_finished(tx, queue)
 
@@ -120,9 +130,9 @@ def _close(tx: Transaction, who: Principal, comparison: Comparison, queue: Queue
     tx.conn.execute(pairings.update().filter_by(queue_id=queue.id).values(closed_because=_ENDED, last_label=last))
     _drop_open_items(tx, queue.id)
     judge_records.record_review(tx, comparison, queue.id, review)
-    audit.record(tx, who, "review.end", queue.name, comparison=comparison.id, outcome=review.rule.status)
+    record_audit(tx, who, "review.end", queue.name, comparison=comparison.id, outcome=review.rule.status)
 
 
 def _drop_open_items(tx: Transaction, queue_id: UUID) -> None:
-    changes.announce(tx, withholding.CHANGED)
-    tx.conn.execute(items.delete().where(items.c.queue_id == queue_id, progress.IS_OPEN))
+    changes.announce(tx, BLINDING_CHANGED)
+    tx.conn.execute(review_items.delete().where(review_items.c.queue_id == queue_id, progress.IS_OPEN))

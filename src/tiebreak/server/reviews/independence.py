@@ -4,18 +4,17 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.access.withholding import Withheld
-from tiebreak.server.reviews.tables import items, pairings, pairs, queues, turns
+from tiebreak.server.access import Blinding, Principal
+from tiebreak.server.reviews.tables import pairings, pairs, queues_table, review_items, turns
 
 
-def find_withheld(conn: sa.Connection, who: Principal) -> Withheld:
+def find_withheld(conn: sa.Connection, who: Principal) -> Blinding:
     deciding = sa.select(pairings.c.queue_id).filter_by(
         workspace_id=who.workspace_id, decides=True, closed_because=None
     )
     # Answered items too: until the review ends, an answer can be changed.
-    shown = sa.select(pairs.c.example).join_from(pairs, items).join(turns)
-    shown = shown.where(items.c.queue_id.in_(deciding), turns.c.user_id == who.user_id)
-    several = (queues.c.num_reviewers_per_item > 1) | (queues.c.reviewer_access_mode == "assigned")
-    shared = sa.select(queues.c.id).filter_by(workspace_id=who.workspace_id, queue_type="single").where(several)
-    return Withheld(frozenset(map(UUID, conn.scalars(shown))), frozenset(conn.scalars(shared)), who.user_id)
+    shown = sa.select(pairs.c.example).join_from(pairs, review_items).join(turns)
+    shown = shown.where(review_items.c.queue_id.in_(deciding), turns.c.user_id == who.user_id)
+    several = (queues_table.c.num_reviewers_per_item > 1) | (queues_table.c.reviewer_access_mode == "assigned")
+    shared = sa.select(queues_table.c.id).filter_by(workspace_id=who.workspace_id, queue_type="single").where(several)
+    return Blinding(frozenset(map(UUID, conn.scalars(shown))), frozenset(conn.scalars(shared)), who.user_id)

@@ -5,14 +5,20 @@ from uuid import UUID
 from fastapi import Depends, Request, Response
 from pydantic import BaseModel
 
-from tiebreak.server.access import credentials, sign_in
-from tiebreak.server.access.callers import PUBLIC, SESSION_COOKIE, Editor, refuse_other_sites
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.http import JsonReply, Name, api_router
-from tiebreak.server.core.web.page import BasePage
+from tiebreak.server.access import (
+    PUBLIC,
+    SESSION_COOKIE,
+    Editor,
+    Principal,
+    find_credential,
+    refuse_other_sites,
+    start_session,
+)
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.http.router import JsonReply, Name, api_router
 from tiebreak.server.reviews import invitations
+from tiebreak.server.web.page import BasePage
 
 router = api_router("review")
 
@@ -56,7 +62,7 @@ def open_invitation(server: CurrentServer, request: Request, invitation_id: UUID
         screen = page.url("queues", queue_id, "review")
         if before and before.user_id != guest.user_id:
             return page.render("reviews/switch_to_guest.html", before=before, guest=guest, screen=screen)
-        return sign_in.start_session(server, tx, guest, page.redirect(screen), ends=ends)
+        return start_session(server, tx, guest, page.redirect(screen), ends=ends)
 
 
 @router.post(_LINK, dependencies=[*PUBLIC, Depends(refuse_other_sites)])
@@ -64,9 +70,9 @@ def accept_invitation(server: CurrentServer, request: Request, invitation_id: UU
     """Sign the guest in, in place of whoever is signed in."""
     with server.db.write() as tx:
         guest, _, ends = invitations.accept(server, tx, invitation_id, token, _signed_in(tx, request))
-        return sign_in.start_session(server, tx, guest, JsonReply({}), ends=ends)
+        return start_session(server, tx, guest, JsonReply({}), ends=ends)
 
 
 def _signed_in(tx: Transaction, request: Request) -> Principal | None:
-    session = credentials.find(tx.conn, cookie) if (cookie := request.cookies.get(SESSION_COOKIE)) else None
+    session = find_credential(tx.conn, cookie) if (cookie := request.cookies.get(SESSION_COOKIE)) else None
     return session.principal if session and not session.expired else None

@@ -6,17 +6,24 @@ from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import audit, credentials
-from tiebreak.server.access.members import RoleChanging
-from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
-from tiebreak.server.access.tables import members, users
-from tiebreak.server.core import clock
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Forbidden, NotFound
+from tiebreak.server import clock
+from tiebreak.server.access import (
+    PERMISSIONS,
+    Permission,
+    Principal,
+    Role,
+    RoleChanging,
+    members_table,
+    record_audit,
+    revoke_credentials,
+    users_table,
+)
+from tiebreak.server.context import Server
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Forbidden, NotFound
 from tiebreak.server.reviews import reviewers
 from tiebreak.server.reviews.queues import lock_queue
-from tiebreak.server.reviews.tables import assignments, invitations, items, pairings, queues, turns
+from tiebreak.server.reviews.tables import assignments, invitations, pairings, queues_table, review_items, turns
 
 LIFETIME = timedelta(days=14)
 
@@ -33,14 +40,14 @@ def invite(
     queue, guest = lock_queue(tx, who.workspace_id, queue_id), uuid4()
     if not may_invite(tx.conn, who, queue.id):
         raise Forbidden("A verdict here needs several people's answers, so only an owner may invite. Ask one to.")
-    tx.conn.execute(users.insert().values(id=guest, name=name))
-    tx.conn.execute(members.insert().values(workspace_id=who.workspace_id, user_id=guest, role=Role.REVIEWER))
+    tx.conn.execute(users_table.insert().values(id=guest, name=name))
+    tx.conn.execute(members_table.insert().values(workspace_id=who.workspace_id, user_id=guest, role=Role.REVIEWER))
     row = {"id": uuid4(), "name": name, "user_id": guest, "invited_by": who.name, "expires_at": clock.now() + LIFETIME}
     tx.conn.execute(
         invitations.insert().values(workspace_id=who.workspace_id, queue_id=queue.id, inviter_id=who.user_id, **row)
     )
     reviewers.assign(tx, who, queue.id, guest, email)
-    audit.record(tx, who, "queue.invite", queue.name, guest=name, id=row["id"])
+    record_audit(tx, who, "queue.invite", queue.name, guest=name, id=row["id"])
     token = server.signer.sign(f"invitation/{row['id']}", LIFETIME)
     return row | {"url": f"{server.settings.public_url}/review-invitations/{row['id']}/{token}"}
 
@@ -51,10 +58,10 @@ def accept(
     """Return the guest, their queue and when it ends. `before` is who the browser was signed in as, if anyone."""
     server.signer.verify(f"invitation/{invitation_id}", token)
     found = tx.conn.execute(invitations.select().filter_by(id=invitation_id)).first()
-    if found is None or not tx.conn.scalar(sa.select(members.c.role).filter_by(user_id=found.user_id)):
+    if found is None or not tx.conn.scalar(sa.select(members_table.c.role).filter_by(user_id=found.user_id)):
         raise Forbidden("This invitation was withdrawn. Ask for a new one.")
     if before and before.user_id != found.user_id and _needs_several_people(tx.conn, found.queue_id):
-        answered = sa.select(turns).join(items).where(items.c.queue_id == found.queue_id)
+        answered = sa.select(turns).join(review_items).where(review_items.c.queue_id == found.queue_id)
         answered = answered.where(turns.c.user_id == before.user_id, turns.c.completed_at.is_not(None))
         if tx.conn.scalar(sa.select(answered.exists())):
             raise Forbidden(f"You have answered here as {before.name}. This link is for someone else.")
@@ -68,7 +75,9 @@ def accept(
 def _needs_several_people(conn: sa.Connection, queue_id: UUID) -> bool:
     """There one person with two links would count as two."""
     query = (
-        sa.select(queues.c.num_reviewers_per_item > 1).join(pairings).where(queues.c.id == queue_id, pairings.c.decides)
+        sa.select(queues_table.c.num_reviewers_per_item > 1)
+        .join(pairings)
+        .where(queues_table.c.id == queue_id, pairings.c.decides)
     )
     return bool(conn.scalar(query))
 
@@ -86,9 +95,9 @@ def withdraw(tx: Transaction, who: Principal, queue_id: UUID, invitation_id: UUI
     if (found := tx.conn.execute(removal.returning(invitations)).first()) is None:
         raise NotFound(f"The queue {queue.name!r} has no invitation {invitation_id}.")
     reviewers.unassign(tx, who, queue.id, found.user_id)
-    credentials.revoke_all_of(tx, who.workspace_id, found.user_id)
-    tx.conn.execute(members.delete().filter_by(workspace_id=who.workspace_id, user_id=found.user_id))
-    audit.record(tx, who, "queue.withdraw_invitation", queue.name, guest=found.name, id=found.id)
+    revoke_credentials(tx, who.workspace_id, found.user_id)
+    tx.conn.execute(members_table.delete().filter_by(workspace_id=who.workspace_id, user_id=found.user_id))
+    record_audit(tx, who, "queue.withdraw_invitation", queue.name, guest=found.name, id=found.id)
 
 
 def role_changing(tx: Transaction, event: RoleChanging) -> None:

@@ -6,10 +6,10 @@ from uuid import UUID
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access.callers import Editor, Reader, Reviewer
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, Name, UtcTime, api_router
-from tiebreak.server.core.stale_edits import Seen
+from tiebreak.server.access import Editor, Reader, Reviewer
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.http.router import JsonReply, Name, UtcTime, api_router
+from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.reviews import answers, contents, listing, progress, reviewers
 from tiebreak.server.reviews.queues import get_queue
 

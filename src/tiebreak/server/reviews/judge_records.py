@@ -8,12 +8,10 @@ import sqlalchemy as sa
 
 from tiebreak.gate.rules.review import Review
 from tiebreak.gate.statistics.agreement import Agreement
-from tiebreak.server.access import restrictions
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.tables import datasets
-from tiebreak.server.evidence import catalog, results
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.evidence.tables import comparisons
+from tiebreak.server.access import where_visible
+from tiebreak.server.datasets import datasets
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.evidence import Comparison, comparisons, last_sequence, scorer_key
 from tiebreak.server.reviews.tables import judge_lessons, judge_records, pairings
 
 RECENT = timedelta(days=30)
@@ -33,7 +31,7 @@ def record_review(tx: Transaction, comparison: Comparison, queue_id: UUID, revie
         )
 
 
-def distrust(tx: Transaction, comparison: Comparison, queue_id: UUID) -> None:
+def distrust_judge(tx: Transaction, comparison: Comparison, queue_id: UUID) -> None:
     _record(tx, comparison, queue_id, None, False)
 
 
@@ -49,11 +47,11 @@ def _record(tx: Transaction, comparison: Comparison, queue_id: UUID, agreement: 
             judge=name,
             version=plan.judge_prompt.partition(":")[2] if plan.judge_prompt else plan.versions[plan.judge.name],
             source=comparison.kind,
-            scorer_key=results.scorer_key(plan, plan.judge),
+            scorer_key=scorer_key(plan, plan.judge),
             queue_id=queue_id,
             agreement=agreement,
             passed=passed,
-            after_comparison=catalog.last_sequence(tx.conn, comparison.workspace_id, comparison.kind),
+            after_comparison=last_sequence(tx.conn, comparison.workspace_id, comparison.kind),
         )
     )
 
@@ -64,7 +62,7 @@ def is_calibrated(conn: sa.Connection, comparison: Comparison) -> bool:
     if plan.judge is None or _was_reviewed_before(conn, comparison):
         return False
     query = judge_records.select().filter_by(workspace_id=comparison.workspace_id, dataset_id=comparison.dataset_id)
-    query = query.filter_by(scorer_key=results.scorer_key(plan, plan.judge), source=comparison.kind)
+    query = query.filter_by(scorer_key=scorer_key(plan, plan.judge), source=comparison.kind)
     earlier = conn.execute(query.where(judge_records.c.after_comparison < comparison.sequence)).all()
     place = max((each.after_comparison for each in earlier), default=None)
     # Between two comparisons, records have no order, so all of the latest must vouch for it.
@@ -97,7 +95,7 @@ def list_records(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID | Non
     shown = judge_records.c["judge", "version", "dataset_id", "source", "queue_id", "agreement", "passed", "created_at"]
     query = sa.select(*shown, datasets.c.name.label("dataset")).where(judge_records.c.workspace_id == workspace_id)
     query = query.outerjoin(datasets, datasets.c.id == judge_records.c.dataset_id)
-    query = query.where(*restrictions.visible(judge_records.c.dataset_id))
+    query = query.where(*where_visible(judge_records.c.dataset_id))
     if dataset_id:
         query = query.where(judge_records.c.dataset_id == dataset_id)
     return [row._asdict() for row in conn.execute(query.order_by(judge_records.c.created_at.desc()).limit(_LISTED))]

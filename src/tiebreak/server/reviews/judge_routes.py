@@ -8,10 +8,9 @@ from msgspec import Struct
 from pydantic import BaseModel, Field
 
 from tiebreak.gate.statistics.agreement import Agreement
-from tiebreak.server.access.callers import Editor, Reader
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, Offset, api_router
-from tiebreak.server.core.structs import body_of, documented
+from tiebreak.server.access import Editor, Reader
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.http.router import JsonReply, Offset, api_router, body_of
 from tiebreak.server.reviews import judge_records, teaching
 from tiebreak.server.reviews.queues import get_queue
 
@@ -62,7 +61,7 @@ def teach_judge(server: CurrentServer, who: Editor, queue_id: UUID, lesson: Less
     return JsonReply({"prompt": new.prompt, "commit": new.hash, "judge": f"{new.prompt}:{new.hash[:8]}"})
 
 
-@router.post(_QUEUE + "/judge-scores", openapi_extra=documented(JudgeScore))
+@router.post(_QUEUE + "/judge-scores")
 def record_score(
     server: CurrentServer, who: Editor, queue_id: UUID, score: Annotated[JudgeScore, body_of(JudgeScore)]
 ) -> Response:

@@ -8,15 +8,15 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from tiebreak.gate.evidence import SIDES, SideName, draw, other
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Invalid, NotFound
-from tiebreak.server.evidence import catalog
+from tiebreak.server.access import Principal
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Invalid, NotFound
+from tiebreak.server.evidence import mark_changed
 from tiebreak.server.reviews import pairings, panels, progress
 from tiebreak.server.reviews.pairings import Pairing, PairItem
 from tiebreak.server.reviews.queues import Queue, sizes_of
-from tiebreak.server.reviews.tables import items, labels, pairs
+from tiebreak.server.reviews.tables import labels, pairs, review_items
 
 _EXTRA = (
     "Your answer is saved, but others finished this item while it was not reserved for you. "
@@ -36,7 +36,7 @@ class PairChoice(BaseModel):
 
 
 @dataclass(frozen=True)
-class Work:
+class PairToReview:
     """All that a reviewer learns of how a queue stands."""
 
     items: list[UUID]
@@ -48,7 +48,7 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Receipt:
+class AnswerReceipt:
     counted: bool
     note: str | None = None
     needs_confirmation: bool = False
@@ -60,16 +60,16 @@ def left_side(pairing: Pairing, item_id: UUID, user_id: UUID) -> SideName:
     return SIDES[draw(pairing.secret, str(item_id), str(user_id)) % 2]
 
 
-def next_work(tx: Transaction, who: Principal, queue: Queue, count: int, closed: bool = False) -> Work:
+def next_pair(tx: Transaction, who: Principal, queue: Queue, count: int, closed: bool = False) -> PairToReview:
     """Reserve items in a locked queue of either type. Asking again is the heartbeat that keeps them."""
     taken = progress.take_next(tx, who, queue, count)
     done, total = sizes_of(tx.conn, [queue.id])[queue.id]
-    return Work(taken, done, total, closed, min(60, queue.reservation_minutes * 20))
+    return PairToReview(taken, done, total, closed, min(60, queue.reservation_minutes * 20))
 
 
-def answer(
+def save_pair_answer(
     tx: Transaction, who: Principal, queue: Queue, pairing: Pairing, item_id: UUID, given: PairChoice
-) -> tuple[Receipt, bool]:
+) -> tuple[AnswerReceipt, bool]:
     """Record or replace the caller's answer, under `lock_pairing`. Also return whether a verdict is now due."""
     left = left_side(pairing, item_id, who.user_id)
     verdicts: dict[str, str] = {"left": left, "right": other(left), "tie": "tie", "both_bad": "both_bad"}
@@ -81,7 +81,7 @@ def answer(
     is_due = False
     if before is None or (before.verdict, before.comment) != (verdict, given.comment or None):  # else a retry
         if before is not None and not given.replace:
-            return Receipt(False, _ANSWERED), False
+            return AnswerReceipt(False, _ANSWERED), False
         _require_changeable(pairing, before, "was not saved")
         item = pairings.get_pair(tx.conn, queue.id, item_id)
         key = {"batch": pairing.batch, "example": item.example, "repetition": item.repetition, "user_id": who.user_id}
@@ -93,10 +93,10 @@ def answer(
     # By arrival alone, since whether a late answer counts would tell its author which side they chose.
     first = sa.select(labels.c.user_id).filter_by(batch=pairing.batch).where(_of(found[0])).order_by(labels.c.id)
     counts = who.user_id in tx.conn.scalars(first.limit(queue.num_reviewers_per_item)).all()
-    return Receipt(counts, None if counts else _EXTRA), is_due
+    return AnswerReceipt(counts, None if counts else _EXTRA), is_due
 
 
-def undo(tx: Transaction, who: Principal, queue: Queue, pairing: Pairing, item_id: UUID) -> bool:
+def delete_pair_answer(tx: Transaction, who: Principal, queue: Queue, pairing: Pairing, item_id: UUID) -> bool:
     """Take back the caller's answer, under `lock_pairing`. Return whether a verdict is now due."""
     item = pairings.get_pair(tx.conn, queue.id, item_id)
     if (label := _own_label(tx.conn, who, pairing, item)) is None:
@@ -105,7 +105,9 @@ def undo(tx: Transaction, who: Principal, queue: Queue, pairing: Pairing, item_i
     tx.conn.execute(labels.delete().filter_by(id=label.id))
     progress.record_turn(tx, who, queue, item_id, None)
     if tx.conn.scalar(
-        sa.select(items.c.id).where(items.c.id == item_id, progress.in_section(queue, who.user_id, "needs_my_review"))
+        sa.select(review_items.c.id).where(
+            review_items.c.id == item_id, progress.in_section(queue, who.user_id, "needs_my_review")
+        )
     ):
         progress.record_turn(tx, who, queue, item_id, "viewed")
     return _note_change(tx, pairing, item)
@@ -131,6 +133,6 @@ def _note_change(tx: Transaction, pairing: Pairing, item: PairItem) -> bool:
     """Deciding reads all the evidence, so it is due only once the gate has everything that it asked for."""
     if not pairing.decides:
         return False
-    catalog.mark_changed(tx, pairing.comparison_id)
+    mark_changed(tx, pairing.comparison_id)
     awaited = pairs.c.critical if item.critical else pairs.c.required
     return not pairings.pairs_of(tx.conn, pairing.queue_id, progress.IS_OPEN, awaited)

@@ -10,19 +10,19 @@ from uuid import UUID
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import clock
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.core.http import UtcTime
+from tiebreak.server import clock
+from tiebreak.server.access import Principal
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.errors import Invalid, NotFound
+from tiebreak.server.http.router import UtcTime
 from tiebreak.server.reviews.progress import Section, in_section
 from tiebreak.server.reviews.queues import Queue
-from tiebreak.server.reviews.tables import items, turns
+from tiebreak.server.reviews.tables import review_items, turns
 
 Item = sa.Row[Any]
 
 _NEWEST_FIRST = ("needs_others_review", "archived", "completed")
-_PLACE = (items.c.added_at, items.c.id)
+_PLACE = (review_items.c.added_at, review_items.c.id)
 
 
 class ItemFilter(BaseModel):
@@ -53,7 +53,7 @@ class Page:
 
 
 def get_item(conn: sa.Connection, workspace_id: UUID, item_id: UUID, queue_id: UUID | None = None) -> Item:
-    item = conn.execute(items.select().filter_by(workspace_id=workspace_id, id=item_id)).first()
+    item = conn.execute(review_items.select().filter_by(workspace_id=workspace_id, id=item_id)).first()
     if item is None or queue_id not in (None, item.queue_id):
         raise NotFound(f"No queue item has the ID {item_id}.")
     return item
@@ -88,7 +88,7 @@ def page_items(conn: sa.Connection, who: Principal, queue: Queue, asked: PageReq
 def placement(conn: sa.Connection, who: Principal, queue: Queue, item: Item) -> dict[str, Any]:
     """Return an item's section, its position there, and the cursor of a page that starts with it."""
     sections: tuple[Section, ...] = ("needs_my_review", "needs_others_review", "waiting_on_others", "archived")
-    this = items.c.id == item.id
+    this = review_items.c.id == item.id
     section = next(each for each in sections if count_where(conn, this & in_section(queue, who.user_id, each)))
     backwards = section not in _NEWEST_FIRST
     earlier = in_section(queue, who.user_id, section) & _beyond(_cursor(item), backwards)
@@ -130,30 +130,32 @@ def _type_of(item: Item) -> str:
 def _matching(who: Principal, queue: Queue, asked: ItemFilter) -> sa.ColumnElement[bool]:
     conditions = [in_section(queue, who.user_id, asked.status)]
     if asked.item_type:
-        conditions.append(items.c["run_id" if asked.item_type == "RUN" else "thread_id"].is_not(None))
+        conditions.append(review_items.c["run_id" if asked.item_type == "RUN" else "thread_id"].is_not(None))
     if asked.agreement:
-        conditions.append(items.c.agreement_state == asked.agreement)
+        conditions.append(review_items.c.agreement_state == asked.agreement)
     if asked.has_unresolved_keys is not None:
-        conditions.append(items.c.has_unresolved_keys == asked.has_unresolved_keys)
+        conditions.append(review_items.c.has_unresolved_keys == asked.has_unresolved_keys)
     if asked.source_rule_id:
-        conditions.append(items.c.source_rule_id == asked.source_rule_id)
+        conditions.append(review_items.c.source_rule_id == asked.source_rule_id)
     if asked.min_start_time:
-        conditions.append(items.c.start_time >= asked.min_start_time)
+        conditions.append(review_items.c.start_time >= asked.min_start_time)
     if asked.max_start_time and asked.max_start_time.year > 1:  # the year 1 stands for "no bound"
-        conditions.append(items.c.start_time <= asked.max_start_time)
+        conditions.append(review_items.c.start_time <= asked.max_start_time)
     if asked.start_time:
-        conditions.append(items.c.completed_at > asked.start_time)
+        conditions.append(review_items.c.completed_at > asked.start_time)
     if asked.end_time:
-        conditions.append(items.c.completed_at < asked.end_time)
+        conditions.append(review_items.c.completed_at < asked.end_time)
     return sa.and_(*conditions)
 
 
 def count_where(conn: sa.Connection, condition: sa.ColumnElement[bool]) -> int:
-    return conn.execute(sa.select(sa.func.count()).select_from(items).where(condition)).scalar_one()
+    return conn.execute(sa.select(sa.func.count()).select_from(review_items).where(condition)).scalar_one()
 
 
 def _ordered(condition: sa.ColumnElement[bool], descending: bool) -> sa.Select[Any]:
-    return items.select().where(condition).order_by(*(column.desc() if descending else column for column in _PLACE))
+    return (
+        review_items.select().where(condition).order_by(*(column.desc() if descending else column for column in _PLACE))
+    )
 
 
 def _cursor(item: Item) -> str:

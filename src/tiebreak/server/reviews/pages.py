@@ -6,12 +6,9 @@ from uuid import UUID
 import sqlalchemy as sa
 from fastapi import Response
 
-from tiebreak.server.access.pages import IdentifiedPage, Page, ReaderPage
-from tiebreak.server.access.roles import Permission
-from tiebreak.server.core.web.charts import Interval
-from tiebreak.server.core.web.registry import Nav, Pages, page_router
-from tiebreak.server.datasets.catalog import list_datasets
-from tiebreak.server.feedback.configs import list_configs
+from tiebreak.server.access import IdentifiedPage, Page, Permission, ReaderPage
+from tiebreak.server.datasets import list_datasets
+from tiebreak.server.feedback import list_feedback_configs
 from tiebreak.server.reviews import (
     answers,
     findings,
@@ -30,7 +27,9 @@ from tiebreak.server.reviews import (
 )
 from tiebreak.server.reviews.listing import ItemFilter
 from tiebreak.server.reviews.queues import Queue, QueueQuery
-from tiebreak.server.traces.masks import for_review
+from tiebreak.server.traces import mask_for_review
+from tiebreak.server.web.charts import Interval
+from tiebreak.server.web.registry import Nav, Pages, page_router
 
 router = page_router()
 
@@ -131,13 +130,13 @@ def _single(page: Page, conn: sa.Connection, queue: Queue) -> dict[str, Any]:
     rows = [
         {
             "item": item,
-            "run": next(iter(for_review(conn, submissions.find_runs_of(conn, item, 1))), None),
+            "run": next(iter(mask_for_review(conn, submissions.find_runs_of(conn, item, 1))), None),
             "keys": answers.reviews_of(conn, queue, item)["keys"] if item.completed_at else [],
             "notes": answers.notes_on(conn, item) if item.completed_at else [],
         }
         for item in listing.slice_items(conn, page.who, queue, views[view], paging.offset, paging.limit)
     ]
-    configs = list_configs(conn, queue.workspace_id, limit=_CHOICES) if editing else []
+    configs = list_feedback_configs(conn, queue.workspace_id, limit=_CHOICES) if editing else []
     return {
         "rows": rows,
         "view": view,

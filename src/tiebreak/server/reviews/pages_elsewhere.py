@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tiebreak.gate.findings import RuleResult
-from tiebreak.server.access.pages import Page
-from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.access import Page
+from tiebreak.server.evidence import Comparison
 from tiebreak.server.reviews import pairings, queues
-from tiebreak.server.traces.projects import Project
+from tiebreak.server.traces import Project
 
 _WAITING_SHOWN = 5
 
@@ -22,7 +22,7 @@ def _rule(page: Page, comparison: Comparison, rule: RuleResult) -> str:
     if rule.kind != "review":
         return ""
     with page.server.db.read() as conn:
-        pairing = pairings.deciding(conn, comparison.id)
+        pairing = pairings.deciding_queue(conn, comparison.id)
     return (
         page.fragment("reviews/rule.html", pairing=pairing, one_side=comparison.plan.baseline is None)
         if pairing
@@ -34,7 +34,7 @@ def _report_actions(page: Page, comparison: Comparison, **_: Any) -> str:
     if comparison.plan.baseline is None or comparison.running:
         return ""
     with page.server.db.read() as conn:
-        pairing = pairings.deciding(conn, comparison.id)
+        pairing = pairings.deciding_queue(conn, comparison.id)
     waiting = pairing.queue_id if pairing and pairing.closed_because is None else None
     return page.fragment("reviews/open_pairwise.html", waiting=waiting, body={"comparison_id": comparison.id})
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tiebreak.server.access.pages import Page
+from tiebreak.server.access import Page
 from tiebreak.server.reviews.queues import QueueQuery, list_queues
-from tiebreak.server.traces.runs import Run
+from tiebreak.server.traces import Run
 
 
 def _menu(page: Page, run: Run | None = None, **_: Any) -> str:

@@ -4,11 +4,11 @@ from uuid import UUID
 
 from fastapi import Response
 
-from tiebreak.server.access.pages import ReviewerPage
-from tiebreak.server.core.web.registry import page_router
+from tiebreak.server.access import ReviewerPage
 from tiebreak.server.reviews import answers, listing, pair_contents, pairings, progress, rubrics, submissions
 from tiebreak.server.reviews.queues import get_queue
-from tiebreak.server.traces.masks import for_review
+from tiebreak.server.traces import mask_for_review
+from tiebreak.server.web.registry import page_router
 
 router = page_router()
 
@@ -36,7 +36,7 @@ def show_item(page: ReviewerPage, queue_id: UUID, item_id: UUID) -> Response:
             "reviews/single_item.html",
             queue=queue,
             item=item,
-            runs=for_review(conn, submissions.find_runs_of(conn, item)),
+            runs=mask_for_review(conn, submissions.find_runs_of(conn, item)),
             rubric=rubrics.with_configs(conn, queue.workspace_id, queue.rubric_items),
             given=answers.own_answers(conn, page.who, item),
             note_key=answers.NOTE,

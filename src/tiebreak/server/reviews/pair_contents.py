@@ -9,22 +9,18 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.evidence import SIDES, Pair, SideName, other
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.context import Server
-from tiebreak.server.datasets import attachments
-from tiebreak.server.datasets.examples import Example, examples_at
-from tiebreak.server.evidence import results
-from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.access import Principal
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import StoredExample, example_attachment_link, examples_at
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.evidence import Comparison, load_results, steps_of
 from tiebreak.server.reviews import pairings, progress
 from tiebreak.server.reviews.blinding import Blindfold
 from tiebreak.server.reviews.labelling import left_side
 from tiebreak.server.reviews.pairings import Pairing
 from tiebreak.server.reviews.queues import get_queue
 from tiebreak.server.reviews.tables import pairs
-from tiebreak.server.traces.projects import list_projects
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.traces import Run, RunQuery, list_projects, run_store
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ _DELETED = Answer({"output": "(deleted)"}, False, [])
 
 @dataclass(frozen=True)
 class Content:
-    example: Example
+    example: StoredExample
     answers: dict[SideName, Answer]
 
 
@@ -69,7 +65,7 @@ def contents_of(conn: sa.Connection, pairing: Pairing, wanted: Sequence[Pair]) -
     examples = {str(e.id): e for e in examples_at(conn, pairing.dataset_id, pairing.dataset_version, map(UUID, ids))}
     answers: dict[Pair, dict[SideName, Answer]] = defaultdict(lambda: dict.fromkeys(SIDES, _DELETED))
     if comparison := pairings.comparison_of(conn, pairing):
-        for run in results.load_results(conn, comparison, ids).runs:
+        for run in load_results(conn, comparison, ids).runs:
             answers[run.example, run.repetition][run.side] = Answer(run.outputs, run.error is not None, run.steps)
     else:
         for pair, side, answer in _traced_answers(conn, pairing, list(ids)):
@@ -93,7 +89,7 @@ def _traced_answers(
         for run in run_store(conn, pairing.workspace_id).iter_runs(query):
             (children[run.parent_run_id] if run.parent_run_id else roots).append(run)
         for root in (each for each in roots if each.id in places):
-            yield *places[root.id], Answer(root.outputs, root.error is not None, [*results.steps_of(root, children)])
+            yield *places[root.id], Answer(root.outputs, root.error is not None, [*steps_of(root, children)])
 
 
 def blind_pair(server: Server, conn: sa.Connection, who: Principal, queue_id: UUID, item_id: UUID) -> BlindPair:
@@ -114,7 +110,8 @@ def blind_pair(server: Server, conn: sa.Connection, who: Principal, queue_id: UU
     left = left_side(pairing, item_id, who.user_id)
     example = content.example
     files = {
-        name: (attachments.link(server, example, name), file["mime_type"]) for name, file in example.attachments.items()
+        name: (example_attachment_link(server, example, name), file["mime_type"])
+        for name, file in example.attachments.items()
     }
     right = None if pairings.has_one_side(pairing) else shown(other(left))
     return BlindPair(item_id, example.inputs, example.outputs, files, shown(left), right)

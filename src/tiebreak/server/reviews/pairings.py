@@ -11,23 +11,18 @@ import sqlalchemy as sa
 
 from tiebreak.gate.evidence import SIDES, Evidence, Pair, draw
 from tiebreak.gate.review_sample import shown_pair
-from tiebreak.server.access import withholding
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import changes, clock
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.datasets.catalog import get_dataset
-from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging
-from tiebreak.server.datasets.examples import revisions_at
-from tiebreak.server.evidence import catalog, results
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.experiments.results import experiments_on, version_of
+from tiebreak.server import clock
+from tiebreak.server.access import BLINDING_CHANGED, Principal
+from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging, get_dataset, revisions_at
+from tiebreak.server.db import changes
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid, NotFound
+from tiebreak.server.evidence import Comparison, get_comparison, load_evidence
+from tiebreak.server.experiments import experiments_on, version_of
 from tiebreak.server.reviews.queues import NewQueue, Queue, create_queue, lock_queue
-from tiebreak.server.reviews.tables import items, judge_records, labels, pairings, pairs, queues
-from tiebreak.server.traces.projects import ProjectDeleting, get_project
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.reviews.tables import judge_records, labels, pairings, pairs, queues_table, review_items
+from tiebreak.server.traces import ProjectDeleting, RunQuery, get_project, run_store
 
 Pairing = sa.Row[Any]
 PairItem = sa.Row[Any]
@@ -49,7 +44,7 @@ def get_pairing(conn: sa.Connection, workspace_id: UUID, queue_id: UUID) -> Pair
     return found
 
 
-def deciding(conn: sa.Connection, comparison_id: UUID) -> Pairing | None:
+def deciding_queue(conn: sa.Connection, comparison_id: UUID) -> Pairing | None:
     """Return the queue on which a comparison's verdict rests."""
     return conn.execute(pairings.select().filter_by(comparison_id=comparison_id, decides=True)).first()
 
@@ -61,12 +56,16 @@ def lock_pairing(tx: Transaction, workspace_id: UUID, queue_id: UUID) -> tuple[Q
 
 
 def comparison_of(conn: sa.Connection, pairing: Pairing) -> Comparison | None:
-    return catalog.get_comparison(conn, pairing.workspace_id, pairing.comparison_id) if pairing.comparison_id else None
+    return get_comparison(conn, pairing.workspace_id, pairing.comparison_id) if pairing.comparison_id else None
 
 
 def pairs_of(conn: sa.Connection, queue_id: UUID, *conditions: sa.ColumnElement[bool]) -> Sequence[PairItem]:
-    query = sa.select(pairs, items.c.completed_at).join_from(pairs, items).where(items.c.queue_id == queue_id)
-    return conn.execute(query.where(*conditions).order_by(items.c.added_at)).all()
+    query = (
+        sa.select(pairs, review_items.c.completed_at)
+        .join_from(pairs, review_items)
+        .where(review_items.c.queue_id == queue_id)
+    )
+    return conn.execute(query.where(*conditions).order_by(review_items.c.added_at)).all()
 
 
 def get_pair(conn: sa.Connection, queue_id: UUID, item_id: UUID) -> PairItem:
@@ -94,7 +93,7 @@ def add_pairs(tx: Transaction, pairing: Pairing, new: Sequence[NewPair]) -> list
     }
     if new:
         placed = [origin | {"id": key, "added_at": now + timedelta(microseconds=n)} for n, key in enumerate(ids)]
-        tx.conn.execute(items.insert(), placed)
+        tx.conn.execute(review_items.insert(), placed)
         tx.conn.execute(
             pairs.insert(), [owner | p._asdict() | {"item_id": key} for key, p in zip(ids, new, strict=True)]
         )
@@ -116,8 +115,8 @@ def insert_pairing(tx: Transaction, queue: Queue, **columns: Any) -> Pairing:
 
 
 def open_on_comparison(tx: Transaction, who: Principal, new: NewQueue, comparison_id: UUID) -> Queue:
-    comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
-    evidence = results.load_evidence(tx.conn, comparison)
+    comparison = get_comparison(tx.conn, who.workspace_id, comparison_id)
+    evidence = load_evidence(tx.conn, comparison)
     shown = (shown_pair(evidence, case) for case in evidence.plan.cases if not case.held_out)
     answered = [pair for pair in shown if all((pair[0], side, pair[1]) in evidence.outputs for side in SIDES)]
     return _open_by_hand(tx, who, new, [pair_in(evidence, pair) for pair in answered], sides_of(comparison))
@@ -179,9 +178,9 @@ def forget_dataset(tx: Transaction, event: DatasetDeleting) -> None:
 
 def _forget(tx: Transaction, which: sa.ColumnElement[bool]) -> None:
     """Where a release's evidence is among these, `releases` vetoes the whole deletion afterwards."""
-    changes.announce(tx, withholding.CHANGED)
+    changes.announce(tx, BLINDING_CHANGED)
     tx.conn.execute(labels.delete().where(labels.c.batch.in_(sa.select(pairings.c.batch).where(which))))
-    tx.conn.execute(queues.delete().where(queues.c.id.in_(sa.select(pairings.c.queue_id).where(which))))
+    tx.conn.execute(queues_table.delete().where(queues_table.c.id.in_(sa.select(pairings.c.queue_id).where(which))))
 
 
 def erase_comments(tx: Transaction, event: ExamplesPurging) -> None:

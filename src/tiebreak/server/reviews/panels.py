@@ -9,10 +9,9 @@ import sqlalchemy as sa
 
 from tiebreak.gate.evidence import Evidence, Pair, Panel, Winner
 from tiebreak.gate.rules.review import wants_review
-from tiebreak.server.evidence import results
-from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.evidence import Comparison, load_evidence
 from tiebreak.server.reviews import judge_records, pairings
-from tiebreak.server.reviews.tables import items, labels, pairs
+from tiebreak.server.reviews.tables import labels, pairs, review_items
 from tiebreak.server.reviews.tables import pairings as queue_pairings
 
 Label = sa.Row[Any]
@@ -20,9 +19,9 @@ Label = sa.Row[Any]
 
 def counted_labels(conn: sa.Connection, batch: UUID, per_pair: int, last: int | None = None) -> dict[Pair, list[Label]]:
     """Return each pair's first labels. A later one is kept, and counts only if it rejects a critical answer."""
-    asked = sa.select(pairs.c.example).join_from(pairs, items).where(pairs.c.critical)
+    asked = sa.select(pairs.c.example).join_from(pairs, review_items).where(pairs.c.critical)
     queues = sa.select(queue_pairings.c.queue_id).filter_by(batch=batch, decides=True)
-    is_veto = (labels.c.verdict == "baseline") & labels.c.example.in_(asked.where(items.c.queue_id.in_(queues)))
+    is_veto = (labels.c.verdict == "baseline") & labels.c.example.in_(asked.where(review_items.c.queue_id.in_(queues)))
     query = labels.select().filter_by(batch=batch).order_by(sa.case((is_veto, 0), else_=1), labels.c.id)
     found: dict[Pair, list[Label]] = defaultdict(list)
     for label in conn.execute(query if last is None else query.where(labels.c.id <= last)):
@@ -38,11 +37,11 @@ def as_votes(found: Mapping[Pair, Sequence[Label]]) -> dict[Pair, dict[str, Winn
     }
 
 
-def load_evidence(conn: sa.Connection, comparison: Comparison) -> Evidence:
+def load_reviewed_evidence(conn: sa.Connection, comparison: Comparison) -> Evidence:
     """Return the sealed results together with the labels."""
-    evidence, plan = results.load_evidence(conn, comparison), comparison.plan
+    evidence, plan = load_evidence(conn, comparison), comparison.plan
     if wants_review(plan):
-        pairing = pairings.deciding(conn, comparison.id)
+        pairing = pairings.deciding_queue(conn, comparison.id)
         last = pairing.last_label if pairing else None
         evidence.panel = Panel(
             as_votes(counted_labels(conn, comparison.candidate_batch, plan.policy.reviewers_per_item, last)),
@@ -52,9 +51,9 @@ def load_evidence(conn: sa.Connection, comparison: Comparison) -> Evidence:
     return evidence
 
 
-def objections(conn: sa.Connection, comparison: Comparison) -> dict[str, str]:
+def reviewers_objections(conn: sa.Connection, comparison: Comparison) -> dict[str, str]:
     """Return `baseline` or `both_bad` for the examples that people found so, once the review need not stay blind."""
-    pairing = pairings.deciding(conn, comparison.id)
+    pairing = pairings.deciding_queue(conn, comparison.id)
     if pairing is None or pairing.last_label is None:
         return {}
     needed = comparison.plan.policy.reviewers_per_item

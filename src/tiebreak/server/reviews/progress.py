@@ -6,24 +6,24 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import withholding
-from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
-from tiebreak.server.core import changes, clock, dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Forbidden
-from tiebreak.server.reviews.tables import assignments, items, turns
+from tiebreak.server import clock
+from tiebreak.server.access import BLINDING_CHANGED, PERMISSIONS, Permission, Principal, Role
+from tiebreak.server.db import changes, dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Forbidden
+from tiebreak.server.reviews.tables import assignments, review_items, turns
 
 Section = Literal["open", "all", "needs_my_review", "needs_others_review", "waiting_on_others", "archived", "completed"]
 Status = Literal["viewed", "completed"]
 
 REVIEWING_ROLES = [role for role in Role if Permission.REVIEW in PERMISSIONS[role]]
-IS_OPEN = items.c.completed_at.is_(None)
-_OF_ITEM = turns.c.item_id == items.c.id
+IS_OPEN = review_items.c.completed_at.is_(None)
+_OF_ITEM = turns.c.item_id == review_items.c.id
 _DONE = turns.c.completed_at.is_not(None)
 
 
 def in_section(queue: sa.Row[Any], user_id: UUID, section: Section) -> sa.ColumnElement[bool]:
-    done_by_me = sa.exists().where(_OF_ITEM, turns.c.user_id == user_id, _DONE).correlate(items)
+    done_by_me = sa.exists().where(_OF_ITEM, turns.c.user_id == user_id, _DONE).correlate(review_items)
     mine = ~done_by_me & _has_room_for(queue, user_id)
     sections = {
         "open": IS_OPEN,
@@ -32,7 +32,7 @@ def in_section(queue: sa.Row[Any], user_id: UUID, section: Section) -> sa.Column
         "needs_others_review": IS_OPEN & done_by_me,
         "waiting_on_others": IS_OPEN & ~mine,
     }
-    return sa.and_(items.c.queue_id == queue.id, sections.get(section, ~IS_OPEN))
+    return sa.and_(review_items.c.queue_id == queue.id, sections.get(section, ~IS_OPEN))
 
 
 def may_review(conn: sa.Connection, who: Principal, queue: sa.Row[Any]) -> bool:
@@ -49,23 +49,23 @@ def require_reviewer(conn: sa.Connection, who: Principal, queue: sa.Row[Any]) ->
 def record_turn(tx: Transaction, who: Principal, queue: sa.Row[Any], item_id: UUID, status: Status | None) -> bool:
     """Reserve an item by viewing it, complete it, or with None take either back. Return whether it is finished."""
     require_reviewer(tx.conn, who, queue)
-    now, this_item = clock.now(), items.c.id == item_id
+    now, this_item = clock.now(), review_items.c.id == item_id
     turn = {"item_id": item_id, "user_id": who.user_id}
     already_done = tx.conn.scalar(sa.select(turns.c.completed_at).filter_by(**turn))
     if status is None:
         tx.conn.execute(turns.delete().filter_by(**turn))
         if already_done:
-            tx.conn.execute(items.update().where(this_item, ~_is_finished(queue)).values(completed_at=None))
+            tx.conn.execute(review_items.update().where(this_item, ~_is_finished(queue)).values(completed_at=None))
     elif status == "completed" and not already_done:
         # A review that arrives after its reservation lapsed is kept, even if it is one more than needed.
         _save_turn(tx, who, turn, reserved_until=None, completed_at=now)
-        tx.conn.execute(items.update().where(this_item).values(last_reviewed_time=now))
+        tx.conn.execute(review_items.update().where(this_item).values(last_reviewed_time=now))
         close_finished(tx, queue, this_item)
     elif status == "viewed" and not already_done and queue.enable_reservations:
-        if tx.conn.scalar(sa.select(items.c.id).where(this_item, IS_OPEN, ~_has_room_for(queue, who.user_id))):
+        if tx.conn.scalar(sa.select(review_items.c.id).where(this_item, IS_OPEN, ~_has_room_for(queue, who.user_id))):
             raise Conflict("Other reviewers have reserved this item. Take the next one.")
         _save_turn(tx, who, turn, reserved_until=now + timedelta(minutes=queue.reservation_minutes))
-    return tx.conn.scalar(sa.select(items.c.completed_at).where(this_item)) is not None
+    return tx.conn.scalar(sa.select(review_items.c.completed_at).where(this_item)) is not None
 
 
 def take_next(tx: Transaction, who: Principal, queue: sa.Row[Any], count: int) -> list[UUID]:
@@ -73,10 +73,12 @@ def take_next(tx: Transaction, who: Principal, queue: sa.Row[Any], count: int) -
     require_reviewer(tx.conn, who, queue)
     mine = turns.alias()
     query = (
-        sa.select(items.c.id)
-        .outerjoin(mine, (mine.c.item_id == items.c.id) & (mine.c.user_id == who.user_id))
+        sa.select(review_items.c.id)
+        .outerjoin(mine, (mine.c.item_id == review_items.c.id) & (mine.c.user_id == who.user_id))
         .where(in_section(queue, who.user_id, "needs_my_review"))
-        .order_by(mine.c.skipped_at.asc().nulls_first(), mine.c.item_id.is_(None), items.c.added_at, items.c.id)
+        .order_by(
+            mine.c.skipped_at.asc().nulls_first(), mine.c.item_id.is_(None), review_items.c.added_at, review_items.c.id
+        )
     )
     taken: list[UUID] = list(tx.conn.scalars(query.limit(count)))
     for item_id in taken if queue.enable_reservations else ():
@@ -93,12 +95,12 @@ def skip(tx: Transaction, who: Principal, queue: sa.Row[Any], item_id: UUID) -> 
 
 
 def close_finished(tx: Transaction, queue: sa.Row[Any], *among: sa.ColumnElement[bool]) -> None:
-    finished = items.update().where(items.c.queue_id == queue.id, IS_OPEN, _is_finished(queue), *among)
+    finished = review_items.update().where(review_items.c.queue_id == queue.id, IS_OPEN, _is_finished(queue), *among)
     tx.conn.execute(finished.values(completed_at=clock.now()))
 
 
 def _save_turn(tx: Transaction, who: Principal, turn: dict[str, UUID], **state: Any) -> None:
-    changes.announce(tx, withholding.CHANGED)
+    changes.announce(tx, BLINDING_CHANGED)
     insert = dialects.insert(tx.conn, turns).values(workspace_id=who.workspace_id, **turn, **state)
     tx.conn.execute(insert.on_conflict_do_update(index_elements=list(turn), set_=state))
 
@@ -108,7 +110,13 @@ def _is_assigned(queue: sa.Row[Any], user_id: UUID) -> sa.Exists:
 
 
 def _count_turns(*conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:
-    return sa.select(sa.func.count()).select_from(turns).where(_OF_ITEM, *conditions).correlate(items).scalar_subquery()
+    return (
+        sa.select(sa.func.count())
+        .select_from(turns)
+        .where(_OF_ITEM, *conditions)
+        .correlate(review_items)
+        .scalar_subquery()
+    )
 
 
 def _has_room_for(queue: sa.Row[Any], user_id: UUID) -> sa.ColumnElement[bool]:

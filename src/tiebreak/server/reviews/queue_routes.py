@@ -8,19 +8,16 @@ import sqlalchemy as sa
 from fastapi import Body, Path, Query, Response
 from pydantic import BaseModel
 
-from tiebreak.server.access.callers import Editor, Reader
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.errors import NotFound
-from tiebreak.server.core.http import JsonReply, Offset, UtcTime, api_router
-from tiebreak.server.core.stale_edits import Seen
+from tiebreak.server.access import Editor, Reader
+from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.errors import NotFound
+from tiebreak.server.http.router import JsonReply, Offset, UtcTime, api_router
+from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.reviews import answers, contents, listing, pairings, queues
 from tiebreak.server.reviews.item_routes import MOST_ITEMS, Ids
 from tiebreak.server.reviews.listing import ItemFilter
 from tiebreak.server.reviews.progress import Section
-from tiebreak.server.traces.masks import for_review
-from tiebreak.server.traces.replies import classic_runs
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.traces import RunQuery, classic_runs, mask_for_review, run_store
 
 router = api_router("annotation queues")
 
@@ -186,7 +183,7 @@ def export_reviews(server: CurrentServer, who: Reader, queue_id: UUID, period: P
 def _shown_runs(
     server: Server, conn: sa.Connection, workspace_id: UUID, found: Sequence[listing.Item]
 ) -> list[dict[str, Any]]:
-    runs = for_review(
+    runs = mask_for_review(
         conn, list(run_store(conn, workspace_id).iter_runs(RunQuery(ids=[item.run_id for item in found])))
     )
     by_id = {run["id"]: run for run in classic_runs(server, conn, runs)}

@@ -8,20 +8,18 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access import audit, restrictions, withholding
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.access.tables import users
-from tiebreak.server.core import changes, clock, dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, NotFound
-from tiebreak.server.core.http import JsonObject, Name, Offset
-from tiebreak.server.datasets.catalog import get_dataset
-from tiebreak.server.evidence.tables import comparisons
-from tiebreak.server.feedback.configs import NewConfig, create_config, list_configs
-from tiebreak.server.feedback.scales import Scale
+from tiebreak.server import clock
+from tiebreak.server.access import BLINDING_CHANGED, Principal, hidden_ids, record_audit, users_table
+from tiebreak.server.datasets import get_dataset
+from tiebreak.server.db import changes, dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, NotFound
+from tiebreak.server.evidence import comparisons
+from tiebreak.server.feedback import FeedbackScale, NewFeedbackConfig, create_feedback_config, list_feedback_configs
+from tiebreak.server.http.router import JsonObject, Name, Offset
 from tiebreak.server.reviews import progress, rubrics
-from tiebreak.server.reviews.tables import assignments, items, labels, pairings, queues
-from tiebreak.server.traces.projects import is_hidden_project
+from tiebreak.server.reviews.tables import assignments, labels, pairings, queues_table, review_items
+from tiebreak.server.traces import is_hidden_project
 
 Queue = sa.Row[Any]
 QueueType = Literal["single", "pairwise"]
@@ -71,12 +69,14 @@ class QueueQuery(BaseModel):
 
 def _visible(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
     """A queue is hidden too from those who may not see all that it holds."""
-    query = queues.select().filter_by(workspace_id=workspace_id)
-    if not (hidden := restrictions.hidden()):
+    query = queues_table.select().filter_by(workspace_id=workspace_id)
+    if not (hidden := hidden_ids()):
         return query
-    holds_hidden = sa.exists().where(items.c.queue_id == queues.c.id, is_hidden_project(items.c.project_id))
-    pairs_hidden = sa.exists().where(pairings.c.queue_id == queues.c.id, pairings.c.dataset_id.in_(hidden))
-    return query.where(queues.c.id.not_in(hidden), ~holds_hidden, ~pairs_hidden)
+    holds_hidden = sa.exists().where(
+        review_items.c.queue_id == queues_table.c.id, is_hidden_project(review_items.c.project_id)
+    )
+    pairs_hidden = sa.exists().where(pairings.c.queue_id == queues_table.c.id, pairings.c.dataset_id.in_(hidden))
+    return query.where(queues_table.c.id.not_in(hidden), ~holds_hidden, ~pairs_hidden)
 
 
 def get_queue(conn: sa.Connection, workspace_id: UUID, queue_id: UUID) -> Queue:
@@ -104,8 +104,8 @@ def create_queue(tx: Transaction, who: Principal, new: NewQueue, queue_type: Que
     if repeated := tx.conn.execute(_visible(who.workspace_id).filter_by(**identity)).first():
         return repeated
     tx.lock("queue names", who.workspace_id)
-    insert = dialects.insert(tx.conn, queues).values(_DEFAULTS | _columns(tx, who, new, []) | identity)
-    created = tx.conn.execute(insert.on_conflict_do_nothing().returning(queues)).first()
+    insert = dialects.insert(tx.conn, queues_table).values(_DEFAULTS | _columns(tx, who, new, []) | identity)
+    created = tx.conn.execute(insert.on_conflict_do_nothing().returning(queues_table)).first()
     if created is None:
         raise Conflict(f"An annotation queue named {new.name!r}, or one with this ID, already exists.")
     return created
@@ -117,10 +117,10 @@ def update_queue(tx: Transaction, who: Principal, queue_id: UUID, change: QueueC
         _keep_terms(before, change)
     if change.name not in (None, before.name):
         tx.lock("queue names", who.workspace_id)
-        if tx.conn.scalar(sa.select(queues.c.id).filter_by(workspace_id=who.workspace_id, name=change.name)):
+        if tx.conn.scalar(sa.select(queues_table.c.id).filter_by(workspace_id=who.workspace_id, name=change.name)):
             raise Conflict(f"An annotation queue named {change.name!r} already exists.")
-    update = queues.update().filter_by(id=queue_id).values(_columns(tx, who, change, before.rubric_items))
-    queue = tx.conn.execute(update.returning(queues)).one()
+    update = queues_table.update().filter_by(id=queue_id).values(_columns(tx, who, change, before.rubric_items))
+    queue = tx.conn.execute(update.returning(queues_table)).one()
     progress.close_finished(tx, queue)
     return queue
 
@@ -133,8 +133,8 @@ def delete_queue(tx: Transaction, who: Principal, queue_id: UUID) -> None:
             f"A comparison's verdict rests on the queue {queue.name!r}, so it goes only with that comparison."
         )
     tx.conn.execute(labels.delete().filter_by(batch=queue_id, workspace_id=who.workspace_id))
-    tx.conn.execute(queues.delete().filter_by(id=queue_id))
-    audit.record(tx, who, "queue.delete", queue.name, id=queue_id)
+    tx.conn.execute(queues_table.delete().filter_by(id=queue_id))
+    record_audit(tx, who, "queue.delete", queue.name, id=queue_id)
 
 
 def list_queues(conn: sa.Connection, who: Principal, asked: QueueQuery) -> Sequence[Queue]:
@@ -142,25 +142,25 @@ def list_queues(conn: sa.Connection, who: Principal, asked: QueueQuery) -> Seque
     query = _visible(who.workspace_id)
     query = query.filter_by(**{name: value for name, value in equal.items() if value is not None})
     if asked.ids is not None:
-        query = query.where(queues.c.id.in_(asked.ids))
+        query = query.where(queues_table.c.id.in_(asked.ids))
     if asked.name_contains:
-        query = query.where(queues.c.name.icontains(asked.name_contains, autoescape=True))
+        query = query.where(queues_table.c.name.icontains(asked.name_contains, autoescape=True))
     if asked.assigned_to_me:
-        query = query.where(queues.c.id.in_(sa.select(assignments.c.queue_id).filter_by(user_id=who.user_id)))
-    order = queues.c[asked.sort_by]
-    query = query.order_by(order.desc() if asked.sort_by_desc else order, queues.c.id)
+        query = query.where(queues_table.c.id.in_(sa.select(assignments.c.queue_id).filter_by(user_id=who.user_id)))
+    order = queues_table.c[asked.sort_by]
+    query = query.order_by(order.desc() if asked.sort_by_desc else order, queues_table.c.id)
     return conn.execute(query.offset(asked.offset).limit(asked.limit)).all()
 
 
 def queues_holding(conn: sa.Connection, workspace_id: UUID, run_id: UUID) -> Sequence[Queue]:
-    holding = queues.c.id.in_(sa.select(items.c.queue_id).filter_by(run_id=run_id))
+    holding = queues_table.c.id.in_(sa.select(review_items.c.queue_id).filter_by(run_id=run_id))
     return conn.execute(_visible(workspace_id).where(holding)).all()
 
 
 def sizes_of(conn: sa.Connection, ids: Sequence[UUID]) -> dict[UUID, tuple[int, int]]:
     """Return each queue's number of finished items, and of all its items."""
-    counts = sa.select(items.c.queue_id, sa.func.count(items.c.completed_at), sa.func.count())
-    found = conn.execute(counts.where(items.c.queue_id.in_(ids)).group_by(items.c.queue_id))
+    counts = sa.select(review_items.c.queue_id, sa.func.count(review_items.c.completed_at), sa.func.count())
+    found = conn.execute(counts.where(review_items.c.queue_id.in_(ids)).group_by(review_items.c.queue_id))
     return dict.fromkeys(ids, (0, 0)) | {queue_id: (done, total) for queue_id, done, total in found}
 
 
@@ -168,18 +168,18 @@ def waiting_beside_releases(conn: sa.Connection, workspace_id: UUID, limit: int)
     """Return the newest queues with work in them, but for those that a release's own status shows."""
     gates = sa.select(pairings.c.queue_id).join(comparisons, comparisons.c.id == pairings.c.comparison_id)
     gates = gates.where(pairings.c.workspace_id == workspace_id, pairings.c.decides, comparisons.c.kind == "gate")
-    has_work = sa.exists().where(items.c.queue_id == queues.c.id, progress.IS_OPEN)
-    query = _visible(workspace_id).where(has_work, queues.c.id.not_in(gates))
-    return conn.execute(query.order_by(queues.c.created_at.desc()).limit(limit)).all()
+    has_work = sa.exists().where(review_items.c.queue_id == queues_table.c.id, progress.IS_OPEN)
+    query = _visible(workspace_id).where(has_work, queues_table.c.id.not_in(gates))
+    return conn.execute(query.order_by(queues_table.c.created_at.desc()).limit(limit)).all()
 
 
 def add_question(
-    tx: Transaction, who: Principal, queue_id: UUID, question: rubrics.RubricItem, scale: Scale | None
+    tx: Transaction, who: Principal, queue_id: UUID, question: rubrics.RubricItem, scale: FeedbackScale | None
 ) -> Queue:
     """`scale` becomes the key's feedback config, unless it has one."""
     queue, key = lock_single_queue(tx, who.workspace_id, queue_id), question.feedback_key
-    if scale and not list_configs(tx.conn, who.workspace_id, keys=[key]):
-        create_config(tx, who, NewConfig(feedback_key=key, feedback_config=scale))
+    if scale and not list_feedback_configs(tx.conn, who.workspace_id, keys=[key]):
+        create_feedback_config(tx, who, NewFeedbackConfig(feedback_key=key, feedback_config=scale))
     if len(queue.rubric_items) >= MOST_QUESTIONS:
         raise Conflict(f"A rubric may have at most {MOST_QUESTIONS} questions.")
     return update_queue(tx, who, queue_id, QueueChange(rubric_items=[*queue.rubric_items, question]))
@@ -187,11 +187,15 @@ def add_question(
 
 def shown_queues(conn: sa.Connection, found: Sequence[Queue]) -> list[dict[str, Any]]:
     ids = [queue.id for queue in found]
-    waiting = sa.select(items.c.queue_id, sa.func.count()).where(items.c.queue_id.in_(ids), progress.IS_OPEN)
-    sizes = dict(conn.execute(waiting.group_by(items.c.queue_id)).all())
-    people = sa.select(assignments.c.queue_id, users.c.id, users.c.name).where(assignments.c.queue_id.in_(ids))
+    waiting = sa.select(review_items.c.queue_id, sa.func.count()).where(
+        review_items.c.queue_id.in_(ids), progress.IS_OPEN
+    )
+    sizes = dict(conn.execute(waiting.group_by(review_items.c.queue_id)).all())
+    people = sa.select(assignments.c.queue_id, users_table.c.id, users_table.c.name).where(
+        assignments.c.queue_id.in_(ids)
+    )
     assigned = defaultdict(list)
-    for queue_id, user_id, name in conn.execute(people.join(users, users.c.id == assignments.c.user_id)):
+    for queue_id, user_id, name in conn.execute(people.join(users_table, users_table.c.id == assignments.c.user_id)):
         assigned[queue_id].append({"id": user_id, "name": name})
     return [
         {name: value for name, value in queue._asdict().items() if name not in ("workspace_id", "announcements")}
@@ -218,7 +222,7 @@ def _columns(tx: Transaction, who: Principal, change: QueueChange, rubric: rubri
     given = {name: getattr(change, name) for name in change.model_fields_set & QueueChange.model_fields.keys()}
     columns = {name: value for name, value in given.items() if value is not None or name in _CLEARABLE}
     if change.num_reviewers_per_item or change.reviewer_access_mode:
-        changes.announce(tx, withholding.CHANGED)
+        changes.announce(tx, BLINDING_CHANGED)
     if change.default_dataset:
         get_dataset(tx.conn, who.workspace_id, change.default_dataset)
     if change.rubric_items is not None:

@@ -7,9 +7,9 @@ from uuid import UUID
 import sqlalchemy as sa
 from pydantic import BaseModel, Field, FiniteFloat
 
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import Name
-from tiebreak.server.feedback.configs import list_configs
+from tiebreak.server.errors import Invalid
+from tiebreak.server.feedback import list_feedback_configs
+from tiebreak.server.http.router import Name
 
 Rubric = list[dict[str, Any]]
 
@@ -57,6 +57,6 @@ def stored_rubric(wanted: Sequence[RubricItem], before: Rubric) -> Rubric:
 
 
 def with_configs(conn: sa.Connection, workspace_id: UUID, rubric: Rubric) -> Rubric:
-    found = list_configs(conn, workspace_id, keys=[item["feedback_key"] for item in rubric]) if rubric else []
+    found = list_feedback_configs(conn, workspace_id, keys=[item["feedback_key"] for item in rubric]) if rubric else []
     extras = {each["feedback_key"]: {"feedback_config": each, "feedback_config_id": each["id"]} for each in found}
     return [item | extras.get(item["feedback_key"], {}) for item in rubric]

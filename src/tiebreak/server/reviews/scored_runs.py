@@ -6,17 +6,15 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.database import Database
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.datasets.examples import find_examples
-from tiebreak.server.feedback.scales import Scale
+from tiebreak.server.datasets import find_examples
+from tiebreak.server.db.database import Database
+from tiebreak.server.errors import Invalid
+from tiebreak.server.feedback import FeedbackScale
 from tiebreak.server.reviews import answers, progress
 from tiebreak.server.reviews.listing import Item
 from tiebreak.server.reviews.queues import Queue
-from tiebreak.server.reviews.tables import items
-from tiebreak.server.traces.masks import for_review
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.reviews.tables import review_items
+from tiebreak.server.traces import RunQuery, mask_for_review, run_store
 
 
 class ScoredRun(NamedTuple):
@@ -31,9 +29,11 @@ def scores_of(conn: sa.Connection, queue: Queue, key: str | None) -> list[Scored
     if (key := key or (keys[0] if len(keys) == 1 else None)) is None or key not in keys:
         raise Invalid(f"key: name one of the rubric's keys: {', '.join(keys) or 'it has none'}.")
     lowest, highest = _range(answers.scale_of(conn, queue, key))
-    finished = items.select().where(items.c.queue_id == queue.id, ~progress.IS_OPEN, items.c.run_id.is_not(None))
+    finished = review_items.select().where(
+        review_items.c.queue_id == queue.id, ~progress.IS_OPEN, review_items.c.run_id.is_not(None)
+    )
     found = []
-    for item in conn.execute(finished.order_by(items.c.added_at)).all():
+    for item in conn.execute(finished.order_by(review_items.c.added_at)).all():
         (given,) = (each for each in answers.reviews_of(conn, queue, item)["keys"] if each["key"] == key)
         said = [given["final"]] if given["final"] else [each["answer"] for each in given["reviews"]]
         if scores := [each["score"] for each in said if each.get("score") is not None]:
@@ -43,7 +43,7 @@ def scores_of(conn: sa.Connection, queue: Queue, key: str | None) -> list[Scored
     return found
 
 
-def _range(scale: Scale) -> tuple[float, float]:
+def _range(scale: FeedbackScale) -> tuple[float, float]:
     if scale.categories and scale.type == "categorical":
         return min(each.value for each in scale.categories), max(each.value for each in scale.categories)
     return (0, 1) if scale.min is None or scale.max is None else (scale.min, scale.max)
@@ -53,7 +53,7 @@ def in_full(db: Database, conn: sa.Connection, queue: Queue, some: Sequence[Scor
     if not some:
         return []
     stored = run_store(conn, queue.workspace_id).iter_runs(RunQuery(ids=[each.run_id for each in some]))
-    runs = {run.id: run for run in for_review(conn, list(stored))}
+    runs = {run.id: run for run in mask_for_review(conn, list(stored))}
     asked = [run.reference_example_id for run in runs.values() if run.reference_example_id]
     references: dict[UUID | None, Any] = {e.id: e.outputs for e in find_examples(conn, queue.workspace_id, asked)}
     return [

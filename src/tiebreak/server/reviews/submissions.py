@@ -7,20 +7,25 @@ from uuid import UUID
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonObject, Name
-from tiebreak.server.datasets.drafts import SPLITS_KEY, Draft
-from tiebreak.server.datasets.source_runs import example_id_of, target_inputs
-from tiebreak.server.datasets.writing import Mode, Written, write_examples
+from tiebreak.server.access import Principal
+from tiebreak.server.datasets import (
+    SPLITS_KEY,
+    ExamplesWritten,
+    ExampleWrite,
+    WriteMode,
+    example_id_of,
+    target_inputs,
+    write_examples,
+)
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.router import JsonObject, Name
 from tiebreak.server.reviews import answers, listing, progress
 from tiebreak.server.reviews.answers import Answer
-from tiebreak.server.reviews.labelling import Receipt
+from tiebreak.server.reviews.labelling import AnswerReceipt
 from tiebreak.server.reviews.listing import Item, ItemFilter
 from tiebreak.server.reviews.queues import Queue, lock_single_queue
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.traces import Run, RunQuery, run_store
 
 MOST_TURNS = 100
 
@@ -50,7 +55,7 @@ def find_runs_of(conn: sa.Connection, item: Item, most: int = MOST_TURNS) -> lis
     return run_store(conn, item.workspace_id).find_runs(query, most).runs[::-1]
 
 
-def submit(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given: Submission) -> Receipt:
+def submit(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given: Submission) -> AnswerReceipt:
     """Replace all of the caller's answers, and complete their review."""
     queue, item = answers.lock_item(tx, who, item_id, queue_id)
     progress.require_reviewer(tx.conn, who, queue)
@@ -70,7 +75,7 @@ def submit(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given
         answers.set_review(tx, who, queue, item, key, answer)
     answers.set_note(tx, who, item, given.comment, given.correction, [each.model_dump() for each in given.assertions])
     answers.set_status(tx, who, item_id, "completed")
-    return Receipt(counted=True)
+    return AnswerReceipt(counted=True)
 
 
 def _holds(conditions: Mapping[str, Any], scores: Mapping[str, Sequence[float | None]]) -> bool:
@@ -82,7 +87,9 @@ def _holds(conditions: Mapping[str, Any], scores: Mapping[str, Sequence[float | 
     return (all if conditions["join"] == "all" else any)(map(met, conditions["rules"]))
 
 
-def export_examples(tx: Transaction, who: Principal, queue_id: UUID, item_ids: Sequence[UUID] | None) -> Written:
+def export_examples(
+    tx: Transaction, who: Principal, queue_id: UUID, item_ids: Sequence[UUID] | None
+) -> ExamplesWritten:
     """Add these items, or all finished ones, to the default dataset. Exporting an item again updates its example."""
     queue = lock_single_queue(tx, who.workspace_id, queue_id)
     if queue.default_dataset is None:
@@ -94,16 +101,16 @@ def export_examples(tx: Transaction, who: Principal, queue_id: UUID, item_ids: S
     drafts = {
         run.id: _as_example(tx.conn, queue, item, run) for item in chosen for run in find_runs_of(tx.conn, item, 1)
     }
-    return write_examples(tx, who, queue.default_dataset, list(drafts.values()), Mode.UPSERT)
+    return write_examples(tx, who, queue.default_dataset, list(drafts.values()), WriteMode.UPSERT)
 
 
-def _as_example(conn: sa.Connection, queue: Queue, item: Item, run: Run) -> Draft:
+def _as_example(conn: sa.Connection, queue: Queue, item: Item, run: Run) -> ExampleWrite:
     """A thread gives its last turn. Assertions without a correction replace the recorded outputs, which were wrong."""
     notes = answers.notes_on(conn, item)
     correction = next((note.correction for note in notes if note.correction is not None), None)
     assertions = [each for note in notes for each in (note.extra or {}).get("assertions", ())]
     outputs = (correction or {}) | {"assertions": assertions} if assertions else correction
-    draft = Draft(example_id_of(queue.default_dataset, run.id), run.inputs, outputs, source_run_id=run.id)
+    draft = ExampleWrite(example_id_of(queue.default_dataset, run.id), run.inputs, outputs, source_run_id=run.id)
     if incident := (queue.metadata or {}).get("incident"):  # every recorded answer in its queue is a failure
         draft.inputs, draft.metadata = target_inputs(run), {"source": "production", "incident": incident}
         draft.metadata[SPLITS_KEY] = queue.metadata.get(SPLITS_KEY)

@@ -1,18 +1,8 @@
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import (
-    Id,
-    Json,
-    Serial,
-    Text,
-    Time,
-    created_column,
-    id_column,
-    schema,
-    workspace_column,
-)
+from tiebreak.server.db.columns import Id, Json, Serial, Text, Time, created_column, id_column, schema, workspace_column
 
-queues = sa.Table(
+queues_table = sa.Table(
     "review_queues",
     schema,
     id_column(),
@@ -37,19 +27,19 @@ queues = sa.Table(
 assignments = sa.Table(
     "review_assignments",
     schema,
-    sa.Column("queue_id", Id, sa.ForeignKey(queues.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("queue_id", Id, sa.ForeignKey(queues_table.c.id, ondelete="CASCADE"), primary_key=True),
     sa.Column("user_id", Id, primary_key=True),
     workspace_column(),
     sa.Column("email", Text),  # for notices, in place of the account's
 )
 
 # An item is a run, a thread, or a pair of answers.
-items = sa.Table(
+review_items = sa.Table(
     "review_items",
     schema,
     id_column(),
     workspace_column(),
-    sa.Column("queue_id", Id, sa.ForeignKey(queues.c.id, ondelete="CASCADE"), nullable=False),
+    sa.Column("queue_id", Id, sa.ForeignKey(queues_table.c.id, ondelete="CASCADE"), nullable=False),
     sa.Column("project_id", Id, nullable=False, index=True),
     sa.Column("run_id", Id, index=True),
     sa.Column("thread_id", Text),
@@ -69,7 +59,7 @@ items = sa.Table(
 turns = sa.Table(
     "review_turns",
     schema,
-    sa.Column("item_id", Id, sa.ForeignKey(items.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("item_id", Id, sa.ForeignKey(review_items.c.id, ondelete="CASCADE"), primary_key=True),
     sa.Column("user_id", Id, primary_key=True),
     workspace_column(),
     sa.Column("reserved_until", Time),
@@ -81,7 +71,7 @@ turns = sa.Table(
 pairings = sa.Table(
     "review_pairings",
     schema,
-    sa.Column("queue_id", Id, sa.ForeignKey(queues.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("queue_id", Id, sa.ForeignKey(queues_table.c.id, ondelete="CASCADE"), primary_key=True),
     workspace_column(),
     sa.Column("comparison_id", Id, index=True),
     sa.Column("decides", sa.Boolean, nullable=False),  # whether that comparison's verdict waits for it
@@ -99,7 +89,7 @@ pairings = sa.Table(
 pairs = sa.Table(
     "review_pairs",
     schema,
-    sa.Column("item_id", Id, sa.ForeignKey(items.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("item_id", Id, sa.ForeignKey(review_items.c.id, ondelete="CASCADE"), primary_key=True),
     workspace_column(),
     sa.Column("example", Text, nullable=False),
     sa.Column("repetition", sa.Integer, nullable=False),
@@ -132,7 +122,7 @@ invitations = sa.Table(
     schema,
     id_column(),
     workspace_column(),
-    sa.Column("queue_id", Id, sa.ForeignKey(queues.c.id, ondelete="CASCADE"), nullable=False, index=True),
+    sa.Column("queue_id", Id, sa.ForeignKey(queues_table.c.id, ondelete="CASCADE"), nullable=False, index=True),
     sa.Column("user_id", Id, nullable=False),
     sa.Column("name", Text, nullable=False),
     sa.Column("invited_by", Text, nullable=False),

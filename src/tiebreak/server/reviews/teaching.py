@@ -11,11 +11,11 @@ from tiebreak.gate.evidence import other
 from tiebreak.gate.findings import plural
 from tiebreak.gate.statistics.agreement import Agreement
 from tiebreak.judges import absolute, pairwise
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import dialects
-from tiebreak.server.core.database import Database, Transaction
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.prompts import commits
+from tiebreak.server.access import Principal
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Database, Transaction
+from tiebreak.server.errors import Invalid
+from tiebreak.server.prompts import Commit, create_commit, resolve_commit
 from tiebreak.server.reviews import findings, judge_records, pairings, scored_runs
 from tiebreak.server.reviews.queues import Queue
 from tiebreak.server.reviews.tables import judge_lessons
@@ -33,11 +33,11 @@ class JudgeTaught:
     """Each run or example that went into a commit, with the message that shows it."""
 
 
-def resolve_judge(conn: sa.Connection, workspace_id: UUID, reference: str) -> commits.Commit:
-    return commits.resolve(conn, workspace_id, *split_reference(reference))
+def resolve_judge(conn: sa.Connection, workspace_id: UUID, reference: str) -> Commit:
+    return resolve_commit(conn, workspace_id, *split_reference(reference))
 
 
-def _taught(conn: sa.Connection, workspace_id: UUID, judge: commits.Commit) -> frozenset[str]:
+def _taught(conn: sa.Connection, workspace_id: UUID, judge: Commit) -> frozenset[str]:
     return judge_records.taught_to(conn, workspace_id, f"{judge.prompt}:{judge.hash}")
 
 
@@ -76,7 +76,7 @@ def list_verdicts(
 
 def teach(
     tx: Transaction, who: Principal, queue: Queue, judge: str | None, ids: Sequence[str], key: str | None
-) -> commits.Commit:
+) -> Commit:
     """The policy keeps the judge that it names until an owner changes that."""
     if not (judge := judge or judge_of(tx.conn, queue)):
         raise Invalid("judge: no model judged this queue. Name a judge's prompt; `tiebreak judge create` makes one.")
@@ -89,7 +89,7 @@ def teach(
     else:
         manifest = absolute.with_worked_scores(old.manifest, map(_worked_score, chosen))
     message = f"Adds {plural(len(chosen), 'verdict')} from the queue {queue.name!r} to {old.hash[:8]}"
-    new, _ = commits.create_commit(tx, who, old.prompt, manifest, message)
+    new, _ = create_commit(tx, who, old.prompt, manifest, message)
     taught = _taught(tx.conn, who.workspace_id, old) | set(ids)
     rows = [{"workspace_id": who.workspace_id, "commit_hash": new.hash, "subject": each} for each in taught]
     tx.conn.execute(dialects.insert(tx.conn, judge_lessons).on_conflict_do_nothing(), rows)

@@ -8,10 +8,10 @@ from uuid import UUID
 from fastapi import Response
 from pydantic import BaseModel
 
-from tiebreak.server.access.callers import Editor, Reader, Reviewer
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.feedback.scales import Scale
+from tiebreak.server.access import Editor, Reader, Reviewer
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.feedback import FeedbackScale
+from tiebreak.server.http.router import JsonReply, api_router
 from tiebreak.server.reviews import findings, listing, pair_contents, pairings, progress, queues, submissions
 from tiebreak.server.reviews.item_routes import Ids
 from tiebreak.server.reviews.queues import get_queue, lock_queue
@@ -29,7 +29,7 @@ class Export(BaseModel):
 
 
 class Question(RubricItem):
-    feedback_config: Scale | None = None
+    feedback_config: FeedbackScale | None = None
 
 
 @router.post(_QUEUE + "/items/{item_id}/skip")

@@ -1,0 +1,86 @@
+"""Projects, and the runs and threads in them: taking them in, storing, finding and showing them."""
+
+from tiebreak.server.traces.attachments import LINK_LIFETIME, attachment_links
+from tiebreak.server.traces.deletion import RetentionExtending, TracesDeleting, remove_traces
+from tiebreak.server.traces.feature import FEATURE
+from tiebreak.server.traces.ingest.admission import IngestionLoad
+from tiebreak.server.traces.ingest.rejections import delete_rejections, expire_rejections, rejections_where
+from tiebreak.server.traces.ingest.storing import RunsStored, prepare_runs, store_all_runs, store_runs
+from tiebreak.server.traces.labels import RunLabel, labels_of, make_label
+from tiebreak.server.traces.masks import CHOOSE_MASK, MASK_FOR_REVIEW, SPELL_AS_STORED, mask_for_review
+from tiebreak.server.traces.packing import THREAD_KEYS
+from tiebreak.server.traces.prices import own_prices
+from tiebreak.server.traces.projects import (
+    Project,
+    ProjectDeleting,
+    ProjectEnded,
+    ProjectRenaming,
+    count_experiments,
+    create_project,
+    find_project,
+    get_project,
+    is_hidden_project,
+    list_projects,
+    lock_runs,
+    update_project,
+)
+from tiebreak.server.traces.replies import classic_runs, needs_bodies, preview_text, v2_runs
+from tiebreak.server.traces.runs import Run, RunQuery, read_cursor
+from tiebreak.server.traces.store import run_store
+from tiebreak.server.traces.store.interface import RunStore
+from tiebreak.server.traces.store.records import ExampleFigures, FinishedTrace, ServedPrompt
+from tiebreak.server.traces.store.sql.text_index import rebuild_text_index
+from tiebreak.server.traces.writes import ERASED, RunWrite
+
+__all__ = [
+    "CHOOSE_MASK",
+    "ERASED",
+    "FEATURE",
+    "LINK_LIFETIME",
+    "MASK_FOR_REVIEW",
+    "SPELL_AS_STORED",
+    "THREAD_KEYS",
+    "ExampleFigures",
+    "FinishedTrace",
+    "IngestionLoad",
+    "Project",
+    "ProjectDeleting",
+    "ProjectEnded",
+    "ProjectRenaming",
+    "RetentionExtending",
+    "Run",
+    "RunLabel",
+    "RunQuery",
+    "RunStore",
+    "RunWrite",
+    "RunsStored",
+    "ServedPrompt",
+    "TracesDeleting",
+    "attachment_links",
+    "classic_runs",
+    "count_experiments",
+    "create_project",
+    "delete_rejections",
+    "expire_rejections",
+    "find_project",
+    "get_project",
+    "is_hidden_project",
+    "labels_of",
+    "list_projects",
+    "lock_runs",
+    "make_label",
+    "mask_for_review",
+    "needs_bodies",
+    "own_prices",
+    "prepare_runs",
+    "preview_text",
+    "read_cursor",
+    "rebuild_text_index",
+    "rejections_where",
+    "remove_traces",
+    "run_store",
+    "store_all_runs",
+    "store_runs",
+    "update_project",
+    "v2_runs",
+]

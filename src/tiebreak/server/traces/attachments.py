@@ -8,8 +8,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import NotFound
+from tiebreak.server.context import Server
+from tiebreak.server.errors import NotFound
 from tiebreak.server.traces.store import RunStore, run_store
 from tiebreak.server.traces.store.records import Attachment
 

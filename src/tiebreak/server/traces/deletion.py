@@ -4,10 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from uuid import UUID
 
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.access import Principal, record_audit
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.feedback import feedback
 from tiebreak.server.traces.packing import RunHeader
 from tiebreak.server.traces.projects import Project, ProjectDeleting, get_project
 from tiebreak.server.traces.store import run_store
@@ -37,7 +36,7 @@ class RetentionExtending:
 def delete_traces(tx: Transaction, who: Principal, project: Project, ids: Collection[UUID]) -> int:
     """Delete whole traces with their attachments and feedback, and return how many runs that was."""
     removed = len(remove_traces(tx, who, project, ids))
-    audit.record(tx, who, "traces.delete", str(project.id), trace_ids=list(ids), runs=removed)
+    record_audit(tx, who, "traces.delete", str(project.id), trace_ids=list(ids), runs=removed)
     return removed
 
 
@@ -58,4 +57,4 @@ def delete_project(tx: Transaction, who: Principal, project_id: UUID) -> None:
     tx.conn.execute(feedback.delete().filter_by(project_id=project.id, workspace_id=who.workspace_id))
     store.empty_project(project)
     tx.conn.execute(projects.delete().filter_by(key=project.key))
-    audit.record(tx, who, "project.delete", project.name, id=project.id)
+    record_audit(tx, who, "project.delete", project.name, id=project.id)

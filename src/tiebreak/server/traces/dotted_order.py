@@ -6,7 +6,7 @@ from uuid import UUID
 
 import msgspec
 
-from tiebreak.server.core import clock
+from tiebreak.server import clock
 from tiebreak.server.traces.runs import Run, RunQuery
 from tiebreak.server.traces.store import RunStore
 

@@ -3,14 +3,14 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access.roles import Permission
-from tiebreak.server.core.context import Feature
-from tiebreak.server.core.web.registry import Nav, Pages
-from tiebreak.server.feedback.queries import FIND_HIDDEN
+from tiebreak.server.access import Permission
+from tiebreak.server.feature import Feature
+from tiebreak.server.feedback import FIND_HIDDEN
 from tiebreak.server.traces import store
 from tiebreak.server.traces.pages import views
 from tiebreak.server.traces.projects import hidden_projects
 from tiebreak.server.traces.routes import ingestion, otlp, prices, projects, runs, threads, v2_projects, v2_runs
+from tiebreak.server.web.registry import Nav, Pages
 
 
 def _find_hidden(conn: sa.Connection, workspace_id: UUID, ids: Collection[UUID]) -> set[UUID]:

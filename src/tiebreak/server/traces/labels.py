@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from tiebreak.server.core.columns import escape_text
+from tiebreak.server.db.columns import escape_text
 
 LONGEST_NAME = 300  # short enough for a PostgreSQL index entry
 LONGEST_VALUE = 1000
 _LONGEST_REMEMBERED = 200
 
 
-class Label(NamedTuple):
+class RunLabel(NamedTuple):
     """A row of the `labels` table, without its project."""
 
     is_tag: bool
@@ -24,13 +24,13 @@ class Label(NamedTuple):
     number: float | None
 
 
-def labels_of(body: dict[str, Any]) -> set[Label]:
-    found = {label(None, tag) for tag in body.get("tags", ())}
+def labels_of(body: dict[str, Any]) -> set[RunLabel]:
+    found = {make_label(None, tag) for tag in body.get("tags", ())}
     for name, value in (body.get("extra", {}).get("metadata") or {}).items():
         if type(value) is str:
-            found.add(label(name, value))
+            found.add(make_label(name, value))
         elif name != "usage_metadata":  # it has columns of its own
-            found.update(label(*pair) for pair in leaves(name, value))
+            found.update(make_label(*pair) for pair in leaves(name, value))
     return found
 
 
@@ -61,16 +61,16 @@ def value_number(text: str) -> float | None:
         return None
 
 
-def label(name: str | None, text: str) -> Label:
+def make_label(name: str | None, text: str) -> RunLabel:
     """A name of None makes a tag."""
     return (_remembered if len(text) + len(name or "") <= _LONGEST_REMEMBERED else _label)(name, text)
 
 
-def _label(name: str | None, text: str) -> Label:
+def _label(name: str | None, text: str) -> RunLabel:
     identity = f"{-1 if name is None else len(name)}:{name}{text}".encode(errors="surrogatepass")
     digest = int.from_bytes(hashlib.blake2b(identity, digest_size=8).digest(), signed=True)
     stored_name, stored_text = escape_text((name or "")[:LONGEST_NAME]), escape_text(text[:LONGEST_VALUE])
-    return Label(name is None, stored_name, digest, stored_text, value_number(text))
+    return RunLabel(name is None, stored_name, digest, stored_text, value_number(text))
 
 
 _remembered = lru_cache(maxsize=16384)(_label)

@@ -6,8 +6,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.database import Database
-from tiebreak.server.core.hooks import Hook
+from tiebreak.server.db.database import Database
+from tiebreak.server.hooks import Hook
 from tiebreak.server.traces.projects import Project
 from tiebreak.server.traces.runs import Run
 from tiebreak.server.traces.writes import RunWrite
@@ -39,6 +39,6 @@ def mask_for(conn: sa.Connection, workspace_id: UUID, project: Project | None) -
     return Database.of(conn).provider(CHOOSE_MASK)(conn, workspace_id, project)
 
 
-def for_review(conn: sa.Connection, runs: Sequence[Run]) -> list[Run]:
+def mask_for_review(conn: sa.Connection, runs: Sequence[Run]) -> list[Run]:
     """Return runs as a queue may show them. Every route and page of a queue passes its runs through this."""
     return Database.of(conn).provider(MASK_FOR_REVIEW)(conn, runs)

@@ -10,10 +10,10 @@ import zstandard
 
 from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import NO_USAGE, ModelCall, Usage, usage_of
-from tiebreak.server.core import clock
-from tiebreak.server.core.bodies import storable_json
-from tiebreak.server.core.columns import escape_text, unescape_text
-from tiebreak.server.traces.labels import LONGEST_NAME, Label, labels_of, value_text
+from tiebreak.server import clock
+from tiebreak.server.db.columns import escape_text, unescape_text
+from tiebreak.server.http.bodies import storable_json
+from tiebreak.server.traces.labels import LONGEST_NAME, RunLabel, labels_of, value_text
 from tiebreak.server.traces.writes import RunWrite
 
 THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
@@ -70,7 +70,7 @@ class Packed(NamedTuple):
     """Ingestion has yet to fill in its project and writer, and the store its key, workspace and total usage."""
     error: str | None
     body: bytes
-    labels: set[Label]
+    labels: set[RunLabel]
     call: ModelCall | None
 
 

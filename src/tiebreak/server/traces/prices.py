@@ -6,11 +6,10 @@ import msgspec
 import sqlalchemy as sa
 
 from tiebreak.llm.prices import Prices
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import NotFound
+from tiebreak.server.access import Principal, record_audit
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import NotFound
 from tiebreak.server.traces.tables import model_prices
 
 
@@ -21,14 +20,14 @@ def set_price(tx: Transaction, who: Principal, model: str, prices: Prices) -> No
         workspace_id=who.workspace_id, model=model.lower(), prices=values
     )
     tx.conn.execute(insert.on_conflict_do_update(index_elements=["workspace_id", "model"], set_={"prices": values}))
-    audit.record(tx, who, "price.set", model, **values)
+    record_audit(tx, who, "price.set", model, **values)
 
 
 def remove_price(tx: Transaction, who: Principal, model: str) -> None:
     removal = model_prices.delete().filter_by(workspace_id=who.workspace_id, model=model.lower())
     if not tx.conn.execute(removal).rowcount:
         raise NotFound(f"This workspace has set no price for {model!r}. See `tiebreak price list`.")
-    audit.record(tx, who, "price.remove", model)
+    record_audit(tx, who, "price.remove", model)
 
 
 def own_prices(conn: sa.Connection, workspace_id: UUID) -> dict[str, Prices]:

@@ -11,13 +11,21 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 
 from tiebreak.gate.messages import HELD_OUT_PROJECT, QUOTING_PROJECTS
-from tiebreak.server.access import restrictions
-from tiebreak.server.access.restrictions import Visibility
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core import bulk, clock, dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Invalid, NotFound
-from tiebreak.server.core.filter_language import parse_filter
+from tiebreak.server import clock
+from tiebreak.server.access import (
+    Permission,
+    Principal,
+    Visibility,
+    current_visibility,
+    hidden_ids,
+    restriction_refusal,
+    restrictions_lifted,
+    where_visible,
+)
+from tiebreak.server.db import bulk, dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Invalid, NotFound
+from tiebreak.server.filters.language import parse_filter
 from tiebreak.server.traces.filters import columns
 from tiebreak.server.traces.tables import projects
 
@@ -63,7 +71,7 @@ class Project:
 
     @property
     def is_hidden(self) -> bool:
-        return not restrictions.hidden().isdisjoint({self.id, self.reference_dataset_id})
+        return not hidden_ids().isdisjoint({self.id, self.reference_dataset_id})
 
     @property
     def dataset_version(self) -> datetime | None:
@@ -111,9 +119,9 @@ def alters(who: Principal, writer_role: str) -> bool:
 
 def visible_projects(visibility: Visibility | None = None) -> list[sa.ColumnElement[bool]]:
     """An experiment is hidden with its dataset, and the projects that quote anything with whatever else is."""
-    if not (visibility := visibility or restrictions.current_visibility()).hides_runs:
+    if not (visibility := visibility or current_visibility()).hides_runs:
         return []
-    unseen = restrictions.visible(projects.c.id, projects.c.reference_dataset_id, among=visibility.hidden)
+    unseen = where_visible(projects.c.id, projects.c.reference_dataset_id, among=visibility.hidden)
     return [*unseen, projects.c.name.not_in(QUOTING_PROJECTS)]
 
 
@@ -141,7 +149,7 @@ def create_project(
     """Raise `Conflict` if the name is taken, unless by this very ID, as when a request is retried."""
     if reference_dataset_id:
         who.require(Permission.EDIT)
-        if reference_dataset_id in restrictions.hidden():
+        if reference_dataset_id in hidden_ids():
             raise NotFound(f"Dataset not found: {reference_dataset_id}.")
     project_id = id or uuid4()
     row = {
@@ -158,12 +166,12 @@ def create_project(
     }
     lock_runs(tx, who.workspace_id)  # ingestion creates projects too
     tx.conn.execute(dialects.insert(tx.conn, projects).on_conflict_do_nothing(), row)
-    with restrictions.lifted():
+    with restrictions_lifted():
         project = find_project(tx.conn, who.workspace_id, name)
     if project is None:
         raise Conflict(f"Another project already has the ID {project_id}.")
     if project.is_hidden:
-        raise restrictions.refusal("project", name)
+        raise restriction_refusal("project", name)
     if project.id != project_id:
         raise _name_taken(name)
     return project
@@ -259,7 +267,7 @@ def update_project(
     if name is not None and name != old.name:
         for reserved in {name, old.name} & {*QUOTING_PROJECTS, HELD_OUT_PROJECT}:
             raise Conflict(f"The name {reserved!r} is reserved: no project can be renamed to it or from it.")
-        with restrictions.lifted():
+        with restrictions_lifted():
             if find_project(tx.conn, who.workspace_id, name):
                 raise _name_taken(name)
         tx.emit(ProjectRenaming(who, old))

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import DETAIL_GROUPS, dig
-from tiebreak.server.core.context import Server
-from tiebreak.server.feedback.stats import stats_by_run
+from tiebreak.server.context import Server
+from tiebreak.server.feedback import stats_by_run
 from tiebreak.server.traces.attachments import Link, attachment_links
 from tiebreak.server.traces.dotted_order import dotted_orders
 from tiebreak.server.traces.runs import Run
@@ -72,7 +72,7 @@ def v2_runs(server: Server, conn: sa.Connection, runs: Sequence[Run], fields: Co
     return _only(replies, ("id", *fields))
 
 
-def preview(value: Any) -> str | None:
+def preview_text(value: Any) -> str | None:
     """Return the start of the text that a person would look for: the last message, a lone value, or else the JSON."""
     while isinstance(value, dict | list) and (inner := _heart_of(value)) is not None:
         value = inner
@@ -104,7 +104,7 @@ def _shared(conn: sa.Connection, runs: Sequence[Run], fields: Collection[str] | 
     for name in ("inputs", "outputs", "error"):
         if fields and f"{name}_preview" in fields:
             for reply in replies:
-                reply[f"{name}_preview"] = preview(reply[name])
+                reply[f"{name}_preview"] = preview_text(reply[name])
     return replies
 
 

@@ -10,10 +10,10 @@ import msgspec
 
 from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import Details, Usage
-from tiebreak.server.access.roles import PERMISSIONS, Permission, Role
-from tiebreak.server.core import clock
-from tiebreak.server.core.columns import unescape_text
-from tiebreak.server.core.errors import Invalid
+from tiebreak.server import clock
+from tiebreak.server.access import PERMISSIONS, Permission, Role
+from tiebreak.server.db.columns import unescape_text
+from tiebreak.server.errors import Invalid
 from tiebreak.server.traces.packing import RunHeader, read_body
 from tiebreak.server.traces.projects import Project
 

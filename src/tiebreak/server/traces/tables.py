@@ -2,16 +2,7 @@
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import (
-    Id,
-    Json,
-    Serial,
-    Text,
-    Time,
-    created_column,
-    schema,
-    workspace_column,
-)
+from tiebreak.server.db.columns import Id, Json, Serial, Text, Time, created_column, schema, workspace_column
 
 projects = sa.Table(
     "projects",

@@ -7,8 +7,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.feedback.stats import stats_by_thread
-from tiebreak.server.traces.replies import preview
+from tiebreak.server.feedback import stats_by_thread
+from tiebreak.server.traces.replies import preview_text
 from tiebreak.server.traces.runs import RunQuery
 from tiebreak.server.traces.store import RunStore
 from tiebreak.server.traces.store.records import Stats, Thread
@@ -49,9 +49,9 @@ def _summary(thread: Thread, whole: Stats) -> dict[str, Any]:
         "trace_id": last.trace_id,
         "first_trace_id": first.trace_id,
         "last_trace_id": last.trace_id,
-        "first_inputs": preview(first.inputs),
-        "last_outputs": preview(last.outputs),
-        "last_error": failed and preview(failed.error),
+        "first_inputs": preview_text(first.inputs),
+        "last_outputs": preview_text(last.outputs),
+        "last_error": failed and preview_text(failed.error),
         "total_token_details": Counter(figures["prompt_token_details"]) + Counter(figures["completion_token_details"]),
         "total_cost_details": Counter(figures["prompt_cost_details"]) + Counter(figures["completion_cost_details"]),
         "feedback_stats": figures["feedback_stats"] | whole,

@@ -8,8 +8,8 @@ from uuid import UUID
 import msgspec
 
 from tiebreak.jsoncodec import as_object, as_text
-from tiebreak.server.core import clock
-from tiebreak.server.core.errors import Invalid
+from tiebreak.server import clock
+from tiebreak.server.errors import Invalid
 
 ERASED = "(erased)"
 LONGEST_PROJECT_NAME = 400

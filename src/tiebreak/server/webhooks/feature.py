@@ -1,8 +1,8 @@
-from tiebreak.server.comparisons.events import VerdictChanged
-from tiebreak.server.core.context import Feature
-from tiebreak.server.core.delivery import outbox, sending
-from tiebreak.server.prompts.events import CommitCreated, TagDeleting, TagMoved
-from tiebreak.server.releases.events import ReleaseMoved
+from tiebreak.server.comparisons import VerdictChanged
+from tiebreak.server.delivery import outbox, sending
+from tiebreak.server.feature import Feature
+from tiebreak.server.prompts import CommitCreated, TagDeleting, TagMoved
+from tiebreak.server.releases import ReleaseMoved
 from tiebreak.server.webhooks import langsmith_routes, news, pages, routes
 
 FEATURE = Feature(

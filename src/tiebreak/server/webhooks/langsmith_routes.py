@@ -6,13 +6,13 @@ from uuid import UUID, uuid4
 from fastapi import Response
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access.callers import Owner
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.delivery import channels, event_types, sending
-from tiebreak.server.core.delivery.channels import MASK, Channel
-from tiebreak.server.core.delivery.formats import Message
-from tiebreak.server.core.errors import BadRequest
-from tiebreak.server.core.http import JsonObject, JsonReply, api_router
+from tiebreak.server.access import Owner
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.delivery import channels, event_types, sending
+from tiebreak.server.delivery.channels import MASK, Channel
+from tiebreak.server.delivery.formats import Message
+from tiebreak.server.errors import BadRequest
+from tiebreak.server.http.router import JsonObject, JsonReply, api_router
 from tiebreak.server.webhooks import management
 from tiebreak.server.webhooks.routes import Names
 

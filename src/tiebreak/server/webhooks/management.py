@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.delivery import EventType, channels, deliver, outbox
-from tiebreak.server.core.delivery.channels import Channel, Destination
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.stale_edits import SeenState
+from tiebreak.server.access import Principal, record_audit
+from tiebreak.server.context import Server
+from tiebreak.server.delivery import EventType, channels, deliver, outbox
+from tiebreak.server.delivery.channels import Channel, Destination
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.stale_edits import SeenState
 
 TEST = EventType("test", "An owner asked for a test")
 
@@ -30,7 +29,7 @@ def add(
         new = channels.create_channel(
             server, tx, who.workspace_id, name, destination, events, only, excluded, channel_id
         )
-        audit.record(tx, who, "webhook.create", name, address=new.address, events=new.events)
+        record_audit(tx, who, "webhook.create", name, address=new.address, events=new.events)
     return new
 
 
@@ -62,7 +61,7 @@ def change(
             secret = channels.destination_of(server, tx.conn, who.workspace_id, channel.id).signing_secret
             destination = replace(destination, signing_secret=secret)
         changed = channels.update_channel(server, tx, channel, destination, **changes)
-        audit.record(tx, who, "webhook.update", channel.name, address=changed.address, **changes)
+        record_audit(tx, who, "webhook.update", channel.name, address=changed.address, **changes)
     return changed
 
 
@@ -76,7 +75,7 @@ def rotate_secret(server: Server, who: Principal, name: str) -> str:
             channels.destination_of(server, tx.conn, who.workspace_id, channel.id),
         )
         channels.update_channel(server, tx, channel, replace(old, signing_secret=secret))
-        audit.record(tx, who, "webhook.rotate", channel.name)
+        record_audit(tx, who, "webhook.rotate", channel.name)
     return secret
 
 
@@ -84,7 +83,7 @@ def remove(server: Server, who: Principal, name: str | UUID) -> None:
     with server.db.write() as tx:
         channel = channels.get_channel(tx.conn, who.workspace_id, name)
         channels.delete_channel(tx, channel)
-        audit.record(tx, who, "webhook.delete", channel.name, address=channel.address)
+        record_audit(tx, who, "webhook.delete", channel.name, address=channel.address)
 
 
 def send_test(server: Server, who: Principal, name: str) -> outbox.Delivery:
@@ -100,5 +99,5 @@ def send_test(server: Server, who: Principal, name: str) -> outbox.Delivery:
 def redeliver(server: Server, who: Principal, delivery_id: UUID) -> outbox.Delivery:
     with server.db.write() as tx:
         delivery = outbox.redeliver(tx, who.workspace_id, delivery_id)
-        audit.record(tx, who, "webhook.redeliver", str(delivery_id), address=delivery.address)
+        record_audit(tx, who, "webhook.redeliver", str(delivery_id), address=delivery.address)
     return delivery

@@ -4,26 +4,22 @@ from typing import Any
 from uuid import UUID
 
 from tiebreak.gate.findings import VERDICT_TITLES
-from tiebreak.server.access import restrictions
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.comparisons.events import VerdictChanged
-from tiebreak.server.comparisons.report import assembly
-from tiebreak.server.core import clock
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.delivery import EventType, deliver
-from tiebreak.server.core.delivery.channels import list_channels
-from tiebreak.server.policies import history
-from tiebreak.server.policies.store import policy_of_prompt
-from tiebreak.server.prompts import commits, repos
-from tiebreak.server.prompts.events import CommitCreated, TagDeleting, TagMoved
-from tiebreak.server.releases.events import ReleaseMoved
+from tiebreak.server import clock
+from tiebreak.server.access import Principal, restrictions_lifted
+from tiebreak.server.comparisons import VerdictChanged, build_report
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.delivery import EventType, deliver
+from tiebreak.server.delivery.channels import list_channels
+from tiebreak.server.policies import format_commits, policy_of_prompt
+from tiebreak.server.prompts import CommitCreated, TagDeleting, TagMoved, read_repo, resolve_commit
+from tiebreak.server.releases import ReleaseMoved
 from tiebreak.templates.references import SHORT_HASH
 
 COMMIT = EventType("commit", "A prompt has a new commit")
 TAG_CREATE = EventType("tag:create", "A tag, or a canary, is new")
 TAG_UPDATE = EventType("tag:update", "A tag moved, for any reason")
 TAG_DELETE = EventType("tag:delete", "A tag was deleted, or a canary ended")
-VERDICT = EventType("verdict", "A comparison has a new verdict")
+VERDICT_NEWS = EventType("verdict", "A comparison has a new verdict")
 RELEASE = {
     "promote": EventType("release:promote", "A gated tag or a canary moved forward"),
     "rollback": EventType("release:rollback", "A gated tag or a canary was rolled back"),
@@ -53,7 +49,7 @@ def tag_deleting(tx: Transaction, event: TagDeleting) -> None:
     _about_commit(tx, event.who, TAG_DELETE, subject, event.prompt, event.previous, {"tag_name": event.tag})
 
 
-@restrictions.lifted()  # owners chose where news goes, whoever causes it
+@restrictions_lifted()  # owners chose where news goes, whoever causes it
 def _about_commit(
     tx: Transaction,
     who: Principal,
@@ -66,8 +62,8 @@ def _about_commit(
 ) -> None:
     if not (channels := list_channels(tx.conn, who.workspace_id)):
         return
-    repo = repos.read_repo(tx.conn, who.workspace_id, prompt)
-    commit = commits.resolve(tx.conn, who.workspace_id, prompt, commit_hash)
+    repo = read_repo(tx.conn, who.workspace_id, prompt)
+    commit = resolve_commit(tx.conn, who.workspace_id, prompt, commit_hash)
     stored = policy_of_prompt(tx.conn, who.workspace_id, prompt)
     payload = {
         "prompt_id": repo.id,
@@ -97,8 +93,8 @@ def release_moved(tx: Transaction, event: ReleaseMoved) -> None:
         return
     verb = {"promote": "promoted", "rollback": "rolled back", "restore": "restored", "pause": "paused"}[move.kind]
     share = f" at {move.percent:g}%" if move.percent else ""
-    where = f"from {history.show(move.previous)} to {history.show(move.commits)}{share}"
-    where = f"on {history.show(move.commits)}" if move.kind == "pause" else where
+    where = f"from {format_commits(move.previous)} to {format_commits(move.commits)}{share}"
+    where = f"on {format_commits(move.commits)}" if move.kind == "pause" else where
     page = f"comparisons/{move.comparison_id}" if move.comparison_id else f"prompts/{policy.prompts[0]}?tab=tags"
     deliver(
         tx,
@@ -117,7 +113,7 @@ def verdict_reached(tx: Transaction, event: VerdictChanged) -> None:
     if comparison.kind in ("quick", "calibration") or not list_channels(tx.conn, comparison.workspace_id):
         return
     # Not the event's summary: only the report knows of stale evidence and unapproved changes to the dataset.
-    report = assembly.build_report(tx.conn, "", comparison)
+    report = build_report(tx.conn, "", comparison)
     shared = ("release", "kind", "verdict", "exit_code", "stale", "wins", "losses", "ties", "reasons", "next_command")
     sides = {
         "commits": report.candidate.commits,
@@ -126,7 +122,7 @@ def verdict_reached(tx: Transaction, event: VerdictChanged) -> None:
     deliver(
         tx,
         comparison.workspace_id,
-        VERDICT,
+        VERDICT_NEWS,
         f"{VERDICT_TITLES[report.verdict]}: {report.headline}",
         {"comparison_id": report.id} | {key: getattr(report, key) for key in shared} | sides,
         text="\n".join([*report.reasons, f"{report.next_step} {report.next_command or ''}".strip()]),

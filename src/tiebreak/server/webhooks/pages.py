@@ -5,10 +5,9 @@ from uuid import UUID
 
 from fastapi import Response
 
-from tiebreak.server.access.pages import OwnerPage
-from tiebreak.server.access.roles import Permission
-from tiebreak.server.core.delivery import channels, event_types, outbox
-from tiebreak.server.core.web.registry import Pages, SettingsTab, page_router
+from tiebreak.server.access import OwnerPage, Permission
+from tiebreak.server.delivery import channels, event_types, outbox
+from tiebreak.server.web.registry import Pages, SettingsTab, page_router
 
 router = page_router()
 

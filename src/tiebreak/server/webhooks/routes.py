@@ -6,11 +6,11 @@ from uuid import UUID
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from tiebreak.server.access.callers import Owner
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.delivery import channels, event_types, outbox
-from tiebreak.server.core.http import JsonReply, Name, Offset, api_router
-from tiebreak.server.core.stale_edits import Seen
+from tiebreak.server.access import Owner
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.delivery import channels, event_types, outbox
+from tiebreak.server.http.router import JsonReply, Name, Offset, api_router
+from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.webhooks import management
 
 router = api_router("webhooks")

@@ -14,11 +14,11 @@ import pytest
 
 from support.runs import START, new_run, used
 from support.servers import Workspace
+from tiebreak.server import clock
+from tiebreak.server.access.blinding import Blinding
 from tiebreak.server.access.restrictions import Visibility
-from tiebreak.server.access.withholding import Withheld
-from tiebreak.server.core import clock
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.traces.labels import label
+from tiebreak.server.errors import Invalid, NotFound
+from tiebreak.server.traces.labels import make_label
 from tiebreak.server.traces.packing import pack
 from tiebreak.server.traces.projects import create_project
 from tiebreak.server.traces.runs import RunQuery
@@ -131,7 +131,7 @@ def traces_of_the_word(tenant, word="marmalade"):
         ways = {text: store.count_runs(RunQuery(filter=text)) for text in filters} | {
             "words": store.count_runs(RunQuery(text=word)),
             "thread": f"chat-{word}" in store.last_turns(project.id, ALL),
-            "label": store.traces_labelled([project.key], [label("user", word).digest]),
+            "label": store.traces_labelled([project.key], [make_label("user", word).digest]),
             "value": word in store.metadata_values([project.key], []),
         }
     return {name for name, found in ways.items() if found}
@@ -408,7 +408,7 @@ def test_a_caller_sees_neither_hidden_projects_nor_withheld_traces(us):
         (Visibility(), ["root", "priced", "unpriced", "live"], []),
         (Visibility(frozenset([us.project.id])), ["root", "priced", "unpriced"], ids[:1]),
         (Visibility(frozenset([dataset_id])), ["live"], ids[1:]),
-        (Visibility(withheld=Withheld(frozenset([example]))), ["live"], ids[1:2]),
+        (Visibility(withheld=Blinding(frozenset([example]))), ["live"], ids[1:2]),
     ]:
         assert us.names(visibility) == us.names(visibility, ids=ids) == names
         with us.reading(visibility) as store:
@@ -441,7 +441,7 @@ def test_another_workspace_can_neither_read_nor_change_runs(us, them):
             store.traces_of(keys, []),
             store.trace_members([trace_id]),
             store.finished_traces([trace_id.bytes]),
-            store.traces_labelled([project.key], [label("user", "marmalade").digest]),
+            store.traces_labelled([project.key], [make_label("user", "marmalade").digest]),
             store.metadata_values([project.key], []),
             list(store.waiting_patches()),
             store.load_runs([trace_id.bytes]),

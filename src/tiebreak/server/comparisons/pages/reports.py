@@ -14,20 +14,14 @@ from fastapi import Response
 from tiebreak.gate.evidence import Hole, Judgement, Plan, Score, Side, SideName, Winner, passes, scale
 from tiebreak.gate.messages import Run
 from tiebreak.gate.report import ExampleView
-from tiebreak.server.access import withholding
-from tiebreak.server.access.pages import Page, ReaderPage
+from tiebreak.server.access import Page, ReaderPage, current_blinding
 from tiebreak.server.comparisons.report import assembly
 from tiebreak.server.comparisons.verdict_cache import FILTERS, VerdictCache, filter_outcomes
-from tiebreak.server.core.web.registry import page_router
-from tiebreak.server.evidence import catalog
-from tiebreak.server.policies import history
-from tiebreak.server.policies.store import (
-    find_policy,
-    list_policies,
-    policy_of_prompt,
-)
-from tiebreak.server.prompts.commits import Commit
-from tiebreak.server.reviews import panels
+from tiebreak.server.evidence import candidate_key, find_comparisons, get_comparison
+from tiebreak.server.policies import find_policy, list_moves, list_policies, policy_of_prompt
+from tiebreak.server.prompts import Commit
+from tiebreak.server.reviews import reviewers_objections
+from tiebreak.server.web.registry import page_router
 
 router = page_router()
 
@@ -104,15 +98,13 @@ def repetitions_of(plan: Plan, view: ExampleView) -> dict[int, Repetition]:
 def listed_comparisons(conn: sa.Connection, page: Page, **columns: Any) -> dict[str, Any]:
     """The values that the macro `comparison_table` takes."""
     paging, verdicts = page.paging(limit=25), page.server.service(VerdictCache)
-    found = catalog.list_comparisons(
-        conn, page.who.workspace_id, limit=paging.limit + 1, offset=paging.offset, **columns
-    )
+    found = find_comparisons(conn, page.who.workspace_id, limit=paging.limit + 1, offset=paging.offset, **columns)
     rows = [(each, verdicts.summary(conn, each)) for each in found[: paging.limit]]
     return {"rows": rows, "paging": paging, "more": len(found) > paging.limit}
 
 
 @router.get("/comparisons")
-def list_comparisons(page: ReaderPage, release: str = "", kind: str = "") -> Response:
+def comparisons_page(page: ReaderPage, release: str = "", kind: str = "") -> Response:
     only = {name: value for name, value in {"release": release, "kind": kind}.items() if value}
     with page.server.db.read() as conn:
         releases = [each.release for each in list_policies(conn, page.who.workspace_id)]
@@ -128,7 +120,7 @@ def show_report(
     paging, workspace_id = page.paging(limit=_EXAMPLES_SHOWN), page.who.workspace_id
     verdicts, (chosen_example, _, chosen_repetition) = page.server.service(VerdictCache), run.partition(":")
     with page.server.db.read() as conn:
-        comparison = catalog.get_comparison(conn, workspace_id, comparison_id)
+        comparison = get_comparison(conn, workspace_id, comparison_id)
         cached = verdicts.of(conn, comparison)
         narrowed = cached.narrowed(slice, rule)
         matching = filter_outcomes(narrowed, show)
@@ -139,11 +131,9 @@ def show_report(
         report = assembly.report_on(
             conn, page.server.settings.public_url, comparison, cached.summary, summarize=verdicts.summary
         )
-        objections = panels.objections(conn, comparison)
+        objections = reviewers_objections(conn, comparison)
         stored = find_policy(conn, workspace_id, comparison.release) if comparison.release else None
-        moves = history.list_moves(
-            conn, workspace_id, release=comparison.release, comparison_id=comparison.id, kind="promote"
-        )
+        moves = list_moves(conn, workspace_id, release=comparison.release, comparison_id=comparison.id, kind="promote")
     return page.render(
         "comparisons/report.html",
         comparison=comparison,
@@ -154,9 +144,7 @@ def show_report(
         examples=[(view, repetitions_of(comparison.plan, view)) for view in views],
         chosen={chosen_example: chosen_repetition},
         counts={name: len(filter_outcomes(narrowed, name)) for name in FILTERS},
-        withheld=len(
-            {str(each) for each in withholding.current().examples} & {each.example for each in cached.outcomes}
-        ),
+        withheld=len({str(each) for each in current_blinding().examples} & {each.example for each in cached.outcomes}),
         listed=len(narrowed),
         total=len(matching),
         paging=paging,
@@ -167,11 +155,11 @@ def commit_slot(page: Page, commit: Commit) -> str:
     """The latest comparisons in which the commit was the candidate."""
     verdicts, workspace_id = page.server.service(VerdictCache), page.who.workspace_id
     with page.server.db.read() as conn:
-        key = catalog.candidate_key(Side(kind="prompt", label="", commits={commit.prompt: commit.hash}))
-        found = catalog.list_comparisons(conn, workspace_id, limit=_COMPARISONS_SHOWN, candidate_key=key)
+        key = candidate_key(Side(kind="prompt", label="", commits={commit.prompt: commit.hash}))
+        found = find_comparisons(conn, workspace_id, limit=_COMPARISONS_SHOWN, candidate_key=key)
         stored = policy_of_prompt(conn, workspace_id, commit.prompt)
         if stored and len(stored.policy.prompts) > 1:  # a set's key is made of all its commits
-            recent = catalog.list_comparisons(conn, workspace_id, limit=_SETS_SEARCHED, release=stored.release)
+            recent = find_comparisons(conn, workspace_id, limit=_SETS_SEARCHED, release=stored.release)
             found += [each for each in recent if each.plan.candidate.commits.get(commit.prompt) == commit.hash]
         rows = [(each, verdicts.summary(conn, each)) for each in found[:_COMPARISONS_SHOWN]]
     return page.fragment("comparisons/commit_slot.html", rows=rows) if rows else ""

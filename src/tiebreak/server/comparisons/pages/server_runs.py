@@ -4,15 +4,14 @@ from fastapi import Response
 
 from tiebreak.gate.findings import command
 from tiebreak.gate.report import Report
-from tiebreak.server.access.pages import EditorPage, Page
+from tiebreak.server.access import EditorPage, Page
 from tiebreak.server.comparisons.server_runs import failures
-from tiebreak.server.core.web.registry import page_router
-from tiebreak.server.datasets.catalog import list_datasets
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.models import connections
-from tiebreak.server.policies.store import policy_of_prompt
-from tiebreak.server.prompts import commits, moves
-from tiebreak.server.prompts.commits import Commit
+from tiebreak.server.datasets import list_datasets
+from tiebreak.server.evidence import Comparison
+from tiebreak.server.models import list_connections
+from tiebreak.server.policies import policy_of_prompt
+from tiebreak.server.prompts import Commit, Commits, list_commits, list_tags, resolve_commit
+from tiebreak.server.web.registry import page_router
 from tiebreak.templates.references import SHORT_HASH, split_reference
 
 router = page_router()
@@ -24,11 +23,11 @@ _COMMITS_SUGGESTED = 20
 def show_start_form(page: EditorPage, candidate: str, baseline: str = "", dataset: str = "") -> Response:
     workspace_id = page.who.workspace_id
     with page.server.db.read() as conn:
-        commit = commits.resolve(conn, workspace_id, *split_reference(candidate))
+        commit = resolve_commit(conn, workspace_id, *split_reference(candidate))
         stored = policy_of_prompt(conn, workspace_id, commit.prompt)
-        tags = {each.tag: each.commit for each in moves.list_tags(conn, workspace_id, [commit.prompt])}
-        recent = commits.list_commits(conn, workspace_id, commit.prompt, limit=_COMMITS_SUGGESTED)
-        connected = sorted(connections.find_all(conn, workspace_id), key=lambda each: not each.is_default)
+        tags = {each.tag: each.commit for each in list_tags(conn, workspace_id, [commit.prompt])}
+        recent = list_commits(conn, workspace_id, commit.prompt, limit=_COMMITS_SUGGESTED)
+        connected = sorted(list_connections(conn, workspace_id), key=lambda each: not each.is_default)
         datasets = list_datasets(conn, workspace_id)
     live = stored.policy.tags[-1] if stored else "prod"
     usual = live if tags.get(live, commit.hash) != commit.hash else (commit.parent or "")[:SHORT_HASH]
@@ -46,7 +45,7 @@ def show_start_form(page: EditorPage, candidate: str, baseline: str = "", datase
     )
 
 
-def _gate_command(release: str | None, candidate: commits.Commits) -> str:
+def _gate_command(release: str | None, candidate: Commits) -> str:
     """What takes the options that a refusal may advise."""
     named = [f"{prompt}:{commit[:SHORT_HASH]}" for prompt, commit in candidate.items()]
     return command("compare", release, "--candidate", ",".join(named)) if release else ""

@@ -9,28 +9,31 @@ import sqlalchemy as sa
 
 from tiebreak.gate.findings import RuleResult, plural
 from tiebreak.gate.report import DatasetChange, ExampleView, Outcome, Report, Summary
-from tiebreak.server.access import withholding
-from tiebreak.server.access.roles import Principal
+from tiebreak.server.access import Principal, current_blinding
 from tiebreak.server.comparisons.report.next_step import describe_next_step
 from tiebreak.server.comparisons.report.rollback_notes import rollback_note
 from tiebreak.server.comparisons.validity import earlier_attempts
 from tiebreak.server.comparisons.validity.current_state import comparison_state
 from tiebreak.server.comparisons.verdict import Summarize, assess, summary_of
-from tiebreak.server.core.context import Server
-from tiebreak.server.datasets.examples import examples_at
-from tiebreak.server.evidence import catalog, results
-from tiebreak.server.evidence.catalog import Comparison, experiments_of
-from tiebreak.server.reviews import pairings
-from tiebreak.server.reviews.notices import queue_path
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import examples_at
+from tiebreak.server.evidence import (
+    Comparison,
+    attempts_for,
+    comparison_url,
+    experiments_of,
+    get_comparison,
+    load_results,
+    open_holes,
+)
+from tiebreak.server.reviews import deciding_queue, queue_path
 
 WORST_SHOWN = 3
 
 
 def read_report(server: Server, who: Principal, comparison_id: UUID) -> Report:
     with server.db.read() as conn:
-        return build_report(
-            conn, server.settings.public_url, catalog.get_comparison(conn, who.workspace_id, comparison_id)
-        )
+        return build_report(conn, server.settings.public_url, get_comparison(conn, who.workspace_id, comparison_id))
 
 
 def build_report(conn: sa.Connection, public_url: str, comparison: Comparison) -> Report:
@@ -53,14 +56,14 @@ def report_on(
         summary = _held_for_approval(summary, state.changes)
     attempts, others = [], []
     if comparison.is_evidence:
-        attempts = catalog.attempts_for(conn, comparison.workspace_id, comparison.release, comparison.candidate_key)
+        attempts = attempts_for(conn, comparison.workspace_id, comparison.release, comparison.candidate_key)
         earlier = earlier_attempts.on_same_baseline(conn, comparison, only_earlier=True)
         others = [each for each in earlier if each.candidate_key != comparison.candidate_key]
     next_step, next_command = describe_next_step(comparison, summary, state)
     return Report(
         **msgspec.structs.asdict(summary),
         id=comparison.id,
-        url=catalog.comparison_url(public_url, comparison),
+        url=comparison_url(public_url, comparison),
         release=comparison.release,
         kind=comparison.kind,
         running=comparison.running,
@@ -84,7 +87,7 @@ def report_on(
 
 
 def review_url(conn: sa.Connection, public_url: str, comparison: Comparison) -> str | None:
-    pairing = pairings.deciding(conn, comparison.id)
+    pairing = deciding_queue(conn, comparison.id)
     return public_url + queue_path(pairing.workspace_id, pairing.queue_id) if pairing else None
 
 
@@ -99,11 +102,11 @@ def _held_for_approval(summary: Summary, changes: list[DatasetChange]) -> Summar
 
 def example_views(conn: sa.Connection, comparison: Comparison, outcomes: Sequence[Outcome]) -> list[ExampleView]:
     """Return these examples in full: every repetition's outputs, scores and judgements."""
-    withheld = withholding.current().examples
+    withheld = current_blinding().examples
     outcomes = [outcome for outcome in outcomes if UUID(outcome.example) not in withheld]
     ids = [outcome.example for outcome in outcomes]
-    found = results.load_results(conn, comparison, ids)
-    found.holes = results.open_holes(comparison, found)
+    found = load_results(conn, comparison, ids)
+    found.holes = open_holes(comparison, found)
     examples = {
         str(each.id): each
         for each in examples_at(conn, comparison.dataset_id, comparison.dataset_version, map(UUID, ids))

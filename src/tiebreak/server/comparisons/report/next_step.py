@@ -6,8 +6,8 @@ from tiebreak.gate.review_sample import LOOKS
 from tiebreak.gate.rules.checks import NOTHING_PASSES
 from tiebreak.server.comparisons.validity.current_state import ComparisonState
 from tiebreak.server.comparisons.verdict import is_undecidable
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.policies import history
+from tiebreak.server.evidence import Comparison
+from tiebreak.server.policies import format_commits
 
 _PRICE_SET = "tiebreak price set MODEL --input USD --output USD"
 
@@ -17,7 +17,7 @@ def describe_next_step(comparison: Comparison, summary: Summary, state: Comparis
     release, commits = comparison.release, comparison.plan.candidate.commits
     if release is None or comparison.kind in ("adhoc", "calibration"):
         return "This comparison was not a gate run, so it is not evidence for a release.", None
-    compare = command("compare", release, *(("--candidate", history.show(commits)) if commits else ()))
+    compare = command("compare", release, *(("--candidate", format_commits(commits)) if commits else ()))
     afresh = f"{compare} --again REASON"
     needs_price = rule_with(summary, "unpriced")
     price = f"Price {', '.join(summary.unpriced_models) or 'the model'} with `{_PRICE_SET}`, per million tokens"
@@ -95,7 +95,7 @@ def describe_next_step(comparison: Comparison, summary: Summary, state: Comparis
     if short := state.short_of_traces:
         has = f"{short.traces:,} of the {plural(short.needed, 'error-free trace')} that {short.next_tag} asks for"
         return f"It has {has}. Send traffic to {short.tag}, and watch the count:", command("status", release)
-    promote = command("promote", release, history.show(commits))
+    promote = command("promote", release, format_commits(commits))
     if any(rule.status == "needs_reason" for rule in summary.rules):
         read = "Read the critical examples that it lost. If they are acceptable, say why to move"
         return f"{read} {state.next_tag}:", f"{promote} --reason TEXT"

@@ -5,24 +5,22 @@ import sqlalchemy as sa
 from tiebreak.gate.evidence import Case, Evidence
 from tiebreak.gate.findings import plural
 from tiebreak.gate.preference import tally
-from tiebreak.server.evidence import catalog, results
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.policies import history
-from tiebreak.server.policies.history import ReleaseMove
+from tiebreak.server.evidence import Comparison, full_plan, list_evidence, load_evidence
+from tiebreak.server.policies import ReleaseMove, format_commits, list_moves
 from tiebreak.templates.references import CANARY
 
 
 def rollback_note(conn: sa.Connection, comparison: Comparison) -> str | None:
     if not (comparison.release and comparison.plan.candidate.commits):
         return None
-    moves = history.list_moves(conn, comparison.workspace_id, release=comparison.release)
+    moves = list_moves(conn, comparison.workspace_id, release=comparison.release)
     if (rollback := _open_rollback(moves, comparison)) is None:
         return None
     done = "withdrew the canary of" if rollback.tag == CANARY else f"rolled {rollback.tag} back from"
     why = f" ({rollback.reason})" if rollback.reason else ""
-    said = f"Earlier, {rollback.actor} {done} {history.show(rollback.previous)}{why}."
+    said = f"Earlier, {rollback.actor} {done} {format_commits(rollback.previous)}{why}."
     shipped = (m for m in moves if m.id < rollback.id and m.kind == "promote" and m.commits == rollback.previous)
-    evidence = next((catalog.list_evidence(conn, m.workspace_id, id=m.comparison_id) for m in shipped), [])
+    evidence = next((list_evidence(conn, m.workspace_id, id=m.comparison_id) for m in shipped), [])
     return f"{said} {_on_its_examples(conn, comparison, evidence[0] if evidence else None)}"
 
 
@@ -42,12 +40,12 @@ def _open_rollback(moves: list[ReleaseMove], comparison: Comparison) -> ReleaseM
 
 def _on_its_examples(conn: sa.Connection, comparison: Comparison, withdrawn: Comparison | None) -> str:
     """They are those collected from an incident or, with none, all that were added since that commit passed."""
-    known = {case.id for case in catalog.full_plan(conn, withdrawn).cases} if withdrawn else set()
-    added = [case for case in catalog.full_plan(conn, comparison).cases if case.id not in known]
+    known = {case.id for case in full_plan(conn, withdrawn).cases} if withdrawn else set()
+    added = [case for case in full_plan(conn, comparison).cases if case.id not in known]
     incident = [case for case in added if case.origin == "incident"]
     if not (wanted := incident or (added if withdrawn else [])):
         return "No example of that incident is in this comparison, so it cannot show that the fault is mended."
-    evidence = results.load_evidence(conn, comparison, [case.id for case in wanted])
+    evidence = load_evidence(conn, comparison, [case.id for case in wanted])
     passed = [_passes(evidence, case) for case in wanted]
     which = f"{plural(len(wanted), 'example')} {'from the incident' if incident else 'added since'}"
     if False in passed:

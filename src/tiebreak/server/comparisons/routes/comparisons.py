@@ -6,14 +6,13 @@ from uuid import UUID
 from fastapi import Query, Response
 
 from tiebreak.gate.messages import Acceptance, ComparisonRequest, Results, SuiteEnded
-from tiebreak.server.access.callers import Editor, Reader
+from tiebreak.server.access import Editor, Reader
 from tiebreak.server.comparisons import backtests, recording, suites, verdict
 from tiebreak.server.comparisons.report import assembly
 from tiebreak.server.comparisons.starting import assignments, forecasts
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, Offset, api_router
-from tiebreak.server.core.structs import body_of, documented
-from tiebreak.server.evidence import catalog
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.evidence import find_comparisons, get_comparison
+from tiebreak.server.http.router import JsonReply, Offset, api_router, body_of
 
 router = api_router("comparisons")
 
@@ -21,18 +20,18 @@ Requested = Annotated[ComparisonRequest, body_of(ComparisonRequest)]
 Limit = Annotated[int, Query(ge=1, le=200)]
 
 
-@router.post("/comparisons", openapi_extra=documented(ComparisonRequest))
+@router.post("/comparisons")
 def start_comparison(server: CurrentServer, who: Editor, request: Requested) -> Response:
     return JsonReply(assignments.start_and_assign(server, who, request))
 
 
-@router.post("/comparisons/forecast", openapi_extra=documented(ComparisonRequest))
+@router.post("/comparisons/forecast")
 def forecast_comparison(server: CurrentServer, who: Reader, request: Requested) -> Response:
     with server.db.read() as conn:
         return JsonReply(forecasts.forecast(conn, who.workspace_id, request))
 
 
-@router.post("/comparisons/{comparison_id}/results", openapi_extra=documented(Results))
+@router.post("/comparisons/{comparison_id}/results")
 def record_results(
     server: CurrentServer, who: Editor, comparison_id: UUID, results: Annotated[Results, body_of(Results)]
 ) -> Response:
@@ -41,7 +40,7 @@ def record_results(
     return JsonReply({})
 
 
-@router.post("/comparisons/{comparison_id}/suites", openapi_extra=documented(SuiteEnded))
+@router.post("/comparisons/{comparison_id}/suites")
 def record_suite(
     server: CurrentServer, who: Editor, comparison_id: UUID, ended: Annotated[SuiteEnded, body_of(SuiteEnded)]
 ) -> Response:
@@ -58,7 +57,7 @@ def finish_comparison(server: CurrentServer, who: Editor, comparison_id: UUID) -
     return read_report(server, who, comparison_id)
 
 
-@router.post("/comparisons/{comparison_id}/accept", openapi_extra=documented(Acceptance))
+@router.post("/comparisons/{comparison_id}/accept")
 def accept_losses(
     server: CurrentServer, who: Editor, comparison_id: UUID, given: Annotated[Acceptance, body_of(Acceptance)]
 ) -> Response:
@@ -74,7 +73,7 @@ def list_comparisons(
 ) -> Response:
     with server.db.read() as conn:
         only = {"release": release} if release else {}
-        found = catalog.list_comparisons(conn, who.workspace_id, limit=limit, offset=offset, **only)
+        found = find_comparisons(conn, who.workspace_id, limit=limit, offset=offset, **only)
         return JsonReply([assembly.build_report(conn, server.settings.public_url, each) for each in found])
 
 
@@ -89,7 +88,7 @@ def list_examples(
 ) -> Response:
     """Worst first. Held-out examples are left out."""
     with server.db.read() as conn:
-        comparison = catalog.get_comparison(conn, who.workspace_id, comparison_id)
+        comparison = get_comparison(conn, who.workspace_id, comparison_id)
         outcomes = verdict.assess(conn, comparison)[1]
         items = assembly.example_views(conn, comparison, outcomes[offset : offset + limit])
         return JsonReply({"items": items, "total": len(outcomes)})

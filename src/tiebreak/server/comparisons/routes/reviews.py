@@ -5,11 +5,11 @@ from uuid import UUID
 
 from fastapi import Query, Response
 
-from tiebreak.server.access.callers import Reviewer
+from tiebreak.server.access import Reviewer
 from tiebreak.server.comparisons import reviewing
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.reviews import labelling
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.http.router import JsonReply, api_router
+from tiebreak.server.reviews import AnswerReceipt, PairChoice
 
 router = api_router("review")
 
@@ -27,14 +27,12 @@ def take_next(
 
 
 @router.put(_ANSWER)
-def answer_pair(
-    server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, given: labelling.PairChoice
-) -> Response:
+def answer_pair(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, given: PairChoice) -> Response:
     try:
         with server.db.write() as tx:
             return JsonReply(reviewing.answer_pair(tx, who, queue_id, item_id, given))
     except reviewing.WouldDecide:
-        return JsonReply(labelling.Receipt(counted=False, needs_confirmation=True))
+        return JsonReply(AnswerReceipt(counted=False, needs_confirmation=True))
 
 
 @router.delete(_ANSWER)

@@ -5,25 +5,23 @@ from uuid import UUID
 
 from fastapi import Response
 
-from tiebreak.server.access.callers import Editor
-from tiebreak.server.access.roles import Principal
+from tiebreak.server.access import Editor, Principal
 from tiebreak.server.comparisons.server_runs import launching
 from tiebreak.server.comparisons.server_runs.launching import AdHocRun, GateRun
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.http import JsonReply, api_router
-from tiebreak.server.core.structs import body_of, documented
-from tiebreak.server.evidence.catalog import comparison_url
+from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.evidence import comparison_url
+from tiebreak.server.http.router import JsonReply, api_router, body_of
 
 router = api_router("playground")
 
 
-@router.post("/playground/comparisons", openapi_extra=documented(AdHocRun))
+@router.post("/playground/comparisons")
 def compare_commits(server: CurrentServer, who: Editor, wanted: Annotated[AdHocRun, body_of(AdHocRun)]) -> Response:
     """Have the server compare two commits. Follow it at `/comparisons/{id}`."""
     return _started(server, who, wanted)
 
 
-@router.post("/playground/gate-runs", openapi_extra=documented(GateRun))
+@router.post("/playground/gate-runs")
 def run_gate(server: CurrentServer, who: Editor, wanted: Annotated[GateRun, body_of(GateRun)]) -> Response:
     """Have the server run, or resume, the gate of a policy that needs no code of yours."""
     return _started(server, who, wanted)

@@ -19,16 +19,15 @@ from tiebreak.llm.spec import ModelSpec
 from tiebreak.runner.jobs import ComparisonJob, assemble
 from tiebreak.runner.run_setup import RunSetup
 from tiebreak.runner.sides.loading import SideChoice
-from tiebreak.server.access.roles import Principal
+from tiebreak.server.access import Principal
 from tiebreak.server.comparisons import recording
 from tiebreak.server.comparisons.report import assembly
 from tiebreak.server.comparisons.server_runs.priced_models import priced_model
 from tiebreak.server.comparisons.starting import assignments
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import Busy, Invalid, NotFound
-from tiebreak.server.prompts import commits, repos
-from tiebreak.server.traces.ingest.storing import prepare_runs, store_runs
-from tiebreak.server.traces.prices import own_prices
+from tiebreak.server.context import Server
+from tiebreak.server.errors import Busy, Invalid, NotFound
+from tiebreak.server.prompts import create_commit, create_repo, find_repo, lock_prompt, resolve_commit
+from tiebreak.server.traces import own_prices, prepare_runs, store_runs
 from tiebreak.templates.references import LATEST, check_name, is_hash, split_reference
 
 if TYPE_CHECKING:
@@ -83,17 +82,17 @@ class InProcessBackend:
     def pull_prompt(self, reference: str) -> Prompt:
         name, ref = split_reference(reference)
         with self._server.db.read() as conn:
-            commit = commits.resolve(conn, self._who.workspace_id, name, ref)
+            commit = resolve_commit(conn, self._who.workspace_id, name, ref)
         tag = None if ref == LATEST or is_hash(ref) else ref
         return Prompt(name, commit.hash, Content(commit.manifest, commit.parent), tag)
 
     @_like_a_request
     def push_prompt(self, name: str, manifest: dict[str, Any], message: str) -> str:
         with self._server.db.write() as tx:
-            repos.lock(tx, self._who.workspace_id, check_name(name))
-            if not repos.find_repo(tx.conn, self._who.workspace_id, name):
-                repos.create_repo(tx, self._who, name)
-            return commits.create_commit(tx, self._who, name, manifest, message)[0].hash
+            lock_prompt(tx, self._who.workspace_id, check_name(name))
+            if not find_repo(tx.conn, self._who.workspace_id, name):
+                create_repo(tx, self._who, name)
+            return create_commit(tx, self._who, name, manifest, message)[0].hash
 
     @_like_a_request
     def prices(self) -> dict[str, Prices]:

@@ -7,28 +7,30 @@ import sqlalchemy as sa
 
 from tiebreak.errors import TiebreakError
 from tiebreak.llm.spec import ModelSpec
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.dependents import Dependents, Doomed
-from tiebreak.server.models import connections
-from tiebreak.server.models.calling import choose
-from tiebreak.server.policies.store import list_policies
-from tiebreak.server.prompts import commits, moves
+from tiebreak.server.access import Principal
+from tiebreak.server.dependents import DeletionTarget, Dependents
+from tiebreak.server.models import choose_connection, list_connections
+from tiebreak.server.policies import list_policies
+from tiebreak.server.prompts import list_tags, resolve_commit
 from tiebreak.templates import read_manifest
 
 
-def find(conn: sa.Connection, who: Principal, doomed: Doomed) -> Iterator[Dependents]:
-    if doomed.kind != "connection":
+def find(conn: sa.Connection, who: Principal, target: DeletionTarget) -> Iterator[Dependents]:
+    if target.kind != "connection":
         return
-    stored, tags, releases = connections.find_all(conn, who.workspace_id), [], set()
-    for tag in moves.list_tags(conn, who.workspace_id):
+    stored, tags, releases = list_connections(conn, who.workspace_id), [], set()
+    for tag in list_tags(conn, who.workspace_id):
         with suppress(TiebreakError):  # it cannot be run as it is, so it loses nothing
-            model = read_manifest(commits.resolve(conn, who.workspace_id, tag.prompt, tag.commit).manifest).model
-            if model and choose(stored, model).id == doomed.id:
+            model = read_manifest(resolve_commit(conn, who.workspace_id, tag.prompt, tag.commit).manifest).model
+            if model and choose_connection(stored, model).id == target.id:
                 tags.append(f"{tag.prompt}:{tag.tag}")
     for each in list_policies(conn, who.workspace_id):
         for callee in () if each.policy.needs_code else each.policy.scorers:
             with suppress(TiebreakError):
-                if callee.model and choose(stored, ModelSpec.parse(callee.model, **callee.options)).id == doomed.id:
+                if (
+                    callee.model
+                    and choose_connection(stored, ModelSpec.parse(callee.model, **callee.options)).id == target.id
+                ):
                     releases.add(each.release)
     yield Dependents("Prompts that the server runs through it", tags)
     yield Dependents("Policies whose judges the server calls through it", sorted(releases))

@@ -5,11 +5,11 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.comparisons.tables import runner_failures
-from tiebreak.server.core.bulk import in_batches
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.events import DatasetDeleting, ExamplesPurging
-from tiebreak.server.evidence.tables import comparisons
-from tiebreak.server.traces.projects import ProjectDeleting
+from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging
+from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.evidence import comparisons
+from tiebreak.server.traces import ProjectDeleting
 
 _ERASED = "The reason was erased with an example that it may have quoted."
 

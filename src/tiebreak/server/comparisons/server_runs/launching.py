@@ -10,20 +10,18 @@ from msgspec import Meta, Struct, structs
 from tiebreak import jsoncodec
 from tiebreak.gate.policy import Callee, Goal, Order, Policy, read_policy
 from tiebreak.gate.tries import MOST_AUTOMATIC_TRIES
-from tiebreak.server.access.roles import Permission, Principal, Role
+from tiebreak.server import clock, jobs
+from tiebreak.server.access import Permission, Principal, Role
 from tiebreak.server.comparisons.server_runs import failures
 from tiebreak.server.comparisons.starting import attempts
-from tiebreak.server.core import clock, jobs
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
-from tiebreak.server.core.tables import jobs as job_rows
-from tiebreak.server.datasets.versions import resolve_version
-from tiebreak.server.evidence import catalog
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.policies import held_out
-from tiebreak.server.policies.store import get_policy
-from tiebreak.server.prompts import commits
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import resolve_version
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Forbidden, Invalid
+from tiebreak.server.evidence import Comparison, get_comparison, mark_running
+from tiebreak.server.jobs.tables import jobs as job_rows
+from tiebreak.server.policies import examples_not_held_out, get_policy
+from tiebreak.server.prompts import resolve_commit
 from tiebreak.templates.references import LATEST, split_reference
 
 if TYPE_CHECKING:
@@ -100,7 +98,7 @@ def launch_comparison(
 
 def resume(tx: Transaction, who: Principal, comparison_id: UUID) -> Comparison:
     """Go on with a comparison that the server's runner gave up, such as after a model's key has been mended."""
-    comparison = catalog.get_comparison(tx.conn, who.workspace_id, comparison_id)
+    comparison = get_comparison(tx.conn, who.workspace_id, comparison_id)
     if not failures.find(tx.conn, who.workspace_id, comparison.id):
         raise Conflict("The server's runner has not given this comparison up, so there is nothing to resume.")
     _enqueue(tx, _runner_for(who, comparison.is_evidence), comparison)
@@ -122,7 +120,7 @@ def _enqueue(tx: Transaction, runner: Principal, comparison: Comparison) -> None
     ):
         raise TooManyRunning(f"The server is already running {MOST_AT_ONCE} comparisons here. Wait for one to finish.")
     failures.forget(tx, workspace_id, comparison.id)
-    catalog.mark_running(tx, comparison.id, True)
+    mark_running(tx, comparison.id, True)
     jobs.ensure(tx, workspace_id, RUN, {"comparison": comparison.id, "who": runner}, lane, clock.now())
 
 
@@ -137,7 +135,7 @@ def _gate_run(server: Server, runner: Principal, wanted: GateRun) -> "Comparison
             raise Invalid(f"The policy of {stored.release!r} gates no prompt.")
         (prompt,) = stored.policy.prompts
         # The runner also reads a candidate as a URL or a file, so it is handed nothing but a hash.
-        commit = commits.resolve(conn, runner.workspace_id, prompt, wanted.candidate.removeprefix(f"{prompt}:")).hash
+        commit = resolve_commit(conn, runner.workspace_id, prompt, wanted.candidate.removeprefix(f"{prompt}:")).hash
     return release_job(setup, Options(candidate=commit, goal=wanted.goal, fixes=wanted.fixes, again=wanted.again))
 
 
@@ -149,7 +147,7 @@ def _ad_hoc(server: Server, runner: Principal, wanted: AdHocRun) -> "ComparisonJ
             raise Invalid("checks: A regular expression can stall the server, so it runs them only from a policy.")
     with server.db.read() as conn:
         dataset = resolve_version(conn, runner.workspace_id, wanted.dataset)
-        examples = tuple(held_out.examples_not_held_out(conn, runner.workspace_id, dataset))
+        examples = tuple(examples_not_held_out(conn, runner.workspace_id, dataset))
     if not examples:
         raise Invalid(f"dataset: {dataset.name!r} has no examples outside the held-out split.")
     table = {

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from tiebreak.llm.prices import price_for
 from tiebreak.llm.spec import ModelSpec
-from tiebreak.server.core.context import Server
-from tiebreak.server.models.calling import chat_model
-from tiebreak.server.traces.prices import own_prices
+from tiebreak.server.context import Server
+from tiebreak.server.models import chat_model
+from tiebreak.server.traces import own_prices
 from tiebreak.templates import ModelSettings
 
 if TYPE_CHECKING:

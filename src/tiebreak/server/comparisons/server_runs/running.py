@@ -13,19 +13,19 @@ import sqlalchemy as sa
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.messages import Assignment
 from tiebreak.runner.pipeline.listener import Listener
-from tiebreak.server.access.roles import Principal
+from tiebreak.server import jobs
+from tiebreak.server.access import Principal
 from tiebreak.server.comparisons import recording, verdict
 from tiebreak.server.comparisons.server_runs import failures
 from tiebreak.server.comparisons.server_runs.launching import GateRun, TooManyRunning, launch_comparison
-from tiebreak.server.core import changes, jobs
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Busy, Conflict
-from tiebreak.server.core.jobs import Job, LeaseLost
-from tiebreak.server.evidence import catalog
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.policies.store import policy_of_prompt
-from tiebreak.server.prompts.events import CommitCreated
+from tiebreak.server.context import Server
+from tiebreak.server.db import changes
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Busy, Conflict
+from tiebreak.server.evidence import Comparison, find_comparisons, get_comparison, mark_running
+from tiebreak.server.jobs import Job, LeaseLost
+from tiebreak.server.policies import policy_of_prompt
+from tiebreak.server.prompts import CommitCreated
 
 ON_COMMIT = "comparison.on_commit"
 
@@ -58,11 +58,11 @@ def run_comparison(job: Job) -> None:
     who, key = msgspec.convert(job.payload["who"], Principal), UUID(job.payload["comparison"])
     stopping = job.server.service(Stopping)
     with job.db.write() as tx:
-        found = catalog.list_comparisons(tx.conn, job.workspace_id, id=key)
-        catalog.mark_running(tx, key, True)
+        found = find_comparisons(tx.conn, job.workspace_id, id=key)
+        mark_running(tx, key, True)
     key, failure = _attempt(job.server, who, found[0], stopping) if found else (key, None)
     with job.finish() as tx:
-        if catalog.list_comparisons(tx.conn, job.workspace_id, id=key):  # it goes with its dataset
+        if find_comparisons(tx.conn, job.workspace_id, id=key):  # it goes with its dataset
             recording.finish_comparison(tx, who, key)
             if failure:
                 failures.note(tx, job.workspace_id, key, failure)
@@ -85,7 +85,7 @@ def _attempt(server: Server, who: Principal, comparison: Comparison, stopping: S
         failure = "Something went wrong in the server. Its log says what."
     if failure is None:
         with server.db.read() as conn:
-            decision = verdict.decide_afresh(conn, catalog.get_comparison(conn, who.workspace_id, started.id))[1]
+            decision = verdict.decide_afresh(conn, get_comparison(conn, who.workspace_id, started.id))[1]
         if decision.missing and not decision.standing.stopped:
             failure = "Some calls failed on every try. Resuming makes only those again."
     return started.id, failure

@@ -12,17 +12,12 @@ from tiebreak.gate.findings import plural
 from tiebreak.gate.messages import ComparisonRequest, Results, Run
 from tiebreak.llm.errors import names_a_rate_limit
 from tiebreak.llm.traced_calls import any_cut_short, models_called
-from tiebreak.server.access.roles import PERMISSIONS, Permission, Role
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.datasets.catalog import get_dataset
-from tiebreak.server.datasets.examples import revisions_at
-from tiebreak.server.datasets.versions import existing_version
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.evidence.results import steps_of
-from tiebreak.server.traces.projects import Project, get_project
-from tiebreak.server.traces.runs import Run as TracedRun
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.access import PERMISSIONS, Permission, Role
+from tiebreak.server.datasets import existing_version, get_dataset, revisions_at
+from tiebreak.server.errors import Invalid
+from tiebreak.server.evidence import Comparison, steps_of
+from tiebreak.server.traces import Project, RunQuery, get_project, run_store
+from tiebreak.server.traces import Run as TracedRun
 
 
 def narrowed(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest) -> ComparisonRequest:

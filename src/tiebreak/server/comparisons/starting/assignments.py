@@ -3,20 +3,19 @@
 import sqlalchemy as sa
 
 from tiebreak.gate.messages import Assignment, Attachment, ComparisonRequest, Example, Results
-from tiebreak.server.access.roles import Principal
+from tiebreak.server.access import Principal
 from tiebreak.server.comparisons import suites, verdict
 from tiebreak.server.comparisons.starting import attempts
-from tiebreak.server.core.context import Server
-from tiebreak.server.datasets import attachments, examples
-from tiebreak.server.evidence import catalog, results
-from tiebreak.server.evidence.catalog import Comparison, experiments_of
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import StoredExample, example_attachment_link, stream_examples
+from tiebreak.server.evidence import Comparison, comparison_url, experiments_of, get_comparison, load_results
 
 
 def start_and_assign(server: Server, who: Principal, request: ComparisonRequest) -> Assignment:
     with server.db.write() as tx:
         comparison, note = attempts.start_comparison(tx, who, request)
     with server.db.read() as conn:
-        return _assignment(server, conn, catalog.get_comparison(conn, who.workspace_id, comparison.id), note)
+        return _assignment(server, conn, get_comparison(conn, who.workspace_id, comparison.id), note)
 
 
 def _assignment(server: Server, conn: sa.Connection, comparison: Comparison, note: str | None) -> Assignment:
@@ -24,24 +23,24 @@ def _assignment(server: Server, conn: sa.Connection, comparison: Comparison, not
     plan, finished = evidence.plan, decision.standing.stopped or not decision.missing
     has_lost = decision.verdict == "block" or decision.standing.stopped
     planned = {case.id for case in plan.cases}
-    every = () if finished else examples.stream_examples(conn, comparison.dataset_id, comparison.dataset_version)
+    every = () if finished else stream_examples(conn, comparison.dataset_id, comparison.dataset_version)
     return Assignment(
         id=comparison.id,
-        url=catalog.comparison_url(server.settings.public_url, comparison),
+        url=comparison_url(server.settings.public_url, comparison),
         plan=plan,
         dataset_id=comparison.dataset_id,
         experiments=experiments_of(conn, comparison),
         note=note,
         finished=finished,
         examples=[_example(server, each) for each in every if str(each.id) in planned],
-        stored=Results() if finished else results.load_results(conn, comparison),
+        stored=Results() if finished else load_results(conn, comparison),
         suites={} if has_lost else suites.marks_for(comparison, evidence),
     )
 
 
-def _example(server: Server, example: examples.Example) -> Example:
+def _example(server: Server, example: StoredExample) -> Example:
     files = {
-        name: Attachment(attachments.link(server, example, name), file["mime_type"])
+        name: Attachment(example_attachment_link(server, example, name), file["mime_type"])
         for name, file in example.attachments.items()
     }
     metadata = example.metadata | {"dataset_split": example.splits}

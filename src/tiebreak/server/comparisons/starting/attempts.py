@@ -7,27 +7,41 @@ from tiebreak.gate.evidence import EVIDENCE_KINDS, Plan
 from tiebreak.gate.findings import VERDICT_TITLES, command
 from tiebreak.gate.messages import ComparisonRequest
 from tiebreak.gate.report import is_judged
-from tiebreak.server.access import audit
-from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.comparisons import planning
 from tiebreak.server.comparisons.starting import adoption, creation, gate_requests, retired_model, try_counts
 from tiebreak.server.comparisons.validity import dataset_changes, earlier_attempts
 from tiebreak.server.comparisons.validity.staleness import staleness_of
 from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
-from tiebreak.server.datasets.versions import PinnedDataset, resolve_version
-from tiebreak.server.evidence import catalog
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.policies import held_out, history, variables
-from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.datasets import PinnedDataset, resolve_version
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Forbidden, Invalid
+from tiebreak.server.evidence import (
+    Comparison,
+    attempts_for,
+    candidate_key,
+    find_comparisons,
+    full_plan,
+    mark_changed,
+    mark_running,
+)
+from tiebreak.server.policies import (
+    VARIABLES_REMEDY,
+    StoredPolicy,
+    baseline_moves,
+    commits_held_by,
+    describe_rollback,
+    format_commits,
+    held_out_splits,
+    unsupplied_variables,
+)
 from tiebreak.templates.references import CANARY
 
 
 def start_comparison(tx: Transaction, who: Principal, request: ComparisonRequest) -> tuple[Comparison, str | None]:
     """Return the comparison to work on, and a note on what it reuses."""
     tx.lock("comparison", request.id)
-    if retried := catalog.list_comparisons(tx.conn, who.workspace_id, id=request.id):
+    if retried := find_comparisons(tx.conn, who.workspace_id, id=request.id):
         if retried[0].is_evidence:  # a runner is handed the sealed results, held-out ones included
             who.require(Permission.RECORD_EVIDENCE)
         return retried[0], None
@@ -35,7 +49,7 @@ def start_comparison(tx: Transaction, who: Principal, request: ComparisonRequest
         return _start_gate_run(tx, who, request)
     dataset = resolve_version(tx.conn, who.workspace_id, request.policy.dataset)
     # A quick run takes the local policy on trust, which must not be a way to read what a stored one holds out.
-    hidden = held_out.in_workspace(tx.conn, who.workspace_id)
+    hidden = held_out_splits(tx.conn, who.workspace_id)
     if request.baseline and request.baseline.kind == "sealed":
         raise Invalid("Only a gate run may use a baseline's sealed answers.")
     narrowed = adoption.narrowed(tx.conn, who.workspace_id, request)
@@ -56,12 +70,12 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
         raise Forbidden("Only an owner may declare an emergency.")
     stored, note = gate_requests.policy_in_force(tx, who, request.release, request)
     gate_requests.check_sides(tx, stored, request)
-    if missing := variables.unsupplied_variables(tx.conn, stored, request.candidate.commits, stored.policy.tags):
-        raise Invalid(f"{missing}. {variables.VARIABLES_REMEDY} To try the candidate meanwhile, add --quick.")
+    if missing := unsupplied_variables(tx.conn, stored, request.candidate.commits, stored.policy.tags):
+        raise Invalid(f"{missing}. {VARIABLES_REMEDY} To try the candidate meanwhile, add --quick.")
     dataset = dataset_changes.pin_dataset(tx, stored)
     if dataset_changes.last_dataset_approval(tx.conn, stored) is None:
         dataset_changes.accept_dataset(tx, stored, dataset)
-    attempts = catalog.attempts_for(tx.conn, who.workspace_id, stored.release, catalog.candidate_key(request.candidate))
+    attempts = attempts_for(tx.conn, who.workspace_id, stored.release, candidate_key(request.candidate))
     same_prompt = earlier_attempts.with_same_content(tx.conn, stored, request.candidate.commits)
     tried = sorted({each.id: each for each in (*attempts, *same_prompt)}.values(), key=lambda each: each.sequence)
     if request.emergency and earlier_attempts.last_loss(tx.conn, tried):
@@ -120,11 +134,11 @@ def _begin(
     this_try = try_counts.count_tries(tx.conn, stored, plan, reused.candidate_batch if reused else None)
     plan = msgspec.structs.replace(plan, this_try=this_try)
     # A commit that is being served must be open to a block, even where it could not pass again.
-    is_canary = plan.candidate.commits and plan.candidate.commits == history.held_by(tx.conn, stored, CANARY)
+    is_canary = plan.candidate.commits and plan.candidate.commits == commits_held_by(tx.conn, stored, CANARY)
     if not (is_canary or plan.has_sealed_baseline):  # and no example that is added would help a sealed baseline
         try_counts.refuse_the_hopeless(plan, dataset.name)
     if last:
-        catalog.mark_running(tx, last.id, False)
+        mark_running(tx, last.id, False)
     comparison = creation.create_comparison(
         tx,
         who,
@@ -134,24 +148,24 @@ def _begin(
         reuse=dict.fromkeys(plan.sides, reused) if reused else {},
         reason=step.reason or None,
         policy_version=stored.version,
-        baseline_moves=history.baseline_moves(tx.conn, stored),
+        baseline_moves=baseline_moves(tx.conn, stored),
         attempt=last.attempt + 1 if last else 1,
     )
     if answers is not None and plan.has_sealed_baseline:
         retired_model.copy_sealed_answers(tx, who, comparison, plan, answers)
     details = {"attempt": comparison.attempt, "reason": comparison.reason, "emergency": comparison.emergency}
-    audit.record(tx, who, "comparison.start", stored.release, id=comparison.id, **details)
+    record_audit(tx, who, "comparison.start", stored.release, id=comparison.id, **details)
     return comparison
 
 
 def _renumber_if_unjudged(tx: Transaction, stored: StoredPolicy, attempt: Comparison) -> None:
     """The tries since then did not count one that stopped before its first verdict, so now it must count them."""
     if not attempt.running and not attempt.plan.checks_only and not is_judged(summary_of(tx.conn, attempt)):
-        plan = catalog.full_plan(tx.conn, attempt)
+        plan = full_plan(tx.conn, attempt)
         this_try = try_counts.count_tries(tx.conn, stored, plan, attempt.candidate_batch, but=attempt)
         if this_try.number > plan.this_try.number:
             try_counts.refuse_the_hopeless(msgspec.structs.replace(plan, this_try=this_try), attempt.dataset_name)
-            catalog.mark_changed(tx, attempt.id, plan=msgspec.structs.replace(attempt.plan, this_try=this_try))
+            mark_changed(tx, attempt.id, plan=msgspec.structs.replace(attempt.plan, this_try=this_try))
 
 
 def _refuse_the_withdrawn(
@@ -163,7 +177,7 @@ def _refuse_the_withdrawn(
         what = "This candidate" if len(request.candidate.commits) == 1 else "A prompt of this candidate"
         why = f" ({move.reason})" if move.reason else ""
         raise Conflict(
-            f"{what} was served before, and {move.actor} has {history.describe_rollback(move)}{why}. "
+            f"{what} was served before, and {move.actor} has {describe_rollback(move)}{why}. "
             "Push a mended one, and add examples that show the fault. If the cause lay elsewhere, add --again REASON."
         )
 
@@ -201,19 +215,18 @@ def _check_same_prompt(
     again: str | None,
 ) -> Plan:
     """A prompt that is pushed again after another gets a new hash, which must not be a second roll of the dice."""
-    moves = history.baseline_moves(tx.conn, stored)
+    moves = baseline_moves(tx.conn, stored)
     if not (met := [each for each in same_prompt if each.baseline_moves == moves]):
         return plan
-    attempts = catalog.attempts_for(tx.conn, stored.workspace_id, stored.release, met[-1].candidate_key)
+    attempts = attempts_for(tx.conn, stored.workspace_id, stored.release, met[-1].candidate_key)
     earlier, summary = attempts[-1].plan.candidate.commits, summary_of(tx.conn, attempts[-1])
-    said = (
-        f"The same prompt was already compared as {history.show(earlier)} ({VERDICT_TITLES[summary.verdict].lower()})."
-    )
+    verdict = VERDICT_TITLES[summary.verdict].lower()
+    said = f"The same prompt was already compared as {format_commits(earlier)} ({verdict})."
     unfinished = summary.verdict == "inconclusive" and summary.missing and not summary.stopped_early
     if summary.verdict in ("block", "inconclusive") and not unfinished:
         as_earlier = msgspec.structs.replace(plan, candidate=msgspec.structs.replace(plan.candidate, commits=earlier))
         if _step_after(tx, attempts, stored, dataset, as_earlier, again).action != "fresh":
-            resume = command("compare", stored.release, "--candidate", history.show(earlier))
+            resume = command("compare", stored.release, "--candidate", format_commits(earlier))
             raise Conflict(f"{said} Go on with `{resume}`, or start afresh with --again REASON.")
     warning = f"{said} It was started afresh: {again}" if again else said
     return msgspec.structs.replace(plan, warnings=(*plan.warnings, warning))

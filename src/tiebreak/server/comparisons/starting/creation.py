@@ -9,16 +9,22 @@ from msgspec.structs import replace
 
 from tiebreak.gate.evidence import Plan, SideName
 from tiebreak.gate.messages import ComparisonRequest
-from tiebreak.server.access.roles import Principal
+from tiebreak.server import clock
+from tiebreak.server.access import Principal
 from tiebreak.server.comparisons import recording
 from tiebreak.server.comparisons.starting import adoption
-from tiebreak.server.core import clock
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.versions import PinnedDataset
-from tiebreak.server.evidence import catalog, results
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.evidence.tables import comparisons
-from tiebreak.server.traces import projects
+from tiebreak.server.datasets import PinnedDataset
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.evidence import (
+    Comparison,
+    candidate_key,
+    comparisons,
+    find_comparisons,
+    get_comparison,
+    next_sequence,
+    seal_results,
+)
+from tiebreak.server.traces import create_project, get_project, update_project
 
 _QUICK_RUNS_SEARCHED = 50
 
@@ -38,24 +44,22 @@ def create_comparison(
         metadata, earlier = _experiment_metadata(request, plan, dataset, name), (reuse or {}).get(name)
         row[f"{name}_batch"] = earlier.batches[name] if earlier else uuid4()
         if finished := plan.side(name).experiment:
-            experiment = projects.get_project(tx.conn, who.workspace_id, finished)
+            experiment = get_project(tx.conn, who.workspace_id, finished)
         elif earlier:
-            experiment = projects.update_project(tx, who, earlier.experiments[name], metadata=metadata)
+            experiment = update_project(tx, who, earlier.experiments[name], metadata=metadata)
         else:
             title = f"{request.release or dataset.name[:100]} {name} {plan.side(name).label[-60:]} {request.id.hex[:8]}"
             title = title.replace(f" {request.release}:", " ")
-            experiment = projects.create_project(
-                tx, who, title, reference_dataset_id=dataset.dataset_id, metadata=metadata
-            )
+            experiment = create_project(tx, who, title, reference_dataset_id=dataset.dataset_id, metadata=metadata)
         row[f"{name}_experiment"] = experiment.id
     tx.conn.execute(
         comparisons.insert().values(
             id=request.id,
             workspace_id=who.workspace_id,
-            sequence=catalog.next_sequence(tx, who.workspace_id),
+            sequence=next_sequence(tx, who.workspace_id),
             kind=plan.kind,
             release=request.release,
-            candidate_key=catalog.candidate_key(plan.candidate),
+            candidate_key=candidate_key(plan.candidate),
             emergency=request.emergency,
             dataset_id=dataset.dataset_id,
             dataset_name=dataset.name,
@@ -67,13 +71,11 @@ def create_comparison(
             **row,
         )
     )
-    comparison = catalog.get_comparison(tx.conn, who.workspace_id, request.id)
+    comparison = get_comparison(tx.conn, who.workspace_id, request.id)
     for name in plan.sides:
         if plan.side(name).experiment:
             cases, adopted = {case.id for case in plan.cases}, adoption.adopt(tx.conn, comparison, plan, name)
-            results.seal_results(
-                tx, comparison, cases, adopted, recording.inputs_of(tx.conn, comparison, cases, adopted)
-            )
+            seal_results(tx, comparison, cases, adopted, recording.inputs_of(tx.conn, comparison, cases, adopted))
     return comparison
 
 
@@ -120,8 +122,6 @@ def find_cached_baseline(
         )
 
     same_data: dict[str, Any] = {"kind": "quick", "dataset_id": dataset.dataset_id, "dataset_version": dataset.as_of}
-    recent = (
-        catalog.list_comparisons(conn, workspace_id, limit=_QUICK_RUNS_SEARCHED, **same_data) if plan.baseline else []
-    )
+    recent = find_comparisons(conn, workspace_id, limit=_QUICK_RUNS_SEARCHED, **same_data) if plan.baseline else []
     usable = (each for each in recent if each.plan.baseline and each.plan.policy.repetitions == plan.policy.repetitions)
     return next((each for each in usable if recipe(each.plan) == recipe(plan)), None)

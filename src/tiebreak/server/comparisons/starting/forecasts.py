@@ -13,12 +13,10 @@ from tiebreak.gate.messages import Averages, ComparisonRequest, Forecast
 from tiebreak.gate.preference import standing
 from tiebreak.server.comparisons import planning
 from tiebreak.server.comparisons.starting.try_counts import count_tries
-from tiebreak.server.datasets.versions import resolve_version
-from tiebreak.server.evidence import catalog, results
-from tiebreak.server.policies.store import find_policy
-from tiebreak.server.traces import projects
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.datasets import resolve_version
+from tiebreak.server.evidence import find_comparisons, load_evidence
+from tiebreak.server.policies import find_policy
+from tiebreak.server.traces import RunQuery, list_projects, run_store
 
 _RECENT_COMPARISONS = 5
 _RECENT_TRACES = 200
@@ -33,8 +31,8 @@ def forecast(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest
     application: list[CallUsage] = []
     judge: list[CallUsage] = []
     ties: list[bool] = []
-    for earlier in catalog.list_comparisons(conn, workspace_id, limit=_RECENT_COMPARISONS, release=request.release):
-        evidence = results.load_evidence(conn, earlier)
+    for earlier in find_comparisons(conn, workspace_id, limit=_RECENT_COMPARISONS, release=request.release):
+        evidence = load_evidence(conn, earlier)
         application = application or [each.usage for each in evidence.outputs.values() if each.error is None]
         if earlier.plan.policy.judge == plan.policy.judge and earlier.kind != "calibration":
             judge = judge or [each.usage for each in evidence.judgements.values()]
@@ -47,7 +45,7 @@ def forecast(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest
 
 
 def _traced(conn: sa.Connection, workspace_id: UUID, prompts: Sequence[str]) -> list[CallUsage]:
-    every = [project.id for project in projects.list_projects(conn, workspace_id, is_experiment=False)]
+    every = [project.id for project in list_projects(conn, workspace_id, is_experiment=False)]
     for prompt in prompts:
         uses_it = f"has(metadata, '{jsoncodec.dumps({'prompt_name': prompt}).decode()}')"
         query = RunQuery(project_ids=every, is_root=True, has_error=False, tree_filter=uses_it)

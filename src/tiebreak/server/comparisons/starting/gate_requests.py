@@ -2,12 +2,11 @@
 
 from tiebreak.gate.messages import ComparisonRequest
 from tiebreak.gate.policy_text import describe_difference
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Forbidden, Invalid
-from tiebreak.server.policies import history
-from tiebreak.server.policies.store import StoredPolicy, lock_release, store_policy
-from tiebreak.server.prompts import commits
+from tiebreak.server.access import Permission, Principal
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Forbidden, Invalid
+from tiebreak.server.policies import StoredPolicy, commits_held_by, format_commits, lock_release, store_policy
+from tiebreak.server.prompts import find_commit
 
 
 def policy_in_force(
@@ -34,11 +33,11 @@ def check_sides(tx: Transaction, stored: StoredPolicy, request: ComparisonReques
     if candidate.commits.keys() != set(policy.prompts):
         raise Invalid(f"The candidate must name a commit for each of: {', '.join(policy.prompts) or 'no prompts'}.")
     for prompt, commit in candidate.commits.items():
-        if commits.find_commit(tx.conn, stored.workspace_id, prompt, commit) is None:
+        if find_commit(tx.conn, stored.workspace_id, prompt, commit) is None:
             raise Invalid(f"The prompt {prompt!r} has no commit with the full hash {commit!r}.")
-    live = history.held_by(tx.conn, stored, policy.tags[-1]) if policy.prompts else {}
+    live = commits_held_by(tx.conn, stored, policy.tags[-1]) if policy.prompts else {}
     if (baseline.commits if baseline else {}) != live or (baseline is None and not policy.prompts):
-        holder = f"{policy.tags[-1]} holds, {history.show(live)}" if policy.prompts else "the policy names"
+        holder = f"{policy.tags[-1]} holds, {format_commits(live)}" if policy.prompts else "the policy names"
         raise Conflict(f"The baseline must be what {holder}. Run the comparison again.")
     named = (f"experiment:{name}" for name in (baseline.label, baseline.experiment)) if baseline else ()
     if baseline and baseline.experiment and not policy.prompts and policy.baseline not in named:
@@ -46,5 +45,5 @@ def check_sides(tx: Transaction, stored: StoredPolicy, request: ComparisonReques
             f"With no prompt commit to go by, an experiment cannot show that it ran {policy.baseline}. Add --quick."
         )
     if baseline and baseline.identity == candidate.identity:
-        what = f"{history.show(live)} is already {policy.tags[-1]}" if live else "Both sides are the same version"
+        what = f"{format_commits(live)} is already {policy.tags[-1]}" if live else "Both sides are the same version"
         raise Invalid(f"{what}, so there is nothing to compare. Name another with --candidate.")

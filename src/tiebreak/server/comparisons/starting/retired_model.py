@@ -9,16 +9,14 @@ from msgspec.structs import replace
 
 from tiebreak.gate.evidence import Plan
 from tiebreak.gate.messages import BASELINE_GONE, ComparisonRequest, Results, Run
-from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.access import Permission, Principal
 from tiebreak.server.comparisons import recording
 from tiebreak.server.comparisons.validity import earlier_attempts
 from tiebreak.server.comparisons.verdict import is_behind, is_undecidable, summary_of
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Conflict, Forbidden
-from tiebreak.server.datasets.examples import revisions_at
-from tiebreak.server.datasets.versions import PinnedDataset
-from tiebreak.server.evidence import catalog, results
-from tiebreak.server.evidence.catalog import Comparison
+from tiebreak.server.datasets import PinnedDataset, revisions_at
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Conflict, Forbidden
+from tiebreak.server.evidence import Comparison, has_hole, list_evidence, load_results
 
 Answers = dict[str, list[Run]]
 """By example."""
@@ -50,7 +48,7 @@ def stand_in(
     """
     reason = request.without_baseline
     if plan.has_sealed_baseline:
-        if last is None or not results.has_hole(tx.conn, last, "baseline", BASELINE_GONE):
+        if last is None or not has_hole(tx.conn, last, "baseline", BASELINE_GONE):
             raise Conflict("Production has not been seen to fail with a 404, so it must be run. Compare again.")
         if _is_enough(plan, answers := find_answers(tx.conn, last, plan, dataset)):
             return plan, answers
@@ -83,7 +81,7 @@ def find_answers(conn: sa.Connection, last: Comparison, plan: Plan, dataset: Pin
     baseline = plan.side("baseline")
     now = {str(each.id): each.digest for each in revisions_at(conn, dataset.dataset_id, dataset.as_of)}
     wanted, found = {case.id for case in plan.cases}, Answers()
-    for earlier in catalog.list_evidence(conn, last.workspace_id, _SEARCHED, dataset_id=dataset.dataset_id):
+    for earlier in list_evidence(conn, last.workspace_id, _SEARCHED, dataset_id=dataset.dataset_id):
         for name in earlier.plan.sides:
             side = earlier.plan.side(name)
             if not wanted or (
@@ -93,7 +91,7 @@ def find_answers(conn: sa.Connection, last: Comparison, plan: Plan, dataset: Pin
             then = revisions_at(conn, dataset.dataset_id, earlier.dataset_version)
             unchanged = wanted & {str(each.id) for each in then if each.digest == now.get(str(each.id))}
             runs: Answers = defaultdict(list)
-            for run in sorted(results.load_results(conn, earlier, unchanged).runs, key=lambda run: run.repetition):
+            for run in sorted(load_results(conn, earlier, unchanged).runs, key=lambda run: run.repetition):
                 if run.side == name and run.error is None:
                     runs[run.example].append(run)
             found |= runs

@@ -13,13 +13,10 @@ from tiebreak.gate.rules.goals import examples_short_of_a_pass, is_too_small_to_
 from tiebreak.gate.statistics.units import count_units
 from tiebreak.gate.tries import MOST_SUSPECTS, Earlier, next_try
 from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.evidence import catalog, results
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.evidence.tables import comparisons
-from tiebreak.server.policies import history
-from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.prompts.same_content import have_same_content
+from tiebreak.server.errors import Invalid
+from tiebreak.server.evidence import Comparison, candidate_key, comparisons, full_plan, list_evidence, scorer_key
+from tiebreak.server.policies import StoredPolicy, commits_held_by, list_moves
+from tiebreak.server.prompts import have_same_content
 
 _SEARCHED = 1000
 
@@ -29,7 +26,7 @@ def count_tries(
 ) -> Try:
     """Number an attempt with this plan. `batch` holds the candidate's outputs, if it reuses any."""
     found = [each for each in _against_baseline(conn, stored, plan) if not (but and each.id == but.id)]
-    rollbacks = history.list_moves(conn, stored.workspace_id, kind="rollback") if found else []
+    rollbacks = list_moves(conn, stored.workspace_id, kind="rollback") if found else []
     cases: dict[Hashable, tuple[Case, ...]] = {}
     earlier: list[Earlier] = []
     for each in found:
@@ -37,10 +34,10 @@ def count_tries(
         if (
             planned := (each.dataset_id, each.dataset_version, each.release, each.policy_version, each.kind)
         ) not in cases:
-            cases[planned] = catalog.full_plan(conn, each).cases
+            cases[planned] = full_plan(conn, each).cases
         its_plan = replace(each.plan, cases=cases[planned])
         since = (move for move in rollbacks if move.after_comparison >= each.sequence)
-        is_same = each.candidate_key == catalog.candidate_key(plan.candidate)
+        is_same = each.candidate_key == candidate_key(plan.candidate)
         wants_suspects = each.candidate_batch != batch and sum(bool(e.blocked_on) for e in earlier) < MOST_SUSPECTS
         earlier.append(
             Earlier(
@@ -64,19 +61,19 @@ def _against_baseline(conn: sa.Connection, stored: StoredPolicy, plan: Plan) -> 
     """Newest first. A promotion starts the count again, and a rollback brings back the old one."""
     workspace_id, release, policy = stored.workspace_id, stored.release, stored.policy
     if not policy.prompts:
-        key = catalog.candidate_key(plan.candidate)
+        key = candidate_key(plan.candidate)
         return [
             each
-            for each in catalog.list_evidence(conn, workspace_id, _SEARCHED, release=release)
+            for each in list_evidence(conn, workspace_id, _SEARCHED, release=release)
             if _version(each.plan.baseline) == _version(plan.baseline)
             if each.plan.candidate.branch == plan.candidate.branch or each.candidate_key == key
         ]
-    live = history.held_by(conn, stored, policy.tags[-1])
-    promotions = history.list_moves(conn, workspace_id, tag=policy.tags[-1], kind="promote")
+    live = commits_held_by(conn, stored, policy.tags[-1])
+    promotions = list_moves(conn, workspace_id, tag=policy.tags[-1], kind="promote")
     since = comparisons.c.sequence > next((move.after_comparison for move in promotions if move.commits == live), 0)
     return [  # by the baseline and not the release's name, which a change of policy could reset
         each
-        for each in catalog.list_evidence(conn, workspace_id, _SEARCHED, since)
+        for each in list_evidence(conn, workspace_id, _SEARCHED, since)
         if (each.plan.baseline.commits == live if each.plan.baseline and live else each.release == release)
     ]
 
@@ -86,7 +83,7 @@ def _version(baseline: Side | None) -> object:
 
 
 def _verdicts(plan: Plan, batch: UUID) -> Hashable:
-    return batch, len(plan.cases), plan.kind, *(results.scorer_key(plan, callee) for callee in plan.deciders)
+    return batch, len(plan.cases), plan.kind, *(scorer_key(plan, callee) for callee in plan.deciders)
 
 
 def _blocked_on(conn: sa.Connection, comparison: Comparison, plan: Plan, summary: Summary) -> list[str]:

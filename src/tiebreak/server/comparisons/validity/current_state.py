@@ -7,13 +7,19 @@ import sqlalchemy as sa
 from tiebreak.gate.report import DatasetChange
 from tiebreak.server.comparisons.validity import dataset_changes
 from tiebreak.server.comparisons.validity.staleness import staleness_of
-from tiebreak.server.core.errors import ApiError
-from tiebreak.server.datasets.versions import resolve_version
-from tiebreak.server.evidence import catalog
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.policies import history, traffic
-from tiebreak.server.policies.store import StoredPolicy, find_policy
-from tiebreak.server.prompts.same_content import have_same_content
+from tiebreak.server.datasets import resolve_version
+from tiebreak.server.errors import ApiError
+from tiebreak.server.evidence import Comparison, attempts_for, list_evidence
+from tiebreak.server.policies import (
+    StagingProgress,
+    StoredPolicy,
+    commits_held_by,
+    find_policy,
+    list_moves,
+    next_tag,
+    staging_progress,
+)
+from tiebreak.server.prompts import have_same_content
 from tiebreak.templates.references import CANARY
 
 
@@ -29,7 +35,7 @@ class ComparisonState:
     """Whether it is stale for that reason alone."""
     withdrawn: bool = False
     is_canary: bool = False
-    short_of_traces: traffic.Staging | None = None
+    short_of_traces: StagingProgress | None = None
 
 
 def comparison_state(conn: sa.Connection, comparison: Comparison) -> ComparisonState:
@@ -39,14 +45,14 @@ def comparison_state(conn: sa.Connection, comparison: Comparison) -> ComparisonS
         return found
     if commits and stored.policy.tags:
         found.shipped = _is_live(conn, stored, comparison)
-        found.next_tag = history.next_tag(conn, stored, commits)
-        found.is_canary = history.held_by(conn, stored, CANARY) == commits
+        found.next_tag = next_tag(conn, stored, commits)
+        found.is_canary = commits_held_by(conn, stored, CANARY) == commits
     if found.shipped:
         return found
     if found.next_tag in stored.policy.tags[1:]:
-        staged = (each for each in traffic.staging_progress(conn, stored) if each.next_tag == found.next_tag)
+        staged = (each for each in staging_progress(conn, stored) if each.next_tag == found.next_tag)
         found.short_of_traces = next((each for each in staged if each.traces < each.needed), None)
-    latest = catalog.attempts_for(conn, stored.workspace_id, stored.release, comparison.candidate_key)[-1]
+    latest = attempts_for(conn, stored.workspace_id, stored.release, comparison.candidate_key)[-1]
     found.stale = [f"attempt {latest.attempt} replaced it"] if latest.id != comparison.id else []
     try:
         dataset = resolve_version(conn, stored.workspace_id, stored.policy.dataset)
@@ -64,9 +70,9 @@ def comparison_state(conn: sa.Connection, comparison: Comparison) -> ComparisonS
 def _is_live(conn: sa.Connection, stored: StoredPolicy, comparison: Comparison) -> bool:
     """Whether the last tag holds what this comparison shipped, by its promotion or by a rollback to it."""
     tag, commits = stored.policy.tags[-1], comparison.plan.candidate.commits
-    if history.held_by(conn, stored, tag) != commits:
+    if commits_held_by(conn, stored, tag) != commits:
         return False
-    promotions = history.list_moves(conn, stored.workspace_id, release=stored.release, tag=tag, kind="promote")
+    promotions = list_moves(conn, stored.workspace_id, release=stored.release, tag=tag, kind="promote")
     return next((move.comparison_id for move in promotions if move.commits == commits), None) == comparison.id
 
 
@@ -74,9 +80,9 @@ def canary_evidence(conn: sa.Connection, comparison: Comparison) -> Comparison |
     """Return what the canary was started on, if this comparison is the latest word on the prompt that it serves."""
     workspace_id, commits = comparison.workspace_id, comparison.plan.candidate.commits
     stored = find_policy(conn, workspace_id, comparison.release or "") if comparison.is_evidence else None
-    if stored is None or not have_same_content(conn, workspace_id, commits, history.held_by(conn, stored, CANARY)):
+    if stored is None or not have_same_content(conn, workspace_id, commits, commits_held_by(conn, stored, CANARY)):
         return None
-    (started,) = history.list_moves(conn, workspace_id, 1, release=stored.release, tag=CANARY, kind="promote")
-    (evidence,) = catalog.list_evidence(conn, workspace_id, id=started.comparison_id)
-    latest = catalog.attempts_for(conn, workspace_id, stored.release, comparison.candidate_key)[-1]
+    (started,) = list_moves(conn, workspace_id, 1, release=stored.release, tag=CANARY, kind="promote")
+    (evidence,) = list_evidence(conn, workspace_id, id=started.comparison_id)
+    latest = attempts_for(conn, workspace_id, stored.release, comparison.candidate_key)[-1]
     return evidence if latest.id == comparison.id and comparison.sequence >= evidence.sequence else None

@@ -7,13 +7,10 @@ import sqlalchemy as sa
 from tiebreak.gate.report import DatasetChange
 from tiebreak.server.comparisons.planning import DEFAULT_SPLIT
 from tiebreak.server.comparisons.tables import dataset_approvals
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.datasets.catalog import get_dataset, lock_dataset
-from tiebreak.server.datasets.examples import revisions, revisions_at
-from tiebreak.server.datasets.versions import PinnedDataset, resolve_version
-from tiebreak.server.evidence import catalog
-from tiebreak.server.evidence.tables import comparisons
-from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.datasets import PinnedDataset, get_dataset, lock_dataset, resolve_version, revisions, revisions_at
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.evidence import comparisons, last_sequence
+from tiebreak.server.policies import StoredPolicy
 
 
 def pin_dataset(tx: Transaction, stored: StoredPolicy) -> PinnedDataset:
@@ -31,7 +28,7 @@ def last_dataset_approval(conn: sa.Connection, stored: StoredPolicy) -> sa.Row[A
 def accept_dataset(tx: Transaction, stored: StoredPolicy, dataset: PinnedDataset) -> None:
     erasures = get_dataset(tx.conn, stored.workspace_id, dataset.dataset_id).erasures
     version = {"dataset_id": dataset.dataset_id, "dataset_version": dataset.as_of, "erasures": erasures}
-    version["after_comparison"] = catalog.last_sequence(tx.conn, stored.workspace_id)
+    version["after_comparison"] = last_sequence(tx.conn, stored.workspace_id)
     tx.conn.execute(
         dataset_approvals.insert().values(workspace_id=stored.workspace_id, release=stored.release, **version)
     )

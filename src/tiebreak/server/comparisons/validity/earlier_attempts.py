@@ -7,14 +7,9 @@ import sqlalchemy as sa
 
 from tiebreak.gate.report import Attempt
 from tiebreak.server.comparisons.verdict import Summarize, summary_of
-from tiebreak.server.evidence import catalog
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.evidence.tables import comparisons
-from tiebreak.server.policies import history
-from tiebreak.server.policies.history import ReleaseMove
-from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.prompts.commits import Commits
-from tiebreak.server.prompts.same_content import content_of, have_same_content
+from tiebreak.server.evidence import Comparison, comparisons, list_evidence
+from tiebreak.server.policies import ReleaseMove, StoredPolicy, commits_held_by, format_commits, list_moves
+from tiebreak.server.prompts import Commits, content_of, have_same_content
 
 _SEARCHED = 200
 
@@ -36,7 +31,7 @@ def as_attempts(conn: sa.Connection, found: Iterable[Comparison], summarize: Sum
 
 def _label(comparison: Comparison) -> str:
     side = comparison.plan.candidate
-    return history.show(side.commits) if side.commits else f"{side.label} ({side.app_version or side.version})"
+    return format_commits(side.commits) if side.commits else f"{side.label} ({side.app_version or side.version})"
 
 
 def on_same_baseline(conn: sa.Connection, comparison: Comparison, only_earlier: bool = False) -> list[Comparison]:
@@ -46,14 +41,14 @@ def on_same_baseline(conn: sa.Connection, comparison: Comparison, only_earlier: 
         return each.baseline_moves or (each.plan.baseline and each.plan.baseline.identity)
 
     when = comparisons.c.sequence < comparison.sequence if only_earlier else comparisons.c.id != comparison.id
-    recent = catalog.list_evidence(conn, comparison.workspace_id, _SEARCHED, when, release=comparison.release)
+    recent = list_evidence(conn, comparison.workspace_id, _SEARCHED, when, release=comparison.release)
     return [each for each in recent[::-1] if baseline(each) == baseline(comparison)]
 
 
 def with_same_content(conn: sa.Connection, stored: StoredPolicy, wanted: Commits, after: int = 0) -> list[Comparison]:
     """Return the attempts of these prompts under any hash, first to last. `after` is a sequence number."""
     workspace_id, later = stored.workspace_id, comparisons.c.sequence > after
-    recent = catalog.list_evidence(conn, workspace_id, _SEARCHED, later, release=stored.release) if wanted else []
+    recent = list_evidence(conn, workspace_id, _SEARCHED, later, release=stored.release) if wanted else []
     return [each for each in recent[::-1] if have_same_content(conn, workspace_id, wanted, each.plan.candidate.commits)]
 
 
@@ -63,9 +58,9 @@ def last_withdrawal(conn: sa.Connection, stored: StoredPolicy, wanted: Commits) 
     In a set, any one prompt that the rollback took back is enough, unless that one is live again.
     """
     workspace_id = stored.workspace_id
-    if not (rollbacks := history.list_moves(conn, workspace_id, kind="rollback") if wanted else []):
+    if not (rollbacks := list_moves(conn, workspace_id, kind="rollback") if wanted else []):
         return None
-    live = history.held_by(conn, stored, stored.policy.tags[-1]) if stored.policy.tags else {}
+    live = commits_held_by(conn, stored, stored.policy.tags[-1]) if stored.policy.tags else {}
     changed = {prompt: commit for prompt, commit in wanted.items() if live.get(prompt) != commit} or wanted
     for move in rollbacks:
         taken_back = {p: c for p, c in move.previous.items() if p in changed and move.commits.get(p) != c}

@@ -7,13 +7,9 @@ import sqlalchemy as sa
 from tiebreak.gate.findings import plural
 from tiebreak.server.comparisons import planning
 from tiebreak.server.comparisons.validity import earlier_attempts
-from tiebreak.server.datasets.catalog import get_dataset
-from tiebreak.server.datasets.examples import examples_at, revisions_at
-from tiebreak.server.datasets.versions import PinnedDataset
-from tiebreak.server.evidence import catalog
-from tiebreak.server.evidence.catalog import Comparison
-from tiebreak.server.policies import history
-from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.datasets import PinnedDataset, examples_at, get_dataset, revisions_at
+from tiebreak.server.evidence import Comparison, full_plan
+from tiebreak.server.policies import StoredPolicy, baseline_moves, commits_held_by, describe_rollback, format_commits
 
 
 @dataclass
@@ -36,22 +32,22 @@ def staleness_of(
     found, policy = Staleness(), stored.policy
     if comparison.policy_version != stored.version:
         found.policy_changed = f"the policy changed from version {comparison.policy_version} to {stored.version}"
-    if policy.prompts and comparison.baseline_moves != history.baseline_moves(conn, stored):
+    if policy.prompts and comparison.baseline_moves != baseline_moves(conn, stored):
         then = comparison.plan.baseline.commits if comparison.plan.baseline else {}
-        now, tag = history.held_by(conn, stored, policy.tags[-1]), policy.tags[-1]
+        now, tag = commits_held_by(conn, stored, policy.tags[-1]), policy.tags[-1]
         where = (
-            f"away from {history.show(then)} and back"
+            f"away from {format_commits(then)} and back"
             if then == now
-            else f"from {history.show(then)} to {history.show(now)}"
+            else f"from {format_commits(then)} to {format_commits(now)}"
         )
         found.outdated.append(f"{tag} moved {where}")
     # From a canary or from staging that leaves the baseline where it was, and a waiting pipeline would promote it.
     rollback = earlier_attempts.last_withdrawal(conn, stored, comparison.plan.candidate.commits)
     if rollback and rollback.after_comparison >= comparison.sequence:
-        found.outdated.append(f"{rollback.actor} has since {history.describe_rollback(rollback)}")
+        found.outdated.append(f"{rollback.actor} has since {describe_rollback(rollback)}")
         found.withdrawn = True
     if loss := earlier_attempts.later_loss(conn, stored, comparison):
-        found.outdated.append(f"the same prompt has since lost as {history.show(loss.plan.candidate.commits)}")
+        found.outdated.append(f"the same prompt has since lost as {format_commits(loss.plan.candidate.commits)}")
         found.withdrawn = True
     if dataset.dataset_id != comparison.dataset_id:
         found.outdated.append(f"the policy now names the dataset {dataset.name!r}")
@@ -66,7 +62,7 @@ def staleness_of(
 def _compare_examples(
     conn: sa.Connection, comparison: Comparison, stored: StoredPolicy, dataset: PinnedDataset, found: Staleness
 ) -> None:
-    cases = catalog.full_plan(conn, comparison).cases
+    cases = full_plan(conn, comparison).cases
     # What nobody touched is as the plan found it. Erasing blanks a revision in place, so after that all must be read.
     erased = get_dataset(conn, stored.workspace_id, dataset.dataset_id).erasures
     old, new = comparison.dataset_version, dataset.as_of

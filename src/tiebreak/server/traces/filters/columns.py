@@ -10,9 +10,10 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.errors import did_you_mean
-from tiebreak.server.core import clock, patterns
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.filter_language import And, Comparison, Filter, Not, Or, Scalar, Search
+from tiebreak.server import clock
+from tiebreak.server.errors import Invalid
+from tiebreak.server.filters import like
+from tiebreak.server.filters.language import And, Comparison, Filter, Not, Or, Scalar, Search
 from tiebreak.server.traces.labels import value_number, value_text
 
 Condition = sa.ColumnElement[bool]
@@ -96,7 +97,7 @@ def compare(conn: sa.Connection, fields: Fields, comparison: Comparison) -> Cond
     column, kind = fields[comparison.field]
     name = comparison.operator
     if name in ("like", "notlike") and kind.is_text:
-        found = patterns.like(conn, column, str(comparison.value))
+        found = like.like(conn, column, str(comparison.value))
     elif name in ORDERINGS and kind.is_ordered:
         found = ORDERINGS[name](column, _read(comparison, kind, options(comparison)[0]))
     elif name in ("eq", "neq", "in"):

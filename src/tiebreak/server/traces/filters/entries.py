@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tiebreak.server.core.bodies import parse_json
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.filter_language import And, Comparison, Filter, Not, Operator, Or, Search
+from tiebreak.server.errors import Invalid
+from tiebreak.server.filters.language import And, Comparison, Filter, Not, Operator, Or, Search
+from tiebreak.server.http.bodies import parse_json
 from tiebreak.server.traces.filters.columns import wrong_operator
 from tiebreak.server.traces.labels import leaves
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from tiebreak.server.core.filter_language import And, Comparison, Filter, Not, Or, Search
-from tiebreak.server.core.patterns import is_like
-from tiebreak.server.core.word_index import words_in
+from tiebreak.server.db.word_index import words_in
+from tiebreak.server.filters.language import And, Comparison, Filter, Not, Or, Search
+from tiebreak.server.filters.like import is_like
 from tiebreak.server.traces.filters.columns import ORDERINGS, options, wrong_operator
 from tiebreak.server.traces.filters.entries import Entry
 from tiebreak.server.traces.labels import leaves, value_number, value_text

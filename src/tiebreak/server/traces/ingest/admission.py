@@ -7,8 +7,8 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
 
-from tiebreak.server.core.context import Server
-from tiebreak.server.core.errors import Busy
+from tiebreak.server.context import Server
+from tiebreak.server.errors import Busy
 
 _MEMORY_SECONDS = 0.15
 _SMALL_BODY_BYTES = 2**16

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from typing import Any
 
-from tiebreak.server.core.bodies import parse_json
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.multipart_parts import Part
-from tiebreak.server.feedback.records import NewFeedback, parse_feedback
+from tiebreak.server.errors import Invalid
+from tiebreak.server.feedback import NewFeedback, parse_feedback
+from tiebreak.server.http.bodies import parse_json
+from tiebreak.server.http.multipart import FormPart
 from tiebreak.server.traces.ingest.rejections import Rejection
 from tiebreak.server.traces.ingest.storing import Prepared, prepare_writes
 from tiebreak.server.traces.labels import LONGEST_NAME
@@ -14,9 +14,9 @@ from tiebreak.server.traces.store.records import Attachment
 from tiebreak.server.traces.writes import RunWrite, read_id, read_run
 
 
-def read_batch(parts: list[Part]) -> tuple[Prepared, list[NewFeedback]]:
-    messages: list[dict[str, Part]] = []
-    open_messages: dict[tuple[str, str], dict[str, Part]] = {}
+def read_batch(parts: list[FormPart]) -> tuple[Prepared, list[NewFeedback]]:
+    messages: list[dict[str, FormPart]] = []
+    open_messages: dict[tuple[str, str], dict[str, FormPart]] = {}
     files: dict[bytes, list[Attachment]] = defaultdict(list)
     feedback, rejected = [], []
     for part in parts:
@@ -42,7 +42,7 @@ def read_batch(parts: list[Part]) -> tuple[Prepared, list[NewFeedback]]:
     return prepare_writes(writes, rejected, files), feedback
 
 
-def _read_message(parts: dict[str, Part], rejected: list[Rejection]) -> RunWrite | None:
+def _read_message(parts: dict[str, FormPart], rejected: list[Rejection]) -> RunWrite | None:
     kind, item_id = [*next(iter(parts.values())).name.split("."), ""][:2]
     try:
         values: dict[str, Any] = {field: parse_json(part.data, part.name) for field, part in parts.items()}
@@ -55,7 +55,7 @@ def _read_message(parts: dict[str, Part], rejected: list[Rejection]) -> RunWrite
         return None
 
 
-def _attachment(name: str, part: Part) -> Attachment:
+def _attachment(name: str, part: FormPart) -> Attachment:
     if not 0 < len(name) <= LONGEST_NAME:
         raise Invalid(f"An attachment needs a name of at most {LONGEST_NAME} characters.")
     return Attachment(name, part.content_type or "application/octet-stream", part.data)

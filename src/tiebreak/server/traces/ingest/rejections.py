@@ -8,11 +8,10 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import restrictions
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core import bulk, dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import ApiError, Forbidden, NotFound
+from tiebreak.server.access import Principal, hidden_ids
+from tiebreak.server.db import bulk, dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import ApiError, Forbidden, NotFound
 from tiebreak.server.traces.masks import mask_for
 from tiebreak.server.traces.tables import rejected_items
 
@@ -56,12 +55,12 @@ def list_rejections(conn: sa.Connection, workspace_id: UUID, offset: int, limit:
     """Newest first, without their payloads."""
     query = sa.select(*rejected_items.c["id", "item", "reason", "sender", "created_at"])
     query = query.filter_by(workspace_id=workspace_id).order_by(rejected_items.c.id.desc())
-    withheld = {"reason": "It may quote a restricted project. Ask an owner."} if restrictions.hidden() else {}
+    withheld = {"reason": "It may quote a restricted project. Ask an owner."} if hidden_ids() else {}
     return [row._asdict() | withheld for row in conn.execute(query.offset(offset).limit(limit))]
 
 
 def rejected_payload(conn: sa.Connection, workspace_id: UUID, item_id: int) -> bytes:
-    if restrictions.hidden():
+    if hidden_ids():
         raise Forbidden("A rejected item may come from a project that is restricted to others. Ask an owner.")
     query = sa.select(rejected_items.c.payload).filter_by(workspace_id=workspace_id, id=item_id)
     payload: bytes | None = conn.scalar(query)

@@ -14,11 +14,10 @@ from tiebreak import jsoncodec
 from tiebreak.gate.messages import HELD_OUT_PROJECT
 from tiebreak.llm import reported_usage
 from tiebreak.llm.prices import price_for
-from tiebreak.server.access import restrictions
-from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
-from tiebreak.server.core import clock
-from tiebreak.server.core.database import Database, Transaction
-from tiebreak.server.core.errors import ApiError, Forbidden, Invalid
+from tiebreak.server import clock
+from tiebreak.server.access import PERMISSIONS, Permission, Principal, Role, restriction_refusal, restrictions_lifted
+from tiebreak.server.db.database import Database, Transaction
+from tiebreak.server.errors import ApiError, Forbidden, Invalid
 from tiebreak.server.traces import masks, prices
 from tiebreak.server.traces.ingest.rejections import Rejection
 from tiebreak.server.traces.packing import Packed, RunHeader, keep_inherited, pack
@@ -208,11 +207,11 @@ class _Batch:
             elif isinstance(target, UUID):
                 project = get_project(self._conn, workspace_id, target)
             else:
-                with restrictions.lifted():  # some projects take runs from those who may not read them
+                with restrictions_lifted():  # some projects take runs from those who may not read them
                     found = find_project(self._conn, workspace_id, target)
                 project = found or create_project(self._tx, self._who, target)
             if project.is_hidden:
-                raise restrictions.refusal("project", project.name)
+                raise restriction_refusal("project", project.name)
             if project.is_experiment and not self._who.can(Permission.EDIT):
                 raise Forbidden(f"The role {self._who.role} may not write runs in the experiment {project.name!r}.")
             self._projects[target] = project

@@ -8,11 +8,11 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from tiebreak.server.core import clock
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import UtcTime
-from tiebreak.server.core.web.values import pretty
+from tiebreak.server import clock
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.router import UtcTime
 from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.web.values import pretty
 
 FIELDS = {
     "metadata": "Metadata",

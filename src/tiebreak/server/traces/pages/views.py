@@ -14,13 +14,10 @@ from uuid import UUID
 import msgspec
 from fastapi import Query, Response
 
-from tiebreak.server.access.pages import Page, ReaderPage
-from tiebreak.server.core import clock
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.core.web.registry import Found, page_router
-from tiebreak.server.feedback.own_scores import is_by_hand, is_own
-from tiebreak.server.feedback.queries import FeedbackQuery, list_feedback
-from tiebreak.server.feedback.stats import stats_by_run
+from tiebreak.server import clock
+from tiebreak.server.access import Page, ReaderPage
+from tiebreak.server.errors import Invalid, NotFound
+from tiebreak.server.feedback import FeedbackQuery, is_manual_score, is_own_score, list_feedback, stats_by_run
 from tiebreak.server.traces import projects, threads
 from tiebreak.server.traces.attachments import attachment_links
 from tiebreak.server.traces.ingest import rejections
@@ -29,6 +26,7 @@ from tiebreak.server.traces.pages.waterfall import MOST_SPANS, steps_of, waterfa
 from tiebreak.server.traces.runs import Run, RunQuery
 from tiebreak.server.traces.store import RunStore, run_store
 from tiebreak.server.traces.store.records import Stats
+from tiebreak.server.web.registry import Found, page_router
 
 router = page_router()
 
@@ -125,8 +123,8 @@ def show_run(page: ReaderPage, project_id: UUID, run_id: UUID, poll: bool = Fals
             "run": run,
             "is_partial": bool(store.partly_priced([run])),
             "feedback": feedback,
-            "removable": {each.id for each in feedback if is_by_hand(each) and page.can("EDIT")},
-            "correctable": {each.id for each in feedback if is_own(each, page.who) and page.can("EDIT")},
+            "removable": {each.id for each in feedback if is_manual_score(each) and page.can("EDIT")},
+            "correctable": {each.id for each in feedback if is_own_score(each, page.who) and page.can("EDIT")},
             "files": attachment_links(page.server, store, [run.key]).get(run.key),
             "is_recent": clock.now() - run.start_time < _STILL_ARRIVING,
         }

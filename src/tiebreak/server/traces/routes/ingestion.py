@@ -7,15 +7,14 @@ from uuid import UUID, uuid4
 from fastapi import Depends, Header, Path, Query, Request, Response
 
 from tiebreak import jsoncodec
-from tiebreak.server.access.callers import Reader, TraceWriter
-from tiebreak.server.access.roles import Principal
-from tiebreak.server.core.bodies import parse_json
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.downloads import file_reply
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonReply, Offset, api_router
-from tiebreak.server.core.multipart_parts import split_parts
-from tiebreak.server.feedback.records import NewFeedback, save_feedback
+from tiebreak.server.access import Principal, Reader, TraceWriter
+from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.errors import Invalid
+from tiebreak.server.feedback import NewFeedback, save_feedback
+from tiebreak.server.http.bodies import parse_json
+from tiebreak.server.http.downloads import file_reply
+from tiebreak.server.http.multipart import split_parts
+from tiebreak.server.http.router import JsonReply, Offset, api_router
 from tiebreak.server.traces.ingest import rejections
 from tiebreak.server.traces.ingest.admission import IngestionLoad
 from tiebreak.server.traces.ingest.multipart import read_batch

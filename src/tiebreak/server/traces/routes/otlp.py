@@ -7,10 +7,10 @@ from uuid import UUID
 from fastapi import Request, Response
 
 from tiebreak.otel.spans import COMPARISON_RUN, Source, Span
-from tiebreak.server.access.callers import TraceWriter
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.errors import ApiError, BadRequest
-from tiebreak.server.core.http import api_router
+from tiebreak.server.access import TraceWriter
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.errors import ApiError, BadRequest
+from tiebreak.server.http.router import api_router
 from tiebreak.server.traces.ingest.admission import IngestionLoad
 from tiebreak.server.traces.ingest.otlp import json_encoding
 from tiebreak.server.traces.ingest.otlp.mapping import Origin, read_span, refusal

@@ -6,9 +6,9 @@ from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from tiebreak.llm.prices import Prices
-from tiebreak.server.access.callers import Owner, Reader
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, Name, api_router
+from tiebreak.server.access import Owner, Reader
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.http.router import JsonReply, Name, api_router
 from tiebreak.server.traces import prices
 
 router = api_router("prices")

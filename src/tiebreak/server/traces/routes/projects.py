@@ -8,16 +8,15 @@ import sqlalchemy as sa
 from fastapi import Query, Request, Response
 from pydantic import BaseModel
 
-from tiebreak.server.access.callers import Editor, Reader, TraceWriter
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.core import clock
-from tiebreak.server.core.bodies import parse_json
-from tiebreak.server.core.context import CurrentServer, Server
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.http import JsonObject, JsonReply, Name, Offset, UtcTime, api_router
-from tiebreak.server.core.stale_edits import Seen
-from tiebreak.server.feedback.stats import summary_stats
+from tiebreak.server import clock
+from tiebreak.server.access import Editor, Permission, Principal, Reader, TraceWriter
+from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid
+from tiebreak.server.feedback import summary_stats
+from tiebreak.server.http.bodies import parse_json
+from tiebreak.server.http.router import JsonObject, JsonReply, Name, Offset, UtcTime, api_router
+from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.traces import deletion, projects
 from tiebreak.server.traces.projects import Project, lock_runs
 from tiebreak.server.traces.runs import RunQuery

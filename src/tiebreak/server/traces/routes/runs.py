@@ -6,10 +6,10 @@ from uuid import UUID
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from tiebreak.server.access.callers import PUBLIC, Editor, Reader
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.downloads import file_reply
-from tiebreak.server.core.http import JsonReply, UtcTime, api_router
+from tiebreak.server.access import PUBLIC, Editor, Reader
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.http.downloads import file_reply
+from tiebreak.server.http.router import JsonReply, UtcTime, api_router
 from tiebreak.server.traces import attachments, deletion, projects, replies
 from tiebreak.server.traces.runs import RunQuery
 from tiebreak.server.traces.store import run_store
@@ -98,10 +98,10 @@ class TracesToDelete(BaseModel):
 
 
 @router.post("/runs/delete")
-def delete_traces(server: CurrentServer, who: Editor, doomed: TracesToDelete) -> Response:
+def delete_traces(server: CurrentServer, who: Editor, target: TracesToDelete) -> Response:
     with server.db.write() as tx:
-        project = projects.get_project(tx.conn, who.workspace_id, doomed.session_id)
-        return JsonReply({"deleted": deletion.delete_traces(tx, who, project, doomed.trace_ids)})
+        project = projects.get_project(tx.conn, who.workspace_id, target.session_id)
+        return JsonReply({"deleted": deletion.delete_traces(tx, who, project, target.trace_ids)})
 
 
 @router.get("/run-attachments/{file_id:uuid}", dependencies=PUBLIC)

@@ -8,10 +8,10 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from tiebreak.llm.reported_usage import DETAIL_GROUPS
-from tiebreak.server.access.callers import Reader
-from tiebreak.server.core import clock
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.http import JsonReply, api_router
+from tiebreak.server import clock
+from tiebreak.server.access import Reader
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.http.router import JsonReply, api_router
 from tiebreak.server.traces import replies, threads
 from tiebreak.server.traces.routes.v2_runs import Accept, PageSize, Selects, Window, page_reply
 from tiebreak.server.traces.runs import RunQuery

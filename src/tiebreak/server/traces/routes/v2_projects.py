@@ -7,10 +7,10 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from tiebreak.llm.reported_usage import dig
-from tiebreak.server.access.callers import Editor, Reader
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.errors import ApiError, Invalid, NotFound, NotSupported
-from tiebreak.server.core.http import JsonReply, Offset, UtcTime, api_router
+from tiebreak.server.access import Editor, Reader
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.errors import ApiError, Invalid, NotFound, NotSupported
+from tiebreak.server.http.router import JsonReply, Offset, UtcTime, api_router
 from tiebreak.server.traces import deletion, projects
 from tiebreak.server.traces.routes.projects import ProjectChanges, metadata_wanted, project_replies, project_reply
 from tiebreak.server.traces.routes.v2_runs import PageSize, page_reply

@@ -11,11 +11,11 @@ from fastapi import Header, Query, Response
 from pydantic import AfterValidator, BaseModel, Field
 
 from tiebreak import jsoncodec
-from tiebreak.server.access.callers import Reader
-from tiebreak.server.core import clock
-from tiebreak.server.core.context import CurrentServer
-from tiebreak.server.core.errors import Invalid, NotFound
-from tiebreak.server.core.http import JsonReply, UtcTime, api_router
+from tiebreak.server import clock
+from tiebreak.server.access import Reader
+from tiebreak.server.context import CurrentServer
+from tiebreak.server.errors import Invalid, NotFound
+from tiebreak.server.http.router import JsonReply, UtcTime, api_router
 from tiebreak.server.traces import projects, replies
 from tiebreak.server.traces.routes.runs import LARGEST_PAGE, Ids
 from tiebreak.server.traces.runs import Run, RunPage, RunQuery

@@ -8,8 +8,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access.restrictions import Visibility, current_visibility
-from tiebreak.server.core.database import Transaction
+from tiebreak.server.access import Visibility, current_visibility
+from tiebreak.server.db.database import Transaction
 from tiebreak.server.traces.projects import lock_runs
 from tiebreak.server.traces.store.interface import RunStore
 from tiebreak.server.traces.store.sql import SqlRunStore

@@ -7,7 +7,7 @@ from uuid import UUID
 
 import msgspec
 
-from tiebreak.server.core.errors import NotFound
+from tiebreak.server.errors import NotFound
 from tiebreak.server.traces.packing import RunHeader
 from tiebreak.server.traces.projects import Project
 from tiebreak.server.traces.runs import Run, RunPage, RunQuery

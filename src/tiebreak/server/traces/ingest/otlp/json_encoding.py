@@ -8,7 +8,7 @@ from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import dig
 from tiebreak.otel import spans
 from tiebreak.otel.spans import Attributes, storable_number
-from tiebreak.server.core.errors import BadRequest
+from tiebreak.server.errors import BadRequest
 from tiebreak.server.traces.ingest.otlp.mapping import refusal
 from tiebreak.server.traces.ingest.rejections import Rejection
 

@@ -5,7 +5,7 @@ from uuid import UUID
 from tiebreak.jsoncodec import as_text
 from tiebreak.otel.spans import Attributes, Span, take
 from tiebreak.otel.steps import LATEST_NANOSECONDS, Library, read_step
-from tiebreak.server.core.errors import Invalid
+from tiebreak.server.errors import Invalid
 from tiebreak.server.traces.ingest.rejections import Rejection
 from tiebreak.server.traces.writes import RunWrite, read_id, read_project_name
 

@@ -12,7 +12,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from tiebreak.otel.spans import Attributes, Event, Source, Span, storable_number
-from tiebreak.server.core.errors import BadRequest
+from tiebreak.server.errors import BadRequest
 from tiebreak.server.traces.ingest.otlp.mapping import refusal
 from tiebreak.server.traces.ingest.rejections import Rejection
 

@@ -4,8 +4,7 @@ from collections import defaultdict
 
 import sqlalchemy as sa
 
-from tiebreak.server.feedback.queries import not_withheld
-from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.feedback import feedback, where_not_blinded
 from tiebreak.server.traces.runs import RunQuery
 from tiebreak.server.traces.store.records import ExampleFigures, ExampleResults
 from tiebreak.server.traces.store.sql.filter_compiler import IS_ERROR
@@ -48,7 +47,7 @@ class Examples(Scope):
             selection.select(*cell, mean, sa.func.count(feedback.c.score))
             .join(feedback, feedback.c.run_id == runs.c.id)
             .where(_HAS_EXAMPLE, feedback.c.workspace_id == self.workspace_id, ~feedback.c.is_error)
-            .where(feedback.c.comparative_experiment_id.is_(None), *not_withheld(self.visibility.withheld))
+            .where(feedback.c.comparative_experiment_id.is_(None), *where_not_blinded(self.visibility.withheld))
             .group_by(*cell)
         )
         scores: dict[str, dict[bytes, float]] = defaultdict(dict)

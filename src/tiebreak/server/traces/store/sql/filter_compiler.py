@@ -7,12 +7,12 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import bulk
-from tiebreak.server.core.database import Database
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.filter_language import And, Comparison, Filter, Not, Or, Search
-from tiebreak.server.core.word_index import words_in
-from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.db import bulk
+from tiebreak.server.db.database import Database
+from tiebreak.server.db.word_index import words_in
+from tiebreak.server.errors import Invalid
+from tiebreak.server.feedback import feedback
+from tiebreak.server.filters.language import And, Comparison, Filter, Not, Or, Search
 from tiebreak.server.traces import masks
 from tiebreak.server.traces.filters import columns, payloads
 from tiebreak.server.traces.filters.columns import DURATION, ID, NUMBER, TEXT, TIME, WORD, Condition, micros, negated

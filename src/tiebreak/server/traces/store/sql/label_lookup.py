@@ -6,13 +6,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import bulk
-from tiebreak.server.core.dialects import is_sqlite
-from tiebreak.server.core.filter_language import Comparison
+from tiebreak.server.db import bulk
+from tiebreak.server.db.dialects import is_sqlite
+from tiebreak.server.filters.language import Comparison
 from tiebreak.server.traces.filters import columns
 from tiebreak.server.traces.filters.columns import NUMBER, TEXT, Condition
 from tiebreak.server.traces.filters.entries import Entry
-from tiebreak.server.traces.labels import LONGEST_NAME, LONGEST_VALUE, label, value_text
+from tiebreak.server.traces.labels import LONGEST_NAME, LONGEST_VALUE, make_label, value_text
 from tiebreak.server.traces.store.sql.tables import labels, run_labels, runs
 
 _MOST_PROBED = 20
@@ -77,7 +77,7 @@ class LabelLookup:
         if self._entry.family != "tags" and not (key and key.operator == "eq"):
             return None
         name = value_text(key.value) if key else None
-        return {label(name, value_text(each)).digest for each in columns.options(value)}
+        return {make_label(name, value_text(each)).digest for each in columns.options(value)}
 
     def _with_key(self, fitting: sa.Select[Any]) -> sa.Select[Any]:
         if (key := self._entry.key) is None:

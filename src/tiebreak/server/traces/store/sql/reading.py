@@ -9,8 +9,9 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import bulk, clock
-from tiebreak.server.core.columns import Text
+from tiebreak.server import clock
+from tiebreak.server.db import bulk
+from tiebreak.server.db.columns import Text
 from tiebreak.server.traces.packing import RunHeader
 from tiebreak.server.traces.projects import Project, visible_projects
 from tiebreak.server.traces.runs import Run, RunPage, RunQuery, read_cursor, run_from

@@ -9,13 +9,12 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access.restrictions import Visibility
-from tiebreak.server.core import bulk
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.core.errors import Invalid
-from tiebreak.server.core.filter_language import Comparison, Search, parse_filter
-from tiebreak.server.feedback.queries import not_withheld
-from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.access import Visibility
+from tiebreak.server.db import bulk
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Invalid
+from tiebreak.server.feedback import feedback, where_not_blinded
+from tiebreak.server.filters.language import Comparison, Search, parse_filter
 from tiebreak.server.traces.filters.columns import Condition, has_row
 from tiebreak.server.traces.packing import RunHeader, unpack
 from tiebreak.server.traces.projects import Project, visible_projects
@@ -73,7 +72,7 @@ class Scope:
             owned = owned.where(*visible)
         project_keys = self.conn.scalars(owned, {"workspace_id": self.workspace_id, "ids": query.project_ids}).all()
         modified = between(feedback.c.modified_at, query.feedback_from, query.feedback_before)
-        modified += not_withheld(self.visibility.withheld)
+        modified += where_not_blinded(self.visibility.withheld)
         wanted = Compiler(self.conn, self.workspace_id, project_keys, runs, modified)
         if self.visibility.withheld.examples:
             wanted.conditions.append(runs.c.trace_id.not_in(self.withheld_traces()))

@@ -8,7 +8,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.traces.labels import label
+from tiebreak.server.traces.labels import make_label
 from tiebreak.server.traces.projects import Project
 from tiebreak.server.traces.store.records import PromptUse, ServedPrompt
 from tiebreak.server.traces.store.sql.selection import Scope
@@ -19,7 +19,7 @@ from tiebreak.templates.serving import EARLIER_PROMPT
 def _also(name: str, value: str) -> sa.Exists:
     other, same = run_labels.alias(), ("project_key", "start_time", "run_key")
     return sa.exists().where(
-        other.c.digest == label(name, value).digest, *(other.c[column] == run_labels.c[column] for column in same)
+        other.c.digest == make_label(name, value).digest, *(other.c[column] == run_labels.c[column] for column in same)
     )
 
 
@@ -70,8 +70,11 @@ class ServedPrompts(Scope):
         )
         traces = sa.select(runs.c.trace_id).join_from(run_labels, runs, runs.c.key == run_labels.c.run_key).distinct()
         traces = traces.where(has_ended, ~has_error if clean else has_error).limit(most)
-        as_last = label("prompt_commit", commit), traces.where(_also("prompt_name", prompt), _also("prompt_tag", tag))
-        as_earlier = label(EARLIER_PROMPT + prompt, f"{commit}:{tag}"), traces
+        as_last = (
+            make_label("prompt_commit", commit),
+            traces.where(_also("prompt_name", prompt), _also("prompt_tag", tag)),
+        )
+        as_earlier = make_label(EARLIER_PROMPT + prompt, f"{commit}:{tag}"), traces
         found: set[UUID] = set()
         for project, (carried, query) in product(self.own(projects), (as_last, as_earlier)):
             found.update(self.conn.scalars(query.where(*_carrying(project.key, carried.digest, since))))

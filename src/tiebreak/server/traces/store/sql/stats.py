@@ -10,8 +10,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.llm import reported_usage
-from tiebreak.server.feedback.stats import pooled_stats
-from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.feedback import feedback, pooled_stats
 from tiebreak.server.traces.filters.columns import Condition
 from tiebreak.server.traces.projects import Project
 from tiebreak.server.traces.runs import Run, RunQuery

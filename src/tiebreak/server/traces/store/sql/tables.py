@@ -2,7 +2,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.columns import Id, Json, Serial, Text, Time, id_column, schema, workspace_column
+from tiebreak.server.db.columns import Id, Json, Serial, Text, Time, id_column, schema, workspace_column
 
 
 def _partial_index(name: str, condition: str, *columns: str) -> sa.Index:

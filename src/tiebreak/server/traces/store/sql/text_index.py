@@ -8,10 +8,11 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import bulk, jobs
-from tiebreak.server.core.database import Database, Transaction
-from tiebreak.server.core.errors import Busy
-from tiebreak.server.core.word_index import WordIndex, has_every_word
+from tiebreak.server import jobs
+from tiebreak.server.db import bulk
+from tiebreak.server.db.database import Database, Transaction
+from tiebreak.server.db.word_index import WordIndex, has_every_word
+from tiebreak.server.errors import Busy
 from tiebreak.server.traces.packing import RunHeader, body_json, read_body
 from tiebreak.server.traces.projects import lock_runs
 from tiebreak.server.traces.store.sql.tables import run_bodies, runs, unindexed_runs

@@ -8,8 +8,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core.filter_language import parse_filter
-from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.feedback import feedback
+from tiebreak.server.filters.language import parse_filter
 from tiebreak.server.traces.filters import columns
 from tiebreak.server.traces.filters.columns import NUMBER, TEXT, TIME, micros
 from tiebreak.server.traces.projects import Project

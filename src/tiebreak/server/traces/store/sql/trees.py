@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tiebreak import jsoncodec
 from tiebreak.llm import reported_usage
 from tiebreak.llm.reported_usage import NO_USAGE, Usage
-from tiebreak.server.core import bulk
+from tiebreak.server.db import bulk
 from tiebreak.server.traces.packing import RunHeader
 from tiebreak.server.traces.store.sql.tables import runs
 

@@ -5,7 +5,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.core import bulk
+from tiebreak.server.db import bulk
 from tiebreak.server.traces.filters.columns import has_row
 from tiebreak.server.traces.runs import Run
 from tiebreak.server.traces.store.sql.tables import runs

@@ -8,7 +8,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak import jsoncodec
-from tiebreak.server.core import bulk
+from tiebreak.server.db import bulk
 from tiebreak.server.traces.packing import RunHeader, body_json
 from tiebreak.server.traces.store.records import FinishedTrace, ServedPrompt
 from tiebreak.server.traces.store.sql.selection import Scope

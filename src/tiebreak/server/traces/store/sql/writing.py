@@ -7,9 +7,10 @@ from uuid import UUID
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from tiebreak.server.core import bulk, clock, dialects
-from tiebreak.server.core.database import Transaction
-from tiebreak.server.feedback.tables import feedback
+from tiebreak.server import clock
+from tiebreak.server.db import bulk, dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.feedback import feedback
 from tiebreak.server.traces.labels import labels_of
 from tiebreak.server.traces.packing import RunHeader, pack
 from tiebreak.server.traces.projects import Project
@@ -70,8 +71,8 @@ class Writing(Scope):
 
     def delete_traces(self, project: Project, trace_ids: Collection[UUID]) -> list[RunHeader]:
         members = self.headers(runs.c.trace_id, {each.bytes for each in trace_ids})
-        self._delete(doomed := [row for row in members if row.project_key == project.key])
-        return doomed
+        self._delete(target := [row for row in members if row.project_key == project.key])
+        return target
 
     def delete_waiting_patches(
         self, ids: Collection[UUID] | None = None, written_before: datetime | None = None, limit: int | None = None
@@ -94,9 +95,9 @@ class Writing(Scope):
             raise RuntimeError("This run store only reads. To write, give `run_store` the transaction.")
         return self.tx
 
-    def _delete(self, doomed: Sequence[RunHeader]) -> None:
+    def _delete(self, target: Sequence[RunHeader]) -> None:
         self._transaction()
-        for some in bulk.in_batches(doomed, _RUNS_AT_ONCE):
+        for some in bulk.in_batches(target, _RUNS_AT_ONCE):
             stored = self.contents(some)
             self._remove_dependants([row.key for row in some])
             self._remove(stored)

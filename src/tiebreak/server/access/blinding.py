@@ -1,0 +1,64 @@
+"""What a person may not read while it could sway their review. Unlike a restriction, this holds for owners too.
+
+It applies only where a route asks for no more than reading, so that an erasure or a verdict never misses anything.
+"""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from uuid import UUID
+
+import sqlalchemy as sa
+from starlette.concurrency import run_in_threadpool
+
+from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.context import Server
+from tiebreak.server.db import changes
+from tiebreak.server.hooks import Hook
+
+BLINDING_CHANGED = "withheld"
+
+
+@dataclass(frozen=True, eq=False)
+class Blinding:
+    examples: frozenset[UUID] = frozenset()
+    """Those whose answers are withheld, in reports and in every experiment."""
+    queues: frozenset[UUID] = frozenset()
+    """Those in which others' feedback on an item is withheld for as long as the item is open."""
+    reviewer_id: UUID | None = None
+
+
+FIND_BLINDING = Hook[Callable[[sa.Connection, Principal], Blinding]]("find what is withheld from a reviewer")
+"""The answer is kept until its provider announces `CHANGED`."""
+
+NOTHING = Blinding()
+_current = ContextVar("withheld", default=NOTHING)
+
+
+def current_blinding() -> Blinding:
+    return _current.get()
+
+
+async def enforce(server: Server, who: Principal) -> None:
+    """Withhold for the rest of the current request."""
+    _current.set(await server.service(_Reviewers).withheld_from(who) if who.can(Permission.REVIEW) else NOTHING)
+
+
+class _Reviewers:
+    def __init__(self, server: Server) -> None:
+        self._db = server.db
+        self._known: dict[Principal, Blinding] = {}
+        changes.subscribe(server.db, BLINDING_CHANGED, self._forget)
+
+    def _forget(self) -> None:
+        self._known = {}  # a look-up under way fills the old dictionary, not this one
+
+    def _load(self, who: Principal) -> Blinding:
+        with self._db.read() as conn:
+            found = self._db.provider(FIND_BLINDING)(conn, who)
+        return found if found.examples or found.queues else NOTHING
+
+    async def withheld_from(self, who: Principal) -> Blinding:
+        if who not in (known := self._known):
+            known[who] = await run_in_threadpool(self._load, who)
+        return known[who]

@@ -1,0 +1,1 @@
+"""The database: transactions, the two dialects, migrations, and what keeps its files safe."""

@@ -1,0 +1,129 @@
+"""Reading and writing the store. Leaving `write()` means committed, on disk and readable."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+import sqlalchemy as sa
+
+from tiebreak.server.db import dialects
+from tiebreak.server.db.write_lock import WriteLock
+from tiebreak.server.hooks import Function, Hook, Provider
+
+# Below the SDK's ten-second ingestion timeout, so that it hears "retry" rather than nothing.
+_WRITER_WAIT_SECONDS = 8
+_URGENT_WAIT_SECONDS = 100  # for the one write under way; our own client waits 120
+
+Listener = Callable[..., None]
+Result = TypeVar("Result")
+
+
+@dataclass
+class Transaction:
+    conn: sa.Connection
+    db: "Database"
+    _on_commit: list[Callable[[], None]] = field(default_factory=list)
+    _on_rollback: list[Callable[[], None]] = field(default_factory=list)
+
+    def lock(self, *name: object) -> None:
+        """Keep out, until this transaction ends, every other that locks the same name."""
+        dialects.lock(self.conn, "/".join(map(str, name)))
+
+    def emit(self, event: object) -> None:
+        """Call later features' listeners inside this transaction. One that raises vetoes all of it."""
+        for listener in self.db.listeners.get(type(event), ()):
+            listener(self, event)
+
+    def on_commit(self, action: Callable[[], None]) -> None:
+        self._on_commit.append(action)
+
+    def on_rollback(self, action: Callable[[], None]) -> None:
+        self._on_rollback.append(action)
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = dialects.parse_url(url)
+        self._reader, self._writer = dialects.create_engines(self.url)
+        for engine in (self._reader, self._writer):
+            engine.update_execution_options(database=self)
+        self.is_shared = not dialects.is_sqlite(self._writer)
+        """Whether other replicas may write to it too."""
+        self._write_lock = WriteLock(16 if self.is_shared else 1)
+        self.listeners: dict[type, list[Listener]] = {}
+        self.providers: dict[Hook[Any], Callable[..., Any]] = {}
+        self.subscribers: dict[str, list[Callable[[], None]]] = {}
+        self.busy_lanes: frozenset[str] = frozenset()
+        """Those in which this replica was running a job when its worker last looked."""
+
+    @staticmethod
+    def of(conn: sa.Connection) -> "Database":
+        db: Database = conn.get_execution_options()["database"]
+        return db
+
+    def provide(self, provider: Provider) -> None:
+        if self.providers.setdefault(provider.hook, provider.function) != provider.function:
+            raise RuntimeError(f"Two features provide the hook to {provider.hook.purpose}.")
+
+    def provider(self, hook: Hook[Function]) -> Function:
+        """There is no default answer: going on without one would skip a mask or a guard."""
+        if hook not in self.providers:
+            raise RuntimeError(f"No feature provides the hook to {hook.purpose}.")
+        return cast(Function, self.providers[hook])
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        with self._reader.connect() as conn:
+            yield conn
+
+    def write(self) -> AbstractContextManager[Transaction]:
+        return self._write_in(self._write_lock.hold(_WRITER_WAIT_SECONDS))
+
+    def write_urgently(self) -> AbstractContextManager[Transaction]:
+        """Like `write`, but ahead of every writer that waits, and cutting short whatever `write_giving_way` runs."""
+        return self._write_in(nullcontext() if self.is_shared else self._write_lock.hold(_URGENT_WAIT_SECONDS, True))
+
+    @contextmanager
+    def _write_in(self, lock: AbstractContextManager[None]) -> Iterator[Transaction]:
+        afterwards: list[Callable[[], None]] = []
+        try:
+            with lock:
+                with self._writer.begin() as conn:
+                    tx = Transaction(conn, self)
+                    afterwards = tx._on_rollback
+                    yield tx
+                afterwards = tx._on_commit
+        finally:
+            for action in afterwards:
+                action()
+
+    def write_giving_way(self, work: Callable[[Transaction], Result]) -> Result:
+        """Run a write that may be long. On SQLite, an urgent one undoes it and goes first, and then it starts again."""
+
+        def is_in_the_way() -> bool:
+            return self._write_lock.urgent_waiting > 0
+
+        while True:
+            with suppress(dialects.Interrupted), self.write() as tx, dialects.interrupted_when(tx.conn, is_in_the_way):
+                return work(tx)
+
+    def run_outside_transaction(self, *statements: str, seconds: float | None = None) -> Any:
+        """Run commands such as VACUUM under the write lock, and return the first value that the last one gives.
+
+        On PostgreSQL, `seconds` limits them. Never SET a limit: behind a pooler, it would stay on another's session.
+        """
+        with (
+            self._write_lock.hold(None),
+            self._writer.connect().execution_options(isolation_level="AUTOCOMMIT") as conn,
+        ):
+            try:
+                with dialects.cancelled_after(conn, seconds) if seconds else nullcontext():
+                    *_, result = map(conn.exec_driver_sql, statements)
+                return result.scalar() if result.returns_rows else None
+            finally:
+                conn.invalidate()  # the pool would put SQLite's connection back into the driver's own mode
+
+    def close(self) -> None:
+        self._reader.dispose()
+        self._writer.dispose()

@@ -1,0 +1,12 @@
+"""The one way that news leaves the server: webhooks, alerts and notices alike.
+
+A feature declares its kinds of news, and delivers one inside the transaction that caused it:
+
+    OPENED = EventType("review:opened", "A review queue is waiting for people")
+    deliver(tx, workspace_id, OPENED, "ticket-triage needs review", {"queue": queue_id}, link=f"/o/{workspace_id}/…")
+"""
+
+from tiebreak.server.delivery.event_types import EventType
+from tiebreak.server.delivery.outbox import deliver
+
+__all__ = ["EventType", "deliver"]

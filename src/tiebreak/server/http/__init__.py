@@ -1,0 +1,1 @@
+"""What JSON routes are built from, and what every request passes through."""

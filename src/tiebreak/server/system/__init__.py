@@ -1,0 +1,5 @@
+"""Routes about the server itself, and those that span every feature."""
+
+from tiebreak.server.system.feature import FEATURE
+
+__all__ = ["FEATURE"]
