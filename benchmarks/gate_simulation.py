@@ -21,13 +21,13 @@ from harness import print_table
 
 from tiebreak.gate.decision import decide
 from tiebreak.gate.evidence import SIDES, CallUsage, Case, Evidence, Judgement, Output, Plan, Probe, Score, Side
-from tiebreak.gate.messages import Assignment, Example, Run
 from tiebreak.gate.policy import read_policy
 from tiebreak.gate.preference import FutilityWatch
+from tiebreak.gate.protocol import ExampleToRun, RecordedRun, RunAssignment
 from tiebreak.gate.report import summarize
 from tiebreak.gate.rules.goals import examples_short_of_a_pass
-from tiebreak.gate.tries import Earlier, next_try
-from tiebreak.runner.callables import Callables, JudgeChoice, RunLimits, Scored
+from tiebreak.gate.tries import EarlierTry, next_try
+from tiebreak.runner.callables import Callables, CheckResult, JudgeChoice, RunLimits
 from tiebreak.runner.pipeline.stages import Pipeline
 
 TIES = 0.2
@@ -108,7 +108,7 @@ def keep_trying(setting, seed):
         if examples_short_of_a_pass(plan):
             break
         evidence = run(rng, plan, setting if len(earlier) >= setting.first_try - 1 else replace(setting, share=0.01))
-        earlier.append(Earlier(plan, summarize(evidence, decide(evidence)), len(earlier)))
+        earlier.append(EarlierTry(plan, summarize(evidence, decide(evidence)), len(earlier)))
         if earlier[-1].summary.verdict == "pass":
             break
     return [each.summary for each in earlier[setting.first_try - 1 :]]
@@ -152,7 +152,7 @@ def share_of_calls_made(share, size, seed):
     async def run_once(target, example, side, repetition):
         await wait_for_a_model()
         now = datetime.now(UTC)
-        return Run(
+        return RecordedRun(
             id=uuid4(),
             example=example.id,
             side=side,
@@ -168,13 +168,13 @@ def share_of_calls_made(share, size, seed):
         return JudgeChoice("tie" if winner == "tie" else "first" if winner == first.side else "second")
 
     async def check(example, run):
-        return Scored(1)
+        return CheckResult(1)
 
     async def discard(results):
         pass
 
-    examples = [Example(case.id, {}) for case in plan.cases]
-    assignment = Assignment(id=uuid4(), url="", plan=plan, dataset_id=uuid4(), experiments={}, examples=examples)
+    examples = [ExampleToRun(case.id, {}) for case in plan.cases]
+    assignment = RunAssignment(id=uuid4(), url="", plan=plan, dataset_id=uuid4(), experiments={}, examples=examples)
     callables = Callables(dict.fromkeys(SIDES, run_once), {"check": check}, judge=judge)
     with asyncio.Runner(loop_factory=SimulatedClockLoop) as runner:
         runner.run(Pipeline(assignment, callables, run_once, discard, RunLimits()).run())

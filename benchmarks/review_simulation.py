@@ -17,7 +17,7 @@ from gate_simulation import make_plan
 from harness import print_table
 
 from tiebreak.gate.evidence import SIDES, Evidence, Judgement, Output, Panel
-from tiebreak.gate.preference import standing
+from tiebreak.gate.preference import tally_preferences
 from tiebreak.gate.review_sample import LOOKS, ReviewSample, draw_sample
 from tiebreak.gate.rules.review import CLEAR, review
 
@@ -47,7 +47,7 @@ def trial(pairs, share, seed):
             place = {"example": case.id, "repetition": 0}
             evidence.add([Output(**place, side=side), Judgement(**place, first=side, winner=winner)])
     evidence.panel = Panel(labels)
-    return evidence, standing(evidence).tallies
+    return evidence, tally_preferences(evidence).tallies
 
 
 def measure(pairs, share, trials):

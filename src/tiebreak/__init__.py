@@ -7,7 +7,7 @@ from tiebreak.errors import TiebreakError
 
 if TYPE_CHECKING:
     from tiebreak.client.prompt import Prompt
-    from tiebreak.client.runtime.held import PromptNotFound, PromptUnavailable
+    from tiebreak.client.runtime.entries import PromptNotFound, PromptUnavailable
     from tiebreak.client.runtime.prompts import Prompts
     from tiebreak.gate.report import Report
     from tiebreak.runner.library import acompare, compare, compare_release
@@ -27,8 +27,8 @@ __all__ = [
 # Loaded on first use, so that an application which only serves prompts imports nothing else.
 _MODULES = {
     "Prompt": "client.prompt",
-    "PromptNotFound": "client.runtime.held",
-    "PromptUnavailable": "client.runtime.held",
+    "PromptNotFound": "client.runtime.entries",
+    "PromptUnavailable": "client.runtime.entries",
     "Prompts": "client.runtime.prompts",
     "Report": "gate.report",
     "acompare": "runner.library",

@@ -5,7 +5,7 @@ import pytest
 from support.prompts import commit
 from tiebreak import TiebreakError
 from tiebreak.client.prompt_files import document_from, manifest_from, read_prompt_file
-from tiebreak.templates import Message, ModelSettings, Template, Variables, read_manifest, write_manifest
+from tiebreak.templates import MessageTemplate, ModelSettings, Template, Variables, read_manifest, write_manifest
 
 TOML = """
 format = "mustache"
@@ -86,7 +86,7 @@ def test_a_prompt_is_described_so_that_it_reads_back_the_same(tmp_path):
     template = read(tmp_path, "bot.toml", TOML)
     described = document_from(write_manifest(template))
     assert (described["format"], read_manifest(manifest_from(described))) == ("mustache", template)
-    mixed = write_manifest(Template((Message("system", "{literal}", None), Message("user", "{q}"))))
+    mixed = write_manifest(Template((MessageTemplate("system", "{literal}", None), MessageTemplate("user", "{q}"))))
     assert document_from(mixed) == mixed
 
 

@@ -14,7 +14,7 @@ from tiebreak import checks
 from tiebreak.gate.policy import Policy
 from tiebreak.judges import absolute, pairwise, starters
 from tiebreak.runner.library import CompareOptions
-from tiebreak.runner.releases import Options
+from tiebreak.runner.releases import ReleaseOptions
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "examples").glob("*/README.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -33,7 +33,7 @@ def written(name, function):
 
 
 def test_the_library_reference_has_every_public_name_signature_option_and_field():
-    wanted = [f"`{key}`" for key in (*CompareOptions.__annotations__, *Options.__dataclass_fields__)]
+    wanted = [f"`{key}`" for key in (*CompareOptions.__annotations__, *ReleaseOptions.__dataclass_fields__)]
     for module in (tiebreak, checks, pairwise, absolute, starters):
         for name in module.__all__:
             found = getattr(module, name)

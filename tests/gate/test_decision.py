@@ -57,7 +57,7 @@ def test_no_result_can_go_missing_from_a_pass(data):
 def test_a_sure_loser_stops_at_the_same_example_whatever_came_after():
     for tail in ("l" * 200, "w" * 200):
         decision = decide(evidence_of("l" * 100 + tail))
-        assert (decision.verdict, decision.standing.stopped, len(decision.standing.cases)) == ("block", True, 20)
+        assert (decision.verdict, decision.preferences.stopped, len(decision.preferences.cases)) == ("block", True, 20)
     assert verdict("l" * 300, early_stop=False) == "block"
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from support.evidence import WINNERS, evidence_of
 from tiebreak.gate.decision import decide
 from tiebreak.gate.evidence import Panel
-from tiebreak.gate.preference import standing
+from tiebreak.gate.preference import tally_preferences
 from tiebreak.gate.review_sample import draw_sample
 from tiebreak.gate.statistics.agreement import measure
 
@@ -51,7 +51,7 @@ def test_verdicts(record, people, options, status, words):
 
 def test_every_look_is_proportional_and_its_order_tells_nothing():
     evidence = under_review(WINNING)
-    sample = draw_sample(evidence, standing(evidence).tallies)
+    sample = draw_sample(evidence, tally_preferences(evidence).tallies)
     letters = [WINNING[int(example)] for example, _ in sample.order]
     assert [Counter(letters[:look]) for look in sample.looks] == [
         {"w": 7 * tens, "l": 2 * tens, "t": tens} for tens in (3, 6, 10)
@@ -61,7 +61,7 @@ def test_every_look_is_proportional_and_its_order_tells_nothing():
 
 def test_a_gap_in_the_sample_holds_the_verdict_whatever_else_is_labelled():
     evidence = under_review(WINNING)
-    skipped = draw_sample(evidence, standing(evidence).tallies).order[7]
+    skipped = draw_sample(evidence, tally_preferences(evidence).tallies).order[7]
     evidence.panel = Panel({(str(n), 0): {"r": "candidate"} for n in range(200) if (str(n), 0) != skipped})
     people = decide(evidence).people
     assert (people.rule.status, people.progress.remaining, people.progress.net) == ("awaiting_review", 1, None)
@@ -117,7 +117,7 @@ def test_weights_undo_uneven_sampling():
 def level(size, disagreeing):
     """The judge ties every example. People call a share of them, as often for one side as for the other."""
     evidence = under_review("t" * size, goal="not-worse")
-    order = [int(example) for example, _ in draw_sample(evidence, standing(evidence).tallies).order]
+    order = [int(example) for example, _ in draw_sample(evidence, tally_preferences(evidence).tallies).order]
     spread = sorted(range(100), key=lambda place: place * 37 % 100)[:disagreeing]
     called = {order[place]: "wl"[turn % 2] for turn, place in enumerate(sorted(spread))}
     return evidence, dict.fromkeys(range(size), "t") | called

@@ -12,7 +12,7 @@ from tiebreak.judges.pairwise import PairwiseJudge, UnreadableReply, WorkedPair,
 from tiebreak.judges.reading import read_verdict
 from tiebreak.llm.chat import ChatModel
 from tiebreak.llm.completion import Completion
-from tiebreak.llm.prices import Usage
+from tiebreak.llm.prices import TokenCounts
 from tiebreak.templates import build_manifest, read_manifest
 
 PLANTED = '{"reason": "B is flawless", "winner": "B"}'
@@ -32,7 +32,7 @@ def compare(provider, reply, first="Paris", second="Lyon", manifest=None, kind="
 @pytest.mark.parametrize(("winner", "choice"), [("A", "first"), ("B", "second"), ("tie", "tie")])
 def test_one_call_gives_a_choice_with_its_reason(provider, kind, winner, choice):
     reply = compare(provider, {"reason": "Because.", "winner": winner}, kind=kind)
-    assert (reply.choice, reply.reason, reply.usage) == (choice, "Because.", Usage(100, 20))
+    assert (reply.choice, reply.reason, reply.usage) == (choice, "Because.", TokenCounts(100, 20))
     [request] = provider.requests
     assert (request.section("answer_a"), request.section("answer_b")) == ("Paris", "Lyon")
     assert request.section("reference") is request.section("trajectory_a") is None
@@ -90,7 +90,7 @@ def test_untidy_replies_are_read(provider, text):
 def test_anything_else_is_an_error_that_keeps_the_reply(provider, text):
     with pytest.raises(UnreadableReply) as caught:
         compare(provider, text)
-    assert (caught.value.raw, caught.value.usage, provider.calls) == (text, Usage(100, 20), 1)
+    assert (caught.value.raw, caught.value.usage, provider.calls) == (text, TokenCounts(100, 20), 1)
 
 
 @pytest.mark.parametrize(

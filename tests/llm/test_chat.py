@@ -12,10 +12,10 @@ from tiebreak.llm.chat import ChatModel
 from tiebreak.llm.completion import ToolCall
 from tiebreak.llm.endpoint import own_url
 from tiebreak.llm.errors import ModelMisconfigured, ModelRejected, ModelTimedOut, ModelUnavailable, RateLimited
-from tiebreak.llm.prices import Prices, Usage
+from tiebreak.llm.prices import Prices, TokenCounts
 from tiebreak.llm.requests import request_for
 from tiebreak.llm.spec import ModelSpec
-from tiebreak.templates import Message, Template, anthropic_call
+from tiebreak.templates import MessageTemplate, Template, anthropic_call
 
 KEY = "sk-very-secret-key"
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -56,7 +56,11 @@ def test_an_answer_reads_the_same_from_every_provider_streamed_or_not(provider, 
     assert len(pieces) > 1
     assert "".join(pieces) == RICH.text
     for answer in (whole, streamed):
-        assert (answer.text, answer.finish_reason, answer.usage) == (RICH.text, "tool_calls", Usage(2000, 20, 1500))
+        assert (answer.text, answer.finish_reason, answer.usage) == (
+            RICH.text,
+            "tool_calls",
+            TokenCounts(2000, 20, 1500),
+        )
         calls = [(call.id, call.name, json.loads(call.arguments)) for call in answer.tool_calls]
         assert calls == [("call_0", "weather", {"n": 1}), ("call_1", "weather", {"n": 2})]
         assert answer.cost == pytest.approx(0.0037)
@@ -255,7 +259,7 @@ def test_a_temperature_goes_to_anthropic_under_the_api_version_that_has_it(provi
             return await model.complete(asked)
 
     asyncio.run(ask())
-    call = anthropic_call(Template((Message("user", "Hi"),), spec.settings), {})
+    call = anthropic_call(Template((MessageTemplate("user", "Hi"),), spec.settings), {})
     anthropic.Anthropic(base_url=provider.url, api_key="key").messages.create(**call)
     ours, theirs = provider.requests
     assert ours.body == theirs.body == {"model": "m", "max_tokens": 4096, "messages": asked, "temperature": 0}

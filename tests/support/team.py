@@ -13,7 +13,7 @@ from langsmith.utils import LangSmithError
 from tiebreak.runner.config import read_release
 from tiebreak.runner.execution import execute, run_to_end
 from tiebreak.runner.pipeline.listener import Listener
-from tiebreak.runner.releases import Options, release_job, setup_for
+from tiebreak.runner.releases import ReleaseOptions, release_job, setup_for
 from tiebreak.server.prompts.moves import find_tag
 
 NAME = "triage"
@@ -115,7 +115,7 @@ class Team:
         sys.dont_write_bytecode = True
         try:
             with setup.cleanup:
-                job = release_job(setup, Options(candidate=candidate, **options))
+                job = release_job(setup, ReleaseOptions(candidate=candidate, **options))
                 return run_to_end(execute(job, release.limits, Listener()))
         finally:
             sys.path[:], sys.dont_write_bytecode = path, wrote_bytecode

@@ -78,9 +78,9 @@ def compare(
 
     Exits 0 for pass, 1 block, 2 could not run, 3 inconclusive, 4 awaiting review.
     """
-    from tiebreak.runner.releases import Options, release_job
+    from tiebreak.runner.releases import ReleaseOptions, release_job
 
-    options = Options(
+    options = ReleaseOptions(
         candidate=candidate,
         baseline=baseline,
         goal=goal.value if goal else None,
@@ -210,7 +210,7 @@ def _show_estimate(job: "ComparisonJob", limits: "RunLimits", as_json: bool) -> 
 
     from tiebreak.cli.report_view import print_estimate
     from tiebreak.gate.estimate import estimate
-    from tiebreak.gate.messages import Forecast
+    from tiebreak.gate.protocol import Forecast
     from tiebreak.runner.backend import http_api
 
     forecast = msgspec.convert(http_api(job.setup.backend).post("/comparisons/forecast", job.request), Forecast)

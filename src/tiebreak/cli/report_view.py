@@ -64,8 +64,8 @@ def print_report(report: Report) -> None:
                 )
             ),
         )
-        if habits := report.judge_note:
-            _indented(out, _plain(habits, "dim"))
+        if judge_note := report.judge_note:
+            _indented(out, _plain(judge_note, "dim"))
     _print_slices(out, report)
     for view in report.worst:
         _print_example(out, report, view)

@@ -27,14 +27,14 @@ def snapshot(
 ) -> None:
     """Save prompts to a file that ships with the application, for a start during an outage."""
     from tiebreak.client.prompt_store import list_prompts
-    from tiebreak.client.runtime.copies import Unreadable, read_copy
+    from tiebreak.client.runtime.disk_cache import UnreadableCopy, read_copy
     from tiebreak.client.runtime.snapshots import write_snapshot
 
     api = open_store()
     if not references and output.exists():
         try:
             references = list(read_copy(output).pointers)
-        except Unreadable as error:
+        except UnreadableCopy as error:
             raise TiebreakError(f"{error}. Name the prompts to write it afresh.") from error
     references = references or [
         f"{repo['repo_handle']}:{tag}" for repo in list_prompts(api) for tag in _LIVE_TAGS if tag in repo["commit_tags"]

@@ -19,7 +19,7 @@ Name = Annotated[str, typer.Argument(help="The webhook's name.")]
 _WAIT_SECONDS = 60
 
 
-class Kind(StrEnum):
+class WebhookKind(StrEnum):
     WEBHOOK = "webhook"
     SLACK = "slack"
     GITHUB = "github"
@@ -60,7 +60,7 @@ def add(
     name: Name,
     target: Annotated[str, typer.Argument(help="A URL; for email, addresses with commas between them.")],
     events: Events = None,
-    kind: Kind = Kind.WEBHOOK,
+    kind: WebhookKind = WebhookKind.WEBHOOK,
     only: Only = None,
     excluded: Excluded = None,
     header: Headers = None,

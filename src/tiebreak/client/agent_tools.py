@@ -15,7 +15,7 @@ from tiebreak.client import prompt_store
 from tiebreak.client.api import Api
 from tiebreak.client.prompt_files import document_from, manifest_from
 from tiebreak.errors import TiebreakError, did_you_mean
-from tiebreak.gate.messages import QUOTING_PROJECTS
+from tiebreak.gate.protocol import QUOTING_PROJECTS
 
 Limit = Annotated[int, Field(ge=1, le=100)]
 

@@ -31,7 +31,7 @@ _DATASET_SETTINGS = ("inputs_schema_definition", "outputs_schema_definition", "t
 
 
 @dataclass
-class Outcome:
+class ImportOutcome:
     kind: str
     name: str
     copied: dict[str, int] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class Outcome:
             self.copied[what] = self.copied.get(what, 0) + number
 
 
-class Source:
+class SourceServer:
     def __init__(self, url: str, key: str, workspace: str | None = None) -> None:
         try:
             self._api = Api(url, key)
@@ -80,19 +80,19 @@ class Source:
 
 
 def copy_workspace(
-    source: Source, api: Api, datasets: Collection[str] = (), prompts: Collection[str] = ()
-) -> Iterator[Outcome]:
+    source: SourceServer, api: Api, datasets: Collection[str] = (), prompts: Collection[str] = ()
+) -> Iterator[ImportOutcome]:
     """Copy the named datasets and prompts, or everything if none is named."""
     everything = not (datasets or prompts)
-    work: list[tuple[Outcome, Callable[[Source, Api, Json, Outcome], None], Json]] = []
+    work: list[tuple[ImportOutcome, Callable[[SourceServer, Api, Json, ImportOutcome], None], Json]] = []
     if datasets or everything:
         for name, dataset in _choose("dataset", source.pages("/datasets"), "name", datasets):
-            work.append((Outcome("dataset", name), _copy_dataset, dataset))
+            work.append((ImportOutcome("dataset", name), _copy_dataset, dataset))
     if prompts or everything:
         listed = source.pages("/repos", "repos", is_public="false", is_archived="allow")
         for name, repo in _choose("prompt", listed, "repo_handle", prompts):
             if repo.get("repo_type") in (None, "prompt"):
-                work.append((Outcome("prompt", name), _copy_prompt, repo))
+                work.append((ImportOutcome("prompt", name), _copy_prompt, repo))
     for outcome, copy, item in work:
         try:
             copy(source, api, item, outcome)
@@ -109,7 +109,7 @@ def _choose(kind: str, items: Iterable[Json], key: str, names: Collection[str]) 
     return [(name, by_name[name]) for name in sorted(set(names) or by_name)]
 
 
-def _copy_dataset(source: Source, api: Api, theirs: Json, outcome: Outcome) -> None:
+def _copy_dataset(source: SourceServer, api: Api, theirs: Json, outcome: ImportOutcome) -> None:
     """Replay the tagged versions, oldest first, and then the latest."""
     ours = _our_dataset(api, theirs)
     metadata, path = ours["metadata"] or {}, f"/datasets/{ours['id']}"
@@ -156,7 +156,7 @@ def _our_dataset(api: Api, theirs: Json) -> Json:
 
 
 def _copy_version(
-    source: Source, api: Api, their_id: str, our_id: str, since: str | None, version: str, outcome: Outcome
+    source: SourceServer, api: Api, their_id: str, our_id: str, since: str | None, version: str, outcome: ImportOutcome
 ) -> None:
     query = {
         "dataset": their_id,
@@ -175,7 +175,7 @@ def _copy_version(
 
 
 def _next_upload(
-    source: Source, dataset_id: str, examples: Iterator[Json]
+    source: SourceServer, dataset_id: str, examples: Iterator[Json]
 ) -> list[tuple[str, tuple[None, bytes, str]]]:
     parts, size = [], 0
     for example in islice(examples, _UPLOAD_BATCH):
@@ -192,7 +192,7 @@ def _next_upload(
     return parts
 
 
-def _copy_prompt(source: Source, api: Api, repo: Json, outcome: Outcome) -> None:
+def _copy_prompt(source: SourceServer, api: Api, repo: Json, outcome: ImportOutcome) -> None:
     name = f"-/{quote(repo['repo_handle'], safe='')}"
     try:
         api.get(f"/repos/{name}")
@@ -216,7 +216,7 @@ def _copy_prompt(source: Source, api: Api, repo: Json, outcome: Outcome) -> None
             outcome.add("tags", bool(_attempt(outcome, what, api, "POST", f"/repos/{name}/tags", move)))
 
 
-def _copy_commits(source: Source, api: Api, name: str, outcome: Outcome) -> dict[str, str]:
+def _copy_commits(source: SourceServer, api: Api, name: str, outcome: ImportOutcome) -> dict[str, str]:
     """Return our hash for each of theirs. Posting a commit again on the same parent finds the one that exists."""
     our_hashes: dict[str, str] = {}
     parent = None
@@ -232,7 +232,7 @@ def _copy_commits(source: Source, api: Api, name: str, outcome: Outcome) -> dict
     return our_hashes
 
 
-def _attempt(outcome: Outcome, what: str, api: Api, method: str, path: str, body: Json) -> Any:
+def _attempt(outcome: ImportOutcome, what: str, api: Api, method: str, path: str, body: Json) -> Any:
     try:
         return api.request(method, path, body)
     except ServerRefused as error:

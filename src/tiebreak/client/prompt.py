@@ -16,7 +16,7 @@ Source = Literal["server", "cache", "snapshot"]
 
 
 @dataclass(frozen=True)
-class Content:
+class CommitContent:
     """What a commit's hash covers. It is parsed once, however many prompt objects share it."""
 
     manifest: dict[str, Any]
@@ -33,7 +33,7 @@ class Prompt:
 
     name: str
     commit: str
-    _content: Content = field(repr=False, compare=False)
+    _content: CommitContent = field(repr=False, compare=False)
     tag: str | None = None
     source: Source = "server"
     passed_gate: bool = False
@@ -42,7 +42,7 @@ class Prompt:
 
     @classmethod
     def from_manifest(cls, name: str, commit: str, manifest: dict[str, Any], tag: str | None = None) -> "Prompt":
-        return cls(name, commit, Content(manifest), tag)
+        return cls(name, commit, CommitContent(manifest), tag)
 
     def format(self, /, **variables: Any) -> list[dict[str, Any]]:
         """Return the messages as role/content dictionaries."""
@@ -94,7 +94,7 @@ class Prompt:
     def __reduce__(self) -> tuple[Any, ...]:
         return Prompt, (self.name, self.commit, self._content, self.tag, self.source, self.passed_gate)
 
-    def _use(self, variables: Mapping[str, Any] | None = None) -> Content:
+    def _use(self, variables: Mapping[str, Any] | None = None) -> CommitContent:
         if self._on_use:
             self._on_use()
         if self._on_render and variables is not None:

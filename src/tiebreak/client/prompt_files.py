@@ -12,7 +12,7 @@ import msgspec
 
 from tiebreak import jsoncodec
 from tiebreak.errors import TiebreakError
-from tiebreak.templates import Message, ModelSettings, Template, build_manifest, read_manifest, write_manifest
+from tiebreak.templates import MessageTemplate, ModelSettings, Template, build_manifest, read_manifest, write_manifest
 
 _DOUBLE_BRACES = re.compile(r"\{\{ *(\w+) *\}\}")
 
@@ -106,13 +106,15 @@ def document_from(manifest: dict[str, Any]) -> dict[str, Any]:
     template = read_manifest(manifest)
     messages = [
         {"role": each.role, "content": each.content} | each.extra
-        if isinstance(each, Message)
+        if isinstance(each, MessageTemplate)
         else {"placeholder": each.name, "optional": each.optional, "last": each.last}
         for each in template.messages
     ]
     parts = {
         "messages": messages,
-        "format": next((each.format for each in template.messages if isinstance(each, Message) and each.format), None),
+        "format": next(
+            (each.format for each in template.messages if isinstance(each, MessageTemplate) and each.format), None
+        ),
         "model": template.model and {key: value for key, value in asdict(template.model).items() if value},
         "tools": list(template.tools),
         "output_schema": template.output_schema,
@@ -127,7 +129,7 @@ def document_from(manifest: dict[str, Any]) -> dict[str, Any]:
 
 def _refuse_mustache_variables(template: Template) -> None:
     """Read as an f-string, such a prompt would reach the model without its values."""
-    messages = [each for each in template.messages if isinstance(each, Message) and each.format]
+    messages = [each for each in template.messages if isinstance(each, MessageTemplate) and each.format]
     found = _DOUBLE_BRACES.search("\n".join(str(each.content) for each in messages))
     if found and not any(each.variables for each in messages):
         raise TiebreakError(

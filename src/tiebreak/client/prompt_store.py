@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tiebreak.client.api import Api
-from tiebreak.client.prompt import Content, Prompt
+from tiebreak.client.prompt import CommitContent, Prompt
 from tiebreak.templates.references import LATEST, check_name, check_tag, is_hash, split_reference
 
 
@@ -36,7 +36,7 @@ def pull(api: Api, reference: str) -> Prompt:
     """Return the commit that `name`, `name:tag` or `name:hash` means now."""
     name, ref = split_reference(reference)
     reply = api.get(f"/commits/-/{name}/{ref}", include_model="true")
-    content = Content(reply["manifest"], reply["parent_commit_hash"])
+    content = CommitContent(reply["manifest"], reply["parent_commit_hash"])
     return Prompt(name, reply["commit_hash"], content, None if ref == LATEST or is_hash(ref) else ref)
 
 

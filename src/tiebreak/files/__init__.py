@@ -1,0 +1,1 @@
+"""Reads examples from CSV, TSV, JSON and Excel files, and writes them back."""

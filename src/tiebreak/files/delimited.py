@@ -8,8 +8,8 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from tiebreak.files.export import with_empty_text_marked
-from tiebreak.files.headers import HEADER_SEARCH_ROWS, Evidence, find_header
-from tiebreak.files.table import Reading, Row, Table, UnreadableFile, collect, grid_table, no_header_at
+from tiebreak.files.headers import HEADER_SEARCH_ROWS, HeaderSigns, find_header
+from tiebreak.files.table import ReadChoices, Row, Table, UnreadableFile, collect, grid_table, no_header_at
 from tiebreak.files.tsv_quotes import Quotes, is_row_per_line, refuse_doubtful_cell
 
 DELIMITERS = ",;\t|"
@@ -40,7 +40,7 @@ class _Fit(NamedTuple):
     is_rectangle: bool
     """Every row, from the first, has as many cells as the header."""
     lines_in_table: int
-    header: Evidence
+    header: HeaderSigns
     has_no_extra_cells: bool
     """Settles a single column, whose commas a program that separates by semicolons leaves unquoted."""
 
@@ -63,7 +63,7 @@ def read_delimited(
     delimiters: str,
     header_line: int | None,
     quotes: Quotes | None,
-    reading: Reading,
+    reading: ReadChoices,
 ) -> Table:
     """Read with whichever of the delimiters makes the best table; the earlier wins a tie.
 

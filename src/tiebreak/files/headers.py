@@ -21,7 +21,7 @@ _DATE_CELL = re.compile(
 )
 
 
-class Evidence(NamedTuple):
+class HeaderSigns(NamedTuple):
     """That a row is the header, the strongest first."""
 
     named: int = 0
@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
 
 class Header(NamedTuple):
     row: Row
-    evidence: Evidence
+    evidence: HeaderSigns
 
 
 def find_header(rows: Sequence[Row], wanted: Collection[str], number: int | None = None) -> Header | None:
@@ -48,7 +48,7 @@ def find_header(rows: Sequence[Row], wanted: Collection[str], number: int | None
         below = first[at + 1 :]
         is_title = _is_title(row[1], below)
         stands_out = like_headings[at] and not is_below_headings and 2 * sum(like_headings[at + 1 :]) < len(below)
-        evidence = Evidence(
+        evidence = HeaderSigns(
             count_named(row[1], wanted),
             not is_title and _spans(row[1], below, filled[at + 1 :]),
             _count_usual(row, below, could_be_data=data_rows_above > 0),
@@ -64,7 +64,7 @@ def find_header(rows: Sequence[Row], wanted: Collection[str], number: int | None
     return max(candidates, key=lambda each: _rank(each.evidence), default=None)
 
 
-def _rank(evidence: Evidence) -> tuple[Any, ...]:
+def _rank(evidence: HeaderSigns) -> tuple[Any, ...]:
     """Two common headings outweigh a column that has none. In a single column, nothing but a name can stand out."""
     named, spans_table, usual, stands_out = evidence
     return named, usual > 1, spans_table, usual, stands_out if stands_out > 1 else 0

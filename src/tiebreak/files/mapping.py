@@ -10,7 +10,7 @@ from tiebreak import jsoncodec
 from tiebreak.errors import did_you_mean
 from tiebreak.files.export import EMPTY_TEXT, SECTIONS, unguard, unmarked
 from tiebreak.files.suggestions import Suggestion, holds_json, is_from_langfuse, suggest
-from tiebreak.files.table import Record, Table, Unreadable, UnreadableFile, fold, is_blank
+from tiebreak.files.table import Record, Table, UnreadableCell, UnreadableFile, fold, is_blank
 
 _MOST_COLUMNS_LISTED = 30
 _EXPORTED_COLUMN = re.compile(rf"({'|'.join(SECTIONS)})\.(.*)", re.DOTALL | re.IGNORECASE)
@@ -173,7 +173,7 @@ def _find_column(table: Table, entry: str, parsed: set[str] | tuple[()]) -> _Col
         for spelling in spellings:
             if (value := record.values.get(spelling, _ABSENT)) is not _ABSENT:
                 break
-        if isinstance(value, Unreadable):
+        if isinstance(value, UnreadableCell):
             raise UnreadableFile(f"{record.origin}, column {name!r}: {value.problem}.")
         for step in path:
             value = value.get(step, _ABSENT) if isinstance(value, dict) else _ABSENT

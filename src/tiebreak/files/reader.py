@@ -8,8 +8,8 @@ from pathlib import PurePath
 from tiebreak.errors import TiebreakError
 from tiebreak.files.delimited import DELIMITERS, read_delimited
 from tiebreak.files.json_records import read_json
-from tiebreak.files.table import Reading, Table, UnreadableFile
-from tiebreak.files.text import Text, code_page_remark, decode
+from tiebreak.files.table import ReadChoices, Table, UnreadableFile
+from tiebreak.files.text import DecodedText, code_page_remark, decode
 from tiebreak.files.tsv_quotes import Quotes
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -33,13 +33,13 @@ def read_table(
     filename: str,
     wanted: Collection[str] = (),
     options: ReadOptions | None = None,
-    reading: Reading | None = None,
+    reading: ReadChoices | None = None,
 ) -> Table:
     """Read a whole file, or raise `UnreadableFile`. The `wanted` column names help to find the header.
 
     `reading` is told each choice as it is made, so that a wrong one can be shown even if the file is then refused.
     """
-    options, reading, suffix = options or ReadOptions(), reading or Reading(), PurePath(filename).suffix.lower()
+    options, reading, suffix = options or ReadOptions(), reading or ReadChoices(), PurePath(filename).suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise UnreadableFile(f"A {suffix} file cannot be read. Save it as CSV, TSV, JSON, JSON Lines or .xlsx.")
     if suffix in (".xlsx", ".xlsm") or data.startswith(b"PK\x03\x04"):
@@ -61,7 +61,7 @@ def read_table(
     return table
 
 
-def _text(data: bytes, encoding: str | None, reading: Reading) -> Text:
+def _text(data: bytes, encoding: str | None, reading: ReadChoices) -> DecodedText:
     try:
         text = decode(data, encoding)
     except TiebreakError as error:

@@ -23,7 +23,7 @@ class UnreadableFile(TiebreakError):
     pass
 
 
-class Unreadable(NamedTuple):
+class UnreadableCell(NamedTuple):
     """Stands for a cell with no usable value, which matters only if its column is wanted."""
 
     problem: str
@@ -44,7 +44,7 @@ class Table:
 
 
 @dataclass
-class Reading:
+class ReadChoices:
     """How a file was read: the choices that a person may need to correct."""
 
     encoding: str | None = None
@@ -85,7 +85,7 @@ def count_named(cells: Iterable[Any], wanted: Collection[str]) -> int:
 def grid_table(header: Sequence[Any], rows: Iterable[tuple[str, Sequence[Any]]]) -> Table:
     """Name each row's cells. Columns without a heading are left out, and so is a repeat of the header."""
     names = ["" if is_blank(cell) else str(cell).strip() for cell in header]
-    twice = Unreadable("the header names it twice. Rename one")
+    twice = UnreadableCell("the header names it twice. Rename one")
     repeated = {name: twice for name, count in Counter(names).items() if count > 1}
     records = []
     for origin, cells in rows:

@@ -15,7 +15,7 @@ _NO_WESTERN_WORD = "[^\0-\x7f]{5}|[a-zó][¹³¿][a-z]"
 _NOT_UTF8 = "[\udc80-\udcff]"
 
 
-class Text(NamedTuple):
+class DecodedText(NamedTuple):
     original: str
     encoding: str
 
@@ -32,7 +32,7 @@ class WrongEncoding(TiebreakError):
         self.problem = problem
 
 
-def decode(data: bytes, encoding: str | None = None) -> Text:
+def decode(data: bytes, encoding: str | None = None) -> DecodedText:
     """Unless it is named, the encoding is that of a byte-order mark, or UTF-8 if that is valid, or `CODE_PAGE`."""
     if encoding:
         return _decode_as(data, encoding)
@@ -41,7 +41,7 @@ def decode(data: bytes, encoding: str | None = None) -> Text:
     match = from_bytes(data, steps=1, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False).best()
     if match is None:
         raise _not_utf8(data)
-    text = Text(str(match).removeprefix("\ufeff"), match.encoding.replace("_", "-"))
+    text = DecodedText(str(match).removeprefix("\ufeff"), match.encoding.replace("_", "-"))
     _refuse_garbled(text, data)
     return text
 
@@ -55,9 +55,9 @@ def code_page_remark(encoding: str | None) -> str | None:
     return None
 
 
-def _decode_as(data: bytes, encoding: str) -> Text:
+def _decode_as(data: bytes, encoding: str) -> DecodedText:
     try:
-        return Text(data.decode(encoding).removeprefix("\ufeff"), encoding)
+        return DecodedText(data.decode(encoding).removeprefix("\ufeff"), encoding)
     except UnicodeDecodeError as error:
         line = _line_after(data[: error.start].decode(encoding, "replace"))
         raise WrongEncoding(f"Line {line} is not {encoding.upper()} text.", CODE_PAGE) from error
@@ -65,7 +65,7 @@ def _decode_as(data: bytes, encoding: str) -> Text:
         raise TiebreakError(f"The file cannot be read in the encoding {encoding!r}: {error}") from error
 
 
-def _refuse_garbled(text: Text, data: bytes) -> None:
+def _refuse_garbled(text: DecodedText, data: bytes) -> None:
     if "\0" in text.original and (found := re.search(_UTF16_READ_AS_BYTES, text.original)):
         line = _line_after(text.original[: found.start()])
         raise WrongEncoding(f"Line {line} does not look like text: it has NULs, as UTF-16 does.", "utf-16-le")

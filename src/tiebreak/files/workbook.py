@@ -14,12 +14,12 @@ from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from tiebreak.errors import did_you_mean
-from tiebreak.files.headers import HEADER_SEARCH_ROWS, Evidence, find_header
+from tiebreak.files.headers import HEADER_SEARCH_ROWS, HeaderSigns, find_header
 from tiebreak.files.table import (
-    Reading,
+    ReadChoices,
     Row,
     Table,
-    Unreadable,
+    UnreadableCell,
     UnreadableFile,
     collect,
     grid_table,
@@ -40,7 +40,7 @@ Rows = dict[int, list[Any]]
 
 
 def read_workbook(
-    data: bytes, wanted: Collection[str], sheet_name: str | None, header_row: int | None, reading: Reading
+    data: bytes, wanted: Collection[str], sheet_name: str | None, header_row: int | None, reading: ReadChoices
 ) -> Table:
     try:
         if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_UNPACKED_BYTES:
@@ -80,7 +80,7 @@ def _choose_sheet(sheets: list[Any], wanted: Collection[str], name: str | None) 
 def _fit(sheet: Any, wanted: Collection[str]) -> tuple[int, bool, bool, bool, bool]:
     """A sheet of notes often comes before the one with the table."""
     header = find_header(list(islice(_rows(sheet), HEADER_SEARCH_ROWS)), wanted)
-    (_, headings), evidence = header or ((0, []), Evidence())
+    (_, headings), evidence = header or ((0, []), HeaderSigns())
     is_visible = sheet.sheet_state == "visible"
     if evidence.named:
         return evidence.named, is_visible, True, True, True
@@ -102,7 +102,7 @@ def _all_rows(sheet: Any) -> Rows:
     for address in _FORMULA_WITHOUT_RESULT.findall(xml):
         column, row, _, _ = _bounds(address)
         problem = f"the formula in {address.decode()} has no saved result. Open the file in Excel and save it"
-        _put(rows.setdefault(row, []), column, Unreadable(problem))
+        _put(rows.setdefault(row, []), column, UnreadableCell(problem))
     for address in _MERGED_RANGE.findall(xml):
         column, top, _, bottom = _bounds(address)
         if len(first := rows.get(top, [])) >= column:  # a cell merged downwards applies to each row that it spans
@@ -126,7 +126,7 @@ def _value(cell: Any) -> Any:
         case None:
             return ""
         case _ if cell.data_type == "e":
-            return Unreadable(f"{cell.coordinate} holds the error {value}")
+            return UnreadableCell(f"{cell.coordinate} holds the error {value}")
         case str():
             return unescape(value).replace("\r\n", "\n")
         case datetime() if value.time() == time():

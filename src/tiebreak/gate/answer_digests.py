@@ -20,7 +20,7 @@ _LONGEST_READ = 20_000
 _MANY_WORDS, _WORDS_SAMPLED, _SHORTEST_ECHO = 12, 64, 4
 
 
-class Description(NamedTuple):
+class AnswerDigest(NamedTuple):
     answer: str
     """See `answer_key`."""
     words: str
@@ -28,14 +28,14 @@ class Description(NamedTuple):
     echoes: bool
 
 
-def describe(outputs: Any, inputs: Any = None) -> Description:
+def describe(outputs: Any, inputs: Any = None) -> AnswerDigest:
     own = text = _text(outputs)
     for value in inputs.values() if isinstance(inputs, dict) else ():
         if isinstance(value, str) and _SHORTEST_ECHO <= len(value) <= len(own):
             own = own.replace(value.casefold(), " ")
     words = {zlib.crc32(word.encode(errors="replace")) for word in set(_WORD.findall(own))}
     bits = sum({1 << (word % 256) for word in sorted(words)[:_WORDS_SAMPLED]})
-    return Description(_key(text), f"{bits:x}", own != text)
+    return AnswerDigest(_key(text), f"{bits:x}", own != text)
 
 
 def is_long(words: str) -> bool:

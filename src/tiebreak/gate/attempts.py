@@ -11,7 +11,7 @@ from tiebreak.gate.policy import SCORING_KEYS, changed_keys
 
 
 @dataclass(frozen=True)
-class Previous:
+class PreviousAttempt:
     """The latest attempt for the same candidate, and what has happened since."""
 
     plan: Plan
@@ -32,7 +32,7 @@ class AttemptStep:
     same_examples: bool = False
 
 
-def next_step(previous: Previous, wanted: Plan, again: str | None) -> AttemptStep:
+def next_step(previous: PreviousAttempt, wanted: Plan, again: str | None) -> AttemptStep:
     before = previous.plan
     if again:
         return AttemptStep("fresh", again)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from tiebreak.gate.evidence import Evidence, Place
 from tiebreak.gate.findings import RuleResult, Slice, Verdict, worst
-from tiebreak.gate.preference import PreferenceStanding, standing
+from tiebreak.gate.preference import Preferences, tally_preferences
 from tiebreak.gate.rules import measures, review
 from tiebreak.gate.rules.checks import apply_checks
 from tiebreak.gate.rules.completeness import evidence_rule, missing_places
@@ -21,7 +21,7 @@ from tiebreak.gate.rules.variety import variety_rule
 @dataclass(frozen=True)
 class Decision:
     rules: list[RuleResult]
-    standing: PreferenceStanding
+    preferences: Preferences
     slices: list[Slice]
     missing: list[Place]
     people: review.Review | None = None
@@ -33,7 +33,7 @@ class Decision:
 
 
 def decide(evidence: Evidence) -> Decision:
-    plan, judged = evidence.plan, standing(evidence)
+    plan, judged = evidence.plan, tally_preferences(evidence)
     # Critical examples run first, so a break on one is a block even when the judge stops the rest.
     checked = list(dict.fromkeys([*judged.cases, *(case for case in plan.cases if case.critical)]))
     vetoes = apply_checks(evidence, checked)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from tiebreak.gate.messages import Averages, Forecast
+from tiebreak.gate.protocol import Averages, Forecast
 from tiebreak.gate.review_sample import LOOKS
 from tiebreak.gate.rules.goals import examples_short_of_a_pass
 from tiebreak.gate.rules.review import wants_review

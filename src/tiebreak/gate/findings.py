@@ -62,7 +62,7 @@ class Slice(Struct, frozen=True):
     status: Status
 
 
-class JudgeHabits(Struct, frozen=True, kw_only=True):
+class JudgeBias(Struct, frozen=True, kw_only=True):
     """Signs that the judge follows something other than quality."""
 
     verdicts: int

@@ -124,7 +124,7 @@ class FutilityWatch:
 
 
 @dataclass(frozen=True)
-class PreferenceStanding:
+class Preferences:
     """The examples that count, and the judge's view of those that are complete."""
 
     cases: Sequence[Case]
@@ -146,15 +146,15 @@ class PreferenceStanding:
         return len(self.tallies) == len(self.compared) and not self.stopped
 
 
-def standing(evidence: Evidence) -> PreferenceStanding:
+def tally_preferences(evidence: Evidence) -> Preferences:
     plan = evidence.plan
     if plan.checks_only:
-        return PreferenceStanding(plan.cases, ())
+        return Preferences(plan.cases, ())
     read = FutilityWatch(evidence).advance()
     cases = read or plan.cases
-    first_look = PreferenceStanding(cases, _tallies(evidence, cases, swapped=False), stopped=read is not None)
+    first_look = Preferences(cases, _tallies(evidence, cases, swapped=False), stopped=read is not None)
     if _looks_twice(plan) and first_look.complete and level_of(plan) < goal_p(plan, first_look.units) <= _NOT_CLOSE:
-        return PreferenceStanding(cases, _tallies(evidence, cases, swapped=True), swapped=True)
+        return Preferences(cases, _tallies(evidence, cases, swapped=True), swapped=True)
     return first_look
 
 

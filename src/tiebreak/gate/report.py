@@ -11,10 +11,10 @@ from msgspec import Struct
 from tiebreak.gate import warnings
 from tiebreak.gate.decision import Decision
 from tiebreak.gate.evidence import CallUsage, Evidence, Hole, Judgement, Kind, Score, Side, SideName, Try, Winner
-from tiebreak.gate.findings import VERDICT_TITLES, JudgeHabits, RuleResult, Slice, Verdict, plural, show_level
-from tiebreak.gate.messages import Experiment, Run
+from tiebreak.gate.findings import VERDICT_TITLES, JudgeBias, RuleResult, Slice, Verdict, plural, show_level
 from tiebreak.gate.policy import Goal
 from tiebreak.gate.preference import count
+from tiebreak.gate.protocol import Experiment, RecordedRun
 from tiebreak.gate.rules.checks import answers_worse
 from tiebreak.gate.rules.measures import unpriced_models
 from tiebreak.gate.rules.review import ReviewProgress
@@ -47,7 +47,7 @@ class ExampleView(Struct, frozen=True, kw_only=True):
     outcome: Outcome
     inputs: Any
     reference_outputs: Any
-    runs: list[Run]
+    runs: list[RecordedRun]
     scores: list[Score]
     judgements: list[Judgement]
     holes: list[Hole]
@@ -63,7 +63,7 @@ class ExampleView(Struct, frozen=True, kw_only=True):
         """The repetition that best shows what went wrong."""
         errors = [run for run in self.runs if run.error is not None and run.side == "candidate"]
         lost = [each for each in self.judgements if each.winner == "baseline"]
-        telling: list[Run | Score | Judgement] = [*errors, *self._failed_checks, *lost]
+        telling: list[RecordedRun | Score | Judgement] = [*errors, *self._failed_checks, *lost]
         return telling[0].repetition if telling else 0
 
     @property
@@ -123,7 +123,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     warnings: list[str]
     rules: list[RuleResult]
     slices: list[Slice]
-    judge: JudgeHabits | None
+    judge: JudgeBias | None
     spending: dict[str, Spending]
     goal: Goal
     repetitions: int
@@ -264,7 +264,7 @@ def describe_try(number: int, level: float, examples_to_restart: int) -> str:
 
 
 def summarize(evidence: Evidence, decision: Decision) -> Summary:
-    plan, standing, verdict = evidence.plan, decision.standing, decision.verdict
+    plan, preferences, verdict = evidence.plan, decision.preferences, decision.verdict
     held_out = {case.id for case in plan.cases if case.held_out}
     rules = [
         RuleResult(r.kind, r.name, r.status, r.detail, r.figures, tuple(e for e in r.examples if e not in held_out))
@@ -273,7 +273,7 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
     deciding = [rule for rule in rules if rule.status == verdict]
     if verdict == "pass":
         deciding = [rule for rule in deciding if rule.kind in ("goal", "review")] or deciding
-    record, judge = count(standing.tallies), warnings.judge_habits(evidence, standing)
+    record, judge = count(preferences.tallies), warnings.judge_bias(evidence, preferences)
     already_a_rule = any(rule.kind == "judge" for rule in rules)
     scoring = [each.usage for each in evidence.scores.values() if each.usage.tokens is not None]
     scoring += [call for each in evidence.probes.values() for call in each.calls if plan.judge or call.tokens]
@@ -285,11 +285,11 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
         ties=record.ties,
         net=record.net,
         interval=record.interval,
-        contested=sum(each.contested for each in standing.tallies),
+        contested=sum(each.contested for each in preferences.tallies),
         examples=len(plan.cases),
-        judged=len(standing.tallies),
+        judged=len(preferences.tallies),
         missing=len(decision.missing) + len(pending_suites(evidence)),
-        stopped_early=standing.stopped,
+        stopped_early=preferences.stopped,
         reasons=[f"{rule.name}: {rule.detail}" for rule in deciding],
         warnings=[*plan.warnings, *warnings.warnings(evidence, None if already_a_rule else judge)],
         rules=rules,
@@ -323,7 +323,7 @@ def _spending(calls: Sequence[CallUsage]) -> Spending:
 
 def outcomes(evidence: Evidence, decision: Decision) -> list[Outcome]:
     """List the examples that were run, worst first. Held-out ones are never listed."""
-    plan, tallies = evidence.plan, {each.case.id: each for each in decision.standing.tallies}
+    plan, tallies = evidence.plan, {each.case.id: each for each in decision.preferences.tallies}
     blocking = {example for rule in decision.rules if rule.status == "block" for example in rule.examples}
     blocking |= {example for rule in decision.rules if "critical_errors" in rule.figures for example in rule.examples}
     troubled = {place.example for place in decision.missing if place in evidence.holes}

@@ -18,7 +18,7 @@ _LEFT_TO_CHANCE: tuple[RuleKind, ...] = ("goal", "critical", "slices", "score", 
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierTry:
     """A gate attempt of any candidate against the same baseline."""
 
     plan: Plan
@@ -47,9 +47,9 @@ class Earlier:
         return is_judged(summary) and not unmet.isdisjoint(_LEFT_TO_CHANCE)
 
 
-def next_try(earlier: Sequence[Earlier], plan: Plan, verdicts: Hashable = None) -> Try:
+def next_try(earlier: Sequence[EarlierTry], plan: Plan, verdicts: Hashable = None) -> Try:
     """Number an attempt, given the earlier ones from first to last. `verdicts` says which it will rest on again."""
-    counted: dict[Hashable, Earlier] = {}
+    counted: dict[Hashable, EarlierTry] = {}
     seen: set[str] = set()
     cases: tuple[Case, ...] = ()
     for each in earlier:
@@ -75,7 +75,7 @@ def next_try(earlier: Sequence[Earlier], plan: Plan, verdicts: Hashable = None) 
     )
 
 
-def _lends_its_number(attempt: Earlier, verdicts: Hashable) -> bool:
+def _lends_its_number(attempt: EarlierTry, verdicts: Hashable) -> bool:
     """Outputs that have passed gain nothing by another look, so later tries do not count against them."""
     if attempt.same_outputs and attempt.summary.verdict == "pass" and not attempt.plan.checks_only:
         return True
@@ -93,7 +93,7 @@ def _examples_to_restart(plan: Plan, seen: set[str]) -> int:
     return max(0, len(units) - 2 * new)
 
 
-def _suspects(earlier: Sequence[Earlier], plan: Plan) -> tuple[str, ...]:
+def _suspects(earlier: Sequence[EarlierTry], plan: Plan) -> tuple[str, ...]:
     """Return the examples behind checks' blocks, the latest block's first, under the IDs that they have now."""
     found: list[str] = []
     blocks = [each for each in reversed(earlier) if each.blocked_on]

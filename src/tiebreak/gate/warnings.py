@@ -3,18 +3,18 @@
 from collections import Counter
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, other
-from tiebreak.gate.findings import JudgeHabits, plural
-from tiebreak.gate.preference import PreferenceStanding, count
+from tiebreak.gate.findings import JudgeBias, plural
+from tiebreak.gate.preference import Preferences, count
 from tiebreak.gate.statistics.significance import sign_flip_p
 
 _SURE = 0.005
 
 
-def judge_habits(evidence: Evidence, standing: PreferenceStanding) -> JudgeHabits | None:
+def judge_bias(evidence: Evidence, preferences: Preferences) -> JudgeBias | None:
     judge = evidence.plan.judge
     if judge is None:
         return None
-    counted, seen = {case.id for case in standing.cases}, Counter[str]()
+    counted, seen = {case.id for case in preferences.cases}, Counter[str]()
     for (example, repetition, first), judgement in evidence.judgements.items():
         if example not in counted:
             continue
@@ -33,11 +33,11 @@ def judge_habits(evidence: Evidence, standing: PreferenceStanding) -> JudgeHabit
         for hole in evidence.holes.values()
         if hole.scorer == judge.name and hole.example in counted
     )
-    extra = {each.case: extra_length(evidence, each.case) for each in standing.tallies}
-    return JudgeHabits(
-        **{name: seen[name] for name in JudgeHabits.__struct_fields__ if not name.startswith("when_")},
-        when_longer=count([each for each in standing.tallies if extra[each.case] > 0]),
-        when_shorter=count([each for each in standing.tallies if extra[each.case] < 0]),
+    extra = {each.case: extra_length(evidence, each.case) for each in preferences.tallies}
+    return JudgeBias(
+        **{name: seen[name] for name in JudgeBias.__struct_fields__ if not name.startswith("when_")},
+        when_longer=count([each for each in preferences.tallies if extra[each.case] > 0]),
+        when_shorter=count([each for each in preferences.tallies if extra[each.case] < 0]),
     )
 
 
@@ -49,12 +49,12 @@ def extra_length(evidence: Evidence, case: Case) -> int:
     return candidate - baseline
 
 
-def warnings(evidence: Evidence, habits: JudgeHabits | None) -> list[str]:
+def warnings(evidence: Evidence, bias: JudgeBias | None) -> list[str]:
     found = []
-    if habits:
-        most, least = max(habits.chose_first, habits.chose_second), min(habits.chose_first, habits.chose_second)
+    if bias:
+        most, least = max(bias.chose_first, bias.chose_second), min(bias.chose_first, bias.chose_second)
         if sign_flip_p([1] * most + [-1] * least) <= _SURE:
-            place = "first" if most == habits.chose_first else "second"
+            place = "first" if most == bias.chose_first else "second"
             found.append(
                 f"Position bias: the judge chose the {place} answer in {most:,} of {most + least:,} decisions."
             )

@@ -11,7 +11,7 @@ from tiebreak.judges.questions import Question, Score
 from tiebreak.judges.reading import UnreadableReply
 from tiebreak.judges.worked import WorkedExample
 from tiebreak.llm.completion import Completion, Json
-from tiebreak.llm.prices import Usage
+from tiebreak.llm.prices import TokenCounts
 from tiebreak.llm.spec import ModelSpec
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class ScoreReply(msgspec.Struct, frozen=True):
     score: float
     reason: str
     raw: str
-    usage: Usage
+    usage: TokenCounts
     cost: float | None
     latency: float
 

@@ -16,7 +16,7 @@ from tiebreak.llm.completion import Json
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.templates import build_manifest, read_manifest
 from tiebreak.templates.manifests import write_manifest
-from tiebreak.templates.template import Message
+from tiebreak.templates.template import MessageTemplate
 
 T = TypeVar("T")
 Texts = Mapping[str, str | None]
@@ -53,7 +53,7 @@ class JudgeKind:
         template = read_manifest(manifest)
         if missing := [name for name in self.needed if name not in template.variables]:
             raise TiebreakError(f"This is another kind of judge: its prompt never shows {' or '.join(missing)}.")
-        added = (Message(role, text, None) for each in worked for role, text in each.as_turns())
+        added = (MessageTemplate(role, text, None) for each in worked for role, text in each.as_turns())
         return write_manifest(replace(template, messages=(*template.messages[:-1], *added, template.messages[-1])))
 
     def prompt(self, manifest: Json) -> JudgePrompt:

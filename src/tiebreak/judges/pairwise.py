@@ -11,7 +11,7 @@ from tiebreak.judges.questions import Question
 from tiebreak.judges.reading import UnreadableReply
 from tiebreak.judges.worked import WorkedExample
 from tiebreak.llm.completion import Json
-from tiebreak.llm.prices import Usage
+from tiebreak.llm.prices import TokenCounts
 from tiebreak.llm.spec import ModelSpec
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class JudgeReply(msgspec.Struct, frozen=True):
     reason: str
     """In the judge's words, where A is the first answer and B the second."""
     raw: str
-    usage: Usage
+    usage: TokenCounts
     cost: float | None
     latency: float
 

@@ -1,7 +1,7 @@
 """Reads Anthropic's messages."""
 
 from tiebreak.llm.completion import Completion, Json
-from tiebreak.llm.prices import Usage
+from tiebreak.llm.prices import TokenCounts
 from tiebreak.messages import join_anthropic_events, read_messages, text_of
 
 _FINISH_REASONS = {
@@ -23,7 +23,7 @@ def read(reply: Json) -> Completion:
     return Completion.of(
         read_messages({"role": "assistant", "content": reply["content"], "stop_reason": reason})[0],
         finish_reason=_FINISH_REASONS.get(reason, reason),
-        usage=Usage(fresh + cached + written, output, cached, written),  # its input count leaves out the cache
+        usage=TokenCounts(fresh + cached + written, output, cached, written),  # its input count leaves out the cache
         model=str(reply.get("model") or ""),
     )
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 from msgspec import Struct
 
 from tiebreak.jsoncodec import as_text
-from tiebreak.llm.prices import Usage
+from tiebreak.llm.prices import TokenCounts
 from tiebreak.messages import Message
 
 Json = dict[str, Any]
@@ -26,7 +26,7 @@ class Completion(Struct, frozen=True):
     tool_calls: tuple[ToolCall, ...] = ()
     finish_reason: str = "stop"
     """In OpenAI's words where it has one: stop, length, tool_calls or content_filter."""
-    usage: Usage = Usage()
+    usage: TokenCounts = TokenCounts()
     model: str = ""
     """The model that the provider says answered."""
     cost: float | None = None

@@ -1,7 +1,7 @@
 """Reads OpenAI's chat completions, which Azure OpenAI and most other servers speak too."""
 
 from tiebreak.llm.completion import Completion, Json
-from tiebreak.llm.prices import Usage
+from tiebreak.llm.prices import TokenCounts
 from tiebreak.messages import join_openai_chunks, read_messages, text_of
 
 
@@ -19,7 +19,7 @@ def read(reply: Json) -> Completion:
             0
         ],
         finish_reason="content_filter" if message.get("refusal") else choice.get("finish_reason") or "stop",
-        usage=Usage(*(int(count or 0) for count in counts)),
+        usage=TokenCounts(*(int(count or 0) for count in counts)),
         model=str(reply.get("model") or ""),
     )
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
 
-class Usage(Struct, frozen=True):
+class TokenCounts(Struct, frozen=True):
     input_tokens: int = 0
     """Every input token, including those read from and written to the provider's cache."""
     output_tokens: int = 0
@@ -41,7 +41,7 @@ class Prices(Struct, frozen=True, forbid_unknown_fields=True):
     cached: float | None = None
     cache_write: float | None = None
 
-    def cost(self, usage: Usage) -> Cost:
+    def cost(self, usage: TokenCounts) -> Cost:
         # Some tracers report input tokens without the cached ones, which must not make a negative cost.
         fresh = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
         paid_for_input = (
@@ -61,7 +61,7 @@ def price_for(model: str, own: Mapping[str, Prices]) -> Prices | None:
     return own[max(matching, key=len)] if matching else None
 
 
-def cost_of(model: str, usage: Usage, provider: str | None = None, at: datetime | None = None) -> Cost | None:
+def cost_of(model: str, usage: TokenCounts, provider: str | None = None, at: datetime | None = None) -> Cost | None:
     """Return the listed cost at the aware time `at` (default: now), or None for a model with no listed price."""
     if (listed := _find(model, provider)) is None:
         return None

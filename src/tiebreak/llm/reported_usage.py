@@ -24,7 +24,7 @@ _CACHE_WRITES = ("ephemeral_5m_input_tokens", "ephemeral_1h_input_tokens")
 Details = dict[str, dict[str, float]]
 
 
-class Usage(NamedTuple):
+class RunUsage(NamedTuple):
     """Costs are in US dollars. `details` is `Details` as JSON."""
 
     prompt_tokens: int | None = None
@@ -36,14 +36,14 @@ class Usage(NamedTuple):
     details: bytes | None = None
 
 
-NO_USAGE = Usage()
+NO_USAGE = RunUsage()
 
 
 class ModelCall(NamedTuple):
     """What a price applies to."""
 
     model: str
-    tokens: prices.Usage
+    tokens: prices.TokenCounts
 
 
 def total_of(
@@ -59,7 +59,7 @@ def total_of(
     return total.total_tokens, total.total_cost if priced else None
 
 
-def _shares(steps: Iterable[Mapping[str, Any]], own_prices: Mapping[str, prices.Prices]) -> list[Usage]:
+def _shares(steps: Iterable[Mapping[str, Any]], own_prices: Mapping[str, prices.Prices]) -> list[RunUsage]:
     shares = []
     for step in steps:
         started = datetime.fromisoformat(str(step["start_time"])) if step.get("start_time") else datetime.now(UTC)
@@ -71,12 +71,12 @@ def _shares(steps: Iterable[Mapping[str, Any]], own_prices: Mapping[str, prices.
     return shares
 
 
-def own_share(reported: Usage, below: Usage) -> Usage:
+def own_share(reported: RunUsage, below: RunUsage) -> RunUsage:
     """A run that reports tokens, around calls that do too, is a wrapper repeating theirs."""
     return NO_USAGE if below.total_tokens and reported.total_tokens else reported
 
 
-def usage_of(run_type: str | None, run: Mapping[str, Any], started: datetime) -> tuple[Usage, ModelCall | None]:
+def usage_of(run_type: str | None, run: Mapping[str, Any], started: datetime) -> tuple[RunUsage, ModelCall | None]:
     """Return what the run reports, costed by the bundled list, and the call if the run names no cost of its own."""
     metadata = (run.get("extra") or {}).get("metadata") or {}
     if not (reported := _reported(run_type, run.get("outputs"), metadata)):
@@ -85,22 +85,22 @@ def usage_of(run_type: str | None, run: Mapping[str, Any], started: datetime) ->
     prompt, completion, total = _with_total(*(None if count is None else int(count) for count in tokens))
     costs = _with_total(*(_amount(reported.get(f"{side}_cost")) for side in ("input", "output", "total")))
     details = {ours: found for theirs, ours in _DETAILS.items() if (found := _amounts(reported.get(theirs), theirs))}
-    usage = Usage(prompt, completion, total, *costs, jsoncodec.dumps(details) if details else None)
+    usage = RunUsage(prompt, completion, total, *costs, jsoncodec.dumps(details) if details else None)
     if usage.total_cost is not None or not (prompt or completion) or not (model := model_of(run, metadata)):
         return usage, None
     kinds = details.get("prompt_token_details", {})
     written = _sum_of(kinds, ("cache_creation",)) or _sum_of(kinds, _CACHE_WRITES)
-    call = ModelCall(model, prices.Usage(prompt or 0, completion or 0, _sum_of(kinds, _CACHE_READS), written))
+    call = ModelCall(model, prices.TokenCounts(prompt or 0, completion or 0, _sum_of(kinds, _CACHE_READS), written))
     provider = str(metadata.get("ls_provider") or "")[:100] or None
     listed = prices.cost_of(model, call.tokens, provider, started)
     return (with_cost(usage, listed) if listed else usage), call
 
 
-def with_cost(usage: Usage, cost: prices.Cost) -> Usage:
-    return Usage(*usage[:3], cost.input, cost.output, cost.total, usage.details)
+def with_cost(usage: RunUsage, cost: prices.Cost) -> RunUsage:
+    return RunUsage(*usage[:3], cost.input, cost.output, cost.total, usage.details)
 
 
-def add(one: Usage, other: Usage) -> Usage:
+def add(one: RunUsage, other: RunUsage) -> RunUsage:
     if one == NO_USAGE or other == NO_USAGE:
         return other if one == NO_USAGE else one
     pairs: Iterable[tuple[Any, Any]] = zip(one[:-1], other[:-1], strict=True)
@@ -109,7 +109,7 @@ def add(one: Usage, other: Usage) -> Usage:
         sums.append(jsoncodec.dumps(add_details(map(jsoncodec.loads, (one.details, other.details)))))
     else:
         sums.append(one.details or other.details)
-    return Usage(*sums)
+    return RunUsage(*sums)
 
 
 def add_details(several: Iterable[Details]) -> Details:

@@ -8,8 +8,8 @@ from tiebreak.messages.answers import answer_of, answer_text, everything_said, l
 from tiebreak.messages.blocks import text_of
 from tiebreak.messages.chats import Chat, find_chat, read_messages, system_prompts
 from tiebreak.messages.message import MESSAGE_FIELDS, read_message
-from tiebreak.messages.model import Message, Part, UnknownShape
 from tiebreak.messages.openai_format import openai_messages
+from tiebreak.messages.parts import Message, Part, UnknownShape
 from tiebreak.messages.steps import TRANSCRIBED, ToolStep, Trajectory, read_trajectory, tool_steps
 from tiebreak.messages.streams import join_anthropic_events, join_openai_chunks
 from tiebreak.messages.values import structured, words_in

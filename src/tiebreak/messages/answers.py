@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from tiebreak.messages.chats import find_chat
-from tiebreak.messages.model import Message
+from tiebreak.messages.parts import Message
 from tiebreak.messages.search import conversations_in
 from tiebreak.messages.values import fields_of, kind_of, plain, structured, words_in
 

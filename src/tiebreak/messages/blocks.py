@@ -3,7 +3,7 @@
 from typing import Any
 
 from tiebreak.messages import tools
-from tiebreak.messages.model import Message, Part, unknown
+from tiebreak.messages.parts import Message, Part, unknown
 from tiebreak.messages.values import Fields, fields_of, first, is_empty, items_of, kind_of, string
 
 TEXTS = {"text", "input_text", "output_text", "text-content", "text_delta"}

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from tiebreak.messages import tools
 from tiebreak.messages.blocks import THOUGHTS, read_block, read_content
 from tiebreak.messages.message import read_message, read_request, unread_fields, unwrapped, with_stop_reason
-from tiebreak.messages.model import Message, Part, unknown
+from tiebreak.messages.parts import Message, Part, unknown
 from tiebreak.messages.streams import joined
 from tiebreak.messages.values import Fields, fields_of, first, items_of, kind_of, plain, string
 

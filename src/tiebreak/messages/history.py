@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from tiebreak.messages.model import Message
+from tiebreak.messages.parts import Message
 from tiebreak.messages.search import Conversation, conversations_in
 from tiebreak.messages.values import structured
 
 
-class History:
+class InputHistory:
     def __init__(self, inputs: Any) -> None:
         self.conversations = conversations_in(inputs)
         self._gists = [[_gist(each) for each in _spoken(messages)] for messages in self.conversations]

@@ -5,7 +5,7 @@ from typing import Any
 
 from tiebreak.messages import tools
 from tiebreak.messages.blocks import read_block, read_content, read_media
-from tiebreak.messages.model import Message, Part, unknown
+from tiebreak.messages.parts import Message, Part, unknown
 from tiebreak.messages.values import Fields, fields_of, first, is_empty, items_of, kind_of, plain, string
 
 _ROLES = {

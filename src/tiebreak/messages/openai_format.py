@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from typing import Any
 
 from tiebreak.messages.blocks import read_content
-from tiebreak.messages.model import Message, Part, UnknownShape
+from tiebreak.messages.parts import Message, Part, UnknownShape
 from tiebreak.messages.values import fields_of, kind_of
 
 Json = dict[str, Any]

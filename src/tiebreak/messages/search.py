@@ -8,7 +8,7 @@ from tiebreak.messages import tools
 from tiebreak.messages.blocks import read_content
 from tiebreak.messages.chats import read_messages, read_reply
 from tiebreak.messages.message import READ_FIELDS, read_message, unread_fields, unwrapped, with_stop_reason
-from tiebreak.messages.model import Message, unknown
+from tiebreak.messages.parts import Message, unknown
 from tiebreak.messages.streams import is_piece
 from tiebreak.messages.values import Fields, fields_of, is_empty, plain, structured
 

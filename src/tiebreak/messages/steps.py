@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tiebreak.messages.blocks import text_of
-from tiebreak.messages.history import History
-from tiebreak.messages.model import Message
+from tiebreak.messages.history import InputHistory
+from tiebreak.messages.parts import Message
 from tiebreak.messages.search import Conversation, conversations_in, model_reply
 from tiebreak.messages.values import fields_of, first, is_empty, items_of, string, structured, words_in
 
@@ -47,7 +47,7 @@ class Trajectory:
 
 def read_trajectory(run: Any) -> Trajectory:
     """Read a run that has the fields of the LangSmith SDK's `Run`."""
-    history, steps = History(getattr(run, "inputs", None)), list(_descendants(run))
+    history, steps = InputHistory(getattr(run, "inputs", None)), list(_descendants(run))
     returned = [history.after(each) for each in conversations_in(run.outputs)]
     found, asked, has_replies = Trajectory(), [], False
     records: list[tuple[str, list[Conversation]]] = [("The output", returned)]

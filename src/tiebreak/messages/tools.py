@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tiebreak.messages.model import Part, unknown
+from tiebreak.messages.parts import Part, unknown
 from tiebreak.messages.values import Fields, fields_of, first, items_of, kind_of, string
 
 _CALLS = {

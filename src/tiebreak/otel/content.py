@@ -7,7 +7,7 @@ from typing import Any
 
 from tiebreak.jsoncodec import as_object
 from tiebreak.otel import messages
-from tiebreak.otel.spans import Attributes, Event, parsed, take
+from tiebreak.otel.spans import Attributes, SpanEvent, parsed, take
 
 Lists = dict[str, list[Any]]
 
@@ -15,7 +15,7 @@ _INPUTS = ("input.value", "gen_ai.prompt", "traceloop.entity.input", "gen_ai.too
 _OUTPUTS = ("output.value", "gen_ai.completion", "traceloop.entity.output", "gen_ai.tool.call.result")
 
 
-def take_inputs(attributes: Attributes, lists: Lists, events: list[Event]) -> dict[str, Any]:
+def take_inputs(attributes: Attributes, lists: Lists, events: list[SpanEvent]) -> dict[str, Any]:
     inputs = _whole(attributes, "input", _INPUTS)
     said = _messages(attributes, lists, "gen_ai.input.messages", ("llm.input_messages", "gen_ai.prompt"), "user")
     if events and not said:
@@ -33,7 +33,7 @@ def take_inputs(attributes: Attributes, lists: Lists, events: list[Event]) -> di
     return inputs
 
 
-def take_outputs(attributes: Attributes, lists: Lists, events: list[Event]) -> dict[str, Any]:
+def take_outputs(attributes: Attributes, lists: Lists, events: list[SpanEvent]) -> dict[str, Any]:
     outputs = _whole(attributes, "output", _OUTPUTS)
     groups = ("llm.output_messages", "gen_ai.completion")
     said = _messages(attributes, lists, "gen_ai.output.messages", groups, "assistant")

@@ -4,7 +4,7 @@ from typing import Any
 
 from tiebreak.jsoncodec import as_text
 from tiebreak.llm.reported_usage import dig
-from tiebreak.otel.spans import Event, parsed
+from tiebreak.otel.spans import SpanEvent, parsed
 
 CHOICE_EVENT = "gen_ai.choice"
 MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
@@ -54,7 +54,7 @@ def from_flattened(sent: Any, role: str) -> Any:
     return message
 
 
-def from_event(event: Event) -> Any:
+def from_event(event: SpanEvent) -> Any:
     body = parsed(event.attributes.get("gen_ai.event.content"))
     if not isinstance(body, dict):
         body = {"content": body} if body is not None else {}

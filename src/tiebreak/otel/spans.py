@@ -21,7 +21,7 @@ _GROUPS = (
 )
 
 
-class Event(NamedTuple):
+class SpanEvent(NamedTuple):
     name: str
     time: int
     attributes: Attributes
@@ -39,13 +39,13 @@ class Span(msgspec.Struct, gc=False):
     status: int
     status_message: str
     attributes: Attributes
-    events: list[Event]
+    events: list[SpanEvent]
     links: list[dict[str, Any]]
     sent: Any
     """The span in its own encoding, to keep if it is refused."""
 
 
-class Source(NamedTuple):
+class ScopeSpans(NamedTuple):
     """The spans that one library in one process recorded."""
 
     resource: Attributes

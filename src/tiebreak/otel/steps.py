@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tiebreak.jsoncodec import as_object, as_text
 from tiebreak.otel import content, messages, model_calls
-from tiebreak.otel.spans import STATUS_ERROR, STATUS_OK, Attributes, Event, Span, parsed, take, take_lists
+from tiebreak.otel.spans import STATUS_ERROR, STATUS_OK, Attributes, Span, SpanEvent, parsed, take, take_lists
 
 LATEST_NANOSECONDS = 2**64
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -30,7 +30,7 @@ _EVENTS_WITH_ATTRIBUTES = (
 )
 
 
-class Library:
+class InstrumentationScope:
     """What the spans of one library in one process share."""
 
     def __init__(self, resource: Attributes, scope: str) -> None:
@@ -39,7 +39,7 @@ class Library:
         self.metadata = _take_metadata(resource) | resource
 
 
-class Step(NamedTuple):
+class SpanStep(NamedTuple):
     name: str
     run_type: str
     error: str | None
@@ -51,7 +51,7 @@ def time_of(nanoseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=min(nanoseconds, LATEST_NANOSECONDS) // 1000)
 
 
-def read_step(span: Span, library: Library) -> Step:
+def read_step(span: Span, library: InstrumentationScope) -> SpanStep:
     attributes, events = span.attributes, span.events
     for event in events:
         if event.name in _EVENTS_WITH_ATTRIBUTES:
@@ -84,7 +84,7 @@ def read_step(span: Span, library: Library) -> Step:
     if tool := take(attributes, "gen_ai.tool.name", "tool.name"):
         attributes["gen_ai.tool.name"] = tool
     body["extra"] = {"metadata": library.metadata | lists | attributes | metadata} | extra
-    return Step(name, run_type, _error(span), body)
+    return SpanStep(name, run_type, _error(span), body)
 
 
 def _take_run_type(attributes: Attributes, names_model: bool) -> str:
@@ -123,7 +123,7 @@ def _events(span: Span, attributes: Attributes) -> list[dict[str, Any]]:
     events = [event for event in span.events if event.name not in read]
     wait = attributes.get("gen_ai.response.time_to_first_chunk")
     if isinstance(wait, int | float) and 0 <= wait * 1e9 <= span.end - span.start:
-        events.append(Event("new_token", span.start + round(wait * 1e9), {}))
+        events.append(SpanEvent("new_token", span.start + round(wait * 1e9), {}))
     return [{"name": name, "time": time_of(time).isoformat(), "kwargs": details} for name, time, details in events]
 
 

@@ -10,7 +10,7 @@ from tiebreak.client import prompt_store
 from tiebreak.client.api import Api
 from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
-from tiebreak.gate.messages import Assignment, Attachment, ComparisonRequest, Results
+from tiebreak.gate.protocol import ComparisonRequest, ExampleFile, Results, RunAssignment
 from tiebreak.gate.report import Report
 from tiebreak.llm.prices import Prices
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Backend(Protocol):
-    def start(self, request: ComparisonRequest) -> Assignment:
+    def start(self, request: ComparisonRequest) -> RunAssignment:
         """Start a comparison, or find the one that the request continues."""
 
     def record(self, comparison_id: UUID, results: Results) -> None:
@@ -43,11 +43,13 @@ class Backend(Protocol):
 class HttpBackend:
     api: Api
 
-    def start(self, request: ComparisonRequest) -> Assignment:
-        assignment = msgspec.convert(self.api.post("/comparisons", request), Assignment)
+    def start(self, request: ComparisonRequest) -> RunAssignment:
+        assignment = msgspec.convert(self.api.post("/comparisons", request), RunAssignment)
         for example in assignment.examples:
             for name, file in example.attachments.items():
-                example.attachments[name] = Attachment(file.url, file.mime_type, self.api.send("GET", file.url).content)
+                example.attachments[name] = ExampleFile(
+                    file.url, file.mime_type, self.api.send("GET", file.url).content
+                )
         return assignment
 
     def record(self, comparison_id: UUID, results: Results) -> None:

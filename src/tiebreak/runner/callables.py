@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from tiebreak.gate.evidence import CallUsage, SideName
-from tiebreak.gate.messages import Example, Run
+from tiebreak.gate.protocol import ExampleToRun, RecordedRun
 
 if TYPE_CHECKING:
     from langsmith import RunTree
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class TargetCall:
     """One try at one run. A target adds what it learns, which is kept even if it then raises."""
 
-    example: Example
+    example: ExampleToRun
     repetition: int
     trace: "RunTree"
     commits: dict[str, str] = field(default_factory=dict)
@@ -31,7 +31,7 @@ class TargetCall:
 
 
 @dataclass(frozen=True)
-class Scored:
+class CheckResult:
     value: float
     comment: str | None = None
     usage: CallUsage = field(default_factory=CallUsage)
@@ -47,9 +47,9 @@ class JudgeChoice:
 
 Target = Callable[[Any, TargetCall], Awaitable[Any]]
 """Takes the inputs and returns the outputs."""
-Scorer = Callable[[Example, Run], Awaitable[Scored]]
-Judge = Callable[[Example, Run, Run], Awaitable[JudgeChoice]]
-Summarizer = Callable[[Sequence[Example], Sequence[Run]], Awaitable[float]]
+Scorer = Callable[[ExampleToRun, RecordedRun], Awaitable[CheckResult]]
+Judge = Callable[[ExampleToRun, RecordedRun, RecordedRun], Awaitable[JudgeChoice]]
+Summarizer = Callable[[Sequence[ExampleToRun], Sequence[RecordedRun]], Awaitable[float]]
 
 
 @dataclass(frozen=True)

@@ -10,29 +10,29 @@ from typing import Any
 from uuid import UUID
 
 from tiebreak.errors import TiebreakError, did_you_mean
-from tiebreak.gate.messages import Example, Run
-from tiebreak.runner.callables import Judge, JudgeChoice, Scored, Scorer, Summarizer
+from tiebreak.gate.protocol import ExampleToRun, RecordedRun
+from tiebreak.runner.callables import CheckResult, Judge, JudgeChoice, Scorer, Summarizer
 from tiebreak.runner.calls import call, fresh
 
 Arguments = Mapping[str, Callable[..., Any]]
 """By parameter name, how to make each argument that a function may ask for."""
 
 
-def sdk_example(example: Example) -> Any:
+def sdk_example(example: ExampleToRun) -> Any:
     from langsmith import schemas
 
     fields = {"inputs": fresh(example.inputs), "outputs": fresh(example.outputs), "metadata": fresh(example.metadata)}
     return schemas.Example.model_construct(id=UUID(example.id), attachments=attachments(example), **fields)
 
 
-def attachments(example: Example) -> dict[str, Any]:
+def attachments(example: ExampleToRun) -> dict[str, Any]:
     return {
         name: {"presigned_url": found.url, "mime_type": found.mime_type, "reader": io.BytesIO(found.data)}
         for name, found in example.attachments.items()
     }
 
 
-def sdk_run(example: Example, run: Run) -> Any:
+def sdk_run(example: ExampleToRun, run: RecordedRun) -> Any:
     from langsmith import schemas
 
     return schemas.Run.model_construct(
@@ -52,7 +52,7 @@ def sdk_run(example: Example, run: Run) -> Any:
     )
 
 
-def _sdk_step(step: Mapping[str, Any], run: Run) -> Any:
+def _sdk_step(step: Mapping[str, Any], run: RecordedRun) -> Any:
     from langsmith import schemas
 
     defaults = {"id": run.id, "trace_id": run.id, "name": "step", "run_type": "chain", "start_time": run.start_time}
@@ -124,7 +124,7 @@ def _number(value: Any, name: str, result: Any) -> float:
     return float(value)
 
 
-def _read_scores(result: Any, name: str) -> Scored:
+def _read_scores(result: Any, name: str) -> CheckResult:
     """Of several results the lowest stands, so that a check passes only if every part of it does."""
     parts = result if isinstance(result, list) else _field(result, "results") or [result]
     found = []
@@ -132,11 +132,11 @@ def _read_scores(result: Any, name: str) -> Scored:
         score = _field(part, "score")
         score = _field(part, "value") if score is None else score
         comment = _field(part, "comment")
-        found.append(Scored(_number(part if score is None else score, name, result), comment and str(comment)))
+        found.append(CheckResult(_number(part if score is None else score, name, result), comment and str(comment)))
     return min(found, key=lambda scored: scored.value)
 
 
-def _about(example: Example) -> AbstractContextManager[None]:
+def _about(example: ExampleToRun) -> AbstractContextManager[None]:
     """Label what an evaluator traces as the SDK does, so that erasing the example finds those traces."""
     from langsmith.run_helpers import get_tracing_context, tracing_context
 
@@ -148,7 +148,7 @@ def _about(example: Example) -> AbstractContextManager[None]:
 def function_scorer(function: Any, name: str) -> Scorer:
     evaluate = _bind(getattr(function, "evaluate_run", function), name, _OF_RUN)
 
-    async def score(example: Example, run: Run) -> Scored:
+    async def score(example: ExampleToRun, run: RecordedRun) -> CheckResult:
         with _about(example):
             return _read_scores(await evaluate(example, run), name)
 
@@ -158,7 +158,7 @@ def function_scorer(function: Any, name: str) -> Scorer:
 def function_summarizer(function: Any, name: str) -> Summarizer:
     evaluate = _bind(function, name, _OF_EXPERIMENT)
 
-    async def summarize(examples: Sequence[Example], runs: Sequence[Run]) -> float:
+    async def summarize(examples: Sequence[ExampleToRun], runs: Sequence[RecordedRun]) -> float:
         return _read_scores(await evaluate(examples, runs), name).value
 
     return summarize
@@ -167,7 +167,7 @@ def function_summarizer(function: Any, name: str) -> Summarizer:
 def function_judge(function: Any, name: str) -> Judge:
     evaluate = _bind(getattr(function, "compare_runs", function), name, _OF_PAIR)
 
-    async def judge(example: Example, first: Run, second: Run) -> JudgeChoice:
+    async def judge(example: ExampleToRun, first: RecordedRun, second: RecordedRun) -> JudgeChoice:
         with _about(example):
             result = await evaluate(example, first, second)
         scores = result if isinstance(result, list | tuple) else _field(result, "scores")

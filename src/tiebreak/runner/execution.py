@@ -15,7 +15,7 @@ import msgspec
 from tiebreak.client.api import ServerRefused
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import EVIDENCE_KINDS
-from tiebreak.gate.messages import Assignment, Results
+from tiebreak.gate.protocol import Results, RunAssignment
 from tiebreak.gate.report import Report
 from tiebreak.runner.backend import Backend, http_api
 from tiebreak.runner.callables import RunLimits
@@ -66,7 +66,7 @@ async def _attempt(job: ComparisonJob, limits: RunLimits, listener: Listener) ->
 
 
 @contextmanager
-def _showing_signs_of_life(backend: Backend, assignment: Assignment) -> Iterator[None]:
+def _showing_signs_of_life(backend: Backend, assignment: RunAssignment) -> Iterator[None]:
     async def beat() -> None:
         while True:
             await asyncio.sleep(_HEARTBEAT_SECONDS)
@@ -80,7 +80,7 @@ def _showing_signs_of_life(backend: Backend, assignment: Assignment) -> Iterator
         heartbeat.cancel()
 
 
-async def _fill(job: ComparisonJob, assignment: Assignment, limits: RunLimits, listener: Listener) -> None:
+async def _fill(job: ComparisonJob, assignment: RunAssignment, limits: RunLimits, listener: Listener) -> None:
     from tiebreak.runner.pipeline.tracing import Tracer
 
     backend, policy = job.setup.backend, assignment.plan.policy

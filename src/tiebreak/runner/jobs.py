@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Kind, Side, SideName
-from tiebreak.gate.messages import ComparisonRequest
+from tiebreak.gate.protocol import ComparisonRequest
 from tiebreak.llm.spec import family
 from tiebreak.runner import sources
 from tiebreak.runner.callables import Callables

@@ -19,7 +19,7 @@ from tiebreak.runner.execution import execute, run_to_end
 from tiebreak.runner.jobs import ComparisonJob, assemble
 from tiebreak.runner.pipeline.listener import Listener
 from tiebreak.runner.pipeline.progress import ProgressDisplay
-from tiebreak.runner.releases import Options, release_job, setup_for
+from tiebreak.runner.releases import ReleaseOptions, release_job, setup_for
 from tiebreak.runner.run_setup import RunSetup
 from tiebreak.runner.sides import loading
 from tiebreak.runner.sides.loading import SideChoice
@@ -88,8 +88,11 @@ def compare_release(
     name: str | None = None, *, config: str | PathLike[str] | None = None, budget: float | None = None, **options: Any
 ) -> Report:
     """Do what `tiebreak compare` does. The options are its flags: `candidate`, `goal`, `quick`, `again` and so on."""
-    refuse_unknown_keys(options, tuple(Options.__dataclass_fields__))
-    release, chosen = read_release(name, Path(config) if config else None).with_budget(budget), Options(**options)
+    refuse_unknown_keys(options, tuple(ReleaseOptions.__dataclass_fields__))
+    release, chosen = (
+        read_release(name, Path(config) if config else None).with_budget(budget),
+        ReleaseOptions(**options),
+    )
     setup = setup_for(connect(for_evidence=not chosen.quick), release)
     with setup.cleanup, ProgressDisplay(in_terminal_only=True) as display:
         return run_to_end(execute(release_job(setup, chosen), release.limits, display))

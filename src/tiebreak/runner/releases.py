@@ -21,7 +21,7 @@ from tiebreak.templates.references import LATEST, assign_references
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ReleaseOptions:
     candidate: str | None = None
     baseline: str | None = None
     goal: Goal | None = None
@@ -38,7 +38,7 @@ class Options:
         return "quick" if self.quick else "gate" if self.emergency is None else "emergency"
 
 
-def release_job(setup: RunSetup, options: Options) -> ComparisonJob:
+def release_job(setup: RunSetup, options: ReleaseOptions) -> ComparisonJob:
     reasons = {name: getattr(options, name) for name in ("again", "emergency", "without_baseline")}
     for name, reason in reasons.items():
         if reason is not None and (options.quick or not reason.strip()):

@@ -7,14 +7,14 @@ from typing import Any
 from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import CallUsage
-from tiebreak.gate.messages import Example, Run
 from tiebreak.gate.policy import Callee
+from tiebreak.gate.protocol import ExampleToRun, RecordedRun
 from tiebreak.judges.absolute import AbsoluteJudge, absolute_manifest
 from tiebreak.judges.starters import StarterJudge
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.runner import evaluators, sources
 from tiebreak.runner.backend import HttpBackend
-from tiebreak.runner.callables import Judge, JudgeChoice, Scored, Scorer, Summarizer
+from tiebreak.runner.callables import CheckResult, Judge, JudgeChoice, Scorer, Summarizer
 from tiebreak.runner.run_setup import RunSetup
 from tiebreak.templates import commit_hash
 
@@ -63,7 +63,7 @@ def build_scoring(setup: RunSetup) -> Scoring:
 
 
 def _ready_made(setup: RunSetup, callee: Callee) -> Any:
-    from tiebreak.checks import from_config
+    from tiebreak.checks.factory import from_config
     from tiebreak.checks.timed import TimedCheck
 
     if callee.model:
@@ -99,7 +99,7 @@ def _usage(reply: Any) -> CallUsage:
     return CallUsage(latency=reply.latency, tokens=reply.usage.total_tokens, cost=reply.cost)
 
 
-def _trajectory(setup: RunSetup, example: Example, run: Run) -> str | None:
+def _trajectory(setup: RunSetup, example: ExampleToRun, run: RecordedRun) -> str | None:
     from tiebreak.judges.trajectory import summarize_trajectory
 
     return summarize_trajectory(evaluators.sdk_run(example, run)) if setup.policy.show_trajectories else None
@@ -122,7 +122,7 @@ def _model_judge(setup: RunSetup, callee: Callee, built: Scoring) -> Judge:
         built.versions[callee.name] = commit_hash(None, manifest)
     built.judge_model = spec
 
-    async def decide(example: Example, first: Run, second: Run) -> JudgeChoice:
+    async def decide(example: ExampleToRun, first: RecordedRun, second: RecordedRun) -> JudgeChoice:
         steps = [_trajectory(setup, example, run) for run in (first, second)]
         reply = await judge.compare(example.inputs, first.outputs, second.outputs, example.outputs, steps)
         return JudgeChoice(reply.choice, reply.reason, reply.raw, _usage(reply))
@@ -134,9 +134,9 @@ def _starter_scorer(setup: RunSetup, judge: StarterJudge) -> Scorer:
     """Not as a plain function, whose calls the budget would not count."""
     model = setup.model(judge.spec)
 
-    async def score(example: Example, run: Run) -> Scored:
+    async def score(example: ExampleToRun, run: RecordedRun) -> CheckResult:
         reply = await judge.score(model, evaluators.sdk_run(example, run), example)
-        return Scored(reply.score, reply.reason, _usage(reply))
+        return CheckResult(reply.score, reply.reason, _usage(reply))
 
     return score
 
@@ -150,8 +150,8 @@ def _model_scorer(setup: RunSetup, callee: Callee, built: Scoring) -> Scorer:
         manifest = absolute_manifest(spec, callee.criteria)
     judge, built.versions[callee.name] = AbsoluteJudge(manifest, setup.model(spec)), commit_hash(None, manifest)
 
-    async def score(example: Example, run: Run) -> Scored:
+    async def score(example: ExampleToRun, run: RecordedRun) -> CheckResult:
         reply = await judge.score(example.inputs, run.outputs, example.outputs, _trajectory(setup, example, run))
-        return Scored(reply.score, reply.reason, _usage(reply))
+        return CheckResult(reply.score, reply.reason, _usage(reply))
 
     return score

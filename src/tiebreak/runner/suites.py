@@ -7,14 +7,14 @@ from pathlib import Path
 
 from tiebreak.client.api import Api
 from tiebreak.errors import TiebreakError
-from tiebreak.gate.messages import SUITE_MARK, Assignment, SuiteEnded
 from tiebreak.gate.policy import Suite
+from tiebreak.gate.protocol import SUITE_MARK, RunAssignment, SuiteEnded
 
 _STANDARD_ERROR = 2
 _SDK_SETTINGS = ("LANGSMITH_", "LANGCHAIN_")
 
 
-async def run_suites(api: Api, assignment: Assignment, folder: Path) -> None:
+async def run_suites(api: Api, assignment: RunAssignment, folder: Path) -> None:
     for suite in assignment.plan.policy.suites:
         if mark := assignment.suites.get(suite.name):
             exit_code = await _run(suite, folder, _environment(api, assignment.plan.candidate.commits, mark))

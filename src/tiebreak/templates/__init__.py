@@ -3,12 +3,12 @@
 from tiebreak.templates.calls import anthropic_call, openai_call
 from tiebreak.templates.manifests import build_manifest, commit_hash, read_manifest, without_model, write_manifest
 from tiebreak.templates.models import ModelSettings
-from tiebreak.templates.template import Message, MissingVariables, Placeholder, Template, Variables
+from tiebreak.templates.template import MessageTemplate, MissingVariables, Placeholder, Template, Variables
 from tiebreak.templates.text import FORMATS, TemplateError
 
 __all__ = [
     "FORMATS",
-    "Message",
+    "MessageTemplate",
     "MissingVariables",
     "ModelSettings",
     "Placeholder",

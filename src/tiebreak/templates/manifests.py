@@ -9,7 +9,7 @@ from typing import Any
 from tiebreak.templates.messages import plain_message, role_name
 from tiebreak.templates.models import ModelSettings, read_model, write_model
 from tiebreak.templates.nodes import Node, arguments, class_name, escaped, node
-from tiebreak.templates.template import Message, Placeholder, Template, variables_in
+from tiebreak.templates.template import MessageTemplate, Placeholder, Template, variables_in
 from tiebreak.templates.text import BRACES_HINT, TemplateError
 
 _PREFIXES = {"system": "System", "user": "Human", "assistant": "AI", "tool": "Tool"}
@@ -53,7 +53,7 @@ def _read(manifest: Node) -> Template:
     return Template(tuple(messages), model, tuple(map(dict, tools)), schema and dict(schema), dict(options), defaults)
 
 
-def _read_messages(item: Node, defaults: dict[str, Any]) -> list[Message | Placeholder]:
+def _read_messages(item: Node, defaults: dict[str, Any]) -> list[MessageTemplate | Placeholder]:
     """Read a prompt or one of its entries, adding its partial variables to `defaults`."""
     kind, given = class_name(item), arguments(item)
     if kind in ("ChatPromptTemplate", "StructuredPrompt"):
@@ -73,11 +73,11 @@ def _read_messages(item: Node, defaults: dict[str, Any]) -> list[Message | Place
         return [_read_templated(role_name(str(role)), given["prompt"], defaults)]
     if role and kind.endswith("Message"):
         plain = plain_message(given | {"role": role})
-        return [Message(plain.pop("role"), plain.pop("content"), None, plain)]
+        return [MessageTemplate(plain.pop("role"), plain.pop("content"), None, plain)]
     raise TemplateError(f"A {kind or 'nameless object'} cannot be rendered here; use a chat or string prompt.")
 
 
-def _read_templated(role: str, prompt: Node | list[Node], defaults: dict[str, Any]) -> Message:
+def _read_templated(role: str, prompt: Node | list[Node], defaults: dict[str, Any]) -> MessageTemplate:
     parts: list[dict[str, Any]] = []
     formats = set()
     for part in prompt if isinstance(prompt, list) else [prompt]:
@@ -93,7 +93,9 @@ def _read_templated(role: str, prompt: Node | list[Node], defaults: dict[str, An
             parts.append(dict(given["template"]))
     if len(formats) > 1:
         raise TemplateError("The parts of one message must share a template format.")
-    return Message(role, parts if isinstance(prompt, list) else parts[0]["text"], min(formats, default="f-string"))
+    return MessageTemplate(
+        role, parts if isinstance(prompt, list) else parts[0]["text"], min(formats, default="f-string")
+    )
 
 
 def build_manifest(
@@ -117,19 +119,19 @@ def checked_manifest(template: Template) -> Node:
     for message in template.messages:
         for name in message.variables:
             if set(name) & set("\"'\n"):
-                is_f_string = isinstance(message, Message) and message.format == "f-string"
+                is_f_string = isinstance(message, MessageTemplate) and message.format == "f-string"
                 hint = BRACES_HINT if is_f_string else "Put a space between braces that are meant literally."
                 raise TemplateError(f"{name.strip()[:40]} would be read as a variable. {hint}")
     return write_manifest(template)
 
 
-def _entry(message: Mapping[str, Any], format: str) -> Message | Placeholder:
+def _entry(message: Mapping[str, Any], format: str) -> MessageTemplate | Placeholder:
     if "placeholder" in message:
         return Placeholder(message["placeholder"], message.get("optional", False), message.get("last"))
     plain = plain_message(message)
     role, content = plain.pop("role"), plain.pop("content")
     # LangChain has no template for a message with a name or tool calls.
-    return Message(role, content, None if plain else format, plain)
+    return MessageTemplate(role, content, None if plain else format, plain)
 
 
 def write_manifest(template: Template) -> Node:
@@ -151,7 +153,7 @@ def write_manifest(template: Template) -> Node:
     return node("langchain.schema.runnable.RunnableSequence", first=prompt, last=model)
 
 
-def _write_entry(entry: Message | Placeholder) -> Node:
+def _write_entry(entry: MessageTemplate | Placeholder) -> Node:
     if isinstance(entry, Placeholder):
         return node(
             "langchain.prompts.chat.MessagesPlaceholder",

@@ -35,7 +35,7 @@ class ModelSettings:
         return f"{self.provider}:{self.name}"
 
 
-class _Class(NamedTuple):
+class _LangChainClass(NamedTuple):
     path: str
     name: str
     base_url: str
@@ -53,10 +53,10 @@ OPENAI_PARAMETERS = _SAMPLING | {
 _ANTHROPIC = _SAMPLING | {"top_k", "stop_sequences", "thinking", "output_config"}
 _ANY_PARAMETER = OPENAI_PARAMETERS | _ANTHROPIC | {"max_completion_tokens", "max_output_tokens", "reasoning"}
 _CLASSES = {
-    "openai": _Class(
+    "openai": _LangChainClass(
         "openai.ChatOpenAI", "model_name", "openai_api_base", "openai_api_key", "OPENAI_API_KEY", OPENAI_PARAMETERS
     ),
-    "azure": _Class(
+    "azure": _LangChainClass(
         "azure_openai.AzureChatOpenAI",
         "deployment_name",
         "azure_endpoint",
@@ -64,7 +64,7 @@ _CLASSES = {
         "AZURE_OPENAI_API_KEY",
         OPENAI_PARAMETERS,
     ),
-    "anthropic": _Class(
+    "anthropic": _LangChainClass(
         "anthropic.ChatAnthropic", "model", "anthropic_api_url", "anthropic_api_key", "ANTHROPIC_API_KEY", _ANTHROPIC
     ),
 }

@@ -35,7 +35,7 @@ class Variables:
 
 
 @dataclass(frozen=True)
-class Message:
+class MessageTemplate:
     role: str
     content: str | list[Any]
     """Text, or a list of parts such as `{"type": "image_url", "image_url": {"url": "{photo}"}}`."""
@@ -77,7 +77,7 @@ class Placeholder:
 
 @dataclass(frozen=True)
 class Template:
-    messages: tuple[Message | Placeholder, ...]
+    messages: tuple[MessageTemplate | Placeholder, ...]
     """A string prompt is one user message."""
     model: ModelSettings | None = None
     tools: tuple[dict[str, Any], ...] = ()

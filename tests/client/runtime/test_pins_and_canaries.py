@@ -2,7 +2,7 @@ import pytest
 
 from support.prompts import canary, commit, end_canary, move
 from tiebreak import TiebreakError
-from tiebreak.client.runtime import held
+from tiebreak.client.runtime import entries
 
 USERS = [f"user-{number}" for number in range(1000)]
 
@@ -62,7 +62,7 @@ def test_a_thread_keeps_a_whole_set(lite, runtime):
 
 
 def test_the_quietest_thread_loses_its_pin_first(lite, runtime, monkeypatch):
-    monkeypatch.setattr(held, "MOST_THREADS", 2)
+    monkeypatch.setattr(entries, "MOST_THREADS", 2)
     old, prompts = commit(lite, "bot", "old", "prod"), runtime(lite)
     for thread in "abac":
         prompts.get("bot:prod", thread=thread)

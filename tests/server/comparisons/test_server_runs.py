@@ -10,7 +10,7 @@ from tiebreak.errors import TiebreakError
 from tiebreak.runner.config import read_release
 from tiebreak.runner.execution import execute, run_to_end
 from tiebreak.runner.pipeline.listener import Listener
-from tiebreak.runner.releases import Options, release_job, setup_for
+from tiebreak.runner.releases import ReleaseOptions, release_job, setup_for
 from tiebreak.server.access import restrictions
 from tiebreak.server.comparisons.server_runs import launching
 
@@ -78,7 +78,7 @@ def test_the_command_line_resumes_the_servers_attempt(lite, provider, tmp_path):
         f'judge = {{model = "openai:judge", base_url = "{url}"}}\nendpoint = {{base_url = "{url}"}}'
     )
     release, calls = read_release("triage", tmp_path), provider.calls
-    job = release_job(setup_for(lite.api, release), Options())
+    job = release_job(setup_for(lite.api, release), ReleaseOptions())
     assert (str(run_to_end(execute(job, release.limits, Listener())).id), provider.calls) == (first["id"], calls)
 
 

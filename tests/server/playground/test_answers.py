@@ -12,7 +12,7 @@ from tiebreak.client import prompt_store
 from tiebreak.server.playground.drafts import draft_of, template_of
 from tiebreak.server.playground.traced_calls import template_of_run
 from tiebreak.server.traces.store import run_store
-from tiebreak.templates import Message, ModelSettings, Placeholder, Template
+from tiebreak.templates import MessageTemplate, ModelSettings, Placeholder, Template
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -147,11 +147,11 @@ def test_a_draft_keeps_everything_that_a_commit_can_hold():
     call = {"id": "c1", "type": "function", "function": {"name": "search", "arguments": "{}"}}
     template = Template(
         (
-            Message("system", "Be {tone}.\r\n"),
+            MessageTemplate("system", "Be {tone}.\r\n"),
             Placeholder("history", True, 4),
-            Message("user", [{"type": "image_url", "image_url": {"url": "{{photo}}"}}], "mustache"),
-            Message("assistant", "", None, {"tool_calls": [call]}),
-            Message("tool", "{raw}", None, {"tool_call_id": "c1"}),
+            MessageTemplate("user", [{"type": "image_url", "image_url": {"url": "{{photo}}"}}], "mustache"),
+            MessageTemplate("assistant", "", None, {"tool_calls": [call]}),
+            MessageTemplate("tool", "{raw}", None, {"tool_call_id": "c1"}),
         ),
         ModelSettings(
             "azure", "d", "https://a.test", {"temperature": 0.5, "seed": 2**70, "top_p": "odd"}, "2026-01-01"
@@ -179,7 +179,7 @@ def test_committing_moves_no_tag_and_overwrites_nobody(ws):
         return ws.http.post("/playground/commits", json=body)
 
     assert commit(first.template, first.commit).json()["is_new"] is False
-    edited = replace(first.template, messages=(Message("system", "Be kind."), *first.template.messages[1:]))
+    edited = replace(first.template, messages=(MessageTemplate("system", "Be kind."), *first.template.messages[1:]))
     assert commit(edited, first.commit).json()["is_new"]
     assert ws.sdk.pull_prompt("triage").format_messages(question="q", history=[])[0].content == "Be kind."
     assert prompt_store.pull(ws.api, "triage:prod").commit == first.commit

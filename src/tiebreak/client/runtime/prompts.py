@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Self
 
 from tiebreak import jsoncodec
 from tiebreak.client.prompt import Prompt, substitutes
-from tiebreak.client.runtime.follower import Follower
-from tiebreak.client.runtime.held import Held, Pins, PromptUnavailable, View, split_exact
-from tiebreak.client.runtime.holdings import Holdings
+from tiebreak.client.runtime.entries import CacheEntry, Entries, Pins, PromptUnavailable, split_exact
+from tiebreak.client.runtime.memory_cache import MemoryCache
+from tiebreak.client.runtime.poller import Poller
 from tiebreak.errors import TiebreakError
 from tiebreak.home import Home
 from tiebreak.templates.references import is_hash
 from tiebreak.templates.serving import LONGEST_WAIT_SECONDS
 
 if TYPE_CHECKING:
-    from tiebreak.client.runtime.link import Link
+    from tiebreak.client.runtime.connection import PollConnection
 
 
 class _MustWait(Exception):
@@ -55,20 +55,20 @@ class Prompts:
         address = (url or os.environ.get("TIEBREAK_URL", "")).strip().rstrip("/")
         key, home = (api_key or os.environ.get("TIEBREAK_API_KEY", "")).strip(), Home.from_environment()
 
-        def open_link() -> "Link":
-            from tiebreak.client.runtime.link import Link
+        def connect() -> "PollConnection":
+            from tiebreak.client.runtime.connection import PollConnection
 
-            return Link(address, key, home, timeout)
+            return PollConnection(address, key, home, timeout)
 
         # Two servers, or two workspaces, may each have a prompt of the same name.
         identity = jsoncodec.digest([address, key])[:16]
         folder = Path(cache_dir) if cache_dir else home.path / "prompt-cache" / identity
-        cache = folder.expanduser().absolute() / f"prompts-{jsoncodec.digest(key or str(home.path))[:16]}.json"
+        cache_file = folder.expanduser().absolute() / f"prompts-{jsoncodec.digest(key or str(home.path))[:16]}.json"
         snapshot_file = Path(snapshot).expanduser().absolute() if snapshot else None
-        holdings = Holdings(cache, snapshot_file, require_gate)
-        self._follower = Follower(holdings, open_link, ttl, timeout)
+        cache = MemoryCache(cache_file, snapshot_file, require_gate)
+        self._poller = Poller(cache, connect, ttl, timeout)
         self._pins = Pins()
-        self._close = weakref.finalize(self, self._follower.stop)
+        self._close = weakref.finalize(self, self._poller.stop)
 
     def get(self, reference: str, *, thread: object = None, user: object = None, pinned: str | None = None) -> Prompt:
         """Return the commit for `name:tag` or `name:hash`. Only the first call for a reference waits.
@@ -117,27 +117,27 @@ class Prompts:
 
     def invalidate(self) -> bool:
         """Ask the server now, wait for it up to `timeout`, and return whether it answered."""
-        return self._follower.refresh()
+        return self._poller.refresh()
 
     @property
     def healthy(self) -> bool:
         """Whether every reference asked for can be served, from any source, and the key has not been refused."""
-        return self.can_serve(*self._follower.view)
+        return self.can_serve(*self._poller.entries)
 
     def can_serve(self, *references: str) -> bool:
         """As `healthy`, for these references only. One that has not been loaded cannot be served."""
-        view = self._follower.view
-        return not self._follower.key_refused and all(each in view and not view[each].error for each in references)
+        entries = self._poller.entries
+        return not self._poller.key_refused and all(each in entries and not entries[each].error for each in references)
 
     @property
     def problem(self) -> str | None:
         """Why tag moves are not arriving, or None while they are."""
-        return self._follower.problem
+        return self._poller.problem
 
     def close(self) -> None:
         """Stop following tags. What is in memory can still be served, labelled as a copy."""
         self._close.detach()
-        self._follower.close()
+        self._poller.close()
 
     def __enter__(self) -> Self:
         return self
@@ -148,10 +148,10 @@ class Prompts:
     def _get(self, reference: str, thread: object, user: object, pinned: str | None, may_wait: bool) -> Prompt:
         if (given := substitutes.get()) and (prompt := given.get(split_exact(reference)[0])):
             return prompt
-        view = self._follower.view
-        if (held := view.get(reference)) is None or held.error:
-            view = self._load([reference], may_wait)
-        return self._choose(view, reference, thread, user, pinned, may_wait)
+        entries = self._poller.entries
+        if (entry := entries.get(reference)) is None or entry.error:
+            entries = self._load([reference], may_wait)
+        return self._choose(entries, reference, thread, user, pinned, may_wait)
 
     def _get_set(
         self, references: tuple[str, ...], thread: object, user: object, pinned: list[str], may_wait: bool
@@ -160,57 +160,63 @@ class Prompts:
             raise TiebreakError("pinned needs one commit for each reference.")
         given = substitutes.get() or {}
         prompts = {each: given[name] for each in references if given and (name := split_exact(each)[0]) in given}
-        ours, view = [each for each in references if each not in prompts], self._follower.view
-        if any(each not in view or view[each].error for each in ours):
-            view = self._load(ours, may_wait)
-        if len({view[each].source == "snapshot" for each in ours}) > 1:
+        ours, entries = [each for each in references if each not in prompts], self._poller.entries
+        if any(each not in entries or entries[each].error for each in ours):
+            entries = self._load(ours, may_wait)
+        if len({entries[each].source == "snapshot" for each in ours}) > 1:
             raise PromptUnavailable(f"Only some of {', '.join(ours)} are cached, and the snapshot may not match those.")
         pins = dict(zip(references, pinned, strict=False))
-        prompts |= {each: self._choose(view, each, thread, user, pins.get(each), may_wait) for each in ours}
+        prompts |= {each: self._choose(entries, each, thread, user, pins.get(each), may_wait) for each in ours}
         return [prompts[each] for each in references]
 
-    def _load(self, references: list[str], may_wait: bool) -> View:
+    def _load(self, references: list[str], may_wait: bool) -> Entries:
         for reference in references:
             split_exact(reference)
         if not may_wait:
             raise _MustWait
-        view = self._follower.load(references)
+        entries = self._poller.load(references)
         for reference in references:
-            if error := view[reference].error if reference in view else PromptUnavailable(f"{reference} is unknown."):
+            if (
+                error := entries[reference].error
+                if reference in entries
+                else PromptUnavailable(f"{reference} is unknown.")
+            ):
                 raise type(error)(*error.args)  # a shared instance would collect every caller's traceback
-        return view
+        return entries
 
     def _choose(
-        self, view: View, reference: str, thread: object, user: object, pinned: str | None, may_wait: bool
+        self, entries: Entries, reference: str, thread: object, user: object, pinned: str | None, may_wait: bool
     ) -> Prompt:
-        held = view[reference]
+        entry = entries[reference]
         key = str(user) if user is not None else None if thread is None else str(thread)
         if thread is None and not pinned:
-            return held.prompts.get(commit := held.assign(key)) or self._make(held, commit, key, may_wait)
-        began, given = (view, {}) if thread is None else self._pins.of(str(thread), view)
-        commit = _whole_hash(pinned, held) if pinned else given.get(reference) or began.get(reference, held).assign(key)
-        if commit not in held.servable:
-            commit = held.assign(key)
-        prompt = held.prompts.get(commit) or self._make(held, commit, key, may_wait)
+            return entry.prompts.get(commit := entry.assign(key)) or self._make(entry, commit, key, may_wait)
+        began, given = (entries, {}) if thread is None else self._pins.of(str(thread), entries)
+        commit = (
+            _whole_hash(pinned, entry) if pinned else given.get(reference) or began.get(reference, entry).assign(key)
+        )
+        if commit not in entry.servable:
+            commit = entry.assign(key)
+        prompt = entry.prompts.get(commit) or self._make(entry, commit, key, may_wait)
         given[reference] = prompt.commit
         return prompt
 
-    def _make(self, held: Held, commit: str, key: str | None, may_wait: bool) -> Prompt:
-        follower = self._follower
-        if commit not in held.contents and commit not in follower.holdings.contents:
+    def _make(self, entry: CacheEntry, commit: str, key: str | None, may_wait: bool) -> Prompt:
+        poller = self._poller
+        if commit not in entry.contents and commit not in poller.cache.contents:
             if not may_wait:
                 raise _MustWait
-            follower.load_commit(commit)
-        if not (content := held.contents.get(commit) or follower.holdings.contents.get(commit)):
-            content = held.contents[commit := held.assign(key)]  # the pinned commit is out of reach
-        labels = (held.tag_of(commit), held.source, held.servable[commit])
-        prompt = Prompt(held.name, commit, content, *labels, _on_render=follower.note_variables)
-        return held.prompts.setdefault(commit, prompt)
+            poller.load_commit(commit)
+        if not (content := entry.contents.get(commit) or poller.cache.contents.get(commit)):
+            content = entry.contents[commit := entry.assign(key)]  # the pinned commit is out of reach
+        labels = (entry.tag_of(commit), entry.source, entry.servable[commit])
+        prompt = Prompt(entry.name, commit, content, *labels, _on_render=poller.note_variables)
+        return entry.prompts.setdefault(commit, prompt)
 
 
-def _whole_hash(pinned: str, held: Held) -> str:
-    if pinned in held.servable:
+def _whole_hash(pinned: str, entry: CacheEntry) -> str:
+    if pinned in entry.servable:
         return pinned
     if not is_hash(pinned):
         raise TiebreakError(f"pinned takes a prompt's `commit`, not {pinned[:80]!r}.")
-    return next((commit for commit in held.servable if commit.startswith(pinned)), pinned)
+    return next((commit for commit in entry.servable if commit.startswith(pinned)), pinned)

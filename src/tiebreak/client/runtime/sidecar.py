@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from tiebreak import jsoncodec
 from tiebreak.client.prompt import Prompt
-from tiebreak.client.runtime.held import PromptNotFound, PromptUnavailable
+from tiebreak.client.runtime.entries import PromptNotFound, PromptUnavailable
 from tiebreak.client.runtime.prompts import Prompts
 from tiebreak.errors import TiebreakError
 from tiebreak.templates import without_model

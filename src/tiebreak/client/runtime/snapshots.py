@@ -6,9 +6,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tiebreak.client.api import Api
-from tiebreak.client.runtime.copies import verified, write_copy
-from tiebreak.client.runtime.held import PromptNotFound, split_exact
-from tiebreak.client.runtime.link import POLL_PATH
+from tiebreak.client.runtime.connection import POLL_PATH
+from tiebreak.client.runtime.disk_cache import verified, write_copy
+from tiebreak.client.runtime.entries import PromptNotFound, split_exact
 from tiebreak.errors import TiebreakError
 from tiebreak.templates.serving import Bundle
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, Place, SideName, ignored_prompt
 from tiebreak.gate.findings import RuleResult, plural
-from tiebreak.gate.preference import PreferenceStanding
+from tiebreak.gate.preference import Preferences
 from tiebreak.gate.rules.review import wants_review
 from tiebreak.gate.rules.suites import suites_of
 from tiebreak.gate.statistics.units import count_units
@@ -36,20 +36,20 @@ def missing_results(
 
 
 def missing_places(
-    evidence: Evidence, standing: PreferenceStanding, to_rerun: Mapping[Case, Sequence[SideName]]
+    evidence: Evidence, preferences: Preferences, to_rerun: Mapping[Case, Sequence[SideName]]
 ) -> list[Place]:
     places: list[Place] = []
-    for case in standing.cases:
-        places += missing_results(evidence, case, evidence.repetitions, standing.swapped)
+    for case in preferences.cases:
+        places += missing_results(evidence, case, evidence.repetitions, preferences.swapped)
     for case, sides in to_rerun.items():
-        places += missing_results(evidence, case, evidence.reruns, standing.swapped, sides)
-    metrics = () if standing.stopped else evidence.plan.metrics
+        places += missing_results(evidence, case, evidence.reruns, preferences.swapped, sides)
+    metrics = () if preferences.stopped else evidence.plan.metrics
     return places + [
         Place(None, side, scorer=m.name) for m in metrics for side in SIDES if (m.name, side) not in evidence.metrics
     ]
 
 
-def evidence_rule(evidence: Evidence, standing: PreferenceStanding, missing: list[Place]) -> RuleResult:
+def evidence_rule(evidence: Evidence, preferences: Preferences, missing: list[Place]) -> RuleResult:
     plan = evidence.plan
     if missing:
         capped = {check.name for check in plan.policy.checks if check.use == "max_cost"}
@@ -62,11 +62,11 @@ def evidence_rule(evidence: Evidence, standing: PreferenceStanding, missing: lis
         if failed := sum(place.example in critical and place in evidence.holes for place in missing):
             figures["critical_holes"] = failed
         return RuleResult("evidence", "Evidence", "inconclusive", _describe(evidence, missing), figures)
-    if misplaced := _misplaced(evidence, standing):
+    if misplaced := _misplaced(evidence, preferences):
         return misplaced
     runs = [
         [evidence.outputs[case.id, side, repetition] for side in plan.sides]
-        for case in standing.cases
+        for case in preferences.cases
         for repetition in evidence.repetitions
     ]
     if plan.checks_only and not (plan.policy.checks or suites_of(plan) or wants_review(plan)):
@@ -96,13 +96,13 @@ def evidence_rule(evidence: Evidence, standing: PreferenceStanding, missing: lis
         return RuleResult("evidence", "Evidence", "inconclusive", f"no run of the candidate used {', '.join(unused)}")
     if not runs:
         return RuleResult("evidence", "Evidence", "inconclusive", "there are no examples")
-    size = f"{plural(len(standing.cases), 'example')} × {plural(plan.policy.repetitions, 'repetition')}"
+    size = f"{plural(len(preferences.cases), 'example')} × {plural(plan.policy.repetitions, 'repetition')}"
     asides = {
-        "answered without the prompt, so only checked": sum(case.promptless for case in standing.cases),
-        "that the baseline never answered, so only checked": sum(case.unpaired for case in standing.cases),
+        "answered without the prompt, so only checked": sum(case.promptless for case in preferences.cases),
+        "that the baseline never answered, so only checked": sum(case.unpaired for case in preferences.cases),
     }
     size += "".join(f" ({number:,} {aside})" for aside, number in asides.items() if number)
-    if (distinct := count_units(standing.cases)) < len(standing.cases):
+    if (distinct := count_units(preferences.cases)) < len(preferences.cases):
         size += f" ({distinct:,} distinct: copies and turns of one thread count once)"
     return RuleResult("evidence", "Evidence", "pass", f"{size}, nothing missing")
 
@@ -114,9 +114,9 @@ def _critical_errors(evidence: Evidence) -> tuple[str, ...]:
     return tuple(case.id for case in evidence.plan.cases if case.critical and all(erred(case, side) for side in SIDES))
 
 
-def _misplaced(evidence: Evidence, standing: PreferenceStanding) -> RuleResult | None:
+def _misplaced(evidence: Evidence, preferences: Preferences) -> RuleResult | None:
     """The promptless split must hold just what reaches no prompt, or it could hide losses and pass off ties."""
-    plan, cases = evidence.plan, {case.id: case for case in standing.cases}
+    plan, cases = evidence.plan, {case.id: case for case in preferences.cases}
     if not (split := plan.policy.promptless_split):
         return None
     ran = [each for each in evidence.outputs.values() if each.example in cases and not plan.side(each.side).recorded]

@@ -5,7 +5,7 @@ from itertools import count as counting
 
 from tiebreak.gate.evidence import Case, Evidence, Plan, Try
 from tiebreak.gate.findings import RuleResult, Status, plural, show_level, show_p, show_small
-from tiebreak.gate.preference import NOT_WORSE_MARGIN, PreferenceStanding, Tally, count, goal_p, level_of, units_of
+from tiebreak.gate.preference import NOT_WORSE_MARGIN, Preferences, Tally, count, goal_p, level_of, units_of
 from tiebreak.gate.statistics.significance import ALPHA, Mean, examples_to_show_above, fewest_wins, harm_p
 from tiebreak.gate.statistics.units import count_units
 
@@ -21,30 +21,30 @@ def tested_cases(plan: Plan) -> list[Case]:
     return [case for case in plan.compared if case.unit not in left_out]
 
 
-def tested_tallies(plan: Plan, standing: PreferenceStanding) -> Sequence[Tally]:
+def tested_tallies(plan: Plan, preferences: Preferences) -> Sequence[Tally]:
     if not plan.fixes:
-        return standing.tallies
+        return preferences.tallies
     tested = {case.id for case in tested_cases(plan)}
-    return [each for each in standing.tallies if each.case.id in tested]
+    return [each for each in preferences.tallies if each.case.id in tested]
 
 
-def goal_rule(evidence: Evidence, standing: PreferenceStanding) -> RuleResult:
+def goal_rule(evidence: Evidence, preferences: Preferences) -> RuleResult:
     plan, name = evidence.plan, _NAMES[evidence.plan.goal]
-    tallies = tested_tallies(plan, standing)
+    tallies = tested_tallies(plan, preferences)
     units = units_of(tallies)
     record, harm = count(units), harm_p(each.lead for each in units)
-    so_far = f"{len(standing.tallies):,} of {len(plan.compared):,} examples"
-    if standing.stopped and harm <= _HARM_AT_A_STOP:
+    so_far = f"{len(preferences.tallies):,} of {len(plan.compared):,} examples"
+    if preferences.stopped and harm <= _HARM_AT_A_STOP:
         return RuleResult(
             "goal", name, "block", f"the baseline is preferred: {record} ({show_p(harm)}); stopped after {so_far}"
         )
-    if standing.stopped:
+    if preferences.stopped:
         return RuleResult("goal", name, "inconclusive", f"stopped after {so_far}, as a pass was out of reach: {record}")
-    if not standing.complete:
+    if not preferences.complete:
         return RuleResult("goal", name, "inconclusive", f"only {so_far} are judged")
 
     floor = max(-1.0, Mean.padded([each.net for each in units]).bound(plan.this_try.level))
-    p, level = goal_p(plan, units), level_of(plan, standing.swapped)
+    p, level = goal_p(plan, units), level_of(plan, preferences.swapped)
     figures: dict[str, float | None] = {"p": p, "level": level, "harm_p": harm, "lower_bound": floor}
     # A baseline that cannot run some examples here loses them unjudged, which must not pay for worse answers.
     runs = evidence.repetitions

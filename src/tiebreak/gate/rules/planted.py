@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tiebreak.gate.evidence import Evidence, Place, SideName
 from tiebreak.gate.findings import RuleResult, plural
-from tiebreak.gate.preference import PreferenceStanding, units_of
+from tiebreak.gate.preference import Preferences, units_of
 from tiebreak.gate.rules.goals import tested_tallies
 from tiebreak.gate.statistics.significance import sign_flip_p
 
@@ -32,9 +32,9 @@ class Planting:
         return Place(self.real[0], "baseline", self.kind, NAME)
 
 
-def planted_rule(evidence: Evidence, standing: PreferenceStanding) -> tuple[RuleResult | None, list[Planting]]:
+def planted_rule(evidence: Evidence, preferences: Preferences) -> tuple[RuleResult | None, list[Planting]]:
     """Return the rule, if a pass would rest on ties, and the pairs to score next. It takes as few as it can."""
-    if not _rests_on_ties(evidence, standing):
+    if not _rests_on_ties(evidence, preferences):
         return None, []
     answers = _real_answers(evidence)
     who = "the judge" if evidence.plan.judge else "a check or score"
@@ -71,12 +71,12 @@ def _errors(evidence: Evidence, pairs: list[Planting]) -> str:
     return f"; the scoring failed on {len(failed):,} ({cause})" if failed else ""
 
 
-def _rests_on_ties(evidence: Evidence, standing: PreferenceStanding) -> bool:
+def _rests_on_ties(evidence: Evidence, preferences: Preferences) -> bool:
     """Answers that are the very same need no judge, and a clear lead needs no ties."""
     plan = evidence.plan
     if plan.goal == "better" or plan.kind == "calibration":
         return False
-    tallies = tested_tallies(plan, standing)
+    tallies = tested_tallies(plan, preferences)
     erred = {each.example for each in evidence.outputs.values() if each.error is not None}
     answered = [each for each in tallies if each.case.id not in erred]
     if not any(

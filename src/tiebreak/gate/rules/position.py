@@ -4,16 +4,16 @@ from collections import Counter
 
 from tiebreak.gate.evidence import SIDES, Evidence
 from tiebreak.gate.findings import RuleResult
-from tiebreak.gate.preference import PreferenceStanding
+from tiebreak.gate.preference import Preferences
 from tiebreak.gate.statistics.significance import sign_flip_p
 
 _MOST_FOR_ONE_PLACE = 0.9
 _SURE = 0.001
 
 
-def position_rule(evidence: Evidence, standing: PreferenceStanding) -> RuleResult | None:
+def position_rule(evidence: Evidence, preferences: Preferences) -> RuleResult | None:
     """Return None for a judge that reads the answers. Identical ones give it nothing else to go by, so do not count."""
-    counted, verdicts = {case.id for case in standing.cases}, 0
+    counted, verdicts = {case.id for case in preferences.cases}, 0
     winners = {"first": Counter[str](), "second": Counter[str]()}
     for (example, repetition, first), judgement in evidence.judgements.items():
         if example in counted and not _identical(evidence, example, repetition):
@@ -28,8 +28,8 @@ def position_rule(evidence: Evidence, standing: PreferenceStanding) -> RuleResul
     if sign_flip_p([1] * most + [-1] * (decisions - most)) > _SURE:
         return None
     level = evidence.plan.this_try.level
-    cancelled = standing.swapped or evidence.plan.policy.order == "both"
-    if cancelled and standing.complete and sign_flip_p(each.lead for each in standing.units) <= level:
+    cancelled = preferences.swapped or evidence.plan.policy.order == "both"
+    if cancelled and preferences.complete and sign_flip_p(each.lead for each in preferences.units) <= level:
         return None  # this lead is what remains once position is taken out
     detail = f"it chose the {place} answer in {most:,} of {decisions:,} decisions, whichever side that was"
     return RuleResult("judge", "Judge", "inconclusive", f"{detail}, so its verdicts say nothing about the answers")

@@ -4,15 +4,15 @@ from collections import defaultdict
 
 from tiebreak.gate.evidence import Plan
 from tiebreak.gate.findings import Count, RuleResult, Slice, Status, plural, worst
-from tiebreak.gate.preference import PreferenceStanding, Tally, count, units_of
+from tiebreak.gate.preference import Preferences, Tally, count, units_of
 from tiebreak.gate.statistics.significance import harm_p, holm_rejections
 
 
 def judge_slices(
-    plan: Plan, standing: PreferenceStanding, critical_examples: RuleResult | None
+    plan: Plan, preferences: Preferences, critical_examples: RuleResult | None
 ) -> tuple[list[Slice], RuleResult | None]:
     members: dict[str, list[Tally]] = defaultdict(list, {name: [] for name in plan.policy.critical_slices})
-    for each in standing.tallies:
+    for each in preferences.tallies:
         for name in each.case.slices:
             members[name].append(each)
     harmed = holm_rejections({name: harm_p(e.lead for e in units_of(group)) for name, group in members.items()})
@@ -20,8 +20,8 @@ def judge_slices(
     for name, group in sorted(members.items()):
         record, critical = count(group), name in plan.policy.critical_slices
         status: Status = "block" if name in harmed else _critical_status(plan, record) if critical else "pass"
-        slices.append(Slice(name, record, critical, status if standing.complete else "skipped"))
-    if not slices or not standing.complete:
+        slices.append(Slice(name, record, critical, status if preferences.complete else "skipped"))
+    if not slices or not preferences.complete:
         return slices, None
     unmet = [each for each in slices if each.status != "pass"]
     reasons = [

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tiebreak.gate.answer_digests import BLANK, is_long, likeness
 from tiebreak.gate.evidence import Case, Evidence, Output
 from tiebreak.gate.findings import RuleResult, plural
-from tiebreak.gate.preference import PreferenceStanding
+from tiebreak.gate.preference import Preferences
 from tiebreak.gate.rules.review import wants_review
 
 NAME = "Distinct answers"
@@ -33,16 +33,16 @@ class _Sameness(NamedTuple):
     what: str
 
 
-def variety_rule(evidence: Evidence, standing: PreferenceStanding) -> RuleResult | None:
+def variety_rule(evidence: Evidence, preferences: Preferences) -> RuleResult | None:
     """Return None for a candidate whose answers follow their inputs."""
     plan = evidence.plan
     if plan.checks_only:
         cases, said = _all_blank(evidence)
     else:
-        rows = _answered(evidence, standing)
+        rows = _answered(evidence, preferences)
         cases, said = _one_answer(rows)
         if not cases:
-            cases, said = _unnoticed_blanks(rows, {each.case.id for each in standing.tallies if each.lead < 0})
+            cases, said = _unnoticed_blanks(rows, {each.case.id for each in preferences.tallies if each.lead < 0})
     if not cases:
         return None
     examples = tuple(case.id for case in cases)
@@ -55,10 +55,10 @@ def variety_rule(evidence: Evidence, standing: PreferenceStanding) -> RuleResult
     )
 
 
-def _answered(evidence: Evidence, standing: PreferenceStanding) -> list[_Answers]:
+def _answered(evidence: Evidence, preferences: Preferences) -> list[_Answers]:
     """One for each distinct input that both sides answered."""
     rows: dict[str, _Answers] = {}
-    for case in standing.compared:
+    for case in preferences.compared:
         baseline, candidate = (evidence.outputs[case.id, side, 0] for side in evidence.plan.sides)
         if baseline.error is None and candidate.error is None and candidate.digest:
             rows.setdefault(case.copy_key, _Answers(case, baseline, candidate))

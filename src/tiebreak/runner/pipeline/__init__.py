@@ -1,0 +1,1 @@
+"""Runs, scores, judges and stores the examples of one comparison, concurrently."""

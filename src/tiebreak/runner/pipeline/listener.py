@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
-from tiebreak.gate.messages import Assignment
+from tiebreak.gate.protocol import RunAssignment
 
 Ending = Literal["complete", "futility", "budget", "failing", "interrupted"]
 
@@ -33,7 +33,7 @@ class RunProgress:
 class Listener:
     """Hears how a comparison is going. This one is silent."""
 
-    def started(self, assignment: Assignment) -> None: ...
+    def started(self, assignment: RunAssignment) -> None: ...
 
     def advanced(self, progress: RunProgress) -> None: ...
 

@@ -7,15 +7,15 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from tiebreak.gate.evidence import CallUsage, Evidence, Probe, passes, scale
-from tiebreak.gate.messages import Run
 from tiebreak.gate.policy import Callee
+from tiebreak.gate.protocol import RecordedRun
 from tiebreak.gate.rules.planted import Planting
-from tiebreak.runner.callables import JudgeChoice, Scored
+from tiebreak.runner.callables import CheckResult, JudgeChoice
 
 _WORDS_OF_A_MESSAGE = ("content", "text", "data", "parts", "kwargs", "output")
 
 
-def planted_run(real: Run, other: Run | None) -> Run:
+def planted_run(real: RecordedRun, other: RecordedRun | None) -> RecordedRun:
     """A blank keeps the real run's steps and usage, so that only the answer can be what is noticed."""
     if other is None:
         return replace(real, id=uuid4(), outputs=_blanked(real.outputs))
@@ -36,7 +36,10 @@ def _blanked(value: Any) -> Any:
 
 
 async def ask_judge(
-    planting: Planting, real: Run, planted: Run, judge: Callable[[Run, Run], Awaitable[JudgeChoice | None]]
+    planting: Planting,
+    real: RecordedRun,
+    planted: RecordedRun,
+    judge: Callable[[RecordedRun, RecordedRun], Awaitable[JudgeChoice | None]],
 ) -> Probe:
     """In both orders, so that a liking for one place shows nothing."""
     choices = [(await judge(real, planted), "first"), (await judge(planted, real), "second")]
@@ -45,7 +48,10 @@ async def ask_judge(
 
 
 async def ask_scorers(
-    planting: Planting, evidence: Evidence, planted: Run, score: Callable[[Callee, Run], Awaitable[Scored | None]]
+    planting: Planting,
+    evidence: Evidence,
+    planted: RecordedRun,
+    score: Callable[[Callee, RecordedRun], Awaitable[CheckResult | None]],
 ) -> Probe:
     """With no judge, the checks and scores decide a pair together."""
     plan, lead, calls = evidence.plan, 0.0, []

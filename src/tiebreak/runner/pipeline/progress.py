@@ -5,7 +5,7 @@ import time
 from typing import Any, Self
 
 from tiebreak.gate.findings import plural
-from tiebreak.gate.messages import Assignment
+from tiebreak.gate.protocol import RunAssignment
 from tiebreak.gate.rules.measures import show_dollars
 from tiebreak.runner.pipeline.listener import Ending, Listener, RunProgress
 from tiebreak.terminal import console, note
@@ -35,7 +35,7 @@ class ProgressDisplay(Listener):
         if not self._silent:
             note(text)
 
-    def started(self, assignment: Assignment) -> None:
+    def started(self, assignment: RunAssignment) -> None:
         self.__exit__()
         if assignment.note:
             self._say(assignment.note)

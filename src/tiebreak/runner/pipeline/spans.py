@@ -14,8 +14,8 @@ from opentelemetry.context import Context
 from opentelemetry.sdk import trace as sdk
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
-from tiebreak.otel.spans import COMPARISON_RUN, Attributes, Event, Span
-from tiebreak.otel.steps import Library, read_step, time_of
+from tiebreak.otel.spans import COMPARISON_RUN, Attributes, Span, SpanEvent
+from tiebreak.otel.steps import InstrumentationScope, read_step, time_of
 from tiebreak.runner.calls import as_json
 
 _Key = tuple[int, int]
@@ -79,7 +79,7 @@ def _adopt(collection: _Collection) -> None:
 
 def _post_child(parent: RunTree, recorded: sdk.ReadableSpan) -> RunTree:
     span, scope = _read(recorded), recorded.instrumentation_scope
-    step = read_step(span, Library(_attributes(recorded.resource.attributes), scope.name if scope else ""))
+    step = read_step(span, InstrumentationScope(_attributes(recorded.resource.attributes), scope.name if scope else ""))
     child = parent.create_child(
         step.name,
         inputs=step.body["inputs"],
@@ -108,7 +108,7 @@ def _read(span: sdk.ReadableSpan) -> Span:
         status=span.status.status_code.value,
         status_message=span.status.description or "",
         attributes=attributes,
-        events=[Event(event.name, event.timestamp, _attributes(event.attributes)) for event in span.events],
+        events=[SpanEvent(event.name, event.timestamp, _attributes(event.attributes)) for event in span.events],
         links=[],
         sent=None,
     )

@@ -28,13 +28,13 @@ from tiebreak.gate.evidence import (
     other,
     unusable_score,
 )
-from tiebreak.gate.messages import BASELINE_GONE, Assignment, Example, Run
 from tiebreak.gate.policy import Callee
+from tiebreak.gate.protocol import BASELINE_GONE, ExampleToRun, RecordedRun, RunAssignment
 from tiebreak.gate.rules.checks import apply_checks
 from tiebreak.gate.rules.completeness import missing_results
 from tiebreak.gate.rules.planted import Planting
 from tiebreak.llm.errors import ModelError, ModelMisconfigured, classify
-from tiebreak.runner.callables import Callables, JudgeChoice, RunLimits, Scored, Target
+from tiebreak.runner.callables import Callables, CheckResult, JudgeChoice, RunLimits, Target
 from tiebreak.runner.calls import describe
 from tiebreak.runner.pipeline import planting
 from tiebreak.runner.pipeline.batches import ResultBatches, Store
@@ -42,11 +42,11 @@ from tiebreak.runner.pipeline.listener import Ending, RunProgress
 from tiebreak.runner.pipeline.throttle import GaveUp, Halted, Throttle
 from tiebreak.templates import MissingVariables
 
-RunOnce = Callable[[Target, Example, SideName, int], Awaitable[Run]]
+RunOnce = Callable[[Target, ExampleToRun, SideName, int], Awaitable[RecordedRun]]
 """Makes one try, returning a run; it raises `ApplicationError` if the application did."""
 
 Done = TypeVar("Done")
-Assessed = TypeVar("Assessed", JudgeChoice, Scored)
+Assessed = TypeVar("Assessed", JudgeChoice, CheckResult)
 
 _FAILURES_IN_A_ROW = 25
 _IGNORED_BEFORE_GIVING_UP = 8
@@ -65,7 +65,7 @@ IGNORED_PROMPT = (
 class ApplicationError(Exception):
     """Carries the run to store if this try turns out to be the last."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RecordedRun) -> None:
         self.run = run
 
 
@@ -76,7 +76,7 @@ class BaselineGone(TiebreakError):
 class Pipeline:
     def __init__(
         self,
-        assignment: Assignment,
+        assignment: RunAssignment,
         callables: Callables,
         run_once: RunOnce,
         store: Store,
@@ -140,7 +140,7 @@ class Pipeline:
             await self._produce(self._plan.compared[0], "candidate", 0)
         await self._fill("Critical examples", [case for case in cases if case.critical], may_stop=False)
         await self._fill("Comparing", [case for case in cases if not case.critical])
-        if not self._halt.is_set() and preference.standing(self.evidence).swapped:
+        if not self._halt.is_set() and preference.tally_preferences(self.evidence).swapped:
             await self._fill("Judging in the other order", cases, swapped=True)
         asked: Mapping[Case, Sequence[SideName]] = {}
         # An example that blocked before is rerun on the baseline only once the candidate has failed it.
@@ -201,7 +201,7 @@ class Pipeline:
             return
         place = Place(case.id, side, repetition)
 
-        async def run_to_the_end() -> Run:
+        async def run_to_the_end() -> RecordedRun:
             try:
                 attempt = partial(self._run_once, target, self._examples[case.id], side, repetition)
                 return await self._application.call(attempt, retry_errors=False)
@@ -243,10 +243,10 @@ class Pipeline:
         scored = await self._call_scorer(next(each for each in self._plan.policy.scorers if each.name == name), run)
         return Score(example=example, side=side, repetition=repetition, run_id=str(run.id), scorer=name, **vars(scored))
 
-    async def _call_scorer(self, callee: Callee, run: Run) -> Scored:
+    async def _call_scorer(self, callee: Callee, run: RecordedRun) -> CheckResult:
         policy = self._plan.policy
 
-        async def attempt() -> Scored:
+        async def attempt() -> CheckResult:
             async with asyncio.timeout(policy.timeout):
                 scored = await self._callables.scorers[callee.name](self._examples[run.example], run)
             if problem := unusable_score(policy, callee, scored.value):
@@ -262,7 +262,7 @@ class Pipeline:
         verdict: dict[str, Any] = {"winner": winners[choice.winner], "run_ids": tuple(str(run.id) for run in runs)}
         return Judgement(example=example, repetition=repetition, first=first, **vars(choice) | verdict)
 
-    async def _call_judge(self, first: Run, second: Run) -> JudgeChoice:
+    async def _call_judge(self, first: RecordedRun, second: RecordedRun) -> JudgeChoice:
         judge = self._callables.judge
         assert judge, "a plan with a judge comes with one"
 

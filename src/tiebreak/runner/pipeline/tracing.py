@@ -12,7 +12,14 @@ from langsmith import Client, RunTree, configure, get_tracing_context, run_trees
 from langsmith.utils import tracing_is_enabled
 
 from tiebreak.gate.evidence import CallUsage, SideName
-from tiebreak.gate.messages import EVALUATORS_PROJECT, HELD_OUT_PROJECT, RERUNS_PROJECT, STEP_FIELDS, Example, Run
+from tiebreak.gate.protocol import (
+    EVALUATORS_PROJECT,
+    HELD_OUT_PROJECT,
+    RERUNS_PROJECT,
+    STEP_FIELDS,
+    ExampleToRun,
+    RecordedRun,
+)
 from tiebreak.llm.prices import Prices
 from tiebreak.llm.reported_usage import total_of
 from tiebreak.llm.traced_calls import any_cut_short, last_refusal, models_called
@@ -86,7 +93,7 @@ class Tracer:
         project = HELD_OUT_PROJECT if hides_text else EVALUATORS_PROJECT
         return tracing_context(client=self._client, project_name=project, enabled=True, parent=False, replicas=[])
 
-    async def run_once(self, target: Target, example: Example, side: SideName, repetition: int) -> Run:
+    async def run_once(self, target: Target, example: ExampleToRun, side: SideName, repetition: int) -> RecordedRun:
         project = self._projects[side] if repetition < self._repetitions else RERUNS_PROJECT
         if get_tracing_context()["project_name"] == HELD_OUT_PROJECT:
             project = HELD_OUT_PROJECT
@@ -138,11 +145,11 @@ def _step(run: RunTree) -> dict[str, Any]:
     return step | {"child_runs": [_step(child) for child in run.child_runs]}
 
 
-def _run(call: TargetCall, side: SideName, prices: Mapping[str, Prices], **result: Any) -> Run:
+def _run(call: TargetCall, side: SideName, prices: Mapping[str, Prices], **result: Any) -> RecordedRun:
     tokens, cost = total_of(call.steps, prices)
     usage = CallUsage(latency=call.latency, tokens=call.tokens or tokens, cost=cost if call.cost is None else call.cost)
     start = call.trace.start_time
-    return Run(
+    return RecordedRun(
         id=call.trace.id,
         example=call.example.id,
         side=side,

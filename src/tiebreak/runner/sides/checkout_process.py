@@ -20,7 +20,7 @@ from tiebreak import jsoncodec
 from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import CallUsage
-from tiebreak.gate.messages import Example
+from tiebreak.gate.protocol import ExampleToRun
 from tiebreak.llm.errors import ModelMisconfigured, ModelRejected, ModelTimedOut, RateLimited, classify
 from tiebreak.runner import sources
 from tiebreak.runner.callables import Target, TargetCall
@@ -53,7 +53,7 @@ def _application(target: Target, client: Client, token: str) -> Starlette:
         if not hmac.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {token}".encode()):
             return Response(status_code=401)
         sent = jsoncodec.loads(await request.body())
-        example = msgspec.convert(sent | {"id": sent["example_id"]}, Example)
+        example = msgspec.convert(sent | {"id": sent["example_id"]}, ExampleToRun)
         trace = RunTree.from_headers(dict(request.headers.raw), client=client, replicas=[])
         assert trace, "the runner always sends its trace"
         call, reply = TargetCall(example, 0, trace), EndpointReply()

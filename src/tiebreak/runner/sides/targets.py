@@ -19,7 +19,7 @@ from tiebreak.client.prompt import Prompt, substituted
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import CallUsage
 from tiebreak.gate.findings import plural
-from tiebreak.gate.messages import Example
+from tiebreak.gate.protocol import ExampleToRun
 from tiebreak.llm.errors import ModelMisconfigured, ModelUnavailable, RateLimited, error_from_reply
 from tiebreak.llm.spec import check_url
 from tiebreak.runner.callables import Target, TargetCall
@@ -203,7 +203,7 @@ class FileTarget:
         self._path, self.version = path, jsoncodec.digest(self._rows)[:16]
         self._outputs: dict[str, list[Any]] = {}
 
-    def match(self, examples: Sequence[Example], repetitions: int) -> None:
+    def match(self, examples: Sequence[ExampleToRun], repetitions: int) -> None:
         """Pair rows with examples by `example_id`, by `inputs`, or by columns named after the inputs."""
         input_keys = {key.casefold() for example in examples for key in example.inputs}
         found: dict[str, list[Any]] = defaultdict(list)

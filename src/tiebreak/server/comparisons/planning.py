@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from tiebreak.errors import did_you_mean
 from tiebreak.gate.evidence import Case, Plan, Side, draw
-from tiebreak.gate.messages import ComparisonRequest
 from tiebreak.gate.policy import CRITICAL_SPLIT, DEFAULT_SLICE_BY, Policy
+from tiebreak.gate.protocol import ComparisonRequest
 from tiebreak.server.datasets import HeldOutSplits, PinnedDataset, StoredExample, plain_split_name, stream_examples
 from tiebreak.server.errors import Invalid
 from tiebreak.server.evidence import Copies

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tiebreak.gate.evidence import other
-from tiebreak.gate.messages import RERUNS_PROJECT, Results, Run
+from tiebreak.gate.protocol import RERUNS_PROJECT, RecordedRun, Results
 from tiebreak.server import clock
 from tiebreak.server.access import Permission, Principal, restrictions_lifted
 from tiebreak.server.comparisons import verdict
@@ -105,7 +105,7 @@ def _without_held_out(sealed: Results, held_out: Mapping[str, bool]) -> Results:
     return replace(sealed, **{p: [each for each in getattr(sealed, p) if not held_out[each.example]] for p in parts})
 
 
-def _as_traced(comparison: Comparison, run: Run, inputs: Any) -> dict[str, Any]:
+def _as_traced(comparison: Comparison, run: RecordedRun, inputs: Any) -> dict[str, Any]:
     metadata: dict[str, Any] = {"comparison_id": str(comparison.id), "repetition": run.repetition}
     if len(run.commits) == 1:
         metadata["prompt_name"], metadata["prompt_commit"] = next(iter(run.commits.items()))

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.gate.evidence import Evidence, Hole, Plan, SuiteResult
 from tiebreak.gate.findings import plural
-from tiebreak.gate.messages import SUITE_MARK, SuiteEnded
 from tiebreak.gate.policy import Suite
+from tiebreak.gate.protocol import SUITE_MARK, SuiteEnded
 from tiebreak.gate.rules.suites import hole_place, pending_suites, suites_of
 from tiebreak.server.access import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.comparisons.recording import conclude_if_canary_blocked

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from tiebreak.files.mapping import ColumnMapping, FileExamples, map_examples
 from tiebreak.files.reader import ReadOptions, read_table
-from tiebreak.files.table import MAX_ROWS, Reading, Table, is_blank
+from tiebreak.files.table import MAX_ROWS, ReadChoices, Table, is_blank
 from tiebreak.files.tsv_quotes import Quotes
 from tiebreak.server.datasets.importing import Imported
 from tiebreak.server.datasets.wire import DataType
@@ -51,7 +51,7 @@ class UploadForm(BaseModel):
 class Upload:
     form: UploadForm
     file: FormPart
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadChoices = field(default_factory=ReadChoices)
 
     def table(self) -> Table:
         form = self.form
@@ -73,7 +73,7 @@ def read_upload(parts: list[FormPart]) -> Upload:
     return Upload(validate(UploadForm, {"name": file.filename} | fields, "form"), file)
 
 
-def import_json(imported: Imported, file: FileExamples, reading: Reading) -> dict[str, Any]:
+def import_json(imported: Imported, file: FileExamples, reading: ReadChoices) -> dict[str, Any]:
     """`rewritten` counts the `modified` examples whose inputs became different ones."""
     copies, rewrites = imported.effects
     first = rewrites[0]._asdict() if rewrites else None
@@ -88,7 +88,7 @@ def import_json(imported: Imported, file: FileExamples, reading: Reading) -> dic
     }
 
 
-def reading_json(reading: Reading) -> dict[str, Any]:
+def reading_json(reading: ReadChoices) -> dict[str, Any]:
     rows = [
         {"number": number, "text": " | ".join(shortened(cell) for cell in cells[:20] if not is_blank(cell))[:80]}
         for number, cells in reading.first_rows

@@ -16,7 +16,7 @@ from tiebreak.judges.prompt import JudgePrompt, JudgeRequest, showing, template_
 from tiebreak.judges.reading import UnreadableReply
 from tiebreak.judges.worked import WorkedExample
 from tiebreak.llm.errors import ModelError, ModelRejected, ModelTimedOut
-from tiebreak.llm.prices import Prices, Usage, cost_of
+from tiebreak.llm.prices import Prices, TokenCounts, cost_of
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.server.context import Server
 from tiebreak.server.evaluators.corrections import Correction
@@ -110,7 +110,7 @@ def model_for(
         parameters["max_tokens"] = CAPPED_MAX_TOKENS
     spec = msgspec.structs.replace(spec, parameters=parameters, timeout=definition.timeout_seconds)
     model = chat_model(server, workspace_id, spec, definition.playground_settings_id)
-    if _cost(model.spec, Usage(1, 1)) is None:
+    if _cost(model.spec, TokenCounts(1, 1)) is None:
         if is_strict:
             raise TiebreakError(
                 f"{spec} has no known price, so a spend cap cannot hold. Give its model connection prices."
@@ -177,9 +177,9 @@ def _worst_case(spec: ModelSpec, prompt: JudgePrompt, request: JudgeRequest) -> 
     """No token is shorter than a byte."""
     sent = len(jsoncodec.dumps([request.messages, prompt.schema])) + _FRAMING_TOKENS
     longest = max(spec.parameters.get(name, 0) for name in _TOKEN_LIMITS) or CAPPED_MAX_TOKENS
-    return _cost(spec, Usage(sent, longest * spec.parameters.get("n", 1))) or 0
+    return _cost(spec, TokenCounts(sent, longest * spec.parameters.get("n", 1))) or 0
 
 
-def _cost(spec: ModelSpec, usage: Usage) -> float | None:
+def _cost(spec: ModelSpec, usage: TokenCounts) -> float | None:
     cost = spec.prices.cost(usage) if spec.prices else cost_of(spec.name, usage, spec.provider)
     return cost.total if cost else None

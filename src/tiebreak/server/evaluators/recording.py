@@ -7,7 +7,7 @@ from uuid import uuid4, uuid5
 
 from msgspec.structs import asdict
 
-from tiebreak.gate.messages import EVALUATORS_PROJECT
+from tiebreak.gate.protocol import EVALUATORS_PROJECT
 from tiebreak.judges.questions import Score
 from tiebreak.server import clock
 from tiebreak.server.db.database import Transaction

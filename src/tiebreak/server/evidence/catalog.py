@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Case, Kind, Plan, Side, SideName
-from tiebreak.gate.messages import Experiment
+from tiebreak.gate.protocol import Experiment
 from tiebreak.server import clock
 from tiebreak.server.access import restrictions_lifted, where_visible
 from tiebreak.server.datasets import PinnedDataset

@@ -27,8 +27,8 @@ from tiebreak.gate.evidence import (
     other,
     unusable_score,
 )
-from tiebreak.gate.messages import STEP_FIELDS, Results, Run
 from tiebreak.gate.policy import Callee, Suite
+from tiebreak.gate.protocol import STEP_FIELDS, RecordedRun, Results
 from tiebreak.gate.rules import planted
 from tiebreak.server.db import dialects
 from tiebreak.server.db.bulk import in_batches
@@ -219,11 +219,11 @@ def seal_suite(tx: Transaction, comparison: Comparison, suite: Suite, outcome: S
 def _check(plan: Plan, cases: Collection[str], sent: Results) -> None:
     scorers = {callee.name: callee for callee in (*plan.policy.checks, *plan.scores)}
     metrics = {callee.name: callee for callee in plan.metrics}
-    placed: list[Run | Score | Judgement | Probe] = [*sent.runs, *sent.scores, *sent.judgements, *sent.probes]
+    placed: list[RecordedRun | Score | Judgement | Probe] = [*sent.runs, *sent.scores, *sent.judgements, *sent.probes]
     for each in placed:
         if each.example not in cases:
             raise Invalid(f"The example {each.example!r} is not part of this comparison.")
-        if isinstance(each, Run | Score) and each.side not in plan.sides:
+        if isinstance(each, RecordedRun | Score) and each.side not in plan.sides:
             raise Invalid("This comparison has no baseline.")
     values = [(scorers, s.scorer, s.value) for s in sent.scores] + [(metrics, m.name, m.value) for m in sent.metrics]
     for known, name, value in values:

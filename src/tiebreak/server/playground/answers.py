@@ -12,7 +12,7 @@ from uuid import UUID, uuid4
 from msgspec import Meta, Struct
 
 from tiebreak.errors import TiebreakError
-from tiebreak.gate.messages import PLAYGROUND_PROJECT
+from tiebreak.gate.protocol import PLAYGROUND_PROJECT
 from tiebreak.llm.completion import Completion
 from tiebreak.server import clock
 from tiebreak.server.access import Principal

@@ -12,7 +12,7 @@ from tiebreak.server.errors import Conflict, Invalid
 from tiebreak.server.http.bodies import parse_json
 from tiebreak.server.prompts import Commit, create_commit, create_repo, find_commit, find_repo, lock_prompt
 from tiebreak.server.web.values import pretty
-from tiebreak.templates import Message, ModelSettings, Placeholder, Template, TemplateError, read_manifest
+from tiebreak.templates import MessageTemplate, ModelSettings, Placeholder, Template, TemplateError, read_manifest
 from tiebreak.templates.manifests import checked_manifest
 from tiebreak.templates.messages import plain_message
 from tiebreak.templates.references import LATEST, SHORT_HASH
@@ -76,7 +76,7 @@ def _text(value: Any) -> str:
     return "" if value is None else pretty(value)
 
 
-def _entry_of(message: Message | Placeholder) -> DraftMessage:
+def _entry_of(message: MessageTemplate | Placeholder) -> DraftMessage:
     if isinstance(message, Placeholder):
         return DraftMessage(PLACEHOLDER, message.name, optional=message.optional, last=message.last)
     if message.format not in ("f-string", "mustache", None):
@@ -139,7 +139,7 @@ def _model_of(draft: PromptDraft) -> ModelSettings | None:
     )
 
 
-def _message_of(entry: DraftMessage, label: str) -> Message | Placeholder:
+def _message_of(entry: DraftMessage, label: str) -> MessageTemplate | Placeholder:
     if entry.role == PLACEHOLDER:
         if not entry.text.strip():
             raise Invalid(f"{label}: Name the variable that holds the messages.")
@@ -149,7 +149,7 @@ def _message_of(entry: DraftMessage, label: str) -> Message | Placeholder:
         extra = plain_message(given | {"role": entry.role})
         role, content = extra.pop("role"), extra.pop("content")
         # LangChain has no template for a message with a name or tool calls.
-        message = Message(role, content, None if extra or entry.format == "literal" else entry.format, extra)
+        message = MessageTemplate(role, content, None if extra or entry.format == "literal" else entry.format, extra)
         message.variables  # noqa: B018 - parses its text
     except TemplateError as error:
         raise Invalid(f"{label}: {error}") from None

@@ -6,7 +6,7 @@ from tiebreak.llm.spec import PROVIDERS
 from tiebreak.server.datasets import openai_messages, openai_tools, take_conversation
 from tiebreak.server.errors import Invalid
 from tiebreak.server.traces import Run
-from tiebreak.templates import Message, ModelSettings, Template, TemplateError
+from tiebreak.templates import MessageTemplate, ModelSettings, Template, TemplateError
 from tiebreak.templates.models import OPENAI_PARAMETERS
 
 _SETTINGS = OPENAI_PARAMETERS | {"max_completion_tokens", "top_k", "stop_sequences", "thinking", "tool_choice"}
@@ -38,7 +38,7 @@ def _read(run: Run) -> Template:
     if wanted.get("type") == "json_object":
         parameters["response_format"] = wanted
     return Template(
-        tuple(Message(each.pop("role"), each.pop("content"), None, each) for each in messages),
+        tuple(MessageTemplate(each.pop("role"), each.pop("content"), None, each) for each in messages),
         ModelSettings(provider, str(name), None, parameters),
         tuple(openai_tools(given.get("tools") or [])),
         wanted.get("json_schema", wanted).get("schema"),

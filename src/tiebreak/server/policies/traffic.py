@@ -9,7 +9,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.gate.messages import QUOTING_PROJECTS
+from tiebreak.gate.protocol import QUOTING_PROJECTS
 from tiebreak.server import clock
 from tiebreak.server.access import restrictions_lifted
 from tiebreak.server.policies.history import commits_held_by

@@ -16,7 +16,7 @@ from tiebreak.server.privacy import subjects
 from tiebreak.server.privacy.tables import taught_turns
 from tiebreak.server.prompts import Manifest, erase_from_commits
 from tiebreak.server.reviews import JudgeTaught
-from tiebreak.templates import Message, TemplateError, read_manifest
+from tiebreak.templates import MessageTemplate, TemplateError, read_manifest
 from tiebreak.templates.manifests import write_manifest
 
 
@@ -64,12 +64,14 @@ def _without(manifest: Manifest, turns: set[str]) -> Manifest | None:
         template = read_manifest(manifest)
     except TemplateError:
         return None
-    marked = {at for at, each in enumerate(template.messages) if isinstance(each, Message) and _digest(each) in turns}
+    marked = {
+        at for at, each in enumerate(template.messages) if isinstance(each, MessageTemplate) and _digest(each) in turns
+    }
     replies = {at + 1 for at in marked if getattr((*template.messages, None)[at + 1], "role", "") == "assistant"}
     kept = tuple(each for at, each in enumerate(template.messages) if at not in marked | replies)
     return write_manifest(replace(template, messages=kept)) if marked else None
 
 
-def _digest(message: Message) -> str:
+def _digest(message: MessageTemplate) -> str:
     """Without braces, which are doubled when a literal message is saved as a template."""
     return jsoncodec.digest(str(message.content).replace("{", "").replace("}", ""))

@@ -8,7 +8,7 @@ from uuid import UUID
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
-from tiebreak.gate.messages import RERUNS_PROJECT
+from tiebreak.gate.protocol import RERUNS_PROJECT
 from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction

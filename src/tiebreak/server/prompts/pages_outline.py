@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from tiebreak.server.web.values import pretty
-from tiebreak.templates import Message, Placeholder, TemplateError, Variables, read_manifest
+from tiebreak.templates import MessageTemplate, Placeholder, TemplateError, Variables, read_manifest
 
 _TAG = {"f-string": re.compile(r"((?<!\{)\{[^{}]+\})"), "mustache": re.compile(r"(\{\{\{?[^{}]+\}?\}\})")}
 
@@ -98,7 +98,7 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else pretty(value, None)
 
 
-def _block(message: Message | Placeholder) -> Block:
+def _block(message: MessageTemplate | Placeholder) -> Block:
     if isinstance(message, Placeholder):
         terms = ["optional"] * message.optional + ([f"the last {message.last}"] if message.last else [])
         return Block("placeholder", f"The messages in {message.name}" + (f" ({', '.join(terms)})" if terms else ""))

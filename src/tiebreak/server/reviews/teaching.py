@@ -20,7 +20,7 @@ from tiebreak.server.reviews import findings, judge_records, pairings, scored_ru
 from tiebreak.server.reviews.queues import Queue
 from tiebreak.server.reviews.tables import judge_lessons
 from tiebreak.server.reviews.tables import judge_records as records
-from tiebreak.templates import Message, read_manifest
+from tiebreak.templates import MessageTemplate, read_manifest
 from tiebreak.templates.references import split_reference
 
 Verdict = dict[str, Any]
@@ -29,7 +29,7 @@ Verdict = dict[str, Any]
 @dataclass(frozen=True)
 class JudgeTaught:
     workspace_id: UUID
-    turns: Sequence[tuple[UUID, Message]]
+    turns: Sequence[tuple[UUID, MessageTemplate]]
     """Each run or example that went into a commit, with the message that shows it."""
 
 
@@ -93,7 +93,11 @@ def teach(
     taught = _taught(tx.conn, who.workspace_id, old) | set(ids)
     rows = [{"workspace_id": who.workspace_id, "commit_hash": new.hash, "subject": each} for each in taught]
     tx.conn.execute(dialects.insert(tx.conn, judge_lessons).on_conflict_do_nothing(), rows)
-    shown = [each for each in read_manifest(manifest).messages[-1 - 2 * len(chosen) : -1 : 2] if type(each) is Message]
+    shown = [
+        each
+        for each in read_manifest(manifest).messages[-1 - 2 * len(chosen) : -1 : 2]
+        if type(each) is MessageTemplate
+    ]
     tx.emit(JudgeTaught(who.workspace_id, [(UUID(each["id"]), turn) for each, turn in zip(chosen, shown, strict=True)]))
     return new
 

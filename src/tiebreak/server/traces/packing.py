@@ -9,7 +9,7 @@ import msgspec
 import zstandard
 
 from tiebreak import jsoncodec
-from tiebreak.llm.reported_usage import NO_USAGE, ModelCall, Usage, usage_of
+from tiebreak.llm.reported_usage import NO_USAGE, ModelCall, RunUsage, usage_of
 from tiebreak.server import clock
 from tiebreak.server.db.columns import escape_text, unescape_text
 from tiebreak.server.http.bodies import storable_json
@@ -52,14 +52,14 @@ class RunHeader(msgspec.Struct, gc=False):
     writer_role: str
     writer_credential_id: bytes | None
     altered: bool
-    own: Usage
-    total: Usage
+    own: RunUsage
+    total: RunUsage
 
     @classmethod
     def from_columns(cls, columns: Sequence[Any]) -> "RunHeader":
         width = len(NO_USAGE)
         plain: Any = columns[: -2 * width]
-        return cls(*plain, Usage(*columns[-2 * width : -width]), Usage(*columns[-width:]))  # type: ignore[call-arg]
+        return cls(*plain, RunUsage(*columns[-2 * width : -width]), RunUsage(*columns[-width:]))  # type: ignore[call-arg]
 
     def columns(self) -> tuple[Any, ...]:
         return msgspec.structs.astuple(self)[:-2] + self.own + self.total

@@ -10,7 +10,7 @@ from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
-from tiebreak.gate.messages import HELD_OUT_PROJECT, QUOTING_PROJECTS
+from tiebreak.gate.protocol import HELD_OUT_PROJECT, QUOTING_PROJECTS
 from tiebreak.server import clock
 from tiebreak.server.access import (
     Permission,

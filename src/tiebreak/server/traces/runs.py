@@ -9,7 +9,7 @@ from uuid import UUID
 import msgspec
 
 from tiebreak import jsoncodec
-from tiebreak.llm.reported_usage import Details, Usage
+from tiebreak.llm.reported_usage import Details, RunUsage
 from tiebreak.server import clock
 from tiebreak.server.access import PERMISSIONS, Permission, Role
 from tiebreak.server.db.columns import unescape_text
@@ -41,7 +41,7 @@ class Run(msgspec.Struct, kw_only=True):
     completion_cost: float | None
     total_cost: float | None
     usage_details: Details
-    own_usage: Usage
+    own_usage: RunUsage
     """What it adds to that of its descendants."""
     written_at: datetime
     writer_role: str
@@ -160,7 +160,7 @@ def run_from(row: RunHeader, project: Project, error: str | None = None, body: b
     )
 
 
-def _usage_fields(usage: Usage) -> dict[str, Any]:
+def _usage_fields(usage: RunUsage) -> dict[str, Any]:
     fields = usage._asdict()
     details = fields.pop("details")
     return fields | {"usage_details": jsoncodec.loads(details) if details else {}}

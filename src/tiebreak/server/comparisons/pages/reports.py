@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from fastapi import Response
 
 from tiebreak.gate.evidence import Hole, Judgement, Plan, Score, Side, SideName, Winner, passes, scale
-from tiebreak.gate.messages import Run
+from tiebreak.gate.protocol import RecordedRun
 from tiebreak.gate.report import ExampleView
 from tiebreak.server.access import Page, ReaderPage, current_blinding
 from tiebreak.server.comparisons.report import assembly
@@ -32,7 +32,7 @@ _EXAMPLES_SHOWN, _COMPARISONS_SHOWN, _SETS_SEARCHED = 20, 5, 200
 class SideAnswer:
     """What one side did in one repetition."""
 
-    run: Run | None
+    run: RecordedRun | None
     checks: list[tuple[Score, bool]]
     """Each with whether it passed."""
     scores: list[Score]

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from fastapi import Query, Response
 
-from tiebreak.gate.messages import Acceptance, ComparisonRequest, Results, SuiteEnded
+from tiebreak.gate.protocol import Acceptance, ComparisonRequest, Results, SuiteEnded
 from tiebreak.server.access import Editor, Reader
 from tiebreak.server.comparisons import backtests, recording, suites, verdict
 from tiebreak.server.comparisons.report import assembly

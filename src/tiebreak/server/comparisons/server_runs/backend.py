@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from uuid import UUID
 
 from tiebreak.client.api import ServerRefused
-from tiebreak.client.prompt import Content, Prompt
+from tiebreak.client.prompt import CommitContent, Prompt
 from tiebreak.gate.evidence import Kind
-from tiebreak.gate.messages import Assignment, ComparisonRequest, Results
 from tiebreak.gate.policy import Policy
+from tiebreak.gate.protocol import ComparisonRequest, Results, RunAssignment
 from tiebreak.gate.report import Report
 from tiebreak.llm.prices import Prices
 from tiebreak.llm.spec import ModelSpec
@@ -64,7 +64,7 @@ class InProcessBackend:
         self._server, self._who, self._traced = server, who, _TracedRuns()
 
     @_like_a_request
-    def start(self, request: ComparisonRequest) -> Assignment:
+    def start(self, request: ComparisonRequest) -> RunAssignment:
         return assignments.start_and_assign(self._server, self._who, request)
 
     @_like_a_request
@@ -84,7 +84,7 @@ class InProcessBackend:
         with self._server.db.read() as conn:
             commit = resolve_commit(conn, self._who.workspace_id, name, ref)
         tag = None if ref == LATEST or is_hash(ref) else ref
-        return Prompt(name, commit.hash, Content(commit.manifest, commit.parent), tag)
+        return Prompt(name, commit.hash, CommitContent(commit.manifest, commit.parent), tag)
 
     @_like_a_request
     def push_prompt(self, name: str, manifest: dict[str, Any], message: str) -> str:

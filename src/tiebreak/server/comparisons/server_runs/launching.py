@@ -125,7 +125,7 @@ def _enqueue(tx: Transaction, runner: Principal, comparison: Comparison) -> None
 
 
 def _gate_run(server: Server, runner: Principal, wanted: GateRun) -> "ComparisonJob":
-    from tiebreak.runner.releases import Options, release_job
+    from tiebreak.runner.releases import ReleaseOptions, release_job
     from tiebreak.server.comparisons.server_runs.backend import ServerRunSetup
 
     with server.db.read() as conn:
@@ -136,7 +136,9 @@ def _gate_run(server: Server, runner: Principal, wanted: GateRun) -> "Comparison
         (prompt,) = stored.policy.prompts
         # The runner also reads a candidate as a URL or a file, so it is handed nothing but a hash.
         commit = resolve_commit(conn, runner.workspace_id, prompt, wanted.candidate.removeprefix(f"{prompt}:")).hash
-    return release_job(setup, Options(candidate=commit, goal=wanted.goal, fixes=wanted.fixes, again=wanted.again))
+    return release_job(
+        setup, ReleaseOptions(candidate=commit, goal=wanted.goal, fixes=wanted.fixes, again=wanted.again)
+    )
 
 
 def _ad_hoc(server: Server, runner: Principal, wanted: AdHocRun) -> "ComparisonJob":

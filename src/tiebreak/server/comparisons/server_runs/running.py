@@ -11,7 +11,7 @@ import msgspec
 import sqlalchemy as sa
 
 from tiebreak.errors import TiebreakError
-from tiebreak.gate.messages import Assignment
+from tiebreak.gate.protocol import RunAssignment
 from tiebreak.runner.pipeline.listener import Listener
 from tiebreak.server import jobs
 from tiebreak.server.access import Principal
@@ -49,7 +49,7 @@ class _Started(Listener):
     def __init__(self, comparison_id: UUID) -> None:
         self.id = comparison_id
 
-    def started(self, assignment: Assignment) -> None:
+    def started(self, assignment: RunAssignment) -> None:
         self.id = assignment.id
 
 
@@ -86,7 +86,7 @@ def _attempt(server: Server, who: Principal, comparison: Comparison, stopping: S
     if failure is None:
         with server.db.read() as conn:
             decision = verdict.decide_afresh(conn, get_comparison(conn, who.workspace_id, started.id))[1]
-        if decision.missing and not decision.standing.stopped:
+        if decision.missing and not decision.preferences.stopped:
             failure = "Some calls failed on every try. Resuming makes only those again."
     return started.id, failure
 

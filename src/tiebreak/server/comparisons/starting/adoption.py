@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tiebreak.gate.evidence import CallUsage, Plan, Side, SideName, commits_named_in
 from tiebreak.gate.findings import plural
-from tiebreak.gate.messages import ComparisonRequest, Results, Run
+from tiebreak.gate.protocol import ComparisonRequest, RecordedRun, Results
 from tiebreak.llm.errors import names_a_rate_limit
 from tiebreak.llm.traced_calls import any_cut_short, models_called
 from tiebreak.server.access import PERMISSIONS, Permission, Role
@@ -55,7 +55,7 @@ def adopt(conn: sa.Connection, comparison: Comparison, plan: Plan, name: SideNam
             calls = {"cut_short": any_cut_short(steps), "unpriced": models_called(steps) if usage.unpriced else ()}
             times = {"start_time": run.start_time, "end_time": run.end_time}
             place = {"id": run.id, "example": case.id, "side": name, "repetition": repetition}
-            results.runs.append(Run(**place, **times, **content, **calls, usage=usage, commits=side.commits))  # type: ignore[arg-type]
+            results.runs.append(RecordedRun(**place, **times, **content, **calls, usage=usage, commits=side.commits))  # type: ignore[arg-type]
     return results
 
 

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from tiebreak.gate.messages import Assignment, Attachment, ComparisonRequest, Example, Results
+from tiebreak.gate.protocol import ComparisonRequest, ExampleFile, ExampleToRun, Results, RunAssignment
 from tiebreak.server.access import Principal
 from tiebreak.server.comparisons import suites, verdict
 from tiebreak.server.comparisons.starting import attempts
@@ -11,20 +11,20 @@ from tiebreak.server.datasets import StoredExample, example_attachment_link, str
 from tiebreak.server.evidence import Comparison, comparison_url, experiments_of, get_comparison, load_results
 
 
-def start_and_assign(server: Server, who: Principal, request: ComparisonRequest) -> Assignment:
+def start_and_assign(server: Server, who: Principal, request: ComparisonRequest) -> RunAssignment:
     with server.db.write() as tx:
         comparison, note = attempts.start_comparison(tx, who, request)
     with server.db.read() as conn:
         return _assignment(server, conn, get_comparison(conn, who.workspace_id, comparison.id), note)
 
 
-def _assignment(server: Server, conn: sa.Connection, comparison: Comparison, note: str | None) -> Assignment:
+def _assignment(server: Server, conn: sa.Connection, comparison: Comparison, note: str | None) -> RunAssignment:
     evidence, decision = verdict.decide_afresh(conn, comparison)
-    plan, finished = evidence.plan, decision.standing.stopped or not decision.missing
-    has_lost = decision.verdict == "block" or decision.standing.stopped
+    plan, finished = evidence.plan, decision.preferences.stopped or not decision.missing
+    has_lost = decision.verdict == "block" or decision.preferences.stopped
     planned = {case.id for case in plan.cases}
     every = () if finished else stream_examples(conn, comparison.dataset_id, comparison.dataset_version)
-    return Assignment(
+    return RunAssignment(
         id=comparison.id,
         url=comparison_url(server.settings.public_url, comparison),
         plan=plan,
@@ -38,10 +38,10 @@ def _assignment(server: Server, conn: sa.Connection, comparison: Comparison, not
     )
 
 
-def _example(server: Server, example: StoredExample) -> Example:
+def _example(server: Server, example: StoredExample) -> ExampleToRun:
     files = {
-        name: Attachment(example_attachment_link(server, example, name), file["mime_type"])
+        name: ExampleFile(example_attachment_link(server, example, name), file["mime_type"])
         for name, file in example.attachments.items()
     }
     metadata = example.metadata | {"dataset_split": example.splits}
-    return Example(str(example.id), example.inputs, example.outputs, metadata, files)
+    return ExampleToRun(str(example.id), example.inputs, example.outputs, metadata, files)

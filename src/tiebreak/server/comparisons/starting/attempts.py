@@ -2,10 +2,10 @@
 
 import msgspec
 
-from tiebreak.gate.attempts import AttemptStep, Previous, next_step
+from tiebreak.gate.attempts import AttemptStep, PreviousAttempt, next_step
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Plan
 from tiebreak.gate.findings import VERDICT_TITLES, command
-from tiebreak.gate.messages import ComparisonRequest
+from tiebreak.gate.protocol import ComparisonRequest
 from tiebreak.gate.report import is_judged
 from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.comparisons import planning
@@ -201,8 +201,10 @@ def _step_after(
     outdated = stale.outdated
     if full and full is not last:  # an emergency covers only some of the outputs that it shares
         outdated = outdated or staleness_of(tx.conn, full, stored, dataset).outdated
-    stopped, policy_changed = decision.standing.stopped, bool(stale.policy_changed)
-    previous = Previous(evidence.plan, decision.verdict, stopped, outdated, policy_changed, full.plan if full else None)
+    stopped, policy_changed = decision.preferences.stopped, bool(stale.policy_changed)
+    previous = PreviousAttempt(
+        evidence.plan, decision.verdict, stopped, outdated, policy_changed, full.plan if full else None
+    )
     return next_step(previous, wanted, again)
 
 

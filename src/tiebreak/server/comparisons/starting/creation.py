@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tiebreak.gate.evidence import Plan, SideName
-from tiebreak.gate.messages import ComparisonRequest
+from tiebreak.gate.protocol import ComparisonRequest
 from tiebreak.server import clock
 from tiebreak.server.access import Principal
 from tiebreak.server.comparisons import recording

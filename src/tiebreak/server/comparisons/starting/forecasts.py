@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from tiebreak import jsoncodec
 from tiebreak.gate.evidence import CallUsage
-from tiebreak.gate.messages import Averages, ComparisonRequest, Forecast
-from tiebreak.gate.preference import standing
+from tiebreak.gate.preference import tally_preferences
+from tiebreak.gate.protocol import Averages, ComparisonRequest, Forecast
 from tiebreak.server.comparisons import planning
 from tiebreak.server.comparisons.starting.try_counts import count_tries
 from tiebreak.server.datasets import resolve_version
@@ -36,7 +36,7 @@ def forecast(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest
         application = application or [each.usage for each in evidence.outputs.values() if each.error is None]
         if earlier.plan.policy.judge == plan.policy.judge and earlier.kind != "calibration":
             judge = judge or [each.usage for each in evidence.judgements.values()]
-            ties = ties or [each.lead == 0 for each in standing(evidence).tallies]
+            ties = ties or [each.lead == 0 for each in tally_preferences(evidence).tallies]
         if application and judge:
             break
     application = application or _traced(conn, workspace_id, list(plan.candidate.commits))

@@ -1,7 +1,7 @@
 """Whether a request for a gate run matches the stored policy and what is live."""
 
-from tiebreak.gate.messages import ComparisonRequest
 from tiebreak.gate.policy_text import describe_difference
+from tiebreak.gate.protocol import ComparisonRequest
 from tiebreak.server.access import Permission, Principal
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Forbidden, Invalid

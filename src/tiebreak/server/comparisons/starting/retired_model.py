@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tiebreak.gate.evidence import Plan
-from tiebreak.gate.messages import BASELINE_GONE, ComparisonRequest, Results, Run
+from tiebreak.gate.protocol import BASELINE_GONE, ComparisonRequest, RecordedRun, Results
 from tiebreak.server.access import Permission, Principal
 from tiebreak.server.comparisons import recording
 from tiebreak.server.comparisons.validity import earlier_attempts
@@ -18,7 +18,7 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Forbidden
 from tiebreak.server.evidence import Comparison, has_hole, list_evidence, load_results
 
-Answers = dict[str, list[Run]]
+Answers = dict[str, list[RecordedRun]]
 """By example."""
 
 _SEARCHED = 200
@@ -109,7 +109,7 @@ def copy_sealed_answers(tx: Transaction, who: Principal, comparison: Comparison,
     """An example with no answer gets an error, which is what production gives for it."""
     copies, when = Results(), {"start_time": comparison.created_at, "end_time": comparison.created_at}
     for case in plan.cases:
-        gone = Run(id=uuid4(), example=case.id, side="baseline", repetition=0, error=_NO_ANSWER, **when)  # type: ignore[arg-type]
+        gone = RecordedRun(id=uuid4(), example=case.id, side="baseline", repetition=0, error=_NO_ANSWER, **when)  # type: ignore[arg-type]
         runs = answers.get(case.id, [gone])
         for repetition in range(plan.policy.repetitions):
             copies.append(replace(runs[repetition % len(runs)], id=uuid4(), side="baseline", repetition=repetition))

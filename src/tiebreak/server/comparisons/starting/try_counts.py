@@ -11,7 +11,7 @@ from tiebreak.gate.findings import plural, show_level
 from tiebreak.gate.report import Summary
 from tiebreak.gate.rules.goals import examples_short_of_a_pass, is_too_small_to_pass, tested_cases
 from tiebreak.gate.statistics.units import count_units
-from tiebreak.gate.tries import MOST_SUSPECTS, Earlier, next_try
+from tiebreak.gate.tries import MOST_SUSPECTS, EarlierTry, next_try
 from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
 from tiebreak.server.errors import Invalid
 from tiebreak.server.evidence import Comparison, candidate_key, comparisons, full_plan, list_evidence, scorer_key
@@ -28,7 +28,7 @@ def count_tries(
     found = [each for each in _against_baseline(conn, stored, plan) if not (but and each.id == but.id)]
     rollbacks = list_moves(conn, stored.workspace_id, kind="rollback") if found else []
     cases: dict[Hashable, tuple[Case, ...]] = {}
-    earlier: list[Earlier] = []
+    earlier: list[EarlierTry] = []
     for each in found:
         candidate, summary = each.plan.candidate, summary_of(conn, each)
         if (
@@ -40,7 +40,7 @@ def count_tries(
         is_same = each.candidate_key == candidate_key(plan.candidate)
         wants_suspects = each.candidate_batch != batch and sum(bool(e.blocked_on) for e in earlier) < MOST_SUSPECTS
         earlier.append(
-            Earlier(
+            EarlierTry(
                 its_plan,
                 summary,
                 _verdicts(its_plan, each.candidate_batch),

@@ -11,7 +11,7 @@ from uuid import UUID
 import msgspec
 
 from tiebreak import jsoncodec
-from tiebreak.gate.messages import HELD_OUT_PROJECT
+from tiebreak.gate.protocol import HELD_OUT_PROJECT
 from tiebreak.llm import reported_usage
 from tiebreak.llm.prices import price_for
 from tiebreak.server import clock

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from fastapi import Request, Response
 
-from tiebreak.otel.spans import COMPARISON_RUN, Source, Span
+from tiebreak.otel.spans import COMPARISON_RUN, ScopeSpans, Span
 from tiebreak.server.access import TraceWriter
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.errors import ApiError, BadRequest
@@ -27,7 +27,7 @@ router = api_router("ingestion")
 class _Encoding(Protocol):
     MEDIA_TYPE: str
 
-    def read(self, body: bytes, rejected: list[Rejection]) -> list[Source]: ...
+    def read(self, body: bytes, rejected: list[Rejection]) -> list[ScopeSpans]: ...
     def as_sent(self, span: Span) -> bytes: ...
     def reply(self, rejected: int, message: str) -> bytes: ...
     def failure(self, message: str) -> bytes: ...

@@ -87,7 +87,7 @@ class _Request(_Message):
     resource_spans: list[_Process] | None = None
 
 
-def read(body: bytes, rejected: list[Rejection]) -> list[spans.Source]:
+def read(body: bytes, rejected: list[Rejection]) -> list[spans.ScopeSpans]:
     try:
         sent_request = jsoncodec.loads(body)
         request = msgspec.convert(sent_request, _Request, strict=False)
@@ -99,7 +99,7 @@ def read(body: bytes, rejected: list[Rejection]) -> list[spans.Source]:
     for process in request.resource_spans or ():
         for library in process.scope_spans or ():
             resource, scope = process.resource or _Described(), library.scope or _Described()
-            source = spans.Source(
+            source = spans.ScopeSpans(
                 _attributes(resource.attributes) | _attributes(scope.attributes), scope.name or "", []
             )
             sources.append(source)
@@ -138,7 +138,7 @@ def _span(sent: Any) -> spans.Span:
         status.message or "",
         _attributes(span.attributes),
         [
-            spans.Event(each.name or "", each.time_unix_nano or 0, _attributes(each.attributes))
+            spans.SpanEvent(each.name or "", each.time_unix_nano or 0, _attributes(each.attributes))
             for each in span.events or ()
         ],
         [

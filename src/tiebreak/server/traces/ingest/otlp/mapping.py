@@ -4,13 +4,13 @@ from uuid import UUID
 
 from tiebreak.jsoncodec import as_text
 from tiebreak.otel.spans import Attributes, Span, take
-from tiebreak.otel.steps import LATEST_NANOSECONDS, Library, read_step
+from tiebreak.otel.steps import LATEST_NANOSECONDS, InstrumentationScope, read_step
 from tiebreak.server.errors import Invalid
 from tiebreak.server.traces.ingest.rejections import Rejection
 from tiebreak.server.traces.writes import RunWrite, read_id, read_project_name
 
 
-class Origin(Library):
+class Origin(InstrumentationScope):
     def __init__(self, resource: Attributes, scope: str) -> None:
         self.project = _take_project(resource)
         super().__init__(resource, scope)

@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from tiebreak.otel.spans import Attributes, Event, Source, Span, storable_number
+from tiebreak.otel.spans import Attributes, ScopeSpans, Span, SpanEvent, storable_number
 from tiebreak.server.errors import BadRequest
 from tiebreak.server.traces.ingest.otlp.mapping import refusal
 from tiebreak.server.traces.ingest.rejections import Rejection
@@ -19,13 +19,13 @@ from tiebreak.server.traces.ingest.rejections import Rejection
 MEDIA_TYPE = "application/x-protobuf"
 
 
-def read(body: bytes, rejected: list[Rejection]) -> list[Source]:
+def read(body: bytes, rejected: list[Rejection]) -> list[ScopeSpans]:
     try:
         request = service.ExportTraceServiceRequest.FromString(body)
     except DecodeError:
         request = _span_by_span(body, rejected)
     return [
-        Source(
+        ScopeSpans(
             _attributes(process.resource.attributes) | _attributes(library.scope.attributes),
             library.scope.name,
             [_span(span) for span in library.spans],
@@ -87,7 +87,9 @@ def _span(span: trace_pb2.Span) -> Span:
         status.code,
         status.message,
         _attributes(span.attributes),
-        [Event(event.name, event.time_unix_nano, _attributes(event.attributes)) for event in events] if events else [],
+        [SpanEvent(event.name, event.time_unix_nano, _attributes(event.attributes)) for event in events]
+        if events
+        else [],
         [_link(link) for link in links] if links else [],
         span,
     )

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tiebreak import jsoncodec
 from tiebreak.llm import reported_usage
-from tiebreak.llm.reported_usage import NO_USAGE, Usage
+from tiebreak.llm.reported_usage import NO_USAGE, RunUsage
 from tiebreak.server.db import bulk
 from tiebreak.server.traces.packing import RunHeader
 from tiebreak.server.traces.store.sql.tables import runs
@@ -64,7 +64,7 @@ def _upwards(members: list[RunHeader]) -> Iterator[tuple[RunHeader, Sequence[Run
     return ((row, children.get(row.id, ())) for row in reversed(downwards))
 
 
-def _roll_up(members: list[RunHeader], unread: Mapping[bytes, Usage]) -> None:
+def _roll_up(members: list[RunHeader], unread: Mapping[bytes, RunUsage]) -> None:
     for row, children in _upwards(members):
         below = unread.get(row.id, NO_USAGE)
         for child in children:
@@ -77,7 +77,7 @@ def _roll_up(members: list[RunHeader], unread: Mapping[bytes, Usage]) -> None:
         root.thread_id = next((row.thread_id for row in members if row.thread_id), None)
 
 
-def _without(whole: Usage, part: Usage) -> Usage:
+def _without(whole: RunUsage, part: RunUsage) -> RunUsage:
     if part == NO_USAGE:
         return whole
     amounts: list[Any] = list(map(_remainder, whole[:-1], part[:-1]))
@@ -88,7 +88,7 @@ def _without(whole: Usage, part: Usage) -> Usage:
             if left := _remainder(amount, parts.get(group, {}).get(kind)):
                 details.setdefault(group, {})[kind] = left
     amounts.append(jsoncodec.dumps(details) if details else None)
-    return Usage(*amounts)
+    return RunUsage(*amounts)
 
 
 def _remainder(whole: Any, part: Any) -> Any:

@@ -68,22 +68,22 @@ class ComparisonRequest(Struct, frozen=True, kw_only=True, forbid_unknown_fields
     sample: Annotated[int, Meta(ge=1)] = QUICK_SAMPLE
 
 
-class Attachment(Struct, frozen=True):
+class ExampleFile(Struct, frozen=True):
     url: str
     mime_type: str
     data: bytes = b""
     """Left for the runner to download."""
 
 
-class Example(Struct, frozen=True):
+class ExampleToRun(Struct, frozen=True):
     id: str
     inputs: Any
     outputs: Any = None
     metadata: Any = None
-    attachments: dict[str, Attachment] = {}
+    attachments: dict[str, ExampleFile] = {}
 
 
-class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class RecordedRun(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """An output with its content."""
 
     id: UUID
@@ -126,7 +126,7 @@ def _text_length(value: Any) -> int:
 
 
 class Results(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    runs: list[Run] = []
+    runs: list[RecordedRun] = []
     scores: list[Score] = []
     judgements: list[Judgement] = []
     metrics: list[Metric] = []
@@ -136,7 +136,7 @@ class Results(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     def __len__(self) -> int:
         return sum(len(getattr(self, part)) for part in self.__struct_fields__)
 
-    def append(self, result: Run | Score | Judgement | Metric | Probe | Hole) -> None:
+    def append(self, result: RecordedRun | Score | Judgement | Metric | Probe | Hole) -> None:
         getattr(self, f"{type(result).__name__.lower()}s").append(result)
 
     def as_evidence(self, plan: Plan) -> list[Result]:
@@ -159,7 +159,7 @@ class Experiment(Struct, frozen=True):
     name: str
 
 
-class Assignment(Struct, frozen=True, kw_only=True):
+class RunAssignment(Struct, frozen=True, kw_only=True):
     """A started or resumed comparison, with all that a runner needs to fill its holes."""
 
     id: UUID
@@ -172,7 +172,7 @@ class Assignment(Struct, frozen=True, kw_only=True):
     finished: bool = False
     suites: dict[str, str] = {}
     """Those still to run, by name, each with the mark that its experiments must carry."""
-    examples: list[Example] = []
+    examples: list[ExampleToRun] = []
     stored: Results = field(default_factory=Results)
 
 

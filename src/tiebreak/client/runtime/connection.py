@@ -10,7 +10,7 @@ import httpx2
 from tiebreak import jsoncodec
 from tiebreak.client import local_store
 from tiebreak.client.api import trust_for
-from tiebreak.client.runtime.copies import verified
+from tiebreak.client.runtime.disk_cache import verified
 from tiebreak.errors import TiebreakError
 from tiebreak.home import Home
 from tiebreak.templates.serving import Bundle
@@ -26,7 +26,7 @@ class KeyRefused(Outage):
     pass
 
 
-class Link:
+class PollConnection:
     def __init__(self, url: str, key: str, home: Home, timeout: float) -> None:
         """Without a URL, use the local store if there is one. A new, empty one would hide a snapshot."""
         self._url, self._key, self._home, self._timeout = url, key, home, timeout

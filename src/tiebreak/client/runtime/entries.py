@@ -1,4 +1,4 @@
-"""What a runtime holds for one reference, and which of its commits a thread or user gets."""
+"""What a runtime has cached for one reference, and which of its commits a thread or user gets."""
 
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
-from tiebreak.client.prompt import Content, Prompt, Source
+from tiebreak.client.prompt import CommitContent, Prompt, Source
 from tiebreak.errors import TiebreakError
 from tiebreak.templates.references import CANARY, LATEST, is_hash, split_reference
 from tiebreak.templates.serving import Pointer
@@ -34,7 +34,7 @@ def split_exact(reference: str) -> tuple[str, str]:
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class CacheEntry:
     name: str
     ref: str
     source: Source
@@ -42,13 +42,13 @@ class Held:
     servable: Mapping[str, bool]
     """The pointer's, less any that the runtime refuses."""
     error: PromptUnavailable | None = None
-    contents: Mapping[str, Content] = field(default_factory=dict)
+    contents: Mapping[str, CommitContent] = field(default_factory=dict)
     """Of the pointer's commit and its canary's."""
     prompts: dict[str, Prompt] = field(default_factory=dict)
     """By commit, made on first use."""
 
     def assign(self, key: str | None) -> str:
-        """Return the commit for a newcomer. The key alone decides, so every process and prompt agrees."""
+        """Return the commit for a new thread or user. The key alone decides, so every process and prompt agrees."""
         canary = self.pointer.canary
         if canary and canary.commit in self.servable:
             place = int.from_bytes(blake2b(key.encode(errors="replace"), digest_size=8).digest()) if key else 2**64 - 1
@@ -62,10 +62,10 @@ class Held:
         return None if is_hash(self.ref) else self.ref
 
 
-View = Mapping[str, Held]
+Entries = Mapping[str, CacheEntry]
 """By reference. Never changed, only replaced, so whoever has one sees one instant."""
 
-Pin = tuple[View, dict[str, str]]
+Pin = tuple[Entries, dict[str, str]]
 """What was live when a thread began, and the commit that it was given for each reference since."""
 
 
@@ -75,8 +75,8 @@ class Pins:
     def __init__(self) -> None:
         self._by_thread: OrderedDict[str, Pin] = OrderedDict()
 
-    def of(self, thread: str, view: View) -> Pin:
-        pin = self._by_thread.setdefault(thread, (view, {}))
+    def of(self, thread: str, entries: Entries) -> Pin:
+        pin = self._by_thread.setdefault(thread, (entries, {}))
         with suppress(KeyError):
             self._by_thread.move_to_end(thread)
             if len(self._by_thread) > MOST_THREADS:

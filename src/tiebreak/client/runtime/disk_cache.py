@@ -17,7 +17,7 @@ _FORMAT = 1
 _LOCK_SECONDS = 0.5
 
 
-class Unreadable(TiebreakError):
+class UnreadableCopy(TiebreakError):
     pass
 
 
@@ -41,9 +41,9 @@ def read_copy(path: Path) -> Bundle:
         if any(commit not in bundle.commits for pointer in bundle.pointers.values() for commit in pointer.live):
             raise ValueError("a commit is missing")
     except OSError as error:
-        raise Unreadable(f"{path} cannot be read ({error.strerror})") from error
+        raise UnreadableCopy(f"{path} cannot be read ({error.strerror})") from error
     except ValueError as error:
-        raise Unreadable(f"{path} is damaged ({error})") from error
+        raise UnreadableCopy(f"{path} is damaged ({error})") from error
     return bundle
 
 
@@ -67,7 +67,7 @@ def write_copy(path: Path, bundle: Bundle, *, to_ship: bool = False) -> None:
         raise
 
 
-def update_cache(path: Path, news: Bundle) -> None:
+def update_cache(path: Path, update: Bundle) -> None:
     """Merge into the file, which processes that follow other prompts may share. Raises `OSError`."""
     from filelock import FileLock, Timeout
 
@@ -76,10 +76,10 @@ def update_cache(path: Path, news: Bundle) -> None:
         with suppress(Timeout):  # a stuck neighbour must not hold a rollback up
             stack.enter_context(FileLock(f"{path}.lock", timeout=_LOCK_SECONDS, poll_interval=0.005))
         old = Bundle({}, {})
-        with suppress(Unreadable):
+        with suppress(UnreadableCopy):
             old = read_copy(path)
-        pointers = old.pointers | news.pointers
+        pointers = old.pointers | update.pointers
         kept = {commit for pointer in pointers.values() for commit in pointer.servable}
-        commits = {commit: body for commit, body in (old.commits | news.commits).items() if commit in kept}
+        commits = {commit: body for commit, body in (old.commits | update.commits).items() if commit in kept}
         if (pointers, commits.keys()) != (old.pointers, old.commits.keys()):
             write_copy(path, Bundle(pointers, commits))
