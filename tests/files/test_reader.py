@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.files import read_examples
 from tiebreak.files.mapping import ColumnMapping
 from tiebreak.files.reader import ReadOptions, read_table
-from tiebreak.files.table import UnreadableFile
+from tiebreak.files.table import Record, UnreadableFile
 
 QA = ColumnMapping(["question"], ["answer"])
 CLEAN = [({"question": "Où, et quand;\nvraiment?"}, {"answer": 'Say "00731"'}), ({"question": "b"}, {"answer": "c"})]
@@ -148,7 +148,7 @@ def test_a_split_typed_in_several_cases_is_one_split():
 
 def test_a_preview_finds_the_header_without_being_told_the_columns():
     table = read_table(b"My title\n\na;b;c\n1;2,5;3\n4;5;6\n", "a.csv")
-    assert (table.columns, table.records[0]) == (["a", "b", "c"], ("Line 4", {"a": "1", "b": "2,5", "c": "3"}))
+    assert (table.columns, table.records[0]) == (["a", "b", "c"], Record("Line 4", {"a": "1", "b": "2,5", "c": "3"}))
 
 
 HEADERS = {

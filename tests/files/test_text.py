@@ -3,7 +3,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tiebreak.errors import TiebreakError
-from tiebreak.files.text import decode
+from tiebreak.files.text import DecodedText, decode
 
 WESTERN = ["café", "£5", "naïve", "5 €", "It\u2019s", "½ price", "à", "Æble ø", "™ and ®", "„Größe“", "« café »"]
 UTF8 = "question,answer\nCafé?,Oui — à 9h\n".encode()
@@ -17,7 +17,7 @@ UTF8 = "question,answer\nCafé?,Oui — à 9h\n".encode()
 @example("one stray \0 in a cell")
 @settings(max_examples=300)
 def test_valid_utf8_is_utf8_and_a_byte_order_mark_is_honoured(text):
-    assert decode(text.encode()) == (text, "utf-8")
+    assert decode(text.encode()) == DecodedText(text, "utf-8")
     for encoding in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le"):
         assert decode(f"\ufeff{text}".encode(encoding)).original == text
 
@@ -25,7 +25,7 @@ def test_valid_utf8_is_utf8_and_a_byte_order_mark_is_honoured(text):
 @pytest.mark.parametrize("word", WESTERN)
 def test_excels_code_page_is_read_in_a_short_file_and_late_in_a_long_one(word):
     for text in (f"q,a\r\n{word},né\r\n", "a,b\n" * 60_000 + f"{word},né"):
-        assert decode(text.encode("cp1252")) == (text, "cp1252")
+        assert decode(text.encode("cp1252")) == DecodedText(text, "cp1252")
 
 
 @pytest.mark.parametrize(

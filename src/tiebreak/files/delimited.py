@@ -4,8 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from itertools import islice, takewhile
-from typing import NamedTuple
 
 from tiebreak.files.export import with_empty_text_marked
 from tiebreak.files.headers import HEADER_SEARCH_ROWS, HeaderSigns, find_header
@@ -23,7 +23,8 @@ _HOW_TO_QUOTE = 'inside double quotes, and double each quote in it: "{""n"":1,""
 csv.field_size_limit(2**31 - 1)
 
 
-class _Layout(NamedTuple):
+@dataclass(frozen=True)
+class _Layout:
     delimiter: str
     header_line: int = 1
     is_padded: bool = False
@@ -32,7 +33,8 @@ class _Layout(NamedTuple):
     """Whether each line is a row, whatever its quotes."""
 
 
-class _Fit(NamedTuple):
+@dataclass(frozen=True, order=True)
+class _Fit:
     """How well a delimiter explains a file, the strongest sign first."""
 
     named: int
@@ -78,7 +80,7 @@ def read_delimited(
     fits = [found for each in tried if (found := _fit(sample, each, wanted, header_line))]
     _, layout = max(fits, key=lambda each: each[0], default=(None, _Layout(delimiters[0])))
     reading.delimiter, reading.header_row = layout.delimiter, layout.header_line
-    reading.first_rows = list(islice(_rows(sample, layout._replace(header_line=1), strict=False), HEADER_SEARCH_ROWS))
+    reading.first_rows = list(islice(_rows(sample, replace(layout, header_line=1), strict=False), HEADER_SEARCH_ROWS))
     if header_line and not fits:
         raise no_header_at(header_line)
     is_unsettled = quotes is None and layout.delimiter == "\t" and '"' in text
@@ -105,7 +107,7 @@ def _tsv_rows(text: str, original: str, layout: _Layout) -> list[Row]:
     except _Misshapen as error:
         if not is_row_per_line(lines[layout.header_line - 1 :]):
             raise UnreadableFile(f"{error} If each line is a row, set --quotes to text.") from error
-        return _checked_rows(text, layout._replace(is_literal=True))
+        return _checked_rows(text, replace(layout, is_literal=True))
     if rows:
         refuse_doubtful_cell(rows, lines, original)
     return rows
@@ -115,7 +117,7 @@ def _fit(sample: str, layout: _Layout, wanted: Collection[str], header_line: int
     rows = list(_rows(sample, layout, strict=False))
     if not (header := find_header(rows, wanted, header_line)):
         return None
-    (start, headings), evidence = header
+    (start, headings), evidence = header.row, header.evidence
     table = [cells for line, cells in rows if line >= start]
     fitting = [cells for cells in table if not any(cells[len(headings) :])]
     # Lines, not rows: the wrong delimiter makes many rows of one cell that has line breaks.
@@ -124,7 +126,7 @@ def _fit(sample: str, layout: _Layout, wanted: Collection[str], header_line: int
     is_padded = any(cell.startswith(" ") for cell in headings[1:])
     is_rectangle = len(headings) > 1 and all(len(cells) == len(headings) for _, cells in rows)
     fit = _Fit(evidence.named, evidence.usual > 1, is_rectangle, lines, evidence, is_tidy)
-    return fit, layout._replace(header_line=start, is_padded=is_padded)
+    return fit, replace(layout, header_line=start, is_padded=is_padded)
 
 
 def _rows(text: str, layout: _Layout, strict: bool) -> Iterator[Row]:

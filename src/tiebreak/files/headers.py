@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from tiebreak.files.suggestions import USUAL_HEADINGS
 from tiebreak.files.table import Row, count_named, fold, is_blank
@@ -21,7 +22,8 @@ _DATE_CELL = re.compile(
 )
 
 
-class HeaderSigns(NamedTuple):
+@dataclass(frozen=True, order=True)
+class HeaderSigns:
     """That a row is the header, the strongest first."""
 
     named: int = 0
@@ -33,7 +35,8 @@ class HeaderSigns(NamedTuple):
     """Its width, if it reads like headings and the rows below do not."""
 
 
-class Header(NamedTuple):
+@dataclass(frozen=True)
+class Header:
     row: Row
     evidence: HeaderSigns
 
@@ -66,8 +69,8 @@ def find_header(rows: Sequence[Row], wanted: Collection[str], number: int | None
 
 def _rank(evidence: HeaderSigns) -> tuple[Any, ...]:
     """Two common headings outweigh a column that has none. In a single column, nothing but a name can stand out."""
-    named, spans_table, usual, stands_out = evidence
-    return named, usual > 1, spans_table, usual, stands_out if stands_out > 1 else 0
+    stands_out = evidence.stands_out if evidence.stands_out > 1 else 0
+    return evidence.named, evidence.usual > 1, evidence.spans_table, evidence.usual, stands_out
 
 
 def _spans(cells: Sequence[Any], below: Sequence[Row], filled_below: Sequence[set[int]]) -> bool:

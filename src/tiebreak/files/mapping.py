@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from tiebreak import jsoncodec
 from tiebreak.errors import did_you_mean
@@ -59,7 +59,8 @@ class FileExample:
     splits: list[str] | None = None
 
 
-class FileExamples(NamedTuple):
+@dataclass(frozen=True)
+class FileExamples:
     examples: list[FileExample]
     metadata_keys: list[str] | None
     """The only metadata that the file speaks for; None if it speaks for all of it."""
@@ -70,7 +71,8 @@ class FileExamples(NamedTuple):
     """The columns that were read as text, although every cell in them is JSON."""
 
 
-class _Column(NamedTuple):
+@dataclass(frozen=True)
+class _Column:
     key: str
     name: str
     read: Callable[[Record], Any]

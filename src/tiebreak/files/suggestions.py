@@ -1,8 +1,9 @@
 """What each column of a file is probably for, going by its heading and its cells."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from tiebreak import jsoncodec
 from tiebreak.files.table import Table, fold, is_blank
@@ -22,7 +23,8 @@ _CELLS_SAMPLED = 100
 _WHOLE_SECTIONS = ("input", "output", "expectedoutput", "referenceoutput", "metadata")
 
 
-class Suggestion(NamedTuple):
+@dataclass(frozen=True)
+class Suggestion:
     column: str
     use: Use
     key: str | None

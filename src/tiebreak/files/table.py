@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from tiebreak.errors import TiebreakError
 
@@ -23,13 +25,13 @@ class UnreadableFile(TiebreakError):
     pass
 
 
-class UnreadableCell(NamedTuple):
+class UnreadableCell(Struct, frozen=True):
     """Stands for a cell with no usable value, which matters only if its column is wanted."""
 
     problem: str
 
 
-class Record(NamedTuple):
+class Record(Struct, frozen=True):
     origin: str
     """Such as "Line 7"."""
     values: dict[str, Any]

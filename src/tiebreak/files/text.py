@@ -1,7 +1,7 @@
 """Turns the bytes of a file that a person saved into text."""
 
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from charset_normalizer import from_bytes
 
@@ -15,7 +15,8 @@ _NO_WESTERN_WORD = "[^\0-\x7f]{5}|[a-zó][¹³¿][a-z]"
 _NOT_UTF8 = "[\udc80-\udcff]"
 
 
-class DecodedText(NamedTuple):
+@dataclass(frozen=True)
+class DecodedText:
     original: str
     encoding: str
 

@@ -80,7 +80,7 @@ def _choose_sheet(sheets: list[Any], wanted: Collection[str], name: str | None) 
 def _fit(sheet: Any, wanted: Collection[str]) -> tuple[int, bool, bool, bool, bool]:
     """A sheet of notes often comes before the one with the table."""
     header = find_header(list(islice(_rows(sheet), HEADER_SEARCH_ROWS)), wanted)
-    (_, headings), evidence = header or ((0, []), HeaderSigns())
+    headings, evidence = (header.row[1], header.evidence) if header else ([], HeaderSigns())
     is_visible = sheet.sheet_state == "visible"
     if evidence.named:
         return evidence.named, is_visible, True, True, True

@@ -2,7 +2,9 @@
 
 import re
 import zlib
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from tiebreak.gate.statistics.units import input_key, without_spaces
 from tiebreak.messages import answer_text, last_reply
@@ -20,7 +22,7 @@ _LONGEST_READ = 20_000
 _MANY_WORDS, _WORDS_SAMPLED, _SHORTEST_ECHO = 12, 64, 4
 
 
-class AnswerDigest(NamedTuple):
+class AnswerDigest(Struct, frozen=True):
     answer: str
     """See `answer_key`."""
     words: str

@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from tiebreak import jsoncodec
 from tiebreak.llm import prices
@@ -24,7 +27,7 @@ _CACHE_WRITES = ("ephemeral_5m_input_tokens", "ephemeral_1h_input_tokens")
 Details = dict[str, dict[str, float]]
 
 
-class RunUsage(NamedTuple):
+class RunUsage(Struct, frozen=True, gc=False):
     """Costs are in US dollars. `details` is `Details` as JSON."""
 
     prompt_tokens: int | None = None
@@ -39,7 +42,7 @@ class RunUsage(NamedTuple):
 NO_USAGE = RunUsage()
 
 
-class ModelCall(NamedTuple):
+class ModelCall(Struct, frozen=True):
     """What a price applies to."""
 
     model: str
@@ -97,13 +100,13 @@ def usage_of(run_type: str | None, run: Mapping[str, Any], started: datetime) ->
 
 
 def with_cost(usage: RunUsage, cost: prices.Cost) -> RunUsage:
-    return RunUsage(*usage[:3], cost.input, cost.output, cost.total, usage.details)
+    return replace(usage, prompt_cost=cost.input, completion_cost=cost.output, total_cost=cost.total)
 
 
 def add(one: RunUsage, other: RunUsage) -> RunUsage:
     if one == NO_USAGE or other == NO_USAGE:
         return other if one == NO_USAGE else one
-    pairs: Iterable[tuple[Any, Any]] = zip(one[:-1], other[:-1], strict=True)
+    pairs: Iterable[tuple[Any, Any]] = zip(astuple(one)[:-1], astuple(other)[:-1], strict=True)
     sums: list[Any] = [b if a is None else a if b is None else a + b for a, b in pairs]
     if one.details and other.details:
         sums.append(jsoncodec.dumps(add_details(map(jsoncodec.loads, (one.details, other.details)))))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from tiebreak.messages import tools
 from tiebreak.messages.parts import Message, Part, unknown
 from tiebreak.messages.values import Fields, fields_of, first, is_empty, items_of, kind_of, string
@@ -96,7 +98,7 @@ def _by_field(block: Fields) -> list[Part]:
         elif key in ("thinking", "reasoningContent"):
             parts.append(Part("thinking", fields_of(inner.get("reasoningText")).get("text", value), block=block))
         elif key in ("tool_call", "toolCall"):
-            parts.append(tools.read_call(value)._replace(hosted=True))
+            parts.append(replace(tools.read_call(value), hosted=True))
         elif key in tools.CALL_FIELDS:
             parts += tools.calls_in_fields({key: value}, []) or [tools.read_call(value)]
         elif key in ("executable_code", "executableCode"):
@@ -104,7 +106,7 @@ def _by_field(block: Fields) -> list[Part]:
         elif key in (*tools.RESULT_FIELDS, "code_execution_result", "codeExecutionResult"):
             parts.append(tools.read_result(inner))
         elif key in _MEDIA_FIELDS:
-            parts += [part._replace(block=block) for part in read_media(inner)]
+            parts += [replace(part, block=block) for part in read_media(inner)]
         elif key == "citationsContent":
             parts += read_content(inner.get("content"))
         elif not is_empty(value):

@@ -1,6 +1,9 @@
 """Lists of messages, and the replies that providers wrap them in."""
 
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tiebreak.messages import tools
 from tiebreak.messages.blocks import THOUGHTS, read_block, read_content
@@ -21,7 +24,7 @@ _GROUNDING = {
 }
 
 
-class Chat(NamedTuple):
+class Chat(Struct, frozen=True):
     messages: list[Message]
     keys: tuple[str, ...] = ()
     """The fields of the value that they came from; none if they are the whole of it."""
@@ -83,7 +86,7 @@ def read_messages(value: Any, *, certain: bool = False, depth: int = 0) -> list[
                 if is_unfinished and [part.kind for part in (*before.parts[-1:], *message.parts[:1])] == ["text"] * 2:
                     message.parts[0] = Part("text", before.parts.pop().value + message.parts[0].value)
                 before.parts.extend(message.parts)
-                message = before._replace(bare=before.bare and message.bare)
+                message = replace(before, bare=before.bare and message.bare)
             messages.append(message)
             is_unfinished = False
         is_unfinished = _is_gemini_chunk(item)

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
 from tiebreak.messages import tools
 from tiebreak.messages.blocks import read_block, read_content, read_media
 from tiebreak.messages.parts import Message, Part, unknown
@@ -52,7 +54,7 @@ def read_message(value: Any) -> Message | None:
     name, call_id = string(fields, "name", "tool_name"), string(fields, "tool_call_id")
     parts = read_content(content)
     if role == "tool" and not any(part.kind == "result" for part in parts):
-        return Message(role, [tools.read_result(fields)._replace(value=content, id=call_id)], name, call_id)
+        return Message(role, [replace(tools.read_result(fields), value=content, id=call_id)], name, call_id)
     for source in (fields, fields_of(fields.get("additional_kwargs"))):
         parts += _beside_content(source, parts) if role != "user" else ()
     return with_stop_reason(Message(role, parts, name, call_id), fields, fields_of(fields.get("response_metadata")))
@@ -77,7 +79,7 @@ def with_stop_reason(message: Message, *sources: Fields) -> Message:
         reason = str(first(source, *_STOP_FIELDS) or "")
         if _STOPPED_FOR_A_TOOL.search(reason) and not message.having("call", "unknown"):
             lost = unknown({"finish_reason": reason}, f"a reply that ends with {reason[:40]!r} and shows no tool call")
-            return message._replace(parts=[*message.parts, lost])
+            return replace(message, parts=[*message.parts, lost])
     return message
 
 
@@ -117,7 +119,7 @@ def _beside_content(fields: Fields, known: list[Part]) -> list[Part]:
     if refusal := string(fields, "refusal"):
         parts.append(Part("refusal", refusal))
     if audio := fields_of(fields.get("audio")):
-        parts += [part._replace(name="audio") if part.kind == "media" else part for part in read_media(audio)]
+        parts += [replace(part, name="audio") if part.kind == "media" else part for part in read_media(audio)]
     parts += read_content(fields.get("tool_outputs"))  # where LangChain once kept OpenAI's built-in calls
     for block in items_of(fields.get("incomplete_content")):
         parts += [part for part in read_block(block) if part.kind == "call"]

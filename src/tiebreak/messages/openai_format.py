@@ -4,6 +4,8 @@ import json
 from collections import defaultdict, deque
 from typing import Any
 
+from msgspec.structs import replace
+
 from tiebreak.messages.blocks import read_content
 from tiebreak.messages.parts import Message, Part, UnknownShape
 from tiebreak.messages.values import fields_of, kind_of
@@ -21,7 +23,7 @@ def openai_messages(messages: list[Message]) -> list[Json]:
         waiting: list[Part] = []
         for part in message.parts:
             if part.kind == "call" and not part.id and not _is_legacy(part):  # Gemini ties a result by its name
-                part = part._replace(id=f"call_{len(written)}_{len(waiting)}")
+                part = replace(part, id=f"call_{len(written)}_{len(waiting)}")
                 unanswered[part.name].append(part.id)
             if part.kind == "result":
                 if any(each.kind == "call" for each in waiting):

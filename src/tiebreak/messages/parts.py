@@ -1,6 +1,8 @@
 """A message and its parts, the same whichever shape they were read from."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from msgspec import Struct
 
 from tiebreak.errors import TiebreakError
 from tiebreak.messages.values import describe
@@ -12,7 +14,7 @@ class UnknownShape(TiebreakError):
     """A value had to be a message, and is not one."""
 
 
-class Part(NamedTuple):
+class Part(Struct, frozen=True):
     kind: Kind
     """`media` is audio, video or a file. A `note`, such as a citation, says nothing and calls nothing."""
     value: Any
@@ -30,7 +32,7 @@ class Part(NamedTuple):
     """What it was read from."""
 
 
-class Message(NamedTuple):
+class Message(Struct, frozen=True):
     role: str
     """system, developer, user, assistant, tool, or a role of the application's own."""
     parts: list[Part]

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
 from tiebreak.messages.parts import Part, unknown
 from tiebreak.messages.values import Fields, fields_of, first, items_of, kind_of, string
 
@@ -69,7 +71,7 @@ def tool_parts(block: Fields) -> list[Part] | None:
     if call.name == "mcp_list_tools":  # how LangChain writes the listing of a server's tools
         return [Part("note", block, block=block)]
     has_result = call.kind == "call" and first(block, "output", "result", "results", "outputs", "error", "errorText")
-    return [call, read_result(block)._replace(name=call.name)] if has_result and "invalid" not in kind else [call]
+    return [call, replace(read_result(block), name=call.name)] if has_result and "invalid" not in kind else [call]
 
 
 def read_call(value: Any) -> Part:
@@ -81,7 +83,7 @@ def read_call(value: Any) -> Part:
     # LangChain calls every tool of an MCP server `remote_mcp`, and keeps the real name aside.
     name = string(fields_of(block.get("extras")), "tool_name") or string(inner, *_NAMES)
     if not name.strip():
-        return unknown(value, "a tool call without a name")._replace(id=_id(block))
+        return replace(unknown(value, "a tool call without a name"), id=_id(block))
     group = string(block, "namespace", "server_label", "server_name", "toolset_name")
     arguments = first(inner, *_ARGUMENTS)
     return Part(

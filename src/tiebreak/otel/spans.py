@@ -2,9 +2,9 @@
 
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
-import msgspec
+from msgspec import Struct
 
 from tiebreak import jsoncodec
 
@@ -21,13 +21,13 @@ _GROUPS = (
 )
 
 
-class SpanEvent(NamedTuple):
+class SpanEvent(Struct, frozen=True):
     name: str
     time: int
     attributes: Attributes
 
 
-class Span(msgspec.Struct, gc=False):
+class Span(Struct, gc=False):
     """Times are in nanoseconds."""
 
     trace_id: bytes
@@ -45,7 +45,7 @@ class Span(msgspec.Struct, gc=False):
     """The span in its own encoding, to keep if it is refused."""
 
 
-class ScopeSpans(NamedTuple):
+class ScopeSpans(Struct, frozen=True):
     """The spans that one library in one process recorded."""
 
     resource: Attributes

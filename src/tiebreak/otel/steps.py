@@ -2,7 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from tiebreak.jsoncodec import as_object, as_text
 from tiebreak.otel import content, messages, model_calls
@@ -39,7 +41,7 @@ class InstrumentationScope:
         self.metadata = _take_metadata(resource) | resource
 
 
-class SpanStep(NamedTuple):
+class SpanStep(Struct, frozen=True):
     name: str
     run_type: str
     error: str | None
@@ -124,7 +126,7 @@ def _events(span: Span, attributes: Attributes) -> list[dict[str, Any]]:
     wait = attributes.get("gen_ai.response.time_to_first_chunk")
     if isinstance(wait, int | float) and 0 <= wait * 1e9 <= span.end - span.start:
         events.append(SpanEvent("new_token", span.start + round(wait * 1e9), {}))
-    return [{"name": name, "time": time_of(time).isoformat(), "kwargs": details} for name, time, details in events]
+    return [{"name": each.name, "time": time_of(each.time).isoformat(), "kwargs": each.attributes} for each in events]
 
 
 def _error(span: Span) -> str | None:

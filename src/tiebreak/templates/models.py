@@ -1,7 +1,7 @@
 """The model settings inside a commit."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from tiebreak.templates.nodes import Node, arguments, class_name, escaped, node
 from tiebreak.templates.text import TemplateError
@@ -35,7 +35,8 @@ class ModelSettings:
         return f"{self.provider}:{self.name}"
 
 
-class _LangChainClass(NamedTuple):
+@dataclass(frozen=True)
+class _LangChainClass:
     path: str
     name: str
     base_url: str

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tiebreak.gate.answer_digests import BLANK, is_long, likeness
 from tiebreak.gate.evidence import Case, Evidence, Output
@@ -19,13 +21,14 @@ _FEW, _TRIED_AS_THE_ONE, _GLANCE = 3, 8, 200
 _AGAINST_REFERENCES = ("exact_match", "trajectory_match")
 
 
-class _Answers(NamedTuple):
+class _Answers(Struct, frozen=True):
     case: Case
     baseline: Output
     candidate: Output
 
 
-class _Sameness(NamedTuple):
+@dataclass(frozen=True)
+class _Sameness:
     rows: Sequence[_Answers]
     """Those to which the candidate gives the same answer."""
     on_baseline: int
@@ -70,11 +73,12 @@ def _one_answer(rows: Sequence[_Answers]) -> tuple[list[Case], str]:
         # The order is random, so the first few show whether it is worth reading them all.
         if 2 * len(find(rows[:_GLANCE]).rows) < min(_GLANCE, len(rows)):
             continue
-        same, on_baseline, what = find(rows)
+        found = find(rows)
+        same, on_baseline = found.rows, found.on_baseline
         if len(same) >= _NEARLY_ALL * len(rows) and len(same) - on_baseline >= max(
             _FEWEST_MERGED, _SHARE_MERGED * len(same)
         ):
-            said = f"the candidate gives {what} to {len(same):,} of {plural(len(rows), 'input')}"
+            said = f"the candidate gives {found.what} to {len(same):,} of {plural(len(rows), 'input')}"
             return [each.case for each in same], f"{said} that the baseline answers differently"
     return [], ""
 

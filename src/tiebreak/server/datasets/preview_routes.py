@@ -54,6 +54,6 @@ def preview_import(server: CurrentServer, who: Editor, parts: Parts) -> Response
 
 
 def _column(table: Table, suggestion: Suggestion) -> dict[str, Any]:
-    name, use, key, is_json = suggestion
+    name, use, key, is_json = suggestion.column, suggestion.use, suggestion.key, suggestion.is_json
     sample = next((text for record in table.records[:20] if (text := shortened(record.values.get(name)).strip())), "")
     return {"name": name, "sample": sample, "suggestion": _FIELDS[use], "key": key, "is_json": is_json}

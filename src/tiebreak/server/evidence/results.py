@@ -6,7 +6,7 @@ from uuid import UUID
 
 import msgspec
 import sqlalchemy as sa
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from tiebreak import jsoncodec
 from tiebreak.gate import answer_digests
@@ -164,7 +164,7 @@ def seal_results(
         run_ids.setdefault((run.example, run.side, run.repetition), output.run_id)
         content = {name: getattr(run, name) for name in ("start_time", "end_time", "outputs", "error", "steps")}
         if run.error is None:
-            fact = replace(output, **answer_digests.describe(run.outputs, inputs[run.example])._asdict())
+            fact = replace(output, **asdict(answer_digests.describe(run.outputs, inputs[run.example])))
         else:
             fact = replace(output, error=_ERASED)
         pending.setdefault((batches[run.side], _RUN, run.example, run.repetition, run.side), (run, fact, content))

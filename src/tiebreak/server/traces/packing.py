@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 import zstandard
+from msgspec.structs import astuple
 
 from tiebreak import jsoncodec
-from tiebreak.llm.reported_usage import NO_USAGE, ModelCall, RunUsage, usage_of
+from tiebreak.llm.reported_usage import ModelCall, RunUsage, usage_of
 from tiebreak.server import clock
 from tiebreak.server.db.columns import escape_text, unescape_text
 from tiebreak.server.http.bodies import storable_json
@@ -57,12 +58,12 @@ class RunHeader(msgspec.Struct, gc=False):
 
     @classmethod
     def from_columns(cls, columns: Sequence[Any]) -> "RunHeader":
-        width = len(NO_USAGE)
+        width = len(RunUsage.__struct_fields__)
         plain: Any = columns[: -2 * width]
         return cls(*plain, RunUsage(*columns[-2 * width : -width]), RunUsage(*columns[-width:]))  # type: ignore[call-arg]
 
     def columns(self) -> tuple[Any, ...]:
-        return msgspec.structs.astuple(self)[:-2] + self.own + self.total
+        return astuple(self)[:-2] + astuple(self.own) + astuple(self.total)
 
 
 class Packed(NamedTuple):

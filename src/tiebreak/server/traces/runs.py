@@ -161,7 +161,7 @@ def run_from(row: RunHeader, project: Project, error: str | None = None, body: b
 
 
 def _usage_fields(usage: RunUsage) -> dict[str, Any]:
-    fields = usage._asdict()
+    fields = msgspec.structs.asdict(usage)
     details = fields.pop("details")
     return fields | {"usage_details": jsoncodec.loads(details) if details else {}}
 

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from tiebreak.messages import Message, Part, find_chat, read_message, structured
 from tiebreak.server.web.values import parsed, pretty
 
@@ -79,7 +81,7 @@ def _last_message(value: Any) -> Reading | None:
     """A table has many cells, and a conversation may be long."""
     chat = _object(value).get("messages")
     last = read_message(chat[-1]) if isinstance(chat, list) and chat else None
-    return last and Reading([_for_people(last)])
+    return Reading([_for_people(last)]) if last else None
 
 
 def _for_people(message: Message) -> Message:
@@ -87,7 +89,7 @@ def _for_people(message: Message) -> Message:
     for at, part in enumerate(message.parts):
         if part.kind != "text":
             value = structured(part.value) if part.kind in ("call", "result") else part.value
-            message.parts[at] = part._replace(value=value, name=part.name if part.kind == "call" else "")
+            message.parts[at] = replace(part, value=value, name=part.name if part.kind == "call" else "")
     return message
 
 

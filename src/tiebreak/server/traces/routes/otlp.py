@@ -79,13 +79,13 @@ def export_traces(server: CurrentServer, who: TraceWriter, request: Request, bod
 def prepare(encoding: _Encoding, body: bytes, default_project: str) -> Prepared:
     rejected: list[Rejection] = []
     read: list[tuple[RunWrite, Origin]] = []
-    for resource, scope, spans in encoding.read(body, rejected):
+    for source in encoding.read(body, rejected):
         origin = None
-        for span in spans:
+        for span in source.spans:
             if COMPARISON_RUN in span.attributes:
                 continue  # already stored under that run; a copy would pass for live traffic, and show held-out inputs
             try:
-                origin = origin or Origin(dict(resource), scope)
+                origin = origin or Origin(dict(source.resource), source.scope)
                 read.append((read_span(span, origin), origin))
             except (ValueError, RecursionError) as error:
                 rejected.append(refusal(span.span_id.hex(), error, encoding.as_sent(span)))

@@ -40,7 +40,8 @@ def read_span(span: Span, origin: Origin) -> RunWrite:
         parent = _take_id(attributes, "langsmith.span.parent_id") or run.parent_run_id
         run.parent_run_id = None if own_id in (run.trace_id, parent) else parent
         attributes.pop("langsmith.span.dotted_order", None)  # worked out from the parents on reading
-    run.name, run.run_type, run.error, run.body = read_step(span, origin)
+    step = read_step(span, origin)
+    run.name, run.run_type, run.error, run.body = step.name, step.run_type, step.error, step.body
     return run
 
 

@@ -20,7 +20,7 @@ from tiebreak.server.traces.store.sql.filter_compiler import IS_ERROR
 from tiebreak.server.traces.store.sql.selection import Scope, Selection
 from tiebreak.server.traces.store.sql.tables import runs
 
-USAGE_FIELDS = reported_usage.RunUsage._fields[:-1]
+USAGE_FIELDS = reported_usage.RunUsage.__struct_fields__[:-1]
 _START, _END, _FIRST_TOKEN = (
     sa.type_coerce(column, sa.BigInteger) for column in runs.c["start_time", "end_time", "first_token_time"]
 )

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 import sqlalchemy as sa
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from tiebreak import jsoncodec
 from tiebreak.llm import reported_usage
@@ -80,7 +80,7 @@ def _roll_up(members: list[RunHeader], unread: Mapping[bytes, RunUsage]) -> None
 def _without(whole: RunUsage, part: RunUsage) -> RunUsage:
     if part == NO_USAGE:
         return whole
-    amounts: list[Any] = list(map(_remainder, whole[:-1], part[:-1]))
+    amounts: list[Any] = list(map(_remainder, astuple(whole)[:-1], astuple(part)[:-1]))
     wholes, parts = (jsoncodec.loads(usage.details or b"{}") for usage in (whole, part))
     details: reported_usage.Details = {}
     for group, kinds in wholes.items():
