@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from tiebreak import jsoncodec
 from tiebreak.errors import TiebreakError
-from tiebreak.llm import anthropic_replies, openai_replies, refusals
+from tiebreak.llm import refusals
 from tiebreak.llm.completion import Completion, Json, Messages
 from tiebreak.llm.endpoint import resolve
 from tiebreak.llm.errors import ModelError, ModelRejected, ModelTimedOut, ModelUnavailable, error_from_reply
 from tiebreak.llm.prices import cost_of
+from tiebreak.llm.providers import PROVIDERS
 from tiebreak.llm.requests import asking_for, request_for
 from tiebreak.llm.spec import ModelSpec
 
@@ -38,7 +39,7 @@ class ChatModel:
         except httpx2.InvalidURL:
             raise TiebreakError(f"{self._endpoint.shown_url} is not a valid URL for {self.spec}.") from None
         self._timeout = httpx2.Timeout(self.spec.timeout, connect=min(self.spec.timeout, _CONNECT_SECONDS)).as_dict()
-        self._replies = anthropic_replies if self.spec.provider == "anthropic" else openai_replies
+        self._provider = PROVIDERS[self.spec.provider]
         self._http, self._owns_http = http, http is None
         self._accepts_schema: dict[bytes, bool] = {}
 
@@ -51,7 +52,7 @@ class ChatModel:
             response, structured = await self._open(messages, output_schema, tools or (), stream=False)
             with self._reading():
                 reply = self._decode(response.content)
-                return self._finish(self._replies.read(reply), started, structured)
+                return self._finish(self._provider.read_reply(reply), started, structured)
 
     async def stream(
         self, messages: Messages, output_schema: Json | None = None, tools: Messages | None = None
@@ -60,7 +61,7 @@ class ChatModel:
         started = time.perf_counter()
         with self._explaining_failures():
             response, structured = await self._open(messages, output_schema, tools or (), stream=True)
-            gathered = self._replies.Stream()
+            gathered = self._provider.new_stream()
             async with aclosing(response):
                 async for event in httpx2.EventSource(response):
                     with self._reading():
@@ -70,7 +71,7 @@ class ChatModel:
         if not gathered.finished:
             raise ModelUnavailable(f"The stream from {self.spec} ended before its answer did.")
         with self._reading():
-            completion = self._finish(self._replies.read(gathered.reply()), started, structured)
+            completion = self._finish(self._provider.read_reply(gathered.reply()), started, structured)
         yield completion
 
     async def aclose(self) -> None:

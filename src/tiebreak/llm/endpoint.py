@@ -4,19 +4,12 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from tiebreak.errors import TiebreakError
+from tiebreak.llm.providers import PROVIDERS
 from tiebreak.llm.spec import ModelSpec, check_url
 
-ANTHROPIC_VERSION = "2026-10-21"
-
-# For each provider: the variable that holds its key, the one that moves its URL, and its own URL.
-_DEFAULTS = {
-    "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1"),
-    "azure": ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT", ""),
-    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "https://api.anthropic.com"),
-}
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -41,13 +34,14 @@ class Endpoint:
 
 def own_url(provider: str) -> str:
     """Where the provider itself serves its API; "" for Azure, where each resource has its own."""
-    return _DEFAULTS[provider][2]
+    return PROVIDERS[provider].own_url
 
 
 def resolve(spec: ModelSpec, api_key: str | None = None) -> Endpoint:
     """With an explicit key, even an empty one, the environment is never read."""
     environ: Mapping[str, str] = os.environ if api_key is None else {}
-    usual_key, url_variable, own = _DEFAULTS[spec.provider]
+    provider = PROVIDERS[spec.provider]
+    usual_key, url_variable, own = provider.key_variable, provider.url_variable, provider.own_url
     usual_url = environ.get(url_variable, "").strip() or own
     base_url = spec.base_url or usual_url
     if not base_url:
@@ -58,7 +52,7 @@ def resolve(spec: ModelSpec, api_key: str | None = None) -> Endpoint:
     at_usual_place = base_url.rstrip("/") in (usual_url.rstrip("/"), own)
     key_variable = spec.api_key_env or (usual_key if at_usual_place else None)
     headers = {name.lower(): _expand(spec, name, value, environ) for name, value in spec.headers.items()}
-    key_header = "api-key" if spec.provider == "azure" else "authorization"
+    key_header = provider.key_header
     key = (environ.get(key_variable or "", "") if api_key is None else api_key).strip()
     if not spec.api_key_env and headers.keys() & {key_header, "authorization"} and api_key is None:
         key, hint = "", "Check the model's headers."
@@ -77,9 +71,8 @@ def resolve(spec: ModelSpec, api_key: str | None = None) -> Endpoint:
 
     ours = {"content-type": "application/json", "user-agent": "tiebreak"}
     if key:
-        ours[key_header] = key if spec.provider == "azure" else f"Bearer {key}"
-    if spec.provider == "anthropic":
-        ours["anthropic-version"] = ANTHROPIC_VERSION
+        ours[key_header] = f"Bearer {key}" if key_header == "authorization" else key
+    ours |= provider.headers
     named = [environ[name].strip() for value in spec.headers.values() for name in _VARIABLE.findall(value)]
     secrets = sorted({secret for secret in (key, *named, *headers.values()) if len(secret) > 5}, key=len, reverse=True)
     api_version = spec.api_version or environ.get("OPENAI_API_VERSION")
@@ -98,16 +91,8 @@ def _expand(spec: ModelSpec, name: str, value: str, environ: Mapping[str, str]) 
 
 def _chat_url(spec: ModelSpec, base_url: str, api_version: str | None) -> str:
     parts = urlsplit(base_url)
-    path, query = parts.path.rstrip("/"), parts.query
-    if spec.provider == "anthropic":
-        path = path.removesuffix("/v1") + "/v1/messages"
-    elif spec.provider == "openai":
-        path = path.removesuffix("/chat/completions") + "/chat/completions"
-    else:
-        path = path.removesuffix("/v1").removesuffix("/openai") + "/openai"
-        if api_version:
-            path += f"/deployments/{quote(spec.name, safe='')}/chat/completions"
-            query = "&".join(filter(None, [query, urlencode({"api-version": api_version})]))
-        else:
-            path += "/v1/chat/completions"
+    provider, query = PROVIDERS[spec.provider], parts.query
+    path = provider.chat_path(parts.path.rstrip("/"), spec.name, api_version)
+    if api_version and provider.version_parameter:
+        query = "&".join(filter(None, [query, urlencode({provider.version_parameter: api_version})]))
     return parts._replace(path=path, query=query, fragment="").geturl()

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from tiebreak.llm.completion import Json, Messages
+from tiebreak.llm.providers import PROVIDERS
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.messages import text_of
-from tiebreak.templates import Placeholder, Template, anthropic_call, openai_call
+from tiebreak.templates import Placeholder, Template
 
 _AS_GIVEN = (Placeholder("messages"),)
 _FOR_CLIENTS = ("stream", "timeout", "extra_headers", "extra_query")
@@ -18,15 +19,15 @@ def request_for(
     """Return the body, and the one header that may depend on it. A commit chooses no other."""
     options = {"strict": True} if schema and schema.get("type") == "object" and _can_be_strict(schema) else {}
     template = Template(_AS_GIVEN, spec.settings, tuple(map(dict, tools)), schema, options)
-    anthropic = spec.provider == "anthropic"
-    call = (anthropic_call if anthropic else openai_call)(template, {"messages": list(messages)})
+    provider = PROVIDERS[spec.provider]
+    call = provider.write_call(template, {"messages": list(messages)})
     extra_body = call.pop("extra_body", None) or {}
     headers = {name: value for name, value in call.get("extra_headers", {}).items() if name == "anthropic-version"}
     body = {
         name: value for name, value in (call | extra_body).items() if value is not None and name not in _FOR_CLIENTS
     }
     if stream:
-        body |= {"stream": True} if anthropic else {"stream": True, "stream_options": {"include_usage": True}}
+        body |= provider.stream_arguments
     return body, headers
 
 

@@ -9,9 +9,8 @@ import msgspec
 
 from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.llm.prices import Prices
+from tiebreak.llm.providers import PROVIDERS
 from tiebreak.templates import ModelSettings
-
-PROVIDERS = ("openai", "azure", "anthropic")
 
 _FAMILIES = {
     "claude": "claude",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tiebreak.llm.spec import PROVIDERS
+from tiebreak.llm.providers import PROVIDERS
 from tiebreak.server.datasets import openai_messages, openai_tools, take_conversation
 from tiebreak.server.errors import Invalid
 from tiebreak.server.traces import Run

@@ -1,8 +1,10 @@
-"""Reads Anthropic's messages."""
+"""Anthropic's messages."""
 
 from tiebreak.llm.completion import Completion, Json
 from tiebreak.llm.prices import TokenCounts
+from tiebreak.llm.providers.base import ModelProvider, ReplyStream
 from tiebreak.messages import join_anthropic_events, read_messages, text_of
+from tiebreak.templates import anthropic_call
 
 _FINISH_REASONS = {
     "end_turn": "stop",
@@ -14,7 +16,7 @@ _FINISH_REASONS = {
 }
 
 
-def read(reply: Json) -> Completion:
+def _read(reply: Json) -> Completion:
     usage, reason = reply.get("usage") or {}, reply.get("stop_reason") or "stop"
     fresh, output, cached, written = (
         int(usage.get(f"{kind}_tokens") or 0)
@@ -28,18 +30,24 @@ def read(reply: Json) -> Completion:
     )
 
 
-class Stream:
-    """Gathers a stream's events into the reply that the same call would have had without streaming."""
-
-    def __init__(self) -> None:
-        self.finished = False
-        self._events: list[Json] = []
-
+class _AnthropicStream(ReplyStream):
     def add(self, event: Json) -> str:
-        """Return the new text in this event."""
         self._events.append(event)
         self.finished |= event.get("type") == "message_stop"
         return text_of((event.get("content_block") or event.get("delta") or {}).get("text"))
 
     def reply(self) -> Json:
         return join_anthropic_events(self._events)
+
+
+ANTHROPIC = ModelProvider(
+    key_variable="ANTHROPIC_API_KEY",
+    url_variable="ANTHROPIC_BASE_URL",
+    own_url="https://api.anthropic.com",
+    headers={"anthropic-version": "2026-10-21"},
+    chat_path=lambda path, *_: path.removesuffix("/v1") + "/v1/messages",
+    write_call=anthropic_call,
+    stream_arguments={"stream": True},
+    read_reply=_read,
+    new_stream=_AnthropicStream,
+)

@@ -1,0 +1,67 @@
+"""OpenAI's chat completions, which Azure OpenAI and most other servers speak too."""
+
+from dataclasses import replace
+from urllib.parse import quote
+
+from tiebreak.llm.completion import Completion, Json
+from tiebreak.llm.prices import TokenCounts
+from tiebreak.llm.providers.base import ModelProvider, ReplyStream
+from tiebreak.messages import join_openai_chunks, read_messages, text_of
+from tiebreak.templates import openai_call
+
+
+def _read(reply: Json) -> Completion:
+    choice, usage = reply["choices"][0], reply.get("usage") or {}
+    message, details = choice["message"], usage.get("prompt_tokens_details") or {}
+    counts = (
+        usage.get("prompt_tokens"),
+        usage.get("completion_tokens"),
+        details.get("cached_tokens"),
+        details.get("cache_write_tokens"),
+    )
+    return Completion.of(
+        read_messages({"role": "assistant", "content": None, "finish_reason": choice.get("finish_reason")} | message)[
+            0
+        ],
+        finish_reason="content_filter" if message.get("refusal") else choice.get("finish_reason") or "stop",
+        usage=TokenCounts(*(int(count or 0) for count in counts)),
+        model=str(reply.get("model") or ""),
+    )
+
+
+class _OpenAIStream(ReplyStream):
+    def add(self, event: Json) -> str:
+        self._events.append(event)
+        choice: Json = next((choice for choice in event.get("choices") or () if not choice.get("index")), {})
+        delta = choice.get("delta") or {}
+        self.finished |= bool(choice.get("finish_reason"))
+        return text_of(delta.get("content")) + text_of(delta.get("refusal"))
+
+    def reply(self) -> Json:
+        return join_openai_chunks(self._events)
+
+
+def _azure_path(path: str, deployment: str, api_version: str | None) -> str:
+    route = f"deployments/{quote(deployment, safe='')}" if api_version else "v1"
+    return f"{path.removesuffix('/v1').removesuffix('/openai')}/openai/{route}/chat/completions"
+
+
+OPENAI = ModelProvider(
+    key_variable="OPENAI_API_KEY",
+    url_variable="OPENAI_BASE_URL",
+    own_url="https://api.openai.com/v1",
+    chat_path=lambda path, *_: path.removesuffix("/chat/completions") + "/chat/completions",
+    write_call=openai_call,
+    stream_arguments={"stream": True, "stream_options": {"include_usage": True}},
+    read_reply=_read,
+    new_stream=_OpenAIStream,
+)
+AZURE = replace(
+    OPENAI,
+    key_variable="AZURE_OPENAI_API_KEY",
+    url_variable="AZURE_OPENAI_ENDPOINT",
+    own_url="",  # each resource has its own
+    key_header="api-key",
+    chat_path=_azure_path,
+    version_parameter="api-version",
+)
