@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from tiebreak.files.mapping import ColumnMapping, FileExamples, map_examples
 from tiebreak.files.reader import ReadOptions, read_table
-from tiebreak.files.table import MAX_ROWS, ReadChoices, Table, is_blank
+from tiebreak.files.table import MAX_ROWS, ReadChoices, Table, UnreadableCell, is_blank
 from tiebreak.files.tsv_quotes import Quotes
 from tiebreak.server.datasets.importing import Imported
 from tiebreak.server.datasets.wire import DataType
@@ -97,4 +97,5 @@ def reading_json(reading: ReadChoices) -> dict[str, Any]:
 
 
 def shortened(value: Any) -> str:
+    value = value.problem if isinstance(value, UnreadableCell) else value
     return "" if value is None else (value if isinstance(value, str) else pretty(value, None))[:300]
