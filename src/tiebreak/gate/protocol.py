@@ -125,6 +125,16 @@ def _text_length(value: Any) -> int:
     return sum(map(_text_length, value)) if isinstance(value, list) else len(str(value))
 
 
+_LISTS = {
+    RecordedRun: "runs",
+    Score: "scores",
+    Judgement: "judgements",
+    Metric: "metrics",
+    Probe: "probes",
+    Hole: "holes",
+}
+
+
 class Results(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     runs: list[RecordedRun] = []
     scores: list[Score] = []
@@ -137,7 +147,7 @@ class Results(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
         return sum(len(getattr(self, part)) for part in self.__struct_fields__)
 
     def append(self, result: RecordedRun | Score | Judgement | Metric | Probe | Hole) -> None:
-        getattr(self, f"{type(result).__name__.lower()}s").append(result)
+        getattr(self, _LISTS[type(result)]).append(result)
 
     def as_evidence(self, plan: Plan) -> list[Result]:
         outputs = [run.as_output(plan.side(run.side)) for run in self.runs]
