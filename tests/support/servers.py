@@ -98,7 +98,9 @@ class Workspace:
         self.server, self.db, self.url = server, server.db, server.settings.public_url
         with self.db.write() as tx:
             self._owner = owner or create_workspace(tx, "Test")
-            _, self.key = credentials.issue(tx, self._owner, credentials.Kind.API_KEY, f"{role} key", Role(role))
+            _, self.key = credentials.issue(
+                tx, self._owner, credentials.CredentialKind.API_KEY, f"{role} key", Role(role)
+            )
             self.who = credentials.find_credential(tx.conn, self.key).principal
         self.id = self.who.workspace_id
 

@@ -136,7 +136,7 @@ def test_a_matching_email_opens_no_account_until_its_holder_connects_it(site):
 @pytest.fixture
 def google(site, monkeypatch):
     """The provider on loopback signs its tokens with Google's name."""
-    monkeypatch.setitem(site.server.service(oidc.Provider)._metadata, "issuer", "https://accounts.google.com")
+    monkeypatch.setitem(site.server.service(oidc.OidcProvider)._metadata, "issuer", "https://accounts.google.com")
     return lambda email, iss="https://accounts.google.com", **changes: sign_in(site, email, iss=iss, **changes)
 
 

@@ -13,22 +13,18 @@ from tiebreak.server.access.callers import (
     Reader,
     Reviewer,
     TraceWriter,
-    identify,
+    identify_caller,
     refuse_other_sites,
 )
 from tiebreak.server.access.copies import copies_of_sources, detach_copy, sources_of_copy
-from tiebreak.server.access.credentials import (
-    CREDENTIALS_REVOKED,
-    find_credential,
-    replace_local_key,
-    revoke_credentials,
-)
+from tiebreak.server.access.credentials import find_credential, replace_local_key, revoke_credentials
 from tiebreak.server.access.feature import FEATURE
-from tiebreak.server.access.hosts import HostCheck
+from tiebreak.server.access.host_check import HostCheck
 from tiebreak.server.access.members import RoleChanging, list_members, lock_members, member_label
 from tiebreak.server.access.oidc import single_sign_on_from_environment
 from tiebreak.server.access.pages import EditorPage, IdentifiedPage, OwnerPage, Page, ReaderPage, ReviewerPage
 from tiebreak.server.access.restrictions import (
+    ACCESS_CHANGED,
     RestrictedKind,
     Visibility,
     all_restricted_ids,
@@ -53,8 +49,8 @@ from tiebreak.server.access.tables import members_table, users_table
 from tiebreak.server.access.workspaces import ensure_owner, issue_first_key
 
 __all__ = [
+    "ACCESS_CHANGED",
     "BLINDING_CHANGED",
-    "CREDENTIALS_REVOKED",
     "FEATURE",
     "FIND_BLINDING",
     "PERMISSIONS",
@@ -93,7 +89,7 @@ __all__ = [
     "find_credential",
     "forget_copy",
     "hidden_ids",
-    "identify",
+    "identify_caller",
     "issue_first_key",
     "list_members",
     "list_restrictions",

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from pydantic import StringConstraints
 
 from tiebreak.server.access import audit, credentials, passwords
+from tiebreak.server.access.restrictions import ACCESS_CHANGED
 from tiebreak.server.access.roles import Permission, Principal, Role
 from tiebreak.server.access.tables import (
     account_links,
@@ -54,7 +55,7 @@ def first_membership(conn: sa.Connection, user: User) -> Principal:
     raise Forbidden("Your account belongs to no workspace. Ask an owner for an invitation.")
 
 
-def record(tx: Transaction, user: User, action: str, **details: Any) -> None:
+def audit_account(tx: Transaction, user: User, action: str, **details: Any) -> None:
     """Log something about an account in each workspace that it opens."""
     for who in memberships(tx.conn, user):
         audit.record_audit(tx, who, action, user.email or user.name, **details)
@@ -62,9 +63,9 @@ def record(tx: Transaction, user: User, action: str, **details: Any) -> None:
 
 def rename(tx: Transaction, who: Principal, name: str) -> None:
     who.require_in_person("change an account")
-    record(tx, get_user(tx.conn, who.user_id), "account.rename", name=name)
+    audit_account(tx, get_user(tx.conn, who.user_id), "account.rename", name=name)
     tx.conn.execute(users_table.update().filter_by(id=who.user_id).values(name=name))
-    changes.announce(tx, credentials.CREDENTIALS_REVOKED)
+    changes.announce(tx, ACCESS_CHANGED)
 
 
 def claim_email(tx: Transaction, who: Principal, email: str) -> None:
@@ -102,7 +103,7 @@ def store_password(tx: Transaction, user_id: UUID, password_hash: str, keep_sess
     credentials.end_sessions(tx, user_id, but=keep_session)
     tx.conn.execute(account_links.delete().filter_by(user_id=user_id))
     tx.conn.execute(password_attempts.delete().filter_by(account=credentials.hashed(user.email)))
-    record(tx, user, "account.password")
+    audit_account(tx, user, "account.password")
     return user
 
 

@@ -20,7 +20,7 @@ _EXPORTED = ("id", "created_at", "actor", "email", "user_id", "credential_id", "
 _PAGE = 1000
 
 
-class Filters(BaseModel):
+class AuditFilters(BaseModel):
     action: Name | None = None
     """Such as `key.create`, or `key` for all of that kind."""
     actor: Name | None = None
@@ -39,7 +39,7 @@ def record_audit(tx: Transaction, who: Principal, action: str, subject: str, **d
     tx.conn.execute(audit_log.insert(), entry | actor)
 
 
-def newest_entries(conn: sa.Connection, workspace_id: UUID, wanted: Filters, limit: int) -> list[dict[str, Any]]:
+def newest_entries(conn: sa.Connection, workspace_id: UUID, wanted: AuditFilters, limit: int) -> list[dict[str, Any]]:
     entry = audit_log.c
     query = sa.select(audit_log, users_table.c.email).outerjoin(users_table, users_table.c.id == entry.user_id)
     query = query.where(entry.workspace_id == workspace_id).order_by(entry.id.desc()).limit(limit)
@@ -66,7 +66,7 @@ def actions(conn: sa.Connection, workspace_id: UUID) -> list[str]:
     return sorted(conn.scalars(sa.select(audit_log.c.action).filter_by(workspace_id=workspace_id).distinct()))
 
 
-def export_entries(db: Database, workspace_id: UUID, wanted: Filters, format: Format) -> Iterator[bytes]:
+def export_entries(db: Database, workspace_id: UUID, wanted: AuditFilters, format: Format) -> Iterator[bytes]:
     """Newest first, a page at a time, so that a slow download holds no connection."""
     if format == "csv":
         yield export.csv_line(_EXPORTED)

@@ -31,8 +31,8 @@ class Blinding:
 FIND_BLINDING = Hook[Callable[[sa.Connection, Principal], Blinding]]("find what is withheld from a reviewer")
 """The answer is kept until its provider announces `CHANGED`."""
 
-NOTHING = Blinding()
-_current = ContextVar("withheld", default=NOTHING)
+NO_BLINDING = Blinding()
+_current = ContextVar("withheld", default=NO_BLINDING)
 
 
 def current_blinding() -> Blinding:
@@ -41,10 +41,10 @@ def current_blinding() -> Blinding:
 
 async def enforce(server: Server, who: Principal) -> None:
     """Withhold for the rest of the current request."""
-    _current.set(await server.service(_Reviewers).withheld_from(who) if who.can(Permission.REVIEW) else NOTHING)
+    _current.set(await server.service(_BlindingCache).withheld_from(who) if who.can(Permission.REVIEW) else NO_BLINDING)
 
 
-class _Reviewers:
+class _BlindingCache:
     def __init__(self, server: Server) -> None:
         self._db = server.db
         self._known: dict[Principal, Blinding] = {}
@@ -56,7 +56,7 @@ class _Reviewers:
     def _load(self, who: Principal) -> Blinding:
         with self._db.read() as conn:
             found = self._db.provider(FIND_BLINDING)(conn, who)
-        return found if found.examples or found.queues else NOTHING
+        return found if found.examples or found.queues else NO_BLINDING
 
     async def withheld_from(self, who: Principal) -> Blinding:
         if who not in (known := self._known):

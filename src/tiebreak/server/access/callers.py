@@ -9,7 +9,8 @@ from uuid import UUID
 from fastapi import Depends, Request
 
 from tiebreak.server.access import blinding, credentials, restrictions
-from tiebreak.server.access.credentials import Credential, Kind
+from tiebreak.server.access.credentials import Credential, CredentialKind
+from tiebreak.server.access.restrictions import ACCESS_CHANGED
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.context import Server, server_of
 from tiebreak.server.db import changes
@@ -21,13 +22,13 @@ SESSION_COOKIE = "tiebreak_session"
 _PAGE_OF_WORKSPACE = re.compile(r"/o/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:[/?]|$)", re.IGNORECASE)
 
 
-class _KnownCredentials:
+class _CredentialCache:
     """Keeps the database out of every request after a credential's first."""
 
     def __init__(self, server: Server) -> None:
         self._db = server.db
         self._by_secret: dict[tuple[str, UUID | None], Credential] = {}
-        changes.subscribe(server.db, credentials.CREDENTIALS_REVOKED, self._forget)
+        changes.subscribe(server.db, ACCESS_CHANGED, self._forget)
 
     def _forget(self) -> None:
         self._by_secret = {}  # a look-up under way fills the old dictionary, not this one
@@ -54,14 +55,16 @@ def key_of(request: Request) -> str:
     return request.headers.get("x-api-key") or request.headers.get("authorization", "").removeprefix("Bearer ").strip()
 
 
-async def identify(request: Request) -> Principal:
+async def identify_caller(request: Request) -> Principal:
     headers, key = request.headers, key_of(request)
     secret = key or request.cookies.get(SESSION_COOKIE)
     if not secret:
         raise Unauthenticated("Send an API key in the x-api-key header, or sign in.")
-    known, in_view = server_of(request).service(_KnownCredentials), None if key else _workspace_in_view(request)
+    known, in_view = server_of(request).service(_CredentialCache), None if key else _workspace_in_view(request)
     credential = (in_view and await known.find(secret, in_view)) or await known.find(secret, None)
-    if credential is None or credential.kind not in ((Kind.API_KEY, Kind.LOCAL_KEY) if key else (Kind.SESSION,)):
+    if credential is None or credential.kind not in (
+        (CredentialKind.API_KEY, CredentialKind.LOCAL_KEY) if key else (CredentialKind.SESSION,)
+    ):
         raise Unauthenticated("This API key is not known to this server." if key else "Please sign in again.")
     if credential.expired:
         raise Unauthenticated("This API key has expired." if key else "Please sign in again.")
@@ -95,7 +98,7 @@ class Needs:
     permission: Permission
 
     async def __call__(self, request: Request) -> Principal:
-        who = await identify(request)
+        who = await identify_caller(request)
         who.require(self.permission)
         restrictions.enforce(who.hidden)
         if self.permission is Permission.READ:

@@ -11,16 +11,13 @@ import sqlalchemy as sa
 
 from tiebreak.server import clock
 from tiebreak.server.access import audit, restrictions
-from tiebreak.server.access.roles import Principal, Role, lesser
+from tiebreak.server.access.roles import Principal, Role, lesser_role
 from tiebreak.server.access.tables import credentials, members_table, users_table
 from tiebreak.server.db import changes
 from tiebreak.server.db.database import Transaction
 
-CREDENTIALS_REVOKED = restrictions.ACCESS_CHANGED
-"""The topic announced when a credential stops being valid, or what it may do changes."""
 
-
-class Kind(StrEnum):
+class CredentialKind(StrEnum):
     API_KEY = "api_key"
     LOCAL_KEY = "local_key"  # lets commands on the server's own machine in, while that server runs
     SIGN_IN_LINK = "sign_in_link"
@@ -30,7 +27,7 @@ class Kind(StrEnum):
 @dataclass(frozen=True)
 class Credential:
     id: UUID
-    kind: Kind
+    kind: CredentialKind
     principal: Principal
     expires_at: datetime | None
     parent_id: UUID | None
@@ -51,7 +48,7 @@ def hashed(secret: str) -> bytes:
 def issue(
     tx: Transaction,
     who: Principal,
-    kind: Kind,
+    kind: CredentialKind,
     name: str,
     role: Role,
     expires_at: datetime | None = None,
@@ -67,10 +64,10 @@ def issue(
     owner = {"workspace_id": who.workspace_id, "user_id": user_id or who.user_id, "parent_id": parent_id}
     terms = {"kind": kind, "name": name, "role": role, "expires_at": expires_at, "secret_hash": hashed(secret)}
     tx.conn.execute(
-        credentials.delete().where(credentials.c.kind != Kind.API_KEY, credentials.c.expires_at < clock.now())
+        credentials.delete().where(credentials.c.kind != CredentialKind.API_KEY, credentials.c.expires_at < clock.now())
     )
     tx.conn.execute(credentials.insert(), {"id": credential_id} | owner | terms)
-    if kind is Kind.API_KEY:
+    if kind is CredentialKind.API_KEY:
         audit.record_audit(tx, who, "key.create", name, role=role, id=credential_id)
     return credential_id, secret
 
@@ -80,7 +77,7 @@ def find_credential(conn: sa.Connection, secret: str, workspace_id: UUID | None 
     row = conn.execute(credentials.select().filter_by(secret_hash=hashed(secret))).first()
     if row is None:
         return None
-    in_person = row.kind != Kind.API_KEY and row.parent_id is None
+    in_person = row.kind != CredentialKind.API_KEY and row.parent_id is None
     workspace_id = workspace_id or row.workspace_id
     membership = sa.select(members_table.c.role, users_table.c.name).join_from(members_table, users_table)
     member = conn.execute(
@@ -88,7 +85,7 @@ def find_credential(conn: sa.Connection, secret: str, workspace_id: UUID | None 
     ).first()
     if member is None or not (in_person or workspace_id == row.workspace_id):
         return None
-    role = Role(member.role) if in_person else lesser(Role(row.role), Role(member.role))
+    role = Role(member.role) if in_person else lesser_role(Role(row.role), Role(member.role))
     if role is None:
         return None
     name, hidden = (
@@ -96,13 +93,13 @@ def find_credential(conn: sa.Connection, secret: str, workspace_id: UUID | None 
         restrictions.hidden_from(conn, workspace_id, row.user_id, role),
     )
     who = Principal(workspace_id, row.user_id, row.id, name, role, in_person, hidden)
-    return Credential(row.id, Kind(row.kind), who, row.expires_at, row.parent_id)
+    return Credential(row.id, CredentialKind(row.kind), who, row.expires_at, row.parent_id)
 
 
 def remove(tx: Transaction, *conditions: sa.ColumnElement[bool], **columns: object) -> None:
     """End the matching credentials, and the links and sessions made with them."""
     tx.conn.execute(credentials.delete().where(*conditions).filter_by(**columns))
-    changes.announce(tx, CREDENTIALS_REVOKED)
+    changes.announce(tx, restrictions.ACCESS_CHANGED)
 
 
 def revoke_credentials(tx: Transaction, workspace_id: UUID, user_id: UUID) -> None:
@@ -111,10 +108,10 @@ def revoke_credentials(tx: Transaction, workspace_id: UUID, user_id: UUID) -> No
 
 def end_sessions(tx: Transaction, user_id: UUID, but: UUID | None = None) -> None:
     """Sign a person out of every browser."""
-    of_browsers = credentials.c.kind.in_([Kind.SESSION, Kind.SIGN_IN_LINK])
+    of_browsers = credentials.c.kind.in_([CredentialKind.SESSION, CredentialKind.SIGN_IN_LINK])
     remove(tx, of_browsers, credentials.c.id != but, user_id=user_id, parent_id=None)
 
 
 def replace_local_key(tx: Transaction, owner: Principal) -> str:
-    tx.conn.execute(credentials.delete().filter_by(kind=Kind.LOCAL_KEY))
-    return issue(tx, owner, Kind.LOCAL_KEY, owner.name, owner.role)[1]
+    tx.conn.execute(credentials.delete().filter_by(kind=CredentialKind.LOCAL_KEY))
+    return issue(tx, owner, CredentialKind.LOCAL_KEY, owner.name, owner.role)[1]

@@ -18,7 +18,7 @@ from tiebreak.server.errors import Conflict, Forbidden, Invalid, NotFound
 INVITATION_LIFETIME = timedelta(days=7)
 RESET_LIFETIME = timedelta(hours=24)
 
-Link = sa.Row[Any]
+AccountLink = sa.Row[Any]
 
 
 def invite(server: Server, tx: Transaction, who: Principal, email: str, role: Role) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def invite(server: Server, tx: Transaction, who: Principal, email: str, role: Ro
     return _make_link(server, tx, who, INVITATION_LIFETIME, email=email, role=role)
 
 
-def offer_reset(server: Server, tx: Transaction, who: Principal, user_id: UUID) -> dict[str, Any]:
+def create_reset_link(server: Server, tx: Transaction, who: Principal, user_id: UUID) -> dict[str, Any]:
     """The link opens the whole account, so only someone who owns all of its workspaces may make one."""
     member = members.get_member(tx.conn, who.workspace_id, user_id)
     if member["email"] is None:
@@ -57,7 +57,7 @@ def _make_link(server: Server, tx: Transaction, who: Principal, lifetime: timede
     return made._asdict() | {"url": f"{server.settings.public_url}/join/{secret}"}
 
 
-def pending(conn: sa.Connection, **columns: object) -> list[Link]:
+def pending(conn: sa.Connection, **columns: object) -> list[AccountLink]:
     """Return the invitations that can still be accepted."""
     query = sa.select(*links.c["id", "workspace_id", "email", "role", "created_at", "expires_at"])
     query = query.filter_by(user_id=None, **columns).where(links.c.expires_at > clock.now())
@@ -71,16 +71,16 @@ def withdraw(tx: Transaction, who: Principal, invitation_id: UUID) -> None:
     audit.record_audit(tx, who, "member.withdraw_invitation", email)
 
 
-def open_link(conn: sa.Connection, secret: str) -> Link:
+def open_link(conn: sa.Connection, secret: str) -> AccountLink:
     query = links.select().filter_by(secret_hash=credentials.hashed(secret)).where(links.c.expires_at > clock.now())
     if (link := conn.execute(query).first()) is None:
-        raise _spent()
+        raise _unusable()
     return link
 
 
-def accept(tx: Transaction, link: Link, user: User) -> Principal:
+def accept(tx: Transaction, link: AccountLink, user: User) -> Principal:
     tx.lock("email", link.email)
-    _spend(tx, link)
+    _use_up(tx, link)
     return members.join(tx, link.workspace_id, user, Role(link.role), "invitation")
 
 
@@ -101,12 +101,12 @@ def redeem(db: Database, secret: str, name: str | None, password: str, address: 
     password_hash = passwords.hash_password(password)
     with db.write() as tx:
         if link.user_id:
-            _spend(tx, link)
+            _use_up(tx, link)
             return accounts.first_membership(tx.conn, accounts.store_password(tx, link.user_id, password_hash))
         return accept(tx, link, accounts.create_user(tx, name or "", link.email, password_hash=password_hash))
 
 
-def _rejoin(db: Database, link: Link, user: User, password: str) -> Principal:
+def _rejoin(db: Database, link: AccountLink, user: User, password: str) -> Principal:
     """Nobody can reset an account that has left all its workspaces, so the invitation does, as for a new email."""
     new_hash = None if passwords.matches(user.password_hash, password) else passwords.hash_password(password)
     with db.write() as tx:
@@ -121,10 +121,10 @@ def _rejoin(db: Database, link: Link, user: User, password: str) -> Principal:
         return who
 
 
-def _spend(tx: Transaction, link: Link) -> None:
+def _use_up(tx: Transaction, link: AccountLink) -> None:
     if not tx.conn.execute(links.delete().filter_by(id=link.id)).rowcount:
-        raise _spent()
+        raise _unusable()
 
 
-def _spent() -> NotFound:
+def _unusable() -> NotFound:
     return NotFound("This link was used already, was withdrawn or has expired. Ask an owner for another.")

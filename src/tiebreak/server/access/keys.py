@@ -8,8 +8,9 @@ import sqlalchemy as sa
 
 from tiebreak.server import clock
 from tiebreak.server.access import audit, credentials
-from tiebreak.server.access.credentials import Kind
-from tiebreak.server.access.roles import PEOPLES_ROLES, Permission, Principal, Role, lesser
+from tiebreak.server.access.credentials import CredentialKind
+from tiebreak.server.access.restrictions import ACCESS_CHANGED
+from tiebreak.server.access.roles import PEOPLES_ROLES, Permission, Principal, Role, lesser_role
 from tiebreak.server.access.tables import credentials as table
 from tiebreak.server.access.tables import members_table, users_table
 from tiebreak.server.db import changes
@@ -27,7 +28,7 @@ def create_key(tx: Transaction, who: Principal, name: str, role: Role, expires_a
         user_id = uuid4()
         tx.conn.execute(users_table.insert().values(id=user_id, name=name))
         tx.conn.execute(members_table.insert().values(workspace_id=who.workspace_id, user_id=user_id, role=role))
-    elif lesser(role, who.role) is not role:
+    elif lesser_role(role, who.role) is not role:
         raise Forbidden(f"Your role is {who.role}, so your keys cannot have the role {role}.")
     return _issue(tx, who, user_id, name, role, expires_at)
 
@@ -35,7 +36,9 @@ def create_key(tx: Transaction, who: Principal, name: str, role: Role, expires_a
 def list_keys(conn: sa.Connection, workspace_id: UUID, user_id: UUID | None = None) -> list[dict[str, Any]]:
     holder = sa.case((table.c.role.in_(PEOPLES_ROLES), users_table.c.name)).label("holder")
     query = sa.select(*table.c["id", "name", "role", "user_id", "created_at", "expires_at"], holder)
-    query = query.filter_by(workspace_id=workspace_id, kind=Kind.API_KEY, **({"user_id": user_id} if user_id else {}))
+    query = query.filter_by(
+        workspace_id=workspace_id, kind=CredentialKind.API_KEY, **({"user_id": user_id} if user_id else {})
+    )
     return [row._asdict() for row in conn.execute(query.join_from(table, users_table).order_by(table.c.created_at))]
 
 
@@ -62,7 +65,7 @@ def rotate_key(tx: Transaction, who: Principal, key_id: UUID, grace: timedelta) 
         outlasts = table.c.expires_at.is_(None) | (table.c.expires_at > now + grace)
         with_its_sessions = (table.c.id == key_id) | (table.c.parent_id == key_id)
         tx.conn.execute(table.update().where(with_its_sessions, outlasts).values(expires_at=now + grace))
-        changes.announce(tx, credentials.CREDENTIALS_REVOKED)
+        changes.announce(tx, ACCESS_CHANGED)
     else:
         credentials.remove(tx, id=key_id)
     audit.record_audit(tx, who, "key.rotate", old["name"], id=key_id, new_id=new["id"], old_key_ends=now + grace)
@@ -72,7 +75,7 @@ def rotate_key(tx: Transaction, who: Principal, key_id: UUID, grace: timedelta) 
 def _issue(
     tx: Transaction, who: Principal, user_id: UUID, name: str, role: Role, expires_at: datetime | None
 ) -> dict[str, Any]:
-    key_id, secret = credentials.issue(tx, who, Kind.API_KEY, name, role, expires_at, user_id=user_id)
+    key_id, secret = credentials.issue(tx, who, CredentialKind.API_KEY, name, role, expires_at, user_id=user_id)
     if expires_at:
         lifetime = min(max(expires_at - clock.now(), timedelta()), _LONGEST_LIFETIME)
         tx.conn.execute(table.update().filter_by(id=key_id).values(lifetime=round(lifetime.total_seconds())))

@@ -59,7 +59,7 @@ def remove_member(server: CurrentServer, who: Owner, user_id: UUID) -> Response:
 @router.post("/members/{user_id}/reset-link")
 def create_reset_link(server: CurrentServer, who: Owner, user_id: UUID) -> Response:
     with server.db.write() as tx:
-        return JsonReply(invitations.offer_reset(server, tx, who, user_id))
+        return JsonReply(invitations.create_reset_link(server, tx, who, user_id))
 
 
 @router.post("/invitations")

@@ -7,7 +7,8 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.access import audit, credentials, restrictions
-from tiebreak.server.access.credentials import Kind
+from tiebreak.server.access.credentials import CredentialKind
+from tiebreak.server.access.restrictions import ACCESS_CHANGED
 from tiebreak.server.access.roles import PEOPLES_ROLES, Principal, Role
 from tiebreak.server.access.tables import account_links, members_table, users_table
 from tiebreak.server.access.tables import credentials as credentials_table
@@ -90,7 +91,7 @@ def change_role(tx: Transaction, who: Principal, user_id: UUID, role: Role) -> N
     _step_down(tx, who.workspace_id, member)
     tx.emit(RoleChanging(who, user_id, role))
     tx.conn.execute(members_table.update().filter_by(workspace_id=who.workspace_id, user_id=user_id).values(role=role))
-    changes.announce(tx, credentials.CREDENTIALS_REVOKED)
+    changes.announce(tx, ACCESS_CHANGED)
     audit.record_audit(tx, who, "member.role", member_label(member), role=role, previous=member["role"])
 
 
@@ -116,5 +117,5 @@ def _step_down(tx: Transaction, workspace_id: UUID, member: Member) -> None:
     if not others:
         raise Conflict(f"{member_label(member)} is the workspace's last owner. Make someone else an owner first.")
     tx.conn.execute(account_links.delete().filter_by(workspace_id=workspace_id, made_by=member["id"]))
-    local_key = credentials_table.update().filter_by(workspace_id=workspace_id, kind=Kind.LOCAL_KEY)
+    local_key = credentials_table.update().filter_by(workspace_id=workspace_id, kind=CredentialKind.LOCAL_KEY)
     tx.conn.execute(local_key.filter_by(user_id=member["id"]).values(user_id=others[0]["id"]))

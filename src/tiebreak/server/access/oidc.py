@@ -27,7 +27,7 @@ _GOOGLES_OWN_DOMAINS = ("gmail.com", "googlemail.com")
 
 
 @dataclass(frozen=True)
-class Identity:
+class OidcIdentity:
     issuer: str
     subject: str
     name: str
@@ -56,7 +56,7 @@ def single_sign_on_from_environment() -> SingleSignOn | None:
     return SingleSignOn(issuer, client_id, secret or None, open_to, role or Role.VIEWER)
 
 
-class Provider:
+class OidcProvider:
     """Get the server's one with `server.service(Provider)`."""
 
     def __init__(self, server: Server) -> None:
@@ -70,7 +70,7 @@ class Provider:
             endpoint = self._metadata["authorization_endpoint"]
             return str(client.create_authorization_url(endpoint, state, verifier, nonce=nonce)[0])
 
-    def identify(self, code: str, nonce: str, verifier: str) -> Identity:
+    def identify(self, code: str, nonce: str, verifier: str) -> OidcIdentity:
         from authlib.common.errors import AuthlibBaseError
         from joserfc.errors import JoseError
 
@@ -97,7 +97,7 @@ class Provider:
         )
         if issuer == _GOOGLE and domain not in _GOOGLES_OWN_DOMAINS:
             domain = str(claims.get("hd") or "").lower()  # only an account in Google Workspace has one
-        return Identity(issuer, str(claims["sub"]), name[:400], email.lower(), domain or None)
+        return OidcIdentity(issuer, str(claims["sub"]), name[:400], email.lower(), domain or None)
 
     def _claims(self, code: str, nonce: str, verifier: str) -> dict[str, Any]:
         from authlib.oidc.core import CodeIDToken

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
-from tiebreak.server.access.callers import PUBLIC, Needs, identify
+from tiebreak.server.access.callers import PUBLIC, Needs, identify_caller
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.errors import NotFound
 from tiebreak.server.http.router import JsonReply
@@ -19,7 +19,7 @@ class Page(BasePage[Principal]):
 
 
 async def _visitor(request: Request) -> None:
-    request.state.visitor = await identify(request)  # so that a refusal still shows the sidebar
+    request.state.visitor = await identify_caller(request)  # so that a refusal still shows the sidebar
 
 
 def _opens(permission: Permission) -> object:

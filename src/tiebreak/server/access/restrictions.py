@@ -16,7 +16,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import blinding, copies
+from tiebreak.server.access import copies
+from tiebreak.server.access.blinding import NO_BLINDING, Blinding, current_blinding
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.access.tables import restrictions, users_table
 from tiebreak.server.db import changes
@@ -61,15 +62,15 @@ class Visibility:
     """All that limits what one caller sees of runs."""
 
     hidden: frozenset[UUID] = frozenset()
-    withheld: blinding.Blinding = blinding.NOTHING
+    blinding: Blinding = NO_BLINDING
 
     @property
     def hides_runs(self) -> bool:
-        return bool(self.hidden or self.withheld.examples)
+        return bool(self.hidden or self.blinding.examples)
 
 
 def current_visibility() -> Visibility:
-    return Visibility(hidden_ids(), blinding.current_blinding())
+    return Visibility(hidden_ids(), current_blinding())
 
 
 def restriction_refusal(kind: RestrictedKind, name: str) -> Forbidden:

@@ -52,7 +52,7 @@ PERMISSIONS = {
 PEOPLES_ROLES = (Role.OWNER, Role.EDITOR, Role.REVIEWER, Role.VIEWER)
 
 
-def lesser(one: Role, other: Role) -> Role | None:
+def lesser_role(one: Role, other: Role) -> Role | None:
     """Return the role that may do nothing beyond the other, if either is such."""
     return next((a for a, b in ((one, other), (other, one)) if PERMISSIONS[a] <= PERMISSIONS[b]), None)
 

@@ -40,11 +40,11 @@ class Rotation(BaseModel):
     """How long the old key goes on working."""
 
 
-class AuditPage(audit.Filters):
+class AuditPage(audit.AuditFilters):
     limit: Annotated[int, Field(ge=1, le=1000)] = 100
 
 
-class AuditExport(audit.Filters):
+class AuditExport(audit.AuditFilters):
     format: audit.Format = "csv"
 
 

@@ -6,7 +6,7 @@ from tiebreak.server import clock
 from tiebreak.server.access import accounts, audit, invitations, keys, members, workspaces
 from tiebreak.server.access.callers import PUBLIC
 from tiebreak.server.access.pages import IdentifiedPage, OwnerPage, Page, ReaderPage
-from tiebreak.server.access.roles import PEOPLES_ROLES, Role, lesser
+from tiebreak.server.access.roles import PEOPLES_ROLES, Role, lesser_role
 from tiebreak.server.validation import validate
 from tiebreak.server.web.page import BasePage
 from tiebreak.server.web.registry import page_router
@@ -35,7 +35,7 @@ def list_members(page: ReaderPage) -> Response:
 @router.get("/settings/keys")
 def list_keys(page: ReaderPage) -> Response:
     own = page.who.role
-    roles = [role for role in Role if own is Role.OWNER or (role in PEOPLES_ROLES and lesser(role, own) is role)]
+    roles = [role for role in Role if own is Role.OWNER or (role in PEOPLES_ROLES and lesser_role(role, own) is role)]
     with page.server.db.read() as conn:
         found = keys.keys_managed_by(conn, page.who) if page.who.in_person or own is Role.OWNER else None
     return page.render("access/keys.html", keys=found, roles=roles, now=clock.now())
@@ -53,10 +53,10 @@ def show_workspace(page: ReaderPage) -> Response:
 
 @router.get("/settings/audit")
 def list_audit_entries(page: OwnerPage) -> Response:
-    given = {name: value for name in audit.Filters.model_fields if (value := page.query.get(name))}
+    given = {name: value for name in audit.AuditFilters.model_fields if (value := page.query.get(name))}
     if cursor := page.query.get("cursor"):
         given["before"] = cursor
-    wanted = validate(audit.Filters, given, "query")
+    wanted = validate(audit.AuditFilters, given, "query")
     with page.server.db.read() as conn:
         entries = audit.newest_entries(conn, page.who.workspace_id, wanted, _ENTRIES_SHOWN + 1)
         actions = audit.actions(conn, page.who.workspace_id)

@@ -11,7 +11,7 @@ from tiebreak.server import clock
 from tiebreak.server.access import accounts, audit, credentials, invitations, passwords
 from tiebreak.server.access.accounts import Email
 from tiebreak.server.access.callers import PUBLIC, SESSION_COOKIE, Identified, key_of, refuse_other_sites
-from tiebreak.server.access.credentials import Kind
+from tiebreak.server.access.credentials import CredentialKind
 from tiebreak.server.access.passwords import Password
 from tiebreak.server.access.roles import PEOPLES_ROLES, Principal
 from tiebreak.server.context import CurrentServer, Server
@@ -52,7 +52,7 @@ def create_sign_in_link(db: Database, public_url: str, who: Principal, key_id: U
         raise Forbidden(f"A key with the role {who.role} is for programs, and cannot sign a browser in.")
     with db.write() as tx:
         ends = clock.now() + LINK_LIFETIME
-        _, token = credentials.issue(tx, who, Kind.SIGN_IN_LINK, who.name, who.role, ends, parent_id=key_id)
+        _, token = credentials.issue(tx, who, CredentialKind.SIGN_IN_LINK, who.name, who.role, ends, parent_id=key_id)
     return f"{public_url}/sign-in/{token}"
 
 
@@ -65,7 +65,7 @@ def start_session(
     ends: datetime | None = None,
 ) -> Response:
     ends = ends or clock.now() + SESSION_LIFETIME
-    _, session = credentials.issue(tx, who, Kind.SESSION, who.name, who.role, ends, parent_id=key_id)
+    _, session = credentials.issue(tx, who, CredentialKind.SESSION, who.name, who.role, ends, parent_id=key_id)
     reply.delete_cookie(RETURN_COOKIE)
     set_cookie(server, reply, SESSION_COOKIE, session, SESSION_LIFETIME)
     return reply
@@ -77,7 +77,7 @@ def set_cookie(server: Server, reply: Response, name: str, value: str, lifetime:
     reply.headers["cache-control"] = "no-store"
 
 
-def back_to_work(request: Request, who: Principal) -> Response:
+def redirect_after_sign_in(request: Request, who: Principal) -> Response:
     """Redirect to the page that the visitor asked for before signing in."""
     page, asked_for = BasePage(request, who), request.cookies.get(RETURN_COOKIE, "")
     return page.redirect(asked_for if asked_for.startswith(page.api("o") + "/") else page.api())
@@ -96,11 +96,13 @@ def sign_in_with_link(server: CurrentServer, request: Request, token: str, addre
     with server.db.write() as tx:
         tx.lock("sign-in", token)
         link = credentials.find_credential(tx.conn, token)
-        if link is None or link.kind is not Kind.SIGN_IN_LINK or link.expired:
+        if link is None or link.kind is not CredentialKind.SIGN_IN_LINK or link.expired:
             raise Unauthenticated("This sign-in link was used already or has expired. `tiebreak open` makes another.")
         credentials.remove(tx, id=link.id)
         audit.record_audit(tx, link.principal, "account.sign_in", link.principal.name, through="link", address=address)
-        return start_session(server, tx, link.principal, back_to_work(request, link.principal), link.parent_id)
+        return start_session(
+            server, tx, link.principal, redirect_after_sign_in(request, link.principal), link.parent_id
+        )
 
 
 @router.post("/sign-in", dependencies=_PUBLIC_FORM)
@@ -108,7 +110,7 @@ def sign_in_with_password(server: CurrentServer, form: PasswordSignIn, address: 
     user = passwords.verify(server.db, form.email, form.password, address)
     with server.db.write() as tx:
         who = accounts.first_membership(tx.conn, user)
-        accounts.record(tx, user, "account.sign_in", through="password", address=address)
+        accounts.audit_account(tx, user, "account.sign_in", through="password", address=address)
         return start_session(server, tx, who, JsonReply({"workspace_id": who.workspace_id}))
 
 
@@ -123,7 +125,7 @@ def redeem_link(server: CurrentServer, token: str, form: Joining, address: Addre
 @router.post("/sign-out")
 def sign_out(server: CurrentServer, who: Identified) -> Response:
     with server.db.write() as tx:
-        credentials.remove(tx, id=who.credential_id, kind=Kind.SESSION)
+        credentials.remove(tx, id=who.credential_id, kind=CredentialKind.SESSION)
     reply: Response = JsonReply({})
     reply.delete_cookie(SESSION_COOKIE)
     return reply

@@ -11,8 +11,8 @@ from fastapi.responses import RedirectResponse
 
 from tiebreak.server.access import accounts, invitations, members, sign_in
 from tiebreak.server.access.accounts import User
-from tiebreak.server.access.callers import PUBLIC, Identified, identify
-from tiebreak.server.access.oidc import Identity, Provider
+from tiebreak.server.access.callers import PUBLIC, Identified, identify_caller
+from tiebreak.server.access.oidc import OidcIdentity, OidcProvider
 from tiebreak.server.access.roles import Principal, Role
 from tiebreak.server.access.tables import users_table, workspaces
 from tiebreak.server.context import CurrentServer, Server
@@ -28,7 +28,7 @@ _FLOW_LIFETIME = timedelta(minutes=10)
 router = api_router("access")
 
 
-def admit(tx: Transaction, settings: SingleSignOn, identity: Identity, invitation_id: str) -> Principal:
+def admit(tx: Transaction, settings: SingleSignOn, identity: OidcIdentity, invitation_id: str) -> Principal:
     """Find or create the account, and accept the invitations for its email. The visitor may have come by one's link."""
     tx.lock("email", identity.email)
     known_as = {"oidc_issuer": identity.issuer, "oidc_subject": identity.subject}
@@ -54,11 +54,11 @@ def admit(tx: Transaction, settings: SingleSignOn, identity: Identity, invitatio
             first = tx.conn.execute(sa.select(workspaces.c.id).order_by(workspaces.c.created_at).limit(1)).scalar_one()
             joined.append(members.join(tx, first, user, Role(settings.role), "email domain"))
     joined += [invitations.accept(tx, link, user) for link in invited]
-    accounts.record(tx, user, "account.sign_in", through="single sign-on")
+    accounts.audit_account(tx, user, "account.sign_in", through="single sign-on")
     return joined[-1] if joined else accounts.first_membership(tx.conn, user)
 
 
-def connect(tx: Transaction, who: Principal, identity: Identity) -> None:
+def connect(tx: Transaction, who: Principal, identity: OidcIdentity) -> None:
     """Let someone who is signed in use the provider from now on."""
     tx.lock("email", identity.email)
     known_as = {"oidc_issuer": identity.issuer, "oidc_subject": identity.subject}
@@ -70,14 +70,14 @@ def connect(tx: Transaction, who: Principal, identity: Identity) -> None:
     elif user.email != identity.email:
         raise Forbidden(f"The provider signed you in as {identity.email}, but this account is {user.email}'s.")
     tx.conn.execute(users_table.update().filter_by(id=user.id).values(known_as))
-    accounts.record(tx, user, "account.connect", issuer=identity.issuer)
+    accounts.audit_account(tx, user, "account.connect", issuer=identity.issuer)
 
 
 def _begin(server: Server, connecting: str = "", invitation_id: str = "") -> tuple[str, str]:
     """Return the provider's URL, and the signed cookie that ties its answer to this browser."""
     state, nonce, verifier = (secrets.token_urlsafe(36) for _ in range(3))
     flow = "~".join((state, nonce, verifier, connecting, invitation_id))
-    url = server.service(Provider).authorization_url(state, nonce, verifier)
+    url = server.service(OidcProvider).authorization_url(state, nonce, verifier)
     return url, f"{flow}~{server.signer.sign(f'oidc/{flow}', _FLOW_LIFETIME)}"
 
 
@@ -104,7 +104,7 @@ def start_connecting(server: CurrentServer, who: Identified) -> Response:
 def finish_single_sign_on(
     server: CurrentServer, request: Request, state: str = "", code: str = "", error: str = ""
 ) -> Response:
-    provider = server.service(Provider)
+    provider = server.service(OidcProvider)
     flow, _, signature = request.cookies.get(_FLOW_COOKIE, "").rpartition("~")
     if not (state and hmac.compare_digest(flow.partition("~")[0].encode(), state.encode(errors="replace"))):
         raise Forbidden("This sign-in did not begin in this browser, or took too long. Start again.")
@@ -112,7 +112,7 @@ def finish_single_sign_on(
     if not code:
         raise Forbidden(f"The sign-in provider declined ({error[:100] or 'no reason given'}).")
     _, nonce, verifier, connecting, invitation_id = flow.split("~")
-    visitor = from_thread.run(identify, request) if connecting else None
+    visitor = from_thread.run(identify_caller, request) if connecting else None
     if visitor and str(visitor.credential_id) != connecting:
         raise Forbidden("You signed in as someone else meanwhile. Start again.")
     identity = provider.identify(code, nonce, verifier)
@@ -123,6 +123,6 @@ def finish_single_sign_on(
             reply = page.redirect(page.url("settings", "account"))
         else:
             who = admit(tx, provider.settings, identity, invitation_id)
-            reply = sign_in.start_session(server, tx, who, sign_in.back_to_work(request, who))
+            reply = sign_in.start_session(server, tx, who, sign_in.redirect_after_sign_in(request, who))
     reply.delete_cookie(_FLOW_COOKIE)
     return reply

@@ -65,8 +65,8 @@ def ensure_owner(tx: Transaction) -> Principal:
 def issue_first_key(tx: Transaction, owner: Principal, chosen: str | None) -> str | None:
     """Only if the workspace never had a key: a restart must neither revive one that was revoked nor print another."""
     tx.lock("first start")
-    if audit.newest_entries(tx.conn, owner.workspace_id, audit.Filters(action="key.create"), limit=1):
+    if audit.newest_entries(tx.conn, owner.workspace_id, audit.AuditFilters(action="key.create"), limit=1):
         return None
     if chosen and (len(chosen) < _SHORTEST_OWNER_KEY or not (chosen.isascii() and chosen.isprintable())):
         raise TiebreakError(f"TIEBREAK_OWNER_KEY must have at least {_SHORTEST_OWNER_KEY} plain ASCII characters.")
-    return credentials.issue(tx, owner, credentials.Kind.API_KEY, owner.name, Role.OWNER, secret=chosen)[1]
+    return credentials.issue(tx, owner, credentials.CredentialKind.API_KEY, owner.name, Role.OWNER, secret=chosen)[1]

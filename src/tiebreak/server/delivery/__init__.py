@@ -6,7 +6,7 @@ A feature declares its kinds of news, and delivers one inside the transaction th
     deliver(tx, workspace_id, OPENED, "ticket-triage needs review", {"queue": queue_id}, link=f"/o/{workspace_id}/…")
 """
 
-from tiebreak.server.delivery.event_types import EventType
+from tiebreak.server.delivery.channels import EventType
 from tiebreak.server.delivery.outbox import deliver
 
 __all__ = ["EventType", "deliver"]

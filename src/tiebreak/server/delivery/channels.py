@@ -3,7 +3,7 @@
 import base64
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any, Literal
@@ -17,14 +17,13 @@ from tiebreak.errors import did_you_mean
 from tiebreak.server import clock
 from tiebreak.server.context import Server
 from tiebreak.server.db.database import Transaction
-from tiebreak.server.delivery import event_types
 from tiebreak.server.delivery.mail import Mailer, check_address
 from tiebreak.server.delivery.tables import channels
 from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.outbound.guard import Outbound
 from tiebreak.server.vault import Vault
 
-Kind = Literal["webhook", "slack", "github", "email"]
+ChannelKind = Literal["webhook", "slack", "github", "email"]
 
 MASK = "********"
 MAX_CHANNELS = 200
@@ -37,7 +36,7 @@ _OUR_HEADERS = ("host", "content-length", "content-encoding", "transfer-encoding
 
 @dataclass(frozen=True, repr=False)
 class Destination:
-    kind: Kind
+    kind: ChannelKind
     target: str
     """A URL, or email addresses with commas between them."""
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -64,7 +63,7 @@ class Channel:
     id: UUID
     workspace_id: UUID
     name: str
-    kind: Kind
+    kind: ChannelKind
     address: str
     header_names: list[str]
     events: list[str]
@@ -76,7 +75,7 @@ class Channel:
     updated_at: datetime
 
     def wants(self, event: str, about: Collection[str]) -> bool:
-        return event_types.matches(event, self.events) and passes_filters(about, self.only, self.excluded)
+        return is_subscribed(event, self.events) and passes_filters(about, self.only, self.excluded)
 
 
 @dataclass(frozen=True)
@@ -122,7 +121,7 @@ def mailer_of(server: Server) -> Mailer:
     return Mailer(server.settings.smtp_url, server.settings.mail_from)
 
 
-def checked_destination(server: Server, kind: Kind, target: str, headers: Mapping[str, str]) -> Destination:
+def checked_destination(server: Server, kind: ChannelKind, target: str, headers: Mapping[str, str]) -> Destination:
     """Call outside a transaction, as this looks the host up. A webhook gets a new signing secret."""
     destination = Destination(kind, target.strip(), dict(headers))
     if len(target) > 4000 or len(headers) > 50:
@@ -160,7 +159,7 @@ def create_channel(
 ) -> Channel:
     if not _NAME.fullmatch(name):
         raise Invalid("A webhook's name holds up to 100 letters, digits, '.', '-' and '_'.")
-    event_types.check_subscriptions(events)
+    check_subscriptions(events)
     tx.lock("channels")
     existing = list_channels(tx.conn, workspace_id)
     if any(name in (each.name, str(each.id)) for each in existing):
@@ -180,7 +179,7 @@ def update_channel(
     server: Server, tx: Transaction, channel: Channel, destination: Destination | None = None, **changes: Any
 ) -> Channel:
     """Change the destination, or any of `events`, `only`, `excluded` and `paused`."""
-    event_types.check_subscriptions(changes.get("events", ()))
+    check_subscriptions(changes.get("events", ()))
     changes |= _stored(server, channel.id, destination) if destination else {}
     tx.conn.execute(channels.update().filter_by(id=channel.id).values(**changes, updated_at=clock.now()))
     return get_channel(tx.conn, channel.workspace_id, channel.id)
@@ -196,3 +195,29 @@ def _stored(server: Server, channel_id: UUID, destination: Destination) -> dict[
     sealed = server.service(Vault).seal(jsoncodec.dumps(asdict(destination)), f"channel {channel_id}")
     shown = {"kind": destination.kind, "address": destination.address, "header_names": list(destination.headers)}
     return shown | {"sealed": sealed}
+
+
+EVENT_TYPES: dict[str, "EventType"] = {}
+
+
+@dataclass(frozen=True)
+class EventType:
+    """Making one, at a module's top level, offers it to channels."""
+
+    name: str
+    description: str
+
+    def __post_init__(self) -> None:
+        EVENT_TYPES[self.name] = self
+
+
+def is_subscribed(name: str, subscriptions: Iterable[str]) -> bool:
+    """A subscription is a name, a family such as `tag:*`, or `*`."""
+    return not {name, f"{name.partition(':')[0]}:*", "*"}.isdisjoint(subscriptions)
+
+
+def check_subscriptions(subscriptions: Iterable[str]) -> None:
+    for each in subscriptions:
+        if not any(is_subscribed(name, [each]) for name in EVENT_TYPES):
+            hint = did_you_mean(each[:100], EVENT_TYPES) or f" The events are: {', '.join(EVENT_TYPES)}."
+            raise Invalid(f"There is no event {each[:100]!r}.{hint}")

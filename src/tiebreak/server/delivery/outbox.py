@@ -10,17 +10,16 @@ import sqlalchemy as sa
 
 from tiebreak.server import clock, jobs
 from tiebreak.server.db.database import Transaction
-from tiebreak.server.delivery.channels import list_channels
-from tiebreak.server.delivery.event_types import EventType
+from tiebreak.server.delivery.channels import EventType, list_channels
 from tiebreak.server.delivery.tables import deliveries
 from tiebreak.server.errors import NotFound
 
 SEND_JOB = "deliver"
 
-State = Literal["pending", "delivered", "failed"]
+DeliveryState = Literal["pending", "delivered", "failed"]
 
 
-class Attempt(TypedDict):
+class DeliveryAttempt(TypedDict):
     at: str
     ok: bool
     outcome: str
@@ -28,22 +27,22 @@ class Attempt(TypedDict):
 
 
 @dataclass(frozen=True)
-class LogEntry:
+class DeliverySummary:
     id: UUID
     workspace_id: UUID
     channel_id: UUID | None
     address: str
     event: str
     subject: str
-    state: State
-    attempts: list[Attempt]
+    state: DeliveryState
+    attempts: list[DeliveryAttempt]
     next_try_at: datetime | None
     round: int
     created_at: datetime
 
 
 @dataclass(frozen=True)
-class Delivery(LogEntry):
+class Delivery(DeliverySummary):
     text: str
     link: str | None
     payload: dict[str, Any]
@@ -80,13 +79,13 @@ def deliver(
     for channel_id, address in recipients:
         place = {"id": uuid4(), "workspace_id": workspace_id, "channel_id": channel_id, "address": address}
         insert = deliveries.insert().values(**place, **news, state="pending", attempts=[], round=0)
-        entry = LogEntry(*tx.conn.execute(insert.returning(*_columns(LogEntry))).one())
+        entry = DeliverySummary(*tx.conn.execute(insert.returning(*_columns(DeliverySummary))).one())
         schedule(tx, entry)
         queued.append(entry.id)
     return queued
 
 
-def schedule(tx: Transaction, entry: LogEntry, failures: int = 0, delay: timedelta = timedelta()) -> None:
+def schedule(tx: Transaction, entry: DeliverySummary, failures: int = 0, delay: timedelta = timedelta()) -> None:
     tx.conn.execute(deliveries.update().filter_by(id=entry.id).values(state="pending", next_try_at=clock.now() + delay))
     work = {"delivery": entry.id, "round": entry.round, "failures": failures}
     jobs.enqueue(tx, entry.workspace_id, SEND_JOB, work, delay, lane=f"channel {entry.channel_id or 'mail'}")
@@ -115,16 +114,16 @@ def list_deliveries(
     conn: sa.Connection,
     workspace_id: UUID,
     channel_id: UUID | None = None,
-    state: State | None = None,
+    state: DeliveryState | None = None,
     offset: int = 0,
     limit: int = 50,
-) -> list[LogEntry]:
+) -> list[DeliverySummary]:
     """Newest first."""
     wanted = {name: value for name, value in (("channel_id", channel_id), ("state", state)) if value}
-    query = sa.select(*_columns(LogEntry)).filter_by(workspace_id=workspace_id, **wanted)
+    query = sa.select(*_columns(DeliverySummary)).filter_by(workspace_id=workspace_id, **wanted)
     query = query.order_by(deliveries.c.created_at.desc(), deliveries.c.id).offset(offset).limit(limit)
-    return [LogEntry(*row) for row in conn.execute(query)]
+    return [DeliverySummary(*row) for row in conn.execute(query)]
 
 
-def _columns(shape: type[LogEntry]) -> Sequence[sa.Column[Any]]:
+def _columns(shape: type[DeliverySummary]) -> Sequence[sa.Column[Any]]:
     return [deliveries.c[field.name] for field in fields(shape)]

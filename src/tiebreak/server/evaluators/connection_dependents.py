@@ -11,13 +11,13 @@ from tiebreak.server.dependents import DeletionTarget, Dependents
 from tiebreak.server.evaluators.definitions import Decision, Judge
 from tiebreak.server.evaluators.judging import judge_for
 from tiebreak.server.evaluators.store import list_evaluators
-from tiebreak.server.models import choose_connection, list_connections
+from tiebreak.server.models import choose_connection, list_model_connections
 
 
 def find(conn: sa.Connection, who: Principal, target: DeletionTarget) -> Iterator[Dependents]:
     if target.kind != "connection":
         return
-    stored, names = list_connections(conn, who.workspace_id), []
+    stored, names = list_model_connections(conn, who.workspace_id), []
     for evaluator in list_evaluators(conn, who.workspace_id):
         if isinstance(definition := evaluator.definition, Judge | Decision):
             with suppress(TiebreakError):  # it cannot run as it is, so it loses nothing

@@ -17,7 +17,7 @@ from tiebreak.server.evaluators.definitions import KINDS
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.wire import Overview
 from tiebreak.server.feedback import stats_by_run
-from tiebreak.server.models import list_connections
+from tiebreak.server.models import list_model_connections
 from tiebreak.server.reviews import QueueQuery, list_queues
 from tiebreak.server.traces import Project, get_project, list_projects
 from tiebreak.server.web.registry import Found, Nav, Pages, page_router
@@ -80,7 +80,7 @@ def _editor(page: Page, conn: sa.Connection, type: str, fields: dict[str, Any], 
         kind=KINDS[type],
         fields=fields,
         check=checking.form_for(fields) if type == "check" else None,
-        connections=list_connections(conn, workspace_id),
+        connections=list_model_connections(conn, workspace_id),
         projects=list_projects(conn, workspace_id, is_experiment=False),
         datasets=list_datasets(conn, workspace_id),
         **values,

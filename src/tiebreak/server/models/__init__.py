@@ -1,7 +1,7 @@
 """The connections through which the server calls models."""
 
 from tiebreak.server.models.calling import CHECK_DESTINATION, chat_model, choose_connection, connections_for_model
-from tiebreak.server.models.connections import ModelConnection, list_connections
+from tiebreak.server.models.connections import ModelConnection, list_model_connections
 from tiebreak.server.models.feature import FEATURE
 
 __all__ = [
@@ -11,5 +11,5 @@ __all__ = [
     "chat_model",
     "choose_connection",
     "connections_for_model",
-    "list_connections",
+    "list_model_connections",
 ]

@@ -40,7 +40,7 @@ def chat_model(
 
     spec = _as_spec(model)
     with server.db.read() as conn:
-        chosen = choose_connection(connections.list_connections(conn, workspace_id), spec, connection)
+        chosen = choose_connection(connections.list_model_connections(conn, workspace_id), spec, connection)
         server.db.provider(CHECK_DESTINATION)(conn, workspace_id, chosen)
     spec = replace(
         spec,
@@ -60,7 +60,7 @@ def connections_for_model(stored: list[ModelConnection], provider: str, base_url
     One that names no URL is never sent to a stand-in by guesswork: some servers answer to any name.
     """
     same_provider = [each for each in stored if each.provider == provider]
-    fitting = [each for each in same_provider if not base_url or connections.same_place(each.base_url, base_url)]
+    fitting = [each for each in same_provider if not base_url or connections.same_url(each.base_url, base_url)]
     return [each for each in fitting if each.is_default] or [each for each in fitting if base_url or each.at_own_url]
 
 
@@ -71,7 +71,7 @@ def choose_connection(
     spec = _as_spec(model)
     wanted = f"{spec} at {spec.base_url}" if spec.base_url else str(spec)
     if name := name or spec.connection:
-        chosen = connections.named(stored, name)
+        chosen = connections.connection_named(stored, name)
         if not connections_for_model([chosen], spec.provider, spec.base_url or chosen.base_url):
             raise Invalid(f"The model connection {name!r} does not serve {wanted}.")
         return chosen

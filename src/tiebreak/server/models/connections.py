@@ -27,7 +27,7 @@ Short = Annotated[str, Meta(min_length=1, max_length=200)]
 Long = Annotated[str, Meta(max_length=8000)]
 
 
-class Draft(Struct, forbid_unknown_fields=True):
+class ModelConnectionRequest(Struct, forbid_unknown_fields=True):
     name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z")]
     provider: Literal["openai", "azure", "anthropic"]
     base_url: Long | None = None
@@ -46,7 +46,7 @@ class Draft(Struct, forbid_unknown_fields=True):
     """Refuse to replace a connection of this name."""
 
 
-class Secrets(Struct):
+class ConnectionSecrets(Struct):
     key: str = ""
     headers: dict[str, str] = {}
 
@@ -69,20 +69,20 @@ class ModelConnection:
 
     @property
     def at_own_url(self) -> bool:
-        return same_place(self.base_url, endpoint.own_url(self.provider))
+        return same_url(self.base_url, endpoint.own_url(self.provider))
 
     def shown(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("sealed", "workspace_id")}
 
-    def secrets(self, server: Server) -> Secrets:
+    def secrets(self, server: Server) -> ConnectionSecrets:
         if not (self.has_key or self.header_names):
-            return Secrets()
+            return ConnectionSecrets()
         purpose = _purpose(self.workspace_id, self.base_url)
         opened = server.service(Vault).open(self.sealed, purpose, f"The key of the model connection {self.name!r}")
-        return msgspec.json.decode(opened, type=Secrets)
+        return msgspec.json.decode(opened, type=ConnectionSecrets)
 
 
-def same_place(one: str, other: str) -> bool:
+def same_url(one: str, other: str) -> bool:
     return one.rstrip("/") == other.rstrip("/")
 
 
@@ -91,27 +91,29 @@ def _purpose(workspace_id: UUID, base_url: str) -> str:
     return f"model/{workspace_id}/{base_url}"
 
 
-def list_connections(conn: sa.Connection, workspace_id: UUID) -> list[ModelConnection]:
+def list_model_connections(conn: sa.Connection, workspace_id: UUID) -> list[ModelConnection]:
     query = sa.select(*(table.c[each.name] for each in fields(ModelConnection))).filter_by(workspace_id=workspace_id)
     return sorted((ModelConnection(*row) for row in conn.execute(query)), key=lambda each: each.name)
 
 
-def named(connections: list[ModelConnection], name: str) -> ModelConnection:
+def connection_named(connections: list[ModelConnection], name: str) -> ModelConnection:
     by_name = {each.name: each for each in connections}
     if name not in by_name:
         raise NotFound(f"There is no model connection named {name!r}.{did_you_mean(name, by_name)}")
     return by_name[name]
 
 
-def save(server: Server, who: Principal, draft: Draft, seen: SeenState) -> ModelConnection:
+def save(server: Server, who: Principal, draft: ModelConnectionRequest, seen: SeenState) -> ModelConnection:
     """Create or replace the connection of this name. Opens its own transaction, after the slow look-up of the host."""
     base_url = (draft.base_url or "").strip().rstrip("/") or endpoint.own_url(draft.provider)
     _check(draft, base_url)
-    if not same_place(base_url, endpoint.own_url(draft.provider)):
+    if not same_url(base_url, endpoint.own_url(draft.provider)):
         server.service(Outbound).check(base_url)
     with server.db.write() as tx:
         tx.lock("model connections", who.workspace_id)
-        before = next((each for each in list_connections(tx.conn, who.workspace_id) if each.name == draft.name), None)
+        before = next(
+            (each for each in list_model_connections(tx.conn, who.workspace_id) if each.name == draft.name), None
+        )
         seen.check(before and before.shown())
         if before and draft.is_new:
             raise Conflict(f"name: There is already a connection named {draft.name!r}.")
@@ -126,10 +128,10 @@ def save(server: Server, who: Principal, draft: Draft, seen: SeenState) -> Model
         write = table.update().where(ours, table.c.name == draft.name) if before else table.insert()
         tx.conn.execute(write.values(workspace_id=who.workspace_id, sealed=sealed, updated_at=clock.now(), **public))
         record_audit(tx, who, "model.save", draft.name, **public, key_changed=draft.key is not None)
-        return named(list_connections(tx.conn, who.workspace_id), draft.name)
+        return connection_named(list_model_connections(tx.conn, who.workspace_id), draft.name)
 
 
-def _check(draft: Draft, base_url: str) -> None:
+def _check(draft: ModelConnectionRequest, base_url: str) -> None:
     if not base_url:
         raise Invalid("base_url: Azure needs the URL of your resource, such as https://NAME.openai.azure.com.")
     if "?" in base_url or "#" in base_url:
@@ -144,23 +146,25 @@ def _check(draft: Draft, base_url: str) -> None:
         raise Invalid(str(error)) from None
 
 
-def _secrets_after(server: Server, draft: Draft, base_url: str, before: ModelConnection | None) -> Secrets:
+def _secrets_after(
+    server: Server, draft: ModelConnectionRequest, base_url: str, before: ModelConnection | None
+) -> ConnectionSecrets:
     keeps_key = before is not None and before.has_key and draft.key is None
     keeps_headers = before is not None and bool(before.header_names) and draft.headers is None
-    kept = Secrets()
+    kept = ConnectionSecrets()
     if before and (keeps_key or keeps_headers):
         if (before.provider, before.base_url) != (draft.provider, base_url):
             what = "key" if keeps_key else "headers"
             raise Invalid(f"{what}: A secret goes only to the URL that it was saved for. Enter the {what} again.")
         kept = before.secrets(server)
-    return Secrets(
+    return ConnectionSecrets(
         kept.key if keeps_key else (draft.key or "").strip(), kept.headers if keeps_headers else draft.headers or {}
     )
 
 
 def remove(tx: Transaction, who: Principal, name: str, seen: SeenState) -> None:
     tx.lock("model connections", who.workspace_id)
-    gone = named(list_connections(tx.conn, who.workspace_id), name)
+    gone = connection_named(list_model_connections(tx.conn, who.workspace_id), name)
     seen.check(gone.shown())
     tx.conn.execute(table.delete().filter_by(workspace_id=who.workspace_id, name=name))
     record_audit(tx, who, "model.delete", name, provider=gone.provider, base_url=gone.base_url)

@@ -12,7 +12,9 @@ router = page_router()
 @router.get("/settings/models")
 def list_connections(page: OwnerPage) -> Response:
     with page.server.db.read() as conn:
-        return page.render("models/list.html", connections=connections.list_connections(conn, page.who.workspace_id))
+        return page.render(
+            "models/list.html", connections=connections.list_model_connections(conn, page.who.workspace_id)
+        )
 
 
 PAGES = Pages(__file__, [router], settings=[SettingsTab("Models", "models", Permission.ADMINISTER, order=30)])

@@ -14,23 +14,28 @@ from tiebreak.server.http.router import JsonReply, Name, api_router, body_of
 from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.models import connections
 from tiebreak.server.models.calling import chat_model
-from tiebreak.server.models.connections import Draft
+from tiebreak.server.models.connections import ModelConnectionRequest
 
 router = api_router("models")
 
 
-class Trial(BaseModel):
+class ModelConnectionTest(BaseModel):
     model: Name
 
 
 @router.get("/model-connections")
 def list_connections(server: CurrentServer, who: Reader) -> Response:
     with server.db.read() as conn:
-        return JsonReply([each.shown() for each in connections.list_connections(conn, who.workspace_id)])
+        return JsonReply([each.shown() for each in connections.list_model_connections(conn, who.workspace_id)])
 
 
 @router.put("/model-connections")
-def save_connection(server: CurrentServer, who: Owner, seen: Seen, draft: Annotated[Draft, body_of(Draft)]) -> Response:
+def save_connection(
+    server: CurrentServer,
+    who: Owner,
+    seen: Seen,
+    draft: Annotated[ModelConnectionRequest, body_of(ModelConnectionRequest)],
+) -> Response:
     return JsonReply(connections.save(server, who, draft, seen).shown())
 
 
@@ -42,12 +47,14 @@ def delete_connection(server: CurrentServer, who: Owner, seen: Seen, name: str) 
 
 
 @router.post("/model-connections/{name}/test")
-async def test_connection(server: CurrentServer, who: Owner, name: str, trial: Trial) -> Response:
+async def test_connection(server: CurrentServer, who: Owner, name: str, trial: ModelConnectionTest) -> Response:
     """Make one short call."""
 
     def provider() -> str:
         with server.db.read() as conn:
-            return connections.named(connections.list_connections(conn, who.workspace_id), name).provider
+            return connections.connection_named(
+                connections.list_model_connections(conn, who.workspace_id), name
+            ).provider
 
     ready = await run_in_threadpool(lambda: chat_model(server, who.workspace_id, f"{provider()}:{trial.model}", name))
     try:

@@ -10,7 +10,7 @@ from msgspec import to_builtins
 from tiebreak.server.access import EditorPage, Page
 from tiebreak.server.datasets import list_datasets
 from tiebreak.server.errors import Forbidden, Invalid
-from tiebreak.server.models import ModelConnection, connections_for_model, list_connections
+from tiebreak.server.models import ModelConnection, connections_for_model, list_model_connections
 from tiebreak.server.playground import answers, held_out_examples
 from tiebreak.server.playground.drafts import DraftMessage, PromptDraft, draft_of
 from tiebreak.server.playground.traced_calls import template_of_run
@@ -29,7 +29,7 @@ def playground(page: EditorPage, run: UUID | None = None) -> Response:
     """`prompt` may be given twice, for two variants."""
     workspace_id = page.who.workspace_id
     with page.server.db.read() as conn:
-        choices = _connection_choices(list_connections(conn, workspace_id))
+        choices = _connection_choices(list_model_connections(conn, workspace_id))
         variants = [_from_run(conn, page, run)] if run else []
         variants += [
             _from_commit(conn, workspace_id, each) for each in page.query.getlist("prompt")[: 2 - len(variants)]

@@ -42,7 +42,7 @@ from tiebreak.server.traces import (
     remove_traces,
     run_store,
 )
-from tiebreak.server.webhooks import VERDICT_NEWS
+from tiebreak.server.webhooks import VERDICT_EVENT
 
 SCRUB_JOB = "core.scrub"
 _SCRUB_DELAY = timedelta(seconds=3)  # so that a script deleting one example after another shares a scrub
@@ -179,7 +179,7 @@ def _blank_verdicts(tx: Transaction, workspace_id: UUID, dataset_id: UUID, examp
             forget_deliveries(
                 tx,
                 deliveries_carrying(
-                    tx.conn, workspace_id, VERDICT_NEWS, partial(payload_names_any, ids=comparison_ids)
+                    tx.conn, workspace_id, VERDICT_EVENT, partial(payload_names_any, ids=comparison_ids)
                 ),
             )
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from tiebreak import jsoncodec
 from tiebreak.server import clock
-from tiebreak.server.access import CREDENTIALS_REVOKED, Principal, PromptPuller, Reader, identify
+from tiebreak.server.access import ACCESS_CHANGED, Principal, PromptPuller, Reader, identify_caller
 from tiebreak.server.context import CurrentServer, Server, server_of
 from tiebreak.server.db import changes
 from tiebreak.server.errors import Invalid, NotFound
@@ -63,7 +63,7 @@ class _Alarm:
         self.rest = 0.0
         """Enough time to answer the polls that the last ring woke."""
         changes.subscribe(server.db, repos.CHANGED, self._ring_soon)
-        changes.subscribe(server.db, CREDENTIALS_REVOKED, self._ring_soon)
+        changes.subscribe(server.db, ACCESS_CHANGED, self._ring_soon)
         changes.subscribe(server.db, changes.STOPPING, self._stop)
 
     def _stop(self) -> None:
@@ -107,7 +107,7 @@ async def poll(request: Request, who: PromptPuller, body: Poll) -> Response:
             if gone.done():
                 _record(server, who, body.report, _RECONNECT_SECONDS)
                 return Response(status_code=204)
-            await identify(request)  # the key may have been revoked meanwhile
+            await identify_caller(request)  # the key may have been revoked meanwhile
             certain = False
     finally:
         alarm.polls -= 1

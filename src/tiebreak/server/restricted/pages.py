@@ -16,7 +16,7 @@ from tiebreak.server.access import (
     prompt_owners,
 )
 from tiebreak.server.prompts import read_repo
-from tiebreak.server.restricted import catalog
+from tiebreak.server.restricted import restrictions
 from tiebreak.server.web.registry import Pages, SettingsTab, page_router
 
 router = page_router()
@@ -28,9 +28,9 @@ def restrictions_page(page: OwnerPage) -> Response:
     with page.server.db.read() as conn:
         return page.render(
             "restricted/list.html",
-            restricted=catalog.list_restricted(conn, workspace_id),
-            followers=catalog.list_followers(conn, workspace_id),
-            seen=catalog.named_people(conn, workspace_id),
+            restricted=restrictions.list_restricted(conn, workspace_id),
+            followers=restrictions.list_followers(conn, workspace_id),
+            seen=restrictions.named_people(conn, workspace_id),
             everyone=list_members(conn, workspace_id, with_services=True),
             names={kind: _open_ones(conn, workspace_id, kind) for kind in get_args(RestrictedKind)},
         )
@@ -39,7 +39,9 @@ def restrictions_page(page: OwnerPage) -> Response:
 def _open_ones(conn: sa.Connection, workspace_id: UUID, kind: RestrictedKind) -> dict[UUID, str]:
     """Restricting one anew would drop the people whom it already names."""
     taken = list_restrictions(conn, workspace_id, kind=kind)
-    return {key: name for key, name in catalog.names_of(conn, workspace_id, kind).items() if (kind, key) not in taken}
+    return {
+        key: name for key, name in restrictions.names_of(conn, workspace_id, kind).items() if (kind, key) not in taken
+    }
 
 
 def _owners(page: Page, prompt: str) -> str:

@@ -8,7 +8,7 @@ from tiebreak.server.access import Owner, RestrictedKind, lock_members
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.http.router import JsonReply, Name, api_router
 from tiebreak.server.http.stale_edits import Seen
-from tiebreak.server.restricted import catalog
+from tiebreak.server.restricted import restrictions
 
 router = api_router("access")
 
@@ -24,14 +24,14 @@ class Restriction(BaseModel):
 @router.get("/restrictions")
 def list_restrictions(server: CurrentServer, who: Owner) -> Response:
     with server.db.read() as conn:
-        return JsonReply(catalog.list_restricted(conn, who.workspace_id))
+        return JsonReply(restrictions.list_restricted(conn, who.workspace_id))
 
 
 @router.get("/restrictions/followers")
 def list_followers(server: CurrentServer, who: Owner) -> Response:
     """The datasets and prompts that are restricted because they hold text from something that is."""
     with server.db.read() as conn:
-        return JsonReply(catalog.list_followers(conn, who.workspace_id))
+        return JsonReply(restrictions.list_followers(conn, who.workspace_id))
 
 
 @router.put("/restrictions")
@@ -39,6 +39,6 @@ def store_restriction(server: CurrentServer, who: Owner, wanted: Restriction, se
     with server.db.write() as tx:
         if seen.stamp:
             lock_members(tx, who.workspace_id)
-            seen.check(catalog.named_people(tx.conn, who.workspace_id))
-        catalog.restrict(tx, who, wanted.kind, wanted.name, wanted.people)
+            seen.check(restrictions.named_people(tx.conn, who.workspace_id))
+        restrictions.restrict(tx, who, wanted.kind, wanted.name, wanted.people)
     return JsonReply({})

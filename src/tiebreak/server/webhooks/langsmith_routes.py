@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 
 from tiebreak.server.access import Owner
 from tiebreak.server.context import CurrentServer
-from tiebreak.server.delivery import channels, event_types, sending
+from tiebreak.server.delivery import channels, sending
 from tiebreak.server.delivery.channels import MASK, Channel
-from tiebreak.server.delivery.formats import Message
+from tiebreak.server.delivery.sending import OutgoingMessage
 from tiebreak.server.errors import BadRequest
 from tiebreak.server.http.router import JsonObject, JsonReply, api_router
 from tiebreak.server.webhooks import management
@@ -47,7 +47,7 @@ def _shown(channel: Channel) -> dict[str, Any]:
         "headers": dict.fromkeys(channel.header_names, MASK),
         "include_prompts": channel.only,
         "exclude_prompts": channel.excluded,
-        "triggers": [each for each in get_args(Trigger) if event_types.matches(each, channel.events)],
+        "triggers": [each for each in get_args(Trigger) if channels.is_subscribed(each, channel.events)],
         "created_at": channel.created_at,
         "updated_at": channel.updated_at,
     }
@@ -77,7 +77,7 @@ def test_prompt_webhook(server: CurrentServer, who: Owner, body: PromptWebhookTe
     wanted = channels.passes_filters(about, hook.include_prompts or (), hook.exclude_prompts or ())
     if not wanted or event not in (hook.triggers or ()):
         return JsonReply({"message": "Nothing was sent, as the webhook's triggers or prompts leave this payload out."})
-    outcome = sending.send(server, destination, Message(uuid4(), str(event), "A test", "", None, payload))
+    outcome = sending.send(server, destination, OutgoingMessage(uuid4(), str(event), "A test", "", None, payload))
     if not outcome.ok:
         raise BadRequest(f"The webhook did not accept the payload: {outcome.description}.")
     return JsonReply({"message": outcome.description})

@@ -6,14 +6,14 @@ from uuid import UUID
 from fastapi import Response
 
 from tiebreak.server.access import OwnerPage, Permission
-from tiebreak.server.delivery import channels, event_types, outbox
+from tiebreak.server.delivery import channels, outbox
 from tiebreak.server.web.registry import Pages, SettingsTab, page_router
 
 router = page_router()
 
 
 @router.get("/settings/webhooks")
-def list_webhooks(page: OwnerPage, webhook: str = "", state: outbox.State | None = None) -> Response:
+def list_webhooks(page: OwnerPage, webhook: str = "", state: outbox.DeliveryState | None = None) -> Response:
     paging, workspace_id = page.paging(limit=25), page.who.workspace_id
     with page.server.db.read() as conn:
         every = channels.list_channels(conn, workspace_id)
@@ -27,8 +27,8 @@ def list_webhooks(page: OwnerPage, webhook: str = "", state: outbox.State | None
         latest=latest,
         log=log,
         paging=paging,
-        events=[each for each in event_types.KNOWN.values() if each.name != "test"],
-        matches=event_types.matches,
+        events=[each for each in channels.EVENT_TYPES.values() if each.name != "test"],
+        matches=channels.is_subscribed,
     )
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from tiebreak.server.access import Owner
 from tiebreak.server.context import CurrentServer
-from tiebreak.server.delivery import channels, event_types, outbox
+from tiebreak.server.delivery import channels, outbox
 from tiebreak.server.http.router import JsonReply, Name, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.webhooks import management
@@ -20,7 +20,7 @@ Names = Annotated[list[Name], Field(max_length=1000)]
 
 class NewWebhook(BaseModel):
     name: Name
-    kind: channels.Kind = "webhook"
+    kind: channels.ChannelKind = "webhook"
     target: str
     headers: dict[str, str] = {}
     events: Names = []
@@ -39,7 +39,7 @@ class WebhookChanges(BaseModel):
 
 @router.get("/webhook-events")
 def list_events(who: Owner) -> Response:
-    return JsonReply(list(event_types.KNOWN.values()))
+    return JsonReply(list(channels.EVENT_TYPES.values()))
 
 
 @router.post("/webhooks")
@@ -82,7 +82,7 @@ def list_deliveries(
     server: CurrentServer,
     who: Owner,
     webhook: str | None = None,
-    state: outbox.State | None = None,
+    state: outbox.DeliveryState | None = None,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> Response:

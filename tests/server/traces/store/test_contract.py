@@ -408,7 +408,7 @@ def test_a_caller_sees_neither_hidden_projects_nor_withheld_traces(us):
         (Visibility(), ["root", "priced", "unpriced", "live"], []),
         (Visibility(frozenset([us.project.id])), ["root", "priced", "unpriced"], ids[:1]),
         (Visibility(frozenset([dataset_id])), ["live"], ids[1:]),
-        (Visibility(withheld=Blinding(frozenset([example]))), ["live"], ids[1:2]),
+        (Visibility(blinding=Blinding(frozenset([example]))), ["live"], ids[1:2]),
     ]:
         assert us.names(visibility) == us.names(visibility, ids=ids) == names
         with us.reading(visibility) as store:

@@ -8,7 +8,7 @@ from tiebreak.server.access import EditorPage, Page
 from tiebreak.server.comparisons.server_runs import failures
 from tiebreak.server.datasets import list_datasets
 from tiebreak.server.evidence import Comparison
-from tiebreak.server.models import list_connections
+from tiebreak.server.models import list_model_connections
 from tiebreak.server.policies import policy_of_prompt
 from tiebreak.server.prompts import Commit, Commits, list_commits, list_tags, resolve_commit
 from tiebreak.server.web.registry import page_router
@@ -27,7 +27,7 @@ def show_start_form(page: EditorPage, candidate: str, baseline: str = "", datase
         stored = policy_of_prompt(conn, workspace_id, commit.prompt)
         tags = {each.tag: each.commit for each in list_tags(conn, workspace_id, [commit.prompt])}
         recent = list_commits(conn, workspace_id, commit.prompt, limit=_COMMITS_SUGGESTED)
-        connected = sorted(list_connections(conn, workspace_id), key=lambda each: not each.is_default)
+        connected = sorted(list_model_connections(conn, workspace_id), key=lambda each: not each.is_default)
         datasets = list_datasets(conn, workspace_id)
     live = stored.policy.tags[-1] if stored else "prod"
     usual = live if tags.get(live, commit.hash) != commit.hash else (commit.parent or "")[:SHORT_HASH]

@@ -9,7 +9,7 @@ from tiebreak.errors import TiebreakError
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.server.access import Principal
 from tiebreak.server.dependents import DeletionTarget, Dependents
-from tiebreak.server.models import choose_connection, list_connections
+from tiebreak.server.models import choose_connection, list_model_connections
 from tiebreak.server.policies import list_policies
 from tiebreak.server.prompts import list_tags, resolve_commit
 from tiebreak.templates import read_manifest
@@ -18,7 +18,7 @@ from tiebreak.templates import read_manifest
 def find(conn: sa.Connection, who: Principal, target: DeletionTarget) -> Iterator[Dependents]:
     if target.kind != "connection":
         return
-    stored, tags, releases = list_connections(conn, who.workspace_id), [], set()
+    stored, tags, releases = list_model_connections(conn, who.workspace_id), [], set()
     for tag in list_tags(conn, who.workspace_id):
         with suppress(TiebreakError):  # it cannot be run as it is, so it loses nothing
             model = read_manifest(resolve_commit(conn, who.workspace_id, tag.prompt, tag.commit).manifest).model

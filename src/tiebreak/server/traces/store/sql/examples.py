@@ -47,7 +47,7 @@ class Examples(Scope):
             selection.select(*cell, mean, sa.func.count(feedback.c.score))
             .join(feedback, feedback.c.run_id == runs.c.id)
             .where(_HAS_EXAMPLE, feedback.c.workspace_id == self.workspace_id, ~feedback.c.is_error)
-            .where(feedback.c.comparative_experiment_id.is_(None), *where_not_blinded(self.visibility.withheld))
+            .where(feedback.c.comparative_experiment_id.is_(None), *where_not_blinded(self.visibility.blinding))
             .group_by(*cell)
         )
         scores: dict[str, dict[bytes, float]] = defaultdict(dict)

@@ -68,7 +68,7 @@ class Reading(Scope):
             unseen = unseen.where(runs.c.workspace_id == self.workspace_id, ~sa.and_(*visible))
             for some in bulk.in_batches(list(ids)):
                 found.update(self.conn.scalars(unseen.where(runs.c.id.in_(some))))
-        if self.visibility.withheld.examples:
+        if self.visibility.blinding.examples:
             found |= set(self.conn.scalars(self.withheld_traces())).intersection(ids)
         return found
 

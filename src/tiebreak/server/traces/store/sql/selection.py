@@ -72,9 +72,9 @@ class Scope:
             owned = owned.where(*visible)
         project_keys = self.conn.scalars(owned, {"workspace_id": self.workspace_id, "ids": query.project_ids}).all()
         modified = between(feedback.c.modified_at, query.feedback_from, query.feedback_before)
-        modified += where_not_blinded(self.visibility.withheld)
+        modified += where_not_blinded(self.visibility.blinding)
         wanted = Compiler(self.conn, self.workspace_id, project_keys, runs, modified)
-        if self.visibility.withheld.examples:
+        if self.visibility.blinding.examples:
             wanted.conditions.append(runs.c.trace_id.not_in(self.withheld_traces()))
         _add_selectors(wanted, query)
         if query.text and query.text.strip():
@@ -94,7 +94,7 @@ class Scope:
 
     def withheld_traces(self) -> sa.Select[UUID]:
         run = runs.alias()
-        on_examples = run.c.reference_example_id.in_(sorted(self.visibility.withheld.examples))
+        on_examples = run.c.reference_example_id.in_(sorted(self.visibility.blinding.examples))
         return sa.select(run.c.trace_id).where(on_examples, run.c.trace_id.is_not(None))
 
     def headers(self, column: sa.Column[Any], values: Collection[Any]) -> list[RunHeader]:

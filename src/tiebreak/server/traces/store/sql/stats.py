@@ -77,7 +77,7 @@ class Statistics(Scope):
         """Pool feedback by the first column of `members`. The second holds what feedback names in `about`."""
         group, subject = (listed := members.subquery()).c
         source, condition = listed.join(feedback, about == subject), sa.and_(sa.true(), *only)
-        return pooled_stats(self.conn, self.workspace_id, group, source, condition, self.visibility.withheld)
+        return pooled_stats(self.conn, self.workspace_id, group, source, condition, self.visibility.blinding)
 
 
 def _sum(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:

@@ -19,7 +19,7 @@ COMMIT = EventType("commit", "A prompt has a new commit")
 TAG_CREATE = EventType("tag:create", "A tag, or a canary, is new")
 TAG_UPDATE = EventType("tag:update", "A tag moved, for any reason")
 TAG_DELETE = EventType("tag:delete", "A tag was deleted, or a canary ended")
-VERDICT_NEWS = EventType("verdict", "A comparison has a new verdict")
+VERDICT_EVENT = EventType("verdict", "A comparison has a new verdict")
 RELEASE = {
     "promote": EventType("release:promote", "A gated tag or a canary moved forward"),
     "rollback": EventType("release:rollback", "A gated tag or a canary was rolled back"),
@@ -122,7 +122,7 @@ def verdict_reached(tx: Transaction, event: VerdictChanged) -> None:
     deliver(
         tx,
         comparison.workspace_id,
-        VERDICT_NEWS,
+        VERDICT_EVENT,
         f"{VERDICT_TITLES[report.verdict]}: {report.headline}",
         {"comparison_id": report.id} | {key: getattr(report, key) for key in shared} | sides,
         text="\n".join([*report.reasons, f"{report.next_step} {report.next_command or ''}".strip()]),
