@@ -20,7 +20,7 @@ def save(ws, *items):
 
 def stats_of(ws, run_id):
     with ws.db.read() as conn:
-        return stats.stats_by_run(conn, ws.id, [run_id]).get(run_id)
+        return stats.feedback_stats_by_run(conn, ws.id, [run_id]).get(run_id)
 
 
 def row_of(ws, item):
@@ -100,9 +100,9 @@ def test_feedback_is_pooled_by_group_and_summaries_stay_apart(ws):
     save(ws, *on_runs, NewFeedback(project_id=project, key="f1", score=0.25))
     runs = (feedback.c.project_id, feedback, feedback.c.run_id.in_([each.run_id for each in on_runs]))
     with ws.db.read() as conn:
-        assert stats.pooled_stats(conn, ws.id, *runs)[project]["k"]["avg"] == 0.75
-        assert list(stats.summary_stats(conn, ws.id, [project])[project]) == ["f1"]
-        assert stats.pooled_stats(conn, uuid4(), *runs) == {}
+        assert stats.grouped_feedback_stats(conn, ws.id, *runs)[project]["k"]["avg"] == 0.75
+        assert list(stats.feedback_stats_by_project(conn, ws.id, [project])[project]) == ["f1"]
+        assert stats.grouped_feedback_stats(conn, uuid4(), *runs) == {}
 
 
 @pytest.mark.parametrize(

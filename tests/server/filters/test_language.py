@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tiebreak.server.errors import Invalid
-from tiebreak.server.filters.language import And, Comparison, Not, Or, Search, format_filter, parse_filter
+from tiebreak.server.filters.language import And, FieldComparison, Not, Or, Search, format_filter, parse_filter
 
-FAILED = Comparison("eq", "status", "error")
-SLOW = Comparison("gt", "latency", 5)
+FAILED = FieldComparison("eq", "status", "error")
+SLOW = FieldComparison("gt", "latency", 5)
 
 
 @pytest.mark.parametrize(
@@ -16,19 +16,19 @@ SLOW = Comparison("gt", "latency", 5)
     [
         ('and(eq(status, "error"), gt(latency, 5))', And((FAILED, SLOW))),
         ("or (\n eq('status', 'error'),\n not(gt(\"latency\", 5)))", Or((FAILED, Not(SLOW)))),
-        ('in(name, ["a", 2, -0.5, null, true])', Comparison("in", "name", ("a", 2, -0.5, None, True))),
-        ("""has(metadata, '{"k": "v"}')""", Comparison("has", "metadata", '{"k": "v"}')),
+        ('in(name, ["a", 2, -0.5, null, true])', FieldComparison("in", "name", ("a", 2, -0.5, None, True))),
+        ("""has(metadata, '{"k": "v"}')""", FieldComparison("has", "metadata", '{"k": "v"}')),
         (r"""search('it\'s C:\docs \u00e9')""", Search("it's C:\\docs é")),
-        ("gt(latency, 5s)", Comparison("gt", "latency", "5s")),
-        ("eq(metadata_value, 70000000000000000001)", Comparison("eq", "metadata_value", 70000000000000000001)),
+        ("gt(latency, 5s)", FieldComparison("gt", "latency", "5s")),
+        ("eq(metadata_value, 70000000000000000001)", FieldComparison("eq", "metadata_value", 70000000000000000001)),
         ("status:error AND latency:>5", And((FAILED, SLOW))),
         ("status:error latency:>5 OR refund", Or((And((FAILED, SLOW)), Search("refund")))),
         ('NOT (status:error OR latency:>5) -"no luck"', And((Not(Or((FAILED, SLOW))), Not(Search("no luck"))))),
-        ('name:"My agent"', Comparison("eq", "name", "My agent")),
-        ("name:get_*", Comparison("like", "name", r"get\_%")),
-        ("name:~50%", Comparison("like", "name", r"%50\%%")),
-        ("tags:production", Comparison("has", "tags", "production")),
-        ("start_time:<2025-01-01T00:00:00Z", Comparison("lt", "start_time", "2025-01-01T00:00:00Z")),
+        ('name:"My agent"', FieldComparison("eq", "name", "My agent")),
+        ("name:get_*", FieldComparison("like", "name", r"get\_%")),
+        ("name:~50%", FieldComparison("like", "name", r"%50\%%")),
+        ("tags:production", FieldComparison("has", "tags", "production")),
+        ("start_time:<2025-01-01T00:00:00Z", FieldComparison("lt", "start_time", "2025-01-01T00:00:00Z")),
         ("ORDER ANDROID NOTE", And((Search("ORDER"), Search("ANDROID"), Search("NOTE")))),
     ],
 )
@@ -75,9 +75,9 @@ texts = st.text(max_size=12)
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts
 conditions = st.one_of(
     st.builds(Search, texts),
-    st.builds(Comparison, st.sampled_from(["eq", "neq", "gt", "gte", "lt", "lte", "has"]), texts, scalars),
-    st.builds(Comparison, st.sampled_from(["like", "notlike", "exists"]), texts, texts),
-    st.builds(Comparison, st.just("in"), texts, st.lists(scalars, max_size=3).map(tuple)),
+    st.builds(FieldComparison, st.sampled_from(["eq", "neq", "gt", "gte", "lt", "lte", "has"]), texts, scalars),
+    st.builds(FieldComparison, st.sampled_from(["like", "notlike", "exists"]), texts, texts),
+    st.builds(FieldComparison, st.just("in"), texts, st.lists(scalars, max_size=3).map(tuple)),
 )
 
 

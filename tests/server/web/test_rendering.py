@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messag
 
 from tiebreak import jsoncodec
 from tiebreak.server.app import create_app
-from tiebreak.server.traces.pages.waterfall import Step, waterfall
+from tiebreak.server.traces.pages.waterfall import WaterfallRun, waterfall
 from tiebreak.server.web import charts, diffs, messages, values
 from tiebreak.server.web.markdown import markdown
 from tiebreak.server.web.site import Site
@@ -117,7 +117,8 @@ def test_a_scale_covers_its_values_with_a_few_ticks(numbers):
 def test_a_waterfall_shows_each_run_once_whatever_its_parents(parents):
     ids = [uuid4().bytes for _ in range(10)]
     steps = [
-        Step(ids[at], None if up is None else ids[up], at, None, "pending", "", "") for at, up in enumerate(parents)
+        WaterfallRun(ids[at], None if up is None else ids[up], at, None, "pending", "", "")
+        for at, up in enumerate(parents)
     ]
     assert sorted(span.step for span in waterfall(steps).spans if span.step) == sorted(steps)
 

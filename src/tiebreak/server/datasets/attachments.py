@@ -9,13 +9,13 @@ from tiebreak.server.datasets.drafts import Attachment
 from tiebreak.server.datasets.examples import StoredExample
 from tiebreak.server.datasets.tables import example_attachments
 from tiebreak.server.errors import NotFound
-from tiebreak.server.traces import LINK_LIFETIME
+from tiebreak.server.traces import ATTACHMENT_LINK_LIFETIME
 
 
 def example_attachment_link(server: Server, example: StoredExample, name: str) -> str:
     """Return the path, with its signature."""
     path = _path(example.dataset_id, example.position, example.attachments[name]["digest"])
-    return f"{path}?token={server.signer.sign(path, LINK_LIFETIME)}"
+    return f"{path}?token={server.signer.sign(path, ATTACHMENT_LINK_LIFETIME)}"
 
 
 def follow_link(

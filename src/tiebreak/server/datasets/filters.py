@@ -11,7 +11,7 @@ from tiebreak.server import clock
 from tiebreak.server.datasets.examples import StoredExample
 from tiebreak.server.datasets.matching import contains
 from tiebreak.server.errors import Invalid
-from tiebreak.server.filters.language import And, Comparison, Filter, Not, Or, Search, parse_filter
+from tiebreak.server.filters.language import And, FieldComparison, Filter, Not, Or, Search, parse_filter
 from tiebreak.server.filters.like import is_like
 from tiebreak.server.http.bodies import parse_json
 
@@ -46,20 +46,20 @@ def _compile(node: Filter) -> Test:
             tests = [_compile(part) for part in parts]
             return lambda example: any(test(example) for test in tests)
         case And(parts):
-            about_entry = [part for part in parts if isinstance(part, Comparison) and part.field in _ENTRY_FIELDS]
+            about_entry = [part for part in parts if isinstance(part, FieldComparison) and part.field in _ENTRY_FIELDS]
             tests = [_compile(part) for part in parts if part not in about_entry]
             tests += [_one_entry(about_entry)] if about_entry else []
             return lambda example: all(test(example) for test in tests)
         case Search(text):
             return _search(text.casefold().split())
-        case Comparison() if node.field in _ENTRY_FIELDS:
+        case FieldComparison() if node.field in _ENTRY_FIELDS:
             return _one_entry([node])
-        case Comparison():
+        case FieldComparison():
             read, holds = _reader(node.field), _condition(node)
             return lambda example: holds(read(example))
 
 
-def _one_entry(comparisons: list[Comparison]) -> Test:
+def _one_entry(comparisons: list[FieldComparison]) -> Test:
     conditions = [(_ENTRY_FIELDS.index(each.field), _condition(each)) for each in comparisons]
     return lambda example: any(
         all(holds(entry[side]) for side, holds in conditions) for entry in example.metadata_with_splits.items()
@@ -101,7 +101,7 @@ def _at(value: Any, path: str) -> Any:
     return value
 
 
-def _condition(comparison: Comparison) -> Callable[[Any], bool]:
+def _condition(comparison: FieldComparison) -> Callable[[Any], bool]:
     name, wanted = comparison.operator, comparison.value
     if name == "exists":
         return lambda value: _at(value, str(wanted)) is not _ABSENT

@@ -22,7 +22,7 @@ from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.sampling import FinishedRun, finished_runs
 from tiebreak.server.evaluators.tables import rules_table
 from tiebreak.server.evaluators.tasks import Pick
-from tiebreak.server.feedback import FeedbackSaved, stats_by_run
+from tiebreak.server.feedback import FeedbackSaved, feedback_stats_by_run
 from tiebreak.server.jobs import Job
 from tiebreak.server.traces import RunQuery, RunsStored, list_projects, run_store
 
@@ -183,7 +183,7 @@ def _ready(conn: sa.Connection, rule: Rule, runs: list[FinishedRun]) -> list[Fin
         return runs
     by_id, stats = {UUID(bytes=run.id): run for run in runs}, dict[UUID, Any]()
     for some in bulk.in_batches(list(by_id)):
-        stats |= stats_by_run(conn, rule.workspace_id, some)
+        stats |= feedback_stats_by_run(conn, rule.workspace_id, some)
     return [by_id[run_id] for run_id, given in stats.items() if not scoring.missing_parts(definition, given)]
 
 

@@ -16,7 +16,7 @@ from tiebreak.server.evaluators import checking, rules, spend, store, tasks
 from tiebreak.server.evaluators.definitions import KINDS
 from tiebreak.server.evaluators.rule_settings import RuleSettings
 from tiebreak.server.evaluators.wire import Overview
-from tiebreak.server.feedback import stats_by_run
+from tiebreak.server.feedback import feedback_stats_by_run
 from tiebreak.server.models import list_model_connections
 from tiebreak.server.reviews import QueueQuery, list_queues
 from tiebreak.server.traces import Project, get_project, list_projects
@@ -128,7 +128,7 @@ def show_rule(page: ReaderPage, rule_id: UUID, state: tasks.State = "done") -> R
             overview=Overview(conn, rule.workspace_id),
             counts=tasks.counts(conn, rule.id),
             log=log,
-            scores=stats_by_run(conn, rule.workspace_id, [run.id for _, run in log]),
+            scores=feedback_stats_by_run(conn, rule.workspace_id, [run.id for _, run in log]),
             state=state,
             paging=paging,
         )

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from tiebreak.judges.variables import step_into, trajectory_of, transcribed
 from tiebreak.server.datasets import StoredExample, find_examples
 from tiebreak.server.evaluators.results import Unscorable
-from tiebreak.server.feedback import stats_by_run
+from tiebreak.server.feedback import feedback_stats_by_run
 from tiebreak.server.traces import Run, RunQuery, run_store
 from tiebreak.server.web import messages
 
@@ -125,7 +125,7 @@ def subjects_of(conn: sa.Connection, runs: Sequence[Run], as_threads: bool) -> l
     if not runs:
         return []
     workspace_id = runs[0].project.workspace_id
-    stats = stats_by_run(conn, workspace_id, [run.id for run in runs])
+    stats = feedback_stats_by_run(conn, workspace_id, [run.id for run in runs])
     examples = _examples(conn, workspace_id, runs)
     subjects = [Subject(run, (), examples.get(run.key), stats.get(run.id, {})) for run in runs]
     for subject in subjects if as_threads else ():

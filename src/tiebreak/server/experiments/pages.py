@@ -24,7 +24,7 @@ from tiebreak.server.experiments.grid_reading import Grids
 from tiebreak.server.experiments.results import Row, experiments_on, rows_of
 from tiebreak.server.experiments.setups import setup_of
 from tiebreak.server.experiments.trends import trend_of, usual_examples
-from tiebreak.server.feedback import feedback, summary_stats, where_not_blinded
+from tiebreak.server.feedback import feedback, feedback_stats_by_project, where_not_blinded
 from tiebreak.server.traces import Project, list_projects
 from tiebreak.server.web.charts import Point, Series
 from tiebreak.server.web.registry import Found, Pages, page_router
@@ -106,7 +106,7 @@ def _summaries(conn: sa.Connection, workspace_id: UUID, experiment_ids: list[UUI
     """The scores that summary evaluators gave to each experiment as a whole."""
     return {
         each: {key: its["avg"] for key, its in stats.items() if its["avg"] is not None}
-        for each, stats in summary_stats(conn, workspace_id, experiment_ids).items()
+        for each, stats in feedback_stats_by_project(conn, workspace_id, experiment_ids).items()
     }
 
 

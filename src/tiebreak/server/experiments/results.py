@@ -26,7 +26,7 @@ from tiebreak.server.datasets import (
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.experiments.output_filter import OutputFilter
-from tiebreak.server.feedback import stats_by_run
+from tiebreak.server.feedback import feedback_stats_by_run
 from tiebreak.server.memo import Memo
 from tiebreak.server.traces import Project, Run, RunQuery, get_project, run_store
 
@@ -172,7 +172,7 @@ def _ordered_examples(conn: sa.Connection, dataset: Dataset, experiments: list[P
 def _mean_scores(conn: sa.Connection, workspace_id: UUID, example_of: dict[UUID, UUID], key: str) -> dict[UUID, float]:
     scores = defaultdict(list)
     for run_ids in in_batches(list(example_of)):
-        for run_id, stats in stats_by_run(conn, workspace_id, run_ids).items():
+        for run_id, stats in feedback_stats_by_run(conn, workspace_id, run_ids).items():
             if (score := stats.get(key, {}).get("avg")) is not None:
                 scores[example_of[run_id]].append(score)
     return {example_id: fmean(its) for example_id, its in scores.items()}

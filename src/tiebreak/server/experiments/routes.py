@@ -15,7 +15,7 @@ from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.datasets import example_json, get_dataset
 from tiebreak.server.experiments import comparative, preferences
 from tiebreak.server.experiments.results import Row, RowPager, RowQuery
-from tiebreak.server.feedback import stats_by_run
+from tiebreak.server.feedback import feedback_stats_by_run
 from tiebreak.server.http.router import JsonReply, Offset, api_router
 from tiebreak.server.traces import Run, classic_runs, needs_bodies, preview_text, v2_runs
 
@@ -119,7 +119,7 @@ def _add_judgements(conn: sa.Connection, pairwise: comparative.Comparative, rows
     for judgement in preferences.judgements_of(conn, pairwise.workspace_id, pairwise.id, sides, example_ids):
         by_example[judgement.example_id].append(judgement)
     run_ids = [run["id"] for row in rows for run in row["runs"]]
-    scores = stats_by_run(conn, pairwise.workspace_id, run_ids, comparative_id=pairwise.id)
+    scores = feedback_stats_by_run(conn, pairwise.workspace_id, run_ids, comparative_id=pairwise.id)
     for row in rows:
         row["judgements"] = by_example[row["id"]]
         left_out = {each.key for each in row["judgements"] if not each.counts}

@@ -9,7 +9,7 @@ from tiebreak.server.feedback.configs import (
 )
 from tiebreak.server.feedback.feature import FEATURE
 from tiebreak.server.feedback.own_scores import is_manual_score, is_own_score
-from tiebreak.server.feedback.queries import FIND_HIDDEN, FeedbackQuery, list_feedback, where_not_blinded
+from tiebreak.server.feedback.queries import FIND_HIDDEN_RUNS, FeedbackQuery, list_feedback, where_not_blinded
 from tiebreak.server.feedback.records import (
     LARGEST_SCORE,
     FeedbackRemoved,
@@ -22,12 +22,17 @@ from tiebreak.server.feedback.records import (
     save_one_feedback,
 )
 from tiebreak.server.feedback.scales import FeedbackScale
-from tiebreak.server.feedback.stats import pooled_stats, stats_by_run, stats_by_thread, summary_stats
+from tiebreak.server.feedback.stats import (
+    feedback_stats_by_project,
+    feedback_stats_by_run,
+    feedback_stats_by_thread,
+    grouped_feedback_stats,
+)
 from tiebreak.server.feedback.tables import feedback
 
 __all__ = [
     "FEATURE",
-    "FIND_HIDDEN",
+    "FIND_HIDDEN_RUNS",
     "LARGEST_SCORE",
     "FeedbackQuery",
     "FeedbackRemoved",
@@ -39,18 +44,18 @@ __all__ = [
     "NewFeedbackConfig",
     "create_feedback_config",
     "feedback",
+    "feedback_stats_by_project",
+    "feedback_stats_by_run",
+    "feedback_stats_by_thread",
+    "grouped_feedback_stats",
     "is_manual_score",
     "is_own_score",
     "list_feedback",
     "list_feedback_configs",
     "lower_is_better",
     "parse_feedback",
-    "pooled_stats",
     "save_feedback",
     "save_one_feedback",
-    "stats_by_run",
-    "stats_by_thread",
-    "summary_stats",
     "where_not_blinded",
     "worst_scores",
 ]

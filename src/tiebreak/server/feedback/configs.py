@@ -12,7 +12,7 @@ from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import BadRequest, Conflict, Invalid, NotFound
-from tiebreak.server.feedback.scales import Category, FeedbackScale
+from tiebreak.server.feedback.scales import FeedbackCategory, FeedbackScale
 from tiebreak.server.feedback.tables import feedback_configs as table
 from tiebreak.server.http.router import Name
 from tiebreak.server.validation import validate
@@ -25,12 +25,12 @@ class NewFeedbackConfig(BaseModel):
     is_enforced: bool | None = None
 
 
-class ConfigChange(BaseModel):
+class FeedbackConfigChange(BaseModel):
     feedback_key: Name
     id: UUID | None = None
     feedback_config: FeedbackScale | None = None
     is_lower_score_better: bool | None = None
-    add_categories: list[Category] | None = None
+    add_categories: list[FeedbackCategory] | None = None
     remove_categories: list[FiniteFloat] | None = None
 
 
@@ -57,7 +57,7 @@ def worst_scores(conn: sa.Connection, workspace_id: UUID) -> dict[str, float]:
     return worst
 
 
-def adopt(tx: Transaction, workspace_id: UUID, scales: Mapping[str, FeedbackScale]) -> None:
+def save_new_scales(tx: Transaction, workspace_id: UUID, scales: Mapping[str, FeedbackScale]) -> None:
     """Keep the scales that came along with feedback, for keys that have no config yet."""
     if scales:
         rows = [_row(workspace_id, key, scales[key]) for key in sorted(scales)]
@@ -87,7 +87,7 @@ def create_feedback_config(tx: Transaction, who: Principal, new: NewFeedbackConf
     return _shown(tx.conn.execute(upsert.returning(table)).one())
 
 
-def update_config(tx: Transaction, who: Principal, change: ConfigChange) -> dict[str, Any]:
+def update_config(tx: Transaction, who: Principal, change: FeedbackConfigChange) -> dict[str, Any]:
     tx.lock("feedback config", who.workspace_id, change.feedback_key)
     before = _changeable(tx, who, change.feedback_key, change.id)
     scale = change.feedback_config or FeedbackScale.model_validate(before.scale)

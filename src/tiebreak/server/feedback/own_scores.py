@@ -37,7 +37,7 @@ def is_own_score(row: sa.Row[Any], who: Principal) -> bool:
     return is_manual_score(row) and (row.user_id, row.user_name) == (who.user_id, who.name)
 
 
-def give(tx: Transaction, who: Principal, given: OwnScore) -> UUID:
+def save_own_score(tx: Transaction, who: Principal, given: OwnScore) -> UUID:
     """Replace what the caller said of the run under this key before. A field that is left out keeps its value."""
     content = given.model_dump(include={"score", "comment"}, exclude_none=True)
     if not content:

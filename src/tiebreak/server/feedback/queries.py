@@ -16,7 +16,7 @@ from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.hooks import Hook
 from tiebreak.server.http.router import Offset, UtcTime
 
-FIND_HIDDEN = Hook[Callable[[sa.Connection, UUID, Collection[UUID]], set[UUID]]]("find hidden runs and projects")
+FIND_HIDDEN_RUNS = Hook[Callable[[sa.Connection, UUID, Collection[UUID]], set[UUID]]]("find hidden runs and projects")
 """Given IDs of a workspace's runs, traces and projects, returns at least those that the caller may not see."""
 
 
@@ -51,7 +51,7 @@ def hidden_among(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID | N
     if not current_visibility().hides_runs:
         return set()
     named = set(filter(None, ids))
-    return named & Database.of(conn).provider(FIND_HIDDEN)(conn, workspace_id, named)
+    return named & Database.of(conn).provider(FIND_HIDDEN_RUNS)(conn, workspace_id, named)
 
 
 def _ours(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
@@ -109,7 +109,7 @@ def _first_visible(
     return found
 
 
-def shown_feedback(row: sa.Row[Any]) -> dict[str, Any]:
+def feedback_reply(row: sa.Row[Any]) -> dict[str, Any]:
     """Return a row as the API spells it."""
     same = ("id", "run_id", "trace_id", "key", "score", "value", "comment", "correction", "extra")
     source = {"type": row.source_type, "metadata": row.source_metadata}

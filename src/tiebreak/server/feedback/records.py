@@ -154,7 +154,7 @@ def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback])
     if rows:
         rows.sort(key=lambda row: row["id"])  # batches that overlap then lock rows in one order
         tx.conn.execute(_upsert(tx.conn, who), rows)
-        configs.adopt(tx, who.workspace_id, {item.key: item.scale for item in saved if item.scale})
+        configs.save_new_scales(tx, who.workspace_id, {item.key: item.scale for item in saved if item.scale})
         tx.emit(FeedbackSaved(who, saved))
         left = [old["run_id"] for item in saved if (old := stored.get(item.id)) and old["run_id"] != item.run_id]
         if run_ids := [run_id for run_id in left if run_id]:

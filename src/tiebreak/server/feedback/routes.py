@@ -20,27 +20,27 @@ router = api_router("feedback")
 def create_feedback(server: CurrentServer, who: FeedbackWriter, item: records.NewFeedback) -> Response:
     with server.db.write() as tx:
         records.save_one_feedback(tx, who, item)
-        return JsonReply(queries.shown_feedback(queries.find_feedback(tx.conn, who.workspace_id, item.id)))
+        return JsonReply(queries.feedback_reply(queries.find_feedback(tx.conn, who.workspace_id, item.id)))
 
 
 @router.post("/feedback/own")
 def give_own_score(server: CurrentServer, who: Editor, given: own_scores.OwnScore) -> Response:
     """Score a run by hand, in place of the caller's earlier score under that key."""
     with server.db.write() as tx:
-        saved = own_scores.give(tx, who, given)
-        return JsonReply(queries.shown_feedback(queries.find_feedback(tx.conn, who.workspace_id, saved)))
+        saved = own_scores.save_own_score(tx, who, given)
+        return JsonReply(queries.feedback_reply(queries.find_feedback(tx.conn, who.workspace_id, saved)))
 
 
 @router.get("/feedback")
 def list_feedback(server: CurrentServer, who: Reader, asked: Annotated[queries.FeedbackQuery, Query()]) -> Response:
     with server.db.read() as conn:
-        return JsonReply([queries.shown_feedback(row) for row in queries.list_feedback(conn, who.workspace_id, asked)])
+        return JsonReply([queries.feedback_reply(row) for row in queries.list_feedback(conn, who.workspace_id, asked)])
 
 
 @router.get("/feedback/{feedback_id}")
 def read_feedback(server: CurrentServer, who: Reader, feedback_id: UUID) -> Response:
     with server.db.read() as conn:
-        return JsonReply(queries.shown_feedback(queries.find_feedback(conn, who.workspace_id, feedback_id)))
+        return JsonReply(queries.feedback_reply(queries.find_feedback(conn, who.workspace_id, feedback_id)))
 
 
 @router.patch("/feedback/{feedback_id}")
@@ -50,7 +50,7 @@ def change_feedback(
     with server.db.write() as tx:
         _check_seen(tx, who, seen, feedback_id)
         records.change_feedback(tx, who, feedback_id, change)
-        return JsonReply(queries.shown_feedback(queries.find_feedback(tx.conn, who.workspace_id, feedback_id)))
+        return JsonReply(queries.feedback_reply(queries.find_feedback(tx.conn, who.workspace_id, feedback_id)))
 
 
 @router.delete("/feedback/{feedback_id}")
@@ -99,7 +99,7 @@ def list_configs(
 
 
 @router.patch("/feedback-configs")
-def update_config(server: CurrentServer, who: Editor, change: configs.ConfigChange) -> Response:
+def update_config(server: CurrentServer, who: Editor, change: configs.FeedbackConfigChange) -> Response:
     with server.db.write() as tx:
         return JsonReply(configs.update_config(tx, who, change))
 

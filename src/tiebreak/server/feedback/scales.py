@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, FiniteFloat, model_validator
 
 
-class Category(BaseModel):
+class FeedbackCategory(BaseModel):
     value: FiniteFloat
     label: str | None = None
 
@@ -16,7 +16,7 @@ class FeedbackScale(BaseModel):
     type: Literal["continuous", "categorical", "freeform"]
     min: FiniteFloat | None = None
     max: FiniteFloat | None = None
-    categories: list[Category] | None = None
+    categories: list[FeedbackCategory] | None = None
     allows_multiple_categories: bool | None = None
 
     @model_validator(mode="after")

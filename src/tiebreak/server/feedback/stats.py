@@ -17,7 +17,7 @@ from tiebreak.server.access import Blinding
 from tiebreak.server.feedback.queries import where_not_blinded
 from tiebreak.server.feedback.tables import feedback
 
-Stats = dict[str, dict[str, Any]]
+FeedbackStats = dict[str, dict[str, Any]]
 
 _MOST_VALUES = 100
 _SCORE = feedback.c.score
@@ -25,25 +25,27 @@ _SCORE = feedback.c.score
 _SQUARE = sa.case((sa.func.abs(_SCORE) > 1e-100, _SCORE * _SCORE), else_=0.0)
 
 
-def stats_by_run(
+def feedback_stats_by_run(
     conn: sa.Connection, workspace_id: UUID, run_ids: Sequence[UUID], comparative_id: UUID | None = None
-) -> dict[UUID, Stats]:
+) -> dict[UUID, FeedbackStats]:
     """A run without feedback is absent from the result. With `comparative_id`, only its preferences count."""
     return _tallied(conn, _of_runs(comparative_id), None, workspace_id=workspace_id, run_ids=list(run_ids))
 
 
-def summary_stats(conn: sa.Connection, workspace_id: UUID, project_ids: Sequence[UUID]) -> dict[UUID, Stats]:
+def feedback_stats_by_project(
+    conn: sa.Connection, workspace_id: UUID, project_ids: Sequence[UUID]
+) -> dict[UUID, FeedbackStats]:
     """Feedback on each project as a whole, such as summary evaluators': the API's `session_feedback_stats`."""
     whole = feedback.c.project_id.in_(project_ids) & feedback.c.run_id.is_(None) & feedback.c.thread_id.is_(None)
-    return pooled_stats(conn, workspace_id, feedback.c.project_id, feedback, whole)
+    return grouped_feedback_stats(conn, workspace_id, feedback.c.project_id, feedback, whole)
 
 
-def stats_by_thread(
+def feedback_stats_by_thread(
     conn: sa.Connection, workspace_id: UUID, project_id: UUID, thread_ids: Sequence[str]
-) -> dict[str, Stats]:
+) -> dict[str, FeedbackStats]:
     """Feedback given to each thread as a whole."""
     whole = (feedback.c.project_id == project_id) & feedback.c.run_id.is_(None) & feedback.c.thread_id.in_(thread_ids)
-    return pooled_stats(conn, workspace_id, feedback.c.thread_id, feedback, whole)
+    return grouped_feedback_stats(conn, workspace_id, feedback.c.thread_id, feedback, whole)
 
 
 @dataclass
@@ -68,14 +70,14 @@ class _Tally:
         return {"n": self.scored or self.answered, **scores, "errors": self.errors, "values": dict(commonest)}
 
 
-def pooled_stats(
+def grouped_feedback_stats(
     conn: sa.Connection,
     workspace_id: UUID,
     group: sa.ColumnElement[Any],
     source: sa.FromClause,
     condition: sa.ColumnElement[bool],
     withheld: Blinding | None = None,
-) -> dict[Any, Stats]:
+) -> dict[Any, FeedbackStats]:
     """Return statistics for each value of `group`. `source` is the table of feedback, perhaps joined to another."""
     return _tallied(conn, _cells(group, source, condition, None), withheld, workspace_id=workspace_id)
 
@@ -99,7 +101,7 @@ def _cells(
 
 def _tallied(
     conn: sa.Connection, cells: sa.Select[*tuple[Any, ...]], withheld: Blinding | None, **values: Any
-) -> dict[Any, Stats]:
+) -> dict[Any, FeedbackStats]:
     if conditions := where_not_blinded(withheld):
         cells = cells.where(*conditions)
     tallies: dict[Any, dict[str, _Tally]] = defaultdict(lambda: defaultdict(_Tally))

@@ -28,7 +28,7 @@ def _shown(server: Server, token: dict[str, Any]) -> dict[str, Any]:
 def create_tokens(server: CurrentServer, who: FeedbackWriter, body: Annotated[Any, Body()]) -> Response:
     """Takes one token's description or a list of them, and answers in kind."""
     is_list = isinstance(body, list)
-    wanted = [validate(tokens.NewToken, each, "body") for each in (body if is_list else [body])]
+    wanted = [validate(tokens.NewFeedbackToken, each, "body") for each in (body if is_list else [body])]
     with server.db.write() as tx:
         created = [_shown(server, token) for token in tokens.create_tokens(tx, who, wanted)]
     return JsonReply(created if is_list else created[0])
@@ -48,12 +48,12 @@ def list_tokens(
 
 
 @router.post("/feedback/tokens/{token_id}", dependencies=PUBLIC, max_body_size=_LARGEST_ANSWER_BYTES)
-def answer(server: CurrentServer, token_id: UUID, given: tokens.Answer) -> Response:
+def answer(server: CurrentServer, token_id: UUID, given: tokens.TokenFeedback) -> Response:
     try:
         with server.db.read() as conn:  # so that a stranger never holds up the writer
             token = tokens.live_token(conn, token_id)
         with server.db.write() as tx:
-            tokens.redeem(tx, token, given)
+            tokens.save_token_feedback(tx, token, given)
     except ApiError as error:
         return JsonReply({"detail": str(error)}, error.status, error.headers | _ANY_ORIGIN)
     return JsonReply({"detail": "Thank you. Your feedback is recorded."}, headers=_ANY_ORIGIN)
@@ -68,7 +68,9 @@ def answer_by_link(
     comment: str | None = None,
     correction: str | None = None,
 ) -> Response:
-    return answer(server, token_id, tokens.Answer(score=score, value=value, comment=comment, correction=correction))
+    return answer(
+        server, token_id, tokens.TokenFeedback(score=score, value=value, comment=comment, correction=correction)
+    )
 
 
 @router.options("/feedback/tokens/{token_id}", dependencies=PUBLIC, include_in_schema=False)

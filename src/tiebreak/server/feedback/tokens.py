@@ -24,28 +24,28 @@ _KEPT_AFTER_EXPIRY = timedelta(days=30)
 _Amount = Annotated[int, Field(ge=-100_000, le=100_000)]
 
 
-class Lifetime(BaseModel):
+class TokenLifetime(BaseModel):
     days: _Amount = 0
     hours: _Amount = 0
     minutes: _Amount = 0
 
 
-class NewToken(BaseModel):
+class NewFeedbackToken(BaseModel):
     run_id: UUID
     feedback_key: Name
     id: UUID | None = None
     """The ID of the feedback that the link writes. The link's secret is always chosen here."""
     session_id: UUID | None = None
     feedback_config: FeedbackScale | None = None
-    expires_in: Lifetime | None = None
+    expires_in: TokenLifetime | None = None
     expires_at: UtcTime | None = None
 
 
-class Answer(FeedbackChange):
+class TokenFeedback(FeedbackChange):
     metadata: JsonObject | None = None
 
 
-def create_tokens(tx: Transaction, who: Principal, wanted: Sequence[NewToken]) -> list[dict[str, Any]]:
+def create_tokens(tx: Transaction, who: Principal, wanted: Sequence[NewFeedbackToken]) -> list[dict[str, Any]]:
     now = clock.now()
     rows = [
         {
@@ -57,7 +57,7 @@ def create_tokens(tx: Transaction, who: Principal, wanted: Sequence[NewToken]) -
             "project_id": new.session_id,
             "key": new.feedback_key,
             "scale": new.feedback_config and new.feedback_config.stored(),
-            "expires_at": new.expires_at or now + timedelta(**vars(new.expires_in or Lifetime(hours=3))),
+            "expires_at": new.expires_at or now + timedelta(**vars(new.expires_in or TokenLifetime(hours=3))),
         }
         for new in wanted
     ]
@@ -82,7 +82,7 @@ def live_token(conn: sa.Connection, token_id: UUID) -> sa.Row[Any]:
     return token
 
 
-def redeem(tx: Transaction, token: sa.Row[Any], answer: Answer) -> None:
+def save_token_feedback(tx: Transaction, token: sa.Row[Any], answer: TokenFeedback) -> None:
     """A link holds one opinion: using it again amends that, so that nobody can pile up scores."""
     given = {name: value for name, value in answer.given().items() if value is not None and name != "metadata"}
     if not given:

@@ -27,7 +27,7 @@ Value = Scalar | tuple[Scalar, ...]
 
 
 @dataclass(frozen=True)
-class Comparison:
+class FieldComparison:
     """The value is a tuple for `in` and for nothing else; for `like`, `notlike` and `exists` it is text."""
 
     operator: Operator
@@ -57,7 +57,7 @@ class Not:
     part: Filter
 
 
-Filter = Comparison | Search | And | Or | Not
+Filter = FieldComparison | Search | And | Or | Not
 
 _GRAMMAR = r"""
 ?start: any_of
@@ -113,7 +113,7 @@ def parse_filter(text: str) -> Filter:
 def format_filter(node: Filter) -> str:
     """Return text that parses back to the same tree."""
     match node:
-        case Comparison(operator, field, value):
+        case FieldComparison(operator, field, value):
             name = field if field.isidentifier() else json.dumps(field, ensure_ascii=False)
             return f"{operator}({name}, {json.dumps(value, ensure_ascii=False)})"
         case Search(text):
@@ -170,32 +170,32 @@ def _call(opening: Token, arguments: list[Token | Tree[Token]], depth: int) -> F
     if operator == "in":
         if isinstance(operand, str) or operand.data != "array":
             raise _mistake(at, 'in() takes a field and a list such as ["a", "b"]')
-        return Comparison(operator, _text(field), tuple(_scalar(cast("Token", each)) for each in operand.children))
+        return FieldComparison(operator, _text(field), tuple(_scalar(cast("Token", each)) for each in operand.children))
     if not isinstance(operand, str):
         raise _mistake(at, f"{name}() takes a field and a single value")
     is_text = operator in ("like", "notlike", "exists")
-    return Comparison(operator, _text(field), _text(operand) if is_text else _scalar(operand))
+    return FieldComparison(operator, _text(field), _text(operand) if is_text else _scalar(operand))
 
 
 def _clause(field: str, sign: str, operand: Token) -> Filter:
     """Translate the search bar's `field:value`."""
     if entry := _ENTRY_FIELD.fullmatch(field):
         family, key = entry[1] or entry[3], (entry[2] or entry[4]).strip('"')
-        has_key = Comparison("eq", f"{family}_key", key)
+        has_key = FieldComparison("eq", f"{family}_key", key)
         if operand == "*" and not sign:
             return has_key
         is_score = family == "feedback" and not isinstance(_scalar(operand), str)
         aspect = entry[5] or ("score" if is_score else "value")
         return And((has_key, _clause(f"{family}_{aspect}", sign, operand)))
     if sign == "~":
-        return Comparison("like", field, f"%{_literally(_text(operand))}%")
+        return FieldComparison("like", field, f"%{_literally(_text(operand))}%")
     if sign:
-        return Comparison(_SIGNS[sign], field, _scalar(operand))
+        return FieldComparison(_SIGNS[sign], field, _scalar(operand))
     if field == "tags":
-        return Comparison("has", field, _text(operand))
+        return FieldComparison("has", field, _text(operand))
     if operand.type != "STRING" and "*" in operand:
-        return Comparison("like", field, _literally(operand).replace("*", "%"))
-    return Comparison("eq", field, _scalar(operand))
+        return FieldComparison("like", field, _literally(operand).replace("*", "%"))
+    return FieldComparison("eq", field, _scalar(operand))
 
 
 def _literally(text: str) -> str:

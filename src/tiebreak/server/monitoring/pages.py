@@ -9,7 +9,7 @@ from tiebreak.server.access import Page, Permission, ReaderPage
 from tiebreak.server.datasets import list_datasets
 from tiebreak.server.delivery.channels import list_channels
 from tiebreak.server.evaluators import find_rule
-from tiebreak.server.feedback import stats_by_run
+from tiebreak.server.feedback import feedback_stats_by_run
 from tiebreak.server.monitoring import failures, incidents, rules, watches
 from tiebreak.server.monitoring.dashboards import Period, dashboard
 from tiebreak.server.monitoring.pages_charts import Charts
@@ -73,7 +73,7 @@ def show_incident(page: ReaderPage, incident_id: UUID) -> Response:
             incident=incident,
             runs=runs,
             rule=incident.trouble.rule_id and find_rule(conn, workspace_id, incident.trouble.rule_id),
-            feedback=stats_by_run(conn, workspace_id, [run.id for run in runs]),
+            feedback=feedback_stats_by_run(conn, workspace_id, [run.id for run in runs]),
             stored=failures.policy_for(conn, incident),
             datasets=[each.name for each in list_datasets(conn, workspace_id)],
         )

@@ -27,7 +27,7 @@ from tiebreak.server.http.router import Name
 from tiebreak.server.monitoring import catch_up
 from tiebreak.server.privacy import lessons, purging, settings, spellings, subjects
 from tiebreak.server.privacy.purging import scrub_later
-from tiebreak.server.traces import THREAD_KEYS, Project, delete_rejections, list_projects, rejections_where, run_store
+from tiebreak.server.traces import THREAD_KEYS, Project, delete_rejections, find_rejections, list_projects, run_store
 
 _AT_ONCE = 200
 _WAIT_FOR_COUNTING = 30  # seconds
@@ -142,7 +142,7 @@ def _find(
             found.run_ids.add(run_id)
     found.examples, quoting = _copies(conn, workspace_id, digests, found.run_ids | trace_ids)
     found.taught = lessons.turns_of(conn, workspace_id, digests | lessons.marks_of([*quoting, *found.examples]))
-    found.rejected = rejections_where(conn, workspace_id, _mentions(spelled, found.run_ids | trace_ids))
+    found.rejected = find_rejections(conn, workspace_id, _mentions(spelled, found.run_ids | trace_ids))
     ids = {*found.run_ids, *found.examples}
     found.deliveries = deliveries_carrying(
         conn,

@@ -18,9 +18,9 @@ from tiebreak.server.privacy import (
 from tiebreak.server.privacy.purging import SCRUB_JOB, scrub_in_job
 from tiebreak.server.reviews import JudgeTaught
 from tiebreak.server.traces import (
+    ADD_MASKED_VALUES,
     CHOOSE_MASK,
     MASK_FOR_REVIEW,
-    SPELL_AS_STORED,
     ProjectDeleting,
     RetentionExtending,
     TracesDeleting,
@@ -55,7 +55,7 @@ FEATURE = Feature(
     hooks=[
         CHOOSE_MASK.provided_by(masking.choose_mask),
         MASK_FOR_REVIEW.provided_by(masking.mask_reviewed),
-        SPELL_AS_STORED.provided_by(spellings.for_filter),
+        ADD_MASKED_VALUES.provided_by(spellings.for_filter),
         CHECK_DESTINATION.provided_by(providers.check_destination),
     ],
     jobs={retention.SWEEP_JOB: retention.sweep, SCRUB_JOB: scrub_in_job},

@@ -1,13 +1,13 @@
 """Projects, and the runs and threads in them: taking them in, storing, finding and showing them."""
 
-from tiebreak.server.traces.attachments import LINK_LIFETIME, attachment_links
+from tiebreak.server.traces.attachments import ATTACHMENT_LINK_LIFETIME, attachment_links
 from tiebreak.server.traces.deletion import RetentionExtending, TracesDeleting, remove_traces
 from tiebreak.server.traces.feature import FEATURE
 from tiebreak.server.traces.ingest.admission import IngestionLoad
-from tiebreak.server.traces.ingest.rejections import delete_rejections, expire_rejections, rejections_where
+from tiebreak.server.traces.ingest.rejections import delete_rejections, expire_rejections, find_rejections
 from tiebreak.server.traces.ingest.storing import RunsStored, prepare_runs, store_all_runs, store_runs
 from tiebreak.server.traces.labels import RunLabel, labels_of, make_label
-from tiebreak.server.traces.masks import CHOOSE_MASK, MASK_FOR_REVIEW, SPELL_AS_STORED, mask_for_review
+from tiebreak.server.traces.masks import ADD_MASKED_VALUES, CHOOSE_MASK, MASK_FOR_REVIEW, mask_for_review
 from tiebreak.server.traces.packing import THREAD_KEYS
 from tiebreak.server.traces.prices import own_prices
 from tiebreak.server.traces.projects import (
@@ -26,19 +26,18 @@ from tiebreak.server.traces.projects import (
 )
 from tiebreak.server.traces.replies import classic_runs, needs_bodies, preview_text, v2_runs
 from tiebreak.server.traces.runs import Run, RunQuery, read_cursor
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.traces.store import rebuild_text_index, run_store
 from tiebreak.server.traces.store.interface import RunStore
 from tiebreak.server.traces.store.records import ExampleFigures, FinishedTrace, ServedPrompt
-from tiebreak.server.traces.store.sql.text_index import rebuild_text_index
 from tiebreak.server.traces.writes import ERASED, RunWrite
 
 __all__ = [
+    "ADD_MASKED_VALUES",
+    "ATTACHMENT_LINK_LIFETIME",
     "CHOOSE_MASK",
     "ERASED",
     "FEATURE",
-    "LINK_LIFETIME",
     "MASK_FOR_REVIEW",
-    "SPELL_AS_STORED",
     "THREAD_KEYS",
     "ExampleFigures",
     "FinishedTrace",
@@ -63,6 +62,7 @@ __all__ = [
     "delete_rejections",
     "expire_rejections",
     "find_project",
+    "find_rejections",
     "get_project",
     "is_hidden_project",
     "labels_of",
@@ -76,7 +76,6 @@ __all__ = [
     "preview_text",
     "read_cursor",
     "rebuild_text_index",
-    "rejections_where",
     "remove_traces",
     "run_store",
     "store_all_runs",

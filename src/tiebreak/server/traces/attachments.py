@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from tiebreak.server.context import Server
 from tiebreak.server.errors import NotFound
 from tiebreak.server.traces.store import RunStore, run_store
-from tiebreak.server.traces.store.records import Attachment
+from tiebreak.server.traces.store.records import RunAttachment
 
-LINK_LIFETIME = timedelta(hours=24)
+ATTACHMENT_LINK_LIFETIME = timedelta(hours=24)
 _NO_WORKSPACE = UUID(int=0)
 
 
@@ -26,12 +26,12 @@ def attachment_links(server: Server, store: RunStore, run_keys: Collection[int])
     """Return each run's links by file name."""
     found: dict[int, dict[str, Link]] = defaultdict(dict)
     for file in store.list_attachments(run_keys):
-        token = server.signer.sign(f"run-attachment/{file.id}", LINK_LIFETIME)
+        token = server.signer.sign(f"run-attachment/{file.id}", ATTACHMENT_LINK_LIFETIME)
         found[file.run_key][file.name] = Link(f"/run-attachments/{file.id}?token={token}", file.mime_type)
     return found
 
 
-def follow_link(server: Server, conn: sa.Connection, file_id: UUID, token: str) -> Attachment:
+def follow_link(server: Server, conn: sa.Connection, file_id: UUID, token: str) -> RunAttachment:
     server.signer.verify(f"run-attachment/{file_id}", token)
     if file := run_store(conn, _NO_WORKSPACE).find_linked_attachment(file_id):
         return file

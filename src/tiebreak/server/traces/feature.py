@@ -5,7 +5,7 @@ import sqlalchemy as sa
 
 from tiebreak.server.access import Permission
 from tiebreak.server.feature import Feature
-from tiebreak.server.feedback import FIND_HIDDEN
+from tiebreak.server.feedback import FIND_HIDDEN_RUNS
 from tiebreak.server.traces import store
 from tiebreak.server.traces.pages import views
 from tiebreak.server.traces.projects import hidden_projects
@@ -25,6 +25,6 @@ FEATURE = Feature(
         nav=[Nav("Traces", "projects", "trace", Permission.READ, key="t", order=40)],
         search=views.search,
     ),
-    hooks=[FIND_HIDDEN.provided_by(_find_hidden)],
+    hooks=[FIND_HIDDEN_RUNS.provided_by(_find_hidden)],
     jobs=store.JOBS,
 )

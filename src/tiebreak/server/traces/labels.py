@@ -30,11 +30,11 @@ def labels_of(body: dict[str, Any]) -> set[RunLabel]:
         if type(value) is str:
             found.add(make_label(name, value))
         elif name != "usage_metadata":  # it has columns of its own
-            found.update(make_label(*pair) for pair in leaves(name, value))
+            found.update(make_label(*pair) for pair in flatten(name, value))
     return found
 
 
-def leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
+def flatten(name: str, value: Any) -> Iterator[tuple[str, str]]:
     """Yield `a.b` for a nested key, and each item of a list under the list's own name."""
     pending = [(name, value)]
     while pending:

@@ -29,7 +29,7 @@ CHOOSE_MASK = Hook[Callable[[sa.Connection, UUID, Project | None], Mask | None]]
 
 MASK_FOR_REVIEW = Hook[Callable[[sa.Connection, Sequence[Run]], list[Run]]]("mask the runs that a queue shows")
 
-SPELL_AS_STORED = Hook[Callable[[sa.Connection, UUID, Sequence[int], Collection[str], set[str]], set[str]]](
+ADD_MASKED_VALUES = Hook[Callable[[sa.Connection, UUID, Sequence[int], Collection[str], set[str]], set[str]]](
     "spell values of metadata as masking stored them"
 )
 """Given projects' keys, keys of metadata and values, returns the values with whatever was stored in their place."""

@@ -66,7 +66,7 @@ class RunHeader(msgspec.Struct, gc=False):
         return astuple(self)[:-2] + astuple(self.own) + astuple(self.total)
 
 
-class Packed(NamedTuple):
+class PackedRun(NamedTuple):
     header: RunHeader
     """Ingestion has yet to fill in its project and writer, and the store its key, workspace and total usage."""
     error: str | None
@@ -75,7 +75,7 @@ class Packed(NamedTuple):
     call: ModelCall | None
 
 
-def pack(run: RunWrite) -> Packed:
+def pack(run: RunWrite) -> PackedRun:
     body, metadata = run.body, run.metadata
     if "lc_hub_repo" in metadata and "lc_hub_commit_hash" in metadata:  # left by the SDK's `pull_prompt`
         pulled = {"prompt_name": metadata["lc_hub_repo"], "prompt_commit": metadata["lc_hub_commit_hash"]}
@@ -106,7 +106,7 @@ def pack(run: RunWrite) -> Packed:
         own,
         own,
     )
-    return Packed(row, run.error and escape_text(run.error), _compress(body), labels_of(body), call)
+    return PackedRun(row, run.error and escape_text(run.error), _compress(body), labels_of(body), call)
 
 
 def unpack(row: RunHeader, error: str | None, compressed: bytes) -> RunWrite:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import DETAIL_GROUPS, dig
 from tiebreak.server.context import Server
-from tiebreak.server.feedback import stats_by_run
+from tiebreak.server.feedback import feedback_stats_by_run
 from tiebreak.server.traces.attachments import Link, attachment_links
 from tiebreak.server.traces.dotted_order import dotted_orders
 from tiebreak.server.traces.runs import Run
@@ -93,7 +93,7 @@ def _shared(conn: sa.Connection, runs: Sequence[Run], fields: Collection[str] | 
         {name: getattr(run, name) for name in _SAME_IN_BOTH} | {"app_path": run.path} for run in runs
     ]
     if runs and _wanted(fields, "feedback_stats"):
-        stats = stats_by_run(conn, runs[0].project.workspace_id, [run.id for run in runs])
+        stats = feedback_stats_by_run(conn, runs[0].project.workspace_id, [run.id for run in runs])
         for reply in replies:
             reply["feedback_stats"] = stats.get(reply["id"], {})
     if runs and _wanted(fields, *_FROM_TREE):

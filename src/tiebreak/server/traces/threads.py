@@ -7,11 +7,11 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.feedback import stats_by_thread
+from tiebreak.server.feedback import feedback_stats_by_thread
 from tiebreak.server.traces.replies import preview_text
 from tiebreak.server.traces.runs import RunQuery
 from tiebreak.server.traces.store import RunStore
-from tiebreak.server.traces.store.records import Stats, Thread
+from tiebreak.server.traces.store.records import RunStats, Thread
 
 
 def thread_summaries(
@@ -23,9 +23,9 @@ def thread_summaries(
 
 def own_feedback(
     conn: sa.Connection, workspace_id: UUID, project_id: UUID, thread_ids: Sequence[str]
-) -> dict[str, Stats]:
+) -> dict[str, RunStats]:
     """Return statistics of the feedback given to each thread as a whole."""
-    found = stats_by_thread(conn, workspace_id, project_id, thread_ids)
+    found = feedback_stats_by_thread(conn, workspace_id, project_id, thread_ids)
     mark = {"contains_thread_feedback": True}
     return {thread: {key: each | mark for key, each in found.get(thread, {}).items()} for thread in thread_ids}
 
@@ -36,7 +36,7 @@ def turn_numbers(store: RunStore, project_id: UUID, thread_id: str) -> dict[int,
     return {key: number for number, key in enumerate(store.list_keys(turns), 1)}
 
 
-def _summary(thread: Thread, whole: Stats) -> dict[str, Any]:
+def _summary(thread: Thread, whole: RunStats) -> dict[str, Any]:
     figures, first, last, failed = thread.stats, thread.first_turn, thread.last_turn, thread.last_failed_turn
     return {name: figures[name] for name in ("latency_p50", "latency_p99", "total_tokens", "total_cost")} | {
         "thread_id": thread.id,

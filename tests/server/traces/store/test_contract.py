@@ -23,12 +23,12 @@ from tiebreak.server.traces.packing import pack
 from tiebreak.server.traces.projects import create_project
 from tiebreak.server.traces.runs import RunQuery
 from tiebreak.server.traces.store import RunStore, run_store
-from tiebreak.server.traces.store.records import Attachment, RunChange, ServedPrompt
+from tiebreak.server.traces.store.records import RunAttachment, RunChange, ServedPrompt
 from tiebreak.server.traces.writes import merge, read_run
 
 METHODS = {name: each for name, each in vars(RunStore).items() if inspect.isfunction(each) and name[0] != "_"}
 ALL, ROOTS = RunQuery(oldest_first=True), RunQuery(is_root=True, oldest_first=True)
-PHOTO = Attachment("photo", "image/png", b"\x89PNG\x00\xff")
+PHOTO = RunAttachment("photo", "image/png", b"\x89PNG\x00\xff")
 SERVED = ServedPrompt("greeter", "abc123", "prod")
 PROMPT = dict(zip(("prompt_name", "prompt_commit", "prompt_tag"), SERVED, strict=True))
 
@@ -285,7 +285,7 @@ def test_a_traces_id_gives_its_root(us):
 
 
 def test_files_are_added_replaced_by_name_and_dropped(us):
-    run, note = new_run(), Attachment("note", "text/plain", b"one")
+    run, note = new_run(), RunAttachment("note", "text/plain", b"one")
     [key] = us.save(run, files=[PHOTO, note])
     us.save(run, files=[note := note._replace(data=b"two")])
     with us.reading() as store:

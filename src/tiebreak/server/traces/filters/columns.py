@@ -13,7 +13,7 @@ from tiebreak.errors import did_you_mean
 from tiebreak.server import clock
 from tiebreak.server.errors import Invalid
 from tiebreak.server.filters import like
-from tiebreak.server.filters.language import And, Comparison, Filter, Not, Or, Scalar, Search
+from tiebreak.server.filters.language import And, FieldComparison, Filter, Not, Or, Scalar, Search
 from tiebreak.server.traces.labels import value_number, value_text
 
 Condition = sa.ColumnElement[bool]
@@ -28,7 +28,7 @@ _DURATION = re.compile(r"(.*?)\s*(ms|s|m|h)?", re.DOTALL)
 _MICROS = {"ms": 1e3, "s": 1e6, None: 1e6, "m": 6e7, "h": 3.6e9}
 
 
-class Kind(NamedTuple):
+class FieldType(NamedTuple):
     described: str
     read: Callable[[Scalar], Any]
     """Raises `ValueError`."""
@@ -48,14 +48,16 @@ def _duration(value: Scalar) -> float:
     return round(_number(amount) * _MICROS[unit], 3)
 
 
-TEXT = Kind("text", value_text, is_text=True)
-WORD = Kind("text", lambda value: value_text(value).lower(), is_text=True)
-ID = Kind("a UUID", lambda value: UUID(str(value)))
-NUMBER = Kind("a number", lambda value: sa.literal(_number(value), sa.Double), is_ordered=True)
-DURATION = Kind('seconds, such as 5 or "250ms"', lambda value: sa.literal(_duration(value), sa.Double), is_ordered=True)
-TIME = Kind("an ISO 8601 time", lambda value: clock.as_utc(datetime.fromisoformat(str(value))), is_ordered=True)
+TEXT = FieldType("text", value_text, is_text=True)
+WORD = FieldType("text", lambda value: value_text(value).lower(), is_text=True)
+ID = FieldType("a UUID", lambda value: UUID(str(value)))
+NUMBER = FieldType("a number", lambda value: sa.literal(_number(value), sa.Double), is_ordered=True)
+DURATION = FieldType(
+    'seconds, such as 5 or "250ms"', lambda value: sa.literal(_duration(value), sa.Double), is_ordered=True
+)
+TIME = FieldType("an ISO 8601 time", lambda value: clock.as_utc(datetime.fromisoformat(str(value))), is_ordered=True)
 
-Fields = Mapping[str, tuple[sa.ColumnElement[Any], Kind]]
+Fields = Mapping[str, tuple[sa.ColumnElement[Any], FieldType]]
 
 
 def micros(time: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
@@ -75,11 +77,11 @@ def has_row(outer: sa.FromClause, *conditions: Condition) -> Condition:
     return sa.select(sa.literal_column("1")).where(*conditions).limit(1).correlate(outer).scalar_subquery().is_not(None)
 
 
-def options(comparison: Comparison) -> tuple[Scalar, ...]:
+def options(comparison: FieldComparison) -> tuple[Scalar, ...]:
     return comparison.value if isinstance(comparison.value, tuple) else (comparison.value,)
 
 
-def combine(node: Filter, leaf: Callable[[Comparison], Condition]) -> Condition:
+def combine(node: Filter, leaf: Callable[[FieldComparison], Condition]) -> Condition:
     """Compile a filter that only compares fields."""
     match node:
         case Not(part):
@@ -91,7 +93,7 @@ def combine(node: Filter, leaf: Callable[[Comparison], Condition]) -> Condition:
     return leaf(node)
 
 
-def compare(conn: sa.Connection, fields: Fields, comparison: Comparison) -> Condition:
+def compare(conn: sa.Connection, fields: Fields, comparison: FieldComparison) -> Condition:
     if comparison.field not in fields:
         raise unknown_field(comparison.field, list(fields))
     column, kind = fields[comparison.field]
@@ -114,11 +116,11 @@ def unknown_field(field: str, known: list[str]) -> Invalid:
     return Invalid(f"Cannot filter on {field[:80]!r}.{did_you_mean(field[:80], known)} Fields: {', '.join(known)}.")
 
 
-def wrong_operator(comparison: Comparison) -> Invalid:
+def wrong_operator(comparison: FieldComparison) -> Invalid:
     return Invalid(f"{comparison.operator}() does not apply to {comparison.field[:80]}.")
 
 
-def _read(comparison: Comparison, kind: Kind, value: Scalar) -> Any:
+def _read(comparison: FieldComparison, kind: FieldType, value: Scalar) -> Any:
     try:
         return kind.read(value)
     except ValueError:

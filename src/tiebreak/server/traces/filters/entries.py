@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tiebreak.server.errors import Invalid
-from tiebreak.server.filters.language import And, Comparison, Filter, Not, Operator, Or, Search
+from tiebreak.server.filters.language import And, FieldComparison, Filter, Not, Operator, Or, Search
 from tiebreak.server.http.bodies import parse_json
 from tiebreak.server.traces.filters.columns import wrong_operator
-from tiebreak.server.traces.labels import leaves
+from tiebreak.server.traces.labels import flatten
 
 ENTRY_FIELDS = (
     *("metadata_key", "metadata_value", "input_key", "input_value", "output_key", "output_value"),
@@ -19,39 +19,39 @@ _OPPOSITES: dict[Operator, Operator] = {"neq": "eq", "notlike": "like"}
 
 
 @dataclass(frozen=True)
-class Entry:
+class HasEntry:
     """Holds for a run with an entry that meets the condition on its key and all the others."""
 
     family: str
     """metadata, feedback, input, output or tags."""
-    key: Comparison | None
+    key: FieldComparison | None
     rest: tuple[Filter, ...] = ()
 
 
 @dataclass(frozen=True)
 class NoEntry:
-    entry: Entry
+    entry: HasEntry
 
 
-Part = Comparison | Search | Or | Not | Entry | NoEntry
+Part = FieldComparison | Search | Or | Not | HasEntry | NoEntry
 
 
-def conjuncts(node: Filter) -> Iterator[Part]:
+def required_parts(node: Filter) -> Iterator[Part]:
     """Yield the parts that must all hold."""
     parts = node.parts if isinstance(node, And) else (node,)
     keyed = {_family(part) for part in parts if _is_key(part)}
-    entries: dict[str, list[Entry]] = {}
+    entries: dict[str, list[HasEntry]] = {}
     for part in parts:
         family = _family(part)
-        if family and _is_key(part) and isinstance(part, Comparison):
-            found = entries.setdefault(family, [Entry(family, None)])
-            found[-1:] = [found[-1], Entry(family, part)] if found[-1].key else [replace(found[-1], key=part)]
+        if family and _is_key(part) and isinstance(part, FieldComparison):
+            found = entries.setdefault(family, [HasEntry(family, None)])
+            found[-1:] = [found[-1], HasEntry(family, part)] if found[-1].key else [replace(found[-1], key=part)]
         elif family and not _names_a_key(part) and (family in keyed or _is_positive(part)):
-            found = entries.setdefault(family, [Entry(family, None)])
+            found = entries.setdefault(family, [HasEntry(family, None)])
             found[-1] = replace(found[-1], rest=(*found[-1].rest, part))
         elif isinstance(part, And):
-            yield from conjuncts(part)
-        elif isinstance(part, Comparison):
+            yield from required_parts(part)
+        elif isinstance(part, FieldComparison):
             yield from _alone(part)
         else:
             yield part
@@ -59,39 +59,41 @@ def conjuncts(node: Filter) -> Iterator[Part]:
         yield from found
 
 
-def _alone(comparison: Comparison) -> Sequence[Part]:
+def _alone(comparison: FieldComparison) -> Sequence[Part]:
     """Spell `tags`, `metadata.a.b` and the like as entries. A denial on its own denies every entry."""
     name, _, path = comparison.field.partition(".")
     if comparison.field not in (*ENTRY_FIELDS, "tags") and name not in OBJECTS:
         return [comparison]
     if comparison.operator in _OPPOSITES:
-        [entry] = conjuncts(replace(comparison, operator=_OPPOSITES[comparison.operator]))
-        assert isinstance(entry, Entry)
+        [entry] = required_parts(replace(comparison, operator=_OPPOSITES[comparison.operator]))
+        assert isinstance(entry, HasEntry)
         return [NoEntry(entry)]
     if comparison.field == "tags":
         return [
-            Entry("tags", None, (replace(comparison, operator="eq") if comparison.operator == "has" else comparison,))
+            HasEntry(
+                "tags", None, (replace(comparison, operator="eq") if comparison.operator == "has" else comparison,)
+            )
         ]
     if name not in OBJECTS:
         raise wrong_operator(comparison)
     family, operator, value = OBJECTS[name], comparison.operator, comparison.value
 
-    def at(key: str, *rest: Comparison) -> Entry:
-        return Entry(family, Comparison("eq", f"{family}_key", key) if key else None, rest)
+    def at(key: str, *rest: FieldComparison) -> HasEntry:
+        return HasEntry(family, FieldComparison("eq", f"{family}_key", key) if key else None, rest)
 
     if operator == "exists":
         return [at(f"{path}.{value}" if path else str(value))]
     if operator == "has" and not path:
         if not isinstance(wanted := parse_json(str(value), f"The value in has({name}, …)"), dict):
             raise Invalid(f"""has({name}, …) takes a JSON object such as '{{"key": "value"}}'.""")
-        pairs = leaves("", wanted) if wanted else ()
-        return [at(key, Comparison("eq", f"{family}_value", text)) for key, text in pairs]
+        pairs = flatten("", wanted) if wanted else ()
+        return [at(key, FieldComparison("eq", f"{family}_value", text)) for key, text in pairs]
     if operator in ("eq", "has"):  # in inputs and outputs, `has` on a value looks for its words
         operator = "has" if family != "metadata" and isinstance(value, str) else "eq"
-    return [at(path, Comparison(operator, f"{family}_value", value))]
+    return [at(path, FieldComparison(operator, f"{family}_value", value))]
 
 
-def comparisons(node: Filter) -> Iterator[Comparison | Search]:
+def comparisons(node: Filter) -> Iterator[FieldComparison | Search]:
     match node:
         case Not(part):
             yield from comparisons(part)
@@ -103,7 +105,7 @@ def comparisons(node: Filter) -> Iterator[Comparison | Search]:
 
 
 def _fields(node: Filter) -> set[str]:
-    return {each.field if isinstance(each, Comparison) else "" for each in comparisons(node)}
+    return {each.field if isinstance(each, FieldComparison) else "" for each in comparisons(node)}
 
 
 def _family(node: Filter) -> str | None:
@@ -116,7 +118,7 @@ def _names_a_key(node: Filter) -> bool:
 
 
 def _is_positive(node: Filter) -> bool:
-    return isinstance(node, Comparison) and node.operator not in _OPPOSITES
+    return isinstance(node, FieldComparison) and node.operator not in _OPPOSITES
 
 
 def _is_key(node: Filter) -> bool:

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from tiebreak.server.db.word_index import words_in
-from tiebreak.server.filters.language import And, Comparison, Filter, Not, Or, Search
+from tiebreak.server.filters.language import And, FieldComparison, Filter, Not, Or, Search
 from tiebreak.server.filters.like import is_like
 from tiebreak.server.traces.filters.columns import ORDERINGS, options, wrong_operator
-from tiebreak.server.traces.filters.entries import Entry
-from tiebreak.server.traces.labels import leaves, value_number, value_text
+from tiebreak.server.traces.filters.entries import HasEntry
+from tiebreak.server.traces.labels import flatten, value_number, value_text
 
 Test = Callable[[str], bool]
 
 
-def payload_test(entry: Entry) -> Callable[[dict[str, Any]], bool]:
+def payload_test(entry: HasEntry) -> Callable[[dict[str, Any]], bool]:
     """Return the test of a run's body. A key stands for everything nested under it too."""
     key_fits, value_fits = _test(entry.key or And(())), _test(And(entry.rest))
 
@@ -22,14 +22,14 @@ def payload_test(entry: Entry) -> Callable[[dict[str, Any]], bool]:
 
     def test(body: dict[str, Any]) -> bool:
         payload = body.get(f"{entry.family}s")
-        return bool(payload) and any(fits(name) and value_fits(text) for name, text in leaves("", payload))
+        return bool(payload) and any(fits(name) and value_fits(text) for name, text in flatten("", payload))
 
     return test
 
 
-def implied_words(entry: Entry) -> set[bytes]:
+def implied_words(entry: HasEntry) -> set[bytes]:
     """Return words that the text index holds for every match. It leaves out fractions and JSON's constants."""
-    texts = [part.value for part in entry.rest if isinstance(part, Comparison) and part.operator in ("eq", "has")]
+    texts = [part.value for part in entry.rest if isinstance(part, FieldComparison) and part.operator in ("eq", "has")]
     words = words_in(" ".join(text for text in texts if isinstance(text, str)))
     return {word for word in words if not word[:1].isdigit()} - {b"true", b"false", b"null"}
 

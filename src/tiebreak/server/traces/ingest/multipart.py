@@ -8,16 +8,16 @@ from tiebreak.server.feedback import NewFeedback, parse_feedback
 from tiebreak.server.http.bodies import parse_json
 from tiebreak.server.http.multipart import FormPart
 from tiebreak.server.traces.ingest.rejections import Rejection
-from tiebreak.server.traces.ingest.storing import Prepared, prepare_writes
+from tiebreak.server.traces.ingest.storing import PreparedBatch, prepare_writes
 from tiebreak.server.traces.labels import LONGEST_NAME
-from tiebreak.server.traces.store.records import Attachment
+from tiebreak.server.traces.store.records import RunAttachment
 from tiebreak.server.traces.writes import RunWrite, read_id, read_run
 
 
-def read_batch(parts: list[FormPart]) -> tuple[Prepared, list[NewFeedback]]:
+def read_batch(parts: list[FormPart]) -> tuple[PreparedBatch, list[NewFeedback]]:
     messages: list[dict[str, FormPart]] = []
     open_messages: dict[tuple[str, str], dict[str, FormPart]] = {}
-    files: dict[bytes, list[Attachment]] = defaultdict(list)
+    files: dict[bytes, list[RunAttachment]] = defaultdict(list)
     feedback, rejected = [], []
     for part in parts:
         kind, _, rest = part.name.partition(".")
@@ -55,10 +55,10 @@ def _read_message(parts: dict[str, FormPart], rejected: list[Rejection]) -> RunW
         return None
 
 
-def _attachment(name: str, part: FormPart) -> Attachment:
+def _attachment(name: str, part: FormPart) -> RunAttachment:
     if not 0 < len(name) <= LONGEST_NAME:
         raise Invalid(f"An attachment needs a name of at most {LONGEST_NAME} characters.")
-    return Attachment(name, part.content_type or "application/octet-stream", part.data)
+    return RunAttachment(name, part.content_type or "application/octet-stream", part.data)
 
 
 def _run_id(text: str) -> bytes:

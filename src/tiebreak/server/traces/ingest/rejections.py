@@ -69,7 +69,7 @@ def rejected_payload(conn: sa.Connection, workspace_id: UUID, item_id: int) -> b
     return payload
 
 
-def rejections_where(conn: sa.Connection, workspace_id: UUID, test: Callable[[bytes], bool]) -> list[int]:
+def find_rejections(conn: sa.Connection, workspace_id: UUID, test: Callable[[bytes], bool]) -> list[int]:
     """Return the IDs of the items whose name and payload pass the test."""
     query = sa.select(*rejected_items.c["id", "item", "payload"]).filter_by(workspace_id=workspace_id)
     found = conn.execute(query.execution_options(yield_per=20))

@@ -20,10 +20,10 @@ from tiebreak.server.db.database import Database, Transaction
 from tiebreak.server.errors import ApiError, Forbidden, Invalid
 from tiebreak.server.traces import masks, prices
 from tiebreak.server.traces.ingest.rejections import Rejection
-from tiebreak.server.traces.packing import Packed, RunHeader, keep_inherited, pack
+from tiebreak.server.traces.packing import PackedRun, RunHeader, keep_inherited, pack
 from tiebreak.server.traces.projects import Project, alters, create_project, find_project, get_project, list_projects
 from tiebreak.server.traces.store import run_store
-from tiebreak.server.traces.store.records import Attachment, RunChange
+from tiebreak.server.traces.store.records import RunAttachment, RunChange
 from tiebreak.server.traces.writes import RunWrite, merge, read_run
 
 
@@ -43,20 +43,20 @@ class PreparedRun(msgspec.Struct):
     """All that one batch says about one run, and how to store that if the run turns out to be new."""
 
     writes: list[RunWrite]
-    files: Sequence[Attachment]
+    files: Sequence[RunAttachment]
     run: RunWrite
-    packed: Packed
+    packed: PackedRun
     masked: "tuple[object, PreparedRun] | None" = None
     """The terms of the mask that `mask_ahead` expected, and what that made of this draft."""
 
 
 @dataclass
-class Prepared:
+class PreparedBatch:
     drafts: list[PreparedRun] = field(default_factory=list)
     rejected: list[Rejection] = field(default_factory=list)
 
 
-def prepare_runs(posts: Iterable[Any] = (), patches: Iterable[Any] = ()) -> Prepared:
+def prepare_runs(posts: Iterable[Any] = (), patches: Iterable[Any] = ()) -> PreparedBatch:
     """Take runs as the SDKs send them. IDs and times may also be `UUID` and `datetime` objects."""
     writes, rejected = [], []
     for kind, items in (("post", posts), ("patch", patches)):
@@ -69,15 +69,15 @@ def prepare_runs(posts: Iterable[Any] = (), patches: Iterable[Any] = ()) -> Prep
 
 
 def prepare_writes(
-    writes: Iterable[RunWrite], rejected: list[Rejection], files: dict[bytes, list[Attachment]] | None = None
-) -> Prepared:
+    writes: Iterable[RunWrite], rejected: list[Rejection], files: dict[bytes, list[RunAttachment]] | None = None
+) -> PreparedBatch:
     files = files or {}
     by_run: dict[bytes, list[RunWrite]] = defaultdict(list)
     for write in writes:
         by_run[write.id].append(write)
     for run_id in files.keys() - by_run.keys():
         by_run[run_id].append(RunWrite(run_id, {}, is_patch=True))
-    prepared = Prepared(rejected=rejected)
+    prepared = PreparedBatch(rejected=rejected)
     for run_id, its_writes in by_run.items():
         run = reduce(merge, its_writes)
         if run.project == HELD_OUT_PROJECT:
@@ -89,7 +89,7 @@ def prepare_writes(
     return prepared
 
 
-def mask_ahead(db: Database, workspace_id: UUID, prepared: Prepared) -> None:
+def mask_ahead(db: Database, workspace_id: UUID, prepared: PreparedBatch) -> None:
     """Mask before the write lock is taken. `store_runs` still decides, and masks again if the settings changed."""
     with db.read() as conn:
         chosen = {}
@@ -112,7 +112,7 @@ def _with_mask(draft: PreparedRun, mask: masks.Mask) -> PreparedRun:
     return PreparedRun(writes, files, run, pack(run))
 
 
-def store_runs(tx: Transaction, who: Principal, prepared: Prepared) -> list[Rejection]:
+def store_runs(tx: Transaction, who: Principal, prepared: PreparedBatch) -> list[Rejection]:
     """Store every good run, whatever has or has not arrived before, and return why each of the others was refused."""
     rejected = list(prepared.rejected)
     if not prepared.drafts:
@@ -127,7 +127,7 @@ def store_runs(tx: Transaction, who: Principal, prepared: Prepared) -> list[Reje
     return rejected
 
 
-def store_all_runs(tx: Transaction, who: Principal, prepared: Prepared) -> None:
+def store_all_runs(tx: Transaction, who: Principal, prepared: PreparedBatch) -> None:
     """Like `store_runs`, but raise the first refusal, so that the caller's transaction stores all or nothing."""
     for rejection in store_runs(tx, who, prepared):
         raise rejection.error
@@ -180,7 +180,7 @@ class _Batch:
         had_ended = old is not None and was_shown and old.end_time is not None
         if project and row.project_key and row.end_time is not None and not had_ended:
             self._ending[len(self._changes)] = project
-        self._changes.append(RunChange(Packed(row, *packed[1:]), stored, draft.files, planted))
+        self._changes.append(RunChange(PackedRun(row, *packed[1:]), stored, draft.files, planted))
 
     def write(self) -> None:
         if not self._changes:

@@ -17,7 +17,7 @@ from fastapi import Query, Response
 from tiebreak.server import clock
 from tiebreak.server.access import Page, ReaderPage
 from tiebreak.server.errors import Invalid, NotFound
-from tiebreak.server.feedback import FeedbackQuery, is_manual_score, is_own_score, list_feedback, stats_by_run
+from tiebreak.server.feedback import FeedbackQuery, feedback_stats_by_run, is_manual_score, is_own_score, list_feedback
 from tiebreak.server.traces import projects, threads
 from tiebreak.server.traces.attachments import attachment_links
 from tiebreak.server.traces.ingest import rejections
@@ -25,7 +25,7 @@ from tiebreak.server.traces.pages.filter_form import FIELDS, RunFilters
 from tiebreak.server.traces.pages.waterfall import MOST_SPANS, steps_of, waterfall
 from tiebreak.server.traces.runs import Run, RunQuery
 from tiebreak.server.traces.store import RunStore, run_store
-from tiebreak.server.traces.store.records import Stats
+from tiebreak.server.traces.store.records import RunStats
 from tiebreak.server.web.registry import Found, page_router
 
 router = page_router()
@@ -81,14 +81,14 @@ def list_runs(page: ReaderPage, project_id: UUID, filters: Annotated[RunFilters,
                 values["partial"] = costed and _partly_priced_threads(store, turns)
             else:
                 values["rows"], values["next_cursor"] = store.find_runs(query, _ROWS, filters.cursor)
-                values["feedback"] = stats_by_run(conn, workspace_id, [run.id for run in values["rows"]])
+                values["feedback"] = feedback_stats_by_run(conn, workspace_id, [run.id for run in values["rows"]])
                 values["partial"] = store.partly_priced(values["rows"])
         except Invalid as error:
             values["problem"] = str(error)
     return page.render("traces/runs.html", project=project, filters=filters, fields=FIELDS, **values)
 
 
-def _figures(store: RunStore, query: RunQuery) -> Stats:
+def _figures(store: RunStore, query: RunQuery) -> RunStats:
     """Rates and percentiles over the newest matches, so that they cost the same in a project of any size."""
     keys = store.list_keys(replace(query, oldest_first=False), _SAMPLE)
     total: int | None = len(keys)
@@ -97,7 +97,7 @@ def _figures(store: RunStore, query: RunQuery) -> Stats:
     return _stats(store, RunQuery(keys=keys, is_root=query.is_root)) | {"total": total}
 
 
-def _stats(store: RunStore, query: RunQuery) -> Stats:
+def _stats(store: RunStore, query: RunQuery) -> RunStats:
     found = store.run_stats(query)
     return found | {"is_partial": found["total_cost"] is not None and bool(_partly_priced_threads(store, query, 1))}
 
@@ -156,7 +156,7 @@ def show_thread(page: ReaderPage, project_id: UUID, id: str, cursor: str | None 
             numbers=threads.turn_numbers(store, project.id, id),
             next_cursor=next_cursor,
             figures=_stats(store, query),
-            feedback=stats_by_run(conn, workspace_id, [turn.id for turn in turns]),
+            feedback=feedback_stats_by_run(conn, workspace_id, [turn.id for turn in turns]),
             on_thread=[each for each in on_thread if each.run_id is None],
         )
 

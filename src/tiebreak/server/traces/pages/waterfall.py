@@ -14,7 +14,7 @@ from tiebreak.server.traces.store import RunStore
 MOST_SPANS = 20_000
 
 
-class Step(msgspec.Struct, gc=False, order=True):
+class WaterfallRun(msgspec.Struct, gc=False, order=True):
     id: bytes
     parent_run_id: bytes | None
     start_time: int
@@ -25,9 +25,9 @@ class Step(msgspec.Struct, gc=False, order=True):
     run_type: str | None
 
 
-class Span(NamedTuple):
+class WaterfallRow(NamedTuple):
     id: UUID
-    step: Step | None
+    step: WaterfallRun | None
     """None marks a gap: a parent that runs name, but that has not arrived."""
     depth: int
     has_children: bool
@@ -38,7 +38,7 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Waterfall:
-    spans: list[Span]
+    spans: list[WaterfallRow]
     steps: int
     seconds: float
     root_id: UUID
@@ -46,12 +46,12 @@ class Waterfall:
     errors: int
 
 
-def steps_of(store: RunStore, trace_id: UUID) -> list[Step]:
+def steps_of(store: RunStore, trace_id: UUID) -> list[WaterfallRun]:
     """Return the trace's first runs, oldest first."""
-    return store.list_as(Step, RunQuery(trace_ids=[trace_id], oldest_first=True), MOST_SPANS, ordered=True)
+    return store.list_as(WaterfallRun, RunQuery(trace_ids=[trace_id], oldest_first=True), MOST_SPANS, ordered=True)
 
 
-def waterfall(steps: Sequence[Step]) -> Waterfall:
+def waterfall(steps: Sequence[WaterfallRun]) -> Waterfall:
     """Each step appears once, even where their parents form a loop."""
     by_id = {step.id: step for step in steps}
     root = next((step for step in steps if step.parent_run_id is None), None)
@@ -63,7 +63,7 @@ def waterfall(steps: Sequence[Step]) -> Waterfall:
 
     start, end = steps[0].start_time, max(max(step.end_time or step.start_time, step.start_time) for step in steps)
     scale = 100 / (end - start) if end > start else 0
-    spans: dict[bytes, Span] = {}
+    spans: dict[bytes, WaterfallRow] = {}
     pending = [(run_id, 0) for run_id in reversed([*children[None], *by_id])]
     while pending:
         run_id, depth = pending.pop()
@@ -74,7 +74,7 @@ def waterfall(steps: Sequence[Step]) -> Waterfall:
             left = min((found.start_time - start) * scale, 99.4)
             width = max(((found.end_time or end) - found.start_time) * scale, 0.6)
         below = children.get(run_id, [])
-        spans[run_id] = Span(UUID(bytes=run_id), found, depth, bool(below), round(left, 1), round(width, 1))
+        spans[run_id] = WaterfallRow(UUID(bytes=run_id), found, depth, bool(below), round(left, 1), round(width, 1))
         pending += [(child, depth + 1) for child in reversed(below)]
     return Waterfall(
         spans=list(spans.values()),

@@ -19,7 +19,7 @@ from tiebreak.server.traces.ingest import rejections
 from tiebreak.server.traces.ingest.admission import IngestionLoad
 from tiebreak.server.traces.ingest.multipart import read_batch
 from tiebreak.server.traces.ingest.rejections import Rejection
-from tiebreak.server.traces.ingest.storing import Prepared, mask_ahead, prepare_runs, store_runs
+from tiebreak.server.traces.ingest.storing import PreparedBatch, mask_ahead, prepare_runs, store_runs
 
 router = api_router("ingestion")
 
@@ -35,7 +35,7 @@ RawBody = Annotated[bytes, Depends(_raw_body, scope="function")]
 
 
 def store_batch(
-    server: Server, who: Principal, prepared: Prepared, feedback: Sequence[NewFeedback] = ()
+    server: Server, who: Principal, prepared: PreparedBatch, feedback: Sequence[NewFeedback] = ()
 ) -> list[Rejection]:
     mask_ahead(server.db, who.workspace_id, prepared)
     with server.db.write() as tx:
@@ -92,7 +92,7 @@ def update_run(server: CurrentServer, who: TraceWriter, run_id: UUID, body: RawB
     return _store_one(server, who, prepare_runs(patches=[_json_object(body) | {"id": run_id}]), run_id)
 
 
-def _store_one(server: Server, who: Principal, prepared: Prepared, run_id: object) -> Response:
+def _store_one(server: Server, who: Principal, prepared: PreparedBatch, run_id: object) -> Response:
     for rejection in store_batch(server, who, prepared):
         raise rejection.error
     return JsonReply({"id": run_id}, 202)

@@ -13,9 +13,9 @@ from tiebreak.server.errors import ApiError, BadRequest
 from tiebreak.server.http.router import api_router
 from tiebreak.server.traces.ingest.admission import IngestionLoad
 from tiebreak.server.traces.ingest.otlp import json_encoding
-from tiebreak.server.traces.ingest.otlp.mapping import Origin, read_span, refusal
+from tiebreak.server.traces.ingest.otlp.mapping import SpanOrigin, read_span, span_rejection
 from tiebreak.server.traces.ingest.rejections import Rejection
-from tiebreak.server.traces.ingest.storing import Prepared, prepare_writes
+from tiebreak.server.traces.ingest.storing import PreparedBatch, prepare_writes
 from tiebreak.server.traces.routes.ingestion import RawBody, store_batch
 from tiebreak.server.traces.writes import RunWrite, read_project_name
 
@@ -76,19 +76,19 @@ def export_traces(server: CurrentServer, who: TraceWriter, request: Request, bod
     return Response(encoding.reply(len(rejected), _printable(reasons)), media_type=encoding.MEDIA_TYPE)
 
 
-def prepare(encoding: _Encoding, body: bytes, default_project: str) -> Prepared:
+def prepare(encoding: _Encoding, body: bytes, default_project: str) -> PreparedBatch:
     rejected: list[Rejection] = []
-    read: list[tuple[RunWrite, Origin]] = []
+    read: list[tuple[RunWrite, SpanOrigin]] = []
     for source in encoding.read(body, rejected):
         origin = None
         for span in source.spans:
             if COMPARISON_RUN in span.attributes:
                 continue  # already stored under that run; a copy would pass for live traffic, and show held-out inputs
             try:
-                origin = origin or Origin(dict(source.resource), source.scope)
+                origin = origin or SpanOrigin(dict(source.resource), source.scope)
                 read.append((read_span(span, origin), origin))
             except (ValueError, RecursionError) as error:
-                rejected.append(refusal(span.span_id.hex(), error, encoding.as_sent(span)))
+                rejected.append(span_rejection(span.span_id.hex(), error, encoding.as_sent(span)))
     # Applications name the project on the root span alone, and mean the whole trace.
     named: dict[bytes | None, UUID | str] = {run.trace_id: run.project for run, _ in read if run.project}
     for run, origin in read:

@@ -13,7 +13,7 @@ from tiebreak.server.access import Editor, Permission, Principal, Reader, TraceW
 from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
-from tiebreak.server.feedback import summary_stats
+from tiebreak.server.feedback import feedback_stats_by_project
 from tiebreak.server.http.bodies import parse_json
 from tiebreak.server.http.router import JsonObject, JsonReply, Name, Offset, UtcTime, api_router
 from tiebreak.server.http.stale_edits import Seen
@@ -49,7 +49,7 @@ def project_replies(
     replies = [project_reply(project) for project in found]
     if found and include_stats:
         stats = run_store(conn, found[0].workspace_id).project_stats(found, stats_over or RunQuery())
-        summaries = summary_stats(conn, found[0].workspace_id, list(stats))
+        summaries = feedback_stats_by_project(conn, found[0].workspace_id, list(stats))
         for project, reply in zip(found, replies, strict=True):
             reply |= stats[project.id] | {"session_feedback_stats": summaries.get(project.id, {})}
     return replies

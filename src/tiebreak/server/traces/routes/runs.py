@@ -21,7 +21,7 @@ Ids = Annotated[list[UUID], Field(max_length=10_000)]
 router = api_router("runs")
 
 
-class Selectors(BaseModel):
+class ClassicRunFilters(BaseModel):
     session: Ids | None = None
     session_id: UUID | None = None
     id: Ids | None = None
@@ -61,14 +61,14 @@ class Selectors(BaseModel):
         )
 
 
-class RunsWanted(Selectors):
+class ClassicRunsQuery(ClassicRunFilters):
     select: list[str] | None = None
     limit: Annotated[int, Field(ge=1)] | None = None
     cursor: str | None = None
 
 
 @router.post("/runs/query")
-def query_runs(server: CurrentServer, who: Reader, wanted: RunsWanted) -> Response:
+def query_runs(server: CurrentServer, who: Reader, wanted: ClassicRunsQuery) -> Response:
     fields, limit = wanted.select or None, min(wanted.limit or 100, LARGEST_PAGE)
     with server.db.read() as conn:
         page = run_store(conn, who.workspace_id).find_runs(
@@ -85,7 +85,7 @@ def read_run(server: CurrentServer, who: Reader, run_id: UUID) -> Response:
 
 
 @router.post("/runs/stats")
-def read_run_stats(server: CurrentServer, who: Reader, selectors: Selectors) -> Response:
+def read_run_stats(server: CurrentServer, who: Reader, selectors: ClassicRunFilters) -> Response:
     with server.db.read() as conn:
         return JsonReply(run_store(conn, who.workspace_id).run_stats(selectors.as_query()))
 

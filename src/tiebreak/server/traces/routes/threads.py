@@ -13,10 +13,10 @@ from tiebreak.server.access import Reader
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.http.router import JsonReply, api_router
 from tiebreak.server.traces import replies, threads
-from tiebreak.server.traces.routes.v2_runs import Accept, PageSize, Selects, Window, page_reply
+from tiebreak.server.traces.routes.v2_runs import Accept, PageSize, Selects, V2Filters, page_reply
 from tiebreak.server.traces.runs import RunQuery
 from tiebreak.server.traces.store import run_store
-from tiebreak.server.traces.store.records import Stats
+from tiebreak.server.traces.store.records import RunStats
 
 router = api_router("threads")
 
@@ -30,7 +30,7 @@ _OUR_NAMES = {
 }
 
 
-class ThreadsWanted(Window):
+class ThreadsQuery(V2Filters):
     project_id: UUID
     thread_filter: str | None = None
     page_size: Annotated[int, Field(ge=1, le=100)] = 20
@@ -41,13 +41,13 @@ class Stride(BaseModel):
     value: Annotated[int, Field(ge=1, le=100_000)] = 1
 
 
-class StatsWanted(ThreadsWanted):
+class ThreadStatsQuery(ThreadsQuery):
     select: Selects
     stride: Stride | None = None
 
 
 @router.post("/v2/threads/query")
-def query_threads(server: CurrentServer, who: Reader, wanted: ThreadsWanted, accept: Accept = "") -> Response:
+def query_threads(server: CurrentServer, who: Reader, wanted: ThreadsQuery, accept: Accept = "") -> Response:
     which = (wanted.project_id, wanted.as_query(), wanted.thread_filter)
     with server.db.read() as conn:
         found, cursor = run_store(conn, who.workspace_id).find_threads(*which, wanted.page_size, wanted.cursor)
@@ -55,7 +55,7 @@ def query_threads(server: CurrentServer, who: Reader, wanted: ThreadsWanted, acc
 
 
 @router.post("/v2/threads/stats")
-def read_stats_of_threads(server: CurrentServer, who: Reader, wanted: StatsWanted) -> Response:
+def read_stats_of_threads(server: CurrentServer, who: Reader, wanted: ThreadStatsQuery) -> Response:
     which = (wanted.project_id, wanted.as_query(), wanted.thread_filter)
     stride = wanted.stride.value * _SECONDS[wanted.stride.unit] * 10**6 if wanted.stride else None
     with server.db.read() as conn:
@@ -110,7 +110,7 @@ def _turns(project_id: UUID, thread_id: str, **filters: Any) -> RunQuery:
     return RunQuery(project_ids=[project_id], thread_ids=[thread_id], is_root=True, oldest_first=True, **filters)
 
 
-def _selected(figures: Stats, names: Sequence[str]) -> dict[str, Any]:
+def _selected(figures: RunStats, names: Sequence[str]) -> dict[str, Any]:
     return {
         f"{name}_seconds" if name.endswith(("_p50", "_p99")) else name: figures.get(_OUR_NAMES.get(name, name))
         for name in names

@@ -19,7 +19,7 @@ from tiebreak.server.traces.runs import RunQuery
 router = api_router("projects")
 
 
-class ProjectsWanted(BaseModel):
+class ProjectsQuery(BaseModel):
     id: list[UUID] = []
     name: str | None = None
     name_contains: str | None = None
@@ -48,7 +48,7 @@ class ProjectsWanted(BaseModel):
 
 
 @router.get("/v2/sessions")
-def list_projects(server: CurrentServer, who: Reader, wanted: Annotated[ProjectsWanted, Query()]) -> Response:
+def list_projects(server: CurrentServer, who: Reader, wanted: Annotated[ProjectsQuery, Query()]) -> Response:
     stats_over = RunQuery(filter=wanted.stats_filter, started_from=wanted.stats_start_time)
     with server.db.read() as conn:
         found = projects.list_projects(

@@ -33,7 +33,7 @@ def _refuse_semantic_search(text: str | None) -> None:
         raise ValueError('is not supported; use a filter such as search("words")')
 
 
-class Window(BaseModel):
+class V2Filters(BaseModel):
     """What the v2 queries share."""
 
     min_start_time: UtcTime | None = None
@@ -60,7 +60,7 @@ class Window(BaseModel):
         return replace(query, **more)
 
 
-class RunsWanted(Window):
+class V2RunsQuery(V2Filters):
     project_ids: Ids | None = None
     reference_dataset_id: UUID | None = None
     ids: Ids | None = None
@@ -74,7 +74,7 @@ class RunsWanted(Window):
     page_size: PageSize = 100
 
 
-class TracesWanted(Window):
+class TracesQuery(V2Filters):
     project_id: UUID
     trace_ids: Ids | None = None
     selects: Selects = []
@@ -82,7 +82,7 @@ class TracesWanted(Window):
 
 
 @router.post("/v2/runs/query")
-def query_runs(server: CurrentServer, who: Reader, wanted: RunsWanted, accept: Accept = "") -> Response:
+def query_runs(server: CurrentServer, who: Reader, wanted: V2RunsQuery, accept: Accept = "") -> Response:
     if bool(wanted.project_ids) == bool(wanted.reference_dataset_id):
         raise Invalid("Give either project_ids or reference_dataset_id.")
     query = wanted.as_query(
@@ -123,7 +123,7 @@ def read_run_url(server: CurrentServer, who: Reader, run_id: UUID, project_id: U
 
 
 @router.post("/v2/traces/query")
-def query_traces(server: CurrentServer, who: Reader, wanted: TracesWanted, accept: Accept = "") -> Response:
+def query_traces(server: CurrentServer, who: Reader, wanted: TracesQuery, accept: Accept = "") -> Response:
     query = wanted.as_query(project_ids=[wanted.project_id], trace_ids=wanted.trace_ids, is_root=True)
     with server.db.read() as conn:
         with_bodies = replies.needs_bodies(wanted.selects)

@@ -12,12 +12,11 @@ from tiebreak.server.access import Visibility, current_visibility
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.traces.projects import lock_runs
 from tiebreak.server.traces.store.interface import RunStore
-from tiebreak.server.traces.store.sql import SqlRunStore
-from tiebreak.server.traces.store.sql.text_index import INDEX_JOB, index_backlog, rebuild_text_index
+from tiebreak.server.traces.store.sql import SqlRunStore, text_index
 
 __all__ = ["JOBS", "RunStore", "rebuild_text_index", "run_store"]
 
-JOBS = {INDEX_JOB: index_backlog}
+JOBS = {text_index.INDEX_JOB: text_index.index_backlog}
 
 
 def run_store(work: sa.Connection | Transaction, workspace_id: UUID, visibility: Visibility | None = None) -> RunStore:
@@ -30,3 +29,8 @@ def run_store(work: sa.Connection | Transaction, workspace_id: UUID, visibility:
         return SqlRunStore(work, workspace_id, visibility)
     lock_runs(work, workspace_id)
     return SqlRunStore(work.conn, workspace_id, visibility, work)
+
+
+def rebuild_text_index(conn: sa.Connection) -> None:
+    """Fill the empty index of a store that was just copied."""
+    text_index.rebuild(conn)

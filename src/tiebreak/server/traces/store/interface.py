@@ -12,14 +12,14 @@ from tiebreak.server.traces.packing import RunHeader
 from tiebreak.server.traces.projects import Project
 from tiebreak.server.traces.runs import Run, RunPage, RunQuery
 from tiebreak.server.traces.store.records import (
-    Attachment,
     AttachmentInfo,
     ExampleResults,
     FinishedTrace,
     PromptUse,
+    RunAttachment,
     RunChange,
+    RunStats,
     ServedPrompt,
-    Stats,
     StoredRun,
     Thread,
 )
@@ -83,10 +83,10 @@ class RunStore(Protocol):
     def list_attachments(self, run_keys: Collection[int]) -> list[AttachmentInfo]:
         """Return the runs' files, without their content."""
 
-    def read_attachments(self, run_key: int) -> list[Attachment]:
+    def read_attachments(self, run_key: int) -> list[RunAttachment]:
         """In order of name."""
 
-    def find_linked_attachment(self, file_id: UUID) -> Attachment | None:
+    def find_linked_attachment(self, file_id: UUID) -> RunAttachment | None:
         """This alone looks in every workspace, since a signed link names none. Check the signature first."""
 
     # Threads
@@ -112,15 +112,15 @@ class RunStore(Protocol):
 
     # Aggregates
 
-    def run_stats(self, query: RunQuery) -> Stats:
+    def run_stats(self, query: RunQuery) -> RunStats:
         """Roots stand for their whole traces. Any other selection sums what each run itself used."""
 
-    def project_stats(self, projects: Sequence[Project], query: RunQuery) -> dict[UUID, Stats]:
+    def project_stats(self, projects: Sequence[Project], query: RunQuery) -> dict[UUID, RunStats]:
         """Return statistics over each project's traces whose root matches."""
 
     def thread_stats(
         self, project_id: UUID, query: RunQuery, thread_filter: str | None = None, stride_micros: int | None = None
-    ) -> dict[int, Stats]:
+    ) -> dict[int, RunStats]:
         """Return statistics by the start of the stride in which a thread was last active; with no stride, under 0."""
 
     def results_by_example(self, query: RunQuery) -> ExampleResults:

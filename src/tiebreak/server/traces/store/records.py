@@ -11,15 +11,15 @@ from uuid import UUID
 
 import msgspec
 
-from tiebreak.server.traces.packing import Packed, RunHeader
+from tiebreak.server.traces.packing import PackedRun, RunHeader
 from tiebreak.server.traces.runs import Run
 from tiebreak.server.traces.writes import RunWrite
 
-Stats = dict[str, Any]
+RunStats = dict[str, Any]
 """As the API spells them: `run_count`, `error_rate`, `latency_p50`, `total_cost`, `feedback_stats` and so on."""
 
 
-class Attachment(NamedTuple):
+class RunAttachment(NamedTuple):
     name: str
     mime_type: str
     data: bytes
@@ -38,10 +38,10 @@ class StoredRun(msgspec.Struct, gc=False):
 
 
 class RunChange(msgspec.Struct, gc=False):
-    packed: Packed
+    packed: PackedRun
     """The whole run as it is to be. While its header names no project, it is a waiting patch, which no query finds."""
     replaces: StoredRun | None = None
-    files: Sequence[Attachment] = ()
+    files: Sequence[RunAttachment] = ()
     """Added to those of the run that it replaces, or put in their place by name."""
     drops_old_files: bool = False
 
@@ -49,7 +49,7 @@ class RunChange(msgspec.Struct, gc=False):
 @dataclass(frozen=True)
 class Thread:
     id: str
-    stats: Stats
+    stats: RunStats
     first_turn: Run
     last_turn: Run
     last_failed_turn: Run | None

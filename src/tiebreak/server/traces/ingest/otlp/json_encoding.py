@@ -9,7 +9,7 @@ from tiebreak.llm.reported_usage import dig
 from tiebreak.otel import spans
 from tiebreak.otel.spans import Attributes, storable_number
 from tiebreak.server.errors import BadRequest
-from tiebreak.server.traces.ingest.otlp.mapping import refusal
+from tiebreak.server.traces.ingest.otlp.mapping import span_rejection
 from tiebreak.server.traces.ingest.rejections import Rejection
 
 MEDIA_TYPE = "application/json"
@@ -107,7 +107,7 @@ def read(body: bytes, rejected: list[Rejection]) -> list[spans.ScopeSpans]:
                 try:
                     source.spans.append(_span(sent))
                 except (ValueError, RecursionError) as error:
-                    rejected.append(refusal(ascii(dig(sent, "spanId")).strip("'"), error, jsoncodec.dumps(sent)))
+                    rejected.append(span_rejection(ascii(dig(sent, "spanId")).strip("'"), error, jsoncodec.dumps(sent)))
     return sources
 
 

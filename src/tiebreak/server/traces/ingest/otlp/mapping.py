@@ -10,7 +10,7 @@ from tiebreak.server.traces.ingest.rejections import Rejection
 from tiebreak.server.traces.writes import RunWrite, read_id, read_project_name
 
 
-class Origin(InstrumentationScope):
+class SpanOrigin(InstrumentationScope):
     def __init__(self, resource: Attributes, scope: str) -> None:
         self.project = _take_project(resource)
         super().__init__(resource, scope)
@@ -21,7 +21,7 @@ def run_id(trace_id: bytes, span_id: bytes) -> bytes:
     return trace_id[8:] + span_id
 
 
-def read_span(span: Span, origin: Origin) -> RunWrite:
+def read_span(span: Span, origin: SpanOrigin) -> RunWrite:
     """Raises ValueError. The run's project is None unless the span itself names one."""
     _check(span)
     attributes = span.attributes
@@ -45,7 +45,7 @@ def read_span(span: Span, origin: Origin) -> RunWrite:
     return run
 
 
-def refusal(span_id: str, problem: object, payload: bytes) -> Rejection:
+def span_rejection(span_id: str, problem: object, payload: bytes) -> Rejection:
     return Rejection(f"span.{span_id}", Invalid(str(problem)), payload)
 
 
@@ -59,7 +59,7 @@ def _check(span: Span) -> None:
         raise ValueError("start_time_unix_nano: must be a time in nanoseconds since 1970")
 
 
-def _has_parent(span: Span, origin: Origin) -> bool:
+def _has_parent(span: Span, origin: SpanOrigin) -> bool:
     # The Python SDK starts a trace under a made-up span that it never sends, named after the trace.
     return any(span.parent_id) and not (origin.scope == "langsmith" and span.parent_id == span.trace_id[:8])
 

@@ -13,7 +13,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from tiebreak.otel.spans import Attributes, ScopeSpans, Span, SpanEvent, storable_number
 from tiebreak.server.errors import BadRequest
-from tiebreak.server.traces.ingest.otlp.mapping import refusal
+from tiebreak.server.traces.ingest.otlp.mapping import span_rejection
 from tiebreak.server.traces.ingest.rejections import Rejection
 
 MEDIA_TYPE = "application/x-protobuf"
@@ -64,7 +64,7 @@ def _span_by_span(body: bytes, rejected: list[Rejection]) -> service.ExportTrace
                     try:
                         library.spans.append(trace_pb2.Span.FromString(sent))
                     except DecodeError as error:
-                        rejected.append(refusal("unreadable", f"The span is not valid protobuf: {error}", sent))
+                        rejected.append(span_rejection("unreadable", f"The span is not valid protobuf: {error}", sent))
     except DecodeError as error:
         raise BadRequest(f"The body is not an OTLP trace export in protobuf: {error}") from None
     return request

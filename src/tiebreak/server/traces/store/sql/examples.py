@@ -8,7 +8,7 @@ from tiebreak.server.feedback import feedback, where_not_blinded
 from tiebreak.server.traces.runs import RunQuery
 from tiebreak.server.traces.store.records import ExampleFigures, ExampleResults
 from tiebreak.server.traces.store.sql.filter_compiler import IS_ERROR
-from tiebreak.server.traces.store.sql.selection import Scope, Selection
+from tiebreak.server.traces.store.sql.selection import RunSelection, StoreScope
 from tiebreak.server.traces.store.sql.stats import LATENCY_MICROS
 from tiebreak.server.traces.store.sql.tables import runs
 from tiebreak.server.traces.store.sql.unpriced import TRACE_HAS_UNPRICED
@@ -17,7 +17,7 @@ _EXAMPLE = sa.type_coerce(runs.c.reference_example_id, sa.LargeBinary)
 _HAS_EXAMPLE = runs.c.reference_example_id.is_not(None)
 
 
-class Examples(Scope):
+class Examples(StoreScope):
     def results_by_example(self, query: RunQuery) -> ExampleResults:
         selection = self.select(query)
         return ExampleResults(self._figures(selection), *self._feedback(selection))
@@ -30,7 +30,7 @@ class Examples(Scope):
         on_run = (feedback.c.run_id == runs.c.id) & (feedback.c.workspace_id == self.workspace_id)
         return tuple(self.conn.execute(statement.outerjoin(feedback, on_run)).one())
 
-    def _figures(self, selection: Selection) -> dict[bytes, ExampleFigures]:
+    def _figures(self, selection: RunSelection) -> dict[bytes, ExampleFigures]:
         errors, latency = sa.func.count().filter(runs.c.status == IS_ERROR), sa.cast(LATENCY_MICROS, sa.Double) / 1e6
         costs = sa.func.avg(runs.c.total_cost), sa.func.count(runs.c.total_cost)
         unpriced = sa.func.count().filter(TRACE_HAS_UNPRICED)
@@ -39,7 +39,9 @@ class Examples(Scope):
         rows = self.conn.execute(statement.order_by(sa.func.min(runs.c.start_time), _EXAMPLE)).all()
         return {example: ExampleFigures(*figures) for example, *figures in rows}
 
-    def _feedback(self, selection: Selection) -> tuple[dict[str, dict[bytes, float]], dict[str, dict[bytes, set[str]]]]:
+    def _feedback(
+        self, selection: RunSelection
+    ) -> tuple[dict[str, dict[bytes, float]], dict[str, dict[bytes, set[str]]]]:
         label = sa.case((feedback.c.score.is_(None), feedback.c.label))
         cell = (feedback.c.key, _EXAMPLE, label)
         mean = sa.func.avg(feedback.c.score).filter(runs.c.status != IS_ERROR)

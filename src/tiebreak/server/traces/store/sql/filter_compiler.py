@@ -12,11 +12,11 @@ from tiebreak.server.db.database import Database
 from tiebreak.server.db.word_index import words_in
 from tiebreak.server.errors import Invalid
 from tiebreak.server.feedback import feedback
-from tiebreak.server.filters.language import And, Comparison, Filter, Not, Or, Search
+from tiebreak.server.filters.language import And, FieldComparison, Filter, Not, Or, Search
 from tiebreak.server.traces import masks
 from tiebreak.server.traces.filters import columns, payloads
 from tiebreak.server.traces.filters.columns import DURATION, ID, NUMBER, TEXT, TIME, WORD, Condition, micros, negated
-from tiebreak.server.traces.filters.entries import ENTRY_FIELDS, Entry, NoEntry, Part, comparisons, conjuncts
+from tiebreak.server.traces.filters.entries import ENTRY_FIELDS, HasEntry, NoEntry, Part, comparisons, required_parts
 from tiebreak.server.traces.labels import value_text
 from tiebreak.server.traces.packing import THREAD_KEYS, read_body
 from tiebreak.server.traces.store.sql import text_index
@@ -51,7 +51,7 @@ def run_fields(run: sa.FromClause) -> columns.Fields:
 
 
 @dataclass
-class Compiler:
+class FilterCompiler:
     """Gathers the conditions on `run`, which is the table of runs or an alias of it."""
 
     conn: sa.Connection
@@ -82,14 +82,17 @@ class Compiler:
         self.is_pinned = True
 
     def require(self, node: Filter) -> None:
-        if sum(len(columns.options(each)) for each in comparisons(node) if isinstance(each, Comparison)) > MOST_VALUES:
+        if (
+            sum(len(columns.options(each)) for each in comparisons(node) if isinstance(each, FieldComparison))
+            > MOST_VALUES
+        ):
             raise Invalid(f"The filter has more than {MOST_VALUES:,} values.")
         # The cheap parts go first, and spare the others from reading bodies.
-        for part in sorted(conjuncts(node), key=_may_read_bodies):
+        for part in sorted(required_parts(node), key=_may_read_bodies):
             self.conditions.append(self._part(part, is_required=True))
 
     def _all_of(self, node: Filter) -> Condition:
-        return sa.and_(sa.true(), *(self._part(part) for part in conjuncts(node)))
+        return sa.and_(sa.true(), *(self._part(part) for part in required_parts(node)))
 
     def _part(self, part: Part, is_required: bool = False) -> Condition:
         self._parts_compiled += 1
@@ -104,13 +107,13 @@ class Compiler:
                 return negated(self._part(entry))
             case Search(text):
                 return self._search(text, is_required)
-            case Comparison():
+            case FieldComparison():
                 return self._comparison(part, is_required)
         if part.family == "feedback":
             return self._feedback(part, is_required)
         return self._payload(part, is_required) if _may_read_bodies(part) else self._label(part, is_required)
 
-    def _comparison(self, comparison: Comparison, is_required: bool) -> Condition:
+    def _comparison(self, comparison: FieldComparison, is_required: bool) -> Condition:
         run, name, operator, value = self.run, comparison.field, comparison.operator, comparison.value
         is_flag = operator in ("eq", "neq") and isinstance(value, bool)
         if name == "is_root" and not is_flag:
@@ -119,7 +122,7 @@ class Compiler:
             return run.c.parent_run_id.is_(None) if value == (operator == "eq") else run.c.parent_run_id.is_not(None)
         if name == "error" and is_flag:
             return self._comparison(
-                Comparison("eq" if value == (operator == "eq") else "neq", "status", "error"), is_required
+                FieldComparison("eq" if value == (operator == "eq") else "neq", "status", "error"), is_required
             )
         if name == "error":
             message = sa.select(run_bodies.c.error).where(run_bodies.c.run_key == run.c.key).correlate(run)
@@ -147,7 +150,7 @@ class Compiler:
         self.is_pinned |= is_required and is_rare
         return condition
 
-    def _label(self, entry: Entry, is_required: bool) -> Condition:
+    def _label(self, entry: HasEntry, is_required: bool) -> Condition:
         if entry.family == "metadata":
             keys = [value_text(each) for each in columns.options(entry.key)] if entry.key else []
             entry = replace(entry, rest=tuple(self._with_masked(part, keys) for part in entry.rest))
@@ -167,15 +170,15 @@ class Compiler:
                 return Not(self._with_masked(part, keys))
             case And(parts) | Or(parts):
                 return type(node)(tuple(self._with_masked(part, keys) for part in parts))
-            case Comparison() if node.operator in ("eq", "neq", "in"):
+            case FieldComparison() if node.operator in ("eq", "neq", "in"):
                 given = {value_text(each) for each in columns.options(node)}
-                spell = Database.of(self.conn).provider(masks.SPELL_AS_STORED)
+                spell = Database.of(self.conn).provider(masks.ADD_MASKED_VALUES)
                 if masked := spell(self.conn, self.workspace_id, self.project_keys, keys, given) - given:
-                    either = Comparison("in", node.field, (*columns.options(node), *sorted(masked)))
+                    either = FieldComparison("in", node.field, (*columns.options(node), *sorted(masked)))
                     return Not(either) if node.operator == "neq" else either
         return node
 
-    def _feedback(self, entry: Entry, is_required: bool) -> Condition:
+    def _feedback(self, entry: HasEntry, is_required: bool) -> Condition:
         wanted = And((entry.key, *entry.rest) if entry.key else entry.rest)
         conditions = [
             self._compare(_FEEDBACK_FIELDS, wanted),
@@ -187,7 +190,7 @@ class Compiler:
             self.leads.append(lambda: sa.select(key.scalar_subquery()).select_from(feedback).where(*conditions))
         return columns.has_row(self.run, feedback.c.run_id == self.run.c.id, *conditions)
 
-    def _payload(self, entry: Entry, is_required: bool) -> Condition:
+    def _payload(self, entry: HasEntry, is_required: bool) -> Condition:
         test, run = payloads.payload_test(entry), self.run
         conditions, in_projects = [*self.within, *self.conditions], self.in_projects
         if words := payloads.implied_words(entry):
@@ -213,4 +216,4 @@ def _passing(conn: sa.Connection, keys: Sequence[int], test: Callable[[dict[str,
 
 def _may_read_bodies(part: Part) -> bool:
     entry = part.entry if isinstance(part, NoEntry) else part
-    return entry.family in ("input", "output") if isinstance(entry, Entry) else isinstance(entry, Or | Not)
+    return entry.family in ("input", "output") if isinstance(entry, HasEntry) else isinstance(entry, Or | Not)

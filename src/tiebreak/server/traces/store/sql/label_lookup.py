@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from tiebreak.server.db import bulk
 from tiebreak.server.db.dialects import is_sqlite
-from tiebreak.server.filters.language import Comparison
+from tiebreak.server.filters.language import FieldComparison
 from tiebreak.server.traces.filters import columns
 from tiebreak.server.traces.filters.columns import NUMBER, TEXT, Condition
-from tiebreak.server.traces.filters.entries import Entry
+from tiebreak.server.traces.filters.entries import HasEntry
 from tiebreak.server.traces.labels import LONGEST_NAME, LONGEST_VALUE, make_label, value_text
 from tiebreak.server.traces.store.sql.tables import labels, run_labels, runs
 
@@ -30,7 +30,7 @@ def _carried_by(run: sa.FromClause) -> Condition:
 
 
 class LabelLookup:
-    def __init__(self, conn: sa.Connection, project_keys: Sequence[int], entry: Entry) -> None:
+    def __init__(self, conn: sa.Connection, project_keys: Sequence[int], entry: HasEntry) -> None:
         self._conn, self._project_keys, self._entry = conn, project_keys, entry
         digests = self._spelled_out()
         if digests is None:
@@ -72,7 +72,7 @@ class LabelLookup:
     def _spelled_out(self) -> set[int] | None:
         """Where the filter gives the whole name and value, the digest needs no looking up."""
         key, rest = self._entry.key, self._entry.rest
-        if len(rest) != 1 or not isinstance(value := rest[0], Comparison) or value.operator not in ("eq", "in"):
+        if len(rest) != 1 or not isinstance(value := rest[0], FieldComparison) or value.operator not in ("eq", "in"):
             return None
         if self._entry.family != "tags" and not (key and key.operator == "eq"):
             return None
@@ -89,12 +89,12 @@ class LabelLookup:
         nested = fitting.where(labels.c.name >= f"{name}.", labels.c.name < f"{name}/")
         return sa.select(sa.union_all(named, nested).subquery())
 
-    def _value_fits(self, comparison: Comparison) -> Condition:
+    def _value_fits(self, comparison: FieldComparison) -> Condition:
         if comparison.operator in columns.ORDERINGS and not isinstance(comparison.value, str):
             return columns.compare(self._conn, {comparison.field: (labels.c.number, NUMBER)}, comparison)
         return self._fits(labels.c.value, comparison, LONGEST_VALUE)
 
-    def _fits(self, column: sa.ColumnElement[str], comparison: Comparison, longest: int) -> Condition:
+    def _fits(self, column: sa.ColumnElement[str], comparison: FieldComparison, longest: int) -> Condition:
         if comparison.operator in ("eq", "neq", "in"):  # null is stored as text too
             found = column.in_([value_text(each)[:longest] for each in columns.options(comparison)])
             return ~found if comparison.operator == "neq" else found

@@ -16,18 +16,18 @@ from tiebreak.server.traces.packing import RunHeader
 from tiebreak.server.traces.projects import Project, visible_projects
 from tiebreak.server.traces.runs import Run, RunPage, RunQuery, read_cursor, run_from
 from tiebreak.server.traces.store.interface import Record
-from tiebreak.server.traces.store.records import Attachment, AttachmentInfo
-from tiebreak.server.traces.store.sql.selection import Scope
+from tiebreak.server.traces.store.records import AttachmentInfo, RunAttachment
+from tiebreak.server.traces.store.sql.selection import StoreScope
 from tiebreak.server.traces.store.sql.tables import run_attachments, run_bodies, runs
 from tiebreak.server.traces.tables import projects
 
 _PAGE_BYTES = 16 * 2**20  # of compressed bodies
 _PROJECTS = projects.select().where(projects.c.key.in_(sa.bindparam("keys", expanding=True)))
-_FILE = sa.select(*run_attachments.c[Attachment._fields])
+_FILE = sa.select(*run_attachments.c[RunAttachment._fields])
 _FILE_INFO = sa.select(run_attachments.c.workspace_id, *run_attachments.c[AttachmentInfo.__struct_fields__])
 
 
-class Reading(Scope):
+class RunReads(StoreScope):
     def find_runs(
         self, query: RunQuery, limit: int = 100, cursor: str | None = None, with_bodies: bool = True
     ) -> RunPage:
@@ -76,12 +76,12 @@ class Reading(Scope):
         found = self.conn.execute(_FILE_INFO.where(bulk.among(run_attachments.c.run_key, run_keys)))
         return [AttachmentInfo(*info) for workspace_id, *info in found if workspace_id == self.workspace_id]
 
-    def read_attachments(self, run_key: int) -> list[Attachment]:
+    def read_attachments(self, run_key: int) -> list[RunAttachment]:
         query = _FILE.filter_by(run_key=run_key, workspace_id=self.workspace_id).order_by(run_attachments.c.name)
-        return list(starmap(Attachment, self.conn.execute(query)))
+        return list(starmap(RunAttachment, self.conn.execute(query)))
 
-    def find_linked_attachment(self, file_id: UUID) -> Attachment | None:
-        return next(starmap(Attachment, self.conn.execute(_FILE.filter_by(id=file_id)).all()), None)
+    def find_linked_attachment(self, file_id: UUID) -> RunAttachment | None:
+        return next(starmap(RunAttachment, self.conn.execute(_FILE.filter_by(id=file_id)).all()), None)
 
 
 @cache

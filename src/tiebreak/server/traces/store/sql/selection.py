@@ -14,14 +14,14 @@ from tiebreak.server.db import bulk
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
 from tiebreak.server.feedback import feedback, where_not_blinded
-from tiebreak.server.filters.language import Comparison, Search, parse_filter
+from tiebreak.server.filters.language import FieldComparison, Search, parse_filter
 from tiebreak.server.traces.filters.columns import Condition, has_row
 from tiebreak.server.traces.packing import RunHeader, unpack
 from tiebreak.server.traces.projects import Project, visible_projects
 from tiebreak.server.traces.runs import RunQuery
 from tiebreak.server.traces.store.records import StoredRun
 from tiebreak.server.traces.store.sql import unpriced
-from tiebreak.server.traces.store.sql.filter_compiler import Compiler
+from tiebreak.server.traces.store.sql.filter_compiler import FilterCompiler
 from tiebreak.server.traces.store.sql.tables import run_bodies, run_labels, runs
 from tiebreak.server.traces.tables import projects
 
@@ -33,7 +33,7 @@ _NAMED = _OWNED.where(projects.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
 @dataclass(frozen=True)
-class Selection:
+class RunSelection:
     source: sa.FromClause
     """`runs`, perhaps joined to an index."""
     conditions: Sequence[sa.ColumnElement[bool]]
@@ -43,7 +43,7 @@ class Selection:
     def select(self, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
         return sa.select(*columns).select_from(self.source).where(*self.conditions)
 
-    def where(self, *conditions: Condition) -> "Selection":
+    def where(self, *conditions: Condition) -> "RunSelection":
         return replace(self, conditions=[*self.conditions, *conditions])
 
     def ordered(self, oldest_first: bool, after: Sequence[int] | None = None) -> sa.Select[*tuple[Any, ...]]:
@@ -58,7 +58,7 @@ class Selection:
 
 
 @dataclass
-class Scope:
+class StoreScope:
     """Whose runs a store holds, and the unit of work that it belongs to."""
 
     conn: sa.Connection
@@ -66,14 +66,14 @@ class Scope:
     visibility: Visibility
     tx: Transaction | None = None
 
-    def select(self, query: RunQuery) -> Selection:
+    def select(self, query: RunQuery) -> RunSelection:
         owned = _OWNED if query.project_ids is None else _NAMED
         if visible := visible_projects(self.visibility):
             owned = owned.where(*visible)
         project_keys = self.conn.scalars(owned, {"workspace_id": self.workspace_id, "ids": query.project_ids}).all()
         modified = between(feedback.c.modified_at, query.feedback_from, query.feedback_before)
         modified += where_not_blinded(self.visibility.blinding)
-        wanted = Compiler(self.conn, self.workspace_id, project_keys, runs, modified)
+        wanted = FilterCompiler(self.conn, self.workspace_id, project_keys, runs, modified)
         if self.visibility.blinding.examples:
             wanted.conditions.append(runs.c.trace_id.not_in(self.withheld_traces()))
         _add_selectors(wanted, query)
@@ -122,7 +122,7 @@ def between(time: sa.ColumnElement[Any], earliest: datetime | None, before: date
     return [*([time >= earliest] if earliest else []), *([time < before] if before else [])]
 
 
-def _add_selectors(wanted: Compiler, query: RunQuery) -> None:
+def _add_selectors(wanted: FilterCompiler, query: RunQuery) -> None:
     listed = {"id": query.ids, "trace_id": query.trace_ids, "reference_example_id": query.reference_example_ids}
     for name, values in listed.items():
         if values is not None:
@@ -136,17 +136,17 @@ def _add_selectors(wanted: Compiler, query: RunQuery) -> None:
         if trace_id := wanted.conn.scalar(its_trace):
             wanted.pin(runs.c.trace_id.in_([trace_id, query.parent_run_id]))
     if query.thread_ids is not None:
-        wanted.require(Comparison("in", "thread_id", tuple(query.thread_ids)))
+        wanted.require(FieldComparison("in", "thread_id", tuple(query.thread_ids)))
     if query.is_root is not None:
         conditions.append(runs.c.parent_run_id.is_(None) if query.is_root else runs.c.parent_run_id.is_not(None))
     if query.run_type is not None:
         conditions.append(runs.c.run_type == query.run_type.lower())
     if query.has_error is not None:
-        wanted.require(Comparison("eq", "error", query.has_error))
+        wanted.require(FieldComparison("eq", "error", query.has_error))
     conditions += between(runs.c.start_time, query.started_from, query.started_before)
 
 
-def _add_filter(wanted: Compiler, name: str, text: str | None) -> None:
+def _add_filter(wanted: FilterCompiler, name: str, text: str | None) -> None:
     try:
         if text and text.strip():
             wanted.require(parse_filter(text))
@@ -154,12 +154,12 @@ def _add_filter(wanted: Compiler, name: str, text: str | None) -> None:
         raise Invalid(f"{name}: {error}") from None
 
 
-def _add_relative(wanted: Compiler, name: str, text: str | None) -> None:
+def _add_relative(wanted: FilterCompiler, name: str, text: str | None) -> None:
     """Require that the trace's root, or any of its runs, matches."""
     if not (text and text.strip()):
         return
     other, conn = runs.alias(), wanted.conn
-    relative = Compiler(conn, wanted.workspace_id, wanted.project_keys, other, wanted.feedback_conditions)
+    relative = FilterCompiler(conn, wanted.workspace_id, wanted.project_keys, other, wanted.feedback_conditions)
     relative.within = [other.c.trace_id.in_(sa.select(runs.c.trace_id).where(wanted.in_projects, *wanted.conditions))]
     if name == "trace_filter":
         relative.conditions.append(other.c.parent_run_id.is_(None))
@@ -172,7 +172,7 @@ def _add_relative(wanted: Compiler, name: str, text: str | None) -> None:
     wanted.conditions.append(has_row(runs, *same_trace, *relative.conditions))
 
 
-def _plan(wanted: Compiler, query: RunQuery) -> Selection:
+def _plan(wanted: FilterCompiler, query: RunQuery) -> RunSelection:
     """Start from a few runs if some index names them, or else walk a label's runs or the project's in order."""
     conn, run = wanted.conn, wanted.run
     can_walk_label = bool(wanted.carried) and len(wanted.project_keys) == 1
@@ -184,14 +184,14 @@ def _plan(wanted: Compiler, query: RunQuery) -> Selection:
                 wanted.pin(bulk.among(run.c.key, [key for key in conn.scalars(lead) if key is not None]))
                 break
     if wanted.is_pinned or not can_walk_label:
-        return Selection(run, [wanted.in_projects, *wanted.conditions])
+        return RunSelection(run, [wanted.in_projects, *wanted.conditions])
     carrier = _CARRIER
     conditions = [carrier.c.project_key == wanted.project_keys[0], carrier.c.digest == wanted.carried[0]]
     conditions += between(carrier.c.start_time, query.started_from, query.started_before)
     source = carrier.join(run, run.c.key == carrier.c.run_key)
-    return Selection(source, [*conditions, *wanted.conditions], carrier.c.start_time, carrier.c.run_key)
+    return RunSelection(source, [*conditions, *wanted.conditions], carrier.c.start_time, carrier.c.run_key)
 
 
-def _is_large(wanted: Compiler) -> bool:
+def _is_large(wanted: FilterCompiler) -> bool:
     in_projects = sa.select(wanted.run.c.key).where(wanted.in_projects)
     return wanted.conn.scalar(in_projects.offset(FEW).limit(1)) is not None

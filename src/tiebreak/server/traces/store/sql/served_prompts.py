@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from tiebreak.server.traces.labels import make_label
 from tiebreak.server.traces.projects import Project
 from tiebreak.server.traces.store.records import PromptUse, ServedPrompt
-from tiebreak.server.traces.store.sql.selection import Scope
+from tiebreak.server.traces.store.sql.selection import StoreScope
 from tiebreak.server.traces.store.sql.tables import labels, run_labels, runs
 from tiebreak.templates.serving import EARLIER_PROMPT
 
@@ -27,7 +27,7 @@ def _carrying(project_key: Any, digest: Any, since: datetime) -> list[sa.ColumnE
     return [run_labels.c.project_key == project_key, run_labels.c.digest == digest, run_labels.c.start_time >= since]
 
 
-class ServedPrompts(Scope):
+class ServedPrompts(StoreScope):
     def prompt_uses(
         self,
         projects: Sequence[Project],

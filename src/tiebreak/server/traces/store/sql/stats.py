@@ -10,14 +10,14 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.llm import reported_usage
-from tiebreak.server.feedback import feedback, pooled_stats
+from tiebreak.server.feedback import feedback, grouped_feedback_stats
 from tiebreak.server.traces.filters.columns import Condition
 from tiebreak.server.traces.projects import Project
 from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store.records import Stats
+from tiebreak.server.traces.store.records import RunStats
 from tiebreak.server.traces.store.sql import unpriced
 from tiebreak.server.traces.store.sql.filter_compiler import IS_ERROR
-from tiebreak.server.traces.store.sql.selection import Scope, Selection
+from tiebreak.server.traces.store.sql.selection import RunSelection, StoreScope
 from tiebreak.server.traces.store.sql.tables import runs
 
 USAGE_FIELDS = reported_usage.RunUsage.__struct_fields__[:-1]
@@ -27,11 +27,11 @@ _START, _END, _FIRST_TOKEN = (
 LATENCY_MICROS = _END - _START
 
 
-class Statistics(Scope):
-    def run_stats(self, query: RunQuery) -> Stats:
+class RunStatistics(StoreScope):
+    def run_stats(self, query: RunQuery) -> RunStats:
         return self.grouped_stats(self.select(query), runs.c.workspace_id, bool(query.is_root))[self.workspace_id]
 
-    def project_stats(self, projects: Sequence[Project], query: RunQuery) -> dict[UUID, Stats]:
+    def project_stats(self, projects: Sequence[Project], query: RunQuery) -> dict[UUID, RunStats]:
         roots = self.select(replace(query, project_ids=[project.id for project in projects], is_root=True))
         by_key = self.grouped_stats(roots, runs.c.project_key, whole_traces=True)
         return {project.id: by_key[project.key] for project in projects}
@@ -40,7 +40,9 @@ class Statistics(Scope):
         own = [run for run in shown if run.project.workspace_id == self.workspace_id]
         return unpriced.partial_runs(self.conn, self.workspace_id, own)
 
-    def grouped_stats(self, selection: Selection, group: sa.ColumnElement[Any], whole_traces: bool) -> dict[Any, Stats]:
+    def grouped_stats(
+        self, selection: RunSelection, group: sa.ColumnElement[Any], whole_traces: bool
+    ) -> dict[Any, RunStats]:
         """Return statistics for each value of `group`. Looking up any other value gives those of no runs."""
         prefix = "" if whole_traces else "own_"
         figures = {
@@ -58,7 +60,7 @@ class Statistics(Scope):
         }
         lists = [sa.func.aggregate_strings(sa.cast(value, sa.Text), ",") for value in spreads.values()]
         nothing = dict.fromkeys(figures) | {"run_count": 0, "error_count": 0, "streamed_count": 0}
-        stats: dict[Any, Stats] = defaultdict(lambda: _completed(nothing, dict.fromkeys(spreads)))
+        stats: dict[Any, RunStats] = defaultdict(lambda: _completed(nothing, dict.fromkeys(spreads)))
         for value, *row in self.conn.execute(selection.select(group, *figures.values(), *lists).group_by(group)):
             counted, listed = row[: len(figures)], row[len(figures) :]
             stats[value] = _completed(dict(zip(figures, counted, strict=True)), dict(zip(spreads, listed, strict=True)))
@@ -73,20 +75,20 @@ class Statistics(Scope):
 
     def feedback_over(
         self, members: sa.Select[Any, Any], about: sa.ColumnElement[Any], *only: Condition
-    ) -> dict[Any, Stats]:
+    ) -> dict[Any, RunStats]:
         """Pool feedback by the first column of `members`. The second holds what feedback names in `about`."""
         group, subject = (listed := members.subquery()).c
         source, condition = listed.join(feedback, about == subject), sa.and_(sa.true(), *only)
-        return pooled_stats(self.conn, self.workspace_id, group, source, condition, self.visibility.blinding)
+        return grouped_feedback_stats(self.conn, self.workspace_id, group, source, condition, self.visibility.blinding)
 
 
 def _sum(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
     return sa.cast(sa.func.sum(column), column.type)  # PostgreSQL sums integers to decimals
 
 
-def _completed(figures: Stats, spreads: dict[str, str | None]) -> Stats:
+def _completed(figures: RunStats, spreads: dict[str, str | None]) -> RunStats:
     count = figures["run_count"]
-    stats: Stats = figures | {group: {} for group in (*reported_usage.DETAIL_GROUPS, "feedback_stats")}
+    stats: RunStats = figures | {group: {} for group in (*reported_usage.DETAIL_GROUPS, "feedback_stats")}
     stats["error_rate"] = figures["error_count"] / count if count else None
     stats["streaming_rate"] = stats.pop("streamed_count") / count if count else None
     ordered = {name: sorted(map(int, text.split(","))) if text else [] for name, text in spreads.items()}

@@ -44,7 +44,7 @@ def index_later(tx: Transaction, workspace_id: UUID, written: Sequence[RunHeader
     bulk.insert_rows(tx.conn, unindexed_runs, [(row.workspace_id, row.key, row.written_at) for row in written])
 
 
-def forget(conn: sa.Connection, workspace_id: UUID, keys: Collection[int]) -> None:
+def remove_runs(conn: sa.Connection, workspace_id: UUID, keys: Collection[int]) -> None:
     """Take runs out of the index or its backlog. Call this while their bodies are still stored."""
     waiting = unindexed_runs.delete().filter_by(workspace_id=workspace_id)
     waiting = waiting.where(bulk.among(unindexed_runs.c.run_key, keys))
@@ -96,8 +96,8 @@ def _add_unchanged(tx: Transaction, workspace_id: UUID, read: _Documents) -> Non
     tx.conn.execute(unindexed_runs.delete().where(ours, bulk.among(unindexed_runs.c.run_key, unchanged)))
 
 
-def rebuild_text_index(conn: sa.Connection) -> None:
-    """Fill the empty index of a store that was just copied. The backlog came along, with its job."""
+def rebuild(conn: sa.Connection) -> None:
+    """Index every run but the backlog, which has its job."""
     waiting = sa.exists().where(
         unindexed_runs.c.workspace_id == runs.c.workspace_id, unindexed_runs.c.run_key == runs.c.key
     )

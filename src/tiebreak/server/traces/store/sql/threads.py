@@ -14,11 +14,11 @@ from tiebreak.server.traces.filters import columns
 from tiebreak.server.traces.filters.columns import NUMBER, TEXT, TIME, micros
 from tiebreak.server.traces.projects import Project
 from tiebreak.server.traces.runs import RunQuery, read_cursor
-from tiebreak.server.traces.store.records import Stats, Thread
+from tiebreak.server.traces.store.records import RunStats, Thread
 from tiebreak.server.traces.store.sql.filter_compiler import IS_ERROR
-from tiebreak.server.traces.store.sql.reading import Reading
-from tiebreak.server.traces.store.sql.selection import FEW, Selection, between
-from tiebreak.server.traces.store.sql.stats import USAGE_FIELDS, Statistics
+from tiebreak.server.traces.store.sql.reading import RunReads
+from tiebreak.server.traces.store.sql.selection import FEW, RunSelection, between
+from tiebreak.server.traces.store.sql.stats import USAGE_FIELDS, RunStatistics
 from tiebreak.server.traces.store.sql.tables import runs
 
 _LAST_START = sa.func.max(runs.c.start_time)
@@ -32,7 +32,7 @@ _SUMMARY_FIELDS: columns.Fields = {
 }
 
 
-class Threads(Statistics, Reading):
+class ThreadReads(RunStatistics, RunReads):
     def find_threads(
         self,
         project_id: UUID,
@@ -69,7 +69,7 @@ class Threads(Statistics, Reading):
 
     def thread_stats(
         self, project_id: UUID, query: RunQuery, thread_filter: str | None = None, stride_micros: int | None = None
-    ) -> dict[int, Stats]:
+    ) -> dict[int, RunStats]:
         last_start = micros(_LAST_START)
         bucket = last_start - last_start % stride_micros if stride_micros else last_start * 0
         matching = self._turns(project_id, query, thread_filter)
@@ -92,7 +92,7 @@ class Threads(Statistics, Reading):
         theirs = sa.select(runs.c.thread_id).filter_by(project_key=project.key, workspace_id=self.workspace_id)
         return set(self.conn.scalars(theirs.where(runs.c.thread_id.in_(thread_ids)).distinct()))
 
-    def _turns(self, project_id: UUID, query: RunQuery, thread_filter: str | None) -> Selection:
+    def _turns(self, project_id: UUID, query: RunQuery, thread_filter: str | None) -> RunSelection:
         """Select every turn, within the query's times, of the threads that match."""
         window = query.turns_in(project_id)
         every_turn = turns = self.select(window).where(runs.c.thread_id.is_not(None))
@@ -110,7 +110,7 @@ class Threads(Statistics, Reading):
             turns = turns.where(runs.c.thread_id.in_(hits.correlate(None)))
         return turns
 
-    def _ends(self, turns: Selection) -> dict[str, Sequence[Any]]:
+    def _ends(self, turns: RunSelection) -> dict[str, Sequence[Any]]:
         """Return each thread's first turn, its last turn and its last turn that failed, if any did."""
         keys: dict[str, list[int]] = {}
         in_order = turns.ordered(oldest_first=True).add_columns(runs.c.thread_id, runs.c.status)

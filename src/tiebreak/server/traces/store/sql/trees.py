@@ -18,7 +18,7 @@ from tiebreak.server.traces.store.sql.tables import runs
 _ROUNDING = 1e-12  # the part of a sum of costs that adding floats may have got wrong
 
 
-def settle(
+def roll_up_traces(
     conn: sa.Connection, workspace_id: bytes, arrived: Mapping[bytes, RunHeader], replaced: Mapping[bytes, RunHeader]
 ) -> list[RunHeader]:
     """Correct the arrived rows in place, and return the stored rows that change with them."""

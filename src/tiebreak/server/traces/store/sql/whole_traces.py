@@ -11,7 +11,7 @@ from tiebreak import jsoncodec
 from tiebreak.server.db import bulk
 from tiebreak.server.traces.packing import RunHeader, body_json
 from tiebreak.server.traces.store.records import FinishedTrace, ServedPrompt
-from tiebreak.server.traces.store.sql.selection import Scope
+from tiebreak.server.traces.store.sql.selection import StoreScope
 from tiebreak.server.traces.store.sql.tables import labels, run_bodies, run_labels, runs
 from tiebreak.server.traces.store.sql.unpriced import in_partial_traces
 from tiebreak.server.traces.tables import projects
@@ -22,7 +22,7 @@ _BODIES_AT_ONCE = 500
 _LONGEST_LABEL = 200
 
 
-class WholeTraces(Scope):
+class WholeTraces(StoreScope):
     def traces_of(self, run_keys: Collection[int], ids: Collection[bytes]) -> set[bytes]:
         by_key = sa.select(sa.type_coerce(runs.c.trace_id, sa.LargeBinary)).where(bulk.among(runs.c.key, run_keys))
         found: set[bytes | None] = set(self.conn.scalars(by_key.where(runs.c.workspace_id == self.workspace_id)))

@@ -14,9 +14,9 @@ from tiebreak.server.feedback import feedback
 from tiebreak.server.traces.labels import labels_of
 from tiebreak.server.traces.packing import RunHeader, pack
 from tiebreak.server.traces.projects import Project
-from tiebreak.server.traces.store.records import Attachment, RunChange, StoredRun
+from tiebreak.server.traces.store.records import RunAttachment, RunChange, StoredRun
 from tiebreak.server.traces.store.sql import text_index, trees
-from tiebreak.server.traces.store.sql.selection import Scope, between
+from tiebreak.server.traces.store.sql.selection import StoreScope, between
 from tiebreak.server.traces.store.sql.tables import labels, run_attachments, run_bodies, run_labels, runs
 from tiebreak.server.traces.writes import blanked
 
@@ -26,7 +26,7 @@ _IS_UNUSED = (
 )
 
 
-class Writing(Scope):
+class RunWrites(StoreScope):
     def load_runs(self, ids: Collection[bytes]) -> dict[bytes, StoredRun]:
         return {each.header.id: each for each in self.contents(self.headers(runs.c.id, ids))}
 
@@ -38,7 +38,7 @@ class Writing(Scope):
             row = change.packed.header
             row.workspace_id, row.key = workspace, change.replaces.header.key if change.replaces else next(fresh_keys)
         arrived = {each.header.id: each.header for each in written}
-        affected = trees.settle(conn, workspace, arrived, {old.header.id: old.header for old in replaced})
+        affected = trees.roll_up_traces(conn, workspace, arrived, {old.header.id: old.header for old in replaced})
         self._remove(replaced)
         if affected:
             conn.execute(runs.delete().where(bulk.among(runs.c.key, [row.key for row in affected])))
@@ -114,7 +114,7 @@ class Writing(Scope):
         self._remove_rows([each.header.key for each in stored])
 
     def _remove_rows(self, keys: Sequence[int]) -> None:
-        text_index.forget(self.conn, self.workspace_id, keys)
+        text_index.remove_runs(self.conn, self.workspace_id, keys)
         self.conn.execute(run_bodies.delete().where(bulk.among(run_bodies.c.run_key, keys)))
         self.conn.execute(runs.delete().where(bulk.among(runs.c.key, keys)))
 
@@ -126,7 +126,7 @@ class Writing(Scope):
     def _remove_files(self, run_keys: Collection[int]) -> None:
         self.conn.execute(run_attachments.delete().where(bulk.among(run_attachments.c.run_key, run_keys)))
 
-    def _save_files(self, run_key: int, files: Collection[Attachment]) -> None:
+    def _save_files(self, run_key: int, files: Collection[RunAttachment]) -> None:
         insert = dialects.insert(self.conn, run_attachments)
         upsert = insert.on_conflict_do_update(
             index_elements=["run_key", "name"],
