@@ -74,7 +74,7 @@ def test_a_write_to_other_examples_does_not_cost_the_plan(ws, meanwhile):
     planned, conform = [], planning.conform_examples
     meanwhile(lambda: send(ws, ["2,second"]))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(planning, "conform", lambda *given: (planned.append(len(given[2])), conform(*given)))
+        patch.setattr(planning, "conform_examples", lambda *given: (planned.append(len(given[2])), conform(*given)))
         send(ws, ["3,third", "4,fourth"])
     assert (planned, questions(ws)) == ([2, 1], ["first", "second", "third", "fourth"])
 

@@ -6,6 +6,7 @@ from tiebreak.server.datasets.chat_formats import openai_messages, openai_tools,
 from tiebreak.server.datasets.conformance import conform_examples
 from tiebreak.server.datasets.drafts import SPLITS_KEY, ExampleWrite
 from tiebreak.server.datasets.events import (
+    MASK_EXAMPLES,
     DatasetDeleting,
     DatasetRenaming,
     DatasetTagMoving,
@@ -41,6 +42,7 @@ from tiebreak.server.datasets.writing import ExamplesWritten, write_examples
 
 __all__ = [
     "FEATURE",
+    "MASK_EXAMPLES",
     "SPLITS_KEY",
     "Dataset",
     "DatasetDeleting",

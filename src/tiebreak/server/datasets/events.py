@@ -1,12 +1,15 @@
 """What later features may veto or react to. Each is emitted before the change, under the dataset's lock."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
+import sqlalchemy as sa
+
 from tiebreak.server.access import Principal
 from tiebreak.server.datasets.drafts import ExampleWrite
+from tiebreak.server.hooks import Hook
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,13 @@ class ExamplesPurging(_DatasetEvent):
 
 @dataclass(frozen=True)
 class ExamplesWriting(_DatasetEvent):
-    """These drafts, transformed and validated, are about to be stored. A listener may replace fields, to mask them.
+    """These drafts, transformed and validated, are about to be masked and stored.
 
     A field that is None keeps its stored value. `source_run_id` is set on edits too, if the example has one.
     """
 
     drafts: Sequence[ExampleWrite]
+
+
+MASK_EXAMPLES = Hook[Callable[[sa.Connection, UUID, Sequence[ExampleWrite]], Sequence[ExampleWrite]]]("mask examples")
+"""Given a workspace's drafts, returns each in turn: itself if nothing in it is to be masked, or else a masked copy."""

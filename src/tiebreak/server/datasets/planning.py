@@ -23,7 +23,6 @@ from tiebreak.server.errors import Conflict
 from tiebreak.server.http.bodies import storable_json
 
 _PREMISES = attrgetter("id", "inputs_schema", "outputs_schema", "transformations", "erasures")
-_MASKABLE = attrgetter("inputs", "outputs", "metadata", "attachments")
 
 
 class WriteMode(Enum):
@@ -37,7 +36,6 @@ class Change(Struct, gc=False):
     """A draft, and its example as it would be stored."""
 
     draft: ExampleWrite
-    made_from: tuple[Any, ...]
     position: int | None
     """None if the dataset has never held it."""
     replaces: StoredExample | None
@@ -60,11 +58,8 @@ class Change(Struct, gc=False):
             self.draft.source_run_id,
         )
 
-    def up_to_date(self) -> "Change":
-        """Take in what listeners have done to the draft."""
-        if self.draft.source_run_id or _MASKABLE(self.draft) != self.made_from:
-            return _change(self.draft, self.position, self.replaces)
-        return self
+    def with_draft(self, draft: ExampleWrite) -> "Change":
+        return self if draft is self.draft else _change(draft, self.position, self.replaces)
 
 
 @dataclass(frozen=True)
@@ -144,7 +139,7 @@ def _change(draft: ExampleWrite, position: int | None, old: StoredExample | None
     digest = hashlib.sha256(b"\n".join([part or b"" for part in body])).digest()[:16]
     splits = tuple(draft.splits) if draft.splits else old.splits if old else (BASE_SPLIT,)
     created = clock.to_micros(created_at) if created_at else None
-    return Change(draft, _MASKABLE(draft), position, old, body, digest, splits, created)
+    return Change(draft, position, old, body, digest, splits, created)
 
 
 def _attachments(draft: ExampleWrite, stored: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
+from itertools import starmap
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -14,7 +15,7 @@ from tiebreak.server.access import Principal
 from tiebreak.server.datasets import versions
 from tiebreak.server.datasets.catalog import Dataset, lock_dataset
 from tiebreak.server.datasets.drafts import ExampleWrite
-from tiebreak.server.datasets.events import ExamplesWriting
+from tiebreak.server.datasets.events import MASK_EXAMPLES, ExamplesWriting
 from tiebreak.server.datasets.examples import FOREVER_MICROS, StoredExample, revisions
 from tiebreak.server.datasets.planning import Change, Plan, WriteMode, plan_write
 from tiebreak.server.datasets.tables import example_attachments, example_bodies, example_revisions
@@ -57,8 +58,10 @@ def carry_out(
     """Follow the early plan if it still holds, or else a new one."""
     dataset = lock_dataset(tx, who.workspace_id, dataset_id)
     plan = early if early and early.holds(tx.conn, dataset) else make_plan(tx.conn, dataset)
-    tx.emit(ExamplesWriting(who, dataset.id, dataset.name, [change.draft for change in plan.changes]))
-    changes = [change for change in map(Change.up_to_date, plan.changes) if change.is_needed]
+    drafts = [change.draft for change in plan.changes]
+    tx.emit(ExamplesWriting(who, dataset.id, dataset.name, drafts))
+    masked = zip(plan.changes, tx.db.provider(MASK_EXAMPLES)(tx.conn, dataset.workspace_id, drafts), strict=True)
+    changes = [change for change in starmap(Change.with_draft, masked) if change.is_needed]
     replaced = [change.replaces for change in changes if change.replaces]
     if replaced and plan.mode is WriteMode.CREATE:
         raise Conflict(f"The example {replaced[0].id} already exists, with other content. Update it instead.")

@@ -17,9 +17,9 @@ from tiebreak.gate.policy import CRITICAL_SPLIT
 from tiebreak.server import clock
 from tiebreak.server.access import Principal, record_audit
 from tiebreak.server.datasets import (
+    MASK_EXAMPLES,
     SPLITS_KEY,
     Dataset,
-    ExamplesWriting,
     ExampleWrite,
     conform_examples,
     example_id_of,
@@ -188,7 +188,7 @@ def _as_stored(tx: Transaction, who: Principal, dataset: Dataset, draft: Example
         raise draft.invalid("it recorded no inputs.")
     trial = copy(draft)
     conform_examples(tx.conn, dataset, [trial])
-    tx.emit(ExamplesWriting(who, dataset.id, dataset.name, [trial]))
+    (trial,) = tx.db.provider(MASK_EXAMPLES)(tx.conn, who.workspace_id, [trial])
     return _likeness(trial.inputs, {name: file.digest() for name, file in trial.attachments.items()})
 
 

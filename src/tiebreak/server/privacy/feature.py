@@ -1,4 +1,4 @@
-from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging, ExamplesWriting
+from tiebreak.server.datasets import MASK_EXAMPLES, DatasetDeleting, ExamplesPurging, ExamplesWriting
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.feature import Feature
 from tiebreak.server.feedback import FeedbackSaved, FeedbackSaving
@@ -27,11 +27,6 @@ from tiebreak.server.traces import (
 )
 
 
-def _examples_writing(tx: Transaction, event: ExamplesWriting) -> None:
-    subjects.note_origins(tx, event)
-    masking.mask_examples(tx, event)
-
-
 def _project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
     purging.project_deleting(tx, event)
     settings.forget_project(tx, event)
@@ -41,7 +36,7 @@ FEATURE = Feature(
     routers=[routes.router],
     pages=pages.PAGES,
     listeners={
-        ExamplesWriting: _examples_writing,
+        ExamplesWriting: subjects.note_origins,
         ExamplesPurging: purging.examples_purging,
         DatasetDeleting: subjects.forget_dataset,
         JudgeTaught: lessons.note_origins,
@@ -53,6 +48,7 @@ FEATURE = Feature(
         settings.PrivacyChanged: retention.privacy_changed,
     },
     hooks=[
+        MASK_EXAMPLES.provided_by(masking.mask_examples),
         CHOOSE_MASK.provided_by(masking.choose_mask),
         MASK_FOR_REVIEW.provided_by(masking.mask_reviewed),
         ADD_MASKED_VALUES.provided_by(spellings.for_filter),

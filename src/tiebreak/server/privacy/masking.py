@@ -6,7 +6,7 @@ from uuid import UUID
 import msgspec
 import sqlalchemy as sa
 
-from tiebreak.server.datasets import ExamplesWriting, ExampleWrite, find_examples
+from tiebreak.server.datasets import ExampleWrite, StoredExample, find_examples
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.feedback import FeedbackSaving
@@ -19,25 +19,26 @@ _FEEDBACK_FIELDS = ("value", "comment", "correction", "extra")
 _RUN_FIELDS = ("name", "inputs", "outputs", "error", "extra", "events", "serialized", "tags", "thread_id")
 
 
-def mask_examples(tx: Transaction, event: ExamplesWriting) -> None:
-    workspace_id = event.who.workspace_id
-    drafts = {draft.id: draft for draft in event.drafts if draft.source_run_id}
-    if not drafts or not settings.of_workspace(tx.conn, workspace_id).mask_examples:
-        return
-    for stored in find_examples(tx.conn, workspace_id, drafts):  # an edit may add nothing but the source run
-        for name in _EXAMPLE_FIELDS if stored.source_run_id is None else ():
-            if getattr(drafts[stored.id], name) is None:
-                setattr(drafts[stored.id], name, getattr(stored, name))
-    masker = settings.masker_for(tx.conn, workspace_id)
-    for draft in drafts.values():
-        mask_draft(masker, draft)
+def mask_examples(conn: sa.Connection, workspace_id: UUID, drafts: Sequence[ExampleWrite]) -> Sequence[ExampleWrite]:
+    from_runs = [draft.id for draft in drafts if draft.source_run_id]
+    if not from_runs or not settings.of_workspace(conn, workspace_id).mask_examples:
+        return drafts
+    masker = settings.masker_for(conn, workspace_id)
+    # An edit may add nothing but the source run. What is stored was then never masked.
+    unmasked = {each.id: each for each in find_examples(conn, workspace_id, from_runs) if each.source_run_id is None}
+    return [masked_draft(masker, draft, unmasked.get(draft.id)) if draft.source_run_id else draft for draft in drafts]
 
 
-def mask_draft(masker: Masker, draft: ExampleWrite) -> None:
-    for name in _EXAMPLE_FIELDS:
-        setattr(draft, name, masker.value(getattr(draft, name)))
-    files = draft.attachments.items()
-    draft.attachments = {name: file._replace(data=masker.file(file.data, file.mime_type)) for name, file in files}
+def masked_draft(masker: Masker, draft: ExampleWrite, stored: StoredExample | None = None) -> ExampleWrite:
+    """Return a copy, in which `stored` stands for the fields that the draft leaves alone."""
+    fields = {
+        name: masker.value(getattr(stored if stored and getattr(draft, name) is None else draft, name))
+        for name in _EXAMPLE_FIELDS
+    }
+    files = {
+        name: file._replace(data=masker.file(file.data, file.mime_type)) for name, file in draft.attachments.items()
+    }
+    return msgspec.structs.replace(draft, attachments=files, **fields)
 
 
 def mask_reviewed(conn: sa.Connection, runs: Sequence[Run]) -> list[Run]:

@@ -1,6 +1,5 @@
 """The privacy page, and the notes on other pages that say what was masked."""
 
-from copy import copy
 from typing import Any
 
 from fastapi import Response
@@ -49,10 +48,7 @@ def _what_will_be_masked(page: Page, drafts: list[ExampleWrite]) -> str:
         if not settings.of_workspace(conn, page.who.workspace_id).mask_examples:
             return ""
         masker = settings.masker_for(conn, page.who.workspace_id)
-    masked = [copy(draft) for draft in drafts]
-    for draft in masked:
-        masking.mask_draft(masker, draft)
-    changes = list(zip(drafts, masked, strict=True))
+    changes = [(draft, masking.masked_draft(masker, draft)) for draft in drafts]
     return page.fragment("privacy/masked.html", found=masker.found, changes=changes) if masker.found else ""
 
 

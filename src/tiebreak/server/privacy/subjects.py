@@ -67,7 +67,7 @@ def sources_quoted_by(root: Run) -> set[UUID]:
 
 
 def note_origins(tx: Transaction, event: ExamplesWriting) -> None:
-    """Call before masking, which may take the user's ID out of an example's metadata."""
+    """The event comes before masking, which may take the user's ID out of an example's metadata."""
     workspace_id = event.who.workspace_id
     for drafts in in_batches([draft for draft in event.drafts if draft.source_run_id]):
         of_run = _identities_behind(
