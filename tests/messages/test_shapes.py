@@ -21,7 +21,7 @@ from tiebreak import checks, jsoncodec
 from tiebreak.judges.trajectory import summarize_trajectory
 from tiebreak.messages import answer_text, everything_said, read_messages, read_trajectory
 from tiebreak.server.datasets.chat_formats import openai_messages, take_reply
-from tiebreak.server.reviews.blinding import Blindfold
+from tiebreak.server.reviews.blinding import VersionHider
 from tiebreak.server.web.site import Site
 
 SHOW = Site([]).templates.globals["show"]
@@ -73,7 +73,7 @@ def test_a_call_is_seen_once_by_every_user_of_the_reader(shape):
         assert NO_REFUND(run=run) == {"score": False, "comment": "The agent called refund."}
         assert checks.trajectory_match()(run=run, reference_outputs={"messages": [said(tool_calls=[CALL])]})["score"]
         assert summarize_trajectory(run).removesuffix(" → Done") == '1. refund({"order": 7})'
-    assert Blindfold([]).trajectory(outputs, []).startswith("1. refund(")
+    assert VersionHider([]).trajectory(outputs, []).startswith("1. refund(")
     assert SHOW.value(outputs).count("<b>refund</b>") == 1
     converted = take_reply(deepcopy(outputs))
     assert read_trajectory(app(outputs=converted)).tool_names == {"refund"}

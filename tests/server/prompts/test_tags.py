@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support.prompts import canary, commit, manifest, move
 from tiebreak.server.errors import Forbidden, Invalid, NotFound
 from tiebreak.server.prompts import events, moves, tags
+from tiebreak.server.prompts.cache import PromptView
 from tiebreak.server.prompts.moves import TagMove
-from tiebreak.server.prompts.views import PromptView
 
 
 def history(ws, tag):

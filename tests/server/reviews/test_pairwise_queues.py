@@ -11,8 +11,8 @@ from support.servers import wait_until
 from support.team import Team
 from tiebreak.server import clock
 from tiebreak.server.jobs.tables import jobs
-from tiebreak.server.reviews.blinding import Blindfold
-from tiebreak.server.reviews.tables import turns
+from tiebreak.server.reviews.blinding import VersionHider
+from tiebreak.server.reviews.tables import item_reviews
 
 
 def open_queue(ws, size, **settings):
@@ -58,7 +58,7 @@ def test_an_answer_after_a_lapsed_reservation_is_kept_and_its_author_told(ws):
     (item,) = slow.take()
     assert quick.take() == []
     with ws.db.write() as tx:
-        tx.conn.execute(turns.update().filter_by(workspace_id=ws.id).values(reserved_until=clock.now()))
+        tx.conn.execute(item_reviews.update().filter_by(workspace_id=ws.id).values(reserved_until=clock.now()))
     assert quick.work(prefer_new) == [item]
     receipt = slow.answer(item, "both_bad").json()
     assert (receipt["counted"], "saved, but others finished" in receipt["note"]) == (False, True)
@@ -75,7 +75,7 @@ def test_a_late_answer_against_a_critical_example_counts_and_its_receipt_names_n
     slow, quick = Reviewer(ws.http, queue_of(report)), Reviewer.invited(ws, queue_of(report))
     (item,) = slow.take()
     with ws.db.write() as tx:
-        tx.conn.execute(turns.update().filter_by(workspace_id=ws.id).values(reserved_until=clock.now()))
+        tx.conn.execute(item_reviews.update().filter_by(workspace_id=ws.id).values(reserved_until=clock.now()))
     assert quick.work(better_quality, most=1) == [item]
     assert not slow.answer(item, choose(slow.see(item))).json()["counted"]
     assert ws.api.get(f"/comparisons/{report.id}")["verdict"] == verdict
@@ -123,4 +123,4 @@ def test_assigned_reviewers_are_told_and_reminded(lite):
     ],
 )
 def test_blinding_keeps_the_answer_and_drops_its_origin(outputs, shown):
-    assert Blindfold(["abcdef123456", "a"]).hide(outputs) == shown
+    assert VersionHider(["abcdef123456", "a"]).hide(outputs) == shown

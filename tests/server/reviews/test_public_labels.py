@@ -13,8 +13,8 @@ import tiebreak
 from support.needs import shared_data
 from support.reviewers import Reviewer, queue_of
 from tiebreak.server.comparisons import planning
-from tiebreak.server.reviews.labelling import left_side
-from tiebreak.server.reviews.pairings import get_pairing, pairs_of
+from tiebreak.server.reviews.pairwise.labelling import left_side
+from tiebreak.server.reviews.pairwise.pairings import get_pairing, pairs_of
 
 
 @pytest.fixture(autouse=True)

@@ -12,17 +12,17 @@ from tiebreak.server.reviews import (
     AnswerReceipt,
     PairChoice,
     Pairing,
-    PairToReview,
     Queue,
+    ReservedItems,
     deciding_queue,
     delete_pair_answer,
     get_pairing,
     get_queue,
     lock_pairing,
     lock_queue,
-    next_pair,
     open_reviews,
     require_reviewer,
+    reserve_items,
     save_pair_answer,
     withdraw_review,
 )
@@ -34,11 +34,11 @@ class WouldDecide(Exception):
     """Raised before the gate looks, so that the answer is rolled back and nobody has learnt a verdict."""
 
 
-def take_next(tx: Transaction, who: Principal, queue_id: UUID, count: int) -> PairToReview:
+def take_next(tx: Transaction, who: Principal, queue_id: UUID, count: int) -> ReservedItems:
     if get_queue(tx.conn, who.workspace_id, queue_id).queue_type != "pairwise":
-        return next_pair(tx, who, lock_queue(tx, who.workspace_id, queue_id), count)
+        return reserve_items(tx, who, lock_queue(tx, who.workspace_id, queue_id), count)
     queue, pairing = _enter(tx, who, queue_id)
-    return next_pair(tx, who, queue, count, closed=pairing.closed_because is not None)
+    return reserve_items(tx, who, queue, count, closed=pairing.closed_because is not None)
 
 
 def answer_pair(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given: PairChoice) -> AnswerReceipt:

@@ -14,7 +14,7 @@ from tiebreak.server.evaluators.actor import RULE_SOURCE_TYPE
 from tiebreak.server.evaluators.rules import Rule
 from tiebreak.server.evaluators.subjects import Subject
 from tiebreak.server.feedback import feedback
-from tiebreak.server.reviews import NewItem, add_items
+from tiebreak.server.reviews import NewQueueItem, add_queue_items
 from tiebreak.server.traces import RetentionExtending, classic_runs
 
 RULE_MATCHED = EventType("rule:matched", "A rule with a webhook picked some runs")
@@ -29,7 +29,7 @@ def act(server: Server, tx: Transaction, rule: Rule, subjects: Sequence[Subject]
 
     def file_away(some: Sequence[Subject]) -> None:
         if queue_id := settings.add_to_annotation_queue_id:
-            add_items(tx, rule.actor, queue_id, [_item(each) for each in some], "RULE", rule.id)
+            add_queue_items(tx, rule.actor, queue_id, [_item(each) for each in some], "RULE", rule.id)
         if dataset_id := settings.add_to_dataset_id:
             _add_examples(tx, rule, dataset_id, some)
 
@@ -66,11 +66,11 @@ def _refusal(tx: Transaction, work: Callable[[Sequence[Subject]], None], some: S
     return None
 
 
-def _item(subject: Subject) -> NewItem:
+def _item(subject: Subject) -> NewQueueItem:
     run = subject.run
     if subject.turns:
-        return NewItem.model_construct(run_id=None, thread_id=run.thread_id, project_id=run.project.id)
-    return NewItem(run_id=run.id)
+        return NewQueueItem.model_construct(run_id=None, thread_id=run.thread_id, project_id=run.project.id)
+    return NewQueueItem(run_id=run.id)
 
 
 def _add_examples(tx: Transaction, rule: Rule, dataset_id: UUID, subjects: Sequence[Subject]) -> None:

@@ -39,7 +39,7 @@ from tiebreak.server.monitoring import incidents, tallies
 from tiebreak.server.monitoring.incidents import Failing, Incident
 from tiebreak.server.monitoring.tables import counted_traces, sampled_scores
 from tiebreak.server.policies import StoredPolicy, policy_of_prompt
-from tiebreak.server.reviews import NewItem, NewQueue, QueueQuery, add_items, create_queue, list_queues
+from tiebreak.server.reviews import NewQueue, NewQueueItem, QueueQuery, add_queue_items, create_queue, list_queues
 from tiebreak.server.traces import Run, RunQuery, list_projects, run_store
 
 _MOST_SCANNED = 100_000
@@ -93,8 +93,8 @@ def collect(tx: Transaction, who: Principal, incident_id: UUID, asked: Collectin
         draft.splits = list(critical) if asked.critical else None
     if drafts:
         result.queue_id = _queue_for(tx, who, incident, dataset, drafts[0].splits)
-        wanted = [NewItem(run_id=draft.source_run_id) for draft in drafts]
-        result.queued = len(add_items(tx, who, result.queue_id, wanted, "BULK_ADD"))
+        wanted = [NewQueueItem(run_id=draft.source_run_id) for draft in drafts]
+        result.queued = len(add_queue_items(tx, who, result.queue_id, wanted, "BULK_ADD"))
         result.added = 0 if asked.queue_only else write_examples(tx, who, dataset.id, drafts).added
         counts = {"queued": result.queued, "added": result.added}
         record_audit(

@@ -15,7 +15,7 @@ from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, NotFound
 from tiebreak.server.policies.tables import gated_prompts, policy_versions
-from tiebreak.server.prompts import screen_policy
+from tiebreak.server.prompts import refuse_secrets_in_policy
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def store_policy(
     """Return the policy now in force and the one before. Storing the same again makes no new version."""
     who.require(Permission.ADMINISTER)
     check_release_name(release)
-    screen_policy(policy)
+    refuse_secrets_in_policy(policy)
     previous = lock_release(tx, who.workspace_id, release, policy.prompts)
     if previous and previous.policy == policy:
         return previous, previous

@@ -14,7 +14,7 @@ from tiebreak.server import clock
 from tiebreak.server.access import restrictions_lifted
 from tiebreak.server.policies.history import commits_held_by
 from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.prompts import connected_runtimes, find_tag, hashes_of, last_move
+from tiebreak.server.prompts import commit_hashes, connected_runtimes, find_tag, last_move
 from tiebreak.server.traces import Project, ServedPrompt, list_projects, run_store
 from tiebreak.templates.references import CANARY
 
@@ -78,7 +78,7 @@ def _serving_of(conn: sa.Connection, stored: StoredPolicy, projects: list[Projec
             entry(runtime.ref, runtime.commit).runtimes += 1
         if runtime.canary:
             entry(CANARY, runtime.canary).runtimes += 1
-    hashes = hashes_of(conn, workspace_id, prompt)
+    hashes = commit_hashes(conn, workspace_id, prompt)
     seen = list(run_store(conn, workspace_id).prompt_uses(projects, prompt, hashes, tags, earliest, _MOST_RUNS))
     counted = Counter(each.commit for each in seen)
     oldest = {each.commit: each.at for each in sorted(seen, key=lambda each: each.at, reverse=True)}

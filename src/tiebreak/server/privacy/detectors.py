@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Literal, get_args
 
-from tiebreak.server.prompts import KEY_PREFIXES, key_spans
+from tiebreak.server.prompts import KEY_PREFIXES, api_key_spans
 from tiebreak.server.regexes import linear
 
 Kind = Literal["key", "email", "card", "aadhaar", "ssn", "pan", "phone"]
@@ -80,7 +80,7 @@ def _keys(text: str, field: str) -> Iterator[Span]:
     if text and _SECRET_FIELD.search(field):
         yield 0, len(text)
     yield from (found.span(found.lastindex or 0) for found in _SECRETS.finditer(text))
-    yield from key_spans(text)
+    yield from api_key_spans(text)
 
 
 def _emails(text: str, field: str) -> Iterator[Span]:

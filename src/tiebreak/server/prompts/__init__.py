@@ -4,10 +4,12 @@ from tiebreak.server.prompts.commits import (
     Commit,
     Commits,
     Manifest,
+    commit_hashes,
+    content_digests,
     create_commit,
     erase_from_commits,
     find_commit,
-    hashes_of,
+    have_same_content,
     list_commits,
     resolve_commit,
 )
@@ -26,8 +28,7 @@ from tiebreak.server.prompts.moves import Tag, TagMove, find_tag, last_move, lis
 from tiebreak.server.prompts.pages import prompt_page_values
 from tiebreak.server.prompts.repos import create_repo, find_repo, list_repos, lock_prompt, read_repo
 from tiebreak.server.prompts.runtimes import connected_runtimes, supplied_variables
-from tiebreak.server.prompts.same_content import content_of, have_same_content
-from tiebreak.server.prompts.screening import KEY_PREFIXES, key_spans, screen_policy
+from tiebreak.server.prompts.secret_scan import KEY_PREFIXES, api_key_spans, refuse_secrets_in_policy
 from tiebreak.server.prompts.tables import prompt_commits, prompts
 from tiebreak.server.prompts.tags import end_canary_tag, move_tag, pause_canary_tag, set_canary_tag
 
@@ -47,8 +48,10 @@ __all__ = [
     "TagMove",
     "TagMoved",
     "TagMoving",
+    "api_key_spans",
+    "commit_hashes",
     "connected_runtimes",
-    "content_of",
+    "content_digests",
     "create_commit",
     "create_repo",
     "end_canary_tag",
@@ -56,9 +59,7 @@ __all__ = [
     "find_commit",
     "find_repo",
     "find_tag",
-    "hashes_of",
     "have_same_content",
-    "key_spans",
     "last_move",
     "list_commits",
     "list_repos",
@@ -70,8 +71,8 @@ __all__ = [
     "prompt_page_values",
     "prompts",
     "read_repo",
+    "refuse_secrets_in_policy",
     "resolve_commit",
-    "screen_policy",
     "set_canary_tag",
     "supplied_variables",
     "tag_history",

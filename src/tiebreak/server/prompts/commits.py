@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -11,15 +11,16 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.errors import did_you_mean
+from tiebreak.gate.statistics.units import without_spaces
 from tiebreak.server.access import Principal, hidden_ids, require_readable_prompt
 from tiebreak.server.db import changes
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.prompts import moves, repos
 from tiebreak.server.prompts.events import CommitCreated
-from tiebreak.server.prompts.screening import screen
+from tiebreak.server.prompts.secret_scan import check_commit
 from tiebreak.server.prompts.tables import prompt_commits, prompts
-from tiebreak.templates import commit_hash
+from tiebreak.templates import TemplateError, commit_hash, read_manifest
 from tiebreak.templates.references import LATEST, SHORT_HASH, is_hash
 
 ERASED = "commits erased"
@@ -100,7 +101,7 @@ def list_commits(
     return [Commit(*row) for row in conn.execute(query.offset(offset).limit(limit))]
 
 
-def hashes_of(conn: sa.Connection, workspace_id: UUID, prompt: str) -> set[str]:
+def commit_hashes(conn: sa.Connection, workspace_id: UUID, prompt: str) -> set[str]:
     return set(conn.scalars(_commits_of(workspace_id, prompt).with_only_columns(prompt_commits.c.hash)))
 
 
@@ -117,7 +118,7 @@ def create_commit(
 
     Repeating a commit, or the newest commit's content, returns the one that exists: only so can an SDK go on to tag it.
     """
-    screen(manifest, message)
+    check_commit(manifest, message)
     workspace_id = who.workspace_id
     repos.lock_prompt(tx, workspace_id, prompt)
     repo = repos.own_repo(tx.conn, who, prompt)
@@ -129,7 +130,7 @@ def create_commit(
     if existing := find_commit(tx.conn, workspace_id, prompt, new_hash):
         return existing, False
     head = find_commit(tx.conn, workspace_id, prompt, repo.head) if repo.head else None
-    if head and content(head.manifest) == content(manifest):
+    if head and _manifest_bytes(head.manifest) == _manifest_bytes(manifest):
         return head, False
     if head and parent != head.hash:
         raise Conflict(
@@ -158,10 +159,51 @@ def erase_from_commits(
     return changed
 
 
-def content(manifest: dict[str, Any]) -> bytes:
+def _manifest_bytes(manifest: dict[str, Any]) -> bytes:
     """Equal for two commits that say the same, wherever they stand in the history."""
     return _GENERATED_ID.sub(b"", jsoncodec.dumps(manifest))
 
 
 Commits = dict[str, str]
 """Full hashes, by prompt."""
+
+
+_MOST_REMEMBERED = 10_000
+_contents: dict[str, str] = {}
+"""By hash, which covers the content and so never goes out of date."""
+
+
+def content_digests(conn: sa.Connection, workspace_id: UUID, held: Commits) -> frozenset[tuple[str, str]]:
+    """Return what is equal for the same prompts under any hash."""
+    return frozenset((prompt, _content_digest(conn, workspace_id, prompt, commit)) for prompt, commit in held.items())
+
+
+def have_same_content(conn: sa.Connection, workspace_id: UUID, one: Commits, other: Commits) -> bool:
+    if not one or one.keys() != other.keys():
+        return False
+    return one == other or content_digests(conn, workspace_id, one) == content_digests(conn, workspace_id, other)
+
+
+def _content_digest(conn: sa.Connection, workspace_id: UUID, prompt: str, commit: str) -> str:
+    if known := _contents.get(commit):
+        return known
+    if (found := find_commit(conn, workspace_id, prompt, commit)) is None:
+        return commit
+    try:  # a file, the playground and each SDK write one prompt as different manifests
+        template = asdict(read_manifest(found.manifest))
+        for message in template["messages"]:
+            message.pop("format", None)
+    except TemplateError:
+        template = jsoncodec.loads(_manifest_bytes(found.manifest))
+    if len(_contents) >= _MOST_REMEMBERED:
+        _contents.clear()
+    _contents[commit] = content = jsoncodec.digest(_squeezed(template))
+    return content
+
+
+def _squeezed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _squeezed(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_squeezed(each) for each in value]
+    return without_spaces(value) if isinstance(value, str) else value

@@ -12,7 +12,7 @@ from tiebreak.server.access import Principal
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.hooks import Hook
 
-Kind = Literal["move", "promote", "rollback", "pause"]
+TagMoveKind = Literal["move", "promote", "rollback", "pause"]
 """Routes of this feature only ever pass `move`."""
 MoveReason = Annotated[
     str | None,
@@ -29,7 +29,7 @@ class TagMoving:
     tag: str
     commit: str
     previous: str | None
-    kind: Kind
+    kind: TagMoveKind
     beside: str | None = None
     """For the tag `canary`: the tag whose traffic it shares."""
     percent: float | None = None
@@ -53,7 +53,7 @@ class TagMoved:
     tag: str
     commit: str
     previous: str | None
-    kind: Kind
+    kind: TagMoveKind
     number: int
 
 
@@ -65,7 +65,7 @@ class TagDeleting:
     prompt: str
     tag: str
     previous: str
-    kind: Kind = "move"
+    kind: TagMoveKind = "move"
 
 
 @dataclass(frozen=True)

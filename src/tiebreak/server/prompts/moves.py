@@ -7,7 +7,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.prompts.events import Kind
+from tiebreak.server.prompts.events import TagMoveKind
 from tiebreak.server.prompts.tables import tag_moves
 
 
@@ -20,7 +20,7 @@ class TagMove:
     previous: str | None
     commit: str | None
     """None where the tag was deleted."""
-    kind: Kind
+    kind: TagMoveKind
     reason: str | None
     actor: str
     passed_gate: bool

@@ -3,7 +3,7 @@
 Slots: `prompt.actions` and `prompt.tabs` (given the name as `prompt`; the last also `tab`),
 `commit.actions` and `commit.top` (`commit`), `prompt.tag` (`tag`) for a tag's gate, and `prompt.move` (`move`) for
 a move's evidence.
-A later feature's tab extends prompts/frame.html with the values of `frame()`.
+A later feature's tab extends prompts/frame.html with the values of `prompt_page_values()`.
 """
 
 from collections import defaultdict
@@ -12,10 +12,10 @@ from typing import Any
 import sqlalchemy as sa
 from fastapi import Response
 
-from tiebreak.server.access import Page, Permission, ReaderPage, may_change_prompt
+from tiebreak.server.access import Page, ReaderPage, may_change_prompt
 from tiebreak.server.prompts import commits, moves, repos
-from tiebreak.server.prompts.pages_outline import changes_between, outline
-from tiebreak.server.web.registry import Found, Nav, Pages, page_router
+from tiebreak.server.prompts.outline import changes_between, outline_of
+from tiebreak.server.web.registry import Found, page_router
 from tiebreak.templates.references import LATEST
 
 router = page_router()
@@ -68,8 +68,8 @@ def show_commit(page: ReaderPage, name: str, ref: str) -> Response:
         base_ref = page.query.get("base") or commit.parent
         compares = page.query.get("view") == "changes"
         base = commits.resolve_commit(conn, workspace_id, name, base_ref) if compares and base_ref else None
-    content = outline(commit.manifest)
-    changes = changes_between(outline(base.manifest), content) if base else None
+    content = outline_of(commit.manifest)
+    changes = changes_between(outline_of(base.manifest), content) if base else None
     return page.render(
         "prompts/commit.html",
         commit=commit,
@@ -82,16 +82,7 @@ def show_commit(page: ReaderPage, name: str, ref: str) -> Response:
     )
 
 
-def _search(page: Page, text: str) -> list[Found]:
+def search(page: Page, text: str) -> list[Found]:
     with page.server.db.read() as conn:
         found = repos.list_repos(conn, page.who.workspace_id, search=text)
     return [Found(repo.name, page.url("prompts", repo.name), "Prompt") for repo in found[:8]]
-
-
-PAGES = Pages(
-    __file__,
-    [router],
-    nav=[Nav("Prompts", "prompts", "prompt", Permission.READ, key="p", order=20)],
-    search=_search,
-    sdk_links=[r"/prompts/[^/]+(/[^/]+)?"],
-)

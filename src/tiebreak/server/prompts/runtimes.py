@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Runtime:
+class ConnectedRuntime:
     """One process's hold on one reference."""
 
     id: UUID
@@ -38,7 +38,7 @@ class Runtime:
     seen_at: datetime
 
 
-def connected_runtimes(conn: sa.Connection, workspace_id: UUID, prompt: str | None = None) -> list[Runtime]:
+def connected_runtimes(conn: sa.Connection, workspace_id: UUID, prompt: str | None = None) -> list[ConnectedRuntime]:
     """On any replica, as of about half a second ago."""
     live = (
         prompt_runtimes.select().filter_by(workspace_id=workspace_id).where(prompt_runtimes.c.expires_at > clock.now())
@@ -49,7 +49,7 @@ def connected_runtimes(conn: sa.Connection, workspace_id: UUID, prompt: str | No
             name, _, ref = reference.partition(":")
             if prompt in (None, name):
                 holding = (name, ref, commit, canary, row.variables.get(name))
-                found.append(Runtime(row.id, row.process, row.key_name, *holding, row.seen_at))
+                found.append(ConnectedRuntime(row.id, row.process, row.key_name, *holding, row.seen_at))
     return found
 
 
@@ -60,7 +60,7 @@ def supplied_variables(conn: sa.Connection, workspace_id: UUID, prompt: str, tag
     return set.intersection(*reported) if reported else None
 
 
-class Reports:
+class RuntimeReportWriter:
     """Writes reports in batches, so that hundreds of runtimes answering one move cost one transaction."""
 
     def __init__(self, server: Server) -> None:

@@ -8,7 +8,7 @@ from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid
 from tiebreak.server.prompts import commits, moves, repos
-from tiebreak.server.prompts.events import GUARD_TAG_MOVE, Kind, PromptDeleting, TagDeleting, TagMoved, TagMoving
+from tiebreak.server.prompts.events import GUARD_TAG_MOVE, PromptDeleting, TagDeleting, TagMoved, TagMoveKind, TagMoving
 from tiebreak.server.prompts.moves import Tag, TagMove
 from tiebreak.server.prompts.tables import prompts, tag_moves
 from tiebreak.templates.references import CANARY, SHORT_HASH, check_tag
@@ -21,7 +21,7 @@ def move_tag(
     tag: str,
     commit: str,
     *,
-    kind: Kind = "move",
+    kind: TagMoveKind = "move",
     reason: str | None = None,
     seen: Mapping[str, int] | None = None,
 ) -> Tag:
@@ -56,7 +56,7 @@ def set_canary_tag(
     commit: str,
     percent: float,
     *,
-    kind: Kind = "move",
+    kind: TagMoveKind = "move",
     reason: str | None = None,
 ) -> Tag:
     """Serve the commit to a share of those who ask for `tag`. This is a move of the prompt's one tag `canary`."""
@@ -68,7 +68,7 @@ def set_canary_tag(
 
 
 def end_canary_tag(
-    tx: Transaction, who: Principal, prompt: str, *, kind: Kind = "move", reason: str | None = None
+    tx: Transaction, who: Principal, prompt: str, *, kind: TagMoveKind = "move", reason: str | None = None
 ) -> Tag | None:
     """Return the canary that was running, if any. Threads that began on it keep it, unless this is a rollback."""
     repos.lock_prompt(tx, who.workspace_id, prompt)
@@ -115,7 +115,7 @@ def _move(
     prompt: str,
     tag: str,
     ref: str,
-    kind: Kind,
+    kind: TagMoveKind,
     reason: str | None,
     beside: str | None = None,
     percent: float | None = None,
@@ -145,7 +145,7 @@ def _move(
     return moved
 
 
-def _remove(tx: Transaction, who: Principal, tag: Tag, kind: Kind = "move", reason: str | None = None) -> None:
+def _remove(tx: Transaction, who: Principal, tag: Tag, kind: TagMoveKind = "move", reason: str | None = None) -> None:
     tx.emit(TagDeleting(who, tag.prompt, tag.tag, tag.commit, kind))
     gone = replace(TagMove(**vars(tag)), previous=tag.commit, commit=None, passed_gate=False, percent=None)
     _write(

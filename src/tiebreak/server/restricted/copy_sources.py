@@ -13,7 +13,7 @@ from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.privacy import sources_quoted_by
 from tiebreak.server.prompts import prompt_commits
-from tiebreak.server.reviews import JudgeTaught, judge_lessons
+from tiebreak.server.reviews import JudgeTaught, judge_worked_examples
 from tiebreak.server.traces import RunQuery, run_store
 
 
@@ -45,8 +45,10 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
 
 def judge_taught(tx: Transaction, event: JudgeTaught) -> None:
     workspace_id, subjects = event.workspace_id, [subject for subject, _ in event.turns]
-    lessons = sa.select(judge_lessons.c.commit_hash).filter_by(workspace_id=workspace_id)
-    taught = prompt_commits.c.hash.in_(lessons.where(judge_lessons.c.subject.in_([str(each) for each in subjects])))
+    lessons = sa.select(judge_worked_examples.c.commit_hash).filter_by(workspace_id=workspace_id)
+    taught = prompt_commits.c.hash.in_(
+        lessons.where(judge_worked_examples.c.subject.in_([str(each) for each in subjects]))
+    )
     judges = sa.select(prompt_commits.c.prompt_id).filter_by(workspace_id=workspace_id).where(taught).distinct()
     sources = _sources(tx.conn, workspace_id, subjects).ids
     for prompt_id in tx.conn.scalars(judges).all():

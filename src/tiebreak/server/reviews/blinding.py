@@ -1,12 +1,17 @@
-"""Takes out of an answer whatever would tell a reviewer which version gave it."""
+"""Keeps review blind: hides which version gave an answer, and what a reviewer could look up elsewhere."""
 
 import re
 from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
 
 from tiebreak.judges.trajectory import summarize_trajectory
 from tiebreak.messages import find_chat, read_message
+from tiebreak.server.access import Blinding, Principal
+from tiebreak.server.reviews.tables import item_reviews, pairings_table, pairs, queues_table, review_items
 
 HIDDEN = "[hidden]"
 _SHORTEST_NAME = 8
@@ -39,7 +44,9 @@ _ABOUT_THE_REPLY = frozenset(
 _REPLY_KEYS = frozenset({"choices", "messages", "generations", "response_metadata", "stop_reason", "finish_reason"})
 
 
-class Blindfold:
+class VersionHider:
+    """Takes out of an answer whatever would tell a reviewer which version gave it."""
+
     def __init__(self, names: Iterable[object]) -> None:
         """`names` are the hashes, IDs and titles of either side. Short ones would also match ordinary words."""
         known = sorted({str(name) for name in names if len(str(name)) >= _SHORTEST_NAME}, key=len, reverse=True)
@@ -78,3 +85,16 @@ def _prompt_length(messages: list[Any]) -> int:
 def _as_run(step: dict[str, Any]) -> SimpleNamespace:
     blank = dict.fromkeys(("name", "run_type", "inputs", "outputs", "error")) | {"start_time": ""}
     return SimpleNamespace(**blank | step | {"child_runs": [_as_run(each) for each in step.get("child_runs") or ()]})
+
+
+def find_blinding(conn: sa.Connection, who: Principal) -> Blinding:
+    """Keeps members who review from looking up, elsewhere, what their queue does not show them."""
+    deciding = sa.select(pairings_table.c.queue_id).filter_by(
+        workspace_id=who.workspace_id, decides=True, closed_because=None
+    )
+    # Answered items too: until the review ends, an answer can be changed.
+    shown = sa.select(pairs.c.example).join_from(pairs, review_items).join(item_reviews)
+    shown = shown.where(review_items.c.queue_id.in_(deciding), item_reviews.c.user_id == who.user_id)
+    several = (queues_table.c.num_reviewers_per_item > 1) | (queues_table.c.reviewer_access_mode == "assigned")
+    shared = sa.select(queues_table.c.id).filter_by(workspace_id=who.workspace_id, queue_type="single").where(several)
+    return Blinding(frozenset(map(UUID, conn.scalars(shown))), frozenset(conn.scalars(shared)), who.user_id)

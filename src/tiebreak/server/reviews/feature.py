@@ -1,46 +1,44 @@
-from tiebreak.server.access import FIND_BLINDING, RoleChanging
+from tiebreak.server.access import FIND_BLINDING, Permission, RoleChanging
 from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.feature import Feature
-from tiebreak.server.reviews import (
-    contents,
-    dependents,
-    independence,
-    invitation_routes,
-    invitations,
-    item_routes,
-    judge_routes,
-    notices,
-    pages,
-    pairings,
-    queue_routes,
-    work_routes,
-)
+from tiebreak.server.reviews import blinding, dependents, pages
+from tiebreak.server.reviews.pairwise import pairings
+from tiebreak.server.reviews.queues import items, notices, reviewers
+from tiebreak.server.reviews.routes import invitations, queues, reviewing
+from tiebreak.server.reviews.routes.items import router
 from tiebreak.server.traces import ProjectDeleting, TracesDeleting
+from tiebreak.server.web.registry import Nav, Pages
 
 
 def _project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
     pairings.forget_experiment(tx, event)
-    contents.forget_project(tx, event)
+    items.forget_project(tx, event)
 
 
 FEATURE = Feature(
-    routers=[
-        queue_routes.router,
-        item_routes.router,
-        work_routes.router,
-        invitation_routes.router,
-        judge_routes.router,
-    ],
-    pages=pages.PAGES,
+    routers=[queues.router, router, reviewing.router, invitations.router],
+    pages=Pages(
+        __file__,
+        [pages.router],
+        nav=[Nav("Review", "queues", "inbox", Permission.IDENTIFY, key="r", order=50)],
+        slots={
+            "run.actions": pages.add_to_queue_slot,
+            "runs.selected": pages.add_to_queue_slot,
+            "home.waiting": pages.waiting_slot,
+            "report.rule": pages.rule_slot,
+            "report.actions": pages.report_actions_slot,
+            "experiments.actions": pages.experiments_actions_slot,
+        },
+    ),
     listeners={
-        RoleChanging: invitations.role_changing,
+        RoleChanging: reviewers.role_changing,
         ProjectDeleting: _project_deleting,
-        TracesDeleting: contents.forget_traces,
+        TracesDeleting: items.forget_traces,
         DatasetDeleting: pairings.forget_dataset,
         ExamplesPurging: pairings.erase_comments,
     },
-    hooks=[FIND_BLINDING.provided_by(independence.find_withheld)],
+    hooks=[FIND_BLINDING.provided_by(blinding.find_blinding)],
     jobs={notices.REMIND_JOB: notices.remind},
     dependents=[dependents.find],
 )

@@ -56,7 +56,7 @@ review_items = sa.Table(
 )
 
 # How far one person has come with one item.
-turns = sa.Table(
+item_reviews = sa.Table(
     "review_turns",
     schema,
     sa.Column("item_id", Id, sa.ForeignKey(review_items.c.id, ondelete="CASCADE"), primary_key=True),
@@ -68,7 +68,7 @@ turns = sa.Table(
 )
 
 # What makes a queue pairwise: its two sides.
-pairings = sa.Table(
+pairings_table = sa.Table(
     "review_pairings",
     schema,
     sa.Column("queue_id", Id, sa.ForeignKey(queues_table.c.id, ondelete="CASCADE"), primary_key=True),
@@ -132,7 +132,7 @@ invitations = sa.Table(
 )
 
 # How one version of a judge did against people on one dataset.
-judge_records = sa.Table(
+judge_records_table = sa.Table(
     "judge_records",
     schema,
     id_column(),
@@ -151,7 +151,7 @@ judge_records = sa.Table(
 )
 
 # The examples or runs that a judge's commit holds as worked examples, and so cannot be scored on.
-judge_lessons = sa.Table(
+judge_worked_examples = sa.Table(
     "judge_lessons",
     schema,
     sa.Column("workspace_id", Id, primary_key=True),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -12,14 +12,20 @@ from tiebreak.gate.findings import plural
 from tiebreak.gate.statistics.agreement import Agreement
 from tiebreak.judges import absolute, pairwise
 from tiebreak.server.access import Principal
+from tiebreak.server.datasets import find_examples
 from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Database, Transaction
 from tiebreak.server.errors import Invalid
+from tiebreak.server.feedback import FeedbackScale
 from tiebreak.server.prompts import Commit, create_commit, resolve_commit
-from tiebreak.server.reviews import findings, judge_records, pairings, scored_runs
-from tiebreak.server.reviews.queues import Queue
-from tiebreak.server.reviews.tables import judge_lessons
-from tiebreak.server.reviews.tables import judge_records as records
+from tiebreak.server.reviews import judge_records
+from tiebreak.server.reviews.pairwise import findings, pairings
+from tiebreak.server.reviews.queues import progress
+from tiebreak.server.reviews.queues.items import Item
+from tiebreak.server.reviews.queues.store import Queue
+from tiebreak.server.reviews.single import answers
+from tiebreak.server.reviews.tables import judge_records_table, judge_worked_examples, review_items
+from tiebreak.server.traces import RunQuery, mask_for_review, run_store
 from tiebreak.templates import MessageTemplate, read_manifest
 from tiebreak.templates.references import split_reference
 
@@ -66,8 +72,8 @@ def list_verdicts(
         return subject not in seen and (only is None or subject in only)
 
     if queue.queue_type != "pairwise":
-        scores = [each for each in scored_runs.scores_of(conn, queue, key) if wanted(str(each.run_id))]
-        return scored_runs.in_full(db, conn, queue, scores[window]), len(scores)
+        scores = [each for each in _scores_of(conn, queue, key) if wanted(str(each.run_id))]
+        return _run_verdicts(db, conn, queue, scores[window]), len(scores)
     pairing = pairings.get_pairing(conn, queue.workspace_id, queue.id)
     found = findings.findings_of(conn, queue, pairing)
     listed = [each for each in found.listed if wanted(each.example)]
@@ -92,7 +98,7 @@ def teach(
     new, _ = create_commit(tx, who, old.prompt, manifest, message)
     taught = _taught(tx.conn, who.workspace_id, old) | set(ids)
     rows = [{"workspace_id": who.workspace_id, "commit_hash": new.hash, "subject": each} for each in taught]
-    tx.conn.execute(dialects.insert(tx.conn, judge_lessons).on_conflict_do_nothing(), rows)
+    tx.conn.execute(dialects.insert(tx.conn, judge_worked_examples).on_conflict_do_nothing(), rows)
     shown = [
         each
         for each in read_manifest(manifest).messages[-1 - 2 * len(chosen) : -1 : 2]
@@ -131,4 +137,60 @@ def record_score(tx: Transaction, who: Principal, queue: Queue, judge: str, agre
         "judge": commit.prompt,
         "version": commit.hash,
     }
-    tx.conn.execute(records.insert().values(**subject, source="scored", queue_id=queue.id, agreement=agreement))
+    tx.conn.execute(
+        judge_records_table.insert().values(**subject, source="scored", queue_id=queue.id, agreement=agreement)
+    )
+
+
+class _ScoredRun(NamedTuple):
+    run_id: UUID
+    score: float
+    item: Item
+
+
+def _scores_of(conn: sa.Connection, queue: Queue, key: str | None) -> list[_ScoredRun]:
+    """Take the settled answer, or else the mean of the reviewers' own."""
+    keys = [each["feedback_key"] for each in queue.rubric_items]
+    if (key := key or (keys[0] if len(keys) == 1 else None)) is None or key not in keys:
+        raise Invalid(f"key: name one of the rubric's keys: {', '.join(keys) or 'it has none'}.")
+    lowest, highest = _range(answers.scale_of(conn, queue, key))
+    finished = review_items.select().where(
+        review_items.c.queue_id == queue.id, ~progress.IS_OPEN, review_items.c.run_id.is_not(None)
+    )
+    found = []
+    for item in conn.execute(finished.order_by(review_items.c.added_at)).all():
+        (given,) = (each for each in answers.reviews_of(conn, queue, item)["keys"] if each["key"] == key)
+        said = [given["final"]] if given["final"] else [each["answer"] for each in given["reviews"]]
+        if scores := [each["score"] for each in said if each.get("score") is not None]:
+            if not 0 <= (score := (sum(scores) / len(scores) - lowest) / (highest - lowest)) <= 1:
+                raise Invalid(f"key: {key!r} has scores outside 0 to 1. Give its feedback config a min and a max.")
+            found.append(_ScoredRun(item.run_id, score, item))
+    return found
+
+
+def _range(scale: FeedbackScale) -> tuple[float, float]:
+    if scale.categories and scale.type == "categorical":
+        return min(each.value for each in scale.categories), max(each.value for each in scale.categories)
+    return (0, 1) if scale.min is None or scale.max is None else (scale.min, scale.max)
+
+
+def _run_verdicts(db: Database, conn: sa.Connection, queue: Queue, some: Sequence[_ScoredRun]) -> list[dict[str, Any]]:
+    if not some:
+        return []
+    stored = run_store(conn, queue.workspace_id).iter_runs(RunQuery(ids=[each.run_id for each in some]))
+    runs = {run.id: run for run in mask_for_review(conn, list(stored))}
+    asked = [run.reference_example_id for run in runs.values() if run.reference_example_id]
+    references: dict[UUID | None, Any] = {e.id: e.outputs for e in find_examples(conn, queue.workspace_id, asked)}
+    return [
+        {
+            "id": str(run_id),
+            "inputs": runs[run_id].inputs,
+            "outputs": runs[run_id].outputs,
+            "reference_outputs": references.get(runs[run_id].reference_example_id),
+            "score": score,
+            "comment": next((note.comment for note in answers.notes_on(conn, item) if note.comment), None),
+            "weight": 1,
+        }
+        for run_id, score, item in some
+        if run_id in runs
+    ]

@@ -1,4 +1,4 @@
-"""The routes of a review queue that can end a comparison's review. The rest are in `reviews.work_routes`."""
+"""The routes of a review queue that can end a comparison's review. The rest are in `reviews.routes.reviewing`."""
 
 from typing import Annotated
 from uuid import UUID

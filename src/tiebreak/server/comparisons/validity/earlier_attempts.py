@@ -9,7 +9,7 @@ from tiebreak.gate.report import Attempt
 from tiebreak.server.comparisons.verdict import Summarize, summary_of
 from tiebreak.server.evidence import Comparison, comparisons, list_evidence
 from tiebreak.server.policies import ReleaseMove, StoredPolicy, commits_held_by, format_commits, list_moves
-from tiebreak.server.prompts import Commits, content_of, have_same_content
+from tiebreak.server.prompts import Commits, content_digests, have_same_content
 
 _SEARCHED = 200
 
@@ -64,7 +64,9 @@ def last_withdrawal(conn: sa.Connection, stored: StoredPolicy, wanted: Commits) 
     changed = {prompt: commit for prompt, commit in wanted.items() if live.get(prompt) != commit} or wanted
     for move in rollbacks:
         taken_back = {p: c for p, c in move.previous.items() if p in changed and move.commits.get(p) != c}
-        if taken_back and content_of(conn, workspace_id, taken_back) & content_of(conn, workspace_id, changed):
+        if taken_back and content_digests(conn, workspace_id, taken_back) & content_digests(
+            conn, workspace_id, changed
+        ):
             return move
     return None
 

@@ -17,7 +17,7 @@ from tiebreak.server.access import (
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.http.router import JsonReply, Name, api_router
-from tiebreak.server.reviews import invitations
+from tiebreak.server.reviews.queues import reviewers
 from tiebreak.server.web.page import BasePage
 
 router = api_router("review")
@@ -26,29 +26,29 @@ _INVITATIONS = "/annotation-queues/{queue_id}/invitations"
 _LINK = "/review-invitations/{invitation_id}/{token}"
 
 
-class Guest(BaseModel):
+class NewGuest(BaseModel):
     name: Name
     email: Name | None = None
     """Where reminders go."""
 
 
 @router.post(_INVITATIONS)
-def invite(server: CurrentServer, who: Editor, queue_id: UUID, guest: Guest) -> Response:
+def invite(server: CurrentServer, who: Editor, queue_id: UUID, guest: NewGuest) -> Response:
     """The link in the reply is not shown again."""
     with server.db.write() as tx:
-        return JsonReply(invitations.invite(server, tx, who, queue_id, guest.name, guest.email))
+        return JsonReply(reviewers.invite(server, tx, who, queue_id, guest.name, guest.email))
 
 
 @router.get(_INVITATIONS)
 def list_invitations(server: CurrentServer, who: Editor, queue_id: UUID) -> Response:
     with server.db.read() as conn:
-        return JsonReply(invitations.list_invitations(conn, who.workspace_id, queue_id))
+        return JsonReply(reviewers.list_invitations(conn, who.workspace_id, queue_id))
 
 
 @router.delete(_INVITATIONS + "/{invitation_id}")
 def withdraw_invitation(server: CurrentServer, who: Editor, queue_id: UUID, invitation_id: UUID) -> Response:
     with server.db.write() as tx:
-        invitations.withdraw(tx, who, queue_id, invitation_id)
+        reviewers.withdraw_invitation(tx, who, queue_id, invitation_id)
     return JsonReply({})
 
 
@@ -57,7 +57,7 @@ def open_invitation(server: CurrentServer, request: Request, invitation_id: UUID
     """Sign the guest in, unless that would sign someone else out."""
     with server.db.write() as tx:
         before = _signed_in(tx, request)
-        guest, queue_id, ends = invitations.accept(server, tx, invitation_id, token, before)
+        guest, queue_id, ends = reviewers.accept_invitation(server, tx, invitation_id, token, before)
         page = BasePage(request, guest)
         screen = page.url("queues", queue_id, "review")
         if before and before.user_id != guest.user_id:
@@ -69,7 +69,7 @@ def open_invitation(server: CurrentServer, request: Request, invitation_id: UUID
 def accept_invitation(server: CurrentServer, request: Request, invitation_id: UUID, token: str) -> Response:
     """Sign the guest in, in place of whoever is signed in."""
     with server.db.write() as tx:
-        guest, _, ends = invitations.accept(server, tx, invitation_id, token, _signed_in(tx, request))
+        guest, _, ends = reviewers.accept_invitation(server, tx, invitation_id, token, _signed_in(tx, request))
         return start_session(server, tx, guest, JsonReply({}), ends=ends)
 
 

@@ -1,22 +1,32 @@
-"""A reviewer's work in a pairwise queue. They speak of left and right; only the server knows which side is which."""
+"""People's labels in a pairwise queue: giving one, taking it back, and reading them in the form that the gate takes.
 
+Reviewers speak of left and right; only the server knows which side is which.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from tiebreak.gate.evidence import SIDES, SideName, draw, other
+from tiebreak.gate.evidence import SIDES, Evidence, Pair, Panel, SideName, Winner, draw, other
+from tiebreak.gate.rules.review import wants_review
 from tiebreak.server.access import Principal
 from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid, NotFound
-from tiebreak.server.evidence import mark_changed
-from tiebreak.server.reviews import pairings, panels, progress
-from tiebreak.server.reviews.pairings import Pairing, PairItem
-from tiebreak.server.reviews.queues import Queue, sizes_of
-from tiebreak.server.reviews.tables import labels, pairs, review_items
+from tiebreak.server.evidence import Comparison, load_evidence, mark_changed
+from tiebreak.server.reviews import judge_records
+from tiebreak.server.reviews.pairwise import pairings
+from tiebreak.server.reviews.pairwise.pairings import Pairing, PairItem
+from tiebreak.server.reviews.queues import progress
+from tiebreak.server.reviews.queues.store import Queue, sizes_of
+from tiebreak.server.reviews.tables import labels, pairings_table, pairs, review_items
+
+Label = sa.Row[Any]
 
 _EXTRA = (
     "Your answer is saved, but others finished this item while it was not reserved for you. "
@@ -36,7 +46,7 @@ class PairChoice(BaseModel):
 
 
 @dataclass(frozen=True)
-class PairToReview:
+class ReservedItems:
     """All that a reviewer learns of how a queue stands."""
 
     items: list[UUID]
@@ -60,11 +70,11 @@ def left_side(pairing: Pairing, item_id: UUID, user_id: UUID) -> SideName:
     return SIDES[draw(pairing.secret, str(item_id), str(user_id)) % 2]
 
 
-def next_pair(tx: Transaction, who: Principal, queue: Queue, count: int, closed: bool = False) -> PairToReview:
+def reserve_items(tx: Transaction, who: Principal, queue: Queue, count: int, closed: bool = False) -> ReservedItems:
     """Reserve items in a locked queue of either type. Asking again is the heartbeat that keeps them."""
     taken = progress.take_next(tx, who, queue, count)
     done, total = sizes_of(tx.conn, [queue.id])[queue.id]
-    return PairToReview(taken, done, total, closed, min(60, queue.reservation_minutes * 20))
+    return ReservedItems(taken, done, total, closed, min(60, queue.reservation_minutes * 20))
 
 
 def save_pair_answer(
@@ -88,7 +98,7 @@ def save_pair_answer(
         said = {"verdict": verdict, "shown_left": left, "comment": given.comment or None}
         insert = dialects.insert(tx.conn, labels).values(workspace_id=who.workspace_id, **key, **said)
         tx.conn.execute(insert.on_conflict_do_update(index_elements=list(key), set_=said))
-        progress.record_turn(tx, who, queue, item_id, "completed")
+        progress.record_progress(tx, who, queue, item_id, "completed")
         is_due = _note_change(tx, pairing, item)
     # By arrival alone, since whether a late answer counts would tell its author which side they chose.
     first = sa.select(labels.c.user_id).filter_by(batch=pairing.batch).where(_of(found[0])).order_by(labels.c.id)
@@ -103,13 +113,13 @@ def delete_pair_answer(tx: Transaction, who: Principal, queue: Queue, pairing: P
         raise NotFound("You have not answered this item.")
     _require_changeable(pairing, label, "stands")
     tx.conn.execute(labels.delete().filter_by(id=label.id))
-    progress.record_turn(tx, who, queue, item_id, None)
+    progress.record_progress(tx, who, queue, item_id, None)
     if tx.conn.scalar(
         sa.select(review_items.c.id).where(
             review_items.c.id == item_id, progress.in_section(queue, who.user_id, "needs_my_review")
         )
     ):
-        progress.record_turn(tx, who, queue, item_id, "viewed")
+        progress.record_progress(tx, who, queue, item_id, "viewed")
     return _note_change(tx, pairing, item)
 
 
@@ -117,11 +127,11 @@ def _of(item: PairItem) -> sa.ColumnElement[bool]:
     return sa.and_(labels.c.example == item.example, labels.c.repetition == item.repetition)
 
 
-def _own_label(conn: sa.Connection, who: Principal, pairing: Pairing, item: PairItem) -> panels.Label | None:
+def _own_label(conn: sa.Connection, who: Principal, pairing: Pairing, item: PairItem) -> Label | None:
     return conn.execute(labels.select().filter_by(batch=pairing.batch, user_id=who.user_id).where(_of(item))).first()
 
 
-def _require_changeable(pairing: Pairing, label: panels.Label | None, outcome: str) -> None:
+def _require_changeable(pairing: Pairing, label: Label | None, outcome: str) -> None:
     """Says nothing of why the queue closed, which may name a version."""
     if pairing.closed_because is not None:
         raise Conflict(f"This review has ended, so your answer {outcome}.")
@@ -136,3 +146,53 @@ def _note_change(tx: Transaction, pairing: Pairing, item: PairItem) -> bool:
     mark_changed(tx, pairing.comparison_id)
     awaited = pairs.c.critical if item.critical else pairs.c.required
     return not pairings.pairs_of(tx.conn, pairing.queue_id, progress.IS_OPEN, awaited)
+
+
+def counted_labels(conn: sa.Connection, batch: UUID, per_pair: int, last: int | None = None) -> dict[Pair, list[Label]]:
+    """Return each pair's first labels. A later one is kept, and counts only if it rejects a critical answer."""
+    asked = sa.select(pairs.c.example).join_from(pairs, review_items).where(pairs.c.critical)
+    queues = sa.select(pairings_table.c.queue_id).filter_by(batch=batch, decides=True)
+    is_veto = (labels.c.verdict == "baseline") & labels.c.example.in_(asked.where(review_items.c.queue_id.in_(queues)))
+    query = labels.select().filter_by(batch=batch).order_by(sa.case((is_veto, 0), else_=1), labels.c.id)
+    found: dict[Pair, list[Label]] = defaultdict(list)
+    for label in conn.execute(query if last is None else query.where(labels.c.id <= last)):
+        if len(given := found[label.example, label.repetition]) < per_pair:
+            given.append(label)
+    return dict(found)
+
+
+def as_votes(found: Mapping[Pair, Sequence[Label]]) -> dict[Pair, dict[str, Winner]]:
+    return {
+        pair: {str(each.user_id): "tie" if each.verdict == "both_bad" else each.verdict for each in given}
+        for pair, given in found.items()
+    }
+
+
+def load_reviewed_evidence(conn: sa.Connection, comparison: Comparison) -> Evidence:
+    """Return the sealed results together with the labels."""
+    evidence, plan = load_evidence(conn, comparison), comparison.plan
+    if wants_review(plan):
+        pairing = pairings.deciding_queue(conn, comparison.id)
+        last = pairing.last_label if pairing else None
+        evidence.panel = Panel(
+            as_votes(counted_labels(conn, comparison.candidate_batch, plan.policy.reviewers_per_item, last)),
+            calibrated=plan.policy.review == "auto" and judge_records.is_calibrated(conn, comparison),
+            taught=judge_records.taught_to(conn, comparison.workspace_id, plan.judge_prompt),
+        )
+    return evidence
+
+
+def reviewers_objections(conn: sa.Connection, comparison: Comparison) -> dict[str, str]:
+    """Return `baseline` or `both_bad` for the examples that people found so, once the review need not stay blind."""
+    pairing = pairings.deciding_queue(conn, comparison.id)
+    if pairing is None or pairing.last_label is None:
+        return {}
+    needed = comparison.plan.policy.reviewers_per_item
+    found: dict[str, str] = {}
+    for (example, _), given in counted_labels(conn, pairing.batch, needed, pairing.last_label).items():
+        said = Counter(each.verdict for each in given)
+        if len(given) == needed and said["baseline"] > said["candidate"]:
+            found[example] = "baseline"
+        elif 2 * said["both_bad"] > needed:
+            found.setdefault(example, "both_bad")
+    return found

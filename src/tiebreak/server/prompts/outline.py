@@ -12,7 +12,7 @@ from tiebreak.templates import MessageTemplate, Placeholder, TemplateError, Vari
 _TAG = {"f-string": re.compile(r"((?<!\{)\{[^{}]+\})"), "mustache": re.compile(r"(\{\{\{?[^{}]+\}?\}\})")}
 
 
-class Block(NamedTuple):
+class OutlineMessage(NamedTuple):
     role: str
     text: str
     format: str | None = None
@@ -23,8 +23,8 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outline:
-    blocks: list[Block]
+class CommitOutline:
+    blocks: list[OutlineMessage]
     variables: Variables = field(default_factory=Variables)
     settings: dict[str, str] = field(default_factory=dict)
     definitions: dict[str, Any] = field(default_factory=dict)
@@ -33,8 +33,8 @@ class Outline:
 
 
 @dataclass(frozen=True)
-class Changes:
-    blocks: list[tuple[Block | None, Block | None]]
+class CommitChanges:
+    blocks: list[tuple[OutlineMessage | None, OutlineMessage | None]]
     settings: list[tuple[str, str | None, str | None]]
     definitions: list[tuple[str, Any, Any]]
     now_required: list[str]
@@ -46,11 +46,11 @@ class Changes:
         return not (self.settings or self.definitions) and all(old == new for old, new in self.blocks)
 
 
-def outline(manifest: dict[str, Any]) -> Outline:
+def outline_of(manifest: dict[str, Any]) -> CommitOutline:
     try:
         template = read_manifest(manifest)
     except TemplateError as error:
-        return Outline([], definitions={"Manifest": manifest}, problem=str(error))
+        return CommitOutline([], definitions={"Manifest": manifest}, problem=str(error))
     settings: dict[str, Any] = {}
     if model := template.model:
         settings = {"model": str(model), "base_url": model.base_url, "api_version": model.api_version}
@@ -63,7 +63,7 @@ def outline(manifest: dict[str, Any]) -> Outline:
         "Output options": template.output_options,
         "Default values": template.defaults,
     }
-    return Outline(
+    return CommitOutline(
         blocks,
         template.variables,
         {name: _text(value) for name, value in settings.items() if value is not None},
@@ -71,15 +71,15 @@ def outline(manifest: dict[str, Any]) -> Outline:
     )
 
 
-def changes_between(old: Outline, new: Outline) -> Changes:
-    blocks: list[tuple[Block | None, Block | None]] = []
+def changes_between(old: CommitOutline, new: CommitOutline) -> CommitChanges:
+    blocks: list[tuple[OutlineMessage | None, OutlineMessage | None]] = []
     for _, old_start, old_end, start, end in SequenceMatcher(None, old.blocks, new.blocks).get_opcodes():
         before, after = old.blocks[old_start:old_end], new.blocks[start:end]
         # Among the messages that differ, pair those of one role.
         roles = SequenceMatcher(None, [block.role for block in before], [block.role for block in after])
         for _, a, b, c, d in roles.get_opcodes():
             blocks += zip_longest(before[a:b], after[c:d])
-    return Changes(
+    return CommitChanges(
         blocks,
         _differing(old.settings, new.settings),
         _differing(old.definitions, new.definitions),
@@ -98,10 +98,14 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else pretty(value, None)
 
 
-def _block(message: MessageTemplate | Placeholder) -> Block:
+def _block(message: MessageTemplate | Placeholder) -> OutlineMessage:
     if isinstance(message, Placeholder):
         terms = ["optional"] * message.optional + ([f"the last {message.last}"] if message.last else [])
-        return Block("placeholder", f"The messages in {message.name}" + (f" ({', '.join(terms)})" if terms else ""))
+        return OutlineMessage(
+            "placeholder", f"The messages in {message.name}" + (f" ({', '.join(terms)})" if terms else "")
+        )
     parts = message.content if isinstance(message.content, list) else [message.content]
     texts = [part["text"] if isinstance(part, dict) and part.keys() == {"type", "text"} else part for part in parts]
-    return Block(message.role, "\n".join(map(_text, texts + [message.extra] * bool(message.extra))), message.format)
+    return OutlineMessage(
+        message.role, "\n".join(map(_text, texts + [message.extra] * bool(message.extra))), message.format
+    )

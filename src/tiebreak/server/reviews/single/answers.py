@@ -26,17 +26,17 @@ from tiebreak.server.feedback import (
     save_one_feedback,
 )
 from tiebreak.server.http.stale_edits import SeenState
-from tiebreak.server.reviews import progress
-from tiebreak.server.reviews.listing import Item, get_item
-from tiebreak.server.reviews.queues import Queue, lock_single_queue
-from tiebreak.server.reviews.tables import review_items, turns
+from tiebreak.server.reviews.queues import progress
+from tiebreak.server.reviews.queues.items import Item, get_item
+from tiebreak.server.reviews.queues.store import Queue, lock_single_queue
+from tiebreak.server.reviews.tables import item_reviews, review_items
 
 NOTE = "review.note"
 """The key of a reviewer's comment and corrected output."""
 _FINAL = ".final"
 
 
-class Answer(BaseModel):
+class RubricAnswer(BaseModel):
     """An empty one clears what was there."""
 
     score: FiniteFloat | None = None
@@ -44,7 +44,9 @@ class Answer(BaseModel):
     values: list[str] | None = None
 
 
-def set_review(tx: Transaction, who: Principal, queue: Queue, item: Item, key: str, answer: Answer) -> dict[str, Any]:
+def set_review(
+    tx: Transaction, who: Principal, queue: Queue, item: Item, key: str, answer: RubricAnswer
+) -> dict[str, Any]:
     """Replace the caller's own answer. Others' answers stay hidden until the item is finished."""
     progress.require_reviewer(tx.conn, who, queue)
     picks = checked_picks(tx.conn, queue, key, answer)
@@ -57,7 +59,7 @@ def set_review(tx: Transaction, who: Principal, queue: Queue, item: Item, key: s
 
 
 def set_final(
-    tx: Transaction, who: Principal, queue: Queue, item: Item, key: str, answer: Answer, seen: SeenState
+    tx: Transaction, who: Principal, queue: Queue, item: Item, key: str, answer: RubricAnswer, seen: SeenState
 ) -> dict[str, Any]:
     who.require(Permission.EDIT)
     _require_finished(item)
@@ -80,10 +82,10 @@ def reviews_of(conn: sa.Connection, queue: Queue, item: Item) -> dict[str, Any]:
     }
 
 
-def set_status(tx: Transaction, who: Principal, item_id: UUID, status: progress.Status | None) -> bool:
+def set_status(tx: Transaction, who: Principal, item_id: UUID, status: progress.ReviewStatus | None) -> bool:
     """Reserve, complete or take back the caller's review, and return whether the item is now finished."""
     queue, item = lock_item(tx, who, item_id)
-    is_finished = progress.record_turn(tx, who, queue, item.id, status)
+    is_finished = progress.record_progress(tx, who, queue, item.id, status)
     if status != "viewed":
         _refresh_agreement(tx, queue, item)
     return is_finished
@@ -135,7 +137,7 @@ def own_answers(conn: sa.Connection, who: Principal, item: Item) -> Sequence[sa.
 _Pick = tuple[float | None, Any]
 
 
-def checked_picks(conn: sa.Connection, queue: Queue, key: str, answer: Answer) -> list[_Pick]:
+def checked_picks(conn: sa.Connection, queue: Queue, key: str, answer: RubricAnswer) -> list[_Pick]:
     """Check an answer against the key's config, and give each category both its score and its label."""
     if key not in (item["feedback_key"] for item in queue.rubric_items):
         raise NotFound(f"The rubric of the queue {queue.name!r} has no key {key!r}.")
@@ -186,11 +188,11 @@ def _require_finished(item: Item) -> None:
 
 
 def _completions(conn: sa.Connection, item: Item) -> Sequence[sa.Row[Any, Any, Any]]:
-    query = sa.select(users_table.c.id, users_table.c.name, turns.c.completed_at).join_from(
-        turns, users_table, users_table.c.id == turns.c.user_id
+    query = sa.select(users_table.c.id, users_table.c.name, item_reviews.c.completed_at).join_from(
+        item_reviews, users_table, users_table.c.id == item_reviews.c.user_id
     )
-    query = query.where(turns.c.item_id == item.id, turns.c.completed_at.is_not(None))
-    return conn.execute(query.order_by(turns.c.completed_at)).all()
+    query = query.where(item_reviews.c.item_id == item.id, item_reviews.c.completed_at.is_not(None))
+    return conn.execute(query.order_by(item_reviews.c.completed_at)).all()
 
 
 def _by_key(conn: sa.Connection, queue: Queue, item: Item, reviewers: Sequence[UUID]) -> dict[str, dict[str, Any]]:

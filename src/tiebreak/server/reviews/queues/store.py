@@ -1,4 +1,4 @@
-"""Annotation queues and their settings."""
+"""Annotation queues and their settings. A rubric is the questions that one asks: feedback keys, with guidance."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,19 +6,19 @@ from typing import Annotated, Any, Literal
 from uuid import UUID, uuid4
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat
 
 from tiebreak.server import clock
 from tiebreak.server.access import BLINDING_CHANGED, Principal, hidden_ids, record_audit, users_table
 from tiebreak.server.datasets import get_dataset
 from tiebreak.server.db import changes, dialects
 from tiebreak.server.db.database import Transaction
-from tiebreak.server.errors import Conflict, NotFound
+from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.evidence import comparisons
 from tiebreak.server.feedback import FeedbackScale, NewFeedbackConfig, create_feedback_config, list_feedback_configs
 from tiebreak.server.http.router import JsonObject, Name, Offset
-from tiebreak.server.reviews import progress, rubrics
-from tiebreak.server.reviews.tables import assignments, labels, pairings, queues_table, review_items
+from tiebreak.server.reviews.queues import progress
+from tiebreak.server.reviews.tables import assignments, labels, pairings_table, queues_table, review_items
 from tiebreak.server.traces import is_hidden_project
 
 Queue = sa.Row[Any]
@@ -35,11 +35,38 @@ _DEFAULTS = {
 _CLEARABLE = ("description", "rubric_instructions", "default_dataset", "metadata")
 
 
+Rubric = list[dict[str, Any]]
+_CONDITIONS = ("required_if", "visible_if")
+
+
+class RubricRule(BaseModel):
+    key: Name
+    op: Literal["is", "is_one_of", "is_empty", "is_not_empty"]
+    values: list[FiniteFloat] = []
+
+
+class RubricConditions(BaseModel):
+    join: Literal["all", "any"]
+    rules: list[RubricRule]
+
+
+class RubricItem(BaseModel):
+    feedback_key: Annotated[str, Field(min_length=1, max_length=390)]  # leaves room for ".final"
+    description: str | None = None
+    value_descriptions: dict[str, str] | None = None
+    score_descriptions: dict[str, str] | None = None
+    is_required: bool | None = None
+    is_assertion: bool | None = None
+    regex_validator: Annotated[str, Field(max_length=500)] | None = None
+    required_if: RubricConditions | None = None
+    visible_if: RubricConditions | None = None
+
+
 class QueueChange(BaseModel):
     name: Name | None = None
     description: str | None = None
     rubric_instructions: str | None = None
-    rubric_items: Annotated[list[rubrics.RubricItem], Field(max_length=MOST_QUESTIONS)] | None = None
+    rubric_items: Annotated[list[RubricItem], Field(max_length=MOST_QUESTIONS)] | None = None
     default_dataset: UUID | None = None
     metadata: JsonObject | None = None
     num_reviewers_per_item: Annotated[int, Field(ge=1, le=1000)] | None = None
@@ -75,7 +102,9 @@ def _visible(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
     holds_hidden = sa.exists().where(
         review_items.c.queue_id == queues_table.c.id, is_hidden_project(review_items.c.project_id)
     )
-    pairs_hidden = sa.exists().where(pairings.c.queue_id == queues_table.c.id, pairings.c.dataset_id.in_(hidden))
+    pairs_hidden = sa.exists().where(
+        pairings_table.c.queue_id == queues_table.c.id, pairings_table.c.dataset_id.in_(hidden)
+    )
     return query.where(queues_table.c.id.not_in(hidden), ~holds_hidden, ~pairs_hidden)
 
 
@@ -114,7 +143,7 @@ def create_queue(tx: Transaction, who: Principal, new: NewQueue, queue_type: Que
 def update_queue(tx: Transaction, who: Principal, queue_id: UUID, change: QueueChange) -> Queue:
     before = lock_queue(tx, who.workspace_id, queue_id)
     if before.queue_type == "pairwise":
-        _keep_terms(before, change)
+        _require_same_reviewing(before, change)
     if change.name not in (None, before.name):
         tx.lock("queue names", who.workspace_id)
         if tx.conn.scalar(sa.select(queues_table.c.id).filter_by(workspace_id=who.workspace_id, name=change.name)):
@@ -128,7 +157,7 @@ def update_queue(tx: Transaction, who: Principal, queue_id: UUID, change: QueueC
 def delete_queue(tx: Transaction, who: Principal, queue_id: UUID) -> None:
     """Answers about single runs are feedback on them, and stay. A pairwise queue's labels go with it."""
     queue = lock_queue(tx, who.workspace_id, queue_id)
-    if tx.conn.scalar(sa.select(pairings.c.decides).filter_by(queue_id=queue_id)):
+    if tx.conn.scalar(sa.select(pairings_table.c.decides).filter_by(queue_id=queue_id)):
         raise Conflict(
             f"A comparison's verdict rests on the queue {queue.name!r}, so it goes only with that comparison."
         )
@@ -166,15 +195,17 @@ def sizes_of(conn: sa.Connection, ids: Sequence[UUID]) -> dict[UUID, tuple[int, 
 
 def waiting_beside_releases(conn: sa.Connection, workspace_id: UUID, limit: int) -> Sequence[Queue]:
     """Return the newest queues with work in them, but for those that a release's own status shows."""
-    gates = sa.select(pairings.c.queue_id).join(comparisons, comparisons.c.id == pairings.c.comparison_id)
-    gates = gates.where(pairings.c.workspace_id == workspace_id, pairings.c.decides, comparisons.c.kind == "gate")
+    gates = sa.select(pairings_table.c.queue_id).join(comparisons, comparisons.c.id == pairings_table.c.comparison_id)
+    gates = gates.where(
+        pairings_table.c.workspace_id == workspace_id, pairings_table.c.decides, comparisons.c.kind == "gate"
+    )
     has_work = sa.exists().where(review_items.c.queue_id == queues_table.c.id, progress.IS_OPEN)
     query = _visible(workspace_id).where(has_work, queues_table.c.id.not_in(gates))
     return conn.execute(query.order_by(queues_table.c.created_at.desc()).limit(limit)).all()
 
 
 def add_question(
-    tx: Transaction, who: Principal, queue_id: UUID, question: rubrics.RubricItem, scale: FeedbackScale | None
+    tx: Transaction, who: Principal, queue_id: UUID, question: RubricItem, scale: FeedbackScale | None
 ) -> Queue:
     """`scale` becomes the key's feedback config, unless it has one."""
     queue, key = lock_single_queue(tx, who.workspace_id, queue_id), question.feedback_key
@@ -201,7 +232,7 @@ def shown_queues(conn: sa.Connection, found: Sequence[Queue]) -> list[dict[str, 
         {name: value for name, value in queue._asdict().items() if name not in ("workspace_id", "announcements")}
         | {
             "tenant_id": queue.workspace_id,
-            "rubric_items": rubrics.with_configs(conn, queue.workspace_id, queue.rubric_items),
+            "rubric_items": with_configs(conn, queue.workspace_id, queue.rubric_items),
             "rubric_keys": [item["feedback_key"] for item in queue.rubric_items],
             "assigned_reviewers": assigned[queue.id],
             "total_runs": sizes.get(queue.id, 0),
@@ -210,7 +241,7 @@ def shown_queues(conn: sa.Connection, found: Sequence[Queue]) -> list[dict[str, 
     ]
 
 
-def _keep_terms(queue: Queue, change: QueueChange) -> None:
+def _require_same_reviewing(queue: Queue, change: QueueChange) -> None:
     for name in ("num_reviewers_per_item", "reviewer_access_mode"):
         if getattr(change, name) not in (None, getattr(queue, name)):
             raise Conflict(
@@ -218,7 +249,7 @@ def _keep_terms(queue: Queue, change: QueueChange) -> None:
             )
 
 
-def _columns(tx: Transaction, who: Principal, change: QueueChange, rubric: rubrics.Rubric) -> dict[str, Any]:
+def _columns(tx: Transaction, who: Principal, change: QueueChange, rubric: Rubric) -> dict[str, Any]:
     given = {name: getattr(change, name) for name in change.model_fields_set & QueueChange.model_fields.keys()}
     columns = {name: value for name, value in given.items() if value is not None or name in _CLEARABLE}
     if change.num_reviewers_per_item or change.reviewer_access_mode:
@@ -226,5 +257,28 @@ def _columns(tx: Transaction, who: Principal, change: QueueChange, rubric: rubri
     if change.default_dataset:
         get_dataset(tx.conn, who.workspace_id, change.default_dataset)
     if change.rubric_items is not None:
-        columns["rubric_items"] = rubrics.stored_rubric(change.rubric_items, rubric)
+        columns["rubric_items"] = stored_rubric(change.rubric_items, rubric)
     return columns | {"updated_at": clock.now()}
+
+
+def stored_rubric(wanted: Sequence[RubricItem], before: Rubric) -> Rubric:
+    """An item that says nothing of its conditions keeps those that it had."""
+    earlier = {item["feedback_key"]: item for item in before}
+    rubric: dict[str, dict[str, Any]] = {}
+    for item in wanted:
+        key = item.feedback_key
+        if key in rubric:
+            raise Invalid(f"rubric_items: the key {key!r} appears twice.")
+        kept = {name: earlier.get(key, {}).get(name) for name in _CONDITIONS if name not in item.model_fields_set}
+        fields = {name: value for name, value in (item.model_dump() | kept).items() if value is not None}
+        for rule in (rule for name in _CONDITIONS if name in fields for rule in fields[name]["rules"]):
+            if rule["key"] not in rubric:
+                raise Invalid(f"rubric_items: {key!r} depends on {rule['key']!r}, which is not an earlier item.")
+        rubric[key] = fields
+    return list(rubric.values())
+
+
+def with_configs(conn: sa.Connection, workspace_id: UUID, rubric: Rubric) -> Rubric:
+    found = list_feedback_configs(conn, workspace_id, keys=[item["feedback_key"] for item in rubric]) if rubric else []
+    extras = {each["feedback_key"]: {"feedback_config": each, "feedback_config_id": each["id"]} for each in found}
+    return [item | extras.get(item["feedback_key"], {}) for item in rubric]

@@ -20,8 +20,15 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.evidence import Comparison, get_comparison, load_evidence
 from tiebreak.server.experiments import experiments_on, version_of
-from tiebreak.server.reviews.queues import NewQueue, Queue, create_queue, lock_queue
-from tiebreak.server.reviews.tables import judge_records, labels, pairings, pairs, queues_table, review_items
+from tiebreak.server.reviews.queues.store import NewQueue, Queue, create_queue, lock_queue
+from tiebreak.server.reviews.tables import (
+    judge_records_table,
+    labels,
+    pairings_table,
+    pairs,
+    queues_table,
+    review_items,
+)
 from tiebreak.server.traces import ProjectDeleting, RunQuery, get_project, run_store
 
 Pairing = sa.Row[Any]
@@ -38,7 +45,7 @@ class NewPair(NamedTuple):
 
 
 def get_pairing(conn: sa.Connection, workspace_id: UUID, queue_id: UUID) -> Pairing:
-    found = conn.execute(pairings.select().filter_by(workspace_id=workspace_id, queue_id=queue_id)).first()
+    found = conn.execute(pairings_table.select().filter_by(workspace_id=workspace_id, queue_id=queue_id)).first()
     if found is None:
         raise NotFound(f"No pairwise queue has the ID {queue_id}.")
     return found
@@ -46,7 +53,7 @@ def get_pairing(conn: sa.Connection, workspace_id: UUID, queue_id: UUID) -> Pair
 
 def deciding_queue(conn: sa.Connection, comparison_id: UUID) -> Pairing | None:
     """Return the queue on which a comparison's verdict rests."""
-    return conn.execute(pairings.select().filter_by(comparison_id=comparison_id, decides=True)).first()
+    return conn.execute(pairings_table.select().filter_by(comparison_id=comparison_id, decides=True)).first()
 
 
 def lock_pairing(tx: Transaction, workspace_id: UUID, queue_id: UUID) -> tuple[Queue, Pairing]:
@@ -110,8 +117,8 @@ def sides_of(comparison: Comparison) -> dict[str, Any]:
 
 def insert_pairing(tx: Transaction, queue: Queue, **columns: Any) -> Pairing:
     row = {"queue_id": queue.id, "workspace_id": queue.workspace_id, "decides": False, "batch": queue.id}
-    insert = pairings.insert().values(row | columns | {"secret": secrets.token_hex(16)})
-    return tx.conn.execute(insert.returning(pairings)).one()
+    insert = pairings_table.insert().values(row | columns | {"secret": secrets.token_hex(16)})
+    return tx.conn.execute(insert.returning(pairings_table)).one()
 
 
 def open_on_comparison(tx: Transaction, who: Principal, new: NewQueue, comparison_id: UUID) -> Queue:
@@ -160,31 +167,39 @@ def _open_by_hand(
     if new.reviewer_access_mode == "assigned":
         raise Invalid("reviewer_access_mode: a pairwise queue waits for num_reviewers_per_item reviews, by anyone.")
     queue = create_queue(tx, who, new, "pairwise")
-    if not tx.conn.scalar(sa.select(pairings.c.queue_id).filter_by(queue_id=queue.id)):  # else a repeated request
+    if not tx.conn.scalar(sa.select(pairings_table.c.queue_id).filter_by(queue_id=queue.id)):  # else a repeated request
         add_pairs(tx, insert_pairing(tx, queue, **sides), found)
     return queue
 
 
 def forget_experiment(tx: Transaction, event: ProjectDeleting) -> None:
     _forget(
-        tx, (pairings.c.baseline_experiment == event.project.id) | (pairings.c.candidate_experiment == event.project.id)
+        tx,
+        (pairings_table.c.baseline_experiment == event.project.id)
+        | (pairings_table.c.candidate_experiment == event.project.id),
     )
 
 
 def forget_dataset(tx: Transaction, event: DatasetDeleting) -> None:
-    _forget(tx, pairings.c.dataset_id == event.dataset_id)
-    tx.conn.execute(judge_records.delete().filter_by(workspace_id=event.who.workspace_id, dataset_id=event.dataset_id))
+    _forget(tx, pairings_table.c.dataset_id == event.dataset_id)
+    tx.conn.execute(
+        judge_records_table.delete().filter_by(workspace_id=event.who.workspace_id, dataset_id=event.dataset_id)
+    )
 
 
 def _forget(tx: Transaction, which: sa.ColumnElement[bool]) -> None:
     """Where a release's evidence is among these, `releases` vetoes the whole deletion afterwards."""
     changes.announce(tx, BLINDING_CHANGED)
-    tx.conn.execute(labels.delete().where(labels.c.batch.in_(sa.select(pairings.c.batch).where(which))))
-    tx.conn.execute(queues_table.delete().where(queues_table.c.id.in_(sa.select(pairings.c.queue_id).where(which))))
+    tx.conn.execute(labels.delete().where(labels.c.batch.in_(sa.select(pairings_table.c.batch).where(which))))
+    tx.conn.execute(
+        queues_table.delete().where(queues_table.c.id.in_(sa.select(pairings_table.c.queue_id).where(which)))
+    )
 
 
 def erase_comments(tx: Transaction, event: ExamplesPurging) -> None:
-    batches: Collection[UUID] = set(tx.conn.scalars(sa.select(pairings.c.batch).filter_by(dataset_id=event.dataset_id)))
+    batches: Collection[UUID] = set(
+        tx.conn.scalars(sa.select(pairings_table.c.batch).filter_by(dataset_id=event.dataset_id))
+    )
     blank = labels.update().values(comment=None).where(labels.c.batch.in_(batches))
     for some in in_batches([str(example) for example in event.example_ids]) if batches else ():
         tx.conn.execute(blank.where(labels.c.example.in_(some)))

@@ -14,29 +14,30 @@ from tiebreak.server.context import Server
 from tiebreak.server.datasets import StoredExample, example_attachment_link, examples_at
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.evidence import Comparison, load_results, steps_of
-from tiebreak.server.reviews import pairings, progress
-from tiebreak.server.reviews.blinding import Blindfold
-from tiebreak.server.reviews.labelling import left_side
-from tiebreak.server.reviews.pairings import Pairing
-from tiebreak.server.reviews.queues import get_queue
+from tiebreak.server.reviews.blinding import VersionHider
+from tiebreak.server.reviews.pairwise import pairings
+from tiebreak.server.reviews.pairwise.labelling import left_side
+from tiebreak.server.reviews.pairwise.pairings import Pairing
+from tiebreak.server.reviews.queues import progress
+from tiebreak.server.reviews.queues.store import get_queue
 from tiebreak.server.reviews.tables import pairs
 from tiebreak.server.traces import Run, RunQuery, list_projects, run_store
 
 
 @dataclass(frozen=True)
-class Answer:
+class SideAnswer:
     outputs: Any
     failed: bool
     steps: list[Any]
 
 
-_DELETED = Answer({"output": "(deleted)"}, False, [])
+_DELETED = SideAnswer({"output": "(deleted)"}, False, [])
 
 
 @dataclass(frozen=True)
-class Content:
+class PairContent:
     example: StoredExample
-    answers: dict[SideName, Answer]
+    answers: dict[SideName, SideAnswer]
 
 
 @dataclass(frozen=True)
@@ -59,23 +60,23 @@ class BlindPair:
     """None in a first release's queue."""
 
 
-def contents_of(conn: sa.Connection, pairing: Pairing, wanted: Sequence[Pair]) -> dict[Pair, Content]:
+def contents_of(conn: sa.Connection, pairing: Pairing, wanted: Sequence[Pair]) -> dict[Pair, PairContent]:
     """A comparison's answers come from its sealed copy, which is what the judge saw."""
     ids = {example for example, _ in wanted}
     examples = {str(e.id): e for e in examples_at(conn, pairing.dataset_id, pairing.dataset_version, map(UUID, ids))}
-    answers: dict[Pair, dict[SideName, Answer]] = defaultdict(lambda: dict.fromkeys(SIDES, _DELETED))
+    answers: dict[Pair, dict[SideName, SideAnswer]] = defaultdict(lambda: dict.fromkeys(SIDES, _DELETED))
     if comparison := pairings.comparison_of(conn, pairing):
         for run in load_results(conn, comparison, ids).runs:
-            answers[run.example, run.repetition][run.side] = Answer(run.outputs, run.error is not None, run.steps)
+            answers[run.example, run.repetition][run.side] = SideAnswer(run.outputs, run.error is not None, run.steps)
     else:
         for pair, side, answer in _traced_answers(conn, pairing, list(ids)):
             answers[pair][side] = answer
-    return {pair: Content(examples[pair[0]], answers[pair]) for pair in wanted}
+    return {pair: PairContent(examples[pair[0]], answers[pair]) for pair in wanted}
 
 
 def _traced_answers(
     conn: sa.Connection, pairing: Pairing, ids: Sequence[str]
-) -> Iterator[tuple[Pair, SideName, Answer]]:
+) -> Iterator[tuple[Pair, SideName, SideAnswer]]:
     for some in in_batches(ids):
         places = {
             getattr(item, f"{side}_run"): ((item.example, item.repetition), side)
@@ -89,7 +90,7 @@ def _traced_answers(
         for run in run_store(conn, pairing.workspace_id).iter_runs(query):
             (children[run.parent_run_id] if run.parent_run_id else roots).append(run)
         for root in (each for each in roots if each.id in places):
-            yield *places[root.id], Answer(root.outputs, root.error is not None, [*steps_of(root, children)])
+            yield *places[root.id], SideAnswer(root.outputs, root.error is not None, [*steps_of(root, children)])
 
 
 def blind_pair(server: Server, conn: sa.Connection, who: Principal, queue_id: UUID, item_id: UUID) -> BlindPair:
@@ -100,7 +101,7 @@ def blind_pair(server: Server, conn: sa.Connection, who: Principal, queue_id: UU
     names = [item.baseline_run, item.candidate_run, *_names_in(pairings.comparison_of(conn, pairing))]
     for each in experiments:
         names += [each.id, each.name, *(each.metadata.get(key, "") for key in ("prompt_commit", "model", "git_commit"))]
-    blindfold = Blindfold(names)
+    blindfold = VersionHider(names)
 
     def shown(side: SideName) -> BlindAnswer:
         answer = content.answers[side]

@@ -12,19 +12,20 @@ from tiebreak.server.db import changes
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.evidence import Comparison, comparisons
-from tiebreak.server.reviews import judge_records, notices, panels, progress
-from tiebreak.server.reviews import pairings as paired
-from tiebreak.server.reviews.pairings import Pairing
-from tiebreak.server.reviews.queues import NewQueue, Queue, create_queue, lock_queue
+from tiebreak.server.reviews import judge_records
+from tiebreak.server.reviews.pairwise import labelling, pairings
+from tiebreak.server.reviews.pairwise.pairings import Pairing
+from tiebreak.server.reviews.queues import notices, progress
+from tiebreak.server.reviews.queues.store import NewQueue, Queue, create_queue, lock_queue
 from tiebreak.server.reviews.tables import (
     assignments,
     invitations,
+    item_reviews,
     labels,
-    pairings,
+    pairings_table,
     pairs,
     queues_table,
     review_items,
-    turns,
 )
 
 _ENDED = "People have given enough answers to decide."
@@ -34,7 +35,7 @@ def update_review_queue(
     tx: Transaction, who: Principal, comparison: Comparison, evidence: Evidence, review: Review
 ) -> None:
     """Open the comparison's queue, fill it for the next look, or close it. The caller holds the batch's lock."""
-    pairing = paired.deciding_queue(tx.conn, comparison.id)
+    pairing = pairings.deciding_queue(tx.conn, comparison.id)
     if pairing and pairing.last_label is not None:
         return
     is_news = pairing is None or pairing.closed_because is not None
@@ -43,7 +44,7 @@ def update_review_queue(
     if review.rule.status != "awaiting_review":
         _close(tx, who, comparison, queue, review)
         return
-    tx.conn.execute(pairings.update().filter_by(queue_id=queue.id).values(closed_because=None))
+    tx.conn.execute(pairings_table.update().filter_by(queue_id=queue.id).values(closed_because=None))
     _ask(tx, queue, pairing, evidence, review)
     # Changing what a look has read, and looking again, would be a second roll of the dice.
     looked_at = labels.update().filter_by(batch=pairing.batch).values(final=True)
@@ -55,14 +56,16 @@ def update_review_queue(
 
 def withdraw_review(tx: Transaction, pairing: Pairing, why: str) -> None:
     """Stop asking people. Their labels stay, for an attempt that reuses the outputs."""
-    _, pairing = paired.lock_pairing(tx, pairing.workspace_id, pairing.queue_id)
+    _, pairing = pairings.lock_pairing(tx, pairing.workspace_id, pairing.queue_id)
     if pairing.closed_because is None:
         _drop_open_items(tx, pairing.queue_id)
-        tx.conn.execute(pairings.update().filter_by(queue_id=pairing.queue_id).values(closed_because=why))
+        tx.conn.execute(pairings_table.update().filter_by(queue_id=pairing.queue_id).values(closed_because=why))
 
 
 def open_reviews(conn: sa.Connection, workspace_id: UUID) -> list[Pairing]:
-    return list(conn.execute(pairings.select().filter_by(workspace_id=workspace_id, decides=True, closed_because=None)))
+    return list(
+        conn.execute(pairings_table.select().filter_by(workspace_id=workspace_id, decides=True, closed_because=None))
+    )
 
 
 def _open(tx: Transaction, who: Principal, comparison: Comparison) -> Pairing:
@@ -86,28 +89,30 @@ def _open(tx: Transaction, who: Principal, comparison: Comparison) -> Pairing:
         staying = assignments.c.user_id.not_in(guests) & assignments.c.user_id.in_(team)
         for each in tx.conn.execute(assignments.select().filter_by(queue_id=last.id).where(staying)).all():
             tx.conn.execute(assignments.insert().values(each._asdict() | {"queue_id": queue.id}))
-    return paired.insert_pairing(
-        tx, queue, decides=True, batch=comparison.candidate_batch, **paired.sides_of(comparison)
+    return pairings.insert_pairing(
+        tx, queue, decides=True, batch=comparison.candidate_batch, **pairings.sides_of(comparison)
     )
 
 
 def _last_queue_of_release(conn: sa.Connection, comparison: Comparison) -> Queue | None:
     if not comparison.is_evidence:
         return None
-    query = queues_table.select().join(pairings).join(comparisons, comparisons.c.id == pairings.c.comparison_id)
+    query = (
+        queues_table.select().join(pairings_table).join(comparisons, comparisons.c.id == pairings_table.c.comparison_id)
+    )
     query = query.where(
         queues_table.c.workspace_id == comparison.workspace_id, comparisons.c.release == comparison.release
     )
-    return conn.execute(query.where(pairings.c.decides).order_by(comparisons.c.sequence.desc()).limit(1)).first()
+    return conn.execute(query.where(pairings_table.c.decides).order_by(comparisons.c.sequence.desc()).limit(1)).first()
 
 
 def _ask(tx: Transaction, queue: Queue, pairing: Pairing, evidence: Evidence, review: Review) -> None:
-    present = {(each.example, each.repetition): each for each in paired.pairs_of(tx.conn, queue.id)}
+    present = {(each.example, each.repetition): each for each in pairings.pairs_of(tx.conn, queue.id)}
     now_required = [each.item_id for pair, each in present.items() if pair in review.required and not each.required]
     tx.conn.execute(pairs.update().where(pairs.c.item_id.in_(now_required)).values(required=True))
     absent = [pair for pair in review.asked if pair not in present]
-    new = [paired.pair_in(evidence, pair, pair in review.required, pair in review.critical) for pair in absent]
-    earlier = panels.counted_labels(tx.conn, pairing.batch, queue.num_reviewers_per_item)
+    new = [pairings.pair_in(evidence, pair, pair in review.required, pair in review.critical) for pair in absent]
+    earlier = labelling.counted_labels(tx.conn, pairing.batch, queue.num_reviewers_per_item)
     carried = [
         {
             "item_id": item,
@@ -115,19 +120,19 @@ def _ask(tx: Transaction, queue: Queue, pairing: Pairing, evidence: Evidence, re
             "workspace_id": queue.workspace_id,
             "completed_at": label.created_at,
         }
-        for item, pair in zip(paired.add_pairs(tx, pairing, new), absent, strict=True)
+        for item, pair in zip(pairings.add_pairs(tx, pairing, new), absent, strict=True)
         for label in earlier.get(pair, ())
     ]
     if carried:
         changes.announce(tx, BLINDING_CHANGED)
-        tx.conn.execute(turns.insert(), carried)
+        tx.conn.execute(item_reviews.insert(), carried)
         progress.close_finished(tx, queue)
 
 
 def _close(tx: Transaction, who: Principal, comparison: Comparison, queue: Queue, review: Review) -> None:
     given = labels.update().filter_by(batch=comparison.candidate_batch).values(final=True)
     last = max(tx.conn.scalars(given.returning(labels.c.id)), default=0)
-    tx.conn.execute(pairings.update().filter_by(queue_id=queue.id).values(closed_because=_ENDED, last_label=last))
+    tx.conn.execute(pairings_table.update().filter_by(queue_id=queue.id).values(closed_because=_ENDED, last_label=last))
     _drop_open_items(tx, queue.id)
     judge_records.record_review(tx, comparison, queue.id, review)
     record_audit(tx, who, "review.end", queue.name, comparison=comparison.id, outcome=review.rule.status)

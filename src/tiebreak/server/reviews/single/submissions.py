@@ -20,11 +20,12 @@ from tiebreak.server.datasets import (
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
 from tiebreak.server.http.router import JsonObject, Name
-from tiebreak.server.reviews import answers, listing, progress
-from tiebreak.server.reviews.answers import Answer
-from tiebreak.server.reviews.labelling import AnswerReceipt
-from tiebreak.server.reviews.listing import Item, ItemFilter
-from tiebreak.server.reviews.queues import Queue, lock_single_queue
+from tiebreak.server.reviews.pairwise.labelling import AnswerReceipt
+from tiebreak.server.reviews.queues import items, progress
+from tiebreak.server.reviews.queues.items import Item, ItemFilter
+from tiebreak.server.reviews.queues.store import Queue, lock_single_queue
+from tiebreak.server.reviews.single import answers
+from tiebreak.server.reviews.single.answers import RubricAnswer
 from tiebreak.server.traces import Run, RunQuery, run_store
 
 MOST_TURNS = 100
@@ -40,7 +41,7 @@ class Assertion(BaseModel):
 
 
 class Submission(BaseModel):
-    answers: dict[str, Answer] = {}
+    answers: dict[str, RubricAnswer] = {}
     """By the rubric's key."""
     comment: Text | None = None
     correction: JsonObject | None = None
@@ -65,7 +66,7 @@ def submit(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given
     scores: dict[str, Sequence[float | None]] = {}
     for key, question in rubric.items():
         is_visible = "visible_if" not in question or _holds(question["visible_if"], scores)
-        answer = given.answers.get(key, Answer()) if is_visible else Answer()
+        answer = given.answers.get(key, RubricAnswer()) if is_visible else RubricAnswer()
         scores[key] = [score for score, _ in answers.checked_picks(tx.conn, queue, key, answer)]
         is_required = question.get("is_required") or (
             "required_if" in question and _holds(question["required_if"], scores)
@@ -95,9 +96,9 @@ def export_examples(
     if queue.default_dataset is None:
         raise Invalid(f"The queue {queue.name!r} has no default dataset. Choose one in its settings.")
     if item_ids is None:
-        chosen = listing.slice_items(tx.conn, who, queue, ItemFilter(status="archived"))[::-1]
+        chosen = items.slice_items(tx.conn, who, queue, ItemFilter(status="archived"))[::-1]
     else:
-        chosen = [listing.get_item(tx.conn, who.workspace_id, each, queue.id) for each in item_ids]
+        chosen = [items.get_item(tx.conn, who.workspace_id, each, queue.id) for each in item_ids]
     drafts = {
         run.id: _as_example(tx.conn, queue, item, run) for item in chosen for run in find_runs_of(tx.conn, item, 1)
     }

@@ -30,7 +30,7 @@ _NOT_SETTINGS = {"first", "tools", "response_format", "ls_structured_output_form
 Path = tuple[str, ...]
 
 
-def screen(manifest: dict[str, Any], message: str | None) -> None:
+def check_commit(manifest: dict[str, Any], message: str | None) -> None:
     with suppress(RecursionError):  # the walk below refuses it
         if len(jsoncodec.dumps(manifest)) > MAX_MANIFEST_BYTES:
             raise TooLarge(f"A commit may hold at most {MAX_MANIFEST_BYTES // 2**20} MiB.")
@@ -52,7 +52,7 @@ def screen(manifest: dict[str, Any], message: str | None) -> None:
             )
 
 
-def screen_policy(policy: Any) -> None:
+def refuse_secrets_in_policy(policy: Any) -> None:
     """Every viewer can read a policy, and its versions are kept for good."""
     for path, text in _walk(jsoncodec.loads(jsoncodec.dumps(policy)), ("policy",)):
         if isinstance(text, str) and (_holds_key(text) or _is_secret_setting(path[-1], text)):
@@ -63,10 +63,10 @@ def screen_policy(policy: Any) -> None:
 
 
 def _holds_key(text: str) -> bool:
-    return any(key_spans(text))
+    return any(api_key_spans(text))
 
 
-def key_spans(text: str) -> Iterator[tuple[int, int]]:
+def api_key_spans(text: str) -> Iterator[tuple[int, int]]:
     return (found.span() for found in _KEY.finditer(text) if not found["random"] or _looks_random(found["random"]))
 
 

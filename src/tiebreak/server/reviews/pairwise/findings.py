@@ -14,14 +14,15 @@ from tiebreak.gate.rules.review import ReviewProgress, observe
 from tiebreak.gate.statistics.agreement import Agreements, Observation, agreements
 from tiebreak.server.access import current_blinding, users_table
 from tiebreak.server.evidence import load_evidence, load_results
-from tiebreak.server.reviews import judge_records, pairings, panels
-from tiebreak.server.reviews.pair_contents import contents_of
-from tiebreak.server.reviews.pairings import Pairing
-from tiebreak.server.reviews.queues import Queue
+from tiebreak.server.reviews import judge_records
+from tiebreak.server.reviews.pairwise import labelling, pairings
+from tiebreak.server.reviews.pairwise.contents import contents_of
+from tiebreak.server.reviews.pairwise.pairings import Pairing
+from tiebreak.server.reviews.queues.store import Queue
 
 
 @dataclass
-class Findings:
+class PairwiseFindings:
     rule: RuleResult | None = None
     progress: ReviewProgress | None = None
     people: Count | None = None
@@ -31,7 +32,7 @@ class Findings:
     """Names, by the IDs that `agreements` uses."""
     listed: list[Observation] = field(default_factory=list)
     """The finished pairs that may be shown, disagreements first. Those outside the estimate have no weight."""
-    labels: dict[Pair, list[panels.Label]] = field(default_factory=dict)
+    labels: dict[Pair, list[labelling.Label]] = field(default_factory=dict)
 
     @property
     def figures(self) -> dict[str, Any]:
@@ -39,21 +40,21 @@ class Findings:
         return shown | {"disagreements": sum(each.disagrees for each in self.listed)}
 
 
-def findings_of(conn: sa.Connection, queue: Queue, pairing: Pairing) -> Findings:
+def findings_of(conn: sa.Connection, queue: Queue, pairing: Pairing) -> PairwiseFindings:
     """While a verdict waits for the queue, only its progress is told."""
-    found, needed = Findings(), queue.num_reviewers_per_item
-    every = panels.counted_labels(conn, pairing.batch, needed, pairing.last_label)
+    found, needed = PairwiseFindings(), queue.num_reviewers_per_item
+    every = labelling.counted_labels(conn, pairing.batch, needed, pairing.last_label)
     found.labels = {pair: given for pair, given in every.items() if len(given) == needed}
-    votes, weights = panels.as_votes(found.labels), dict.fromkeys(found.labels, 1.0)
+    votes, weights = labelling.as_votes(found.labels), dict.fromkeys(found.labels, 1.0)
     comparison, hidden = pairings.comparison_of(conn, pairing), set[str]()
     if comparison is None:
         observed = [Observation(example=pair[0], repetition=pair[1], people=people) for pair, people in votes.items()]
     else:
         if pairing.decides:
-            evidence = panels.load_reviewed_evidence(conn, comparison)
+            evidence = labelling.load_reviewed_evidence(conn, comparison)
             review = decide(evidence).people
             if review is None or pairing.last_label is None:
-                return Findings(review.rule, review.progress) if review else Findings()
+                return PairwiseFindings(review.rule, review.progress) if review else PairwiseFindings()
             found.rule, found.progress = review.rule, review.progress
             weights = dict.fromkeys(weights, 0.0) | dict(review.weights)
         else:
@@ -92,7 +93,7 @@ def _tally(observed: Observation) -> Tally:
 
 
 def verdicts(
-    conn: sa.Connection, pairing: Pairing, found: Findings, some: Sequence[Observation]
+    conn: sa.Connection, pairing: Pairing, found: PairwiseFindings, some: Sequence[Observation]
 ) -> list[dict[str, Any]]:
     """Return these pairs in full, with their sides named."""
     wanted = [(each.example, each.repetition) for each in some]

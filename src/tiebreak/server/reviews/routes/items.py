@@ -10,8 +10,9 @@ from tiebreak.server.access import Editor, Reader, Reviewer
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.http.router import JsonReply, Name, UtcTime, api_router
 from tiebreak.server.http.stale_edits import Seen
-from tiebreak.server.reviews import answers, contents, listing, progress, reviewers
-from tiebreak.server.reviews.queues import get_queue
+from tiebreak.server.reviews.queues import items, progress, reviewers
+from tiebreak.server.reviews.queues.store import get_queue
+from tiebreak.server.reviews.single import answers
 
 router = api_router("annotation queues")
 
@@ -22,26 +23,26 @@ _QUEUE = "/platform/annotation-queues/{queue_id}"
 _ITEM = _QUEUE + "/items/{item_id}"
 
 
-class NewItems(BaseModel):
-    items: Annotated[list[contents.NewItem], Field(max_length=MOST_ITEMS)]
+class NewQueueItems(BaseModel):
+    items: Annotated[list[items.NewQueueItem], Field(max_length=MOST_ITEMS)]
 
 
-class Removal(BaseModel):
+class ItemRemoval(BaseModel):
     item_ids: Ids | None = None
     run_ids: Ids | None = None
 
 
-class Times(BaseModel):
+class ItemTimes(BaseModel):
     added_at: UtcTime | None = None
     last_reviewed_time: UtcTime | None = None
 
 
-class StatusChange(BaseModel):
-    status: progress.Status | None = None
+class ItemStatusChange(BaseModel):
+    status: progress.ReviewStatus | None = None
     override_added_at: UtcTime | None = None
 
 
-class Assignment(BaseModel):
+class NewQueueReviewer(BaseModel):
     identity_id: UUID
     email: Name | None = None
     """Where notices and reminders go."""
@@ -49,73 +50,73 @@ class Assignment(BaseModel):
 
 @router.post(_QUEUE + "/items")
 def add_items(
-    server: CurrentServer, who: Editor, queue_id: UUID, new: NewItems, extend_trace_retention: bool = False
+    server: CurrentServer, who: Editor, queue_id: UUID, new: NewQueueItems, extend_trace_retention: bool = False
 ) -> Response:
     with server.db.write() as tx:
-        added = contents.add_items(tx, who, queue_id, new.items, extend_retention=extend_trace_retention)
-        return JsonReply({"items": listing.shown_items(tx.conn, added)})
+        added = items.add_queue_items(tx, who, queue_id, new.items, extend_retention=extend_trace_retention)
+        return JsonReply({"items": items.shown_items(tx.conn, added)})
 
 
 @router.get(_QUEUE + "/items")
 def list_items(
-    server: CurrentServer, who: Reader, queue_id: UUID, asked: Annotated[listing.PageRequest, Query()]
+    server: CurrentServer, who: Reader, queue_id: UUID, asked: Annotated[items.ItemPageQuery, Query()]
 ) -> Response:
     with server.db.read() as conn:
-        page = listing.page_items(conn, who, get_queue(conn, who.workspace_id, queue_id), asked)
-        return JsonReply(vars(page) | {"items": listing.shown_items(conn, page.items)})
+        page = items.page_items(conn, who, get_queue(conn, who.workspace_id, queue_id), asked)
+        return JsonReply(vars(page) | {"items": items.shown_items(conn, page.items)})
 
 
 @router.get(_QUEUE + "/items/count")
 def count_items(
-    server: CurrentServer, who: Reader, queue_id: UUID, asked: Annotated[listing.ItemFilter, Query()]
+    server: CurrentServer, who: Reader, queue_id: UUID, asked: Annotated[items.ItemFilter, Query()]
 ) -> Response:
     with server.db.read() as conn:
-        return JsonReply({"count": listing.count_items(conn, who, get_queue(conn, who.workspace_id, queue_id), asked)})
+        return JsonReply({"count": items.count_items(conn, who, get_queue(conn, who.workspace_id, queue_id), asked)})
 
 
 @router.post(_QUEUE + "/items/delete")
-def remove_items(server: CurrentServer, who: Editor, queue_id: UUID, removal: Removal) -> Response:
+def remove_items(server: CurrentServer, who: Editor, queue_id: UUID, removal: ItemRemoval) -> Response:
     with server.db.write() as tx:
-        removed = contents.remove_items(tx, who, queue_id, removal.item_ids or removal.run_ids or [])
+        removed = items.remove_items(tx, who, queue_id, removal.item_ids or removal.run_ids or [])
     return JsonReply({"message": f"Removed {removed}."})
 
 
 @router.patch(_ITEM)
 @router.patch("/annotation-queues/{queue_id}/runs/{item_id}")
-def set_times(server: CurrentServer, who: Editor, queue_id: UUID, item_id: UUID, times: Times) -> Response:
+def set_times(server: CurrentServer, who: Editor, queue_id: UUID, item_id: UUID, times: ItemTimes) -> Response:
     with server.db.write() as tx:
-        item = contents.set_times(tx, who, queue_id, item_id, **vars(times))
-        return JsonReply(listing.shown_items(tx.conn, [item])[0])
+        item = items.set_times(tx, who, queue_id, item_id, **vars(times))
+        return JsonReply(items.shown_items(tx.conn, [item])[0])
 
 
 @router.post("/platform/annotation-queues/items/{item_id}/status")
 @router.post("/annotation-queues/status/{item_id}")
-def set_status(server: CurrentServer, who: Reviewer, item_id: UUID, change: StatusChange) -> Response:
+def set_status(server: CurrentServer, who: Reviewer, item_id: UUID, change: ItemStatusChange) -> Response:
     with server.db.write() as tx:
         is_finished = answers.set_status(tx, who, item_id, change.status)
         if change.override_added_at:  # how a skipped item goes to the back
-            queue_id = listing.get_item(tx.conn, who.workspace_id, item_id).queue_id
-            contents.set_times(tx, who, queue_id, item_id, added_at=change.override_added_at)
+            queue_id = items.get_item(tx.conn, who.workspace_id, item_id).queue_id
+            items.set_times(tx, who, queue_id, item_id, added_at=change.override_added_at)
     return JsonReply(vars(change) | {"queue_item_id": item_id, "is_archived": is_finished})
 
 
 @router.get(_ITEM + "/placement")
 def read_placement(server: CurrentServer, who: Reader, queue_id: UUID, item_id: UUID) -> Response:
     with server.db.read() as conn:
-        item = listing.get_item(conn, who.workspace_id, item_id, queue_id)
-        return JsonReply(listing.placement(conn, who, get_queue(conn, who.workspace_id, queue_id), item))
+        item = items.get_item(conn, who.workspace_id, item_id, queue_id)
+        return JsonReply(items.placement(conn, who, get_queue(conn, who.workspace_id, queue_id), item))
 
 
 @router.get(_ITEM + "/reviews")
 def read_reviews(server: CurrentServer, who: Reader, queue_id: UUID, item_id: UUID) -> Response:
     with server.db.read() as conn:
-        item = listing.get_item(conn, who.workspace_id, item_id, queue_id)
+        item = items.get_item(conn, who.workspace_id, item_id, queue_id)
         return JsonReply(answers.reviews_of(conn, get_queue(conn, who.workspace_id, queue_id), item))
 
 
 @router.put(_ITEM + "/reviews/{key:path}")
 def set_review(
-    server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, key: str, answer: answers.Answer
+    server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, key: str, answer: answers.RubricAnswer
 ) -> Response:
     with server.db.write() as tx:
         return JsonReply(answers.set_review(tx, who, *answers.lock_item(tx, who, item_id, queue_id), key, answer))
@@ -123,7 +124,13 @@ def set_review(
 
 @router.put(_ITEM + "/finals/{key:path}")
 def set_final(
-    server: CurrentServer, who: Reviewer, seen: Seen, queue_id: UUID, item_id: UUID, key: str, answer: answers.Answer
+    server: CurrentServer,
+    who: Reviewer,
+    seen: Seen,
+    queue_id: UUID,
+    item_id: UUID,
+    key: str,
+    answer: answers.RubricAnswer,
 ) -> Response:
     with server.db.write() as tx:
         return JsonReply(answers.set_final(tx, who, *answers.lock_item(tx, who, item_id, queue_id), key, answer, seen))
@@ -131,11 +138,11 @@ def set_final(
 
 @router.delete(_ITEM + "/finals/{key:path}")
 def clear_final(server: CurrentServer, who: Reviewer, seen: Seen, queue_id: UUID, item_id: UUID, key: str) -> Response:
-    return set_final(server, who, seen, queue_id, item_id, key, answers.Answer())
+    return set_final(server, who, seen, queue_id, item_id, key, answers.RubricAnswer())
 
 
 @router.post(_QUEUE + "/reviewers")
-def assign_reviewer(server: CurrentServer, who: Editor, queue_id: UUID, assignment: Assignment) -> Response:
+def assign_reviewer(server: CurrentServer, who: Editor, queue_id: UUID, assignment: NewQueueReviewer) -> Response:
     with server.db.write() as tx:
         reviewers.assign(tx, who, queue_id, assignment.identity_id, assignment.email)
     return JsonReply({"identity_id": assignment.identity_id}, 201)

@@ -13,10 +13,12 @@ from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.errors import NotFound
 from tiebreak.server.http.router import JsonReply, Offset, UtcTime, api_router
 from tiebreak.server.http.stale_edits import Seen
-from tiebreak.server.reviews import answers, contents, listing, pairings, queues
-from tiebreak.server.reviews.item_routes import MOST_ITEMS, Ids
-from tiebreak.server.reviews.listing import ItemFilter
-from tiebreak.server.reviews.progress import Section
+from tiebreak.server.reviews.pairwise import pairings
+from tiebreak.server.reviews.queues import items, store
+from tiebreak.server.reviews.queues.items import ItemFilter
+from tiebreak.server.reviews.queues.progress import QueueSection
+from tiebreak.server.reviews.routes.items import MOST_ITEMS, Ids
+from tiebreak.server.reviews.single import answers
 from tiebreak.server.traces import RunQuery, classic_runs, mask_for_review, run_store
 
 router = api_router("annotation queues")
@@ -24,31 +26,31 @@ router = api_router("annotation queues")
 _QUEUE = "/annotation-queues/{queue_id}"
 
 
-class NewQueue(queues.NewQueue):
+class QueueRequest(store.NewQueue):
     session_ids: list[UUID] | None = None
     """One experiment fills the queue with its runs. Two, the baseline first, make it pairwise."""
     comparison_id: UUID | None = None
     """Makes a pairwise queue of all that comparison's examples, which has no effect on its verdict."""
 
 
-class Population(BaseModel):
+class ExperimentsToQueue(BaseModel):
     queue_id: UUID
     session_ids: list[UUID]
 
 
-class RunRemoval(BaseModel):
+class QueuedRunRemoval(BaseModel):
     run_ids: Ids | None = None
     delete_all: bool = False
     exclude_run_ids: Ids | None = None
 
 
-class Period(BaseModel):
+class CompletionPeriod(BaseModel):
     start_time: UtcTime | None = None
     end_time: UtcTime | None = None
 
 
 @router.post("/annotation-queues")
-def create_queue(server: CurrentServer, who: Editor, new: NewQueue) -> Response:
+def create_queue(server: CurrentServer, who: Editor, new: QueueRequest) -> Response:
     experiments = new.session_ids or []
     with server.db.write() as tx:
         if new.comparison_id:
@@ -56,49 +58,47 @@ def create_queue(server: CurrentServer, who: Editor, new: NewQueue) -> Response:
         elif len(experiments) > 1:
             queue = pairings.open_on_experiments(tx, who, new, experiments)
         else:
-            queue = queues.create_queue(tx, who, new)
-            contents.add_experiments(tx, who, queue.id, experiments)
-        return JsonReply(queues.shown_queues(tx.conn, [queue])[0])
+            queue = store.create_queue(tx, who, new)
+            items.add_experiments(tx, who, queue.id, experiments)
+        return JsonReply(store.shown_queues(tx.conn, [queue])[0])
 
 
 @router.get("/annotation-queues")
-def list_queues(server: CurrentServer, who: Reader, asked: Annotated[queues.QueueQuery, Query()]) -> Response:
+def list_queues(server: CurrentServer, who: Reader, asked: Annotated[store.QueueQuery, Query()]) -> Response:
     with server.db.read() as conn:
-        return JsonReply(queues.shown_queues(conn, queues.list_queues(conn, who, asked)))
+        return JsonReply(store.shown_queues(conn, store.list_queues(conn, who, asked)))
 
 
 @router.post("/annotation-queues/populate")
-def add_experiments(server: CurrentServer, who: Editor, population: Population) -> Response:
+def add_experiments(server: CurrentServer, who: Editor, population: ExperimentsToQueue) -> Response:
     with server.db.write() as tx:
-        added = contents.add_experiments(tx, who, population.queue_id, population.session_ids)
+        added = items.add_experiments(tx, who, population.queue_id, population.session_ids)
     return JsonReply({"count": len(added)})
 
 
 @router.get("/annotation-queues/{run_id}/queues")
 def list_queues_of_run(server: CurrentServer, who: Reader, run_id: UUID) -> Response:
     with server.db.read() as conn:
-        return JsonReply(queues.shown_queues(conn, queues.queues_holding(conn, who.workspace_id, run_id)))
+        return JsonReply(store.shown_queues(conn, store.queues_holding(conn, who.workspace_id, run_id)))
 
 
 @router.get(_QUEUE)
 def read_queue(server: CurrentServer, who: Reader, queue_id: UUID) -> Response:
     with server.db.read() as conn:
-        return JsonReply(queues.shown_queues(conn, [queues.get_queue(conn, who.workspace_id, queue_id)])[0])
+        return JsonReply(store.shown_queues(conn, [store.get_queue(conn, who.workspace_id, queue_id)])[0])
 
 
 @router.patch(_QUEUE)
-def update_queue(
-    server: CurrentServer, who: Editor, seen: Seen, queue_id: UUID, change: queues.QueueChange
-) -> Response:
+def update_queue(server: CurrentServer, who: Editor, seen: Seen, queue_id: UUID, change: store.QueueChange) -> Response:
     with server.db.write() as tx:
-        seen.check(queues.lock_queue(tx, who.workspace_id, queue_id).updated_at)
-        return JsonReply(queues.shown_queues(tx.conn, [queues.update_queue(tx, who, queue_id, change)])[0])
+        seen.check(store.lock_queue(tx, who.workspace_id, queue_id).updated_at)
+        return JsonReply(store.shown_queues(tx.conn, [store.update_queue(tx, who, queue_id, change)])[0])
 
 
 @router.delete(_QUEUE)
 def delete_queue(server: CurrentServer, who: Editor, queue_id: UUID) -> Response:
     with server.db.write() as tx:
-        queues.delete_queue(tx, who, queue_id)
+        store.delete_queue(tx, who, queue_id)
     return JsonReply({})
 
 
@@ -108,13 +108,13 @@ def add_runs(
     server: CurrentServer,
     who: Editor,
     queue_id: UUID,
-    runs: Annotated[list[UUID | contents.NewItem], Body(max_length=MOST_ITEMS)],
+    runs: Annotated[list[UUID | items.NewQueueItem], Body(max_length=MOST_ITEMS)],
     extend_trace_retention: bool = False,
 ) -> Response:
-    wanted = [contents.NewItem(run_id=each) if isinstance(each, UUID) else each for each in runs]
+    wanted = [items.NewQueueItem(run_id=each) if isinstance(each, UUID) else each for each in runs]
     with server.db.write() as tx:
-        added = contents.add_items(tx, who, queue_id, wanted, extend_retention=extend_trace_retention)
-        return JsonReply(listing.shown_items(tx.conn, added))
+        added = items.add_queue_items(tx, who, queue_id, wanted, extend_retention=extend_trace_retention)
+        return JsonReply(items.shown_items(tx.conn, added))
 
 
 @router.get(_QUEUE + "/runs")
@@ -122,14 +122,14 @@ def list_runs(
     server: CurrentServer,
     who: Reader,
     queue_id: UUID,
-    status: Section = "open",
+    status: QueueSection = "open",
     archived: bool = False,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Response:
     asked = ItemFilter(status="archived" if archived else status, item_type="RUN")
     with server.db.read() as conn:
-        found = listing.slice_items(conn, who, queues.get_queue(conn, who.workspace_id, queue_id), asked, offset, limit)
+        found = items.slice_items(conn, who, store.get_queue(conn, who.workspace_id, queue_id), asked, offset, limit)
         return JsonReply(_shown_runs(server, conn, who.workspace_id, found))
 
 
@@ -138,8 +138,8 @@ def read_run(
     server: CurrentServer, who: Reader, queue_id: UUID, index: Annotated[int, Path(ge=0, lt=2**31)]
 ) -> Response:
     with server.db.read() as conn:
-        queue = queues.get_queue(conn, who.workspace_id, queue_id)
-        found = listing.slice_items(conn, who, queue, ItemFilter(item_type="RUN"), index, limit=1)
+        queue = store.get_queue(conn, who.workspace_id, queue_id)
+        found = items.slice_items(conn, who, queue, ItemFilter(item_type="RUN"), index, limit=1)
         if not (shown := _shown_runs(server, conn, who.workspace_id, found)):
             raise NotFound(f"The queue {queue.name!r} has no waiting run at index {index}.")
     return JsonReply(shown[0])
@@ -147,41 +147,43 @@ def read_run(
 
 @router.delete(_QUEUE + "/runs/{run_id}")
 def remove_run(server: CurrentServer, who: Editor, queue_id: UUID, run_id: UUID) -> Response:
-    return remove_runs(server, who, queue_id, RunRemoval(run_ids=[run_id]))
+    return remove_runs(server, who, queue_id, QueuedRunRemoval(run_ids=[run_id]))
 
 
 @router.post(_QUEUE + "/runs/delete")
-def remove_runs(server: CurrentServer, who: Editor, queue_id: UUID, removal: RunRemoval) -> Response:
+def remove_runs(server: CurrentServer, who: Editor, queue_id: UUID, removal: QueuedRunRemoval) -> Response:
     ids = removal.exclude_run_ids if removal.delete_all else removal.run_ids
     with server.db.write() as tx:
-        return JsonReply({"count": contents.remove_items(tx, who, queue_id, ids or [], invert=removal.delete_all)})
+        return JsonReply({"count": items.remove_items(tx, who, queue_id, ids or [], invert=removal.delete_all)})
 
 
 @router.get(_QUEUE + "/size")
 @router.get(_QUEUE + "/total_size")
 def read_size(server: CurrentServer, who: Reader, queue_id: UUID, asked: Annotated[ItemFilter, Query()]) -> Response:
     with server.db.read() as conn:
-        queue = queues.get_queue(conn, who.workspace_id, queue_id)
-        return JsonReply({"size": listing.count_items(conn, who, queue, asked)})
+        queue = store.get_queue(conn, who.workspace_id, queue_id)
+        return JsonReply({"size": items.count_items(conn, who, queue, asked)})
 
 
 @router.get(_QUEUE + "/total_archived")
-def count_archived(server: CurrentServer, who: Reader, queue_id: UUID, period: Annotated[Period, Query()]) -> Response:
+def count_archived(
+    server: CurrentServer, who: Reader, queue_id: UUID, period: Annotated[CompletionPeriod, Query()]
+) -> Response:
     return read_size(server, who, queue_id, ItemFilter(status="archived", **vars(period)))
 
 
 @router.post(_QUEUE + "/export")
-def export_reviews(server: CurrentServer, who: Reader, queue_id: UUID, period: Period) -> Response:
+def export_reviews(server: CurrentServer, who: Reader, queue_id: UUID, period: CompletionPeriod) -> Response:
     """Every finished item, with its reviewers' answers."""
     with server.db.read() as conn:
-        queue = queues.get_queue(conn, who.workspace_id, queue_id)
-        found = listing.slice_items(conn, who, queue, ItemFilter(status="archived", **vars(period)))
-        shown = zip(listing.shown_items(conn, found), found, strict=True)
+        queue = store.get_queue(conn, who.workspace_id, queue_id)
+        found = items.slice_items(conn, who, queue, ItemFilter(status="archived", **vars(period)))
+        shown = zip(items.shown_items(conn, found), found, strict=True)
         return JsonReply([fields | answers.reviews_of(conn, queue, item) for fields, item in shown])
 
 
 def _shown_runs(
-    server: Server, conn: sa.Connection, workspace_id: UUID, found: Sequence[listing.Item]
+    server: Server, conn: sa.Connection, workspace_id: UUID, found: Sequence[items.Item]
 ) -> list[dict[str, Any]]:
     runs = mask_for_review(
         conn, list(run_store(conn, workspace_id).iter_runs(RunQuery(ids=[item.run_id for item in found])))
@@ -190,5 +192,5 @@ def _shown_runs(
     extras = ("added_at", "effective_added_at", "last_reviewed_time", "completed_by", "reserved_by")
     return [
         by_id[item["run_id"]] | {"queue_run_id": item["id"]} | {name: item[name] for name in extras}
-        for item in listing.shown_items(conn, found)
+        for item in items.shown_items(conn, found)
     ]

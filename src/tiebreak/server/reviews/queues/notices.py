@@ -11,9 +11,9 @@ from tiebreak.server.access import members_table, users_table
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.delivery import EventType, deliver
 from tiebreak.server.jobs import Job, enqueue
-from tiebreak.server.reviews import progress
-from tiebreak.server.reviews.listing import count_where
-from tiebreak.server.reviews.queues import Queue
+from tiebreak.server.reviews.queues import progress
+from tiebreak.server.reviews.queues.items import count_where
+from tiebreak.server.reviews.queues.store import Queue
 from tiebreak.server.reviews.tables import assignments, queues_table, review_items
 
 OPENED = EventType("review:opened", "A comparison is waiting for people to review it")

@@ -1,0 +1,1 @@
+"""Queues in which people choose, blind, between two answers."""

@@ -1,0 +1,1 @@
+"""Queues of either type: their settings, items, reviewers and progress."""

@@ -1,0 +1,1 @@
+"""Queues of single runs and threads, which people score against a rubric."""
