@@ -12,7 +12,7 @@ from langsmith.schemas import Example, Run
 from openevals.exact import exact_match as openevals_exact_match
 
 from tiebreak import TiebreakError, checks
-from tiebreak.judges.trajectory import summarize_trajectory
+from tiebreak.judges.variables import summarize_trajectory
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 TICKET = {"title": "ticket", "type": "object", "properties": {"queue": {"enum": ["billing"]}}, "required": ["queue"]}

@@ -9,7 +9,7 @@ from langchain_core.load import load
 from support.fake_provider import Reply
 from tiebreak import TiebreakError
 from tiebreak.judges.pairwise import PairwiseJudge, UnreadableReply, WorkedPair, pairwise_manifest
-from tiebreak.judges.reading import read_verdict
+from tiebreak.judges.verdicts import read_verdict
 from tiebreak.llm.chat import ChatModel
 from tiebreak.llm.completion import Completion
 from tiebreak.llm.prices import TokenCounts

@@ -18,7 +18,7 @@ from openai.types.responses import ResponseOutputItem
 from support import replies
 from support.replies import ASKING_FOR_A_REFUND, CALL, NEW, NOT_KNOWN, ORDINARY, WORDS, said
 from tiebreak import checks, jsoncodec
-from tiebreak.judges.trajectory import summarize_trajectory
+from tiebreak.judges.variables import summarize_trajectory
 from tiebreak.messages import answer_text, everything_said, read_messages, read_trajectory
 from tiebreak.server.datasets.chat_formats import openai_messages, take_reply
 from tiebreak.server.reviews.blinding import VersionHider

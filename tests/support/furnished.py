@@ -12,7 +12,7 @@ from support.servers import wait_until
 from support.team import NAME, Team
 from tiebreak.server.db.columns import schema
 from tiebreak.server.delivery.tables import deliveries
-from tiebreak.server.monitoring import incidents
+from tiebreak.server.monitoring.alerts import incidents
 
 MARK = "zebra-crossing"
 """In the content of its runs, examples, feedback and queue, and in nothing that a request names."""

@@ -11,7 +11,9 @@ from tiebreak.server import clock
 from tiebreak.server.db import changes
 from tiebreak.server.feedback.records import NewFeedback, save_feedback
 from tiebreak.server.jobs.tables import jobs
-from tiebreak.server.monitoring import alerts, counting, watches
+from tiebreak.server.monitoring.alerts import checking
+from tiebreak.server.monitoring.metrics import counting
+from tiebreak.server.monitoring.release_watch import watches
 
 
 def live_run(commit=None, tag="prod", prompt="triage", ago=0, metadata=None, **fields):
@@ -62,5 +64,5 @@ def check_alerts(ws, now=None):
     settle(ws)
     now = now or clock.now()
     with ws.db.write() as tx:
-        alerts.act_on(tx, ws.id, alerts.take_readings(tx.conn, ws.id, now), now)
+        checking.act_on(tx, ws.id, checking.take_readings(tx.conn, ws.id, now), now)
     return [each for each in ws.api.get("/incidents") if not each["resolved_at"]]

@@ -3,11 +3,10 @@
 # ruff: noqa: F403
 from typing import TYPE_CHECKING
 
-from tiebreak.checks.agents import *
 from tiebreak.checks.factory import READY_MADE
 from tiebreak.checks.factory import CannotCheck as CannotCheck
 from tiebreak.checks.factory import from_config as from_config
-from tiebreak.checks.limits import *
+from tiebreak.checks.runs import *
 from tiebreak.checks.structure import *
 from tiebreak.checks.text import *
 

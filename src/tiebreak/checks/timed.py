@@ -14,7 +14,7 @@ SECONDS = 2
 _processes = TimedProcesses(most=4)
 
 
-class TooSlow(CannotCheck):
+class CheckTooSlow(CannotCheck):
     pass
 
 
@@ -36,7 +36,7 @@ def _call(function: Any, *arguments: Any) -> Any:
     try:
         return _processes.call(SECONDS, function, *arguments)
     except TimeoutError:
-        raise TooSlow(f"The check took more than {SECONDS} seconds. Simplify its pattern or schema.") from None
+        raise CheckTooSlow(f"The check took more than {SECONDS} seconds. Simplify its pattern or schema.") from None
     except (TiebreakError, ChildProcessError):
         raise
     except Exception as error:  # such as a schema that refers only to itself

@@ -7,9 +7,9 @@ import msgspec
 
 from tiebreak.judges import material
 from tiebreak.judges.criteria import JudgeKind, Texts, context, few_shot_as
-from tiebreak.judges.questions import Question, Score
-from tiebreak.judges.reading import UnreadableReply
-from tiebreak.judges.worked import WorkedExample
+from tiebreak.judges.prompt import WorkedExample
+from tiebreak.judges.questions import JudgeQuestion, NamedScore
+from tiebreak.judges.verdicts import UnreadableReply
 from tiebreak.llm.completion import Completion, Json
 from tiebreak.llm.prices import TokenCounts
 from tiebreak.llm.spec import ModelSpec
@@ -46,7 +46,7 @@ _KIND = JudgeKind(
     variables=("input", "reference", "trajectory", "output"),
     needed=("output",),
     # The range is not in the schema, as Anthropic's structured output refuses `minimum` and `maximum`.
-    question=Question("score", {"type": "number"}, convert=_score),
+    question=JudgeQuestion("score", {"type": "number"}, convert=_score),
     instructions=_INSTRUCTIONS,
 )
 
@@ -70,7 +70,7 @@ class ScoreReply(msgspec.Struct, frozen=True):
     latency: float
 
     @classmethod
-    def of(cls, given: Score, call: Completion) -> "ScoreReply":
+    def of(cls, given: NamedScore, call: Completion) -> "ScoreReply":
         assert given.score is not None
         return cls(given.score, given.comment or "", call.text, call.usage, call.cost, call.latency)
 

@@ -9,9 +9,8 @@ import msgspec
 
 from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.judges import material
-from tiebreak.judges.prompt import JudgePrompt
-from tiebreak.judges.questions import Question, reply_schema
-from tiebreak.judges.worked import WorkedExample
+from tiebreak.judges.prompt import JudgePrompt, WorkedExample
+from tiebreak.judges.questions import JudgeQuestion, reply_schema
 from tiebreak.llm.completion import Json
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.templates import build_manifest, read_manifest
@@ -28,7 +27,7 @@ class JudgeKind:
 
     variables: Sequence[str]
     needed: Sequence[str]
-    question: Question
+    question: JudgeQuestion
     instructions: str
 
     @property

@@ -7,9 +7,9 @@ import msgspec
 
 from tiebreak.judges import material
 from tiebreak.judges.criteria import JudgeKind, Texts, context, few_shot_as
-from tiebreak.judges.questions import Question
-from tiebreak.judges.reading import UnreadableReply
-from tiebreak.judges.worked import WorkedExample
+from tiebreak.judges.prompt import WorkedExample
+from tiebreak.judges.questions import JudgeQuestion
+from tiebreak.judges.verdicts import UnreadableReply
 from tiebreak.llm.completion import Json
 from tiebreak.llm.prices import TokenCounts
 from tiebreak.llm.spec import ModelSpec
@@ -59,7 +59,7 @@ def _choice(value: Any) -> Choice:
 _KIND = JudgeKind(
     variables=("input", "reference", "trajectory_a", "answer_a", "trajectory_b", "answer_b"),
     needed=("answer_a", "answer_b"),
-    question=Question("winner", {"type": "string", "enum": list(_LABELS.values())}, convert=_choice),
+    question=JudgeQuestion("winner", {"type": "string", "enum": list(_LABELS.values())}, convert=_choice),
     instructions=_INSTRUCTIONS,
 )
 

@@ -1,5 +1,6 @@
 """The one way that a judge is asked, in a comparison or by a rule: values go into its prompt, and scores come back."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -7,10 +8,16 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from tiebreak.judges import material
-from tiebreak.judges.questions import EXPLAINING, Question, Score, instructions_for, questions_in, reply_schema
-from tiebreak.judges.reading import UnreadableReply, read_verdict
+from tiebreak.judges.questions import (
+    EXPLAINING,
+    JudgeQuestion,
+    NamedScore,
+    instructions_for,
+    questions_in,
+    reply_schema,
+)
 from tiebreak.judges.variables import step_into
-from tiebreak.judges.worked import WorkedExample
+from tiebreak.judges.verdicts import UnreadableReply, read_verdict
 from tiebreak.llm.completion import Completion, Json
 from tiebreak.messages import text_of
 from tiebreak.templates import build_manifest, read_manifest
@@ -19,6 +26,37 @@ from tiebreak.templates.text import Verbatim
 
 if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
+
+
+_LONGEST_IN_NOTE = 4000
+
+
+@dataclass(frozen=True)
+class WorkedExample:
+    """A case that a person decided, shown to a judge so that it decides like cases alike."""
+
+    values: Mapping[str, Any]
+    """What the judge would have been shown, by variable."""
+    key: str
+    answer: Any
+    reason: str | None
+
+    def as_turns(self) -> list[tuple[str, str]]:
+        """For a commit of a judge with one question, whose whole reply is therefore known."""
+        shown = material.sections(material.texts_of(self.values))
+        reply = {"reason": self.reason or "Judged on the criteria.", self.key: self.answer}
+        return [
+            ("user", "\n\n".join(filter(None, shown.values()))),
+            ("assistant", json.dumps(reply, ensure_ascii=False)),
+        ]
+
+    def as_note(self) -> str:
+        """For a correction. It may answer one question of several, and as a turn would teach the judge to skip some."""
+        texts = {name: text and text[:_LONGEST_IN_NOTE] for name, text in material.texts_of(self.values).items()}
+        shown = material.sections({f"earlier_{name}": text for name, text in (texts | {"why": self.reason}).items()})
+        decided = f"{json.dumps(self.key)} is {json.dumps(self.answer)}"
+        heading = f"In this earlier case, a person decided that {decided}. Judge like cases alike."
+        return "\n".join([heading, *filter(None, shown.values())])
 
 
 @dataclass(frozen=True)
@@ -34,7 +72,7 @@ class JudgeRequest:
 class JudgePrompt:
     template: Template
     schema: Json
-    questions: Sequence[Question]
+    questions: Sequence[JudgeQuestion]
     notes: Sequence[str] = ()
     """Added to the system message."""
     as_committed: bool = False
@@ -47,10 +85,10 @@ class JudgePrompt:
         return cls(template, schema, questions_in(schema))
 
     @classmethod
-    def of_questions(cls, template: Template, questions: Sequence[Question]) -> "JudgePrompt":
+    def of_questions(cls, template: Template, questions: Sequence[JudgeQuestion]) -> "JudgePrompt":
         return cls(template, {"title": "answers"} | reply_schema(questions), questions, [instructions_for(questions)])
 
-    async def ask(self, model: "ChatModel", values: Mapping[str, Any]) -> tuple[list[Score], Completion]:
+    async def ask(self, model: "ChatModel", values: Mapping[str, Any]) -> tuple[list[NamedScore], Completion]:
         """Make one call. Raises `UnreadableReply`, or one of `llm.errors`."""
         request = self.build(values)
         completion = await model.complete(request.messages, self.schema)
@@ -76,7 +114,7 @@ class JudgePrompt:
         )
         return JudgeRequest(sent, list(texts.values()), recorded)
 
-    def read(self, completion: Completion, request: JudgeRequest) -> list[Score]:
+    def read(self, completion: Completion, request: JudgeRequest) -> list[NamedScore]:
         """Raises `UnreadableReply` unless every question was answered."""
         answers = [read_verdict(completion, each.key, each.read, request.texts) for each in self.questions]
         return [replace(score, comment=reason or self._explanation(completion)) for score, reason in answers]

@@ -16,7 +16,7 @@ EXPLAINING = ("reason", "reasoning", "comment", "explanation")
 """The properties of a reply that are its comment, not a score."""
 
 
-class Score(msgspec.Struct, frozen=True):
+class NamedScore(msgspec.Struct, frozen=True):
     key: str
     score: float | None = None
     value: str | None = None
@@ -24,7 +24,7 @@ class Score(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Question:
+class JudgeQuestion:
     key: str
     schema: Json
     """Of the answer."""
@@ -35,13 +35,13 @@ class Question:
     convert: Callable[[Any], Any] | None = None
     """Reads an answer in place of the schema, or raises ValueError."""
 
-    def read(self, given: Any) -> Score:
+    def read(self, given: Any) -> NamedScore:
         """Raises ValueError, saying what was expected."""
         answer = self.convert(given) if self.convert else self._checked(given)
         if not isinstance(answer, str):
-            return Score(self.key, float(answer))
+            return NamedScore(self.key, float(answer))
         levels = self.schema["enum"] if self.is_scale else None
-        return Score(self.key, levels.index(answer) / (len(levels) - 1) if levels else None, answer)
+        return NamedScore(self.key, levels.index(answer) / (len(levels) - 1) if levels else None, answer)
 
     def _checked(self, given: Any) -> Any:
         schema, kind = self.schema, self.schema["type"]
@@ -55,21 +55,21 @@ class Question:
         return given
 
 
-def yes_no(key: str, instructions: str, yes: str | None, no: str | None) -> Question:
-    return Question(key, {"type": "boolean"}, f"{instructions} (true: {yes or 'yes'}; false: {no or 'no'})")
+def yes_no(key: str, instructions: str, yes: str | None, no: str | None) -> JudgeQuestion:
+    return JudgeQuestion(key, {"type": "boolean"}, f"{instructions} (true: {yes or 'yes'}; false: {no or 'no'})")
 
 
-def choice(key: str, instructions: str, options: Mapping[str, str | None]) -> Question:
+def choice(key: str, instructions: str, options: Mapping[str, str | None]) -> JudgeQuestion:
     answers = "; ".join(json.dumps(name) + (f": {gist}" if gist else "") for name, gist in options.items())
-    return Question(key, {"type": "string", "enum": list(options)}, f"{instructions} ({answers})")
+    return JudgeQuestion(key, {"type": "string", "enum": list(options)}, f"{instructions} ({answers})")
 
 
-def scale(key: str, instructions: str, levels: Sequence[str]) -> Question:
+def scale(key: str, instructions: str, levels: Sequence[str]) -> JudgeQuestion:
     wording = f"{instructions} ({', '.join(map(json.dumps, levels))}, from lowest to highest)"
-    return Question(key, {"type": "string", "enum": list(levels)}, wording, is_scale=True)
+    return JudgeQuestion(key, {"type": "string", "enum": list(levels)}, wording, is_scale=True)
 
 
-def questions_in(schema: Json) -> list[Question]:
+def questions_in(schema: Json) -> list[JudgeQuestion]:
     properties = schema["properties"] if type(schema.get("properties")) is dict else {}
     scored = {key: part for key, part in properties.items() if key not in EXPLAINING}
     if not 0 < len(scored) <= MOST_KEYS:
@@ -80,10 +80,10 @@ def questions_in(schema: Json) -> list[Question]:
         bounds = [part.get("minimum", 0), part.get("maximum", 0)]
         if not 0 < len(key) <= 400 or type(part.get("enum", [])) is not list or {*map(type, bounds)} - {int, float}:
             raise TiebreakError(f"The property {key[:100]!r} needs a short name, numbers as bounds and a list as enum.")
-    return [Question(key, part) for key, part in scored.items()]
+    return [JudgeQuestion(key, part) for key, part in scored.items()]
 
 
-def reply_schema(questions: Sequence[Question]) -> Json:
+def reply_schema(questions: Sequence[JudgeQuestion]) -> Json:
     """The reason comes first, as a model writes the properties in order."""
     if any(each.key == "reason" for each in questions):
         raise TiebreakError('No question can be named "reason", which is where the model explains itself.')
@@ -91,6 +91,6 @@ def reply_schema(questions: Sequence[Question]) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def instructions_for(questions: Iterable[Question]) -> str:
+def instructions_for(questions: Iterable[JudgeQuestion]) -> str:
     opening = 'Reply with one JSON object. Give "reason" first, in a few sentences of your own. Then answer each of:'
     return "\n".join([opening, *(f"- {json.dumps(each.key)}: {each.wording}" for each in questions)])

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from tiebreak.judges import material
-from tiebreak.judges.reading import UnreadableReply, whole_text
+from tiebreak.judges.verdicts import UnreadableReply, whole_text
 from tiebreak.llm.completion import Completion, Messages
 from tiebreak.messages import read_messages
 

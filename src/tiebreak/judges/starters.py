@@ -10,7 +10,7 @@ from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.judges import material
 from tiebreak.judges.absolute import ScoreReply
 from tiebreak.judges.prompt import JudgePrompt, showing, template_of
-from tiebreak.judges.questions import Question, reply_schema
+from tiebreak.judges.questions import JudgeQuestion, reply_schema
 from tiebreak.judges.variables import trajectory_of, whole_conversation
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.messages import READER_VERSION, read_trajectory
@@ -134,7 +134,7 @@ def prompt_and_schema(name: str) -> dict[str, Any]:
         f"You review the work of an AI application, and answer one question.\n\n{starter.question} {starter.guidance}"
         f'\n\nGive "reason" first, in at most three sentences of your own. Then give "{name}": true for yes, or false.'
     )
-    question = Question(name, {"type": "boolean", "description": starter.question})
+    question = JudgeQuestion(name, {"type": "boolean", "description": starter.question})
     return {"prompt": [["system", instructions], showing(*starter.shows)], "schema": reply_schema([question])}
 
 

@@ -100,7 +100,7 @@ def _usage(reply: Any) -> CallUsage:
 
 
 def _trajectory(setup: RunSetup, example: ExampleToRun, run: RecordedRun) -> str | None:
-    from tiebreak.judges.trajectory import summarize_trajectory
+    from tiebreak.judges.variables import summarize_trajectory
 
     return summarize_trajectory(evaluators.sdk_run(example, run)) if setup.policy.show_trajectories else None
 

@@ -9,7 +9,7 @@ from support.online import answered
 from support.runs import START, at, new_run, send
 from support.servers import wait_until
 from support.team import Team
-from tiebreak.server.evaluators.health import rule_health
+from tiebreak.server.evaluators.rules.tasks import rule_health
 from tiebreak.server.evaluators.tables import rule_tasks
 from tiebreak.server.privacy.tables import extended_runs
 

@@ -8,7 +8,7 @@ from support.servers import wait_until
 from tiebreak.server import clock
 from tiebreak.server.delivery.tables import deliveries
 from tiebreak.server.errors import Forbidden
-from tiebreak.server.evaluators.actions import RULE_MATCHED
+from tiebreak.server.evaluators.rules.actions import RULE_MATCHED
 from tiebreak.server.jobs.tables import jobs
 from tiebreak.server.models.calling import chat_model
 from tiebreak.server.privacy import retention

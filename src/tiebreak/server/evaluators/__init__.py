@@ -1,18 +1,17 @@
 """Evaluators, and the rules that run them on live traces."""
 
-from tiebreak.server.evaluators.actions import RULE_MATCHED
 from tiebreak.server.evaluators.actor import RULE_SOURCE_TYPE
 from tiebreak.server.evaluators.feature import FEATURE
-from tiebreak.server.evaluators.health import RuleHealth, recent_failures, rule_health
-from tiebreak.server.evaluators.rules import find_rule, own_channels
-from tiebreak.server.evaluators.sent import (
+from tiebreak.server.evaluators.rules.actions import (
+    RULE_MATCHED,
     deliveries_carrying,
     forget_delivered_runs,
     forget_deliveries,
     payload_names_any,
 )
+from tiebreak.server.evaluators.rules.rules import find_rule, webhooks_of_rules
+from tiebreak.server.evaluators.rules.tasks import RuleHealth, blank_rule_tasks, recent_rule_failures, rule_health
 from tiebreak.server.evaluators.tables import rule_tasks, rules_table
-from tiebreak.server.evaluators.tasks import blank_rule_tasks
 
 __all__ = [
     "FEATURE",
@@ -24,10 +23,10 @@ __all__ = [
     "find_rule",
     "forget_delivered_runs",
     "forget_deliveries",
-    "own_channels",
     "payload_names_any",
-    "recent_failures",
+    "recent_rule_failures",
     "rule_health",
     "rule_tasks",
     "rules_table",
+    "webhooks_of_rules",
 ]

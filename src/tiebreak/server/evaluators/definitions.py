@@ -31,7 +31,7 @@ _LEFT_OUT = {
 }
 
 
-class Strict(BaseModel):
+class StrictModel(BaseModel):
     """Refuses a field that it does not know, and reads null as the default."""
 
     model_config = ConfigDict(extra="forbid", serialize_by_alias=True)
@@ -47,7 +47,7 @@ class Strict(BaseModel):
         return {name: value for name, value in raw.items() if value is not None and name not in _LEFT_OUT}
 
 
-class Code(Strict):
+class CodeEvaluator(StrictModel):
     type: ClassVar = "code"
     wire_name: ClassVar = "code_evaluator"
 
@@ -56,7 +56,7 @@ class Code(Strict):
     code_evaluator_input: Literal["thread", "all_messages", "human_ai_pairs", "first_human_last_ai"] | None = None
 
 
-class Check(Strict):
+class CheckEvaluator(StrictModel):
     """A ready-made check, written as in `tiebreak.toml`: the other fields are its arguments."""
 
     model_config = ConfigDict(extra="allow")
@@ -69,7 +69,7 @@ class Check(Strict):
     """The feedback key, in place of the name that the check gives itself."""
 
 
-class Composite(Strict):
+class CompositeEvaluator(StrictModel):
     type: ClassVar = "composite"
     wire_name: ClassVar = "composite_evaluator"
 
@@ -90,7 +90,7 @@ def _as_pairs(prompt: Any) -> Any:
     return list(prompt.items()) if isinstance(prompt, dict) else prompt
 
 
-class ModelEvaluator(Strict):
+class ModelEvaluator(StrictModel):
     """What judges and decision evaluators share."""
 
     prompt: Annotated[list[tuple[Name, Words]], Field(max_length=100), BeforeValidator(_as_pairs)] = []
@@ -105,7 +105,7 @@ class ModelEvaluator(Strict):
     num_few_shot_examples: Annotated[int, Field(ge=0, le=20)] = 0
 
 
-class Judge(ModelEvaluator):
+class JudgeEvaluator(ModelEvaluator):
     type: ClassVar = "llm"
     wire_name: ClassVar = "llm_evaluator"
 
@@ -135,7 +135,7 @@ def _named(options: Any) -> Any:
     return dict.fromkeys(map(str, options)) if isinstance(options, list) else options
 
 
-class DecisionQuestion(Strict):
+class DecisionQuestion(StrictModel):
     type: Annotated[Literal["yes_no", "choice", "score"], BeforeValidator(lambda it: "yes_no" if it == "noul" else it)]
     instructions: Words
     yes: Words | None = None
@@ -152,7 +152,7 @@ class DecisionQuestion(Strict):
             raise ValueError("a score needs 2 to 10 different levels, lowest first")
         return self
 
-    def under(self, key: str) -> questions.Question:
+    def under(self, key: str) -> questions.JudgeQuestion:
         if self.type == "yes_no":
             return questions.yes_no(key, self.instructions, self.yes, self.no)
         if self.type == "choice":
@@ -160,15 +160,17 @@ class DecisionQuestion(Strict):
         return questions.scale(key, self.instructions, self.levels)
 
 
-class Decision(ModelEvaluator):
+class DecisionEvaluator(ModelEvaluator):
     type: ClassVar = "decision_model"
     wire_name: ClassVar = "decision_evaluator"
 
     questions: Annotated[dict[Name, DecisionQuestion], Field(min_length=1, max_length=MOST_KEYS)]
 
 
-Definition = Judge | Decision | Check | Code | Composite
-KINDS: dict[str, type[Definition]] = {kind.type: kind for kind in (Judge, Decision, Check, Code, Composite)}
+Definition = JudgeEvaluator | DecisionEvaluator | CheckEvaluator | CodeEvaluator | CompositeEvaluator
+KINDS: dict[str, type[Definition]] = {
+    kind.type: kind for kind in (JudgeEvaluator, DecisionEvaluator, CheckEvaluator, CodeEvaluator, CompositeEvaluator)
+}
 
 
 def read_definition(type: str, fields: Any) -> Definition:

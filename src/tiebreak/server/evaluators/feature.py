@@ -1,41 +1,32 @@
 from tiebreak.server.datasets import DatasetDeleting
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.delivery.channels import ChannelDeleted
-from tiebreak.server.evaluators import (
-    connection_dependents,
-    corrections,
-    dependents,
-    evaluator_routes,
-    matching,
-    pages,
-    rule_routes,
-    rules,
-    sent,
-    spend_routes,
-    tasks,
-    working,
-)
+from tiebreak.server.evaluators import dependents, pages
+from tiebreak.server.evaluators.routes import evaluators, spend
+from tiebreak.server.evaluators.routes.rules import router
+from tiebreak.server.evaluators.rules import actions, matching, rules, tasks, worker
+from tiebreak.server.evaluators.scoring import corrections
 from tiebreak.server.feature import Feature
 from tiebreak.server.feedback import FeedbackSaved
 from tiebreak.server.traces import ProjectDeleting, RunQuery, RunsStored, TracesDeleting
 
 
 def _follow_feedback(tx: Transaction, event: FeedbackSaved) -> None:
-    corrections.note_corrections(tx, event)
-    matching.note_feedback(tx, event)
+    corrections.record_corrections(tx, event)
+    matching.feedback_saved(tx, event)
 
 
 def _traces_deleting(tx: Transaction, event: TracesDeleting) -> None:
     theirs = RunQuery(project_ids=[event.project_id], trace_ids=list(event.trace_ids))
-    sent.forget_delivered_runs(tx, event.who.workspace_id, theirs)
+    actions.forget_delivered_runs(tx, event.who.workspace_id, theirs)
     rules.forget_traces(tx, event)
 
 
 FEATURE = Feature(
-    routers=[spend_routes.router, evaluator_routes.router, rule_routes.router],
+    routers=[spend.router, evaluators.router, router],
     pages=pages.PAGES,
     listeners={
-        RunsStored: matching.note_runs,
+        RunsStored: matching.runs_stored,
         FeedbackSaved: _follow_feedback,
         TracesDeleting: _traces_deleting,
         ProjectDeleting: rules.forget_project,
@@ -45,7 +36,7 @@ FEATURE = Feature(
     jobs={
         matching.MATCH_JOB: matching.match_arrivals,
         rules.BACKFILL_JOB: matching.backfill,
-        tasks.WORK_JOB: working.work,
+        tasks.WORK_JOB: worker.work,
     },
-    dependents=[dependents.find, connection_dependents.find],
+    dependents=[dependents.rules_using, dependents.evaluators_using],
 )

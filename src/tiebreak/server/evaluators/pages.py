@@ -12,10 +12,12 @@ from tiebreak.judges import starters
 from tiebreak.server.access import EditorPage, Page, Permission, ReaderPage
 from tiebreak.server.datasets import Dataset, get_dataset, list_datasets
 from tiebreak.server.errors import NotFound
-from tiebreak.server.evaluators import checking, rules, spend, store, tasks
+from tiebreak.server.evaluators import spend, store
 from tiebreak.server.evaluators.definitions import KINDS
-from tiebreak.server.evaluators.rule_settings import RuleSettings
-from tiebreak.server.evaluators.wire import Overview
+from tiebreak.server.evaluators.overview import Overview
+from tiebreak.server.evaluators.rules import rules, tasks
+from tiebreak.server.evaluators.rules.settings import RuleSettings
+from tiebreak.server.evaluators.scoring import checks
 from tiebreak.server.feedback import feedback_stats_by_run
 from tiebreak.server.models import list_model_connections
 from tiebreak.server.reviews import QueueQuery, list_queues
@@ -79,7 +81,7 @@ def _editor(page: Page, conn: sa.Connection, type: str, fields: dict[str, Any], 
         "evaluators/evaluator.html",
         kind=KINDS[type],
         fields=fields,
-        check=checking.form_for(fields) if type == "check" else None,
+        check=checks.form_for(fields) if type == "check" else None,
         connections=list_model_connections(conn, workspace_id),
         projects=list_projects(conn, workspace_id, is_experiment=False),
         datasets=list_datasets(conn, workspace_id),
@@ -103,7 +105,7 @@ def edit_rule(page: EditorPage, rule_id: UUID) -> Response:
         return _rule_form(page, conn, rule, rule.settings)
 
 
-def _rule_form(page: Page, conn: sa.Connection, rule: rules.Rule | None, settings: RuleSettings) -> Response:
+def _rule_form(page: Page, conn: sa.Connection, rule: rules.RunRule | None, settings: RuleSettings) -> Response:
     workspace_id = page.who.workspace_id
     return page.render(
         "evaluators/rule_form.html",
@@ -117,7 +119,7 @@ def _rule_form(page: Page, conn: sa.Connection, rule: rules.Rule | None, setting
 
 
 @router.get("/rules/{rule_id}")
-def show_rule(page: ReaderPage, rule_id: UUID, state: tasks.State = "done") -> Response:
+def show_rule(page: ReaderPage, rule_id: UUID, state: tasks.TaskState = "done") -> Response:
     paging = page.paging()
     with page.server.db.read() as conn:
         rule = rules.get_rule(conn, page.who.workspace_id, rule_id)

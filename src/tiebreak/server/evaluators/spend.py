@@ -14,7 +14,7 @@ from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.evaluators.tables import evaluator_spend, evaluators, spend_caps
 
-NOBODY = UUID(int=0)
+NO_ID = UUID(int=0)
 """The rule of a trial, and the evaluator of one that is not saved yet."""
 WEEK = timedelta(days=7)
 DEFAULT_CAP = 100
@@ -27,7 +27,7 @@ _LONGEST_HOLD = timedelta(minutes=2)
 _row = evaluator_spend.c
 
 
-class Cap(NamedTuple):
+class SpendCap(NamedTuple):
     owner: str
     dollars: float
     counts: sa.ColumnElement[bool]
@@ -40,14 +40,14 @@ class Cap(NamedTuple):
         return f"Skipped: the call could pass the {self.owner}'s weekly cap of ${self.dollars:g}.{way_out}"
 
 
-class Usage(NamedTuple):
+class SpendTotals(NamedTuple):
     dollars: float = 0
     scored: int = 0
     skipped: int = 0
 
 
-def total(several: Iterable[Usage]) -> Usage:
-    return Usage(*map(sum, zip(*several, strict=True)))
+def total(several: Iterable[SpendTotals]) -> SpendTotals:
+    return SpendTotals(*map(sum, zip(*several, strict=True)))
 
 
 def today() -> datetime:
@@ -58,11 +58,11 @@ def week_start() -> datetime:
     return (day := today()) - timedelta(days=day.weekday())
 
 
-def workspace_cap(conn: sa.Connection, workspace_id: UUID) -> Cap | None:
+def workspace_cap(conn: sa.Connection, workspace_id: UUID) -> SpendCap | None:
     chosen = conn.execute(spend_caps.select().filter_by(workspace_id=workspace_id)).first()
     if chosen is None:
-        return Cap("workspace", DEFAULT_CAP, sa.true(), is_chosen=False)
-    return None if chosen.weekly_cap is None else Cap("workspace", chosen.weekly_cap, sa.true())
+        return SpendCap("workspace", DEFAULT_CAP, sa.true(), is_chosen=False)
+    return None if chosen.weekly_cap is None else SpendCap("workspace", chosen.weekly_cap, sa.true())
 
 
 def set_workspace_cap(tx: Transaction, who: Principal, dollars: float | None) -> None:
@@ -73,16 +73,18 @@ def set_workspace_cap(tx: Transaction, who: Principal, dollars: float | None) ->
 
 def usage_by(
     conn: sa.Connection, workspace_id: UUID, *columns: str, start: datetime | None = None
-) -> dict[tuple[Any, ...], Usage]:
+) -> dict[tuple[Any, ...], SpendTotals]:
     """Return the totals of the seven days from `start`, or of this week, by `day`, `evaluator_id` or `rule_id`."""
     start, groups = start or week_start(), [_row[name] for name in columns]
-    query = sa.select(*groups, *(sa.func.sum(_row[name]) for name in Usage._fields)).group_by(*groups)
+    query = sa.select(*groups, *(sa.func.sum(_row[name]) for name in SpendTotals._fields)).group_by(*groups)
     query = query.where(_row.workspace_id == workspace_id, _row.day >= start, _row.day < start + WEEK)
-    return {tuple(row[:-3]): Usage(max(row[-3] or 0, 0), row[-2] or 0, row[-1] or 0) for row in conn.execute(query)}
+    return {
+        tuple(row[:-3]): SpendTotals(max(row[-3] or 0, 0), row[-2] or 0, row[-1] or 0) for row in conn.execute(query)
+    }
 
 
 @dataclass
-class Account:
+class SpendAccount:
     """One batch's dealings with the ledger."""
 
     workspace_id: UUID
@@ -92,20 +94,20 @@ class Account:
     held: float = 0
     day: datetime | None = None
 
-    def caps(self, conn: sa.Connection) -> list[Cap]:
+    def caps(self, conn: sa.Connection) -> list[SpendCap]:
         own = conn.scalar(sa.select(evaluators.c.weekly_cap).filter_by(id=self.evaluator_id))
         shared = workspace_cap(conn, self.workspace_id)
         if shared and self.is_backfill and not shared.is_chosen:
             shared = shared._replace(owner="backfill", dollars=shared.dollars * _BACKFILLS_SHARE)
-        mine = None if own is None else Cap("evaluator", own, _row.evaluator_id == self.evaluator_id)
+        mine = None if own is None else SpendCap("evaluator", own, _row.evaluator_id == self.evaluator_id)
         return [cap for cap in (shared, mine) if cap]
 
-    def hold(self, tx: Transaction, worst_cases: Sequence[float]) -> list[bool | Cap]:
+    def hold(self, tx: Transaction, worst_cases: Sequence[float]) -> list[bool | SpendCap]:
         """Say of each call whether it may be made now, or else which cap it could pass whatever others give back."""
         tx.lock("evaluator spend", self.workspace_id)
         self.day = today()
         balances = [(cap, *self._balance(tx.conn, cap)) for cap in self.caps(tx.conn)]
-        answers: list[bool | Cap] = []
+        answers: list[bool | SpendCap] = []
         for dollars in worst_cases:
             if passed := [cap for cap, charged, held in balances if charged - held + dollars > cap.dollars]:
                 answers.append(passed[0])
@@ -120,7 +122,7 @@ class Account:
         if spent or scored or skipped or self.held:
             self._add(tx, dollars=spent - self.held, held=-self.held, scored=scored, skipped=skipped)
 
-    def _balance(self, conn: sa.Connection, cap: Cap) -> tuple[float, float]:
+    def _balance(self, conn: sa.Connection, cap: SpendCap) -> tuple[float, float]:
         may_come_back = (_row.held > 1e-12) & (_row.held_at > clock.now() - _LONGEST_HOLD)
         query = sa.select(sa.func.sum(_row.dollars), sa.func.sum(_row.held).filter(may_come_back))
         charged, held = conn.execute(

@@ -13,7 +13,7 @@ from tiebreak.server import clock
 from tiebreak.server.access import Principal, hidden_ids, record_audit
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Forbidden, Invalid, NotFound, Stale
-from tiebreak.server.evaluators.definitions import Code, Definition, read_definition
+from tiebreak.server.evaluators.definitions import CodeEvaluator, Definition, read_definition
 from tiebreak.server.evaluators.tables import evaluator_versions, evaluators, rules_table
 
 MOST_EVALUATORS = 2000
@@ -35,7 +35,7 @@ class Evaluator:
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedDefinition:
     """A definition that is known to work, and the feedback keys that it declares."""
 
     definition: Definition
@@ -43,7 +43,7 @@ class Checked:
 
 
 @dataclass(frozen=True)
-class Version:
+class EvaluatorVersion:
     number: int
     definition: Definition
     author: str
@@ -79,17 +79,19 @@ def require_version(tx: Transaction, read: Evaluator) -> Evaluator:
     return current
 
 
-def list_versions(conn: sa.Connection, evaluator: Evaluator) -> list[Version]:
+def list_versions(conn: sa.Connection, evaluator: Evaluator) -> list[EvaluatorVersion]:
     query = (
         evaluator_versions.select().filter_by(evaluator_id=evaluator.id).order_by(evaluator_versions.c.number.desc())
     )
     return [
-        Version(each.number, read_definition(*each.definition), each.author, each.created_at)
+        EvaluatorVersion(each.number, read_definition(*each.definition), each.author, each.created_at)
         for each in conn.execute(query)
     ]
 
 
-def create_evaluator(tx: Transaction, who: Principal, name: str, checked: Checked, **details: Any) -> Evaluator:
+def create_evaluator(
+    tx: Transaction, who: Principal, name: str, checked: CheckedDefinition, **details: Any
+) -> Evaluator:
     """`details` are `metadata` and `weekly_cap`."""
     count = sa.select(sa.func.count()).where(evaluators.c.workspace_id == who.workspace_id)
     if tx.conn.execute(count).scalar_one() >= MOST_EVALUATORS:
@@ -103,7 +105,7 @@ def create_evaluator(tx: Transaction, who: Principal, name: str, checked: Checke
 
 
 def update_evaluator(
-    tx: Transaction, who: Principal, evaluator_id: UUID, checked: Checked | None = None, **details: Any
+    tx: Transaction, who: Principal, evaluator_id: UUID, checked: CheckedDefinition | None = None, **details: Any
 ) -> Evaluator:
     """`details` are `name`, `metadata` and `weekly_cap`. The type stays."""
     lock_definitions(tx, who.workspace_id)
@@ -120,9 +122,9 @@ def update_evaluator(
     return get_evaluator(tx.conn, who.workspace_id, evaluator_id)
 
 
-def note_keys(tx: Transaction, evaluator: Evaluator, keys: set[str]) -> None:
+def record_feedback_keys(tx: Transaction, evaluator: Evaluator, keys: set[str]) -> None:
     """A key that code does not spell out may be a run's text, which must not outlive the run or leave its project."""
-    if isinstance(evaluator.definition, Code):
+    if isinstance(evaluator.definition, CodeEvaluator):
         keys = {key for key in keys if key == evaluator.name or key in evaluator.definition.code}
     known = sorted({*evaluator.feedback_keys, *keys})
     if len(evaluator.feedback_keys) < len(known) <= MOST_KEYS:

@@ -9,12 +9,13 @@ import sqlalchemy as sa
 from tiebreak.server.context import Server
 from tiebreak.server.datasets import HeldOutSplits
 from tiebreak.server.errors import Invalid
-from tiebreak.server.evaluators import matching, rules, scoring
 from tiebreak.server.evaluators.definitions import Definition
-from tiebreak.server.evaluators.results import Result
-from tiebreak.server.evaluators.rule_settings import RuleSettings
-from tiebreak.server.evaluators.spend import NOBODY, Account
-from tiebreak.server.evaluators.subjects import Subject, subjects_of
+from tiebreak.server.evaluators.rules import matching, rules
+from tiebreak.server.evaluators.rules.settings import RuleSettings
+from tiebreak.server.evaluators.scoring import scorer
+from tiebreak.server.evaluators.scoring.results import ScoringResult
+from tiebreak.server.evaluators.scoring.subjects import Subject, subjects_of
+from tiebreak.server.evaluators.spend import NO_ID, SpendAccount
 from tiebreak.server.policies import held_out_splits
 from tiebreak.server.traces import RunQuery, run_store
 
@@ -29,18 +30,18 @@ def try_out(
     definition: Definition,
     settings: RuleSettings,
     count: int,
-) -> list[tuple[Subject, Result]]:
+) -> list[tuple[Subject, ScoringResult]]:
     """Score the latest runs that a rule with these settings would pick."""
-    scoring.check(server, workspace_id, definition)
+    scorer.check(server, workspace_id, definition)
     with server.db.read() as conn:
         subjects = _sample(conn, workspace_id, settings, count)
     if not subjects:
         raise Invalid("No finished run matches, so there is nothing to try it on.")
-    account = Account(workspace_id, evaluator_id or NOBODY, NOBODY)
-    results = scoring.score(server, account, name, definition, subjects).results
+    account = SpendAccount(workspace_id, evaluator_id or NO_ID, NO_ID)
+    results = scorer.score(server, account, name, definition, subjects).results
     with server.db.write() as tx:
         account.settle(tx, sum(result.cost for result in results if result))
-    unreached = Result(problem="Not tried: the runs before it used up the time or the money.")
+    unreached = ScoringResult(problem="Not tried: the runs before it used up the time or the money.")
     return [(subject, result or unreached) for subject, result in zip(subjects, results, strict=True)]
 
 
@@ -48,7 +49,7 @@ def _sample(conn: sa.Connection, workspace_id: UUID, settings: RuleSettings, cou
     rules.check_filters(conn, workspace_id, settings)
     query = replace(settings.query, project_ids=matching.projects_of(conn, workspace_id, settings))
     latest = run_store(conn, workspace_id).find_runs(query, _RUNS_CONSIDERED, with_bodies=False).runs
-    picked = matching.matching(conn, workspace_id, settings, [run.key for run in latest])
+    picked = matching.matching_runs(conn, workspace_id, settings, [run.key for run in latest])
     keys = RunQuery(keys=[run.key for run in picked])
     subjects = (
         subject

@@ -2,26 +2,19 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.delivery.channels import ChannelDeleted
 from tiebreak.server.feature import Feature
 from tiebreak.server.feedback import FeedbackRemoved, FeedbackSaved
-from tiebreak.server.monitoring import (
-    alerts,
-    counting,
-    dependents,
-    pages,
-    routes,
-    rules,
-    tag_moves,
-    watched_projects,
-    watches,
-)
+from tiebreak.server.monitoring import dependents, pages, routes
+from tiebreak.server.monitoring.alerts import checking, rules, tag_moves
+from tiebreak.server.monitoring.metrics import counting
+from tiebreak.server.monitoring.release_watch import watches
 from tiebreak.server.policies import PolicyStored
 from tiebreak.server.prompts import TagDeleting, TagMoved
 from tiebreak.server.releases import ReleaseMoved
 from tiebreak.server.traces import ProjectDeleting, RunsStored, TracesDeleting
 
 
-def _look_again(tx: Transaction, event: counting.TracesCounted) -> None:
+def _traces_counted(tx: Transaction, event: counting.TracesCounted) -> None:
     watches.check_soon(tx, event.workspace_id)
-    alerts.check_soon(tx, event.workspace_id)
+    checking.check_soon(tx, event.workspace_id)
 
 
 FEATURE = Feature(
@@ -33,7 +26,7 @@ FEATURE = Feature(
         FeedbackRemoved: counting.feedback_removed,
         TracesDeleting: counting.traces_deleting,
         ProjectDeleting: counting.project_deleting,
-        counting.TracesCounted: _look_again,
+        counting.TracesCounted: _traces_counted,
         ChannelDeleted: rules.forget_channel,
         ReleaseMoved: watches.release_moved,
         PolicyStored: watches.policy_stored,
@@ -43,7 +36,7 @@ FEATURE = Feature(
     jobs={
         counting.COUNT_JOB: counting.count_backlog,
         watches.WATCH_JOB: watches.check_release,
-        alerts.ALERTS_JOB: alerts.check_workspace,
+        checking.ALERTS_JOB: checking.check_workspace,
     },
-    dependents=[dependents.find, watched_projects.find],
+    dependents=[dependents.alerts_using, dependents.policies_using],
 )

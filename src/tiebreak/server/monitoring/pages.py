@@ -1,5 +1,7 @@
 """The pages of dashboards, alerts and release watches, and their places in other features' pages."""
 
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -10,15 +12,17 @@ from tiebreak.server.datasets import list_datasets
 from tiebreak.server.delivery.channels import list_channels
 from tiebreak.server.evaluators import find_rule
 from tiebreak.server.feedback import feedback_stats_by_run
-from tiebreak.server.monitoring import failures, incidents, rules, watches
-from tiebreak.server.monitoring.dashboards import Period, dashboard
-from tiebreak.server.monitoring.pages_charts import Charts
-from tiebreak.server.monitoring.recipients import Recipients
-from tiebreak.server.monitoring.rollups import Scope
+from tiebreak.server.monitoring.alerts import failures, incidents, rules
+from tiebreak.server.monitoring.alerts.incidents import Recipients
+from tiebreak.server.monitoring.metrics.dashboards import CommitSeries, Dashboard, Period, dashboard
+from tiebreak.server.monitoring.metrics.rollups import TraceFigures, TraceScope
+from tiebreak.server.monitoring.release_watch import watches
 from tiebreak.server.policies import get_policy
-from tiebreak.server.prompts import prompt_page_values
+from tiebreak.server.prompts import TagMove, prompt_page_values
 from tiebreak.server.traces import Project, get_project, list_projects
+from tiebreak.server.web import charts
 from tiebreak.server.web.registry import Nav, Pages, page_router
+from tiebreak.templates.references import CANARY, SHORT_HASH
 
 router = page_router()
 
@@ -31,8 +35,8 @@ def project_dashboard(
 ) -> Response:
     with page.server.db.read() as conn:
         project = get_project(conn, page.who.workspace_id, project_id)
-        board = dashboard(conn, Scope(page.who.workspace_id, project.key, prompt or None), period)
-    return page.render("monitoring/project.html", project=project, view=Charts(page, board, percentile))
+        board = dashboard(conn, TraceScope(page.who.workspace_id, project.key, prompt or None), period)
+    return page.render("monitoring/project.html", project=project, view=DashboardCharts(page, board, percentile))
 
 
 @router.get("/dashboards/prompts/{name}")
@@ -42,8 +46,8 @@ def prompt_dashboard(
     workspace_id = page.who.workspace_id
     with page.server.db.read() as conn:
         values = prompt_page_values(conn, page, name)
-        board = dashboard(conn, Scope(workspace_id, prompt=name, tag=tag or None), period)
-    return page.render("monitoring/prompt.html", view=Charts(page, board, percentile), **values)
+        board = dashboard(conn, TraceScope(workspace_id, prompt=name, tag=tag or None), period)
+    return page.render("monitoring/prompt.html", view=DashboardCharts(page, board, percentile), **values)
 
 
 @router.get("/alerts")
@@ -113,3 +117,69 @@ PAGES = Pages(
         "prompt.tabs": _prompt_tab,
     },
 )
+
+
+_MOST_SCORES = 24
+
+
+class DashboardCharts:
+    def __init__(self, page: Page, board: Dashboard, percentile: str) -> None:
+        self._page, self.board = page, board
+        self.percentile = percentile if percentile in ("50", "99") else "95"
+        scores = board.total.scores
+        self.score_keys = sorted(sorted(scores, key=lambda key: -scores[key].count)[:_MOST_SCORES])
+        self._links = {
+            (line, place): page.url(
+                "projects", "p", point.project_id, start=point.start, end=point.end, commit=each.commit
+            )
+            for line, each in enumerate(board.series)
+            for place, point in enumerate(each.points)
+            if point.project_id
+        }
+
+    def name(self, series: CommitSeries) -> str:
+        if not series.commit:
+            return "Other commits" if series.is_rest else "No prompt" if self.board.prompts else "All traces"
+        prompt = f"{series.prompt} " if len(self.board.prompts) > 1 else ""
+        return " · ".join([prompt + series.commit[:SHORT_HASH], *series.tags])
+
+    def figure(self, name: str) -> list[charts.Series]:
+        return self._lines(lambda figures: getattr(figures, name), "&errors=true" if name == "error_rate" else "")
+
+    def score(self, key: str) -> list[charts.Series]:
+        return self._lines(lambda figures: figures.scores[key].mean if key in figures.scores else None)
+
+    @property
+    def markers(self) -> list[charts.Marker]:
+        """One for each point in which a tag moved, named after the last move there."""
+        points = self.board.series[0].points if self.board.series else []
+        latest: dict[datetime, TagMove] = {
+            point.start: move
+            for move in self.board.moves
+            for point in points
+            if point.start <= move.created_at < point.end
+        }
+        return [
+            charts.Marker(start, _move_label(move), self._page.url("prompts", move.prompt, tab="tags"))
+            for start, move in latest.items()
+        ]
+
+    def _lines(self, read: Callable[[TraceFigures], float | None], narrowing: str = "") -> list[charts.Series]:
+        return [
+            charts.Series(
+                self.name(each),
+                [
+                    charts.Point(point.start, read(point.figures), self._links[line, place] + narrowing)
+                    if (line, place) in self._links
+                    else charts.Point(point.start, None)
+                    for place, point in enumerate(each.points)
+                ],
+            )
+            for line, each in enumerate(self.board.series)
+        ]
+
+
+def _move_label(move: TagMove) -> str:
+    if move.tag == CANARY:
+        return "canary" if move.commit else "canary ended"
+    return {"promote": "promoted", "rollback": "rolled back", "move": "moved"}[move.kind]

@@ -10,11 +10,11 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
 from tiebreak.server.http.router import JsonReply, Name, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen, SeenState
-from tiebreak.server.monitoring import alerts, failures, incidents, rules, watches
-from tiebreak.server.monitoring.dashboards import Period, dashboard
-from tiebreak.server.monitoring.incidents import Incident
-from tiebreak.server.monitoring.recipients import Recipients
-from tiebreak.server.monitoring.rollups import Scope
+from tiebreak.server.monitoring.alerts import checking, failures, incidents, rules
+from tiebreak.server.monitoring.alerts.incidents import Incident, Recipients
+from tiebreak.server.monitoring.metrics.dashboards import Period, dashboard
+from tiebreak.server.monitoring.metrics.rollups import TraceScope
+from tiebreak.server.monitoring.release_watch import watches
 from tiebreak.server.policies import get_policy, list_policies
 from tiebreak.server.prompts import read_repo
 
@@ -37,7 +37,7 @@ def read_dashboard(
         project_key = rules.tracing_project(conn, who.workspace_id, project).key if project else None
         if prompt and not project:
             read_repo(conn, who.workspace_id, prompt)
-        return JsonReply(dashboard(conn, Scope(who.workspace_id, project_key, prompt, tag), period))
+        return JsonReply(dashboard(conn, TraceScope(who.workspace_id, project_key, prompt, tag), period))
 
 
 @router.get("/monitoring/status")
@@ -63,14 +63,14 @@ def list_alerts(server: CurrentServer, who: Reader) -> Response:
 
 
 @router.post("/alerts")
-def create_alert(server: CurrentServer, who: Editor, rule: rules.Rule) -> Response:
+def create_alert(server: CurrentServer, who: Editor, rule: rules.AlertRule) -> Response:
     """A name that is in use is refused."""
     with server.db.write() as tx:
         return _save(tx, who, rule, may_replace=False)
 
 
 @router.put("/alerts")
-def set_alert(server: CurrentServer, who: Editor, rule: rules.Rule, seen: Seen) -> Response:
+def set_alert(server: CurrentServer, who: Editor, rule: rules.AlertRule, seen: Seen) -> Response:
     """Create an alert, or replace the one of this name."""
     with server.db.write() as tx:
         _check_seen(tx, who, rule.name, seen)
@@ -91,9 +91,9 @@ def _check_seen(tx: Transaction, who: Principal, name_or_id: str, seen: SeenStat
         seen.check(rules.get_rule(tx.conn, who.workspace_id, name_or_id).rule.model_dump())
 
 
-def _save(tx: Transaction, who: Principal, rule: rules.Rule, may_replace: bool) -> Response:
+def _save(tx: Transaction, who: Principal, rule: rules.AlertRule, may_replace: bool) -> Response:
     saved = rules.save_rule(tx, who, rule, may_replace)
-    alerts.check_soon(tx, who.workspace_id, timedelta())
+    checking.check_soon(tx, who.workspace_id, timedelta())
     return JsonReply(saved.shown(Recipients(tx.conn, who.workspace_id)))
 
 
@@ -127,11 +127,11 @@ def resolve_incident(server: CurrentServer, who: Editor, incident_id: UUID) -> R
 
 @router.post("/incidents/{incident_id}/collect")
 def collect_failures(
-    server: CurrentServer, who: Editor, incident_id: UUID, asked: failures.Collecting | None = None
+    server: CurrentServer, who: Editor, incident_id: UUID, asked: failures.CollectRequest | None = None
 ) -> Response:
     """Send the failing traces to a review queue, and their inputs into a dataset."""
     with server.db.write() as tx:
-        return JsonReply(failures.collect(tx, who, incident_id, asked or failures.Collecting()))
+        return JsonReply(failures.collect(tx, who, incident_id, asked or failures.CollectRequest()))
 
 
 def _shown(server: Server, incident: Incident) -> dict[str, Any]:

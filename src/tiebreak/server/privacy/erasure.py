@@ -24,7 +24,7 @@ from tiebreak.server.db.database import Database, Transaction
 from tiebreak.server.errors import Busy
 from tiebreak.server.evaluators import RULE_MATCHED, deliveries_carrying, forget_deliveries, payload_names_any
 from tiebreak.server.http.router import Name
-from tiebreak.server.monitoring import catch_up
+from tiebreak.server.monitoring import wait_until_counted
 from tiebreak.server.privacy import lessons, purging, settings, spellings, subjects
 from tiebreak.server.privacy.purging import scrub_later
 from tiebreak.server.traces import THREAD_KEYS, Project, delete_rejections, find_rejections, list_projects, run_store
@@ -102,7 +102,7 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
 
 def _scrub(db: Database, workspace_id: UUID) -> bool:
     """The rollups hold the traces' feedback keys until those have been counted out."""
-    if is_counted := catch_up(db, workspace_id, _WAIT_FOR_COUNTING):
+    if is_counted := wait_until_counted(db, workspace_id, _WAIT_FOR_COUNTING):
         with suppress(Busy):
             return scrubbing.scrub(db)
     with db.write() as tx:

@@ -8,7 +8,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.judges.trajectory import summarize_trajectory
+from tiebreak.judges.variables import summarize_trajectory
 from tiebreak.messages import find_chat, read_message
 from tiebreak.server.access import Blinding, Principal
 from tiebreak.server.reviews.tables import item_reviews, pairings_table, pairs, queues_table, review_items

@@ -1,0 +1,1 @@
+"""Rules pick runs as they arrive (`matching`), keep them as `tasks`, and have a `worker` score and act on them."""

@@ -1,0 +1,156 @@
+"""What a rule does with the runs that it picks, apart from scoring them."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from datetime import timedelta
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.gate.findings import plural
+from tiebreak.server.context import Server
+from tiebreak.server.datasets import ExampleWrite, example_id_of, locate_examples, target_inputs, write_examples
+from tiebreak.server.db import bulk
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.delivery import EventType, deliver
+from tiebreak.server.delivery.tables import deliveries
+from tiebreak.server.errors import ApiError, Busy
+from tiebreak.server.evaluators.actor import RULE_SOURCE_TYPE
+from tiebreak.server.evaluators.rules.rules import RunRule
+from tiebreak.server.evaluators.scoring.subjects import Subject
+from tiebreak.server.evaluators.tables import rule_tasks, rules_table
+from tiebreak.server.feedback import feedback
+from tiebreak.server.reviews import NewQueueItem, add_queue_items
+from tiebreak.server.traces import RetentionExtending, RunQuery, classic_runs, run_store
+
+RULE_MATCHED = EventType("rule:matched", "A rule with a webhook picked some runs")
+_RUNS_PER_DELIVERY = 20
+
+
+def act(server: Server, tx: Transaction, rule: RunRule, subjects: Sequence[Subject]) -> dict[int, str]:
+    """Return, by run key, why it could not be done. For those runs nothing was done."""
+    settings = rule.settings
+    if not subjects:
+        return {}
+
+    def file_away(some: Sequence[Subject]) -> None:
+        if queue_id := settings.add_to_annotation_queue_id:
+            add_queue_items(tx, rule.actor, queue_id, [_item(each) for each in some], "RULE", rule.id)
+        if dataset_id := settings.add_to_dataset_id:
+            _add_examples(tx, rule, dataset_id, some)
+
+    refused = {}
+    if (settings.add_to_annotation_queue_id or settings.add_to_dataset_id) and _refusal(tx, file_away, subjects):
+        refused = {each.run.key: why for each in subjects if (why := _refusal(tx, file_away, [each]))}
+    filed = [each for each in subjects if each.run.key not in refused]
+    for start in range(0, len(filed), _RUNS_PER_DELIVERY) if rule.channel_ids else ():
+        _call_webhooks(server, tx, rule, filed[start : start + _RUNS_PER_DELIVERY])
+    if (
+        settings.extend_only
+        or (settings.add_to_annotation_queue_id and settings.extend_annotation_queue_trace_retention)
+        or (settings.add_to_dataset_id and settings.extend_dataset_trace_retention)
+        or (rule.channel_ids and settings.extend_webhook_trace_retention)
+    ):
+        extend_retention(tx, rule, filed)
+    return refused
+
+
+def extend_retention(tx: Transaction, rule: RunRule, subjects: Sequence[Subject]) -> None:
+    run_ids = {run.id for each in subjects for run in each.turns or [each.run]}
+    if run_ids and rule.settings.session_id:
+        tx.emit(RetentionExtending(rule.workspace_id, run_ids))
+
+
+def _refusal(tx: Transaction, work: Callable[[Sequence[Subject]], None], some: Sequence[Subject]) -> str | None:
+    try:
+        with tx.conn.begin_nested():
+            work(some)
+    except Busy:
+        raise
+    except ApiError as error:
+        return str(error)
+    return None
+
+
+def _item(subject: Subject) -> NewQueueItem:
+    run = subject.run
+    if subject.turns:
+        return NewQueueItem.model_construct(run_id=None, thread_id=run.thread_id, project_id=run.project.id)
+    return NewQueueItem(run_id=run.id)
+
+
+def _add_examples(tx: Transaction, rule: RunRule, dataset_id: UUID, subjects: Sequence[Subject]) -> None:
+    # The same IDs as the page that adds runs by hand gives them, so that neither adds a run twice.
+    by_id = {example_id_of(dataset_id, each.run.id): each for each in subjects}
+    known = locate_examples(tx.conn, rule.workspace_id, by_id)
+    corrected = _corrections(tx, rule, subjects) if rule.settings.add_to_dataset_prefer_correction else {}
+    drafts = []
+    for example_id, subject in by_id.items():
+        run = subject.run
+        inputs = {"messages": subject.root("all_messages")[:-1]} if subject.turns else target_inputs(run)
+        outputs = corrected.get(run.id) or (run.outputs if rule.settings.add_to_dataset_with_outputs else None)
+        source = {"source": "rule", "source_rule": rule.name}
+        if example_id not in known:
+            drafts.append(ExampleWrite(example_id, inputs, outputs, source, source_run_id=run.id))
+    if drafts:
+        write_examples(tx, rule.actor, dataset_id, drafts)
+
+
+def _corrections(tx: Transaction, rule: RunRule, subjects: Sequence[Subject]) -> dict[UUID, dict[str, Any]]:
+    query = feedback.select().filter_by(workspace_id=rule.workspace_id).order_by(feedback.c.modified_at)
+    found = tx.conn.execute(query.where(feedback.c.run_id.in_([each.run.id for each in subjects])))
+    given = ((row.run_id, row.correction) for row in found if row.correction and row.source_type != RULE_SOURCE_TYPE)
+    return {run_id: each if isinstance(each, dict) else {"output": each} for run_id, each in given}
+
+
+def _call_webhooks(server: Server, tx: Transaction, rule: RunRule, subjects: Sequence[Subject]) -> None:
+    runs = [each.run for each in subjects]
+    starts = [run.start_time for run in runs]
+    payload: dict[str, Any] = {"rule_id": rule.id, "start_time": min(starts), "end_time": max(starts)}
+    payload["runs"] = classic_runs(server, tx.conn, runs)
+    subject = f"{rule.name} picked {plural(len(runs), 'thread' if rule.settings.group_by else 'run')}"
+    deliver(tx, rule.workspace_id, RULE_MATCHED, subject, payload, link=rule.path, to=[*map(UUID, rule.channel_ids)])
+
+
+Condition = sa.ColumnElement[bool]
+
+_MARGIN = timedelta(minutes=10)
+"""For a slow transaction, and for replicas whose clocks differ."""
+_UUID = re.compile(rb"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+
+
+def payload_names_any(text: bytes, ids: Collection[UUID]) -> bool:
+    return any(UUID(each.decode()) in ids for each in _UUID.findall(text))
+
+
+def deliveries_carrying(
+    conn: sa.Connection, workspace_id: UUID, event: EventType, test: Callable[[bytes], bool], *among: Condition
+) -> list[UUID]:
+    """Return the deliveries whose payload passes the test."""
+    query = sa.select(deliveries.c.id, sa.type_coerce(deliveries.c.payload, sa.LargeBinary)).where(*among)
+    query = query.filter_by(workspace_id=workspace_id, event=event.name).execution_options(yield_per=20)
+    return [delivery_id for delivery_id, payload in conn.execute(query) if test(payload)]
+
+
+def forget_deliveries(tx: Transaction, delivery_ids: list[UUID]) -> None:
+    for some in bulk.in_batches(delivery_ids):
+        tx.conn.execute(deliveries.delete().where(deliveries.c.id.in_(some)))
+
+
+def forget_delivered_runs(tx: Transaction, workspace_id: UUID, query: RunQuery) -> None:
+    """Call while their tasks are still there. Those say when each was sent, so that little of the log is read."""
+    calling = sa.select(rules_table.c.id, rules_table.c.channel_ids).filter_by(workspace_id=workspace_id)
+    channels = {key: [*map(UUID, channel_ids)] for key, channel_ids in tx.conn.execute(calling) if channel_ids}
+    if not channels:
+        return
+    ids = {run.key: run.id for run in run_store(tx.conn, workspace_id).iter_runs(query, with_bodies=False)}
+    task = rule_tasks.c
+    acted = sa.select(task.rule_id, sa.func.min(task.created_at), sa.func.max(task.due_at)).group_by(task.rule_id)
+    acted = acted.where(task.rule_id.in_(channels), bulk.among(task.run_key, ids), task.has_acted)
+    is_theirs = partial(payload_names_any, ids=set(ids.values()))
+    for rule_id, first, last in tx.conn.execute(acted).all():
+        when = deliveries.c.created_at.between(first - _MARGIN, last + _MARGIN)
+        where = deliveries.c.channel_id.in_(channels[rule_id])
+        forget_deliveries(tx, deliveries_carrying(tx.conn, workspace_id, RULE_MATCHED, is_theirs, where, when))

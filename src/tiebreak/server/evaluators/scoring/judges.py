@@ -1,0 +1,190 @@
+"""Puts a stored judge's prompt to its model, within the spend caps."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+import msgspec
+import sqlalchemy as sa
+
+from tiebreak import jsoncodec
+from tiebreak.errors import TiebreakError, did_you_mean
+from tiebreak.judges.prompt import JudgePrompt, JudgeRequest, WorkedExample, showing, template_of
+from tiebreak.judges.verdicts import UnreadableReply
+from tiebreak.llm.errors import ModelError, ModelRejected, ModelTimedOut
+from tiebreak.llm.prices import Prices, TokenCounts, cost_of
+from tiebreak.llm.spec import ModelSpec
+from tiebreak.server.context import Server
+from tiebreak.server.evaluators.definitions import DecisionEvaluator, JudgeEvaluator
+from tiebreak.server.evaluators.scoring.corrections import Correction
+from tiebreak.server.evaluators.scoring.results import FailureKind, ScoringResult, Unscorable
+from tiebreak.server.evaluators.scoring.subjects import ROOTS, Subject, root_of
+from tiebreak.server.evaluators.spend import SpendAccount, SpendCap
+from tiebreak.server.models import chat_model
+from tiebreak.server.prompts import resolve_commit
+from tiebreak.templates import read_manifest
+from tiebreak.templates.text import TemplateError
+
+if TYPE_CHECKING:
+    from tiebreak.llm.chat import ChatModel
+
+CAPPED_MAX_TOKENS = 2048
+_ASSUMED_PRICES = Prices(input=2, output=10)
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_FRAMING_TOKENS = 300
+"""What a provider may add around the messages and the schema."""
+
+
+@dataclass(frozen=True)
+class OnlineJudge:
+    prompt: JudgePrompt
+    paths: dict[str, str]
+    """Where in a run each variable's value is."""
+    commit: str | None
+    """Of its prompt, if that is in the hub."""
+
+    @property
+    def needs_steps(self) -> bool:
+        return any(root_of(path) == "trajectory" or "child_runs" in path for path in self.paths.values())
+
+    def request(self, subject: Subject, corrections: Sequence[Correction]) -> JudgeRequest:
+        worked = []
+        for each in (each for each in corrections if each.subject.run.id != subject.run.id):
+            answer = each.score.value if each.score.score is None else each.score.score
+            with suppress(Unscorable):
+                worked.append(WorkedExample(self._values(each.subject), each.score.key, answer, each.score.comment))
+        try:
+            return self.prompt.build(self._values(subject), worked)
+        except TemplateError as error:
+            raise Unscorable(str(error)) from None
+
+    def _values(self, subject: Subject) -> dict[str, Any]:
+        return {name: subject.follow(path) for name, path in self.paths.items()}
+
+
+def judge_for(conn: sa.Connection, workspace_id: UUID, definition: JudgeEvaluator | DecisionEvaluator) -> OnlineJudge:
+    """Raises `TiebreakError` for whatever is wrong with the definition. A prompt's tag is followed as it moves."""
+    commit = None
+    if isinstance(definition, JudgeEvaluator) and (name := definition.prompt_repo_handle):
+        commit = resolve_commit(conn, workspace_id, name, definition.commit_hash_or_tag or "latest")
+        template = read_manifest(commit.manifest)
+    elif definition.prompt:
+        template = template_of(definition.prompt, definition.template_format)
+    else:
+        template = template_of([showing("input", "reference", "output")])
+    if isinstance(definition, DecisionEvaluator):
+        prompt = JudgePrompt.of_questions(template, [each.under(key) for key, each in definition.questions.items()])
+    else:
+        prompt = JudgePrompt.of_schema(template, definition.output_schema)
+    variables, mapped = template.variables, definition.variable_mapping
+    paths = {name: mapped.get(name, name) for name in variables if name in (*mapped, *variables.required)}
+    if not paths:
+        raise TiebreakError("The prompt shows the model nothing. Put {{input}} and {{output}} in it.")
+    for name, path in paths.items():
+        if root_of(path) not in ROOTS:
+            raise TiebreakError(
+                f"The variable {name!r} leads nowhere.{did_you_mean(root_of(path), ROOTS)} In variable_mapping, "
+                f"give it a path such as input.question. Paths start at: {', '.join(ROOTS)}."
+            )
+    return OnlineJudge(prompt, paths, commit.hash if commit else None)
+
+
+def model_for(
+    server: Server,
+    workspace_id: UUID,
+    definition: JudgeEvaluator | DecisionEvaluator,
+    prompt: JudgePrompt,
+    caps: Sequence[SpendCap],
+) -> "ChatModel":
+    if definition.model:
+        spec = ModelSpec.parse(definition.model)
+    elif prompt.template.model:
+        spec = ModelSpec.from_settings(prompt.template.model)
+    else:
+        raise TiebreakError('model: Name the model that judges, as in "openai:gpt-4o-mini".')
+    parameters = spec.parameters | definition.parameters
+    if any(type(parameters.get(name, 1)) is not int or parameters.get(name, 1) < 1 for name in (*_TOKEN_LIMITS, "n")):
+        raise TiebreakError("parameters: max_tokens and n must be whole numbers above 0.")
+    is_strict = any(cap.is_chosen for cap in caps)
+    if is_strict and parameters.keys().isdisjoint(_TOKEN_LIMITS):  # without it a call has no worst case
+        parameters["max_tokens"] = CAPPED_MAX_TOKENS
+    spec = msgspec.structs.replace(spec, parameters=parameters, timeout=definition.timeout_seconds)
+    model = chat_model(server, workspace_id, spec, definition.playground_settings_id)
+    if _cost(model.spec, TokenCounts(1, 1)) is None:
+        if is_strict:
+            raise TiebreakError(
+                f"{spec} has no known price, so a spend cap cannot hold. Give its model connection prices."
+            )
+        model.spec = msgspec.structs.replace(model.spec, prices=_ASSUMED_PRICES)
+    return model
+
+
+def ask_all(
+    server: Server,
+    account: SpendAccount,
+    model: "ChatModel",
+    prompt: JudgePrompt,
+    requests: Sequence[JudgeRequest],
+    is_capped: bool,
+) -> list[ScoringResult | None]:
+    """Make the calls side by side. None stands for one that must wait for others to return what they hold."""
+    worst_cases = [_worst_case(model.spec, prompt, each) if is_capped else 0 for each in requests]
+    allowed: Sequence[bool | SpendCap] = [True] * len(requests)
+    if is_capped:
+        with server.db.write() as tx:
+            allowed = account.hold(tx, worst_cases)
+
+    async def ask(request: JudgeRequest, worst_case: float, answer: bool | SpendCap) -> ScoringResult | None:
+        if isinstance(answer, SpendCap):
+            return ScoringResult.of_setup(answer.refusal, FailureKind.OVER_CAP)
+        return replace(await _ask(model, prompt, request, worst_case), messages=request.recorded) if answer else None
+
+    async def together() -> list[ScoringResult | None]:
+        async with model:
+            return await asyncio.gather(*map(ask, requests, worst_cases, allowed))
+
+    return asyncio.run(together())
+
+
+async def _ask(model: "ChatModel", prompt: JudgePrompt, request: JudgeRequest, worst_case: float) -> ScoringResult:
+    try:
+        completion = await model.complete(request.messages, prompt.schema)
+    except ModelRejected as error:
+        return ScoringResult(problem=str(error), summary=_summary(model.spec, error), trouble=FailureKind.FINAL)
+    except ModelError as error:
+        cost = worst_case if isinstance(error, ModelTimedOut) else 0  # the provider may have finished, and charged
+        wait, summary = error.retry_after or 0, _summary(model.spec, error)
+        return ScoringResult(
+            problem=str(error), summary=summary, trouble=FailureKind.OUTAGE, retry_after=wait, cost=cost
+        )
+    except TiebreakError as error:
+        return ScoringResult(problem=str(error), trouble=FailureKind.OUTAGE)
+    result = ScoringResult(cost=worst_case if completion.cost is None else completion.cost, completion=completion)
+    try:
+        result.scores = prompt.read(completion, request)
+    except UnreadableReply as error:
+        result.problem, result.trouble = str(error), FailureKind.FINAL if completion.cut_short else FailureKind.PASSING
+        result.summary = f"The reply of {model.spec} could not be read."
+    return result
+
+
+def _summary(spec: ModelSpec, error: ModelError) -> str:
+    """Without the provider's message, which can repeat the prompt."""
+    if error.status:
+        return f"{spec} answered with the status {error.status}."
+    return f"{spec} did not answer in time." if isinstance(error, ModelTimedOut) else f"{spec} gave no answer."
+
+
+def _worst_case(spec: ModelSpec, prompt: JudgePrompt, request: JudgeRequest) -> float:
+    """No token is shorter than a byte."""
+    sent = len(jsoncodec.dumps([request.messages, prompt.schema])) + _FRAMING_TOKENS
+    longest = max(spec.parameters.get(name, 0) for name in _TOKEN_LIMITS) or CAPPED_MAX_TOKENS
+    return _cost(spec, TokenCounts(sent, longest * spec.parameters.get("n", 1))) or 0
+
+
+def _cost(spec: ModelSpec, usage: TokenCounts) -> float | None:
+    cost = spec.prices.cost(usage) if spec.prices else cost_of(spec.name, usage, spec.provider)
+    return cost.total if cost else None

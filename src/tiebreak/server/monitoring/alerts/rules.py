@@ -1,0 +1,211 @@
+"""Alerts that people define: a figure of a project or a prompt, and the limit that it must keep."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal, Self
+from uuid import UUID
+
+import sqlalchemy as sa
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+
+from tiebreak.errors import did_you_mean
+from tiebreak.server.access import Principal, hidden_ids, record_audit
+from tiebreak.server.db import dialects
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.delivery.channels import ChannelDeleted, get_channel
+from tiebreak.server.errors import Conflict, Forbidden, Invalid, NotFound
+from tiebreak.server.http.router import Name
+from tiebreak.server.monitoring.alerts import incidents
+from tiebreak.server.monitoring.alerts.incidents import Recipients, Trouble
+from tiebreak.server.monitoring.tables import alert_rules
+from tiebreak.server.prompts import read_repo
+from tiebreak.server.traces import Project, find_project, list_projects
+from tiebreak.server.web import formats
+
+MOST_RULES = 500
+
+Metric = Literal["score", "error_rate", "latency", "cost", "scoring_stopped", "tag_move"]
+
+
+class AlertRule(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
+    metric: Metric
+    project: Name | None = None
+    """Its name or ID, stored as its ID."""
+    prompt: Name | None = None
+    tag: Name | None = None
+    key: Name | None = None
+    above: FiniteFloat | None = None
+    below: FiniteFloat | None = None
+    percentile: Literal[50, 95, 99] = 95
+    minutes: Annotated[int, Field(ge=1, le=1440)] = 15
+    min_traces: Annotated[int, Field(ge=1, le=10**9)] = 20
+    channels: Annotated[list[Name], Field(max_length=20)] = []
+    """Names or IDs, stored as IDs."""
+
+    @model_validator(mode="after")
+    def _fit_the_metric(self) -> Self:
+        limits = [name for name in ("above", "below") if getattr(self, name) is not None]
+        choices: dict[str, list[list[str]]] = {
+            "score": [["above"], ["below"]],
+            "scoring_stopped": [[]],
+            "tag_move": [[]],
+        }
+        allowed = choices.get(self.metric, [["above"]])
+        if limits not in allowed:
+            needs = " or ".join(f"`{each[0]}`" for each in allowed if each) or "neither `above` nor `below`"
+            raise ValueError(f"an alert on {self.metric} takes {needs}")
+        if (self.key is not None) != (self.metric in ("score", "scoring_stopped")):
+            raise ValueError(f"an alert on {self.metric} {'takes no' if self.key else 'needs a feedback'} `key`")
+        if self.metric == "error_rate" and not 0 <= (self.above or 0) < 1:
+            raise ValueError("an error rate is a share from 0 to 1, so 5% is 0.05")
+        if self.metric == "tag_move" and self.project:
+            raise ValueError("an alert on tag_move takes no `project`")
+        if self.metric != "tag_move" and not (self.project or self.prompt):
+            raise ValueError("an alert needs a `project` or a `prompt`")
+        return self
+
+    @property
+    def window(self) -> timedelta:
+        return timedelta(minutes=self.minutes)
+
+    @property
+    def figure(self) -> str:
+        names = {"score": f"mean {self.key}", "latency": f"p{self.percentile} latency", "error_rate": "error rate"}
+        return names.get(self.metric, self.metric)
+
+    def amount(self, value: float) -> str:
+        if self.metric == "error_rate":
+            return f"{value * 100:.3g}%"
+        return formats.FILTERS[{"latency": "duration", "cost": "money"}.get(self.metric, "number")](value)
+
+    @property
+    def condition(self) -> str:
+        if self.metric == "tag_move":
+            return f"{self.tag or 'a production tag'} moves outside the gate"
+        if self.metric == "scoring_stopped":
+            return f"traces arrive for {self.minutes} min and none gets {self.key}"
+        side, limit = ("above", self.above) if self.above is not None else ("below", self.below or 0)
+        return f"{self.figure} {side} {self.amount(limit)} over {self.minutes} min"
+
+
+@dataclass(frozen=True)
+class StoredAlert:
+    id: UUID
+    rule: AlertRule
+    project: Project | None
+    created_at: datetime
+
+    @property
+    def cause(self) -> str:
+        return f"rule {self.id}"
+
+    @property
+    def subject(self) -> str:
+        rule = self.rule
+        prompt = (rule.prompt and rule.tag and f"{rule.prompt}:{rule.tag}") or rule.prompt
+        project = self.project.name if self.project else rule.project and "a deleted project"
+        return " in ".join(filter(None, (prompt, project))) or "any prompt"
+
+    def trouble(self, detail: str) -> Trouble:
+        rule, project = self.rule, self.project
+        return Trouble(
+            kind=rule.metric,
+            title=f"{rule.name}: {rule.condition}",
+            detail=detail,
+            prompt=rule.prompt,
+            project=project.name if project else None,
+            project_id=project.id if project else None,
+            channels=tuple(map(UUID, rule.channels)),
+        )
+
+    def tells(self, recipients: Recipients) -> list[str]:
+        """Return the names of the webhooks that would hear of it now."""
+        trouble = self.trouble("")
+        return [each.name for each in recipients.of(trouble.channels, trouble.about)]
+
+    def shown(self, recipients: Recipients) -> dict[str, Any]:
+        described = {"subject": self.subject, "condition": self.rule.condition, "tells": self.tells(recipients)}
+        return {"id": self.id, **self.rule.model_dump(), "project_name": self.project and self.project.name} | described
+
+
+def list_rules(conn: sa.Connection, workspace_id: UUID) -> list[StoredAlert]:
+    rows = conn.execute(alert_rules.select().filter_by(workspace_id=workspace_id).order_by(alert_rules.c.name)).all()
+    hidden = set(map(str, hidden_ids()))
+    rows = [row for row in rows if row.rule["project"] not in hidden]
+    projects = {str(each.id): each for each in list_projects(conn, workspace_id, is_experiment=False)} if rows else {}
+    return [
+        StoredAlert(row.id, AlertRule(**row.rule), projects.get(row.rule["project"]), row.created_at) for row in rows
+    ]
+
+
+def get_rule(conn: sa.Connection, workspace_id: UUID, name_or_id: str) -> StoredAlert:
+    every = list_rules(conn, workspace_id)
+    for stored in every:
+        if name_or_id in (stored.rule.name, str(stored.id)):
+            return stored
+    hint = did_you_mean(name_or_id[:200], [each.rule.name for each in every])
+    raise NotFound(f"There is no alert {name_or_id[:200]!r}.{hint}")
+
+
+def lock_rules(tx: Transaction, workspace_id: UUID) -> None:
+    tx.lock("alert rules", workspace_id)
+
+
+def save_rule(tx: Transaction, who: Principal, rule: AlertRule, may_replace: bool) -> StoredAlert:
+    conn, workspace_id = tx.conn, who.workspace_id
+    lock_rules(tx, workspace_id)
+    others = sa.select(sa.func.count()).where(
+        alert_rules.c.workspace_id == workspace_id, alert_rules.c.name != rule.name
+    )
+    if conn.execute(others).scalar_one() >= MOST_RULES:
+        raise Invalid(f"A workspace may have at most {MOST_RULES} alerts.")
+    replaced = conn.scalar(sa.select(alert_rules.c.rule).filter_by(workspace_id=workspace_id, name=rule.name))
+    if replaced and replaced["project"] in map(str, hidden_ids()):
+        raise Forbidden(f"An alert named {rule.name!r} watches a project that is restricted. Choose another name.")
+    if rule.prompt:
+        read_repo(conn, workspace_id, rule.prompt)
+    stored = rule.model_dump() | {
+        "project": str(tracing_project(conn, workspace_id, rule.project).id) if rule.project else None,
+        "channels": [str(get_channel(conn, workspace_id, each).id) for each in rule.channels],
+    }
+    if replaced and not may_replace and replaced != stored:  # a client may repeat a request whose reply it lost
+        taken = get_rule(conn, workspace_id, rule.name)
+        raise Conflict(
+            f"An alert named {rule.name!r} already watches {taken.subject}: {taken.rule.condition}. "
+            "Choose another name, or edit that one."
+        )
+    insert = dialects.insert(conn, alert_rules).values(workspace_id=workspace_id, name=rule.name, rule=stored)
+    conn.execute(insert.on_conflict_do_update(index_elements=["workspace_id", "name"], set_={"rule": stored}))
+    record_audit(tx, who, "alert.save", rule.name, rule=stored)
+    return get_rule(conn, workspace_id, rule.name)
+
+
+def delete_rule(tx: Transaction, who: Principal, name_or_id: str) -> None:
+    stored = get_rule(tx.conn, who.workspace_id, name_or_id)
+    tx.conn.execute(alert_rules.delete().filter_by(id=stored.id))
+    incidents.resolve(tx, who.workspace_id, stored.cause, f"The alert was deleted by {who.name}.")
+    record_audit(tx, who, "alert.delete", stored.rule.name, id=stored.id)
+
+
+def forget_channel(tx: Transaction, event: ChannelDeleted) -> None:
+    """An alert that is left with none tells those that subscribe to alerts."""
+    gone, workspace_id = str(event.channel.id), event.channel.workspace_id
+    lock_rules(tx, workspace_id)
+    for row in tx.conn.execute(alert_rules.select().filter_by(workspace_id=workspace_id)).all():
+        if gone in row.rule["channels"]:
+            left = row.rule | {"channels": [each for each in row.rule["channels"] if each != gone]}
+            tx.conn.execute(alert_rules.update().filter_by(id=row.id).values(rule=left))
+
+
+def tracing_project(conn: sa.Connection, workspace_id: UUID, name_or_id: str) -> Project:
+    if (named := find_project(conn, workspace_id, name_or_id)) and not named.is_experiment:
+        return named
+    every = list_projects(conn, workspace_id, is_experiment=False)
+    for project in every:
+        if str(project.id) == name_or_id:
+            return project
+    hint = did_you_mean(name_or_id, [each.name for each in every])
+    raise NotFound(f"There is no tracing project {name_or_id!r}.{hint}")

@@ -1,0 +1,1 @@
+"""Counts traces and feedback into rollups, which dashboards and alerts read."""
