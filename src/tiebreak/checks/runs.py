@@ -56,12 +56,6 @@ def max_cost(dollars: _Limit, *, name: str | None = None) -> Test:
     return test
 
 
-def _at_most(amount: float, limit: float, why: str) -> str:
-    if not amount <= limit:
-        raise Failed(why)
-    return why
-
-
 @ready_made
 def forbidden_tools(tools: Words, *, name: str | None = None) -> Test:
     """Pass when none of the tools was called or asked for. A name may hold `*`."""
