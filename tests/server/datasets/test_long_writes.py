@@ -9,7 +9,8 @@ from langsmith.utils import LangSmithError
 
 from support.servers import wait_until
 from support.team import Team
-from tiebreak.server.datasets import events, planning
+from tiebreak.server.datasets import events
+from tiebreak.server.datasets.examples import planning
 
 
 @pytest.fixture

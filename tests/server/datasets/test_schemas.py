@@ -3,7 +3,7 @@ from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, convert_to_openai_messages
 from langsmith.utils import LangSmithError
 
-from tiebreak.server.datasets import schemas
+from tiebreak.server.datasets.examples import json_schemas
 
 TYPES = "https://api.smith.langchain.com/public/schemas/v1"
 MESSAGE, TOOL = {"$ref": f"{TYPES}/message.json"}, {"$ref": f"{TYPES}/tooldef.json"}
@@ -147,14 +147,14 @@ SLOW = r"^(a|aa)+(?=b)\1$"
     [({"pattern": SLOW}, "a" * 80), ({"patternProperties": {SLOW: {}}, "additionalProperties": False}, {"a" * 80: 1})],
 )
 def test_a_pattern_that_backtracks_runs_out_of_time(shape, value, monkeypatch):
-    monkeypatch.setattr(schemas, "_PATTERN_SECONDS", 0.05)
+    monkeypatch.setattr(json_schemas, "_PATTERN_SECONDS", 0.05)
     draft = {"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"in": {"$ref": "#"}, "it": shape}}
-    assert "took more than" in schemas.Schema("inputs", draft).problem({"in": {"it": value}})
+    assert "took more than" in json_schemas.ExampleSchema("inputs", draft).problem({"in": {"it": value}})
 
 
 def test_patterns_decide_values_and_names():
     shape = {"patternProperties": {"^x-": {"pattern": "^(?!no)"}}, "additionalProperties": False}
-    problem = schemas.Schema("inputs", shape).problem
+    problem = json_schemas.ExampleSchema("inputs", shape).problem
     assert problem({"x-a": "yes"}) is None
     assert "'no' does not match" in problem({"x-a": "no"})
     assert "'y' was unexpected" in problem({"y": 1})

@@ -5,8 +5,8 @@ import pytest
 from langsmith.utils import LangSmithError, LangSmithNotFoundError
 
 from tiebreak.server import clock
-from tiebreak.server.datasets.examples import examples_at, revisions_at
-from tiebreak.server.datasets.versions import resolve_version
+from tiebreak.server.datasets.examples.reading import examples_at, revisions_at
+from tiebreak.server.datasets.versions import resolve_dataset
 from tiebreak.server.errors import Conflict, NotFound
 
 
@@ -23,7 +23,7 @@ def answers(ws, **query):
 
 def pin(ws, ref):
     with ws.db.read() as conn:
-        return resolve_version(conn, ws.id, ref)
+        return resolve_dataset(conn, ws.id, ref)
 
 
 def test_a_tagged_version_outlives_edits_and_deletions(ws):

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from support.browser import check_accessibility
 from support.runs import new_run, send
 from support.servers import wait_until
-from tiebreak.server.experiments import grid_reading
+from tiebreak.server.experiments import grid_cache
 
 BIG = 2**63
 # For each example: `right` and `waffle` (lower is better) in the source, then in the other experiment.
@@ -142,10 +142,10 @@ def test_an_experiment_opened_as_it_starts_fills_in(lite, visit):
 
 def test_a_large_experiment_is_read_as_it_ends_and_again_only_once_it_changes(ws, compared, monkeypatch):
     dataset, (before, _) = compared(ws)
-    readings, read = [], grid_reading.feedback_by_example
-    monkeypatch.setattr(grid_reading, "feedback_by_example", lambda *given: readings.append(1) or read(*given))
-    monkeypatch.setattr(grid_reading, "_LARGE", 2)
-    monkeypatch.setattr(grid_reading, "_SECONDS_UNCHECKED", 0)
+    readings, read = [], grid_cache.counting_crashes
+    monkeypatch.setattr(grid_cache, "counting_crashes", lambda *given: readings.append(1) or read(*given))
+    monkeypatch.setattr(grid_cache, "_LARGE", 2)
+    monkeypatch.setattr(grid_cache, "_SECONDS_UNCHECKED", 0)
     ws.sdk.update_project(before, end_time=datetime.now(UTC))
     wait_until(lambda: readings)
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tiebreak.server.errors import Invalid
-from tiebreak.server.privacy.detectors import DETECTORS, KINDS, passes_verhoeff, possible_kinds
-from tiebreak.server.privacy.masker import Masker
+from tiebreak.server.privacy.masking.detectors import DETECTORS, KINDS, passes_verhoeff, possible_kinds
+from tiebreak.server.privacy.masking.masker import Masker
 
 KEY = "sk-" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6"
 

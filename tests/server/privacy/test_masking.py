@@ -1,7 +1,7 @@
 from uuid import uuid4
 
 from support.runs import new_run, project_id, query, send
-from tiebreak.server.privacy.masker import Masker
+from tiebreak.server.privacy.masking.masker import Masker
 from tiebreak.server.traces.ingest.storing import mask_ahead, prepare_runs, store_all_runs
 
 TEXT, MASKED = "I am jane@example.com, card 4111 1111 1111 1111", "I am [EMAIL], card [CARD]"

@@ -1,10 +1,7 @@
 """Versioned datasets and their examples."""
 
-from tiebreak.server.datasets.attachments import example_attachment_link
 from tiebreak.server.datasets.catalog import Dataset, find_dataset, get_dataset, list_datasets, lock_dataset
 from tiebreak.server.datasets.chat_formats import openai_messages, openai_tools, take_conversation
-from tiebreak.server.datasets.conformance import conform_examples
-from tiebreak.server.datasets.drafts import SPLITS_KEY, ExampleWrite
 from tiebreak.server.datasets.events import (
     MASK_EXAMPLES,
     DatasetDeleting,
@@ -13,32 +10,38 @@ from tiebreak.server.datasets.events import (
     ExamplesPurging,
     ExamplesWriting,
 )
-from tiebreak.server.datasets.examples import (
+from tiebreak.server.datasets.examples.attachments import example_attachment_link
+from tiebreak.server.datasets.examples.drafts import SPLITS_KEY, ExampleWrite, example_id_for_run, target_inputs
+from tiebreak.server.datasets.examples.planning import WriteMode
+from tiebreak.server.datasets.examples.reading import (
     StoredExample,
     bodies,
     example_not_found,
     examples_at,
     find_examples,
     ids_in_split,
-    last_revisions,
+    last_known_examples,
     locate_examples,
+    raw_example_metadata,
     revisions,
     revisions_at,
     split_sizes,
-    stored_metadata,
     stream_examples,
     with_bodies,
 )
+from tiebreak.server.datasets.examples.splits import HeldOutSplits, plain_split_name
+from tiebreak.server.datasets.examples.validation import conform_examples
+from tiebreak.server.datasets.examples.writing import ExamplesWritten, delete_examples, write_examples
 from tiebreak.server.datasets.feature import FEATURE
-from tiebreak.server.datasets.held_out_splits import HeldOutSplits, plain_split_name
 from tiebreak.server.datasets.lifecycle import create_dataset
-from tiebreak.server.datasets.planning import WriteMode
-from tiebreak.server.datasets.removal import delete_examples
-from tiebreak.server.datasets.source_runs import example_id_of, target_inputs
+from tiebreak.server.datasets.schemas.examples import example_json
 from tiebreak.server.datasets.tables import datasets
-from tiebreak.server.datasets.versions import PinnedDataset, existing_version, resolve_version, version_at
-from tiebreak.server.datasets.wire import example_json
-from tiebreak.server.datasets.writing import ExamplesWritten, write_examples
+from tiebreak.server.datasets.versions import (
+    PinnedDataset,
+    dataset_version_at,
+    require_dataset_version,
+    resolve_dataset,
+)
 
 __all__ = [
     "FEATURE",
@@ -59,34 +62,34 @@ __all__ = [
     "bodies",
     "conform_examples",
     "create_dataset",
+    "dataset_version_at",
     "datasets",
     "delete_examples",
     "example_attachment_link",
-    "example_id_of",
+    "example_id_for_run",
     "example_json",
     "example_not_found",
     "examples_at",
-    "existing_version",
     "find_dataset",
     "find_examples",
     "get_dataset",
     "ids_in_split",
-    "last_revisions",
+    "last_known_examples",
     "list_datasets",
     "locate_examples",
     "lock_dataset",
     "openai_messages",
     "openai_tools",
     "plain_split_name",
-    "resolve_version",
+    "raw_example_metadata",
+    "require_dataset_version",
+    "resolve_dataset",
     "revisions",
     "revisions_at",
     "split_sizes",
-    "stored_metadata",
     "stream_examples",
     "take_conversation",
     "target_inputs",
-    "version_at",
     "with_bodies",
     "write_examples",
 ]

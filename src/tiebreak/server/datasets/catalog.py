@@ -10,7 +10,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.access import hidden_ids, where_visible
-from tiebreak.server.datasets.matching import contains
+from tiebreak.server.datasets.json_subset import contains
 from tiebreak.server.datasets.tables import dataset_tags, datasets
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import NotFound
@@ -41,7 +41,7 @@ class Dataset:
 
 
 @dataclass
-class Summary:
+class DatasetSummary:
     tags: list[str] = field(default_factory=list)
     experiment_count: int = 0
     last_experiment_at: datetime | None = None
@@ -91,8 +91,8 @@ def list_datasets(
     ]
 
 
-def summaries(conn: sa.Connection, listed: Sequence[Dataset]) -> dict[UUID, Summary]:
-    found = {dataset.id: Summary() for dataset in listed}
+def summaries(conn: sa.Connection, listed: Sequence[Dataset]) -> dict[UUID, DatasetSummary]:
+    found = {dataset.id: DatasetSummary() for dataset in listed}
     for dataset_id, tag in conn.execute(
         sa.select(dataset_tags.c.dataset_id, dataset_tags.c.name).where(dataset_tags.c.dataset_id.in_(found))
     ):

@@ -8,7 +8,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.access import Principal
-from tiebreak.server.datasets.drafts import ExampleWrite
+from tiebreak.server.datasets.examples.drafts import ExampleWrite
 from tiebreak.server.hooks import Hook
 
 

@@ -6,23 +6,24 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from tiebreak.files import export
-from tiebreak.server.datasets import chat_formats, examples, versions
+from tiebreak.server.datasets import chat_formats, versions
 from tiebreak.server.datasets.catalog import Dataset
-from tiebreak.server.datasets.examples import StoredExample
-from tiebreak.server.datasets.selection import Selection
-from tiebreak.server.datasets.transformations import MALFORMED
+from tiebreak.server.datasets.examples import reading
+from tiebreak.server.datasets.examples.reading import StoredExample
+from tiebreak.server.datasets.examples.selection import ExampleSelection
+from tiebreak.server.datasets.examples.transformations import MALFORMED
 from tiebreak.server.errors import Invalid
 
-Format = Literal["jsonl", "csv", "openai_ft"]
+ExportFormat = Literal["jsonl", "csv", "openai_ft"]
 
 
 def export_examples(
-    conn: sa.Connection, dataset: Dataset, ref: versions.VersionRef, selection: Selection, format: Format
+    conn: sa.Connection, dataset: Dataset, ref: versions.VersionRef, selection: ExampleSelection, format: ExportFormat
 ) -> Iterator[bytes]:
-    as_of, is_wanted = versions.version_at(conn, dataset, ref), selection.test()
+    as_of, is_wanted = versions.dataset_version_at(conn, dataset, ref), selection.test()
 
     def chosen() -> Iterator[StoredExample]:
-        stored = examples.stream_examples(conn, dataset.id, as_of) if as_of else ()
+        stored = reading.stream_examples(conn, dataset.id, as_of) if as_of else ()
         return (example for example in stored if not example.erased and is_wanted(example))
 
     if format == "csv":

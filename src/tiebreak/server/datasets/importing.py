@@ -14,12 +14,13 @@ from tiebreak import jsoncodec
 from tiebreak.files.mapping import FileExample, FileExamples
 from tiebreak.gate.statistics.units import input_key
 from tiebreak.server.access import Principal
-from tiebreak.server.datasets import examples, lifecycle
+from tiebreak.server.datasets import lifecycle
 from tiebreak.server.datasets.catalog import Dataset, find_dataset
-from tiebreak.server.datasets.drafts import ExampleWrite, tidy_splits
-from tiebreak.server.datasets.examples import StoredExample
-from tiebreak.server.datasets.planning import Plan, WriteMode, plan_write, refuse_repeats
-from tiebreak.server.datasets.writing import ExamplesWritten, carry_out
+from tiebreak.server.datasets.examples import reading
+from tiebreak.server.datasets.examples.drafts import ExampleWrite, normalize_splits
+from tiebreak.server.datasets.examples.planning import WriteMode, WritePlan, plan_write, refuse_repeats
+from tiebreak.server.datasets.examples.reading import StoredExample
+from tiebreak.server.datasets.examples.writing import ExamplesWritten, apply_plan
 from tiebreak.server.db.database import Database, Transaction
 from tiebreak.server.http.bodies import storable_json
 
@@ -27,7 +28,7 @@ _CONTENT = attrgetter("inputs", "outputs", "metadata", "splits")
 _NOTHING = (None,) * 4
 
 
-class Rewrite(NamedTuple):
+class RewrittenInputs(NamedTuple):
     """A row whose ID is that of an example with other inputs."""
 
     origin: str | None
@@ -40,24 +41,24 @@ class Effects(NamedTuple):
 
     copies: int
     """How many rows have the inputs of an earlier row, or of another example in the dataset."""
-    rewrites: list[Rewrite]
+    rewrites: list[RewrittenInputs]
 
 
-class Imported(NamedTuple):
+class ImportResult(NamedTuple):
     dataset_id: UUID
     created: bool
     written: ExamplesWritten
     effects: Effects
 
 
-class _Match(NamedTuple):
-    plan: Plan
+class _ImportPlan(NamedTuple):
+    plan: WritePlan
     untouched: list[StoredExample]
 
 
 def import_examples(
     db: Database, who: Principal, file: FileExamples, new: Dataset, *, or_existing: bool = False
-) -> Imported:
+) -> ImportResult:
     """Create the dataset, unless `or_existing` and one has its name.
 
     A row with an ID updates the example with that ID. A row without one is skipped if it was imported before, and
@@ -67,47 +68,47 @@ def import_examples(
     def existing(conn: sa.Connection) -> Dataset | None:
         return find_dataset(conn, who.workspace_id, name=new.name) if or_existing else None
 
-    def store(tx: Transaction) -> Imported:
+    def store(tx: Transaction) -> ImportResult:
         lifecycle.lock_names(tx, who)
         dataset = (found := existing(tx.conn)) or lifecycle.add_dataset(tx, who, new)
-        written = carry_out(tx, who, dataset.id, lambda conn, now: _match(conn, now, file).plan, early.plan)
-        return Imported(dataset.id, not found, written, effects)
+        written = apply_plan(tx, who, dataset.id, lambda conn, now: _plan_import(conn, now, file).plan, early.plan)
+        return ImportResult(dataset.id, not found, written, effects)
 
     with db.read() as conn:
-        early = _match(conn, existing(conn) or new, file)
+        early = _plan_import(conn, existing(conn) or new, file)
         effects = _effects(conn, early)
     return db.write_giving_way(store)
 
 
-def rehearse_import(conn: sa.Connection, who: Principal, file: FileExamples, name: str) -> Imported:
+def dry_run_import(conn: sa.Connection, who: Principal, file: FileExamples, name: str) -> ImportResult:
     """Return what importing into the dataset of this name would do, or raise what it would raise."""
     found = find_dataset(conn, who.workspace_id, name=name)
-    match = _match(conn, dataset := found or lifecycle.new_dataset(who, name), file)
+    match = _plan_import(conn, dataset := found or lifecycle.new_dataset(who, name), file)
     needed = [change for change in match.plan.changes if change.is_needed]
     modified = sum(change.replaces is not None for change in needed)
     written = ExamplesWritten(None, len(needed) - modified, modified, len(file.examples) - len(needed))
-    return Imported(dataset.id, not found, written, _effects(conn, match))
+    return ImportResult(dataset.id, not found, written, _effects(conn, match))
 
 
-def _effects(conn: sa.Connection, match: _Match) -> Effects:
+def _effects(conn: sa.Connection, match: _ImportPlan) -> Effects:
     dataset, changes = match.plan.dataset, match.plan.changes
     inputs, rewrites = [example.inputs for example in match.untouched], []
     for change in changes:
         old, new = change.replaces, change.draft.inputs
         inputs.append(old.inputs if old and new is None else new or {})
         if old and new is not None and input_key(old.inputs) != input_key(new):
-            rewrites.append(Rewrite(change.draft.origin, old.inputs, new))
+            rewrites.append(RewrittenInputs(change.draft.origin, old.inputs, new))
     keys = set(map(input_key, inputs))
     matched = [*match.plan.untouched, *(change.draft.id for change in changes if change.replaces)]
     if dataset.latest_version and len(matched) < dataset.example_count:
-        stored = examples.stream_inputs(conn, dataset.id, dataset.latest_version, but=matched)
+        stored = reading.stream_inputs(conn, dataset.id, dataset.latest_version, but=matched)
         keys.difference_update(map(input_key, stored))
     return Effects(len(inputs) - len(keys), rewrites)
 
 
-def _match(conn: sa.Connection, dataset: Dataset, file: FileExamples) -> _Match:
+def _plan_import(conn: sa.Connection, dataset: Dataset, file: FileExamples) -> _ImportPlan:
     ids = example_ids(conn, dataset, file.examples, file.is_flat)
-    found = examples.find_examples(conn, dataset.workspace_id, ids) if dataset.example_count else []
+    found = reading.find_examples(conn, dataset.workspace_id, ids) if dataset.example_count else []
     stored = {example.id: example for example in found}
     unknown = {at: row for at, row in enumerate(file.examples) if row.id is None and ids[at] not in stored}
     corrected = _with_same_inputs(conn, dataset, unknown, taken=stored)
@@ -125,7 +126,7 @@ def _match(conn: sa.Connection, dataset: Dataset, file: FileExamples) -> _Match:
             untouched.append(old)
     refuse_repeats(drafts)
     plan = plan_write(conn, dataset, [draft for draft in drafts if _CONTENT(draft) != _NOTHING], WriteMode.UPSERT)
-    return _Match(replace(plan, untouched=[example.id for example in untouched]), untouched)
+    return _ImportPlan(replace(plan, untouched=[example.id for example in untouched]), untouched)
 
 
 def _with_same_inputs(
@@ -139,7 +140,7 @@ def _with_same_inputs(
         waiting[jsoncodec.digest(row.inputs)].append(at)
     return {
         alike.popleft(): example
-        for example in examples.stream_examples(conn, dataset.id, dataset.latest_version)
+        for example in reading.stream_examples(conn, dataset.id, dataset.latest_version)
         if example.id not in taken and not example.attachments
         if (alike := waiting.get(jsoncodec.digest(example.inputs)))
     }
@@ -161,7 +162,7 @@ def example_ids(conn: sa.Connection, dataset: Dataset, rows: Sequence[FileExampl
         else:
             derived.append(derive(f"id/{str(uuid or row.id)!a}"))
     candidates = [each for pair in zip(given, derived, strict=True) if pair[0] for each in pair if each]
-    homes = {key: home for key, (home, _) in examples.locate_examples(conn, dataset.workspace_id, candidates).items()}
+    homes = {key: home for key, (home, _) in reading.locate_examples(conn, dataset.workspace_id, candidates).items()}
     return [
         own if own and other not in homes and homes.get(own, dataset.id) == dataset.id else other
         for own, other in zip(given, derived, strict=True)
@@ -193,7 +194,7 @@ def _draft(example_id: UUID, row: FileExample, old: StoredExample | None, file: 
         draft.metadata = (
             None if row.metadata is None else _if_changed(others | row.metadata, old.metadata, file.is_grid)
         )
-    if old is None or row.splits is None or set(tidy_splits(row.splits)) != set(old.splits):
+    if old is None or row.splits is None or set(normalize_splits(row.splits)) != set(old.splits):
         draft.splits = row.splits
     return draft
 

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from tiebreak.server import clock
 from tiebreak.server.access import Principal, record_audit, restrictions_lifted
 from tiebreak.server.datasets.catalog import Dataset, find_dataset, lock_dataset
-from tiebreak.server.datasets.conformance import check_settings
 from tiebreak.server.datasets.events import DatasetDeleting, DatasetRenaming
+from tiebreak.server.datasets.examples.validation import check_settings
 from tiebreak.server.datasets.tables import (
     dataset_tags,
     dataset_versions,

@@ -1,26 +1,38 @@
 """The pages of datasets and examples.
 
-Slots, each given `dataset`: `dataset.tabs` (also `tab`) and `example.below` (also `example`).
-A later feature's tab extends datasets/frame.html, sets `tab`, and is rendered with `dataset`.
+Slots, each given `dataset`: `dataset.tabs` (also `tab`) and `example.below` (also `example`). `examples.adding` is
+given the `drafts` made from runs. A later feature's tab extends datasets/frame.html, sets `tab`, and is rendered with
+`dataset`.
 """
 
+from copy import deepcopy
 from operator import attrgetter
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 from uuid import UUID
 
-from fastapi import Response
+import sqlalchemy as sa
+from fastapi import Query, Response
+from pydantic import BeforeValidator, Field
 
-from tiebreak.server.access import EditorPage, Page, Permission, ReaderPage
-from tiebreak.server.datasets import attachments, catalog, examples, history, pages_from_runs, versions
+from tiebreak.server.access import EditorPage, Page, ReaderPage
+from tiebreak.server.datasets import catalog, versions
 from tiebreak.server.datasets.catalog import Dataset, get_dataset
-from tiebreak.server.datasets.examples import StoredExample
+from tiebreak.server.datasets.examples import attachments, reading
+from tiebreak.server.datasets.examples.drafts import ExampleWrite, example_id_for_run
+from tiebreak.server.datasets.examples.reading import StoredExample
+from tiebreak.server.datasets.examples.selection import ExamplePager, ExampleSelection
+from tiebreak.server.datasets.examples.validation import conform_examples
 from tiebreak.server.datasets.exporting import is_chat
-from tiebreak.server.datasets.selection import ExamplePager, Selection
-from tiebreak.server.errors import Invalid
-from tiebreak.server.web.registry import Found, Nav, Pages, page_router
+from tiebreak.server.errors import Invalid, NotFound
+from tiebreak.server.traces import Run, RunQuery, attachment_links, run_store
+from tiebreak.server.web.registry import Found, page_router
 from tiebreak.server.web.values import pretty
 
 router = page_router()
+
+RunIds = Annotated[
+    list[UUID], BeforeValidator(lambda given: ",".join(given).split(",")), Field(max_length=200), Query()
+]
 
 
 @router.get("/datasets")
@@ -40,6 +52,45 @@ def import_file(page: EditorPage, dataset: UUID | None = None) -> Response:
     return page.render("datasets/import.html", dataset=into)
 
 
+class RunToAdd(NamedTuple):
+    run: Run
+    draft: ExampleWrite
+    """As the dataset would store it."""
+    request: dict[str, Any]
+    """The fields that POST /examples takes beside inputs and outputs."""
+    problem: str | None
+    is_added: bool
+
+
+@router.get("/datasets/from-runs")
+def add_runs(page: EditorPage, runs: RunIds, dataset: UUID | None = None, reference: bool = False) -> Response:
+    """What a run answered becomes the reference only with `reference`: most runs are added because they went wrong."""
+    workspace_id = page.who.workspace_id
+    with page.server.db.read() as conn:
+        if not (found := list(run_store(conn, workspace_id).iter_runs(RunQuery(ids=runs)))):
+            raise NotFound("These runs no longer exist.")
+        choices = sorted(catalog.list_datasets(conn, workspace_id), key=lambda each: each.modified_at, reverse=True)
+        chosen = catalog.get_dataset(conn, workspace_id, dataset) if dataset else next(iter(choices), None)
+        candidates = [_run_to_add(page, conn, chosen, run, reference) for run in found] if chosen else []
+    return page.render("datasets/from_runs.html", runs=found, choices=choices, dataset=chosen, candidates=candidates)
+
+
+def _run_to_add(page: Page, conn: sa.Connection, dataset: Dataset, run: Run, with_outputs: bool) -> RunToAdd:
+    example_id = example_id_for_run(dataset.id, run.id)
+    files = list(attachment_links(page.server, run_store(conn, page.who.workspace_id), [run.key]).get(run.key, ()))
+    request = {"id": example_id, "dataset_id": dataset.id, "source_run_id": run.id, "use_source_run_attachments": files}
+    draft = ExampleWrite(example_id, source_run_id=run.id, origin="It cannot be added as it is")
+    draft.inputs, draft.outputs = deepcopy((run.inputs, run.outputs if with_outputs else None))
+    problem = None
+    try:
+        conform_examples(conn, dataset, [draft])
+    except Invalid as error:
+        problem = str(error)
+    return RunToAdd(
+        run, draft, request, problem, bool(reading.find_examples(conn, run.project.workspace_id, [example_id]))
+    )
+
+
 @router.get("/datasets/{dataset_id}")
 def browse_examples(
     page: ReaderPage, dataset_id: UUID, as_of: str = "", split: str = "", q: str = "", filter: str = ""
@@ -47,14 +98,14 @@ def browse_examples(
     paging, pager = page.paging(), page.server.service(ExamplePager)
     conditions = [each for each in (q.strip() and f"search({pretty(q)})", filter.strip()) if each]
     expression = f"and({', '.join(conditions)})" if len(conditions) > 1 else "".join(conditions)
-    selection = Selection(splits=[split] if split else (), filter=expression or None)
+    selection = ExampleSelection(splits=[split] if split else (), filter=expression or None)
     shown: list[StoredExample] = []
     version, splits, total, problem = None, {}, 0, None
     with page.server.db.read() as conn:
         dataset = get_dataset(conn, page.who.workspace_id, dataset_id)
         if dataset.latest_version:
             version = versions.read_version(conn, dataset, as_of or None)
-            splits, total = examples.split_sizes(conn, dataset.id, version.as_of), version.example_count
+            splits, total = reading.split_sizes(conn, dataset.id, version.as_of), version.example_count
             try:
                 shown = pager.page(conn, dataset, version.as_of, selection, paging.offset, paging.limit)
                 if split or expression:
@@ -104,13 +155,13 @@ def diff_versions(page: ReaderPage, dataset_id: UUID, old: str = "", new: str = 
     with page.server.db.read() as conn:
         dataset = get_dataset(conn, page.who.workspace_id, dataset_id)
         after, *earlier = versions.list_versions(
-            conn, dataset, until=versions.existing_version(conn, dataset, new or None), limit=2
+            conn, dataset, until=versions.require_dataset_version(conn, dataset, new or None), limit=2
         )
         before = versions.read_version(conn, dataset, old) if old else next(iter(earlier), None)
-        diff = vars(examples.diff_versions(conn, dataset.id, before.as_of if before else None, after.as_of))
+        diff = vars(reading.diff_versions(conn, dataset.id, before.as_of if before else None, after.as_of))
         ids = diff.get(show, diff["modified"] + diff["removed"] + diff["added"])
         sides = [
-            {each.id: each for each in examples.examples_at(conn, dataset.id, side.as_of, paging.of(ids))}
+            {each.id: each for each in reading.examples_at(conn, dataset.id, side.as_of, paging.of(ids))}
             if side
             else {}
             for side in (before, after)
@@ -140,10 +191,13 @@ def show_example(page: ReaderPage, dataset_id: UUID, example_id: UUID, as_of: st
     """An example that has since been deleted is shown as it last was."""
     with page.server.db.read() as conn:
         dataset = get_dataset(conn, page.who.workspace_id, dataset_id)
-        version, edits = versions.version_at(conn, dataset, as_of or None), history.edits_of(conn, dataset, example_id)
+        version, edits = (
+            versions.dataset_version_at(conn, dataset, as_of or None),
+            reading.edits_of(conn, dataset, example_id),
+        )
         edit = next((each for each in edits if version and each.as_of <= version), edits[-1])
-        (example,) = examples.examples_at(conn, dataset.id, edit.as_of, [example_id])
-        around = history.neighbours(conn, example, version)
+        (example,) = reading.examples_at(conn, dataset.id, edit.as_of, [example_id])
+        around = reading.neighbours(conn, example, version)
     files = {
         name: (attachments.example_attachment_link(page.server, example, name), file["mime_type"])
         for name, file in example.attachments.items()
@@ -159,19 +213,11 @@ def show_example(page: ReaderPage, dataset_id: UUID, example_id: UUID, as_of: st
     )
 
 
-def _search(page: Page, text: str) -> list[Found]:
+def search_datasets(page: Page, text: str) -> list[Found]:
     with page.server.db.read() as conn:
         found = catalog.list_datasets(conn, page.who.workspace_id, name_contains=text)
     return [Found(dataset.name, page.url("datasets", dataset.id), "Dataset") for dataset in found[:8]]
 
 
-_ID = "[0-9a-fA-F-]{36}"
-
-PAGES = Pages(
-    __file__,
-    [pages_from_runs.router, router],
-    nav=[Nav("Datasets", "datasets", "dataset", Permission.READ, key="d", order=30)],
-    slots=pages_from_runs.SLOTS,
-    search=_search,
-    sdk_links=[f"/datasets/{_ID}(/e/{_ID}|/compare)?"],
-)
+def add_to_dataset_button(page: Page, run: Run | None = None, **_: Any) -> str:
+    return page.fragment("datasets/add_button.html", run=run) if page.can("EDIT") else ""

@@ -43,7 +43,7 @@ class PinnedDataset:
 
 
 @dataclass(frozen=True)
-class Version:
+class DatasetVersion:
     as_of: datetime
     tags: list[str]
     author: str
@@ -53,7 +53,7 @@ class Version:
     removed: int
 
 
-def resolve_version(conn: sa.Connection, workspace_id: UUID, ref: str) -> PinnedDataset:
+def resolve_dataset(conn: sa.Connection, workspace_id: UUID, ref: str) -> PinnedDataset:
     """Pin "name", "name:tag" or "name:time"; an ID may stand for the name. Names and tags may hold colons."""
     if len(ref) > _LONGEST_REFERENCE:
         raise Invalid(f"A dataset reference may have at most {_LONGEST_REFERENCE} characters.")
@@ -67,7 +67,7 @@ def resolve_version(conn: sa.Connection, workspace_id: UUID, ref: str) -> Pinned
             raise dataset_refusal(conn, workspace_id, dataset.id, dataset.name)
         if dataset:
             try:
-                found.append(PinnedDataset(dataset.id, dataset.name, existing_version(conn, dataset, version)))
+                found.append(PinnedDataset(dataset.id, dataset.name, require_dataset_version(conn, dataset, version)))
             except NotFound as error:
                 failure = failure or error
     if len(found) > 1:  # choosing would let a new dataset's name take over a policy's reference
@@ -81,7 +81,7 @@ def resolve_version(conn: sa.Connection, workspace_id: UUID, ref: str) -> Pinned
     raise failure or NotFound(f"There is no dataset named {ref!r}.{hint}")
 
 
-def version_at(conn: sa.Connection, dataset: Dataset, ref: VersionRef) -> datetime | None:
+def dataset_version_at(conn: sa.Connection, dataset: Dataset, ref: VersionRef) -> datetime | None:
     """Return the version that a tag names or that was current at a time; None before the first."""
     if ref is None or ref == LATEST:
         return dataset.latest_version
@@ -98,8 +98,8 @@ def version_at(conn: sa.Connection, dataset: Dataset, ref: VersionRef) -> dateti
     return version
 
 
-def existing_version(conn: sa.Connection, dataset: Dataset, ref: VersionRef) -> datetime:
-    if version := version_at(conn, dataset, ref):
+def require_dataset_version(conn: sa.Connection, dataset: Dataset, ref: VersionRef) -> datetime:
+    if version := dataset_version_at(conn, dataset, ref):
         return version
     if dataset.latest_version is None:
         raise _no_versions(dataset)
@@ -119,7 +119,7 @@ def list_versions(
     search: str | None = None,
     offset: int = 0,
     limit: int = 100,
-) -> list[Version]:
+) -> list[DatasetVersion]:
     """Return versions, newest first; `search` keeps those with a tag that holds the text."""
     tags: dict[datetime | None, list[str]] = {dataset.latest_version: [LATEST]}
     for tag, as_of in tags_of(conn, dataset.id).items():
@@ -131,13 +131,15 @@ def list_versions(
         wanted = [as_of for as_of in tags if any(search.casefold() in tag.casefold() for tag in tags[as_of])]
         query = query.where(dataset_versions.c.as_of.in_(wanted))
     return [
-        Version(row.as_of, tags.get(row.as_of, []), row.author, row.example_count, row.added, row.modified, row.removed)
+        DatasetVersion(
+            row.as_of, tags.get(row.as_of, []), row.author, row.example_count, row.added, row.modified, row.removed
+        )
         for row in conn.execute(query.offset(offset).limit(limit))
     ]
 
 
-def read_version(conn: sa.Connection, dataset: Dataset, ref: VersionRef) -> Version:
-    return list_versions(conn, dataset, until=existing_version(conn, dataset, ref), limit=1)[0]
+def read_version(conn: sa.Connection, dataset: Dataset, ref: VersionRef) -> DatasetVersion:
+    return list_versions(conn, dataset, until=require_dataset_version(conn, dataset, ref), limit=1)[0]
 
 
 def add_version(
@@ -164,7 +166,7 @@ def set_tag(tx: Transaction, who: Principal, dataset_id: UUID, tag: str, ref: Ve
         raise Invalid(f"A tag cannot be called {tag!r}, which already names a version.")
     dataset = lock_dataset(tx, who.workspace_id, dataset_id)
     first = sa.select(sa.func.min(dataset_versions.c.as_of)).filter_by(dataset_id=dataset.id)
-    as_of: datetime | None = version_at(tx.conn, dataset, ref) or tx.conn.scalar(first)
+    as_of: datetime | None = dataset_version_at(tx.conn, dataset, ref) or tx.conn.scalar(first)
     if as_of is None:
         raise _no_versions(dataset)
     if as_of != (old := _tagged_version(tx.conn, dataset.id, tag)):

@@ -1,7 +1,14 @@
-"""Comparative experiments: what the SDK's pairwise `evaluate` stores. They record no order, so are never evidence."""
+"""Comparative experiments: what the SDK's pairwise `evaluate` stores. They record no order, so are never evidence.
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+Judgements are rebuilt from the one feedback row that the SDK sends for each run. Given repeated experiments it hands
+the evaluator every run at once (A, A, A, B, B, B), and an evaluator that returns two scores then ranks two runs of one
+side. Such a judgement says nothing about which side is better.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 from uuid import UUID, uuid4
 
 import sqlalchemy as sa
@@ -11,16 +18,39 @@ from tiebreak.server import clock
 from tiebreak.server.access import Principal, hidden_ids, record_audit, where_visible
 from tiebreak.server.datasets import DatasetDeleting
 from tiebreak.server.db import dialects
+from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid, NotFound
-from tiebreak.server.experiments import preferences
-from tiebreak.server.experiments.results import experiments_on
+from tiebreak.server.experiments.rows import get_experiments
 from tiebreak.server.experiments.tables import comparative_experiments as table
-from tiebreak.server.feedback import feedback
+from tiebreak.server.feedback import feedback, lower_is_better
 from tiebreak.server.http.router import JsonObject, UtcTime
-from tiebreak.server.traces import get_project, list_projects
+from tiebreak.server.traces import RunQuery, get_project, list_projects, run_store
 
 Comparative = sa.Row[Any]
+Outcome = Literal["win", "tie", "mispaired", "incomplete"]
+
+
+@dataclass(frozen=True)
+class RunPreference:
+    experiment_id: UUID
+    run_id: UUID
+    score: float | None
+    comment: str | None
+
+
+@dataclass(frozen=True)
+class ComparativeJudgement:
+    example_id: UUID
+    key: str
+    outcome: Outcome
+    winner: UUID | None
+    """An experiment's ID, when the outcome is a win."""
+    preferences: Sequence[RunPreference]
+
+    @property
+    def counts(self) -> bool:
+        return self.outcome in ("win", "tie")
 
 
 class NewComparative(BaseModel):
@@ -37,7 +67,7 @@ def create_comparative(tx: Transaction, who: Principal, new: NewComparative) -> 
     first = get_project(tx.conn, who.workspace_id, new.experiment_ids[0])
     if (dataset_id := new.reference_dataset_id or first.reference_dataset_id) is None:
         raise Invalid(f"experiment_ids: {first.name!r} is a tracing project, not an experiment.")
-    sides = experiments_on(tx.conn, who.workspace_id, dataset_id, new.experiment_ids)
+    sides = get_experiments(tx.conn, who.workspace_id, dataset_id, new.experiment_ids)
     identity = {"id": new.id or uuid4(), "workspace_id": who.workspace_id, "dataset_id": dataset_id}
     row: dict[str, Any] = {"name": new.name, "description": new.description, "extra": new.extra}
     row |= {"experiment_ids": [side.id for side in sides], "created_at": new.created_at or clock.now()}
@@ -84,7 +114,7 @@ def experiment_ids(comparative: Comparative) -> list[UUID]:
 def shown_comparative(conn: sa.Connection, comparative: Comparative) -> dict[str, Any]:
     ids = experiment_ids(comparative)
     names = {each.id: each.name for each in list_projects(conn, comparative.workspace_id, ids=ids)}
-    judgements = preferences.judgements_of(conn, comparative.workspace_id, comparative.id, ids)
+    judgements = judgements_of(conn, comparative.workspace_id, comparative.id, ids)
     return {
         "id": comparative.id,
         "tenant_id": comparative.workspace_id,
@@ -95,6 +125,70 @@ def shown_comparative(conn: sa.Connection, comparative: Comparative) -> dict[str
         "created_at": comparative.created_at,
         "modified_at": comparative.created_at,
         "experiments_info": [{"id": each, "name": names.get(each)} for each in ids],
-        "feedback_stats": preferences.tally(judgements, ids),
-        "warning": preferences.warning(judgements),
+        "feedback_stats": tally(judgements, ids),
+        "warning": mispairing_warning(judgements),
     }
+
+
+def judgements_of(
+    conn: sa.Connection,
+    workspace_id: UUID,
+    comparative_id: UUID,
+    experiment_ids: Collection[UUID],
+    example_ids: Sequence[UUID] | None = None,
+) -> list[ComparativeJudgement]:
+    places: dict[UUID, tuple[UUID, UUID]] = {}
+    for side in experiment_ids:
+        roots = RunQuery(project_ids=[side], is_root=True, reference_example_ids=example_ids)
+        examples = run_store(conn, workspace_id).example_of_each_run(roots)
+        places |= {run_id: (side, example) for run_id, example in examples.items()}
+    query = sa.select(*feedback.c["run_id", "key", "group_id", "score", "comment"])
+    query = query.filter_by(comparative_experiment_id=comparative_id, workspace_id=workspace_id)
+    grouped = defaultdict(list)
+    for run_ids in in_batches(list(places)):
+        for run_id, key, group_id, score, comment in conn.execute(query.where(feedback.c.run_id.in_(run_ids))):
+            side, example_id = places[run_id]
+            # JavaScript sends no group ID, so the example and the key must tell judgements apart too.
+            grouped[example_id, key, group_id].append(RunPreference(side, run_id, score, comment))
+    reversed_keys = lower_is_better(conn, workspace_id)
+    return [
+        ComparativeJudgement(example_id, key, *_decide(given, len(experiment_ids), key in reversed_keys), given)
+        for (example_id, key, _), given in grouped.items()
+    ]
+
+
+def tally(judgements: Sequence[ComparativeJudgement], experiment_ids: Sequence[UUID]) -> dict[str, dict[str, Any]]:
+    """For each key: `n` judgements that count, `wins` by experiment, `ties`, and those left out."""
+    outcomes = Counter((each.key, each.winner or each.outcome) for each in judgements)
+    counted = Counter(each.key for each in judgements if each.counts)
+    return {
+        key: {
+            "n": counted[key],
+            "wins": {str(side): outcomes[key, side] for side in experiment_ids},
+            "ties": outcomes[key, "tie"],
+            "mispaired": outcomes[key, "mispaired"],
+            "incomplete": outcomes[key, "incomplete"],
+        }
+        for key in sorted({each.key for each in judgements})
+    }
+
+
+def mispairing_warning(judgements: Sequence[ComparativeJudgement]) -> str | None:
+    if not (mispaired := sum(each.outcome == "mispaired" for each in judgements)):
+        return None
+    return (
+        f"{mispaired} of {len(judgements)} judgements scored runs of one experiment against each other, and are not "
+        "counted: the SDK's pairwise evaluate does not pair repetitions. tiebreak.compare does, and takes the same "
+        "two experiments and the same evaluator."
+    )
+
+
+def _decide(given: Sequence[RunPreference], sides: int, is_lower_better: bool) -> tuple[Outcome, UUID | None]:
+    if len({each.experiment_id for each in given}) < len(given):
+        return "mispaired", None
+    scores = {each.experiment_id: each.score for each in given if each.score is not None}
+    if len(scores) < max(sides, 2):
+        return "incomplete", None
+    best = (min if is_lower_better else max)(scores.values())
+    leaders = [side for side, score in scores.items() if score == best]
+    return ("win", leaders[0]) if len(leaders) == 1 else ("tie", None)

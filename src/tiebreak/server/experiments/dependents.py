@@ -10,7 +10,7 @@ from tiebreak.server.experiments.comparative import list_comparatives
 from tiebreak.server.traces import list_projects
 
 
-def find(conn: sa.Connection, who: Principal, target: DeletionTarget) -> Iterator[Dependents]:
+def find_dependents(conn: sa.Connection, who: Principal, target: DeletionTarget) -> Iterator[Dependents]:
     if target.kind == "dataset":
         experiments = list_projects(conn, who.workspace_id, reference_dataset_ids=[target.id])
         yield Dependents("Experiments that lose their examples", [each.name for each in experiments])

@@ -1,12 +1,15 @@
 from tiebreak.server.datasets import DatasetDeleting
-from tiebreak.server.experiments import comparative, dependents, grid_reading, pages, routes
+from tiebreak.server.experiments import comparative, dependents, grid_cache, pages, routes
 from tiebreak.server.feature import Feature
 from tiebreak.server.traces import ProjectEnded
+from tiebreak.server.web.registry import Pages
 
 FEATURE = Feature(
     routers=[routes.router],
-    listeners={DatasetDeleting: comparative.forget_dataset, ProjectEnded: grid_reading.plan_reading},
-    jobs={grid_reading.READ_AHEAD: grid_reading.read_ahead},
-    pages=pages.PAGES,
-    dependents=[dependents.find],
+    listeners={DatasetDeleting: comparative.forget_dataset, ProjectEnded: grid_cache.schedule_read_ahead},
+    jobs={grid_cache.READ_AHEAD_JOB: grid_cache.read_ahead},
+    pages=Pages(
+        __file__, [pages.router], slots={"dataset.tabs": pages.experiments_tab}, search=pages.search_experiments
+    ),
+    dependents=[dependents.find_dependents],
 )

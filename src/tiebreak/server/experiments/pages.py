@@ -17,21 +17,19 @@ from tiebreak.server.access import Page, ReaderPage
 from tiebreak.server.datasets import Dataset, get_dataset
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.errors import Invalid
-from tiebreak.server.experiments import comparative, grid_view, preferences
-from tiebreak.server.experiments.crashes import Scales
-from tiebreak.server.experiments.grid import mean_beside
-from tiebreak.server.experiments.grid_reading import Grids
-from tiebreak.server.experiments.results import Row, experiments_on, rows_of
-from tiebreak.server.experiments.setups import setup_of
+from tiebreak.server.experiments import comparative, grid_view
+from tiebreak.server.experiments.grid import ScoreScales, mean_or_worst
+from tiebreak.server.experiments.grid_cache import GridCache
+from tiebreak.server.experiments.rows import ExperimentRow, get_experiments, rows_of
 from tiebreak.server.experiments.trends import trend_of, usual_examples
 from tiebreak.server.feedback import feedback, feedback_stats_by_project, where_not_blinded
 from tiebreak.server.traces import Project, list_projects
 from tiebreak.server.web.charts import Point, Series
-from tiebreak.server.web.registry import Found, Pages, page_router
+from tiebreak.server.web.registry import Found, page_router
 
 router = page_router()
 
-_MOST_COMPARED, _MOST_CHARTED, _OFFERED = 12, 6, 30
+_MOST_COMPARED, _MOST_CHARTED, _MOST_OFFERED, _MOST_IN_SETUP = 12, 6, 30, 20
 _LONGEST_FOLLOWED = timedelta(hours=6)  # an experiment that crashed never ends
 
 
@@ -46,7 +44,7 @@ def list_experiments(page: ReaderPage, dataset_id: UUID, q: str = "") -> Respons
         dataset = get_dataset(conn, workspace_id, dataset_id)
         found = list_projects(conn, workspace_id, reference_dataset_ids=[dataset.id], name_contains=q)
         shown = paging.of(found)
-        grids, scales = page.server.service(Grids), Scales.read(conn, workspace_id)
+        grids, scales = page.server.service(GridCache), ScoreScales.read(conn, workspace_id)
         columns = {each.id: grids.column(conn, dataset, each, scales) for each in shown}
         removed = grids.removed(conn, dataset, columns.values())
         summaries = _summaries(conn, workspace_id, list(columns))
@@ -64,7 +62,7 @@ def list_experiments(page: ReaderPage, dataset_id: UUID, q: str = "") -> Respons
     }
     for each, column in columns.items():
         if column.always_crashed:
-            scores[each] |= {key: mean_beside(key, column, columns.values(), scales) for key in trends}
+            scores[each] |= {key: mean_or_worst(key, column, columns.values(), scales) for key in trends}
 
     def series(key: str) -> Series:
         means = trends[key].means if key in trends else {each: its.get(key) for each, its in scores.items()}
@@ -91,7 +89,7 @@ def list_experiments(page: ReaderPage, dataset_id: UUID, q: str = "") -> Respons
         columns=columns,
         usual=usual_examples(columns.values()),
         scores=scores,
-        setups={each.id: setup_of(each) for each in shown},
+        setups={each.id: _setup_of(each) for each in shown},
         series=every,
         plots=[plot for plot in (shares, *([each] for each in every if each not in shares)) if plot],
         trends=trends,
@@ -110,7 +108,7 @@ def _summaries(conn: sa.Connection, workspace_id: UUID, experiment_ids: list[UUI
     }
 
 
-class Compared(grid_view.View):
+class ComparePageQuery(grid_view.GridView):
     selectedSessions: str = ""
     comparativeExperiment: UUID | None = None
     oldest_first: bool = False
@@ -127,21 +125,21 @@ class Compared(grid_view.View):
 
 
 @router.get("/datasets/{dataset_id}/compare")
-def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Compared, Query()]) -> Response:
-    paging, workspace_id, grids = page.paging(limit=25), page.who.workspace_id, page.server.service(Grids)
+def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[ComparePageQuery, Query()]) -> Response:
+    paging, workspace_id, grids = page.paging(limit=25), page.who.workspace_id, page.server.service(GridCache)
     with page.server.db.read() as conn:
         dataset = get_dataset(conn, workspace_id, dataset_id)
         pairwise_id = view.comparativeExperiment
         pairwise = comparative.get_comparative(conn, workspace_id, pairwise_id) if pairwise_id else None
         sides = comparative.experiment_ids(pairwise) if pairwise else []
-        experiments = experiments_on(conn, workspace_id, dataset.id, view.experiment_ids() or sides)
+        experiments = get_experiments(conn, workspace_id, dataset.id, view.experiment_ids() or sides)
         if not experiments:
             return page.redirect(page.url("datasets", dataset.id, "experiments"))
         if view.oldest_first:
             return page.redirect(_compare_url(page, dataset.id, *sorted(experiments, key=lambda each: each.key)))
         grid = grids.grid(conn, dataset, experiments)
         facets = grids.facets(conn, dataset, grid)
-        judgements = preferences.judgements_of(conn, workspace_id, pairwise.id, sides) if pairwise else []
+        judgements = comparative.judgements_of(conn, workspace_id, pairwise.id, sides) if pairwise else []
         problem, groups = None, {}
         try:
             examples = grid_view.select(conn, grid, facets, view, judgements)
@@ -152,7 +150,7 @@ def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Comp
             examples = groups.get(view.value, []) if view.value else examples
         shown = [UUID(bytes=key) for key in paging.of(grid_view.ordered(grid, view, examples))]
         rows = rows_of(conn, dataset, experiments, shown)
-        others = list_projects(conn, workspace_id, reference_dataset_ids=[dataset.id], limit=_OFFERED)
+        others = list_projects(conn, workspace_id, reference_dataset_ids=[dataset.id], limit=_MOST_OFFERED)
         summaries = _summaries(conn, workspace_id, list(grid.columns))
         marks = _feedback_by_run(conn, workspace_id, rows)
     judged = defaultdict(list)
@@ -163,7 +161,7 @@ def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Comp
         dataset=dataset,
         grid=grid,
         view=view,
-        setups={each.id: setup_of(each) for each in experiments},
+        setups={each.id: _setup_of(each) for each in experiments},
         others=[each for each in others if each.id not in grid.columns and len(experiments) < _MOST_COMPARED],
         rows=rows,
         marks=marks,
@@ -172,8 +170,8 @@ def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Comp
         groups=groups,
         facets=facets,
         pairwise=pairwise,
-        tally=preferences.tally(judgements, sides),
-        mispaired=preferences.warning(judgements),
+        tally=comparative.tally(judgements, sides),
+        mispaired=comparative.mispairing_warning(judgements),
         judged=judged,
         problem=problem,
         total=len(examples),
@@ -181,7 +179,7 @@ def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Comp
     )
 
 
-def _feedback_by_run(conn: sa.Connection, workspace_id: UUID, rows: Sequence[Row]) -> dict[UUID, list[Any]]:
+def _feedback_by_run(conn: sa.Connection, workspace_id: UUID, rows: Sequence[ExperimentRow]) -> dict[UUID, list[Any]]:
     query = sa.select(*feedback.c["run_id", "key", "score", "label", "comment", "is_error"]).order_by(feedback.c.key)
     query = query.filter_by(workspace_id=workspace_id, comparative_experiment_id=None)
     found = defaultdict(list)
@@ -191,14 +189,43 @@ def _feedback_by_run(conn: sa.Connection, workspace_id: UUID, rows: Sequence[Row
     return found
 
 
-def _tab(page: Page, dataset: Dataset, tab: str) -> str:
+def experiments_tab(page: Page, dataset: Dataset, tab: str) -> str:
     return page.tab("Experiments", page.url("datasets", dataset.id, "experiments"), tab == "experiments")
 
 
-def _search(page: Page, text: str) -> list[Found]:
+def search_experiments(page: Page, text: str) -> list[Found]:
     with page.server.db.read() as conn:
         found = list_projects(conn, page.who.workspace_id, is_experiment=True, name_contains=text, limit=5)
     return [Found(each.name, _compare_url(page, each.reference_dataset_id, each), "Experiment") for each in found]
 
 
-PAGES = Pages(__file__, [router], slots={"dataset.tabs": _tab}, search=_search)
+def _setup_of(experiment: Project) -> dict[str, list[str]]:
+    """The models, prompts ("name" or "name:ref") and tools that its metadata names, as the SDK or our runner does."""
+    metadata = experiment.metadata
+    prompts = [str(each).rpartition("/")[2] for each in _listed(metadata.get("prompts"))]
+    if name := metadata.get("prompt_name"):
+        prompts.append(f"{name}:{str(metadata.get('prompt_commit') or 'latest')[:8]}")
+    if isinstance(several := metadata.get("prompt_commits"), dict):
+        prompts += [f"{name}:{str(commit)[:8]}" for name, commit in several.items()]
+    return {
+        "Models": [_model_name(each) for each in _listed(metadata.get("models") or metadata.get("model"))],
+        "Prompts": prompts[:_MOST_IN_SETUP],
+        "Tools": [_tool_name(each) for each in _listed(metadata.get("tools"))],
+    }
+
+
+def _listed(value: Any) -> list[Any]:
+    return value[:_MOST_IN_SETUP] if isinstance(value, list) else [value] if value else []
+
+
+def _model_name(model: Any) -> str:
+    """The SDK takes a name, or a model as LangChain serializes it."""
+    if isinstance(model, dict) and isinstance(settings := model.get("kwargs", model), dict):
+        model = settings.get("model") or settings.get("model_name") or settings.get("name") or model
+    return str(model)[:200]
+
+
+def _tool_name(tool: Any) -> str:
+    if isinstance(tool, dict) and isinstance(function := tool.get("function", tool), dict):
+        tool = function.get("name") or tool
+    return str(tool)[:200]

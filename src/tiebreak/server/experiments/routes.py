@@ -13,8 +13,8 @@ from pydantic import Field
 from tiebreak.server.access import Editor, Reader
 from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.datasets import example_json, get_dataset
-from tiebreak.server.experiments import comparative, preferences
-from tiebreak.server.experiments.results import Row, RowPager, RowQuery
+from tiebreak.server.experiments import comparative
+from tiebreak.server.experiments.rows import ExperimentRow, ExperimentRowPager, ExperimentRowQuery
 from tiebreak.server.feedback import feedback_stats_by_run
 from tiebreak.server.http.router import JsonReply, Offset, api_router
 from tiebreak.server.traces import Run, classic_runs, needs_bodies, preview_text, v2_runs
@@ -24,26 +24,30 @@ router = api_router("experiments")
 PageSize = Annotated[int, Field(ge=1, le=1000)]
 
 
-class RowsWanted(RowQuery):
+class RowsWanted(ExperimentRowQuery):
     comparative_experiment_id: UUID | None = None
 
 
-class ClassicPage(RowsWanted):
+class ExperimentRowOffsetQuery(RowsWanted):
     offset: Offset = 0
     limit: PageSize = 100
     preview: bool = False
 
 
-class CursorPage(RowsWanted):
+class ExperimentRowCursorQuery(RowsWanted):
     cursor: Annotated[str, Field(pattern=r"^[0-9]{0,9}$")] | None = None
     page_size: PageSize = 20
     selects: list[str] | None = None
 
 
 @router.post("/datasets/{dataset_id}/runs")
-def list_examples_with_runs(server: CurrentServer, who: Reader, dataset_id: UUID, asked: ClassicPage) -> Response:
+def list_examples_with_runs(
+    server: CurrentServer, who: Reader, dataset_id: UUID, asked: ExperimentRowOffsetQuery
+) -> Response:
     with server.db.read() as conn:
-        page = server.service(RowPager).page(conn, who.workspace_id, dataset_id, asked, asked.offset, asked.limit)
+        page = server.service(ExperimentRowPager).page(
+            conn, who.workspace_id, dataset_id, asked, asked.offset, asked.limit
+        )
         rows = _shown(server, conn, who.workspace_id, asked, page.rows, lambda runs: classic_runs(server, conn, runs))
     for run in (run for row in rows for run in row["runs"] if asked.preview):
         for name in ("inputs", "outputs"):
@@ -52,10 +56,12 @@ def list_examples_with_runs(server: CurrentServer, who: Reader, dataset_id: UUID
 
 
 @router.post("/v2/datasets/{dataset_id}/experiment-runs")
-def query_experiment_runs(server: CurrentServer, who: Reader, dataset_id: UUID, asked: CursorPage) -> Response:
+def query_experiment_runs(
+    server: CurrentServer, who: Reader, dataset_id: UUID, asked: ExperimentRowCursorQuery
+) -> Response:
     fields, start = [name.lower() for name in asked.selects or ()], int(asked.cursor or 0)
     with server.db.read() as conn:
-        pager, with_bodies = server.service(RowPager), needs_bodies(fields)
+        pager, with_bodies = server.service(ExperimentRowPager), needs_bodies(fields)
         page = pager.page(conn, who.workspace_id, dataset_id, asked, start, asked.page_size, with_bodies)
         rows = _shown(
             server, conn, who.workspace_id, asked, page.rows, lambda runs: v2_runs(server, conn, runs, fields)
@@ -103,7 +109,7 @@ def _shown(
     conn: sa.Connection,
     workspace_id: UUID,
     asked: RowsWanted,
-    rows: Sequence[Row],
+    rows: Sequence[ExperimentRow],
     spell: Callable[[list[Run]], list[dict[str, Any]]],
 ) -> list[dict[str, Any]]:
     spelled = iter(spell([run for row in rows for run in row.runs]))
@@ -116,7 +122,7 @@ def _shown(
 def _add_judgements(conn: sa.Connection, pairwise: comparative.Comparative, rows: Sequence[dict[str, Any]]) -> None:
     sides, example_ids = comparative.experiment_ids(pairwise), [row["id"] for row in rows]
     by_example = defaultdict(list)
-    for judgement in preferences.judgements_of(conn, pairwise.workspace_id, pairwise.id, sides, example_ids):
+    for judgement in comparative.judgements_of(conn, pairwise.workspace_id, pairwise.id, sides, example_ids):
         by_example[judgement.example_id].append(judgement)
     run_ids = [run["id"] for row in rows for run in row["runs"]]
     scores = feedback_stats_by_run(conn, pairwise.workspace_id, run_ids, comparative_id=pairwise.id)

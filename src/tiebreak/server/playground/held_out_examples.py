@@ -5,7 +5,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.datasets import StoredExample, last_revisions, revisions
+from tiebreak.server.datasets import StoredExample, last_known_examples, revisions
 from tiebreak.server.errors import Forbidden
 from tiebreak.server.policies import held_out_splits
 from tiebreak.server.traces import Run, RunQuery, run_store
@@ -28,4 +28,4 @@ def refuse_run(conn: sa.Connection, workspace_id: UUID, run: Run) -> None:
     ids = [each.reference_example_id for each in (run, *roots) if each.reference_example_id]
     with suppress(ValueError):  # how an evaluator's trace names its example
         ids.append(UUID(str(run.metadata.get("reference_example_id"))))
-    refuse_examples(conn, workspace_id, last_revisions(conn, workspace_id, ids))
+    refuse_examples(conn, workspace_id, last_known_examples(conn, workspace_id, ids))

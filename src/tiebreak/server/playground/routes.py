@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from tiebreak import jsoncodec
 from tiebreak.server.access import Editor
 from tiebreak.server.context import CurrentServer
-from tiebreak.server.datasets import examples_at, resolve_version, split_sizes
+from tiebreak.server.datasets import examples_at, resolve_dataset, split_sizes
 from tiebreak.server.errors import Invalid
 from tiebreak.server.http.router import JsonReply, api_router, body_of
 from tiebreak.server.playground import answers, drafts, held_out_examples
@@ -59,7 +59,7 @@ def list_examples(
 ) -> Response:
     """The first examples that are not held out, with their values as text to show."""
     with server.db.read() as conn:
-        pinned = resolve_version(conn, who.workspace_id, dataset)
+        pinned = resolve_dataset(conn, who.workspace_id, dataset)
         ids = list(examples_not_held_out(conn, who.workspace_id, pinned, split))
         found = examples_at(conn, pinned.dataset_id, pinned.as_of, ids[:limit]) if ids else []
         splits = split_sizes(conn, pinned.dataset_id, pinned.as_of).keys() - held_out_examples.splits(

@@ -6,7 +6,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.access import Principal
-from tiebreak.server.datasets import resolve_version
+from tiebreak.server.datasets import resolve_dataset
 from tiebreak.server.dependents import DeletionTarget, Dependents
 from tiebreak.server.errors import ApiError
 from tiebreak.server.policies.store import StoredPolicy, list_policies
@@ -28,6 +28,6 @@ def find(conn: sa.Connection, who: Principal, target: DeletionTarget) -> Iterato
 
 def _dataset_of(conn: sa.Connection, stored: StoredPolicy) -> UUID | None:
     try:
-        return resolve_version(conn, stored.workspace_id, stored.policy.dataset).dataset_id
+        return resolve_dataset(conn, stored.workspace_id, stored.policy.dataset).dataset_id
     except ApiError:
         return None

@@ -1,6 +1,6 @@
 """Masking, retention and erasure."""
 
 from tiebreak.server.privacy.feature import FEATURE
-from tiebreak.server.privacy.subjects import sources_quoted_by
+from tiebreak.server.privacy.identities import sources_quoted_by
 
 __all__ = ["FEATURE", "sources_quoted_by"]

@@ -25,7 +25,8 @@ from tiebreak.server.errors import Busy
 from tiebreak.server.evaluators import RULE_MATCHED, deliveries_carrying, forget_deliveries, payload_names_any
 from tiebreak.server.http.router import Name
 from tiebreak.server.monitoring import wait_until_counted
-from tiebreak.server.privacy import lessons, purging, settings, spellings, subjects
+from tiebreak.server.privacy import identities, purging, settings, worked_examples
+from tiebreak.server.privacy.masking import masked_ids
 from tiebreak.server.privacy.purging import scrub_later
 from tiebreak.server.traces import THREAD_KEYS, Project, delete_rejections, find_rejections, list_projects, run_store
 
@@ -54,7 +55,7 @@ class ErasureRequest(BaseModel):
 
 
 @dataclass
-class _Findings:
+class _ToErase:
     traces: dict[int, set[UUID]] = field(default_factory=lambda: defaultdict(set))
     """By project key."""
     run_ids: set[UUID] = field(default_factory=set)
@@ -69,12 +70,12 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
     """Work in short transactions, traces last: after a crash the same request finds whatever is left."""
     who.require(Permission.ADMINISTER)
     db, value = server.db, asked.user or asked.thread or ""
-    usual = subjects.USER_KEYS if asked.user else THREAD_KEYS
+    usual = identities.USER_KEYS if asked.user else THREAD_KEYS
     keys = sorted({asked.metadata_key, asked.metadata_key.strip()}) if asked.metadata_key else usual
     with db.read() as conn:
         projects = {project.key: project for project in list_projects(conn, who.workspace_id)}
-        spelled = spellings.for_erasure(conn, who.workspace_id, list(projects), keys, value)
-        found = _find(conn, who.workspace_id, projects, subjects.digests_for(keys, spelled), spelled)
+        spelled = masked_ids.for_erasure(conn, who.workspace_id, list(projects), keys, value)
+        found = _find(conn, who.workspace_id, projects, identities.digests_for(keys, spelled), spelled)
     counts = {
         "traces": sum(map(len, found.traces.values())),
         "runs": len(found.run_ids),
@@ -87,7 +88,7 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
     with db.write() as tx:
         record_audit(tx, who, "privacy.erase", "user" if asked.user else "thread", keys=keys, **counts)
         _remove_strays(tx, who.workspace_id, found)
-        purging.unteach(tx, who, found.taught)
+        purging.erase_worked_examples(tx, who, found.taught)
         if asked.thread and not asked.metadata_key:
             purging.forget_threads(tx, who.workspace_id, None, spelled)
     for examples in in_batches(found.examples, _AT_ONCE):
@@ -117,11 +118,11 @@ def _erase_traces(tx: Transaction, who: Principal, project: Project, trace_ids: 
     members = run_store(tx.conn, who.workspace_id).trace_members(trace_ids)
     run_ids, threads = [UUID(bytes=row.id) for row in members], {row.thread_id for row in members if row.thread_id}
     purging.blank_threads(tx, who.workspace_id, project.id, [unescape_text(each) for each in threads])
-    purging.blank_traces(tx, who.workspace_id, purging.assessments_of(tx.conn, who.workspace_id, run_ids))
+    purging.blank_traces(tx, who.workspace_id, purging.evaluator_traces_of(tx.conn, who.workspace_id, run_ids))
     purging.purge_traces(tx, who, project, trace_ids)
 
 
-def _remove_strays(tx: Transaction, workspace_id: UUID, found: _Findings) -> None:
+def _remove_strays(tx: Transaction, workspace_id: UUID, found: _ToErase) -> None:
     run_store(tx, workspace_id).delete_waiting_patches(found.waiting_patches)
     delete_rejections(tx, found.rejected)
     forget_deliveries(tx, found.deliveries)
@@ -129,19 +130,21 @@ def _remove_strays(tx: Transaction, workspace_id: UUID, found: _Findings) -> Non
 
 def _find(
     conn: sa.Connection, workspace_id: UUID, projects: Collection[int], digests: set[int], spelled: set[str]
-) -> _Findings:
-    found, store = _Findings(), run_store(conn, workspace_id)
+) -> _ToErase:
+    found, store = _ToErase(), run_store(conn, workspace_id)
     trace_ids = store.traces_labelled(projects, digests)
     for row in store.trace_members(trace_ids):
         found.run_ids.add(UUID(bytes=row.id))
         if row.project_key is not None:
             found.traces[row.project_key].add(UUID(bytes=row.trace_id))
     for patch in store.waiting_patches():
-        if (run_id := UUID(bytes=patch.id)) in found.run_ids or subjects.carries(patch.metadata, digests):
+        if (run_id := UUID(bytes=patch.id)) in found.run_ids or identities.has_identity(patch.metadata, digests):
             found.waiting_patches.add(run_id)
             found.run_ids.add(run_id)
     found.examples, quoting = _copies(conn, workspace_id, digests, found.run_ids | trace_ids)
-    found.taught = lessons.turns_of(conn, workspace_id, digests | lessons.marks_of([*quoting, *found.examples]))
+    found.taught = worked_examples.turns_of(
+        conn, workspace_id, digests | worked_examples.source_digests([*quoting, *found.examples])
+    )
     found.rejected = find_rejections(conn, workspace_id, _mentions(spelled, found.run_ids | trace_ids))
     ids = {*found.run_ids, *found.examples}
     found.deliveries = deliveries_carrying(
@@ -160,7 +163,7 @@ def _copies(
 
     The farthest examples come first, so that an erasure which is interrupted leaves the way to the rest.
     """
-    history = subjects.search_examples(conn, workspace_id, digests)
+    history = identities.search_examples(conn, workspace_id, digests)
     examples, seen, fresh = dict[UUID, None](), set(run_ids), history.labelled
     while run_ids or fresh:
         fresh = fresh.union(*(history.made_from.get(each, ()) for each in run_ids)) - examples.keys()
@@ -168,7 +171,7 @@ def _copies(
         by_dataset = defaultdict(list)
         for example_id, (dataset_id, _) in locate_examples(conn, workspace_id, fresh).items():
             by_dataset[dataset_id].append(example_id)
-        trace_ids = purging.assessments_of(conn, workspace_id, list(run_ids))
+        trace_ids = purging.evaluator_traces_of(conn, workspace_id, list(run_ids))
         for dataset_id, ids in by_dataset.items():
             trace_ids |= purging.traces_on_examples(conn, workspace_id, dataset_id, ids)
         members = {UUID(bytes=row.id) for row in run_store(conn, workspace_id).trace_members(trace_ids)}
@@ -187,4 +190,4 @@ def _mentions(spelled: set[str], ids: set[UUID]) -> Callable[[bytes], bool]:
 def _carries_run(payload: bytes, digests: set[int]) -> bool:
     """A delivery may outlast the runs that it sent."""
     sent_runs = jsoncodec.loads(payload).get("runs", ())
-    return any(subjects.carries(dig(run, "extra", "metadata"), digests) for run in sent_runs)
+    return any(identities.has_identity(dig(run, "extra", "metadata"), digests) for run in sent_runs)

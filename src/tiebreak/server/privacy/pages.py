@@ -5,12 +5,13 @@ from typing import Any
 from fastapi import Response
 
 from tiebreak import jsoncodec
-from tiebreak.server.access import OwnerPage, Page, Permission
+from tiebreak.server.access import OwnerPage, Page
 from tiebreak.server.datasets import ExampleWrite, StoredExample
-from tiebreak.server.privacy import masking, settings
-from tiebreak.server.privacy.detectors import KINDS
+from tiebreak.server.privacy import settings
+from tiebreak.server.privacy.masking import hooks
+from tiebreak.server.privacy.masking.detectors import KINDS
 from tiebreak.server.traces import list_projects
-from tiebreak.server.web.registry import Pages, SettingsTab, page_router
+from tiebreak.server.web.registry import page_router
 
 router = page_router()
 
@@ -20,7 +21,7 @@ def show_settings(page: OwnerPage) -> Response:
     workspace_id, paging = page.who.workspace_id, page.paging()
     with page.server.db.read() as conn:
         chosen, own = settings.of_workspace(conn, workspace_id), settings.of_projects(conn, workspace_id)
-        seen = settings.everything(conn, workspace_id)
+        seen = settings.all_settings(conn, workspace_id)
         found = [
             each for each in list_projects(conn, workspace_id, is_experiment=False) if not settings.holds_evidence(each)
         ]
@@ -36,25 +37,17 @@ def show_settings(page: OwnerPage) -> Response:
     )
 
 
-def _what_was_masked(page: Page, example: StoredExample, **_: Any) -> str:
+def what_was_masked(page: Page, example: StoredExample, **_: Any) -> str:
     with page.server.db.read() as conn:
         masker = settings.masker_for(conn, page.who.workspace_id)
     found = masker.placeholders_in(jsoncodec.dumps([example.inputs, example.outputs, example.metadata]).decode())
     return page.fragment("privacy/masked.html", found=found) if found and example.source_run_id else ""
 
 
-def _what_will_be_masked(page: Page, drafts: list[ExampleWrite]) -> str:
+def what_will_be_masked(page: Page, drafts: list[ExampleWrite]) -> str:
     with page.server.db.read() as conn:
         if not settings.of_workspace(conn, page.who.workspace_id).mask_examples:
             return ""
         masker = settings.masker_for(conn, page.who.workspace_id)
-    changes = [(draft, masking.masked_draft(masker, draft)) for draft in drafts]
+    changes = [(draft, hooks.masked_draft(masker, draft)) for draft in drafts]
     return page.fragment("privacy/masked.html", found=masker.found, changes=changes) if masker.found else ""
-
-
-PAGES = Pages(
-    __file__,
-    [router],
-    settings=[SettingsTab("Privacy", "privacy", Permission.ADMINISTER, order=50)],
-    slots={"example.below": _what_was_masked, "examples.adding": _what_will_be_masked},
-)

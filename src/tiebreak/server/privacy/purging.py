@@ -29,8 +29,8 @@ from tiebreak.server.evaluators import (
 )
 from tiebreak.server.evidence import comparison_holes, holes_quoting, runs_on_examples
 from tiebreak.server.feedback import feedback
-from tiebreak.server.privacy import lessons, subjects
-from tiebreak.server.privacy.subjects import QUOTED_RUN_KEYS
+from tiebreak.server.privacy import identities, worked_examples
+from tiebreak.server.privacy.identities import QUOTED_RUN_KEYS
 from tiebreak.server.privacy.tables import extended_runs
 from tiebreak.server.reviews import review_items
 from tiebreak.server.traces import (
@@ -84,7 +84,7 @@ def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID
         seen |= trace_ids
         found = store.trace_members(trace_ids)
         run_ids = [UUID(bytes=row.id) for row in found]
-        trace_ids = assessments_of(tx.conn, workspace_id, run_ids)
+        trace_ids = evaluator_traces_of(tx.conn, workspace_id, run_ids)
         store.blank_runs(found)
         keys = [row.key for row in found]
         forget_delivered_runs(tx, workspace_id, RunQuery(keys=keys))
@@ -135,7 +135,7 @@ def _blank_quotations(
     blank_traces(tx, workspace_id, _traces_naming(tx.conn, workspace_id, keys, run_ids))
 
 
-def assessments_of(conn: sa.Connection, workspace_id: UUID, run_ids: Sequence[UUID]) -> set[UUID]:
+def evaluator_traces_of(conn: sa.Connection, workspace_id: UUID, run_ids: Sequence[UUID]) -> set[UUID]:
     """Return the traces of the evaluators that scored these runs, which quote them."""
     found = _traces_naming(conn, workspace_id, QUOTED_RUN_KEYS, run_ids)
     for some in in_batches(run_ids):
@@ -161,8 +161,10 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
     workspace_id, ids = event.who.workspace_id, event.example_ids
     blank_traces(tx, workspace_id, traces_on_examples(tx.conn, workspace_id, event.dataset_id, ids))
     _blank_verdicts(tx, workspace_id, event.dataset_id, ids)
-    unteach(tx, event.who, lessons.turns_of(tx.conn, workspace_id, lessons.marks_of(ids)))
-    subjects.forget_examples(tx, event.dataset_id, ids)
+    erase_worked_examples(
+        tx, event.who, worked_examples.turns_of(tx.conn, workspace_id, worked_examples.source_digests(ids))
+    )
+    identities.forget_examples(tx, event.dataset_id, ids)
     scrub_later(tx, workspace_id, _SCRUB_DELAY)
 
 
@@ -184,9 +186,9 @@ def _blank_verdicts(tx: Transaction, workspace_id: UUID, dataset_id: UUID, examp
             )
 
 
-def unteach(tx: Transaction, who: Principal, turns: set[str]) -> None:
+def erase_worked_examples(tx: Transaction, who: Principal, turns: set[str]) -> None:
     """The traces of a judge's calls quote its worked examples."""
-    if changed := lessons.unteach(tx, who, turns):
+    if changed := worked_examples.erase_from_prompts(tx, who, turns):
         keys = ["evaluator_prompt_commit", "prompt_commit"]
         blank_traces(tx, who.workspace_id, _traces_naming(tx.conn, who.workspace_id, keys, changed))
 
@@ -194,7 +196,7 @@ def unteach(tx: Transaction, who: Principal, turns: set[str]) -> None:
 def _traces_naming(
     conn: sa.Connection, workspace_id: UUID, keys: Sequence[str], ids: Collection[UUID | str]
 ) -> set[UUID]:
-    digests = subjects.digests_for(keys, [str(each) for each in ids])
+    digests = identities.digests_for(keys, [str(each) for each in ids])
     return run_store(conn, workspace_id).traces_labelled(_tracing_projects(conn, workspace_id), digests)
 
 

@@ -16,7 +16,7 @@ from tiebreak.server.delivery.tables import deliveries
 from tiebreak.server.evaluators import RULE_MATCHED
 from tiebreak.server.feedback import FeedbackSaved
 from tiebreak.server.privacy import purging, settings
-from tiebreak.server.privacy.settings import Privacy, PrivacyChanged, ProjectPrivacy
+from tiebreak.server.privacy.settings import PrivacyChanged, ProjectPrivacy, WorkspacePrivacy
 from tiebreak.server.privacy.tables import extended_runs
 from tiebreak.server.traces import (
     Project,
@@ -75,11 +75,13 @@ def sweep(job: jobs.Job) -> None:
                 _schedule(tx, who.workspace_id, _expire_some(tx, who, project, chosen, place), timedelta())
                 return
         if workspace.base_days:
-            _expire_strays(tx, who.workspace_id, _cutoff(workspace.base_days))
+            _expire_leftovers(tx, who.workspace_id, _cutoff(workspace.base_days))
         _schedule(tx, who.workspace_id, {}, _BETWEEN_SWEEPS)
 
 
-def _expire_some(tx: Transaction, who: Principal, project: Project, chosen: Privacy, place: Any) -> dict[str, Any]:
+def _expire_some(
+    tx: Transaction, who: Principal, project: Project, chosen: WorkspacePrivacy, place: Any
+) -> dict[str, Any]:
     query = RunQuery(project_ids=[project.id], started_before=_cutoff(chosen.base_days), oldest_first=True)
     page = run_store(tx.conn, who.workspace_id).find_runs(query, RUNS_AT_ONCE, place.get("cursor"), with_bodies=False)
     expired = _expired(tx.conn, project, chosen, {run.trace_id for run in page.runs})
@@ -93,7 +95,7 @@ def _expire_some(tx: Transaction, who: Principal, project: Project, chosen: Priv
     return {"project": project.key + 1}
 
 
-def _expired(conn: sa.Connection, project: Project, chosen: Privacy, trace_ids: set[UUID]) -> Sequence[UUID]:
+def _expired(conn: sa.Connection, project: Project, chosen: WorkspacePrivacy, trace_ids: set[UUID]) -> Sequence[UUID]:
     """A trace goes whole, once its newest run is past the period."""
     members = run_store(conn, project.workspace_id).trace_members(trace_ids)
     extended: set[bytes] = set()
@@ -107,7 +109,7 @@ def _expired(conn: sa.Connection, project: Project, chosen: Privacy, trace_ids: 
     return [trace_id for trace_id in trace_ids if trace_id.bytes not in kept]
 
 
-def _expire_strays(tx: Transaction, workspace_id: UUID, cutoff: datetime) -> None:
+def _expire_leftovers(tx: Transaction, workspace_id: UUID, cutoff: datetime) -> None:
     """Runs in the log of deliveries, rejected items, and patches whose run never came."""
     sent = deliveries.delete().filter_by(workspace_id=workspace_id, event=RULE_MATCHED.name)
     tx.conn.execute(sent.where(deliveries.c.created_at < cutoff, deliveries.c.state != "pending"))

@@ -20,14 +20,14 @@ Changes = Annotated[JsonObject, Body()]
 Text = Annotated[str, Body(embed=True)]
 
 
-class Sample(BaseModel):
+class MaskingSample(BaseModel):
     value: Any
 
 
 @router.get("/privacy")
 def read_settings(server: CurrentServer, who: Owner) -> Response:
     with server.db.read() as conn:
-        return JsonReply(settings.everything(conn, who.workspace_id))
+        return JsonReply(settings.all_settings(conn, who.workspace_id))
 
 
 @router.patch("/privacy")
@@ -70,7 +70,7 @@ def erase(server: CurrentServer, who: Owner, asked: erasure.ErasureRequest) -> R
 
 
 @router.post("/privacy/preview")
-def preview_masking(server: CurrentServer, who: Reader, sample: Sample) -> Response:
+def preview_masking(server: CurrentServer, who: Reader, sample: MaskingSample) -> Response:
     """Masks a text or JSON value as the workspace would, and stores nothing."""
     with server.db.read() as conn:
         masker = settings.masker_for(conn, who.workspace_id)
@@ -79,4 +79,4 @@ def preview_masking(server: CurrentServer, who: Reader, sample: Sample) -> Respo
 
 def _check_seen(tx: Transaction, who: Principal, seen: SeenState) -> None:
     settings.lock_settings(tx, who)
-    seen.check(settings.everything(tx.conn, who.workspace_id))
+    seen.check(settings.all_settings(tx.conn, who.workspace_id))

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -12,10 +13,11 @@ from tiebreak.gate.protocol import RERUNS_PROJECT
 from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
-from tiebreak.server.errors import Invalid
+from tiebreak.server.errors import Forbidden, Invalid
 from tiebreak.server.http.router import Name
-from tiebreak.server.privacy.detectors import KINDS, Kind
-from tiebreak.server.privacy.masker import Masker, own_detector
+from tiebreak.server.models import ModelConnection
+from tiebreak.server.privacy.masking.detectors import KINDS, PersonalDataKind
+from tiebreak.server.privacy.masking.masker import Masker, pattern_detector
 from tiebreak.server.privacy.tables import project_privacy, workspace_privacy
 from tiebreak.server.traces import Project, ProjectDeleting, get_project
 from tiebreak.server.validation import validate
@@ -25,15 +27,21 @@ Days = Annotated[int, Field(ge=0, le=36_500, strict=True)]
 PatternName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 # Built once, since every filter on metadata runs it.
 _MASKS_USED = sa.select(workspace_privacy.c.masks_used).filter_by(workspace_id=sa.bindparam("workspace_id"))
+# A provider's name stands for its own service, not for every host that speaks its protocol.
+_OWN_HOSTS = {
+    "openai": ("api.openai.com",),
+    "anthropic": ("api.anthropic.com",),
+    "azure": ("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com"),
+}
 
 
-class Privacy(BaseModel):
+class WorkspacePrivacy(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     mask_examples: bool = True
     mask_queues: bool = True
     mask_traces: bool = False
-    kinds: list[Kind] = list(KINDS)
+    kinds: list[PersonalDataKind] = list(KINDS)
     patterns: Annotated[dict[PatternName, Annotated[str, Field(max_length=1000)]], Field(max_length=50)] = {}
     allowed_providers: Annotated[list[Name], Field(max_length=100)] | None = None
     base_days: Days = 0
@@ -49,7 +57,7 @@ class ProjectPrivacy(BaseModel):
     base_days: Days | None = None
     extended_days: Days | None = None
 
-    def over(self, workspace: Privacy) -> Privacy:
+    def over(self, workspace: WorkspacePrivacy) -> WorkspacePrivacy:
         return workspace.model_copy(update=self.model_dump(exclude_none=True))
 
 
@@ -58,14 +66,14 @@ class PrivacyChanged:
     workspace_id: UUID
 
 
-def of_workspace(conn: sa.Connection, workspace_id: UUID) -> Privacy:
-    return if_ever_changed(conn, workspace_id) or Privacy()
+def of_workspace(conn: sa.Connection, workspace_id: UUID) -> WorkspacePrivacy:
+    return if_ever_changed(conn, workspace_id) or WorkspacePrivacy()
 
 
-def if_ever_changed(conn: sa.Connection, workspace_id: UUID) -> Privacy | None:
+def if_ever_changed(conn: sa.Connection, workspace_id: UUID) -> WorkspacePrivacy | None:
     """None means that the workspace and all its projects have the defaults."""
     stored = conn.scalar(sa.select(workspace_privacy.c.settings).filter_by(workspace_id=workspace_id))
-    return None if stored is None else Privacy(**stored)
+    return None if stored is None else WorkspacePrivacy(**stored)
 
 
 def of_projects(conn: sa.Connection, workspace_id: UUID, **only: UUID) -> dict[UUID, ProjectPrivacy]:
@@ -83,7 +91,7 @@ def holds_evidence(project: Project) -> bool:
 
 def masker_for(conn: sa.Connection, workspace_id: UUID) -> Masker:
     row = conn.execute(workspace_privacy.select().filter_by(workspace_id=workspace_id)).first()
-    chosen = Privacy(**row.settings if row else {})
+    chosen = WorkspacePrivacy(**row.settings if row else {})
     return Masker(chosen.kinds, chosen.patterns, row.salt if row else workspace_id.bytes)
 
 
@@ -92,17 +100,17 @@ def masks_used(conn: sa.Connection, workspace_id: UUID) -> dict[str, list[str]]:
     return conn.scalar(_MASKS_USED, {"workspace_id": workspace_id}) or {}
 
 
-def change_workspace(tx: Transaction, who: Principal, changes: dict[str, Any]) -> Privacy:
+def change_workspace(tx: Transaction, who: Principal, changes: dict[str, Any]) -> WorkspacePrivacy:
     """Replace the settings that are named. `patterns` adds to those stored, where null removes one."""
     old = lock_settings(tx, who)
     merged = old.model_dump() | changes
     if isinstance(changes.get("patterns"), dict):
         merged["patterns"] = {k: v for k, v in (old.patterns | changes["patterns"]).items() if v is not None}
-    new = validate(Privacy, merged, "privacy")
+    new = validate(WorkspacePrivacy, merged, "privacy")
     for name, pattern in new.patterns.items():
         if name in KINDS:
             raise Invalid(f"{name!r} is built in. Give the pattern another name.")
-        own_detector(pattern)
+        pattern_detector(pattern)
     _check_periods(new)
     tx.conn.execute(workspace_privacy.update().filter_by(workspace_id=who.workspace_id), {"settings": new.model_dump()})
     # A pattern may spell out the very thing that it hides.
@@ -129,7 +137,7 @@ def change_project(tx: Transaction, who: Principal, project_id: UUID, changes: d
     return new
 
 
-def everything(conn: sa.Connection, workspace_id: UUID) -> dict[str, Any]:
+def all_settings(conn: sa.Connection, workspace_id: UUID) -> dict[str, Any]:
     projects = {str(key): vars(each) for key, each in sorted(of_projects(conn, workspace_id).items())}
     return vars(of_workspace(conn, workspace_id)) | {"projects": projects}
 
@@ -140,7 +148,7 @@ def forget_project(tx: Transaction, event: ProjectDeleting) -> None:
     )
 
 
-def lock_settings(tx: Transaction, who: Principal) -> Privacy:
+def lock_settings(tx: Transaction, who: Principal) -> WorkspacePrivacy:
     who.require(Permission.ADMINISTER)
     tx.lock("privacy", who.workspace_id)
     first = {"workspace_id": who.workspace_id, "settings": {}, "salt": os.urandom(32)}
@@ -157,6 +165,21 @@ def _changed(tx: Transaction, workspace_id: UUID) -> None:
     tx.emit(PrivacyChanged(workspace_id))
 
 
-def _check_periods(chosen: Privacy) -> None:
+def _check_periods(chosen: WorkspacePrivacy) -> None:
     if 0 < chosen.extended_days < chosen.base_days:
         raise Invalid(f"extended_days ({chosen.extended_days}) cannot be less than base_days ({chosen.base_days}).")
+
+
+def check_destination(conn: sa.Connection, workspace_id: UUID, connection: ModelConnection) -> None:
+    """Refuse a model provider that may not receive the workspace's data."""
+    allowed = of_workspace(conn, workspace_id).allowed_providers
+    host = urlsplit(connection.base_url).hostname or ""
+    if allowed is not None and not any(_covers(entry.lower(), host) for entry in allowed):
+        raise Forbidden(
+            f"This workspace's data may go to {', '.join(allowed) or 'no provider'}, and the connection "
+            f"{connection.name!r} leads to {host}. An owner can change that with `tiebreak privacy providers`."
+        )
+
+
+def _covers(entry: str, host: str) -> bool:
+    return host == entry or any(f".{host}".endswith(f".{own}") for own in _OWN_HOSTS.get(entry, ()))

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from tiebreak.gate.findings import command
 from tiebreak.server.access import Permission, Principal, restrictions_lifted
-from tiebreak.server.datasets import DatasetDeleting, DatasetRenaming, DatasetTagMoving, resolve_version
+from tiebreak.server.datasets import DatasetDeleting, DatasetRenaming, DatasetTagMoving, resolve_dataset
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import ApiError, Forbidden
 from tiebreak.server.evidence import list_evidence
@@ -65,7 +65,7 @@ def _policies_on(tx: Transaction, workspace_id: UUID, dataset_id: UUID) -> list[
     found = []
     for stored in list_policies(tx.conn, workspace_id):
         with suppress(ApiError):
-            if resolve_version(tx.conn, workspace_id, stored.policy.dataset).dataset_id == dataset_id:
+            if resolve_dataset(tx.conn, workspace_id, stored.policy.dataset).dataset_id == dataset_id:
                 found.append(stored)
     return found
 

@@ -17,7 +17,7 @@ from tiebreak.gate.policy_text import describe_difference, describe_policy
 from tiebreak.gate.report import Report
 from tiebreak.server.access import IdentifiedPage, Page, ReaderPage
 from tiebreak.server.comparisons import VerdictCache, last_dataset_approval, listed_comparisons
-from tiebreak.server.datasets import HeldOutSplits, last_revisions, list_datasets
+from tiebreak.server.datasets import HeldOutSplits, last_known_examples, list_datasets
 from tiebreak.server.evidence import Comparison, comparisons, find_comparisons
 from tiebreak.server.policies import (
     ReleaseMove,
@@ -81,7 +81,7 @@ def show_release(page: ReaderPage, name: str) -> Response:
         release = overview(page.server, conn, page.who, stored)
         record = list_moves(conn, stored.workspace_id, release=stored.release)
         changes = release.status.dataset_changes[:_CHANGES_SHOWN]
-        changed = last_revisions(conn, stored.workspace_id, [UUID(each.example) for each in changes])
+        changed = last_known_examples(conn, stored.workspace_id, [UUID(each.example) for each in changes])
         approval = last_dataset_approval(conn, stored)
     return page.render(
         "releases/release.html",

@@ -15,7 +15,7 @@ from tiebreak.server.comparisons import (
     pending_dataset_changes,
     summary_of,
 )
-from tiebreak.server.datasets import resolve_version
+from tiebreak.server.datasets import resolve_dataset
 from tiebreak.server.errors import ApiError
 from tiebreak.server.evidence import Comparison, comparison_url, comparisons, list_evidence
 from tiebreak.server.policies import (
@@ -78,7 +78,7 @@ def release_status(
 ) -> ReleaseStatus:
     policy = stored.policy
     try:
-        dataset = resolve_version(conn, stored.workspace_id, policy.dataset)
+        dataset = resolve_dataset(conn, stored.workspace_id, policy.dataset)
     except ApiError:
         dataset = None
     tags = [tag_status(conn, stored, tag) for tag in (*policy.tags[:-1], CANARY, *policy.tags[-1:])]

@@ -15,7 +15,7 @@ from tiebreak.server.access import Permission, Principal, Role
 from tiebreak.server.comparisons.server_runs import failures
 from tiebreak.server.comparisons.starting import attempts
 from tiebreak.server.context import Server
-from tiebreak.server.datasets import resolve_version
+from tiebreak.server.datasets import resolve_dataset
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Forbidden, Invalid
 from tiebreak.server.evidence import Comparison, get_comparison, mark_running
@@ -148,7 +148,7 @@ def _ad_hoc(server: Server, runner: Principal, wanted: AdHocRun) -> "ComparisonJ
         if "regex" in str(check.get("use")) or b'"pattern' in jsoncodec.dumps(check.get("schema")):
             raise Invalid("checks: A regular expression can stall the server, so it runs them only from a policy.")
     with server.db.read() as conn:
-        dataset = resolve_version(conn, runner.workspace_id, wanted.dataset)
+        dataset = resolve_dataset(conn, runner.workspace_id, wanted.dataset)
         examples = tuple(examples_not_held_out(conn, runner.workspace_id, dataset))
     if not examples:
         raise Invalid(f"dataset: {dataset.name!r} has no examples outside the held-out split.")

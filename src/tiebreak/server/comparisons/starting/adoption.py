@@ -13,7 +13,7 @@ from tiebreak.gate.protocol import ComparisonRequest, RecordedRun, Results
 from tiebreak.llm.errors import names_a_rate_limit
 from tiebreak.llm.traced_calls import any_cut_short, models_called
 from tiebreak.server.access import PERMISSIONS, Permission, Role
-from tiebreak.server.datasets import existing_version, get_dataset, revisions_at
+from tiebreak.server.datasets import get_dataset, require_dataset_version, revisions_at
 from tiebreak.server.errors import Invalid
 from tiebreak.server.evidence import Comparison, steps_of
 from tiebreak.server.traces import Project, RunQuery, get_project, run_store
@@ -63,7 +63,9 @@ def _check_examples(conn: sa.Connection, comparison: Comparison, plan: Plan, exp
     if experiment.reference_dataset_id != comparison.dataset_id:
         raise _unfit(experiment, f"did not run on the dataset {comparison.dataset_name!r}")
     dataset = get_dataset(conn, comparison.workspace_id, comparison.dataset_id)
-    ran_on = existing_version(conn, dataset, str(experiment.metadata.get("dataset_version") or experiment.start_time))
+    ran_on = require_dataset_version(
+        conn, dataset, str(experiment.metadata.get("dataset_version") or experiment.start_time)
+    )
     then, now = (
         {str(each.id): each.digest for each in revisions_at(conn, dataset.id, at)}
         for at in (ran_on, comparison.dataset_version)

@@ -13,7 +13,7 @@ from tiebreak.server.comparisons.starting import adoption, creation, gate_reques
 from tiebreak.server.comparisons.validity import dataset_changes, earlier_attempts
 from tiebreak.server.comparisons.validity.staleness import staleness_of
 from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
-from tiebreak.server.datasets import PinnedDataset, resolve_version
+from tiebreak.server.datasets import PinnedDataset, resolve_dataset
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Forbidden, Invalid
 from tiebreak.server.evidence import (
@@ -47,7 +47,7 @@ def start_comparison(tx: Transaction, who: Principal, request: ComparisonRequest
         return retried[0], None
     if request.kind in EVIDENCE_KINDS:
         return _start_gate_run(tx, who, request)
-    dataset = resolve_version(tx.conn, who.workspace_id, request.policy.dataset)
+    dataset = resolve_dataset(tx.conn, who.workspace_id, request.policy.dataset)
     # A quick run takes the local policy on trust, which must not be a way to read what a stored one holds out.
     hidden = held_out_splits(tx.conn, who.workspace_id)
     if request.baseline and request.baseline.kind == "sealed":

@@ -13,7 +13,7 @@ from tiebreak.gate.preference import tally_preferences
 from tiebreak.gate.protocol import Averages, ComparisonRequest, Forecast
 from tiebreak.server.comparisons import planning
 from tiebreak.server.comparisons.starting.try_counts import count_tries
-from tiebreak.server.datasets import resolve_version
+from tiebreak.server.datasets import resolve_dataset
 from tiebreak.server.evidence import find_comparisons, load_evidence
 from tiebreak.server.policies import find_policy
 from tiebreak.server.traces import RunQuery, list_projects, run_store
@@ -25,7 +25,7 @@ _ENOUGH_FOR_A_TIE_SHARE = 20
 
 def forecast(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest) -> Forecast:
     """Prefer the release's own recent comparisons; with none, use traces that name its prompts."""
-    plan = planning.make_plan(conn, workspace_id, request, resolve_version(conn, workspace_id, request.policy.dataset))
+    plan = planning.make_plan(conn, workspace_id, request, resolve_dataset(conn, workspace_id, request.policy.dataset))
     if request.kind == "gate" and request.release and (stored := find_policy(conn, workspace_id, request.release)):
         plan = replace(plan, this_try=count_tries(conn, stored, plan))
     application: list[CallUsage] = []

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from tiebreak.gate.report import DatasetChange
 from tiebreak.server.comparisons.validity import dataset_changes
 from tiebreak.server.comparisons.validity.staleness import staleness_of
-from tiebreak.server.datasets import resolve_version
+from tiebreak.server.datasets import resolve_dataset
 from tiebreak.server.errors import ApiError
 from tiebreak.server.evidence import Comparison, attempts_for, list_evidence
 from tiebreak.server.policies import (
@@ -55,7 +55,7 @@ def comparison_state(conn: sa.Connection, comparison: Comparison) -> ComparisonS
     latest = attempts_for(conn, stored.workspace_id, stored.release, comparison.candidate_key)[-1]
     found.stale = [f"attempt {latest.attempt} replaced it"] if latest.id != comparison.id else []
     try:
-        dataset = resolve_version(conn, stored.workspace_id, stored.policy.dataset)
+        dataset = resolve_dataset(conn, stored.workspace_id, stored.policy.dataset)
     except ApiError as error:
         found.stale.append(str(error))
     else:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from tiebreak.gate.report import DatasetChange
 from tiebreak.server.comparisons.planning import DEFAULT_SPLIT
 from tiebreak.server.comparisons.tables import dataset_approvals
-from tiebreak.server.datasets import PinnedDataset, get_dataset, lock_dataset, resolve_version, revisions, revisions_at
+from tiebreak.server.datasets import PinnedDataset, get_dataset, lock_dataset, resolve_dataset, revisions, revisions_at
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.evidence import comparisons, last_sequence
 from tiebreak.server.policies import StoredPolicy
@@ -15,9 +15,9 @@ from tiebreak.server.policies import StoredPolicy
 
 def pin_dataset(tx: Transaction, stored: StoredPolicy) -> PinnedDataset:
     """Return the version that the policy resolves to, and keep it so until the transaction ends."""
-    found = resolve_version(tx.conn, stored.workspace_id, stored.policy.dataset)
+    found = resolve_dataset(tx.conn, stored.workspace_id, stored.policy.dataset)
     lock_dataset(tx, stored.workspace_id, found.dataset_id)
-    return resolve_version(tx.conn, stored.workspace_id, stored.policy.dataset)
+    return resolve_dataset(tx.conn, stored.workspace_id, stored.policy.dataset)
 
 
 def last_dataset_approval(conn: sa.Connection, stored: StoredPolicy) -> sa.Row[Any] | None:

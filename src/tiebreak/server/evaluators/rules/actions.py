@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from tiebreak.gate.findings import plural
 from tiebreak.server.context import Server
-from tiebreak.server.datasets import ExampleWrite, example_id_of, locate_examples, target_inputs, write_examples
+from tiebreak.server.datasets import ExampleWrite, example_id_for_run, locate_examples, target_inputs, write_examples
 from tiebreak.server.db import bulk
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.delivery import EventType, deliver
@@ -83,7 +83,7 @@ def _item(subject: Subject) -> NewQueueItem:
 
 def _add_examples(tx: Transaction, rule: RunRule, dataset_id: UUID, subjects: Sequence[Subject]) -> None:
     # The same IDs as the page that adds runs by hand gives them, so that neither adds a run twice.
-    by_id = {example_id_of(dataset_id, each.run.id): each for each in subjects}
+    by_id = {example_id_for_run(dataset_id, each.run.id): each for each in subjects}
     known = locate_examples(tx.conn, rule.workspace_id, by_id)
     corrected = _corrections(tx, rule, subjects) if rule.settings.add_to_dataset_prefer_correction else {}
     drafts = []

@@ -22,11 +22,11 @@ from tiebreak.server.datasets import (
     Dataset,
     ExampleWrite,
     conform_examples,
-    example_id_of,
+    example_id_for_run,
     find_dataset,
     locate_examples,
     lock_dataset,
-    resolve_version,
+    resolve_dataset,
     stream_examples,
     target_inputs,
     write_examples,
@@ -153,7 +153,7 @@ def _dataset_id(conn: sa.Connection, who: Principal, stored: StoredPolicy | None
         raise NotFound(f"There is no dataset named {name!r}.")
     if not stored:
         raise Invalid("No policy gives a dataset for this incident, so name one.")
-    return resolve_version(conn, who.workspace_id, stored.policy.dataset).dataset_id
+    return resolve_dataset(conn, who.workspace_id, stored.policy.dataset).dataset_id
 
 
 def _new_drafts(
@@ -164,7 +164,7 @@ def _new_drafts(
         _content_digest(each.inputs, {name: file["digest"] for name, file in each.attachments.items()}) for each in held
     }
     run_ids = _failing_ids(tx.conn, incident, _MOST_READ)
-    example_ids = {run_id: example_id_of(dataset.id, run_id) for run_id in run_ids}
+    example_ids = {run_id: example_id_for_run(dataset.id, run_id) for run_id in run_ids}
     taken = locate_examples(tx.conn, who.workspace_id, example_ids.values())  # what was deleted stays out
     store = run_store(tx.conn, who.workspace_id)
     for run in store.iter_runs(RunQuery(ids=run_ids)):

@@ -19,7 +19,7 @@ from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.evidence import Comparison, get_comparison, load_evidence
-from tiebreak.server.experiments import experiments_on, version_of
+from tiebreak.server.experiments import experiment_version, get_experiments
 from tiebreak.server.reviews.queues.store import NewQueue, Queue, create_queue, lock_queue
 from tiebreak.server.reviews.tables import (
     judge_records_table,
@@ -137,8 +137,8 @@ def open_on_experiments(tx: Transaction, who: Principal, new: NewQueue, experime
     if first.reference_dataset_id is None:
         raise Invalid(f"session_ids: {first.name!r} is a tracing project, not an experiment.")
     dataset = get_dataset(tx.conn, who.workspace_id, first.reference_dataset_id)
-    sides = experiments_on(tx.conn, who.workspace_id, dataset.id, experiment_ids)
-    baseline, candidate = (_digests(tx.conn, dataset.id, version_of(tx.conn, dataset, side)) for side in sides)
+    sides = get_experiments(tx.conn, who.workspace_id, dataset.id, experiment_ids)
+    baseline, candidate = (_digests(tx.conn, dataset.id, experiment_version(tx.conn, dataset, side)) for side in sides)
     runs: dict[UUID | None, dict[UUID, UUID]] = defaultdict(dict)
     roots = RunQuery(project_ids=experiment_ids, is_root=True, oldest_first=True)
     for run in run_store(tx.conn, who.workspace_id).iter_runs(roots, with_bodies=False):
@@ -151,7 +151,7 @@ def open_on_experiments(tx: Transaction, who: Principal, new: NewQueue, experime
     both.sort(key=lambda example: draw(seed, example))  # so that a queue left unfinished is still a random sample
     found = [NewPair(str(example), 0, runs[example][sides[0].id], runs[example][sides[1].id]) for example in both]
     columns = {f"{name}_experiment": side.id for name, side in zip(SIDES, sides, strict=True)}
-    version = {"dataset_id": dataset.id, "dataset_version": version_of(tx.conn, dataset, sides[1])}
+    version = {"dataset_id": dataset.id, "dataset_version": experiment_version(tx.conn, dataset, sides[1])}
     return _open_by_hand(tx, who, new, found, columns | version)
 
 

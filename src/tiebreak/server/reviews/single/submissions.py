@@ -13,7 +13,7 @@ from tiebreak.server.datasets import (
     ExamplesWritten,
     ExampleWrite,
     WriteMode,
-    example_id_of,
+    example_id_for_run,
     target_inputs,
     write_examples,
 )
@@ -111,7 +111,7 @@ def _as_example(conn: sa.Connection, queue: Queue, item: Item, run: Run) -> Exam
     correction = next((note.correction for note in notes if note.correction is not None), None)
     assertions = [each for note in notes for each in (note.extra or {}).get("assertions", ())]
     outputs = (correction or {}) | {"assertions": assertions} if assertions else correction
-    draft = ExampleWrite(example_id_of(queue.default_dataset, run.id), run.inputs, outputs, source_run_id=run.id)
+    draft = ExampleWrite(example_id_for_run(queue.default_dataset, run.id), run.inputs, outputs, source_run_id=run.id)
     if incident := (queue.metadata or {}).get("incident"):  # every recorded answer in its queue is a failure
         draft.inputs, draft.metadata = target_inputs(run), {"source": "production", "incident": incident}
         draft.metadata[SPLITS_KEY] = queue.metadata.get(SPLITS_KEY)

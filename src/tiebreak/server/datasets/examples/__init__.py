@@ -1,0 +1,1 @@
+"""Examples: reading them at a version, and validating and writing them."""

@@ -1,0 +1,33 @@
+"""The signed links by which the SDKs fetch examples' files, without a key."""
+
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.context import Server
+from tiebreak.server.datasets.examples.drafts import ExampleAttachment
+from tiebreak.server.datasets.examples.reading import StoredExample
+from tiebreak.server.datasets.tables import example_attachments
+from tiebreak.server.errors import NotFound
+from tiebreak.server.traces import ATTACHMENT_LINK_LIFETIME
+
+
+def example_attachment_link(server: Server, example: StoredExample, name: str) -> str:
+    """Return the path, with its signature."""
+    path = _path(example.dataset_id, example.position, example.attachments[name]["digest"])
+    return f"{path}?token={server.signer.sign(path, ATTACHMENT_LINK_LIFETIME)}"
+
+
+def read_linked_attachment(
+    server: Server, conn: sa.Connection, dataset_id: UUID, position: int, digest: str, token: str
+) -> ExampleAttachment:
+    server.signer.verify(_path(dataset_id, position, digest), token)
+    query = sa.select(*example_attachments.c[ExampleAttachment._fields])
+    row = conn.execute(query.filter_by(dataset_id=dataset_id, position=position, digest=digest)).first()
+    if row is None:
+        raise NotFound("This attachment was deleted.")
+    return ExampleAttachment(*row)
+
+
+def _path(dataset_id: UUID, position: int, digest: str) -> str:
+    return f"/example-attachments/{dataset_id}/{position}/{digest}"

@@ -1,0 +1,246 @@
+"""Routes for datasets, and for their versions, tags and splits."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from datetime import datetime
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from fastapi import Query, Response
+from pydantic import BaseModel
+
+from tiebreak import jsoncodec
+from tiebreak.server import clock
+from tiebreak.server.access import Editor, Reader
+from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.datasets import catalog, lifecycle, versions
+from tiebreak.server.datasets.catalog import get_dataset, lock_dataset
+from tiebreak.server.datasets.examples import metadata_edits, reading
+from tiebreak.server.datasets.schemas.examples import DataType, PageSize, dataset_json, datasets_json, json_object
+from tiebreak.server.errors import Invalid
+from tiebreak.server.http.router import JsonObject, JsonReply, Name, Offset, UtcTime, api_router
+from tiebreak.server.http.stale_edits import Seen
+
+router = api_router("datasets")
+
+SortKey = Literal["name", "created_at", "modified_at", "example_count", "session_count", "last_session_start_time"]
+
+
+class DatasetFields(BaseModel):
+    description: str | None = None
+    data_type: DataType | None = None
+    inputs_schema_definition: JsonObject | None = None
+    outputs_schema_definition: JsonObject | None = None
+    transformations: list[JsonObject] | None = None
+    metadata: JsonObject | None = None
+    extra: JsonObject | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """Return the fields of `Dataset` that were given. Null means "keep", as everywhere in this API."""
+        metadata = (self.extra or {}).get("metadata") if self.metadata is None else self.metadata
+        if not isinstance(metadata, dict | None):
+            raise Invalid("extra.metadata must be a JSON object.")
+        settings = {
+            "description": self.description,
+            "data_type": self.data_type,
+            "inputs_schema": self.inputs_schema_definition,
+            "outputs_schema": self.outputs_schema_definition,
+            "transformations": self.transformations,
+            "metadata": metadata,
+        }
+        return {name: value for name, value in settings.items() if value is not None}
+
+
+class NewDataset(DatasetFields):
+    name: Name
+    id: UUID | None = None
+
+
+class DatasetChanges(DatasetFields):
+    name: Name | None = None
+
+
+class DatasetQuery(BaseModel):
+    id: list[UUID] = []
+    name: str | None = None
+    name_contains: str | None = None
+    data_type: list[DataType] = []
+    metadata: str | None = None
+    sort_by: SortKey = "created_at"
+
+
+class DatasetOffsetQuery(DatasetQuery):
+    sort_by_desc: bool = True
+    offset: Offset = 0
+    limit: PageSize = 100
+
+
+class DatasetCursorQuery(DatasetQuery):
+    sort_order: Literal["asc", "desc"] = "desc"
+    cursor: str | None = None
+    page_size: PageSize = 100
+
+
+@router.post("/datasets")
+def create_dataset(server: CurrentServer, who: Editor, new: NewDataset) -> Response:
+    with server.db.write() as tx:
+        return JsonReply(dataset_json(tx.conn, lifecycle.create_dataset(tx, who, new.name, new.id, **new.settings())))
+
+
+@router.get("/datasets")
+def list_datasets(server: CurrentServer, who: Reader, query: Annotated[DatasetOffsetQuery, Query()]) -> Response:
+    ranked = _ranked(server, who.workspace_id, query, query.sort_by_desc)
+    return JsonReply([dataset for _, dataset in ranked[query.offset : query.offset + query.limit]])
+
+
+@router.get("/v2/datasets")
+def list_datasets_by_cursor(
+    server: CurrentServer, who: Reader, query: Annotated[DatasetCursorQuery, Query()]
+) -> Response:
+    descending = query.sort_order == "desc"
+    ranked = _ranked(server, who.workspace_id, query, descending)
+    if query.cursor:  # the rank of the last dataset sent, so that additions and deletions shift nothing
+        try:
+            last = jsoncodec.loads(urlsafe_b64decode(query.cursor))
+            ranked = [(rank, dataset) for rank, dataset in ranked if (rank < last if descending else rank > last)]
+        except (ValueError, TypeError) as error:
+            raise Invalid("cursor: it is not one that this listing returned.") from error
+    page = ranked[: query.page_size]
+    cursor = urlsafe_b64encode(jsoncodec.dumps(page[-1][0])).decode() if len(ranked) > len(page) else None
+    return JsonReply({"items": [dataset for _, dataset in page], "next_cursor": cursor})
+
+
+@router.get("/datasets/resolve")
+def resolve_version(server: CurrentServer, who: Reader, ref: str) -> Response:
+    """Pin `name`, `name:tag` or an ID to one version."""
+    with server.db.read() as conn:
+        return JsonReply(versions.resolve_dataset(conn, who.workspace_id, ref))
+
+
+@router.get("/datasets/{dataset_id}")
+def read_dataset(server: CurrentServer, who: Reader, dataset_id: UUID) -> Response:
+    with server.db.read() as conn:
+        return JsonReply(dataset_json(conn, catalog.get_dataset(conn, who.workspace_id, dataset_id)))
+
+
+@router.patch("/datasets/{dataset_id}")
+def update_dataset(
+    server: CurrentServer, who: Editor, dataset_id: UUID, changes: DatasetChanges, seen: Seen
+) -> Response:
+    settings = changes.settings() | ({"name": changes.name} if changes.name else {})
+    with server.db.write() as tx:
+        lifecycle.lock_names(tx, who)
+        seen.check(catalog.lock_dataset(tx, who.workspace_id, dataset_id).settings)
+        return JsonReply(dataset_json(tx.conn, lifecycle.update_dataset(tx, who, dataset_id, **settings)))
+
+
+@router.delete("/datasets/{dataset_id}")
+def delete_dataset(server: CurrentServer, who: Editor, dataset_id: UUID) -> Response:
+    server.db.write_giving_way(lambda tx: lifecycle.delete_dataset(tx, who, dataset_id))
+    return JsonReply({})
+
+
+def _ranked(
+    server: Server, workspace_id: UUID, query: DatasetQuery, descending: bool
+) -> list[tuple[list[Any], dict[str, Any]]]:
+    """Return the matching datasets in order, each after its sort key. Those without the value come last."""
+
+    def rank(dataset: dict[str, Any]) -> list[Any]:
+        value = dataset[query.sort_by]
+        value = clock.to_micros(value) if isinstance(value, datetime) else value
+        return [(value is None) != descending, value or 0, str(dataset["id"])]
+
+    with server.db.read() as conn:
+        found = catalog.list_datasets(
+            conn,
+            workspace_id,
+            ids=query.id,
+            name=query.name,
+            name_contains=query.name_contains,
+            data_types=query.data_type,
+            metadata=json_object(query.metadata, "metadata") if query.metadata else None,
+        )
+        ranked = [(rank(dataset), dataset) for dataset in datasets_json(conn, found)]
+    return sorted(ranked, key=lambda pair: pair[0], reverse=descending)
+
+
+class DatasetTagMove(BaseModel):
+    tag: Name
+    as_of: Name
+    """A time, or another tag."""
+
+
+class SplitChange(BaseModel):
+    split_name: Name
+    examples: list[UUID]
+    remove: bool = False
+    action: metadata_edits.SplitAction = "add"
+    """`move` also takes the examples out of their other splits, but for `critical`."""
+    seen_version: UtcTime | None = None
+    """The version that the caller saw. If these examples' splits have changed since, the request is refused."""
+
+
+@router.get("/datasets/{dataset_id}/versions")
+def list_versions(
+    server: CurrentServer,
+    who: Reader,
+    dataset_id: UUID,
+    search: str | None = None,
+    offset: Offset = 0,
+    limit: PageSize = 100,
+) -> Response:
+    with server.db.read() as conn:
+        dataset = get_dataset(conn, who.workspace_id, dataset_id)
+        return JsonReply(versions.list_versions(conn, dataset, search=search, offset=offset, limit=limit))
+
+
+@router.get("/datasets/{dataset_id}/version")
+def read_version(
+    server: CurrentServer, who: Reader, dataset_id: UUID, as_of: str | None = None, tag: str | None = None
+) -> Response:
+    if as_of and tag:
+        raise Invalid("Give as_of or tag, not both.")
+    with server.db.read() as conn:
+        return JsonReply(versions.read_version(conn, get_dataset(conn, who.workspace_id, dataset_id), as_of or tag))
+
+
+@router.get("/datasets/{dataset_id}/versions/diff")
+def diff_versions(server: CurrentServer, who: Reader, dataset_id: UUID, from_version: str, to_version: str) -> Response:
+    with server.db.read() as conn:
+        dataset = get_dataset(conn, who.workspace_id, dataset_id)
+        old, new = (versions.dataset_version_at(conn, dataset, ref) for ref in (from_version, to_version))
+        diff = reading.diff_versions(conn, dataset.id, old, new)
+    return JsonReply(
+        {"examples_added": diff.added, "examples_modified": diff.modified, "examples_removed": diff.removed}
+    )
+
+
+@router.put("/datasets/{dataset_id}/tags")
+def set_tag(server: CurrentServer, who: Editor, dataset_id: UUID, move: DatasetTagMove, seen: Seen) -> Response:
+    with server.db.write() as tx:
+        seen.check(versions.tags_of(tx.conn, lock_dataset(tx, who.workspace_id, dataset_id).id))
+        as_of = versions.set_tag(tx, who, dataset_id, move.tag, move.as_of)
+        return JsonReply(versions.read_version(tx.conn, get_dataset(tx.conn, who.workspace_id, dataset_id), as_of))
+
+
+@router.delete("/datasets/{dataset_id}/tags")
+def delete_tag(server: CurrentServer, who: Editor, dataset_id: UUID, tag: str, seen: Seen) -> Response:
+    with server.db.write() as tx:
+        seen.check(versions.tags_of(tx.conn, lock_dataset(tx, who.workspace_id, dataset_id).id))
+        versions.delete_tag(tx, who, dataset_id, tag)
+    return JsonReply({})
+
+
+@router.get("/datasets/{dataset_id}/splits")
+def list_splits(server: CurrentServer, who: Reader, dataset_id: UUID, as_of: str | None = None) -> Response:
+    with server.db.read() as conn:
+        version = versions.dataset_version_at(conn, get_dataset(conn, who.workspace_id, dataset_id), as_of or None)
+        return JsonReply(list(reading.split_sizes(conn, dataset_id, version)) if version else [])
+
+
+@router.put("/datasets/{dataset_id}/splits")
+def change_split(server: CurrentServer, who: Editor, dataset_id: UUID, change: SplitChange) -> Response:
+    action: metadata_edits.SplitAction = "remove" if change.remove else change.action
+    ids = metadata_edits.edit_split(
+        server.db, who, dataset_id, change.examples, change.split_name, action, change.seen_version
+    )
+    return JsonReply(ids)

@@ -1,0 +1,1 @@
+"""Requests and replies, in the shapes that the LangSmith SDKs send and expect."""
