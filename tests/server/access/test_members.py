@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from support.people import PASSWORD, Person, browser, new_email, role_of
 from support.servers import Workspace, server_in_thread
 from tiebreak.server import clock
-from tiebreak.server.access import passwords
+from tiebreak.server.access.sign_in import passwords
 from tiebreak.server.access.tables import audit_log
 
 

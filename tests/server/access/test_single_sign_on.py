@@ -16,7 +16,7 @@ from joserfc.jwk import ECKey
 
 from support.people import PASSWORD, Person, browser, new_email
 from support.servers import Workspace, server_in_thread
-from tiebreak.server.access import oidc
+from tiebreak.server.access.sign_in import single_sign_on
 from tiebreak.server.settings import SingleSignOn
 
 KEY, FORGED_KEY = (ECKey.generate_key("P-256", {"kid": "one"}) for _ in range(2))
@@ -136,7 +136,9 @@ def test_a_matching_email_opens_no_account_until_its_holder_connects_it(site):
 @pytest.fixture
 def google(site, monkeypatch):
     """The provider on loopback signs its tokens with Google's name."""
-    monkeypatch.setitem(site.server.service(oidc.OidcProvider)._metadata, "issuer", "https://accounts.google.com")
+    monkeypatch.setitem(
+        site.server.service(single_sign_on.OidcProvider)._metadata, "issuer", "https://accounts.google.com"
+    )
     return lambda email, iss="https://accounts.google.com", **changes: sign_in(site, email, iss=iss, **changes)
 
 

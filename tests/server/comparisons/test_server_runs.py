@@ -11,7 +11,7 @@ from tiebreak.runner.config import read_release
 from tiebreak.runner.execution import execute, run_to_end
 from tiebreak.runner.pipeline.listener import Listener
 from tiebreak.runner.releases import ReleaseOptions, release_job, setup_for
-from tiebreak.server.access import restrictions
+from tiebreak.server.access.visibility import restrictions
 from tiebreak.server.comparisons.server_runs import launching
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")

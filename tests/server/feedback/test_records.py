@@ -5,7 +5,7 @@ import pytest
 
 from support.runs import at, new_run, project_id, send
 from tiebreak import jsoncodec
-from tiebreak.server.access import restrictions
+from tiebreak.server.access.visibility import restrictions
 from tiebreak.server.errors import Forbidden, Invalid
 from tiebreak.server.feedback import stats
 from tiebreak.server.feedback.queries import FeedbackQuery, list_feedback

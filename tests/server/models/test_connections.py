@@ -10,7 +10,8 @@ from tiebreak.client.api import Api, ServerRefused
 from tiebreak.llm.errors import ModelMisconfigured
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.server.errors import Forbidden, Invalid, NotFound
-from tiebreak.server.models.calling import CHECK_DESTINATION, chat_model
+from tiebreak.server.models.calling import chat_model
+from tiebreak.server.models.events import CHECK_DESTINATION
 from tiebreak.server.models.tables import model_connections
 from tiebreak.server.outbound.guard import Outbound
 from tiebreak.server.vault import Unreadable

@@ -12,8 +12,8 @@ from playwright.sync_api import expect
 from support.browser import PHONE, check_accessibility
 from support.servers import Workspace, empty_database, server_in_thread
 from tiebreak.server import app, clock
+from tiebreak.server.access.callers import ReaderPage
 from tiebreak.server.access.keys import list_keys
-from tiebreak.server.access.pages import ReaderPage
 from tiebreak.server.access.roles import Permission
 from tiebreak.server.feature import Feature
 from tiebreak.server.web.charts import Interval, Marker, Point, Series

@@ -1,51 +1,54 @@
 """Workspaces, people, keys and roles, signing in, and the audit log."""
 
 from tiebreak.server.access.audit import record_audit
-from tiebreak.server.access.blinding import BLINDING_CHANGED, FIND_BLINDING, Blinding, current_blinding
 from tiebreak.server.access.callers import (
     PUBLIC,
     SESSION_COOKIE,
     Editor,
+    EditorPage,
     FeedbackWriter,
     Identified,
+    IdentifiedPage,
     Owner,
+    OwnerPage,
+    Page,
     PromptPuller,
     Reader,
+    ReaderPage,
     Reviewer,
+    ReviewerPage,
     TraceWriter,
     identify_caller,
     refuse_other_sites,
 )
-from tiebreak.server.access.copies import copies_of_sources, detach_copy, sources_of_copy
 from tiebreak.server.access.credentials import find_credential, replace_local_key, revoke_credentials
+from tiebreak.server.access.events import ACCESS_CHANGED, BLINDING_CHANGED, FIND_BLINDING, Blinding, RoleChanging
 from tiebreak.server.access.feature import FEATURE
 from tiebreak.server.access.host_check import HostCheck
-from tiebreak.server.access.members import RoleChanging, list_members, lock_members, member_label
-from tiebreak.server.access.oidc import single_sign_on_from_environment
-from tiebreak.server.access.pages import EditorPage, IdentifiedPage, OwnerPage, Page, ReaderPage, ReviewerPage
-from tiebreak.server.access.restrictions import (
-    ACCESS_CHANGED,
+from tiebreak.server.access.members import list_members, lock_members, restrict_to_members
+from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
+from tiebreak.server.access.schemas import Member
+from tiebreak.server.access.sign_in.sessions import create_sign_in_link, start_session
+from tiebreak.server.access.sign_in.single_sign_on import single_sign_on_from_environment
+from tiebreak.server.access.tables import members_table, users_table
+from tiebreak.server.access.visibility.blinding import current_blinding
+from tiebreak.server.access.visibility.copies import copies_of_sources, forget_copy, note_copy, sources_of_copy
+from tiebreak.server.access.visibility.restrictions import (
     RestrictedKind,
     Visibility,
     all_restricted_ids,
     current_visibility,
     dataset_refusal,
-    forget_copy,
     hidden_ids,
     list_restrictions,
     may_change_prompt,
-    note_copy,
     prompt_owners,
     require_prompt_owner,
     require_readable_prompt,
     restriction_refusal,
     restrictions_lifted,
-    store_restriction,
     where_visible,
 )
-from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
-from tiebreak.server.access.sign_in import create_sign_in_link, start_session
-from tiebreak.server.access.tables import members_table, users_table
 from tiebreak.server.access.workspaces import ensure_owner, issue_first_key
 
 __all__ = [
@@ -63,6 +66,7 @@ __all__ = [
     "HostCheck",
     "Identified",
     "IdentifiedPage",
+    "Member",
     "Owner",
     "OwnerPage",
     "Page",
@@ -84,7 +88,6 @@ __all__ = [
     "current_blinding",
     "current_visibility",
     "dataset_refusal",
-    "detach_copy",
     "ensure_owner",
     "find_credential",
     "forget_copy",
@@ -95,7 +98,6 @@ __all__ = [
     "list_restrictions",
     "lock_members",
     "may_change_prompt",
-    "member_label",
     "members_table",
     "note_copy",
     "prompt_owners",
@@ -104,13 +106,13 @@ __all__ = [
     "replace_local_key",
     "require_prompt_owner",
     "require_readable_prompt",
+    "restrict_to_members",
     "restriction_refusal",
     "restrictions_lifted",
     "revoke_credentials",
     "single_sign_on_from_environment",
     "sources_of_copy",
     "start_session",
-    "store_restriction",
     "users_table",
     "where_visible",
 ]

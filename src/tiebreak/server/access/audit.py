@@ -1,35 +1,20 @@
 """The append-only record of who did what."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field
 
 from tiebreak import jsoncodec
 from tiebreak.files import export
 from tiebreak.server.access.roles import Principal
+from tiebreak.server.access.schemas import AuditEntry, AuditFilters, AuditFormat
 from tiebreak.server.access.tables import audit_log, users_table
 from tiebreak.server.db.database import Database, Transaction
-from tiebreak.server.http.router import Name, UtcTime
-
-Format = Literal["csv", "jsonl"]
 
 _EXPORTED = ("id", "created_at", "actor", "email", "user_id", "credential_id", "action", "subject", "details")
 _PAGE = 1000
-
-
-class AuditFilters(BaseModel):
-    action: Name | None = None
-    """Such as `key.create`, or `key` for all of that kind."""
-    actor: Name | None = None
-    """A part of the name or email."""
-    subject: Name | None = None
-    since: UtcTime | None = None
-    until: UtcTime | None = None
-    before: Annotated[int, Field(ge=0, lt=2**63)] | None = None
-    """The last ID of the previous page."""
 
 
 def record_audit(tx: Transaction, who: Principal, action: str, subject: str, **details: Any) -> None:
@@ -39,18 +24,16 @@ def record_audit(tx: Transaction, who: Principal, action: str, subject: str, **d
     tx.conn.execute(audit_log.insert(), entry | actor)
 
 
-def newest_entries(conn: sa.Connection, workspace_id: UUID, wanted: AuditFilters, limit: int) -> list[dict[str, Any]]:
+def newest_entries(conn: sa.Connection, workspace_id: UUID, wanted: AuditFilters, limit: int) -> list[AuditEntry]:
     entry = audit_log.c
     query = sa.select(audit_log, users_table.c.email).outerjoin(users_table, users_table.c.id == entry.user_id)
     query = query.where(entry.workspace_id == workspace_id).order_by(entry.id.desc()).limit(limit)
     if wanted.action:
-        query = query.where(
-            (entry.action == wanted.action) | entry.action.startswith(f"{wanted.action}.", autoescape=True)
-        )
+        of_that_kind = entry.action.startswith(f"{wanted.action}.", autoescape=True)
+        query = query.where((entry.action == wanted.action) | of_that_kind)
     if wanted.actor:
-        query = query.where(
-            sa.or_(*(column.icontains(wanted.actor, autoescape=True) for column in (entry.actor, users_table.c.email)))
-        )
+        names = (entry.actor, users_table.c.email)
+        query = query.where(sa.or_(*(column.icontains(wanted.actor, autoescape=True) for column in names)))
     if wanted.subject:
         query = query.where(entry.subject.icontains(wanted.subject, autoescape=True))
     if wanted.since:
@@ -59,14 +42,14 @@ def newest_entries(conn: sa.Connection, workspace_id: UUID, wanted: AuditFilters
         query = query.where(entry.created_at < wanted.until)
     if wanted.before is not None:
         query = query.where(entry.id < wanted.before)
-    return [row._asdict() for row in conn.execute(query)]
+    return [AuditEntry(**row._asdict()) for row in conn.execute(query)]
 
 
 def actions(conn: sa.Connection, workspace_id: UUID) -> list[str]:
     return sorted(conn.scalars(sa.select(audit_log.c.action).filter_by(workspace_id=workspace_id).distinct()))
 
 
-def export_entries(db: Database, workspace_id: UUID, wanted: AuditFilters, format: Format) -> Iterator[bytes]:
+def export_entries(db: Database, workspace_id: UUID, wanted: AuditFilters, format: AuditFormat) -> Iterator[bytes]:
     """Newest first, a page at a time, so that a slow download holds no connection."""
     if format == "csv":
         yield export.csv_line(_EXPORTED)
@@ -76,11 +59,12 @@ def export_entries(db: Database, workspace_id: UUID, wanted: AuditFilters, forma
         if not entries:
             return
         yield b"".join(_line(entry, format) for entry in entries)
-        wanted = wanted.model_copy(update={"before": entries[-1]["id"]})
+        wanted = wanted.model_copy(update={"before": entries[-1].id})
 
 
-def _line(entry: dict[str, Any], format: Format) -> bytes:
+def _line(entry: AuditEntry, format: AuditFormat) -> bytes:
+    values = {name: getattr(entry, name) for name in _EXPORTED}
     if format == "jsonl":
-        return jsoncodec.dumps({name: entry[name] for name in _EXPORTED}) + b"\n"
-    texts = {"details": jsoncodec.dumps(entry["details"]).decode(), "created_at": entry["created_at"].isoformat()}
-    return export.csv_line([str((entry | texts)[name] or "") for name in _EXPORTED])
+        return jsoncodec.dumps(values) + b"\n"
+    texts = {"details": jsoncodec.dumps(entry.details).decode(), "created_at": entry.created_at.isoformat()}
+    return export.csv_line([str(value or "") for value in (values | texts).values()])

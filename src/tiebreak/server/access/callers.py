@@ -1,4 +1,4 @@
-"""Identifies a request's caller. Every route declares one of these, or `PUBLIC`."""
+"""Identifies a request's caller. Every route declares a type such as `Reader`, or `PUBLIC`; a page, `ReaderPage`."""
 
 import re
 from dataclasses import dataclass
@@ -6,16 +6,18 @@ from functools import partial
 from typing import Annotated
 from uuid import UUID
 
-from fastapi import Depends, Request
+from fastapi import Depends, HTTPException, Request
 
-from tiebreak.server.access import blinding, credentials, restrictions
+from tiebreak.server.access import credentials
 from tiebreak.server.access.credentials import Credential, CredentialKind
-from tiebreak.server.access.restrictions import ACCESS_CHANGED
+from tiebreak.server.access.events import ACCESS_CHANGED
 from tiebreak.server.access.roles import Permission, Principal
+from tiebreak.server.access.visibility import blinding, restrictions
 from tiebreak.server.context import Server, server_of
 from tiebreak.server.db import changes
-from tiebreak.server.errors import Forbidden, Unauthenticated
+from tiebreak.server.errors import Forbidden, NotFound, Unauthenticated
 from tiebreak.server.http.urgent_routes import on_reserved_thread
+from tiebreak.server.web.page import OWN_WORKSPACE, BasePage
 
 SESSION_COOKIE = "tiebreak_session"
 
@@ -121,3 +123,38 @@ FeedbackWriter = Annotated[Principal, Depends(Needs(Permission.WRITE_FEEDBACK))]
 Reviewer = Annotated[Principal, Depends(Needs(Permission.REVIEW))]
 Editor = Annotated[Principal, Depends(Needs(Permission.EDIT))]
 Owner = Annotated[Principal, Depends(Needs(Permission.ADMINISTER))]
+
+
+class Page(BasePage[Principal]):
+    def can(self, permission: str) -> bool:
+        return self.who.can(Permission[permission])
+
+
+async def _visitor(request: Request) -> None:
+    request.state.visitor = await identify_caller(request)  # so that a refusal still shows the sidebar
+
+
+def _opens(permission: Permission) -> object:
+    async def open_page(
+        request: Request,
+        workspace_id: str,
+        _: Annotated[None, Depends(_visitor)],
+        who: Annotated[Principal, Depends(Needs(permission))],
+    ) -> Page:
+        page = Page(request, who)
+        named = page.query.get("organizationId", workspace_id) if workspace_id == OWN_WORKSPACE else workspace_id
+        if named.lower() not in (OWN_WORKSPACE, str(who.workspace_id)):
+            raise NotFound("This link is for another workspace, which you cannot enter with this sign-in.")
+        if workspace_id == OWN_WORKSPACE:
+            kept = {name: page.query.getlist(name) for name in page.query if name != "organizationId"}
+            raise HTTPException(303, headers={"location": page.url(*request.scope["path"].split("/")[3:], **kept)})
+        return page
+
+    return Depends(open_page)
+
+
+IdentifiedPage = Annotated[Page, _opens(Permission.IDENTIFY)]
+ReaderPage = Annotated[Page, _opens(Permission.READ)]
+ReviewerPage = Annotated[Page, _opens(Permission.REVIEW)]
+EditorPage = Annotated[Page, _opens(Permission.EDIT)]
+OwnerPage = Annotated[Page, _opens(Permission.ADMINISTER)]

@@ -10,9 +10,11 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 
 from tiebreak.server import clock
-from tiebreak.server.access import audit, restrictions
+from tiebreak.server.access import audit
+from tiebreak.server.access.events import ACCESS_CHANGED
 from tiebreak.server.access.roles import Principal, Role, lesser_role
 from tiebreak.server.access.tables import credentials, members_table, users_table
+from tiebreak.server.access.visibility import restrictions
 from tiebreak.server.db import changes
 from tiebreak.server.db.database import Transaction
 
@@ -88,10 +90,8 @@ def find_credential(conn: sa.Connection, secret: str, workspace_id: UUID | None 
     role = Role(member.role) if in_person else lesser_role(Role(row.role), Role(member.role))
     if role is None:
         return None
-    name, hidden = (
-        member.name if in_person else row.name,
-        restrictions.hidden_from(conn, workspace_id, row.user_id, role),
-    )
+    name = member.name if in_person else row.name
+    hidden = restrictions.hidden_from(conn, workspace_id, row.user_id, role)
     who = Principal(workspace_id, row.user_id, row.id, name, role, in_person, hidden)
     return Credential(row.id, CredentialKind(row.kind), who, row.expires_at, row.parent_id)
 
@@ -99,7 +99,7 @@ def find_credential(conn: sa.Connection, secret: str, workspace_id: UUID | None 
 def remove(tx: Transaction, *conditions: sa.ColumnElement[bool], **columns: object) -> None:
     """End the matching credentials, and the links and sessions made with them."""
     tx.conn.execute(credentials.delete().where(*conditions).filter_by(**columns))
-    changes.announce(tx, restrictions.ACCESS_CHANGED)
+    changes.announce(tx, ACCESS_CHANGED)
 
 
 def revoke_credentials(tx: Transaction, workspace_id: UUID, user_id: UUID) -> None:

@@ -1,51 +1,29 @@
-"""Who may open a page, and the pages that belong to no feature. Every page declares one of the `…Page` types."""
+"""The settings of a workspace and of an account, the pages that lead in, and those that belong to no feature."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
-from tiebreak.server.access.callers import PUBLIC, Needs, identify_caller
-from tiebreak.server.access.roles import Permission, Principal
-from tiebreak.server.errors import NotFound
+from tiebreak.server import clock
+from tiebreak.server.access import audit, keys, members, workspaces
+from tiebreak.server.access.callers import (
+    PUBLIC,
+    Identified,
+    IdentifiedPage,
+    OwnerPage,
+    Page,
+    ReaderPage,
+)
+from tiebreak.server.access.roles import PEOPLES_ROLES, Role, lesser_role
+from tiebreak.server.access.schemas import AuditFilters
+from tiebreak.server.access.sign_in import accounts, invitations
 from tiebreak.server.http.router import JsonReply
-from tiebreak.server.web.page import OWN_WORKSPACE, BasePage
+from tiebreak.server.validation import validate
+from tiebreak.server.web.page import BasePage
 from tiebreak.server.web.registry import Found, page_router
 from tiebreak.server.web.serving import static_file
 
-
-class Page(BasePage[Principal]):
-    def can(self, permission: str) -> bool:
-        return self.who.can(Permission[permission])
-
-
-async def _visitor(request: Request) -> None:
-    request.state.visitor = await identify_caller(request)  # so that a refusal still shows the sidebar
-
-
-def _opens(permission: Permission) -> object:
-    async def open_page(
-        request: Request,
-        workspace_id: str,
-        _: Annotated[None, Depends(_visitor)],
-        who: Annotated[Principal, Depends(Needs(permission))],
-    ) -> Page:
-        page = Page(request, who)
-        named = page.query.get("organizationId", workspace_id) if workspace_id == OWN_WORKSPACE else workspace_id
-        if named.lower() not in (OWN_WORKSPACE, str(who.workspace_id)):
-            raise NotFound("This link is for another workspace, which you cannot enter with this sign-in.")
-        if workspace_id == OWN_WORKSPACE:
-            kept = {name: page.query.getlist(name) for name in page.query if name != "organizationId"}
-            raise HTTPException(303, headers={"location": page.url(*request.scope["path"].split("/")[3:], **kept)})
-        return page
-
-    return Depends(open_page)
-
-
-IdentifiedPage = Annotated[Page, _opens(Permission.IDENTIFY)]
-ReaderPage = Annotated[Page, _opens(Permission.READ)]
-ReviewerPage = Annotated[Page, _opens(Permission.REVIEW)]
-EditorPage = Annotated[Page, _opens(Permission.EDIT)]
-OwnerPage = Annotated[Page, _opens(Permission.ADMINISTER)]
+_ENTRIES_SHOWN = 50
 
 router = page_router()
 unprefixed = APIRouter(include_in_schema=False)
@@ -57,7 +35,7 @@ def _to_first_section(page: Page) -> Response:
 
 
 @unprefixed.get("/")
-async def start(request: Request, who: Annotated[Principal, Depends(Needs(Permission.IDENTIFY))]) -> Response:
+async def start(request: Request, who: Identified) -> Response:
     """The home page comes first in the sidebar. A role that may not open it starts where it may."""
     return _to_first_section(Page(request, who))
 
@@ -75,3 +53,83 @@ def search(page: IdentifiedPage, q: Annotated[str, Query(max_length=400)] = "") 
     found = [each for find in finders for each in find(page, q)]
     found += [Found(tab.label, page.url("settings", tab.path), "Settings") for tab in tabs]
     return JsonReply([each._asdict() for each in found])
+
+
+@router.get("/settings")
+def settings(page: IdentifiedPage) -> Response:
+    return page.redirect(page.url("settings", page.settings[0].path))
+
+
+@router.get("/settings/members")
+def list_members(page: ReaderPage) -> Response:
+    with page.server.db.read() as conn:
+        return page.render(
+            "access/members.html",
+            members=members.list_members(conn, page.who.workspace_id),
+            invited=invitations.pending(conn, workspace_id=page.who.workspace_id) if page.can("ADMINISTER") else [],
+        )
+
+
+@router.get("/settings/keys")
+def list_keys(page: ReaderPage) -> Response:
+    own = page.who.role
+    roles = [role for role in Role if own is Role.OWNER or (role in PEOPLES_ROLES and lesser_role(role, own) is role)]
+    with page.server.db.read() as conn:
+        found = keys.keys_managed_by(conn, page.who) if page.who.in_person or own is Role.OWNER else None
+    return page.render("access/keys.html", keys=found, roles=roles, now=clock.now())
+
+
+@router.get("/settings/workspace")
+def show_workspace(page: ReaderPage) -> Response:
+    with page.server.db.read() as conn:
+        workspace = workspaces.get_workspace(conn, page.who.workspace_id)
+        mine = workspaces.workspaces_of(conn, page.who)
+    return page.render("access/workspace.html", workspace=workspace, mine=mine)
+
+
+@router.get("/settings/audit")
+def list_audit_entries(page: OwnerPage) -> Response:
+    given = {name: value for name in AuditFilters.model_fields if (value := page.query.get(name))}
+    if cursor := page.query.get("cursor"):
+        given["before"] = cursor
+    wanted = validate(AuditFilters, given, "query")
+    with page.server.db.read() as conn:
+        entries = audit.newest_entries(conn, page.who.workspace_id, wanted, _ENTRIES_SHOWN + 1)
+        actions = audit.actions(conn, page.who.workspace_id)
+    return page.render(
+        "access/audit.html",
+        entries=entries[:_ENTRIES_SHOWN],
+        more=len(entries) > _ENTRIES_SHOWN,
+        actions=actions,
+        filters=wanted.model_dump(exclude={"before"}),
+    )
+
+
+@router.get("/settings/account")
+def show_account(page: IdentifiedPage) -> Response:
+    with page.server.db.read() as conn:
+        return page.render("access/account.html", user=accounts.get_user(conn, page.who.user_id))
+
+
+@unprefixed.get("/join/{token}", dependencies=PUBLIC)
+def join(request: Request, token: str) -> Response:
+    """Opening the link changes nothing, since chat and mail programs open links before people do."""
+    page = BasePage(request, None)
+    with page.server.db.read() as conn:
+        link = invitations.open_link(conn, token)
+        user, workspace = accounts.find_user(conn, email=link.email), workspaces.get_workspace(conn, link.workspace_id)
+        is_in_use = bool(user and not link.user_id and accounts.memberships(conn, user))
+    return page.render("access/join.html", token=token, link=link, user=user, workspace=workspace, is_in_use=is_in_use)
+
+
+def sign_in_form(page: BasePage[None]) -> str:
+    return page.fragment("access/sign_in.html")
+
+
+def workspace_switcher(page: Page) -> str:
+    """Shown only to someone with a choice."""
+    if not (page.who and page.who.in_person) or page.region:
+        return ""
+    with page.server.db.read() as conn:
+        mine = workspaces.workspaces_of(conn, page.who)
+    return page.fragment("access/switcher.html", mine=mine) if len(mine) > 1 else ""

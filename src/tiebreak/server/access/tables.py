@@ -75,6 +75,17 @@ restrictions = sa.Table(
     sa.Column("user_ids", Json, nullable=False),
 )
 
+# By project or dataset rather than by run, since a copy outlives its run.
+copied_from = sa.Table(
+    "copied_from",
+    schema,
+    sa.Column("workspace_id", Id, primary_key=True),
+    sa.Column("holder_id", Id, primary_key=True),  # a dataset or a prompt
+    sa.Column("source_id", Id, primary_key=True),
+    # No longer, once an owner has said who may see the holder while this source was restricted.
+    sa.Column("follows", sa.Boolean, nullable=False),
+)
+
 # The migration adds triggers that refuse to change or delete a row.
 audit_log = sa.Table(
     "audit_log",

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from tiebreak.errors import TiebreakError
 from tiebreak.server.access import audit, credentials
 from tiebreak.server.access.roles import Principal, Role
+from tiebreak.server.access.schemas import AuditFilters, WorkspaceMembership
 from tiebreak.server.access.tables import members_table, users_table, workspaces
 from tiebreak.server.db.database import Transaction
 
@@ -16,18 +17,15 @@ _SHORTEST_OWNER_KEY = 8
 
 def create_workspace(tx: Transaction, name: str, founder: Principal | None = None) -> Principal:
     """Create a workspace and return its owner: the founder, or else a new user."""
-    owner = Principal(
-        uuid4(), founder.user_id if founder else uuid4(), None, founder.name if founder else "owner", Role.OWNER
-    )
+    user_id, user_name = (founder.user_id, founder.name) if founder else (uuid4(), "owner")
+    owner = Principal(uuid4(), user_id, None, user_name, Role.OWNER)
     tx.conn.execute(workspaces.insert().values(id=owner.workspace_id, name=name))
     if founder:
         for who in (founder, owner):
             audit.record_audit(tx, who, "workspace.create", name, id=owner.workspace_id)
     else:
-        tx.conn.execute(users_table.insert().values(id=owner.user_id, name=owner.name))
-    tx.conn.execute(
-        members_table.insert().values(workspace_id=owner.workspace_id, user_id=owner.user_id, role=owner.role)
-    )
+        tx.conn.execute(users_table.insert().values(id=user_id, name=user_name))
+    tx.conn.execute(members_table.insert().values(workspace_id=owner.workspace_id, user_id=user_id, role=owner.role))
     return owner
 
 
@@ -40,13 +38,13 @@ def rename_workspace(tx: Transaction, who: Principal, name: str) -> None:
     tx.conn.execute(workspaces.update().filter_by(id=who.workspace_id).values(name=name))
 
 
-def workspaces_of(conn: sa.Connection, who: Principal) -> list[dict[str, Any]]:
+def workspaces_of(conn: sa.Connection, who: Principal) -> list[WorkspaceMembership]:
     """Return those that the caller can enter. A key belongs to one."""
     query = sa.select(workspaces.c.id, workspaces.c.name, members_table.c.role).join_from(workspaces, members_table)
     query = query.where(members_table.c.user_id == who.user_id).order_by(workspaces.c.created_at)
     if who.in_person:
-        return [row._asdict() for row in conn.execute(query)]
-    return [{"id": who.workspace_id, "name": get_workspace(conn, who.workspace_id).name, "role": who.role}]
+        return [WorkspaceMembership(*row) for row in conn.execute(query)]
+    return [WorkspaceMembership(who.workspace_id, get_workspace(conn, who.workspace_id).name, who.role)]
 
 
 def ensure_owner(tx: Transaction) -> Principal:
@@ -65,7 +63,7 @@ def ensure_owner(tx: Transaction) -> Principal:
 def issue_first_key(tx: Transaction, owner: Principal, chosen: str | None) -> str | None:
     """Only if the workspace never had a key: a restart must neither revive one that was revoked nor print another."""
     tx.lock("first start")
-    if audit.newest_entries(tx.conn, owner.workspace_id, audit.AuditFilters(action="key.create"), limit=1):
+    if audit.newest_entries(tx.conn, owner.workspace_id, AuditFilters(action="key.create"), limit=1):
         return None
     if chosen and (len(chosen) < _SHORTEST_OWNER_KEY or not (chosen.isascii() and chosen.isprintable())):
         raise TiebreakError(f"TIEBREAK_OWNER_KEY must have at least {_SHORTEST_OWNER_KEY} plain ASCII characters.")

@@ -1,7 +1,8 @@
 """The connections through which the server calls models."""
 
-from tiebreak.server.models.calling import CHECK_DESTINATION, chat_model, choose_connection, connections_for_model
+from tiebreak.server.models.calling import chat_model, choose_connection, connections_for_model
 from tiebreak.server.models.connections import ModelConnection, list_model_connections
+from tiebreak.server.models.events import CHECK_DESTINATION
 from tiebreak.server.models.feature import FEATURE
 
 __all__ = [

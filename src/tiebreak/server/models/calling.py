@@ -1,11 +1,9 @@
 """The one way that the server calls a model: through a stored connection and the outbound guard."""
 
 import shlex
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 from uuid import UUID
 
-import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tiebreak.errors import TiebreakError
@@ -13,20 +11,14 @@ from tiebreak.llm.prices import Prices
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.server.context import Server
 from tiebreak.server.errors import Invalid
-from tiebreak.server.hooks import Hook
 from tiebreak.server.models import connections
 from tiebreak.server.models.connections import ModelConnection
+from tiebreak.server.models.events import CHECK_DESTINATION
 from tiebreak.server.outbound.guard import Outbound
 from tiebreak.templates import ModelSettings
 
 if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
-
-
-CHECK_DESTINATION = Hook[Callable[[sa.Connection, UUID, ModelConnection], None]](
-    "check where a workspace's data may go"
-)
-"""Called with the workspace's ID before its data goes through a model connection. Raises to refuse."""
 
 
 def chat_model(

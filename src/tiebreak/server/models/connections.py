@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import cast
 from uuid import UUID
 
 import msgspec
 import sqlalchemy as sa
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.llm import endpoint
-from tiebreak.llm.prices import Prices
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.server import clock
 from tiebreak.server.access import Principal, record_audit
@@ -19,31 +18,10 @@ from tiebreak.server.context import Server
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.http.stale_edits import SeenState
+from tiebreak.server.models.schemas import ModelConnectionReply, ModelConnectionRequest
 from tiebreak.server.models.tables import model_connections as table
 from tiebreak.server.outbound.guard import Outbound
 from tiebreak.server.vault import Vault
-
-Short = Annotated[str, Meta(min_length=1, max_length=200)]
-Long = Annotated[str, Meta(max_length=8000)]
-
-
-class ModelConnectionRequest(Struct, forbid_unknown_fields=True):
-    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z")]
-    provider: Literal["openai", "azure", "anthropic"]
-    base_url: Long | None = None
-    """Default: the provider's own."""
-    api_version: Short | None = None
-    is_default: bool = False
-    """Also serves this provider's models that name no URL, and comes before others at its own."""
-    models: Annotated[list[Short], Meta(max_length=200)] = []
-    """Names to suggest; others work too."""
-    prices: Prices | None = None
-    key: Long | None = None
-    """Left out, the stored one is kept; "" is no key."""
-    headers: Annotated[dict[Short, Long], Meta(max_length=50)] | None = None
-    """As secret as the key, and kept in the same way."""
-    is_new: bool = False
-    """Refuse to replace a connection of this name."""
 
 
 class ConnectionSecrets(Struct):
@@ -71,8 +49,8 @@ class ModelConnection:
     def at_own_url(self) -> bool:
         return same_url(self.base_url, endpoint.own_url(self.provider))
 
-    def shown(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("sealed", "workspace_id")}
+    def shown(self) -> ModelConnectionReply:
+        return cast(ModelConnectionReply, {name: getattr(self, name) for name in ModelConnectionReply.__annotations__})
 
     def secrets(self, server: Server) -> ConnectionSecrets:
         if not (self.has_key or self.header_names):
@@ -103,62 +81,62 @@ def connection_named(connections: list[ModelConnection], name: str) -> ModelConn
     return by_name[name]
 
 
-def save(server: Server, who: Principal, draft: ModelConnectionRequest, seen: SeenState) -> ModelConnection:
+def save(server: Server, who: Principal, wanted: ModelConnectionRequest, seen: SeenState) -> ModelConnection:
     """Create or replace the connection of this name. Opens its own transaction, after the slow look-up of the host."""
-    base_url = (draft.base_url or "").strip().rstrip("/") or endpoint.own_url(draft.provider)
-    _check(draft, base_url)
-    if not same_url(base_url, endpoint.own_url(draft.provider)):
+    base_url = (wanted.base_url or "").strip().rstrip("/") or endpoint.own_url(wanted.provider)
+    _check(wanted, base_url)
+    if not same_url(base_url, endpoint.own_url(wanted.provider)):
         server.service(Outbound).check(base_url)
     with server.db.write() as tx:
         tx.lock("model connections", who.workspace_id)
         before = next(
-            (each for each in list_model_connections(tx.conn, who.workspace_id) if each.name == draft.name), None
+            (each for each in list_model_connections(tx.conn, who.workspace_id) if each.name == wanted.name), None
         )
         seen.check(before and before.shown())
-        if before and draft.is_new:
-            raise Conflict(f"name: There is already a connection named {draft.name!r}.")
-        secrets = _secrets_after(server, draft, base_url, before)
-        public = msgspec.to_builtins(draft) | {"base_url": base_url, "prices": msgspec.to_builtins(draft.prices)}
+        if before and wanted.is_new:
+            raise Conflict(f"name: There is already a connection named {wanted.name!r}.")
+        secrets = _secrets_after(server, wanted, base_url, before)
+        public = msgspec.to_builtins(wanted) | {"base_url": base_url, "prices": msgspec.to_builtins(wanted.prices)}
         public = {name: value for name, value in public.items() if name not in ("key", "headers", "is_new")}
         public |= {"has_key": bool(secrets.key), "header_names": list(secrets.headers)}
         sealed = server.service(Vault).seal(msgspec.json.encode(secrets), _purpose(who.workspace_id, base_url))
         ours = table.c.workspace_id == who.workspace_id
-        if draft.is_default:
-            tx.conn.execute(table.update().where(ours, table.c.provider == draft.provider).values(is_default=False))
-        write = table.update().where(ours, table.c.name == draft.name) if before else table.insert()
+        if wanted.is_default:
+            tx.conn.execute(table.update().where(ours, table.c.provider == wanted.provider).values(is_default=False))
+        write = table.update().where(ours, table.c.name == wanted.name) if before else table.insert()
         tx.conn.execute(write.values(workspace_id=who.workspace_id, sealed=sealed, updated_at=clock.now(), **public))
-        record_audit(tx, who, "model.save", draft.name, **public, key_changed=draft.key is not None)
-        return connection_named(list_model_connections(tx.conn, who.workspace_id), draft.name)
+        record_audit(tx, who, "model.save", wanted.name, **public, key_changed=wanted.key is not None)
+        return connection_named(list_model_connections(tx.conn, who.workspace_id), wanted.name)
 
 
-def _check(draft: ModelConnectionRequest, base_url: str) -> None:
+def _check(wanted: ModelConnectionRequest, base_url: str) -> None:
     if not base_url:
         raise Invalid("base_url: Azure needs the URL of your resource, such as https://NAME.openai.azure.com.")
     if "?" in base_url or "#" in base_url:
         raise Invalid("base_url: It is shown to every member, so it takes no query. Put a token in a header.")
-    if draft.prices and not all(price is None or 0 <= price < 1e9 for price in msgspec.structs.astuple(draft.prices)):
+    if wanted.prices and not all(price is None or 0 <= price < 1e9 for price in msgspec.structs.astuple(wanted.prices)):
         raise Invalid("prices: A price is a number of dollars per million tokens, zero or more.")
-    if any("${" in value for value in (draft.headers or {}).values()):
+    if any("${" in value for value in (wanted.headers or {}).values()):
         raise Invalid("headers: The server fills nothing in from its environment. Give the value itself.")
     try:
-        endpoint.resolve(ModelSpec(draft.provider, "MODEL", base_url, headers=draft.headers or {}), draft.key or "")
+        endpoint.resolve(ModelSpec(wanted.provider, "MODEL", base_url, headers=wanted.headers or {}), wanted.key or "")
     except TiebreakError as error:
         raise Invalid(str(error)) from None
 
 
 def _secrets_after(
-    server: Server, draft: ModelConnectionRequest, base_url: str, before: ModelConnection | None
+    server: Server, wanted: ModelConnectionRequest, base_url: str, before: ModelConnection | None
 ) -> ConnectionSecrets:
-    keeps_key = before is not None and before.has_key and draft.key is None
-    keeps_headers = before is not None and bool(before.header_names) and draft.headers is None
+    keeps_key = before is not None and before.has_key and wanted.key is None
+    keeps_headers = before is not None and bool(before.header_names) and wanted.headers is None
     kept = ConnectionSecrets()
     if before and (keeps_key or keeps_headers):
-        if (before.provider, before.base_url) != (draft.provider, base_url):
+        if (before.provider, before.base_url) != (wanted.provider, base_url):
             what = "key" if keeps_key else "headers"
             raise Invalid(f"{what}: A secret goes only to the URL that it was saved for. Enter the {what} again.")
         kept = before.secrets(server)
     return ConnectionSecrets(
-        kept.key if keeps_key else (draft.key or "").strip(), kept.headers if keeps_headers else draft.headers or {}
+        kept.key if keeps_key else (wanted.key or "").strip(), kept.headers if keeps_headers else wanted.headers or {}
     )
 
 

@@ -2,9 +2,9 @@
 
 from fastapi import Response
 
-from tiebreak.server.access import OwnerPage, Permission
+from tiebreak.server.access import OwnerPage
 from tiebreak.server.models import connections
-from tiebreak.server.web.registry import Pages, SettingsTab, page_router
+from tiebreak.server.web.registry import page_router
 
 router = page_router()
 
@@ -15,6 +15,3 @@ def list_connections(page: OwnerPage) -> Response:
         return page.render(
             "models/list.html", connections=connections.list_model_connections(conn, page.who.workspace_id)
         )
-
-
-PAGES = Pages(__file__, [router], settings=[SettingsTab("Models", "models", Permission.ADMINISTER, order=30)])

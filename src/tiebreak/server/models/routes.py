@@ -1,30 +1,29 @@
-"""Routes for model connections. No reply holds a key or a header's value."""
+"""Routes for model connections."""
 
 from typing import Annotated
 
-from fastapi import Response
-from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
 from tiebreak.llm.errors import ModelError
 from tiebreak.server.access import Owner, Reader
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.errors import Invalid
-from tiebreak.server.http.router import JsonReply, Name, api_router, body_of
+from tiebreak.server.http.router import Done, JsonReply, api_router, body_of
 from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.models import connections
 from tiebreak.server.models.calling import chat_model
-from tiebreak.server.models.connections import ModelConnectionRequest
+from tiebreak.server.models.schemas import (
+    ModelConnectionReply,
+    ModelConnectionRequest,
+    ModelConnectionTest,
+    ModelTestReply,
+)
 
 router = api_router("models")
 
 
-class ModelConnectionTest(BaseModel):
-    model: Name
-
-
 @router.get("/model-connections")
-def list_connections(server: CurrentServer, who: Reader) -> Response:
+def list_connections(server: CurrentServer, who: Reader) -> JsonReply[list[ModelConnectionReply]]:
     with server.db.read() as conn:
         return JsonReply([each.shown() for each in connections.list_model_connections(conn, who.workspace_id)])
 
@@ -34,20 +33,22 @@ def save_connection(
     server: CurrentServer,
     who: Owner,
     seen: Seen,
-    draft: Annotated[ModelConnectionRequest, body_of(ModelConnectionRequest)],
-) -> Response:
-    return JsonReply(connections.save(server, who, draft, seen).shown())
+    wanted: Annotated[ModelConnectionRequest, body_of(ModelConnectionRequest)],
+) -> JsonReply[ModelConnectionReply]:
+    return JsonReply(connections.save(server, who, wanted, seen).shown())
 
 
 @router.delete("/model-connections/{name}")
-def delete_connection(server: CurrentServer, who: Owner, seen: Seen, name: str) -> Response:
+def delete_connection(server: CurrentServer, who: Owner, seen: Seen, name: str) -> JsonReply[Done]:
     with server.db.write() as tx:
         connections.remove(tx, who, name, seen)
     return JsonReply({})
 
 
 @router.post("/model-connections/{name}/test")
-async def test_connection(server: CurrentServer, who: Owner, name: str, trial: ModelConnectionTest) -> Response:
+async def test_connection(
+    server: CurrentServer, who: Owner, name: str, test: ModelConnectionTest
+) -> JsonReply[ModelTestReply]:
     """Make one short call."""
 
     def provider() -> str:
@@ -56,7 +57,7 @@ async def test_connection(server: CurrentServer, who: Owner, name: str, trial: M
                 connections.list_model_connections(conn, who.workspace_id), name
             ).provider
 
-    ready = await run_in_threadpool(lambda: chat_model(server, who.workspace_id, f"{provider()}:{trial.model}", name))
+    ready = await run_in_threadpool(lambda: chat_model(server, who.workspace_id, f"{provider()}:{test.model}", name))
     try:
         async with ready as model:
             answer = await model.complete([{"role": "user", "content": "Reply with the word OK."}])

@@ -1,7 +1,7 @@
 """Notes where a dataset's examples and a judge's worked examples came from, so that restrictions follow them."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from dataclasses import dataclass
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -17,9 +17,10 @@ from tiebreak.server.reviews import JudgeTaught, judge_worked_examples
 from tiebreak.server.traces import RunQuery, run_store
 
 
-class _Sources(NamedTuple):
+@dataclass(frozen=True)
+class _CopySources:
     ids: set[UUID]
-    are_all: bool
+    is_complete: bool
     """False if a run has gone, or is itself a copy, whose original may have."""
 
 
@@ -38,7 +39,7 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
     found = tx.conn.execute(copied.where(revisions.source_run_id.is_not(None), revisions.digest != b""))
     for some in in_batches(list({run_id for example_id, run_id in found if example_id not in purged})):
         sources = _sources(tx.conn, workspace_id, some)
-        if not (sources.are_all and (unused := unused - sources.ids)):
+        if not (sources.is_complete and (unused := unused - sources.ids)):
             return
     forget_copy(tx, workspace_id, event.dataset_id, unused)
 
@@ -56,7 +57,7 @@ def judge_taught(tx: Transaction, event: JudgeTaught) -> None:
 
 
 @restrictions_lifted()
-def _sources(conn: sa.Connection, workspace_id: UUID, ids: Collection[UUID]) -> _Sources:
+def _sources(conn: sa.Connection, workspace_id: UUID, ids: Collection[UUID]) -> _CopySources:
     """Return the projects and datasets of these runs or examples, and of what a playground's or judge's run quotes."""
     sources, seen, found = set[UUID](), set[UUID](), set[UUID]()
     has_copies = False
@@ -73,7 +74,7 @@ def _sources(conn: sa.Connection, workspace_id: UUID, ids: Collection[UUID]) -> 
                 has_copies |= run.project.is_experiment or run.project.name in QUOTING_PROJECTS
                 quoting += [run.trace_id] if run.project.name in QUOTING_PROJECTS else []
         ids = _quoted_by(conn, workspace_id, quoting)
-    return _Sources(sources, found == seen and not has_copies)
+    return _CopySources(sources, found == seen and not has_copies)
 
 
 def _quoted_by(conn: sa.Connection, workspace_id: UUID, trace_ids: list[UUID]) -> set[UUID]:

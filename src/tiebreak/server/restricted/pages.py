@@ -9,7 +9,6 @@ from fastapi import Response
 from tiebreak.server.access import (
     OwnerPage,
     Page,
-    Permission,
     RestrictedKind,
     list_members,
     list_restrictions,
@@ -17,7 +16,7 @@ from tiebreak.server.access import (
 )
 from tiebreak.server.prompts import read_repo
 from tiebreak.server.restricted import restrictions
-from tiebreak.server.web.registry import Pages, SettingsTab, page_router
+from tiebreak.server.web.registry import page_router
 
 router = page_router()
 
@@ -29,14 +28,14 @@ def restrictions_page(page: OwnerPage) -> Response:
         return page.render(
             "restricted/list.html",
             restricted=restrictions.list_restricted(conn, workspace_id),
-            followers=restrictions.list_followers(conn, workspace_id),
+            followers=restrictions.list_restricted_copies(conn, workspace_id),
             seen=restrictions.named_people(conn, workspace_id),
             everyone=list_members(conn, workspace_id, with_services=True),
-            names={kind: _open_ones(conn, workspace_id, kind) for kind in get_args(RestrictedKind)},
+            names={kind: _unrestricted(conn, workspace_id, kind) for kind in get_args(RestrictedKind)},
         )
 
 
-def _open_ones(conn: sa.Connection, workspace_id: UUID, kind: RestrictedKind) -> dict[UUID, str]:
+def _unrestricted(conn: sa.Connection, workspace_id: UUID, kind: RestrictedKind) -> dict[UUID, str]:
     """Restricting one anew would drop the people whom it already names."""
     taken = list_restrictions(conn, workspace_id, kind=kind)
     return {
@@ -44,15 +43,7 @@ def _open_ones(conn: sa.Connection, workspace_id: UUID, kind: RestrictedKind) ->
     }
 
 
-def _owners(page: Page, prompt: str) -> str:
+def owners_badge(page: Page, prompt: str) -> str:
     with page.server.db.read() as conn:
         owners = prompt_owners(conn, page.who.workspace_id, read_repo(conn, page.who.workspace_id, prompt).id)
     return "" if owners is None else page.fragment("restricted/owners.html", names=sorted(owners.values()))
-
-
-PAGES = Pages(
-    __file__,
-    [router],
-    settings=[SettingsTab("Restrictions", "restrictions", Permission.ADMINISTER, order=60)],
-    slots={"prompt.actions": _owners},
-)

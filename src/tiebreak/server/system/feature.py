@@ -1,4 +1,4 @@
 from tiebreak.server.feature import Feature
-from tiebreak.server.system.routes import dependents, info, unsupported
+from tiebreak.server.system import routes
 
-FEATURE = Feature(routers=[info.router, dependents.router, unsupported.router])
+FEATURE = Feature(routers=[routes.router])

@@ -7,7 +7,7 @@ A feature keeps `pages.py`, `templates/` and `static/` in its own folder, and pa
     router = page_router()                            # paths are below /o/{workspace_id}
 
     @router.get("/queues")
-    def list_queues(page: ReaderPage) -> Response:    # access/pages.py has one of these for each permission
+    def list_queues(page: ReaderPage) -> Response:    # access/callers.py has one for each permission
         paging = page.paging(sorts=["name"])
         with page.server.db.read() as conn:
             return page.render("reviews/queues.html", queues=queues.find(conn, page.who, ...), paging=paging)

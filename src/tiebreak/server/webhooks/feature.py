@@ -1,12 +1,14 @@
+from tiebreak.server.access import Permission
 from tiebreak.server.comparisons import VerdictChanged
 from tiebreak.server.delivery import outbox, sending
 from tiebreak.server.feature import Feature
 from tiebreak.server.prompts import CommitCreated, TagDeleting, TagMoved
 from tiebreak.server.releases import ReleaseMoved
-from tiebreak.server.webhooks import langsmith_routes, notifications, pages, routes
+from tiebreak.server.web.registry import Pages, SettingsTab
+from tiebreak.server.webhooks import notifications, pages, routes
 
 FEATURE = Feature(
-    routers=[routes.router, langsmith_routes.router],
+    routers=[routes.router],
     listeners={
         CommitCreated: notifications.commit_created,
         TagMoved: notifications.tag_moved,
@@ -15,5 +17,7 @@ FEATURE = Feature(
         VerdictChanged: notifications.verdict_reached,
     },
     jobs={outbox.SEND_JOB: sending.attempt_delivery},
-    pages=pages.PAGES,
+    pages=Pages(
+        __file__, [pages.router], settings=[SettingsTab("Webhooks", "webhooks", Permission.ADMINISTER, order=40)]
+    ),
 )

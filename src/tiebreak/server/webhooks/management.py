@@ -70,10 +70,8 @@ def rotate_secret(server: Server, who: Principal, name: str) -> str:
         channel = channels.lock_channel(tx, who.workspace_id, name)
         if channel.kind != "webhook":
             raise Invalid(f"{channel.name} is of the kind {channel.kind}, which has no signing secret.")
-        secret, old = (
-            channels.new_signing_secret(),
-            channels.destination_of(server, tx.conn, who.workspace_id, channel.id),
-        )
+        secret = channels.new_signing_secret()
+        old = channels.destination_of(server, tx.conn, who.workspace_id, channel.id)
         channels.update_channel(server, tx, channel, replace(old, signing_secret=secret))
         record_audit(tx, who, "webhook.rotate", channel.name)
     return secret

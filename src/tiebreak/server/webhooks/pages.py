@@ -5,9 +5,9 @@ from uuid import UUID
 
 from fastapi import Response
 
-from tiebreak.server.access import OwnerPage, Permission
+from tiebreak.server.access import OwnerPage
 from tiebreak.server.delivery import channels, outbox
-from tiebreak.server.web.registry import Pages, SettingsTab, page_router
+from tiebreak.server.web.registry import page_router
 
 router = page_router()
 
@@ -37,6 +37,3 @@ def show_delivery(page: OwnerPage, delivery_id: UUID) -> Response:
     with page.server.db.read() as conn:
         delivery = outbox.get_delivery(conn, page.who.workspace_id, delivery_id)
     return page.render("webhooks/delivery.html", delivery=delivery, when=datetime.fromisoformat)
-
-
-PAGES = Pages(__file__, [router], settings=[SettingsTab("Webhooks", "webhooks", Permission.ADMINISTER, order=40)])

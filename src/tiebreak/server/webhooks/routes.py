@@ -1,79 +1,76 @@
-"""Routes for channels of every kind, and the log of deliveries."""
+"""Routes for channels of every kind, the log of deliveries, and LangSmith's /prompt-webhooks."""
 
 from typing import Annotated
-from uuid import UUID
+from uuid import UUID, uuid4
 
-from fastapi import Query, Response
-from pydantic import BaseModel, Field
+from fastapi import Query
 
 from tiebreak.server.access import Owner
 from tiebreak.server.context import CurrentServer
-from tiebreak.server.delivery import channels, outbox
-from tiebreak.server.http.router import JsonReply, Name, Offset, api_router
+from tiebreak.server.delivery import channels, outbox, sending
+from tiebreak.server.delivery.channels import Channel, EventType
+from tiebreak.server.delivery.outbox import Delivery, DeliverySummary
+from tiebreak.server.delivery.sending import OutgoingMessage
+from tiebreak.server.errors import BadRequest
+from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.webhooks import management
+from tiebreak.server.webhooks.schemas import (
+    CreatedPromptWebhook,
+    CreatedWebhook,
+    NewWebhook,
+    PromptWebhook,
+    PromptWebhookChanges,
+    PromptWebhookReply,
+    PromptWebhookTest,
+    PromptWebhookTestReply,
+    SigningSecret,
+    WebhookChanges,
+    as_prompt_webhook,
+)
 
 router = api_router("webhooks")
 
-Names = Annotated[list[Name], Field(max_length=1000)]
-
-
-class NewWebhook(BaseModel):
-    name: Name
-    kind: channels.ChannelKind = "webhook"
-    target: str
-    headers: dict[str, str] = {}
-    events: Names = []
-    only: Names = []
-    excluded: Names = []
-
-
-class WebhookChanges(BaseModel):
-    target: str | None = None
-    headers: dict[str, str] | None = None
-    events: Names | None = None
-    only: Names | None = None
-    excluded: Names | None = None
-    paused: bool | None = None
-
 
 @router.get("/webhook-events")
-def list_events(who: Owner) -> Response:
+def list_events(who: Owner) -> JsonReply[list[EventType]]:
     return JsonReply(list(channels.EVENT_TYPES.values()))
 
 
 @router.post("/webhooks")
-def create_webhook(server: CurrentServer, who: Owner, body: NewWebhook) -> Response:
+def create_webhook(server: CurrentServer, who: Owner, body: NewWebhook) -> JsonReply[CreatedWebhook]:
     """The signing secret is in this reply, and never shown again."""
     destination = channels.checked_destination(server, body.kind, body.target, body.headers)
     channel = management.add(server, who, body.name, destination, body.events, body.only, body.excluded)
-    return JsonReply(vars(channel) | {"signing_secret": destination.signing_secret})
+    return JsonReply(CreatedWebhook(**vars(channel), signing_secret=destination.signing_secret))
 
 
 @router.get("/webhooks")
-def list_webhooks(server: CurrentServer, who: Owner) -> Response:
+def list_webhooks(server: CurrentServer, who: Owner) -> JsonReply[list[Channel]]:
     with server.db.read() as conn:
         return JsonReply(channels.list_channels(conn, who.workspace_id))
 
 
 @router.patch("/webhooks/{name}")
-def change_webhook(server: CurrentServer, who: Owner, name: str, body: WebhookChanges, seen: Seen) -> Response:
+def change_webhook(
+    server: CurrentServer, who: Owner, name: str, body: WebhookChanges, seen: Seen
+) -> JsonReply[Channel]:
     return JsonReply(management.change(server, who, name, seen=seen, **body.model_dump()))
 
 
 @router.delete("/webhooks/{name}")
-def delete_webhook(server: CurrentServer, who: Owner, name: str) -> Response:
+def delete_webhook(server: CurrentServer, who: Owner, name: str) -> JsonReply[Done]:
     management.remove(server, who, name)
     return JsonReply({})
 
 
 @router.post("/webhooks/{name}/rotate")
-def rotate_secret(server: CurrentServer, who: Owner, name: str) -> Response:
+def rotate_secret(server: CurrentServer, who: Owner, name: str) -> JsonReply[SigningSecret]:
     return JsonReply({"signing_secret": management.rotate_secret(server, who, name)})
 
 
 @router.post("/webhooks/{name}/test")
-def test_webhook(server: CurrentServer, who: Owner, name: str) -> Response:
+def test_webhook(server: CurrentServer, who: Owner, name: str) -> JsonReply[Delivery]:
     return JsonReply(management.send_test(server, who, name))
 
 
@@ -85,18 +82,73 @@ def list_deliveries(
     state: outbox.DeliveryState | None = None,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-) -> Response:
+) -> JsonReply[list[DeliverySummary]]:
     with server.db.read() as conn:
         channel_id = channels.get_channel(conn, who.workspace_id, webhook).id if webhook else None
         return JsonReply(outbox.list_deliveries(conn, who.workspace_id, channel_id, state, offset, limit))
 
 
 @router.get("/deliveries/{delivery_id}")
-def read_delivery(server: CurrentServer, who: Owner, delivery_id: UUID) -> Response:
+def read_delivery(server: CurrentServer, who: Owner, delivery_id: UUID) -> JsonReply[Delivery]:
     with server.db.read() as conn:
         return JsonReply(outbox.get_delivery(conn, who.workspace_id, delivery_id))
 
 
 @router.post("/deliveries/{delivery_id}/redeliver")
-def redeliver(server: CurrentServer, who: Owner, delivery_id: UUID) -> Response:
+def redeliver(server: CurrentServer, who: Owner, delivery_id: UUID) -> JsonReply[Delivery]:
     return JsonReply(management.redeliver(server, who, delivery_id))
+
+
+@router.post("/prompt-webhooks")
+def create_prompt_webhook(server: CurrentServer, who: Owner, body: PromptWebhook) -> JsonReply[CreatedPromptWebhook]:
+    destination = channels.checked_destination(server, "webhook", body.url, body.headers or {})
+    channel_id, filters = body.id or uuid4(), (body.include_prompts or (), body.exclude_prompts or ())
+    name = f"prompts-{channel_id.hex[-12:]}"
+    channel = management.add(server, who, name, destination, body.triggers or (), *filters, channel_id)
+    return JsonReply({**as_prompt_webhook(channel), "signing_secret": destination.signing_secret})
+
+
+@router.get("/prompt-webhooks")
+def list_prompt_webhooks(server: CurrentServer, who: Owner) -> JsonReply[list[PromptWebhookReply]]:
+    with server.db.read() as conn:
+        every = channels.list_channels(conn, who.workspace_id)
+    return JsonReply([as_prompt_webhook(each) for each in every if each.kind == "webhook"])
+
+
+@router.post("/prompt-webhooks/test")
+def test_prompt_webhook(
+    server: CurrentServer, who: Owner, body: PromptWebhookTest
+) -> JsonReply[PromptWebhookTestReply]:
+    """Send the payload at once to a webhook that is not saved."""
+    hook, payload = body.webhook, body.payload
+    destination = channels.checked_destination(server, "webhook", hook.url, hook.headers or {})
+    event, about = payload.get("event"), [str(payload.get("prompt_id"))]
+    wanted = channels.passes_filters(about, hook.include_prompts or (), hook.exclude_prompts or ())
+    if not wanted or event not in (hook.triggers or ()):
+        return JsonReply({"message": "Nothing was sent, as the webhook's triggers or prompts leave this payload out."})
+    outcome = sending.send(server, destination, OutgoingMessage(uuid4(), str(event), "A test", "", None, payload))
+    if not outcome.ok:
+        raise BadRequest(f"The webhook did not accept the payload: {outcome.description}.")
+    return JsonReply({"message": outcome.description})
+
+
+@router.get("/prompt-webhooks/{webhook_id}")
+def read_prompt_webhook(server: CurrentServer, who: Owner, webhook_id: UUID) -> JsonReply[PromptWebhookReply]:
+    with server.db.read() as conn:
+        return JsonReply(as_prompt_webhook(channels.get_channel(conn, who.workspace_id, webhook_id)))
+
+
+@router.patch("/prompt-webhooks/{webhook_id}")
+def change_prompt_webhook(
+    server: CurrentServer, who: Owner, webhook_id: UUID, body: PromptWebhookChanges
+) -> JsonReply[PromptWebhookReply]:
+    wants = {"events": body.triggers, "only": body.include_prompts, "excluded": body.exclude_prompts}
+    return JsonReply(
+        as_prompt_webhook(management.change(server, who, webhook_id, body.url, body.headers, None, **wants))
+    )
+
+
+@router.delete("/prompt-webhooks/{webhook_id}")
+def delete_prompt_webhook(server: CurrentServer, who: Owner, webhook_id: UUID) -> JsonReply[Done]:
+    management.remove(server, who, webhook_id)
+    return JsonReply({})

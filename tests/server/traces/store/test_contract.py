@@ -15,8 +15,8 @@ import pytest
 from support.runs import START, new_run, used
 from support.servers import Workspace
 from tiebreak.server import clock
-from tiebreak.server.access.blinding import Blinding
-from tiebreak.server.access.restrictions import Visibility
+from tiebreak.server.access.events import Blinding
+from tiebreak.server.access.visibility.restrictions import Visibility
 from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.traces.labels import make_label
 from tiebreak.server.traces.packing import pack

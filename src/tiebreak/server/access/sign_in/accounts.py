@@ -1,14 +1,14 @@
 """A person's account, which is the same in all of their workspaces."""
 
-from typing import Annotated, Any
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from pydantic import StringConstraints
 
-from tiebreak.server.access import audit, credentials, passwords
-from tiebreak.server.access.restrictions import ACCESS_CHANGED
+from tiebreak.server.access import audit, credentials
+from tiebreak.server.access.events import ACCESS_CHANGED
 from tiebreak.server.access.roles import Permission, Principal, Role
+from tiebreak.server.access.sign_in import passwords
 from tiebreak.server.access.tables import (
     account_links,
     audit_log,
@@ -22,10 +22,6 @@ from tiebreak.server.db.database import Database, Transaction
 from tiebreak.server.errors import Conflict, Forbidden, Invalid
 
 User = sa.Row[Any]
-
-Email = Annotated[
-    str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=254, pattern=r"^\s*[^@\s]+@[^@\s]+\s*$")
-]
 
 
 def find_user(conn: sa.Connection, **columns: object) -> User | None:

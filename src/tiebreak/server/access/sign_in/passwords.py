@@ -4,10 +4,9 @@ import secrets
 import threading
 from datetime import timedelta
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
-from pydantic import Field
 
 from tiebreak.server import clock
 from tiebreak.server.access.credentials import hashed
@@ -18,7 +17,6 @@ from tiebreak.server.errors import Invalid, TooManyAttempts, Unauthenticated
 if TYPE_CHECKING:
     from argon2 import PasswordHasher
 
-Password = Annotated[str, Field(max_length=1000)]
 SHORTEST = 12
 
 WINDOW = timedelta(minutes=15)

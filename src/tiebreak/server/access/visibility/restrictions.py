@@ -1,7 +1,7 @@
 """Projects, datasets and queues that only named people see, and prompts that only their owners change.
 
 Each request carries the IDs hidden from its caller. The few look-ups that every route and page goes through add
-`visible(...)` to their query, so a hidden thing does not exist for that request. Jobs see everything.
+`where_visible(...)` to their query, so a hidden thing does not exist for that request. Jobs see everything.
 
 A dataset or a judge that holds text from something hidden is hidden with it.
 """
@@ -16,16 +16,15 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import copies
-from tiebreak.server.access.blinding import NO_BLINDING, Blinding, current_blinding
+from tiebreak.server.access.events import ACCESS_CHANGED, Blinding
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.access.tables import restrictions, users_table
+from tiebreak.server.access.visibility import copies
+from tiebreak.server.access.visibility.blinding import NO_BLINDING, current_blinding
 from tiebreak.server.db import changes
 from tiebreak.server.db.columns import schema
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Forbidden
-
-ACCESS_CHANGED = "credentials"
 
 RestrictedKind = Literal["project", "dataset", "queue", "prompt"]
 
@@ -109,19 +108,6 @@ def hidden_from(conn: sa.Connection, workspace_id: UUID, user_id: UUID, role: Ro
 def all_restricted_ids(conn: sa.Connection, workspace_id: UUID) -> frozenset[UUID]:
     """Return what is hidden from somebody who is named nowhere."""
     return hidden_from(conn, workspace_id, UUID(int=0), Role.VIEWER)
-
-
-def note_copy(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
-    """Call when a dataset or a prompt takes in text from these projects or datasets."""
-    if copies.add(tx, workspace_id, holder_id, source_ids):
-        changes.announce(tx, ACCESS_CHANGED)
-
-
-def forget_copy(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
-    """Call when the last of the text that it took from these has been erased."""
-    if source_ids:
-        copies.remove(tx, workspace_id, holder_id, source_ids)
-        changes.announce(tx, ACCESS_CHANGED)
 
 
 def require_readable_prompt(prompt_id: UUID, prompt: str) -> None:

@@ -1,4 +1,7 @@
-"""The OpenID Connect authorization code flow. The operator names the provider, so the outbound guard does not apply."""
+"""Signing in through the operator's OpenID Connect provider, by the authorization code flow.
+
+An account is found by subject, never by email. The operator names the provider, so the outbound guard does not apply.
+"""
 
 import os
 from collections.abc import Mapping
@@ -9,11 +12,16 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import httpx2
+import sqlalchemy as sa
 
 from tiebreak.errors import TiebreakError
-from tiebreak.server.access.roles import Role
+from tiebreak.server.access import members
+from tiebreak.server.access.roles import Principal, Role
+from tiebreak.server.access.sign_in import accounts, invitations
+from tiebreak.server.access.tables import users_table, workspaces
 from tiebreak.server.context import Server
-from tiebreak.server.errors import Busy, Forbidden, NotFound
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.errors import Busy, Conflict, Forbidden, NotFound
 from tiebreak.server.settings import SingleSignOn
 
 if TYPE_CHECKING:
@@ -82,19 +90,12 @@ class OidcProvider:
             raise Busy("The sign-in provider could not be reached, or its answer could not be read.") from None
         email, is_verified = claims.get("email"), _says_verified(claims)
         if not (isinstance(email, str) and "@" in email and is_verified):
-            raise Forbidden(
-                "The sign-in provider has not verified your email, so it cannot sign you in here."
-                + (
-                    " Entra ID must be set to send the optional claims email and xms_edov."
-                    if "tid" in claims and is_verified is None
-                    else ""
-                )
-            )
-        issuer, name, domain = (
-            self._metadata["issuer"],
-            str(claims.get("name") or email),
-            email.lower().rpartition("@")[2],
-        )
+            refusal = "The sign-in provider has not verified your email, so it cannot sign you in here."
+            if "tid" in claims and is_verified is None:
+                refusal += " Entra ID must be set to send the optional claims email and xms_edov."
+            raise Forbidden(refusal)
+        issuer, name = self._metadata["issuer"], str(claims.get("name") or email)
+        domain = email.lower().rpartition("@")[2]
         if issuer == _GOOGLE and domain not in _GOOGLES_OWN_DOMAINS:
             domain = str(claims.get("hd") or "").lower()  # only an account in Google Workspace has one
         return OidcIdentity(issuer, str(claims["sub"]), name[:400], email.lower(), domain or None)
@@ -156,3 +157,48 @@ def _says_verified(claims: Mapping[str, Any]) -> bool | None:
 
 def _fetch(url: str) -> Any:
     return httpx2.get(url, timeout=_SECONDS).raise_for_status().json()
+
+
+def admit(tx: Transaction, settings: SingleSignOn, identity: OidcIdentity, invitation_id: str) -> Principal:
+    """Find or create the account, and accept the invitations for its email. The visitor may have come by one's link."""
+    tx.lock("email", identity.email)
+    known_as = {"oidc_issuer": identity.issuer, "oidc_subject": identity.subject}
+    user, invited = accounts.find_user(tx.conn, **known_as), invitations.pending(tx.conn, email=identity.email)
+    joined, domain = [], identity.email.rpartition("@")[2]
+    if identity.organisation is None:
+        invited = [link for link in invited if str(link.id) == invitation_id]
+        if not (user or invited):
+            raise Forbidden(
+                f"This is a private account, which {domain} does not manage. Sign in with your organisation's, or "
+                "start from the link in an invitation."
+            )
+    if user is None:
+        if accounts.find_user(tx.conn, email=identity.email):
+            raise Forbidden(
+                f"An account for {identity.email} exists already. Sign in with its password, or with a link from an "
+                "owner, and connect single sign-on under Settings, Account."
+            )
+        if not (invited or {domain, identity.organisation} <= set(settings.domains)):
+            raise Forbidden(f"{identity.email} has not been invited. Ask an owner for an invitation.")
+        user = accounts.create_user(tx, identity.name, identity.email, **known_as)
+        if not invited:  # only the first time, so that a member who was removed stays out
+            first = tx.conn.execute(sa.select(workspaces.c.id).order_by(workspaces.c.created_at).limit(1)).scalar_one()
+            joined.append(members.join(tx, first, user, Role(settings.role), "email domain"))
+    joined += [invitations.accept(tx, link, user) for link in invited]
+    accounts.audit_account(tx, user, "account.sign_in", through="single sign-on")
+    return joined[-1] if joined else accounts.first_membership(tx.conn, user)
+
+
+def connect(tx: Transaction, who: Principal, identity: OidcIdentity) -> None:
+    """Let someone who is signed in use the provider from now on."""
+    tx.lock("email", identity.email)
+    known_as = {"oidc_issuer": identity.issuer, "oidc_subject": identity.subject}
+    user = accounts.get_user(tx.conn, who.user_id)
+    if (other := accounts.find_user(tx.conn, **known_as)) and other.id != user.id:
+        raise Conflict(f"{identity.email} already signs in to another account here.")
+    if user.email is None:
+        accounts.claim_email(tx, who, identity.email)
+    elif user.email != identity.email:
+        raise Forbidden(f"The provider signed you in as {identity.email}, but this account is {user.email}'s.")
+    tx.conn.execute(users_table.update().filter_by(id=user.id).values(known_as))
+    accounts.audit_account(tx, user, "account.connect", issuer=identity.issuer)

@@ -5,30 +5,21 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.db import dialects
-from tiebreak.server.db.columns import Id, schema
+from tiebreak.server.access.events import ACCESS_CHANGED
+from tiebreak.server.access.tables import copied_from
+from tiebreak.server.db import changes, dialects
+from tiebreak.server.db.columns import schema
 from tiebreak.server.db.database import Transaction
 
-# By project or dataset rather than by run, since a copy outlives its run.
-copied_from = sa.Table(
-    "copied_from",
-    schema,
-    sa.Column("workspace_id", Id, primary_key=True),
-    sa.Column("holder_id", Id, primary_key=True),  # a dataset or a prompt
-    sa.Column("source_id", Id, primary_key=True),
-    # No longer, once an owner has said who may see the holder while this source was restricted.
-    sa.Column("follows", sa.Boolean, nullable=False),
-)
 
-
-def add(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> bool:
-    """Return whether any of these sources is new to the holder."""
+def note_copy(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
+    """Call when a dataset or a prompt takes in text from these projects or datasets."""
     holder = {"workspace_id": workspace_id, "holder_id": holder_id}
     known = tx.conn.scalars(sa.select(copied_from.c.source_id).filter_by(**holder))
     rows = [holder | {"source_id": each, "follows": True} for each in sorted(set(source_ids) - {holder_id, *known})]
     if rows:
         tx.conn.execute(dialects.insert(tx.conn, copied_from).on_conflict_do_nothing(), rows)
-    return bool(rows)
+        changes.announce(tx, ACCESS_CHANGED)
 
 
 def copies_of_sources(conn: sa.Connection, workspace_id: UUID, sources: Collection[UUID]) -> dict[UUID, UUID]:
@@ -57,10 +48,13 @@ def sources_of_copy(conn: sa.Connection, workspace_id: UUID, holder_id: UUID) ->
     return set(conn.scalars(query))
 
 
-def remove(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
-    """The holder has none of their text left. What was copied from it may have, so that now follows them itself."""
+def forget_copy(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
+    """Call when the last of their text is erased. What was copied from the holder may have some, so it follows them."""
+    if not source_ids:
+        return
     later = sa.select(copied_from.c.holder_id).filter_by(workspace_id=workspace_id, source_id=holder_id, follows=True)
     for each in tx.conn.scalars(later).all():
-        add(tx, workspace_id, each, source_ids)
+        note_copy(tx, workspace_id, each, source_ids)
     theirs = copied_from.delete().filter_by(workspace_id=workspace_id, holder_id=holder_id)
     tx.conn.execute(theirs.where(copied_from.c.source_id.in_(source_ids)))
+    changes.announce(tx, ACCESS_CHANGED)

@@ -3,36 +3,17 @@
 It applies only where a route asks for no more than reading, so that an erasure or a verdict never misses anything.
 """
 
-from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
-from uuid import UUID
 
-import sqlalchemy as sa
 from starlette.concurrency import run_in_threadpool
 
+from tiebreak.server.access.events import BLINDING_CHANGED, FIND_BLINDING, Blinding
 from tiebreak.server.access.roles import Permission, Principal
 from tiebreak.server.context import Server
 from tiebreak.server.db import changes
-from tiebreak.server.hooks import Hook
-
-BLINDING_CHANGED = "withheld"
-
-
-@dataclass(frozen=True, eq=False)
-class Blinding:
-    examples: frozenset[UUID] = frozenset()
-    """Those whose answers are withheld, in reports and in every experiment."""
-    queues: frozenset[UUID] = frozenset()
-    """Those in which others' feedback on an item is withheld for as long as the item is open."""
-    reviewer_id: UUID | None = None
-
-
-FIND_BLINDING = Hook[Callable[[sa.Connection, Principal], Blinding]]("find what is withheld from a reviewer")
-"""The answer is kept until its provider announces `CHANGED`."""
 
 NO_BLINDING = Blinding()
-_current = ContextVar("withheld", default=NO_BLINDING)
+_current = ContextVar("blinding", default=NO_BLINDING)
 
 
 def current_blinding() -> Blinding:
@@ -41,7 +22,7 @@ def current_blinding() -> Blinding:
 
 async def enforce(server: Server, who: Principal) -> None:
     """Withhold for the rest of the current request."""
-    _current.set(await server.service(_BlindingCache).withheld_from(who) if who.can(Permission.REVIEW) else NO_BLINDING)
+    _current.set(await server.service(_BlindingCache).find(who) if who.can(Permission.REVIEW) else NO_BLINDING)
 
 
 class _BlindingCache:
@@ -58,7 +39,7 @@ class _BlindingCache:
             found = self._db.provider(FIND_BLINDING)(conn, who)
         return found if found.examples or found.queues else NO_BLINDING
 
-    async def withheld_from(self, who: Principal) -> Blinding:
+    async def find(self, who: Principal) -> Blinding:
         if who not in (known := self._known):
             known[who] = await run_in_threadpool(self._load, who)
         return known[who]

@@ -1,0 +1,12 @@
+from collections.abc import Callable
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.hooks import Hook
+from tiebreak.server.models.connections import ModelConnection
+
+CHECK_DESTINATION = Hook[Callable[[sa.Connection, UUID, ModelConnection], None]](
+    "check where a workspace's data may go"
+)
+"""Called with the workspace's ID before its data goes through a model connection. Raises to refuse."""
