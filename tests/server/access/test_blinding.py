@@ -8,7 +8,7 @@ from support.reviewers import Reviewer, better_quality, queue_of
 from support.team import Team
 from tiebreak.client.api import ServerRefused
 from tiebreak.gate.protocol import ComparisonRequest
-from tiebreak.server.evidence.catalog import get_comparison
+from tiebreak.server.evidence.store import get_comparison
 
 TRACED_APP = """
 from langsmith import traceable

@@ -9,8 +9,8 @@ import tiebreak
 from support.browser import PHONE, check_accessibility
 from support.servers import wait_until
 from support.team import Team
-from tiebreak.server.comparisons import verdict, verdict_cache
-from tiebreak.server.evidence.catalog import mark_changed
+from tiebreak.server.comparisons import verdict
+from tiebreak.server.evidence.store import mark_changed
 
 MARKUP = '<img src="x" onerror="alert(1)"> **bold**'
 FUSSY_JUDGE = """
@@ -182,7 +182,7 @@ def test_a_running_report_follows_along_without_deciding_for_every_viewer(lite, 
     url, finish = stalled
     decisions, decide = [], verdict.decide
     monkeypatch.setattr(verdict, "decide", lambda evidence: decisions.append(1) or decide(evidence))
-    monkeypatch.setattr(verdict_cache, "_REST_FACTOR", 1e9)
+    monkeypatch.setattr(verdict, "_REST_FACTOR", 1e9)
     for path in (url, url, f"/o/{lite.id}", f"/o/{lite.id}/comparisons"):
         assert "7 of 8" in lite.http.get(path).text
         with lite.db.write() as tx:  # as a batch of results does

@@ -9,8 +9,7 @@ from support.fake_provider import Reply
 from support.playground import JUDGE, add_dataset, apply_policy, echo_and_judge, finished, push
 from support.servers import wait_until
 from tiebreak.client import prompt_store
-from tiebreak.server.playground.drafts import draft_of, template_of
-from tiebreak.server.playground.traced_calls import template_of_run
+from tiebreak.server.playground.drafts import draft_of, template_of, template_of_run
 from tiebreak.server.traces.store import run_store
 from tiebreak.templates import MessageTemplate, ModelSettings, Placeholder, Template
 

@@ -2,52 +2,51 @@
 
 from tiebreak.server.comparisons.events import ComparisonDecided, VerdictChanged
 from tiebreak.server.comparisons.feature import FEATURE
-from tiebreak.server.comparisons.pages.reports import listed_comparisons
+from tiebreak.server.comparisons.pages import comparison_table_values
 from tiebreak.server.comparisons.report.assembly import build_report
 from tiebreak.server.comparisons.report.next_step import describe_next_step
 from tiebreak.server.comparisons.server_runs.priced_models import priced_model
-from tiebreak.server.comparisons.tables import assessments, dataset_approvals
-from tiebreak.server.comparisons.validity.current_state import canary_evidence, comparison_state
+from tiebreak.server.comparisons.tables import assessments
 from tiebreak.server.comparisons.validity.dataset_changes import (
-    accept_dataset,
+    approve_dataset_changes,
     last_dataset_approval,
     pending_dataset_changes,
     pin_dataset,
+    reset_dataset_approval,
 )
 from tiebreak.server.comparisons.validity.earlier_attempts import (
-    as_attempts,
+    attempts_of_content,
+    attempts_on_baseline,
+    describe_attempts,
     last_loss,
-    on_same_baseline,
-    with_same_content,
 )
-from tiebreak.server.comparisons.validity.staleness import staleness_of
-from tiebreak.server.comparisons.verdict import Summarize, decide_afresh, summary_of
-from tiebreak.server.comparisons.verdict_cache import VerdictCache, filter_outcomes
+from tiebreak.server.comparisons.validity.staleness import canary_evidence, comparison_state, staleness_of
+from tiebreak.server.comparisons.verdict import Summarizer, VerdictCache, decide_afresh, filter_outcomes, summary_of
 
 __all__ = [
     "FEATURE",
     "ComparisonDecided",
-    "Summarize",
+    "Summarizer",
     "VerdictCache",
     "VerdictChanged",
-    "accept_dataset",
-    "as_attempts",
+    "approve_dataset_changes",
     "assessments",
+    "attempts_of_content",
+    "attempts_on_baseline",
     "build_report",
     "canary_evidence",
     "comparison_state",
-    "dataset_approvals",
+    "comparison_table_values",
     "decide_afresh",
+    "describe_attempts",
     "describe_next_step",
     "filter_outcomes",
     "last_dataset_approval",
     "last_loss",
-    "listed_comparisons",
-    "on_same_baseline",
     "pending_dataset_changes",
     "pin_dataset",
     "priced_model",
+    "reset_dataset_approval",
     "staleness_of",
     "summary_of",
-    "with_same_content",
 ]

@@ -59,8 +59,8 @@ def create_backtest(server: Server, who: Principal, name: str, request: Backtest
         stored = get_policy(conn, who.workspace_id, name)
         if not (live := commits_held_by(conn, stored, stored.policy.tags[-1]) if stored.policy.tags else {}):
             raise Invalid(f"The release {stored.release!r} has no live commit, so no traces to test against.")
-        picked = list(islice(_distinct(conn, stored, live, request), request.limit))
-        drafts = [_draft(conn, run, flagged) for run, flagged in picked]
+        picked = list(islice(_distinct_runs(conn, stored, live, request), request.limit))
+        drafts = [_as_example(conn, run, flagged) for run, flagged in picked]
     if not picked:
         runs = f"a run named {request.run_name!r}" if request.run_name else "inputs"
         raise Invalid(
@@ -77,7 +77,7 @@ def create_backtest(server: Server, who: Principal, name: str, request: Backtest
     return Backtest(title, dataset.id, experiment.id, len(picked), sum(flagged for _, flagged in picked))
 
 
-def _distinct(
+def _distinct_runs(
     conn: sa.Connection, stored: StoredPolicy, live: Commits, request: BacktestRequest
 ) -> Iterator[tuple[Run, bool]]:
     """Yield runs with inputs not seen before, flagged ones first, then newest first."""
@@ -112,7 +112,7 @@ def _target_runs(conn: sa.Connection, workspace_id: UUID, labelled: RunQuery, na
             return
 
 
-def _draft(conn: sa.Connection, run: Run, flagged: bool) -> ExampleWrite:
+def _as_example(conn: sa.Connection, run: Run, flagged: bool) -> ExampleWrite:
     """The answer goes in the metadata, where it is masked like the inputs and is nobody's reference."""
     return ExampleWrite(
         uuid4(),

@@ -1,10 +1,7 @@
 from tiebreak.server.access import Permission
-from tiebreak.server.comparisons import reviewing
+from tiebreak.server.comparisons import dependents, pages, reviewing, routes
 from tiebreak.server.comparisons.events import VerdictChanged
-from tiebreak.server.comparisons.pages import reports
-from tiebreak.server.comparisons.pages import server_runs as server_run_pages
-from tiebreak.server.comparisons.routes import comparisons, reviews, server_runs
-from tiebreak.server.comparisons.server_runs import dependents, failures, launching, running
+from tiebreak.server.comparisons.server_runs import failures, launching, running
 from tiebreak.server.datasets import DatasetDeleting, DatasetTagMoving, ExamplesPurging, ExamplesWriting
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.feature import Feature
@@ -22,7 +19,7 @@ def _examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
 
 
 FEATURE = Feature(
-    routers=[comparisons.router, reviews.router, server_runs.router],
+    routers=[routes.router, routes.review_router, routes.server_run_router],
     listeners={
         CommitCreated: running.on_commit,
         ExamplesPurging: _examples_purging,
@@ -37,12 +34,12 @@ FEATURE = Feature(
     },
     pages=Pages(
         __file__,
-        [reports.router, server_run_pages.router],
+        [pages.router],
         nav=[Nav("Comparisons", "comparisons", "compare", Permission.READ, key="c", order=10)],
         slots={
-            "commit.top": reports.commit_slot,
-            "commit.actions": server_run_pages.commit_link,
-            "report.top": server_run_pages.failure_notice,
+            "commit.top": pages.commit_slot,
+            "commit.actions": pages.commit_link,
+            "report.top": pages.failure_notice,
         },
     ),
     dependents=[dependents.find],

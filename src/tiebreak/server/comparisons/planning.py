@@ -13,7 +13,7 @@ from tiebreak.gate.policy import CRITICAL_SPLIT, DEFAULT_SLICE_BY, Policy
 from tiebreak.gate.protocol import ComparisonRequest
 from tiebreak.server.datasets import HeldOutSplits, PinnedDataset, StoredExample, plain_split_name, stream_examples
 from tiebreak.server.errors import Invalid
-from tiebreak.server.evidence import Copies
+from tiebreak.server.evidence import CopyFinder
 from tiebreak.server.prompts import resolve_commit
 from tiebreak.templates import Template, TemplateError, read_manifest
 
@@ -95,7 +95,7 @@ def _cases(
     needed = [(side, name) for side in sides for name in side.variables]
     bare = [] if policy.simulated_user else _bare_prompts(conn, workspace_id, sides)
     asks_alone = len(bare) == len(sides) and all(template.asks_a_question for _, template in bare)
-    cases, copies = [], Copies({name for _, each in bare for name in each.variables} if asks_alone else None)
+    cases, copies = [], CopyFinder({name for _, each in bare for name in each.variables} if asks_alone else None)
     can_tell = bool(request.candidate.commits) and not request.candidate.recorded  # whether each run used its prompt
     for example in stream_examples(conn, dataset.dataset_id, dataset.as_of):
         if example.erased:

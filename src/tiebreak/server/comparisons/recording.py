@@ -13,7 +13,7 @@ from tiebreak.gate.protocol import RERUNS_PROJECT, RecordedRun, Results
 from tiebreak.server import clock
 from tiebreak.server.access import Permission, Principal, restrictions_lifted
 from tiebreak.server.comparisons import verdict
-from tiebreak.server.comparisons.validity.current_state import canary_evidence
+from tiebreak.server.comparisons.validity.staleness import canary_evidence
 from tiebreak.server.context import Server
 from tiebreak.server.datasets import examples_at
 from tiebreak.server.db.database import Transaction
@@ -25,7 +25,7 @@ from tiebreak.server.traces import prepare_runs, store_runs, update_project
 _BY_EVALUATOR = FeedbackSource(type="model")
 
 
-class _Cases:
+class _PlannedCases:
     """A plan never changes, and reading a large one again for every batch would cost more than the batch."""
 
     def __init__(self, server: Server) -> None:
@@ -43,8 +43,8 @@ def record_results(server: Server, who: Principal, comparison_id: UUID, sent: Re
     with server.db.read() as conn:
         comparison = get_comparison(conn, who.workspace_id, comparison_id)
         _require_runner(who, comparison)
-        cases = server.service(_Cases).of(who.workspace_id, comparison.id, comparison.candidate_batch)
-        inputs = inputs_of(conn, comparison, cases, sent)
+        cases = server.service(_PlannedCases).of(who.workspace_id, comparison.id, comparison.candidate_batch)
+        inputs = example_inputs(conn, comparison, cases, sent)
     with server.db.write() as tx:
         if comparison.is_evidence:
             latest = attempts_for(tx.conn, who.workspace_id, comparison.release, comparison.candidate_key)[-1]
@@ -64,7 +64,9 @@ def conclude_if_canary_blocked(tx: Transaction, who: Principal, comparison: Comp
             verdict.conclude(tx, who, comparison)
 
 
-def inputs_of(conn: sa.Connection, comparison: Comparison, cases: Collection[str], sent: Results) -> dict[str, Any]:
+def example_inputs(
+    conn: sa.Connection, comparison: Comparison, cases: Collection[str], sent: Results
+) -> dict[str, Any]:
     ids = {UUID(run.example) for run in sent.runs if run.example in cases}
     found = examples_at(conn, comparison.dataset_id, comparison.dataset_version, ids)
     return {str(each.id): each.inputs for each in found}

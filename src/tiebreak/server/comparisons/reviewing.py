@@ -4,7 +4,7 @@ from uuid import UUID
 
 from tiebreak.server import jobs
 from tiebreak.server.access import Principal
-from tiebreak.server.comparisons.validity.current_state import comparison_state
+from tiebreak.server.comparisons.validity.staleness import comparison_state
 from tiebreak.server.comparisons.verdict import conclude
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.evidence import Comparison, get_comparison
@@ -37,12 +37,12 @@ class WouldDecide(Exception):
 def take_next(tx: Transaction, who: Principal, queue_id: UUID, count: int) -> ReservedItems:
     if get_queue(tx.conn, who.workspace_id, queue_id).queue_type != "pairwise":
         return reserve_items(tx, who, lock_queue(tx, who.workspace_id, queue_id), count)
-    queue, pairing = _enter(tx, who, queue_id)
+    queue, pairing = _lock_for_review(tx, who, queue_id)
     return reserve_items(tx, who, queue, count, closed=pairing.closed_because is not None)
 
 
 def answer_pair(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given: PairChoice) -> AnswerReceipt:
-    queue, pairing = _enter(tx, who, queue_id)
+    queue, pairing = _lock_for_review(tx, who, queue_id)
     receipt, is_due = save_pair_answer(tx, who, queue, pairing, item_id, given)
     if is_due:
         if given.ask_first:
@@ -52,12 +52,12 @@ def answer_pair(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, 
 
 
 def undo_answer(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID) -> None:
-    queue, pairing = _enter(tx, who, queue_id)
+    queue, pairing = _lock_for_review(tx, who, queue_id)
     if delete_pair_answer(tx, who, queue, pairing, item_id):
         conclude(tx, who, get_comparison(tx.conn, who.workspace_id, pairing.comparison_id))
 
 
-def _enter(tx: Transaction, who: Principal, queue_id: UUID) -> tuple[Queue, Pairing]:
+def _lock_for_review(tx: Transaction, who: Principal, queue_id: UUID) -> tuple[Queue, Pairing]:
     queue, pairing = lock_pairing(tx, who.workspace_id, queue_id)
     require_reviewer(tx.conn, who, queue)
     if pairing.decides and pairing.closed_because is None:

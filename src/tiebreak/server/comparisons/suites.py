@@ -26,10 +26,10 @@ _TRUSTED = [role for role in Role if Permission.RECORD_EVIDENCE in PERMISSIONS[r
 
 def marks_for(comparison: Comparison, evidence: Evidence) -> dict[str, str]:
     """For each suite still to run, what its experiments must carry to be found."""
-    return {suite.name: _family(comparison, suite) + secrets.token_hex(4) for suite in pending_suites(evidence)}
+    return {suite.name: _mark_prefix(comparison, suite) + secrets.token_hex(4) for suite in pending_suites(evidence)}
 
 
-def _family(comparison: Comparison, suite: Suite) -> str:
+def _mark_prefix(comparison: Comparison, suite: Suite) -> str:
     """The start of the mark of every try on this candidate's outputs."""
     return f"suite-{jsoncodec.digest([comparison.candidate_batch, suite])[:12]}-"
 
@@ -38,19 +38,21 @@ def record_suite(tx: Transaction, who: Principal, comparison_id: UUID, ended: Su
     who.require(Permission.RECORD_EVIDENCE)
     comparison = get_comparison(tx.conn, who.workspace_id, comparison_id)
     suite = next((each for each in suites_of(comparison.plan) if each.name == ended.name), None)
-    if suite is None or not ended.mark.startswith(_family(comparison, suite)):
+    if suite is None or not ended.mark.startswith(_mark_prefix(comparison, suite)):
         raise Invalid(f"This comparison has no suite {ended.name!r} with that mark.")
     # A failure counts even from a try that was interrupted, or stopping in time would be a second roll of the dice.
     experiments = list_projects(tx.conn, who.workspace_id, is_experiment=True)
     tries = [
-        each for each in experiments if _carries(each, _family(comparison, suite)) and each.writer_role in _TRUSTED
+        each
+        for each in experiments
+        if _has_mark(each, _mark_prefix(comparison, suite)) and each.writer_role in _TRUSTED
     ]
     runs = [*run_store(tx.conn, who.workspace_id).iter_runs(RunQuery(project_ids=[each.id for each in tries]))]
     tests = [run for run in runs if run.parent_run_id is None]
     passed = _pass_marks(tx.conn, who.workspace_id, tests)
     failed = [run for run in tests if _has_failed(run, passed)]
-    latest = [run for run in runs if _carries(run.project, ended.mark)]
-    if not failed and (gap := _gap(comparison.plan, suite, latest, passed, ended.exit_code)):
+    latest = [run for run in runs if _has_mark(run.project, ended.mark)]
+    if not failed and (gap := _why_no_pass(comparison.plan, suite, latest, passed, ended.exit_code)):
         outcome: Hole | SuiteResult = hole_place(suite).hole(gap)
     else:
         names = tuple(run.name[:200] for run in failed)
@@ -59,7 +61,7 @@ def record_suite(tx: Transaction, who: Principal, comparison_id: UUID, ended: Su
     conclude_if_canary_blocked(tx, who, comparison)
 
 
-def _carries(experiment: Project, mark: str) -> bool:
+def _has_mark(experiment: Project, mark: str) -> bool:
     """pytest takes its experiments' names from the environment, and Vitest and Jest one key of their metadata."""
     return experiment.name.startswith(mark) or str(experiment.metadata.get(SUITE_MARK)).startswith(mark)
 
@@ -77,7 +79,9 @@ def _pass_marks(conn: sa.Connection, workspace_id: UUID, runs: Sequence[Run]) ->
     return {run: score >= 1 for run, score in conn.execute(marks.group_by(feedback.c.run_id)) if score is not None}
 
 
-def _gap(plan: Plan, suite: Suite, runs: Sequence[Run], passed: Mapping[UUID, bool], exit_code: int) -> str | None:
+def _why_no_pass(
+    plan: Plan, suite: Suite, runs: Sequence[Run], passed: Mapping[UUID, bool], exit_code: int
+) -> str | None:
     """Say why a try in which nothing failed is still no pass."""
     tests = [run for run in runs if run.parent_run_id is None]
     if exit_code:

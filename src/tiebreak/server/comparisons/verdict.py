@@ -1,6 +1,7 @@
 """Applies the gate's rules to a comparison's sealed results, and asks people where those call for a review."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -13,13 +14,15 @@ from tiebreak.gate.report import Outcome, Summary, outcomes, summarize
 from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.comparisons.events import ComparisonDecided, VerdictChanged
 from tiebreak.server.comparisons.tables import assessments
+from tiebreak.server.context import Server
 from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
-from tiebreak.server.errors import Conflict
+from tiebreak.server.errors import Conflict, Invalid
 from tiebreak.server.evidence import Comparison, get_comparison, mark_changed
+from tiebreak.server.memo import Kept, Memo
 from tiebreak.server.reviews import load_reviewed_evidence, update_review_queue
 
-Summarize = Callable[[sa.Connection, Comparison], Summary]
+Summarizer = Callable[[sa.Connection, Comparison], Summary]
 
 
 def decide_afresh(conn: sa.Connection, comparison: Comparison) -> tuple[Evidence, Decision]:
@@ -88,3 +91,58 @@ def is_undecidable(plan: Plan, summary: Summary) -> bool:
 
 def is_behind(summary: Summary) -> bool:
     return summary.verdict == "block" or summary.losses > summary.wins
+
+
+_REST_FACTOR = 10
+"""A running comparison is decided again only after this many times as long as deciding it took."""
+
+OUTCOME_FILTERS: Mapping[str, Callable[[Outcome], bool]] = {
+    "regressed": lambda each: each.regressed,
+    "critical": lambda each: each.critical,
+    "contested": lambda each: each.contested,
+    "errored": lambda each: each.errored,
+    "wins": lambda each: each.winner == "candidate",
+    "ties": lambda each: each.winner == "tie",
+    "losses": lambda each: each.winner == "baseline",
+}
+
+
+@dataclass(frozen=True)
+class CachedVerdict:
+    revision: int
+    summary: Summary
+    outcomes: list[Outcome]
+    """Worst first, and without held-out examples."""
+
+    def narrowed(self, slice_name: str, rule_name: str) -> Sequence[Outcome]:
+        """Keep the examples of one slice, and those that one rule's status is about."""
+        found = [each for each in self.outcomes if slice_name in each.slices] if slice_name else self.outcomes
+        named = {example for rule in self.summary.rules if rule.name == rule_name for example in rule.examples}
+        return [each for each in found if each.example in named] if rule_name else found
+
+
+def filter_outcomes(outcomes: Sequence[Outcome], name: str) -> Sequence[Outcome]:
+    if name and name not in OUTCOME_FILTERS:
+        raise Invalid(f"show must be one of: {', '.join(OUTCOME_FILTERS)}.")
+    return [*filter(OUTCOME_FILTERS[name], outcomes)] if name else outcomes
+
+
+class VerdictCache:
+    """Verdicts for pages, which many people may be watching. Tag moves never read these.
+
+    Get the server's one with `server.service(VerdictCache)`. Only a running comparison's verdict can lag.
+    """
+
+    def __init__(self, server: Server) -> None:
+        self._memo = Memo[CachedVerdict](size=32)
+
+    def of(self, conn: sa.Connection, comparison: Comparison) -> CachedVerdict:
+        def will_do(kept: Kept[CachedVerdict]) -> bool:
+            is_current = kept.value.revision == comparison.revision
+            return is_current or (comparison.running and kept.age < _REST_FACTOR * kept.took)
+
+        key = (comparison.id, comparison.candidate_batch)  # a deleted comparison's ID can be used again
+        return self._memo.get(key, lambda: CachedVerdict(comparison.revision, *assess(conn, comparison)), will_do)
+
+    def summary(self, conn: sa.Connection, comparison: Comparison) -> Summary:
+        return saved_summary(conn, comparison) or self.of(conn, comparison).summary

@@ -1,6 +1,20 @@
 """A stored comparison and its sealed results, on which verdicts and reviews rest."""
 
-from tiebreak.server.evidence.catalog import (
+from tiebreak.server.evidence.copies import CopyFinder
+from tiebreak.server.evidence.feature import FEATURE
+from tiebreak.server.evidence.results import (
+    has_hole,
+    holes_quoting,
+    load_evidence,
+    load_results,
+    open_holes,
+    runs_on_examples,
+    scorer_key,
+    seal_results,
+    seal_suite,
+    traced_steps,
+)
+from tiebreak.server.evidence.store import (
     Comparison,
     attempts_for,
     candidate_key,
@@ -15,26 +29,12 @@ from tiebreak.server.evidence.catalog import (
     mark_running,
     next_sequence,
 )
-from tiebreak.server.evidence.copies import Copies
-from tiebreak.server.evidence.feature import FEATURE
-from tiebreak.server.evidence.results import (
-    has_hole,
-    holes_quoting,
-    load_evidence,
-    load_results,
-    open_holes,
-    runs_on_examples,
-    scorer_key,
-    seal_results,
-    seal_suite,
-    steps_of,
-)
 from tiebreak.server.evidence.tables import comparison_holes, comparisons
 
 __all__ = [
     "FEATURE",
     "Comparison",
-    "Copies",
+    "CopyFinder",
     "attempts_for",
     "candidate_key",
     "comparison_holes",
@@ -58,5 +58,5 @@ __all__ = [
     "scorer_key",
     "seal_results",
     "seal_suite",
-    "steps_of",
+    "traced_steps",
 ]

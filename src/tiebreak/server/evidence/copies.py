@@ -17,7 +17,7 @@ from tiebreak.server.traces import THREAD_KEYS, RunQuery, run_store
 _GENERATED = ("synthetic", "generated")
 
 
-class Copies:
+class CopyFinder:
     """Is shown each example once, and then marks their cases."""
 
     def __init__(self, inputs_read: Collection[str] | None = None) -> None:
@@ -82,7 +82,7 @@ class Copies:
 def with_copies_marked(
     conn: sa.Connection, workspace_id: UUID, dataset: PinnedDataset, cases: Sequence[Case]
 ) -> tuple[Case, ...]:
-    copies = Copies()
+    copies = CopyFinder()
     for example in stream_examples(conn, dataset.dataset_id, dataset.as_of):
         if not example.erased:
             copies.add(example)

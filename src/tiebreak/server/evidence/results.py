@@ -34,7 +34,7 @@ from tiebreak.server.db import dialects
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
-from tiebreak.server.evidence.catalog import Comparison, find_comparisons, full_plan, mark_changed
+from tiebreak.server.evidence.store import Comparison, find_comparisons, full_plan, mark_changed
 from tiebreak.server.evidence.tables import comparison_holes, comparison_results
 from tiebreak.server.traces import Run as TracedRun
 
@@ -289,8 +289,8 @@ def _outputs_of(some: Sequence[Comparison]) -> sa.ColumnElement[bool]:
     return rows.batch.in_({batch for each in some for batch in each.batches.values()}) & (rows.subject == _RUN)
 
 
-def steps_of(parent: TracedRun, children: Mapping[UUID, Sequence[TracedRun]]) -> Iterator[dict[str, object]]:
+def traced_steps(parent: TracedRun, children: Mapping[UUID, Sequence[TracedRun]]) -> Iterator[dict[str, object]]:
     for run in children.get(parent.id, ()):
         yield {key: value for key in STEP_FIELDS if (value := getattr(run, key))} | {
-            "child_runs": [*steps_of(run, children)]
+            "child_runs": [*traced_steps(run, children)]
         }

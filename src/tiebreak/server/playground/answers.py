@@ -33,7 +33,7 @@ MOST_ROWS = 100
 _AT_ONCE = 8
 
 log = logging.getLogger(__name__)
-Event = dict[str, Any]
+AnswerEvent = dict[str, Any]
 
 
 class InputRow(Struct, forbid_unknown_fields=True):
@@ -67,14 +67,14 @@ class PlaygroundCall:
     error: str | None = "Stopped before the answer was complete."
 
 
-def plan(server: Server, who: Principal, request: PlaygroundRequest) -> list[PlaygroundCall]:
+def prepare_calls(server: Server, who: Principal, request: PlaygroundRequest) -> list[PlaygroundCall]:
     """Refuse whatever is wrong with the whole request, before any call is paid for."""
     with server.db.read() as conn:
         found = find_examples(conn, who.workspace_id, {row.example for row in request.rows if row.example})
         held_out_examples.refuse_examples(conn, who.workspace_id, found)
     examples = {each.id: each.inputs for each in found}
     variants = [
-        _ready(server, who, draft, "AB"[at] if len(request.variants) > 1 else "")
+        _prepare_variant(server, who, draft, "AB"[at] if len(request.variants) > 1 else "")
         for at, draft in enumerate(request.variants)
     ]
     calls = []
@@ -93,7 +93,7 @@ def plan(server: Server, who: Principal, request: PlaygroundRequest) -> list[Pla
     return calls
 
 
-def _ready(server: Server, who: Principal, draft: PromptDraft, name: str) -> tuple[Template, "ChatModel"]:
+def _prepare_variant(server: Server, who: Principal, draft: PromptDraft, name: str) -> tuple[Template, "ChatModel"]:
     try:
         template = template_of(draft)
         if template.model is None:
@@ -103,10 +103,10 @@ def _ready(server: Server, who: Principal, draft: PromptDraft, name: str) -> tup
         raise Invalid(f"Variant {name}. {error}" if name else str(error)) from None
 
 
-async def stream(server: Server, who: Principal, calls: list[PlaygroundCall]) -> AsyncGenerator[Event, None]:
+async def stream(server: Server, who: Principal, calls: list[PlaygroundCall]) -> AsyncGenerator[AnswerEvent, None]:
     """Yield pieces of `text` as they come, and for each call one event that is `done`. Closing it stops the calls."""
-    events: asyncio.Queue[Event | None] = asyncio.Queue()
-    work = asyncio.create_task(_make_all(server, who, calls, events.put_nowait))
+    events: asyncio.Queue[AnswerEvent | None] = asyncio.Queue()
+    work = asyncio.create_task(_call_all(server, who, calls, events.put_nowait))
     work.add_done_callback(lambda _: events.put_nowait(None))
     try:
         while event := await events.get():
@@ -116,46 +116,48 @@ async def stream(server: Server, who: Principal, calls: list[PlaygroundCall]) ->
         work.cancel()
 
 
-async def _make_all(server: Server, who: Principal, calls: list[PlaygroundCall], tell: Callable[[Event], None]) -> None:
-    turns = asyncio.Semaphore(_AT_ONCE)
+async def _call_all(
+    server: Server, who: Principal, calls: list[PlaygroundCall], emit: Callable[[AnswerEvent], None]
+) -> None:
+    slots = asyncio.Semaphore(_AT_ONCE)
 
-    async def in_turn(call: PlaygroundCall) -> None:
-        async with turns:
+    async def call_and_trace(call: PlaygroundCall) -> None:
+        async with slots:
             try:
-                await _make(call, tell)
+                await _call_model(call, emit)
             finally:  # a call that was stopped has been paid for too
                 traced = bool(call.messages) and await asyncio.shield(asyncio.to_thread(_trace, server, who, call))
-        tell(_outcome(call) | {"run": call.id if traced else None})
+        emit(_outcome(call) | {"run": call.id if traced else None})
 
     async with AsyncExitStack() as closing:
         for model in {call.model for call in calls}:
             closing.push_async_exit(model)
         async with asyncio.TaskGroup() as group:
             for call in calls:
-                group.create_task(in_turn(call))
+                group.create_task(call_and_trace(call))
 
 
-async def _make(call: PlaygroundCall, tell: Callable[[Event], None]) -> None:
+async def _call_model(call: PlaygroundCall, emit: Callable[[AnswerEvent], None]) -> None:
     template = call.template
     try:
         # An example is sent as a comparison would send it. Typed inputs are only the prompt's variables.
         render = template.request_for if "reference_example_id" in call.origin else template.render
         call.messages, call.started = render(call.inputs), clock.now()
-        tell(call.place | {"text": "", "timeout": call.model.spec.timeout})
+        emit(call.place | {"text": "", "timeout": call.model.spec.timeout})
         async with aclosing(call.model.stream(call.messages, template.output_schema, template.tools)) as pieces:
             async for piece in pieces:
                 if isinstance(piece, Completion):
                     call.answer, call.error = piece, None
                 else:
                     call.first_token = call.first_token or clock.now()
-                    tell(call.place | {"text": piece})
+                    emit(call.place | {"text": piece})
     except TiebreakError as error:
         call.error = str(error)
     except (LookupError, TypeError) as error:
         call.error = f"The messages in this input are malformed ({error!r})."
 
 
-def _outcome(call: PlaygroundCall) -> Event:
+def _outcome(call: PlaygroundCall) -> AnswerEvent:
     if not (answer := call.answer):
         return call.place | {"done": True, "error": call.error}
     figures = {"latency": answer.latency, "tokens": answer.usage.total_tokens or None, "cost": answer.cost}

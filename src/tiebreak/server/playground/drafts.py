@@ -1,4 +1,4 @@
-"""A prompt as the editor holds it. Every field is text, so that users' JSON never passes through a browser's parser."""
+"""Turns commits and traced calls into the editor's drafts, and drafts into templates and commits."""
 
 from dataclasses import replace
 from typing import Annotated, Any, Literal
@@ -6,15 +6,19 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from tiebreak import jsoncodec
+from tiebreak.llm.providers import PROVIDERS
 from tiebreak.server.access import Principal
+from tiebreak.server.datasets import openai_messages, openai_tools, take_conversation
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid
 from tiebreak.server.http.bodies import parse_json
 from tiebreak.server.prompts import Commit, create_commit, create_repo, find_commit, find_repo, lock_prompt
+from tiebreak.server.traces import Run
 from tiebreak.server.web.values import pretty
 from tiebreak.templates import MessageTemplate, ModelSettings, Placeholder, Template, TemplateError, read_manifest
 from tiebreak.templates.manifests import checked_manifest
 from tiebreak.templates.messages import plain_message
+from tiebreak.templates.models import OPENAI_PARAMETERS
 from tiebreak.templates.references import LATEST, SHORT_HASH
 
 PLACEHOLDER = "placeholder"
@@ -160,7 +164,7 @@ def _message_of(entry: DraftMessage, label: str) -> MessageTemplate | Placeholde
     return message
 
 
-def commit(
+def commit_template(
     tx: Transaction, who: Principal, prompt: str, template: Template, message: str, parent: str | None
 ) -> tuple[Commit, bool]:
     """`parent` is the newest commit that the author knows of, or `latest` for any. No tag moves."""
@@ -187,3 +191,39 @@ def _holds(commit: Commit, template: Template) -> bool:
         return stored == template and jsoncodec.dumps(stored.output_schema) == jsoncodec.dumps(template.output_schema)
     except TemplateError:
         return False
+
+
+_TRACED_SETTINGS = OPENAI_PARAMETERS | {"max_completion_tokens", "top_k", "stop_sequences", "thinking", "tool_choice"}
+_TRACED_SETTINGS |= {"parallel_tool_calls"}
+
+
+def template_of_run(run: Run) -> Template:
+    """Its messages are literal: braces in what a user wrote are not variables."""
+    try:
+        return _read_run(run)
+    except (TemplateError, AttributeError, LookupError, TypeError, ValueError):
+        raise Invalid(f"The run {run.name!r} holds no messages in a shape that the playground knows.") from None
+
+
+def _read_run(run: Run) -> Template:
+    inputs, metadata = dict(run.inputs), run.metadata
+    messages = take_conversation(inputs) or openai_messages(inputs.get("prompt") or inputs["prompts"])
+    given: dict[str, Any] = {name: metadata.get(f"ls_{name}") for name in ("temperature", "max_tokens", "stop")}
+    for source in (metadata.get("ls_invocation_params"), run.extra.get("invocation_params"), inputs):
+        given |= {name: value for name, value in (source or {}).items() if value is not None}
+    for newer, older in (("max_completion_tokens", "max_tokens"), ("stop_sequences", "stop")):
+        if newer in given:  # the wrappers repeat it under the older name
+            del given[older]
+    provider = next((known for known in reversed(PROVIDERS) if known in str(metadata.get("ls_provider"))), "openai")
+    name = given.get("model") or given.get("model_name") or metadata.get("ls_model_name") or ""
+    parameters = {key: value for key, value in given.items() if key in _TRACED_SETTINGS and value is not None}
+    wanted = given.get("response_format") or (given.get("output_config") or {}).get("format")
+    wanted = wanted if isinstance(wanted, dict) else {}
+    if wanted.get("type") == "json_object":
+        parameters["response_format"] = wanted
+    return Template(
+        tuple(MessageTemplate(each.pop("role"), each.pop("content"), None, each) for each in messages),
+        ModelSettings(provider, str(name), None, parameters),
+        tuple(openai_tools(given.get("tools") or [])),
+        wanted.get("json_schema", wanted).get("schema"),
+    )

@@ -12,8 +12,7 @@ from tiebreak.server.datasets import list_datasets
 from tiebreak.server.errors import Forbidden, Invalid
 from tiebreak.server.models import ModelConnection, connections_for_model, list_model_connections
 from tiebreak.server.playground import answers, held_out_examples
-from tiebreak.server.playground.drafts import DraftMessage, PromptDraft, draft_of
-from tiebreak.server.playground.traced_calls import template_of_run
+from tiebreak.server.playground.drafts import DraftMessage, PromptDraft, draft_of, template_of_run
 from tiebreak.server.prompts import list_repos, read_repo, resolve_commit
 from tiebreak.server.traces import Run, run_store
 from tiebreak.server.web.registry import page_router
@@ -39,7 +38,7 @@ def playground(page: EditorPage, run: UUID | None = None) -> Response:
     blank = PromptDraft([DraftMessage("system", "You are a helpful assistant."), DraftMessage("user", "{question}")])
     variants = variants or [{"draft": blank, "label": "New prompt", "with_model": True}]
     for variant in variants:
-        _connect(variant, choices)
+        _suggest_connection(variant, choices)
     state = to_builtins({"variants": variants, "connections": choices, "mostRows": answers.MOST_ROWS})
     return page.render("playground/playground.html", state=state, prompts=prompts, datasets=datasets)
 
@@ -58,7 +57,7 @@ def _connection_choices(stored: list[ModelConnection]) -> list[dict[str, Any]]:
     ]
 
 
-def _connect(variant: dict[str, Any], choices: list[dict[str, Any]]) -> None:
+def _suggest_connection(variant: dict[str, Any], choices: list[dict[str, Any]]) -> None:
     """Suggest a model to a draft that has none, and a connection to a traced call, which has no URL."""
     draft, fitting = variant["draft"], []
     if not draft.model and choices:

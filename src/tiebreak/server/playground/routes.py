@@ -82,7 +82,7 @@ def stream_answers(
 
     A call's first piece is empty, and comes as the model is asked, with the `timeout` after which it is given up.
     """
-    calls = answers.plan(server, who, request)
+    calls = answers.prepare_calls(server, who, request)
 
     async def lines() -> AsyncIterator[bytes]:
         async with aclosing(answers.stream(server, who, calls)) as events:
@@ -92,7 +92,7 @@ def stream_answers(
     return StreamingResponse(lines(), media_type="application/jsonl", headers={"x-accel-buffering": "no"})
 
 
-def _figures(event: answers.Event) -> dict[str, str]:
+def _figures(event: answers.AnswerEvent) -> dict[str, str]:
     ways = {"latency": formats.duration, "tokens": lambda count: formats.plural(count, "token"), "cost": formats.money}
     figures = [show(event[name]) for name, show in ways.items() if event.get(name) is not None]
     return {"figures": " · ".join(figures)} if figures else {}
@@ -102,5 +102,5 @@ def _figures(event: answers.Event) -> dict[str, str]:
 def commit_draft(server: CurrentServer, who: Editor, new: Annotated[DraftCommit, body_of(DraftCommit)]) -> Response:
     template = drafts.template_to_commit(new.draft, new.with_model)
     with server.db.write() as tx:
-        commit, is_new = drafts.commit(tx, who, check_name(new.prompt), template, new.message, new.parent)
+        commit, is_new = drafts.commit_template(tx, who, check_name(new.prompt), template, new.message, new.parent)
     return JsonReply({"prompt": commit.prompt, "commit": commit.hash, "is_new": is_new})

@@ -1,7 +1,7 @@
 """Each release's stored policy, and the record of what its tags have held."""
 
+from tiebreak.server.policies.datasets import examples_not_held_out, held_out_splits
 from tiebreak.server.policies.feature import FEATURE
-from tiebreak.server.policies.held_out import examples_not_held_out, held_out_splits
 from tiebreak.server.policies.history import (
     WATCH_ACTOR,
     MoveKind,
@@ -14,6 +14,16 @@ from tiebreak.server.policies.history import (
     move_numbers,
     next_tag,
     regression_reason,
+)
+from tiebreak.server.policies.serving import (
+    VARIABLES_REMEDY,
+    ServedCommit,
+    StagingProgress,
+    live_projects,
+    served_commits,
+    staged_traces,
+    staging_progress,
+    unsupplied_variables,
 )
 from tiebreak.server.policies.store import (
     PolicyStored,
@@ -28,15 +38,6 @@ from tiebreak.server.policies.store import (
     store_policy,
 )
 from tiebreak.server.policies.tables import release_moves
-from tiebreak.server.policies.traffic import (
-    ServedCommit,
-    StagingProgress,
-    live_projects,
-    served_commits,
-    staged_traces,
-    staging_progress,
-)
-from tiebreak.server.policies.variables import VARIABLES_REMEDY, unsupplied_variables
 
 __all__ = [
     "FEATURE",

@@ -22,14 +22,14 @@ def comparison_decided(tx: Transaction, event: ComparisonDecided) -> None:
     # Only the rules' names: the record is kept for ever, and every member reads it.
     unmet = ", ".join(rule.name for rule in summary.rules if rule.status in ("block", "inconclusive", "needs_reason"))
     who, why = replace(event.who, name=GATE_ACTOR), f"Not met: {unmet[:1500]}."
-    if summary.has_lost and not _is_other_work(comparison.plan.candidate, evidence.plan.candidate):
+    if summary.has_lost and not _is_other_branch(comparison.plan.candidate, evidence.plan.candidate):
         reason = f"A later comparison {'blocked' if summary.verdict == 'block' else 'stopped'} it. {why}"
         promotion.end_canary(tx, who, stored, "rollback", reason, comparison_id=comparison.id)
     elif summary.has_lost or _casts_doubt(summary, summary_of(tx.conn, evidence)):
         promotion.pause_canary(tx, who, stored, f"A later comparison did not pass as the first did. {why}")
 
 
-def _is_other_work(later: Side, served: Side) -> bool:
+def _is_other_branch(later: Side, served: Side) -> bool:
     """Changed code on another branch may never be deployed, so its loss does not condemn the prompt."""
     return later.branch != served.branch and later.identity[1:] != served.identity[1:]
 

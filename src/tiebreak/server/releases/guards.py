@@ -5,13 +5,14 @@ from uuid import UUID
 
 from tiebreak.gate.findings import command
 from tiebreak.server.access import Permission, Principal, restrictions_lifted
+from tiebreak.server.comparisons import reset_dataset_approval
 from tiebreak.server.datasets import DatasetDeleting, DatasetRenaming, DatasetTagMoving, resolve_dataset
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import ApiError, Forbidden
 from tiebreak.server.evidence import list_evidence
 from tiebreak.server.policies import PolicyStored, StoredPolicy, list_policies, policy_of_prompt
 from tiebreak.server.prompts import Promotion, PromptDeleting, TagDeleting, TagMoving
-from tiebreak.server.releases import approvals, promotion
+from tiebreak.server.releases import promotion
 from tiebreak.server.releases.moves import adopt_earlier_moves
 from tiebreak.server.releases.refusals import refuse
 from tiebreak.server.traces import ProjectDeleting, ProjectRenaming
@@ -20,7 +21,7 @@ from tiebreak.templates.references import CANARY
 _OWNERS_TAGS = ("prod", "production")
 
 
-def _gating(tx: Transaction, event: TagMoving | TagDeleting) -> StoredPolicy | None:
+def _gating_policy(tx: Transaction, event: TagMoving | TagDeleting) -> StoredPolicy | None:
     """Return the policy that gates the tag. A production tag that none does still needs an owner."""
     stored = policy_of_prompt(tx.conn, event.who.workspace_id, event.prompt)
     if stored and event.tag in (*stored.policy.tags, CANARY):
@@ -32,7 +33,7 @@ def _gating(tx: Transaction, event: TagMoving | TagDeleting) -> StoredPolicy | N
 
 
 def guard_tag_move(tx: Transaction, event: TagMoving) -> Promotion | None:
-    if (stored := _gating(tx, event)) is None:
+    if (stored := _gating_policy(tx, event)) is None:
         return None
     if len(stored.policy.prompts) > 1 or event.tag == CANARY:
         instead = command("canary" if event.tag == CANARY else "promote", stored.release, event.commit[:8])
@@ -45,17 +46,17 @@ def guard_tag_move(tx: Transaction, event: TagMoving) -> Promotion | None:
     return Promotion(authorized.move.reason)
 
 
-def tag_deleting(tx: Transaction, event: TagDeleting) -> None:
-    if event.tag != CANARY and (stored := _gating(tx, event)):
-        raise _gated(tx, event.who, f"{event.prompt}:{event.tag}", stored)
+def protect_tag(tx: Transaction, event: TagDeleting) -> None:
+    if event.tag != CANARY and (stored := _gating_policy(tx, event)):
+        raise _refuse_deletion(tx, event.who, f"{event.prompt}:{event.tag}", stored)
 
 
-def prompt_deleting(tx: Transaction, event: PromptDeleting) -> None:
+def protect_prompt(tx: Transaction, event: PromptDeleting) -> None:
     if stored := policy_of_prompt(tx.conn, event.who.workspace_id, event.prompt):
-        raise _gated(tx, event.who, event.prompt, stored)
+        raise _refuse_deletion(tx, event.who, event.prompt, stored)
 
 
-def _gated(tx: Transaction, who: Principal, subject: str, stored: StoredPolicy) -> Exception:
+def _refuse_deletion(tx: Transaction, who: Principal, subject: str, stored: StoredPolicy) -> Exception:
     retire = command("policy", "retire", stored.release)
     return refuse(tx, who, subject, f"{subject} is gated, so it cannot be deleted. An owner may first run `{retire}`.")
 
@@ -70,7 +71,7 @@ def _policies_on(tx: Transaction, workspace_id: UUID, dataset_id: UUID) -> list[
     return found
 
 
-def dataset_going(tx: Transaction, event: DatasetDeleting | DatasetRenaming) -> None:
+def protect_dataset(tx: Transaction, event: DatasetDeleting | DatasetRenaming) -> None:
     workspace_id = event.who.workspace_id
     releases = [each.release for each in _policies_on(tx, workspace_id, event.dataset_id)]
     evidence = list_evidence(tx.conn, workspace_id, limit=1, dataset_id=event.dataset_id)
@@ -79,7 +80,7 @@ def dataset_going(tx: Transaction, event: DatasetDeleting | DatasetRenaming) -> 
         raise refuse(tx, event.who, event.name, f"{why} To erase examples' content, delete them with hard_delete=True.")
 
 
-def dataset_tag_moving(tx: Transaction, event: DatasetTagMoving) -> None:
+def protect_dataset_tag(tx: Transaction, event: DatasetTagMoving) -> None:
     for stored in _policies_on(tx, event.who.workspace_id, event.dataset_id) if event.new is None else ():
         if stored.policy.dataset.endswith(f":{event.tag}"):
             raise refuse(
@@ -90,7 +91,7 @@ def dataset_tag_moving(tx: Transaction, event: DatasetTagMoving) -> None:
             )
 
 
-def experiment_going(tx: Transaction, event: ProjectDeleting | ProjectRenaming) -> None:
+def protect_experiment(tx: Transaction, event: ProjectDeleting | ProjectRenaming) -> None:
     project = event.project
     for side in ("baseline_experiment", "candidate_experiment"):
         for comparison in list_evidence(tx.conn, project.workspace_id, limit=1, **{side: project.id}):
@@ -105,4 +106,4 @@ def policy_stored(tx: Transaction, event: PolicyStored) -> None:
     for tag in stored.policy.tags:
         adopt_earlier_moves(tx, stored, tag)
     if not before or before.policy.dataset != stored.policy.dataset:
-        approvals.start_afresh(tx, stored)
+        reset_dataset_approval(tx, stored)

@@ -1,4 +1,4 @@
-"""One release as the home page and its own page show it."""
+"""One release as pages show it, with the moves that they offer. Whether one happens is decided when it is asked for."""
 
 from dataclasses import dataclass
 from uuid import UUID
@@ -6,15 +6,141 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.report import Summary
-from tiebreak.server.access import Principal, hidden_ids
-from tiebreak.server.comparisons import VerdictCache
+from tiebreak.server.access import Permission, Principal, hidden_ids, may_change_prompt
+from tiebreak.server.comparisons import VerdictCache, filter_outcomes
 from tiebreak.server.context import Server
-from tiebreak.server.evidence import Comparison, get_comparison, list_evidence
-from tiebreak.server.policies import ReleaseMove, StoredPolicy, commits_held_by, list_moves
-from tiebreak.server.releases import available_moves, refusals
-from tiebreak.server.releases.available_moves import ForwardMove, RollbackChoices
+from tiebreak.server.evidence import Comparison, attempts_for, comparisons, get_comparison, list_evidence
+from tiebreak.server.policies import (
+    ReleaseMove,
+    StoredPolicy,
+    commits_held_by,
+    format_commits,
+    list_moves,
+    next_tag,
+    regression_reason,
+    unsupplied_variables,
+)
+from tiebreak.server.prompts import Commits, find_repo
+from tiebreak.server.releases import refusals, rollback
 from tiebreak.server.releases.status import ReleaseStatus, release_status
 from tiebreak.templates.references import CANARY
+
+
+def full_reference(commits: Commits) -> str:
+    """Name the commits in full, so that a request means exactly what the page showed."""
+    return ",".join(f"{prompt}:{commit}" for prompt, commit in commits.items())
+
+
+@dataclass(frozen=True)
+class ForwardMove:
+    """A candidate's next step towards the last tag."""
+
+    release: str
+    comparison_id: UUID
+    commits: Commits
+    reference: str
+    tag: str
+    is_last: bool
+    held: Commits
+    summary: Summary
+    regressions: int
+    canary: Commits
+    """What a running canary holds."""
+    seen_move: int
+    critical_regressions: int
+    reason: str | None
+    """What was said of its regressions when it moved before."""
+    is_allowed: bool
+    """Whether the visitor may make this move."""
+
+    @property
+    def may_start_canary(self) -> bool:
+        return self.is_last and bool(self.held) and self.canary != self.commits
+
+
+@dataclass(frozen=True)
+class RollbackChoices:
+    """Where a tag can go back to, newest first."""
+
+    release: str
+    tag: str
+    held: Commits
+    choices: list[tuple[str, str]]
+    """Each a reference and its label."""
+    is_last: bool
+    ends_canary: bool
+    seen_move: int
+
+
+def forward_move(
+    conn: sa.Connection, who: Principal, verdicts: VerdictCache, stored: StoredPolicy, comparison: Comparison
+) -> ForwardMove | None:
+    """A promotion rests on the latest attempt, so the report of an earlier one offers none."""
+    commits, tags = comparison.plan.candidate.commits, stored.policy.tags
+    if not (comparison.is_evidence and tags and commits.keys() == set(stored.policy.prompts)) or comparison.running:
+        return None
+    attempts = attempts_for(conn, stored.workspace_id, stored.release, comparison.candidate_key)
+    tag = next_tag(conn, stored, commits)
+    if attempts[-1].id != comparison.id or (held := commits_held_by(conn, stored, tag)) == commits:
+        return None
+    cached = verdicts.of(conn, comparison)
+    regressions = filter_outcomes(cached.outcomes, "regressed")
+    return ForwardMove(
+        release=stored.release,
+        comparison_id=comparison.id,
+        commits=commits,
+        reference=full_reference(commits),
+        tag=tag,
+        is_last=tag == tags[-1],
+        held=held,
+        summary=cached.summary,
+        regressions=len(regressions),
+        canary=commits_held_by(conn, stored, CANARY),
+        seen_move=refusals.last_move_id(conn, stored),
+        critical_regressions=sum(each.critical for each in regressions),
+        reason=regression_reason(conn, stored.workspace_id, comparison.id),
+        is_allowed=who.can(Permission.PROMOTE) or (tag != tags[-1] and _may_change(conn, who, commits)),
+    )
+
+
+def _may_change(conn: sa.Connection, who: Principal, commits: Commits) -> bool:
+    found = filter(None, (find_repo(conn, who.workspace_id, prompt) for prompt in commits))
+    return who.can(Permission.EDIT) and all(may_change_prompt(conn, who, repo.id) for repo in found)
+
+
+def rollback_choices(conn: sa.Connection, stored: StoredPolicy) -> dict[str, RollbackChoices]:
+    """By tag, for those that have somewhere to go."""
+    found = {}
+    for tag in stored.policy.tags:
+        moves = list_moves(conn, stored.workspace_id, release=stored.release, tag=tag)
+        evaluated = [move.commits for move in moves if move.kind == "promote"]
+        choices = []
+        for commits in rollback.older_targets(conn, moves, stored):
+            remarks = [] if commits in evaluated else ["unevaluated"]
+            remarks += ["needs a missing variable"] if unsupplied_variables(conn, stored, commits, [tag]) else []
+            choices.append(
+                (full_reference(commits), format_commits(commits) + "".join(f" ({each})" for each in remarks))
+            )
+        if choices:
+            is_last = tag == stored.policy.tags[-1]
+            ends_canary = is_last and bool(commits_held_by(conn, stored, CANARY))
+            held, seen = commits_held_by(conn, stored, tag), refusals.last_move_id(conn, stored)
+            found[tag] = RollbackChoices(stored.release, tag, held, choices, is_last, ends_canary, seen)
+    return found
+
+
+def hidden_reports(conn: sa.Connection, workspace_id: UUID) -> set[UUID]:
+    """Return the comparisons that the record may name, but whose dataset is restricted to others."""
+    if not (hidden := hidden_ids()):
+        return set()
+    query = sa.select(comparisons.c.id).filter_by(workspace_id=workspace_id)
+    return set(conn.scalars(query.where(comparisons.c.dataset_id.in_(hidden))))
+
+
+def promotion_of(moves: list[ReleaseMove], commits: Commits) -> ReleaseMove | None:
+    """Among a tag's moves, newest first, find the promotion that brought these commits, perhaps with others."""
+    return next((move for move in moves if move.kind == "promote" and commits.items() <= move.commits.items()), None)
+
 
 _LEAST_LISTED = 3
 
@@ -36,7 +162,7 @@ class ReleaseOverview:
     hidden_reports: set[UUID]
 
 
-def overview(server: Server, conn: sa.Connection, who: Principal, stored: StoredPolicy) -> ReleaseOverview:
+def release_overview(server: Server, conn: sa.Connection, who: Principal, stored: StoredPolicy) -> ReleaseOverview:
     verdicts, workspace_id = server.service(VerdictCache), stored.workspace_id
     status = release_status(conn, server.settings.public_url, stored, verdicts.summary)
     comparisons = {
@@ -49,21 +175,15 @@ def overview(server: Server, conn: sa.Connection, who: Principal, stored: Stored
     return ReleaseOverview(
         status,
         comparisons,
+        {each.id: found for each in passed if (found := forward_move(conn, who, verdicts, stored, each))},
+        rollback_choices(conn, stored),
         {
-            each.id: found
-            for each in passed
-            if (found := available_moves.forward_move(conn, who, verdicts, stored, each))
-        },
-        available_moves.rollback_choices(conn, stored),
-        {
-            each.tag: available_moves.evidence_for(
-                list_moves(conn, workspace_id, release=stored.release, tag=each.tag), each.commits
-            )
+            each.tag: promotion_of(list_moves(conn, workspace_id, release=stored.release, tag=each.tag), each.commits)
             for each in status.tags
             if each.commits
         },
-        available_moves.reference(commits_held_by(conn, stored, CANARY)),
+        full_reference(commits_held_by(conn, stored, CANARY)),
         refusals.last_move_id(conn, stored),
         [(each, verdicts.summary(conn, each)) for each in earlier],
-        available_moves.hidden_reports(conn, workspace_id),
+        hidden_reports(conn, workspace_id),
     )

@@ -1,7 +1,7 @@
 """The home page, a release's page, and what the gate adds to the pages of prompts and reports.
 
-Slots: `home.waiting` takes rows made with the macro `waits` of releases/parts.html, `home.top` takes sections, and
-`release.watch` is given the name as `release`.
+Slots: `home.waiting` takes rows made with the macro `waiting_row` of releases/parts.html, `home.top` takes sections,
+and `release.watch` is given the name as `release`.
 """
 
 from collections import defaultdict
@@ -16,7 +16,7 @@ from tiebreak.gate.evidence import EVIDENCE_KINDS
 from tiebreak.gate.policy_text import describe_difference, describe_policy
 from tiebreak.gate.report import Report
 from tiebreak.server.access import IdentifiedPage, Page, ReaderPage
-from tiebreak.server.comparisons import VerdictCache, last_dataset_approval, listed_comparisons
+from tiebreak.server.comparisons import VerdictCache, comparison_table_values, last_dataset_approval
 from tiebreak.server.datasets import HeldOutSplits, last_known_examples, list_datasets
 from tiebreak.server.evidence import Comparison, comparisons, find_comparisons
 from tiebreak.server.policies import (
@@ -30,8 +30,8 @@ from tiebreak.server.policies import (
     policy_of_prompt,
 )
 from tiebreak.server.prompts import Tag, TagMove, list_repos, list_tags
-from tiebreak.server.releases import available_moves
-from tiebreak.server.releases.overview import overview
+from tiebreak.server.releases import overview
+from tiebreak.server.releases.overview import release_overview
 from tiebreak.server.traces import Run, RunQuery, list_projects, run_store
 from tiebreak.server.web.registry import Found, page_router
 from tiebreak.templates.references import CANARY
@@ -55,7 +55,7 @@ def home(page: IdentifiedPage) -> Response:
         not_evidence = comparisons.c.kind.not_in(EVIDENCE_KINDS)
         other_comparisons = find_comparisons(conn, workspace_id, not_evidence, limit=_COMPARISONS_SHOWN)
         values: dict[str, Any] = {
-            "releases": [overview(page.server, conn, page.who, each) for each in policies],
+            "releases": [release_overview(page.server, conn, page.who, each) for each in policies],
             "other_comparisons": [(each, verdicts.summary(conn, each)) for each in other_comparisons],
             "trace": None if policies else _latest_trace(conn, workspace_id),
             "has_dataset": bool(policies or list_datasets(conn, workspace_id)),
@@ -78,7 +78,7 @@ def show_release(page: ReaderPage, name: str) -> Response:
     paging = page.paging(limit=25)
     with page.server.db.read() as conn:
         stored = get_policy(conn, page.who.workspace_id, name)
-        release = overview(page.server, conn, page.who, stored)
+        release = release_overview(page.server, conn, page.who, stored)
         record = list_moves(conn, stored.workspace_id, release=stored.release)
         changes = release.status.dataset_changes[:_CHANGES_SHOWN]
         changed = last_known_examples(conn, stored.workspace_id, [UUID(each.example) for each in changes])
@@ -101,7 +101,7 @@ def show_release(page: ReaderPage, name: str) -> Response:
 def list_release_comparisons(page: ReaderPage, name: str) -> Response:
     with page.server.db.read() as conn:
         stored = get_policy(conn, page.who.workspace_id, name)
-        listed = listed_comparisons(conn, page, release=stored.release)
+        listed = comparison_table_values(conn, page, release=stored.release)
     return page.render("releases/release_comparisons.html", stored=stored, listed=listed)
 
 
@@ -130,12 +130,12 @@ def _gate_of(page: Page, move: TagMove) -> tuple[StoredPolicy | None, ReleaseMov
             return None, None
         record = list_moves(conn, stored.workspace_id, release=stored.release, tag=move.tag)
     until_then = [each for each in record if each.after_tag_moves.get(move.prompt, 0) < move.number]
-    return stored, available_moves.evidence_for(until_then, {move.prompt: move.commit})
+    return stored, overview.promotion_of(until_then, {move.prompt: move.commit})
 
 
 def _hidden_reports(page: Page) -> set[UUID]:
     with page.server.db.read() as conn:
-        return available_moves.hidden_reports(conn, page.who.workspace_id)
+        return overview.hidden_reports(conn, page.who.workspace_id)
 
 
 def tag_slot(page: Page, tag: Tag) -> str:
@@ -159,8 +159,8 @@ def report_slot(page: Page, comparison: Comparison, report: Report) -> str:
     with page.server.db.read() as conn:
         if not (stored := find_policy(conn, page.who.workspace_id, comparison.release) if comparison.release else None):
             return ""
-        next_move = available_moves.forward_move(conn, page.who, page.server.service(VerdictCache), stored, comparison)
-        by_tag = available_moves.rollback_choices(conn, stored) if comparison.is_evidence else {}
+        next_move = overview.forward_move(conn, page.who, page.server.service(VerdictCache), stored, comparison)
+        by_tag = overview.rollback_choices(conn, stored) if comparison.is_evidence else {}
     rollback = next((each for each in reversed(by_tag.values()) if each.held == report.candidate.commits), None)
     return page.fragment("releases/report_slot.html", report=report, next_move=next_move, rollback=rollback)
 

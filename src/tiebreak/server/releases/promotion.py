@@ -10,9 +10,9 @@ from tiebreak.gate.findings import command, plural
 from tiebreak.gate.report import Outcome, Summary, outcomes, reasons_quoting_errors, rule_with, summarize
 from tiebreak.server.access import Permission, Principal
 from tiebreak.server.comparisons import (
-    as_attempts,
+    attempts_on_baseline,
     decide_afresh,
-    on_same_baseline,
+    describe_attempts,
     pending_dataset_changes,
     pin_dataset,
     staleness_of,
@@ -37,12 +37,12 @@ from tiebreak.server.policies import (
 )
 from tiebreak.server.prompts import Commits, end_canary_tag, move_tag, pause_canary_tag, resolve_commit, set_canary_tag
 from tiebreak.server.releases.moves import record_move
-from tiebreak.server.releases.refusals import refuse, require_seen
+from tiebreak.server.releases.refusals import refuse, refuse_if_outdated
 from tiebreak.templates.references import CANARY, assign_references
 
 
 @dataclass(frozen=True)
-class Moved:
+class MoveResult:
     tag: str
     commits: Commits
     move: ReleaseMove | None
@@ -62,17 +62,17 @@ def promote(
     to: str | None = None,
     reason: str | None = None,
     seen_move: int | None = None,
-) -> Moved:
+) -> MoveResult:
     stored = lock_policy(tx, who.workspace_id, name)
     commits = resolve_commits(tx.conn, stored, commit)
     tag = to or next_tag(tx.conn, stored, commits)
     if tag not in stored.policy.tags:
         canary = f" For a canary, use `{command('canary', name, commit, '--percent', '10')}`." if tag == CANARY else ""
         raise Invalid(f"The policy gates {', '.join(stored.policy.tags)}, not {tag!r}.{canary}")
-    require_seen(tx, who, stored, tag, seen_move)
+    refuse_if_outdated(tx, who, stored, tag, seen_move)
     before = commits_held_by(tx.conn, stored, tag)
     if before == commits:
-        return Moved(tag, commits, None, f"{stored.release}:{tag} already holds {format_commits(commits)}.")
+        return MoveResult(tag, commits, None, f"{stored.release}:{tag} already holds {format_commits(commits)}.")
     authorized = authorize_move(tx, who, stored, tag, commits, reason, from_page=seen_move is not None)
     for prompt, each in commits.items():
         if before.get(prompt) != each:
@@ -88,10 +88,10 @@ def start_canary(
     percent: float,
     reason: str | None = None,
     seen_move: int | None = None,
-) -> Moved:
+) -> MoveResult:
     """Also changes a canary's share. With no commit, the one that is running is meant."""
     stored = lock_policy(tx, who.workspace_id, name)
-    require_seen(tx, who, stored, CANARY, seen_move)
+    refuse_if_outdated(tx, who, stored, CANARY, seen_move)
     running = commits_held_by(tx.conn, stored, CANARY)
     commits = resolve_commits(tx.conn, stored, commit) if commit else running
     if not commits or (not percent and commits != running):
@@ -100,7 +100,7 @@ def start_canary(
     if not percent:
         resume = command("canary", stored.release, format_commits(commits), "--percent", "10")
         message = f"The canary of {format_commits(commits)} is paused, and keeps its evidence. To go on: {resume}"
-        return Moved(CANARY, commits, pause_canary(tx, who, stored, reason), message)
+        return MoveResult(CANARY, commits, pause_canary(tx, who, stored, reason), message)
     last = stored.policy.tags[-1]
     if (live := commits_held_by(tx.conn, stored, last)) in (commits, {}):
         raise Invalid(f"A canary shares {last}'s traffic with another commit, but {last} holds {format_commits(live)}.")
@@ -129,11 +129,11 @@ class AuthorizedMove:
     comparison: Comparison
     regressions: list[Outcome]
 
-    def moved(self, message: str) -> Moved:
+    def moved(self, message: str) -> MoveResult:
         move, candidate = self.move, self.comparison.plan.candidate
         # The version that a URL gives for itself cannot be checked against local files.
         files = (None, None) if candidate.kind == "http" else (candidate.app_version, candidate.other_files or None)
-        return Moved(move.tag, move.commits, move, message, *files, self._warnings())
+        return MoveResult(move.tag, move.commits, move, message, *files, self._warnings())
 
     def _warnings(self) -> tuple[str, ...]:
         if not self.regressions:
@@ -219,7 +219,7 @@ def authorize_move(
     if not reason and regressions and from_page:
         raise no(f"it has {_describe(regressions)}. Give a reason to say why that is acceptable.")
 
-    others = as_attempts(tx.conn, on_same_baseline(tx.conn, comparison))
+    others = describe_attempts(tx.conn, attempts_on_baseline(tx.conn, comparison))
     waiver = comparison.plan.without_baseline and f"Compared without a baseline: {comparison.plan.without_baseline}"
     evidence = {"comparison_id": comparison.id, "emergency": comparison.emergency or waiver, "other_attempts": others}
     if tag == order[-1]:

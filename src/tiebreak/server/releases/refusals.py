@@ -39,7 +39,7 @@ def refuse(
     return kind(why)
 
 
-def require_seen(tx: Transaction, who: Principal, stored: StoredPolicy, tag: str, seen_move: int | None) -> None:
+def refuse_if_outdated(tx: Transaction, who: Principal, stored: StoredPolicy, tag: str, seen_move: int | None) -> None:
     """Refuse a move that a page asks for, if there has been another since the last that the page knew of.
 
     The last tag and the canary share their traffic, so a move of either matters to both. Others do not.
@@ -57,12 +57,12 @@ def require_seen(tx: Transaction, who: Principal, stored: StoredPolicy, tag: str
             tx,
             who,
             f"{stored.release}:{tag}",
-            f"Nothing was done, because this page is out of date: {move.actor} has since {_deed(move)}. "
+            f"Nothing was done, because this page is out of date: {move.actor} has since {_describe_move(move)}. "
             "Reload it, and decide again.",
         )
 
 
-def _deed(move: ReleaseMove) -> str:
+def _describe_move(move: ReleaseMove) -> str:
     if move.tag != CANARY:
         return f"moved {move.tag} from {format_commits(move.previous)} to {format_commits(move.commits)}"
     if move.commits:

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from tiebreak.gate.findings import command
 from tiebreak.server.access import Permission, Principal
-from tiebreak.server.comparisons import last_loss, with_same_content
+from tiebreak.server.comparisons import attempts_of_content, last_loss
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
 from tiebreak.server.policies import (
@@ -18,8 +18,8 @@ from tiebreak.server.policies import (
 )
 from tiebreak.server.prompts import Commits, have_same_content, move_tag
 from tiebreak.server.releases.moves import record_move
-from tiebreak.server.releases.promotion import Moved, end_canary, resolve_commits
-from tiebreak.server.releases.refusals import refuse, require_seen
+from tiebreak.server.releases.promotion import MoveResult, end_canary, resolve_commits
+from tiebreak.server.releases.refusals import refuse, refuse_if_outdated
 from tiebreak.templates.references import CANARY
 
 
@@ -36,7 +36,7 @@ def rollback_targets(conn: sa.Connection, moves: list[ReleaseMove], stored: Stor
     return [commits for commits in found if commits != moves[0].commits]
 
 
-def older(conn: sa.Connection, moves: list[ReleaseMove], stored: StoredPolicy) -> list[Commits]:
+def older_targets(conn: sa.Connection, moves: list[ReleaseMove], stored: StoredPolicy) -> list[Commits]:
     """Leave out what a rollback stepped over. Going there is a move forward, which must be asked for by name."""
     arrivals = [move.commits for move in moves if move.kind in ("promote", "adopt")]
     newer = arrivals[: arrivals.index(moves[0].commits)] if moves and moves[0].commits in arrivals else []
@@ -51,7 +51,7 @@ def roll_back(
     tag: str | None = None,
     reason: str | None = None,
     seen_move: int | None = None,
-) -> Moved:
+) -> MoveResult:
     who.require(Permission.EDIT)
     stored = lock_policy(tx, who.workspace_id, name)
     release, gated = stored.release, stored.policy.tags
@@ -60,9 +60,9 @@ def roll_back(
             f"The release {release!r} gates {', '.join(gated) or 'no tags'}, so there is no such tag to roll back."
         )
     tag = tag or gated[-1]
-    require_seen(tx, who, stored, tag, seen_move)
+    refuse_if_outdated(tx, who, stored, tag, seen_move)
     moves = list_moves(tx.conn, who.workspace_id, release=release, tag=tag)
-    held, options = commits_held_by(tx.conn, stored, tag), older(tx.conn, moves, stored)
+    held, options = commits_held_by(tx.conn, stored, tag), older_targets(tx.conn, moves, stored)
     went_back = bool(moves) and moves[0].kind in ("rollback", "restore")
     wanted = resolve_commits(tx.conn, stored, to) if to else options[0] if options and not went_back else held
     if wanted != held and wanted not in rollback_targets(tx.conn, moves, stored):
@@ -91,7 +91,9 @@ def roll_back(
                 move_tag(tx, who, prompt, tag, commit, kind="rollback", reason=reason)
         way = "back" if wanted in options else "forward again"
         message = f"{release}:{tag} moved {way} from {format_commits(held)} to {format_commits(wanted)}.{also}"
-        return Moved(tag, wanted, move, message, warnings=(f"{missing}. Those calls will fail.",) if missing else ())
+        return MoveResult(
+            tag, wanted, move, message, warnings=(f"{missing}. Those calls will fail.",) if missing else ()
+        )
     if not (canary or went_back or to):
         raise refuse(
             tx,
@@ -103,27 +105,27 @@ def roll_back(
         f" To go further, run `{command('rollback', release, '--to', format_commits(options[0]))}`." if options else ""
     )
     state = "was already rolled back to" if went_back else "stays on"
-    return Moved(tag, held, canary, f"{release}:{tag} {state} {format_commits(held)}.{also}{further}")
+    return MoveResult(tag, held, canary, f"{release}:{tag} {state} {format_commits(held)}.{also}{further}")
 
 
 def _has_lost_since(conn: sa.Connection, stored: StoredPolicy, moves: list[ReleaseMove], commits: Commits) -> bool:
     arrival = next(move for move in moves if move.commits == commits)
-    return last_loss(conn, with_same_content(conn, stored, commits, arrival.after_comparison)) is not None
+    return last_loss(conn, attempts_of_content(conn, stored, commits, arrival.after_comparison)) is not None
 
 
 def stop_canary(
     tx: Transaction, who: Principal, name: str, reason: str | None = None, seen_move: int | None = None
-) -> Moved:
+) -> MoveResult:
     """Withdraw the canary alone, leaving the last tag where it is."""
     who.require(Permission.EDIT)
     stored = lock_policy(tx, who.workspace_id, name)
-    require_seen(tx, who, stored, CANARY, seen_move)
+    refuse_if_outdated(tx, who, stored, CANARY, seen_move)
     if (move := end_canary(tx, who, stored, "rollback", reason)) is None:
         last = stored.policy.tags[-1:]
         holds = "".join(f" {tag} holds {format_commits(commits_held_by(tx.conn, stored, tag))}." for tag in last)
-        return Moved(CANARY, {}, None, f"{stored.release} has no canary, so nothing was stopped.{holds}")
+        return MoveResult(CANARY, {}, None, f"{stored.release} has no canary, so nothing was stopped.{holds}")
     again = command("compare", stored.release, "--candidate", format_commits(move.previous), "--again", "REASON")
     void = (
         f"its evidence is now void, and serving it again takes `{again}`. A share of 0% pauses a canary and keeps that."
     )
-    return Moved(CANARY, {}, move, f"The canary of {format_commits(move.previous)} has ended.", warnings=(void,))
+    return MoveResult(CANARY, {}, move, f"The canary of {format_commits(move.previous)} has ended.", warnings=(void,))

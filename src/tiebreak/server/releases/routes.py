@@ -6,11 +6,12 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from tiebreak.server.access import Editor, Owner, Reader
+from tiebreak.server.comparisons import approve_dataset_changes
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.http.router import JsonReply, Name, UtcTime, api_router
 from tiebreak.server.policies import get_policy, list_moves, list_policies, next_tag
 from tiebreak.server.prompts import MoveReason
-from tiebreak.server.releases import approvals, promotion, rollback, status
+from tiebreak.server.releases import promotion, rollback, status
 from tiebreak.server.releases.promotion import resolve_commits
 
 router = api_router("releases")
@@ -19,22 +20,22 @@ Reference = Annotated[str, Field(min_length=1, max_length=10_000)]
 _SEEN_MOVE = "The ID of the release's last move that the caller knows of, or 0. After a later one, this is refused."
 
 
-class Reasoned(BaseModel):
+class ReleaseMoveRequest(BaseModel):
     reason: MoveReason = None
     seen_move: Annotated[int | None, Field(ge=0, description=_SEEN_MOVE)] = None
 
 
-class PromotionRequest(Reasoned):
+class PromotionRequest(ReleaseMoveRequest):
     commit: Reference
     to: Name | None = None
 
 
-class CanaryRequest(Reasoned):
+class CanaryRequest(ReleaseMoveRequest):
     commit: Reference | None = None
     percent: Annotated[float, Field(ge=0, le=100, description="0 pauses the canary, and keeps its evidence.")]
 
 
-class RollbackRequest(Reasoned):
+class RollbackRequest(ReleaseMoveRequest):
     to: Reference | None = None
     tag: Name | None = None
 
@@ -88,9 +89,9 @@ def start_canary(server: CurrentServer, who: Editor, name: str, body: CanaryRequ
 
 
 @router.post("/releases/{name}/canary/stop")
-def stop_canary(server: CurrentServer, who: Editor, name: str, body: Reasoned | None = None) -> Response:
+def stop_canary(server: CurrentServer, who: Editor, name: str, body: ReleaseMoveRequest | None = None) -> Response:
     with server.db.write_urgently() as tx:
-        return JsonReply(rollback.stop_canary(tx, who, name, **(body or Reasoned()).model_dump()))
+        return JsonReply(rollback.stop_canary(tx, who, name, **(body or ReleaseMoveRequest()).model_dump()))
 
 
 @router.post("/releases/{name}/rollback")
@@ -102,4 +103,4 @@ def roll_back(server: CurrentServer, who: Editor, name: str, body: RollbackReque
 @router.post("/releases/{name}/approve")
 def approve(server: CurrentServer, who: Owner, name: str, body: ApprovalRequest | None = None) -> Response:
     with server.db.write() as tx:
-        return JsonReply({"approved": approvals.approve(tx, who, name, body.dataset_version if body else None)})
+        return JsonReply({"approved": approve_dataset_changes(tx, who, name, body.dataset_version if body else None)})

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from tiebreak.gate.report import DatasetChange, Summary
 from tiebreak.server.access import hidden_ids
 from tiebreak.server.comparisons import (
-    Summarize,
+    Summarizer,
     comparison_state,
     describe_next_step,
     pending_dataset_changes,
@@ -74,7 +74,7 @@ class ReleaseStatus:
 
 
 def release_status(
-    conn: sa.Connection, public_url: str, stored: StoredPolicy, summarize: Summarize = summary_of
+    conn: sa.Connection, public_url: str, stored: StoredPolicy, summarize: Summarizer = summary_of
 ) -> ReleaseStatus:
     policy = stored.policy
     try:
@@ -125,7 +125,7 @@ def tag_status(conn: sa.Connection, stored: StoredPolicy, tag: str) -> TagStatus
 
 
 def _candidate_status(
-    conn: sa.Connection, public_url: str, comparison: Comparison, summarize: Summarize
+    conn: sa.Connection, public_url: str, comparison: Comparison, summarize: Summarizer
 ) -> CandidateStatus | None:
     state = comparison_state(conn, comparison)
     if state.stale or state.shipped:

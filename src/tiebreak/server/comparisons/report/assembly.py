@@ -13,8 +13,8 @@ from tiebreak.server.access import Principal, current_blinding
 from tiebreak.server.comparisons.report.next_step import describe_next_step
 from tiebreak.server.comparisons.report.rollback_notes import rollback_note
 from tiebreak.server.comparisons.validity import earlier_attempts
-from tiebreak.server.comparisons.validity.current_state import comparison_state
-from tiebreak.server.comparisons.verdict import Summarize, assess, summary_of
+from tiebreak.server.comparisons.validity.staleness import comparison_state
+from tiebreak.server.comparisons.verdict import Summarizer, assess, summary_of
 from tiebreak.server.context import Server
 from tiebreak.server.datasets import examples_at
 from tiebreak.server.evidence import (
@@ -40,16 +40,16 @@ def build_report(conn: sa.Connection, public_url: str, comparison: Comparison) -
     summary, outcomes = assess(conn, comparison)
     named = {example for rule in summary.rules if rule.status == "block" for example in rule.examples}
     worst = [each for each in outcomes[:WORST_SHOWN] if each.regressed or each.errored or each.example in named]
-    return report_on(conn, public_url, comparison, summary, worst)
+    return assemble_report(conn, public_url, comparison, summary, worst)
 
 
-def report_on(
+def assemble_report(
     conn: sa.Connection,
     public_url: str,
     comparison: Comparison,
     summary: Summary,
     worst: Sequence[Outcome] = (),
-    summarize: Summarize = summary_of,
+    summarize: Summarizer = summary_of,
 ) -> Report:
     state = comparison_state(conn, comparison)
     if state.changes and not comparison.plan.candidate.commits and summary.verdict == "pass":
@@ -57,7 +57,7 @@ def report_on(
     attempts, others = [], []
     if comparison.is_evidence:
         attempts = attempts_for(conn, comparison.workspace_id, comparison.release, comparison.candidate_key)
-        earlier = earlier_attempts.on_same_baseline(conn, comparison, only_earlier=True)
+        earlier = earlier_attempts.attempts_on_baseline(conn, comparison, only_earlier=True)
         others = [each for each in earlier if each.candidate_key != comparison.candidate_key]
     next_step, next_command = describe_next_step(comparison, summary, state)
     return Report(
@@ -74,8 +74,8 @@ def report_on(
         baseline_moves=comparison.baseline_moves,
         experiments=experiments_of(conn, comparison),
         emergency=comparison.emergency,
-        attempts=earlier_attempts.as_attempts(conn, attempts, summarize),
-        other_attempts=earlier_attempts.as_attempts(conn, others, summarize),
+        attempts=earlier_attempts.describe_attempts(conn, attempts, summarize),
+        other_attempts=earlier_attempts.describe_attempts(conn, others, summarize),
         stale=state.stale,
         dataset_changes=state.changes,
         worst=example_views(conn, comparison, worst),
@@ -102,8 +102,8 @@ def _held_for_approval(summary: Summary, changes: list[DatasetChange]) -> Summar
 
 def example_views(conn: sa.Connection, comparison: Comparison, outcomes: Sequence[Outcome]) -> list[ExampleView]:
     """Return these examples in full: every repetition's outputs, scores and judgements."""
-    withheld = current_blinding().examples
-    outcomes = [outcome for outcome in outcomes if UUID(outcome.example) not in withheld]
+    blinded = current_blinding().examples
+    outcomes = [outcome for outcome in outcomes if UUID(outcome.example) not in blinded]
     ids = [outcome.example for outcome in outcomes]
     found = load_results(conn, comparison, ids)
     found.holes = open_holes(comparison, found)

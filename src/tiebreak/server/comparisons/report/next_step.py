@@ -4,7 +4,7 @@ from tiebreak.gate.findings import command, plural
 from tiebreak.gate.report import Summary, rule_with
 from tiebreak.gate.review_sample import LOOKS
 from tiebreak.gate.rules.checks import NOTHING_PASSES
-from tiebreak.server.comparisons.validity.current_state import ComparisonState
+from tiebreak.server.comparisons.validity.staleness import ComparisonState
 from tiebreak.server.comparisons.verdict import is_undecidable
 from tiebreak.server.evidence import Comparison
 from tiebreak.server.policies import format_commits

@@ -1,0 +1,1 @@
+"""The comparisons that the server runs itself."""

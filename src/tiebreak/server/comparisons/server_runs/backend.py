@@ -38,7 +38,7 @@ Returned = TypeVar("Returned")
 _TRIES = 4
 
 
-def _like_a_request(operation: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+def _with_retries(operation: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Wait out a busy database, and say that something is missing in the way that the runner expects."""
 
     @wraps(operation)
@@ -63,22 +63,22 @@ class InProcessBackend:
     def __init__(self, server: Server, who: Principal) -> None:
         self._server, self._who, self._traced = server, who, _TracedRuns()
 
-    @_like_a_request
+    @_with_retries
     def start(self, request: ComparisonRequest) -> RunAssignment:
         return assignments.start_and_assign(self._server, self._who, request)
 
-    @_like_a_request
+    @_with_retries
     def record(self, comparison_id: UUID, results: Results) -> None:
         self._traced.store(self._server, self._who)
         recording.record_results(self._server, self._who, comparison_id, results)
 
-    @_like_a_request
+    @_with_retries
     def finish(self, comparison_id: UUID) -> Report:
         """The job concludes the comparison as it ends, so that a pause for a restart announces no verdict."""
         self._traced.store(self._server, self._who)
         return assembly.read_report(self._server, self._who, comparison_id)
 
-    @_like_a_request
+    @_with_retries
     def pull_prompt(self, reference: str) -> Prompt:
         name, ref = split_reference(reference)
         with self._server.db.read() as conn:
@@ -86,7 +86,7 @@ class InProcessBackend:
         tag = None if ref == LATEST or is_hash(ref) else ref
         return Prompt(name, commit.hash, CommitContent(commit.manifest, commit.parent), tag)
 
-    @_like_a_request
+    @_with_retries
     def push_prompt(self, name: str, manifest: dict[str, Any], message: str) -> str:
         with self._server.db.write() as tx:
             lock_prompt(tx, self._who.workspace_id, check_name(name))
@@ -94,7 +94,7 @@ class InProcessBackend:
                 create_repo(tx, self._who, name)
             return create_commit(tx, self._who, name, manifest, message)[0].hash
 
-    @_like_a_request
+    @_with_retries
     def prices(self) -> dict[str, Prices]:
         with self._server.db.read() as conn:
             return own_prices(conn, self._who.workspace_id)

@@ -14,7 +14,7 @@ from tiebreak.server.traces import ProjectDeleting
 _ERASED = "The reason was erased with an example that it may have quoted."
 
 
-def note(tx: Transaction, workspace_id: UUID, subject: UUID | str, message: str) -> None:
+def save(tx: Transaction, workspace_id: UUID, subject: UUID | str, message: str) -> None:
     forget(tx, workspace_id, subject)
     tx.conn.execute(runner_failures.insert().values(workspace_id=workspace_id, subject=str(subject), message=message))
 

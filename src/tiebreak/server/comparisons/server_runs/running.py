@@ -35,7 +35,7 @@ _WAIT_FOR_ROOM = timedelta(seconds=10)
 log = logging.getLogger(__name__)
 
 
-class Stopping(threading.Event):
+class ShutdownSignal(threading.Event):
     """Set once this replica begins to shut down."""
 
     def __init__(self, server: Server) -> None:
@@ -43,7 +43,7 @@ class Stopping(threading.Event):
         changes.subscribe(server.db, changes.STOPPING, self.set)
 
 
-class _Started(Listener):
+class _CurrentAttempt(Listener):
     """Follows which attempt is being filled: a baseline whose model is gone leads on to another."""
 
     def __init__(self, comparison_id: UUID) -> None:
@@ -56,7 +56,7 @@ class _Started(Listener):
 def run_comparison(job: Job) -> None:
     """Results are stored as they come, so after a restart this fills only what is missing."""
     who, key = msgspec.convert(job.payload["who"], Principal), UUID(job.payload["comparison"])
-    stopping = job.server.service(Stopping)
+    stopping = job.server.service(ShutdownSignal)
     with job.db.write() as tx:
         found = find_comparisons(tx.conn, job.workspace_id, id=key)
         mark_running(tx, key, True)
@@ -65,15 +65,17 @@ def run_comparison(job: Job) -> None:
         if find_comparisons(tx.conn, job.workspace_id, id=key):  # it goes with its dataset
             recording.finish_comparison(tx, who, key)
             if failure:
-                failures.note(tx, job.workspace_id, key, failure)
+                failures.save(tx, job.workspace_id, key, failure)
 
 
-def _attempt(server: Server, who: Principal, comparison: Comparison, stopping: Stopping) -> tuple[UUID, str | None]:
+def _attempt(
+    server: Server, who: Principal, comparison: Comparison, stopping: ShutdownSignal
+) -> tuple[UUID, str | None]:
     """Return the comparison that it ended on, and why that failed, if it did.
 
     What trying again may mend is raised, which leaves the job in place.
     """
-    started, failure = _Started(comparison.id), None
+    started, failure = _CurrentAttempt(comparison.id), None
     try:
         asyncio.run(_fill(server, who, comparison, stopping, started))
     except (Busy, LeaseLost, sa.exc.SQLAlchemyError):
@@ -91,7 +93,9 @@ def _attempt(server: Server, who: Principal, comparison: Comparison, stopping: S
     return started.id, failure
 
 
-async def _fill(server: Server, who: Principal, comparison: Comparison, stopping: Stopping, listener: Listener) -> None:
+async def _fill(
+    server: Server, who: Principal, comparison: Comparison, stopping: ShutdownSignal, listener: Listener
+) -> None:
     from tiebreak.runner.callables import RunLimits
     from tiebreak.runner.execution import execute
     from tiebreak.server.comparisons.server_runs.backend import ServerRunSetup
@@ -129,4 +133,4 @@ def compare_commit(job: Job) -> None:
             jobs.enqueue(tx, job.workspace_id, ON_COMMIT, event, _WAIT_FOR_ROOM)
     except TiebreakError as error:
         with job.finish() as tx:
-            failures.note(tx, job.workspace_id, f"{event.prompt}:{event.commit}", str(error))
+            failures.save(tx, job.workspace_id, f"{event.prompt}:{event.commit}", str(error))

@@ -15,12 +15,12 @@ from tiebreak.llm.traced_calls import any_cut_short, models_called
 from tiebreak.server.access import PERMISSIONS, Permission, Role
 from tiebreak.server.datasets import get_dataset, require_dataset_version, revisions_at
 from tiebreak.server.errors import Invalid
-from tiebreak.server.evidence import Comparison, steps_of
+from tiebreak.server.evidence import Comparison, traced_steps
 from tiebreak.server.traces import Project, RunQuery, get_project, run_store
 from tiebreak.server.traces import Run as TracedRun
 
 
-def narrowed(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest) -> ComparisonRequest:
+def limit_to_examples_run(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest) -> ComparisonRequest:
     """Outside a release, compare on every example that either experiment ran. One that only one ran is then refused."""
     experiments = [side.experiment for side in (request.baseline, request.candidate) if side and side.experiment]
     if request.kind != "adhoc" or request.examples or not experiments:
@@ -29,7 +29,7 @@ def narrowed(conn: sa.Connection, workspace_id: UUID, request: ComparisonRequest
     return replace(request, examples=tuple({run.reference_example_id for run in roots if run.reference_example_id}))
 
 
-def adopt(conn: sa.Connection, comparison: Comparison, plan: Plan, name: SideName) -> Results:
+def adopt_runs(conn: sa.Connection, comparison: Comparison, plan: Plan, name: SideName) -> Results:
     side, repetitions = plan.side(name), plan.policy.repetitions
     experiment = get_project(conn, comparison.workspace_id, comparison.experiments[name])
     roots: dict[str, list[TracedRun]] = defaultdict(list)
@@ -50,7 +50,7 @@ def adopt(conn: sa.Connection, comparison: Comparison, plan: Plan, name: SideNam
             raise _unfit(experiment, f"has {count} of the example {case.id}, where both sides need {repetitions}")
         for repetition, run in enumerate(runs):
             usage = CallUsage(latency=max(0, run.latency or 0), tokens=run.total_tokens, cost=run.total_cost)
-            steps = [*steps_of(run, children)]
+            steps = [*traced_steps(run, children)]
             content = {"outputs": run.outputs or {}, "error": run.error, "steps": steps}
             calls = {"cut_short": any_cut_short(steps), "unpriced": models_called(steps) if usage.unpriced else ()}
             times = {"start_time": run.start_time, "end_time": run.end_time}

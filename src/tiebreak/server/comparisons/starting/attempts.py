@@ -1,15 +1,16 @@
-"""Starts a comparison, or finds the one that the request continues."""
+"""Checks a request against the stored policy, then starts a comparison or finds the one that it continues."""
 
 import msgspec
 
 from tiebreak.gate.attempts import AttemptStep, PreviousAttempt, next_step
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Plan
 from tiebreak.gate.findings import VERDICT_TITLES, command
+from tiebreak.gate.policy_text import describe_difference
 from tiebreak.gate.protocol import ComparisonRequest
 from tiebreak.gate.report import is_judged
 from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.comparisons import planning
-from tiebreak.server.comparisons.starting import adoption, creation, gate_requests, retired_model, try_counts
+from tiebreak.server.comparisons.starting import adoption, creation, retired_model, try_counts
 from tiebreak.server.comparisons.validity import dataset_changes, earlier_attempts
 from tiebreak.server.comparisons.validity.staleness import staleness_of
 from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
@@ -33,8 +34,11 @@ from tiebreak.server.policies import (
     describe_rollback,
     format_commits,
     held_out_splits,
+    lock_release,
+    store_policy,
     unsupplied_variables,
 )
+from tiebreak.server.prompts import find_commit
 from tiebreak.templates.references import CANARY
 
 
@@ -52,7 +56,7 @@ def start_comparison(tx: Transaction, who: Principal, request: ComparisonRequest
     hidden = held_out_splits(tx.conn, who.workspace_id)
     if request.baseline and request.baseline.kind == "sealed":
         raise Invalid("Only a gate run may use a baseline's sealed answers.")
-    narrowed = adoption.narrowed(tx.conn, who.workspace_id, request)
+    narrowed = adoption.limit_to_examples_run(tx.conn, who.workspace_id, request)
     plan = planning.make_plan(tx.conn, who.workspace_id, narrowed, dataset, hidden)
     cached = creation.find_cached_baseline(tx.conn, who.workspace_id, plan, dataset) if plan.kind == "quick" else None
     comparison = creation.create_comparison(
@@ -68,33 +72,33 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
         raise Invalid("A gate run names its release, and an emergency run its reason too.")
     if request.emergency and not who.can(Permission.ADMINISTER):
         raise Forbidden("Only an owner may declare an emergency.")
-    stored, note = gate_requests.policy_in_force(tx, who, request.release, request)
-    gate_requests.check_sides(tx, stored, request)
+    stored, note = _policy_in_force(tx, who, request.release, request)
+    _check_sides(tx, stored, request)
     if missing := unsupplied_variables(tx.conn, stored, request.candidate.commits, stored.policy.tags):
         raise Invalid(f"{missing}. {VARIABLES_REMEDY} To try the candidate meanwhile, add --quick.")
     dataset = dataset_changes.pin_dataset(tx, stored)
     if dataset_changes.last_dataset_approval(tx.conn, stored) is None:
         dataset_changes.accept_dataset(tx, stored, dataset)
     attempts = attempts_for(tx.conn, who.workspace_id, stored.release, candidate_key(request.candidate))
-    same_prompt = earlier_attempts.with_same_content(tx.conn, stored, request.candidate.commits)
+    same_prompt = earlier_attempts.attempts_of_content(tx.conn, stored, request.candidate.commits)
     tried = sorted({each.id: each for each in (*attempts, *same_prompt)}.values(), key=lambda each: each.sequence)
     if request.emergency and earlier_attempts.last_loss(tx.conn, tried):
         raise Conflict("This candidate has already lost a comparison. An emergency does not override that.")
     if not request.again:
-        _refuse_the_withdrawn(tx, stored, request, tried)
+        _refuse_if_withdrawn(tx, stored, request, tried)
     chosen = (_last_full(attempts) or attempts[-1]).plan if attempts else None
     if chosen and not (request.goal or request.again) and chosen.goal in stored.policy.goal:
         request = msgspec.structs.replace(request, goal=chosen.goal, fixes=request.fixes or chosen.fixes)
     plan = planning.make_plan(tx.conn, who.workspace_id, request, dataset)
     last = attempts[-1] if attempts else None
-    plan, answers = retired_model.stand_in(tx, who, request, plan, dataset, last, tried)
+    plan, answers = retired_model.replace_baseline(tx, who, request, plan, dataset, last, tried)
     again = request.again or plan.without_baseline
     if last is None or (again is None and earlier_attempts.later_loss(tx.conn, stored, last)):
         plan = _check_same_prompt(tx, same_prompt, stored, dataset, plan, request.again)
     if last is None:
         return _begin(tx, who, stored, request, plan, dataset, None, AttemptStep("fresh", request.again or "")), note
 
-    carried_on = retired_model.as_before(plan, last.plan)
+    carried_on = retired_model.carry_over_baseline(plan, last.plan)
     step = _step_after(tx, attempts, stored, dataset, carried_on, again)
     if step.action == "resume":
         _renumber_if_unjudged(tx, stored, last)
@@ -124,7 +128,7 @@ def _begin(
     dataset: PinnedDataset,
     last: Comparison | None,
     step: AttemptStep,
-    answers: retired_model.Answers | None = None,
+    answers: retired_model.SealedAnswers | None = None,
 ) -> Comparison:
     """Create the attempt that follows `last`, as the next try against its baseline."""
     reused = last if step.action == "reuse" else None
@@ -136,7 +140,7 @@ def _begin(
     # A commit that is being served must be open to a block, even where it could not pass again.
     is_canary = plan.candidate.commits and plan.candidate.commits == commits_held_by(tx.conn, stored, CANARY)
     if not (is_canary or plan.has_sealed_baseline):  # and no example that is added would help a sealed baseline
-        try_counts.refuse_the_hopeless(plan, dataset.name)
+        try_counts.refuse_if_cannot_pass(plan, dataset.name)
     if last:
         mark_running(tx, last.id, False)
     comparison = creation.create_comparison(
@@ -164,11 +168,11 @@ def _renumber_if_unjudged(tx: Transaction, stored: StoredPolicy, attempt: Compar
         plan = full_plan(tx.conn, attempt)
         this_try = try_counts.count_tries(tx.conn, stored, plan, attempt.candidate_batch, but=attempt)
         if this_try.number > plan.this_try.number:
-            try_counts.refuse_the_hopeless(msgspec.structs.replace(plan, this_try=this_try), attempt.dataset_name)
+            try_counts.refuse_if_cannot_pass(msgspec.structs.replace(plan, this_try=this_try), attempt.dataset_name)
             mark_changed(tx, attempt.id, plan=msgspec.structs.replace(attempt.plan, this_try=this_try))
 
 
-def _refuse_the_withdrawn(
+def _refuse_if_withdrawn(
     tx: Transaction, stored: StoredPolicy, request: ComparisonRequest, tried: list[Comparison]
 ) -> None:
     """It is still the newest commit and the dataset missed its fault, so the next run of a pipeline would ship it."""
@@ -232,3 +236,43 @@ def _check_same_prompt(
             raise Conflict(f"{said} Go on with `{resume}`, or start afresh with --again REASON.")
     warning = f"{said} It was started afresh: {again}" if again else said
     return msgspec.structs.replace(plan, warnings=(*plan.warnings, warning))
+
+
+def _policy_in_force(
+    tx: Transaction, who: Principal, release: str, request: ComparisonRequest
+) -> tuple[StoredPolicy, str | None]:
+    stored = lock_release(tx, who.workspace_id, release, request.policy.prompts)
+    if stored is None:
+        if not who.can(Permission.ADMINISTER):
+            raise Forbidden(f"No policy is stored for {release!r}. An owner stores it with `tiebreak policy apply`.")
+        return store_policy(tx, who, release, request.policy)[0], f"Stored the policy of {release} as version 1."
+    if stored.policy != request.policy:
+        raise Conflict(
+            f"The policy of {release!r} in tiebreak.toml (+) differs from version {stored.version} on the server (-):\n"
+            f"{describe_difference(stored.policy, request.policy)}\n"
+            "An owner stores the change with `tiebreak policy apply`. To try it out first, add --quick."
+        )
+    return stored, None
+
+
+def _check_sides(tx: Transaction, stored: StoredPolicy, request: ComparisonRequest) -> None:
+    policy, baseline, candidate = stored.policy, request.baseline, request.candidate
+    if "file" in (candidate.kind, baseline and baseline.kind):
+        raise Invalid("A file of outputs is not evidence. Compare it with --quick, or with `tiebreak.compare`.")
+    if candidate.commits.keys() != set(policy.prompts):
+        raise Invalid(f"The candidate must name a commit for each of: {', '.join(policy.prompts) or 'no prompts'}.")
+    for prompt, commit in candidate.commits.items():
+        if find_commit(tx.conn, stored.workspace_id, prompt, commit) is None:
+            raise Invalid(f"The prompt {prompt!r} has no commit with the full hash {commit!r}.")
+    live = commits_held_by(tx.conn, stored, policy.tags[-1]) if policy.prompts else {}
+    if (baseline.commits if baseline else {}) != live or (baseline is None and not policy.prompts):
+        holder = f"{policy.tags[-1]} holds, {format_commits(live)}" if policy.prompts else "the policy names"
+        raise Conflict(f"The baseline must be what {holder}. Run the comparison again.")
+    named = (f"experiment:{name}" for name in (baseline.label, baseline.experiment)) if baseline else ()
+    if baseline and baseline.experiment and not policy.prompts and policy.baseline not in named:
+        raise Invalid(
+            f"With no prompt commit to go by, an experiment cannot show that it ran {policy.baseline}. Add --quick."
+        )
+    if baseline and baseline.identity == candidate.identity:
+        what = f"{format_commits(live)} is already {policy.tags[-1]}" if live else "Both sides are the same version"
+        raise Invalid(f"{what}, so there is nothing to compare. Name another with --candidate.")

@@ -1,4 +1,4 @@
-"""Creating and deleting comparisons. Each side is an ordinary experiment."""
+"""Stores a new comparison. Each side is an ordinary experiment."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -74,8 +74,8 @@ def create_comparison(
     comparison = get_comparison(tx.conn, who.workspace_id, request.id)
     for name in plan.sides:
         if plan.side(name).experiment:
-            cases, adopted = {case.id for case in plan.cases}, adoption.adopt(tx.conn, comparison, plan, name)
-            seal_results(tx, comparison, cases, adopted, recording.inputs_of(tx.conn, comparison, cases, adopted))
+            cases, adopted = {case.id for case in plan.cases}, adoption.adopt_runs(tx.conn, comparison, plan, name)
+            seal_results(tx, comparison, cases, adopted, recording.example_inputs(tx.conn, comparison, cases, adopted))
     return comparison
 
 

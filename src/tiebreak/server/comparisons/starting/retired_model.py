@@ -18,7 +18,7 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Forbidden
 from tiebreak.server.evidence import Comparison, has_hole, list_evidence, load_results
 
-Answers = dict[str, list[RecordedRun]]
+SealedAnswers = dict[str, list[RecordedRun]]
 """By example."""
 
 _SEARCHED = 200
@@ -26,14 +26,14 @@ _NO_ANSWER = "Production's model is gone, and no earlier comparison holds its an
 _LEAST_COVERED = 0.5
 
 
-def as_before(plan: Plan, last: Plan) -> Plan:
+def carry_over_baseline(plan: Plan, last: Plan) -> Plan:
     """A runner always asks for the live baseline. Return the plan that goes on from an attempt that did without."""
     if plan.baseline and last.has_sealed_baseline:
         return replace(plan, baseline=replace(plan.baseline, kind="sealed"))
     return _without_baseline(plan, last.without_baseline) if last.without_baseline and last.kind == plan.kind else plan
 
 
-def stand_in(
+def replace_baseline(
     tx: Transaction,
     who: Principal,
     request: ComparisonRequest,
@@ -41,7 +41,7 @@ def stand_in(
     dataset: PinnedDataset,
     last: Comparison | None,
     tried: Sequence[Comparison],
-) -> tuple[Plan, Answers | None]:
+) -> tuple[Plan, SealedAnswers | None]:
     """Answer a runner that met a 404, or an owner whom the sealed answers left undecided.
 
     Returns the plan, and the sealed answers if they are enough to stand in.
@@ -67,7 +67,7 @@ def stand_in(
     return _without_baseline(plan, reason), None
 
 
-def _is_enough(plan: Plan, answers: Answers) -> bool:
+def _is_enough(plan: Plan, answers: SealedAnswers) -> bool:
     return any(case.id in answers for case in plan.compared) and len(answers) >= _LEAST_COVERED * len(plan.cases)
 
 
@@ -76,11 +76,11 @@ def _without_baseline(plan: Plan, reason: str) -> Plan:
     return replace(plan, baseline=None, without_baseline=reason, warnings=(*plan.warnings, said))
 
 
-def find_answers(conn: sa.Connection, last: Comparison, plan: Plan, dataset: PinnedDataset) -> Answers:
+def find_answers(conn: sa.Connection, last: Comparison, plan: Plan, dataset: PinnedDataset) -> SealedAnswers:
     """Return the baseline's latest answers to the plan's examples as they are now, from either side of any run."""
     baseline = plan.side("baseline")
     now = {str(each.id): each.digest for each in revisions_at(conn, dataset.dataset_id, dataset.as_of)}
-    wanted, found = {case.id for case in plan.cases}, Answers()
+    wanted, found = {case.id for case in plan.cases}, SealedAnswers()
     for earlier in list_evidence(conn, last.workspace_id, _SEARCHED, dataset_id=dataset.dataset_id):
         for name in earlier.plan.sides:
             side = earlier.plan.side(name)
@@ -90,7 +90,7 @@ def find_answers(conn: sa.Connection, last: Comparison, plan: Plan, dataset: Pin
                 continue
             then = revisions_at(conn, dataset.dataset_id, earlier.dataset_version)
             unchanged = wanted & {str(each.id) for each in then if each.digest == now.get(str(each.id))}
-            runs: Answers = defaultdict(list)
+            runs: SealedAnswers = defaultdict(list)
             for run in sorted(load_results(conn, earlier, unchanged).runs, key=lambda run: run.repetition):
                 if run.side == name and run.error is None:
                     runs[run.example].append(run)
@@ -99,13 +99,15 @@ def find_answers(conn: sa.Connection, last: Comparison, plan: Plan, dataset: Pin
     return found
 
 
-def with_gaps_marked(plan: Plan, answers: Answers) -> Plan:
+def with_gaps_marked(plan: Plan, answers: SealedAnswers) -> Plan:
     cases = tuple(replace(case, unpaired=case.id not in answers) for case in plan.cases)
     said = "Production's model was not found (404), so the baseline is its answers from earlier comparisons."
     return replace(plan, cases=cases, warnings=(*plan.warnings, said))
 
 
-def copy_sealed_answers(tx: Transaction, who: Principal, comparison: Comparison, plan: Plan, answers: Answers) -> None:
+def copy_sealed_answers(
+    tx: Transaction, who: Principal, comparison: Comparison, plan: Plan, answers: SealedAnswers
+) -> None:
     """An example with no answer gets an error, which is what production gives for it."""
     copies, when = Results(), {"start_time": comparison.created_at, "end_time": comparison.created_at}
     for case in plan.cases:
@@ -114,5 +116,5 @@ def copy_sealed_answers(tx: Transaction, who: Principal, comparison: Comparison,
         for repetition in range(plan.policy.repetitions):
             copies.append(replace(runs[repetition % len(runs)], id=uuid4(), side="baseline", repetition=repetition))
     held_out = {case.id: case.held_out for case in plan.cases}
-    inputs = recording.inputs_of(tx.conn, comparison, held_out, copies)
+    inputs = recording.example_inputs(tx.conn, comparison, held_out, copies)
     recording.store_results(tx, who, comparison, held_out, copies, inputs)

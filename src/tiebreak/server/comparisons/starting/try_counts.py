@@ -93,7 +93,7 @@ def _blocked_on(conn: sa.Connection, comparison: Comparison, plan: Plan, summary
     return [example for rule in rules for example in rule.examples]
 
 
-def refuse_the_hopeless(plan: Plan, dataset: str) -> None:
+def refuse_if_cannot_pass(plan: Plan, dataset: str) -> None:
     if (short := examples_short_of_a_pass(plan)) and not is_too_small_to_pass(plan):
         tested, this_try = tested_cases(plan), plan.this_try
         has = plural(distinct := count_units(tested), "example")

@@ -1,0 +1,1 @@
+"""Whether a comparison is still evidence."""

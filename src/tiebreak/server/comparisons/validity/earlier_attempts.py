@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tiebreak.gate.report import Attempt
-from tiebreak.server.comparisons.verdict import Summarize, summary_of
+from tiebreak.server.comparisons.verdict import Summarizer, summary_of
 from tiebreak.server.evidence import Comparison, comparisons, list_evidence
 from tiebreak.server.policies import ReleaseMove, StoredPolicy, commits_held_by, format_commits, list_moves
 from tiebreak.server.prompts import Commits, content_digests, have_same_content
@@ -14,7 +14,9 @@ from tiebreak.server.prompts import Commits, content_digests, have_same_content
 _SEARCHED = 200
 
 
-def as_attempts(conn: sa.Connection, found: Iterable[Comparison], summarize: Summarize = summary_of) -> list[Attempt]:
+def describe_attempts(
+    conn: sa.Connection, found: Iterable[Comparison], summarize: Summarizer = summary_of
+) -> list[Attempt]:
     return [
         Attempt(
             id=each.id,
@@ -34,7 +36,7 @@ def _label(comparison: Comparison) -> str:
     return format_commits(side.commits) if side.commits else f"{side.label} ({side.app_version or side.version})"
 
 
-def on_same_baseline(conn: sa.Connection, comparison: Comparison, only_earlier: bool = False) -> list[Comparison]:
+def attempts_on_baseline(conn: sa.Connection, comparison: Comparison, only_earlier: bool = False) -> list[Comparison]:
     """Return the release's other attempts against this one's baseline, first to last."""
 
     def baseline(each: Comparison) -> Any:
@@ -45,7 +47,7 @@ def on_same_baseline(conn: sa.Connection, comparison: Comparison, only_earlier: 
     return [each for each in recent[::-1] if baseline(each) == baseline(comparison)]
 
 
-def with_same_content(conn: sa.Connection, stored: StoredPolicy, wanted: Commits, after: int = 0) -> list[Comparison]:
+def attempts_of_content(conn: sa.Connection, stored: StoredPolicy, wanted: Commits, after: int = 0) -> list[Comparison]:
     """Return the attempts of these prompts under any hash, first to last. `after` is a sequence number."""
     workspace_id, later = stored.workspace_id, comparisons.c.sequence > after
     recent = list_evidence(conn, workspace_id, _SEARCHED, later, release=stored.release) if wanted else []
@@ -73,7 +75,7 @@ def last_withdrawal(conn: sa.Connection, stored: StoredPolicy, wanted: Commits) 
 
 def later_loss(conn: sa.Connection, stored: StoredPolicy, comparison: Comparison) -> Comparison | None:
     """Return a later attempt of the same prompt, under another hash, that lost and has not been undone by a pass."""
-    later = with_same_content(conn, stored, comparison.plan.candidate.commits, comparison.sequence)
+    later = attempts_of_content(conn, stored, comparison.plan.candidate.commits, comparison.sequence)
     rehashed = [each for each in later if each.candidate_key != comparison.candidate_key]
     return last_loss(conn, [each for each in rehashed if each.baseline_moves == comparison.baseline_moves])
 

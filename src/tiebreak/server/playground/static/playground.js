@@ -6,7 +6,7 @@ import { attempt } from "../web/forms.js";
 import { remember } from "../web/regions.js";
 import { drawVariants, variantAt } from "./editor.js";
 import { home, isEdited, isModelEdited, keep, markCommitted, state } from "./state.js";
-import { loadRows, run } from "./trial.js";
+import { loadRows, run } from "./inputs.js";
 
 const dataset = document.getElementById("dataset");
 const anyway = document.getElementById("anyway");

@@ -13,7 +13,7 @@ from tiebreak.server.access import Principal
 from tiebreak.server.context import Server
 from tiebreak.server.datasets import StoredExample, example_attachment_link, examples_at
 from tiebreak.server.db.bulk import in_batches
-from tiebreak.server.evidence import Comparison, load_results, steps_of
+from tiebreak.server.evidence import Comparison, load_results, traced_steps
 from tiebreak.server.reviews.blinding import VersionHider
 from tiebreak.server.reviews.pairwise import pairings
 from tiebreak.server.reviews.pairwise.labelling import left_side
@@ -90,7 +90,7 @@ def _traced_answers(
         for run in run_store(conn, pairing.workspace_id).iter_runs(query):
             (children[run.parent_run_id] if run.parent_run_id else roots).append(run)
         for root in (each for each in roots if each.id in places):
-            yield *places[root.id], SideAnswer(root.outputs, root.error is not None, [*steps_of(root, children)])
+            yield *places[root.id], SideAnswer(root.outputs, root.error is not None, [*traced_steps(root, children)])
 
 
 def blind_pair(server: Server, conn: sa.Connection, who: Principal, queue_id: UUID, item_id: UUID) -> BlindPair:

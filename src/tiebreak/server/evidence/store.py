@@ -1,4 +1,4 @@
-"""Finding comparisons."""
+"""Finding, numbering and marking stored comparisons."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

@@ -1,4 +1,4 @@
-"""Routes by which a runner starts and fills a comparison, and anyone reads its report."""
+"""Routes by which a runner or the server fills a comparison, reviewers answer it, and anyone reads its report."""
 
 from typing import Annotated
 from uuid import UUID
@@ -6,15 +6,21 @@ from uuid import UUID
 from fastapi import Query, Response
 
 from tiebreak.gate.protocol import Acceptance, ComparisonRequest, Results, SuiteEnded
-from tiebreak.server.access import Editor, Reader
-from tiebreak.server.comparisons import backtests, recording, suites, verdict
+from tiebreak.server.access import Editor, Principal, Reader, Reviewer
+from tiebreak.server.comparisons import backtests, recording, reviewing, suites, verdict
 from tiebreak.server.comparisons.report import assembly
+from tiebreak.server.comparisons.server_runs import launching
+from tiebreak.server.comparisons.server_runs.launching import AdHocRun, GateRun
 from tiebreak.server.comparisons.starting import assignments, forecasts
-from tiebreak.server.context import CurrentServer
-from tiebreak.server.evidence import find_comparisons, get_comparison
+from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.evidence import comparison_url, find_comparisons, get_comparison
 from tiebreak.server.http.router import JsonReply, Offset, api_router, body_of
+from tiebreak.server.reviews import AnswerReceipt, PairChoice
 
 router = api_router("comparisons")
+review_router = api_router("review")
+"""The routes of a queue that can end a comparison's review. The rest belong to `reviews`."""
+server_run_router = api_router("playground")
 
 Requested = Annotated[ComparisonRequest, body_of(ComparisonRequest)]
 Limit = Annotated[int, Query(ge=1, le=200)]
@@ -98,3 +104,55 @@ def list_examples(
 def create_backtest(server: CurrentServer, who: Editor, name: str, body: backtests.BacktestRequest) -> Response:
     """Make a dataset of the live commit's recent traces, and an experiment of what it answered."""
     return JsonReply(backtests.create_backtest(server, who, name, body))
+
+
+_QUEUE = "/annotation-queues/{queue_id}"
+_ANSWER = _QUEUE + "/pairs/{item_id}/answer"
+
+
+@review_router.post(_QUEUE + "/next")
+def take_next(
+    server: CurrentServer, who: Reviewer, queue_id: UUID, count: Annotated[int, Query(ge=1, le=10)] = 1
+) -> Response:
+    """Reserve the caller's next items. Ask again within `heartbeat_seconds` to keep them."""
+    with server.db.write() as tx:
+        return JsonReply(reviewing.take_next(tx, who, queue_id, count))
+
+
+@review_router.put(_ANSWER)
+def answer_pair(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, given: PairChoice) -> Response:
+    try:
+        with server.db.write() as tx:
+            return JsonReply(reviewing.answer_pair(tx, who, queue_id, item_id, given))
+    except reviewing.WouldDecide:
+        return JsonReply(AnswerReceipt(counted=False, needs_confirmation=True))
+
+
+@review_router.delete(_ANSWER)
+def undo_answer(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID) -> Response:
+    with server.db.write() as tx:
+        reviewing.undo_answer(tx, who, queue_id, item_id)
+    return JsonReply({})
+
+
+@server_run_router.post("/playground/comparisons")
+def compare_commits(server: CurrentServer, who: Editor, wanted: Annotated[AdHocRun, body_of(AdHocRun)]) -> Response:
+    """Have the server compare two commits. Follow it at `/comparisons/{id}`."""
+    return _started(server, who, wanted)
+
+
+@server_run_router.post("/playground/gate-runs")
+def run_gate(server: CurrentServer, who: Editor, wanted: Annotated[GateRun, body_of(GateRun)]) -> Response:
+    """Have the server run, or resume, the gate of a policy that needs no code of yours."""
+    return _started(server, who, wanted)
+
+
+@server_run_router.post("/playground/comparisons/{comparison_id}/resume")
+def resume_comparison(server: CurrentServer, who: Editor, comparison_id: UUID) -> Response:
+    with server.db.write() as tx:
+        return JsonReply({"id": launching.resume(tx, who, comparison_id).id})
+
+
+def _started(server: Server, who: Principal, wanted: AdHocRun | GateRun) -> Response:
+    comparison, note = launching.launch_comparison(server, who, wanted)
+    return JsonReply({"id": comparison.id, "url": comparison_url(server.settings.public_url, comparison), "note": note})

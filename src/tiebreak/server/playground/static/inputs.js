@@ -6,7 +6,7 @@ import { begin, emptyCell, finish, receive } from "./answer.js";
 import { readVariables } from "./editor.js";
 import { copyOf, keep, mostRows, state } from "./state.js";
 
-const [trial, rows, dataset, split, limit] = ["trial", "rows", "dataset", "split", "limit"].map((id) => document.getElementById(id));
+const [answers, rows, dataset, split, limit] = ["answers", "rows", "dataset", "split", "limit"].map((id) => document.getElementById(id));
 const [runButton, stopButton] = ["run", "stop"].map((name) => document.querySelector(`[data-do=${name}]`));
 
 let examples = [];
@@ -49,7 +49,7 @@ function withAnswerCells(row) {
   return row;
 }
 
-const rowOf = (cell) => withAnswerCells(make("div", { class: "trial-row" }, cell));
+const rowOf = (cell) => withAnswerCells(make("div", { class: "input-row" }, cell));
 
 function drawRows() {
   running?.abort();
@@ -100,7 +100,7 @@ async function* linesOf(response) {
 }
 
 export const run = () =>
-  attempt(trial, async () => {
+  attempt(answers, async () => {
     await Promise.all(state.variants.map(readVariables));
     const wanted = dataset.value ? examples.map(({ id }) => ({ example: id })) : state.inputs.rows.map(ownRow);
     if (!wanted.length) throw new Error("There are no examples to run.");
@@ -127,7 +127,7 @@ export const run = () =>
     }
   });
 
-const placeOf = (element) => [...rows.children].indexOf(element.closest(".trial-row"));
+const placeOf = (element) => [...rows.children].indexOf(element.closest(".input-row"));
 
 on("click", "[data-do=run]", run);
 on("click", "[data-do=stop]", () => running?.abort());
@@ -148,7 +148,7 @@ on("click", "[data-do=add-row]", () => {
 });
 on("click", "[data-do=remove-row]", (button) => {
   state.inputs.rows.splice(placeOf(button), 1);
-  button.closest(".trial-row").remove();
+  button.closest(".input-row").remove();
   redrawInputs();
 });
 on("change", "#dataset, #split, #limit", (select) => {

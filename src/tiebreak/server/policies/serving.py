@@ -1,6 +1,8 @@
-"""What applications are really being served, as their traces and their runtimes report it."""
+"""What applications are really being served and which variables they supply, as traces and runtimes report it."""
 
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -9,14 +11,24 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.errors import TiebreakError
 from tiebreak.gate.protocol import QUOTING_PROJECTS
 from tiebreak.server import clock
 from tiebreak.server.access import restrictions_lifted
 from tiebreak.server.policies.history import commits_held_by
 from tiebreak.server.policies.store import StoredPolicy
-from tiebreak.server.prompts import commit_hashes, connected_runtimes, find_tag, last_move
+from tiebreak.server.prompts import (
+    Commits,
+    commit_hashes,
+    connected_runtimes,
+    find_commit,
+    find_tag,
+    last_move,
+    supplied_variables,
+)
 from tiebreak.server.traces import Project, ServedPrompt, list_projects, run_store
-from tiebreak.templates.references import CANARY
+from tiebreak.templates import read_manifest
+from tiebreak.templates.references import CANARY, SHORT_HASH
 
 WINDOW = timedelta(hours=1)
 _MOST_RUNS = 1000
@@ -116,3 +128,36 @@ def staged_traces(conn: sa.Connection, stored: StoredPolicy, tag: str, next_tag:
     return min(
         found, key=lambda each: each.traces - each.needed, default=StagingProgress(tag, next_tag, asked, asked, 0)
     )
+
+
+VARIABLES_REMEDY = (
+    "First deploy an application that passes it to every rendering; the live commit ignores what it does not use."
+)
+
+
+def unsupplied_variables(
+    conn: sa.Connection, stored: StoredPolicy, commits: Commits, tags: Sequence[str]
+) -> str | None:
+    """Say which variable would go missing if one of the tags took these commits, going by connected runtimes.
+
+    `comparisons.planning` checks the same of the dataset.
+    """
+    for tag in tags:
+        held = commits_held_by(conn, stored, tag)
+        for prompt, commit in commits.items():
+            if (supplied := supplied_variables(conn, stored.workspace_id, prompt, tag)) is None:
+                continue
+            # One faulty call that left out what is already needed must not hold up every candidate.
+            needed = _required(conn, stored, prompt, commit) - _required(conn, stored, prompt, held.get(prompt, ""))
+            if missing := sorted(needed - supplied):
+                names = f"the variable{'s' if missing[1:] else ''} {', '.join(map(repr, missing))}"
+                application = f"a running application that follows {prompt}:{tag}"
+                return f"{prompt}:{commit[:SHORT_HASH]} needs {names}, which {application} does not always supply"
+    return None
+
+
+def _required(conn: sa.Connection, stored: StoredPolicy, prompt: str, commit_hash: str) -> set[str]:
+    with suppress(TiebreakError):  # a manifest that only LangChain can render
+        if commit := find_commit(conn, stored.workspace_id, prompt, commit_hash):
+            return set(read_manifest(commit.manifest).variables.required)
+    return set()

@@ -1,4 +1,4 @@
-"""The splits that a workspace's policies hold out."""
+"""The datasets that policies test on, and the splits that they hold out."""
 
 from collections.abc import Iterator
 from uuid import UUID

@@ -1,4 +1,4 @@
-"""The list of comparisons, and a comparison's report.
+"""The list of comparisons, a comparison's report, and the form that has the server run one.
 
 Slots, each given `comparison`: `report.actions`, `report.top` and, beside the verdict, `report.moves` (these also
 `report`), and `report.rule` (also `rule`) at the end of a rule's line.
@@ -12,24 +12,29 @@ import sqlalchemy as sa
 from fastapi import Response
 
 from tiebreak.gate.evidence import Hole, Judgement, Plan, Score, Side, SideName, Winner, passes, scale
+from tiebreak.gate.findings import command
 from tiebreak.gate.protocol import RecordedRun
-from tiebreak.gate.report import ExampleView
-from tiebreak.server.access import Page, ReaderPage, current_blinding
+from tiebreak.gate.report import ExampleView, Report
+from tiebreak.server.access import EditorPage, Page, ReaderPage, current_blinding
 from tiebreak.server.comparisons.report import assembly
-from tiebreak.server.comparisons.verdict_cache import FILTERS, VerdictCache, filter_outcomes
-from tiebreak.server.evidence import candidate_key, find_comparisons, get_comparison
+from tiebreak.server.comparisons.server_runs import failures
+from tiebreak.server.comparisons.verdict import OUTCOME_FILTERS, VerdictCache, filter_outcomes
+from tiebreak.server.datasets import list_datasets
+from tiebreak.server.evidence import Comparison, candidate_key, find_comparisons, get_comparison
+from tiebreak.server.models import list_model_connections
 from tiebreak.server.policies import find_policy, list_moves, list_policies, policy_of_prompt
-from tiebreak.server.prompts import Commit
+from tiebreak.server.prompts import Commit, Commits, list_commits, list_tags, resolve_commit
 from tiebreak.server.reviews import reviewers_objections
 from tiebreak.server.web.registry import page_router
+from tiebreak.templates.references import SHORT_HASH, split_reference
 
 router = page_router()
 
-_EXAMPLES_SHOWN, _COMPARISONS_SHOWN, _SETS_SEARCHED = 20, 5, 200
+_EXAMPLES_SHOWN, _COMPARISONS_SHOWN, _SETS_SEARCHED, _COMMITS_SUGGESTED = 20, 5, 200, 20
 
 
 @dataclass(frozen=True)
-class SideAnswer:
+class SideView:
     """What one side did in one repetition."""
 
     run: RecordedRun | None
@@ -37,7 +42,7 @@ class SideAnswer:
     """Each with whether it passed."""
     scores: list[Score]
     holes: list[Hole]
-    merit: float
+    total_score: float
     """Decides the pair where there is no judge."""
 
     @property
@@ -46,10 +51,10 @@ class SideAnswer:
 
 
 @dataclass(frozen=True)
-class Repetition:
+class RepetitionView:
     number: int
     is_rerun: bool
-    answers: dict[SideName, SideAnswer]
+    answers: dict[SideName, SideView]
     judgements: list[Judgement]
     judge_holes: list[Hole]
 
@@ -62,20 +67,20 @@ class Repetition:
             return None
         lead: float = sum((each.winner == "candidate") - (each.winner == "baseline") for each in self.judgements)
         if not self.judgements and "baseline" in self.answers:
-            lead = round(self.answers["candidate"].merit - self.answers["baseline"].merit, 9)
+            lead = round(self.answers["candidate"].total_score - self.answers["baseline"].total_score, 9)
         return "candidate" if lead > 0 else "baseline" if lead < 0 else "tie"
 
 
-def repetitions_of(plan: Plan, view: ExampleView) -> dict[int, Repetition]:
+def repetitions_of(plan: Plan, view: ExampleView) -> dict[int, RepetitionView]:
     checks, judge = {check.name: check for check in plan.policy.checks}, plan.judge.name if plan.judge else None
     scorers = {} if judge else {scorer.name: scorer for scorer in plan.scores}
 
-    def answer(number: int, side: SideName) -> SideAnswer:
+    def answer(number: int, side: SideName) -> SideView:
         def own(results: list[Any]) -> list[Any]:
             return [each for each in results if (each.repetition, each.side) == (number, side)]
 
         scores = sorted(own(view.scores), key=lambda score: score.scorer)
-        return SideAnswer(
+        return SideView(
             next(iter(own(view.runs)), None),
             [(each, passes(checks[each.scorer], each.value)) for each in scores if each.scorer in checks],
             [each for each in scores if each.scorer not in checks],
@@ -84,7 +89,7 @@ def repetitions_of(plan: Plan, view: ExampleView) -> dict[int, Repetition]:
         )
 
     return {
-        number: Repetition(
+        number: RepetitionView(
             number,
             number >= plan.policy.repetitions,
             {side: answer(number, side) for side in plan.sides},
@@ -95,7 +100,7 @@ def repetitions_of(plan: Plan, view: ExampleView) -> dict[int, Repetition]:
     }
 
 
-def listed_comparisons(conn: sa.Connection, page: Page, **columns: Any) -> dict[str, Any]:
+def comparison_table_values(conn: sa.Connection, page: Page, **columns: Any) -> dict[str, Any]:
     """The values that the macro `comparison_table` takes."""
     paging, verdicts = page.paging(limit=25), page.server.service(VerdictCache)
     found = find_comparisons(conn, page.who.workspace_id, limit=paging.limit + 1, offset=paging.offset, **columns)
@@ -108,7 +113,7 @@ def comparisons_page(page: ReaderPage, release: str = "", kind: str = "") -> Res
     only = {name: value for name, value in {"release": release, "kind": kind}.items() if value}
     with page.server.db.read() as conn:
         releases = [each.release for each in list_policies(conn, page.who.workspace_id)]
-        listed = listed_comparisons(conn, page, **only)
+        listed = comparison_table_values(conn, page, **only)
     return page.render("comparisons/comparisons.html", releases=releases, listed=listed)
 
 
@@ -128,7 +133,7 @@ def show_report(
         if page.region == f"example-{chosen_example}":
             shown = [each for each in cached.outcomes if each.example == chosen_example]
         views = assembly.example_views(conn, comparison, shown)
-        report = assembly.report_on(
+        report = assembly.assemble_report(
             conn, page.server.settings.public_url, comparison, cached.summary, summarize=verdicts.summary
         )
         objections = reviewers_objections(conn, comparison)
@@ -143,8 +148,8 @@ def show_report(
         objections=objections,
         examples=[(view, repetitions_of(comparison.plan, view)) for view in views],
         chosen={chosen_example: chosen_repetition},
-        counts={name: len(filter_outcomes(narrowed, name)) for name in FILTERS},
-        withheld=len({str(each) for each in current_blinding().examples} & {each.example for each in cached.outcomes}),
+        counts={name: len(filter_outcomes(narrowed, name)) for name in OUTCOME_FILTERS},
+        blinded=len({str(each) for each in current_blinding().examples} & {each.example for each in cached.outcomes}),
         listed=len(narrowed),
         total=len(matching),
         paging=paging,
@@ -163,3 +168,52 @@ def commit_slot(page: Page, commit: Commit) -> str:
             found += [each for each in recent if each.plan.candidate.commits.get(commit.prompt) == commit.hash]
         rows = [(each, verdicts.summary(conn, each)) for each in found[:_COMPARISONS_SHOWN]]
     return page.fragment("comparisons/commit_slot.html", rows=rows) if rows else ""
+
+
+@router.get("/playground/compare")
+def show_start_form(page: EditorPage, candidate: str, baseline: str = "", dataset: str = "") -> Response:
+    workspace_id = page.who.workspace_id
+    with page.server.db.read() as conn:
+        commit = resolve_commit(conn, workspace_id, *split_reference(candidate))
+        stored = policy_of_prompt(conn, workspace_id, commit.prompt)
+        tags = {each.tag: each.commit for each in list_tags(conn, workspace_id, [commit.prompt])}
+        recent = list_commits(conn, workspace_id, commit.prompt, limit=_COMMITS_SUGGESTED)
+        connected = sorted(list_model_connections(conn, workspace_id), key=lambda each: not each.is_default)
+        datasets = list_datasets(conn, workspace_id)
+    live = stored.policy.tags[-1] if stored else "prod"
+    usual = live if tags.get(live, commit.hash) != commit.hash else (commit.parent or "")[:SHORT_HASH]
+    return page.render(
+        "comparisons/start.html",
+        commit=commit,
+        stored=stored,
+        command=_gate_command(stored.release if stored else None, {commit.prompt: commit.hash}),
+        is_live=tags.get(live) == commit.hash,
+        baseline=baseline or (usual and f"{commit.prompt}:{usual}"),
+        references=[f"{commit.prompt}:{ref}" for ref in (*tags, *(each.hash[:SHORT_HASH] for each in recent))],
+        connections=connected,
+        datasets=datasets,
+        dataset=dataset,
+    )
+
+
+def _gate_command(release: str | None, candidate: Commits) -> str:
+    """What takes the options that a refusal may advise."""
+    named = [f"{prompt}:{commit[:SHORT_HASH]}" for prompt, commit in candidate.items()]
+    return command("compare", release, "--candidate", ",".join(named)) if release else ""
+
+
+def commit_link(page: Page, commit: Commit) -> str:
+    with page.server.db.read() as conn:
+        failure = failures.find(conn, page.who.workspace_id, f"{commit.prompt}:{commit.hash}")
+        stored = policy_of_prompt(conn, page.who.workspace_id, commit.prompt) if failure else None
+    terminal = _gate_command(stored.release if stored else None, {commit.prompt: commit.hash})
+    return page.fragment("comparisons/commit_actions.html", commit=commit, failure=failure, command=terminal)
+
+
+def failure_notice(page: Page, comparison: Comparison, report: Report) -> str:
+    with page.server.db.read() as conn:
+        failure = failures.find(conn, page.who.workspace_id, comparison.id)
+    if not failure or report.running or report.verdict != "inconclusive":
+        return ""
+    terminal = _gate_command(comparison.release, comparison.plan.candidate.commits)
+    return page.fragment("comparisons/failure_notice.html", comparison=comparison, failure=failure, command=terminal)
