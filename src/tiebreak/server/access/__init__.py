@@ -32,21 +32,24 @@ from tiebreak.server.access.sign_in.sessions import create_sign_in_link, start_s
 from tiebreak.server.access.sign_in.single_sign_on import single_sign_on_from_environment
 from tiebreak.server.access.tables import members_table, users_table
 from tiebreak.server.access.visibility.blinding import current_blinding
-from tiebreak.server.access.visibility.copies import copies_of_sources, forget_copy, note_copy, sources_of_copy
 from tiebreak.server.access.visibility.restrictions import (
     RestrictedKind,
     Visibility,
     all_restricted_ids,
+    copies_of_sources,
     current_visibility,
     dataset_refusal,
+    forget_copy,
     hidden_ids,
     list_restrictions,
     may_change_prompt,
+    note_copy,
     prompt_owners,
     require_prompt_owner,
     require_readable_prompt,
     restriction_refusal,
     restrictions_lifted,
+    sources_of_copy,
     where_visible,
 )
 from tiebreak.server.access.workspaces import ensure_owner, issue_first_key

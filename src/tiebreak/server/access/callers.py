@@ -130,15 +130,15 @@ class Page(BasePage[Principal]):
         return self.who.can(Permission[permission])
 
 
-async def _visitor(request: Request) -> None:
+async def _note_visitor(request: Request) -> None:
     request.state.visitor = await identify_caller(request)  # so that a refusal still shows the sidebar
 
 
-def _opens(permission: Permission) -> object:
+def _page_needs(permission: Permission) -> object:
     async def open_page(
         request: Request,
         workspace_id: str,
-        _: Annotated[None, Depends(_visitor)],
+        _: Annotated[None, Depends(_note_visitor)],
         who: Annotated[Principal, Depends(Needs(permission))],
     ) -> Page:
         page = Page(request, who)
@@ -153,8 +153,8 @@ def _opens(permission: Permission) -> object:
     return Depends(open_page)
 
 
-IdentifiedPage = Annotated[Page, _opens(Permission.IDENTIFY)]
-ReaderPage = Annotated[Page, _opens(Permission.READ)]
-ReviewerPage = Annotated[Page, _opens(Permission.REVIEW)]
-EditorPage = Annotated[Page, _opens(Permission.EDIT)]
-OwnerPage = Annotated[Page, _opens(Permission.ADMINISTER)]
+IdentifiedPage = Annotated[Page, _page_needs(Permission.IDENTIFY)]
+ReaderPage = Annotated[Page, _page_needs(Permission.READ)]
+ReviewerPage = Annotated[Page, _page_needs(Permission.REVIEW)]
+EditorPage = Annotated[Page, _page_needs(Permission.EDIT)]
+OwnerPage = Annotated[Page, _page_needs(Permission.ADMINISTER)]

@@ -1,11 +1,11 @@
 from tiebreak.server.access import pages
 from tiebreak.server.access.roles import Permission
-from tiebreak.server.access.routes import members, sign_in, workspaces
+from tiebreak.server.access.routes import sign_in, workspaces
 from tiebreak.server.feature import Feature
 from tiebreak.server.web.registry import Nav, Pages, SettingsTab
 
 FEATURE = Feature(
-    routers=[workspaces.router, members.router, sign_in.router],
+    routers=[workspaces.router, sign_in.router],
     pages=Pages(
         __file__,
         [pages.router, pages.unprefixed],

@@ -14,7 +14,6 @@ from tiebreak.server.access.schemas import Member
 from tiebreak.server.access.tables import account_links, members_table, users_table
 from tiebreak.server.access.tables import credentials as credentials_table
 from tiebreak.server.access.visibility import restrictions
-from tiebreak.server.access.visibility.copies import detach_copy
 from tiebreak.server.access.visibility.restrictions import RestrictedKind
 from tiebreak.server.db import changes
 from tiebreak.server.db.database import Transaction
@@ -28,11 +27,11 @@ def lock_members(tx: Transaction, workspace_id: UUID) -> None:
 
 def list_members(conn: sa.Connection, workspace_id: UUID, with_services: bool = False) -> list[Member]:
     """`with_services` adds the users of CI keys, which a restriction can name too."""
-    ways_in = (
+    logins = (
         users_table.c.password_hash.is_not(None).label("has_password"),
         users_table.c.oidc_subject.is_not(None).label("has_sso"),
     )
-    query = sa.select(*users_table.c["id", "name", "email"], members_table.c.role, *ways_in)
+    query = sa.select(*users_table.c["id", "name", "email"], members_table.c.role, *logins)
     wanted = members_table.c.role.in_(PEOPLES_ROLES) | sa.false()
     if with_services:
         wanted |= (members_table.c.role == Role.CI) & sa.exists().where(credentials_table.c.user_id == users_table.c.id)
@@ -116,7 +115,9 @@ def restrict_to_members(
     for stranger in set(people or ()) - everyone.keys():
         raise Invalid(f"people: {stranger} is neither a member of this workspace nor the user of a CI key.")
     if kind == "dataset" or people is None:  # a prompt's named owners say nothing of who may read it
-        detach_copy(tx, who.workspace_id, resource_id, restrictions.all_restricted_ids(tx.conn, who.workspace_id))
+        restrictions.detach_copy(
+            tx, who.workspace_id, resource_id, restrictions.all_restricted_ids(tx.conn, who.workspace_id)
+        )
     restrictions.store_restriction(tx, who.workspace_id, kind, resource_id, people)
     if people is None:
         audit.record_audit(tx, who, f"{kind}.unrestrict", name, id=resource_id)

@@ -171,7 +171,7 @@ def create_channel(
     channel_id = channel_id or uuid4()
     identity = {"id": channel_id, "workspace_id": workspace_id, "name": name, "updated_at": clock.now()}
     wants = {"events": list(events), "only": list(only), "excluded": list(excluded), "paused": False}
-    tx.conn.execute(channels.insert().values(identity | wants | _stored(server, channel_id, destination)))
+    tx.conn.execute(channels.insert().values(identity | wants | _destination_columns(server, channel_id, destination)))
     return get_channel(tx.conn, workspace_id, channel_id)
 
 
@@ -180,7 +180,7 @@ def update_channel(
 ) -> Channel:
     """Change the destination, or any of `events`, `only`, `excluded` and `paused`."""
     check_subscriptions(changes.get("events", ()))
-    changes |= _stored(server, channel.id, destination) if destination else {}
+    changes |= _destination_columns(server, channel.id, destination) if destination else {}
     tx.conn.execute(channels.update().filter_by(id=channel.id).values(**changes, updated_at=clock.now()))
     return get_channel(tx.conn, channel.workspace_id, channel.id)
 
@@ -191,7 +191,7 @@ def delete_channel(tx: Transaction, channel: Channel) -> None:
     tx.emit(ChannelDeleted(channel))
 
 
-def _stored(server: Server, channel_id: UUID, destination: Destination) -> dict[str, Any]:
+def _destination_columns(server: Server, channel_id: UUID, destination: Destination) -> dict[str, Any]:
     sealed = server.service(Vault).seal(jsoncodec.dumps(asdict(destination)), f"channel {channel_id}")
     shown = {"kind": destination.kind, "address": destination.address, "header_names": list(destination.headers)}
     return shown | {"sealed": sealed}

@@ -55,7 +55,7 @@ class ModelConnection:
     def secrets(self, server: Server) -> ConnectionSecrets:
         if not (self.has_key or self.header_names):
             return ConnectionSecrets()
-        purpose = _purpose(self.workspace_id, self.base_url)
+        purpose = _vault_purpose(self.workspace_id, self.base_url)
         opened = server.service(Vault).open(self.sealed, purpose, f"The key of the model connection {self.name!r}")
         return msgspec.json.decode(opened, type=ConnectionSecrets)
 
@@ -64,7 +64,7 @@ def same_url(one: str, other: str) -> bool:
     return one.rstrip("/") == other.rstrip("/")
 
 
-def _purpose(workspace_id: UUID, base_url: str) -> str:
+def _vault_purpose(workspace_id: UUID, base_url: str) -> str:
     """Binds a key to its URL, so that not even an edit of the database can send it elsewhere."""
     return f"model/{workspace_id}/{base_url}"
 
@@ -99,7 +99,7 @@ def save(server: Server, who: Principal, wanted: ModelConnectionRequest, seen: S
         public = msgspec.to_builtins(wanted) | {"base_url": base_url, "prices": msgspec.to_builtins(wanted.prices)}
         public = {name: value for name, value in public.items() if name not in ("key", "headers", "is_new")}
         public |= {"has_key": bool(secrets.key), "header_names": list(secrets.headers)}
-        sealed = server.service(Vault).seal(msgspec.json.encode(secrets), _purpose(who.workspace_id, base_url))
+        sealed = server.service(Vault).seal(msgspec.json.encode(secrets), _vault_purpose(who.workspace_id, base_url))
         ours = table.c.workspace_id == who.workspace_id
         if wanted.is_default:
             tx.conn.execute(table.update().where(ours, table.c.provider == wanted.provider).values(is_default=False))

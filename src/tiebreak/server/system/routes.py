@@ -17,6 +17,7 @@ from tiebreak.server.system.schemas import DependentsGroup, HealthStatus, Server
 router = api_router("server")
 
 _MOST_NAMED = 8
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 _INFO: ServerInfo = {
     # The SDKs choose routes by this number, so it is the LangSmith version that we match, not our own.
     "version": "0.18.5",
@@ -113,9 +114,4 @@ def _refusal(what: str) -> Callable[..., Coroutine[Any, Any, NoReturn]]:
 for _what, _paths in _LEFT_OUT.items():
     for _path in _paths:
         for _ending in ("", "/{below:path}"):
-            router.add_api_route(
-                _path + _ending,
-                _refusal(_what),
-                methods=["GET", "POST", "PUT", "PATCH", "DELETE"],
-                include_in_schema=False,
-            )
+            router.add_api_route(_path + _ending, _refusal(_what), methods=_METHODS, include_in_schema=False)

@@ -1,49 +1,32 @@
 """What an owner does with channels, each step audited."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 from uuid import UUID
 
 from tiebreak.server.access import Principal, record_audit
 from tiebreak.server.context import Server
 from tiebreak.server.delivery import EventType, channels, deliver, outbox
-from tiebreak.server.delivery.channels import Channel, Destination
+from tiebreak.server.delivery.channels import Channel
 from tiebreak.server.errors import Invalid
 from tiebreak.server.http.stale_edits import SeenState
+from tiebreak.server.webhooks.schemas import CreatedWebhook, NewWebhook, WebhookChanges
 
 TEST = EventType("test", "An owner asked for a test")
 
 
-def add(
-    server: Server,
-    who: Principal,
-    name: str,
-    destination: Destination,
-    events: Sequence[str],
-    only: Sequence[str] = (),
-    excluded: Sequence[str] = (),
-    channel_id: UUID | None = None,
-) -> Channel:
+def add(server: Server, who: Principal, wanted: NewWebhook, channel_id: UUID | None = None) -> CreatedWebhook:
+    destination = channels.checked_destination(server, wanted.kind, wanted.target, wanted.headers)
+    filters = (wanted.events, wanted.only, wanted.excluded)
     with server.db.write() as tx:
-        new = channels.create_channel(
-            server, tx, who.workspace_id, name, destination, events, only, excluded, channel_id
-        )
-        record_audit(tx, who, "webhook.create", name, address=new.address, events=new.events)
-    return new
+        new = channels.create_channel(server, tx, who.workspace_id, wanted.name, destination, *filters, channel_id)
+        record_audit(tx, who, "webhook.create", new.name, address=new.address, events=new.events)
+    return CreatedWebhook(**vars(new), signing_secret=destination.signing_secret)
 
 
-def change(
-    server: Server,
-    who: Principal,
-    name: str | UUID,
-    target: str | None = None,
-    headers: Mapping[str, str] | None = None,
-    seen: SeenState | None = None,
-    **changes: Any,
-) -> Channel:
+def change(server: Server, who: Principal, name: str | UUID, wanted: WebhookChanges, seen: SeenState) -> Channel:
     """Whatever is None stays as it is."""
-    changes = {key: value for key, value in changes.items() if value is not None}
+    target, headers = wanted.target, wanted.headers
+    changes = wanted.model_dump(exclude={"target", "headers"}, exclude_none=True)
     destination = None
     with server.db.read() as conn:
         channel = channels.get_channel(conn, who.workspace_id, name)
@@ -56,7 +39,7 @@ def change(
         destination = channels.checked_destination(server, old.kind, target or old.target, headers or {})
     with server.db.write() as tx:
         channel = channels.lock_channel(tx, who.workspace_id, channel.id)
-        (seen or SeenState()).check(channel.updated_at)
+        seen.check(channel.updated_at)
         if destination:  # with the secret as it is now, which may have been replaced during the check
             secret = channels.destination_of(server, tx.conn, who.workspace_id, channel.id).signing_secret
             destination = replace(destination, signing_secret=secret)

@@ -32,25 +32,25 @@ def commit_created(tx: Transaction, event: CommitCreated) -> None:
     if event.skip_webhooks is not True:
         subject = f"{event.who.name} committed {event.prompt}:{event.commit[:SHORT_HASH]}"
         skipped = event.skip_webhooks or ()
-        _about_commit(tx, event.who, COMMIT, subject, event.prompt, event.commit, {"tag_name": None}, skipped)
+        _announce_commit(tx, event.who, COMMIT, subject, event.prompt, event.commit, {"tag_name": None}, skipped)
 
 
 def tag_moved(tx: Transaction, event: TagMoved) -> None:
     verb = {"move": "moved", "promote": "promoted", "rollback": "rolled back"}[event.kind]
     subject = f"{event.who.name} {verb} {event.prompt}:{event.tag} to {event.commit[:SHORT_HASH]}"
     details = {"tag_name": event.tag, "previous_commit_hash": event.previous, "kind": event.kind}
-    _about_commit(
+    _announce_commit(
         tx, event.who, TAG_UPDATE if event.previous else TAG_CREATE, subject, event.prompt, event.commit, details
     )
 
 
 def tag_deleting(tx: Transaction, event: TagDeleting) -> None:
     subject = f"{event.who.name} removed {event.prompt}:{event.tag}"
-    _about_commit(tx, event.who, TAG_DELETE, subject, event.prompt, event.previous, {"tag_name": event.tag})
+    _announce_commit(tx, event.who, TAG_DELETE, subject, event.prompt, event.previous, {"tag_name": event.tag})
 
 
 @restrictions_lifted()  # owners chose where news goes, whoever causes it
-def _about_commit(
+def _announce_commit(
     tx: Transaction,
     who: Principal,
     event: EventType,

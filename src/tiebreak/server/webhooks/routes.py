@@ -13,7 +13,7 @@ from tiebreak.server.delivery.outbox import Delivery, DeliverySummary
 from tiebreak.server.delivery.sending import OutgoingMessage
 from tiebreak.server.errors import BadRequest
 from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
-from tiebreak.server.http.stale_edits import Seen
+from tiebreak.server.http.stale_edits import Seen, SeenState
 from tiebreak.server.webhooks import management
 from tiebreak.server.webhooks.schemas import (
     CreatedPromptWebhook,
@@ -40,9 +40,7 @@ def list_events(who: Owner) -> JsonReply[list[EventType]]:
 @router.post("/webhooks")
 def create_webhook(server: CurrentServer, who: Owner, body: NewWebhook) -> JsonReply[CreatedWebhook]:
     """The signing secret is in this reply, and never shown again."""
-    destination = channels.checked_destination(server, body.kind, body.target, body.headers)
-    channel = management.add(server, who, body.name, destination, body.events, body.only, body.excluded)
-    return JsonReply(CreatedWebhook(**vars(channel), signing_secret=destination.signing_secret))
+    return JsonReply(management.add(server, who, body))
 
 
 @router.get("/webhooks")
@@ -55,7 +53,7 @@ def list_webhooks(server: CurrentServer, who: Owner) -> JsonReply[list[Channel]]
 def change_webhook(
     server: CurrentServer, who: Owner, name: str, body: WebhookChanges, seen: Seen
 ) -> JsonReply[Channel]:
-    return JsonReply(management.change(server, who, name, seen=seen, **body.model_dump()))
+    return JsonReply(management.change(server, who, name, body, seen))
 
 
 @router.delete("/webhooks/{name}")
@@ -101,11 +99,10 @@ def redeliver(server: CurrentServer, who: Owner, delivery_id: UUID) -> JsonReply
 
 @router.post("/prompt-webhooks")
 def create_prompt_webhook(server: CurrentServer, who: Owner, body: PromptWebhook) -> JsonReply[CreatedPromptWebhook]:
-    destination = channels.checked_destination(server, "webhook", body.url, body.headers or {})
-    channel_id, filters = body.id or uuid4(), (body.include_prompts or (), body.exclude_prompts or ())
-    name = f"prompts-{channel_id.hex[-12:]}"
-    channel = management.add(server, who, name, destination, body.triggers or (), *filters, channel_id)
-    return JsonReply({**as_prompt_webhook(channel), "signing_secret": destination.signing_secret})
+    channel_id = body.id or uuid4()
+    wanted = NewWebhook(name=f"prompts-{channel_id.hex[-12:]}", **body.as_changes().model_dump(exclude_none=True))
+    created = management.add(server, who, wanted, channel_id)
+    return JsonReply({**as_prompt_webhook(created), "signing_secret": created.signing_secret})
 
 
 @router.get("/prompt-webhooks")
@@ -142,10 +139,7 @@ def read_prompt_webhook(server: CurrentServer, who: Owner, webhook_id: UUID) -> 
 def change_prompt_webhook(
     server: CurrentServer, who: Owner, webhook_id: UUID, body: PromptWebhookChanges
 ) -> JsonReply[PromptWebhookReply]:
-    wants = {"events": body.triggers, "only": body.include_prompts, "excluded": body.exclude_prompts}
-    return JsonReply(
-        as_prompt_webhook(management.change(server, who, webhook_id, body.url, body.headers, None, **wants))
-    )
+    return JsonReply(as_prompt_webhook(management.change(server, who, webhook_id, body.as_changes(), SeenState())))
 
 
 @router.delete("/prompt-webhooks/{webhook_id}")

@@ -40,6 +40,10 @@ class PromptWebhookChanges(BaseModel):
     exclude_prompts: Names | None = None
     triggers: list[Trigger] | None = None
 
+    def as_changes(self) -> WebhookChanges:
+        filters = {"events": self.triggers, "only": self.include_prompts, "excluded": self.exclude_prompts}
+        return WebhookChanges.model_validate({"target": self.url, "headers": self.headers} | filters)
+
 
 class PromptWebhook(PromptWebhookChanges):
     url: str = Field()

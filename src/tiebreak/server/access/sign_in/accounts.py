@@ -32,8 +32,8 @@ def get_user(conn: sa.Connection, user_id: UUID) -> User:
     return conn.execute(users_table.select().filter_by(id=user_id)).one()
 
 
-def create_user(tx: Transaction, name: str, email: str, **way_in: str) -> User:
-    insert = dialects.insert(tx.conn, users_table).values(name=name, email=email, **way_in)
+def create_user(tx: Transaction, name: str, email: str, **login: str) -> User:
+    insert = dialects.insert(tx.conn, users_table).values(name=name, email=email, **login)
     if (user := tx.conn.execute(insert.on_conflict_do_nothing().returning(users_table)).first()) is None:
         raise _taken(email)
     return user
@@ -106,7 +106,7 @@ def store_password(tx: Transaction, user_id: UUID, password_hash: str, keep_sess
 def reclaim(tx: Transaction, user: User, workspace_id: UUID) -> User:
     """Return an account for whoever holds this workspace's invitation to the email of one that is in no workspace.
 
-    The holder may be the inviter. So the old ways in end, or the person would later open other workspaces for them,
+    The holder may be the inviter. So the old logins end, or the person would later open other workspaces for them,
     and an account whose name stands on work in another workspace is not handed over: a new one takes its email.
     """
     closing = users_table.update().filter_by(id=user.id).values(password_hash=None, oidc_issuer=None, oidc_subject=None)

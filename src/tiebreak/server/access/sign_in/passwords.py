@@ -17,7 +17,7 @@ from tiebreak.server.errors import Invalid, TooManyAttempts, Unauthenticated
 if TYPE_CHECKING:
     from argon2 import PasswordHasher
 
-SHORTEST = 12
+MIN_LENGTH = 12
 
 WINDOW = timedelta(minutes=15)
 # The limit for an account from anywhere is higher, so that one stranger cannot lock its user out.
@@ -35,14 +35,14 @@ def _hasher() -> "PasswordHasher":
 
 
 def hash_password(password: str) -> str:
-    if len(password) < SHORTEST:
-        raise Invalid(f"password: Use at least {SHORTEST} characters.")
+    if len(password) < MIN_LENGTH:
+        raise Invalid(f"password: Use at least {MIN_LENGTH} characters.")
     with _hashing:
         return _hasher().hash(password)
 
 
 @cache
-def _decoy() -> str:
+def _decoy_hash() -> str:
     """Checked for an unknown email, so that the time taken does not tell who has an account."""
     return hash_password(secrets.token_urlsafe())
 
@@ -51,7 +51,7 @@ def matches(password_hash: str | None, password: str) -> bool:
     """This counts no attempt, so it is only for a caller that gets one try."""
     from argon2.exceptions import VerifyMismatchError
 
-    stored = password_hash or _decoy()
+    stored = password_hash or _decoy_hash()
     try:
         with _hashing:
             return _hasher().verify(stored, password)

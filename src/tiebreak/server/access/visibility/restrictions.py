@@ -3,7 +3,7 @@
 Each request carries the IDs hidden from its caller. The few look-ups that every route and page goes through add
 `where_visible(...)` to their query, so a hidden thing does not exist for that request. Jobs see everything.
 
-A dataset or a judge that holds text from something hidden is hidden with it.
+A dataset or a judge that holds text from something hidden is hidden with it, so each such copy is noted.
 """
 
 import shlex
@@ -18,36 +18,35 @@ import sqlalchemy as sa
 
 from tiebreak.server.access.events import ACCESS_CHANGED, Blinding
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
-from tiebreak.server.access.tables import restrictions, users_table
-from tiebreak.server.access.visibility import copies
+from tiebreak.server.access.tables import copied_from, restrictions, users_table
 from tiebreak.server.access.visibility.blinding import NO_BLINDING, current_blinding
-from tiebreak.server.db import changes
+from tiebreak.server.db import changes, dialects
 from tiebreak.server.db.columns import schema
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Forbidden
 
 RestrictedKind = Literal["project", "dataset", "queue", "prompt"]
 
-_hidden: ContextVar[frozenset[UUID]] = ContextVar("hidden", default=frozenset())
+_hidden_ids: ContextVar[frozenset[UUID]] = ContextVar("hidden", default=frozenset())
 
 
 def enforce(hidden: frozenset[UUID]) -> None:
     """Hide these for the rest of the current request."""
-    _hidden.set(hidden)
+    _hidden_ids.set(hidden)
 
 
 def hidden_ids() -> frozenset[UUID]:
-    return _hidden.get()
+    return _hidden_ids.get()
 
 
 @contextmanager
 def restrictions_lifted() -> Iterator[None]:
     """For rules that must weigh everything, whoever asks, and that show the caller none of the content."""
-    token = _hidden.set(frozenset())
+    token = _hidden_ids.set(frozenset())
     try:
         yield
     finally:
-        _hidden.reset(token)
+        _hidden_ids.reset(token)
 
 
 def where_visible(*ids: sa.ColumnElement[Any], among: frozenset[UUID] | None = None) -> list[sa.ColumnElement[bool]]:
@@ -79,7 +78,7 @@ def restriction_refusal(kind: RestrictedKind, name: str) -> Forbidden:
 def dataset_refusal(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, name: str) -> Forbidden:
     """Nobody chose to restrict a dataset that follows its source, so say which that is."""
     restricted = {key: kind for kind, key in list_restrictions(conn, workspace_id) if kind != "prompt"}
-    source_id = copies.copies_of_sources(conn, workspace_id, restricted.keys() & hidden_ids()).get(dataset_id)
+    source_id = copies_of_sources(conn, workspace_id, restricted.keys() & hidden_ids()).get(dataset_id)
     if source_id is None:
         return restriction_refusal("dataset", name)
     kind, table = restricted[source_id], schema.tables[f"{restricted[source_id]}s"]
@@ -98,7 +97,7 @@ def hidden_from(conn: sa.Connection, workspace_id: UUID, user_id: UUID, role: Ro
         return frozenset()
     found = list_restrictions(conn, workspace_id).items()
     own = {resource for (kind, resource), named in found if kind != "prompt" and user_id not in named}
-    unseen = frozenset({*own, *copies.copies_of_sources(conn, workspace_id, own)})
+    unseen = frozenset({*own, *copies_of_sources(conn, workspace_id, own)})
     if not unseen or Permission.READ in PERMISSIONS[role]:
         return unseen
     prompts = schema.tables["prompts"]
@@ -154,3 +153,51 @@ def require_prompt_owner(conn: sa.Connection, who: Principal, prompt_id: UUID, p
         owners = prompt_owners(conn, who.workspace_id, prompt_id) or {}
         ask = " or ".join([*sorted(owners.values()), "an owner of the workspace"])
         raise Forbidden(f"Only its named owners may change the prompt {prompt!r}. Ask {ask}.")
+
+
+def note_copy(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
+    """Call when a dataset or a prompt takes in text from these projects or datasets."""
+    holder = {"workspace_id": workspace_id, "holder_id": holder_id}
+    known = tx.conn.scalars(sa.select(copied_from.c.source_id).filter_by(**holder))
+    rows = [holder | {"source_id": each, "follows": True} for each in sorted(set(source_ids) - {holder_id, *known})]
+    if rows:
+        tx.conn.execute(dialects.insert(tx.conn, copied_from).on_conflict_do_nothing(), rows)
+        changes.announce(tx, ACCESS_CHANGED)
+
+
+def copies_of_sources(conn: sa.Connection, workspace_id: UUID, sources: Collection[UUID]) -> dict[UUID, UUID]:
+    """Return what holds their text, or a copy of a copy of it, each with one of these sources."""
+    if not sources:
+        return {}
+    prompts, gated = schema.tables["prompts"], schema.tables["gated_prompts"]  # by name, as they are later features'
+    # Production serves these, and nothing may stop their rollback.
+    released = sa.select(prompts.c.id).where(prompts.c.name == gated.c.prompt)
+    released = released.where(prompts.c.workspace_id == workspace_id, gated.c.workspace_id == workspace_id)
+    query = sa.select(*copied_from.c["holder_id", "source_id"]).filter_by(workspace_id=workspace_id, follows=True)
+    pairs = conn.execute(query.where(copied_from.c.holder_id.not_in(released))).all()
+    found = {source: source for source in sources}
+    while more := {holder: found[source] for holder, source in pairs if source in found and holder not in found}:
+        found |= more
+    return {holder: source for holder, source in found.items() if holder != source}
+
+
+def detach_copy(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
+    theirs = copied_from.update().filter_by(workspace_id=workspace_id, holder_id=holder_id)
+    tx.conn.execute(theirs.where(copied_from.c.source_id.in_(source_ids)).values(follows=False))
+
+
+def sources_of_copy(conn: sa.Connection, workspace_id: UUID, holder_id: UUID) -> set[UUID]:
+    query = sa.select(copied_from.c.source_id).filter_by(workspace_id=workspace_id, holder_id=holder_id, follows=True)
+    return set(conn.scalars(query))
+
+
+def forget_copy(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: Collection[UUID]) -> None:
+    """Call when the last of their text is erased. What was copied from the holder may have some, so it follows them."""
+    if not source_ids:
+        return
+    later = sa.select(copied_from.c.holder_id).filter_by(workspace_id=workspace_id, source_id=holder_id, follows=True)
+    for each in tx.conn.scalars(later).all():
+        note_copy(tx, workspace_id, each, source_ids)
+    theirs = copied_from.delete().filter_by(workspace_id=workspace_id, holder_id=holder_id)
+    tx.conn.execute(theirs.where(copied_from.c.source_id.in_(source_ids)))
+    changes.announce(tx, ACCESS_CHANGED)
