@@ -48,13 +48,21 @@ class JsonReply(Response, Generic[Content]):
     def __init__(self, content: Content, status_code: int = 200, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(content, status_code, headers)
 
-    def render(self, content: Any) -> bytes:
+    def render(self, content: Any) -> bytes | memoryview:
         return jsoncodec.dumps(content)
 
     @staticmethod
     def encoded(content: bytes) -> "JsonReply[Any]":
         """Send what is JSON already."""
-        return JsonReply(jsoncodec.Raw(content))
+        reply: JsonReply[Any] = _EncodedReply(content)
+        return reply
+
+
+class _EncodedReply(JsonReply[Any]):
+    """Costs what a plain `Response` does, as prompt pulls need: the body is neither encoded nor copied."""
+
+    __init__ = Response.__init__
+    render = Response.render
 
 
 class Done(TypedDict):

@@ -21,16 +21,18 @@ from tiebreak.server.errors import NotFound
 from tiebreak.server.prompts import commits, moves, repos
 from tiebreak.server.prompts.commits import no_such_ref, only_match
 from tiebreak.server.prompts.moves import TagMove
+from tiebreak.server.prompts.schemas import MOST_SERVABLE
 from tiebreak.server.prompts.tables import prompt_commits, prompts
 from tiebreak.templates import without_model
 from tiebreak.templates.references import CANARY, LATEST, SHORT_HASH, is_hash
 from tiebreak.templates.serving import Canary, Pointer
 
-MOST_SERVABLE = 100
-"""A thread that began more than this many commits ago moves on to the current one."""
+_MOST_CACHED_BYTES = 64 * 2**20
 
 
 class PromptView:
+    """What each reference to one prompt means, worked out from its commits and the moves of its tags."""
+
     def __init__(self, name: str, stamp: tuple[UUID, int], hashes: list[str], moves: list[TagMove]) -> None:
         """`stamp` is the prompt's ID and revision; `hashes` and `moves` are oldest first."""
         self.name, self.stamp = name, stamp
@@ -104,9 +106,6 @@ def _servable(moves: list[TagMove]) -> dict[str, dict[str, bool]]:
     return by_tag
 
 
-_MOST_CACHED_BYTES = 64 * 2**20
-
-
 @dataclass(frozen=True)
 class EncodedCommit:
     """The two replies to a pull."""
@@ -138,8 +137,8 @@ class PromptCache:
         self._db = server.db
         self._ticks = itertools.count(1)
         self._changed_at = self._erased_at = 0
-        self._shelves: dict[UUID, PromptSnapshot] = defaultdict(PromptSnapshot)
-        self._turns: dict[UUID, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._snapshots: dict[UUID, PromptSnapshot] = defaultdict(PromptSnapshot)
+        self._locks: dict[UUID, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._commits: OrderedDict[tuple[UUID, str, int], EncodedCommit] = OrderedDict()
         self._cached_bytes = 0
         changes.subscribe(server.db, repos.CHANGED, self._mark_stale)
@@ -151,21 +150,21 @@ class PromptCache:
     def _mark_stale(self) -> None:
         self._changed_at = next(self._ticks)
 
-    async def shelf(self, workspace_id: UUID, names: Collection[str], *, certain: bool = False) -> PromptSnapshot:
+    async def snapshot(self, workspace_id: UUID, names: Collection[str], *, certain: bool = False) -> PromptSnapshot:
         """Another replica's change may be a moment late, unless `certain`. Callers who ask together share one load."""
         since = next(self._ticks) if certain and self._db.is_shared else self._changed_at
-        if not self._shelves[workspace_id].covers(names, since):
-            async with self._turns[workspace_id]:
-                if not (old := self._shelves[workspace_id]).covers(names, since):
-                    self._shelves[workspace_id] = await asyncio.to_thread(self._load, workspace_id, old, names)
-        return self._shelves[workspace_id]
+        if not self._snapshots[workspace_id].covers(names, since):
+            async with self._locks[workspace_id]:
+                if not (old := self._snapshots[workspace_id]).covers(names, since):
+                    self._snapshots[workspace_id] = await asyncio.to_thread(self._load, workspace_id, old, names)
+        return self._snapshots[workspace_id]
 
     async def pull(self, workspace_id: UUID, name: str, ref: str) -> EncodedCommit:
         try:
-            view = (await self.shelf(workspace_id, [name])).view(name)
+            view = (await self.snapshot(workspace_id, [name])).view(name)
             commit = view.resolve(ref)
         except NotFound:
-            view = (await self.shelf(workspace_id, [name], certain=True)).view(name)
+            view = (await self.snapshot(workspace_id, [name], certain=True)).view(name)
             commit = view.resolve(ref)
         return await self.commit(workspace_id, view, commit)
 
@@ -173,17 +172,15 @@ class PromptCache:
         require_readable_prompt(view.stamp[0], view.name)
         key = (view.stamp[0], commit, self._erased_at)
         if key not in self._commits:
-            async with self._turns[workspace_id]:
+            async with self._locks[workspace_id]:
                 if key not in self._commits:
-                    self._keep(key, await asyncio.to_thread(self._encode, workspace_id, view.name, commit))
+                    encoded = await asyncio.to_thread(self._encode, workspace_id, view.name, commit)
+                    while self._cached_bytes > _MOST_CACHED_BYTES:
+                        self._cached_bytes -= len(self._commits.popitem(last=False)[1].whole)
+                    self._commits[key] = encoded
+                    self._cached_bytes += len(encoded.whole)
         self._commits.move_to_end(key)
         return self._commits[key]
-
-    def _keep(self, key: tuple[UUID, str, int], encoded: EncodedCommit) -> None:
-        while self._cached_bytes > _MOST_CACHED_BYTES:
-            self._cached_bytes -= len(self._commits.popitem(last=False)[1].whole)
-        self._commits[key] = encoded
-        self._cached_bytes += len(encoded.whole)
 
     def _load(self, workspace_id: UUID, old: PromptSnapshot, names: Collection[str]) -> PromptSnapshot:
         loaded_at, views = next(self._ticks), {}

@@ -1,4 +1,4 @@
-"""Immutable commits in one line of history for each prompt."""
+"""Immutable commits in one line of history for each prompt, and when two of them say the same."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -26,6 +26,12 @@ from tiebreak.templates.references import LATEST, SHORT_HASH, is_hash
 ERASED = "commits erased"
 
 Manifest = dict[str, Any]
+Commits = dict[str, str]
+"""Full hashes, by prompt."""
+
+_MOST_REMEMBERED = 10_000
+_contents: dict[str, str] = {}
+"""By hash, which covers the content and so never goes out of date."""
 
 # LangChain gives a literal message a new ID each time that it is built.
 _GENERATED_ID = re.compile(rb'"id":"lc_[0-9a-f-]{36}"')
@@ -164,17 +170,8 @@ def _manifest_bytes(manifest: dict[str, Any]) -> bytes:
     return _GENERATED_ID.sub(b"", jsoncodec.dumps(manifest))
 
 
-Commits = dict[str, str]
-"""Full hashes, by prompt."""
-
-
-_MOST_REMEMBERED = 10_000
-_contents: dict[str, str] = {}
-"""By hash, which covers the content and so never goes out of date."""
-
-
 def content_digests(conn: sa.Connection, workspace_id: UUID, held: Commits) -> frozenset[tuple[str, str]]:
-    """Return what is equal for the same prompts under any hash."""
+    """Return what is equal for the same prompts. A new hash, or a change of white space, does not make a new one."""
     return frozenset((prompt, _content_digest(conn, workspace_id, prompt, commit)) for prompt, commit in held.items())
 
 

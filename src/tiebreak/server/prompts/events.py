@@ -75,14 +75,6 @@ class PromptDeleting:
 
 
 @dataclass(frozen=True)
-class PromptArchiving:
-    """Archiving only hides a prompt from lists: it is still served."""
-
-    who: Principal
-    prompt: str
-
-
-@dataclass(frozen=True)
 class CommitCreated:
     who: Principal
     prompt: str

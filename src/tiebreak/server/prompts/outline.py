@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 from tiebreak.server.web.values import pretty
 from tiebreak.templates import MessageTemplate, Placeholder, TemplateError, Variables, read_manifest
@@ -12,7 +12,8 @@ from tiebreak.templates import MessageTemplate, Placeholder, TemplateError, Vari
 _TAG = {"f-string": re.compile(r"((?<!\{)\{[^{}]+\})"), "mustache": re.compile(r"(\{\{\{?[^{}]+\}?\}\})")}
 
 
-class OutlineMessage(NamedTuple):
+@dataclass(frozen=True)
+class OutlineMessage:
     role: str
     text: str
     format: str | None = None
@@ -33,10 +34,17 @@ class CommitOutline:
 
 
 @dataclass(frozen=True)
+class ChangedValue:
+    name: str
+    old: Any
+    new: Any
+
+
+@dataclass(frozen=True)
 class CommitChanges:
     blocks: list[tuple[OutlineMessage | None, OutlineMessage | None]]
-    settings: list[tuple[str, str | None, str | None]]
-    definitions: list[tuple[str, Any, Any]]
+    settings: list[ChangedValue]
+    definitions: list[ChangedValue]
     now_required: list[str]
     now_optional: list[str]
     dropped: list[str]
@@ -89,9 +97,10 @@ def changes_between(old: CommitOutline, new: CommitOutline) -> CommitChanges:
     )
 
 
-def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[tuple[str, Any, Any]]:
+def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[ChangedValue]:
+    values = (ChangedValue(key, old.get(key), new.get(key)) for key in old | new)
     # As text, since 1 equals true and the order of a schema's fields matters to a model.
-    return [(key, old.get(key), new.get(key)) for key in old | new if pretty(old.get(key)) != pretty(new.get(key))]
+    return [each for each in values if pretty(each.old) != pretty(each.new)]
 
 
 def _text(value: Any) -> str:

@@ -13,7 +13,6 @@ from tiebreak.server.access import Principal, require_prompt_owner
 from tiebreak.server.db import changes
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, NotFound
-from tiebreak.server.prompts.events import PromptArchiving
 from tiebreak.server.prompts.tables import prompts
 from tiebreak.templates.references import check_name
 
@@ -33,6 +32,7 @@ class Repo:
     labels: list[str]
     liked_by: list[str]
     is_archived: bool
+    """Archiving only hides a prompt from lists: it is still served."""
     commit_count: int
     head: str | None
     created_at: datetime
@@ -113,8 +113,6 @@ def update_repo(tx: Transaction, who: Principal, name: str, **details: Any) -> R
     """Change `description`, `readme`, `labels` or `is_archived`; None leaves one as it is."""
     lock_prompt(tx, who.workspace_id, name)
     repo = own_repo(tx.conn, who, name)
-    if details.get("is_archived") and not repo.is_archived:
-        tx.emit(PromptArchiving(who, name))
     given = {field: value for field, value in details.items() if value is not None}
     tx.conn.execute(prompts.update().filter_by(id=repo.id).values(updated_at=clock.now(), **given))
     return read_repo(tx.conn, who.workspace_id, name)

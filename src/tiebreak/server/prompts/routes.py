@@ -2,34 +2,56 @@
 
 import asyncio
 from collections import defaultdict
-from contextlib import suppress
 from datetime import timedelta
 from typing import Annotated, Any, Literal
-from uuid import UUID
 
-import sqlalchemy as sa
 from fastapi import Depends, Query, Request, Response
-from pydantic import BaseModel, Field
 
 from tiebreak import jsoncodec
 from tiebreak.server import clock
-from tiebreak.server.access import ACCESS_CHANGED, Editor, Principal, PromptPuller, Reader, identify_caller
+from tiebreak.server.access import Editor, Principal, PromptPuller, Reader, identify_caller
 from tiebreak.server.context import CurrentServer, Server, server_of
-from tiebreak.server.db import changes
 from tiebreak.server.errors import Invalid, NotFound, NotSupported
-from tiebreak.server.http.router import JsonObject, JsonReply, Name, Offset, api_router
+from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.prompts import commits, moves, repos, runtimes, tags
-from tiebreak.server.prompts.cache import MOST_SERVABLE, PromptCache, PromptSnapshot, versioned
-from tiebreak.server.prompts.events import MoveReason
+from tiebreak.server.prompts.cache import PromptCache, PromptSnapshot, versioned
+from tiebreak.server.prompts.runtimes import PollWaker
+from tiebreak.server.prompts.schemas import (
+    CommitList,
+    CommitPushed,
+    CommitRequest,
+    ListedCommit,
+    MovedPromptTag,
+    NewRepo,
+    NewTag,
+    OneRepo,
+    PollReply,
+    PromptLike,
+    PromptLikes,
+    PromptPoll,
+    PromptTagReply,
+    PulledCommit,
+    RepoChange,
+    RepoList,
+    RuntimeReport,
+    SeenTags,
+    TagTarget,
+    shown_commit,
+    shown_repos,
+    shown_tag,
+)
 from tiebreak.templates import without_model
-from tiebreak.templates.references import LATEST, SHORT_HASH
-from tiebreak.templates.serving import LONGEST_WAIT_SECONDS, MOST_REFERENCES, Pointer
+from tiebreak.templates.references import SHORT_HASH
+from tiebreak.templates.serving import Pointer
+
+_NEXT_POLL_SECONDS = 5
+"""How long a runtime counts as connected after a poll's end."""
+_RECONNECT_SECONDS = 1
 
 router = api_router("prompts")
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
-Note = Annotated[str, Field(max_length=10_000)]
 
 
 def _own(owner: str, name: str) -> str:
@@ -48,52 +70,12 @@ async def _own_prompt(owner: str, name: str) -> str:
 Prompt = Annotated[str, Depends(_own_prompt)]
 
 
-class RepoChange(BaseModel):
-    description: Note | None = None
-    readme: Annotated[str, Field(max_length=1_000_000)] | None = None
-    tags: Annotated[list[Name], Field(max_length=1000)] | None = None
-    is_public: bool | None = None
-    is_archived: bool | None = None
-
-
-class NewRepo(RepoChange):
-    repo_handle: str
-    repo_type: str | None = None
-
-
-class CommitRequest(BaseModel):
-    manifest: JsonObject
-    parent_commit: Name | Literal[""] | None = LATEST
-    description: Note | None = None
-    create_prompt: bool = False
-    skip_webhooks: bool | tuple[UUID, ...] = False
-
-
-class SeenTags(BaseModel):
-    seen: dict[str, int] | None = None
-    """The move number of each tag that the caller knows of. If the tag has moved since, the request is refused."""
-
-
-class TagTarget(SeenTags):
-    commit_id: UUID | None = None
-    commit_hash: Name | None = None
-    reason: MoveReason = None
-
-
-class NewTag(TagTarget):
-    tag_name: str
-
-
-class PromptLike(BaseModel):
-    like: bool
-
-
 @router.get("/commits/{owner}/{name}/{ref}")
-async def pull_commit(request: Request, who: PromptPuller, owner: str, name: str, ref: str) -> Response:
+async def pull_commit(request: Request, who: PromptPuller, owner: str, name: str, ref: str) -> JsonReply[PulledCommit]:
     """Without `?include_model=true`, a prompt-plus-model commit is reduced to its prompt."""
     commit = await server_of(request).service(PromptCache).pull(who.workspace_id, _own(owner, name), ref)
     whole = request.query_params.get("include_model", "").lower() in ("true", "1")
-    return Response(commit.whole if whole else commit.without_model, media_type="application/json")
+    return JsonReply.encoded(commit.whole if whole else commit.without_model)
 
 
 @router.get("/commits/{owner}/{name}")
@@ -104,7 +86,7 @@ def list_commits(
     offset: Offset = 0,
     limit: Limit = 100,
     include_model: bool = False,
-) -> Response:
+) -> JsonReply[CommitList]:
     with server.db.read() as conn:
         repo = repos.read_repo(conn, who.workspace_id, prompt)
         page = commits.list_commits(conn, who.workspace_id, prompt, offset, limit + 1)
@@ -112,17 +94,21 @@ def list_commits(
         for tag in moves.list_tags(conn, who.workspace_id, [prompt]):
             tagged[tag.commit].append(tag.tag)
     ids = {commit.hash: commit.id for commit in page}
-    listed = [
-        _commit(commit)
-        | {"repo_id": repo.id, "parent_id": ids.get(commit.parent or ""), "tags": tagged[commit.hash]}
-        | {"manifest": commit.manifest if include_model else without_model(commit.manifest)}
+    listed: list[ListedCommit] = [
+        {
+            **shown_commit(commit),
+            "repo_id": repo.id,
+            "parent_id": ids.get(commit.parent or ""),
+            "tags": tagged[commit.hash],
+            "manifest": commit.manifest if include_model else without_model(commit.manifest),
+        }
         for commit in page[:limit]
     ]
     return JsonReply({"commits": listed, "total": repo.commit_count})
 
 
 @router.post("/commits/{owner}/{name}")
-def create_commit(server: CurrentServer, who: Editor, prompt: Prompt, body: CommitRequest) -> Response:
+def create_commit(server: CurrentServer, who: Editor, prompt: Prompt, body: CommitRequest) -> JsonReply[CommitPushed]:
     with server.db.write() as tx:
         repos.lock_prompt(tx, who.workspace_id, prompt)
         if body.create_prompt and not repos.find_repo(tx.conn, who.workspace_id, prompt):
@@ -130,7 +116,7 @@ def create_commit(server: CurrentServer, who: Editor, prompt: Prompt, body: Comm
         commit, is_new = commits.create_commit(
             tx, who, prompt, body.manifest, body.description, body.parent_commit, body.skip_webhooks
         )
-    return JsonReply({"commit": _commit(commit), "is_new": is_new})
+    return JsonReply({"commit": shown_commit(commit), "is_new": is_new})
 
 
 @router.get("/repos")
@@ -145,7 +131,7 @@ def list_prompts(
     sort_field: Literal["updated_at", "num_likes", "num_downloads", "num_views", "relevance", "name"] = "updated_at",
     sort_direction: Literal["asc", "desc"] = "desc",
     repo_type: str | None = None,
-) -> Response:
+) -> JsonReply[RepoList]:
     _refuse_unsupported(repo_type=repo_type)
     archived, descending = None if is_archived == "allow" else is_archived.lower() == "true", sort_direction == "desc"
     order: repos.Order = "name" if sort_field == "name" else "updated_at"
@@ -156,25 +142,27 @@ def list_prompts(
         if sort_field == "num_likes":
             found.sort(key=lambda repo: len(repo.liked_by), reverse=descending)
         found = [] if is_public else found
-        return JsonReply({"repos": _repos(conn, who, found[offset : offset + limit]), "total": len(found)})
+        return JsonReply({"repos": shown_repos(conn, who, found[offset : offset + limit]), "total": len(found)})
 
 
 @router.post("/repos")
-def create_prompt(server: CurrentServer, who: Editor, body: NewRepo) -> Response:
+def create_prompt(server: CurrentServer, who: Editor, body: NewRepo) -> JsonReply[OneRepo]:
     _refuse_unsupported(body.is_public, body.repo_type)
     with server.db.write() as tx:
         repo = repos.create_repo(tx, who, body.repo_handle, body.description, body.readme, body.tags)
-        return JsonReply({"repo": _repos(tx.conn, who, [repo])[0]})
+        return JsonReply({"repo": shown_repos(tx.conn, who, [repo])[0]})
 
 
 @router.get("/repos/{owner}/{name}")
-def read_prompt(server: CurrentServer, who: Reader, prompt: Prompt) -> Response:
+def read_prompt(server: CurrentServer, who: Reader, prompt: Prompt) -> JsonReply[OneRepo]:
     with server.db.read() as conn:
-        return JsonReply({"repo": _repos(conn, who, [repos.read_repo(conn, who.workspace_id, prompt)])[0]})
+        return JsonReply({"repo": shown_repos(conn, who, [repos.read_repo(conn, who.workspace_id, prompt)])[0]})
 
 
 @router.patch("/repos/{owner}/{name}")
-def update_prompt(server: CurrentServer, who: Editor, seen: Seen, prompt: Prompt, body: RepoChange) -> Response:
+def update_prompt(
+    server: CurrentServer, who: Editor, seen: Seen, prompt: Prompt, body: RepoChange
+) -> JsonReply[OneRepo]:
     _refuse_unsupported(body.is_public)
     details = body.model_dump(include={"description", "readme", "is_archived"})
     with server.db.write() as tx:
@@ -182,37 +170,39 @@ def update_prompt(server: CurrentServer, who: Editor, seen: Seen, prompt: Prompt
         before = repos.read_repo(tx.conn, who.workspace_id, prompt)
         seen.check([before.description, before.labels, before.readme])
         repo = repos.update_repo(tx, who, prompt, labels=body.tags, **details)
-        return JsonReply({"repo": _repos(tx.conn, who, [repo])[0]})
+        return JsonReply({"repo": shown_repos(tx.conn, who, [repo])[0]})
 
 
 @router.delete("/repos/{owner}/{name}")
-def delete_prompt(server: CurrentServer, who: Editor, prompt: Prompt) -> Response:
+def delete_prompt(server: CurrentServer, who: Editor, prompt: Prompt) -> JsonReply[Done]:
     with server.db.write() as tx:
         tags.delete_prompt(tx, who, prompt)
     return JsonReply({})
 
 
 @router.post("/likes/{owner}/{name}")
-def like_prompt(server: CurrentServer, who: Reader, prompt: Prompt, body: PromptLike) -> Response:
+def like_prompt(server: CurrentServer, who: Reader, prompt: Prompt, body: PromptLike) -> JsonReply[PromptLikes]:
     with server.db.write() as tx:
         return JsonReply({"likes": repos.set_liked(tx, who, prompt, body.like)})
 
 
 @router.get("/repos/{owner}/{name}/tags")
-def list_tags(server: CurrentServer, who: Reader, prompt: Prompt) -> Response:
+def list_tags(server: CurrentServer, who: Reader, prompt: Prompt) -> JsonReply[list[PromptTagReply]]:
     with server.db.read() as conn:
         repos.read_repo(conn, who.workspace_id, prompt)
-        return JsonReply([_tag(tag) for tag in moves.list_tags(conn, who.workspace_id, [prompt])])
+        return JsonReply([shown_tag(tag) for tag in moves.list_tags(conn, who.workspace_id, [prompt])])
 
 
 @router.post("/repos/{owner}/{name}/tags")
-def create_tag(server: CurrentServer, who: Editor, prompt: Prompt, body: NewTag) -> Response:
+def create_tag(server: CurrentServer, who: Editor, prompt: Prompt, body: NewTag) -> JsonReply[MovedPromptTag]:
     """Moves the tag if it exists, since the SDKs have no other call."""
     return move_tag(server, who, prompt, body.tag_name, body)
 
 
 @router.patch("/repos/{owner}/{name}/tags/{tag}")
-def move_tag(server: CurrentServer, who: Editor, prompt: Prompt, tag: str, body: TagTarget) -> Response:
+def move_tag(
+    server: CurrentServer, who: Editor, prompt: Prompt, tag: str, body: TagTarget
+) -> JsonReply[MovedPromptTag]:
     with server.db.write() as tx:
         if body.commit_id:
             commit = commits.find_commit(tx.conn, who.workspace_id, prompt, body.commit_id)
@@ -222,18 +212,22 @@ def move_tag(server: CurrentServer, who: Editor, prompt: Prompt, tag: str, body:
         elif not (ref := body.commit_hash or ""):
             raise Invalid("body: give commit_id or commit_hash.")
         moved = tags.move_tag(tx, who, prompt, tag, ref, reason=body.reason, seen=body.seen)
-        return JsonReply(_tag(moved) | {"message": f"{prompt}:{moved.tag} holds {moved.commit[:SHORT_HASH]}."})
+        return JsonReply({**shown_tag(moved), "message": f"{prompt}:{moved.tag} holds {moved.commit[:SHORT_HASH]}."})
 
 
 @router.delete("/repos/{owner}/{name}/tags/{tag}")
-def delete_tag(server: CurrentServer, who: Editor, prompt: Prompt, tag: str, body: SeenTags | None = None) -> Response:
+def delete_tag(
+    server: CurrentServer, who: Editor, prompt: Prompt, tag: str, body: SeenTags | None = None
+) -> JsonReply[Done]:
     with server.db.write() as tx:
         tags.delete_tag(tx, who, prompt, tag, body.seen if body else None)
     return JsonReply({})
 
 
 @router.get("/repos/{owner}/{name}/moves")
-def list_moves(server: CurrentServer, who: Reader, prompt: Prompt, tag: str | None = None) -> Response:
+def list_moves(
+    server: CurrentServer, who: Reader, prompt: Prompt, tag: str | None = None
+) -> JsonReply[list[moves.TagMove]]:
     """The history of one tag or of all, oldest first."""
     with server.db.read() as conn:
         repos.read_repo(conn, who.workspace_id, prompt)
@@ -247,136 +241,29 @@ def _refuse_unsupported(is_public: bool | None = None, repo_type: str | None = N
         raise NotSupported("agent and skill hubs")
 
 
-def _commit(commit: commits.Commit) -> dict[str, Any]:
-    return {
-        "id": commit.id,
-        "commit_hash": commit.hash,
-        "parent_commit_hash": commit.parent,
-        "description": commit.message,
-        "created_by": commit.author,
-        "created_at": commit.created_at,
-        "updated_at": commit.created_at,
-    }
-
-
-def _tag(tag: moves.Tag) -> dict[str, Any]:
-    return {"tag_name": tag.tag, "commit_hash": tag.commit, "updated_at": tag.created_at} | {
-        name: getattr(tag, name) for name in ("number", "kind", "actor", "passed_gate", "beside", "percent")
-    }
-
-
-def _repos(conn: sa.Connection, who: Principal, found: list[repos.Repo]) -> list[dict[str, Any]]:
-    tagged: dict[str, dict[str, str]] = defaultdict(dict)
-    for tag in moves.list_tags(conn, who.workspace_id, [repo.name for repo in found]):
-        tagged[tag.prompt][tag.tag] = tag.commit
-    return [
-        {
-            "id": repo.id,
-            "tenant_id": repo.workspace_id,
-            "repo_handle": repo.name,
-            "repo_type": "prompt",
-            "full_name": repo.name,
-            "owner": None,
-            "description": repo.description,
-            "readme": repo.readme,
-            "tags": repo.labels,
-            "commit_tags": tagged[repo.name],
-            "is_public": False,
-            "is_archived": repo.is_archived,
-            "created_at": repo.created_at,
-            "updated_at": repo.updated_at,
-            "last_commit_hash": repo.head,
-            "num_commits": repo.commit_count,
-            "num_likes": len(repo.liked_by),
-            "liked_by_auth_user": str(who.user_id) in repo.liked_by,
-            "num_downloads": 0,  # pulls come from memory and are not counted
-            "num_views": 0,
-        }
-        for repo in found
-    ]
-
-
-_NEXT_POLL_SECONDS = 5
-"""How long a runtime counts as connected after a poll's end."""
-_RECONNECT_SECONDS = 1
-_REST_PER_POLL, _LONGEST_REST = 0.002, 0.9
-
-
-Hashes = Annotated[list[Name], Field(max_length=MOST_REFERENCES * MOST_SERVABLE)]
-
-
-class RuntimeReport(BaseModel):
-    id: UUID
-    sequence: Annotated[int, Field(ge=0, lt=2**63)]
-    process: Name
-    holds: Annotated[dict[Name, tuple[Name, Name | None]], Field(max_length=MOST_REFERENCES)]
-    """By reference, its commit and its canary's."""
-    variables: Annotated[dict[Name, Annotated[list[Name], Field(max_length=1000)]], Field(max_length=MOST_REFERENCES)]
-
-
-class PromptPoll(BaseModel):
-    versions: Annotated[dict[Name, str], Field(max_length=MOST_REFERENCES)]
-    """By `name:ref`, the version of the pointer that the caller has, or nothing."""
-    wait: Annotated[float, Field(ge=0, le=LONGEST_WAIT_SECONDS)] = 0
-    have: Hashes = []
-    """Commits that need not be sent."""
-    need: Hashes = []
-    """Earlier commits that threads are pinned to."""
-    report: RuntimeReport | None = None
-
-
-class _PollWaker:
-    """Wakes every poll when a prompt changes, a key is revoked or the server stops."""
-
-    def __init__(self, server: Server) -> None:
-        server.service(PromptCache)  # subscribes first, so that it is stale by the time a poll wakes
-        self._loop = asyncio.get_running_loop()
-        self.next_ring: asyncio.Future[None] = self._loop.create_future()
-        self.stopping = False
-        self.polls = 0
-        self.rest = 0.0
-        """Enough time to answer the polls that the last ring woke."""
-        changes.subscribe(server.db, repos.CHANGED, self._ring_soon)
-        changes.subscribe(server.db, ACCESS_CHANGED, self._ring_soon)
-        changes.subscribe(server.db, changes.STOPPING, self._stop)
-
-    def _stop(self) -> None:
-        self.stopping = True
-        self._ring_soon()
-
-    def _ring_soon(self) -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._ring)
-
-    def _ring(self) -> None:
-        self.rest = min(self.polls * _REST_PER_POLL, _LONGEST_REST)
-        rung, self.next_ring = self.next_ring, self._loop.create_future()
-        rung.set_result(None)
-
-
-@router.post("/prompt-runtimes/poll")
-async def poll(request: Request, who: PromptPuller, body: PromptPoll) -> Response:
+@router.post("/prompt-runtimes/poll", responses={204: {"description": "The caller left while it waited."}})
+async def poll(request: Request, who: PromptPuller, body: PromptPoll) -> JsonReply[PollReply] | Response:
     """Answer as soon as any reference differs from the caller's version, or after `wait` seconds.
 
     The reply holds every reference as it stood at one instant.
     """
     server = server_of(request)
-    catalog, alarm, loop = server.service(PromptCache), server.service(_PollWaker), asyncio.get_running_loop()
+    cache, waker, loop = server.service(PromptCache), server.service(PollWaker), asyncio.get_running_loop()
     names = {reference.partition(":")[0] for reference in body.versions}
     _record(server, who, body.report, body.wait + _NEXT_POLL_SECONDS)
     deadline, gone = loop.time() + body.wait, asyncio.ensure_future(request.receive())
     # The caller may come from a replica that is ahead of this one, and must not be taken back.
     certain = True
-    alarm.polls += 1
+    waker.polls += 1
     try:
         while True:
-            ring = alarm.next_ring
-            shelf = await catalog.shelf(who.workspace_id, names, certain=certain)
-            pointers = {reference: _pointer(shelf, reference) for reference in body.versions}
+            woken = waker.next_wake
+            snapshot = await cache.snapshot(who.workspace_id, names, certain=certain)
+            pointers = {reference: _pointer(snapshot, reference) for reference in body.versions}
             changed = any(pointers[reference].version != version for reference, version in body.versions.items())
-            if changed or alarm.stopping or loop.time() >= deadline:
+            if changed or waker.stopping or loop.time() >= deadline:
                 break
-            either: list[asyncio.Future[Any]] = [ring, gone]
+            either: list[asyncio.Future[Any]] = [woken, gone]
             await asyncio.wait(either, timeout=deadline - loop.time(), return_when=asyncio.FIRST_COMPLETED)
             if gone.done():
                 _record(server, who, body.report, _RECONNECT_SECONDS)
@@ -384,26 +271,29 @@ async def poll(request: Request, who: PromptPuller, body: PromptPoll) -> Respons
             await identify_caller(request)  # the key may have been revoked meanwhile
             certain = False
     finally:
-        alarm.polls -= 1
+        waker.polls -= 1
         gone.cancel()
-    commits, have, need = {}, set(body.have), set(body.need)
+    sent: dict[str, Any] = {}  # each a `PulledCommit`, already encoded
+    have, need = set(body.have), set(body.need)
     for reference, pointer in pointers.items():
         for commit in {*pointer.live, *(need & pointer.servable.keys())} - have:
-            encoded = await catalog.commit(who.workspace_id, shelf.view(reference.partition(":")[0]), commit)
-            commits[commit] = jsoncodec.Raw(encoded.whole)
-    return JsonReply({"pointers": pointers, "commits": commits, "rest": alarm.rest if changed and body.wait else 0})
+            encoded = await cache.commit(who.workspace_id, snapshot.view(reference.partition(":")[0]), commit)
+            sent[commit] = jsoncodec.Raw(encoded.whole)
+    return JsonReply({"pointers": pointers, "commits": sent, "rest": waker.rest if changed and body.wait else 0})
 
 
 @router.get("/prompt-runtimes")
-def list_runtimes(server: CurrentServer, who: Reader, prompt: str | None = None) -> Response:
+def list_runtimes(
+    server: CurrentServer, who: Reader, prompt: str | None = None
+) -> JsonReply[list[runtimes.ConnectedRuntime]]:
     with server.db.read() as conn:
         return JsonReply(runtimes.connected_runtimes(conn, who.workspace_id, prompt))
 
 
-def _pointer(shelf: PromptSnapshot, reference: str) -> Pointer:
+def _pointer(snapshot: PromptSnapshot, reference: str) -> Pointer:
     name, _, ref = reference.partition(":")
     try:
-        return shelf.view(name).pointer(ref)
+        return snapshot.view(name).pointer(ref)
     except (NotFound, Invalid) as error:
         return versioned(Pointer(missing=str(error)))
 

@@ -1,12 +1,10 @@
 """Queues in which people review runs, threads and pairs of answers."""
 
+from tiebreak.server.reviews.events import JudgeTaught
 from tiebreak.server.reviews.feature import FEATURE
 from tiebreak.server.reviews.judge_records import distrust_judge
 from tiebreak.server.reviews.pairwise.gate_queue import open_reviews, update_review_queue, withdraw_review
 from tiebreak.server.reviews.pairwise.labelling import (
-    AnswerReceipt,
-    PairChoice,
-    ReservedItems,
     delete_pair_answer,
     load_reviewed_evidence,
     reserve_items,
@@ -14,20 +12,13 @@ from tiebreak.server.reviews.pairwise.labelling import (
     save_pair_answer,
 )
 from tiebreak.server.reviews.pairwise.pairings import Pairing, deciding_queue, get_pairing, lock_pairing
-from tiebreak.server.reviews.queues.items import NewQueueItem, add_queue_items
+from tiebreak.server.reviews.queues.items import add_queue_items
 from tiebreak.server.reviews.queues.notices import queue_path
 from tiebreak.server.reviews.queues.progress import require_reviewer
-from tiebreak.server.reviews.queues.store import (
-    NewQueue,
-    Queue,
-    QueueQuery,
-    create_queue,
-    get_queue,
-    list_queues,
-    lock_queue,
-)
+from tiebreak.server.reviews.queues.store import Queue, create_queue, get_queue, list_queues, lock_queue
+from tiebreak.server.reviews.schemas.replies import AnswerReceipt, ReservedItems
+from tiebreak.server.reviews.schemas.requests import NewQueue, NewQueueItem, PairChoice, QueueQuery
 from tiebreak.server.reviews.tables import judge_worked_examples, queues_table, review_items
-from tiebreak.server.reviews.teaching import JudgeTaught
 
 __all__ = [
     "FEATURE",

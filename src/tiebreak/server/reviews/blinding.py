@@ -27,17 +27,8 @@ _ABOUT_THE_CALL = frozenset(
 # These go only from a model's reply. Elsewhere they may be the answer itself, such as a car's `model`.
 _ABOUT_THE_REPLY = frozenset(
     {
-        *(
-            "model",
-            "model_name",
-            "model_version",
-            "modelVersion",
-            "provider",
-            "provider_name",
-            "usage",
-            "temperature",
-            "top_p",
-        ),
+        *("model", "model_name", "model_version", "modelVersion", "provider", "provider_name"),
+        *("usage", "temperature", "top_p"),
         *("id", "created", "created_at", "metadata", "instructions"),
     }
 )

@@ -1,23 +1,14 @@
 from tiebreak.server.access import FIND_BLINDING, Permission, RoleChanging
 from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging
-from tiebreak.server.db.database import Transaction
 from tiebreak.server.feature import Feature
 from tiebreak.server.reviews import blinding, dependents, pages
-from tiebreak.server.reviews.pairwise import pairings
-from tiebreak.server.reviews.queues import items, notices, reviewers
-from tiebreak.server.reviews.routes import invitations, queues, reviewing
-from tiebreak.server.reviews.routes.items import router
+from tiebreak.server.reviews.queues import notices, reviewers
+from tiebreak.server.reviews.routes import invitations, items, queues, reviewing
 from tiebreak.server.traces import ProjectDeleting, TracesDeleting
 from tiebreak.server.web.registry import Nav, Pages
 
-
-def _project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
-    pairings.forget_experiment(tx, event)
-    items.forget_project(tx, event)
-
-
 FEATURE = Feature(
-    routers=[queues.router, router, reviewing.router, invitations.router],
+    routers=[queues.router, items.router, reviewing.router, invitations.router],
     pages=Pages(
         __file__,
         [pages.router],
@@ -33,12 +24,12 @@ FEATURE = Feature(
     ),
     listeners={
         RoleChanging: reviewers.role_changing,
-        ProjectDeleting: _project_deleting,
-        TracesDeleting: items.forget_traces,
-        DatasetDeleting: pairings.forget_dataset,
-        ExamplesPurging: pairings.erase_comments,
+        ProjectDeleting: dependents.forget_project,
+        TracesDeleting: dependents.forget_traces,
+        DatasetDeleting: dependents.forget_dataset,
+        ExamplesPurging: dependents.erase_comments,
     },
     hooks=[FIND_BLINDING.provided_by(blinding.find_blinding)],
     jobs={notices.REMIND_JOB: notices.remind},
-    dependents=[dependents.find],
+    dependents=[dependents.find_queues],
 )

@@ -15,8 +15,8 @@ from tiebreak.server.feedback import list_feedback_configs
 from tiebreak.server.reviews import judge_records, teaching
 from tiebreak.server.reviews.pairwise import contents, findings, pairings
 from tiebreak.server.reviews.queues import items, progress, reviewers, store
-from tiebreak.server.reviews.queues.items import ItemFilter
-from tiebreak.server.reviews.queues.store import Queue, QueueQuery, get_queue, list_queues
+from tiebreak.server.reviews.queues.store import Queue, get_queue, list_queues
+from tiebreak.server.reviews.schemas.requests import ItemFilter, QueueQuery
 from tiebreak.server.reviews.single import answers, submissions
 from tiebreak.server.traces import Project, Run, mask_for_review
 from tiebreak.server.web.charts import Interval
@@ -181,11 +181,8 @@ def rule_slot(page: Page, comparison: Comparison, rule: RuleResult) -> str:
         return ""
     with page.server.db.read() as conn:
         pairing = pairings.deciding_queue(conn, comparison.id)
-    return (
-        page.fragment("reviews/rule.html", pairing=pairing, one_side=comparison.plan.baseline is None)
-        if pairing
-        else ""
-    )
+    one_side = comparison.plan.baseline is None
+    return page.fragment("reviews/rule.html", pairing=pairing, one_side=one_side) if pairing else ""
 
 
 def report_actions_slot(page: Page, comparison: Comparison, **_: Any) -> str:

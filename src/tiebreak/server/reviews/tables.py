@@ -132,7 +132,7 @@ invitations = sa.Table(
 )
 
 # How one version of a judge did against people on one dataset.
-judge_records_table = sa.Table(
+judge_records = sa.Table(
     "judge_records",
     schema,
     id_column(),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -14,37 +14,33 @@ from tiebreak.judges import absolute, pairwise
 from tiebreak.server.access import Principal
 from tiebreak.server.datasets import find_examples
 from tiebreak.server.db import dialects
-from tiebreak.server.db.database import Database, Transaction
+from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
 from tiebreak.server.feedback import FeedbackScale
 from tiebreak.server.prompts import Commit, create_commit, resolve_commit
 from tiebreak.server.reviews import judge_records
+from tiebreak.server.reviews.events import JudgeTaught
 from tiebreak.server.reviews.pairwise import findings, pairings
 from tiebreak.server.reviews.queues import progress
-from tiebreak.server.reviews.queues.items import Item
+from tiebreak.server.reviews.queues.items import Item, masked_runs
 from tiebreak.server.reviews.queues.store import Queue
+from tiebreak.server.reviews.schemas.replies import ReviewVerdict
+from tiebreak.server.reviews.schemas.requests import TeachRequest
 from tiebreak.server.reviews.single import answers
-from tiebreak.server.reviews.tables import judge_records_table, judge_worked_examples, review_items
-from tiebreak.server.traces import RunQuery, mask_for_review, run_store
+from tiebreak.server.reviews.tables import judge_worked_examples, review_items
 from tiebreak.templates import MessageTemplate, read_manifest
 from tiebreak.templates.references import split_reference
 
-Verdict = dict[str, Any]
-
 
 @dataclass(frozen=True)
-class JudgeTaught:
-    workspace_id: UUID
-    turns: Sequence[tuple[UUID, MessageTemplate]]
-    """Each run or example that went into a commit, with the message that shows it."""
+class _ScoredRun:
+    item: Item
+    score: float
+    """From 0 to 1, as a scoring judge would give it."""
 
 
 def resolve_judge(conn: sa.Connection, workspace_id: UUID, reference: str) -> Commit:
     return resolve_commit(conn, workspace_id, *split_reference(reference))
-
-
-def _taught(conn: sa.Connection, workspace_id: UUID, judge: Commit) -> frozenset[str]:
-    return judge_records.taught_to(conn, workspace_id, f"{judge.prompt}:{judge.hash}")
 
 
 def judge_of(conn: sa.Connection, queue: Queue) -> str | None:
@@ -56,39 +52,36 @@ def judge_of(conn: sa.Connection, queue: Queue) -> str | None:
 
 
 def list_verdicts(
-    db: Database,
     conn: sa.Connection,
     queue: Queue,
-    key: str | None = None,
-    unseen_by: Sequence[str] = (),
+    key: str | None,
+    unseen_by: Sequence[str],
     window: slice = slice(None),
     only: Sequence[str] | None = None,
-) -> tuple[list[Verdict], int]:
+) -> tuple[list[ReviewVerdict], int]:
     """Return people's verdicts that none of these judges holds as a worked example, and how many there are."""
     judges = [resolve_judge(conn, queue.workspace_id, judge) for judge in unseen_by]
-    seen = {subject for each in judges for subject in _taught(conn, queue.workspace_id, each)}
+    seen = {subject for each in judges for subject in judge_records.taught_to(conn, queue.workspace_id, each.hash)}
 
     def wanted(subject: str) -> bool:
         return subject not in seen and (only is None or subject in only)
 
     if queue.queue_type != "pairwise":
-        scores = [each for each in _scores_of(conn, queue, key) if wanted(str(each.run_id))]
-        return _run_verdicts(db, conn, queue, scores[window]), len(scores)
+        scores = [each for each in _scores_of(conn, queue, key) if wanted(str(each.item.run_id))]
+        return _run_verdicts(conn, queue, scores[window]), len(scores)
     pairing = pairings.get_pairing(conn, queue.workspace_id, queue.id)
     found = findings.findings_of(conn, queue, pairing)
     listed = [each for each in found.listed if wanted(each.example)]
     return findings.verdicts(conn, pairing, found, listed[window]), len(listed)
 
 
-def teach(
-    tx: Transaction, who: Principal, queue: Queue, judge: str | None, ids: Sequence[str], key: str | None
-) -> Commit:
+def teach(tx: Transaction, who: Principal, queue: Queue, asked: TeachRequest) -> Commit:
     """The policy keeps the judge that it names until an owner changes that."""
-    if not (judge := judge or judge_of(tx.conn, queue)):
+    if not (judge := asked.judge or judge_of(tx.conn, queue)):
         raise Invalid("judge: no model judged this queue. Name a judge's prompt; `tiebreak judge create` makes one.")
     old = resolve_judge(tx.conn, who.workspace_id, judge)
-    chosen = list_verdicts(tx.db, tx.conn, queue, key, [judge], only=ids)[0]
-    if absent := set(ids) - {each["id"] for each in chosen}:
+    chosen = list_verdicts(tx.conn, queue, asked.key, [judge], only=asked.ids)[0]
+    if absent := set(asked.ids) - {each["id"] for each in chosen}:
         raise Invalid(f"ids: this queue has no finished verdict on {min(absent)[:40]!r} that is new to the judge.")
     if queue.queue_type == "pairwise":
         manifest = pairwise.with_worked_pairs(old.manifest, map(_worked_pair, chosen))
@@ -96,19 +89,16 @@ def teach(
         manifest = absolute.with_worked_scores(old.manifest, map(_worked_score, chosen))
     message = f"Adds {plural(len(chosen), 'verdict')} from the queue {queue.name!r} to {old.hash[:8]}"
     new, _ = create_commit(tx, who, old.prompt, manifest, message)
-    taught = _taught(tx.conn, who.workspace_id, old) | set(ids)
+    taught = judge_records.taught_to(tx.conn, who.workspace_id, old.hash) | set(asked.ids)
     rows = [{"workspace_id": who.workspace_id, "commit_hash": new.hash, "subject": each} for each in taught]
     tx.conn.execute(dialects.insert(tx.conn, judge_worked_examples).on_conflict_do_nothing(), rows)
-    shown = [
-        each
-        for each in read_manifest(manifest).messages[-1 - 2 * len(chosen) : -1 : 2]
-        if type(each) is MessageTemplate
-    ]
+    added = read_manifest(manifest).messages[-1 - 2 * len(chosen) : -1 : 2]
+    shown = [each for each in added if type(each) is MessageTemplate]
     tx.emit(JudgeTaught(who.workspace_id, [(UUID(each["id"]), turn) for each, turn in zip(chosen, shown, strict=True)]))
     return new
 
 
-def _worked_pair(found: Verdict) -> pairwise.WorkedPair:
+def _worked_pair(found: ReviewVerdict) -> pairwise.WorkedPair:
     """The answers stand as the commenting reviewer saw them, so that their A is the judge's A."""
     agreeing = [each for each in found["labels"] if each["verdict"].replace("both_bad", "tie") == found["verdict"]]
     label = max(agreeing or found["labels"], key=lambda each: bool(each["comment"]))
@@ -120,32 +110,17 @@ def _worked_pair(found: Verdict) -> pairwise.WorkedPair:
     )
 
 
-def _worked_score(found: Verdict) -> absolute.WorkedScore:
+def _worked_score(found: ReviewVerdict) -> absolute.WorkedScore:
     return absolute.WorkedScore(
         found["inputs"], found["outputs"], found["score"], found["comment"] or "", found["reference_outputs"]
     )
 
 
 def record_score(tx: Transaction, who: Principal, queue: Queue, judge: str, agreement: Agreement) -> None:
-    """A client measured this, so it is for people to read and never counts towards `review = "auto"`."""
     commit, dataset_id = resolve_judge(tx.conn, who.workspace_id, judge), queue.default_dataset
     if queue.queue_type == "pairwise":
         dataset_id = pairings.get_pairing(tx.conn, who.workspace_id, queue.id).dataset_id
-    subject = {
-        "workspace_id": who.workspace_id,
-        "dataset_id": dataset_id,
-        "judge": commit.prompt,
-        "version": commit.hash,
-    }
-    tx.conn.execute(
-        judge_records_table.insert().values(**subject, source="scored", queue_id=queue.id, agreement=agreement)
-    )
-
-
-class _ScoredRun(NamedTuple):
-    run_id: UUID
-    score: float
-    item: Item
+    judge_records.record_score(tx, queue, dataset_id, commit, agreement)
 
 
 def _scores_of(conn: sa.Connection, queue: Queue, key: str | None) -> list[_ScoredRun]:
@@ -161,10 +136,10 @@ def _scores_of(conn: sa.Connection, queue: Queue, key: str | None) -> list[_Scor
     for item in conn.execute(finished.order_by(review_items.c.added_at)).all():
         (given,) = (each for each in answers.reviews_of(conn, queue, item)["keys"] if each["key"] == key)
         said = [given["final"]] if given["final"] else [each["answer"] for each in given["reviews"]]
-        if scores := [each["score"] for each in said if each.get("score") is not None]:
+        if scores := [given_score for each in said if each and (given_score := each.get("score")) is not None]:
             if not 0 <= (score := (sum(scores) / len(scores) - lowest) / (highest - lowest)) <= 1:
                 raise Invalid(f"key: {key!r} has scores outside 0 to 1. Give its feedback config a min and a max.")
-            found.append(_ScoredRun(item.run_id, score, item))
+            found.append(_ScoredRun(item, score))
     return found
 
 
@@ -174,23 +149,22 @@ def _range(scale: FeedbackScale) -> tuple[float, float]:
     return (0, 1) if scale.min is None or scale.max is None else (scale.min, scale.max)
 
 
-def _run_verdicts(db: Database, conn: sa.Connection, queue: Queue, some: Sequence[_ScoredRun]) -> list[dict[str, Any]]:
+def _run_verdicts(conn: sa.Connection, queue: Queue, some: Sequence[_ScoredRun]) -> list[ReviewVerdict]:
     if not some:
         return []
-    stored = run_store(conn, queue.workspace_id).iter_runs(RunQuery(ids=[each.run_id for each in some]))
-    runs = {run.id: run for run in mask_for_review(conn, list(stored))}
+    runs = {run.id: run for run in masked_runs(conn, queue, (each.item for each in some))}
     asked = [run.reference_example_id for run in runs.values() if run.reference_example_id]
     references: dict[UUID | None, Any] = {e.id: e.outputs for e in find_examples(conn, queue.workspace_id, asked)}
     return [
         {
-            "id": str(run_id),
-            "inputs": runs[run_id].inputs,
-            "outputs": runs[run_id].outputs,
-            "reference_outputs": references.get(runs[run_id].reference_example_id),
-            "score": score,
-            "comment": next((note.comment for note in answers.notes_on(conn, item) if note.comment), None),
+            "id": str(run.id),
+            "inputs": run.inputs,
+            "outputs": run.outputs,
+            "reference_outputs": references.get(run.reference_example_id),
+            "score": each.score,
+            "comment": next((note.comment for note in answers.notes_on(conn, each.item) if note.comment), None),
             "weight": 1,
         }
-        for run_id, score, item in some
-        if run_id in runs
+        for each in some
+        if (run := runs.get(each.item.run_id))
     ]

@@ -20,6 +20,7 @@ from tiebreak.server.reviews.pairwise.labelling import left_side
 from tiebreak.server.reviews.pairwise.pairings import Pairing
 from tiebreak.server.reviews.queues import progress
 from tiebreak.server.reviews.queues.store import get_queue
+from tiebreak.server.reviews.schemas.replies import BlindAnswer, BlindPair
 from tiebreak.server.reviews.tables import pairs
 from tiebreak.server.traces import Run, RunQuery, list_projects, run_store
 
@@ -31,6 +32,7 @@ class SideAnswer:
     steps: list[Any]
 
 
+_Answers = dict[Pair, dict[SideName, SideAnswer]]
 _DELETED = SideAnswer({"output": "(deleted)"}, False, [])
 
 
@@ -40,43 +42,20 @@ class PairContent:
     answers: dict[SideName, SideAnswer]
 
 
-@dataclass(frozen=True)
-class BlindAnswer:
-    outputs: Any
-    failed: bool
-    """An error's text is withheld, as it may quote code or a prompt."""
-    trajectory: str | None
-
-
-@dataclass(frozen=True)
-class BlindPair:
-    id: UUID
-    inputs: Any
-    reference_outputs: Any
-    attachments: dict[str, tuple[str, str]]
-    """The example's files, each as a signed link and a media type."""
-    left: BlindAnswer
-    right: BlindAnswer | None
-    """None in a first release's queue."""
-
-
 def contents_of(conn: sa.Connection, pairing: Pairing, wanted: Sequence[Pair]) -> dict[Pair, PairContent]:
     """A comparison's answers come from its sealed copy, which is what the judge saw."""
     ids = {example for example, _ in wanted}
     examples = {str(e.id): e for e in examples_at(conn, pairing.dataset_id, pairing.dataset_version, map(UUID, ids))}
-    answers: dict[Pair, dict[SideName, SideAnswer]] = defaultdict(lambda: dict.fromkeys(SIDES, _DELETED))
+    answers: _Answers = defaultdict(lambda: dict.fromkeys(SIDES, _DELETED))
     if comparison := pairings.comparison_of(conn, pairing):
         for run in load_results(conn, comparison, ids).runs:
             answers[run.example, run.repetition][run.side] = SideAnswer(run.outputs, run.error is not None, run.steps)
     else:
-        for pair, side, answer in _traced_answers(conn, pairing, list(ids)):
-            answers[pair][side] = answer
+        _read_traced_answers(conn, pairing, list(ids), answers)
     return {pair: PairContent(examples[pair[0]], answers[pair]) for pair in wanted}
 
 
-def _traced_answers(
-    conn: sa.Connection, pairing: Pairing, ids: Sequence[str]
-) -> Iterator[tuple[Pair, SideName, SideAnswer]]:
+def _read_traced_answers(conn: sa.Connection, pairing: Pairing, ids: Sequence[str], into: _Answers) -> None:
     for some in in_batches(ids):
         places = {
             getattr(item, f"{side}_run"): ((item.example, item.repetition), side)
@@ -90,7 +69,8 @@ def _traced_answers(
         for run in run_store(conn, pairing.workspace_id).iter_runs(query):
             (children[run.parent_run_id] if run.parent_run_id else roots).append(run)
         for root in (each for each in roots if each.id in places):
-            yield *places[root.id], SideAnswer(root.outputs, root.error is not None, [*traced_steps(root, children)])
+            pair, side = places[root.id]
+            into[pair][side] = SideAnswer(root.outputs, root.error is not None, [*traced_steps(root, children)])
 
 
 def blind_pair(server: Server, conn: sa.Connection, who: Principal, queue_id: UUID, item_id: UUID) -> BlindPair:

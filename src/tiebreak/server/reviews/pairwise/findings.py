@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -19,6 +18,7 @@ from tiebreak.server.reviews.pairwise import labelling, pairings
 from tiebreak.server.reviews.pairwise.contents import contents_of
 from tiebreak.server.reviews.pairwise.pairings import Pairing
 from tiebreak.server.reviews.queues.store import Queue
+from tiebreak.server.reviews.schemas.replies import FindingsReply, PairLabel, ReviewVerdict
 
 
 @dataclass
@@ -34,10 +34,17 @@ class PairwiseFindings:
     """The finished pairs that may be shown, disagreements first. Those outside the estimate have no weight."""
     labels: dict[Pair, list[labelling.Label]] = field(default_factory=dict)
 
-    @property
-    def figures(self) -> dict[str, Any]:
-        shown = {name: getattr(self, name) for name in ("rule", "progress", "people", "agreements", "reviewers")}
-        return shown | {"disagreements": sum(each.disagrees for each in self.listed)}
+    def shown(self, pairing: Pairing) -> FindingsReply:
+        return {
+            "rule": self.rule,
+            "progress": self.progress,
+            "people": self.people,
+            "agreements": self.agreements,
+            "reviewers": self.reviewers,
+            "disagreements": sum(each.disagrees for each in self.listed),
+            "comparison_id": pairing.comparison_id,
+            "closed_because": pairing.closed_because,
+        }
 
 
 def findings_of(conn: sa.Connection, queue: Queue, pairing: Pairing) -> PairwiseFindings:
@@ -94,15 +101,16 @@ def _tally(observed: Observation) -> Tally:
 
 def verdicts(
     conn: sa.Connection, pairing: Pairing, found: PairwiseFindings, some: Sequence[Observation]
-) -> list[dict[str, Any]]:
+) -> list[ReviewVerdict]:
     """Return these pairs in full, with their sides named."""
     wanted = [(each.example, each.repetition) for each in some]
     contents, comparison = contents_of(conn, pairing, wanted), pairings.comparison_of(conn, pairing)
     judgements = load_results(conn, comparison, {each.example for each in some}).judgements if comparison else []
     reasons = {(each.example, each.repetition, each.winner): each for each in judgements}
-    shown = []
+    shown: list[ReviewVerdict] = []
     for pair, each in zip(wanted, some, strict=True):
         content = contents[pair]
+        outputs = {side: None if answer.failed else answer.outputs for side, answer in content.answers.items()}
         said = next(
             (reasons[*pair, v] for v in sorted(each.judge, key=each.verdict.__eq__) if (*pair, v) in reasons), None
         )
@@ -111,18 +119,20 @@ def verdicts(
                 "id": each.example,
                 "inputs": content.example.inputs,
                 "reference_outputs": content.example.outputs,
-                **{str(side): None if answer.failed else answer.outputs for side, answer in content.answers.items()},
+                "baseline": outputs["baseline"],
+                "candidate": outputs["candidate"],
                 "verdict": each.verdict,
                 "judge": each.judge,
-                "judge_reason": said and said.reason,
-                "judge_saw_first": said and said.first,
+                "judge_reason": said.reason if said else None,
+                "judge_saw_first": said.first if said else None,
                 "disagrees": each.disagrees,
                 "weight": each.weight,
-                "labels": [
-                    {"reviewer": found.reviewers.get(str(label.user_id))}
-                    | {name: getattr(label, name) for name in ("verdict", "comment", "shown_left")}
-                    for label in found.labels[pair]
-                ],
+                "labels": [_shown_label(found, label) for label in found.labels[pair]],
             }
         )
     return shown
+
+
+def _shown_label(found: PairwiseFindings, label: labelling.Label) -> PairLabel:
+    reviewer = found.reviewers.get(str(label.user_id))
+    return {"reviewer": reviewer, "verdict": label.verdict, "comment": label.comment, "shown_left": label.shown_left}

@@ -16,7 +16,8 @@ from tiebreak.server.reviews import judge_records
 from tiebreak.server.reviews.pairwise import labelling, pairings
 from tiebreak.server.reviews.pairwise.pairings import Pairing
 from tiebreak.server.reviews.queues import notices, progress
-from tiebreak.server.reviews.queues.store import NewQueue, Queue, create_queue, lock_queue
+from tiebreak.server.reviews.queues.store import Queue, create_queue, lock_queue
+from tiebreak.server.reviews.schemas.requests import NewQueue
 from tiebreak.server.reviews.tables import (
     assignments,
     invitations,
@@ -63,9 +64,8 @@ def withdraw_review(tx: Transaction, pairing: Pairing, why: str) -> None:
 
 
 def open_reviews(conn: sa.Connection, workspace_id: UUID) -> list[Pairing]:
-    return list(
-        conn.execute(pairings_table.select().filter_by(workspace_id=workspace_id, decides=True, closed_because=None))
-    )
+    deciding = pairings_table.select().filter_by(workspace_id=workspace_id, decides=True)
+    return list(conn.execute(deciding.filter_by(closed_because=None)))
 
 
 def _open(tx: Transaction, who: Principal, comparison: Comparison) -> Pairing:
@@ -97,13 +97,10 @@ def _open(tx: Transaction, who: Principal, comparison: Comparison) -> Pairing:
 def _last_queue_of_release(conn: sa.Connection, comparison: Comparison) -> Queue | None:
     if not comparison.is_evidence:
         return None
-    query = (
-        queues_table.select().join(pairings_table).join(comparisons, comparisons.c.id == pairings_table.c.comparison_id)
-    )
-    query = query.where(
-        queues_table.c.workspace_id == comparison.workspace_id, comparisons.c.release == comparison.release
-    )
-    return conn.execute(query.where(pairings_table.c.decides).order_by(comparisons.c.sequence.desc()).limit(1)).first()
+    query = queues_table.select().filter_by(workspace_id=comparison.workspace_id).join(pairings_table)
+    query = query.join(comparisons, comparisons.c.id == pairings_table.c.comparison_id)
+    query = query.where(pairings_table.c.decides, comparisons.c.release == comparison.release)
+    return conn.execute(query.order_by(comparisons.c.sequence.desc()).limit(1)).first()
 
 
 def _ask(tx: Transaction, queue: Queue, pairing: Pairing, evidence: Evidence, review: Review) -> None:
@@ -114,18 +111,13 @@ def _ask(tx: Transaction, queue: Queue, pairing: Pairing, evidence: Evidence, re
     new = [pairings.pair_in(evidence, pair, pair in review.required, pair in review.critical) for pair in absent]
     earlier = labelling.counted_labels(tx.conn, pairing.batch, queue.num_reviewers_per_item)
     carried = [
-        {
-            "item_id": item,
-            "user_id": label.user_id,
-            "workspace_id": queue.workspace_id,
-            "completed_at": label.created_at,
-        }
+        {"item_id": item, "user_id": label.user_id, "completed_at": label.created_at}
         for item, pair in zip(pairings.add_pairs(tx, pairing, new), absent, strict=True)
         for label in earlier.get(pair, ())
     ]
     if carried:
         changes.announce(tx, BLINDING_CHANGED)
-        tx.conn.execute(item_reviews.insert(), carried)
+        tx.conn.execute(item_reviews.insert().values(workspace_id=queue.workspace_id), carried)
         progress.close_finished(tx, queue)
 
 

@@ -5,12 +5,10 @@ Reviewers speak of left and right; only the server knows which side is which.
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field
 
 from tiebreak.gate.evidence import SIDES, Evidence, Pair, Panel, SideName, Winner, draw, other
 from tiebreak.gate.rules.review import wants_review
@@ -24,6 +22,8 @@ from tiebreak.server.reviews.pairwise import pairings
 from tiebreak.server.reviews.pairwise.pairings import Pairing, PairItem
 from tiebreak.server.reviews.queues import progress
 from tiebreak.server.reviews.queues.store import Queue, sizes_of
+from tiebreak.server.reviews.schemas.replies import AnswerReceipt, ReservedItems
+from tiebreak.server.reviews.schemas.requests import PairChoice
 from tiebreak.server.reviews.tables import labels, pairings_table, pairs, review_items
 
 Label = sa.Row[Any]
@@ -33,35 +33,6 @@ _EXTRA = (
     "It counts only if it goes against the candidate on a critical example."
 )
 _ANSWERED = "You answered this item on another page, and that answer stands. Undo takes it back."
-
-
-class PairChoice(BaseModel):
-    choice: Literal["left", "right", "tie", "both_bad", "accept", "reject"]
-    """The last two are for a first release, whose items have one answer."""
-    comment: Annotated[str, Field(max_length=10_000)] | None = None
-    ask_first: bool = False
-    """If the gate would decide on this answer, save nothing and reply with `needs_confirmation`."""
-    replace: bool = True
-    """Whether it takes the place of the caller's earlier answer. A page may never have shown that one."""
-
-
-@dataclass(frozen=True)
-class ReservedItems:
-    """All that a reviewer learns of how a queue stands."""
-
-    items: list[UUID]
-    """Reserved for them, in order."""
-    done: int
-    total: int
-    closed: bool
-    heartbeat_seconds: int
-
-
-@dataclass(frozen=True)
-class AnswerReceipt:
-    counted: bool
-    note: str | None = None
-    needs_confirmation: bool = False
 
 
 def left_side(pairing: Pairing, item_id: UUID, user_id: UUID) -> SideName:

@@ -2,40 +2,33 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID, uuid4
 
 import sqlalchemy as sa
+from msgspec import Struct, structs
 
 from tiebreak.gate.evidence import SIDES, Evidence, Pair, draw
 from tiebreak.gate.review_sample import shown_pair
 from tiebreak.server import clock
-from tiebreak.server.access import BLINDING_CHANGED, Principal
-from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging, get_dataset, revisions_at
-from tiebreak.server.db import changes
-from tiebreak.server.db.bulk import in_batches
+from tiebreak.server.access import Principal
+from tiebreak.server.datasets import get_dataset, revisions_at
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.evidence import Comparison, get_comparison, load_evidence
 from tiebreak.server.experiments import experiment_version, get_experiments
-from tiebreak.server.reviews.queues.store import NewQueue, Queue, create_queue, lock_queue
-from tiebreak.server.reviews.tables import (
-    judge_records_table,
-    labels,
-    pairings_table,
-    pairs,
-    queues_table,
-    review_items,
-)
-from tiebreak.server.traces import ProjectDeleting, RunQuery, get_project, run_store
+from tiebreak.server.reviews.queues.store import Queue, create_queue, lock_queue
+from tiebreak.server.reviews.schemas.requests import NewQueue
+from tiebreak.server.reviews.tables import pairings_table, pairs, review_items
+from tiebreak.server.traces import RunQuery, get_project, run_store
 
 Pairing = sa.Row[Any]
 PairItem = sa.Row[Any]
 
 
-class NewPair(NamedTuple):
+class NewPair(Struct, frozen=True):
     example: str
     repetition: int
     baseline_run: UUID
@@ -67,12 +60,8 @@ def comparison_of(conn: sa.Connection, pairing: Pairing) -> Comparison | None:
 
 
 def pairs_of(conn: sa.Connection, queue_id: UUID, *conditions: sa.ColumnElement[bool]) -> Sequence[PairItem]:
-    query = (
-        sa.select(pairs, review_items.c.completed_at)
-        .join_from(pairs, review_items)
-        .where(review_items.c.queue_id == queue_id)
-    )
-    return conn.execute(query.where(*conditions).order_by(review_items.c.added_at)).all()
+    query = pairs.select().join(review_items).where(review_items.c.queue_id == queue_id, *conditions)
+    return conn.execute(query.order_by(review_items.c.added_at)).all()
 
 
 def get_pair(conn: sa.Connection, queue_id: UUID, item_id: UUID) -> PairItem:
@@ -92,18 +81,13 @@ def has_one_side(pairing: Pairing) -> bool:
 
 
 def add_pairs(tx: Transaction, pairing: Pairing, new: Sequence[NewPair]) -> list[UUID]:
-    ids, now, owner = [uuid4() for _ in new], clock.now(), {"workspace_id": pairing.workspace_id}
-    origin = owner | {
-        "queue_id": pairing.queue_id,
-        "project_id": pairing.candidate_experiment,
-        "source_type": "BULK_ADD",
-    }
+    ids, now = [uuid4() for _ in new], clock.now()
     if new:
+        origin = {"queue_id": pairing.queue_id, "project_id": pairing.candidate_experiment, "source_type": "BULK_ADD"}
         placed = [origin | {"id": key, "added_at": now + timedelta(microseconds=n)} for n, key in enumerate(ids)]
-        tx.conn.execute(review_items.insert(), placed)
-        tx.conn.execute(
-            pairs.insert(), [owner | p._asdict() | {"item_id": key} for key, p in zip(ids, new, strict=True)]
-        )
+        tx.conn.execute(review_items.insert().values(workspace_id=pairing.workspace_id), placed)
+        rows = [structs.asdict(pair) | {"item_id": key} for key, pair in zip(ids, new, strict=True)]
+        tx.conn.execute(pairs.insert().values(workspace_id=pairing.workspace_id), rows)
     return ids
 
 
@@ -170,36 +154,3 @@ def _open_by_hand(
     if not tx.conn.scalar(sa.select(pairings_table.c.queue_id).filter_by(queue_id=queue.id)):  # else a repeated request
         add_pairs(tx, insert_pairing(tx, queue, **sides), found)
     return queue
-
-
-def forget_experiment(tx: Transaction, event: ProjectDeleting) -> None:
-    _forget(
-        tx,
-        (pairings_table.c.baseline_experiment == event.project.id)
-        | (pairings_table.c.candidate_experiment == event.project.id),
-    )
-
-
-def forget_dataset(tx: Transaction, event: DatasetDeleting) -> None:
-    _forget(tx, pairings_table.c.dataset_id == event.dataset_id)
-    tx.conn.execute(
-        judge_records_table.delete().filter_by(workspace_id=event.who.workspace_id, dataset_id=event.dataset_id)
-    )
-
-
-def _forget(tx: Transaction, which: sa.ColumnElement[bool]) -> None:
-    """Where a release's evidence is among these, `releases` vetoes the whole deletion afterwards."""
-    changes.announce(tx, BLINDING_CHANGED)
-    tx.conn.execute(labels.delete().where(labels.c.batch.in_(sa.select(pairings_table.c.batch).where(which))))
-    tx.conn.execute(
-        queues_table.delete().where(queues_table.c.id.in_(sa.select(pairings_table.c.queue_id).where(which)))
-    )
-
-
-def erase_comments(tx: Transaction, event: ExamplesPurging) -> None:
-    batches: Collection[UUID] = set(
-        tx.conn.scalars(sa.select(pairings_table.c.batch).filter_by(dataset_id=event.dataset_id))
-    )
-    blank = labels.update().values(comment=None).where(labels.c.batch.in_(batches))
-    for some in in_batches([str(example) for example in event.example_ids]) if batches else ():
-        tx.conn.execute(blank.where(labels.c.example.in_(some)))

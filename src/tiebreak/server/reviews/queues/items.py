@@ -1,66 +1,31 @@
 """A queue's items: reading them one section at a time, and putting runs and threads in or taking them out."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from itertools import chain
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Any, cast
 from uuid import UUID, uuid4
 
 import sqlalchemy as sa
-from pydantic import AliasChoices, BaseModel, Field, model_validator
+from msgspec import Struct, structs
 
 from tiebreak.server import clock
 from tiebreak.server.access import Principal, record_audit
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid, NotFound
-from tiebreak.server.http.router import Name, UtcTime
-from tiebreak.server.reviews.queues.progress import IS_OPEN, QueueSection, in_section
+from tiebreak.server.reviews.queues.progress import IS_OPEN, in_section
 from tiebreak.server.reviews.queues.store import Queue, lock_single_queue
+from tiebreak.server.reviews.schemas.replies import ItemPage, ItemPlacement, ItemSource, ItemType, QueueItemReply
+from tiebreak.server.reviews.schemas.requests import ItemFilter, ItemPageQuery, NewQueueItem, QueueSection
 from tiebreak.server.reviews.tables import item_reviews, review_items
-from tiebreak.server.traces import (
-    ProjectDeleting,
-    RetentionExtending,
-    Run,
-    RunQuery,
-    TracesDeleting,
-    get_project,
-    run_store,
-)
+from tiebreak.server.traces import RetentionExtending, Run, RunQuery, get_project, mask_for_review, run_store
 
 Item = sa.Row[Any]
 
 _NEWEST_FIRST = ("needs_others_review", "archived", "completed")
 _ORDER = (review_items.c.added_at, review_items.c.id)
-
-
-class ItemFilter(BaseModel):
-    status: QueueSection = "open"
-    item_type: Literal["RUN", "THREAD"] | None = None
-    agreement: Literal["disagreed"] | None = None
-    has_unresolved_keys: bool | None = None
-    source_rule_id: UUID | None = None
-    min_start_time: UtcTime | None = None
-    max_start_time: UtcTime | None = None
-    start_time: UtcTime | None = None
-    """Completed after this."""
-    end_time: UtcTime | None = None
-    """Completed before this."""
-
-
-class ItemPageQuery(ItemFilter):
-    cursor: str | None = None
-    direction: Literal["forward", "backward"] = "forward"
-    page_size: Annotated[int, Field(ge=1, le=1000)] = 100
-
-
-@dataclass(frozen=True)
-class ItemPage:
-    items: Sequence[Item]
-    previous_cursor: str | None
-    next_cursor: str | None
 
 
 def get_item(conn: sa.Connection, workspace_id: UUID, item_id: UUID, queue_id: UUID | None = None) -> Item:
@@ -90,13 +55,15 @@ def page_items(conn: sa.Connection, who: Principal, queue: Queue, asked: ItemPag
         query = query.where(_beyond(asked.cursor, descending))
     rows = conn.execute(query.limit(asked.page_size + 1)).all()
     if not (found := rows[: asked.page_size]):
-        return ItemPage([], None, None)
+        return ItemPage(items=[], previous_cursor=None, next_cursor=None)
     behind = _cursor(found[0]) if asked.cursor else None
     ahead = _cursor(found[-1]) if len(rows) > len(found) else None
-    return ItemPage(found[::-1], ahead, behind) if backward else ItemPage(found, behind, ahead)
+    if backward:
+        found, behind, ahead = found[::-1], ahead, behind
+    return ItemPage(items=shown_items(conn, found), previous_cursor=behind, next_cursor=ahead)
 
 
-def placement(conn: sa.Connection, who: Principal, queue: Queue, item: Item) -> dict[str, Any]:
+def placement(conn: sa.Connection, who: Principal, queue: Queue, item: Item) -> ItemPlacement:
     """Return an item's section, its position there, and the cursor of a page that starts with it."""
     sections: tuple[QueueSection, ...] = ("needs_my_review", "needs_others_review", "waiting_on_others", "archived")
     this = review_items.c.id == item.id
@@ -107,22 +74,22 @@ def placement(conn: sa.Connection, who: Principal, queue: Queue, item: Item) -> 
     return {
         "section": section,
         "position": count_where(conn, earlier),
-        "cursor": previous and _cursor(previous),
+        "cursor": _cursor(previous) if previous else None,
         "item_type": _type_of(item),
         "has_unresolved_keys": item.has_unresolved_keys if item.completed_at else None,
     }
 
 
-def shown_items(conn: sa.Connection, found: Sequence[Item]) -> list[dict[str, Any]]:
+def shown_items(conn: sa.Connection, found: Sequence[Item]) -> list[QueueItemReply]:
     completed, reserved, now = defaultdict(list), defaultdict(list), clock.now()
     taken = item_reviews.select().order_by(item_reviews.c.completed_at)
     batches = (taken.where(item_reviews.c.item_id.in_(ids)) for ids in in_batches([item.id for item in found]))
-    for turn in chain.from_iterable(map(conn.execute, batches)):
-        if turn.completed_at:
-            completed[turn.item_id].append(turn.user_id)
-        elif turn.reserved_until > now:
-            reserved[turn.item_id].append(turn.user_id)
-    return [
+    for review in chain.from_iterable(map(conn.execute, batches)):
+        if review.completed_at:
+            completed[review.item_id].append(review.user_id)
+        elif review.reserved_until > now:
+            reserved[review.item_id].append(review.user_id)
+    shown = [
         {name: value for name, value in item._asdict().items() if name != "workspace_id"}
         | {
             "item_type": _type_of(item),
@@ -132,9 +99,16 @@ def shown_items(conn: sa.Connection, found: Sequence[Item]) -> list[dict[str, An
         }
         for item in found
     ]
+    return cast(list[QueueItemReply], shown)
 
 
-def _type_of(item: Item) -> str:
+def masked_runs(conn: sa.Connection, queue: Queue, found: Iterable[Item]) -> Sequence[Run]:
+    """Return these items' runs as a reviewer may see them, in any order."""
+    query = RunQuery(ids=[item.run_id for item in found])
+    return mask_for_review(conn, list(run_store(conn, queue.workspace_id).iter_runs(query)))
+
+
+def _type_of(item: Item) -> ItemType:
     return "RUN" if item.run_id else "THREAD" if item.thread_id else "PAIR"
 
 
@@ -182,22 +156,7 @@ def _beyond(cursor: str, descending: bool) -> sa.ColumnElement[bool]:
     return sa.tuple_(*_ORDER) < place if descending else sa.tuple_(*_ORDER) > place
 
 
-ItemSource = Literal["API", "UI", "RULE", "BULK_ADD"]
-
-
-class NewQueueItem(BaseModel):
-    run_id: UUID | None = None
-    thread_id: Name | None = None
-    project_id: Annotated[UUID | None, Field(validation_alias=AliasChoices("project_id", "session_id"))] = None
-
-    @model_validator(mode="after")
-    def _name_one_thing(self) -> Self:
-        if self.run_id is None and not (self.thread_id and self.project_id):
-            raise ValueError("needs a run_id, or a thread_id and a project_id")
-        return self
-
-
-class _Subject(NamedTuple):
+class _Subject(Struct, frozen=True):
     project_id: UUID
     run_id: UUID | None
     thread_id: str | None
@@ -218,7 +177,9 @@ def add_queue_items(
     waiting, now = _waiting_items(tx.conn, queue, list(starts)), clock.now()
     origin = {"workspace_id": who.workspace_id, "queue_id": queue.id, "source_type": source, "source_rule_id": rule_id}
     rows = [
-        subject._asdict() | origin | {"id": uuid4(), "start_time": start, "added_at": now + timedelta(microseconds=n)}
+        structs.asdict(subject)
+        | origin
+        | {"id": uuid4(), "start_time": start, "added_at": now + timedelta(microseconds=n)}
         for n, (subject, start) in enumerate(starts.items())
         if subject not in waiting
     ]
@@ -259,22 +220,6 @@ def remove_items(tx: Transaction, who: Principal, queue_id: UUID, ids: Sequence[
     if removed:
         record_audit(tx, who, "queue.remove_items", queue.name, id=queue.id, items=removed)
     return removed
-
-
-def forget_project(tx: Transaction, event: ProjectDeleting) -> None:
-    tx.conn.execute(review_items.delete().filter_by(project_id=event.project.id))
-
-
-def forget_traces(tx: Transaction, event: TracesDeleting) -> None:
-    for trace_ids in in_batches(list(event.trace_ids)):
-        query = RunQuery(project_ids=[event.project_id], trace_ids=trace_ids)
-        doomed = [run.id for run in run_store(tx.conn, event.who.workspace_id).iter_runs(query, with_bodies=False)]
-        for run_ids in in_batches(doomed):
-            tx.conn.execute(
-                review_items.delete().where(
-                    review_items.c.project_id == event.project_id, review_items.c.run_id.in_(run_ids)
-                )
-            )
 
 
 def _start_times(conn: sa.Connection, workspace_id: UUID, wanted: Sequence[NewQueueItem]) -> dict[_Subject, datetime]:

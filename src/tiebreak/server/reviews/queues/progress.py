@@ -1,7 +1,7 @@
 """Who may take an item next, and when it is finished. A reviewer is a person, however many keys they hold."""
 
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -11,12 +11,8 @@ from tiebreak.server.access import BLINDING_CHANGED, PERMISSIONS, Permission, Pr
 from tiebreak.server.db import changes, dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Forbidden
+from tiebreak.server.reviews.schemas.requests import QueueSection, ReviewStatus
 from tiebreak.server.reviews.tables import assignments, item_reviews, review_items
-
-QueueSection = Literal[
-    "open", "all", "needs_my_review", "needs_others_review", "waiting_on_others", "archived", "completed"
-]
-ReviewStatus = Literal["viewed", "completed"]
 
 REVIEWING_ROLES = [role for role in Role if Permission.REVIEW in PERMISSIONS[role]]
 IS_OPEN = review_items.c.completed_at.is_(None)
@@ -54,21 +50,21 @@ def record_progress(
     """Reserve an item by viewing it, complete it, or with None take either back. Return whether it is finished."""
     require_reviewer(tx.conn, who, queue)
     now, this_item = clock.now(), review_items.c.id == item_id
-    turn = {"item_id": item_id, "user_id": who.user_id}
-    already_done = tx.conn.scalar(sa.select(item_reviews.c.completed_at).filter_by(**turn))
+    own = {"item_id": item_id, "user_id": who.user_id}
+    already_done = tx.conn.scalar(sa.select(item_reviews.c.completed_at).filter_by(**own))
     if status is None:
-        tx.conn.execute(item_reviews.delete().filter_by(**turn))
+        tx.conn.execute(item_reviews.delete().filter_by(**own))
         if already_done:
             tx.conn.execute(review_items.update().where(this_item, ~_is_finished(queue)).values(completed_at=None))
     elif status == "completed" and not already_done:
         # A review that arrives after its reservation lapsed is kept, even if it is one more than needed.
-        _save_progress(tx, who, turn, reserved_until=None, completed_at=now)
+        _save_progress(tx, who, item_id, reserved_until=None, completed_at=now)
         tx.conn.execute(review_items.update().where(this_item).values(last_reviewed_time=now))
         close_finished(tx, queue, this_item)
     elif status == "viewed" and not already_done and queue.enable_reservations:
         if tx.conn.scalar(sa.select(review_items.c.id).where(this_item, IS_OPEN, ~_has_room_for(queue, who.user_id))):
             raise Conflict("Other reviewers have reserved this item. Take the next one.")
-        _save_progress(tx, who, turn, reserved_until=now + timedelta(minutes=queue.reservation_minutes))
+        _save_progress(tx, who, item_id, reserved_until=now + timedelta(minutes=queue.reservation_minutes))
     return tx.conn.scalar(sa.select(review_items.c.completed_at).where(this_item)) is not None
 
 
@@ -87,7 +83,7 @@ def take_next(tx: Transaction, who: Principal, queue: sa.Row[Any], count: int) -
     taken: list[UUID] = list(tx.conn.scalars(query.limit(count)))
     for item_id in taken if queue.enable_reservations else ():
         until = clock.now() + timedelta(minutes=queue.reservation_minutes)
-        _save_progress(tx, who, {"item_id": item_id, "user_id": who.user_id}, reserved_until=until)
+        _save_progress(tx, who, item_id, reserved_until=until)
     return taken
 
 
@@ -95,7 +91,7 @@ def skip(tx: Transaction, who: Principal, queue: sa.Row[Any], item_id: UUID) -> 
     """Hand an item to the other reviewers. It keeps its place in the queue, and comes back if nobody takes it."""
     require_reviewer(tx.conn, who, queue)
     now = clock.now()
-    _save_progress(tx, who, {"item_id": item_id, "user_id": who.user_id}, reserved_until=now, skipped_at=now)
+    _save_progress(tx, who, item_id, reserved_until=now, skipped_at=now)
 
 
 def close_finished(tx: Transaction, queue: sa.Row[Any], *among: sa.ColumnElement[bool]) -> None:
@@ -103,10 +99,11 @@ def close_finished(tx: Transaction, queue: sa.Row[Any], *among: sa.ColumnElement
     tx.conn.execute(finished.values(completed_at=clock.now()))
 
 
-def _save_progress(tx: Transaction, who: Principal, turn: dict[str, UUID], **state: Any) -> None:
+def _save_progress(tx: Transaction, who: Principal, item_id: UUID, **state: Any) -> None:
     changes.announce(tx, BLINDING_CHANGED)
-    insert = dialects.insert(tx.conn, item_reviews).values(workspace_id=who.workspace_id, **turn, **state)
-    tx.conn.execute(insert.on_conflict_do_update(index_elements=list(turn), set_=state))
+    key = {"item_id": item_id, "user_id": who.user_id}
+    insert = dialects.insert(tx.conn, item_reviews).values(workspace_id=who.workspace_id, **key, **state)
+    tx.conn.execute(insert.on_conflict_do_update(index_elements=list(key), set_=state))
 
 
 def _is_assigned(queue: sa.Row[Any], user_id: UUID) -> sa.Exists:
@@ -114,13 +111,8 @@ def _is_assigned(queue: sa.Row[Any], user_id: UUID) -> sa.Exists:
 
 
 def _count_reviews(*conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:
-    return (
-        sa.select(sa.func.count())
-        .select_from(item_reviews)
-        .where(_OF_ITEM, *conditions)
-        .correlate(review_items)
-        .scalar_subquery()
-    )
+    counting = sa.select(sa.func.count()).select_from(item_reviews).where(_OF_ITEM, *conditions)
+    return counting.correlate(review_items).scalar_subquery()
 
 
 def _has_room_for(queue: sa.Row[Any], user_id: UUID) -> sa.ColumnElement[bool]:

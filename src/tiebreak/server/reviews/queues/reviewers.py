@@ -3,8 +3,8 @@
 The API's identity ID is the user's ID.
 """
 
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import timedelta
+from typing import Any, cast
 from uuid import UUID, uuid4
 
 import sqlalchemy as sa
@@ -27,7 +27,9 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.delivery.mail import check_address
 from tiebreak.server.errors import BadRequest, Forbidden, NotFound
 from tiebreak.server.reviews.queues import notices, progress
+from tiebreak.server.reviews.queues.items import count_where
 from tiebreak.server.reviews.queues.store import Queue, lock_queue
+from tiebreak.server.reviews.schemas.replies import GuestInvitation, GuestInvitationLink, QueueReviewer
 from tiebreak.server.reviews.tables import (
     assignments,
     invitations,
@@ -36,6 +38,8 @@ from tiebreak.server.reviews.tables import (
     queues_table,
     review_items,
 )
+
+INVITATION_LIFETIME = timedelta(days=14)
 
 
 def assign(tx: Transaction, who: Principal, queue_id: UUID, user_id: UUID, email: str | None = None) -> None:
@@ -60,19 +64,17 @@ def unassign(tx: Transaction, who: Principal, queue_id: UUID, user_id: UUID) -> 
 def assignable(conn: sa.Connection, queue: Queue) -> list[tuple[UUID, str]]:
     """Return the members who may review and are not yet assigned. Guests belong to their own queues."""
     roster = sa.select(assignments.c.user_id).filter_by(queue_id=queue.id)
-    query = (
-        sa.select(users_table.c.id, users_table.c.name)
-        .join_from(members_table, users_table)
-        .order_by(users_table.c.name)
-    )
-    query = query.where(
-        members_table.c.workspace_id == queue.workspace_id, members_table.c.role.in_(progress.REVIEWING_ROLES)
-    )
-    query = query.where(users_table.c.id.not_in(roster), users_table.c.id.not_in(sa.select(invitations.c.user_id)))
+    team = sa.select(members_table.c.user_id).filter_by(workspace_id=queue.workspace_id)
+    team = team.where(members_table.c.role.in_(progress.REVIEWING_ROLES))
+    return _names(conn, users_table.c.id.in_(team.except_(roster, sa.select(invitations.c.user_id))))
+
+
+def _names(conn: sa.Connection, which: sa.ColumnElement[bool]) -> list[tuple[UUID, str]]:
+    query = sa.select(users_table.c.id, users_table.c.name).where(which).order_by(users_table.c.name)
     return [(row.id, row.name) for row in conn.execute(query)]
 
 
-def list_reviewers(conn: sa.Connection, queue: Queue) -> list[dict[str, Any]]:
+def list_reviewers(conn: sa.Connection, queue: Queue) -> list[QueueReviewer]:
     """Everyone who is assigned or has completed a review, with what each has done and has left."""
     roster = set(conn.scalars(sa.select(assignments.c.user_id).filter_by(queue_id=queue.id)))
     completions = (
@@ -82,12 +84,6 @@ def list_reviewers(conn: sa.Connection, queue: Queue) -> list[dict[str, Any]]:
         .group_by(item_reviews.c.user_id)
     )
     done = {user_id: (count, last) for user_id, count, last in conn.execute(completions)}
-    people = (
-        sa.select(users_table.c.id, users_table.c.name)
-        .where(users_table.c.id.in_(roster | done.keys()))
-        .order_by(users_table.c.name)
-    )
-    counting = sa.select(sa.func.count()).select_from(review_items)
     return [
         {
             "identity_id": user_id,
@@ -95,13 +91,10 @@ def list_reviewers(conn: sa.Connection, queue: Queue) -> list[dict[str, Any]]:
             "is_on_roster": user_id in roster,
             "completed_count": done.get(user_id, (0, None))[0],
             "last_active_at": done.get(user_id, (0, None))[1],
-            "pending_count": conn.scalar(counting.where(progress.in_section(queue, user_id, "needs_my_review"))),
+            "pending_count": count_where(conn, progress.in_section(queue, user_id, "needs_my_review")),
         }
-        for user_id, name in conn.execute(people).all()
+        for user_id, name in _names(conn, users_table.c.id.in_(roster | done.keys()))
     ]
-
-
-INVITATION_LIFETIME = timedelta(days=14)
 
 
 def may_invite(conn: sa.Connection, who: Principal, queue_id: UUID) -> bool:
@@ -110,7 +103,7 @@ def may_invite(conn: sa.Connection, who: Principal, queue_id: UUID) -> bool:
 
 def invite(
     server: Server, tx: Transaction, who: Principal, queue_id: UUID, name: str, email: str | None
-) -> dict[str, Any]:
+) -> GuestInvitationLink:
     """The link works until it expires, since chat and mail programs open links before people do."""
     who.require(Permission.REVIEW)  # or a CI key could label by inviting itself
     queue, guest = lock_queue(tx, who.workspace_id, queue_id), uuid4()
@@ -118,26 +111,21 @@ def invite(
         raise Forbidden("A verdict here needs several people's answers, so only an owner may invite. Ask one to.")
     tx.conn.execute(users_table.insert().values(id=guest, name=name))
     tx.conn.execute(members_table.insert().values(workspace_id=who.workspace_id, user_id=guest, role=Role.REVIEWER))
-    row = {
-        "id": uuid4(),
-        "name": name,
-        "user_id": guest,
-        "invited_by": who.name,
-        "expires_at": clock.now() + INVITATION_LIFETIME,
-    }
+    ends = clock.now() + INVITATION_LIFETIME
+    row = GuestInvitation(id=uuid4(), name=name, user_id=guest, invited_by=who.name, expires_at=ends)
     tx.conn.execute(
         invitations.insert().values(workspace_id=who.workspace_id, queue_id=queue.id, inviter_id=who.user_id, **row)
     )
     assign(tx, who, queue.id, guest, email)
     record_audit(tx, who, "queue.invite", queue.name, guest=name, id=row["id"])
     token = server.signer.sign(f"invitation/{row['id']}", INVITATION_LIFETIME)
-    return row | {"url": f"{server.settings.public_url}/review-invitations/{row['id']}/{token}"}
+    return {**row, "url": f"{server.settings.public_url}/review-invitations/{row['id']}/{token}"}
 
 
 def accept_invitation(
     server: Server, tx: Transaction, invitation_id: UUID, token: str, before: Principal | None
-) -> tuple[Principal, UUID, datetime]:
-    """Return the guest, their queue and when it ends. `before` is who the browser was signed in as, if anyone."""
+) -> tuple[Principal, sa.Row[Any]]:
+    """Return the guest and their invitation. `before` is who the browser was signed in as, if anyone."""
     server.signer.verify(f"invitation/{invitation_id}", token)
     found = tx.conn.execute(invitations.select().filter_by(id=invitation_id)).first()
     if found is None or not tx.conn.scalar(sa.select(members_table.c.role).filter_by(user_id=found.user_id)):
@@ -147,11 +135,7 @@ def accept_invitation(
         answered = answered.where(item_reviews.c.user_id == before.user_id, item_reviews.c.completed_at.is_not(None))
         if tx.conn.scalar(sa.select(answered.exists())):
             raise Forbidden(f"You have answered here as {before.name}. This link is for someone else.")
-    return (
-        Principal(found.workspace_id, found.user_id, None, found.name, Role.REVIEWER),
-        found.queue_id,
-        found.expires_at,
-    )
+    return Principal(found.workspace_id, found.user_id, None, found.name, Role.REVIEWER), found
 
 
 def _needs_several_people(conn: sa.Connection, queue_id: UUID) -> bool:
@@ -164,10 +148,10 @@ def _needs_several_people(conn: sa.Connection, queue_id: UUID) -> bool:
     return bool(conn.scalar(query))
 
 
-def list_invitations(conn: sa.Connection, workspace_id: UUID, queue_id: UUID) -> list[dict[str, Any]]:
+def list_invitations(conn: sa.Connection, workspace_id: UUID, queue_id: UUID) -> list[GuestInvitation]:
     query = sa.select(*invitations.c["id", "name", "user_id", "invited_by", "expires_at"])
     query = query.filter_by(workspace_id=workspace_id, queue_id=queue_id).order_by(invitations.c.created_at)
-    return [row._asdict() for row in conn.execute(query)]
+    return [cast(GuestInvitation, row._asdict()) for row in conn.execute(query)]
 
 
 def withdraw_invitation(tx: Transaction, who: Principal, queue_id: UUID, invitation_id: UUID) -> None:

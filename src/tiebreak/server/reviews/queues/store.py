@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Any, cast
 from uuid import UUID, uuid4
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field, FiniteFloat
 
 from tiebreak.server import clock
 from tiebreak.server.access import BLINDING_CHANGED, Principal, hidden_ids, record_audit, users_table
@@ -16,15 +15,22 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.evidence import comparisons
 from tiebreak.server.feedback import FeedbackScale, NewFeedbackConfig, create_feedback_config, list_feedback_configs
-from tiebreak.server.http.router import JsonObject, Name, Offset
 from tiebreak.server.reviews.queues import progress
+from tiebreak.server.reviews.schemas.replies import QueueReply
+from tiebreak.server.reviews.schemas.requests import (
+    MOST_QUESTIONS,
+    NewQueue,
+    QueueChange,
+    QueueQuery,
+    QueueType,
+    RubricItem,
+)
 from tiebreak.server.reviews.tables import assignments, labels, pairings_table, queues_table, review_items
 from tiebreak.server.traces import is_hidden_project
 
 Queue = sa.Row[Any]
-QueueType = Literal["single", "pairwise"]
+Rubric = list[dict[str, Any]]
 
-MOST_QUESTIONS = 200
 _DEFAULTS = {
     "rubric_items": [],
     "num_reviewers_per_item": 1,
@@ -33,65 +39,7 @@ _DEFAULTS = {
     "reservation_minutes": 5,
 }
 _CLEARABLE = ("description", "rubric_instructions", "default_dataset", "metadata")
-
-
-Rubric = list[dict[str, Any]]
 _CONDITIONS = ("required_if", "visible_if")
-
-
-class RubricRule(BaseModel):
-    key: Name
-    op: Literal["is", "is_one_of", "is_empty", "is_not_empty"]
-    values: list[FiniteFloat] = []
-
-
-class RubricConditions(BaseModel):
-    join: Literal["all", "any"]
-    rules: list[RubricRule]
-
-
-class RubricItem(BaseModel):
-    feedback_key: Annotated[str, Field(min_length=1, max_length=390)]  # leaves room for ".final"
-    description: str | None = None
-    value_descriptions: dict[str, str] | None = None
-    score_descriptions: dict[str, str] | None = None
-    is_required: bool | None = None
-    is_assertion: bool | None = None
-    regex_validator: Annotated[str, Field(max_length=500)] | None = None
-    required_if: RubricConditions | None = None
-    visible_if: RubricConditions | None = None
-
-
-class QueueChange(BaseModel):
-    name: Name | None = None
-    description: str | None = None
-    rubric_instructions: str | None = None
-    rubric_items: Annotated[list[RubricItem], Field(max_length=MOST_QUESTIONS)] | None = None
-    default_dataset: UUID | None = None
-    metadata: JsonObject | None = None
-    num_reviewers_per_item: Annotated[int, Field(ge=1, le=1000)] | None = None
-    reviewer_access_mode: Literal["any", "assigned"] | None = None
-    """`assigned` waits for every assigned reviewer, instead of for a number of reviews."""
-    enable_reservations: bool | None = None
-    reservation_minutes: Annotated[int, Field(ge=1, le=7 * 24 * 60)] | None = None
-
-
-class NewQueue(QueueChange):
-    id: UUID | None = None
-    name: Name
-
-
-class QueueQuery(BaseModel):
-    ids: list[UUID] | None = None
-    name: str | None = None
-    name_contains: str | None = None
-    dataset_id: UUID | None = None
-    queue_type: QueueType | None = None
-    assigned_to_me: bool = False
-    sort_by: Literal["name", "created_at", "updated_at"] = "created_at"
-    sort_by_desc: bool = True
-    offset: Offset = 0
-    limit: Annotated[int, Field(ge=1, le=1000)] = 100
 
 
 def _visible(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
@@ -216,29 +164,25 @@ def add_question(
     return update_queue(tx, who, queue_id, QueueChange(rubric_items=[*queue.rubric_items, question]))
 
 
-def shown_queues(conn: sa.Connection, found: Sequence[Queue]) -> list[dict[str, Any]]:
+def shown_queues(conn: sa.Connection, found: Sequence[Queue]) -> list[QueueReply]:
     ids = [queue.id for queue in found]
-    waiting = sa.select(review_items.c.queue_id, sa.func.count()).where(
-        review_items.c.queue_id.in_(ids), progress.IS_OPEN
-    )
-    sizes = dict(conn.execute(waiting.group_by(review_items.c.queue_id)).all())
-    people = sa.select(assignments.c.queue_id, users_table.c.id, users_table.c.name).where(
-        assignments.c.queue_id.in_(ids)
-    )
+    waiting = {queue_id: total - done for queue_id, (done, total) in sizes_of(conn, ids).items()}
+    people = sa.select(assignments.c.queue_id, *users_table.c["id", "name"]).where(assignments.c.queue_id.in_(ids))
     assigned = defaultdict(list)
     for queue_id, user_id, name in conn.execute(people.join(users_table, users_table.c.id == assignments.c.user_id)):
         assigned[queue_id].append({"id": user_id, "name": name})
-    return [
+    shown = [
         {name: value for name, value in queue._asdict().items() if name not in ("workspace_id", "announcements")}
         | {
             "tenant_id": queue.workspace_id,
             "rubric_items": with_configs(conn, queue.workspace_id, queue.rubric_items),
             "rubric_keys": [item["feedback_key"] for item in queue.rubric_items],
             "assigned_reviewers": assigned[queue.id],
-            "total_runs": sizes.get(queue.id, 0),
+            "total_runs": waiting[queue.id],
         }
         for queue in found
     ]
+    return cast(list[QueueReply], shown)
 
 
 def _require_same_reviewing(queue: Queue, change: QueueChange) -> None:

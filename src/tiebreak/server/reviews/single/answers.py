@@ -10,7 +10,6 @@ from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from pydantic import BaseModel, FiniteFloat
 
 from tiebreak import jsoncodec
 from tiebreak.server.access import Permission, Principal, users_table
@@ -29,6 +28,8 @@ from tiebreak.server.http.stale_edits import SeenState
 from tiebreak.server.reviews.queues import progress
 from tiebreak.server.reviews.queues.items import Item, get_item
 from tiebreak.server.reviews.queues.store import Queue, lock_single_queue
+from tiebreak.server.reviews.schemas.replies import ItemReviews, KeyAgreement, KeyAnswers, RubricAnswerReply
+from tiebreak.server.reviews.schemas.requests import ReviewStatus, RubricAnswer
 from tiebreak.server.reviews.tables import item_reviews, review_items
 
 NOTE = "review.note"
@@ -36,31 +37,22 @@ NOTE = "review.note"
 _FINAL = ".final"
 
 
-class RubricAnswer(BaseModel):
-    """An empty one clears what was there."""
-
-    score: FiniteFloat | None = None
-    value: str | None = None
-    values: list[str] | None = None
-
-
 def set_review(
     tx: Transaction, who: Principal, queue: Queue, item: Item, key: str, answer: RubricAnswer
-) -> dict[str, Any]:
+) -> KeyAgreement | KeyAnswers:
     """Replace the caller's own answer. Others' answers stay hidden until the item is finished."""
     progress.require_reviewer(tx.conn, who, queue)
     picks = checked_picks(tx.conn, queue, key, answer)
     tx.conn.execute(feedback.delete().where(_on(item), feedback.c.key == key, feedback.c.user_id == who.user_id))
     _save(tx, who, item, key, picks)
     shown = _refresh_agreement(tx, queue, item)[key]
-    return (
-        shown if item.completed_at else {"key": key, "reviews": [{"ls_user_id": who.user_id, "answer": _shown(picks)}]}
-    )
+    own: KeyAnswers = {"key": key, "reviews": [{"ls_user_id": who.user_id, "answer": _shown(picks)}]}
+    return shown if item.completed_at else own
 
 
 def set_final(
     tx: Transaction, who: Principal, queue: Queue, item: Item, key: str, answer: RubricAnswer, seen: SeenState
-) -> dict[str, Any]:
+) -> KeyAgreement:
     who.require(Permission.EDIT)
     _require_finished(item)
     picks = checked_picks(tx.conn, queue, key, answer)
@@ -70,7 +62,7 @@ def set_final(
     return _refresh_agreement(tx, queue, item)[key]
 
 
-def reviews_of(conn: sa.Connection, queue: Queue, item: Item) -> dict[str, Any]:
+def reviews_of(conn: sa.Connection, queue: Queue, item: Item) -> ItemReviews:
     _require_finished(item)
     reviewers = _completions(conn, item)
     return {
@@ -82,7 +74,7 @@ def reviews_of(conn: sa.Connection, queue: Queue, item: Item) -> dict[str, Any]:
     }
 
 
-def set_status(tx: Transaction, who: Principal, item_id: UUID, status: progress.ReviewStatus | None) -> bool:
+def set_status(tx: Transaction, who: Principal, item_id: UUID, status: ReviewStatus | None) -> bool:
     """Reserve, complete or take back the caller's review, and return whether the item is now finished."""
     queue, item = lock_item(tx, who, item_id)
     is_finished = progress.record_progress(tx, who, queue, item.id, status)
@@ -96,7 +88,7 @@ def lock_item(tx: Transaction, who: Principal, item_id: UUID, queue_id: UUID | N
     return queue, get_item(tx.conn, who.workspace_id, item_id, queue.id)
 
 
-def _refresh_agreement(tx: Transaction, queue: Queue, item: Item) -> dict[str, dict[str, Any]]:
+def _refresh_agreement(tx: Transaction, queue: Queue, item: Item) -> dict[str, KeyAgreement]:
     keys = _by_key(tx.conn, queue, item, [each.id for each in _completions(tx.conn, item)])
     states = {each["state"] for each in keys.values()}
     state = next((each for each in ("disagreed", "agreed") if each in states), "none")
@@ -195,11 +187,11 @@ def _completions(conn: sa.Connection, item: Item) -> Sequence[sa.Row[Any, Any, A
     return conn.execute(query.order_by(item_reviews.c.completed_at)).all()
 
 
-def _by_key(conn: sa.Connection, queue: Queue, item: Item, reviewers: Sequence[UUID]) -> dict[str, dict[str, Any]]:
+def _by_key(conn: sa.Connection, queue: Queue, item: Item, reviewers: Sequence[UUID]) -> dict[str, KeyAgreement]:
     rows_by_key = defaultdict(list)
     for row in conn.execute(feedback.select().where(_on(item)).order_by(feedback.c.score, feedback.c.label)):
         rows_by_key[row.key].append(row)
-    keys = {}
+    keys: dict[str, KeyAgreement] = {}
     for key in (each["feedback_key"] for each in queue.rubric_items):
         given = {
             user_id: answer
@@ -223,7 +215,7 @@ def _by_key(conn: sa.Connection, queue: Queue, item: Item, reviewers: Sequence[U
     return keys
 
 
-def _shown(picks: Sequence[_Pick]) -> dict[str, Any] | None:
+def _shown(picks: Sequence[_Pick]) -> RubricAnswerReply | None:
     if len(picks) > 1:
         return {"scores": [score for score, _ in picks], "values": [value for _, value in picks]}
     return {"score": picks[0][0], "value": picks[0][1]} if picks else None

@@ -1,11 +1,10 @@
 """A reviewer's whole answer about one run or thread, and the dataset example that it can become."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field
 
 from tiebreak.server.access import Principal
 from tiebreak.server.datasets import (
@@ -19,34 +18,15 @@ from tiebreak.server.datasets import (
 )
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
-from tiebreak.server.http.router import JsonObject, Name
-from tiebreak.server.reviews.pairwise.labelling import AnswerReceipt
 from tiebreak.server.reviews.queues import items, progress
-from tiebreak.server.reviews.queues.items import Item, ItemFilter
+from tiebreak.server.reviews.queues.items import Item
 from tiebreak.server.reviews.queues.store import Queue, lock_single_queue
+from tiebreak.server.reviews.schemas.replies import AnswerReceipt
+from tiebreak.server.reviews.schemas.requests import ItemFilter, RubricAnswer, Submission
 from tiebreak.server.reviews.single import answers
-from tiebreak.server.reviews.single.answers import RubricAnswer
 from tiebreak.server.traces import Run, RunQuery, run_store
 
 MOST_TURNS = 100
-
-Text = Annotated[str, Field(max_length=10_000)]
-
-
-class Assertion(BaseModel):
-    """A claim that any correct answer must meet."""
-
-    key: Name
-    comment: Text
-
-
-class Submission(BaseModel):
-    answers: dict[str, RubricAnswer] = {}
-    """By the rubric's key."""
-    comment: Text | None = None
-    correction: JsonObject | None = None
-    """The outputs as they should have been."""
-    assertions: Annotated[list[Assertion], Field(max_length=100)] = []
 
 
 def find_runs_of(conn: sa.Connection, item: Item, most: int = MOST_TURNS) -> list[Run]:
