@@ -1,24 +1,22 @@
 """Turns production's recent traces into a dataset, and what production answered into an experiment on it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
-from typing import Annotated, Any
+from typing import Any
 from uuid import UUID, uuid4
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field
 
 from tiebreak import jsoncodec
 from tiebreak.server import clock
 from tiebreak.server.access import Principal
+from tiebreak.server.comparisons.schemas import Backtest, BacktestRequest
 from tiebreak.server.context import Server
 from tiebreak.server.datasets import ExampleWrite, create_dataset, find_examples, target_inputs, write_examples
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid, NotFound
-from tiebreak.server.http.router import Name
-from tiebreak.server.policies import StoredPolicy, commits_held_by, format_commits, get_policy, live_projects
+from tiebreak.server.policies import StoredPolicy, format_commits, get_policy, live_commits, live_projects
 from tiebreak.server.prompts import Commits
 from tiebreak.server.traces import (
     Run,
@@ -35,29 +33,10 @@ _ANSWER = "production_answer"
 _LOOKED_AT_PER_EXAMPLE = 50
 
 
-class BacktestRequest(BaseModel):
-    limit: Annotated[int, Field(ge=1, le=2000)] = 100
-    days: Annotated[float, Field(gt=0, le=3650)] = 7
-    project: Name | None = None
-    flagged: str | None = None
-    """A filter. A trace is flagged if any of its runs matches."""
-    run_name: Name | None = None
-    """The run that stands for the policy's target, if that is not the trace's root."""
-
-
-@dataclass(frozen=True)
-class Backtest:
-    dataset: str
-    dataset_id: UUID
-    experiment_id: UUID
-    examples: int
-    flagged: int
-
-
 def create_backtest(server: Server, who: Principal, name: str, request: BacktestRequest) -> Backtest:
     with server.db.read() as conn:
         stored = get_policy(conn, who.workspace_id, name)
-        if not (live := commits_held_by(conn, stored, stored.policy.tags[-1]) if stored.policy.tags else {}):
+        if not (live := live_commits(conn, stored)):
             raise Invalid(f"The release {stored.release!r} has no live commit, so no traces to test against.")
         picked = list(islice(_distinct_runs(conn, stored, live, request), request.limit))
         drafts = [_as_example(conn, run, flagged) for run, flagged in picked]

@@ -27,10 +27,8 @@ def find(conn: sa.Connection, who: Principal, target: DeletionTarget) -> Iterato
     for each in list_policies(conn, who.workspace_id):
         for callee in () if each.policy.needs_code else each.policy.scorers:
             with suppress(TiebreakError):
-                if (
-                    callee.model
-                    and choose_connection(stored, ModelSpec.parse(callee.model, **callee.options)).id == target.id
-                ):
+                spec = ModelSpec.parse(callee.model, **callee.options) if callee.model else None
+                if spec and choose_connection(stored, spec).id == target.id:
                     releases.add(each.release)
     yield Dependents("Prompts that the server runs through it", tags)
     yield Dependents("Policies whose judges the server calls through it", sorted(releases))

@@ -103,22 +103,18 @@ def _cases(
         for side, name in needed:
             if name not in example.inputs:
                 absent = f"the example {example.id} of {dataset.name!r} has no such input"
-                raise Invalid(
-                    f"{side.label} needs the variable {name!r}, but {absent}.{did_you_mean(name, example.inputs)}"
-                )
+                hint = did_you_mean(name, example.inputs)
+                raise Invalid(f"{side.label} needs the variable {name!r}, but {absent}.{hint}")
         for side, template in bare:
             try:
                 template.what_follows(example.inputs)
             except TemplateError as error:
-                raise Invalid(
-                    f"{side.label} cannot run the example {example.id} of {dataset.name!r}. {error}"
-                ) from None
+                which = f"the example {example.id} of {dataset.name!r}"
+                raise Invalid(f"{side.label} cannot run {which}. {error}") from None
         copies.add(example)
         critical = not set(example.splits).isdisjoint(policy.critical_splits)
-        held_out, promptless = (
-            policy.held_out_split in example.splits,
-            can_tell and policy.promptless_split in example.splits,
-        )
+        held_out = policy.held_out_split in example.splits
+        promptless = can_tell and policy.promptless_split in example.splits
         cases.append(Case(str(example.id), slices_of(policy, example), critical, held_out, promptless))
     names = {name for case in cases for name in case.slices}
     for name in (*policy.critical_slices, *(split for split in policy.critical_splits if split != CRITICAL_SPLIT)):

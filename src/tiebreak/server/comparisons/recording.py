@@ -114,9 +114,8 @@ def _as_traced(comparison: Comparison, run: RecordedRun, inputs: Any) -> dict[st
     if not run.steps and (run.usage.tokens or run.usage.cost):  # otherwise its steps report their own
         metadata["usage_metadata"] = {"total_tokens": run.usage.tokens, "total_cost": run.usage.cost}
     in_experiment = {"session_id": comparison.experiments[run.side], "reference_example_id": run.example}
-    return (
-        in_experiment if run.repetition < comparison.plan.policy.repetitions else {"session_name": RERUNS_PROJECT}
-    ) | {
+    is_rerun = run.repetition >= comparison.plan.policy.repetitions
+    return ({"session_name": RERUNS_PROJECT} if is_rerun else in_experiment) | {
         "id": run.id,
         "trace_id": run.id,
         "dotted_order": f"{clock.as_utc(run.start_time):%Y%m%dT%H%M%S%fZ}{run.id}",
@@ -153,10 +152,5 @@ def _as_feedback(comparison: Comparison, sealed: Results) -> Iterator[NewFeedbac
             yield about(run_id, plan.judge.name if plan.judge else "", each.first, score=share, **details)
     for metric in sealed.metrics:
         project = experiments[metric.side]
-        yield NewFeedback(
-            id=uuid5(project, repr(metric.name)),
-            key=metric.name,
-            project_id=project,
-            score=metric.value,
-            source=_BY_EVALUATOR,
-        )
+        feedback_id = uuid5(project, repr(metric.name))
+        yield NewFeedback(id=feedback_id, key=metric.name, project_id=project, score=metric.value, source=_BY_EVALUATOR)

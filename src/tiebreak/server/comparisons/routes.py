@@ -3,19 +3,20 @@
 from typing import Annotated
 from uuid import UUID
 
-from fastapi import Query, Response
+from fastapi import Query
 
-from tiebreak.gate.protocol import Acceptance, ComparisonRequest, Results, SuiteEnded
+from tiebreak.gate.protocol import Acceptance, ComparisonRequest, Forecast, Results, RunAssignment, SuiteEnded
+from tiebreak.gate.report import Report
 from tiebreak.server.access import Editor, Principal, Reader, Reviewer
-from tiebreak.server.comparisons import backtests, recording, reviewing, suites, verdict
+from tiebreak.server.comparisons import backtests, recording, reviewing, schemas, suites, verdict
 from tiebreak.server.comparisons.report import assembly
+from tiebreak.server.comparisons.schemas import AdHocRun, GateRun, ServerRunStarted
 from tiebreak.server.comparisons.server_runs import launching
-from tiebreak.server.comparisons.server_runs.launching import AdHocRun, GateRun
 from tiebreak.server.comparisons.starting import assignments, forecasts
 from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.evidence import comparison_url, find_comparisons, get_comparison
-from tiebreak.server.http.router import JsonReply, Offset, api_router, body_of
-from tiebreak.server.reviews import AnswerReceipt, PairChoice
+from tiebreak.server.http.router import Done, JsonReply, Offset, api_router, body_of
+from tiebreak.server.reviews import AnswerReceipt, PairChoice, ReservedItems
 
 router = api_router("comparisons")
 review_router = api_router("review")
@@ -24,15 +25,17 @@ server_run_router = api_router("playground")
 
 Requested = Annotated[ComparisonRequest, body_of(ComparisonRequest)]
 Limit = Annotated[int, Query(ge=1, le=200)]
+_QUEUE = "/annotation-queues/{queue_id}"
+_ANSWER = _QUEUE + "/pairs/{item_id}/answer"
 
 
 @router.post("/comparisons")
-def start_comparison(server: CurrentServer, who: Editor, request: Requested) -> Response:
+def start_comparison(server: CurrentServer, who: Editor, request: Requested) -> JsonReply[RunAssignment]:
     return JsonReply(assignments.start_and_assign(server, who, request))
 
 
 @router.post("/comparisons/forecast")
-def forecast_comparison(server: CurrentServer, who: Reader, request: Requested) -> Response:
+def forecast_comparison(server: CurrentServer, who: Reader, request: Requested) -> JsonReply[Forecast]:
     with server.db.read() as conn:
         return JsonReply(forecasts.forecast(conn, who.workspace_id, request))
 
@@ -40,7 +43,7 @@ def forecast_comparison(server: CurrentServer, who: Reader, request: Requested) 
 @router.post("/comparisons/{comparison_id}/results")
 def record_results(
     server: CurrentServer, who: Editor, comparison_id: UUID, results: Annotated[Results, body_of(Results)]
-) -> Response:
+) -> JsonReply[Done]:
     """With no results, this tells the server that the runner is still at work."""
     recording.record_results(server, who, comparison_id, results)
     return JsonReply({})
@@ -49,7 +52,7 @@ def record_results(
 @router.post("/comparisons/{comparison_id}/suites")
 def record_suite(
     server: CurrentServer, who: Editor, comparison_id: UUID, ended: Annotated[SuiteEnded, body_of(SuiteEnded)]
-) -> Response:
+) -> JsonReply[Done]:
     """The server reads the result itself, from the experiments that the suite recorded."""
     with server.db.write() as tx:
         suites.record_suite(tx, who, comparison_id, ended)
@@ -57,7 +60,7 @@ def record_suite(
 
 
 @router.post("/comparisons/{comparison_id}/finish")
-def finish_comparison(server: CurrentServer, who: Editor, comparison_id: UUID) -> Response:
+def finish_comparison(server: CurrentServer, who: Editor, comparison_id: UUID) -> JsonReply[Report]:
     with server.db.write() as tx:
         recording.finish_comparison(tx, who, comparison_id)
     return read_report(server, who, comparison_id)
@@ -66,7 +69,7 @@ def finish_comparison(server: CurrentServer, who: Editor, comparison_id: UUID) -
 @router.post("/comparisons/{comparison_id}/accept")
 def accept_losses(
     server: CurrentServer, who: Editor, comparison_id: UUID, given: Annotated[Acceptance, body_of(Acceptance)]
-) -> Response:
+) -> JsonReply[Report]:
     """In a release with no tag to promote, say why the candidate's losses on critical examples are acceptable."""
     with server.db.write() as tx:
         verdict.accept_losses(tx, who, comparison_id, given.reason.strip())
@@ -76,7 +79,7 @@ def accept_losses(
 @router.get("/comparisons")
 def list_comparisons(
     server: CurrentServer, who: Reader, release: str | None = None, offset: Offset = 0, limit: Limit = 20
-) -> Response:
+) -> JsonReply[list[Report]]:
     with server.db.read() as conn:
         only = {"release": release} if release else {}
         found = find_comparisons(conn, who.workspace_id, limit=limit, offset=offset, **only)
@@ -84,14 +87,14 @@ def list_comparisons(
 
 
 @router.get("/comparisons/{comparison_id}")
-def read_report(server: CurrentServer, who: Reader, comparison_id: UUID) -> Response:
+def read_report(server: CurrentServer, who: Reader, comparison_id: UUID) -> JsonReply[Report]:
     return JsonReply(assembly.read_report(server, who, comparison_id))
 
 
 @router.get("/comparisons/{comparison_id}/examples")
 def list_examples(
     server: CurrentServer, who: Reader, comparison_id: UUID, offset: Offset = 0, limit: Limit = 50
-) -> Response:
+) -> JsonReply[schemas.ComparedExamples]:
     """Worst first. Held-out examples are left out."""
     with server.db.read() as conn:
         comparison = get_comparison(conn, who.workspace_id, comparison_id)
@@ -101,26 +104,26 @@ def list_examples(
 
 
 @router.post("/releases/{name}/backtests")
-def create_backtest(server: CurrentServer, who: Editor, name: str, body: backtests.BacktestRequest) -> Response:
+def create_backtest(
+    server: CurrentServer, who: Editor, name: str, body: schemas.BacktestRequest
+) -> JsonReply[schemas.Backtest]:
     """Make a dataset of the live commit's recent traces, and an experiment of what it answered."""
     return JsonReply(backtests.create_backtest(server, who, name, body))
-
-
-_QUEUE = "/annotation-queues/{queue_id}"
-_ANSWER = _QUEUE + "/pairs/{item_id}/answer"
 
 
 @review_router.post(_QUEUE + "/next")
 def take_next(
     server: CurrentServer, who: Reviewer, queue_id: UUID, count: Annotated[int, Query(ge=1, le=10)] = 1
-) -> Response:
+) -> JsonReply[ReservedItems]:
     """Reserve the caller's next items. Ask again within `heartbeat_seconds` to keep them."""
     with server.db.write() as tx:
         return JsonReply(reviewing.take_next(tx, who, queue_id, count))
 
 
 @review_router.put(_ANSWER)
-def answer_pair(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, given: PairChoice) -> Response:
+def answer_pair(
+    server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID, given: PairChoice
+) -> JsonReply[AnswerReceipt]:
     try:
         with server.db.write() as tx:
             return JsonReply(reviewing.answer_pair(tx, who, queue_id, item_id, given))
@@ -129,30 +132,34 @@ def answer_pair(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: U
 
 
 @review_router.delete(_ANSWER)
-def undo_answer(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID) -> Response:
+def undo_answer(server: CurrentServer, who: Reviewer, queue_id: UUID, item_id: UUID) -> JsonReply[Done]:
     with server.db.write() as tx:
         reviewing.undo_answer(tx, who, queue_id, item_id)
     return JsonReply({})
 
 
 @server_run_router.post("/playground/comparisons")
-def compare_commits(server: CurrentServer, who: Editor, wanted: Annotated[AdHocRun, body_of(AdHocRun)]) -> Response:
+def compare_commits(
+    server: CurrentServer, who: Editor, wanted: Annotated[AdHocRun, body_of(AdHocRun)]
+) -> JsonReply[ServerRunStarted]:
     """Have the server compare two commits. Follow it at `/comparisons/{id}`."""
     return _started(server, who, wanted)
 
 
 @server_run_router.post("/playground/gate-runs")
-def run_gate(server: CurrentServer, who: Editor, wanted: Annotated[GateRun, body_of(GateRun)]) -> Response:
+def run_gate(
+    server: CurrentServer, who: Editor, wanted: Annotated[GateRun, body_of(GateRun)]
+) -> JsonReply[ServerRunStarted]:
     """Have the server run, or resume, the gate of a policy that needs no code of yours."""
     return _started(server, who, wanted)
 
 
 @server_run_router.post("/playground/comparisons/{comparison_id}/resume")
-def resume_comparison(server: CurrentServer, who: Editor, comparison_id: UUID) -> Response:
+def resume_comparison(server: CurrentServer, who: Editor, comparison_id: UUID) -> JsonReply[schemas.ServerRunResumed]:
     with server.db.write() as tx:
         return JsonReply({"id": launching.resume(tx, who, comparison_id).id})
 
 
-def _started(server: Server, who: Principal, wanted: AdHocRun | GateRun) -> Response:
+def _started(server: Server, who: Principal, wanted: AdHocRun | GateRun) -> JsonReply[ServerRunStarted]:
     comparison, note = launching.launch_comparison(server, who, wanted)
     return JsonReply({"id": comparison.id, "url": comparison_url(server.settings.public_url, comparison), "note": note})

@@ -1,6 +1,6 @@
 """Finds the examples that count as one: copies, and turns of one thread."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -10,7 +10,7 @@ from tiebreak.gate.answer_digests import answer_key
 from tiebreak.gate.evidence import Case
 from tiebreak.gate.statistics.units import earlier_turns, input_key, linked
 from tiebreak.server.access import restrictions_lifted
-from tiebreak.server.datasets import PinnedDataset, StoredExample, stream_examples
+from tiebreak.server.datasets import StoredExample
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.traces import THREAD_KEYS, RunQuery, run_store
 
@@ -77,13 +77,3 @@ class CopyFinder:
             if before := next((key for key in turns if key in open_turns), None):
                 open_turns.remove(before)
                 self._links[name].append(before)
-
-
-def with_copies_marked(
-    conn: sa.Connection, workspace_id: UUID, dataset: PinnedDataset, cases: Sequence[Case]
-) -> tuple[Case, ...]:
-    copies = CopyFinder()
-    for example in stream_examples(conn, dataset.dataset_id, dataset.as_of):
-        if not example.erased:
-            copies.add(example)
-    return tuple(copies.marked(conn, workspace_id, cases))

@@ -10,7 +10,7 @@ from tiebreak.server.access import Principal
 from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.dependents import DeletionTarget, Dependents
-from tiebreak.server.evidence import results, store
+from tiebreak.server.evidence import results
 from tiebreak.server.evidence.store import Comparison, find_comparisons
 from tiebreak.server.evidence.tables import comparison_holes, comparison_results, comparisons
 from tiebreak.server.traces import ProjectDeleting
@@ -37,9 +37,7 @@ def dataset_deleting(tx: Transaction, event: DatasetDeleting) -> None:
 
 
 def project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
-    sides = (comparisons.c.baseline_experiment == event.project.id) | (
-        comparisons.c.candidate_experiment == event.project.id
-    )
+    sides = sa.or_(*(side == event.project.id for side in comparisons.c["baseline_experiment", "candidate_experiment"]))
     _delete_comparisons(tx, event.who.workspace_id, _NOT_EVIDENCE & sides)
 
 
@@ -49,10 +47,10 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
 
 def _delete_comparisons(tx: Transaction, workspace_id: UUID, which: sa.ColumnElement[bool]) -> None:
     """Delete comparisons with their sealed copies, keeping any batch that another still uses."""
-    for comparison in store.find_comparisons(tx.conn, workspace_id, which):
+    for comparison in find_comparisons(tx.conn, workspace_id, which):
         tx.conn.execute(comparisons.delete().filter_by(id=comparison.id))
         tx.conn.execute(comparison_holes.delete().filter_by(comparison_id=comparison.id))
         for batch in (comparison.id, *comparison.batches.values()):
             in_use = (comparisons.c.baseline_batch == batch) | (comparisons.c.candidate_batch == batch)
-            if not store.find_comparisons(tx.conn, workspace_id, in_use, limit=1, dataset_id=comparison.dataset_id):
+            if not find_comparisons(tx.conn, workspace_id, in_use, limit=1, dataset_id=comparison.dataset_id):
                 tx.conn.execute(comparison_results.delete().filter_by(batch=batch))

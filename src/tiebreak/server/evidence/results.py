@@ -118,11 +118,7 @@ def load_results(conn: sa.Connection, comparison: Comparison, examples: Collecti
 
     def as_run(output: dict[str, Any]) -> dict[str, Any]:
         side = comparison.plan.side(output["side"])
-        erased = {
-            "start_time": comparison.created_at,
-            "end_time": comparison.created_at,
-            "outputs": {"output": _ERASED},
-        }
+        erased = dict.fromkeys(("start_time", "end_time"), comparison.created_at) | {"outputs": {"output": _ERASED}}
         commits = {name: side.commits[name] for name in output["used"]}
         return erased | output | {"id": output["run_id"], "commits": commits}
 
@@ -291,6 +287,5 @@ def _outputs_of(some: Sequence[Comparison]) -> sa.ColumnElement[bool]:
 
 def traced_steps(parent: TracedRun, children: Mapping[UUID, Sequence[TracedRun]]) -> Iterator[dict[str, object]]:
     for run in children.get(parent.id, ()):
-        yield {key: value for key in STEP_FIELDS if (value := getattr(run, key))} | {
-            "child_runs": [*traced_steps(run, children)]
-        }
+        step = {key: value for key in STEP_FIELDS if (value := getattr(run, key))}
+        yield step | {"child_runs": [*traced_steps(run, children)]}

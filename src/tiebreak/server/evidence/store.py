@@ -13,10 +13,10 @@ from tiebreak.gate.evidence import EVIDENCE_KINDS, Case, Kind, Plan, Side, SideN
 from tiebreak.gate.protocol import Experiment
 from tiebreak.server import clock
 from tiebreak.server.access import restrictions_lifted, where_visible
-from tiebreak.server.datasets import PinnedDataset
+from tiebreak.server.datasets import stream_examples
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import NotFound
-from tiebreak.server.evidence.copies import with_copies_marked
+from tiebreak.server.evidence.copies import CopyFinder
 from tiebreak.server.evidence.tables import comparisons
 from tiebreak.server.traces import list_projects
 
@@ -120,9 +120,8 @@ def last_sequence(conn: sa.Connection, workspace_id: UUID, *kinds: Kind) -> int:
 
 def next_sequence(tx: Transaction, workspace_id: UUID) -> int:
     tx.lock("comparison numbers", workspace_id)
-    return (
-        tx.conn.scalar(sa.select(sa.func.max(comparisons.c.sequence)).filter_by(workspace_id=workspace_id)) or 0
-    ) + 1
+    last = tx.conn.scalar(sa.select(sa.func.max(comparisons.c.sequence)).filter_by(workspace_id=workspace_id))
+    return (last or 0) + 1
 
 
 def attempts_for(conn: sa.Connection, workspace_id: UUID, release: str | None, key: str) -> list[Comparison]:
@@ -135,8 +134,11 @@ def full_plan(conn: sa.Connection, comparison: Comparison) -> Plan:
     cases = conn.execute(sa.select(comparisons.c.cases).filter_by(id=comparison.id)).scalar_one()
     found = msgspec.convert(cases, tuple[Case, ...])
     if found and not found[0].key:  # stored by a release that did not look for copies
-        dataset = PinnedDataset(comparison.dataset_id, comparison.dataset_name, comparison.dataset_version)
-        found = with_copies_marked(conn, comparison.workspace_id, dataset, found)
+        copies = CopyFinder()
+        for example in stream_examples(conn, comparison.dataset_id, comparison.dataset_version):
+            if not example.erased:
+                copies.add(example)
+        found = tuple(copies.marked(conn, comparison.workspace_id, found))
     return msgspec.structs.replace(comparison.plan, cases=found)
 
 

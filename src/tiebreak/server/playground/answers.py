@@ -6,10 +6,8 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID, uuid4
-
-from msgspec import Meta, Struct
 
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.protocol import PLAYGROUND_PROJECT
@@ -21,7 +19,8 @@ from tiebreak.server.context import Server
 from tiebreak.server.datasets import example_not_found, find_examples
 from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.playground import held_out_examples
-from tiebreak.server.playground.drafts import PromptDraft, read_json, template_of
+from tiebreak.server.playground.drafts import read_json, template_of
+from tiebreak.server.playground.schemas import PlaygroundRequest, PromptDraft
 from tiebreak.server.traces import prepare_runs, store_all_runs
 from tiebreak.templates import Template
 from tiebreak.templates.models import CONNECTION_KEY
@@ -29,26 +28,10 @@ from tiebreak.templates.models import CONNECTION_KEY
 if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
 
-MOST_ROWS = 100
 _AT_ONCE = 8
 
 log = logging.getLogger(__name__)
 AnswerEvent = dict[str, Any]
-
-
-class InputRow(Struct, forbid_unknown_fields=True):
-    """A dataset's example, or values for the variables: as text, or as the text of a JSON value."""
-
-    example: UUID | None = None
-    text: dict[str, str] = {}
-    json: dict[str, str] = {}
-
-
-class PlaygroundRequest(Struct, forbid_unknown_fields=True):
-    variants: Annotated[list[PromptDraft], Meta(min_length=1, max_length=2)]
-    rows: Annotated[list[InputRow], Meta(min_length=1, max_length=MOST_ROWS)]
-    source_run: UUID | None = None
-    """The traced call that a variant was opened from. Erasing it erases these copies too."""
 
 
 @dataclass

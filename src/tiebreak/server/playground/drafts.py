@@ -1,9 +1,7 @@
 """Turns commits and traced calls into the editor's drafts, and drafts into templates and commits."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal
-
-from msgspec import Meta, Struct
+from typing import Any
 
 from tiebreak import jsoncodec
 from tiebreak.llm.providers import PROVIDERS
@@ -12,6 +10,7 @@ from tiebreak.server.datasets import openai_messages, openai_tools, take_convers
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid
 from tiebreak.server.http.bodies import parse_json
+from tiebreak.server.playground.schemas import DraftMessage, PromptDraft
 from tiebreak.server.prompts import Commit, create_commit, create_repo, find_commit, find_repo, lock_prompt
 from tiebreak.server.traces import Run
 from tiebreak.server.web.values import pretty
@@ -23,37 +22,8 @@ from tiebreak.templates.references import LATEST, SHORT_HASH
 
 PLACEHOLDER = "placeholder"
 _NUMBERS = {"temperature": "Temperature", "max_tokens": "Max tokens", "top_p": "Top P"}
-
-
-class DraftMessage(Struct, forbid_unknown_fields=True):
-    role: Annotated[str, Meta(min_length=1, max_length=200)]
-    """Or `placeholder`, whose text names the variable that holds a list of messages."""
-    text: str = ""
-    format: Literal["f-string", "mustache", "literal"] = "f-string"
-    is_json: bool = False
-    """The text is an object with `content`, and perhaps `name`, `tool_calls` or `tool_call_id`."""
-    optional: bool = False
-    last: Annotated[int, Meta(ge=1)] | None = None
-
-
-class PromptDraft(Struct, forbid_unknown_fields=True):
-    """An empty setting is not set, and so is not sent."""
-
-    messages: Annotated[list[DraftMessage], Meta(max_length=2000)]
-    connection: str = ""
-    provider: str = "openai"
-    model: str = ""
-    base_url: str = ""
-    api_version: str = ""
-    temperature: str = ""
-    max_tokens: str = ""
-    top_p: str = ""
-    parameters: str = ""
-    """This and those below are JSON."""
-    tools: str = ""
-    output_schema: str = ""
-    output_options: str = ""
-    defaults: str = ""
+_TRACED_SETTINGS = OPENAI_PARAMETERS | {"max_completion_tokens", "top_k", "stop_sequences", "thinking", "tool_choice"}
+_TRACED_SETTINGS |= {"parallel_tool_calls"}
 
 
 def draft_of(template: Template) -> PromptDraft:
@@ -191,10 +161,6 @@ def _holds(commit: Commit, template: Template) -> bool:
         return stored == template and jsoncodec.dumps(stored.output_schema) == jsoncodec.dumps(template.output_schema)
     except TemplateError:
         return False
-
-
-_TRACED_SETTINGS = OPENAI_PARAMETERS | {"max_completion_tokens", "top_k", "stop_sequences", "thinking", "tool_choice"}
-_TRACED_SETTINGS |= {"parallel_tool_calls"}
 
 
 def template_of_run(run: Run) -> Template:

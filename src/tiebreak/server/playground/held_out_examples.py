@@ -5,17 +5,10 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.datasets import StoredExample, last_known_examples, revisions
+from tiebreak.server.datasets import StoredExample, last_known_examples
 from tiebreak.server.errors import Forbidden
 from tiebreak.server.policies import held_out_splits
 from tiebreak.server.traces import Run, RunQuery, run_store
-
-
-def splits(conn: sa.Connection, workspace_id: UUID) -> set[str]:
-    """Return the held-out splits as the workspace's examples spell them."""
-    hidden = held_out_splits(conn, workspace_id)
-    combinations = conn.scalars(sa.select(revisions.splits).where(revisions.workspace_id == workspace_id).distinct())
-    return {split for each in combinations for split in each if split in hidden}
 
 
 def refuse_examples(conn: sa.Connection, workspace_id: UUID, examples: list[StoredExample]) -> None:

@@ -11,8 +11,9 @@ from tiebreak.server.access import EditorPage, Page
 from tiebreak.server.datasets import list_datasets
 from tiebreak.server.errors import Forbidden, Invalid
 from tiebreak.server.models import ModelConnection, connections_for_model, list_model_connections
-from tiebreak.server.playground import answers, held_out_examples
-from tiebreak.server.playground.drafts import DraftMessage, PromptDraft, draft_of, template_of_run
+from tiebreak.server.playground import held_out_examples
+from tiebreak.server.playground.drafts import draft_of, template_of_run
+from tiebreak.server.playground.schemas import MOST_ROWS, DraftMessage, PromptDraft
 from tiebreak.server.prompts import list_repos, read_repo, resolve_commit
 from tiebreak.server.traces import Run, run_store
 from tiebreak.server.web.registry import page_router
@@ -39,7 +40,7 @@ def playground(page: EditorPage, run: UUID | None = None) -> Response:
     variants = variants or [{"draft": blank, "label": "New prompt", "with_model": True}]
     for variant in variants:
         _suggest_connection(variant, choices)
-    state = to_builtins({"variants": variants, "connections": choices, "mostRows": answers.MOST_ROWS})
+    state = to_builtins({"variants": variants, "connections": choices, "mostRows": MOST_ROWS})
     return page.render("playground/playground.html", state=state, prompts=prompts, datasets=datasets)
 
 

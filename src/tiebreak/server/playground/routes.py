@@ -7,18 +7,16 @@ from typing import Annotated, Any
 
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
-from msgspec import Meta, Struct
 
 from tiebreak import jsoncodec
 from tiebreak.server.access import Editor
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.datasets import examples_at, resolve_dataset, split_sizes
 from tiebreak.server.errors import Invalid
-from tiebreak.server.http.router import JsonReply, api_router, body_of
-from tiebreak.server.playground import answers, drafts, held_out_examples
-from tiebreak.server.playground.answers import MOST_ROWS, PlaygroundRequest
-from tiebreak.server.playground.drafts import PromptDraft
-from tiebreak.server.policies import examples_not_held_out
+from tiebreak.server.http.router import JsonReply, api_router, body_of, replies_with
+from tiebreak.server.playground import answers, drafts, schemas
+from tiebreak.server.playground.schemas import MOST_ROWS, DraftCommit, PlaygroundExample, PlaygroundRequest, PromptDraft
+from tiebreak.server.policies import examples_not_held_out, held_out_splits
 from tiebreak.server.web import formats
 from tiebreak.server.web.values import pretty
 from tiebreak.templates import Placeholder
@@ -29,17 +27,10 @@ router = api_router("playground")
 _LONGEST_SHOWN = 5000
 
 
-class DraftCommit(Struct, forbid_unknown_fields=True):
-    prompt: str
-    draft: PromptDraft
-    message: Annotated[str, Meta(min_length=1, max_length=10_000)]
-    parent: str | None = None
-    """The newest commit that the author knows of, or `latest` for any."""
-    with_model: bool = True
-
-
 @router.post("/playground/variables")
-def read_variables(who: Editor, draft: Annotated[PromptDraft, body_of(PromptDraft)]) -> Response:
+def read_variables(
+    who: Editor, draft: Annotated[PromptDraft, body_of(PromptDraft)]
+) -> JsonReply[schemas.DraftVariables | schemas.DraftProblem]:
     """A draft that is being typed is often invalid, so its `problem` comes with status 200."""
     try:
         template = drafts.template_of(draft)
@@ -56,16 +47,17 @@ def list_examples(
     dataset: str,
     split: str = "",
     limit: Annotated[int, Query(ge=1, le=MOST_ROWS)] = 10,
-) -> Response:
+) -> JsonReply[schemas.PlaygroundExamples]:
     """The first examples that are not held out, with their values as text to show."""
     with server.db.read() as conn:
         pinned = resolve_dataset(conn, who.workspace_id, dataset)
         ids = list(examples_not_held_out(conn, who.workspace_id, pinned, split))
         found = examples_at(conn, pinned.dataset_id, pinned.as_of, ids[:limit]) if ids else []
-        splits = split_sizes(conn, pinned.dataset_id, pinned.as_of).keys() - held_out_examples.splits(
-            conn, who.workspace_id
-        )
-    shown = [{"id": each.id, "inputs": _shown(each.inputs), "outputs": _shown(each.outputs or {})} for each in found]
+        held_out = held_out_splits(conn, who.workspace_id)
+        splits = [each for each in split_sizes(conn, pinned.dataset_id, pinned.as_of) if each not in held_out]
+    shown = [
+        PlaygroundExample(id=one.id, inputs=_shown(one.inputs), outputs=_shown(one.outputs or {})) for one in found
+    ]
     return JsonReply({"examples": shown, "total": len(ids), "splits": sorted(splits)})
 
 
@@ -74,7 +66,7 @@ def _shown(values: dict[str, Any]) -> list[tuple[str, str]]:
     return [(name, text[:_LONGEST_SHOWN] + "…" * (len(text) > _LONGEST_SHOWN)) for name, text in texts]
 
 
-@router.post("/playground/answers")
+@router.post("/playground/answers", responses=replies_with("application/jsonl"))
 def stream_answers(
     server: CurrentServer, who: Editor, request: Annotated[PlaygroundRequest, body_of(PlaygroundRequest)]
 ) -> Response:
@@ -99,7 +91,9 @@ def _figures(event: answers.AnswerEvent) -> dict[str, str]:
 
 
 @router.post("/playground/commits")
-def commit_draft(server: CurrentServer, who: Editor, new: Annotated[DraftCommit, body_of(DraftCommit)]) -> Response:
+def commit_draft(
+    server: CurrentServer, who: Editor, new: Annotated[DraftCommit, body_of(DraftCommit)]
+) -> JsonReply[schemas.DraftCommitted]:
     template = drafts.template_to_commit(new.draft, new.with_model)
     with server.db.write() as tx:
         commit, is_new = drafts.commit_template(tx, who, check_name(new.prompt), template, new.message, new.parent)

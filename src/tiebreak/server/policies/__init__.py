@@ -1,6 +1,12 @@
 """Each release's stored policy, and the record of what its tags have held."""
 
-from tiebreak.server.policies.datasets import examples_not_held_out, held_out_splits
+from tiebreak.server.policies.datasets import (
+    examples_not_held_out,
+    held_out_splits,
+    policies_on_dataset,
+    policy_dataset,
+)
+from tiebreak.server.policies.events import PolicyStored
 from tiebreak.server.policies.feature import FEATURE
 from tiebreak.server.policies.history import (
     WATCH_ACTOR,
@@ -10,11 +16,14 @@ from tiebreak.server.policies.history import (
     commits_held_by,
     describe_rollback,
     format_commits,
+    insert_move,
     list_moves,
-    move_numbers,
+    live_commits,
+    moves_of_tag,
     next_tag,
     regression_reason,
 )
+from tiebreak.server.policies.schemas import StoredPolicy
 from tiebreak.server.policies.serving import (
     VARIABLES_REMEDY,
     ServedCommit,
@@ -26,8 +35,6 @@ from tiebreak.server.policies.serving import (
     unsupplied_variables,
 )
 from tiebreak.server.policies.store import (
-    PolicyStored,
-    StoredPolicy,
     find_policy,
     get_policy,
     list_policies,
@@ -57,13 +64,17 @@ __all__ = [
     "format_commits",
     "get_policy",
     "held_out_splits",
+    "insert_move",
     "list_moves",
     "list_policies",
+    "live_commits",
     "live_projects",
     "lock_policy",
     "lock_release",
-    "move_numbers",
+    "moves_of_tag",
     "next_tag",
+    "policies_on_dataset",
+    "policy_dataset",
     "policy_history",
     "policy_of_prompt",
     "regression_reason",

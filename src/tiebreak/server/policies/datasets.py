@@ -5,8 +5,22 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.datasets import HeldOutSplits, PinnedDataset, revisions_at
+from tiebreak.server.datasets import HeldOutSplits, PinnedDataset, resolve_dataset, revisions_at
+from tiebreak.server.errors import ApiError
+from tiebreak.server.policies.schemas import StoredPolicy
 from tiebreak.server.policies.store import list_policies
+
+
+def policy_dataset(conn: sa.Connection, stored: StoredPolicy) -> PinnedDataset | None:
+    try:
+        return resolve_dataset(conn, stored.workspace_id, stored.policy.dataset)
+    except ApiError:
+        return None
+
+
+def policies_on_dataset(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID) -> list[StoredPolicy]:
+    stored = list_policies(conn, workspace_id)
+    return [each for each in stored if (found := policy_dataset(conn, each)) and found.dataset_id == dataset_id]
 
 
 def held_out_splits(conn: sa.Connection, workspace_id: UUID) -> HeldOutSplits:

@@ -7,7 +7,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.policies.schemas import RecordedAttempt, StoredPolicy
 from tiebreak.server.policies.tables import release_moves
 from tiebreak.server.prompts import Commits, find_tag, last_move
 from tiebreak.templates.references import CANARY, SHORT_HASH
@@ -32,8 +33,8 @@ class ReleaseMove:
     emergency: str | None
     regressions: int | None
     """How many examples the evidence showed to be worse; `reason` says why that was accepted."""
-    other_attempts: list[Any] | None
-    """Every other try against the same baseline, by any candidate, each a `gate.report.Attempt`."""
+    other_attempts: list[RecordedAttempt] | None
+    """Every other try against the same baseline, by any candidate."""
     reason: str | None
     actor: str
     after_comparison: int
@@ -46,12 +47,17 @@ def commits_held_by(conn: sa.Connection, stored: StoredPolicy, tag: str) -> Comm
     return {each.prompt: each.commit for each in found if each}
 
 
+def live_commits(conn: sa.Connection, stored: StoredPolicy) -> Commits:
+    """Return what the last tag holds."""
+    return commits_held_by(conn, stored, stored.policy.tags[-1]) if stored.policy.tags else {}
+
+
 def baseline_moves(conn: sa.Connection, stored: StoredPolicy) -> dict[str, int]:
     """Return how often each prompt's last tag has moved, which tells there-and-back from never."""
-    return move_numbers(conn, stored, stored.policy.tags[-1]) if stored.policy.prompts else {}
+    return _move_numbers(conn, stored, stored.policy.tags[-1]) if stored.policy.prompts else {}
 
 
-def move_numbers(conn: sa.Connection, stored: StoredPolicy, tag: str) -> dict[str, int]:
+def _move_numbers(conn: sa.Connection, stored: StoredPolicy, tag: str) -> dict[str, int]:
     last = {name: last_move(conn, stored.workspace_id, name, tag) for name in stored.policy.prompts}
     return {name: move.number if move else 0 for name, move in last.items()}
 
@@ -60,6 +66,16 @@ def list_moves(conn: sa.Connection, workspace_id: UUID, limit: int | None = None
     """Newest first."""
     query = release_moves.select().filter_by(workspace_id=workspace_id, **columns).order_by(release_moves.c.id.desc())
     return [ReleaseMove(**row._asdict()) for row in conn.execute(query.limit(limit))]
+
+
+def moves_of_tag(conn: sa.Connection, stored: StoredPolicy, tag: str, **options: Any) -> list[ReleaseMove]:
+    return list_moves(conn, stored.workspace_id, release=stored.release, tag=tag, **options)
+
+
+def insert_move(tx: Transaction, stored: StoredPolicy, tag: str, **columns: Any) -> ReleaseMove:
+    columns |= {"workspace_id": stored.workspace_id, "release": stored.release, "tag": tag}
+    insert = release_moves.insert().values(after_tag_moves=_move_numbers(tx.conn, stored, tag), **columns)
+    return ReleaseMove(**tx.conn.execute(insert.returning(release_moves)).one()._asdict())
 
 
 def regression_reason(conn: sa.Connection, workspace_id: UUID, comparison_id: UUID) -> str | None:

@@ -15,8 +15,8 @@ from tiebreak.errors import TiebreakError
 from tiebreak.gate.protocol import QUOTING_PROJECTS
 from tiebreak.server import clock
 from tiebreak.server.access import restrictions_lifted
-from tiebreak.server.policies.history import commits_held_by
-from tiebreak.server.policies.store import StoredPolicy
+from tiebreak.server.policies.history import commits_held_by, live_commits
+from tiebreak.server.policies.schemas import StoredPolicy
 from tiebreak.server.prompts import (
     Commits,
     commit_hashes,
@@ -64,9 +64,8 @@ class StagingProgress:
 
 
 def live_projects(conn: sa.Connection, workspace_id: UUID) -> list[Project]:
-    return [
-        each for each in list_projects(conn, workspace_id, is_experiment=False) if each.name not in QUOTING_PROJECTS
-    ]
+    projects = list_projects(conn, workspace_id, is_experiment=False)
+    return [each for each in projects if each.name not in QUOTING_PROJECTS]
 
 
 def served_commits(conn: sa.Connection, stored: StoredPolicy) -> list[ServedCommit]:
@@ -114,7 +113,7 @@ def staging_progress(conn: sa.Connection, stored: StoredPolicy) -> list[StagingP
 @restrictions_lifted()  # a count that the gate rests on must not depend on who asks
 def staged_traces(conn: sa.Connection, stored: StoredPolicy, tag: str, next_tag: str) -> StagingProgress:
     """Count the traces of what the tag holds. A set stands where its furthest-off prompt does."""
-    asked, live = stored.policy.staging_traces, commits_held_by(conn, stored, stored.policy.tags[-1])
+    asked, live = stored.policy.staging_traces, live_commits(conn, stored)
     projects, found = live_projects(conn, stored.workspace_id), []
     for prompt in stored.policy.prompts:
         held = find_tag(conn, stored.workspace_id, prompt, tag)

@@ -1,7 +1,5 @@
 """Stored policies: versioned, changed only by an owner, and audited."""
 
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -14,25 +12,10 @@ from tiebreak.gate.policy_text import describe_difference
 from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, NotFound
+from tiebreak.server.policies.events import PolicyStored
+from tiebreak.server.policies.schemas import StoredPolicy
 from tiebreak.server.policies.tables import gated_prompts, policy_versions
 from tiebreak.server.prompts import refuse_secrets_in_policy
-
-
-@dataclass(frozen=True)
-class StoredPolicy:
-    workspace_id: UUID
-    release: str
-    version: int
-    policy: Policy
-    author: str
-    created_at: datetime
-
-
-@dataclass(frozen=True)
-class PolicyStored:
-    who: Principal
-    stored: StoredPolicy
-    previous: StoredPolicy | None
 
 
 def _read(row: sa.Row[Any]) -> StoredPolicy:
@@ -107,14 +90,8 @@ def store_policy(
             )
         tx.conn.execute(gated_prompts.insert().values(workspace_id=who.workspace_id, prompt=prompt, release=release))
     version = previous.version + 1 if previous else 1
-    row = {
-        "workspace_id": who.workspace_id,
-        "release": release,
-        "version": version,
-        "policy": policy,
-        "author": who.name,
-    }
-    stored = _read(tx.conn.execute(policy_versions.insert().values(row).returning(policy_versions)).one())
+    insert = policy_versions.insert().values(workspace_id=who.workspace_id, release=release, version=version)
+    stored = _read(tx.conn.execute(insert.values(policy=policy, author=who.name).returning(policy_versions)).one())
     difference = describe_difference(previous.policy, policy) if previous else None
     record_audit(tx, who, "policy.store", release, version=version, difference=difference)
     tx.emit(PolicyStored(who, stored, previous))

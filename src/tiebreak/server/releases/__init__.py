@@ -1,7 +1,8 @@
 """Moving gated tags: promotion, canaries, rollback, and the guards that leave no other way."""
 
+from tiebreak.server.releases.canaries import stop_canary
 from tiebreak.server.releases.events import ReleaseMoved
 from tiebreak.server.releases.feature import FEATURE
-from tiebreak.server.releases.rollback import roll_back, rollback_targets, stop_canary
+from tiebreak.server.releases.rollback import roll_back, rollback_targets
 
 __all__ = ["FEATURE", "ReleaseMoved", "roll_back", "rollback_targets", "stop_canary"]

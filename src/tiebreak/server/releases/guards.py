@@ -1,19 +1,18 @@
 """The gate's hold on other features: no side doors."""
 
-from contextlib import suppress
 from uuid import UUID
 
 from tiebreak.gate.findings import command
 from tiebreak.server.access import Permission, Principal, restrictions_lifted
 from tiebreak.server.comparisons import reset_dataset_approval
-from tiebreak.server.datasets import DatasetDeleting, DatasetRenaming, DatasetTagMoving, resolve_dataset
+from tiebreak.server.datasets import DatasetDeleting, DatasetRenaming, DatasetTagMoving
 from tiebreak.server.db.database import Transaction
-from tiebreak.server.errors import ApiError, Forbidden
+from tiebreak.server.errors import Forbidden
 from tiebreak.server.evidence import list_evidence
-from tiebreak.server.policies import PolicyStored, StoredPolicy, list_policies, policy_of_prompt
+from tiebreak.server.policies import PolicyStored, StoredPolicy, policies_on_dataset, policy_of_prompt
 from tiebreak.server.prompts import Promotion, PromptDeleting, TagDeleting, TagMoving
-from tiebreak.server.releases import promotion
 from tiebreak.server.releases.moves import adopt_earlier_moves
+from tiebreak.server.releases.promotion import authorize_move, end_canary
 from tiebreak.server.releases.refusals import refuse
 from tiebreak.server.traces import ProjectDeleting, ProjectRenaming
 from tiebreak.templates.references import CANARY
@@ -40,9 +39,7 @@ def guard_tag_move(tx: Transaction, event: TagMoving) -> Promotion | None:
         why = f"{event.prompt}:{event.tag} moves only with its release, {stored.release!r}. Use `{instead}`."
         raise refuse(tx, event.who, f"{event.prompt}:{event.tag}", why)
     commits = {event.prompt: event.commit}
-    authorized = promotion.authorize_move(
-        tx, event.who, stored, event.tag, commits, event.reason, from_page=event.from_page
-    )
+    authorized = authorize_move(tx, event.who, stored, event.tag, commits, event.reason, from_page=event.from_page)
     return Promotion(authorized.move.reason)
 
 
@@ -63,12 +60,7 @@ def _refuse_deletion(tx: Transaction, who: Principal, subject: str, stored: Stor
 
 @restrictions_lifted()
 def _policies_on(tx: Transaction, workspace_id: UUID, dataset_id: UUID) -> list[StoredPolicy]:
-    found = []
-    for stored in list_policies(tx.conn, workspace_id):
-        with suppress(ApiError):
-            if resolve_dataset(tx.conn, workspace_id, stored.policy.dataset).dataset_id == dataset_id:
-                found.append(stored)
-    return found
+    return policies_on_dataset(tx.conn, workspace_id, dataset_id)
 
 
 def protect_dataset(tx: Transaction, event: DatasetDeleting | DatasetRenaming) -> None:
@@ -83,12 +75,8 @@ def protect_dataset(tx: Transaction, event: DatasetDeleting | DatasetRenaming) -
 def protect_dataset_tag(tx: Transaction, event: DatasetTagMoving) -> None:
     for stored in _policies_on(tx, event.who.workspace_id, event.dataset_id) if event.new is None else ():
         if stored.policy.dataset.endswith(f":{event.tag}"):
-            raise refuse(
-                tx,
-                event.who,
-                event.name,
-                f"The policy of {stored.release!r} names the tag {event.tag!r}. Change that first.",
-            )
+            why = f"The policy of {stored.release!r} names the tag {event.tag!r}. Change that first."
+            raise refuse(tx, event.who, event.name, why)
 
 
 def protect_experiment(tx: Transaction, event: ProjectDeleting | ProjectRenaming) -> None:
@@ -102,7 +90,7 @@ def protect_experiment(tx: Transaction, event: ProjectDeleting | ProjectRenaming
 def policy_stored(tx: Transaction, event: PolicyStored) -> None:
     stored, before = event.stored, event.previous
     if before and (before.policy.prompts, before.policy.tags) != (stored.policy.prompts, stored.policy.tags):
-        promotion.end_canary(tx, event.who, before, "stop", "The policy changed what it gates.")
+        end_canary(tx, event.who, before, "stop", "The policy changed what it gates.")
     for tag in stored.policy.tags:
         adopt_earlier_moves(tx, stored, tag)
     if not before or before.policy.dataset != stored.policy.dataset:

@@ -10,9 +10,9 @@ from tiebreak.server.policies import (
     ReleaseMove,
     StoredPolicy,
     commits_held_by,
+    insert_move,
     list_moves,
-    move_numbers,
-    release_moves,
+    moves_of_tag,
 )
 from tiebreak.server.prompts import Commits, tag_history
 from tiebreak.server.releases.events import ReleaseMoved
@@ -23,7 +23,8 @@ def record_move(
     tx: Transaction, who: Principal, stored: StoredPolicy, tag: str, kind: MoveKind, commits: Commits, **details: Any
 ) -> ReleaseMove:
     """Call before the tags move."""
-    move = _insert(tx, stored, tag, kind, commits_held_by(tx.conn, stored, tag), commits, actor=who.name, **details)
+    details |= {"previous": commits_held_by(tx.conn, stored, tag), "actor": who.name}
+    move = _insert(tx, stored, tag, kind=kind, commits=commits, **details)
     if kind == "rollback" and stored.policy.review == "auto":
         _distrust_judge(tx, move)
     tx.emit(ReleaseMoved(who, stored, move))
@@ -32,7 +33,7 @@ def record_move(
 
 def adopt_earlier_moves(tx: Transaction, stored: StoredPolicy, tag: str) -> None:
     """Take in the moves that a tag made while it was not gated, so that a rollback can reach them."""
-    known = list_moves(tx.conn, stored.workspace_id, 1, release=stored.release, tag=tag)
+    known = moves_of_tag(tx.conn, stored, tag, limit=1)
     if known and known[0].commits == commits_held_by(tx.conn, stored, tag):
         return
     taken_in = known[0].after_tag_moves if known else {}
@@ -52,18 +53,13 @@ def adopt_earlier_moves(tx: Transaction, stored: StoredPolicy, tag: str) -> None
         # A return to something older was a rollback by another name, and the next one must not undo it.
         went_back = move.kind == "rollback" or (previous in held and held.index(state) < held.index(previous))
         who_and_why = {"actor": move.actor, "reason": move.reason, "created_at": move.created_at}
-        _insert(tx, stored, tag, "rollback" if previous and went_back else "adopt", previous, state, **who_and_why)
+        kind: MoveKind = "rollback" if previous and went_back else "adopt"
+        _insert(tx, stored, tag, kind=kind, previous=previous, commits=state, **who_and_why)
         previous = state
 
 
-def _insert(
-    tx: Transaction, stored: StoredPolicy, tag: str, kind: MoveKind, previous: Commits, commits: Commits, **details: Any
-) -> ReleaseMove:
-    place = {"workspace_id": stored.workspace_id, "release": stored.release, "tag": tag}
-    details |= {"after_comparison": last_sequence(tx.conn, stored.workspace_id)}
-    details |= {"after_tag_moves": move_numbers(tx.conn, stored, tag)}
-    insert = release_moves.insert().values(**place, kind=kind, previous=previous, commits=commits, **details)
-    return ReleaseMove(**tx.conn.execute(insert.returning(release_moves)).one()._asdict())
+def _insert(tx: Transaction, stored: StoredPolicy, tag: str, **columns: Any) -> ReleaseMove:
+    return insert_move(tx, stored, tag, after_comparison=last_sequence(tx.conn, stored.workspace_id), **columns)
 
 
 def _distrust_judge(tx: Transaction, move: ReleaseMove) -> None:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tiebreak.gate.report import Summary
 from tiebreak.server.access import Permission, Principal, hidden_ids, may_change_prompt
-from tiebreak.server.comparisons import VerdictCache, filter_outcomes
+from tiebreak.server.comparisons import VerdictCache
 from tiebreak.server.context import Server
 from tiebreak.server.evidence import Comparison, attempts_for, comparisons, get_comparison, list_evidence
 from tiebreak.server.policies import (
@@ -15,15 +15,18 @@ from tiebreak.server.policies import (
     StoredPolicy,
     commits_held_by,
     format_commits,
-    list_moves,
+    moves_of_tag,
     next_tag,
     regression_reason,
     unsupplied_variables,
 )
 from tiebreak.server.prompts import Commits, find_repo
 from tiebreak.server.releases import refusals, rollback
-from tiebreak.server.releases.status import ReleaseStatus, release_status
+from tiebreak.server.releases.schemas import ReleaseStatus
+from tiebreak.server.releases.status import release_status
 from tiebreak.templates.references import CANARY
+
+_LEAST_LISTED = 3
 
 
 def full_reference(commits: Commits) -> str:
@@ -84,7 +87,7 @@ def forward_move(
     if attempts[-1].id != comparison.id or (held := commits_held_by(conn, stored, tag)) == commits:
         return None
     cached = verdicts.of(conn, comparison)
-    regressions = filter_outcomes(cached.outcomes, "regressed")
+    regressions = [each for each in cached.outcomes if each.regressed]
     return ForwardMove(
         release=stored.release,
         comparison_id=comparison.id,
@@ -112,15 +115,14 @@ def rollback_choices(conn: sa.Connection, stored: StoredPolicy) -> dict[str, Rol
     """By tag, for those that have somewhere to go."""
     found = {}
     for tag in stored.policy.tags:
-        moves = list_moves(conn, stored.workspace_id, release=stored.release, tag=tag)
+        moves = moves_of_tag(conn, stored, tag)
         evaluated = [move.commits for move in moves if move.kind == "promote"]
         choices = []
         for commits in rollback.older_targets(conn, moves, stored):
             remarks = [] if commits in evaluated else ["unevaluated"]
             remarks += ["needs a missing variable"] if unsupplied_variables(conn, stored, commits, [tag]) else []
-            choices.append(
-                (full_reference(commits), format_commits(commits) + "".join(f" ({each})" for each in remarks))
-            )
+            label = format_commits(commits) + "".join(f" ({each})" for each in remarks)
+            choices.append((full_reference(commits), label))
         if choices:
             is_last = tag == stored.policy.tags[-1]
             ends_canary = is_last and bool(commits_held_by(conn, stored, CANARY))
@@ -140,9 +142,6 @@ def hidden_reports(conn: sa.Connection, workspace_id: UUID) -> set[UUID]:
 def promotion_of(moves: list[ReleaseMove], commits: Commits) -> ReleaseMove | None:
     """Among a tag's moves, newest first, find the promotion that brought these commits, perhaps with others."""
     return next((move for move in moves if move.kind == "promote" and commits.items() <= move.commits.items()), None)
-
-
-_LEAST_LISTED = 3
 
 
 @dataclass(frozen=True)
@@ -165,24 +164,19 @@ class ReleaseOverview:
 def release_overview(server: Server, conn: sa.Connection, who: Principal, stored: StoredPolicy) -> ReleaseOverview:
     verdicts, workspace_id = server.service(VerdictCache), stored.workspace_id
     status = release_status(conn, server.settings.public_url, stored, verdicts.summary)
-    comparisons = {
-        each.comparison_id: get_comparison(conn, workspace_id, each.comparison_id) for each in status.candidates
-    }
-    passed = (comparisons[each.comparison_id] for each in status.candidates if each.summary.verdict == "pass")
+    listed = {each.comparison_id: get_comparison(conn, workspace_id, each.comparison_id) for each in status.candidates}
+    passed = (listed[each.comparison_id] for each in status.candidates if each.summary.verdict == "pass")
     recent = list_evidence(conn, workspace_id, _LEAST_LISTED, release=stored.release)
     recent = [each for each in recent if each.dataset_id not in hidden_ids()]
-    earlier = [each for each in recent if each.id not in comparisons][: max(0, _LEAST_LISTED - len(comparisons))]
+    earlier = [each for each in recent if each.id not in listed][: max(0, _LEAST_LISTED - len(listed))]
+    held = {each.tag: each.commits for each in status.tags if each.commits}
     return ReleaseOverview(
         status,
-        comparisons,
+        listed,
         {each.id: found for each in passed if (found := forward_move(conn, who, verdicts, stored, each))},
         rollback_choices(conn, stored),
-        {
-            each.tag: promotion_of(list_moves(conn, workspace_id, release=stored.release, tag=each.tag), each.commits)
-            for each in status.tags
-            if each.commits
-        },
-        full_reference(commits_held_by(conn, stored, CANARY)),
+        {tag: promotion_of(moves_of_tag(conn, stored, tag), commits) for tag, commits in held.items()},
+        full_reference(held.get(CANARY, {})),
         refusals.last_move_id(conn, stored),
         [(each, verdicts.summary(conn, each)) for each in earlier],
         hidden_reports(conn, workspace_id),

@@ -20,18 +20,16 @@ from tiebreak.server.comparisons import VerdictCache, comparison_table_values, l
 from tiebreak.server.datasets import HeldOutSplits, last_known_examples, list_datasets
 from tiebreak.server.evidence import Comparison, comparisons, find_comparisons
 from tiebreak.server.policies import (
-    ReleaseMove,
-    StoredPolicy,
     find_policy,
     get_policy,
     list_moves,
     list_policies,
+    moves_of_tag,
     policy_history,
     policy_of_prompt,
 )
 from tiebreak.server.prompts import Tag, TagMove, list_repos, list_tags
 from tiebreak.server.releases import overview
-from tiebreak.server.releases.overview import release_overview
 from tiebreak.server.traces import Run, RunQuery, list_projects, run_store
 from tiebreak.server.web.registry import Found, page_router
 from tiebreak.templates.references import CANARY
@@ -55,7 +53,7 @@ def home(page: IdentifiedPage) -> Response:
         not_evidence = comparisons.c.kind.not_in(EVIDENCE_KINDS)
         other_comparisons = find_comparisons(conn, workspace_id, not_evidence, limit=_COMPARISONS_SHOWN)
         values: dict[str, Any] = {
-            "releases": [release_overview(page.server, conn, page.who, each) for each in policies],
+            "releases": [overview.release_overview(page.server, conn, page.who, each) for each in policies],
             "other_comparisons": [(each, verdicts.summary(conn, each)) for each in other_comparisons],
             "trace": None if policies else _latest_trace(conn, workspace_id),
             "has_dataset": bool(policies or list_datasets(conn, workspace_id)),
@@ -78,7 +76,7 @@ def show_release(page: ReaderPage, name: str) -> Response:
     paging = page.paging(limit=25)
     with page.server.db.read() as conn:
         stored = get_policy(conn, page.who.workspace_id, name)
-        release = release_overview(page.server, conn, page.who, stored)
+        release = overview.release_overview(page.server, conn, page.who, stored)
         record = list_moves(conn, stored.workspace_id, release=stored.release)
         changes = release.status.dataset_changes[:_CHANGES_SHOWN]
         changed = last_known_examples(conn, stored.workspace_id, [UUID(each.example) for each in changes])
@@ -122,30 +120,25 @@ def show_policy(page: ReaderPage, name: str, version: int | None = None) -> Resp
     )
 
 
-def _gate_of(page: Page, move: TagMove) -> tuple[StoredPolicy | None, ReleaseMove | None]:
-    """Return the policy that gates a prompt's tag, and the promotion that a move of it rests on."""
+def _evidence_of(page: Page, move: TagMove) -> dict[str, Any]:
+    """Return the policy that gates a prompt's tag and the promotion that a move of it rests on, for a slot."""
     with page.server.db.read() as conn:
         stored = policy_of_prompt(conn, page.who.workspace_id, move.prompt)
         if not (stored and move.commit and move.tag in (*stored.policy.tags, CANARY)):
-            return None, None
-        record = list_moves(conn, stored.workspace_id, release=stored.release, tag=move.tag)
+            return {"stored": None, "evidence": None}
+        record, hidden = moves_of_tag(conn, stored, move.tag), overview.hidden_reports(conn, stored.workspace_id)
     until_then = [each for each in record if each.after_tag_moves.get(move.prompt, 0) < move.number]
-    return stored, overview.promotion_of(until_then, {move.prompt: move.commit})
-
-
-def _hidden_reports(page: Page) -> set[UUID]:
-    with page.server.db.read() as conn:
-        return overview.hidden_reports(conn, page.who.workspace_id)
+    evidence = overview.promotion_of(until_then, {move.prompt: move.commit})
+    return {"stored": stored, "evidence": evidence, "hidden": hidden}
 
 
 def tag_slot(page: Page, tag: Tag) -> str:
-    stored, evidence = _gate_of(page, tag)
-    return page.fragment("releases/tag_slot.html", stored=stored, evidence=evidence, hidden=_hidden_reports(page))
+    return page.fragment("releases/tag_slot.html", **_evidence_of(page, tag))
 
 
 def move_slot(page: Page, move: TagMove) -> str:
-    evidence = _gate_of(page, move)[1] if move.passed_gate else None
-    return page.fragment("releases/move_slot.html", evidence=evidence, hidden=_hidden_reports(page)) if evidence else ""
+    found = _evidence_of(page, move) if move.passed_gate else {}
+    return page.fragment("releases/move_slot.html", **found) if found.get("evidence") else ""
 
 
 def actions_slot(page: Page, prompt: str) -> str:

@@ -28,44 +28,25 @@ from tiebreak.server.policies import (
     StoredPolicy,
     commits_held_by,
     format_commits,
-    list_moves,
+    live_commits,
     lock_policy,
     next_tag,
     regression_reason,
     staged_traces,
     unsupplied_variables,
 )
-from tiebreak.server.prompts import Commits, end_canary_tag, move_tag, pause_canary_tag, resolve_commit, set_canary_tag
+from tiebreak.server.prompts import Commits, end_canary_tag, move_tag, resolve_commit
 from tiebreak.server.releases.moves import record_move
 from tiebreak.server.releases.refusals import refuse, refuse_if_outdated
+from tiebreak.server.releases.schemas import MoveResult, PromotionRequest
 from tiebreak.templates.references import CANARY, assign_references
 
 
-@dataclass(frozen=True)
-class MoveResult:
-    tag: str
-    commits: Commits
-    move: ReleaseMove | None
-    """None if nothing had to change."""
-    message: str
-    app_version: str | None = None
-    other_files: str | None = None
-    """These two are of the application that the evidence was made with."""
-    warnings: tuple[str, ...] = ()
-
-
-def promote(
-    tx: Transaction,
-    who: Principal,
-    name: str,
-    commit: str,
-    to: str | None = None,
-    reason: str | None = None,
-    seen_move: int | None = None,
-) -> MoveResult:
+def promote(tx: Transaction, who: Principal, name: str, request: PromotionRequest) -> MoveResult:
+    commit, reason, seen_move = request.commit, request.reason, request.seen_move
     stored = lock_policy(tx, who.workspace_id, name)
     commits = resolve_commits(tx.conn, stored, commit)
-    tag = to or next_tag(tx.conn, stored, commits)
+    tag = request.to or next_tag(tx.conn, stored, commits)
     if tag not in stored.policy.tags:
         canary = f" For a canary, use `{command('canary', name, commit, '--percent', '10')}`." if tag == CANARY else ""
         raise Invalid(f"The policy gates {', '.join(stored.policy.tags)}, not {tag!r}.{canary}")
@@ -77,48 +58,8 @@ def promote(
     for prompt, each in commits.items():
         if before.get(prompt) != each:
             move_tag(tx, who, prompt, tag, each, kind="promote", reason=authorized.move.reason)
-    return authorized.moved(f"{stored.release}:{tag} moved from {format_commits(before)} to {format_commits(commits)}.")
-
-
-def start_canary(
-    tx: Transaction,
-    who: Principal,
-    name: str,
-    commit: str | None,
-    percent: float,
-    reason: str | None = None,
-    seen_move: int | None = None,
-) -> MoveResult:
-    """Also changes a canary's share. With no commit, the one that is running is meant."""
-    stored = lock_policy(tx, who.workspace_id, name)
-    refuse_if_outdated(tx, who, stored, CANARY, seen_move)
-    running = commits_held_by(tx.conn, stored, CANARY)
-    commits = resolve_commits(tx.conn, stored, commit) if commit else running
-    if not commits or (not percent and commits != running):
-        has = f"The canary is {format_commits(running)}" if running else f"{stored.release} has no canary"
-        raise refuse(tx, who, f"{stored.release}:{CANARY}", f"{has}. To start one, name a commit and a share above 0.")
-    if not percent:
-        resume = command("canary", stored.release, format_commits(commits), "--percent", "10")
-        message = f"The canary of {format_commits(commits)} is paused, and keeps its evidence. To go on: {resume}"
-        return MoveResult(CANARY, commits, pause_canary(tx, who, stored, reason), message)
-    last = stored.policy.tags[-1]
-    if (live := commits_held_by(tx.conn, stored, last)) in (commits, {}):
-        raise Invalid(f"A canary shares {last}'s traffic with another commit, but {last} holds {format_commits(live)}.")
-    authorized = authorize_move(tx, who, stored, CANARY, commits, reason, percent, from_page=seen_move is not None)
-    for prompt, each in commits.items():
-        set_canary_tag(tx, who, prompt, last, each, percent, kind="promote", reason=authorized.move.reason)
-    return authorized.moved(f"{format_commits(commits)} now answers {percent:g}% of {stored.release}:{last}.")
-
-
-def pause_canary(tx: Transaction, who: Principal, stored: StoredPolicy, reason: str | None) -> ReleaseMove | None:
-    """Like a rollback it needs no evidence, but it withdraws nothing."""
-    (last,) = list_moves(tx.conn, stored.workspace_id, 1, release=stored.release, tag=CANARY)
-    if last.kind == "pause":
-        return None
-    move = record_move(tx, who, stored, CANARY, "pause", last.commits, percent=0, reason=reason)
-    for prompt in stored.policy.prompts:
-        pause_canary_tag(tx, who, prompt, reason)
-    return move
+    change = f"from {format_commits(before)} to {format_commits(commits)}"
+    return authorized.result(f"{stored.release}:{tag} moved {change}.")
 
 
 @dataclass(frozen=True)
@@ -129,7 +70,7 @@ class AuthorizedMove:
     comparison: Comparison
     regressions: list[Outcome]
 
-    def moved(self, message: str) -> MoveResult:
+    def result(self, message: str) -> MoveResult:
         move, candidate = self.move, self.comparison.plan.candidate
         # The version that a URL gives for itself cannot be checked against local files.
         files = (None, None) if candidate.kind == "http" else (candidate.app_version, candidate.other_files or None)
@@ -163,18 +104,16 @@ def authorize_move(
 
     A person at a page must give a reason for any regression, and a pipeline only for losing the critical examples.
     """
-    release, order = stored.release, stored.policy.tags
+    release, order, subject = stored.release, stored.policy.tags, f"{stored.release}:{tag}"
     place = len(order) - 1 if tag == CANARY else order.index(tag)
     compare = command("compare", release, "--candidate", format_commits(commits))
 
     def no(why: str, summary: Summary | None = None) -> Exception:
-        said = f"{release}:{tag} cannot move to {format_commits(commits)}: {why}"
-        return refuse(tx, who, f"{release}:{tag}", said, quoting=reasons_quoting_errors(summary) if summary else ())
+        said = f"{subject} cannot move to {format_commits(commits)}: {why}"
+        return refuse(tx, who, subject, said, quoting=reasons_quoting_errors(summary) if summary else ())
 
     if place == len(order) - 1 and not who.can(Permission.PROMOTE):
-        raise refuse(
-            tx, who, f"{release}:{tag}", f"Only an owner or a CI key may move {release}:{tag} forward.", Forbidden
-        )
+        raise refuse(tx, who, subject, f"Only an owner or a CI key may move {subject} forward.", Forbidden)
     key = candidate_key(Side(kind="prompt", label="", commits=commits))
     if not (attempts := attempts_for(tx.conn, stored.workspace_id, release, key)):
         raise no(f"it has not been compared under the policy. Run `{compare}`.")
@@ -190,14 +129,13 @@ def authorize_move(
     if changes := pending_dataset_changes(tx.conn, stored, dataset):
         unapproved = f"{plural(len(changes), 'example')} of {dataset.name!r} changed without an owner's approval"
         raise no(f"{unapproved}. An owner runs `{command('approve', release)}`.")
-    if place and (before := commits_held_by(tx.conn, stored, order[place - 1])) != commits:
+    source = order[place - 1]
+    if place and (before := commits_held_by(tx.conn, stored, source)) != commits:
         first = command("promote", release, format_commits(commits), "--to", next_tag(tx.conn, stored, commits))
-        raise no(
-            f"it takes only what {order[place - 1]} holds, which is {format_commits(before)}. First run `{first}`."
-        )
+        raise no(f"it takes only what {source} holds, which is {format_commits(before)}. First run `{first}`.")
     if missing := unsupplied_variables(tx.conn, stored, commits, [order[place]]):
         raise no(f"{missing}. {VARIABLES_REMEDY}")
-    staged = staged_traces(tx.conn, stored, order[place - 1], tag) if place and stored.policy.staging_traces else None
+    staged = staged_traces(tx.conn, stored, source, tag) if place and stored.policy.staging_traces else None
     if staged and staged.traces < staged.needed:
         failures = f", which must outnumber the {staged.failed:,} that failed" if staged.failed else ""
         raise no(
@@ -267,6 +205,6 @@ def resolve_commits(conn: sa.Connection, stored: StoredPolicy, text: str) -> Com
             return False
 
     named = assign_references(text, stored.policy.prompts, exists)
-    baseline = commits_held_by(conn, stored, stored.policy.tags[-1])
+    baseline = live_commits(conn, stored)
     refs = {prompt: named.get(prompt) or baseline.get(prompt) or "latest" for prompt in stored.policy.prompts}
     return {prompt: resolve_commit(conn, stored.workspace_id, prompt, ref).hash for prompt, ref in refs.items()}

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from tiebreak.server.access import Principal, record_audit
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict
-from tiebreak.server.policies import ReleaseMove, StoredPolicy, format_commits, list_moves
+from tiebreak.server.policies import ReleaseMove, StoredPolicy, format_commits, list_moves, moves_of_tag
 from tiebreak.templates.references import CANARY
 
 
@@ -44,22 +44,14 @@ def refuse_if_outdated(tx: Transaction, who: Principal, stored: StoredPolicy, ta
 
     The last tag and the canary share their traffic, so a move of either matters to both. Others do not.
     """
-    shared = (CANARY, *stored.policy.tags[-1:])
     if seen_move is None:
         return
-    latest = (
-        move
-        for each in (shared if tag in shared else (tag,))
-        for move in list_moves(tx.conn, stored.workspace_id, 1, release=stored.release, tag=each)
-    )
+    shared = (CANARY, *stored.policy.tags[-1:])
+    tags = shared if tag in shared else (tag,)
+    latest = (move for each in tags for move in moves_of_tag(tx.conn, stored, each, limit=1))
     if (move := max(latest, key=lambda move: move.id, default=None)) and move.id > seen_move:
-        raise refuse(
-            tx,
-            who,
-            f"{stored.release}:{tag}",
-            f"Nothing was done, because this page is out of date: {move.actor} has since {_describe_move(move)}. "
-            "Reload it, and decide again.",
-        )
+        why = f"Nothing was done, because this page is out of date: {move.actor} has since {_describe_move(move)}."
+        raise refuse(tx, who, f"{stored.release}:{tag}", f"{why} Reload it, and decide again.")
 
 
 def _describe_move(move: ReleaseMove) -> str:

@@ -12,15 +12,15 @@ from tiebreak.server.policies import (
     StoredPolicy,
     commits_held_by,
     format_commits,
-    list_moves,
     lock_policy,
+    moves_of_tag,
     unsupplied_variables,
 )
 from tiebreak.server.prompts import Commits, have_same_content, move_tag
 from tiebreak.server.releases.moves import record_move
-from tiebreak.server.releases.promotion import MoveResult, end_canary, resolve_commits
+from tiebreak.server.releases.promotion import end_canary, resolve_commits
 from tiebreak.server.releases.refusals import refuse, refuse_if_outdated
-from tiebreak.templates.references import CANARY
+from tiebreak.server.releases.schemas import MoveResult
 
 
 def rollback_targets(conn: sa.Connection, moves: list[ReleaseMove], stored: StoredPolicy) -> list[Commits]:
@@ -56,30 +56,23 @@ def roll_back(
     stored = lock_policy(tx, who.workspace_id, name)
     release, gated = stored.release, stored.policy.tags
     if not gated or tag not in (None, *gated):
-        raise Invalid(
-            f"The release {release!r} gates {', '.join(gated) or 'no tags'}, so there is no such tag to roll back."
-        )
+        tags = ", ".join(gated) or "no tags"
+        raise Invalid(f"The release {release!r} gates {tags}, so there is no such tag to roll back.")
     tag = tag or gated[-1]
+    subject = f"{release}:{tag}"
     refuse_if_outdated(tx, who, stored, tag, seen_move)
-    moves = list_moves(tx.conn, who.workspace_id, release=release, tag=tag)
+    moves = moves_of_tag(tx.conn, stored, tag)
     held, options = commits_held_by(tx.conn, stored, tag), older_targets(tx.conn, moves, stored)
     went_back = bool(moves) and moves[0].kind in ("rollback", "restore")
     wanted = resolve_commits(tx.conn, stored, to) if to else options[0] if options and not went_back else held
+    remedy = f"It needs evidence: run `{command('compare', release, '--candidate', format_commits(wanted))}`."
     if wanted != held and wanted not in rollback_targets(tx.conn, moves, stored):
         was_held = any(move.commits == wanted for move in moves)
         why = "it was itself rolled back" if was_held else f"{tag} never held it"
-        again = command("compare", release, "--candidate", format_commits(wanted))
-        raise refuse(
-            tx,
-            who,
-            f"{release}:{tag}",
-            f"{release}:{tag} cannot go back to {format_commits(wanted)}: {why}. It needs evidence: run `{again}`.",
-        )
-
+        raise refuse(tx, who, subject, f"{subject} cannot go back to {format_commits(wanted)}: {why}. {remedy}")
     if wanted not in (held, *options) and _has_lost_since(tx.conn, stored, moves, wanted):
-        again = command("compare", release, "--candidate", format_commits(wanted))
-        why = f"it has lost a comparison since {tag} held it. It needs evidence: run `{again}`."
-        raise refuse(tx, who, f"{release}:{tag}", f"{release}:{tag} cannot return to {format_commits(wanted)}: {why}")
+        why = f"it has lost a comparison since {tag} held it"
+        raise refuse(tx, who, subject, f"{subject} cannot return to {format_commits(wanted)}: {why}. {remedy}")
 
     canary = end_canary(tx, who, stored, "rollback", reason) if tag == gated[-1] else None
     also = f" The canary of {format_commits(canary.previous)} has ended." if canary else ""
@@ -90,42 +83,18 @@ def roll_back(
             if held.get(prompt) != commit:
                 move_tag(tx, who, prompt, tag, commit, kind="rollback", reason=reason)
         way = "back" if wanted in options else "forward again"
-        message = f"{release}:{tag} moved {way} from {format_commits(held)} to {format_commits(wanted)}.{also}"
+        message = f"{subject} moved {way} from {format_commits(held)} to {format_commits(wanted)}.{also}"
         return MoveResult(
             tag, wanted, move, message, warnings=(f"{missing}. Those calls will fail.",) if missing else ()
         )
     if not (canary or went_back or to):
-        raise refuse(
-            tx,
-            who,
-            f"{release}:{tag}",
-            f"{release}:{tag} has held nothing before {format_commits(held)} to go back to.",
-        )
-    further = (
-        f" To go further, run `{command('rollback', release, '--to', format_commits(options[0]))}`." if options else ""
-    )
+        raise refuse(tx, who, subject, f"{subject} has held nothing before {format_commits(held)} to go back to.")
+    if options:
+        also += f" To go further, run `{command('rollback', release, '--to', format_commits(options[0]))}`."
     state = "was already rolled back to" if went_back else "stays on"
-    return MoveResult(tag, held, canary, f"{release}:{tag} {state} {format_commits(held)}.{also}{further}")
+    return MoveResult(tag, held, canary, f"{subject} {state} {format_commits(held)}.{also}")
 
 
 def _has_lost_since(conn: sa.Connection, stored: StoredPolicy, moves: list[ReleaseMove], commits: Commits) -> bool:
     arrival = next(move for move in moves if move.commits == commits)
     return last_loss(conn, attempts_of_content(conn, stored, commits, arrival.after_comparison)) is not None
-
-
-def stop_canary(
-    tx: Transaction, who: Principal, name: str, reason: str | None = None, seen_move: int | None = None
-) -> MoveResult:
-    """Withdraw the canary alone, leaving the last tag where it is."""
-    who.require(Permission.EDIT)
-    stored = lock_policy(tx, who.workspace_id, name)
-    refuse_if_outdated(tx, who, stored, CANARY, seen_move)
-    if (move := end_canary(tx, who, stored, "rollback", reason)) is None:
-        last = stored.policy.tags[-1:]
-        holds = "".join(f" {tag} holds {format_commits(commits_held_by(tx.conn, stored, tag))}." for tag in last)
-        return MoveResult(CANARY, {}, None, f"{stored.release} has no canary, so nothing was stopped.{holds}")
-    again = command("compare", stored.release, "--candidate", format_commits(move.previous), "--again", "REASON")
-    void = (
-        f"its evidence is now void, and serving it again takes `{again}`. A share of 0% pauses a canary and keeps that."
-    )
-    return MoveResult(CANARY, {}, move, f"The canary of {format_commits(move.previous)} has ended.", warnings=(void,))

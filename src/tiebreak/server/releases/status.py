@@ -1,12 +1,7 @@
 """What is live and what is waiting, for each release."""
 
-from dataclasses import dataclass
-from datetime import datetime
-from uuid import UUID
-
 import sqlalchemy as sa
 
-from tiebreak.gate.report import DatasetChange, Summary
 from tiebreak.server.access import hidden_ids
 from tiebreak.server.comparisons import (
     Summarizer,
@@ -15,73 +10,28 @@ from tiebreak.server.comparisons import (
     pending_dataset_changes,
     summary_of,
 )
-from tiebreak.server.datasets import resolve_dataset
-from tiebreak.server.errors import ApiError
 from tiebreak.server.evidence import Comparison, comparison_url, comparisons, list_evidence
 from tiebreak.server.policies import (
-    ReleaseMove,
-    ServedCommit,
-    StagingProgress,
     StoredPolicy,
     commits_held_by,
     format_commits,
-    list_moves,
+    moves_of_tag,
+    policy_dataset,
     served_commits,
     staging_progress,
 )
-from tiebreak.server.prompts import Commits
+from tiebreak.server.releases.schemas import CandidateStatus, ReleaseStatus, TagStatus
 from tiebreak.server.reviews import open_reviews
 from tiebreak.templates.references import CANARY
 
 _RECENT_COMPARISONS = 10
 
 
-@dataclass(frozen=True)
-class TagStatus:
-    tag: str
-    commits: Commits
-    label: str
-    evaluated: bool
-    """Whether these commits reached this tag through the gate."""
-    last_move: ReleaseMove | None
-
-
-@dataclass(frozen=True)
-class CandidateStatus:
-    comparison_id: UUID
-    url: str
-    label: str
-    started_at: datetime
-    running: bool
-    summary: Summary
-    next_step: str
-    next_command: str | None
-
-
-@dataclass(frozen=True)
-class ReleaseStatus:
-    release: str
-    policy_version: int
-    prompts: tuple[str, ...]
-    dataset: str
-    dataset_version: datetime | None
-    dataset_changes: list[DatasetChange]
-    tags: list[TagStatus]
-    candidates: list[CandidateStatus]
-    """Those whose evidence is current, newest first."""
-    serving: list[ServedCommit]
-    staging: list[StagingProgress]
-
-
 def release_status(
     conn: sa.Connection, public_url: str, stored: StoredPolicy, summarize: Summarizer = summary_of
 ) -> ReleaseStatus:
-    policy = stored.policy
-    try:
-        dataset = resolve_dataset(conn, stored.workspace_id, policy.dataset)
-    except ApiError:
-        dataset = None
-    tags = [tag_status(conn, stored, tag) for tag in (*policy.tags[:-1], CANARY, *policy.tags[-1:])]
+    policy, dataset = stored.policy, policy_dataset(conn, stored)
+    tags = [_tag_status(conn, stored, tag) for tag in (*policy.tags[:-1], CANARY, *policy.tags[-1:])]
     listed = [each for each in _worth_listing(conn, stored, tags) if each.dataset_id not in hidden_ids()]
     return ReleaseStatus(
         release=stored.release,
@@ -117,9 +67,9 @@ def _worth_listing(conn: sa.Connection, stored: StoredPolicy, tags: list[TagStat
     return list(latest.values())
 
 
-def tag_status(conn: sa.Connection, stored: StoredPolicy, tag: str) -> TagStatus:
+def _tag_status(conn: sa.Connection, stored: StoredPolicy, tag: str) -> TagStatus:
     commits = commits_held_by(conn, stored, tag)
-    moves = list_moves(conn, stored.workspace_id, release=stored.release, tag=tag)
+    moves = moves_of_tag(conn, stored, tag)
     evaluated = any(move.kind == "promote" and move.commits == commits for move in moves)
     return TagStatus(tag, commits, format_commits(commits), evaluated, moves[0] if moves else None)
 

@@ -60,6 +60,7 @@ def assemble_report(
         earlier = earlier_attempts.attempts_on_baseline(conn, comparison, only_earlier=True)
         others = [each for each in earlier if each.candidate_key != comparison.candidate_key]
     next_step, next_command = describe_next_step(comparison, summary, state)
+    review = deciding_queue(conn, comparison.id)
     return Report(
         **msgspec.structs.asdict(summary),
         id=comparison.id,
@@ -79,23 +80,17 @@ def assemble_report(
         stale=state.stale,
         dataset_changes=state.changes,
         worst=example_views(conn, comparison, worst),
-        review_url=review_url(conn, public_url, comparison),
+        review_url=public_url + queue_path(review.workspace_id, review.queue_id) if review else None,
         rollback_note=rollback_note(conn, comparison),
         next_step=next_step,
         next_command=next_command,
     )
 
 
-def review_url(conn: sa.Connection, public_url: str, comparison: Comparison) -> str | None:
-    pairing = deciding_queue(conn, comparison.id)
-    return public_url + queue_path(pairing.workspace_id, pairing.queue_id) if pairing else None
-
-
 def _held_for_approval(summary: Summary, changes: list[DatasetChange]) -> Summary:
     """With no tag to refuse, the verdict itself is the gate."""
-    rule = RuleResult(
-        "approval", "Dataset", "inconclusive", f"{plural(len(changes), 'changed example')} awaiting an owner's approval"
-    )
+    detail = f"{plural(len(changes), 'changed example')} awaiting an owner's approval"
+    rule = RuleResult("approval", "Dataset", "inconclusive", detail)
     held = {"verdict": "inconclusive", "rules": [*summary.rules, rule], "reasons": [f"{rule.name}: {rule.detail}"]}
     return msgspec.structs.replace(summary, **held)
 
@@ -107,10 +102,8 @@ def example_views(conn: sa.Connection, comparison: Comparison, outcomes: Sequenc
     ids = [outcome.example for outcome in outcomes]
     found = load_results(conn, comparison, ids)
     found.holes = open_holes(comparison, found)
-    examples = {
-        str(each.id): each
-        for each in examples_at(conn, comparison.dataset_id, comparison.dataset_version, map(UUID, ids))
-    }
+    stored = examples_at(conn, comparison.dataset_id, comparison.dataset_version, map(UUID, ids))
+    examples = {str(each.id): each for each in stored}
 
     def of(example: str, every: Sequence[Any]) -> list[Any]:
         return sorted((each for each in every if each.example == example), key=lambda each: each.repetition)

@@ -87,9 +87,8 @@ def describe_next_step(comparison: Comparison, summary: Summary, state: Comparis
     if summary.verdict == "inconclusive":
         return "Nothing ships. Add examples and compare again; only the new ones are run:", compare
     if summary.verdict == "awaiting_review":
-        return "Nothing ships until people have reviewed it. To start, or to invite someone:", command(
-            "review", release
-        )
+        review = command("review", release)
+        return "Nothing ships until people have reviewed it. To start, or to invite someone:", review
     if state.next_tag is None:
         return "The change may ship.", None
     if short := state.short_of_traces:

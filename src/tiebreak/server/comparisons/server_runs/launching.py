@@ -1,17 +1,18 @@
 """Starting a comparison that the server runs itself."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 import sqlalchemy as sa
-from msgspec import Meta, Struct, structs
+from msgspec import structs
 
 from tiebreak import jsoncodec
-from tiebreak.gate.policy import Callee, Goal, Order, Policy, read_policy
+from tiebreak.gate.policy import Callee, Policy, read_policy
 from tiebreak.gate.tries import MOST_AUTOMATIC_TRIES
 from tiebreak.server import clock, jobs
 from tiebreak.server.access import Permission, Principal, Role
+from tiebreak.server.comparisons.schemas import AdHocRun, GateRun
 from tiebreak.server.comparisons.server_runs import failures
 from tiebreak.server.comparisons.starting import attempts
 from tiebreak.server.context import Server
@@ -22,7 +23,7 @@ from tiebreak.server.evidence import Comparison, get_comparison, mark_running
 from tiebreak.server.jobs.tables import jobs as job_rows
 from tiebreak.server.policies import examples_not_held_out, get_policy
 from tiebreak.server.prompts import resolve_commit
-from tiebreak.templates.references import LATEST, split_reference
+from tiebreak.templates.references import split_reference
 
 if TYPE_CHECKING:
     from tiebreak.runner.jobs import ComparisonJob
@@ -30,44 +31,9 @@ if TYPE_CHECKING:
 RUN = "comparison.run"
 MOST_AT_ONCE = 4
 
-Reference = Annotated[str, Meta(min_length=1, max_length=500)]
-
 
 class TooManyRunning(Conflict):
     pass
-
-
-class AdHocRun(Struct, forbid_unknown_fields=True):
-    """Two commits, each `name:ref`, on a dataset without its held-out examples. Never release evidence."""
-
-    baseline: Reference
-    candidate: Reference
-    dataset: Reference
-    judge: dict[str, Any] | None = None
-    """This, `checks` and `scores` are tables as in `tiebreak.toml`."""
-    checks: Annotated[list[dict[str, Any]], Meta(max_length=50)] = []
-    scores: Annotated[list[dict[str, Any]], Meta(max_length=20)] = []
-    connection: Reference | None = None
-    """The stored connection through which the judge and the scores call their models."""
-    repetitions: int = 1
-    order: Order = "random"
-    max_latency_ratio: float | bool | None = None
-    max_cost_ratio: float | bool | None = None
-
-
-class GateRun(Struct, forbid_unknown_fields=True):
-    """A commit against what is live, under the stored policy."""
-
-    release: Reference
-    candidate: Reference = LATEST
-    """A hash, a tag or `latest`."""
-    goal: Goal | None = None
-    fixes: tuple[Reference, ...] = ()
-    again: Annotated[str, Meta(max_length=500)] | None = None
-    """A reason to start afresh, instead of resuming."""
-
-    def __post_init__(self) -> None:
-        self.again = (self.again or "").strip() or None
 
 
 def launch_comparison(
@@ -114,10 +80,8 @@ def _enqueue(tx: Transaction, runner: Principal, comparison: Comparison) -> None
     workspace_id, lane = comparison.workspace_id, f"comparison/{comparison.id}"
     tx.lock(RUN, workspace_id)
     others = sa.select(sa.func.count()).select_from(job_rows).filter_by(workspace_id=workspace_id, kind=RUN)
-    if (
-        tx.conn.execute(others.where(job_rows.c.lane != lane, job_rows.c.due_at.is_not(None))).scalar_one()
-        >= MOST_AT_ONCE
-    ):
+    others = others.where(job_rows.c.lane != lane, job_rows.c.due_at.is_not(None))
+    if tx.conn.execute(others).scalar_one() >= MOST_AT_ONCE:
         raise TooManyRunning(f"The server is already running {MOST_AT_ONCE} comparisons here. Wait for one to finish.")
     failures.forget(tx, workspace_id, comparison.id)
     mark_running(tx, comparison.id, True)
@@ -136,9 +100,8 @@ def _gate_run(server: Server, runner: Principal, wanted: GateRun) -> "Comparison
         (prompt,) = stored.policy.prompts
         # The runner also reads a candidate as a URL or a file, so it is handed nothing but a hash.
         commit = resolve_commit(conn, runner.workspace_id, prompt, wanted.candidate.removeprefix(f"{prompt}:")).hash
-    return release_job(
-        setup, ReleaseOptions(candidate=commit, goal=wanted.goal, fixes=wanted.fixes, again=wanted.again)
-    )
+    options = ReleaseOptions(candidate=commit, goal=wanted.goal, fixes=wanted.fixes, again=wanted.again)
+    return release_job(setup, options)
 
 
 def _ad_hoc(server: Server, runner: Principal, wanted: AdHocRun) -> "ComparisonJob":
@@ -152,11 +115,8 @@ def _ad_hoc(server: Server, runner: Principal, wanted: AdHocRun) -> "ComparisonJ
         examples = tuple(examples_not_held_out(conn, runner.workspace_id, dataset))
     if not examples:
         raise Invalid(f"dataset: {dataset.name!r} has no examples outside the held-out split.")
-    table = {
-        name: value
-        for name, value in structs.asdict(wanted).items()
-        if name not in ("baseline", "candidate", "connection")
-    }
+    not_policy = ("baseline", "candidate", "connection")
+    table = {name: value for name, value in structs.asdict(wanted).items() if name not in not_policy}
     policy = read_policy(table | {"dataset": f"{dataset.dataset_id}:{dataset.as_of.isoformat()}", "review": False})
     if wanted.connection:
         policy = _scored_through(wanted.connection, policy)

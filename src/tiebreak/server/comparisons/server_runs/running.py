@@ -16,8 +16,9 @@ from tiebreak.runner.pipeline.listener import Listener
 from tiebreak.server import jobs
 from tiebreak.server.access import Principal
 from tiebreak.server.comparisons import recording, verdict
+from tiebreak.server.comparisons.schemas import GateRun
 from tiebreak.server.comparisons.server_runs import failures
-from tiebreak.server.comparisons.server_runs.launching import GateRun, TooManyRunning, launch_comparison
+from tiebreak.server.comparisons.server_runs.launching import TooManyRunning, launch_comparison
 from tiebreak.server.context import Server
 from tiebreak.server.db import changes
 from tiebreak.server.db.database import Transaction

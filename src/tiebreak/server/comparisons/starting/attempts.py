@@ -34,6 +34,7 @@ from tiebreak.server.policies import (
     describe_rollback,
     format_commits,
     held_out_splits,
+    live_commits,
     lock_release,
     store_policy,
     unsupplied_variables,
@@ -59,9 +60,7 @@ def start_comparison(tx: Transaction, who: Principal, request: ComparisonRequest
     narrowed = adoption.limit_to_examples_run(tx.conn, who.workspace_id, request)
     plan = planning.make_plan(tx.conn, who.workspace_id, narrowed, dataset, hidden)
     cached = creation.find_cached_baseline(tx.conn, who.workspace_id, plan, dataset) if plan.kind == "quick" else None
-    comparison = creation.create_comparison(
-        tx, who, request, plan, dataset, reuse={"baseline": cached} if cached else {}
-    )
+    comparison = creation.create_comparison(tx, who, request, plan, dataset, {"baseline": cached} if cached else {})
     return comparison, "Reusing the baseline's outputs from an earlier quick run." if cached else None
 
 
@@ -264,7 +263,7 @@ def _check_sides(tx: Transaction, stored: StoredPolicy, request: ComparisonReque
     for prompt, commit in candidate.commits.items():
         if find_commit(tx.conn, stored.workspace_id, prompt, commit) is None:
             raise Invalid(f"The prompt {prompt!r} has no commit with the full hash {commit!r}.")
-    live = commits_held_by(tx.conn, stored, policy.tags[-1]) if policy.prompts else {}
+    live = live_commits(tx.conn, stored)
     if (baseline.commits if baseline else {}) != live or (baseline is None and not policy.prompts):
         holder = f"{policy.tags[-1]} holds, {format_commits(live)}" if policy.prompts else "the policy names"
         raise Conflict(f"The baseline must be what {holder}. Run the comparison again.")

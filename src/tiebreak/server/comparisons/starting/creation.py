@@ -35,13 +35,13 @@ def create_comparison(
     request: ComparisonRequest,
     plan: Plan,
     dataset: PinnedDataset,
-    reuse: Mapping[SideName, Comparison] | None = None,
+    reuse: Mapping[SideName, Comparison],
     **columns: Any,
 ) -> Comparison:
     """`reuse` names, by side, an earlier comparison whose runs and experiment this one shares."""
     row: dict[str, Any] = {"attempt": 1, "baseline_moves": {}} | columns
     for name in plan.sides:
-        metadata, earlier = _experiment_metadata(request, plan, dataset, name), (reuse or {}).get(name)
+        metadata, earlier = _experiment_metadata(request, plan, dataset, name), reuse.get(name)
         row[f"{name}_batch"] = earlier.batches[name] if earlier else uuid4()
         if finished := plan.side(name).experiment:
             experiment = get_project(tx.conn, who.workspace_id, finished)
@@ -112,14 +112,7 @@ def find_cached_baseline(
 
     def recipe(each: Plan) -> tuple[object, ...]:
         side, policy = each.side("baseline"), each.policy
-        return (
-            side.identity,
-            policy.target,
-            policy.endpoint,
-            policy.timeout,
-            policy.simulated_user,
-            policy.turns,
-        )
+        return (side.identity, policy.target, policy.endpoint, policy.timeout, policy.simulated_user, policy.turns)
 
     same_data: dict[str, Any] = {"kind": "quick", "dataset_id": dataset.dataset_id, "dataset_version": dataset.as_of}
     recent = find_comparisons(conn, workspace_id, limit=_QUICK_RUNS_SEARCHED, **same_data) if plan.baseline else []

@@ -84,9 +84,8 @@ def find_answers(conn: sa.Connection, last: Comparison, plan: Plan, dataset: Pin
     for earlier in list_evidence(conn, last.workspace_id, _SEARCHED, dataset_id=dataset.dataset_id):
         for name in earlier.plan.sides:
             side = earlier.plan.side(name)
-            if not wanted or (
-                side.commits != baseline.commits if baseline.commits else side.identity != baseline.identity
-            ):
+            is_baseline = side.commits == baseline.commits if baseline.commits else side.identity == baseline.identity
+            if not (wanted and is_baseline):
                 continue
             then = revisions_at(conn, dataset.dataset_id, earlier.dataset_version)
             unchanged = wanted & {str(each.id) for each in then if each.digest == now.get(str(each.id))}

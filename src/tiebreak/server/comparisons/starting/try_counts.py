@@ -15,7 +15,7 @@ from tiebreak.gate.tries import MOST_SUSPECTS, EarlierTry, next_try
 from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
 from tiebreak.server.errors import Invalid
 from tiebreak.server.evidence import Comparison, candidate_key, comparisons, full_plan, list_evidence, scorer_key
-from tiebreak.server.policies import StoredPolicy, commits_held_by, list_moves
+from tiebreak.server.policies import StoredPolicy, list_moves, live_commits
 from tiebreak.server.prompts import have_same_content
 
 _SEARCHED = 1000
@@ -31,9 +31,8 @@ def count_tries(
     earlier: list[EarlierTry] = []
     for each in found:
         candidate, summary = each.plan.candidate, summary_of(conn, each)
-        if (
-            planned := (each.dataset_id, each.dataset_version, each.release, each.policy_version, each.kind)
-        ) not in cases:
+        planned = (each.dataset_id, each.dataset_version, each.release, each.policy_version, each.kind)
+        if planned not in cases:
             cases[planned] = full_plan(conn, each).cases
         its_plan = replace(each.plan, cases=cases[planned])
         since = (move for move in rollbacks if move.after_comparison >= each.sequence)
@@ -68,7 +67,7 @@ def _against_baseline(conn: sa.Connection, stored: StoredPolicy, plan: Plan) -> 
             if _version(each.plan.baseline) == _version(plan.baseline)
             if each.plan.candidate.branch == plan.candidate.branch or each.candidate_key == key
         ]
-    live = commits_held_by(conn, stored, policy.tags[-1])
+    live = live_commits(conn, stored)
     promotions = list_moves(conn, workspace_id, tag=policy.tags[-1], kind="promote")
     since = comparisons.c.sequence > next((move.after_comparison for move in promotions if move.commits == live), 0)
     return [  # by the baseline and not the release's name, which a change of policy could reset

@@ -45,12 +45,9 @@ def pending_dataset_changes(conn: sa.Connection, stored: StoredPolicy, dataset: 
     """
     if (approval := last_dataset_approval(conn, stored)) is None:
         return []
-    compared = sa.select(sa.func.max(comparisons.c.dataset_version)).where(
-        comparisons.c.sequence > approval.after_comparison
-    )
-    compared = compared.filter_by(
-        workspace_id=stored.workspace_id, release=stored.release, dataset_id=approval.dataset_id, kind="gate"
-    )
+    compared = sa.select(sa.func.max(comparisons.c.dataset_version)).filter_by(workspace_id=stored.workspace_id)
+    compared = compared.filter_by(release=stored.release, dataset_id=approval.dataset_id, kind="gate")
+    compared = compared.where(comparisons.c.sequence > approval.after_comparison)
     seen = [approval.dataset_version, dataset.as_of, conn.scalar(compared) or dataset.as_of]
     in_between = (revisions.valid_until > min(seen)) & (revisions.valid_from <= max(seen))
     current = (revisions.valid_from <= dataset.as_of) & (revisions.valid_until > dataset.as_of)
@@ -59,11 +56,9 @@ def pending_dataset_changes(conn: sa.Connection, stored: StoredPolicy, dataset: 
         gone |= revisions.digest == b""
     query = sa.select(*revisions["example_id", "splits", "digest"]).where(revisions.dataset_id == approval.dataset_id)
     former = conn.execute(query.where(in_between, gone).order_by(revisions.position)).all()
-    now = (
-        {each.id: each for each in revisions_at(conn, dataset.dataset_id, dataset.as_of) if each.digest}
-        if former
-        else {}
-    )
+    if not former:
+        return []
+    now = {each.id: each for each in revisions_at(conn, dataset.dataset_id, dataset.as_of) if each.digest}
     changes: dict[str, DatasetChange] = {}
     for example_id, splits, digest in former:
         key, named = str(example_id), tuple(split for split in splits if split != DEFAULT_SPLIT)

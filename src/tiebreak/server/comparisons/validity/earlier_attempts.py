@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from tiebreak.gate.report import Attempt
 from tiebreak.server.comparisons.verdict import Summarizer, summary_of
 from tiebreak.server.evidence import Comparison, comparisons, list_evidence
-from tiebreak.server.policies import ReleaseMove, StoredPolicy, commits_held_by, format_commits, list_moves
+from tiebreak.server.policies import ReleaseMove, StoredPolicy, format_commits, list_moves, live_commits
 from tiebreak.server.prompts import Commits, content_digests, have_same_content
 
 _SEARCHED = 200
@@ -62,7 +62,7 @@ def last_withdrawal(conn: sa.Connection, stored: StoredPolicy, wanted: Commits) 
     workspace_id = stored.workspace_id
     if not (rollbacks := list_moves(conn, workspace_id, kind="rollback") if wanted else []):
         return None
-    live = commits_held_by(conn, stored, stored.policy.tags[-1]) if stored.policy.tags else {}
+    live = live_commits(conn, stored)
     changed = {prompt: commit for prompt, commit in wanted.items() if live.get(prompt) != commit} or wanted
     for move in rollbacks:
         taken_back = {p: c for p, c in move.previous.items() if p in changed and move.commits.get(p) != c}

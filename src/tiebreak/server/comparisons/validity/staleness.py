@@ -19,7 +19,7 @@ from tiebreak.server.policies import (
     describe_rollback,
     find_policy,
     format_commits,
-    list_moves,
+    moves_of_tag,
     next_tag,
     staging_progress,
 )
@@ -50,11 +50,8 @@ def staleness_of(
     if policy.prompts and comparison.baseline_moves != baseline_moves(conn, stored):
         then = comparison.plan.baseline.commits if comparison.plan.baseline else {}
         now, tag = commits_held_by(conn, stored, policy.tags[-1]), policy.tags[-1]
-        where = (
-            f"away from {format_commits(then)} and back"
-            if then == now
-            else f"from {format_commits(then)} to {format_commits(now)}"
-        )
+        was = format_commits(then)
+        where = f"away from {was} and back" if then == now else f"from {was} to {format_commits(now)}"
         found.outdated.append(f"{tag} moved {where}")
     # From a canary or from staging that leaves the baseline where it was, and a waiting pipeline would promote it.
     rollback = earlier_attempts.last_withdrawal(conn, stored, comparison.plan.candidate.commits)
@@ -103,8 +100,6 @@ def _compare_examples(
 
 @dataclass
 class ComparisonState:
-    """Where a gate comparison stands today."""
-
     stale: list[str] = field(default_factory=list)
     changes: list[DatasetChange] = field(default_factory=list)
     next_tag: str | None = None
@@ -150,7 +145,7 @@ def _is_live(conn: sa.Connection, stored: StoredPolicy, comparison: Comparison) 
     tag, commits = stored.policy.tags[-1], comparison.plan.candidate.commits
     if commits_held_by(conn, stored, tag) != commits:
         return False
-    promotions = list_moves(conn, stored.workspace_id, release=stored.release, tag=tag, kind="promote")
+    promotions = moves_of_tag(conn, stored, tag, kind="promote")
     return next((move.comparison_id for move in promotions if move.commits == commits), None) == comparison.id
 
 
@@ -160,7 +155,7 @@ def canary_evidence(conn: sa.Connection, comparison: Comparison) -> Comparison |
     stored = find_policy(conn, workspace_id, comparison.release or "") if comparison.is_evidence else None
     if stored is None or not have_same_content(conn, workspace_id, commits, commits_held_by(conn, stored, CANARY)):
         return None
-    (started,) = list_moves(conn, workspace_id, 1, release=stored.release, tag=CANARY, kind="promote")
+    (started,) = moves_of_tag(conn, stored, CANARY, limit=1, kind="promote")
     (evidence,) = list_evidence(conn, workspace_id, id=started.comparison_id)
     latest = attempts_for(conn, workspace_id, stored.release, comparison.candidate_key)[-1]
     return evidence if latest.id == comparison.id and comparison.sequence >= evidence.sequence else None

@@ -1,0 +1,82 @@
+"""Requests and replies. Those of a runner are in `gate.protocol` and `gate.report`."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, TypedDict
+from uuid import UUID
+
+from msgspec import Meta, Struct
+from pydantic import BaseModel, Field
+
+from tiebreak.gate.policy import Goal, Order
+from tiebreak.gate.report import ExampleView
+from tiebreak.server.http.router import Name
+from tiebreak.templates.references import LATEST
+
+Reference = Annotated[str, Meta(min_length=1, max_length=500)]
+
+
+class AdHocRun(Struct, forbid_unknown_fields=True):
+    """Two commits, each `name:ref`, on a dataset without its held-out examples. Never release evidence."""
+
+    baseline: Reference
+    candidate: Reference
+    dataset: Reference
+    judge: dict[str, Any] | None = None
+    """This, `checks` and `scores` are tables as in `tiebreak.toml`."""
+    checks: Annotated[list[dict[str, Any]], Meta(max_length=50)] = []
+    scores: Annotated[list[dict[str, Any]], Meta(max_length=20)] = []
+    connection: Reference | None = None
+    """The stored connection through which the judge and the scores call their models."""
+    repetitions: int = 1
+    order: Order = "random"
+    max_latency_ratio: float | bool | None = None
+    max_cost_ratio: float | bool | None = None
+
+
+class GateRun(Struct, forbid_unknown_fields=True):
+    """A commit against what is live, under the stored policy."""
+
+    release: Reference
+    candidate: Reference = LATEST
+    """A hash, a tag or `latest`."""
+    goal: Goal | None = None
+    fixes: tuple[Reference, ...] = ()
+    again: Annotated[str, Meta(max_length=500)] | None = None
+    """A reason to start afresh, instead of resuming."""
+
+    def __post_init__(self) -> None:
+        self.again = (self.again or "").strip() or None
+
+
+class BacktestRequest(BaseModel):
+    limit: Annotated[int, Field(ge=1, le=2000)] = 100
+    days: Annotated[float, Field(gt=0, le=3650)] = 7
+    project: Name | None = None
+    flagged: str | None = None
+    """A filter. A trace is flagged if any of its runs matches."""
+    run_name: Name | None = None
+    """The run that stands for the policy's target, if that is not the trace's root."""
+
+
+@dataclass(frozen=True)
+class Backtest:
+    dataset: str
+    dataset_id: UUID
+    experiment_id: UUID
+    examples: int
+    flagged: int
+
+
+class ComparedExamples(TypedDict):
+    items: list[ExampleView]
+    total: int
+
+
+class ServerRunResumed(TypedDict):
+    id: UUID
+
+
+class ServerRunStarted(TypedDict):
+    id: UUID
+    url: str
+    note: str | None

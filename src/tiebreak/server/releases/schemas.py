@@ -1,0 +1,96 @@
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, TypedDict
+from uuid import UUID
+
+from pydantic import BaseModel, Field
+
+from tiebreak.gate.report import DatasetChange, Summary
+from tiebreak.server.http.router import Name, UtcTime
+from tiebreak.server.policies import ReleaseMove, ServedCommit, StagingProgress
+from tiebreak.server.prompts import Commits, MoveReason
+
+Reference = Annotated[str, Field(min_length=1, max_length=10_000)]
+_SEEN_MOVE = "The ID of the release's last move that the caller knows of, or 0. After a later one, this is refused."
+
+
+class ReleaseMoveRequest(BaseModel):
+    reason: MoveReason = None
+    seen_move: Annotated[int | None, Field(ge=0, description=_SEEN_MOVE)] = None
+
+
+class PromotionRequest(ReleaseMoveRequest):
+    commit: Reference
+    to: Name | None = None
+
+
+class CanaryRequest(ReleaseMoveRequest):
+    commit: Reference | None = None
+    percent: Annotated[float, Field(ge=0, le=100, description="0 pauses the canary, and keeps its evidence.")]
+
+
+class RollbackRequest(ReleaseMoveRequest):
+    to: Reference | None = None
+    tag: Name | None = None
+
+
+class ApprovalRequest(BaseModel):
+    dataset_version: UtcTime | None = None
+
+
+@dataclass(frozen=True)
+class MoveResult:
+    tag: str
+    commits: Commits
+    move: ReleaseMove | None
+    """None if nothing had to change."""
+    message: str
+    app_version: str | None = None
+    other_files: str | None = None
+    """These two are of the application that the evidence was made with."""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TagStatus:
+    tag: str
+    commits: Commits
+    label: str
+    evaluated: bool
+    """Whether these commits reached this tag through the gate."""
+    last_move: ReleaseMove | None
+
+
+@dataclass(frozen=True)
+class CandidateStatus:
+    comparison_id: UUID
+    url: str
+    label: str
+    started_at: datetime
+    running: bool
+    summary: Summary
+    next_step: str
+    next_command: str | None
+
+
+@dataclass(frozen=True)
+class ReleaseStatus:
+    release: str
+    policy_version: int
+    prompts: tuple[str, ...]
+    dataset: str
+    dataset_version: datetime | None
+    dataset_changes: list[DatasetChange]
+    tags: list[TagStatus]
+    candidates: list[CandidateStatus]
+    """Those whose evidence is current, newest first."""
+    serving: list[ServedCommit]
+    staging: list[StagingProgress]
+
+
+class NextTag(TypedDict):
+    tag: str
+
+
+class ApprovedChanges(TypedDict):
+    approved: list[DatasetChange]
