@@ -195,3 +195,7 @@ def test_the_sdk_learns_the_workspace_before_any_project_exists(lite):
     # Otherwise it would ask again for each example that it lists.
     assert f"/o/{lite.id}/datasets/" in lite.sdk.create_dataset("qa").url
     assert list(lite.sdk.list_projects(limit=1)) == []
+
+
+def test_deleting_no_examples_is_no_error(ws):
+    assert ws.http.delete("/examples").json() == {"count": 0, "example_ids": []}

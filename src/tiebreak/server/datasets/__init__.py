@@ -15,7 +15,6 @@ from tiebreak.server.datasets.examples.drafts import SPLITS_KEY, ExampleWrite, e
 from tiebreak.server.datasets.examples.planning import WriteMode
 from tiebreak.server.datasets.examples.reading import (
     StoredExample,
-    bodies,
     example_not_found,
     examples_at,
     find_examples,
@@ -26,8 +25,8 @@ from tiebreak.server.datasets.examples.reading import (
     revisions,
     revisions_at,
     split_sizes,
+    stream_all_revisions,
     stream_examples,
-    with_bodies,
 )
 from tiebreak.server.datasets.examples.splits import HeldOutSplits, plain_split_name
 from tiebreak.server.datasets.examples.validation import conform_examples
@@ -59,7 +58,6 @@ __all__ = [
     "PinnedDataset",
     "StoredExample",
     "WriteMode",
-    "bodies",
     "conform_examples",
     "create_dataset",
     "dataset_version_at",
@@ -87,9 +85,9 @@ __all__ = [
     "revisions",
     "revisions_at",
     "split_sizes",
+    "stream_all_revisions",
     "stream_examples",
     "take_conversation",
     "target_inputs",
-    "with_bodies",
     "write_examples",
 ]

@@ -4,7 +4,7 @@ from bisect import insort
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -16,6 +16,8 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import NotFound
 from tiebreak.server.traces import count_experiments
 
+DataType = Literal["kv", "llm", "chat"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
@@ -23,7 +25,7 @@ class Dataset:
     workspace_id: UUID
     name: str
     description: str | None = None
-    data_type: str = "kv"
+    data_type: DataType = "kv"
     inputs_schema: dict[str, Any] | None = None
     outputs_schema: dict[str, Any] | None = None
     transformations: list[dict[str, Any]] | None = None

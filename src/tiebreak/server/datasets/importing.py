@@ -2,10 +2,9 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Container, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from hashlib import sha1
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -24,11 +23,9 @@ from tiebreak.server.datasets.examples.writing import ExamplesWritten, apply_pla
 from tiebreak.server.db.database import Database, Transaction
 from tiebreak.server.http.bodies import storable_json
 
-_CONTENT = attrgetter("inputs", "outputs", "metadata", "splits")
-_NOTHING = (None,) * 4
 
-
-class RewrittenInputs(NamedTuple):
+@dataclass(frozen=True)
+class RewrittenInputs:
     """A row whose ID is that of an example with other inputs."""
 
     origin: str | None
@@ -36,24 +33,14 @@ class RewrittenInputs(NamedTuple):
     new: dict[str, Any]
 
 
-class Effects(NamedTuple):
-    """What an import does that a person may not expect."""
-
-    copies: int
-    """How many rows have the inputs of an earlier row, or of another example in the dataset."""
-    rewrites: list[RewrittenInputs]
-
-
-class ImportResult(NamedTuple):
+@dataclass(frozen=True)
+class ImportResult:
     dataset_id: UUID
     created: bool
     written: ExamplesWritten
-    effects: Effects
-
-
-class _ImportPlan(NamedTuple):
-    plan: WritePlan
-    untouched: list[StoredExample]
+    copies: int
+    """How many rows have the inputs of an earlier row, or of another example in the dataset."""
+    rewrites: list[RewrittenInputs]
 
 
 def import_examples(
@@ -71,43 +58,44 @@ def import_examples(
     def store(tx: Transaction) -> ImportResult:
         lifecycle.lock_names(tx, who)
         dataset = (found := existing(tx.conn)) or lifecycle.add_dataset(tx, who, new)
-        written = apply_plan(tx, who, dataset.id, lambda conn, now: _plan_import(conn, now, file).plan, early.plan)
-        return ImportResult(dataset.id, not found, written, effects)
+        written = apply_plan(tx, who, dataset.id, lambda conn, now: _plan_import(conn, now, file), planned)
+        return ImportResult(dataset.id, not found, written, copies, rewrites)
 
     with db.read() as conn:
-        early = _plan_import(conn, existing(conn) or new, file)
-        effects = _effects(conn, early)
+        planned = _plan_import(conn, existing(conn) or new, file)
+        copies, rewrites = _copies_and_rewrites(conn, planned)
     return db.write_giving_way(store)
 
 
 def dry_run_import(conn: sa.Connection, who: Principal, file: FileExamples, name: str) -> ImportResult:
     """Return what importing into the dataset of this name would do, or raise what it would raise."""
     found = find_dataset(conn, who.workspace_id, name=name)
-    match = _plan_import(conn, dataset := found or lifecycle.new_dataset(who, name), file)
-    needed = [change for change in match.plan.changes if change.is_needed]
+    plan = _plan_import(conn, dataset := found or lifecycle.new_dataset(who, name), file)
+    needed = [change for change in plan.changes if change.is_needed]
     modified = sum(change.replaces is not None for change in needed)
     written = ExamplesWritten(None, len(needed) - modified, modified, len(file.examples) - len(needed))
-    return ImportResult(dataset.id, not found, written, _effects(conn, match))
+    return ImportResult(dataset.id, not found, written, *_copies_and_rewrites(conn, plan))
 
 
-def _effects(conn: sa.Connection, match: _ImportPlan) -> Effects:
-    dataset, changes = match.plan.dataset, match.plan.changes
-    inputs, rewrites = [example.inputs for example in match.untouched], []
+def _copies_and_rewrites(conn: sa.Connection, plan: WritePlan) -> tuple[int, list[RewrittenInputs]]:
+    """What an import does that a person may not expect."""
+    dataset, changes = plan.dataset, plan.changes
+    inputs, rewrites = [example.inputs for example in plan.untouched], []
     for change in changes:
         old, new = change.replaces, change.draft.inputs
         inputs.append(old.inputs if old and new is None else new or {})
         if old and new is not None and input_key(old.inputs) != input_key(new):
             rewrites.append(RewrittenInputs(change.draft.origin, old.inputs, new))
     keys = set(map(input_key, inputs))
-    matched = [*match.plan.untouched, *(change.draft.id for change in changes if change.replaces)]
+    matched = [*(each.id for each in plan.untouched), *(change.draft.id for change in changes if change.replaces)]
     if dataset.latest_version and len(matched) < dataset.example_count:
         stored = reading.stream_inputs(conn, dataset.id, dataset.latest_version, but=matched)
         keys.difference_update(map(input_key, stored))
-    return Effects(len(inputs) - len(keys), rewrites)
+    return len(inputs) - len(keys), rewrites
 
 
-def _plan_import(conn: sa.Connection, dataset: Dataset, file: FileExamples) -> _ImportPlan:
-    ids = example_ids(conn, dataset, file.examples, file.is_flat)
+def _plan_import(conn: sa.Connection, dataset: Dataset, file: FileExamples) -> WritePlan:
+    ids = _example_ids(conn, dataset, file.examples, file.is_flat)
     found = reading.find_examples(conn, dataset.workspace_id, ids) if dataset.example_count else []
     stored = {example.id: example for example in found}
     unknown = {at: row for at, row in enumerate(file.examples) if row.id is None and ids[at] not in stored}
@@ -122,11 +110,15 @@ def _plan_import(conn: sa.Connection, dataset: Dataset, file: FileExamples) -> _
         else:
             drafts.append(_draft(old.id, row, old, file))
             drafts[-1].imported_as = example_id
-        if old and _CONTENT(drafts[-1]) == _NOTHING:
+        if old and _is_empty(drafts[-1]):
             untouched.append(old)
     refuse_repeats(drafts)
-    plan = plan_write(conn, dataset, [draft for draft in drafts if _CONTENT(draft) != _NOTHING], WriteMode.UPSERT)
-    return _ImportPlan(replace(plan, untouched=[example.id for example in untouched]), untouched)
+    plan = plan_write(conn, dataset, [draft for draft in drafts if not _is_empty(draft)], WriteMode.UPSERT)
+    return replace(plan, untouched=untouched)
+
+
+def _is_empty(draft: ExampleWrite) -> bool:
+    return draft.inputs is None and draft.outputs is None and draft.metadata is None and draft.splits is None
 
 
 def _with_same_inputs(
@@ -146,7 +138,7 @@ def _with_same_inputs(
     }
 
 
-def example_ids(conn: sa.Connection, dataset: Dataset, rows: Sequence[FileExample], is_flat: bool) -> list[UUID]:
+def _example_ids(conn: sa.Connection, dataset: Dataset, rows: Sequence[FileExample], is_flat: bool) -> list[UUID]:
     """Return each row's example ID: its own if that is a UUID which no other dataset uses, or else a derived one."""
     given = [_uuid(row.id) for row in rows]
     repeats: dict[str, int] = {}
@@ -162,9 +154,9 @@ def example_ids(conn: sa.Connection, dataset: Dataset, rows: Sequence[FileExampl
         else:
             derived.append(derive(f"id/{str(uuid or row.id)!a}"))
     candidates = [each for pair in zip(given, derived, strict=True) if pair[0] for each in pair if each]
-    homes = {key: home for key, (home, _) in reading.locate_examples(conn, dataset.workspace_id, candidates).items()}
+    locations = reading.locate_examples(conn, dataset.workspace_id, candidates)
     return [
-        own if own and other not in homes and homes.get(own, dataset.id) == dataset.id else other
+        own if own and other not in locations and (own not in locations or locations[own][0] == dataset.id) else other
         for own, other in zip(given, derived, strict=True)
     ]
 

@@ -6,8 +6,9 @@ given the `drafts` made from runs. A later feature's tab extends datasets/frame.
 """
 
 from copy import deepcopy
+from dataclasses import dataclass
 from operator import attrgetter
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -52,7 +53,8 @@ def import_file(page: EditorPage, dataset: UUID | None = None) -> Response:
     return page.render("datasets/import.html", dataset=into)
 
 
-class RunToAdd(NamedTuple):
+@dataclass(frozen=True)
+class RunToAdd:
     run: Run
     draft: ExampleWrite
     """As the dataset would store it."""
@@ -70,7 +72,7 @@ def add_runs(page: EditorPage, runs: RunIds, dataset: UUID | None = None, refere
         if not (found := list(run_store(conn, workspace_id).iter_runs(RunQuery(ids=runs)))):
             raise NotFound("These runs no longer exist.")
         choices = sorted(catalog.list_datasets(conn, workspace_id), key=lambda each: each.modified_at, reverse=True)
-        chosen = catalog.get_dataset(conn, workspace_id, dataset) if dataset else next(iter(choices), None)
+        chosen = get_dataset(conn, workspace_id, dataset) if dataset else next(iter(choices), None)
         candidates = [_run_to_add(page, conn, chosen, run, reference) for run in found] if chosen else []
     return page.render("datasets/from_runs.html", runs=found, choices=choices, dataset=chosen, candidates=candidates)
 
@@ -86,9 +88,8 @@ def _run_to_add(page: Page, conn: sa.Connection, dataset: Dataset, run: Run, wit
         conform_examples(conn, dataset, [draft])
     except Invalid as error:
         problem = str(error)
-    return RunToAdd(
-        run, draft, request, problem, bool(reading.find_examples(conn, run.project.workspace_id, [example_id]))
-    )
+    is_added = bool(reading.find_examples(conn, page.who.workspace_id, [example_id]))
+    return RunToAdd(run, draft, request, problem, is_added)
 
 
 @router.get("/datasets/{dataset_id}")

@@ -6,11 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Annotated, Any, Self
 from uuid import UUID
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import dig
@@ -23,35 +21,14 @@ from tiebreak.server.db.columns import unescape_text
 from tiebreak.server.db.database import Database, Transaction
 from tiebreak.server.errors import Busy
 from tiebreak.server.evaluators import RULE_MATCHED, deliveries_carrying, forget_deliveries, payload_names_any
-from tiebreak.server.http.router import Name
 from tiebreak.server.monitoring import wait_until_counted
 from tiebreak.server.privacy import identities, purging, settings, worked_examples
 from tiebreak.server.privacy.masking import masked_ids
-from tiebreak.server.privacy.purging import scrub_later
+from tiebreak.server.privacy.schemas import ErasureCounts, ErasureReply, ErasureRequest
 from tiebreak.server.traces import THREAD_KEYS, Project, delete_rejections, find_rejections, list_projects, run_store
 
 _AT_ONCE = 200
 _WAIT_FOR_COUNTING = 30  # seconds
-
-Identifier = Annotated[str, Field(min_length=1, max_length=1000)]
-
-
-class ErasureRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    user: Identifier | None = None
-    thread: Identifier | None = None
-    metadata_key: Name | None = None
-    """Where the application records it, if not under one of the usual keys."""
-    dry_run: bool = False
-
-    @model_validator(mode="after")
-    def _name_one(self) -> Self:
-        if (self.user is None) == (self.thread is None):
-            raise ValueError("needs either a user or a thread")
-        if not (self.user or self.thread or "").strip():
-            raise ValueError("the ID holds nothing but spaces")
-        return self
 
 
 @dataclass
@@ -61,12 +38,12 @@ class _ToErase:
     run_ids: set[UUID] = field(default_factory=set)
     waiting_patches: set[UUID] = field(default_factory=set)
     examples: list[UUID] = field(default_factory=list)
-    taught: set[str] = field(default_factory=set)
+    worked_examples: set[str] = field(default_factory=set)
     rejected: list[int] = field(default_factory=list)
     deliveries: list[UUID] = field(default_factory=list)
 
 
-def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, Any]:
+def erase(server: Server, who: Principal, asked: ErasureRequest) -> ErasureReply:
     """Work in short transactions, traces last: after a crash the same request finds whatever is left."""
     who.require(Permission.ADMINISTER)
     db, value = server.db, asked.user or asked.thread or ""
@@ -74,23 +51,25 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
     keys = sorted({asked.metadata_key, asked.metadata_key.strip()}) if asked.metadata_key else usual
     with db.read() as conn:
         projects = {project.key: project for project in list_projects(conn, who.workspace_id)}
-        spelled = masked_ids.for_erasure(conn, who.workspace_id, list(projects), keys, value)
-        found = _find(conn, who.workspace_id, projects, identities.digests_for(keys, spelled), spelled)
-    counts = {
+        stored_ids = masked_ids.for_erasure(conn, who.workspace_id, list(projects), keys, value)
+        found = _find(conn, who.workspace_id, projects, identities.digests_for(keys, stored_ids), stored_ids)
+    counts: ErasureCounts = {
         "traces": sum(map(len, found.traces.values())),
         "runs": len(found.run_ids),
         "examples": len(found.examples),
-        "worked_examples": len(found.taught),
+        "worked_examples": len(found.worked_examples),
         "rejected_items": len(found.rejected),
     }
     if asked.dry_run:
-        return counts | {"dry_run": True, "file_rewritten": False}
+        return {**counts, "dry_run": True, "file_rewritten": False}
     with db.write() as tx:
         record_audit(tx, who, "privacy.erase", "user" if asked.user else "thread", keys=keys, **counts)
-        _remove_strays(tx, who.workspace_id, found)
-        purging.erase_worked_examples(tx, who, found.taught)
+        run_store(tx, who.workspace_id).delete_waiting_patches(found.waiting_patches)
+        delete_rejections(tx, found.rejected)
+        forget_deliveries(tx, found.deliveries)
+        purging.erase_worked_examples(tx, who, found.worked_examples)
         if asked.thread and not asked.metadata_key:
-            purging.forget_threads(tx, who.workspace_id, None, spelled)
+            purging.forget_threads(tx, who.workspace_id, None, stored_ids)
     for examples in in_batches(found.examples, _AT_ONCE):
         with db.write() as tx:
             delete_examples(tx, who, examples, purge=True)
@@ -98,7 +77,7 @@ def erase(server: Server, who: Principal, asked: ErasureRequest) -> dict[str, An
         for traces in in_batches(list(trace_ids), _AT_ONCE):
             with db.write() as tx:
                 _erase_traces(tx, who, projects[key], traces)
-    return counts | {"dry_run": False, "file_rewritten": _scrub(db, who.workspace_id)}
+    return {**counts, "dry_run": False, "file_rewritten": _scrub(db, who.workspace_id)}
 
 
 def _scrub(db: Database, workspace_id: UUID) -> bool:
@@ -107,7 +86,7 @@ def _scrub(db: Database, workspace_id: UUID) -> bool:
         with suppress(Busy):
             return scrubbing.scrub(db)
     with db.write() as tx:
-        scrub_later(tx, workspace_id, timedelta(minutes=0 if is_counted else 2))
+        purging.scrub_later(tx, workspace_id, timedelta(minutes=0 if is_counted else 2))
     return False
 
 
@@ -122,14 +101,8 @@ def _erase_traces(tx: Transaction, who: Principal, project: Project, trace_ids: 
     purging.purge_traces(tx, who, project, trace_ids)
 
 
-def _remove_strays(tx: Transaction, workspace_id: UUID, found: _ToErase) -> None:
-    run_store(tx, workspace_id).delete_waiting_patches(found.waiting_patches)
-    delete_rejections(tx, found.rejected)
-    forget_deliveries(tx, found.deliveries)
-
-
 def _find(
-    conn: sa.Connection, workspace_id: UUID, projects: Collection[int], digests: set[int], spelled: set[str]
+    conn: sa.Connection, workspace_id: UUID, projects: Collection[int], digests: set[int], stored_ids: set[str]
 ) -> _ToErase:
     found, store = _ToErase(), run_store(conn, workspace_id)
     trace_ids = store.traces_labelled(projects, digests)
@@ -142,10 +115,10 @@ def _find(
             found.waiting_patches.add(run_id)
             found.run_ids.add(run_id)
     found.examples, quoting = _copies(conn, workspace_id, digests, found.run_ids | trace_ids)
-    found.taught = worked_examples.turns_of(
+    found.worked_examples = worked_examples.turns_of(
         conn, workspace_id, digests | worked_examples.source_digests([*quoting, *found.examples])
     )
-    found.rejected = find_rejections(conn, workspace_id, _mentions(spelled, found.run_ids | trace_ids))
+    found.rejected = find_rejections(conn, workspace_id, _mentions(stored_ids, found.run_ids | trace_ids))
     ids = {*found.run_ids, *found.examples}
     found.deliveries = deliveries_carrying(
         conn,
@@ -180,9 +153,9 @@ def _copies(
     return [each for each in reversed(examples) if each in history.unerased], seen
 
 
-def _mentions(spelled: set[str], ids: set[UUID]) -> Callable[[bytes], bool]:
+def _mentions(stored_ids: set[str], ids: set[UUID]) -> Callable[[bytes], bool]:
     """Return the test of whether JSON, which may be malformed, holds the value or one of these IDs."""
-    forms = {form for text in spelled for form in (text.encode(errors="replace"), jsoncodec.dumps(text)[1:-1])}
+    forms = {form for text in stored_ids for form in (text.encode(errors="replace"), jsoncodec.dumps(text)[1:-1])}
     mention = re.compile(rb"(?<![\w.:-])(?:%b)(?![\w-])|: ?(?:%b)[,}]" % ((b"|".join(map(re.escape, forms)),) * 2))
     return lambda text: bool(mention.search(text)) or payload_names_any(text, ids)
 

@@ -1,9 +1,10 @@
 """Whose data is where: the traces and examples that belong to a user or a thread."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -11,12 +12,9 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.server.access import restrictions_lifted
 from tiebreak.server.datasets import (
-    DatasetDeleting,
     ExamplesWriting,
-    bodies,
     last_known_examples,
-    revisions,
-    with_bodies,
+    stream_all_revisions,
 )
 from tiebreak.server.db import bulk, dialects
 from tiebreak.server.db.bulk import in_batches
@@ -37,7 +35,8 @@ def has_identity(metadata: dict[str, Any] | None, digests: set[int]) -> bool:
     return any(each.digest in digests for each in _labels(metadata))
 
 
-class ExampleSearch(NamedTuple):
+@dataclass(frozen=True)
+class ExampleSearch:
     """Of every version of every example, deleted ones too."""
 
     labelled: set[UUID]
@@ -51,9 +50,7 @@ def search_examples(conn: sa.Connection, workspace_id: UUID, digests: set[int]) 
     noted = sa.select(example_subjects.c.example_id).filter_by(workspace_id=workspace_id)
     labelled = set(conn.scalars(noted.where(bulk.among(example_subjects.c.digest, digests))))
     found = ExampleSearch(labelled, defaultdict(set), set(labelled))
-    history = sa.select(revisions.example_id, revisions.source_run_id, revisions.digest != b"", bodies.metadata)
-    history = history.select_from(with_bodies).where(revisions.workspace_id == workspace_id)
-    for example_id, source_run_id, has_content, metadata in conn.execute(history.execution_options(yield_per=2000)):
+    for example_id, source_run_id, has_content, metadata in stream_all_revisions(conn, workspace_id):
         if source_run_id:
             found.made_from[source_run_id].add(example_id)
         if metadata != b"{}" and has_identity(jsoncodec.loads(metadata), digests):
@@ -65,12 +62,14 @@ def search_examples(conn: sa.Connection, workspace_id: UUID, digests: set[int]) 
 
 def sources_quoted_by(root: Run) -> set[UUID]:
     """Return the examples and runs whose text an experiment's, a playground's or an evaluator's trace took in."""
-    quoted = set()
     named = (root.metadata.get(key) for key in (*QUOTED_RUN_KEYS, "reference_example_id"))
-    for each in filter(None, (root.reference_example_id, *named)):
+    return set(valid_ids(filter(None, (root.reference_example_id, *named))))
+
+
+def valid_ids(values: Iterable[object]) -> Iterator[UUID]:
+    for value in values:
         with suppress(ValueError):
-            quoted.add(UUID(str(each)))
-    return quoted
+            yield UUID(str(value))
 
 
 def note_origins(tx: Transaction, event: ExamplesWriting) -> None:
@@ -122,16 +121,6 @@ def _identities_behind(conn: sa.Connection, workspace_id: UUID, ids: set[UUID]) 
         for each, source in behind:
             found[each] |= found[source]
     return found
-
-
-def forget_examples(tx: Transaction, dataset_id: UUID, ids: Collection[UUID]) -> None:
-    for some in in_batches(list(ids)):
-        theirs = example_subjects.c.example_id.in_(some)
-        tx.conn.execute(example_subjects.delete().where(theirs).filter_by(dataset_id=dataset_id))
-
-
-def forget_dataset(tx: Transaction, event: DatasetDeleting) -> None:
-    tx.conn.execute(example_subjects.delete().filter_by(dataset_id=event.dataset_id))
 
 
 def _labels(metadata: dict[str, Any] | None) -> set[RunLabel]:

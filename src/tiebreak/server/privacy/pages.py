@@ -10,6 +10,7 @@ from tiebreak.server.datasets import ExampleWrite, StoredExample
 from tiebreak.server.privacy import settings
 from tiebreak.server.privacy.masking import hooks
 from tiebreak.server.privacy.masking.detectors import KINDS
+from tiebreak.server.privacy.schemas import settings_json
 from tiebreak.server.traces import list_projects
 from tiebreak.server.web.registry import page_router
 
@@ -21,7 +22,7 @@ def show_settings(page: OwnerPage) -> Response:
     workspace_id, paging = page.who.workspace_id, page.paging()
     with page.server.db.read() as conn:
         chosen, own = settings.of_workspace(conn, workspace_id), settings.of_projects(conn, workspace_id)
-        seen = settings.all_settings(conn, workspace_id)
+        seen = settings_json(conn, workspace_id)
         found = [
             each for each in list_projects(conn, workspace_id, is_experiment=False) if not settings.holds_evidence(each)
         ]

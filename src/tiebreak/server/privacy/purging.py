@@ -1,9 +1,7 @@
 """Removing or blanking traces, with what other features hold about them."""
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -11,8 +9,6 @@ import sqlalchemy as sa
 from tiebreak.llm.reported_usage import dig
 from tiebreak.server import jobs
 from tiebreak.server.access import Principal, Role, restrictions_lifted
-from tiebreak.server.comparisons import assessments
-from tiebreak.server.datasets import ExamplesPurging
 from tiebreak.server.db import bulk, scrubbing
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.columns import unescape_text
@@ -20,14 +16,11 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.evaluators import (
     RULE_SOURCE_TYPE,
     blank_rule_tasks,
-    deliveries_carrying,
     forget_delivered_runs,
-    forget_deliveries,
-    payload_names_any,
     rule_tasks,
     rules_table,
 )
-from tiebreak.server.evidence import comparison_holes, holes_quoting, runs_on_examples
+from tiebreak.server.evidence import runs_on_examples
 from tiebreak.server.feedback import feedback
 from tiebreak.server.privacy import identities, worked_examples
 from tiebreak.server.privacy.identities import QUOTED_RUN_KEYS
@@ -35,17 +28,13 @@ from tiebreak.server.privacy.tables import extended_runs
 from tiebreak.server.reviews import review_items
 from tiebreak.server.traces import (
     Project,
-    ProjectDeleting,
     RunQuery,
-    TracesDeleting,
     list_projects,
     remove_traces,
     run_store,
 )
-from tiebreak.server.webhooks import VERDICT_EVENT
 
 SCRUB_JOB = "core.scrub"
-_SCRUB_DELAY = timedelta(seconds=3)  # so that a script deleting one example after another shares a scrub
 _NO_TEXT = dict.fromkeys(("comment", "correction", "value", "label", "extra", "source_metadata", "thread_id"))
 
 
@@ -56,9 +45,8 @@ def purge_traces(
     workspace_id = who.workspace_id
     removed = remove_traces(tx, who, project, trace_ids, is_expiry)
     for some in in_batches([*trace_ids, *(UUID(bytes=row.id) for row in removed)]):
-        tx.conn.execute(
-            extended_runs.delete().where(extended_runs.c.run_id.in_(some)).filter_by(workspace_id=workspace_id)
-        )
+        theirs = extended_runs.delete().where(extended_runs.c.run_id.in_(some))
+        tx.conn.execute(theirs.filter_by(workspace_id=workspace_id))
     for threads in in_batches(list({unescape_text(row.thread_id) for row in removed if row.thread_id})):
         living = run_store(tx.conn, workspace_id).existing_threads(project, threads)
         forget_threads(tx, workspace_id, project.id, set(threads) - living)
@@ -97,38 +85,16 @@ def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID
 def blank_threads(tx: Transaction, workspace_id: UUID, project_id: UUID, threads: Collection[str]) -> None:
     """Take the text out of what evaluators made of whole threads, which may quote a turn that is being erased."""
     for some in in_batches(list(threads)):
-        place = {
-            "workspace_id": workspace_id,
-            "project_id": project_id,
-            "run_id": None,
-            "source_type": RULE_SOURCE_TYPE,
-        }
-        theirs = feedback.update().filter_by(**place).where(feedback.c.thread_id.in_(some))
+        theirs = feedback.update().filter_by(workspace_id=workspace_id, project_id=project_id, run_id=None)
+        theirs = theirs.filter_by(source_type=RULE_SOURCE_TYPE).where(feedback.c.thread_id.in_(some))
         tx.conn.execute(theirs.values(comment=None, value=None, label=None))
         its_rules = rule_tasks.c.rule_id.in_(sa.select(rules_table.c.id).filter_by(source_id=project_id))
         blank_rule_tasks(tx, workspace_id, its_rules & rule_tasks.c.thread_id.in_(some))
         turns = RunQuery(project_ids=[project_id], thread_ids=some, is_root=True)
-        _blank_quotations(tx, workspace_id, turns, ["scored_run_id"])
+        blank_quotations(tx, workspace_id, turns, ["scored_run_id"])
 
 
-def traces_deleting(tx: Transaction, event: TracesDeleting) -> None:
-    """Once a run has gone, nothing would tell an erasure whose the copies of it are. So they go with it."""
-    workspace_id = event.who.workspace_id
-    if _quoted_runs(tx.conn, workspace_id, limit=1):
-        _blank_quotations(tx, workspace_id, RunQuery(project_ids=[event.project_id], trace_ids=list(event.trace_ids)))
-
-
-def project_deleting(tx: Transaction, event: ProjectDeleting) -> None:
-    """As for its traces. The copies of an experiment's runs are found by their example."""
-    workspace_id, quoted = event.who.workspace_id, []
-    for value in () if event.project.is_experiment else _quoted_runs(tx.conn, workspace_id):
-        with suppress(ValueError):
-            quoted.append(UUID(value))
-    for some in in_batches(quoted):
-        _blank_quotations(tx, workspace_id, RunQuery(project_ids=[event.project.id], ids=some))
-
-
-def _blank_quotations(
+def blank_quotations(
     tx: Transaction, workspace_id: UUID, quoted: RunQuery, keys: Sequence[str] = QUOTED_RUN_KEYS
 ) -> None:
     run_ids = [run.id for run in run_store(tx.conn, workspace_id).iter_runs(quoted, with_bodies=False)]
@@ -141,9 +107,8 @@ def evaluator_traces_of(conn: sa.Connection, workspace_id: UUID, run_ids: Sequen
     for some in in_batches(run_ids):
         sources = sa.select(feedback.c.source_metadata).where(feedback.c.run_id.in_(some))
         sources = sources.where(feedback.c.role != Role.APPLICATION)  # end users could name any trace
-        for source in conn.scalars(sources.filter_by(workspace_id=workspace_id)):
-            with suppress(ValueError):
-                found.add(UUID(str(dig(source, "__run", "run_id"))))
+        stored = conn.scalars(sources.filter_by(workspace_id=workspace_id))
+        found.update(identities.valid_ids(dig(source, "__run", "run_id") for source in stored))
     return found - set(run_ids)
 
 
@@ -155,35 +120,6 @@ def traces_on_examples(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID
         query = RunQuery(reference_example_ids=some)
         trace_ids |= {run.trace_id for run in run_store(conn, workspace_id).iter_runs(query, with_bodies=False)}
     return trace_ids
-
-
-def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
-    workspace_id, ids = event.who.workspace_id, event.example_ids
-    blank_traces(tx, workspace_id, traces_on_examples(tx.conn, workspace_id, event.dataset_id, ids))
-    _blank_verdicts(tx, workspace_id, event.dataset_id, ids)
-    erase_worked_examples(
-        tx, event.who, worked_examples.turns_of(tx.conn, workspace_id, worked_examples.source_digests(ids))
-    )
-    identities.forget_examples(tx, event.dataset_id, ids)
-    scrub_later(tx, workspace_id, _SCRUB_DELAY)
-
-
-def _blank_verdicts(tx: Transaction, workspace_id: UUID, dataset_id: UUID, example_ids: Sequence[UUID]) -> None:
-    """A verdict's reasons quote the error of a call that gave no result, which may quote what the call was given."""
-    for quoting in holes_quoting(tx.conn, workspace_id, dataset_id, example_ids):
-        comparison_ids = tx.conn.scalars(sa.select(comparison_holes.c.comparison_id).where(quoting).distinct()).all()
-        saved = sa.select(*assessments.c["comparison_id", "summary"])
-        for key, summary in tx.conn.execute(saved.where(assessments.c.comparison_id.in_(comparison_ids))).all():
-            # No revision is -1, so readers decide afresh. The verdict tells whether the next one is news.
-            outdated = {"revision": -1, "summary": {"verdict": summary["verdict"]}, "outcomes": []}
-            tx.conn.execute(assessments.update().filter_by(comparison_id=key).values(outdated))
-        if comparison_ids:
-            forget_deliveries(
-                tx,
-                deliveries_carrying(
-                    tx.conn, workspace_id, VERDICT_EVENT, partial(payload_names_any, ids=comparison_ids)
-                ),
-            )
 
 
 def erase_worked_examples(tx: Transaction, who: Principal, turns: set[str]) -> None:
@@ -200,13 +136,13 @@ def _traces_naming(
     return run_store(conn, workspace_id).traces_labelled(_tracing_projects(conn, workspace_id), digests)
 
 
-def _tracing_projects(conn: sa.Connection, workspace_id: UUID) -> list[int]:
-    return [project.key for project in list_projects(conn, workspace_id, is_experiment=False, with_hidden=True)]
-
-
-def _quoted_runs(conn: sa.Connection, workspace_id: UUID, limit: int | None = None) -> Sequence[str]:
+def quoted_run_ids(conn: sa.Connection, workspace_id: UUID, limit: int | None = None) -> Sequence[str]:
     project_keys = _tracing_projects(conn, workspace_id)
     return run_store(conn, workspace_id).metadata_values(project_keys, QUOTED_RUN_KEYS, limit=limit)
+
+
+def _tracing_projects(conn: sa.Connection, workspace_id: UUID) -> list[int]:
+    return [project.key for project in list_projects(conn, workspace_id, is_experiment=False, with_hidden=True)]
 
 
 def scrub_later(tx: Transaction, workspace_id: UUID, delay: timedelta) -> None:

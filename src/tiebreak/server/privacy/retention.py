@@ -16,7 +16,8 @@ from tiebreak.server.delivery.tables import deliveries
 from tiebreak.server.evaluators import RULE_MATCHED
 from tiebreak.server.feedback import FeedbackSaved
 from tiebreak.server.privacy import purging, settings
-from tiebreak.server.privacy.settings import PrivacyChanged, ProjectPrivacy, WorkspacePrivacy
+from tiebreak.server.privacy.events import PrivacyChanged
+from tiebreak.server.privacy.settings import ProjectPrivacy, WorkspacePrivacy
 from tiebreak.server.privacy.tables import extended_runs
 from tiebreak.server.traces import (
     Project,
@@ -60,19 +61,13 @@ def sweep(job: jobs.Job) -> None:
     who = Principal(job.workspace_id, UUID(int=0), None, "retention", Role.OWNER)
     with job.finish(locking=_lane(job.workspace_id)) as tx:
         lock_runs(tx, job.workspace_id)
-        workspace, own = (
-            settings.of_workspace(tx.conn, who.workspace_id),
-            settings.of_projects(tx.conn, who.workspace_id),
-        )
+        workspace = settings.of_workspace(tx.conn, who.workspace_id)
+        own, reached = settings.of_projects(tx.conn, who.workspace_id), job.payload.get("project", 0)
         for project in reversed(list_projects(tx.conn, who.workspace_id, is_experiment=False)):
             chosen = own.get(project.id, ProjectPrivacy()).over(workspace)
-            if (
-                project.key >= job.payload.get("project", 0)
-                and chosen.base_days
-                and not settings.holds_evidence(project)
-            ):
-                place = job.payload if project.key == job.payload.get("project") else {}
-                _schedule(tx, who.workspace_id, _expire_some(tx, who, project, chosen, place), timedelta())
+            if project.key >= reached and chosen.base_days and not settings.holds_evidence(project):
+                progress = job.payload if project.key == reached else {}
+                _schedule(tx, who.workspace_id, _expire_some(tx, who, project, chosen, progress), timedelta())
                 return
         if workspace.base_days:
             _expire_leftovers(tx, who.workspace_id, _cutoff(workspace.base_days))
@@ -80,14 +75,16 @@ def sweep(job: jobs.Job) -> None:
 
 
 def _expire_some(
-    tx: Transaction, who: Principal, project: Project, chosen: WorkspacePrivacy, place: Any
+    tx: Transaction, who: Principal, project: Project, chosen: WorkspacePrivacy, progress: Any
 ) -> dict[str, Any]:
     query = RunQuery(project_ids=[project.id], started_before=_cutoff(chosen.base_days), oldest_first=True)
-    page = run_store(tx.conn, who.workspace_id).find_runs(query, RUNS_AT_ONCE, place.get("cursor"), with_bodies=False)
+    page = run_store(tx.conn, who.workspace_id).find_runs(
+        query, RUNS_AT_ONCE, progress.get("cursor"), with_bodies=False
+    )
     expired = _expired(tx.conn, project, chosen, {run.trace_id for run in page.runs})
     if expired:
         purging.purge_traces(tx, who, project, expired, is_expiry=True)
-    removed = place.get("removed", 0) + len(expired)
+    removed = progress.get("removed", 0) + len(expired)
     if page.next_cursor:
         return {"project": project.key, "cursor": page.next_cursor, "removed": removed}
     if removed:
@@ -117,10 +114,10 @@ def _expire_leftovers(tx: Transaction, workspace_id: UUID, cutoff: datetime) -> 
     run_store(tx, workspace_id).delete_waiting_patches(written_before=cutoff, limit=10 * RUNS_AT_ONCE)
 
 
-def _schedule(tx: Transaction, workspace_id: UUID, place: dict[str, Any], delay: timedelta) -> None:
+def _schedule(tx: Transaction, workspace_id: UUID, progress: dict[str, Any], delay: timedelta) -> None:
     own = settings.of_projects(tx.conn, workspace_id).values()
     if settings.of_workspace(tx.conn, workspace_id).base_days or any(each.base_days for each in own):
-        jobs.enqueue(tx, workspace_id, SWEEP_JOB, place, delay, _lane(workspace_id))
+        jobs.enqueue(tx, workspace_id, SWEEP_JOB, progress, delay, _lane(workspace_id))
 
 
 def _cutoff(days: int) -> datetime:

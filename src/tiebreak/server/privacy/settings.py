@@ -1,7 +1,6 @@
 """What a workspace, and each of its projects, has chosen about masking, retention and providers."""
 
 import os
-from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -16,10 +15,11 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Forbidden, Invalid
 from tiebreak.server.http.router import Name
 from tiebreak.server.models import ModelConnection
+from tiebreak.server.privacy.events import PrivacyChanged
 from tiebreak.server.privacy.masking.detectors import KINDS, PersonalDataKind
 from tiebreak.server.privacy.masking.masker import Masker, pattern_detector
 from tiebreak.server.privacy.tables import project_privacy, workspace_privacy
-from tiebreak.server.traces import Project, ProjectDeleting, get_project
+from tiebreak.server.traces import Project, get_project
 from tiebreak.server.validation import validate
 
 Days = Annotated[int, Field(ge=0, le=36_500, strict=True)]
@@ -59,11 +59,6 @@ class ProjectPrivacy(BaseModel):
 
     def over(self, workspace: WorkspacePrivacy) -> WorkspacePrivacy:
         return workspace.model_copy(update=self.model_dump(exclude_none=True))
-
-
-@dataclass(frozen=True)
-class PrivacyChanged:
-    workspace_id: UUID
 
 
 def of_workspace(conn: sa.Connection, workspace_id: UUID) -> WorkspacePrivacy:
@@ -135,17 +130,6 @@ def change_project(tx: Transaction, who: Principal, project_id: UUID, changes: d
     record_audit(tx, who, "privacy.change", project.name, project_id=project_id, **changes)
     _changed(tx, who.workspace_id)
     return new
-
-
-def all_settings(conn: sa.Connection, workspace_id: UUID) -> dict[str, Any]:
-    projects = {str(key): vars(each) for key, each in sorted(of_projects(conn, workspace_id).items())}
-    return vars(of_workspace(conn, workspace_id)) | {"projects": projects}
-
-
-def forget_project(tx: Transaction, event: ProjectDeleting) -> None:
-    tx.conn.execute(
-        project_privacy.delete().filter_by(workspace_id=event.who.workspace_id, project_id=event.project.id)
-    )
 
 
 def lock_settings(tx: Transaction, who: Principal) -> WorkspacePrivacy:

@@ -22,7 +22,7 @@ def read_linked_attachment(
     server: Server, conn: sa.Connection, dataset_id: UUID, position: int, digest: str, token: str
 ) -> ExampleAttachment:
     server.signer.verify(_path(dataset_id, position, digest), token)
-    query = sa.select(*example_attachments.c[ExampleAttachment._fields])
+    query = sa.select(*example_attachments.c["mime_type", "data"])
     row = conn.execute(query.filter_by(dataset_id=dataset_id, position=position, digest=digest)).first()
     if row is None:
         raise NotFound("This attachment was deleted.")

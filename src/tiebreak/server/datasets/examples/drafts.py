@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID, uuid5
 
 import sqlalchemy as sa
@@ -19,7 +20,8 @@ SPLITS_KEY = "dataset_split"
 BASE_SPLIT = "base"
 
 
-class ExampleAttachment(NamedTuple):
+@dataclass(frozen=True)
+class ExampleAttachment:
     mime_type: str
     data: bytes
 
@@ -43,6 +45,8 @@ class ExampleWrite(Struct, gc=False):
     use_source_run_io: bool = False
     use_source_run_attachments: list[str] | None = None
     imported_as: UUID | None = None
+    dataset_id: UUID | None = None
+    """Read only by `write_to_datasets`."""
     origin: str | None = None
     """What to call it in an error, such as "Line 7"."""
 

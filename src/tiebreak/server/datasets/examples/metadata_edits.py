@@ -1,8 +1,9 @@
 """The same change to the metadata or splits of many examples."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -26,7 +27,8 @@ _OPERATIONS: dict[SplitAction, Operation] = {"move": "move_split", "add": "array
 _GATE_SPELLINGS = {plain_split_name(split): split for split in (CRITICAL_SPLIT, HELD_OUT_SPLIT)}
 
 
-class MetadataEdit(NamedTuple):
+@dataclass(frozen=True)
+class MetadataEdit:
     key: str
     operation: Operation
     value: Any
@@ -52,25 +54,15 @@ def edit_metadata(
         return plan_write(conn, dataset, [_draft(example, edits) for example in present], WriteMode.UPDATE)
 
     with db.read() as conn:
-        early = plan(conn, get_dataset(conn, who.workspace_id, dataset_id))
-    db.write_giving_way(lambda tx: apply_plan(tx, who, dataset_id, plan, early))
+        planned = plan(conn, get_dataset(conn, who.workspace_id, dataset_id))
+    db.write_giving_way(lambda tx: apply_plan(tx, who, dataset_id, plan, planned))
     return held
 
 
-def edit_split(
-    db: Database,
-    who: Principal,
-    dataset_id: UUID,
-    ids: Collection[UUID],
-    split: str,
-    action: SplitAction = "add",
-    seen_version: datetime | None = None,
-) -> list[UUID]:
+def split_edit(split: str, action: SplitAction) -> MetadataEdit:
     if action == "move":
         split = _GATE_SPELLINGS.get(plain_split_name(split), split)
-    return edit_metadata(
-        db, who, dataset_id, ids, [MetadataEdit(SPLITS_KEY, _OPERATIONS[action], [split])], seen_version
-    )
+    return MetadataEdit(SPLITS_KEY, _OPERATIONS[action], [split])
 
 
 def _require_same_splits(seen: Sequence[StoredExample], present: Sequence[StoredExample]) -> None:

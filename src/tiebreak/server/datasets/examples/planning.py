@@ -67,10 +67,10 @@ class WritePlan:
     dataset: Dataset
     mode: WriteMode
     changes: list[ExampleChange]
-    untouched: Sequence[UUID] = ()
+    untouched: Sequence[StoredExample] = ()
     """Examples that the caller compared itself, and found to need no change."""
 
-    def holds(self, conn: sa.Connection, now: Dataset) -> bool:
+    def is_valid(self, conn: sa.Connection, now: Dataset) -> bool:
         """Whether nothing that it rests on has changed. Of source runs, which may have been erased, it cannot tell."""
         then = self.dataset
         if _PLAN_DEPENDS_ON(then) != _PLAN_DEPENDS_ON(now) or any(each.draft.source_run_id for each in self.changes):
@@ -80,7 +80,7 @@ class WritePlan:
         if then.latest_version and then.created_at != now.created_at:  # deleted, and made again under the same ID
             return False
         touched = reading.touched_since(conn, now.id, then.latest_version)
-        return touched.isdisjoint(self.untouched) and touched.isdisjoint(each.draft.id for each in self.changes)
+        return touched.isdisjoint([each.id for each in self.untouched] + [each.draft.id for each in self.changes])
 
 
 def plan_write(conn: sa.Connection, dataset: Dataset, given: Sequence[ExampleWrite], mode: WriteMode) -> WritePlan:

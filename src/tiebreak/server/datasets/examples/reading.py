@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -73,6 +73,17 @@ class VersionDiff:
     removed: list[UUID]
 
 
+@dataclass(frozen=True)
+class ExampleEdit:
+    as_of: datetime
+    until: datetime
+    author: str
+
+    @property
+    def is_current(self) -> bool:
+        return self.until == FOREVER
+
+
 def _raw(*names: str) -> list[sa.ColumnElement[Any]]:
     """Columns as the driver gives them. Converting each value through its type doubles the cost of a large read."""
     return [sa.type_coerce(revisions[name], sa.types.NullType()) for name in names]
@@ -116,6 +127,13 @@ def raw_example_metadata(
     """Return each example's ID, metadata and splits, all as stored, which is many times quicker than reading it."""
     query = sa.select(sa.type_coerce(revisions.example_id, sa.LargeBinary), bodies.metadata, stored_splits)
     return conn.execute(query.select_from(with_bodies).where(in_version(dataset_id, as_of))).all()
+
+
+def stream_all_revisions(conn: sa.Connection, workspace_id: UUID) -> Iterable[sa.Row[UUID, UUID | None, bool, bytes]]:
+    """Yield each one's example ID, source run, whether it still has its content, and its metadata as stored."""
+    query = sa.select(revisions.example_id, revisions.source_run_id, revisions.digest != b"", bodies.metadata)
+    query = query.select_from(with_bodies).where(revisions.workspace_id == workspace_id)
+    return conn.execute(query.execution_options(yield_per=2000))
 
 
 def examples_by_revision(conn: sa.Connection, keys: Sequence[int]) -> list[StoredExample]:
@@ -165,8 +183,8 @@ def locate_examples(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID]
 
 
 def dataset_of(conn: sa.Connection, workspace_id: UUID, example_id: UUID) -> UUID:
-    if home := locate_examples(conn, workspace_id, [example_id]).get(example_id):
-        return home[0]
+    if location := locate_examples(conn, workspace_id, [example_id]).get(example_id):
+        return location[0]
     raise example_not_found(example_id)
 
 
@@ -228,6 +246,31 @@ def split_sizes(conn: sa.Connection, dataset_id: UUID, as_of: datetime) -> dict[
     return dict(sorted(sizes.items()))
 
 
+def edits_of(conn: sa.Connection, dataset: Dataset, example_id: UUID) -> list[ExampleEdit]:
+    """Return the versions that added or changed the example, newest first."""
+    made_it = (dataset_versions.c.dataset_id == revisions.dataset_id) & (
+        dataset_versions.c.as_of == revisions.valid_from
+    )
+    query = (
+        sa.select(revisions.valid_from, revisions.valid_until, dataset_versions.c.author, revisions.dataset_id)
+        .join_from(example_revisions, dataset_versions, made_it)
+        .where(revisions.workspace_id == dataset.workspace_id, revisions.example_id == example_id)
+    )
+    edits = [ExampleEdit(*row[:3]) for row in conn.execute(query) if row.dataset_id == dataset.id]
+    if not edits:
+        raise example_not_found(example_id)
+    return sorted(edits, key=attrgetter("as_of"), reverse=True)
+
+
+def neighbours(conn: sa.Connection, example: StoredExample, as_of: datetime | None) -> tuple[UUID | None, UUID | None]:
+    """Return the examples before and after it in a version."""
+    ids, position = sa.select(revisions.example_id).where(in_version(example.dataset_id, as_of)), revisions.position
+    return (
+        conn.scalar(ids.where(position < example.position).order_by(position.desc()).limit(1)),
+        conn.scalar(ids.where(position > example.position).order_by(position).limit(1)),
+    )
+
+
 def in_version(dataset_id: UUID, as_of: datetime | None) -> sa.ColumnElement[bool]:
     """None is the latest version."""
     return (revisions.dataset_id == dataset_id) & (_valid_at(as_of) if as_of else revisions.valid_until == FOREVER)
@@ -269,39 +312,4 @@ def _example(row: sa.Row[*tuple[Any, ...]]) -> StoredExample:
         _version(edited),
         revision_key,
         body_key,
-    )
-
-
-class ExampleEdit(NamedTuple):
-    as_of: datetime
-    until: datetime
-    author: str
-
-    @property
-    def is_current(self) -> bool:
-        return self.until == FOREVER
-
-
-def edits_of(conn: sa.Connection, dataset: Dataset, example_id: UUID) -> list[ExampleEdit]:
-    """Return the versions that added or changed the example, newest first."""
-    made_it = (dataset_versions.c.dataset_id == revisions.dataset_id) & (
-        dataset_versions.c.as_of == revisions.valid_from
-    )
-    query = (
-        sa.select(revisions.valid_from, revisions.valid_until, dataset_versions.c.author, revisions.dataset_id)
-        .join_from(example_revisions, dataset_versions, made_it)
-        .where(revisions.workspace_id == dataset.workspace_id, revisions.example_id == example_id)
-    )
-    edits = [ExampleEdit(*row[:3]) for row in conn.execute(query) if row.dataset_id == dataset.id]
-    if not edits:
-        raise example_not_found(example_id)
-    return sorted(edits, reverse=True)
-
-
-def neighbours(conn: sa.Connection, example: StoredExample, as_of: datetime | None) -> tuple[UUID | None, UUID | None]:
-    """Return the examples before and after it in a version."""
-    ids, position = sa.select(revisions.example_id).where(in_version(example.dataset_id, as_of)), revisions.position
-    return (
-        conn.scalar(ids.where(position < example.position).order_by(position.desc()).limit(1)),
-        conn.scalar(ids.where(position > example.position).order_by(position).limit(1)),
     )

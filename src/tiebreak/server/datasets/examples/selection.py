@@ -89,7 +89,7 @@ class ExamplePager:
     def matching(
         self, conn: sa.Connection, dataset: Dataset, as_of: datetime, selection: ExampleSelection
     ) -> Sequence[int]:
-        """Return, in order, the keys to give to `examples_by_revision`."""
+        """Return, in order, the keys to give to `examples_by_revision`, for a selection that names no IDs."""
         key = (dataset.id, dataset.erasures, as_of, jsoncodec.dumps(selection))
         return self._matches.get(
             key, lambda: array("q", _matching_keys(conn, dataset, as_of, selection)), lambda _: True
@@ -101,13 +101,9 @@ def _keys(dataset: Dataset, as_of: datetime) -> sa.Select[int]:
 
 
 def _matching_keys(conn: sa.Connection, dataset: Dataset, as_of: datetime, selection: ExampleSelection) -> list[int]:
-    if selection.ids:
-        found = reading.examples_at(conn, dataset.id, as_of, selection.ids)
-        return [example.revision_key for example in filter(selection.test(), found)]
     if selection.reads_bodies:
-        return [
-            each.revision_key for each in filter(selection.test(), reading.stream_examples(conn, dataset.id, as_of))
-        ]
+        examples = reading.stream_examples(conn, dataset.id, as_of)
+        return [each.revision_key for each in filter(selection.test(), examples)]
     rows = conn.execute(_keys(dataset, as_of).add_columns(reading.stored_splits)).all()
     return [key for key, splits in rows if selection.has_split(reading.parse_splits(splits))]
 

@@ -14,7 +14,7 @@ from tiebreak import jsoncodec
 from tiebreak.server import clock
 from tiebreak.server.access import Principal, record_audit
 from tiebreak.server.datasets import versions
-from tiebreak.server.datasets.catalog import Dataset, lock_dataset
+from tiebreak.server.datasets.catalog import Dataset, get_dataset, lock_dataset
 from tiebreak.server.datasets.events import MASK_EXAMPLES, ExamplesPurging, ExamplesWriting
 from tiebreak.server.datasets.examples import reading
 from tiebreak.server.datasets.examples.drafts import ExampleWrite
@@ -23,8 +23,9 @@ from tiebreak.server.datasets.examples.reading import FOREVER_MICROS, StoredExam
 from tiebreak.server.datasets.tables import datasets, example_attachments, example_bodies, example_revisions
 from tiebreak.server.db import bulk
 from tiebreak.server.db.columns import escape_text
-from tiebreak.server.db.database import Transaction
+from tiebreak.server.db.database import Database, Transaction
 from tiebreak.server.errors import Conflict
+from tiebreak.server.http.stale_edits import SeenState
 
 _ROWS_AT_ONCE = 4096
 
@@ -44,10 +45,43 @@ def write_examples(
     dataset_id: UUID,
     drafts: Sequence[ExampleWrite],
     mode: WriteMode = WriteMode.CREATE,
-    early: WritePlan | None = None,
 ) -> ExamplesWritten:
-    """Store all of the drafts or, if one is refused, none. `early` is their plan, if made before the transaction."""
-    return apply_plan(tx, who, dataset_id, partial(plan_write, given=drafts, mode=mode), early)
+    """Store all of the drafts or, if one is refused, none."""
+    return apply_plan(tx, who, dataset_id, partial(plan_write, given=drafts, mode=mode))
+
+
+def write_to_datasets(
+    db: Database, who: Principal, drafts: Sequence[ExampleWrite], mode: WriteMode, seen: SeenState | None = None
+) -> datetime | None:
+    """Store each draft in the dataset that it names or is in, all or none, and return the newest version.
+
+    `seen` is about the first of the drafts.
+    """
+
+    def store(tx: Transaction) -> list[ExamplesWritten]:
+        if seen:
+            check_unchanged(tx, who, drafts[0].id, seen)
+        return [apply_plan(tx, who, key, planners[key], plan) for key, plan in sorted(plans.items())]
+
+    by_dataset: dict[UUID, list[ExampleWrite]] = defaultdict(list)
+    with db.read() as conn:
+        locations = reading.locate_examples(conn, who.workspace_id, (each.id for each in drafts if not each.dataset_id))
+        for draft in drafts:
+            if draft.dataset_id is None and mode is not WriteMode.UPDATE:
+                raise draft.invalid("dataset_id is missing.")
+            if draft.dataset_id is None and draft.id not in locations:
+                raise reading.example_not_found(draft.id)
+            by_dataset[draft.dataset_id or locations[draft.id][0]].append(draft)
+        planners = {key: partial(plan_write, given=its, mode=mode) for key, its in by_dataset.items()}
+        plans = {key: plan(conn, get_dataset(conn, who.workspace_id, key)) for key, plan in planners.items()}
+    return max((each.as_of for each in db.write_giving_way(store) if each.as_of), default=None)
+
+
+def check_unchanged(tx: Transaction, who: Principal, example_id: UUID, seen: SeenState) -> None:
+    if seen.stamp:
+        lock_dataset(tx, who.workspace_id, reading.dataset_of(tx.conn, who.workspace_id, example_id))
+        for example in reading.find_examples(tx.conn, who.workspace_id, [example_id]):
+            seen.check(example.modified_at)
 
 
 def apply_plan(
@@ -55,11 +89,11 @@ def apply_plan(
     who: Principal,
     dataset_id: UUID,
     make_plan: Callable[[sa.Connection, Dataset], WritePlan],
-    early: WritePlan | None,
+    planned: WritePlan | None = None,
 ) -> ExamplesWritten:
-    """Follow the early plan if it still holds, or else a new one."""
+    """Follow `planned`, which was made before the transaction, if it is still valid, or else a new plan."""
     dataset = lock_dataset(tx, who.workspace_id, dataset_id)
-    plan = early if early and early.holds(tx.conn, dataset) else make_plan(tx.conn, dataset)
+    plan = planned if planned and planned.is_valid(tx.conn, dataset) else make_plan(tx.conn, dataset)
     drafts = [change.draft for change in plan.changes]
     tx.emit(ExamplesWriting(who, dataset.id, dataset.name, drafts))
     masked = zip(plan.changes, tx.db.provider(MASK_EXAMPLES)(tx.conn, dataset.workspace_id, drafts), strict=True)
@@ -71,13 +105,13 @@ def apply_plan(
     if not changes:
         return ExamplesWritten(dataset.latest_version, unchanged=unchanged)
     as_of = versions.add_version(tx, who, dataset, added=added, modified=len(replaced))
-    end_revisions(tx.conn, replaced, as_of)
+    _end_revisions(tx.conn, replaced, as_of)
     for start in range(0, len(changes), _ROWS_AT_ONCE):
         _store(tx.conn, dataset, changes[start : start + _ROWS_AT_ONCE], as_of)
     return ExamplesWritten(as_of, added, len(replaced), unchanged)
 
 
-def end_revisions(conn: sa.Connection, replaced: Sequence[StoredExample], as_of: datetime) -> None:
+def _end_revisions(conn: sa.Connection, replaced: Sequence[StoredExample], as_of: datetime) -> None:
     if keys := [example.revision_key for example in replaced]:
         conn.execute(example_revisions.update().where(bulk.among(revisions.key, keys)).values(valid_until=as_of))
 
@@ -115,19 +149,19 @@ def delete_examples(tx: Transaction, who: Principal, ids: Collection[UUID], *, p
 
     An unknown ID refuses the whole call; one that is already deleted does not.
     """
-    homes = reading.locate_examples(tx.conn, who.workspace_id, ids)
+    locations = reading.locate_examples(tx.conn, who.workspace_id, ids)
     by_dataset: dict[UUID, list[UUID]] = defaultdict(list)
     for example_id in dict.fromkeys(ids):
-        if example_id not in homes:
+        if example_id not in locations:
             raise reading.example_not_found(example_id)
-        by_dataset[homes[example_id][0]].append(example_id)
+        by_dataset[locations[example_id][0]].append(example_id)
     for dataset_id, example_ids in sorted(by_dataset.items()):  # locks in one order
         dataset = lock_dataset(tx, who.workspace_id, dataset_id)
         if purge:
             tx.emit(ExamplesPurging(who, dataset.id, dataset.name, example_ids))
         if present := reading.find_examples(tx.conn, who.workspace_id, example_ids):
             as_of = versions.add_version(tx, who, dataset, removed=len(present))
-            end_revisions(tx.conn, present, as_of)
+            _end_revisions(tx.conn, present, as_of)
         if purge:
             _blank(tx, dataset, example_ids)
         if purge or present:

@@ -2,11 +2,10 @@
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 from uuid import UUID
 
-from fastapi import Query, Response
-from pydantic import BaseModel
+from fastapi import Query
 
 from tiebreak import jsoncodec
 from tiebreak.server import clock
@@ -15,79 +14,40 @@ from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.datasets import catalog, lifecycle, versions
 from tiebreak.server.datasets.catalog import get_dataset, lock_dataset
 from tiebreak.server.datasets.examples import metadata_edits, reading
-from tiebreak.server.datasets.schemas.examples import DataType, PageSize, dataset_json, datasets_json, json_object
+from tiebreak.server.datasets.json_subset import json_object
+from tiebreak.server.datasets.schemas.datasets import (
+    DatasetChanges,
+    DatasetCursorQuery,
+    DatasetOffsetQuery,
+    DatasetPage,
+    DatasetQuery,
+    DatasetReply,
+    DatasetTagMove,
+    NewDataset,
+    PageSize,
+    SplitChange,
+    VersionDiffReply,
+    dataset_json,
+    datasets_json,
+)
+from tiebreak.server.datasets.versions import DatasetVersion, PinnedDataset
 from tiebreak.server.errors import Invalid
-from tiebreak.server.http.router import JsonObject, JsonReply, Name, Offset, UtcTime, api_router
+from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen
 
 router = api_router("datasets")
 
-SortKey = Literal["name", "created_at", "modified_at", "example_count", "session_count", "last_session_start_time"]
-
-
-class DatasetFields(BaseModel):
-    description: str | None = None
-    data_type: DataType | None = None
-    inputs_schema_definition: JsonObject | None = None
-    outputs_schema_definition: JsonObject | None = None
-    transformations: list[JsonObject] | None = None
-    metadata: JsonObject | None = None
-    extra: JsonObject | None = None
-
-    def settings(self) -> dict[str, Any]:
-        """Return the fields of `Dataset` that were given. Null means "keep", as everywhere in this API."""
-        metadata = (self.extra or {}).get("metadata") if self.metadata is None else self.metadata
-        if not isinstance(metadata, dict | None):
-            raise Invalid("extra.metadata must be a JSON object.")
-        settings = {
-            "description": self.description,
-            "data_type": self.data_type,
-            "inputs_schema": self.inputs_schema_definition,
-            "outputs_schema": self.outputs_schema_definition,
-            "transformations": self.transformations,
-            "metadata": metadata,
-        }
-        return {name: value for name, value in settings.items() if value is not None}
-
-
-class NewDataset(DatasetFields):
-    name: Name
-    id: UUID | None = None
-
-
-class DatasetChanges(DatasetFields):
-    name: Name | None = None
-
-
-class DatasetQuery(BaseModel):
-    id: list[UUID] = []
-    name: str | None = None
-    name_contains: str | None = None
-    data_type: list[DataType] = []
-    metadata: str | None = None
-    sort_by: SortKey = "created_at"
-
-
-class DatasetOffsetQuery(DatasetQuery):
-    sort_by_desc: bool = True
-    offset: Offset = 0
-    limit: PageSize = 100
-
-
-class DatasetCursorQuery(DatasetQuery):
-    sort_order: Literal["asc", "desc"] = "desc"
-    cursor: str | None = None
-    page_size: PageSize = 100
-
 
 @router.post("/datasets")
-def create_dataset(server: CurrentServer, who: Editor, new: NewDataset) -> Response:
+def create_dataset(server: CurrentServer, who: Editor, new: NewDataset) -> JsonReply[DatasetReply]:
     with server.db.write() as tx:
         return JsonReply(dataset_json(tx.conn, lifecycle.create_dataset(tx, who, new.name, new.id, **new.settings())))
 
 
 @router.get("/datasets")
-def list_datasets(server: CurrentServer, who: Reader, query: Annotated[DatasetOffsetQuery, Query()]) -> Response:
+def list_datasets(
+    server: CurrentServer, who: Reader, query: Annotated[DatasetOffsetQuery, Query()]
+) -> JsonReply[list[DatasetReply]]:
     ranked = _ranked(server, who.workspace_id, query, query.sort_by_desc)
     return JsonReply([dataset for _, dataset in ranked[query.offset : query.offset + query.limit]])
 
@@ -95,7 +55,7 @@ def list_datasets(server: CurrentServer, who: Reader, query: Annotated[DatasetOf
 @router.get("/v2/datasets")
 def list_datasets_by_cursor(
     server: CurrentServer, who: Reader, query: Annotated[DatasetCursorQuery, Query()]
-) -> Response:
+) -> JsonReply[DatasetPage]:
     descending = query.sort_order == "desc"
     ranked = _ranked(server, who.workspace_id, query, descending)
     if query.cursor:  # the rank of the last dataset sent, so that additions and deletions shift nothing
@@ -110,41 +70,41 @@ def list_datasets_by_cursor(
 
 
 @router.get("/datasets/resolve")
-def resolve_version(server: CurrentServer, who: Reader, ref: str) -> Response:
+def resolve_version(server: CurrentServer, who: Reader, ref: str) -> JsonReply[PinnedDataset]:
     """Pin `name`, `name:tag` or an ID to one version."""
     with server.db.read() as conn:
         return JsonReply(versions.resolve_dataset(conn, who.workspace_id, ref))
 
 
 @router.get("/datasets/{dataset_id}")
-def read_dataset(server: CurrentServer, who: Reader, dataset_id: UUID) -> Response:
+def read_dataset(server: CurrentServer, who: Reader, dataset_id: UUID) -> JsonReply[DatasetReply]:
     with server.db.read() as conn:
-        return JsonReply(dataset_json(conn, catalog.get_dataset(conn, who.workspace_id, dataset_id)))
+        return JsonReply(dataset_json(conn, get_dataset(conn, who.workspace_id, dataset_id)))
 
 
 @router.patch("/datasets/{dataset_id}")
 def update_dataset(
     server: CurrentServer, who: Editor, dataset_id: UUID, changes: DatasetChanges, seen: Seen
-) -> Response:
+) -> JsonReply[DatasetReply]:
     settings = changes.settings() | ({"name": changes.name} if changes.name else {})
     with server.db.write() as tx:
         lifecycle.lock_names(tx, who)
-        seen.check(catalog.lock_dataset(tx, who.workspace_id, dataset_id).settings)
+        seen.check(lock_dataset(tx, who.workspace_id, dataset_id).settings)
         return JsonReply(dataset_json(tx.conn, lifecycle.update_dataset(tx, who, dataset_id, **settings)))
 
 
 @router.delete("/datasets/{dataset_id}")
-def delete_dataset(server: CurrentServer, who: Editor, dataset_id: UUID) -> Response:
+def delete_dataset(server: CurrentServer, who: Editor, dataset_id: UUID) -> JsonReply[Done]:
     server.db.write_giving_way(lambda tx: lifecycle.delete_dataset(tx, who, dataset_id))
     return JsonReply({})
 
 
 def _ranked(
     server: Server, workspace_id: UUID, query: DatasetQuery, descending: bool
-) -> list[tuple[list[Any], dict[str, Any]]]:
+) -> list[tuple[list[Any], DatasetReply]]:
     """Return the matching datasets in order, each after its sort key. Those without the value come last."""
 
-    def rank(dataset: dict[str, Any]) -> list[Any]:
+    def rank(dataset: DatasetReply) -> list[Any]:
         value = dataset[query.sort_by]
         value = clock.to_micros(value) if isinstance(value, datetime) else value
         return [(value is None) != descending, value or 0, str(dataset["id"])]
@@ -163,22 +123,6 @@ def _ranked(
     return sorted(ranked, key=lambda pair: pair[0], reverse=descending)
 
 
-class DatasetTagMove(BaseModel):
-    tag: Name
-    as_of: Name
-    """A time, or another tag."""
-
-
-class SplitChange(BaseModel):
-    split_name: Name
-    examples: list[UUID]
-    remove: bool = False
-    action: metadata_edits.SplitAction = "add"
-    """`move` also takes the examples out of their other splits, but for `critical`."""
-    seen_version: UtcTime | None = None
-    """The version that the caller saw. If these examples' splits have changed since, the request is refused."""
-
-
 @router.get("/datasets/{dataset_id}/versions")
 def list_versions(
     server: CurrentServer,
@@ -187,7 +131,7 @@ def list_versions(
     search: str | None = None,
     offset: Offset = 0,
     limit: PageSize = 100,
-) -> Response:
+) -> JsonReply[list[DatasetVersion]]:
     with server.db.read() as conn:
         dataset = get_dataset(conn, who.workspace_id, dataset_id)
         return JsonReply(versions.list_versions(conn, dataset, search=search, offset=offset, limit=limit))
@@ -196,7 +140,7 @@ def list_versions(
 @router.get("/datasets/{dataset_id}/version")
 def read_version(
     server: CurrentServer, who: Reader, dataset_id: UUID, as_of: str | None = None, tag: str | None = None
-) -> Response:
+) -> JsonReply[DatasetVersion]:
     if as_of and tag:
         raise Invalid("Give as_of or tag, not both.")
     with server.db.read() as conn:
@@ -204,7 +148,9 @@ def read_version(
 
 
 @router.get("/datasets/{dataset_id}/versions/diff")
-def diff_versions(server: CurrentServer, who: Reader, dataset_id: UUID, from_version: str, to_version: str) -> Response:
+def diff_versions(
+    server: CurrentServer, who: Reader, dataset_id: UUID, from_version: str, to_version: str
+) -> JsonReply[VersionDiffReply]:
     with server.db.read() as conn:
         dataset = get_dataset(conn, who.workspace_id, dataset_id)
         old, new = (versions.dataset_version_at(conn, dataset, ref) for ref in (from_version, to_version))
@@ -215,7 +161,9 @@ def diff_versions(server: CurrentServer, who: Reader, dataset_id: UUID, from_ver
 
 
 @router.put("/datasets/{dataset_id}/tags")
-def set_tag(server: CurrentServer, who: Editor, dataset_id: UUID, move: DatasetTagMove, seen: Seen) -> Response:
+def set_tag(
+    server: CurrentServer, who: Editor, dataset_id: UUID, move: DatasetTagMove, seen: Seen
+) -> JsonReply[DatasetVersion]:
     with server.db.write() as tx:
         seen.check(versions.tags_of(tx.conn, lock_dataset(tx, who.workspace_id, dataset_id).id))
         as_of = versions.set_tag(tx, who, dataset_id, move.tag, move.as_of)
@@ -223,7 +171,7 @@ def set_tag(server: CurrentServer, who: Editor, dataset_id: UUID, move: DatasetT
 
 
 @router.delete("/datasets/{dataset_id}/tags")
-def delete_tag(server: CurrentServer, who: Editor, dataset_id: UUID, tag: str, seen: Seen) -> Response:
+def delete_tag(server: CurrentServer, who: Editor, dataset_id: UUID, tag: str, seen: Seen) -> JsonReply[Done]:
     with server.db.write() as tx:
         seen.check(versions.tags_of(tx.conn, lock_dataset(tx, who.workspace_id, dataset_id).id))
         versions.delete_tag(tx, who, dataset_id, tag)
@@ -231,16 +179,14 @@ def delete_tag(server: CurrentServer, who: Editor, dataset_id: UUID, tag: str, s
 
 
 @router.get("/datasets/{dataset_id}/splits")
-def list_splits(server: CurrentServer, who: Reader, dataset_id: UUID, as_of: str | None = None) -> Response:
+def list_splits(server: CurrentServer, who: Reader, dataset_id: UUID, as_of: str | None = None) -> JsonReply[list[str]]:
     with server.db.read() as conn:
         version = versions.dataset_version_at(conn, get_dataset(conn, who.workspace_id, dataset_id), as_of or None)
         return JsonReply(list(reading.split_sizes(conn, dataset_id, version)) if version else [])
 
 
 @router.put("/datasets/{dataset_id}/splits")
-def change_split(server: CurrentServer, who: Editor, dataset_id: UUID, change: SplitChange) -> Response:
-    action: metadata_edits.SplitAction = "remove" if change.remove else change.action
-    ids = metadata_edits.edit_split(
-        server.db, who, dataset_id, change.examples, change.split_name, action, change.seen_version
-    )
+def change_split(server: CurrentServer, who: Editor, dataset_id: UUID, change: SplitChange) -> JsonReply[list[UUID]]:
+    edit = metadata_edits.split_edit(change.split_name, "remove" if change.remove else change.action)
+    ids = metadata_edits.edit_metadata(server.db, who, dataset_id, change.examples, [edit], change.seen_version)
     return JsonReply(ids)

@@ -1,28 +1,27 @@
-"""Datasets and examples in the shapes that the LangSmith SDKs send and expect."""
+"""Examples, as they are asked for and sent."""
 
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Any, Literal, NotRequired, Required, TypedDict
 from uuid import UUID, uuid4
 
-import sqlalchemy as sa
 from fastapi import Depends, Request
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 from starlette.concurrency import run_in_threadpool
 
 from tiebreak.server.context import Server
-from tiebreak.server.datasets import catalog
-from tiebreak.server.datasets.catalog import Dataset
 from tiebreak.server.datasets.examples import attachments
 from tiebreak.server.datasets.examples.drafts import ExampleAttachment, ExampleWrite
+from tiebreak.server.datasets.examples.metadata_edits import MetadataEdit
 from tiebreak.server.datasets.examples.reading import StoredExample
+from tiebreak.server.datasets.examples.selection import ExampleSelection
+from tiebreak.server.datasets.json_subset import json_object
+from tiebreak.server.datasets.schemas.datasets import PageSize
 from tiebreak.server.errors import Invalid
 from tiebreak.server.http.bodies import parse_json
 from tiebreak.server.http.multipart import FormPart, split_parts
-from tiebreak.server.http.router import JsonObject, UtcTime
+from tiebreak.server.http.router import JsonObject, Offset, UtcTime
 from tiebreak.server.validation import validate
-
-DataType = Literal["kv", "llm", "chat"]
-PageSize = Annotated[int, Field(ge=1, le=10_000)]
 
 
 async def _read_parts(request: Request) -> list[FormPart]:
@@ -57,6 +56,7 @@ class ExampleFields(BaseModel):
             self.outputs,
             self.metadata,
             [self.split] if isinstance(self.split, str) else self.split,
+            dataset_id=self.dataset_id,
             created_at=self.created_at,
             source_run_id=self.source_run_id,
             use_source_run_io=bool(self.use_source_run_io),
@@ -70,71 +70,126 @@ class ExampleFields(BaseModel):
         return draft
 
 
-def drafts_from_parts(parts: Iterable[FormPart]) -> list[tuple[UUID | None, ExampleWrite]]:
-    """Gather the parts `<id>`, `<id>.inputs` and so on into drafts, each with the dataset that it names, if any."""
+class ExampleUpdate(ExampleFields):
+    id: UUID
+
+
+class ExampleDeletion(BaseModel):
+    example_ids: list[UUID]
+    hard_delete: bool = False
+
+
+class MetadataOperation(BaseModel):
+    key: str
+    operation: Annotated[Literal["set", "array_add", "array_remove"], BeforeValidator(lambda name: str(name).lower())]
+    value: Any = None
+    values: Annotated[list[str], Field(max_length=1000)] = []
+
+    def edit(self) -> MetadataEdit:
+        return MetadataEdit(self.key, self.operation, self.value if self.operation == "set" else self.values)
+
+
+class MetadataChange(BaseModel):
+    example_ids: list[UUID]
+    operations: Annotated[list[MetadataOperation], Field(max_length=50)]
+
+
+class ExampleQuery(BaseModel):
+    dataset: UUID | None = None
+    id: list[UUID] = []
+    as_of: str | None = None
+    splits: list[str] = []
+    metadata: str | None = None
+    filter: str | None = None
+    select: list[str] = []
+    exclude_default_fields: bool = False
+    offset: Offset = 0
+    limit: PageSize = 100
+
+    def selection(self) -> ExampleSelection:
+        metadata = json_object(self.metadata, "metadata") if self.metadata else None
+        return ExampleSelection(self.id, self.splits, metadata, self.filter)
+
+
+class ExampleAttachmentLink(TypedDict):
+    presigned_url: str
+    mime_type: str
+
+
+class ExampleReply(TypedDict):
+    id: UUID
+    dataset_id: UUID
+    inputs: dict[str, Any]
+    outputs: dict[str, Any] | None
+    metadata: dict[str, Any]
+    source_run_id: UUID | None
+    created_at: datetime
+    modified_at: datetime
+    attachment_urls: dict[str, ExampleAttachmentLink]
+
+
+class ListedExample(TypedDict, total=False):
+    """Has the fields that were selected."""
+
+    id: Required[UUID]
+    dataset_id: UUID
+    inputs: dict[str, Any]
+    outputs: dict[str, Any] | None
+    metadata: dict[str, Any]
+    source_run_id: UUID | None
+    created_at: datetime
+    modified_at: datetime
+    attachment_urls: dict[str, ExampleAttachmentLink]
+
+
+class ExampleIds(TypedDict):
+    count: int
+    example_ids: list[UUID]
+
+
+class ExamplesSaved(ExampleIds):
+    as_of: str | None
+
+
+class ExampleStatus(TypedDict):
+    id: UUID
+    status: Literal["UPDATED", "NOT_FOUND"]
+    description: NotRequired[str]
+
+
+class ExampleStatuses(TypedDict):
+    statuses: list[ExampleStatus]
+
+
+def drafts_from_parts(parts: Iterable[FormPart], dataset_id: UUID | None = None) -> list[ExampleWrite]:
+    """Gather the parts `<id>`, `<id>.inputs` and so on into drafts. `dataset_id` overrides any that they name."""
     fields_by_id: dict[str, dict[str, Any]] = {}
     files_by_id: dict[str, dict[str, ExampleAttachment]] = {}
     seen: set[str] = set()
-    for name, data, content_type, _ in parts:
-        if name in seen:
+    for part in parts:
+        if (name := part.name) in seen:
             raise Invalid(f"The part {name!r} is sent twice. Does an example ID repeat?")
         seen.add(name)
         example_id, _, field = name.partition(".")
         fields = fields_by_id.setdefault(example_id, {})
         if not field:
-            fields |= json_object(data, f"The part {name!r}")
+            fields |= json_object(part.data, f"The part {name!r}")
         elif field in ("inputs", "outputs", "attachments_operations"):
-            fields[field] = parse_json(data, f"The part {name!r}")
+            fields[field] = parse_json(part.data, f"The part {name!r}")
         elif field.startswith("attachment."):
-            file = ExampleAttachment(content_type or "application/octet-stream", data)
+            file = ExampleAttachment(part.content_type or "application/octet-stream", part.data)
             files_by_id.setdefault(example_id, {})[field.removeprefix("attachment.")] = file
         else:
             raise Invalid(f"The part {name!r} is not one of an example's.")
     drafts = []
     for example_id, fields in fields_by_id.items():
-        example = validate(ExampleFields, fields | {"id": example_id}, example_id)
-        draft = example.draft()
-        draft.attachments = files_by_id.get(example_id, {})
-        drafts.append((example.dataset_id, draft))
+        draft = validate(ExampleFields, fields | {"id": example_id}, example_id).draft()
+        draft.attachments, draft.dataset_id = files_by_id.get(example_id, {}), dataset_id or draft.dataset_id
+        drafts.append(draft)
     return drafts
 
 
-def json_object(text: str | bytes, what: str) -> dict[str, Any]:
-    if not isinstance(value := parse_json(text, what), dict):
-        raise Invalid(f"{what} must be a JSON object.")
-    return value
-
-
-def datasets_json(conn: sa.Connection, datasets: Sequence[Dataset]) -> list[dict[str, Any]]:
-    summaries = catalog.summaries(conn, datasets)
-    return [
-        {
-            "id": dataset.id,
-            "tenant_id": dataset.workspace_id,
-            "name": dataset.name,
-            "description": dataset.description,
-            "data_type": dataset.data_type,
-            "inputs_schema_definition": dataset.inputs_schema,
-            "outputs_schema_definition": dataset.outputs_schema,
-            "transformations": dataset.transformations,
-            "metadata": dataset.metadata,
-            "example_count": dataset.example_count,
-            "latest_version": dataset.latest_version,
-            "version_tags": summaries[dataset.id].tags,
-            "session_count": summaries[dataset.id].experiment_count,
-            "last_session_start_time": summaries[dataset.id].last_experiment_at,
-            "created_at": dataset.created_at,
-            "modified_at": dataset.modified_at,
-        }
-        for dataset in datasets
-    ]
-
-
-def dataset_json(conn: sa.Connection, dataset: Dataset) -> dict[str, Any]:
-    return datasets_json(conn, [dataset])[0]
-
-
-def example_json(server: Server, example: StoredExample) -> dict[str, Any]:
+def example_json(server: Server, example: StoredExample) -> ExampleReply:
     return {
         "id": example.id,
         "dataset_id": example.dataset_id,

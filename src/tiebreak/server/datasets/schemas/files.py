@@ -1,23 +1,45 @@
-"""The form that carries a file of examples, and the reply that says what became of it."""
+"""The form that carries a file of examples, the replies that say what became of it, and what to export."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
-from typing import Annotated, Any
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, cast
 from uuid import UUID
 
+from fastapi import Query
 from pydantic import BaseModel, Field
 
 from tiebreak.files.mapping import ColumnMapping, FileExamples, map_examples
 from tiebreak.files.reader import ReadOptions, read_table
+from tiebreak.files.suggestions import Suggestion, Use
 from tiebreak.files.table import MAX_ROWS, ReadChoices, Table, UnreadableCell, is_blank
 from tiebreak.files.tsv_quotes import Quotes
+from tiebreak.server.datasets.catalog import DataType
 from tiebreak.server.datasets.importing import ImportResult
-from tiebreak.server.datasets.schemas.examples import DataType
 from tiebreak.server.errors import Invalid
 from tiebreak.server.http.multipart import FormPart
 from tiebreak.server.http.router import Name
 from tiebreak.server.validation import validate
 from tiebreak.server.web.values import pretty
+
+Shape = TypeVar("Shape")
+ColumnField = Literal["input_keys", "output_keys", "metadata_keys", "split_key", "id_key"]
+_FIELD_FOR: dict[Use, ColumnField] = {
+    "inputs": "input_keys",
+    "outputs": "output_keys",
+    "metadata": "metadata_keys",
+    "split": "split_key",
+    "id": "id_key",
+}
+
+
+class ExportQuery(BaseModel):
+    as_of: str | None = None
+    splits: list[str] = []
+    filter: str | None = None
+
+
+ExportOptions = Annotated[ExportQuery, Query()]
 
 
 class UploadForm(BaseModel):
@@ -73,29 +95,111 @@ def read_upload(parts: list[FormPart]) -> Upload:
     return Upload(validate(UploadForm, {"name": file.filename} | fields, "form"), file)
 
 
-def import_json(imported: ImportResult, file: FileExamples, reading: ReadChoices) -> dict[str, Any]:
+class PossibleHeader(TypedDict):
+    number: int
+    text: str
+
+
+class ReadChoicesReply(TypedDict):
+    encoding: str | None
+    encoding_remark: str | None
+    delimiter: str | None
+    sheet: str | None
+    sheets: list[str]
+    header_row: int | None
+    first_rows: list[PossibleHeader]
+
+
+class RewrittenInputsReply(TypedDict):
+    origin: str
+    old: str
+    new: str
+
+
+class ImportReply(TypedDict):
     """`rewritten` counts the `modified` examples whose inputs became different ones."""
-    copies, rewrites = imported.effects
-    first = rewrites[0]._asdict() if rewrites else None
-    return asdict(imported.written) | {
+
+    as_of: datetime | None
+    added: int
+    modified: int
+    unchanged: int
+    dataset_id: UUID
+    created: bool
+    copies: int
+    rewritten: int
+    first_rewritten: RewrittenInputsReply | None
+    unparsed_json: list[str]
+    reading: ReadChoicesReply
+
+
+class PreviewColumn(TypedDict):
+    name: str
+    sample: str
+    suggestion: ColumnField
+    key: str | None
+    is_json: bool
+
+
+class PreviewRow(TypedDict):
+    origin: str
+    inputs: str
+    outputs: str
+    metadata: str
+    splits: str
+
+
+class FilePreview(TypedDict):
+    columns: list[PreviewColumn]
+    is_exported: bool
+    count: int
+    examples: list[PreviewRow]
+    problem: str | None
+
+
+class ImportPreview(FilePreview, ImportReply):
+    """Of a file that can be imported."""
+
+
+class RefusedImportPreview(FilePreview):
+    reading: ReadChoicesReply
+
+
+def import_json(imported: ImportResult, file: FileExamples, reading: ReadChoices) -> ImportReply:
+    rewrites = imported.rewrites
+    return {
+        "as_of": imported.written.as_of,
+        "added": imported.written.added,
+        "modified": imported.written.modified,
+        "unchanged": imported.written.unchanged,
         "dataset_id": imported.dataset_id,
         "created": imported.created,
-        "copies": copies,
+        "copies": imported.copies,
         "rewritten": len(rewrites),
-        "first_rewritten": first and {name: shortened(value) for name, value in first.items()},
+        "first_rewritten": shortened_fields(rewrites[0], RewrittenInputsReply) if rewrites else None,
         "unparsed_json": file.unparsed,
         "reading": reading_json(reading),
     }
 
 
-def reading_json(reading: ReadChoices) -> dict[str, Any]:
+def reading_json(reading: ReadChoices) -> ReadChoicesReply:
     rows = [
-        {"number": number, "text": " | ".join(shortened(cell) for cell in cells[:20] if not is_blank(cell))[:80]}
+        {"number": number, "text": " | ".join(_shortened(cell) for cell in cells[:20] if not is_blank(cell))[:80]}
         for number, cells in reading.first_rows
     ]
-    return vars(reading) | {"first_rows": rows}
+    return cast(ReadChoicesReply, vars(reading) | {"first_rows": rows})
 
 
-def shortened(value: Any) -> str:
+def column_json(table: Table, suggestion: Suggestion) -> PreviewColumn:
+    name, use = suggestion.column, _FIELD_FOR[suggestion.use]
+    sample = next((text for record in table.records[:20] if (text := _shortened(record.values.get(name)).strip())), "")
+    return {"name": name, "sample": sample, "suggestion": use, "key": suggestion.key, "is_json": suggestion.is_json}
+
+
+def shortened_fields(record: object, shape: type[Shape]) -> Shape:
+    """Return those of a record's fields that the reply names, each as short text."""
+    return cast(Shape, {name: _shortened(getattr(record, name)) for name in shape.__annotations__})
+
+
+def _shortened(value: Any) -> str:
     value = value.problem if isinstance(value, UnreadableCell) else value
     return "" if value is None else (value if isinstance(value, str) else pretty(value, None))[:300]

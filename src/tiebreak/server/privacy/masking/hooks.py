@@ -1,6 +1,7 @@
 """Where masking applies: examples made from runs, what queues show, and ingestion."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from uuid import UUID
 
 import msgspec
@@ -36,7 +37,7 @@ def masked_draft(masker: Masker, draft: ExampleWrite, stored: StoredExample | No
         for name in _EXAMPLE_FIELDS
     }
     files = {
-        name: file._replace(data=masker.file(file.data, file.mime_type)) for name, file in draft.attachments.items()
+        name: replace(file, data=masker.file(file.data, file.mime_type)) for name, file in draft.attachments.items()
     }
     return msgspec.structs.replace(draft, attachments=files, **fields)
 
@@ -64,14 +65,14 @@ def mask_feedback(tx: Transaction, event: FeedbackSaving) -> None:
     masker, masks = settings.masker_for(conn, workspace_id), dict[UUID | None, bool]({None: True})
     for items in in_batches(event.items):
         query = RunQuery(ids=[item.run_id for item in items if item.run_id])
-        homes: dict[UUID | None, UUID] = {
+        project_of: dict[UUID | None, UUID] = {
             run.id: run.project.id for run in run_store(conn, workspace_id).iter_runs(query, with_bodies=False)
         }
         for item in items:
-            if (home := homes.get(item.run_id, item.project_id)) and home not in masks:
-                project = next(iter(list_projects(conn, workspace_id, ids=[home])), None)
-                masks[home] = _masks_traces(conn, workspace_id, project)
-            if masks[home]:
+            if (project_id := project_of.get(item.run_id, item.project_id)) and project_id not in masks:
+                project = next(iter(list_projects(conn, workspace_id, ids=[project_id])), None)
+                masks[project_id] = _masks_traces(conn, workspace_id, project)
+            if masks[project_id]:
                 for name in _FEEDBACK_FIELDS:
                     setattr(item, name, masker.value(getattr(item, name)))
                 item.source = item.source.model_copy(update={"metadata": masker.value(item.source.metadata)})
