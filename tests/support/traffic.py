@@ -9,7 +9,8 @@ from support.runs import START, new_run, send
 from support.servers import wait_until
 from tiebreak.server import clock
 from tiebreak.server.db import changes
-from tiebreak.server.feedback.records import NewFeedback, save_feedback
+from tiebreak.server.feedback.schemas import NewFeedback
+from tiebreak.server.feedback.writing import save_feedback
 from tiebreak.server.jobs.tables import jobs
 from tiebreak.server.monitoring.alerts import checking
 from tiebreak.server.monitoring.metrics import counting

@@ -8,9 +8,11 @@ from tiebreak import jsoncodec
 from tiebreak.server.access.visibility import restrictions
 from tiebreak.server.errors import Forbidden, Invalid
 from tiebreak.server.feedback import stats
-from tiebreak.server.feedback.queries import FeedbackQuery, list_feedback
-from tiebreak.server.feedback.records import FeedbackSaved, NewFeedback, parse_feedback, save_feedback
+from tiebreak.server.feedback.events import FeedbackSaved
+from tiebreak.server.feedback.queries import list_feedback
+from tiebreak.server.feedback.schemas import FeedbackQuery, NewFeedback, parse_feedback
 from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.feedback.writing import save_feedback
 
 
 def save(ws, *items):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.runs import at, names, new_run, project_id, send, used
 from tiebreak.server.db import word_index
 from tiebreak.server.filters.language import MAX_DEPTH
-from tiebreak.server.traces.store.sql import filter_compiler, label_lookup, selection, tables, text_index
+from tiebreak.server.traces.store.sql import filter_compiler, selection, tables, text_index
 
 
 @pytest.fixture
@@ -224,7 +224,7 @@ def test_filters_agree_with_a_model_under_every_plan(ws, monkeypatch):
         monkeypatch.setattr(selection, "FEW", few)
         monkeypatch.setattr(text_index, "_MOST_LISTED", few)
         monkeypatch.setattr(word_index, "_FIRST_RANGE", 2)
-        monkeypatch.setattr(label_lookup, "_RECENT_RUNS", 3)
+        monkeypatch.setattr(filter_compiler, "_RECENT_RUNS", 3)
         traces = [model[start : start + 3] for start in range(0, len(model), 3)]
         kept = [t for t in traces if (not on_root or on_root[1](t[0])) and (not on_tree or any(map(on_tree[1], t)))]
         texts = {"filter": own[0], "trace_filter": on_root and on_root[0], "tree_filter": on_tree and on_tree[0]}

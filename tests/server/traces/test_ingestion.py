@@ -8,8 +8,8 @@ import pytest
 from support.runs import at, names, new_run, query, send, used
 from support.servers import wait_until
 from tiebreak.server.http.metrics import Metrics
+from tiebreak.server.traces.events import RunsStored
 from tiebreak.server.traces.ingest import admission
-from tiebreak.server.traces.ingest.storing import RunsStored
 from tiebreak.server.traces.store import run_store
 
 

@@ -6,7 +6,7 @@ import pytest
 from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
 
 from tiebreak.server.errors import Conflict
-from tiebreak.server.traces.projects import ProjectDeleting, ProjectRenaming
+from tiebreak.server.traces.events import ProjectDeleting, ProjectRenaming
 
 
 def test_a_project_is_created_read_changed_and_deleted(ws):

@@ -79,15 +79,15 @@ def _distinct_runs(
 def _target_runs(conn: sa.Connection, workspace_id: UUID, labelled: RunQuery, name: str | None) -> Iterator[Run]:
     cursor = None
     while True:
-        page, cursor = run_store(conn, workspace_id).find_runs(labelled, 200, cursor, with_bodies=False)
+        page = run_store(conn, workspace_id).find_runs(labelled, 200, cursor, with_bodies=False)
         wanted = RunQuery(
             project_ids=labelled.project_ids,
-            trace_ids=[run.trace_id for run in page],
+            trace_ids=[run.trace_id for run in page.runs],
             is_root=None if name else True,
             filter=f"eq(name, {jsoncodec.dumps(name).decode()})" if name else None,
         )
         yield from run_store(conn, workspace_id).iter_runs(wanted)
-        if cursor is None:
+        if (cursor := page.next_cursor) is None:
             return
 
 

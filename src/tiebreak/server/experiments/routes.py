@@ -110,7 +110,7 @@ def _shown(
     workspace_id: UUID,
     asked: RowsWanted,
     rows: Sequence[ExperimentRow],
-    spell: Callable[[list[Run]], list[dict[str, Any]]],
+    spell: Callable[[list[Run]], Sequence[object]],
 ) -> list[dict[str, Any]]:
     spelled = iter(spell([run for row in rows for run in row.runs]))
     shown = [example_json(server, row.example) | {"runs": list(islice(spelled, len(row.runs)))} for row in rows]

@@ -177,7 +177,7 @@ def _mean_scores(conn: sa.Connection, workspace_id: UUID, example_of: dict[UUID,
     scores = defaultdict(list)
     for run_ids in in_batches(list(example_of)):
         for run_id, stats in feedback_stats_by_run(conn, workspace_id, run_ids).items():
-            if (score := stats.get(key, {}).get("avg")) is not None:
+            if key in stats and (score := stats[key]["avg"]) is not None:
                 scores[example_of[run_id]].append(score)
     return {example_id: fmean(its) for example_id, its in scores.items()}
 

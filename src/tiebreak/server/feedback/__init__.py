@@ -1,27 +1,24 @@
 """Scores, labels and comments on runs, threads and projects."""
 
 from tiebreak.server.feedback.configs import (
-    NewFeedbackConfig,
     create_feedback_config,
     list_feedback_configs,
     lower_is_better,
     worst_scores,
 )
+from tiebreak.server.feedback.events import FIND_HIDDEN_RUNS, FeedbackRemoved, FeedbackSaved, FeedbackSaving
 from tiebreak.server.feedback.feature import FEATURE
-from tiebreak.server.feedback.own_scores import is_manual_score, is_own_score
-from tiebreak.server.feedback.queries import FIND_HIDDEN_RUNS, FeedbackQuery, list_feedback, where_not_blinded
-from tiebreak.server.feedback.records import (
+from tiebreak.server.feedback.queries import list_feedback, where_not_blinded
+from tiebreak.server.feedback.schemas import (
     LARGEST_SCORE,
-    FeedbackRemoved,
-    FeedbackSaved,
-    FeedbackSaving,
+    FeedbackQuery,
+    FeedbackScale,
     FeedbackSource,
+    FeedbackStats,
     NewFeedback,
+    NewFeedbackConfig,
     parse_feedback,
-    save_feedback,
-    save_one_feedback,
 )
-from tiebreak.server.feedback.scales import FeedbackScale
 from tiebreak.server.feedback.stats import (
     feedback_stats_by_project,
     feedback_stats_by_run,
@@ -29,6 +26,7 @@ from tiebreak.server.feedback.stats import (
     grouped_feedback_stats,
 )
 from tiebreak.server.feedback.tables import feedback
+from tiebreak.server.feedback.writing import is_manual_score, is_own_score, save_feedback, save_one_feedback
 
 __all__ = [
     "FEATURE",
@@ -40,6 +38,7 @@ __all__ = [
     "FeedbackSaving",
     "FeedbackScale",
     "FeedbackSource",
+    "FeedbackStats",
     "NewFeedback",
     "NewFeedbackConfig",
     "create_feedback_config",

@@ -5,33 +5,21 @@ from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from pydantic import BaseModel, FiniteFloat
 
 from tiebreak.server import clock
 from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import BadRequest, Conflict, Invalid, NotFound
-from tiebreak.server.feedback.scales import FeedbackCategory, FeedbackScale
+from tiebreak.server.feedback.schemas import (
+    FeedbackConfigChange,
+    FeedbackConfigReply,
+    FeedbackScale,
+    NewFeedbackConfig,
+    config_reply,
+)
 from tiebreak.server.feedback.tables import feedback_configs as table
-from tiebreak.server.http.router import Name
 from tiebreak.server.validation import validate
-
-
-class NewFeedbackConfig(BaseModel):
-    feedback_key: Name
-    feedback_config: FeedbackScale
-    is_lower_score_better: bool | None = None
-    is_enforced: bool | None = None
-
-
-class FeedbackConfigChange(BaseModel):
-    feedback_key: Name
-    id: UUID | None = None
-    feedback_config: FeedbackScale | None = None
-    is_lower_score_better: bool | None = None
-    add_categories: list[FeedbackCategory] | None = None
-    remove_categories: list[FiniteFloat] | None = None
 
 
 def enforced_scales(conn: sa.Connection, workspace_id: UUID) -> dict[str, FeedbackScale]:
@@ -64,7 +52,7 @@ def save_new_scales(tx: Transaction, workspace_id: UUID, scales: Mapping[str, Fe
         tx.conn.execute(dialects.insert(tx.conn, table).on_conflict_do_nothing(), rows)
 
 
-def create_feedback_config(tx: Transaction, who: Principal, new: NewFeedbackConfig) -> dict[str, Any]:
+def create_feedback_config(tx: Transaction, who: Principal, new: NewFeedbackConfig) -> FeedbackConfigReply:
     key = new.feedback_key
     if new.is_enforced:
         who.require(Permission.ADMINISTER)
@@ -74,7 +62,7 @@ def create_feedback_config(tx: Transaction, who: Principal, new: NewFeedbackConf
     if before is not None:
         same = before.scale == row["scale"] and new.is_lower_score_better in (None, before.is_lower_score_better)
         if same and (before.is_enforced or not new.is_enforced):
-            return _shown(before)
+            return config_reply(before)
         if not new.is_enforced:
             raise BadRequest(f"Feedback config already exists for {key!r}, and differs. Use update_feedback_config.")
         if before.is_enforced:
@@ -84,10 +72,10 @@ def create_feedback_config(tx: Transaction, who: Principal, new: NewFeedbackConf
         row["is_lower_score_better"] = new.is_lower_score_better
     upsert = dialects.insert(tx.conn, table).values(row)
     upsert = upsert.on_conflict_do_update(index_elements=["workspace_id", "key"], set_=row)
-    return _shown(tx.conn.execute(upsert.returning(table)).one())
+    return config_reply(tx.conn.execute(upsert.returning(table)).one())
 
 
-def update_config(tx: Transaction, who: Principal, change: FeedbackConfigChange) -> dict[str, Any]:
+def update_config(tx: Transaction, who: Principal, change: FeedbackConfigChange) -> FeedbackConfigReply:
     tx.lock("feedback config", who.workspace_id, change.feedback_key)
     before = _changeable(tx, who, change.feedback_key, change.id)
     scale = change.feedback_config or FeedbackScale.model_validate(before.scale)
@@ -100,7 +88,7 @@ def update_config(tx: Transaction, who: Principal, change: FeedbackConfigChange)
     values: dict[str, Any] = {"scale": scale.stored(), "modified_at": clock.now()}
     if change.is_lower_score_better is not None:
         values["is_lower_score_better"] = change.is_lower_score_better
-    return _shown(tx.conn.execute(table.update().filter_by(id=before.id).values(values).returning(table)).one())
+    return config_reply(tx.conn.execute(table.update().filter_by(id=before.id).values(values).returning(table)).one())
 
 
 def delete_config(tx: Transaction, who: Principal, key: str | None, config_id: UUID | None) -> None:
@@ -122,7 +110,7 @@ def list_feedback_configs(
     include_deleted: bool = False,
     offset: int = 0,
     limit: int | None = None,
-) -> list[dict[str, Any]]:
+) -> list[FeedbackConfigReply]:
     query = table.select().filter_by(workspace_id=workspace_id) if include_deleted else _live(workspace_id)
     if keys is not None:
         query = query.where(table.c.key.in_(keys))
@@ -130,7 +118,7 @@ def list_feedback_configs(
         query = query.where(table.c.key.icontains(name_contains, autoescape=True))
     if is_enforced is not None:
         query = query.filter_by(is_enforced=is_enforced)
-    return [_shown(row) for row in conn.execute(query.order_by(table.c.key).offset(offset).limit(limit))]
+    return [config_reply(row) for row in conn.execute(query.order_by(table.c.key).offset(offset).limit(limit))]
 
 
 def _live(workspace_id: UUID) -> sa.Select[Any]:
@@ -150,17 +138,3 @@ def _changeable(tx: Transaction, who: Principal, key: str | None, config_id: UUI
 def _row(workspace_id: UUID, key: str, scale: FeedbackScale) -> dict[str, Any]:
     flags = {"is_lower_score_better": False, "is_enforced": False, "is_deleted": False}
     return {"workspace_id": workspace_id, "key": key, "scale": scale.stored(), "modified_at": clock.now()} | flags
-
-
-def _shown(row: sa.Row[Any]) -> dict[str, Any]:
-    return {
-        "id": row.id,
-        "tenant_id": row.workspace_id,
-        "feedback_key": row.key,
-        "feedback_config": row.scale,
-        "is_lower_score_better": row.is_lower_score_better,
-        "is_enforced": row.is_enforced,
-        "is_first": True,
-        "is_deleted": row.is_deleted,
-        "modified_at": row.modified_at,
-    }

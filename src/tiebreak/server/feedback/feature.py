@@ -1,4 +1,4 @@
 from tiebreak.server.feature import Feature
-from tiebreak.server.feedback import routes, token_routes
+from tiebreak.server.feedback import routes
 
-FEATURE = Feature(routers=[token_routes.router, routes.router])
+FEATURE = Feature(routers=[routes.router])

@@ -1,49 +1,29 @@
 """Reading feedback."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, repeat
-from typing import Annotated, Any
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field
 
 from tiebreak.server.access import Blinding, current_blinding, current_visibility
 from tiebreak.server.db.columns import schema
 from tiebreak.server.db.database import Database
 from tiebreak.server.errors import NotFound
+from tiebreak.server.feedback.events import FIND_HIDDEN_RUNS
+from tiebreak.server.feedback.schemas import FeedbackQuery
 from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.hooks import Hook
-from tiebreak.server.http.router import Offset, UtcTime
-
-FIND_HIDDEN_RUNS = Hook[Callable[[sa.Connection, UUID, Collection[UUID]], set[UUID]]]("find hidden runs and projects")
-"""Given IDs of a workspace's runs, traces and projects, returns at least those that the caller may not see."""
 
 
-class FeedbackQuery(BaseModel):
-    run: list[UUID] | None = None
-    key: list[str] | None = None
-    session: list[UUID] | None = None
-    source: list[str] | None = None
-    user: list[UUID] | None = None
-    feedback_thread_id: list[str] | None = None
-    comparative_experiment_id: UUID | None = None
-    has_comment: bool | None = None
-    has_score: bool | None = None
-    min_created_at: UtcTime | None = None
-    max_created_at: UtcTime | None = None
-    offset: Offset = 0
-    limit: Annotated[int, Field(ge=1, le=1000)] = 100
-
-
-def where_not_blinded(withheld: Blinding | None = None) -> list[sa.ColumnElement[bool]]:
+def where_not_blinded(blinding: Blinding | None = None) -> list[sa.ColumnElement[bool]]:
     """Conditions that keep other reviewers' answers from the caller. They follow the items as those are completed."""
-    if not (withheld := withheld or current_blinding()).queues:
+    if not (blinding := blinding or current_blinding()).queues:
         return []
     items = schema.tables["review_items"]  # by name, as it is a later feature's
-    is_open = items.c.queue_id.in_(sorted(withheld.queues)) & items.c.completed_at.is_(None)
+    is_open = items.c.queue_id.in_(sorted(blinding.queues)) & items.c.completed_at.is_(None)
     awaited = sa.exists().where(items.c.id == feedback.c.group_id, is_open).correlate(feedback)
-    return [feedback.c.group_id.is_(None) | (feedback.c.user_id == withheld.reviewer_id) | ~awaited]
+    return [feedback.c.group_id.is_(None) | (feedback.c.user_id == blinding.reviewer_id) | ~awaited]
 
 
 def hidden_among(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID | None]) -> set[UUID]:
@@ -107,19 +87,3 @@ def _first_visible(
             hidden = hidden_among(conn, workspace_id, (each for row in some for each in row[1:]))
             found += [row.id for row in some if hidden.isdisjoint(row[1:])]
     return found
-
-
-def feedback_reply(row: sa.Row[Any]) -> dict[str, Any]:
-    """Return a row as the API spells it."""
-    same = ("id", "run_id", "trace_id", "key", "score", "value", "comment", "correction", "extra")
-    source = {"type": row.source_type, "metadata": row.source_metadata}
-    return {name: getattr(row, name) for name in same} | {
-        "session_id": row.project_id,
-        "feedback_thread_id": row.thread_id,
-        "comparative_experiment_id": row.comparative_experiment_id,
-        "feedback_group_id": row.group_id,
-        "error": row.is_error,
-        "feedback_source": source | {"user_id": row.user_id, "user_name": row.user_name, "role": row.role},
-        "created_at": row.created_at,
-        "modified_at": row.modified_at,
-    }

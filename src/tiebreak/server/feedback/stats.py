@@ -15,9 +15,8 @@ import sqlalchemy as sa
 
 from tiebreak.server.access import Blinding
 from tiebreak.server.feedback.queries import where_not_blinded
+from tiebreak.server.feedback.schemas import FeedbackKeyStats, FeedbackStats
 from tiebreak.server.feedback.tables import feedback
-
-FeedbackStats = dict[str, dict[str, Any]]
 
 _MOST_VALUES = 100
 _SCORE = feedback.c.score
@@ -59,15 +58,17 @@ class _Tally:
     most: float = -math.inf
     values: dict[str, int] = field(default_factory=dict)
 
-    def shown(self) -> dict[str, Any]:
-        scores: dict[str, float | None] = dict.fromkeys(("avg", "stdev", "min", "max"))
-        if self.scored:
-            scores |= {"avg": self.total / self.scored, "min": self.least, "max": self.most}
-        if self.scored > 1:
-            spread = self.squares - self.total**2 / self.scored if self.least < self.most else 0.0
-            scores["stdev"] = math.sqrt(max(spread, 0.0) / (self.scored - 1))
-        commonest = sorted(self.values.items(), key=lambda pair: (-pair[1], pair[0]))[:_MOST_VALUES]
-        return {"n": self.scored or self.answered, **scores, "errors": self.errors, "values": dict(commonest)}
+    def stats(self) -> FeedbackKeyStats:
+        spread = self.squares - self.total**2 / self.scored if self.least < self.most else 0.0
+        return {
+            "n": self.scored or self.answered,
+            "avg": self.total / self.scored if self.scored else None,
+            "stdev": math.sqrt(max(spread, 0.0) / (self.scored - 1)) if self.scored > 1 else None,
+            "min": self.least if self.scored else None,
+            "max": self.most if self.scored else None,
+            "errors": self.errors,
+            "values": dict(sorted(self.values.items(), key=lambda pair: (-pair[1], pair[0]))[:_MOST_VALUES]),
+        }
 
 
 def grouped_feedback_stats(
@@ -76,10 +77,10 @@ def grouped_feedback_stats(
     group: sa.ColumnElement[Any],
     source: sa.FromClause,
     condition: sa.ColumnElement[bool],
-    withheld: Blinding | None = None,
+    blinding: Blinding | None = None,
 ) -> dict[Any, FeedbackStats]:
     """Return statistics for each value of `group`. `source` is the table of feedback, perhaps joined to another."""
-    return _tallied(conn, _cells(group, source, condition, None), withheld, workspace_id=workspace_id)
+    return _tallied(conn, _cells(group, source, condition, None), blinding, workspace_id=workspace_id)
 
 
 @lru_cache(maxsize=16)  # every page of runs asks, and building the statement takes longer than running it
@@ -100,9 +101,9 @@ def _cells(
 
 
 def _tallied(
-    conn: sa.Connection, cells: sa.Select[*tuple[Any, ...]], withheld: Blinding | None, **values: Any
+    conn: sa.Connection, cells: sa.Select[*tuple[Any, ...]], blinding: Blinding | None, **values: Any
 ) -> dict[Any, FeedbackStats]:
-    if conditions := where_not_blinded(withheld):
+    if conditions := where_not_blinded(blinding):
         cells = cells.where(*conditions)
     tallies: dict[Any, dict[str, _Tally]] = defaultdict(lambda: defaultdict(_Tally))
     for owner, key, is_error, label, count, scored, total, squares, least, most in conn.execute(cells, values):
@@ -118,4 +119,4 @@ def _tallied(
             tally.total += total
             tally.squares += squares
             tally.least, tally.most = min(tally.least, least), max(tally.most, most)
-    return {owner: {key: keys[key].shown() for key in sorted(keys)} for owner, keys in tallies.items()}
+    return {owner: {key: keys[key].stats() for key in sorted(keys)} for owner, keys in tallies.items()}

@@ -2,47 +2,27 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Any
 from uuid import UUID, uuid4
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field
 
 from tiebreak.server import clock
 from tiebreak.server.access import Principal, Role
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Forbidden, Invalid, NotFound
-from tiebreak.server.feedback.records import FeedbackChange, NewFeedback, save_one_feedback
-from tiebreak.server.feedback.scales import FeedbackScale
+from tiebreak.server.feedback.schemas import (
+    NewFeedback,
+    NewFeedbackToken,
+    TokenFeedback,
+    TokenLifetime,
+)
 from tiebreak.server.feedback.tables import feedback, feedback_tokens
-from tiebreak.server.http.router import JsonObject, Name, UtcTime
+from tiebreak.server.feedback.writing import save_one_feedback
 from tiebreak.server.validation import validate
 
 # For this long an old link is told that it expired, rather than that it never existed.
 _KEPT_AFTER_EXPIRY = timedelta(days=30)
-
-_Amount = Annotated[int, Field(ge=-100_000, le=100_000)]
-
-
-class TokenLifetime(BaseModel):
-    days: _Amount = 0
-    hours: _Amount = 0
-    minutes: _Amount = 0
-
-
-class NewFeedbackToken(BaseModel):
-    run_id: UUID
-    feedback_key: Name
-    id: UUID | None = None
-    """The ID of the feedback that the link writes. The link's secret is always chosen here."""
-    session_id: UUID | None = None
-    feedback_config: FeedbackScale | None = None
-    expires_in: TokenLifetime | None = None
-    expires_at: UtcTime | None = None
-
-
-class TokenFeedback(FeedbackChange):
-    metadata: JsonObject | None = None
 
 
 def create_tokens(tx: Transaction, who: Principal, wanted: Sequence[NewFeedbackToken]) -> list[dict[str, Any]]:

@@ -93,7 +93,8 @@ def _serving_of(conn: sa.Connection, stored: StoredPolicy, projects: list[Projec
     seen = list(run_store(conn, workspace_id).prompt_uses(projects, prompt, hashes, tags, earliest, _MOST_RUNS))
     counted = Counter(each.commit for each in seen)
     oldest = {each.commit: each.at for each in sorted(seen, key=lambda each: each.at, reverse=True)}
-    for commit, tag, at in seen:
+    for use in seen:
+        commit, tag, at = use.commit, use.tag, use.at
         if at >= (start := since.get(tag, earliest)):
             row = entry(tag, commit)
             row.runs, row.last_run_at = row.runs + 1, max(at, row.last_run_at or at)

@@ -1,20 +1,27 @@
 """Projects, and the runs and threads in them: taking them in, storing, finding and showing them."""
 
 from tiebreak.server.traces.attachments import ATTACHMENT_LINK_LIFETIME, attachment_links
-from tiebreak.server.traces.deletion import RetentionExtending, TracesDeleting, remove_traces
-from tiebreak.server.traces.feature import FEATURE
-from tiebreak.server.traces.ingest.admission import IngestionLoad
-from tiebreak.server.traces.ingest.rejections import delete_rejections, expire_rejections, find_rejections
-from tiebreak.server.traces.ingest.storing import RunsStored, prepare_runs, store_all_runs, store_runs
-from tiebreak.server.traces.labels import RunLabel, labels_of, make_label
-from tiebreak.server.traces.masks import ADD_MASKED_VALUES, CHOOSE_MASK, MASK_FOR_REVIEW, mask_for_review
-from tiebreak.server.traces.packing import THREAD_KEYS
-from tiebreak.server.traces.prices import own_prices
-from tiebreak.server.traces.projects import (
-    Project,
+from tiebreak.server.traces.deletion import remove_traces
+from tiebreak.server.traces.events import (
+    ADD_MASKED_VALUES,
+    CHOOSE_MASK,
+    MASK_FOR_REVIEW,
     ProjectDeleting,
     ProjectEnded,
     ProjectRenaming,
+    RetentionExtending,
+    RunsStored,
+    TracesDeleting,
+    mask_for_review,
+)
+from tiebreak.server.traces.feature import FEATURE
+from tiebreak.server.traces.ingest.admission import IngestionLoad
+from tiebreak.server.traces.ingest.rejections import delete_rejections, expire_rejections, find_rejections
+from tiebreak.server.traces.ingest.storing import prepare_runs, store_all_runs, store_runs
+from tiebreak.server.traces.labels import RunLabel, labels_of, make_label
+from tiebreak.server.traces.packing import THREAD_KEYS
+from tiebreak.server.traces.prices import own_prices
+from tiebreak.server.traces.projects import (
     count_experiments,
     create_project,
     find_project,
@@ -24,11 +31,10 @@ from tiebreak.server.traces.projects import (
     lock_runs,
     update_project,
 )
-from tiebreak.server.traces.replies import classic_runs, needs_bodies, preview_text, v2_runs
-from tiebreak.server.traces.runs import Run, RunQuery, read_cursor
+from tiebreak.server.traces.records import Project, Run, RunQuery, read_cursor
+from tiebreak.server.traces.schemas.runs import classic_runs, needs_bodies, preview_text, v2_runs
 from tiebreak.server.traces.store import rebuild_text_index, run_store
-from tiebreak.server.traces.store.interface import RunStore
-from tiebreak.server.traces.store.records import ExampleFigures, FinishedTrace, ServedPrompt
+from tiebreak.server.traces.store.interface import ExampleFigures, FinishedTrace, RunStore, ServedPrompt
 from tiebreak.server.traces.writes import ERASED, RunWrite
 
 __all__ = [

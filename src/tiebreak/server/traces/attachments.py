@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import timedelta
-from typing import NamedTuple
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -11,23 +10,20 @@ import sqlalchemy as sa
 from tiebreak.server.context import Server
 from tiebreak.server.errors import NotFound
 from tiebreak.server.traces.store import RunStore, run_store
-from tiebreak.server.traces.store.records import RunAttachment
+from tiebreak.server.traces.store.interface import RunAttachment
 
 ATTACHMENT_LINK_LIFETIME = timedelta(hours=24)
 _NO_WORKSPACE = UUID(int=0)
 
 
-class Link(NamedTuple):
-    path: str
-    mime_type: str
-
-
-def attachment_links(server: Server, store: RunStore, run_keys: Collection[int]) -> Mapping[int, dict[str, Link]]:
-    """Return each run's links by file name."""
-    found: dict[int, dict[str, Link]] = defaultdict(dict)
+def attachment_links(
+    server: Server, store: RunStore, run_keys: Collection[int]
+) -> Mapping[int, dict[str, tuple[str, str]]]:
+    """Return each run's files by name, each as the path of its link and its media type."""
+    found: dict[int, dict[str, tuple[str, str]]] = defaultdict(dict)
     for file in store.list_attachments(run_keys):
         token = server.signer.sign(f"run-attachment/{file.id}", ATTACHMENT_LINK_LIFETIME)
-        found[file.run_key][file.name] = Link(f"/run-attachments/{file.id}?token={token}", file.mime_type)
+        found[file.run_key][file.name] = f"/run-attachments/{file.id}?token={token}", file.mime_type
     return found
 
 

@@ -1,36 +1,17 @@
-"""Deleting traces and projects, and the events by which later features hear of it."""
+"""Deleting traces and projects."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from uuid import UUID
 
 from tiebreak.server.access import Principal, record_audit
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.feedback import feedback
+from tiebreak.server.traces.events import ProjectDeleting, TracesDeleting
 from tiebreak.server.traces.packing import RunHeader
-from tiebreak.server.traces.projects import Project, ProjectDeleting, get_project
+from tiebreak.server.traces.projects import get_project
+from tiebreak.server.traces.records import Project
 from tiebreak.server.traces.store import run_store
 from tiebreak.server.traces.tables import projects
-
-
-@dataclass(frozen=True)
-class TracesDeleting:
-    """Emitted before traces are deleted from a project that stays. A listener that raises vetoes."""
-
-    who: Principal
-    project_id: UUID
-    trace_ids: Collection[UUID]
-    is_expiry: bool = False
-    """They are only past their retention period, so totals may go on counting them."""
-
-
-@dataclass(frozen=True)
-class RetentionExtending:
-    """Asks that these runs' traces be kept for the longer of their project's two periods."""
-
-    workspace_id: UUID
-    run_ids: Collection[UUID]
-    """A trace's own ID will do."""
 
 
 def delete_traces(tx: Transaction, who: Principal, project: Project, ids: Collection[UUID]) -> int:

@@ -7,7 +7,7 @@ from uuid import UUID
 import msgspec
 
 from tiebreak.server import clock
-from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.records import Run, RunQuery
 from tiebreak.server.traces.store import RunStore
 
 _DEEPEST = 1000

@@ -9,7 +9,7 @@ from tiebreak.server.feedback import FIND_HIDDEN_RUNS
 from tiebreak.server.traces import store
 from tiebreak.server.traces.pages import views
 from tiebreak.server.traces.projects import hidden_projects
-from tiebreak.server.traces.routes import ingestion, otlp, prices, projects, runs, threads, v2_projects, v2_runs
+from tiebreak.server.traces.routes import ingestion, otlp, prices, projects, runs, threads
 from tiebreak.server.web.registry import Nav, Pages
 
 
@@ -18,7 +18,7 @@ def _find_hidden(conn: sa.Connection, workspace_id: UUID, ids: Collection[UUID])
 
 
 FEATURE = Feature(
-    routers=[each.router for each in (ingestion, otlp, projects, runs, v2_projects, v2_runs, threads, prices)],
+    routers=[each.router for each in (ingestion, otlp, projects, runs, threads, prices)],
     pages=Pages(
         __file__,
         [views.router],

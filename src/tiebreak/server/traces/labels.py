@@ -4,7 +4,9 @@ import hashlib
 import math
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from tiebreak.server.db.columns import escape_text
 
@@ -13,7 +15,7 @@ LONGEST_VALUE = 1000
 _LONGEST_REMEMBERED = 200
 
 
-class RunLabel(NamedTuple):
+class RunLabel(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     """A row of the `labels` table, without its project."""
 
     is_tag: bool

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import zstandard
@@ -66,7 +66,7 @@ class RunHeader(msgspec.Struct, gc=False):
         return astuple(self)[:-2] + astuple(self.own) + astuple(self.total)
 
 
-class PackedRun(NamedTuple):
+class PackedRun(msgspec.Struct, frozen=True, gc=False):
     header: RunHeader
     """Ingestion has yet to fill in its project and writer, and the store its key, workspace and total usage."""
     error: str | None

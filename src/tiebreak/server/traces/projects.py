@@ -1,9 +1,8 @@
 """Projects, which the API calls sessions. An experiment is a project with a reference dataset."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
 from itertools import islice
 from typing import Any
 from uuid import UUID, uuid4
@@ -26,7 +25,9 @@ from tiebreak.server.db import bulk, dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.filters.language import parse_filter
+from tiebreak.server.traces.events import ProjectEnded, ProjectRenaming
 from tiebreak.server.traces.filters import columns
+from tiebreak.server.traces.records import Project
 from tiebreak.server.traces.tables import projects
 
 _FIELDS: columns.Fields = {
@@ -38,77 +39,8 @@ _FIELDS: columns.Fields = {
 }
 
 
-@dataclass(frozen=True)
-class Project:
-    key: int
-    """What its runs are stored under."""
-    id: UUID
-    workspace_id: UUID
-    name: str
-    description: str | None
-    extra: dict[str, Any]
-    reference_dataset_id: UUID | None
-    start_time: datetime
-    end_time: datetime | None
-    writer_role: str
-    writer_credential_id: UUID | None
-    altered: bool
-    """Whether its metadata was since changed by another role that is neither owner nor CI."""
-
-    @property
-    def metadata(self) -> dict[str, Any]:
-        metadata: dict[str, Any] = self.extra.get("metadata") or {}
-        return metadata
-
-    @property
-    def home_id(self) -> UUID:
-        """What a restriction must name to hide its runs: for an experiment, the dataset."""
-        return self.reference_dataset_id or self.id
-
-    @property
-    def is_experiment(self) -> bool:
-        return self.reference_dataset_id is not None
-
-    @property
-    def is_hidden(self) -> bool:
-        return not hidden_ids().isdisjoint({self.id, self.reference_dataset_id})
-
-    @property
-    def dataset_version(self) -> datetime | None:
-        try:
-            return clock.as_utc(datetime.fromisoformat(str(self.metadata.get("dataset_version"))))
-        except ValueError:
-            return None
-
-    @cached_property
-    def path(self) -> str:
-        """Its page, as the SDKs link to it."""
-        return f"/o/{self.workspace_id}/projects/p/{self.id}"
-
-
-@dataclass(frozen=True)
-class ProjectDeleting:
-    """Emitted before anything is deleted. A listener that raises vetoes."""
-
-    who: Principal
-    project: Project
-
-
-@dataclass(frozen=True)
-class ProjectRenaming:
-    """Emitted before the name changes. A listener that raises vetoes."""
-
-    who: Principal
-    project: Project
-
-
-@dataclass(frozen=True)
-class ProjectEnded:
-    project: Project
-
-
 def lock_runs(tx: Transaction, workspace_id: UUID) -> None:
-    """Take the turn to change a workspace's runs. Its run keys therefore rise in the order of commits."""
+    """Take the lock on a workspace's runs. Its run keys therefore rise in the order of commits."""
     tx.lock("runs", workspace_id)
 
 
@@ -228,7 +160,7 @@ def list_projects(
     if is_experiment is not None:
         query = query.where(projects.c.reference_dataset_id.is_not(None) == is_experiment)
     if filter:
-        query = query.where(columns.combine(parse_filter(filter), lambda each: columns.compare(conn, _FIELDS, each)))
+        query = query.where(columns.compile_filter(conn, _FIELDS, parse_filter(filter)))
     if not (name_contains or metadata or dataset_version):
         return [Project(*row) for row in conn.execute(query.offset(offset).limit(limit))]
     fragment, wanted = (name_contains or "").casefold(), (metadata or {}).items()

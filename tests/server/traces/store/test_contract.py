@@ -11,6 +11,7 @@ from uuid import UUID, uuid4
 
 import msgspec
 import pytest
+from msgspec.structs import astuple
 
 from support.runs import START, new_run, used
 from support.servers import Workspace
@@ -21,16 +22,16 @@ from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.traces.labels import make_label
 from tiebreak.server.traces.packing import pack
 from tiebreak.server.traces.projects import create_project
-from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.records import RunQuery
 from tiebreak.server.traces.store import RunStore, run_store
-from tiebreak.server.traces.store.records import RunAttachment, RunChange, ServedPrompt
+from tiebreak.server.traces.store.interface import RunAttachment, RunChange, ServedPrompt
 from tiebreak.server.traces.writes import merge, read_run
 
 METHODS = {name: each for name, each in vars(RunStore).items() if inspect.isfunction(each) and name[0] != "_"}
 ALL, ROOTS = RunQuery(oldest_first=True), RunQuery(is_root=True, oldest_first=True)
 PHOTO = RunAttachment("photo", "image/png", b"\x89PNG\x00\xff")
 SERVED = ServedPrompt("greeter", "abc123", "prod")
-PROMPT = dict(zip(("prompt_name", "prompt_commit", "prompt_tag"), SERVED, strict=True))
+PROMPT = dict(zip(("prompt_name", "prompt_commit", "prompt_tag"), astuple(SERVED), strict=True))
 
 
 class RunInThread(msgspec.Struct):
@@ -214,7 +215,7 @@ def test_pages_neither_repeat_nor_skip_runs_that_start_together(us, oldest_first
     query, seen, cursor = RunQuery(oldest_first=oldest_first), [], None
     with us.reading() as store:
         for _ in range(4):
-            runs, cursor = store.find_runs(query, 2, cursor, with_bodies=False)
+            runs, cursor = astuple(store.find_runs(query, 2, cursor, with_bodies=False))
             seen += [run.key for run in runs]
         assert (seen, cursor, store.count_runs(query)) == (keys, None, 7)
         assert [run.key for run in store.iter_runs(query)] == store.list_keys(query) == keys
@@ -287,7 +288,7 @@ def test_a_traces_id_gives_its_root(us):
 def test_files_are_added_replaced_by_name_and_dropped(us):
     run, note = new_run(), RunAttachment("note", "text/plain", b"one")
     [key] = us.save(run, files=[PHOTO, note])
-    us.save(run, files=[note := note._replace(data=b"two")])
+    us.save(run, files=[note := RunAttachment("note", "text/plain", b"two")])
     with us.reading() as store:
         assert store.read_attachments(key) == [note, PHOTO]
         listed = {(each.run_key, each.name, each.mime_type): each.id for each in store.list_attachments([key])}
@@ -358,9 +359,9 @@ def test_only_finished_live_traces_count_as_served(us):
     trace_id, projects = id_of(trace[0]).bytes, [us.project]
     with us.reading() as store:
         uses = store.prompt_uses(projects, "greeter", ["abc123"], ["staging", "prod"], START, most=2)
-        assert list(uses) == [("abc123", "prod", START + timedelta(seconds=at)) for at in (2, 1)]
+        assert list(map(astuple, uses)) == [("abc123", "prod", START + timedelta(seconds=at)) for at in (2, 1)]
         assert [store.count_served_traces(projects, SERVED, START, 9, clean) for clean in (True, False)] == [1, 1]
-        assert store.count_served_traces(projects, SERVED._replace(tag="staging"), START, 9, True) == 0
+        assert store.count_served_traces(projects, ServedPrompt("greeter", "abc123", "staging"), START, 9, True) == 0
         assert store.traces_of(keys[1:2], []) == {trace_id} < store.traces_of([], [id_of(trace[2]).bytes])
         [found] = store.finished_traces([trace_id, id_of(running).bytes, id_of(tried).bytes])
     assert (found.root.id, len(found.run_ids), found.prompts, found.is_partly_priced) == (trace_id, 3, [SERVED], True)

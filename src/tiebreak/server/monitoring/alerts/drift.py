@@ -114,12 +114,12 @@ def _evaluated(
 
 def _calls_by_trace(conn: sa.Connection, workspace_id: UUID, query: RunQuery) -> list[set[CallSettings]]:
     by_trace: dict[UUID, set[CallSettings]] = {}
-    runs, more = run_store(conn, workspace_id).find_runs(query, _CALLS_READ)
-    for run in runs:
+    page = run_store(conn, workspace_id).find_runs(query, _CALLS_READ)
+    for run in page.runs:
         if call := _call_of(run):
             by_trace.setdefault(run.trace_id, set()).add(call)
-    if more and query.trace_ids:
-        by_trace.pop(runs[-1].trace_id, None)  # only some of its calls were read
+    if page.next_cursor and query.trace_ids:
+        by_trace.pop(page.runs[-1].trace_id, None)  # only some of its calls were read
     return list(by_trace.values())
 
 

@@ -212,7 +212,16 @@ def _current_rows(conn: sa.Connection, finished: list[FinishedTrace]) -> tuple[_
             bool(root.total.total_tokens) and (root.total.total_cost is None or trace.is_partly_priced),
         )
         for index, served in enumerate(prompts or [ServedPrompt("", "", "")]):
-            place = _Place(root.workspace_id, root.project_key, root.trace_id, root.id, root.start_time, *served)
+            place = _Place(
+                root.workspace_id,
+                root.project_key,
+                root.trace_id,
+                root.id,
+                root.start_time,
+                served.prompt,
+                served.commit,
+                served.tag,
+            )
             identity = (root.project_key, root.trace_id, served.prompt)
             traces[identity] = (*place, index == 0, *figures)
             for sample, score in sampled.items():

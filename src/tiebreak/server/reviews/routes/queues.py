@@ -1,6 +1,6 @@
 """Routes for annotation queues and the runs in them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Final, cast
 from uuid import UUID
 
@@ -186,7 +186,9 @@ def export_reviews(
 
 
 def _shown_runs(server: Server, conn: sa.Connection, queue: Queue, found: Sequence[items.Item]) -> list[QueuedRun]:
-    by_id = {run["id"]: run for run in classic_runs(server, conn, items.masked_runs(conn, queue, found))}
+    by_id: dict[UUID | None, Mapping[str, object]] = {
+        run["id"]: run for run in classic_runs(server, conn, items.masked_runs(conn, queue, found))
+    }
     return [
         cast(QueuedRun, {**by_id[item["run_id"]], "queue_run_id": item["id"], **{key: item[key] for key in _PROGRESS}})
         for item in items.shown_items(conn, found)

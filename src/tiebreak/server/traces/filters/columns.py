@@ -3,8 +3,9 @@
 import operator
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -28,7 +29,8 @@ _DURATION = re.compile(r"(.*?)\s*(ms|s|m|h)?", re.DOTALL)
 _MICROS = {"ms": 1e3, "s": 1e6, None: 1e6, "m": 6e7, "h": 3.6e9}
 
 
-class FieldType(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class FieldType:
     described: str
     read: Callable[[Scalar], Any]
     """Raises `ValueError`."""
@@ -91,6 +93,10 @@ def combine(node: Filter, leaf: Callable[[FieldComparison], Condition]) -> Condi
         case Search():
             raise Invalid("search() works only in a filter on runs.")
     return leaf(node)
+
+
+def compile_filter(conn: sa.Connection, fields: Fields, node: Filter) -> Condition:
+    return combine(node, lambda each: compare(conn, fields, each))
 
 
 def compare(conn: sa.Connection, fields: Fields, comparison: FieldComparison) -> Condition:

@@ -22,23 +22,23 @@ class IngestionLoad:
         self._state = (0, 0.0, time.monotonic())
         self._decoder = threading.Lock()
         # SQLite has one writer: one batch is being written, one is ready for it and one is being decoded.
-        self._places = asyncio.Semaphore(12 if server.db.is_shared else 3)
+        self._slots = asyncio.Semaphore(12 if server.db.is_shared else 3)
 
     @asynccontextmanager
     async def admitted(self) -> AsyncIterator[None]:
         """Other batches wait on the event loop, so that they neither hold threads nor queue ahead of a rollback."""
         try:
             async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
-                await self._places.acquire()
+                await self._slots.acquire()
         except TimeoutError:
             raise Busy("The server is behind on storing runs. Try again in a moment.") from None
         try:
             with self.counting():
                 yield
         finally:
-            self._places.release()
+            self._slots.release()
 
-    def turn_to_decode(self, body: bytes) -> AbstractContextManager[object]:
+    def decoding_lock(self, body: bytes) -> AbstractContextManager[object]:
         """Large batches decode one at a time, beside the writer. More would only fight over the interpreter lock."""
         return self._decoder if len(body) > _SMALL_BODY_BYTES else nullcontext()
 

@@ -10,7 +10,7 @@ from tiebreak.server.http.multipart import FormPart
 from tiebreak.server.traces.ingest.rejections import Rejection
 from tiebreak.server.traces.ingest.storing import PreparedBatch, prepare_writes
 from tiebreak.server.traces.labels import LONGEST_NAME
-from tiebreak.server.traces.store.records import RunAttachment
+from tiebreak.server.traces.store.interface import RunAttachment
 from tiebreak.server.traces.writes import RunWrite, read_id, read_run
 
 

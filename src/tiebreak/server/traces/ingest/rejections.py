@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, NamedTuple
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -12,13 +12,16 @@ from tiebreak.server.access import Principal, hidden_ids
 from tiebreak.server.db import bulk, dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import ApiError, Forbidden, NotFound
-from tiebreak.server.traces.masks import mask_for
+from tiebreak.server.traces.events import mask_for
+from tiebreak.server.traces.schemas.ingestion import RejectedItem
 from tiebreak.server.traces.tables import rejected_items
 
 MOST_KEPT = 10_000
+_MAY_BE_RESTRICTED = "It may quote a restricted project. Ask an owner."
 
 
-class Rejection(NamedTuple):
+@dataclass(frozen=True)
+class Rejection:
     item: str
     """Such as `post.<run ID>`."""
     error: ApiError
@@ -30,19 +33,19 @@ def keep_rejections(tx: Transaction, who: Principal, rejections: Sequence[Reject
         return
     if mask := mask_for(tx.conn, who.workspace_id, None):
         rejections = [
-            Rejection(item, ApiError(mask.text(str(error))), mask.file(payload, "text/plain"))
-            for item, error, payload in rejections[-MOST_KEPT:]
+            Rejection(each.item, ApiError(mask.text(str(each.error))), mask.file(each.payload, "text/plain"))
+            for each in rejections[-MOST_KEPT:]
         ]
     rows = [
         {
             "workspace_id": who.workspace_id,
-            "digest": hashlib.sha256(ascii(item).encode() + payload).digest(),
-            "item": item[:400],
-            "reason": str(error)[:1000],
+            "digest": hashlib.sha256(ascii(each.item).encode() + each.payload).digest(),
+            "item": each.item[:400],
+            "reason": str(each.error)[:1000],
             "sender": who.name,
-            "payload": payload,
+            "payload": each.payload,
         }
-        for item, error, payload in rejections[-MOST_KEPT:]
+        for each in rejections[-MOST_KEPT:]
     ]
     tx.conn.execute(dialects.insert(tx.conn, rejected_items).on_conflict_do_nothing(), rows)
     ours = rejected_items.c.workspace_id == who.workspace_id
@@ -51,12 +54,12 @@ def keep_rejections(tx: Transaction, who: Principal, rejections: Sequence[Reject
         tx.conn.execute(rejected_items.delete().where(ours, rejected_items.c.id <= too_old))
 
 
-def list_rejections(conn: sa.Connection, workspace_id: UUID, offset: int, limit: int) -> list[dict[str, Any]]:
+def list_rejections(conn: sa.Connection, workspace_id: UUID, offset: int, limit: int) -> list[RejectedItem]:
     """Newest first, without their payloads."""
     query = sa.select(*rejected_items.c["id", "item", "reason", "sender", "created_at"])
     query = query.filter_by(workspace_id=workspace_id).order_by(rejected_items.c.id.desc())
-    withheld = {"reason": "It may quote a restricted project. Ask an owner."} if hidden_ids() else {}
-    return [row._asdict() | withheld for row in conn.execute(query.offset(offset).limit(limit))]
+    found = [RejectedItem(*row) for row in conn.execute(query.offset(offset).limit(limit))]
+    return [replace(each, reason=_MAY_BE_RESTRICTED) for each in found] if hidden_ids() else found
 
 
 def rejected_payload(conn: sa.Connection, workspace_id: UUID, item_id: int) -> bytes:

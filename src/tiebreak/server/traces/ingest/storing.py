@@ -9,6 +9,7 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
+from msgspec.structs import astuple, replace
 
 from tiebreak import jsoncodec
 from tiebreak.gate.protocol import HELD_OUT_PROJECT
@@ -18,25 +19,15 @@ from tiebreak.server import clock
 from tiebreak.server.access import PERMISSIONS, Permission, Principal, Role, restriction_refusal, restrictions_lifted
 from tiebreak.server.db.database import Database, Transaction
 from tiebreak.server.errors import ApiError, Forbidden, Invalid
-from tiebreak.server.traces import masks, prices
+from tiebreak.server.traces import events, prices
+from tiebreak.server.traces.events import RunsStored
 from tiebreak.server.traces.ingest.rejections import Rejection
 from tiebreak.server.traces.packing import PackedRun, RunHeader, keep_inherited, pack
-from tiebreak.server.traces.projects import Project, alters, create_project, find_project, get_project, list_projects
+from tiebreak.server.traces.projects import alters, create_project, find_project, get_project, list_projects
+from tiebreak.server.traces.records import Project
 from tiebreak.server.traces.store import run_store
-from tiebreak.server.traces.store.records import RunAttachment, RunChange
+from tiebreak.server.traces.store.interface import RunAttachment, RunChange
 from tiebreak.server.traces.writes import RunWrite, merge, read_run
-
-
-@dataclass(frozen=True)
-class RunsStored:
-    """One for each batch that changed anything. Read the runs with `RunQuery(keys=...)`."""
-
-    who: Principal
-    keys: Sequence[int]
-    finished: dict[UUID, list[int]]
-    """By project ID, the runs that have an end for the first time. Each run appears here once in its life."""
-    datasets: dict[UUID, UUID | None]
-    """By project ID, the dataset of each that is an experiment."""
 
 
 class PreparedRun(msgspec.Struct):
@@ -47,12 +38,12 @@ class PreparedRun(msgspec.Struct):
     run: RunWrite
     packed: PackedRun
     masked: "tuple[object, PreparedRun] | None" = None
-    """The terms of the mask that `mask_ahead` expected, and what that made of this draft."""
+    """The terms of the mask that `mask_ahead` expected, and what that made of this run."""
 
 
 @dataclass
 class PreparedBatch:
-    drafts: list[PreparedRun] = field(default_factory=list)
+    runs: list[PreparedRun] = field(default_factory=list)
     rejected: list[Rejection] = field(default_factory=list)
 
 
@@ -83,7 +74,7 @@ def prepare_writes(
         if run.project == HELD_OUT_PROJECT:
             continue
         try:
-            prepared.drafts.append(PreparedRun(its_writes, files.get(run_id, ()), run, pack(run)))
+            prepared.runs.append(PreparedRun(its_writes, files.get(run_id, ()), run, pack(run)))
         except Invalid as error:
             rejected.append(_rejection(run, error))
     return prepared
@@ -93,21 +84,21 @@ def mask_ahead(db: Database, workspace_id: UUID, prepared: PreparedBatch) -> Non
     """Mask before the write lock is taken. `store_runs` still decides, and masks again if the settings changed."""
     with db.read() as conn:
         chosen = {}
-        if masks.mask_for(conn, workspace_id, None) is None:
+        if events.mask_for(conn, workspace_id, None) is None:
             return
-        for target in {draft.run.project for draft in prepared.drafts}:
+        for target in {arrived.run.project for arrived in prepared.runs}:
             ids, name = ([target], None) if isinstance(target, UUID) else (None, target)
             found = list_projects(conn, workspace_id, ids=ids, name=name) if target else []
-            chosen[target] = masks.mask_for(conn, workspace_id, found[0] if found else None)
-    for draft in prepared.drafts:
-        if mask := chosen[draft.run.project]:
+            chosen[target] = events.mask_for(conn, workspace_id, found[0] if found else None)
+    for arrived in prepared.runs:
+        if mask := chosen[arrived.run.project]:
             with suppress(Invalid):  # `store_runs` meets it again, and rejects just that run
-                draft.masked = mask.terms, _with_mask(draft, mask)
+                arrived.masked = mask.terms, _with_mask(arrived, mask)
 
 
-def _with_mask(draft: PreparedRun, mask: masks.Mask) -> PreparedRun:
-    writes = [mask.run(write) for write in draft.writes]
-    files = [file._replace(data=mask.file(file.data, file.mime_type)) for file in draft.files]
+def _with_mask(arrived: PreparedRun, mask: events.Mask) -> PreparedRun:
+    writes = [mask.run(write) for write in arrived.writes]
+    files = [replace(file, data=mask.file(file.data, file.mime_type)) for file in arrived.files]
     run = reduce(merge, writes)
     return PreparedRun(writes, files, run, pack(run))
 
@@ -115,14 +106,14 @@ def _with_mask(draft: PreparedRun, mask: masks.Mask) -> PreparedRun:
 def store_runs(tx: Transaction, who: Principal, prepared: PreparedBatch) -> list[Rejection]:
     """Store every good run, whatever has or has not arrived before, and return why each of the others was refused."""
     rejected = list(prepared.rejected)
-    if not prepared.drafts:
+    if not prepared.runs:
         return rejected
-    batch = _Batch(tx, who, [draft.run.id for draft in prepared.drafts])
-    for draft in prepared.drafts:
+    batch = _Batch(tx, who, [arrived.run.id for arrived in prepared.runs])
+    for arrived in prepared.runs:
         try:
-            batch.add(draft)
+            batch.add(arrived)
         except ApiError as error:
-            rejected.append(_rejection(draft.run, error))
+            rejected.append(_rejection(arrived.run, error))
     batch.write()
     return rejected
 
@@ -142,36 +133,36 @@ class _Batch:
         self._own_prices = prices.own_prices(tx.conn, who.workspace_id)
         self._stored = self._store.load_runs(run_ids)
         self._projects: dict[UUID | str | int, Project] = {}
-        self._masks: dict[int | None, masks.Mask | None] = {}
+        self._masks: dict[int | None, events.Mask | None] = {}
         self._changes: list[RunChange] = []
         self._ending: dict[int, Project] = {}
         """By place in `_changes`, the runs that have an end for the first time."""
 
-    def add(self, draft: PreparedRun) -> None:
-        stored = self._stored.get(draft.run.id)
+    def add(self, arrived: PreparedRun) -> None:
+        stored = self._stored.get(arrived.run.id)
         old = stored.header if stored else None
         was_shown = old is not None and old.project_key is not None
-        target = old.project_key if old and was_shown else draft.run.project
+        target = old.project_key if old and was_shown else arrived.run.project
         project = None if target is None else self._project(target)
-        draft = self._masked(draft, project)
-        run, packed = draft.run, draft.packed
+        arrived = self._masked(arrived, project)
+        run, packed = arrived.run, arrived.packed
         # A patch that an application key left waiting must not become part of an experiment.
-        planted = bool(old and not was_shown and project and project.is_experiment and not _by_editors_only(old))
-        if stored and not planted:
+        is_untrusted = bool(old and not was_shown and project and project.is_experiment and not _by_editors_only(old))
+        if stored and not is_untrusted:
             known = stored.content
             known.project = project.id if project else None
-            run = reduce(merge, draft.writes, known)
-            if _content(run) == _content(known) and (was_shown or not run.is_whole) and not draft.files:
+            run = reduce(merge, arrived.writes, known)
+            if _content(run) == _content(known) and (was_shown or not run.is_whole) and not arrived.files:
                 return
             packed = pack(run)
-        row = msgspec.structs.replace(
+        row = replace(
             packed.header,
             project_key=project.key if project and run.is_whole else None,
             written_at=max(self._now, old.written_at + 1) if old else self._now,
             writer_role=self._role,
             writer_credential_id=self._credential,
         )
-        if old and not planted:
+        if old and not is_untrusted:
             row.writer_role, row.writer_credential_id = old.writer_role, old.writer_credential_id
             row.altered = bool(old.altered) or alters(self._who, old.writer_role)
             keep_inherited(row, old, known)
@@ -180,7 +171,7 @@ class _Batch:
         had_ended = old is not None and was_shown and old.end_time is not None
         if project and row.project_key and row.end_time is not None and not had_ended:
             self._ending[len(self._changes)] = project
-        self._changes.append(RunChange(PackedRun(row, *packed[1:]), stored, draft.files, planted))
+        self._changes.append(RunChange(replace(packed, header=row), stored, arrived.files, is_untrusted))
 
     def write(self) -> None:
         if not self._changes:
@@ -192,12 +183,12 @@ class _Batch:
             datasets = {project.id: project.reference_dataset_id for project in self._projects.values()}
             self._tx.emit(RunsStored(self._who, shown, dict(finished), datasets))
 
-    def _masked(self, draft: PreparedRun, project: Project | None) -> PreparedRun:
+    def _masked(self, arrived: PreparedRun, project: Project | None) -> PreparedRun:
         if (key := project.key if project else None) not in self._masks:
-            self._masks[key] = masks.mask_for(self._conn, self._who.workspace_id, project)
+            self._masks[key] = events.mask_for(self._conn, self._who.workspace_id, project)
         if (mask := self._masks[key]) is None:
-            return draft
-        return draft.masked[1] if draft.masked and draft.masked[0] == mask.terms else _with_mask(draft, mask)
+            return arrived
+        return arrived.masked[1] if arrived.masked and arrived.masked[0] == mask.terms else _with_mask(arrived, mask)
 
     def _project(self, target: UUID | str | int) -> Project:
         if target not in self._projects:
@@ -225,7 +216,7 @@ def _by_editors_only(row: RunHeader) -> bool:
 def _content(run: RunWrite) -> tuple[Any, ...]:
     # As text, since Python holds 1, 1.0 and True to be equal.
     body = jsoncodec.dumps([run.body[name] for name in sorted(run.body)])
-    return body, msgspec.structs.astuple(msgspec.structs.replace(run, body={}, is_patch=False))
+    return body, astuple(replace(run, body={}, is_patch=False))
 
 
 def _rejection(run: RunWrite, error: ApiError) -> Rejection:

@@ -1,0 +1,1 @@
+"""The pages of projects, traces and threads."""

@@ -1,6 +1,5 @@
 """The URL parameters that narrow a project's page."""
 
-import math
 import re
 from datetime import timedelta
 from typing import Literal
@@ -11,7 +10,8 @@ from pydantic import BaseModel
 from tiebreak.server import clock
 from tiebreak.server.errors import Invalid
 from tiebreak.server.http.router import UtcTime
-from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.labels import value_number
+from tiebreak.server.traces.records import RunQuery
 from tiebreak.server.web.values import pretty
 
 FIELDS = {
@@ -80,9 +80,6 @@ def _expression(condition: str) -> str:
 
 
 def _number(text: str) -> str:
-    try:
-        if math.isfinite(number := float(text)):
-            return repr(number)
-    except ValueError:
-        pass
-    raise Invalid(f"{text!r} is not a number.")
+    if (number := value_number(text)) is None:
+        raise Invalid(f"{text!r} is not a number.")
+    return repr(number)

@@ -18,14 +18,14 @@ from tiebreak.server import clock
 from tiebreak.server.access import Page, ReaderPage
 from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.feedback import FeedbackQuery, feedback_stats_by_run, is_manual_score, is_own_score, list_feedback
-from tiebreak.server.traces import projects, threads
+from tiebreak.server.traces import projects
 from tiebreak.server.traces.attachments import attachment_links
 from tiebreak.server.traces.ingest import rejections
 from tiebreak.server.traces.pages.filter_form import FIELDS, RunFilters
 from tiebreak.server.traces.pages.waterfall import MOST_SPANS, steps_of, waterfall
-from tiebreak.server.traces.runs import Run, RunQuery
+from tiebreak.server.traces.records import Run, RunQuery, thread_turns
+from tiebreak.server.traces.schemas import threads
 from tiebreak.server.traces.store import RunStore, run_store
-from tiebreak.server.traces.store.records import RunStats
 from tiebreak.server.web.registry import Found, page_router
 
 router = page_router()
@@ -80,7 +80,8 @@ def list_runs(page: ReaderPage, project_id: UUID, filters: Annotated[RunFilters,
                 turns = replace(query.turns_in(project.id), thread_ids=costed)
                 values["partial"] = costed and _partly_priced_threads(store, turns)
             else:
-                values["rows"], values["next_cursor"] = store.find_runs(query, _ROWS, filters.cursor)
+                listed = store.find_runs(query, _ROWS, filters.cursor)
+                values["rows"], values["next_cursor"] = listed.runs, listed.next_cursor
                 values["feedback"] = feedback_stats_by_run(conn, workspace_id, [run.id for run in values["rows"]])
                 values["partial"] = store.partly_priced(values["rows"])
         except Invalid as error:
@@ -88,7 +89,7 @@ def list_runs(page: ReaderPage, project_id: UUID, filters: Annotated[RunFilters,
     return page.render("traces/runs.html", project=project, filters=filters, fields=FIELDS, **values)
 
 
-def _figures(store: RunStore, query: RunQuery) -> RunStats:
+def _figures(store: RunStore, query: RunQuery) -> dict[str, Any]:
     """Rates and percentiles over the newest matches, so that they cost the same in a project of any size."""
     keys = store.list_keys(replace(query, oldest_first=False), _SAMPLE)
     total: int | None = len(keys)
@@ -97,9 +98,9 @@ def _figures(store: RunStore, query: RunQuery) -> RunStats:
     return _stats(store, RunQuery(keys=keys, is_root=query.is_root)) | {"total": total}
 
 
-def _stats(store: RunStore, query: RunQuery) -> RunStats:
+def _stats(store: RunStore, query: RunQuery) -> dict[str, Any]:
     found = store.run_stats(query)
-    return found | {"is_partial": found["total_cost"] is not None and bool(_partly_priced_threads(store, query, 1))}
+    return {**found, "is_partial": found["total_cost"] is not None and bool(_partly_priced_threads(store, query, 1))}
 
 
 def _partly_priced_threads(store: RunStore, query: RunQuery, limit: int | None = None) -> set[str | None]:
@@ -142,11 +143,11 @@ def show_run(page: ReaderPage, project_id: UUID, run_id: UUID, poll: bool = Fals
 @router.get("/projects/p/{project_id}/thread")
 def show_thread(page: ReaderPage, project_id: UUID, id: str, cursor: str | None = None) -> Response:
     workspace_id = page.who.workspace_id
-    query = RunQuery(project_ids=[project_id], thread_ids=[id], is_root=True, oldest_first=True)
+    query = thread_turns(project_id, id)
     with page.server.db.read() as conn:
         project, store = projects.get_project(conn, workspace_id, project_id), run_store(conn, workspace_id)
-        turns, next_cursor = store.find_runs(query, _ROWS, cursor)
-        if not turns:
+        listed = store.find_runs(query, _ROWS, cursor)
+        if not (turns := listed.runs):
             raise NotFound(f"The project {project.name!r} has no thread {id!r}.")
         on_thread = list_feedback(conn, workspace_id, FeedbackQuery(session=[project.id], feedback_thread_id=[id]))
         return page.render(
@@ -154,7 +155,7 @@ def show_thread(page: ReaderPage, project_id: UUID, id: str, cursor: str | None 
             project=project,
             turns=turns,
             numbers=threads.turn_numbers(store, project.id, id),
-            next_cursor=next_cursor,
+            next_cursor=listed.next_cursor,
             figures=_stats(store, query),
             feedback=feedback_stats_by_run(conn, workspace_id, [turn.id for turn in turns]),
             on_thread=[each for each in on_thread if each.run_id is None],

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 from uuid import UUID
 
 import msgspec
 
-from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.traces.records import RunQuery
 from tiebreak.server.traces.store import RunStore
 
 MOST_SPANS = 20_000
@@ -25,7 +24,7 @@ class WaterfallRun(msgspec.Struct, gc=False, order=True):
     run_type: str | None
 
 
-class WaterfallRow(NamedTuple):
+class WaterfallRow(msgspec.Struct, frozen=True, gc=False):
     id: UUID
     step: WaterfallRun | None
     """None marks a gap: a parent that runs name, but that has not arrived."""
@@ -74,7 +73,9 @@ def waterfall(steps: Sequence[WaterfallRun]) -> Waterfall:
             left = min((found.start_time - start) * scale, 99.4)
             width = max(((found.end_time or end) - found.start_time) * scale, 0.6)
         below = children.get(run_id, [])
-        spans[run_id] = WaterfallRow(UUID(bytes=run_id), found, depth, bool(below), round(left, 1), round(width, 1))
+        spans[run_id] = WaterfallRow(
+            msgspec.convert(run_id, UUID), found, depth, bool(below), round(left, 1), round(width, 1)
+        )
         pending += [(child, depth + 1) for child in reversed(below)]
     return Waterfall(
         spans=list(spans.values()),

@@ -14,12 +14,13 @@ from tiebreak.server.feedback import NewFeedback, save_feedback
 from tiebreak.server.http.bodies import parse_json
 from tiebreak.server.http.downloads import file_reply
 from tiebreak.server.http.multipart import split_parts
-from tiebreak.server.http.router import JsonReply, Offset, api_router
+from tiebreak.server.http.router import JsonReply, Offset, api_router, replies_with
 from tiebreak.server.traces.ingest import rejections
 from tiebreak.server.traces.ingest.admission import IngestionLoad
 from tiebreak.server.traces.ingest.multipart import read_batch
 from tiebreak.server.traces.ingest.rejections import Rejection
 from tiebreak.server.traces.ingest.storing import PreparedBatch, mask_ahead, prepare_runs, store_runs
+from tiebreak.server.traces.schemas.ingestion import BatchAccepted, RejectedItem, RunAccepted
 
 router = api_router("ingestion")
 
@@ -49,8 +50,8 @@ def store_batch(
     return rejected
 
 
-def _accepted(rejected: Sequence[Rejection]) -> Response:
-    return JsonReply({"rejected": [{"item": item, "reason": str(error)} for item, error, _ in rejected]}, 202)
+def _accepted(rejected: Sequence[Rejection]) -> JsonReply[BatchAccepted]:
+    return JsonReply({"rejected": [{"item": each.item, "reason": str(each.error)} for each in rejected]}, 202)
 
 
 def _json_object(body: bytes) -> dict[str, Any]:
@@ -62,15 +63,15 @@ def _json_object(body: bytes) -> dict[str, Any]:
 @router.post("/runs/multipart", status_code=202)
 def ingest_multipart(
     server: CurrentServer, who: TraceWriter, body: RawBody, content_type: Annotated[str, Header()] = ""
-) -> Response:
-    with server.service(IngestionLoad).turn_to_decode(body):
+) -> JsonReply[BatchAccepted]:
+    with server.service(IngestionLoad).decoding_lock(body):
         prepared, feedback = read_batch(split_parts(body, content_type))
     return _accepted(store_batch(server, who, prepared, feedback))
 
 
 @router.post("/runs/batch", status_code=202)
-def ingest_batch(server: CurrentServer, who: TraceWriter, body: RawBody) -> Response:
-    with server.service(IngestionLoad).turn_to_decode(body):
+def ingest_batch(server: CurrentServer, who: TraceWriter, body: RawBody) -> JsonReply[BatchAccepted]:
+    with server.service(IngestionLoad).decoding_lock(body):
         sent = _json_object(body)
         lists = {kind: sent.get(kind) or [] for kind in ("post", "patch")}
         for kind, items in lists.items():
@@ -81,18 +82,18 @@ def ingest_batch(server: CurrentServer, who: TraceWriter, body: RawBody) -> Resp
 
 
 @router.post("/runs", status_code=202)
-def create_run(server: CurrentServer, who: TraceWriter, body: RawBody) -> Response:
+def create_run(server: CurrentServer, who: TraceWriter, body: RawBody) -> JsonReply[RunAccepted]:
     sent = _json_object(body)
     sent["id"] = sent.get("id") or uuid4()
     return _store_one(server, who, prepare_runs(posts=[sent]), sent["id"])
 
 
 @router.patch("/runs/{run_id:uuid}", status_code=202)
-def update_run(server: CurrentServer, who: TraceWriter, run_id: UUID, body: RawBody) -> Response:
+def update_run(server: CurrentServer, who: TraceWriter, run_id: UUID, body: RawBody) -> JsonReply[RunAccepted]:
     return _store_one(server, who, prepare_runs(patches=[_json_object(body) | {"id": run_id}]), run_id)
 
 
-def _store_one(server: Server, who: Principal, prepared: PreparedBatch, run_id: object) -> Response:
+def _store_one(server: Server, who: Principal, prepared: PreparedBatch, run_id: object) -> JsonReply[RunAccepted]:
     for rejection in store_batch(server, who, prepared):
         raise rejection.error
     return JsonReply({"id": run_id}, 202)
@@ -101,12 +102,12 @@ def _store_one(server: Server, who: Principal, prepared: PreparedBatch, run_id: 
 @router.get("/rejected-items")
 def list_rejected_items(
     server: CurrentServer, who: Reader, offset: Offset = 0, limit: Annotated[int, Query(ge=1, le=1000)] = 100
-) -> Response:
+) -> JsonReply[list[RejectedItem]]:
     with server.db.read() as conn:
         return JsonReply(rejections.list_rejections(conn, who.workspace_id, offset, limit))
 
 
-@router.get("/rejected-items/{item_id}")
+@router.get("/rejected-items/{item_id}", responses=replies_with("text/plain"))
 def read_rejected_item(server: CurrentServer, who: Reader, item_id: Annotated[int, Path(ge=0, lt=2**63)]) -> Response:
     with server.db.read() as conn:
         payload = rejections.rejected_payload(conn, who.workspace_id, item_id)

@@ -10,16 +10,21 @@ from tiebreak.otel.spans import COMPARISON_RUN, ScopeSpans, Span
 from tiebreak.server.access import TraceWriter
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.errors import ApiError, BadRequest
-from tiebreak.server.http.router import api_router
+from tiebreak.server.http.router import JsonReply, api_router, replies_with
 from tiebreak.server.traces.ingest.admission import IngestionLoad
 from tiebreak.server.traces.ingest.otlp import json_encoding
 from tiebreak.server.traces.ingest.otlp.mapping import SpanOrigin, read_span, span_rejection
 from tiebreak.server.traces.ingest.rejections import Rejection
 from tiebreak.server.traces.ingest.storing import PreparedBatch, prepare_writes
 from tiebreak.server.traces.routes.ingestion import RawBody, store_batch
+from tiebreak.server.traces.schemas.ingestion import OtlpReply
 from tiebreak.server.traces.writes import RunWrite, read_project_name
 
 _MOST_REASONS = 3
+_PROTOBUF = "application/x-protobuf"
+_STATUS = {"type": "object", "properties": {"message": {"type": "string"}}, "required": ["message"]}
+_REFUSAL = {"description": "A google.rpc.Status.", "content": {"application/json": {"schema": _STATUS}, _PROTOBUF: {}}}
+_RESPONSES = replies_with(_PROTOBUF) | {"4XX": _REFUSAL, "5XX": _REFUSAL}
 
 router = api_router("ingestion")
 
@@ -58,9 +63,11 @@ class _OtlpRoute(router.route_class):  # type: ignore[name-defined,misc]
 router.route_class = _OtlpRoute
 
 
-@router.post("/otel/v1/traces")
-@router.post("/traces")
-def export_traces(server: CurrentServer, who: TraceWriter, request: Request, body: RawBody) -> Response:
+@router.post("/otel/v1/traces", responses=_RESPONSES)
+@router.post("/traces", responses=_RESPONSES)
+def export_traces(
+    server: CurrentServer, who: TraceWriter, request: Request, body: RawBody
+) -> JsonReply[OtlpReply] | Response:
     if (encoding := _encoding(request)) is None:
         raise _UnknownEncoding("Content-Type must be application/x-protobuf or application/json. gRPC is not served.")
     try:
@@ -69,10 +76,10 @@ def export_traces(server: CurrentServer, who: TraceWriter, request: Request, bod
         )
     except ValueError as error:
         raise BadRequest(f"The header Langsmith-Project {error}.") from None
-    with server.service(IngestionLoad).turn_to_decode(body):
+    with server.service(IngestionLoad).decoding_lock(body):
         prepared = prepare(encoding, body, project or "default")
     rejected = store_batch(server, who, prepared)
-    reasons = " ".join(f"{item[:80]}: {str(error)[:300].rstrip('.')}." for item, error, _ in rejected[:_MOST_REASONS])
+    reasons = " ".join(f"{each.item[:80]}: {str(each.error)[:300].rstrip('.')}." for each in rejected[:_MOST_REASONS])
     return Response(encoding.reply(len(rejected), _printable(reasons)), media_type=encoding.MEDIA_TYPE)
 
 
@@ -98,7 +105,7 @@ def prepare(encoding: _Encoding, body: bytes, default_project: str) -> PreparedB
 
 def _encoding(request: Request) -> _Encoding | None:
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if media_type in ("application/x-protobuf", "application/protobuf"):
+    if media_type in (_PROTOBUF, "application/protobuf"):
         from tiebreak.server.traces.ingest.otlp import protobuf_encoding
 
         return protobuf_encoding

@@ -1,76 +1,43 @@
-"""The classic API's routes for projects and experiments, which it calls sessions."""
+"""Routes for projects and experiments, which the classic API and v2 both call sessions."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
-import sqlalchemy as sa
-from fastapi import Query, Request, Response
-from pydantic import BaseModel
+from fastapi import Query, Request
+from pydantic import Field
 
 from tiebreak.server import clock
 from tiebreak.server.access import Editor, Permission, Principal, Reader, TraceWriter
 from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.db.database import Transaction
-from tiebreak.server.errors import Invalid
-from tiebreak.server.feedback import feedback_stats_by_project
-from tiebreak.server.http.bodies import parse_json
-from tiebreak.server.http.router import JsonObject, JsonReply, Name, Offset, UtcTime, api_router
+from tiebreak.server.errors import ApiError, Invalid, NotFound, NotSupported
+from tiebreak.server.http.router import Done, JsonReply, Offset, UtcTime, api_router
 from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.traces import deletion, projects
-from tiebreak.server.traces.projects import Project, lock_runs
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store import run_store
+from tiebreak.server.traces.projects import lock_runs
+from tiebreak.server.traces.records import Project, RunQuery
+from tiebreak.server.traces.schemas.projects import (
+    NewProject,
+    ProjectChanges,
+    ProjectDeletion,
+    ProjectDeletions,
+    ProjectReply,
+    ProjectsQuery,
+    ResolvedProject,
+    metadata_wanted,
+    project_replies,
+    project_reply,
+)
+from tiebreak.server.traces.schemas.runs import V2Page
 
 router = api_router("projects")
 
 
-class ProjectChanges(BaseModel):
-    name: Name | None = None
-    description: str | None = None
-    extra: JsonObject | None = None
-    end_time: UtcTime | None = None
-
-
-class NewProject(ProjectChanges):
-    name: Name
-    id: UUID | None = None
-    reference_dataset_id: UUID | None = None
-    start_time: UtcTime | None = None
-    metadata: JsonObject | None = None
-    num_examples: int | None = None
-    num_repetitions: int | None = None
-    evaluator_keys: list[str] | None = None
-
-
-def project_replies(
-    conn: sa.Connection, found: Sequence[Project], include_stats: bool = False, stats_over: RunQuery | None = None
-) -> list[dict[str, Any]]:
-    replies = [project_reply(project) for project in found]
-    if found and include_stats:
-        stats = run_store(conn, found[0].workspace_id).project_stats(found, stats_over or RunQuery())
-        summaries = feedback_stats_by_project(conn, found[0].workspace_id, list(stats))
-        for project, reply in zip(found, replies, strict=True):
-            reply |= stats[project.id] | {"session_feedback_stats": summaries.get(project.id, {})}
-    return replies
-
-
-def project_reply(project: Project) -> dict[str, Any]:
-    shown = ("id", "name", "description", "extra", "reference_dataset_id", "start_time", "end_time")
-    kind = "EXPERIMENT" if project.is_experiment else "PROJECT"
-    return {name: getattr(project, name) for name in shown} | {"tenant_id": project.workspace_id, "type": kind}
-
-
-def metadata_wanted(text: str | None) -> dict[str, Any] | None:
-    wanted = parse_json(text, "metadata") if text else None
-    if not isinstance(wanted, dict | None):
-        raise Invalid("metadata: must be a JSON object")
-    return wanted
-
-
 @router.post("/sessions")
 @router.post("/v2/sessions")
-def create_project(server: CurrentServer, who: TraceWriter, new: NewProject, upsert: bool = False) -> Response:
+def create_project(
+    server: CurrentServer, who: TraceWriter, new: NewProject, upsert: bool = False
+) -> JsonReply[ProjectReply]:
     planned = new.model_dump(include={"num_examples", "num_repetitions", "evaluator_keys"}, exclude_none=True)
     content: dict[str, Any] = {
         "description": new.description,
@@ -88,8 +55,10 @@ def create_project(server: CurrentServer, who: TraceWriter, new: NewProject, ups
             project = projects.update_project(tx, who, project.id, **content)
         if new.end_time and who.can(Permission.EDIT):
             project = projects.update_project(tx, who, project.id, end_time=new.end_time)
-    unread = {} if who.can(Permission.READ) else {"description": new.description, "extra": new.extra}
-    return JsonReply(project_reply(project) | unread)
+    reply = project_reply(project)
+    return JsonReply(
+        reply if who.can(Permission.READ) else reply | {"description": new.description, "extra": new.extra}
+    )
 
 
 @router.get("/sessions")
@@ -107,7 +76,7 @@ def list_projects(
     include_stats: bool = False,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-) -> Response:
+) -> JsonReply[list[ProjectReply]]:
     if request.url.query == "limit=1":
         return _tenant_reply(server, who.workspace_id)
     with server.db.read() as conn:
@@ -135,7 +104,7 @@ def read_project(
     project_id: UUID,
     include_stats: bool = False,
     stats_start_time: UtcTime | None = None,
-) -> Response:
+) -> JsonReply[ProjectReply]:
     with server.db.read() as conn:
         project = projects.get_project(conn, who.workspace_id, project_id)
         return JsonReply(project_replies(conn, [project], include_stats, RunQuery(started_from=stats_start_time))[0])
@@ -144,7 +113,7 @@ def read_project(
 @router.patch("/sessions/{project_id:uuid}")
 def update_project(
     server: CurrentServer, who: Editor, seen: Seen, project_id: UUID, changes: ProjectChanges
-) -> Response:
+) -> JsonReply[ProjectReply]:
     with server.db.write() as tx:
         before = _locked(tx, who, project_id)
         seen.check([before.name, before.description])
@@ -153,7 +122,7 @@ def update_project(
 
 @router.delete("/sessions/{project_id:uuid}")
 @router.delete("/v2/sessions/{project_id:uuid}")
-def delete_project(server: CurrentServer, who: Editor, seen: Seen, project_id: UUID) -> Response:
+def delete_project(server: CurrentServer, who: Editor, seen: Seen, project_id: UUID) -> JsonReply[Done]:
     with server.db.write() as tx:
         seen.check(_locked(tx, who, project_id).name)
         deletion.delete_project(tx, who, project_id)
@@ -165,9 +134,88 @@ def _locked(tx: Transaction, who: Principal, project_id: UUID) -> Project:
     return projects.get_project(tx.conn, who.workspace_id, project_id)
 
 
-def _tenant_reply(server: Server, workspace_id: UUID) -> Response:
+def _tenant_reply(server: Server, workspace_id: UUID) -> JsonReply[list[ProjectReply]]:
     """The SDK learns the workspace's ID this way. Told of no project, it asks again for every example that it lists."""
     with server.db.read() as conn:
         found = project_replies(conn, projects.list_projects(conn, workspace_id, limit=1))
-    stand_in = {"id": workspace_id, "tenant_id": workspace_id, "name": "default", "start_time": clock.now()}
-    return JsonReply(found or [stand_in | {"reference_dataset_id": None}])
+    stand_in = ProjectReply(
+        id=workspace_id, tenant_id=workspace_id, name="default", start_time=clock.now(), reference_dataset_id=None
+    )
+    return JsonReply(found or [stand_in])
+
+
+@router.get("/v2/sessions")
+def list_projects_v2(
+    server: CurrentServer, who: Reader, wanted: Annotated[ProjectsQuery, Query()]
+) -> JsonReply[V2Page[ProjectReply]]:
+    stats_over = RunQuery(filter=wanted.stats_filter, started_from=wanted.stats_start_time)
+    with server.db.read() as conn:
+        found = projects.list_projects(
+            conn,
+            who.workspace_id,
+            ids=wanted.id or None,
+            name=wanted.name,
+            name_contains=wanted.name_contains,
+            reference_dataset_ids=wanted.reference_dataset_id or None,
+            metadata=metadata_wanted(wanted.metadata),
+            dataset_version=wanted.dataset_version,
+            filter=wanted.filter,
+        )
+        by_id = {project.id: project for project in found}
+        everything = project_replies(conn, [*by_id.values()], wanted.sort_by not in ("NAME", "START_TIME"), stats_over)
+        listed = [each for each in everything if not wanted.type or each["type"] in wanted.type]
+        listed.sort(key=wanted.sort_key, reverse=wanted.sort_order == "desc")
+        end = wanted.cursor + wanted.page_size
+        page = [by_id[each["id"]] for each in listed[wanted.cursor : end]]
+        items = project_replies(conn, page, wanted.include_stats, stats_over)
+    return JsonReply({"items": items, "next_cursor": str(end) if end < len(listed) else None})
+
+
+@router.patch("/v2/sessions/{project_id:uuid}")
+def update_project_v2(
+    server: CurrentServer, who: Editor, project_id: UUID, changes: ProjectChanges
+) -> JsonReply[ProjectReply]:
+    nulls = [name for name in changes.model_fields_set if getattr(changes, name) is None and name != "name"]
+    with server.db.write() as tx:
+        return JsonReply(project_reply(projects.update_project(tx, who, project_id, **vars(changes), clear=nulls)))
+
+
+@router.delete("/v2/sessions")
+def delete_projects(
+    server: CurrentServer, who: Editor, session_ids: Annotated[list[UUID], Query(), Field(max_length=100)]
+) -> JsonReply[ProjectDeletions]:
+    statuses = []
+    for project_id in session_ids:
+        status = ProjectDeletion(id=project_id, status="DELETED")
+        try:
+            with server.db.write() as tx:
+                deletion.delete_project(tx, who, project_id)
+        except NotFound:
+            pass
+        except ApiError as veto:
+            status |= {"status": "FAILED", "description": str(veto)}
+        statuses.append(status)
+    return JsonReply({"statuses": statuses})
+
+
+@router.get("/sessions/resolutions")
+def resolve_address(
+    server: CurrentServer, who: Reader, kind: Literal["AGENT", "EXPERIMENT", "EVALUATOR"], id: str = ""
+) -> JsonReply[ResolvedProject]:
+    if kind == "AGENT":
+        raise NotSupported("hosted agents and deployments")
+    with server.db.read() as conn:
+        if kind == "EVALUATOR":
+            found = projects.list_projects(conn, who.workspace_id, name="evaluators")
+        else:
+            found = projects.list_projects(conn, who.workspace_id, ids=[_uuid(id)], is_experiment=True)
+    if not found:
+        raise NotFound("No project has this address.")
+    return JsonReply({"session_id": found[0].id})
+
+
+def _uuid(text: str) -> UUID:
+    try:
+        return UUID(text)
+    except ValueError:
+        raise Invalid("id: must be a UUID") from None

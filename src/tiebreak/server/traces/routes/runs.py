@@ -1,111 +1,173 @@
-"""The classic API's routes for reading runs."""
+"""Routes for reading and deleting runs, in the classic API and in v2, which the SDKs' generated clients call."""
 
-from typing import Annotated, Literal
+from dataclasses import replace
+from typing import Annotated
 from uuid import UUID
 
-from fastapi import Response
-from pydantic import BaseModel, ConfigDict, Field
+import sqlalchemy as sa
+from fastapi import Query, Response
 
 from tiebreak.server.access import PUBLIC, Editor, Reader
 from tiebreak.server.context import CurrentServer
+from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.http.downloads import file_reply
-from tiebreak.server.http.router import JsonReply, UtcTime, api_router
-from tiebreak.server.traces import attachments, deletion, projects, replies
-from tiebreak.server.traces.runs import RunQuery
+from tiebreak.server.http.router import JsonReply, UtcTime, api_router, replies_with
+from tiebreak.server.traces import attachments, deletion, projects
+from tiebreak.server.traces.records import Run, RunPage, RunQuery
+from tiebreak.server.traces.schemas.runs import (
+    LARGEST_PAGE,
+    Accept,
+    ClassicRun,
+    ClassicRunFilters,
+    ClassicRunPage,
+    ClassicRunsQuery,
+    PageSize,
+    RunsDeleted,
+    RunUrl,
+    Selects,
+    TracesQuery,
+    TracesToDelete,
+    V2Page,
+    V2Run,
+    V2RunsQuery,
+    V2Trace,
+    classic_runs,
+    needs_bodies,
+    v2_page,
+    v2_runs,
+    v2_trace,
+)
 from tiebreak.server.traces.store import run_store
-
-LARGEST_PAGE = 1000
-
-Ids = Annotated[list[UUID], Field(max_length=10_000)]
+from tiebreak.server.traces.store.interface import RunStats
 
 router = api_router("runs")
 
 
-class ClassicRunFilters(BaseModel):
-    session: Ids | None = None
-    session_id: UUID | None = None
-    id: Ids | None = None
-    trace: UUID | None = None
-    parent_run: UUID | None = None
-    reference_example: Ids | None = None
-    is_root: bool | None = None
-    execution_order: int | None = None
-    """The JavaScript SDK asks for roots with 1."""
-    run_type: str | None = None
-    error: bool | None = None
-    start_time: UtcTime | None = None
-    end_time: UtcTime | None = None
-    query: str | None = None
-    filter: str | None = None
-    trace_filter: str | None = None
-    tree_filter: str | None = None
-    order: Literal["asc", "desc"] | None = None
-
-    def as_query(self) -> RunQuery:
-        return RunQuery(
-            project_ids=self.session or ([self.session_id] if self.session_id else None),
-            ids=self.id,
-            trace_ids=[self.trace] if self.trace else None,
-            parent_run_id=self.parent_run,
-            reference_example_ids=self.reference_example,
-            is_root=True if self.execution_order == 1 else self.is_root,
-            run_type=self.run_type,
-            has_error=self.error,
-            started_from=self.start_time,
-            started_before=self.end_time,
-            text=self.query,
-            filter=self.filter,
-            trace_filter=self.trace_filter,
-            tree_filter=self.tree_filter,
-            oldest_first=self.order == "asc",
-        )
-
-
-class ClassicRunsQuery(ClassicRunFilters):
-    select: list[str] | None = None
-    limit: Annotated[int, Field(ge=1)] | None = None
-    cursor: str | None = None
-
-
 @router.post("/runs/query")
-def query_runs(server: CurrentServer, who: Reader, wanted: ClassicRunsQuery) -> Response:
+def query_runs(server: CurrentServer, who: Reader, wanted: ClassicRunsQuery) -> JsonReply[ClassicRunPage]:
     fields, limit = wanted.select or None, min(wanted.limit or 100, LARGEST_PAGE)
     with server.db.read() as conn:
         page = run_store(conn, who.workspace_id).find_runs(
-            wanted.as_query(), limit, wanted.cursor, replies.needs_bodies(fields)
+            wanted.as_query(), limit, wanted.cursor, needs_bodies(fields)
         )
-        found = replies.classic_runs(server, conn, page.runs, fields)
+        found = classic_runs(server, conn, page.runs, fields)
     return JsonReply({"runs": found, "cursors": {"next": page.next_cursor}})
 
 
 @router.get("/runs/{run_id:uuid}")
-def read_run(server: CurrentServer, who: Reader, run_id: UUID) -> Response:
+def read_run(server: CurrentServer, who: Reader, run_id: UUID) -> JsonReply[ClassicRun]:
     with server.db.read() as conn:
-        return JsonReply(replies.classic_runs(server, conn, [run_store(conn, who.workspace_id).get_run(run_id)])[0])
+        return JsonReply(classic_runs(server, conn, [run_store(conn, who.workspace_id).get_run(run_id)])[0])
 
 
 @router.post("/runs/stats")
-def read_run_stats(server: CurrentServer, who: Reader, selectors: ClassicRunFilters) -> Response:
+def read_run_stats(server: CurrentServer, who: Reader, selectors: ClassicRunFilters) -> JsonReply[RunStats]:
     with server.db.read() as conn:
         return JsonReply(run_store(conn, who.workspace_id).run_stats(selectors.as_query()))
 
 
-class TracesToDelete(BaseModel):
-    model_config = ConfigDict(extra="forbid")  # an ignored condition would delete too much
-
-    session_id: UUID
-    trace_ids: Ids
-
-
 @router.post("/runs/delete")
-def delete_traces(server: CurrentServer, who: Editor, target: TracesToDelete) -> Response:
+def delete_traces(server: CurrentServer, who: Editor, target: TracesToDelete) -> JsonReply[RunsDeleted]:
     with server.db.write() as tx:
         project = projects.get_project(tx.conn, who.workspace_id, target.session_id)
         return JsonReply({"deleted": deletion.delete_traces(tx, who, project, target.trace_ids)})
 
 
-@router.get("/run-attachments/{file_id:uuid}", dependencies=PUBLIC)
+@router.get("/run-attachments/{file_id:uuid}", dependencies=PUBLIC, responses=replies_with("*/*"))
 def download_attachment(server: CurrentServer, file_id: UUID, token: str) -> Response:
     with server.db.read() as conn:
         file = attachments.follow_link(server, conn, file_id, token)
     return file_reply(file.data, file.mime_type)
+
+
+@router.post("/v2/runs/query", responses=replies_with("text/event-stream"))
+def query_runs_v2(
+    server: CurrentServer, who: Reader, wanted: V2RunsQuery, accept: Accept = ""
+) -> JsonReply[V2Page[V2Run]] | Response:
+    if bool(wanted.project_ids) == bool(wanted.reference_dataset_id):
+        raise Invalid("Give either project_ids or reference_dataset_id.")
+    query = wanted.as_query(
+        project_ids=wanted.project_ids,
+        ids=wanted.ids,
+        trace_ids=[wanted.trace_id] if wanted.trace_id else None,
+        reference_example_ids=wanted.reference_examples,
+        is_root=wanted.is_root,
+        has_error=wanted.has_error,
+        run_type=wanted.run_type,
+    )
+    with server.db.read() as conn:
+        if wanted.reference_dataset_id:
+            found = projects.list_projects(conn, who.workspace_id, reference_dataset_ids=[wanted.reference_dataset_id])
+            query = replace(query, project_ids=[each.id for each in found], started_from=wanted.min_start_time)
+        with_bodies = needs_bodies(wanted.selects)
+        page = run_store(conn, who.workspace_id).find_runs(query, wanted.page_size, wanted.cursor, with_bodies)
+        shown = page.runs if wanted.include_subtree_usage else [run.without_descendants() for run in page.runs]
+        return v2_page(v2_runs(server, conn, shown, wanted.selects), page.next_cursor, accept)
+
+
+@router.get("/v2/runs/{run_id:uuid}")
+def read_run_v2(
+    server: CurrentServer,
+    who: Reader,
+    run_id: UUID,
+    project_id: UUID | None = None,
+    selects: Annotated[Selects, Query()] = [],  # noqa: B006
+) -> JsonReply[V2Run]:
+    with server.db.read() as conn:
+        return JsonReply(v2_runs(server, conn, [_run(conn, who.workspace_id, run_id, project_id)], selects)[0])
+
+
+@router.get("/v2/runs/{run_id:uuid}/url")
+def read_run_url(server: CurrentServer, who: Reader, run_id: UUID, project_id: UUID | None = None) -> JsonReply[RunUrl]:
+    with server.db.read() as conn:
+        return JsonReply({"url": server.settings.public_url + _run(conn, who.workspace_id, run_id, project_id).path})
+
+
+@router.post("/v2/traces/query", responses=replies_with("text/event-stream"))
+def query_traces(
+    server: CurrentServer, who: Reader, wanted: TracesQuery, accept: Accept = ""
+) -> JsonReply[V2Page[V2Trace]] | Response:
+    query = wanted.as_query(project_ids=[wanted.project_id], trace_ids=wanted.trace_ids, is_root=True)
+    with server.db.read() as conn:
+        with_bodies = needs_bodies(wanted.selects)
+        page = run_store(conn, who.workspace_id).find_runs(query, wanted.page_size, wanted.cursor, with_bodies)
+        roots = v2_runs(server, conn, page.runs, wanted.selects)
+    return v2_page([v2_trace(root) for root in roots], page.next_cursor, accept)
+
+
+@router.get("/v2/traces/{trace_id:uuid}/runs")
+def list_trace_runs(
+    server: CurrentServer,
+    who: Reader,
+    trace_id: UUID,
+    project_id: UUID,
+    filter: str | None = None,
+    min_start_time: UtcTime | None = None,
+    max_start_time: UtcTime | None = None,
+    selects: Annotated[Selects, Query()] = [],  # noqa: B006
+    page_size: PageSize | None = None,
+    cursor: str | None = None,
+) -> JsonReply[V2Page[V2Run]]:
+    # The upper bound is inclusive on this route alone.
+    bounded = f'lte(start_time, "{max_start_time.isoformat()}")' if max_start_time else None
+    query = RunQuery(
+        project_ids=[project_id],
+        trace_ids=[trace_id],
+        filter=f"({filter}) AND {bounded}" if filter and bounded else filter or bounded,
+        started_from=min_start_time,
+        oldest_first=True,
+    )
+    with_bodies = needs_bodies(selects)
+    with server.db.read() as conn:
+        if page_size or cursor:
+            page = run_store(conn, who.workspace_id).find_runs(query, page_size or 20, cursor, with_bodies)
+        else:
+            page = RunPage(list(run_store(conn, who.workspace_id).iter_runs(query, with_bodies)), None)
+        return JsonReply({"items": v2_runs(server, conn, page.runs, selects), "next_cursor": page.next_cursor})
+
+
+def _run(conn: sa.Connection, workspace_id: UUID, run_id: UUID, project_id: UUID | None) -> Run:
+    run = run_store(conn, workspace_id).get_run(run_id)
+    if project_id not in (None, run.project.id):
+        raise NotFound(f"The run {run_id} is not in the project {project_id}.")
+    return run

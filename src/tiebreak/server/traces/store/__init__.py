@@ -12,11 +12,18 @@ from tiebreak.server.access import Visibility, current_visibility
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.traces.projects import lock_runs
 from tiebreak.server.traces.store.interface import RunStore
-from tiebreak.server.traces.store.sql import SqlRunStore, text_index
+from tiebreak.server.traces.store.sql import text_index
+from tiebreak.server.traces.store.sql.threads import ThreadReads
+from tiebreak.server.traces.store.sql.whole_traces import WholeTraces
+from tiebreak.server.traces.store.sql.writing import RunWrites
 
 __all__ = ["JOBS", "RunStore", "rebuild_text_index", "run_store"]
 
 JOBS = {text_index.INDEX_JOB: text_index.index_backlog}
+
+
+class SqlRunStore(ThreadReads, WholeTraces, RunWrites, RunStore):
+    """Each base has the methods for one subject, and all share one `StoreScope`."""
 
 
 def run_store(work: sa.Connection | Transaction, workspace_id: UUID, visibility: Visibility | None = None) -> RunStore:

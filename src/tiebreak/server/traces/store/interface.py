@@ -1,31 +1,133 @@
-"""All that the server asks of the place where runs are kept. tests/server/traces/store/test_contract.py checks it."""
+"""All that the server asks of the place where runs are kept. tests/server/traces/store/test_contract.py checks it.
+
+In records that are made by the thousand, IDs are 16 bytes and times are microseconds.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Protocol, TypeVar
+from typing import Protocol, TypedDict, TypeVar
 from uuid import UUID
 
 import msgspec
 
 from tiebreak.server.errors import NotFound
-from tiebreak.server.traces.packing import RunHeader
-from tiebreak.server.traces.projects import Project
-from tiebreak.server.traces.runs import Run, RunPage, RunQuery
-from tiebreak.server.traces.store.records import (
-    AttachmentInfo,
-    ExampleResults,
-    FinishedTrace,
-    PromptUse,
-    RunAttachment,
-    RunChange,
-    RunStats,
-    ServedPrompt,
-    StoredRun,
-    Thread,
-)
+from tiebreak.server.feedback import FeedbackStats
+from tiebreak.server.traces.packing import PackedRun, RunHeader
+from tiebreak.server.traces.records import Project, Run, RunPage, RunQuery
 from tiebreak.server.traces.writes import RunWrite
 
 Record = TypeVar("Record", bound=msgspec.Struct)
+
+
+class RunStats(TypedDict, total=False):
+    """Times are in seconds and costs in dollars. Only statistics of threads have the keys that start with `thread_`."""
+
+    run_count: int
+    error_count: int
+    error_rate: float | None
+    streaming_rate: float | None
+    first_run_start_time: datetime | None
+    last_run_start_time: datetime | None
+    last_run_end_time: datetime | None
+    latency_p50: float | None
+    latency_p99: float | None
+    first_token_p50: float | None
+    first_token_p99: float | None
+    median_tokens: int | None
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    total_tokens: int | None
+    prompt_cost: float | None
+    completion_cost: float | None
+    total_cost: float | None
+    prompt_token_details: dict[str, float]
+    completion_token_details: dict[str, float]
+    prompt_cost_details: dict[str, float]
+    completion_cost_details: dict[str, float]
+    feedback_stats: FeedbackStats
+    thread_count: int
+    thread_feedback_stats: FeedbackStats
+
+
+class RunAttachment(msgspec.Struct, frozen=True, gc=False):
+    name: str
+    mime_type: str
+    data: bytes
+
+
+class AttachmentInfo(msgspec.Struct):
+    run_key: int
+    name: str
+    id: UUID
+    mime_type: str
+
+
+class StoredRun(msgspec.Struct, gc=False):
+    header: RunHeader
+    content: RunWrite
+
+
+class RunChange(msgspec.Struct, gc=False):
+    packed: PackedRun
+    """The whole run as it is to be. While its header names no project, it is a waiting patch, which no query finds."""
+    replaces: StoredRun | None = None
+    files: Sequence[RunAttachment] = ()
+    """Added to those of the run that it replaces, or put in their place by name."""
+    drops_old_files: bool = False
+
+
+@dataclass(frozen=True)
+class Thread:
+    id: str
+    stats: RunStats
+    first_turn: Run
+    last_turn: Run
+    last_failed_turn: Run | None
+
+
+class ExampleFigures(msgspec.Struct, frozen=True, gc=False):
+    """Latency, in seconds, and cost are means over the example's runs."""
+
+    runs: int
+    errors: int
+    latency: float | None
+    cost: float | None
+    priced: int
+    """How many of the runs have a cost."""
+    unpriced: int
+    """How many made a call with no price."""
+
+
+@dataclass(frozen=True)
+class ExampleResults:
+    figures: dict[bytes, ExampleFigures]
+    """In the order in which the examples were first run."""
+    scores: dict[str, dict[bytes, float]]
+    """By feedback key and example, the mean over the runs that did not crash."""
+    labels: dict[str, dict[bytes, set[str]]]
+    """Likewise, the values of feedback that has no score."""
+
+
+class ServedPrompt(msgspec.Struct, frozen=True, gc=False):
+    prompt: str
+    commit: str
+    tag: str
+
+
+class PromptUse(msgspec.Struct, frozen=True, gc=False):
+    commit: str
+    tag: str | None
+    at: datetime
+
+
+class FinishedTrace(msgspec.Struct):
+    root: RunHeader
+    run_ids: list[bytes]
+    prompts: list[ServedPrompt]
+    """In order of first use."""
+    is_partly_priced: bool
+    """Whether it has a cost, and that leaves out a call with no price."""
 
 
 class _RunOnExample(msgspec.Struct, gc=False):
@@ -160,7 +262,7 @@ class RunStore(Protocol):
         """Leave out experiments, and traces whose root has not ended."""
 
     def traces_labelled(self, project_keys: Collection[int], digests: Collection[int]) -> set[UUID]:
-        """Return the traces in which any run has a `Label` with one of these digests."""
+        """Return the traces in which any run has a `RunLabel` with one of these digests."""
 
     def metadata_values(
         self, project_keys: Collection[int], names: Collection[str], containing: str = "", limit: int | None = None

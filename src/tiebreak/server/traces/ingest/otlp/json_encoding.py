@@ -11,6 +11,7 @@ from tiebreak.otel.spans import Attributes, storable_number
 from tiebreak.server.errors import BadRequest
 from tiebreak.server.traces.ingest.otlp.mapping import span_rejection
 from tiebreak.server.traces.ingest.rejections import Rejection
+from tiebreak.server.traces.schemas.ingestion import OtlpPartialSuccess
 
 MEDIA_TYPE = "application/json"
 
@@ -116,7 +117,7 @@ def as_sent(span: spans.Span) -> bytes:
 
 
 def reply(rejected: int, message: str) -> bytes:
-    partial = {"rejectedSpans": str(rejected), "errorMessage": message}
+    partial = OtlpPartialSuccess(rejectedSpans=str(rejected), errorMessage=message)
     return jsoncodec.dumps({"partialSuccess": partial} if rejected else {})
 
 

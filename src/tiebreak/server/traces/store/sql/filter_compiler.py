@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -9,25 +10,28 @@ import sqlalchemy as sa
 
 from tiebreak.server.db import bulk
 from tiebreak.server.db.database import Database
+from tiebreak.server.db.dialects import is_sqlite
 from tiebreak.server.db.word_index import words_in
 from tiebreak.server.errors import Invalid
 from tiebreak.server.feedback import feedback
 from tiebreak.server.filters.language import And, FieldComparison, Filter, Not, Or, Search
-from tiebreak.server.traces import masks
-from tiebreak.server.traces.filters import columns, payloads
+from tiebreak.server.traces import events
+from tiebreak.server.traces.filters import columns, entries
 from tiebreak.server.traces.filters.columns import DURATION, ID, NUMBER, TEXT, TIME, WORD, Condition, micros, negated
 from tiebreak.server.traces.filters.entries import ENTRY_FIELDS, HasEntry, NoEntry, Part, comparisons, required_parts
-from tiebreak.server.traces.labels import value_text
+from tiebreak.server.traces.labels import LONGEST_NAME, LONGEST_VALUE, make_label, value_text
 from tiebreak.server.traces.packing import THREAD_KEYS, read_body
 from tiebreak.server.traces.store.sql import text_index
-from tiebreak.server.traces.store.sql.label_lookup import LabelLookup
-from tiebreak.server.traces.store.sql.tables import run_bodies, runs
+from tiebreak.server.traces.store.sql.tables import labels, run_bodies, run_labels, runs
 
 IS_ERROR = sa.literal_column("'error'", sa.Text)  # SQLite uses a partial index only for a literal
 MOST_BODIES_READ = 100_000
 MOST_VALUES = 5_000
 MOST_PARTS = 600
 
+_MOST_PROBED = 20
+_RECENT_RUNS = 10_000
+_ORDERED_TEXT = replace(TEXT, is_ordered=True)
 _OTHER_FIELDS = ("is_root", "error", "tags", "metadata", "inputs", "outputs", *ENTRY_FIELDS)
 _FEEDBACK_FIELDS: columns.Fields = {
     "feedback_key": (feedback.c.key, TEXT),
@@ -38,6 +42,7 @@ _FEEDBACK_FIELDS: columns.Fields = {
 }
 
 
+@lru_cache(maxsize=8)
 def run_fields(run: sa.FromClause) -> columns.Fields:
     kinds = {
         ID: ("id", "trace_id", "parent_run_id", "reference_example_id"),
@@ -64,11 +69,11 @@ class FilterCompiler:
     conditions: list[Condition] = field(default_factory=list)
     is_pinned: bool = False
     """Whether the conditions name few runs outright, so that walking a project in order would be slower."""
-    leads: list[Callable[[], sa.Select[Any]]] = field(default_factory=list)
+    key_queries: list[Callable[[], sa.Select[Any]]] = field(default_factory=list)
     """Each builds a statement whose keys include those of every match."""
     indexed: list[Condition] = field(default_factory=list)
     """Those conditions that have an index of their own on runs."""
-    carried: list[int] = field(default_factory=list)
+    label_digests: list[int] = field(default_factory=list)
     """Digests of labels that every match carries."""
     _parts_compiled: int = 0
 
@@ -133,7 +138,7 @@ class FilterCompiler:
             self.is_pinned |= None not in columns.options(comparison)
         is_failure = (name, operator, str(value).lower()) == ("status", "eq", "error")
         wanted = self._with_masked(comparison, THREAD_KEYS) if name == "thread_id" else comparison
-        condition = run.c.status == IS_ERROR if is_failure else self._compare(fields, wanted)
+        condition = run.c.status == IS_ERROR if is_failure else columns.compile_filter(self.conn, fields, wanted)
         if is_required and (is_failure or (name in ("name", "thread_id") and operator in ("eq", "in") and value)):
             self.indexed.append(condition)
         return condition
@@ -156,12 +161,9 @@ class FilterCompiler:
             entry = replace(entry, rest=tuple(self._with_masked(part, keys) for part in entry.rest))
         lookup = LabelLookup(self.conn, self.project_keys, entry)
         if is_required:
-            self.leads.append(lookup.run_keys)
-            self.carried += lookup.digests if lookup.digests and len(lookup.digests) == 1 else ()
+            self.key_queries.append(lookup.run_keys)
+            self.label_digests += lookup.digests if lookup.digests and len(lookup.digests) == 1 else ()
         return lookup.condition(self.run)
-
-    def _compare(self, fields: columns.Fields, node: Filter) -> Condition:
-        return columns.combine(node, lambda each: columns.compare(self.conn, fields, each))
 
     def _with_masked(self, node: Filter, keys: Sequence[str]) -> Filter:
         """Let an ID also match the placeholder that masking stored for it."""
@@ -172,7 +174,7 @@ class FilterCompiler:
                 return type(node)(tuple(self._with_masked(part, keys) for part in parts))
             case FieldComparison() if node.operator in ("eq", "neq", "in"):
                 given = {value_text(each) for each in columns.options(node)}
-                spell = Database.of(self.conn).provider(masks.ADD_MASKED_VALUES)
+                spell = Database.of(self.conn).provider(events.ADD_MASKED_VALUES)
                 if masked := spell(self.conn, self.workspace_id, self.project_keys, keys, given) - given:
                     either = FieldComparison("in", node.field, (*columns.options(node), *sorted(masked)))
                     return Not(either) if node.operator == "neq" else either
@@ -181,19 +183,19 @@ class FilterCompiler:
     def _feedback(self, entry: HasEntry, is_required: bool) -> Condition:
         wanted = And((entry.key, *entry.rest) if entry.key else entry.rest)
         conditions = [
-            self._compare(_FEEDBACK_FIELDS, wanted),
+            columns.compile_filter(self.conn, _FEEDBACK_FIELDS, wanted),
             feedback.c.workspace_id == self.workspace_id,
             *self.feedback_conditions,
         ]
         if is_required:
             key = sa.select(runs.c.key).where(runs.c.id == feedback.c.run_id, runs.c.workspace_id == self.workspace_id)
-            self.leads.append(lambda: sa.select(key.scalar_subquery()).select_from(feedback).where(*conditions))
+            self.key_queries.append(lambda: sa.select(key.scalar_subquery()).select_from(feedback).where(*conditions))
         return columns.has_row(self.run, feedback.c.run_id == self.run.c.id, *conditions)
 
     def _payload(self, entry: HasEntry, is_required: bool) -> Condition:
-        test, run = payloads.payload_test(entry), self.run
+        test, run = entries.payload_test(entry), self.run
         conditions, in_projects = [*self.within, *self.conditions], self.in_projects
-        if words := payloads.implied_words(entry):
+        if words := entries.implied_words(entry):
             has_words, is_rare = text_index.has_words(self.conn, self.workspace_id, self.project_keys, run.c.key, words)
             conditions.append(has_words)
             in_projects = bulk.among(run.c.project_key + 0, self.project_keys) if is_rare else in_projects
@@ -217,3 +219,86 @@ def _passing(conn: sa.Connection, keys: Sequence[int], test: Callable[[dict[str,
 def _may_read_bodies(part: Part) -> bool:
     entry = part.entry if isinstance(part, NoEntry) else part
     return entry.family in ("input", "output") if isinstance(entry, HasEntry) else isinstance(entry, Or | Not)
+
+
+@lru_cache(maxsize=8)
+def _carried_by(run: sa.FromClause) -> Condition:
+    return sa.and_(
+        run_labels.c.project_key == run.c.project_key,
+        run_labels.c.start_time == run.c.start_time,
+        run_labels.c.run_key == run.c.key,
+    )
+
+
+class LabelLookup:
+    """A condition on metadata or tags: first find the distinct labels that fit, then the runs that carry one."""
+
+    def __init__(self, conn: sa.Connection, project_keys: Sequence[int], entry: HasEntry) -> None:
+        self._conn, self._project_keys, self._entry = conn, project_keys, entry
+        digests = self._spelled_out()
+        if digests is None:
+            digests = set(conn.scalars(sa.select(self._fitting.subquery()).limit(_MOST_PROBED + 1).distinct()))
+            self.digests = sorted(digests) if len(digests) <= _MOST_PROBED else None
+        else:
+            self.digests = sorted(digests)
+
+    @cached_property
+    def _fitting(self) -> sa.Select[Any]:
+        by_value = sa.select(labels.c.digest).where(
+            bulk.among(labels.c.project_key, self._project_keys),
+            labels.c.is_tag == (self._entry.family == "tags"),
+            *(columns.combine(part, self._value_fits) for part in self._entry.rest),
+        )
+        return self._with_key(by_value)
+
+    def run_keys(self) -> sa.Select[Any]:
+        digest = run_labels.c.digest
+        fits = digest.in_(self._fitting) if self.digests is None else bulk.among(digest, self.digests)
+        return sa.select(run_labels.c.run_key).where(bulk.among(run_labels.c.project_key, self._project_keys), fits)
+
+    def condition(self, run: sa.FromClause) -> Condition:
+        if self.digests is None or len(self.digests) > _MOST_PROBED:
+            return self._is_listed(run)
+        return columns.has_row(run, bulk.among(run_labels.c.digest, self.digests), _carried_by(run))
+
+    def _is_listed(self, run: sa.FromClause) -> Condition:
+        key, listed = run.c.key + 0, self.run_keys()
+        times = sa.select(runs.c.start_time).where(bulk.among(runs.c.project_key, self._project_keys))
+        oldest_recent = times.order_by(runs.c.start_time.desc()).offset(_RECENT_RUNS).limit(1)
+        can_split = is_sqlite(self._conn) and len(self._project_keys) == 1
+        if not (since := can_split and self._conn.scalar(oldest_recent)):
+            return key.in_(listed)
+        # SQLite builds a list only once a row needs it, and a first page seldom needs the long one.
+        recent = listed.where(run_labels.c.start_time >= since)
+        return sa.case((run.c.start_time >= since, key.in_(recent)), else_=key.in_(listed))
+
+    def _spelled_out(self) -> set[int] | None:
+        """Where the filter gives the whole name and value, the digest needs no looking up."""
+        key, rest = self._entry.key, self._entry.rest
+        if len(rest) != 1 or not isinstance(value := rest[0], FieldComparison) or value.operator not in ("eq", "in"):
+            return None
+        if self._entry.family != "tags" and not (key and key.operator == "eq"):
+            return None
+        name = value_text(key.value) if key else None
+        return {make_label(name, value_text(each)).digest for each in columns.options(value)}
+
+    def _with_key(self, fitting: sa.Select[Any]) -> sa.Select[Any]:
+        if (key := self._entry.key) is None:
+            return fitting
+        named = fitting.where(self._fits(labels.c.name, key, LONGEST_NAME))
+        if key.operator != "eq" or self._entry.rest:
+            return named
+        name = value_text(key.value)
+        nested = fitting.where(labels.c.name >= f"{name}.", labels.c.name < f"{name}/")
+        return sa.select(sa.union_all(named, nested).subquery())
+
+    def _value_fits(self, comparison: FieldComparison) -> Condition:
+        if comparison.operator in columns.ORDERINGS and not isinstance(comparison.value, str):
+            return columns.compare(self._conn, {comparison.field: (labels.c.number, NUMBER)}, comparison)
+        return self._fits(labels.c.value, comparison, LONGEST_VALUE)
+
+    def _fits(self, column: sa.ColumnElement[str], comparison: FieldComparison, longest: int) -> Condition:
+        if comparison.operator in ("eq", "neq", "in"):  # null is stored as text too
+            found = column.in_([value_text(each)[:longest] for each in columns.options(comparison)])
+            return ~found if comparison.operator == "neq" else found
+        return columns.compare(self._conn, {comparison.field: (column, _ORDERED_TEXT)}, comparison)

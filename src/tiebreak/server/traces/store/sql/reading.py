@@ -13,17 +13,16 @@ from tiebreak.server import clock
 from tiebreak.server.db import bulk
 from tiebreak.server.db.columns import Text
 from tiebreak.server.traces.packing import RunHeader
-from tiebreak.server.traces.projects import Project, visible_projects
-from tiebreak.server.traces.runs import Run, RunPage, RunQuery, read_cursor, run_from
-from tiebreak.server.traces.store.interface import Record
-from tiebreak.server.traces.store.records import AttachmentInfo, RunAttachment
+from tiebreak.server.traces.projects import visible_projects
+from tiebreak.server.traces.records import Project, Run, RunPage, RunQuery, read_cursor, run_from
+from tiebreak.server.traces.store.interface import AttachmentInfo, Record, RunAttachment
 from tiebreak.server.traces.store.sql.selection import StoreScope
 from tiebreak.server.traces.store.sql.tables import run_attachments, run_bodies, runs
 from tiebreak.server.traces.tables import projects
 
 _PAGE_BYTES = 16 * 2**20  # of compressed bodies
 _PROJECTS = projects.select().where(projects.c.key.in_(sa.bindparam("keys", expanding=True)))
-_FILE = sa.select(*run_attachments.c[RunAttachment._fields])
+_FILE = sa.select(*run_attachments.c[RunAttachment.__struct_fields__])
 _FILE_INFO = sa.select(run_attachments.c.workspace_id, *run_attachments.c[AttachmentInfo.__struct_fields__])
 
 

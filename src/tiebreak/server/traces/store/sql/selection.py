@@ -15,21 +15,32 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
 from tiebreak.server.feedback import feedback, where_not_blinded
 from tiebreak.server.filters.language import FieldComparison, Search, parse_filter
-from tiebreak.server.traces.filters.columns import Condition, has_row
+from tiebreak.server.traces.filters.columns import Condition, has_row, micros
 from tiebreak.server.traces.packing import RunHeader, unpack
-from tiebreak.server.traces.projects import Project, visible_projects
-from tiebreak.server.traces.runs import RunQuery
-from tiebreak.server.traces.store.records import StoredRun
-from tiebreak.server.traces.store.sql import unpriced
+from tiebreak.server.traces.projects import visible_projects
+from tiebreak.server.traces.records import Project, RunQuery
+from tiebreak.server.traces.store.interface import StoredRun
 from tiebreak.server.traces.store.sql.filter_compiler import FilterCompiler
 from tiebreak.server.traces.store.sql.tables import run_bodies, run_labels, runs
 from tiebreak.server.traces.tables import projects
 
 FEW = 2000
 """So many runs can be fetched by key and sorted in a few milliseconds."""
-_CARRIER = run_labels.alias()
+_LABELLED = run_labels.alias()
 _OWNED = sa.select(projects.c.key).where(projects.c.workspace_id == sa.bindparam("workspace_id"))
 _NAMED = _OWNED.where(projects.c.id.in_(sa.bindparam("ids", expanding=True)))
+
+
+def _is_unpriced(run: sa.FromClause) -> sa.ColumnElement[bool]:
+    """Spelled as the index of such calls is, with no parameter, or the databases would not use that."""
+    return (run.c.own_total_tokens > sa.literal_column("0")) & run.c.own_total_cost.is_(None)
+
+
+# A sum of costs that leaves out a call with no price is only a lower bound.
+CALL = runs.alias("unpriced_call")
+CALL_IS_UNPRICED = _is_unpriced(CALL)
+IN_SAME_TRACE = (CALL.c.project_key == runs.c.project_key) & (CALL.c.trace_id == runs.c.trace_id)
+TRACE_HAS_UNPRICED = has_row(runs, IN_SAME_TRACE, CALL_IS_UNPRICED)
 
 
 @dataclass(frozen=True)
@@ -48,7 +59,7 @@ class RunSelection:
 
     def ordered(self, oldest_first: bool, after: Sequence[int] | None = None) -> sa.Select[*tuple[Any, ...]]:
         """Select keys by start time, then key: a total order, so that paging neither repeats nor skips."""
-        time, key = sa.type_coerce(self.start_time, sa.BigInteger), self.key
+        time, key = micros(self.start_time), self.key
         statement = self.select(runs.c.key).order_by(*((time, key) if oldest_first else (time.desc(), key.desc())))
         if after is None:
             return statement
@@ -89,7 +100,7 @@ class StoreScope:
         if query.has_ended is not None:
             selection = selection.where(runs.c.end_time.is_not(None) if query.has_ended else runs.c.end_time.is_(None))
         if query.has_unpriced_call:
-            selection = selection.where(unpriced.TRACE_HAS_UNPRICED if query.is_root else unpriced.IS_UNPRICED)
+            selection = selection.where(TRACE_HAS_UNPRICED if query.is_root else _is_unpriced(runs))
         return selection
 
     def withheld_traces(self) -> sa.Select[UUID]:
@@ -99,10 +110,8 @@ class StoreScope:
 
     def headers(self, column: sa.Column[Any], values: Collection[Any]) -> list[RunHeader]:
         """Return the workspace's runs that have one of these values in an indexed column, whoever may see them."""
-        found, workspace = (
-            map(RunHeader.from_columns, bulk.rows_where(self.conn, column, values)),
-            self.workspace_id.bytes,
-        )
+        workspace = self.workspace_id.bytes
+        found = map(RunHeader.from_columns, bulk.rows_where(self.conn, column, values))
         return [row for row in found if row.workspace_id == workspace]
 
     def contents(self, headers: Sequence[RunHeader]) -> list[StoredRun]:
@@ -113,6 +122,11 @@ class StoreScope:
     def waiting(self, *conditions: Condition, limit: int | None = None) -> list[RunHeader]:
         keys = sa.select(runs.c.key).filter_by(project_key=None, workspace_id=self.workspace_id).where(*conditions)
         return self.headers(runs.c.key, self.conn.scalars(keys.limit(limit)).all())
+
+    def in_partly_priced_traces(self, run_keys: Collection[int]) -> set[int]:
+        """Return those of these runs whose trace has a call with no price."""
+        query = sa.select(runs.c.key).where(bulk.among(runs.c.key, run_keys), TRACE_HAS_UNPRICED)
+        return set(self.conn.scalars(query)) if run_keys else set()
 
     def own(self, some: Sequence[Project]) -> list[Project]:
         return [project for project in some if project.workspace_id == self.workspace_id]
@@ -175,21 +189,20 @@ def _add_relative(wanted: FilterCompiler, name: str, text: str | None) -> None:
 def _plan(wanted: FilterCompiler, query: RunQuery) -> RunSelection:
     """Start from a few runs if some index names them, or else walk a label's runs or the project's in order."""
     conn, run = wanted.conn, wanted.run
-    can_walk_label = bool(wanted.carried) and len(wanted.project_keys) == 1
+    can_walk_label = bool(wanted.label_digests) and len(wanted.project_keys) == 1
     # Left to choose, the databases walk the whole project in order rather than sort the few runs of an index.
-    if not wanted.is_pinned and len(wanted.indexed) + len(wanted.leads) > can_walk_label and _is_large(wanted):
+    if not wanted.is_pinned and len(wanted.indexed) + len(wanted.key_queries) > can_walk_label and _is_large(wanted):
         by_column = (sa.select(run.c.key).where(wanted.in_projects, each) for each in wanted.indexed)
-        for lead in chain(by_column, (build() for build in wanted.leads)):
-            if conn.execute(lead.offset(FEW).limit(1)).first() is None:
-                wanted.pin(bulk.among(run.c.key, [key for key in conn.scalars(lead) if key is not None]))
+        for keys in chain(by_column, (build() for build in wanted.key_queries)):
+            if conn.execute(keys.offset(FEW).limit(1)).first() is None:
+                wanted.pin(bulk.among(run.c.key, [key for key in conn.scalars(keys) if key is not None]))
                 break
     if wanted.is_pinned or not can_walk_label:
         return RunSelection(run, [wanted.in_projects, *wanted.conditions])
-    carrier = _CARRIER
-    conditions = [carrier.c.project_key == wanted.project_keys[0], carrier.c.digest == wanted.carried[0]]
-    conditions += between(carrier.c.start_time, query.started_from, query.started_before)
-    source = carrier.join(run, run.c.key == carrier.c.run_key)
-    return RunSelection(source, [*conditions, *wanted.conditions], carrier.c.start_time, carrier.c.run_key)
+    conditions = [_LABELLED.c.project_key == wanted.project_keys[0], _LABELLED.c.digest == wanted.label_digests[0]]
+    conditions += between(_LABELLED.c.start_time, query.started_from, query.started_before)
+    source = _LABELLED.join(run, run.c.key == _LABELLED.c.run_key)
+    return RunSelection(source, [*conditions, *wanted.conditions], _LABELLED.c.start_time, _LABELLED.c.run_key)
 
 
 def _is_large(wanted: FilterCompiler) -> bool:

@@ -1,4 +1,4 @@
-"""Statistics over runs: counts, percentiles, tokens, cost and feedback, for any grouping."""
+"""Statistics over runs: counts, percentiles, tokens, cost and feedback, for any grouping and by example."""
 
 import math
 from collections import defaultdict
@@ -10,21 +10,27 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.llm import reported_usage
-from tiebreak.server.feedback import feedback, grouped_feedback_stats
-from tiebreak.server.traces.filters.columns import Condition
-from tiebreak.server.traces.projects import Project
-from tiebreak.server.traces.runs import Run, RunQuery
-from tiebreak.server.traces.store.records import RunStats
-from tiebreak.server.traces.store.sql import unpriced
+from tiebreak.server.db import bulk
+from tiebreak.server.feedback import FeedbackStats, feedback, grouped_feedback_stats, where_not_blinded
+from tiebreak.server.traces.filters.columns import Condition, micros
+from tiebreak.server.traces.records import Project, Run, RunQuery
+from tiebreak.server.traces.store.interface import ExampleFigures, ExampleResults, RunStats
 from tiebreak.server.traces.store.sql.filter_compiler import IS_ERROR
-from tiebreak.server.traces.store.sql.selection import RunSelection, StoreScope
+from tiebreak.server.traces.store.sql.selection import (
+    CALL,
+    CALL_IS_UNPRICED,
+    IN_SAME_TRACE,
+    TRACE_HAS_UNPRICED,
+    RunSelection,
+    StoreScope,
+)
 from tiebreak.server.traces.store.sql.tables import runs
 
 USAGE_FIELDS = reported_usage.RunUsage.__struct_fields__[:-1]
-_START, _END, _FIRST_TOKEN = (
-    sa.type_coerce(column, sa.BigInteger) for column in runs.c["start_time", "end_time", "first_token_time"]
-)
-LATENCY_MICROS = _END - _START
+_START, _END, _FIRST_TOKEN = map(micros, runs.c["start_time", "end_time", "first_token_time"])
+_LATENCY_MICROS = _END - _START
+_EXAMPLE = sa.type_coerce(runs.c.reference_example_id, sa.LargeBinary)  # as bytes, for speed
+_HAS_EXAMPLE = runs.c.reference_example_id.is_not(None)
 
 
 class RunStatistics(StoreScope):
@@ -38,7 +44,19 @@ class RunStatistics(StoreScope):
 
     def partly_priced(self, shown: Sequence[Run]) -> set[UUID]:
         own = [run for run in shown if run.project.workspace_id == self.workspace_id]
-        return unpriced.partial_runs(self.conn, self.workspace_id, own)
+        costed = {run.key: run for run in own if run.total_cost is not None}
+        found = [costed[key] for key in self.in_partly_priced_traces(costed)]
+        partial = {run.id for run in found if run.parent_run_id is None}
+        if steps := [run for run in found if run.parent_run_id and run.total_tokens != run.own_usage.total_tokens]:
+            calls = sa.select(CALL.c.parent_run_id.label("id")).join_from(runs, CALL, IN_SAME_TRACE)
+            one_of_each_trace = {(run.project.key, run.trace_id): run.key for run in steps}.values()
+            above = calls.where(bulk.among(runs.c.key, one_of_each_trace), CALL_IS_UNPRICED).cte(recursive=True)
+            parents = sa.select(runs.c.parent_run_id).where(
+                runs.c.id == above.c.id, runs.c.workspace_id == self.workspace_id
+            )
+            above = above.union(parents)
+            partial.update(self.conn.scalars(sa.select(above.c.id).where(above.c.id.in_([run.id for run in steps]))))
+        return partial
 
     def grouped_stats(
         self, selection: RunSelection, group: sa.ColumnElement[Any], whole_traces: bool
@@ -54,13 +72,13 @@ class RunStatistics(StoreScope):
             "last_run_end_time": sa.func.max(runs.c.end_time),
         } | {name: _sum(runs.c[prefix + name]) for name in USAGE_FIELDS}
         spreads = {
-            "latency": LATENCY_MICROS,
+            "latency": _LATENCY_MICROS,
             "first_token": _FIRST_TOKEN - _START,
             "tokens": runs.c[f"{prefix}total_tokens"],
         }
         lists = [sa.func.aggregate_strings(sa.cast(value, sa.Text), ",") for value in spreads.values()]
         nothing = dict.fromkeys(figures) | {"run_count": 0, "error_count": 0, "streamed_count": 0}
-        stats: dict[Any, RunStats] = defaultdict(lambda: _completed(nothing, dict.fromkeys(spreads)))
+        stats: dict[Any, Any] = defaultdict(lambda: _completed(nothing, dict.fromkeys(spreads)))
         for value, *row in self.conn.execute(selection.select(group, *figures.values(), *lists).group_by(group)):
             counted, listed = row[: len(figures)], row[len(figures) :]
             stats[value] = _completed(dict(zip(figures, counted, strict=True)), dict(zip(spreads, listed, strict=True)))
@@ -75,20 +93,65 @@ class RunStatistics(StoreScope):
 
     def feedback_over(
         self, members: sa.Select[Any, Any], about: sa.ColumnElement[Any], *only: Condition
-    ) -> dict[Any, RunStats]:
+    ) -> dict[Any, FeedbackStats]:
         """Pool feedback by the first column of `members`. The second holds what feedback names in `about`."""
         group, subject = (listed := members.subquery()).c
         source, condition = listed.join(feedback, about == subject), sa.and_(sa.true(), *only)
         return grouped_feedback_stats(self.conn, self.workspace_id, group, source, condition, self.visibility.blinding)
+
+    def results_by_example(self, query: RunQuery) -> ExampleResults:
+        selection = self.select(query)
+        return ExampleResults(self._example_figures(selection), *self._example_feedback(selection))
+
+    def results_version(self, query: RunQuery) -> object:
+        sums = map(sa.func.sum, (*runs.c["total_cost", "total_tokens"], feedback.c.score))
+        latest = map(sa.func.max, (runs.c.written_at, feedback.c.modified_at))
+        counts = sa.func.count(), sa.func.count(feedback.c.label), sa.func.count(feedback.c.key)
+        statement = self.select(query).select(*sums, *latest, *counts)
+        on_run = (feedback.c.run_id == runs.c.id) & (feedback.c.workspace_id == self.workspace_id)
+        return tuple(self.conn.execute(statement.outerjoin(feedback, on_run)).one())
+
+    def _example_figures(self, selection: RunSelection) -> dict[bytes, ExampleFigures]:
+        errors, latency = sa.func.count().filter(runs.c.status == IS_ERROR), sa.cast(_LATENCY_MICROS, sa.Double) / 1e6
+        costs = sa.func.avg(runs.c.total_cost), sa.func.count(runs.c.total_cost)
+        unpriced = sa.func.count().filter(TRACE_HAS_UNPRICED)
+        columns = (_EXAMPLE, sa.func.count(), errors, sa.func.avg(latency), *costs, unpriced)
+        statement = selection.select(*columns).where(_HAS_EXAMPLE).group_by(_EXAMPLE)
+        rows = self.conn.execute(statement.order_by(sa.func.min(runs.c.start_time), _EXAMPLE)).all()
+        return {example: ExampleFigures(*figures) for example, *figures in rows}
+
+    def _example_feedback(
+        self, selection: RunSelection
+    ) -> tuple[dict[str, dict[bytes, float]], dict[str, dict[bytes, set[str]]]]:
+        label = sa.case((feedback.c.score.is_(None), feedback.c.label))
+        cell = (feedback.c.key, _EXAMPLE, label)
+        mean = sa.func.avg(feedback.c.score).filter(runs.c.status != IS_ERROR)
+        statement = (
+            selection.select(*cell, mean, sa.func.count(feedback.c.score))
+            .join(feedback, feedback.c.run_id == runs.c.id)
+            .where(_HAS_EXAMPLE, feedback.c.workspace_id == self.workspace_id, ~feedback.c.is_error)
+            .where(feedback.c.comparative_experiment_id.is_(None), *where_not_blinded(self.visibility.blinding))
+            .group_by(*cell)
+        )
+        scores: dict[str, dict[bytes, float]] = defaultdict(dict)
+        labels: dict[str, dict[bytes, set[str]]] = defaultdict(dict)
+        for key, example, text, score, scored in self.conn.execute(statement).all():
+            if score is not None:
+                scores[key][example] = score
+            elif scored:
+                scores.setdefault(key, {})
+            elif text is not None:
+                labels[key].setdefault(example, set()).add(text)
+        return dict(scores), dict(labels)
 
 
 def _sum(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
     return sa.cast(sa.func.sum(column), column.type)  # PostgreSQL sums integers to decimals
 
 
-def _completed(figures: RunStats, spreads: dict[str, str | None]) -> RunStats:
+def _completed(figures: dict[str, Any], spreads: dict[str, str | None]) -> dict[str, Any]:
     count = figures["run_count"]
-    stats: RunStats = figures | {group: {} for group in (*reported_usage.DETAIL_GROUPS, "feedback_stats")}
+    stats: dict[str, Any] = figures | {group: {} for group in (*reported_usage.DETAIL_GROUPS, "feedback_stats")}
     stats["error_rate"] = figures["error_count"] / count if count else None
     stats["streaming_rate"] = stats.pop("streamed_count") / count if count else None
     ordered = {name: sorted(map(int, text.split(","))) if text else [] for name, text in spreads.items()}

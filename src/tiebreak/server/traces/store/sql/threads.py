@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -12,9 +11,8 @@ from tiebreak.server.feedback import feedback
 from tiebreak.server.filters.language import parse_filter
 from tiebreak.server.traces.filters import columns
 from tiebreak.server.traces.filters.columns import NUMBER, TEXT, TIME, micros
-from tiebreak.server.traces.projects import Project
-from tiebreak.server.traces.runs import RunQuery, read_cursor
-from tiebreak.server.traces.store.records import RunStats, Thread
+from tiebreak.server.traces.records import Project, RunQuery, read_cursor
+from tiebreak.server.traces.store.interface import RunStats, Thread
 from tiebreak.server.traces.store.sql.filter_compiler import IS_ERROR
 from tiebreak.server.traces.store.sql.reading import RunReads
 from tiebreak.server.traces.store.sql.selection import FEW, RunSelection, between
@@ -105,7 +103,7 @@ class ThreadReads(RunStatistics, RunReads):
                 # With so many, walking the turns in order beats starting from each thread, which `+ ""` rules out.
                 turns = turns.where((runs.c.thread_id + "").in_(hits.correlate(None)))
         if thread_filter:
-            holds = columns.combine(parse_filter(thread_filter), partial(columns.compare, self.conn, _SUMMARY_FIELDS))
+            holds = columns.compile_filter(self.conn, _SUMMARY_FIELDS, parse_filter(thread_filter))
             hits = every_turn.select(runs.c.thread_id).group_by(runs.c.thread_id).having(holds)
             turns = turns.where(runs.c.thread_id.in_(hits.correlate(None)))
         return turns

@@ -1,7 +1,9 @@
-"""Traces in bulk, for those who count or erase them."""
+"""Traces in bulk, and the prompt commits that they were served, for those who count or erase them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from itertools import product
 from typing import Any, TypeGuard
 from uuid import UUID
 
@@ -9,11 +11,12 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.server.db import bulk
+from tiebreak.server.traces.labels import make_label
 from tiebreak.server.traces.packing import RunHeader, body_json
-from tiebreak.server.traces.store.records import FinishedTrace, ServedPrompt
+from tiebreak.server.traces.records import Project
+from tiebreak.server.traces.store.interface import FinishedTrace, PromptUse, ServedPrompt
 from tiebreak.server.traces.store.sql.selection import StoreScope
 from tiebreak.server.traces.store.sql.tables import labels, run_bodies, run_labels, runs
-from tiebreak.server.traces.store.sql.unpriced import in_partial_traces
 from tiebreak.server.traces.tables import projects
 from tiebreak.server.traces.writes import RunWrite
 from tiebreak.templates.serving import EARLIER_PROMPT
@@ -52,7 +55,7 @@ class WholeTraces(StoreScope):
                 finished.append((root, its_runs, uses_prompts[project_key]))
         served = _served(self.conn, [row.key for _, its_runs, labelled in finished if labelled for row in its_runs])
         costed = [root.key for root, its, _ in finished if len(its) > 1 and root.total.total_cost is not None]
-        partly_priced = in_partial_traces(self.conn, costed)
+        partly_priced = self.in_partly_priced_traces(costed)
         traces = []
         for root, its_runs, _ in finished:
             used: dict[str, ServedPrompt] = {}
@@ -85,13 +88,64 @@ class WholeTraces(StoreScope):
         for some in bulk.in_batches(self.waiting(), 20):
             yield from (each.content for each in self.contents(some))
 
+    def prompt_uses(
+        self,
+        projects: Sequence[Project],
+        prompt: str,
+        commits: Collection[str],
+        tags: Sequence[str],
+        since: datetime,
+        most: int,
+    ) -> Iterator[PromptUse]:
+        """Reads the index of labels alone."""
+        recent = sa.select(labels.c.project_key, labels.c.digest, labels.c.value).where(
+            labels.c.project_key.in_([each.key for each in self.own(projects)]),
+            labels.c.is_tag == sa.false(),
+            labels.c.name == "prompt_commit",
+            sa.exists().where(*_labelled(labels.c.project_key, labels.c.digest, since)),
+        )
+        tag_number = sa.case(*((_also_labelled("prompt_tag", tag), number) for number, tag in enumerate(tags)))
+        for project_key, digest, commit in self.conn.execute(recent).all():
+            if commit in commits:
+                newest = sa.select(run_labels.c.start_time, tag_number).order_by(run_labels.c.start_time.desc())
+                newest = newest.where(*_labelled(project_key, digest, since), _also_labelled("prompt_name", prompt))
+                for at, number in self.conn.execute(newest.limit(most)):
+                    yield PromptUse(commit, None if number is None else tags[number], at)
+
+    def count_served_traces(
+        self, projects: Sequence[Project], served: ServedPrompt, since: datetime, most: int, clean: bool
+    ) -> int:
+        prompt, commit, tag = served.prompt, served.commit, served.tag
+        root, failed = runs.alias(), runs.alias()
+        # Adding 0 keeps the databases on the index of traces.
+        has_ended = sa.exists().where(
+            root.c.trace_id == runs.c.trace_id,
+            root.c.project_key + 0 == runs.c.project_key,
+            root.c.parent_run_id.is_(None),
+            root.c.end_time.is_not(None),
+        )
+        has_error = sa.exists().where(
+            failed.c.trace_id == runs.c.trace_id,
+            failed.c.project_key + 0 == runs.c.project_key,
+            failed.c.status == "error",
+        )
+        traces = sa.select(runs.c.trace_id).join_from(run_labels, runs, runs.c.key == run_labels.c.run_key).distinct()
+        traces = traces.where(has_ended, ~has_error if clean else has_error).limit(most)
+        as_last = (
+            make_label("prompt_commit", commit),
+            traces.where(_also_labelled("prompt_name", prompt), _also_labelled("prompt_tag", tag)),
+        )
+        as_earlier = make_label(EARLIER_PROMPT + prompt, f"{commit}:{tag}"), traces
+        found: set[UUID] = set()
+        for project, (carried, query) in product(self.own(projects), (as_last, as_earlier)):
+            found.update(self.conn.scalars(query.where(*_labelled(project.key, carried.digest, since))))
+        return min(len(found), most)
+
 
 def _served(conn: sa.Connection, keys: list[int]) -> dict[int, list[ServedPrompt]]:
     found = {}
-    for start in range(0, len(keys), _BODIES_AT_ONCE):
-        some = bulk.among(run_bodies.c.run_key, keys[start : start + _BODIES_AT_ONCE])
-        bodies = sa.select(run_bodies.c.run_key, run_bodies.c.body).where(some)
-        for key, compressed in conn.execute(bodies).all():
+    for some in bulk.in_batches(keys, _BODIES_AT_ONCE):
+        for key, compressed in bulk.rows_where(conn, run_bodies.c.run_key, some, "run_key, body"):
             if b'"prompt_commit"' in (text := body_json(compressed)):
                 metadata = jsoncodec.loads(text).get("extra", {}).get("metadata") or {}
                 found[key] = list(_prompts_in(metadata))
@@ -111,3 +165,14 @@ def _prompts_in(metadata: dict[str, Any]) -> Iterator[ServedPrompt]:
 
 def _is_label(value: object) -> TypeGuard[str]:
     return isinstance(value, str) and 0 < len(value) <= _LONGEST_LABEL and value.isprintable()
+
+
+def _also_labelled(name: str, value: str) -> sa.Exists:
+    other, same = run_labels.alias(), ("project_key", "start_time", "run_key")
+    return sa.exists().where(
+        other.c.digest == make_label(name, value).digest, *(other.c[column] == run_labels.c[column] for column in same)
+    )
+
+
+def _labelled(project_key: Any, digest: Any, since: datetime) -> list[sa.ColumnElement[bool]]:
+    return [run_labels.c.project_key == project_key, run_labels.c.digest == digest, run_labels.c.start_time >= since]

@@ -5,7 +5,7 @@ from datetime import datetime
 from uuid import UUID
 
 import sqlalchemy as sa
-from msgspec.structs import replace
+from msgspec.structs import asdict, astuple, replace
 
 from tiebreak.server import clock
 from tiebreak.server.db import bulk, dialects
@@ -13,8 +13,8 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.feedback import feedback
 from tiebreak.server.traces.labels import labels_of
 from tiebreak.server.traces.packing import RunHeader, pack
-from tiebreak.server.traces.projects import Project
-from tiebreak.server.traces.store.records import RunAttachment, RunChange, StoredRun
+from tiebreak.server.traces.records import Project
+from tiebreak.server.traces.store.interface import RunAttachment, RunChange, StoredRun
 from tiebreak.server.traces.store.sql import text_index, trees
 from tiebreak.server.traces.store.sql.selection import StoreScope, between
 from tiebreak.server.traces.store.sql.tables import labels, run_attachments, run_bodies, run_labels, runs
@@ -46,7 +46,9 @@ class RunWrites(StoreScope):
         bulk.insert_rows(conn, run_bodies, [(each.header.key, each.error, each.body) for each in written])
         shown = [(each.header, each.labels) for each in written if each.header.project_key is not None]
         distinct = {(row.project_key, label) for row, its_labels in shown for label in its_labels}
-        bulk.insert_rows(conn, labels, [(project_key, *label) for project_key, label in distinct], skip_known=True)
+        bulk.insert_rows(
+            conn, labels, [(project_key, *astuple(label)) for project_key, label in distinct], skip_known=True
+        )
         carried = [(row.project_key, each.digest, row.start_time, row.key) for row, its in shown for each in its]
         bulk.insert_rows(conn, run_labels, carried)
         text_index.index_later(tx, self.workspace_id, [row for row, _ in shown])
@@ -109,7 +111,7 @@ class RunWrites(StoreScope):
         shown = [(each.header, labels_of(each.content.body)) for each in stored if each.header.project_key is not None]
         carried = [(run.project_key, label.digest, run.start_time, run.key) for run, its in shown for label in its]
         bulk.delete_rows(self.conn, run_labels, carried)
-        distinct = {(run.project_key, *label[:3]) for run, its in shown for label in its}
+        distinct = {(run.project_key, label.is_tag, label.name, label.digest) for run, its in shown for label in its}
         bulk.delete_rows(self.conn, labels, list(distinct), _IS_UNUSED)
         self._remove_rows([each.header.key for each in stored])
 
@@ -134,4 +136,4 @@ class RunWrites(StoreScope):
             where=run_attachments.c.data != insert.excluded.data,
         )
         for file in files:
-            self.conn.execute(upsert, {"workspace_id": self.workspace_id, "run_key": run_key} | file._asdict())
+            self.conn.execute(upsert, {"workspace_id": self.workspace_id, "run_key": run_key} | asdict(file))

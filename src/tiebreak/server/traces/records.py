@@ -1,9 +1,10 @@
-"""A query for runs, and the runs that it returns."""
+"""Projects and runs as the rest of the server sees them, and a query for runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -11,11 +12,58 @@ import msgspec
 from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import Details, RunUsage
 from tiebreak.server import clock
-from tiebreak.server.access import PERMISSIONS, Permission, Role
+from tiebreak.server.access import PERMISSIONS, Permission, Role, hidden_ids
 from tiebreak.server.db.columns import unescape_text
 from tiebreak.server.errors import Invalid
 from tiebreak.server.traces.packing import RunHeader, read_body
-from tiebreak.server.traces.projects import Project
+
+
+@dataclass(frozen=True)
+class Project:
+    key: int
+    """What its runs are stored under."""
+    id: UUID
+    workspace_id: UUID
+    name: str
+    description: str | None
+    extra: dict[str, Any]
+    reference_dataset_id: UUID | None
+    start_time: datetime
+    end_time: datetime | None
+    writer_role: str
+    writer_credential_id: UUID | None
+    altered: bool
+    """Whether its metadata was since changed by another role that is neither owner nor CI."""
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        metadata: dict[str, Any] = self.extra.get("metadata") or {}
+        return metadata
+
+    @property
+    def home_id(self) -> UUID:
+        """What a restriction must name to hide its runs: for an experiment, the dataset."""
+        return self.reference_dataset_id or self.id
+
+    @property
+    def is_experiment(self) -> bool:
+        return self.reference_dataset_id is not None
+
+    @property
+    def is_hidden(self) -> bool:
+        return not hidden_ids().isdisjoint({self.id, self.reference_dataset_id})
+
+    @property
+    def dataset_version(self) -> datetime | None:
+        try:
+            return clock.as_utc(datetime.fromisoformat(str(self.metadata.get("dataset_version"))))
+        except ValueError:
+            return None
+
+    @cached_property
+    def path(self) -> str:
+        """Its page, as the SDKs link to it."""
+        return f"/o/{self.workspace_id}/projects/p/{self.id}"
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -117,7 +165,11 @@ class RunQuery:
         )
 
 
-class RunPage(NamedTuple):
+def thread_turns(project_id: UUID, thread_id: str, **filters: Any) -> RunQuery:
+    return RunQuery(project_ids=[project_id], thread_ids=[thread_id], is_root=True, oldest_first=True, **filters)
+
+
+class RunPage(msgspec.Struct, frozen=True):
     runs: list[Run]
     next_cursor: str | None
 

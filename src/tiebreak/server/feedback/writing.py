@@ -1,13 +1,10 @@
 """Writing feedback: scores, labels and comments on a run, a thread or a whole project."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Self
-from uuid import UUID, uuid4
+from typing import Any
+from uuid import UUID
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tiebreak import jsoncodec
 from tiebreak.server import clock
@@ -17,108 +14,23 @@ from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import ApiError, Forbidden, Invalid
 from tiebreak.server.feedback import configs, queries
-from tiebreak.server.feedback.scales import FeedbackScale
+from tiebreak.server.feedback.events import FeedbackRemoved, FeedbackSaved, FeedbackSaving
+from tiebreak.server.feedback.schemas import (
+    FeedbackChange,
+    FeedbackQuery,
+    FeedbackSource,
+    NewFeedback,
+    OwnScore,
+)
 from tiebreak.server.feedback.tables import feedback
-from tiebreak.server.http.router import JsonObject, Name, UtcTime
 from tiebreak.server.validation import validate
 
-LARGEST_SCORE = 1e100
-"""Sums of squares of larger ones would overflow."""
-
+_BY_HAND = "app"
 _LONGEST_LABEL = 400
 _CONTENT = (
     *("run_id", "thread_id", "comparative_experiment_id", "group_id", "key", "score", "value", "comment"),
     *("correction", "extra", "is_error", "source_type", "source_metadata"),
 )
-
-
-class FeedbackSource(BaseModel):
-    type: Name = "api"
-    metadata: JsonObject | None = None
-
-
-class NewFeedback(BaseModel):
-    """Built from the API's field names or from ours."""
-
-    model_config = ConfigDict(validate_by_name=True)
-
-    id: UUID = Field(default_factory=uuid4)
-    key: Name
-    run_id: UUID | None = None
-    trace_id: UUID | None = None
-    project_id: Annotated[UUID | None, Field(validation_alias="session_id")] = None
-    thread_id: Annotated[Name | None, Field(validation_alias="feedback_thread_id")] = None
-    comparative_experiment_id: UUID | None = None
-    group_id: Annotated[UUID | None, Field(validation_alias="feedback_group_id")] = None
-    score: float | None = None
-    value: Any = None
-    comment: str | None = None
-    correction: Any = None
-    extra: JsonObject | None = None
-    is_error: Annotated[bool, Field(validation_alias="error")] = False
-    source: Annotated[FeedbackSource, Field(validation_alias="feedback_source")] = FeedbackSource()
-    scale: Annotated[FeedbackScale | None, Field(validation_alias="feedback_config")] = None
-    created_at: UtcTime | None = None
-    extend_trace_retention: bool = True
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_nulls(cls, raw: Any) -> Any:
-        return {name: value for name, value in raw.items() if value is not None} if isinstance(raw, dict) else raw
-
-    @model_validator(mode="after")
-    def _settle(self) -> Self:
-        self.run_id = self.run_id or self.trace_id
-        if self.run_id is None and self.project_id is None:
-            raise ValueError("needs a run_id or a session_id")
-        # The SDK refuses to read anything else back, which would break every list that holds this item.
-        if isinstance(self.value, list):
-            self.value = jsoncodec.dumps(self.value).decode()
-        if not isinstance(self.correction, dict | str | None):
-            self.correction = jsoncodec.dumps(self.correction).decode()
-        if self.score is not None and not (math.isfinite(self.score) and abs(self.score) <= LARGEST_SCORE):
-            self.extra = (self.extra or {}) | {"error": True, "unusable_score": str(self.score)}
-            self.score, self.is_error = None, True
-        return self
-
-
-class FeedbackChange(BaseModel):
-    score: float | None = None
-    value: Any = None
-    comment: str | None = None
-    correction: Any = None
-
-    def given(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.model_fields_set}
-
-
-@dataclass(frozen=True)
-class FeedbackSaving:
-    """Emitted before anything is stored. A listener may change the items' content."""
-
-    who: Principal
-    items: Sequence[NewFeedback]
-
-
-@dataclass(frozen=True)
-class FeedbackSaved:
-    """One for each batch, holding only what was new or changed."""
-
-    who: Principal
-    items: Sequence[NewFeedback]
-
-
-@dataclass(frozen=True)
-class FeedbackRemoved:
-    """Runs lost feedback, because it was deleted or sent again for another run."""
-
-    who: Principal
-    run_ids: Sequence[UUID]
-
-
-def parse_feedback(raw: Any) -> NewFeedback:
-    """Read the API's feedback object. A score of NaN or Infinity is kept as an error, without a score."""
-    return validate(NewFeedback, raw, "feedback")
 
 
 def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback]) -> dict[UUID, ApiError]:
@@ -169,7 +81,7 @@ def save_one_feedback(tx: Transaction, who: Principal, item: NewFeedback) -> Non
 
 def change_feedback(tx: Transaction, who: Principal, feedback_id: UUID, change: FeedbackChange) -> None:
     """Replace the fields that the change names; null clears one."""
-    before = _own(tx, who, feedback_id)
+    before = _lock_for_change(tx, who, feedback_id)
     item = validate(NewFeedback, _as_sent(before) | change.given(), "feedback")
     if "score" in change.model_fields_set and item.score is not None:
         item.is_error = False
@@ -181,14 +93,44 @@ def change_feedback(tx: Transaction, who: Principal, feedback_id: UUID, change: 
 
 
 def delete_feedback(tx: Transaction, who: Principal, feedback_id: UUID) -> None:
-    before = _own(tx, who, feedback_id)
+    before = _lock_for_change(tx, who, feedback_id)
     tx.conn.execute(feedback.delete().filter_by(workspace_id=who.workspace_id, id=feedback_id))
     record_audit(tx, who, "feedback.delete", before.key, id=feedback_id, run_id=before.run_id, score=before.score)
     if before.run_id:
         tx.emit(FeedbackRemoved(who, [before.run_id]))
 
 
-def _own(tx: Transaction, who: Principal, feedback_id: UUID) -> sa.Row[Any]:
+def is_manual_score(row: sa.Row[Any]) -> bool:
+    """A queue's answers are changed in the queue, which keeps track of whether its reviewers agree."""
+    return row.source_type == _BY_HAND and row.group_id is None and row.comparative_experiment_id is None
+
+
+def is_own_score(row: sa.Row[Any], who: Principal) -> bool:
+    """The name counts too, as a key may have been handed to an application or a colleague."""
+    return is_manual_score(row) and (row.user_id, row.user_name) == (who.user_id, who.name)
+
+
+def save_own_score(tx: Transaction, who: Principal, given: OwnScore) -> UUID:
+    """Replace what the caller said of the run under this key: one person has one opinion. A field left out is kept."""
+    content = given.model_dump(include={"score", "comment"}, exclude_none=True)
+    if not content:
+        raise Invalid("Give a score, a comment or both.")
+    tx.lock("own score", given.run_id, who.user_id)
+    asked = FeedbackQuery(run=[given.run_id], key=[given.key], user=[who.user_id], source=[_BY_HAND])
+    earlier: list[UUID] = [
+        row.id for row in queries.list_feedback(tx.conn, who.workspace_id, asked) if is_own_score(row, who)
+    ]
+    if not earlier:
+        item = NewFeedback(**given.model_dump(), source=FeedbackSource(type=_BY_HAND))
+        save_one_feedback(tx, who, item)
+        return item.id
+    change_feedback(tx, who, earlier[-1], FeedbackChange(**content))
+    for repeated in earlier[:-1]:
+        delete_feedback(tx, who, repeated)
+    return earlier[-1]
+
+
+def _lock_for_change(tx: Transaction, who: Principal, feedback_id: UUID) -> sa.Row[Any]:
     tx.lock("feedback", feedback_id)
     row = queries.find_feedback(tx.conn, who.workspace_id, feedback_id)
     if not _may_change(who, row.credential_id):

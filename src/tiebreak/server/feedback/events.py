@@ -1,0 +1,38 @@
+"""What later features hear about feedback, and what feedback asks of them."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from tiebreak.server.access import Principal
+from tiebreak.server.feedback.schemas import NewFeedback
+from tiebreak.server.hooks import Hook
+
+FIND_HIDDEN_RUNS = Hook[Callable[[sa.Connection, UUID, Collection[UUID]], set[UUID]]]("find hidden runs and projects")
+"""Given IDs of a workspace's runs, traces and projects, returns at least those that the caller may not see."""
+
+
+@dataclass(frozen=True)
+class FeedbackSaving:
+    """Emitted before anything is stored. A listener may change the items' content."""
+
+    who: Principal
+    items: Sequence[NewFeedback]
+
+
+@dataclass(frozen=True)
+class FeedbackSaved:
+    """One for each batch, holding only what was new or changed."""
+
+    who: Principal
+    items: Sequence[NewFeedback]
+
+
+@dataclass(frozen=True)
+class FeedbackRemoved:
+    """Runs lost feedback, because it was deleted or sent again for another run."""
+
+    who: Principal
+    run_ids: Sequence[UUID]
