@@ -5,7 +5,8 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from tiebreak.errors import TiebreakError
 from tiebreak.llm.completion import Completion
@@ -26,7 +27,8 @@ class UnreadableReply(TiebreakError):
         self.usage, self.cost, self.latency = completion.usage, completion.cost, completion.latency
 
 
-class _JsonObject(NamedTuple):
+@dataclass(frozen=True)
+class _JsonObject:
     pairs: list[tuple[str, Any]]
     start: int
     end: int

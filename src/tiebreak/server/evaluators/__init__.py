@@ -1,15 +1,15 @@
 """Evaluators, and the rules that run them on live traces."""
 
 from tiebreak.server.evaluators.actor import RULE_SOURCE_TYPE
+from tiebreak.server.evaluators.events import RULE_MATCHED
 from tiebreak.server.evaluators.feature import FEATURE
 from tiebreak.server.evaluators.rules.actions import (
-    RULE_MATCHED,
     deliveries_carrying,
     forget_delivered_runs,
     forget_deliveries,
     payload_names_any,
 )
-from tiebreak.server.evaluators.rules.rules import find_rule, webhooks_of_rules
+from tiebreak.server.evaluators.rules.rules import find_rule, webhooks_by_rule
 from tiebreak.server.evaluators.rules.tasks import RuleHealth, blank_rule_tasks, recent_rule_failures, rule_health
 from tiebreak.server.evaluators.tables import rule_tasks, rules_table
 
@@ -28,5 +28,5 @@ __all__ = [
     "rule_health",
     "rule_tasks",
     "rules_table",
-    "webhooks_of_rules",
+    "webhooks_by_rule",
 ]

@@ -13,8 +13,8 @@ from tiebreak.server.validation import validate
 
 LONGEST_TEXT = 100_000
 
+EvaluatorType = Literal["llm", "decision_model", "check", "code", "composite"]
 Words = Annotated[str, Field(min_length=1, max_length=LONGEST_TEXT)]
-Dollars = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
 
 _LEFT_OUT = {
     "dependencies": "the sandbox installs no packages",
@@ -48,7 +48,7 @@ class StrictModel(BaseModel):
 
 
 class CodeEvaluator(StrictModel):
-    type: ClassVar = "code"
+    type: ClassVar[EvaluatorType] = "code"
     wire_name: ClassVar = "code_evaluator"
 
     code: Words
@@ -61,7 +61,7 @@ class CheckEvaluator(StrictModel):
 
     model_config = ConfigDict(extra="allow")
 
-    type: ClassVar = "check"
+    type: ClassVar[EvaluatorType] = "check"
     wire_name: ClassVar = "check_evaluator"
 
     use: Name
@@ -70,7 +70,7 @@ class CheckEvaluator(StrictModel):
 
 
 class CompositeEvaluator(StrictModel):
-    type: ClassVar = "composite"
+    type: ClassVar[EvaluatorType] = "composite"
     wire_name: ClassVar = "composite_evaluator"
 
     key: Name
@@ -106,7 +106,7 @@ class ModelEvaluator(StrictModel):
 
 
 class JudgeEvaluator(ModelEvaluator):
-    type: ClassVar = "llm"
+    type: ClassVar[EvaluatorType] = "llm"
     wire_name: ClassVar = "llm_evaluator"
 
     output_schema: Annotated[JsonObject | None, Field(alias="schema")] = None
@@ -161,7 +161,7 @@ class DecisionQuestion(StrictModel):
 
 
 class DecisionEvaluator(ModelEvaluator):
-    type: ClassVar = "decision_model"
+    type: ClassVar[EvaluatorType] = "decision_model"
     wire_name: ClassVar = "decision_evaluator"
 
     questions: Annotated[dict[Name, DecisionQuestion], Field(min_length=1, max_length=MOST_KEYS)]

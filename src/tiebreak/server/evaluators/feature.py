@@ -1,17 +1,17 @@
+from tiebreak.server.access import Permission
 from tiebreak.server.datasets import DatasetDeleting
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.delivery.channels import ChannelDeleted
-from tiebreak.server.evaluators import dependents, pages
-from tiebreak.server.evaluators.routes import evaluators, spend
-from tiebreak.server.evaluators.routes.rules import router
+from tiebreak.server.evaluators import dependents, pages, routes
 from tiebreak.server.evaluators.rules import actions, matching, rules, tasks, worker
 from tiebreak.server.evaluators.scoring import corrections
 from tiebreak.server.feature import Feature
 from tiebreak.server.feedback import FeedbackSaved
 from tiebreak.server.traces import ProjectDeleting, RunQuery, RunsStored, TracesDeleting
+from tiebreak.server.web.registry import Nav, Pages
 
 
-def _follow_feedback(tx: Transaction, event: FeedbackSaved) -> None:
+def _feedback_saved(tx: Transaction, event: FeedbackSaved) -> None:
     corrections.record_corrections(tx, event)
     matching.feedback_saved(tx, event)
 
@@ -23,11 +23,17 @@ def _traces_deleting(tx: Transaction, event: TracesDeleting) -> None:
 
 
 FEATURE = Feature(
-    routers=[spend.router, evaluators.router, router],
-    pages=pages.PAGES,
+    routers=[routes.evaluator_router, routes.rule_router],
+    pages=Pages(
+        __file__,
+        [pages.router],
+        nav=[Nav("Evaluators", "evaluators", "flask", Permission.READ, key="e", order=60)],
+        slots={"project.tabs": pages.project_tab, "dataset.tabs": pages.dataset_tab},
+        search=pages.search,
+    ),
     listeners={
         RunsStored: matching.runs_stored,
-        FeedbackSaved: _follow_feedback,
+        FeedbackSaved: _feedback_saved,
         TracesDeleting: _traces_deleting,
         ProjectDeleting: rules.forget_project,
         ChannelDeleted: rules.forget_channel,

@@ -9,7 +9,7 @@ from fastapi import Response
 
 from tiebreak.checks.factory import READY_MADE
 from tiebreak.judges import starters
-from tiebreak.server.access import EditorPage, Page, Permission, ReaderPage
+from tiebreak.server.access import EditorPage, Page, ReaderPage
 from tiebreak.server.datasets import Dataset, get_dataset, list_datasets
 from tiebreak.server.errors import NotFound
 from tiebreak.server.evaluators import spend, store
@@ -22,7 +22,7 @@ from tiebreak.server.feedback import feedback_stats_by_run
 from tiebreak.server.models import list_model_connections
 from tiebreak.server.reviews import QueueQuery, list_queues
 from tiebreak.server.traces import Project, get_project, list_projects
-from tiebreak.server.web.registry import Found, Nav, Pages, page_router
+from tiebreak.server.web.registry import Found, page_router
 
 router = page_router()
 
@@ -150,28 +150,19 @@ def rules_of_dataset(page: ReaderPage, dataset_id: UUID) -> Response:
         return page.render("evaluators/tab.html", dataset=dataset, overview=overview)
 
 
-def _project_tab(page: Page, project: Project, tab: str, **_: Any) -> str:
+def project_tab(page: Page, project: Project, tab: str, **_: Any) -> str:
     href = page.url("projects", "p", project.id, "rules")
     return "" if project.is_experiment else page.tab("Rules", href, tab == "rules")
 
 
-def _dataset_tab(page: Page, dataset: Dataset, tab: str, **_: Any) -> str:
+def dataset_tab(page: Page, dataset: Dataset, tab: str, **_: Any) -> str:
     href = page.url("datasets", dataset.id, "rules")
     return page.tab("Evaluators", href, tab == "rules")
 
 
-def _search(page: Page, text: str) -> Iterator[Found]:
+def search(page: Page, text: str) -> Iterator[Found]:
     with page.server.db.read() as conn:
         named = [
             each for each in store.list_evaluators(conn, page.who.workspace_id) if text.lower() in each.name.lower()
         ]
     return (Found(each.name, page.url("evaluators", each.id), "Evaluator") for each in named[:5])
-
-
-PAGES = Pages(
-    __file__,
-    [router],
-    nav=[Nav("Evaluators", "evaluators", "flask", Permission.READ, key="e", order=60)],
-    slots={"project.tabs": _project_tab, "dataset.tabs": _dataset_tab},
-    search=_search,
-)

@@ -1,12 +1,14 @@
 """What judges cost, and the weekly caps on that. A call's worst case is charged first, and put right afterwards."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from tiebreak.server import clock
 from tiebreak.server.access import Principal, record_audit
@@ -27,7 +29,8 @@ _LONGEST_HOLD = timedelta(minutes=2)
 _row = evaluator_spend.c
 
 
-class SpendCap(NamedTuple):
+@dataclass(frozen=True)
+class SpendCap:
     owner: str
     dollars: float
     counts: sa.ColumnElement[bool]
@@ -40,14 +43,14 @@ class SpendCap(NamedTuple):
         return f"Skipped: the call could pass the {self.owner}'s weekly cap of ${self.dollars:g}.{way_out}"
 
 
-class SpendTotals(NamedTuple):
+class SpendTotals(Struct, frozen=True):
     dollars: float = 0
     scored: int = 0
     skipped: int = 0
 
 
 def total(several: Iterable[SpendTotals]) -> SpendTotals:
-    return SpendTotals(*map(sum, zip(*several, strict=True)))
+    return SpendTotals(*map(sum, zip(*map(astuple, several), strict=True)))
 
 
 def today() -> datetime:
@@ -76,7 +79,7 @@ def usage_by(
 ) -> dict[tuple[Any, ...], SpendTotals]:
     """Return the totals of the seven days from `start`, or of this week, by `day`, `evaluator_id` or `rule_id`."""
     start, groups = start or week_start(), [_row[name] for name in columns]
-    query = sa.select(*groups, *(sa.func.sum(_row[name]) for name in SpendTotals._fields)).group_by(*groups)
+    query = sa.select(*groups, *(sa.func.sum(_row[name]) for name in SpendTotals.__struct_fields__)).group_by(*groups)
     query = query.where(_row.workspace_id == workspace_id, _row.day >= start, _row.day < start + WEEK)
     return {
         tuple(row[:-3]): SpendTotals(max(row[-3] or 0, 0), row[-2] or 0, row[-1] or 0) for row in conn.execute(query)
@@ -98,7 +101,7 @@ class SpendAccount:
         own = conn.scalar(sa.select(evaluators.c.weekly_cap).filter_by(id=self.evaluator_id))
         shared = workspace_cap(conn, self.workspace_id)
         if shared and self.is_backfill and not shared.is_chosen:
-            shared = shared._replace(owner="backfill", dollars=shared.dollars * _BACKFILLS_SHARE)
+            shared = replace(shared, owner="backfill", dollars=shared.dollars * _BACKFILLS_SHARE)
         mine = None if own is None else SpendCap("evaluator", own, _row.evaluator_id == self.evaluator_id)
         return [cap for cap in (shared, mine) if cap]
 

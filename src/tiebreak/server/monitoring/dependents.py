@@ -14,6 +14,8 @@ from tiebreak.server.policies import StoredPolicy, list_policies, live_projects
 from tiebreak.server.prompts import list_tags
 from tiebreak.server.traces import run_store
 
+_RECENT = timedelta(days=30)
+
 
 def alerts_using(conn: sa.Connection, who: Principal, target: DeletionTarget) -> Iterator[Dependents]:
     alerts, key = [each.rule for each in list_rules(conn, who.workspace_id)], str(target.id)
@@ -21,10 +23,8 @@ def alerts_using(conn: sa.Connection, who: Principal, target: DeletionTarget) ->
     yield Dependents("Alerts that are sent to it", [each.name for each in alerts if key in each.channels])
 
 
-_RECENT = timedelta(days=30)
-
-
 def policies_using(conn: sa.Connection, who: Principal, target: DeletionTarget) -> Iterator[Dependents]:
+    """A watch that names no project depends on each one that its prompts' traffic goes to."""
     projects = [each for each in live_projects(conn, who.workspace_id) if each.id == target.id]
     store = run_store(conn, who.workspace_id)
 

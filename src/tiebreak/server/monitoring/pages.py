@@ -7,7 +7,7 @@ from uuid import UUID
 
 from fastapi import Response
 
-from tiebreak.server.access import Page, Permission, ReaderPage
+from tiebreak.server.access import Page, ReaderPage
 from tiebreak.server.datasets import list_datasets
 from tiebreak.server.delivery.channels import list_channels
 from tiebreak.server.evaluators import find_rule
@@ -21,12 +21,13 @@ from tiebreak.server.policies import get_policy
 from tiebreak.server.prompts import TagMove, prompt_page_values
 from tiebreak.server.traces import Project, get_project, list_projects
 from tiebreak.server.web import charts
-from tiebreak.server.web.registry import Nav, Pages, page_router
+from tiebreak.server.web.registry import page_router
 from tiebreak.templates.references import CANARY, SHORT_HASH
 
 router = page_router()
 
 _FAILURES_SHOWN = 20
+_MOST_SCORES = 24
 
 
 @router.get("/projects/p/{project_id}/dashboard")
@@ -83,13 +84,13 @@ def show_incident(page: ReaderPage, incident_id: UUID) -> Response:
         )
 
 
-def _current_incidents(page: Page) -> str:
+def current_incidents(page: Page) -> str:
     with page.server.db.read() as conn:
         found = incidents.current_incidents(conn, page.who.workspace_id)
     return page.fragment("monitoring/current.html", incidents=found) if found else ""
 
 
-def _release_watch(page: Page, release: str) -> str:
+def release_watch(page: Page, release: str) -> str:
     with page.server.db.read() as conn:
         stored = get_policy(conn, page.who.workspace_id, release)
         shown = [each.shown(stored) for each in watches.current_watches(conn, stored)]
@@ -97,32 +98,18 @@ def _release_watch(page: Page, release: str) -> str:
     return page.fragment("monitoring/watch.html", watches=shown, incidents=found) if shown or found else ""
 
 
-def _project_tab(page: Page, project: Project, tab: str) -> str:
+def project_tab(page: Page, project: Project, tab: str) -> str:
     href = page.url("projects", "p", project.id, "dashboard")
     return "" if project.is_experiment else page.tab("Dashboard", href, tab == "dashboard")
 
 
-def _prompt_tab(page: Page, prompt: str, tab: str, **_: Any) -> str:
+def prompt_tab(page: Page, prompt: str, tab: str, **_: Any) -> str:
     return page.tab("Dashboard", page.url("dashboards", "prompts", prompt), tab == "dashboard")
 
 
-PAGES = Pages(
-    __file__,
-    [router],
-    nav=[Nav("Alerts", "alerts", "bell", Permission.READ, key="a", order=70)],
-    slots={
-        "home.top": _current_incidents,
-        "release.watch": _release_watch,
-        "project.tabs": _project_tab,
-        "prompt.tabs": _prompt_tab,
-    },
-)
-
-
-_MOST_SCORES = 24
-
-
 class DashboardCharts:
+    """Each point links to its traces."""
+
     def __init__(self, page: Page, board: Dashboard, percentile: str) -> None:
         self._page, self.board = page, board
         self.percentile = percentile if percentile in ("50", "99") else "95"

@@ -1,20 +1,28 @@
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
-from fastapi import Query, Response
+from fastapi import Query
 
 from tiebreak.server.access import Editor, Principal, Reader
 from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
-from tiebreak.server.http.router import JsonReply, Name, Offset, api_router
+from tiebreak.server.http.router import Done, JsonReply, Name, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen, SeenState
 from tiebreak.server.monitoring.alerts import checking, failures, incidents, rules
 from tiebreak.server.monitoring.alerts.incidents import Incident, Recipients
-from tiebreak.server.monitoring.metrics.dashboards import Period, dashboard
+from tiebreak.server.monitoring.metrics.dashboards import Dashboard, Period, dashboard
 from tiebreak.server.monitoring.metrics.rollups import TraceScope
 from tiebreak.server.monitoring.release_watch import watches
+from tiebreak.server.monitoring.schemas import (
+    AlertReply,
+    AlertRule,
+    CollectedFailures,
+    CollectRequest,
+    IncidentReply,
+    MonitoringStatus,
+)
 from tiebreak.server.policies import get_policy, list_policies
 from tiebreak.server.prompts import read_repo
 
@@ -29,7 +37,7 @@ def read_dashboard(
     prompt: Name | None = None,
     tag: Name | None = None,
     period: Period = "24h",
-) -> Response:
+) -> JsonReply[Dashboard]:
     """Figures over time for a project (a name or an ID), a prompt or both, split by commit."""
     if not (project or prompt):
         raise Invalid("Name a `project` or a `prompt`.")
@@ -41,7 +49,7 @@ def read_dashboard(
 
 
 @router.get("/monitoring/status")
-def read_status(server: CurrentServer, who: Reader, release: Name | None = None) -> Response:
+def read_status(server: CurrentServer, who: Reader, release: Name | None = None) -> JsonReply[MonitoringStatus]:
     """Each release's watches, and the incidents that are open or still need attention."""
     with server.db.read() as conn:
         policies = [get_policy(conn, who.workspace_id, release)] if release else list_policies(conn, who.workspace_id)
@@ -56,21 +64,21 @@ def read_status(server: CurrentServer, who: Reader, release: Name | None = None)
 
 
 @router.get("/alerts")
-def list_alerts(server: CurrentServer, who: Reader) -> Response:
+def list_alerts(server: CurrentServer, who: Reader) -> JsonReply[list[AlertReply]]:
     with server.db.read() as conn:
         recipients = Recipients(conn, who.workspace_id)
         return JsonReply([each.shown(recipients) for each in rules.list_rules(conn, who.workspace_id)])
 
 
 @router.post("/alerts")
-def create_alert(server: CurrentServer, who: Editor, rule: rules.AlertRule) -> Response:
+def create_alert(server: CurrentServer, who: Editor, rule: AlertRule) -> JsonReply[AlertReply]:
     """A name that is in use is refused."""
     with server.db.write() as tx:
         return _save(tx, who, rule, may_replace=False)
 
 
 @router.put("/alerts")
-def set_alert(server: CurrentServer, who: Editor, rule: rules.AlertRule, seen: Seen) -> Response:
+def set_alert(server: CurrentServer, who: Editor, rule: AlertRule, seen: Seen) -> JsonReply[AlertReply]:
     """Create an alert, or replace the one of this name."""
     with server.db.write() as tx:
         _check_seen(tx, who, rule.name, seen)
@@ -78,7 +86,7 @@ def set_alert(server: CurrentServer, who: Editor, rule: rules.AlertRule, seen: S
 
 
 @router.delete("/alerts/{alert:path}")
-def delete_alert(server: CurrentServer, who: Editor, alert: str, seen: Seen) -> Response:
+def delete_alert(server: CurrentServer, who: Editor, alert: str, seen: Seen) -> JsonReply[Done]:
     with server.db.write() as tx:
         _check_seen(tx, who, alert, seen)
         rules.delete_rule(tx, who, alert)
@@ -91,7 +99,7 @@ def _check_seen(tx: Transaction, who: Principal, name_or_id: str, seen: SeenStat
         seen.check(rules.get_rule(tx.conn, who.workspace_id, name_or_id).rule.model_dump())
 
 
-def _save(tx: Transaction, who: Principal, rule: rules.AlertRule, may_replace: bool) -> Response:
+def _save(tx: Transaction, who: Principal, rule: AlertRule, may_replace: bool) -> JsonReply[AlertReply]:
     saved = rules.save_rule(tx, who, rule, may_replace)
     checking.check_soon(tx, who.workspace_id, timedelta())
     return JsonReply(saved.shown(Recipients(tx.conn, who.workspace_id)))
@@ -104,7 +112,7 @@ def list_incidents(
     state: Literal["current", "all"] = "all",
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-) -> Response:
+) -> JsonReply[list[IncidentReply]]:
     with server.db.read() as conn:
         if state == "current":
             found = incidents.current_incidents(conn, who.workspace_id)[offset : offset + limit]
@@ -114,25 +122,25 @@ def list_incidents(
 
 
 @router.get("/incidents/{incident_id}")
-def read_incident(server: CurrentServer, who: Reader, incident_id: UUID) -> Response:
+def read_incident(server: CurrentServer, who: Reader, incident_id: UUID) -> JsonReply[IncidentReply]:
     with server.db.read() as conn:
         return JsonReply(_shown(server, incidents.get_incident(conn, who.workspace_id, incident_id)))
 
 
 @router.post("/incidents/{incident_id}/resolve")
-def resolve_incident(server: CurrentServer, who: Editor, incident_id: UUID) -> Response:
+def resolve_incident(server: CurrentServer, who: Editor, incident_id: UUID) -> JsonReply[IncidentReply]:
     with server.db.write() as tx:
         return JsonReply(_shown(server, incidents.dismiss(tx, who, incident_id)))
 
 
 @router.post("/incidents/{incident_id}/collect")
 def collect_failures(
-    server: CurrentServer, who: Editor, incident_id: UUID, asked: failures.CollectRequest | None = None
-) -> Response:
+    server: CurrentServer, who: Editor, incident_id: UUID, asked: CollectRequest | None = None
+) -> JsonReply[CollectedFailures]:
     """Send the failing traces to a review queue, and their inputs into a dataset."""
     with server.db.write() as tx:
-        return JsonReply(failures.collect(tx, who, incident_id, asked or failures.CollectRequest()))
+        return JsonReply(failures.collect(tx, who, incident_id, asked or CollectRequest()))
 
 
-def _shown(server: Server, incident: Incident) -> dict[str, Any]:
+def _shown(server: Server, incident: Incident) -> IncidentReply:
     return incident.shown() | {"url": server.settings.public_url + incident.path}

@@ -1,4 +1,4 @@
-"""What a rule does with the runs that it picks, apart from scoring them."""
+"""What a rule does with the runs that it picks, apart from scoring them, and how it forgets the runs that it sent."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -18,15 +18,18 @@ from tiebreak.server.delivery import EventType, deliver
 from tiebreak.server.delivery.tables import deliveries
 from tiebreak.server.errors import ApiError, Busy
 from tiebreak.server.evaluators.actor import RULE_SOURCE_TYPE
-from tiebreak.server.evaluators.rules.rules import RunRule
+from tiebreak.server.evaluators.events import RULE_MATCHED
+from tiebreak.server.evaluators.rules.rules import RunRule, webhooks_by_rule
 from tiebreak.server.evaluators.scoring.subjects import Subject
-from tiebreak.server.evaluators.tables import rule_tasks, rules_table
+from tiebreak.server.evaluators.tables import rule_tasks
 from tiebreak.server.feedback import feedback
 from tiebreak.server.reviews import NewQueueItem, add_queue_items
 from tiebreak.server.traces import RetentionExtending, RunQuery, classic_runs, run_store
 
-RULE_MATCHED = EventType("rule:matched", "A rule with a webhook picked some runs")
 _RUNS_PER_DELIVERY = 20
+_MARGIN = timedelta(minutes=10)
+"""For a slow transaction, and for replicas whose clocks differ."""
+_UUID = re.compile(rb"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
 def act(server: Server, tx: Transaction, rule: RunRule, subjects: Sequence[Subject]) -> dict[int, str]:
@@ -35,25 +38,25 @@ def act(server: Server, tx: Transaction, rule: RunRule, subjects: Sequence[Subje
     if not subjects:
         return {}
 
-    def file_away(some: Sequence[Subject]) -> None:
+    def add(some: Sequence[Subject]) -> None:
         if queue_id := settings.add_to_annotation_queue_id:
             add_queue_items(tx, rule.actor, queue_id, [_item(each) for each in some], "RULE", rule.id)
         if dataset_id := settings.add_to_dataset_id:
             _add_examples(tx, rule, dataset_id, some)
 
     refused = {}
-    if (settings.add_to_annotation_queue_id or settings.add_to_dataset_id) and _refusal(tx, file_away, subjects):
-        refused = {each.run.key: why for each in subjects if (why := _refusal(tx, file_away, [each]))}
-    filed = [each for each in subjects if each.run.key not in refused]
-    for start in range(0, len(filed), _RUNS_PER_DELIVERY) if rule.channel_ids else ():
-        _call_webhooks(server, tx, rule, filed[start : start + _RUNS_PER_DELIVERY])
+    if (settings.add_to_annotation_queue_id or settings.add_to_dataset_id) and _refusal(tx, add, subjects):
+        refused = {each.run.key: why for each in subjects if (why := _refusal(tx, add, [each]))}
+    accepted = [each for each in subjects if each.run.key not in refused]
+    for start in range(0, len(accepted), _RUNS_PER_DELIVERY) if rule.channel_ids else ():
+        _call_webhooks(server, tx, rule, accepted[start : start + _RUNS_PER_DELIVERY])
     if (
         settings.extend_only
         or (settings.add_to_annotation_queue_id and settings.extend_annotation_queue_trace_retention)
         or (settings.add_to_dataset_id and settings.extend_dataset_trace_retention)
         or (rule.channel_ids and settings.extend_webhook_trace_retention)
     ):
-        extend_retention(tx, rule, filed)
+        extend_retention(tx, rule, accepted)
     return refused
 
 
@@ -114,19 +117,16 @@ def _call_webhooks(server: Server, tx: Transaction, rule: RunRule, subjects: Seq
     deliver(tx, rule.workspace_id, RULE_MATCHED, subject, payload, link=rule.path, to=[*map(UUID, rule.channel_ids)])
 
 
-Condition = sa.ColumnElement[bool]
-
-_MARGIN = timedelta(minutes=10)
-"""For a slow transaction, and for replicas whose clocks differ."""
-_UUID = re.compile(rb"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
-
-
 def payload_names_any(text: bytes, ids: Collection[UUID]) -> bool:
     return any(UUID(each.decode()) in ids for each in _UUID.findall(text))
 
 
 def deliveries_carrying(
-    conn: sa.Connection, workspace_id: UUID, event: EventType, test: Callable[[bytes], bool], *among: Condition
+    conn: sa.Connection,
+    workspace_id: UUID,
+    event: EventType,
+    test: Callable[[bytes], bool],
+    *among: sa.ColumnElement[bool],
 ) -> list[UUID]:
     """Return the deliveries whose payload passes the test."""
     query = sa.select(deliveries.c.id, sa.type_coerce(deliveries.c.payload, sa.LargeBinary)).where(*among)
@@ -140,10 +140,11 @@ def forget_deliveries(tx: Transaction, delivery_ids: list[UUID]) -> None:
 
 
 def forget_delivered_runs(tx: Transaction, workspace_id: UUID, query: RunQuery) -> None:
-    """Call while their tasks are still there. Those say when each was sent, so that little of the log is read."""
-    calling = sa.select(rules_table.c.id, rules_table.c.channel_ids).filter_by(workspace_id=workspace_id)
-    channels = {key: [*map(UUID, channel_ids)] for key, channel_ids in tx.conn.execute(calling) if channel_ids}
-    if not channels:
+    """The log of deliveries keeps whole runs.
+
+    Call while their tasks are still there. Those say when each was sent, so that little of the log is read.
+    """
+    if not (channels := webhooks_by_rule(tx.conn, workspace_id)):
         return
     ids = {run.key: run.id for run in run_store(tx.conn, workspace_id).iter_runs(query, with_bodies=False)}
     task = rule_tasks.c

@@ -76,35 +76,37 @@ def feedback_saved(tx: Transaction, event: FeedbackSaved) -> None:
         _enqueue_match(tx, event.who.workspace_id, {"scored": list(run_ids)})
 
 
-def _enqueue_match(tx: Transaction, workspace_id: UUID, note: dict[str, Any]) -> None:
-    jobs.enqueue(tx, workspace_id, MATCH_JOB, note, lane=f"matching {workspace_id}")
+def _enqueue_match(tx: Transaction, workspace_id: UUID, arrival: dict[str, Any]) -> None:
+    jobs.enqueue(tx, workspace_id, MATCH_JOB, arrival, lane=f"matching {workspace_id}")
 
 
-def _size(note: dict[str, Any]) -> int:
-    return sum(map(len, note.values()))
+def _size(arrival: dict[str, Any]) -> int:
+    return sum(map(len, arrival.values()))
 
 
 def match_arrivals(job: Job) -> None:
-    pace, workspace_id = job.server.service(RuleThrottle), job.workspace_id
-    with pace.giving_way():
-        notes = job.gather(_RUNS_AT_ONCE, _size)
+    throttle, workspace_id = job.server.service(RuleThrottle), job.workspace_id
+    with throttle.throttled():
+        arrivals = job.gather(_RUNS_AT_ONCE, _size)
         with job.db.read() as conn:
-            picked = _picks_by_rule(conn, workspace_id, notes)
+            picked = _picks_by_rule(conn, workspace_id, arrivals)
         with job.finish() as tx:
             picked.sort(key=lambda each: each[0].id)  # so that replicas lock in one order
             changed = [rule for rule, picks in picked if _store(tx, rule, picks, is_backfill=False)]
             for rule in changed:
                 tasks.schedule(tx, workspace_id, rule.id)
-    if sum(map(_size, notes)) < _RUNS_AT_ONCE:
-        pace.let_runs_gather(workspace_id)
+    if sum(map(_size, arrivals)) < _RUNS_AT_ONCE:
+        throttle.pause_between_passes(workspace_id)
 
 
 def _picks_by_rule(
-    conn: sa.Connection, workspace_id: UUID, notes: list[dict[str, Any]]
+    conn: sa.Connection, workspace_id: UUID, arrivals: list[dict[str, Any]]
 ) -> list[tuple[RunRule, list[PickedRun] | Invalid]]:
-    keys = [key for note in notes for key in note.get("finished", ())]
+    keys = [key for arrival in arrivals for key in arrival.get("finished", ())]
     finished = _finished_runs(conn, workspace_id, RunQuery(keys=keys))
-    scored = _with_ids(conn, workspace_id, "ids", (UUID(each) for note in notes for each in note.get("scored", ())))
+    scored = _with_ids(
+        conn, workspace_id, "ids", (UUID(each) for arrival in arrivals for each in arrival.get("scored", ()))
+    )
     touched = {run.project_key for run in finished + scored}
     projects_by_source: dict[UUID, set[int]] = {}
     for project in list_projects(conn, workspace_id, keys=touched, with_hidden=True):
@@ -136,7 +138,7 @@ def _with_ids(conn: sa.Connection, workspace_id: UUID, field: str, ids: Iterable
 
 def backfill(job: Job) -> None:
     """One page of old runs. The next page's job is written with this one's picks, so a crash skips none."""
-    with job.server.service(RuleThrottle).giving_way():
+    with job.server.service(RuleThrottle).throttled():
         with job.db.read() as conn:
             if (rule := rules.find_rule(conn, job.workspace_id, UUID(job.payload["rule"]))) is None:
                 return
@@ -214,7 +216,7 @@ def _ready(conn: sa.Connection, rule: RunRule, runs: list[FinishedRun]) -> list[
 
 def _store(tx: Transaction, rule: RunRule, picks: list[PickedRun] | Invalid, is_backfill: bool) -> bool:
     if isinstance(picks, Invalid):
-        rules.set_state(tx, rule.id, last_error=f"Its filter failed: {picks}", last_error_at=clock.now())
+        rules.record_error(tx, rule.id, f"Its filter failed: {picks}", clock.now())
     elif picks and rules.hold_rule(tx, rule):
         tasks.add(tx, rule.id, picks, is_backfill)
         return True

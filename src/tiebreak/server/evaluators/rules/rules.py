@@ -9,7 +9,7 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 
 from tiebreak.server import clock, jobs
-from tiebreak.server.access import Principal, record_audit, where_visible
+from tiebreak.server.access import Principal, Role, record_audit, where_visible
 from tiebreak.server.context import Server
 from tiebreak.server.datasets import DatasetDeleting, get_dataset
 from tiebreak.server.db.bulk import in_batches
@@ -55,7 +55,7 @@ class RunRule:
 
     @property
     def actor(self) -> RuleActor:
-        return RuleActor.of(self.workspace_id, self.user_id, self.name)
+        return RuleActor(self.workspace_id, self.user_id, None, f"Rule: {self.name}", Role.EDITOR)
 
     @property
     def path(self) -> str:
@@ -64,12 +64,9 @@ class RunRule:
 
 def list_rules(conn: sa.Connection, workspace_id: UUID, **columns: Any) -> list[RunRule]:
     """The last changed first."""
-    query = (
-        rules_table.select()
-        .filter_by(workspace_id=workspace_id, **columns)
-        .order_by(rules_table.c.updated_at.desc(), rules_table.c.id)
-    )
-    found = conn.execute(query.where(*where_visible(rules_table.c.source_id)))
+    query = rules_table.select().filter_by(workspace_id=workspace_id, **columns)
+    query = query.where(*where_visible(rules_table.c.source_id))
+    found = conn.execute(query.order_by(rules_table.c.updated_at.desc(), rules_table.c.id))
     return [replace(RunRule(*row), settings=RuleSettings.model_validate(row.settings)) for row in found]
 
 
@@ -129,7 +126,7 @@ def update_rule(
     # Switching a rule off must work even when its queue or dataset is gone.
     only_switched = settings == before.settings.model_copy(update={"is_enabled": False}) and webhooks is None
     row = _switched_off(settings) if only_switched else _row(tx.conn, who, settings, channel_ids)
-    tx.conn.execute(rules_table.update().filter_by(id=rule_id).values(row))
+    set_state(tx, rule_id, **row)
     record_audit(tx, who, "rule.update", settings.display_name, id=rule_id, is_enabled=settings.is_enabled)
     tasks.resume(tx, who.workspace_id, rule_id)
     return get_rule(tx.conn, who.workspace_id, rule_id)
@@ -161,7 +158,7 @@ def start_backfill(tx: Transaction, who: Principal, rule_id: UUID, since: dateti
     if rule.is_backfilling:
         raise Conflict(f"The rule {rule.name!r} is still looking through old runs.")
     settings = rule.settings.model_copy(update={"backfill_from": since}).model_dump(mode="json")
-    tx.conn.execute(rules_table.update().filter_by(id=rule_id).values(is_backfilling=True, settings=settings))
+    set_state(tx, rule_id, is_backfilling=True, settings=settings)
     work = {"rule": rule_id, "since": clock.to_micros(since), "cursor": None}
     jobs.enqueue(tx, who.workspace_id, BACKFILL_JOB, work, lane=f"backfill {rule_id}")
 
@@ -273,14 +270,12 @@ def _close_channels(tx: Transaction, rule: RunRule) -> None:
 
 
 def forget_channel(tx: Transaction, event: channels.ChannelDeleted) -> None:
-    gone = str(event.channel.id)
-    calling = sa.select(rules_table.c.id, rules_table.c.channel_ids).filter_by(workspace_id=event.channel.workspace_id)
-    for rule_id, channel_ids in tx.conn.execute(calling).all():
-        if gone in channel_ids:
-            set_state(tx, rule_id, channel_ids=[each for each in channel_ids if each != gone])
+    for rule_id, channel_ids in webhooks_by_rule(tx.conn, event.channel.workspace_id).items():
+        if event.channel.id in channel_ids:
+            set_state(tx, rule_id, channel_ids=[str(each) for each in channel_ids if each != event.channel.id])
 
 
-def webhooks_of_rules(conn: sa.Connection, workspace_id: UUID) -> set[UUID]:
-    """Return the webhooks that were made for rules."""
-    calling = conn.scalars(sa.select(rules_table.c.channel_ids).filter_by(workspace_id=workspace_id))
-    return {UUID(each) for channel_ids in calling for each in channel_ids}
+def webhooks_by_rule(conn: sa.Connection, workspace_id: UUID) -> dict[UUID, list[UUID]]:
+    """Return the webhooks that were made for each rule that has any."""
+    query = sa.select(rules_table.c.id, rules_table.c.channel_ids).filter_by(workspace_id=workspace_id)
+    return {rule_id: [*map(UUID, channel_ids)] for rule_id, channel_ids in conn.execute(query) if channel_ids}

@@ -1,10 +1,7 @@
 """Reads the API's rule, which may carry its evaluator, its cap and its webhooks inline."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 from uuid import UUID
-
-from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tiebreak.errors import TiebreakError
 from tiebreak.server.access import Permission, Principal
@@ -12,58 +9,20 @@ from tiebreak.server.context import Server
 from tiebreak.server.delivery.channels import Destination, checked_destination
 from tiebreak.server.errors import Invalid
 from tiebreak.server.evaluators import store
-from tiebreak.server.evaluators.definitions import Definition, ModelEvaluator, StrictModel, read_definition
-from tiebreak.server.evaluators.overview import HEALTH_FIELDS, Overview, SpendLimit
+from tiebreak.server.evaluators.definitions import Definition, ModelEvaluator, read_definition
+from tiebreak.server.evaluators.overview import Overview
 from tiebreak.server.evaluators.rules import rules
 from tiebreak.server.evaluators.rules.settings import RuleSettings
+from tiebreak.server.evaluators.schemas.replies import RuleReply, rule_reply, webhooks_reply
+from tiebreak.server.evaluators.schemas.requests import RuleRequest, Webhook
 from tiebreak.server.evaluators.scoring import scorer
-from tiebreak.server.http.router import JsonObject
 from tiebreak.server.http.stale_edits import SeenState
 from tiebreak.server.validation import validate
 from tiebreak.templates.models import read_model
 
 _USUAL_FEW_SHOT = 5
 # So that a rule which was read can be sent back.
-_READ_ONLY = {
-    *("id", "tenant_id", "created_at", "updated_at", "session_name", "dataset_name", "add_to_dataset_name"),
-    *("add_to_annotation_queue_name", "evaluator_name", "evaluator_type", "evaluator_version", "is_managed_evaluator"),
-    *("effective_spend_limit", "spend_usd", "trace_count", "skipped_count", "backfill_status", "backfill_progress"),
-    *(*HEALTH_FIELDS, "include_extended_stats", "signing_secrets"),
-}
-
-
-class Webhook(StrictModel):
-    url: str
-    headers: dict[str, str] = Field(default={})
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_url(cls, raw: Any) -> Any:
-        return {"url": raw} if isinstance(raw, str) else raw
-
-
-class InlineJudge(StrictModel):
-    structured: JsonObject
-
-
-class RuleRequest(BaseModel):
-    """Takes the fields of `RuleSettings` too."""
-
-    model_config = ConfigDict(extra="allow", json_schema_extra={"allOf": [RuleSettings.model_json_schema()]})
-
-    evaluators: Annotated[list[InlineJudge], Field(max_length=1)] | None = None
-    code_evaluators: Annotated[list[JsonObject], Field(max_length=1)] | None = None
-    spend_limit: SpendLimit | None = None
-    use_corrections_dataset: bool | None = None
-    num_few_shot_examples: int | None = None
-    webhooks: Annotated[list[Webhook], Field(max_length=10)] | None = None
-
-
-@dataclass(frozen=True)
-class Saved:
-    shown: dict[str, Any]
-    signing_secrets: list[str | None]
-    """Of the webhooks that were just made."""
+_READ_ONLY = RuleReply.__annotations__.keys() - RuleSettings.model_fields.keys()
 
 
 def save_rule(
@@ -73,7 +32,7 @@ def save_rule(
     rule_id: UUID | None = None,
     inline: Definition | None = None,
     seen: SeenState | None = None,
-) -> Saved:
+) -> RuleReply:
     """Create a rule, or change the fields that are given. Opens its own transaction, after the slow checks."""
     workspace_id = who.workspace_id
     given = {name: value for name, value in (body.model_extra or {}).items() if name not in _READ_ONLY}
@@ -81,7 +40,7 @@ def save_rule(
         before = rules.get_rule(conn, workspace_id, rule_id) if rule_id else None
         settings = validate(RuleSettings, (before.settings.model_dump() if before else {}) | given, "rule")
         current = store.get_evaluator(conn, workspace_id, settings.evaluator_id) if settings.evaluator_id else None
-        hooks_before = Overview(conn, workspace_id).webhooks(before) if before else []
+        hooks_before = webhooks_reply(Overview(conn, workspace_id), before) if before else []
     if (body.evaluators and body.code_evaluators) or (
         current and not before and (body.evaluators or body.code_evaluators)
     ):
@@ -108,7 +67,8 @@ def save_rule(
             rule = rules.update_rule(server, tx, who, before.id, settings, webhooks)
         else:
             rule = rules.create_rule(server, tx, who, settings, webhooks or ())
-        return Saved(Overview(tx.conn, workspace_id).shown_rule(rule), [each.signing_secret for each in webhooks or ()])
+        reply = rule_reply(Overview(tx.conn, workspace_id), rule)
+    return reply | {"signing_secrets": [each.signing_secret for each in webhooks]} if webhooks else reply
 
 
 def _inline(body: RuleRequest, old: Definition | None) -> Definition | None:

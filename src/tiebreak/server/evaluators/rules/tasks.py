@@ -3,14 +3,15 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from operator import attrgetter
+from typing import Any, Literal
 from uuid import UUID
 
 import sqlalchemy as sa
+from msgspec import Struct
 
 from tiebreak.server import clock, jobs
 from tiebreak.server.db import bulk
-from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.columns import escape_text
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.evaluators.tables import rule_tasks, rules_table
@@ -22,7 +23,7 @@ TaskState = Literal["pending", "done", "failed", "skipped"]
 _task = rule_tasks.c
 
 
-class PickedRun(NamedTuple):
+class PickedRun(Struct, gc=False):
     run_key: int
     thread_id: str | None
     due_at: int
@@ -50,11 +51,11 @@ def add(tx: Transaction, rule_id: UUID, picks: Sequence[PickedRun], is_backfill:
     now = clock.to_micros(clock.now())
     rest = (is_backfill, 0, False, None, None, now)
     rows = [
-        (rule_id.bytes, key, thread_id and escape_text(thread_id), "pending", due_at, *rest)
-        for key, thread_id, due_at in sorted(picks)
+        (rule_id.bytes, pick.run_key, pick.thread_id and escape_text(pick.thread_id), "pending", pick.due_at, *rest)
+        for pick in sorted(picks, key=attrgetter("run_key"))
     ]
     bulk.insert_rows(tx.conn, rule_tasks, rows, skip_known=True)
-    for some in in_batches([pick.thread_id for pick in picks if pick.thread_id]):
+    for some in bulk.in_batches([pick.thread_id for pick in picks if pick.thread_id]):
         waiting = (_task.rule_id == rule_id, _task.state == "pending", _task.thread_id.in_(some))
         latest = sa.select(sa.func.max(_task.run_key)).where(*waiting).group_by(_task.thread_id)
         tx.conn.execute(rule_tasks.delete().where(*waiting, _task.run_key.not_in(latest.correlate(None))))
@@ -75,7 +76,7 @@ def schedule(tx: Transaction, workspace_id: UUID, rule_id: UUID) -> bool:
 
 
 def resume(tx: Transaction, workspace_id: UUID, rule_id: UUID) -> None:
-    """End any rest, since whatever caused it may just have been put right."""
+    """End any back-off, since whatever caused it may just have been put right."""
     tx.conn.execute(rules_table.update().filter_by(id=rule_id).values(resting_until=None, setbacks=0))
     delayed = rule_tasks.update().filter_by(rule_id=rule_id, state="pending").where(_task.problem.is_not(None))
     tx.conn.execute(delayed.values(due_at=clock.now()))
@@ -169,25 +170,23 @@ class RuleHealth:
 
 def recent_rule_failures(conn: sa.Connection, rule_id: UUID, since: datetime) -> tuple[int, int]:
     """Return how many runs the rule has failed on since then and, unless that is none, how many it has finished."""
-    task = rule_tasks.c
-    count = sa.select(sa.func.count()).where(task.rule_id == rule_id, task.due_at >= since)
-    failed = conn.execute(count.where(task.state == "failed")).scalar_one()
-    return failed, failed and failed + conn.execute(count.where(task.state == "done")).scalar_one()
+    count = sa.select(sa.func.count()).where(_task.rule_id == rule_id, _task.due_at >= since)
+    failed = conn.execute(count.where(_task.state == "failed")).scalar_one()
+    return failed, failed and failed + conn.execute(count.where(_task.state == "done")).scalar_one()
 
 
 def rule_health(conn: sa.Connection, workspace_id: UUID, source_id: UUID | None = None) -> list[RuleHealth]:
     """Return the state of every rule, or of those on one project or dataset, oldest first."""
-    task = rule_tasks.c
-    pending = (task.rule_id == rules_table.c.id, task.state == "pending")
-    failed = (task.rule_id == rules_table.c.id, task.run_key == rules_table.c.last_error_run_key)
-    is_late = ~task.is_backfill & (task.thread_id.is_(None) | (task.attempts > 0))
+    pending = (_task.rule_id == rules_table.c.id, _task.state == "pending")
+    failed = (_task.rule_id == rules_table.c.id, _task.run_key == rules_table.c.last_error_run_key)
+    is_late = ~_task.is_backfill & (_task.thread_id.is_(None) | (_task.attempts > 0))
     query = sa.select(
         *rules_table.c["id", "name", "source_id", "evaluator_id", "is_enabled"],
         *rules_table.c["last_success_at", "last_error_at", "last_error_run_key"],
         rules_table.c.last_error.label("last_error_summary"),
-        sa.select(task.problem).where(*failed).label("last_error"),
+        sa.select(_task.problem).where(*failed).label("last_error"),
         sa.select(sa.func.count()).where(*pending).label("backlog"),
-        sa.select(sa.func.min(task.created_at)).where(*pending, is_late).label("waiting_since"),
+        sa.select(sa.func.min(_task.created_at)).where(*pending, is_late).label("waiting_since"),
     ).where(rules_table.c.workspace_id == workspace_id, *([rules_table.c.source_id == source_id] if source_id else []))
     found = [row._asdict() for row in conn.execute(query.order_by(rules_table.c.created_at))]
     quoted = RunQuery(keys=[row["last_error_run_key"] for row in found if row["last_error"]])

@@ -1,4 +1,4 @@
-"""Makes rules give way while runs pour in. A late score is a delay; a refused batch of runs can be a loss."""
+"""Slows rules down while runs pour in. A late score is a delay; a refused batch of runs can be a loss."""
 
 import threading
 import time
@@ -31,38 +31,38 @@ class RuleThrottle:
     def __init__(self, server: Server) -> None:
         self._load = server.service(IngestionLoad)
         self._changed = threading.Condition()
-        self._line: deque[object] = deque()
+        self._queue: deque[object] = deque()
         self._debt = 0.0
-        self._reckoned_at = (time.monotonic(), time.process_time())
+        self._updated_at = (time.monotonic(), time.process_time())
         self._next_pass: dict[UUID, float] = {}
 
-    def let_runs_gather(self, workspace_id: UUID) -> None:
+    def pause_between_passes(self, workspace_id: UUID) -> None:
         """Hold a steady trickle to one pass of the rules a second: a pass costs much the same for 100 runs as for 1."""
         now = time.monotonic()
         self._next_pass[workspace_id] = due = max(self._next_pass.get(workspace_id, 0), now - _PASSES_IN_A_BURST) + 1
         time.sleep(max(due - now, 0))
 
     @contextmanager
-    def giving_way(self) -> Iterator[None]:
+    def throttled(self) -> Iterator[None]:
         with self._changed:
-            self._line.append(me := object())
-            self._changed.wait_for(lambda: self._line[0] is me)
-            while self._reckon():
+            self._queue.append(me := object())
+            self._changed.wait_for(lambda: self._queue[0] is me)
+            while self._update_debt():
                 self._changed.wait(_POLL_SECONDS)
-            self._reckon(_USUAL_TURN_SECONDS)  # paid ahead, or the whole line would start at once
-            self._line.popleft()
+            self._update_debt(_USUAL_TURN_SECONDS)  # paid ahead, or the whole queue would start at once
+            self._queue.popleft()
             self._changed.notify_all()
         began = time.thread_time()
         try:
             yield
         finally:
             with self._changed:
-                self._reckon(time.thread_time() - began - _USUAL_TURN_SECONDS)
+                self._update_debt(time.thread_time() - began - _USUAL_TURN_SECONDS)
 
-    def _reckon(self, charge: float = 0) -> float:
+    def _update_debt(self, charge: float = 0) -> float:
         """Return the debt, in seconds of processor time."""
-        (then, worked_then), share = self._reckoned_at, self._load.share
-        now, worked = self._reckoned_at = (time.monotonic(), time.process_time())
+        (then, worked_then), share = self._updated_at, self._load.share
+        now, worked = self._updated_at = (time.monotonic(), time.process_time())
         earned = _SHARE_OF_WORK * (worked - worked_then) + _SHARE_OF_IDLENESS * (1 - share) * (now - then)
         earned = max(earned, _LEAST_SHARE_OF_TIME * (now - then))
         self._debt = max(max(self._debt - earned, 0) + charge, 0) if share > _BUSY else 0

@@ -38,12 +38,14 @@ _RUNS_AT_ONCE = 200
 _LONGEST_BACKOFF = 300
 _UNSCORED = "A run could not be scored."
 _NOT_ADDED = "A run could not be added to the queue or the dataset."
+_BLANK = NewFeedback.model_construct(key="", source=FeedbackSource(type=RULE_SOURCE_TYPE), extend_trace_retention=False)
+"""Copying it is several times cheaper than building one. The rule decides about retention."""
 
 
 def work(job: Job) -> None:
     rule_id = UUID(job.payload["rule"])
     try:
-        with job.server.service(RuleThrottle).giving_way():
+        with job.server.service(RuleThrottle).throttled():
             _work(job, rule_id)
     except (LeaseLost, Busy):
         raise
@@ -115,9 +117,9 @@ class _Batch:
 
     def settle(self, tx: Transaction) -> None:
         results = [result for result in self.results.values() if result]
-        troubles = [result.trouble for result in results]
+        failures = [result.failure for result in results]
         self.account.settle(
-            tx, sum(each.cost for each in results), troubles.count(None), troubles.count(FailureKind.OVER_CAP)
+            tx, sum(each.cost for each in results), failures.count(None), failures.count(FailureKind.OVER_CAP)
         )
 
     def store(self, tx: Transaction) -> None:
@@ -130,27 +132,27 @@ class _Batch:
         refused = actions.act(
             self.server, tx, rule, [self.subjects[task.run_key] for task in reached if not task.has_acted]
         )
-        troubles = {result.trouble for result in results.values()}
-        is_setback = bool(troubles & {FailureKind.OUTAGE, FailureKind.STUCK}) and None not in troubles
+        failures = {result.failure for result in results.values()}
+        is_setback = bool(failures & {FailureKind.OUTAGE, FailureKind.TOO_SLOW}) and None not in failures
         asked_for = max((result.retry_after for result in results.values()), default=0)
-        rest = timedelta(seconds=min(max(asked_for, 2 ** min(rule.setbacks, 20) * is_setback), _LONGEST_BACKOFF))
+        backoff = timedelta(seconds=min(max(asked_for, 2 ** min(rule.setbacks, 20) * is_setback), _LONGEST_BACKOFF))
         for task in reached:
             task.has_acted = task.run_key not in refused
-            self._conclude(task, results.get(task.run_key), refused.get(task.run_key), now, rest, is_setback)
+            self._conclude(task, results.get(task.run_key), refused.get(task.run_key), now, backoff, is_setback)
         tasks.save(tx, rule.id, [*reached, *self.postponed])
         if self.gone:
             tasks.forget(tx, [rule.id], self.gone)
         self.settle(tx)
         if self.results and not any(self.results.values()):  # all are waiting for money that other calls hold
-            rest = timedelta(seconds=0.5)
-        self._note_health(tx, reached, now, rule.setbacks + 1 if is_setback else 0, rest)
+            backoff = timedelta(seconds=0.5)
+        self._note_health(tx, reached, now, rule.setbacks + 1 if is_setback else 0, backoff)
 
     def _save_scores(self, tx: Transaction, evaluator: Evaluator, results: dict[int, ScoringResult]) -> None:
-        ran = [(self.subjects[key], each) for key, each in results.items() if each.completion or not each.trouble]
-        for key, why in save_scores(tx, self.rule, evaluator, self.prompt_commit, ran).items():
-            results[key].problem, results[key].trouble = why, FailureKind.FINAL
+        ran = [(self.subjects[key], each) for key, each in results.items() if each.completion or not each.failure]
+        for key, why in _write_scores(tx, self.rule, evaluator, self.prompt_commit, ran).items():
+            results[key].problem, results[key].failure = why, FailureKind.FINAL
         if self.rule.settings.extend_evaluator_trace_retention:
-            actions.extend_retention(tx, self.rule, [subject for subject, result in ran if not result.trouble])
+            actions.extend_retention(tx, self.rule, [subject for subject, result in ran if not result.failure])
 
     def _conclude(
         self,
@@ -158,25 +160,25 @@ class _Batch:
         result: ScoringResult | None,
         refusal: str | None,
         now: datetime,
-        rest: timedelta,
+        backoff: timedelta,
         is_setback: bool,
     ) -> None:
-        trouble = result and result.trouble
+        failure = result and result.failure
         task.problem, task.due_at = (result and result.problem) or refusal, now
-        if self.evaluator and not trouble:
+        if self.evaluator and not failure:
             task.scored_version = self.evaluator.version
-        if trouble in (FailureKind.OUTAGE, FailureKind.PASSING):
+        if failure in (FailureKind.OUTAGE, FailureKind.TRANSIENT):
             # While no call succeeds the run is not to blame, and waits for as long as that lasts.
-            task.attempts += trouble is FailureKind.PASSING or not (is_setback or (result and result.retry_after))
+            task.attempts += failure is FailureKind.TRANSIENT or not (is_setback or (result and result.retry_after))
             if task.attempts < MOST_ATTEMPTS:
-                task.due_at = now + 1.5 * rest + timedelta(seconds=task.attempts)  # so that others are tried first
+                task.due_at = now + 1.5 * backoff + timedelta(seconds=task.attempts)  # so that others are tried first
                 return
-        task.state = "skipped" if trouble is FailureKind.OVER_CAP else "failed" if task.problem else "done"
+        task.state = "skipped" if failure is FailureKind.OVER_CAP else "failed" if task.problem else "done"
 
     def _note_health(
-        self, tx: Transaction, reached: list[RuleTask], now: datetime, setbacks: int, rest: timedelta
+        self, tx: Transaction, reached: list[RuleTask], now: datetime, setbacks: int, backoff: timedelta
     ) -> None:
-        state: dict[str, object] = {"resting_until": now + rest if rest else None}
+        state: dict[str, object] = {"resting_until": now + backoff if backoff else None}
         if reached:
             state["setbacks"] = setbacks
         if key := next((task.run_key for task in reached if task.problem), None):
@@ -188,18 +190,14 @@ class _Batch:
         rules.set_state(tx, self.rule.id, **state)
 
 
-_BLANK = NewFeedback.model_construct(key="", source=FeedbackSource(type=RULE_SOURCE_TYPE), extend_trace_retention=False)
-"""Copying it is several times cheaper than building one. The rule decides about retention."""
-
-
-def save_scores(
+def _write_scores(
     tx: Transaction,
     rule: RunRule,
     evaluator: Evaluator,
     prompt_commit: str | None,
     done: Sequence[tuple[Subject, ScoringResult]],
 ) -> dict[int, str]:
-    """Return, by run key, why a score was refused."""
+    """Write them as ordinary feedback and, if the rule asks, as traces. Return, by run key, why one was refused."""
     origin: dict[str, Any] = {
         "rule_id": str(rule.id),
         "evaluator_id": str(evaluator.id),

@@ -49,9 +49,9 @@ def check_scorer(server: Server, definition: CheckEvaluator) -> Callable[[Subjec
         try:
             return check(run.inputs, run.outputs or {}, reference, subject.with_steps(run))
         except CheckTooSlow as error:
-            raise Unscorable(str(error), FailureKind.STUCK, str(error)) from None
+            raise Unscorable(str(error), FailureKind.TOO_SLOW, str(error)) from None
         except ChildProcessError:
-            raise Unscorable(problem := "The check's process crashed.", FailureKind.PASSING, problem) from None
+            raise Unscorable(problem := "The check's process crashed.", FailureKind.TRANSIENT, problem) from None
         except CannotCheck as error:  # which may quote the run
             raise Unscorable(str(error), summary=f"{definition.use} could not check a run.") from None
 
@@ -61,7 +61,7 @@ def check_scorer(server: Server, definition: CheckEvaluator) -> Callable[[Subjec
             with server.db.read() as conn:
                 add_steps(conn, subject)
             if any(step.end_time is None for steps in subject.children.values() for step in steps):
-                raise Unscorable(_UNFINISHED, FailureKind.PASSING, _UNFINISHED)
+                raise Unscorable(_UNFINISHED, FailureKind.TRANSIENT, _UNFINISHED)
         for run in subject.turns or [subject.run]:
             if not (result := check_run(subject, run))["score"]:
                 break

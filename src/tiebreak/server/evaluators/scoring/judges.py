@@ -153,20 +153,23 @@ async def _ask(model: "ChatModel", prompt: JudgePrompt, request: JudgeRequest, w
     try:
         completion = await model.complete(request.messages, prompt.schema)
     except ModelRejected as error:
-        return ScoringResult(problem=str(error), summary=_summary(model.spec, error), trouble=FailureKind.FINAL)
+        return ScoringResult(problem=str(error), summary=_summary(model.spec, error), failure=FailureKind.FINAL)
     except ModelError as error:
         cost = worst_case if isinstance(error, ModelTimedOut) else 0  # the provider may have finished, and charged
         wait, summary = error.retry_after or 0, _summary(model.spec, error)
         return ScoringResult(
-            problem=str(error), summary=summary, trouble=FailureKind.OUTAGE, retry_after=wait, cost=cost
+            problem=str(error), summary=summary, failure=FailureKind.OUTAGE, retry_after=wait, cost=cost
         )
     except TiebreakError as error:
-        return ScoringResult(problem=str(error), trouble=FailureKind.OUTAGE)
+        return ScoringResult(problem=str(error), failure=FailureKind.OUTAGE)
     result = ScoringResult(cost=worst_case if completion.cost is None else completion.cost, completion=completion)
     try:
         result.scores = prompt.read(completion, request)
     except UnreadableReply as error:
-        result.problem, result.trouble = str(error), FailureKind.FINAL if completion.cut_short else FailureKind.PASSING
+        result.problem, result.failure = (
+            str(error),
+            FailureKind.FINAL if completion.cut_short else FailureKind.TRANSIENT,
+        )
         result.summary = f"The reply of {model.spec} could not be read."
     return result
 

@@ -12,9 +12,9 @@ from tiebreak.llm.completion import Completion
 class FailureKind(Enum):
     FINAL = auto()
     """Trying this run again would end the same way."""
-    STUCK = auto()
-    """Final too, and so slow that a rule which meets nothing else should rest."""
-    PASSING = auto()
+    TOO_SLOW = auto()
+    """Final too, and so slow that a rule which meets nothing else should back off."""
+    TRANSIENT = auto()
     """Worth a few more tries."""
     OUTAGE = auto()
     """No fault of this run, as far as is known."""
@@ -22,9 +22,9 @@ class FailureKind(Enum):
 
 
 class Unscorable(TiebreakError):
-    def __init__(self, message: str, trouble: FailureKind = FailureKind.FINAL, summary: str | None = None) -> None:
+    def __init__(self, message: str, failure: FailureKind = FailureKind.FINAL, summary: str | None = None) -> None:
         super().__init__(message)
-        self.trouble, self.summary = trouble, summary
+        self.failure, self.summary = failure, summary
 
 
 @dataclass
@@ -34,7 +34,7 @@ class ScoringResult:
     """It may quote the run, so it is stored only with the run's task."""
     summary: str | None = None
     """The problem in words that come from no run, for the rule and its incident."""
-    trouble: FailureKind | None = None
+    failure: FailureKind | None = None
     retry_after: float = 0
     cost: float = 0
     messages: list[dict[str, Any]] = field(default_factory=list)
@@ -42,10 +42,10 @@ class ScoringResult:
     completion: Completion | None = None
 
     @classmethod
-    def of_setup(cls, problem: str, trouble: FailureKind) -> "ScoringResult":
+    def of_setup(cls, problem: str, failure: FailureKind) -> "ScoringResult":
         """For a problem that was found without looking at the run."""
-        return cls(problem=problem, summary=problem, trouble=trouble)
+        return cls(problem=problem, summary=problem, failure=failure)
 
     @classmethod
-    def failure(cls, error: Unscorable) -> "ScoringResult":
-        return cls(problem=str(error), summary=error.summary, trouble=error.trouble)
+    def of_error(cls, error: Unscorable) -> "ScoringResult":
+        return cls(problem=str(error), summary=error.summary, failure=error.failure)

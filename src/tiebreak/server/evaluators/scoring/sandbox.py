@@ -81,12 +81,12 @@ def _run(pool: "Monty", code: str, call: str, arguments: bytes) -> Any:
     import pydantic_monty as monty
 
     limits = monty.ResourceLimits(max_feed_duration_secs=SECONDS, max_total_sleep_secs=SECONDS, max_memory=MEMORY)
-    too_slow = Unscorable(_TOO_SLOW, FailureKind.STUCK, _TOO_SLOW)
+    too_slow = Unscorable(_TOO_SLOW, FailureKind.TOO_SLOW, _TOO_SLOW)
     try:
         with pool.checkout(limits=limits) as session:
             return session.feed_run(f"{code}\n{call}", inputs={"_arguments": arguments}, print_callback=lambda *_: None)
     except monty.MontyCrashedError as error:
-        raise (too_slow if error.timed_out else Unscorable(_CRASHED, FailureKind.PASSING, _CRASHED)) from None
+        raise (too_slow if error.timed_out else Unscorable(_CRASHED, FailureKind.TRANSIENT, _CRASHED)) from None
     except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
         if isinstance(error.exception(), TimeoutError):
             raise too_slow from None

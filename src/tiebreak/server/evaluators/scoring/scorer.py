@@ -94,7 +94,7 @@ def _one_by_one(
         try:
             results[place] = ScoringResult(scores_of(subject))
         except Unscorable as error:
-            results[place] = ScoringResult.failure(error)
+            results[place] = ScoringResult.of_error(error)
         if time.monotonic() > deadline:
             break
     return results
@@ -134,7 +134,7 @@ def _judge(
                     add_steps(conn, subject)
                 requests[place] = judge.request(subject, worked)
             except Unscorable as error:
-                results[place] = ScoringResult.failure(error)
+                results[place] = ScoringResult.of_error(error)
     model = judges.model_for(server, workspace_id, definition, judge.prompt, caps)
     answers = judges.ask_all(server, account, model, judge.prompt, list(requests.values()), bool(caps))
     for place, answer in zip(requests, answers, strict=True):

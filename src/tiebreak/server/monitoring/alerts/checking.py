@@ -1,8 +1,8 @@
 """Checks the alerts that people defined, and those that every workspace has, and opens or resolves their incidents."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -14,9 +14,10 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.evaluators import RuleHealth, recent_rule_failures, rule_health
 from tiebreak.server.monitoring.alerts import drift, incidents, rules
 from tiebreak.server.monitoring.alerts.incidents import FailingTraces, Trouble
-from tiebreak.server.monitoring.alerts.rules import AlertRule, StoredAlert
+from tiebreak.server.monitoring.alerts.rules import StoredAlert
 from tiebreak.server.monitoring.metrics import rollups
 from tiebreak.server.monitoring.metrics.rollups import TraceFigures
+from tiebreak.server.monitoring.schemas import AlertRule
 
 ALERTS_JOB = "monitoring.alerts"
 _PERIOD = timedelta(seconds=30)
@@ -30,7 +31,8 @@ _FAILING_SHARE = 0.05
 """Answers that break an evaluator get no score, so a release that gives many would otherwise look well."""
 
 
-class AlertReading(NamedTuple):
+@dataclass(frozen=True)
+class AlertReading:
     cause: str
     finding: Trouble | str | None
     """What is wrong, a sentence that says that all is well, or None if there is too little to tell."""
@@ -70,11 +72,12 @@ def take_readings(conn: sa.Connection, workspace_id: UUID, now: datetime) -> lis
 
 def act_on(tx: Transaction, workspace_id: UUID, readings: list[AlertReading], now: datetime) -> None:
     ongoing = {each.cause: each for each in incidents.open_incidents(tx.conn, workspace_id)}
-    for cause, finding, calm in readings:
+    for reading in readings:
+        cause, finding = reading.cause, reading.finding
         if isinstance(finding, Trouble):
             incidents.report(tx, workspace_id, cause, finding)
         elif finding and (incident := ongoing.get(cause)):
-            if now - (incident.calm_since or now) >= calm:
+            if now - (incident.calm_since or now) >= reading.calm:
                 incidents.resolve(tx, workspace_id, cause, finding)
             elif not incident.calm_since:
                 incidents.update(tx, incident, calm_since=now)

@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -38,7 +39,8 @@ _PARAMETERS = {
 }
 
 
-class CallSettings(NamedTuple):
+@dataclass(frozen=True)
+class CallSettings:
     model: str
     parameters: tuple[tuple[str, Any], ...]
 
@@ -79,16 +81,16 @@ def _finding(
     if len(live) < _FEWEST_TRACES or not (evaluated := _evaluated(conn, workspace_id, comparison_id, prompt, commit)):
         return None
     # A trace may also call models for other things, so one call that was evaluated clears it.
-    strays = [calls for calls in live if not any(call.agrees_with(each) for call in calls for each in evaluated)]
-    if not strays:
+    drifted = [calls for calls in live if not any(call.agrees_with(each) for call in calls for each in evaluated)]
+    if not drifted:
         return "Live traffic calls the model that was evaluated again."
-    if len(strays) < _FEWEST_TRACES:
+    if len(drifted) < _FEWEST_TRACES:
         return None
-    commonest = Counter(call for calls in strays for call in calls).most_common(1)[0][0]
+    commonest = Counter(call for calls in drifted for call in calls).most_common(1)[0][0]
     return Trouble(
         kind="model_drift",
         title=f"{prompt} {format_commits({prompt: commit})} runs with other model settings than were evaluated",
-        detail=f"{len(strays)} of the last {plural(len(live), 'trace')} differ, most with {commonest}. "
+        detail=f"{len(drifted)} of the last {plural(len(live), 'trace')} differ, most with {commonest}. "
         f"The comparison used {' and '.join(sorted(map(str, evaluated))[:3])}.",
         release=stored.release,
         prompt=prompt,

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from contextlib import closing
 from copy import copy
-from dataclasses import dataclass, field
 from itertools import islice
-from typing import Annotated, Any
+from typing import Any
 from uuid import UUID, uuid4
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field
 
 from tiebreak import jsoncodec
 from tiebreak.gate.findings import plural
@@ -34,10 +32,10 @@ from tiebreak.server.datasets import (
 from tiebreak.server.db import bulk
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid, NotFound
-from tiebreak.server.http.router import Name
 from tiebreak.server.monitoring.alerts import incidents
 from tiebreak.server.monitoring.alerts.incidents import FailingTraces, Incident
 from tiebreak.server.monitoring.metrics import rollups
+from tiebreak.server.monitoring.schemas import CollectedFailures, CollectRequest
 from tiebreak.server.monitoring.tables import counted_traces, sampled_scores
 from tiebreak.server.policies import StoredPolicy, policy_of_prompt
 from tiebreak.server.reviews import NewQueue, NewQueueItem, QueueQuery, add_queue_items, create_queue, list_queues
@@ -45,29 +43,6 @@ from tiebreak.server.traces import Run, RunQuery, list_projects, run_store
 
 _MOST_SCANNED = 100_000
 _MOST_READ = 2000
-
-
-class CollectRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    dataset_name: Name | None = None
-    """Default: that of the prompt's policy."""
-    limit: Annotated[int, Field(ge=1, le=500)] = 50
-    critical: bool = True
-    queue_only: bool = False
-
-
-@dataclass
-class CollectedFailures:
-    dataset_id: UUID
-    dataset: str
-    queue_id: UUID | None = None
-    queued: int = 0
-    added: int = 0
-    duplicates: int = 0
-    refused: list[str] = field(default_factory=list)
-    """Why the dataset would not take each of the traces that were left out."""
-    message: str = ""
 
 
 def failing_runs(conn: sa.Connection, incident: Incident, limit: int) -> list[Run]:
@@ -120,9 +95,9 @@ def _candidates(conn: sa.Connection, incident: Incident, failing: FailingTraces)
     if failing.source:
         query = sa.select(trace.root_id, trace.score).where(trace.name == failing.key, trace.source == failing.source)
     else:
-        is_suspect = {None: trace.is_error, "score": trace.scores.is_not(None)}
-        is_suspect["latency"] = trace.latency > (failing.high or 0)
-        query = sa.select(trace.root_id, trace.scores).where(is_suspect[failing.measure])
+        may_fail = {None: trace.is_error, "score": trace.scores.is_not(None)}
+        may_fail["latency"] = trace.latency > (failing.high or 0)
+        query = sa.select(trace.root_id, trace.scores).where(may_fail[failing.measure])
     every = (project.key for project in list_projects(conn, incident.workspace_id, is_experiment=False))
     query = query.where(
         bulk.among(trace.project_key, [failing.project_key] if failing.project_key else list(every)),

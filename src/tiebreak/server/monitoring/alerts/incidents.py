@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, cast
 from uuid import UUID
 
 import msgspec
@@ -16,11 +16,12 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.delivery import EventType, deliver
 from tiebreak.server.delivery.channels import Channel, list_channels, passes_filters
 from tiebreak.server.errors import NotFound
-from tiebreak.server.evaluators import webhooks_of_rules
+from tiebreak.server.evaluators import webhooks_by_rule
+from tiebreak.server.monitoring.events import OPENED, RESOLVED
+from tiebreak.server.monitoring.schemas import IncidentKind, IncidentReply
 from tiebreak.server.monitoring.tables import incidents
 from tiebreak.server.policies import StoredPolicy
 
-IncidentKind = Literal["watch", "score", "error_rate", "latency", "cost", "scoring_stopped", "model_drift", "tag_move"]
 _ATTENTION_LASTS = timedelta(days=7)
 
 
@@ -85,15 +86,11 @@ class Incident(Struct, frozen=True, kw_only=True):
     def concerns(self, stored: StoredPolicy) -> bool:
         return self.trouble.release == stored.release or self.trouble.prompt in stored.policy.prompts
 
-    def shown(self) -> dict[str, Any]:
+    def shown(self) -> IncidentReply:
         about = ("kind", "title", "detail", "release", "prompt", "project", "project_id", "rule_id")
-        own = ("opened_at", "resolved_at", "resolution", "needs_attention", "queue_id")
-        return (
-            {"id": self.id}
-            | {name: getattr(self.trouble, name) for name in about}
-            | {name: getattr(self, name) for name in own}
-            | {"has_failing_traces": bool(self.trouble.failing)}
-        )
+        own = ("id", "opened_at", "resolved_at", "resolution", "needs_attention", "queue_id")
+        reply = {name: getattr(self, name) for name in own} | {name: getattr(self.trouble, name) for name in about}
+        return cast(IncidentReply, reply | {"has_failing_traces": bool(self.trouble.failing)})
 
 
 def list_incidents(
@@ -177,14 +174,12 @@ def _give_notice(tx: Transaction, incident: Incident, event: EventType, subject:
     deliver(tx, incident.workspace_id, event, subject, payload, text=text, link=incident.path, to=to)
 
 
-OPENED = EventType("alert:opened", "An alert or a release watch found trouble in production")
-RESOLVED = EventType("alert:resolved", "That trouble is over")
-
-
 class Recipients:
+    """Who is told of an incident. When those who were meant cannot be, the next best are."""
+
     def __init__(self, conn: sa.Connection, workspace_id: UUID) -> None:
         self._live = [each for each in list_channels(conn, workspace_id) if not each.paused]
-        of_rules = webhooks_of_rules(conn, workspace_id)
+        of_rules = set().union(*webhooks_by_rule(conn, workspace_id).values())
         # With no events and no rule, a webhook is there for alerts or for nothing.
         self._spare = [each for each in self._live if not each.events and each.id not in of_rules]
 

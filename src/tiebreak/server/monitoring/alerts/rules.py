@@ -1,12 +1,11 @@
 """Alerts that people define: a figure of a project or a prompt, and the limit that it must keep."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal, Self
+from datetime import datetime
+from typing import cast
 from uuid import UUID
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from tiebreak.errors import did_you_mean
 from tiebreak.server.access import Principal, hidden_ids, record_audit
@@ -14,81 +13,14 @@ from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.delivery.channels import ChannelDeleted, get_channel
 from tiebreak.server.errors import Conflict, Forbidden, Invalid, NotFound
-from tiebreak.server.http.router import Name
 from tiebreak.server.monitoring.alerts import incidents
 from tiebreak.server.monitoring.alerts.incidents import Recipients, Trouble
+from tiebreak.server.monitoring.schemas import AlertReply, AlertRule
 from tiebreak.server.monitoring.tables import alert_rules
 from tiebreak.server.prompts import read_repo
 from tiebreak.server.traces import Project, find_project, list_projects
-from tiebreak.server.web import formats
 
 MOST_RULES = 500
-
-Metric = Literal["score", "error_rate", "latency", "cost", "scoring_stopped", "tag_move"]
-
-
-class AlertRule(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    name: Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
-    metric: Metric
-    project: Name | None = None
-    """Its name or ID, stored as its ID."""
-    prompt: Name | None = None
-    tag: Name | None = None
-    key: Name | None = None
-    above: FiniteFloat | None = None
-    below: FiniteFloat | None = None
-    percentile: Literal[50, 95, 99] = 95
-    minutes: Annotated[int, Field(ge=1, le=1440)] = 15
-    min_traces: Annotated[int, Field(ge=1, le=10**9)] = 20
-    channels: Annotated[list[Name], Field(max_length=20)] = []
-    """Names or IDs, stored as IDs."""
-
-    @model_validator(mode="after")
-    def _fit_the_metric(self) -> Self:
-        limits = [name for name in ("above", "below") if getattr(self, name) is not None]
-        choices: dict[str, list[list[str]]] = {
-            "score": [["above"], ["below"]],
-            "scoring_stopped": [[]],
-            "tag_move": [[]],
-        }
-        allowed = choices.get(self.metric, [["above"]])
-        if limits not in allowed:
-            needs = " or ".join(f"`{each[0]}`" for each in allowed if each) or "neither `above` nor `below`"
-            raise ValueError(f"an alert on {self.metric} takes {needs}")
-        if (self.key is not None) != (self.metric in ("score", "scoring_stopped")):
-            raise ValueError(f"an alert on {self.metric} {'takes no' if self.key else 'needs a feedback'} `key`")
-        if self.metric == "error_rate" and not 0 <= (self.above or 0) < 1:
-            raise ValueError("an error rate is a share from 0 to 1, so 5% is 0.05")
-        if self.metric == "tag_move" and self.project:
-            raise ValueError("an alert on tag_move takes no `project`")
-        if self.metric != "tag_move" and not (self.project or self.prompt):
-            raise ValueError("an alert needs a `project` or a `prompt`")
-        return self
-
-    @property
-    def window(self) -> timedelta:
-        return timedelta(minutes=self.minutes)
-
-    @property
-    def figure(self) -> str:
-        names = {"score": f"mean {self.key}", "latency": f"p{self.percentile} latency", "error_rate": "error rate"}
-        return names.get(self.metric, self.metric)
-
-    def amount(self, value: float) -> str:
-        if self.metric == "error_rate":
-            return f"{value * 100:.3g}%"
-        return formats.FILTERS[{"latency": "duration", "cost": "money"}.get(self.metric, "number")](value)
-
-    @property
-    def condition(self) -> str:
-        if self.metric == "tag_move":
-            return f"{self.tag or 'a production tag'} moves outside the gate"
-        if self.metric == "scoring_stopped":
-            return f"traces arrive for {self.minutes} min and none gets {self.key}"
-        side, limit = ("above", self.above) if self.above is not None else ("below", self.below or 0)
-        return f"{self.figure} {side} {self.amount(limit)} over {self.minutes} min"
 
 
 @dataclass(frozen=True)
@@ -126,9 +58,14 @@ class StoredAlert:
         trouble = self.trouble("")
         return [each.name for each in recipients.of(trouble.channels, trouble.about)]
 
-    def shown(self, recipients: Recipients) -> dict[str, Any]:
-        described = {"subject": self.subject, "condition": self.rule.condition, "tells": self.tells(recipients)}
-        return {"id": self.id, **self.rule.model_dump(), "project_name": self.project and self.project.name} | described
+    def shown(self, recipients: Recipients) -> AlertReply:
+        return {
+            **cast(AlertReply, {"id": self.id} | self.rule.model_dump()),
+            "project_name": self.project.name if self.project else None,
+            "subject": self.subject,
+            "condition": self.rule.condition,
+            "tells": self.tells(recipients),
+        }
 
 
 def list_rules(conn: sa.Connection, workspace_id: UUID) -> list[StoredAlert]:

@@ -7,24 +7,26 @@ and adds what it is, in one transaction. So the order and number of deliveries n
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from itertools import product
+from operator import itemgetter
 from statistics import mean
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from tiebreak import jsoncodec
 from tiebreak.server import clock, jobs
 from tiebreak.server.access import PERMISSIONS, Permission
 from tiebreak.server.db import bulk
-from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.columns import unescape_text
 from tiebreak.server.db.database import Database, Transaction
 from tiebreak.server.evaluators import RULE_SOURCE_TYPE
 from tiebreak.server.feedback import FeedbackRemoved, FeedbackSaved, feedback
+from tiebreak.server.monitoring.events import TracesCounted
 from tiebreak.server.monitoring.metrics import rollups
 from tiebreak.server.monitoring.metrics.rollups import RollupKey
 from tiebreak.server.monitoring.tables import counted_traces, sampled_scores, uncounted_batches
@@ -43,28 +45,21 @@ COUNT_JOB = "monitoring.count"
 _DELAY = timedelta(seconds=1)
 _LONGEST_LAG = timedelta(seconds=30)
 _ITEMS_AT_ONCE = 2000
-
-
-@dataclass(frozen=True)
-class TracesCounted:
-    workspace_id: UUID
-
-
-class _Place(NamedTuple):
-    """The columns that `counted_traces` and `sampled_scores` start with, after the key."""
-
-    workspace_id: bytes
-    project_key: int
-    trace_id: bytes
-    root_id: bytes
-    start_time: int
-    prompt: str
-    commit: str
-    tag: str
-
+_BY_HAND = "app"
+"""The source of feedback given in queues and pages, on runs that somebody picked."""
+# These can change the evaluators and roll back anyway. Rules write as editors.
+_TEAM = {role.value for role, permissions in PERMISSIONS.items() if Permission.EDIT in permissions}
+_ORIGIN = ("evaluator_id", "evaluator_version", "evaluator_prompt_commit")
 
 _Rows = dict[tuple[Any, ...], tuple[Any, ...]]
 """Rows without their keys, by what identifies them."""
+_start_time = itemgetter(counted_traces.c.keys().index("start_time") - 1)
+
+
+class ScoreOrigin(Struct, frozen=True):
+    name: str
+    source: str
+    scorer: str
 
 
 def runs_stored(tx: Transaction, event: RunsStored) -> None:
@@ -85,7 +80,7 @@ def traces_deleting(tx: Transaction, event: TracesDeleting) -> None:
         return
     # With no record of what they added, nothing takes them out of the rollups.
     project = get_project(tx.conn, event.who.workspace_id, event.project_id)
-    for table, some in product((counted_traces, sampled_scores), in_batches(list(event.trace_ids))):
+    for table, some in product((counted_traces, sampled_scores), bulk.in_batches(list(event.trace_ids))):
         tx.conn.execute(table.delete().where(table.c.trace_id.in_(some), table.c.project_key + 0 == project.key))
 
 
@@ -99,10 +94,8 @@ def is_behind(conn: sa.Connection, workspace_id: UUID) -> bool:
 
 def wait_until_counted(db: Database, workspace_id: UUID, seconds: float) -> bool:
     """Have what is stored by now counted at once. Return whether that was done in time."""
-    batches, deadline = (
-        sa.select(uncounted_batches.c.id).filter_by(workspace_id=workspace_id),
-        time.monotonic() + seconds,
-    )
+    batches = sa.select(uncounted_batches.c.id).filter_by(workspace_id=workspace_id)
+    deadline = time.monotonic() + seconds
     with db.write() as tx:
         if (newest := tx.conn.scalar(batches.order_by(uncounted_batches.c.id.desc()).limit(1))) is None:
             return True
@@ -176,17 +169,13 @@ def _pause(conn: sa.Connection, workspace_id: UUID) -> timedelta | None:
     return _DELAY if clock.now() - newest < _DELAY and clock.now() - oldest < _LONGEST_LAG else timedelta()
 
 
-def _size(batch: sa.Row[Any]) -> int:
-    return len(batch.run_keys) + len(batch.ids)
-
-
 def _oldest_batches(conn: sa.Connection, workspace_id: UUID) -> list[sa.Row[Any]]:
     oldest = uncounted_batches.select().filter_by(workspace_id=workspace_id).order_by(uncounted_batches.c.id)
     taken, size = [], 0
     with conn.execute(oldest.execution_options(yield_per=100)) as batches:
         for batch in batches:
             taken.append(batch)
-            if (size := size + _size(batch)) >= _ITEMS_AT_ONCE:
+            if (size := size + len(batch.run_keys) + len(batch.ids)) >= _ITEMS_AT_ONCE:
                 break
     return taken
 
@@ -212,20 +201,12 @@ def _current_rows(conn: sa.Connection, finished: list[FinishedTrace]) -> tuple[_
             bool(root.total.total_tokens) and (root.total.total_cost is None or trace.is_partly_priced),
         )
         for index, served in enumerate(prompts or [ServedPrompt("", "", "")]):
-            place = _Place(
-                root.workspace_id,
-                root.project_key,
-                root.trace_id,
-                root.id,
-                root.start_time,
-                served.prompt,
-                served.commit,
-                served.tag,
-            )
+            place = (root.workspace_id, root.project_key, root.trace_id, root.id, root.start_time)
+            shared = (*place, served.prompt, served.commit, served.tag)  # the columns that both tables start with
             identity = (root.project_key, root.trace_id, served.prompt)
-            traces[identity] = (*place, index == 0, *figures)
-            for sample, score in sampled.items():
-                scores[*identity, *sample] = (*place, *sample, score)
+            traces[identity] = (*shared, index == 0, *figures)
+            for origin, score in sampled.items():
+                scores[*identity, *astuple(origin)] = (*shared, *astuple(origin), score)
     return traces, scores
 
 
@@ -257,14 +238,13 @@ class _Change:
         self.removed: list[Sequence[Any]] = []
         self.added: list[tuple[int | None, tuple[Any, ...]]] = []
         for stored in bulk.rows_where(conn, table.c.trace_id, trace_ids):
-            key, place, rest = stored[0], _Place(*stored[1:9]), stored[9:]
-            if place.workspace_id == workspace:
-                identity = (place.project_key, place.trace_id, place.prompt, *(rest[:-1] if "name" in table.c else ()))
-                if (row := wanted.pop(identity, None)) != (*place, *rest):
+            key, its_workspace, project_key, trace_id, _, _, prompt, _, _, *rest = stored
+            if its_workspace == workspace:
+                identity = (project_key, trace_id, prompt, *(rest[:-1] if "name" in table.c else ()))
+                if (row := wanted.pop(identity, None)) != stored[1:]:
                     self.removed.append(stored)
                     self.added += [(key, row)] if row else []
-        by_start = sorted(wanted.values(), key=lambda row: row[_Place._fields.index("start_time")])
-        self.added += [(None, row) for row in by_start]
+        self.added += [(None, row) for row in sorted(wanted.values(), key=_start_time)]
 
     def write(self, conn: sa.Connection) -> None:
         if self.removed:
@@ -287,21 +267,8 @@ def _by_minute(change: _Change) -> dict[RollupKey, rollups.Counts]:
     return cells
 
 
-_BY_HAND = "app"
-"""The source of feedback given in queues and pages, on runs that somebody picked."""
-# These can change the evaluators and roll back anyway. Rules write as editors.
-_TEAM = {role.value for role, permissions in PERMISSIONS.items() if Permission.EDIT in permissions}
-_ORIGIN = ("evaluator_id", "evaluator_version", "evaluator_prompt_commit")
-
-
-class ScoreOrigin(NamedTuple):
-    name: str
-    source: str
-    scorer: str
-
-
 def _sampled_scores(feedback: Sequence[Any]) -> dict[ScoreOrigin, float]:
-    """Take one trace's rows of feedback, as the driver gives them."""
+    """Return the scores that the release watch may read, from one trace's rows of feedback as the driver gives them."""
     from_applications = [unescape_text(row.key) for row in feedback if row.role not in _TEAM]
     scores = defaultdict(list)
     for row in feedback:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
 from uuid import UUID
 
 import sqlalchemy as sa
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from tiebreak import jsoncodec
 from tiebreak.server import clock
@@ -17,6 +18,10 @@ from tiebreak.server.monitoring.tables import rollups
 Counts = dict[str, int]
 """Beside the totals, `l12` counts a bin of latencies, and `n:KEY` and `s:KEY` are a score's count and sum."""
 
+MINUTE, HOUR, DAY = 60, 3600, 86400
+MINUTES_KEPT = timedelta(days=2)
+_MICROS = 10**6
+_START = sa.type_coerce(rollups.c.start_time, sa.BigInteger)
 _UNITS = 10**9
 _BIN_RATIO = 1.04  # so a percentile is within 2% of the true one
 _SHORTEST_SECONDS = 1e-4
@@ -106,12 +111,7 @@ def _latency(bins: list[tuple[int, int]], rank: float) -> float | None:
     return None
 
 
-MINUTE, HOUR, DAY = 60, 3600, 86400
-MINUTES_KEPT = timedelta(days=2)
-_MICROS = 10**6
-
-
-class RollupKey(NamedTuple):
+class RollupKey(Struct, frozen=True, gc=False):
     """A row's key after its workspace, as the drivers take it."""
 
     seconds: int
@@ -132,9 +132,9 @@ class TraceScope:
     prompt: str | None = None
     tag: str | None = None
 
-    def conditions(self, table: sa.Table) -> list[sa.ColumnElement[bool]]:
-        named = [table.c[name] == value for name, value in vars(self).items() if value is not None]
-        return named if self.prompt else [*named, table.c.is_first]
+    def conditions(self) -> list[sa.ColumnElement[bool]]:
+        named = [rollups.c[name] == value for name, value in vars(self).items() if value is not None]
+        return named if self.prompt else [*named, rollups.c.is_first]
 
 
 def floor(micros: int, seconds: int) -> int:
@@ -149,7 +149,10 @@ def after_changes(
     cells: dict[RollupKey, Counts] = {}
     for minute, change in by_minute.items():
         for seconds in (MINUTE, HOUR, DAY) if minute.start_time >= oldest_minute else (HOUR, DAY):
-            add(cells.setdefault(RollupKey(seconds, floor(minute.start_time, seconds), *minute[2:]), {}), change)
+            add(
+                cells.setdefault(replace(minute, seconds=seconds, start_time=floor(minute.start_time, seconds)), {}),
+                change,
+            )
     for seconds in (MINUTE, HOUR, DAY):
         starts = {cell.start_time for cell in cells if cell.seconds == seconds}
         touched = bulk.among(rollups.c.project_key, {cell.project_key for cell in cells})
@@ -163,9 +166,11 @@ def after_changes(
 
 def write(conn: sa.Connection, workspace_id: UUID, cells: Mapping[RollupKey, Counts]) -> None:
     workspace = workspace_id.bytes
-    bulk.delete_rows(conn, rollups, [(workspace, *cell) for cell in cells])
+    bulk.delete_rows(conn, rollups, [(workspace, *astuple(cell)) for cell in cells])
     filled = ((cell, {name: count for name, count in counts.items() if count}) for cell, counts in cells.items())
-    bulk.insert_rows(conn, rollups, [(workspace, *cell, jsoncodec.dumps(counts)) for cell, counts in filled if counts])
+    bulk.insert_rows(
+        conn, rollups, [(workspace, *astuple(cell), jsoncodec.dumps(counts)) for cell, counts in filled if counts]
+    )
     # An hour later than they stop being changed, so that no change meets a cell that is gone.
     expired = rollups.c.start_time < clock.now() - MINUTES_KEPT - timedelta(hours=1)
     conn.execute(rollups.delete().filter_by(workspace_id=workspace_id, seconds=MINUTE).where(expired))
@@ -174,7 +179,7 @@ def write(conn: sa.Connection, workspace_id: UUID, cells: Mapping[RollupKey, Cou
 def cells_between(
     conn: sa.Connection, scope: TraceScope, seconds: int, start: int, end: int
 ) -> Iterator[tuple[RollupKey, Counts]]:
-    return _read(conn, sa.and_(*scope.conditions(rollups)), seconds, start <= _START, end > _START)
+    return _read(conn, sa.and_(*scope.conditions()), seconds, start <= _START, end > _START)
 
 
 def total_between(conn: sa.Connection, scope: TraceScope, start: datetime, end: datetime) -> Counts:
@@ -184,9 +189,6 @@ def total_between(conn: sa.Connection, scope: TraceScope, start: datetime, end: 
     spans = [(MINUTE, first, hours_from), (HOUR, hours_from, hours_to), (MINUTE, hours_to, last)]
     spans = spans if hours_from < hours_to else [(MINUTE, first, last)]
     return summed(counts for span in spans for _, counts in cells_between(conn, scope, *span))
-
-
-_START = sa.type_coerce(rollups.c.start_time, sa.BigInteger)
 
 
 def _read(

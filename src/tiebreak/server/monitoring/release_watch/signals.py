@@ -15,6 +15,7 @@ from tiebreak.gate.findings import plural
 from tiebreak.gate.policy import WatchedScore
 from tiebreak.gate.statistics import cusum
 from tiebreak.server.monitoring.alerts.incidents import FailingTraces
+from tiebreak.server.monitoring.schemas import SignalState
 from tiebreak.server.monitoring.tables import counted_traces, sampled_scores
 
 _MOST_BASELINE = 2000
@@ -62,7 +63,7 @@ class Signal(Struct, frozen=True, kw_only=True):
         return self.statistic >= cusum.LIMIT
 
     @property
-    def state(self) -> str:
+    def state(self) -> SignalState:
         return "alarm" if self.is_alarm else "no_baseline" if not self.test else "steady" if self.runs else "waiting"
 
     @property

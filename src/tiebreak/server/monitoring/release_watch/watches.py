@@ -18,6 +18,7 @@ from tiebreak.server.monitoring.alerts import incidents
 from tiebreak.server.monitoring.alerts.incidents import Trouble
 from tiebreak.server.monitoring.release_watch import signals
 from tiebreak.server.monitoring.release_watch.signals import Signal, SignalQuestion, Traffic
+from tiebreak.server.monitoring.schemas import SignalReply, WatchReply
 from tiebreak.server.monitoring.tables import watches
 from tiebreak.server.policies import (
     WATCH_ACTOR,
@@ -60,22 +61,35 @@ class ReleaseWatch(Struct, frozen=True, kw_only=True):
         """A canary is watched for as long as it runs."""
         return None if self.tag == CANARY else self.started_at + timedelta(hours=settings_of(stored).hours)
 
-    def shown(self, stored: StoredPolicy) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("tag", "commits", "baseline", "started_at", "ended_at", "ending")}
-        tested = [
-            {"prompt": each.question.prompt, "limit": cusum.LIMIT}
-            | {
-                "rolls_back": _is_meant_to_roll_back(settings_of(stored), each)
-                and (each.is_like_for_like or not each.test)
-            }
-            | {name: getattr(each, name) for name in _SHOWN_OF_SIGNALS}
-            for each in self.signals
-        ]
-        labels = {"label": format_commits(self.commits), "baseline_label": format_commits(self.baseline)}
-        return own | labels | {"ends_at": self.ends_at(stored), "signals": tested}
+    def shown(self, stored: StoredPolicy) -> WatchReply:
+        return {
+            "tag": self.tag,
+            "commits": self.commits,
+            "baseline": self.baseline,
+            "started_at": self.started_at,
+            "ended_at": self.ended_at,
+            "ending": self.ending,
+            "label": format_commits(self.commits),
+            "baseline_label": format_commits(self.baseline),
+            "ends_at": self.ends_at(stored),
+            "signals": [_shown_signal(settings_of(stored), each) for each in self.signals],
+        }
 
 
-_SHOWN_OF_SIGNALS = ("name", "state", "summary", "runs", "passes", "baseline_runs", "baseline_passes", "statistic")
+def _shown_signal(settings: Settings, signal: Signal) -> SignalReply:
+    return {
+        "prompt": signal.question.prompt,
+        "limit": cusum.LIMIT,
+        "rolls_back": _is_meant_to_roll_back(settings, signal) and (signal.is_like_for_like or not signal.test),
+        "name": signal.name,
+        "state": signal.state,
+        "summary": signal.summary,
+        "runs": signal.runs,
+        "passes": signal.passes,
+        "baseline_runs": signal.baseline_runs,
+        "baseline_passes": signal.baseline_passes,
+        "statistic": signal.statistic,
+    }
 
 
 def settings_of(stored: StoredPolicy) -> Settings:
@@ -191,11 +205,9 @@ def _obstacle(conn: sa.Connection, stored: StoredPolicy, watch: ReleaseWatch) ->
     if watch.tag == CANARY:
         return None
     moves = list_moves(conn, watch.workspace_id, release=watch.release, tag=watch.tag)
-    return (
-        None
-        if watch.baseline in rollback_targets(conn, moves, stored)
-        else f"it cannot go back to {format_commits(watch.baseline)}"
-    )
+    if watch.baseline in rollback_targets(conn, moves, stored):
+        return None
+    return f"it cannot go back to {format_commits(watch.baseline)}"
 
 
 def _report(
@@ -227,10 +239,8 @@ def _report(
 def _withdraw(
     tx: Transaction, stored: StoredPolicy, watch: ReleaseWatch, alarm: Signal, incident: incidents.Incident
 ) -> None:
-    who, reason = (
-        Principal(watch.workspace_id, watch.user_id, None, WATCH_ACTOR, Role.EDITOR),
-        f"{alarm.name}: {alarm.summary}",
-    )
+    who = Principal(watch.workspace_id, watch.user_id, None, WATCH_ACTOR, Role.EDITOR)
+    reason = f"{alarm.name}: {alarm.summary}"
     grounds = {"policy_version": stored.version, "incident": incident.id, "signal": alarm}
     record_audit(tx, who, "watch.rollback", f"{watch.release}:{watch.tag}", commits=watch.commits, **grounds)
     if watch.tag == CANARY:

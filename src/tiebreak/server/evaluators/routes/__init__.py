@@ -1,1 +1,0 @@
-"""The JSON routes of evaluators, rules and spend."""
