@@ -5,6 +5,7 @@ the evaluator every run at once (A, A, A, B, B, B), and an evaluator that return
 side. Such a judgement says nothing about which side is better.
 """
 
+from tiebreak.server.experiments.schemas import ComparativeJudgement, ComparativeReply, JudgementTally, NewComparative, Outcome, RunPreference
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -28,41 +29,6 @@ from tiebreak.server.http.router import JsonObject, UtcTime
 from tiebreak.server.traces import RunQuery, get_project, list_projects, run_store
 
 Comparative = sa.Row[Any]
-Outcome = Literal["win", "tie", "mispaired", "incomplete"]
-
-
-@dataclass(frozen=True)
-class RunPreference:
-    experiment_id: UUID
-    run_id: UUID
-    score: float | None
-    comment: str | None
-
-
-@dataclass(frozen=True)
-class ComparativeJudgement:
-    example_id: UUID
-    key: str
-    outcome: Outcome
-    winner: UUID | None
-    """An experiment's ID, when the outcome is a win."""
-    preferences: Sequence[RunPreference]
-
-    @property
-    def counts(self) -> bool:
-        return self.outcome in ("win", "tie")
-
-
-class NewComparative(BaseModel):
-    id: UUID | None = None
-    experiment_ids: Annotated[list[UUID], Field(min_length=1, max_length=100)]
-    reference_dataset_id: UUID | None = None
-    name: str | None = None
-    description: str | None = None
-    extra: JsonObject | None = None
-    created_at: UtcTime | None = None
-
-
 def create_comparative(tx: Transaction, who: Principal, new: NewComparative) -> Comparative:
     first = get_project(tx.conn, who.workspace_id, new.experiment_ids[0])
     if (dataset_id := new.reference_dataset_id or first.reference_dataset_id) is None:
@@ -102,19 +68,14 @@ def delete_comparative(tx: Transaction, who: Principal, comparative: Comparative
     record_audit(tx, who, "comparative_experiment.delete", comparative.name or "", id=comparative.id)
 
 
-def forget_dataset(tx: Transaction, event: DatasetDeleting) -> None:
-    for comparative in list_comparatives(tx.conn, event.who.workspace_id, event.dataset_id):
-        delete_comparative(tx, event.who, comparative)
-
-
 def experiment_ids(comparative: Comparative) -> list[UUID]:
     return [UUID(each) for each in comparative.experiment_ids]
 
 
-def shown_comparative(conn: sa.Connection, comparative: Comparative) -> dict[str, Any]:
+def comparative_json(conn: sa.Connection, comparative: Comparative) -> ComparativeReply:
     ids = experiment_ids(comparative)
     names = {each.id: each.name for each in list_projects(conn, comparative.workspace_id, ids=ids)}
-    judgements = judgements_of(conn, comparative.workspace_id, comparative.id, ids)
+    judgements = judgements_of(conn, comparative)
     return {
         "id": comparative.id,
         "tenant_id": comparative.workspace_id,
@@ -131,19 +92,16 @@ def shown_comparative(conn: sa.Connection, comparative: Comparative) -> dict[str
 
 
 def judgements_of(
-    conn: sa.Connection,
-    workspace_id: UUID,
-    comparative_id: UUID,
-    experiment_ids: Collection[UUID],
-    example_ids: Sequence[UUID] | None = None,
+    conn: sa.Connection, comparative: Comparative, example_ids: Sequence[UUID] | None = None
 ) -> list[ComparativeJudgement]:
+    workspace_id, sides = comparative.workspace_id, experiment_ids(comparative)
     places: dict[UUID, tuple[UUID, UUID]] = {}
-    for side in experiment_ids:
+    for side in sides:
         roots = RunQuery(project_ids=[side], is_root=True, reference_example_ids=example_ids)
         examples = run_store(conn, workspace_id).example_of_each_run(roots)
         places |= {run_id: (side, example) for run_id, example in examples.items()}
     query = sa.select(*feedback.c["run_id", "key", "group_id", "score", "comment"])
-    query = query.filter_by(comparative_experiment_id=comparative_id, workspace_id=workspace_id)
+    query = query.filter_by(comparative_experiment_id=comparative.id, workspace_id=workspace_id)
     grouped = defaultdict(list)
     for run_ids in in_batches(list(places)):
         for run_id, key, group_id, score, comment in conn.execute(query.where(feedback.c.run_id.in_(run_ids))):
@@ -152,19 +110,18 @@ def judgements_of(
             grouped[example_id, key, group_id].append(RunPreference(side, run_id, score, comment))
     reversed_keys = lower_is_better(conn, workspace_id)
     return [
-        ComparativeJudgement(example_id, key, *_decide(given, len(experiment_ids), key in reversed_keys), given)
+        ComparativeJudgement(example_id, key, *_decide(given, len(sides), key in reversed_keys), given)
         for (example_id, key, _), given in grouped.items()
     ]
 
 
-def tally(judgements: Sequence[ComparativeJudgement], experiment_ids: Sequence[UUID]) -> dict[str, dict[str, Any]]:
-    """For each key: `n` judgements that count, `wins` by experiment, `ties`, and those left out."""
+def tally(judgements: Sequence[ComparativeJudgement], sides: Sequence[UUID]) -> dict[str, JudgementTally]:
     outcomes = Counter((each.key, each.winner or each.outcome) for each in judgements)
     counted = Counter(each.key for each in judgements if each.counts)
     return {
         key: {
             "n": counted[key],
-            "wins": {str(side): outcomes[key, side] for side in experiment_ids},
+            "wins": {str(side): outcomes[key, side] for side in sides},
             "ties": outcomes[key, "tie"],
             "mispaired": outcomes[key, "mispaired"],
             "incomplete": outcomes[key, "incomplete"],

@@ -1,5 +1,8 @@
 """The experiments that depend on a dataset."""
 
+from tiebreak.server.datasets import DatasetDeleting
+from tiebreak.server.db.database import Transaction
+from tiebreak.server.experiments.comparative import delete_comparative
 from collections.abc import Iterator
 
 import sqlalchemy as sa
@@ -18,3 +21,8 @@ def find_dependents(conn: sa.Connection, who: Principal, target: DeletionTarget)
         yield Dependents(
             "Pairwise experiments that are deleted with it", [each.name or str(each.id) for each in pairwise]
         )
+
+
+def dataset_deleting(tx: Transaction, event: DatasetDeleting) -> None:
+    for comparative in list_comparatives(tx.conn, event.who.workspace_id, event.dataset_id):
+        delete_comparative(tx, event.who, comparative)

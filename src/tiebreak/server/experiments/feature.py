@@ -6,7 +6,7 @@ from tiebreak.server.web.registry import Pages
 
 FEATURE = Feature(
     routers=[routes.router],
-    listeners={DatasetDeleting: comparative.forget_dataset, ProjectEnded: grid_cache.schedule_read_ahead},
+    listeners={DatasetDeleting: dependents.dataset_deleting, ProjectEnded: grid_cache.schedule_read_ahead},
     jobs={grid_cache.READ_AHEAD_JOB: grid_cache.read_ahead},
     pages=Pages(
         __file__, [pages.router], slots={"dataset.tabs": pages.experiments_tab}, search=pages.search_experiments

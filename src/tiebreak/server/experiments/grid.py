@@ -42,14 +42,14 @@ class ScoreScales:
         return min(self.worst_allowed.get(key, 0.0), min(scores, default=float("inf")))
 
 
-def crash_shares(figures: dict[bytes, ExampleFigures]) -> dict[bytes, float]:
+def crash_shares(figures: dict[ExampleKey, ExampleFigures]) -> dict[ExampleKey, float]:
     """For each example that crashed, the share of its runs that did."""
     return {example: each.errors / each.runs for example, each in figures.items() if each.errors}
 
 
 def counting_crashes(
-    answers: dict[str, dict[bytes, float]], figures: dict[bytes, ExampleFigures], scales: ScoreScales
-) -> dict[str, dict[bytes, float]]:
+    answers: dict[str, dict[ExampleKey, float]], figures: dict[ExampleKey, ExampleFigures], scales: ScoreScales
+) -> dict[str, dict[ExampleKey, float]]:
     """Given each example's mean over the runs that answered, return its mean over all of its runs."""
     crashes = crash_shares(figures)
     unanswered = [example for example, share in crashes.items() if share == 1]
@@ -142,7 +142,8 @@ def comparable_scores(key: str, columns: Sequence[GridColumn], scales: ScoreScal
     ]
 
 
-class ScoreChange(NamedTuple):
+@dataclass(frozen=True)
+class ScoreChange:
     """From the source, over the examples that both experiments have a score for."""
 
     by: float | None

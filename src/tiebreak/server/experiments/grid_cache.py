@@ -30,7 +30,7 @@ _SECONDS_UNCHECKED = 15
 class _CachedColumn:
     column: GridColumn
     scales: ScoreScales
-    fingerprint: object
+    results_version: object
     """From just before the column was read. None for a first reading that somebody was waiting for."""
     checked_at: float
 
@@ -50,12 +50,12 @@ class GridCache:
         scales = ScoreScales.read(conn, dataset.workspace_id)
         columns = [self.column(conn, dataset, each, scales) for each in experiments]
 
-        def will_do(kept: Kept[Grid]) -> bool:
+        def is_current(kept: Kept[Grid]) -> bool:
             same_scores = all(map(operator.is_, kept.value.columns.values(), columns))
             return same_scores and kept.value.experiments == experiments
 
         key = tuple(each.key for each in experiments)
-        return self._grids.get(key, lambda: Grid(experiments, columns, scales), will_do)
+        return self._grids.get(key, lambda: Grid(experiments, columns, scales), is_current)
 
     def column(
         self, conn: sa.Connection, dataset: Dataset, experiment: Project, scales: ScoreScales, is_awaited: bool = True
@@ -64,18 +64,15 @@ class GridCache:
         version, split = experiment_version(conn, dataset, experiment), experiment.metadata.get("held_out_split")
         latest = None if is_awaited else store.results_version(query)
 
-        def will_do(kept: Kept[_CachedColumn]) -> bool:
+        def is_current(kept: Kept[_CachedColumn]) -> bool:
             nonlocal latest
-            if (kept.value.column.version, kept.value.scales) != (
-                version,
-                scales,
-            ):
+            if (kept.value.column.version, kept.value.scales) != (version, scales):
                 return False
             is_large = len(kept.value.column.figures) > _LARGE
             if is_large and time.monotonic() - kept.value.checked_at < _SECONDS_UNCHECKED:
                 return True
             latest = store.results_version(query)
-            if is_same := latest == kept.value.fingerprint:
+            if is_same := latest == kept.value.results_version:
                 kept.value.checked_at = time.monotonic()
             return is_same
 
@@ -88,7 +85,7 @@ class GridCache:
             return _CachedColumn(column, scales, latest, time.monotonic())
 
         key = (experiment.key, experiment.end_time, str(split), current_blinding())
-        return self._columns.get(key, read, will_do).column
+        return self._columns.get(key, read, is_current).column
 
     def facets(self, conn: sa.Connection, dataset: Dataset, grid: Grid) -> MetadataFacets:
         """Each example's are from the version of the first experiment that ran it."""

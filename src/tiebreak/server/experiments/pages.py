@@ -139,7 +139,7 @@ def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Comp
             return page.redirect(_compare_url(page, dataset.id, *sorted(experiments, key=lambda each: each.key)))
         grid = grids.grid(conn, dataset, experiments)
         facets = grids.facets(conn, dataset, grid)
-        judgements = comparative.judgements_of(conn, workspace_id, pairwise.id, sides) if pairwise else []
+        judgements = comparative.judgements_of(conn, pairwise) if pairwise else []
         problem, groups = None, {}
         try:
             examples = grid_view.select(conn, grid, facets, view, judgements)
@@ -152,7 +152,7 @@ def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Comp
         rows = rows_of(conn, dataset, experiments, shown)
         others = list_projects(conn, workspace_id, reference_dataset_ids=[dataset.id], limit=_MOST_OFFERED)
         summaries = _summaries(conn, workspace_id, list(grid.columns))
-        marks = _feedback_by_run(conn, workspace_id, rows)
+        run_feedback = _feedback_by_run(conn, workspace_id, rows)
     judged = defaultdict(list)
     for each in judgements:
         judged[each.example_id].append(each)
@@ -164,7 +164,7 @@ def compare_experiments(page: ReaderPage, dataset_id: UUID, view: Annotated[Comp
         setups={each.id: _setup_of(each) for each in experiments},
         others=[each for each in others if each.id not in grid.columns and len(experiments) < _MOST_COMPARED],
         rows=rows,
-        marks=marks,
+        run_feedback=run_feedback,
         summaries=summaries,
         is_running=any(not each.end_time and clock.now() - each.start_time < _LONGEST_FOLLOWED for each in experiments),
         groups=groups,

@@ -25,7 +25,7 @@ from tiebreak.server.datasets import (
 )
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.errors import Invalid, NotFound
-from tiebreak.server.experiments.schemas import OutputFilter
+from tiebreak.server.experiments.schemas import ExperimentRowQuery
 from tiebreak.server.feedback import feedback_stats_by_run
 from tiebreak.server.memo import Memo
 from tiebreak.server.traces import Project, Run, RunQuery, get_project, run_store
@@ -34,34 +34,11 @@ _REMEMBERED_ORDERS = 8
 _REMEMBERED_SECONDS = 60
 
 
-class ScoreSort(BaseModel):
-    by: Annotated[str, Field(validation_alias=AliasChoices("by", "sort_by"))]
-    """A feedback key, with or without `feedback.` in front."""
-    order: Annotated[Literal["ASC", "DESC"], Field(validation_alias=AliasChoices("order", "sort_order"))] = "DESC"
-
-
-class ExperimentRowQuery(BaseModel):
-    experiment_ids: Annotated[
-        list[UUID], Field(min_length=1, max_length=100, validation_alias=AliasChoices("experiment_ids", "session_ids"))
-    ]
-    example_ids: Annotated[list[UUID], Field(max_length=10_000)] | None = None
-    example_filter: OutputFilter | None = None
-    filters: dict[UUID, Annotated[list[str], Field(max_length=20)]] | None = None
-    """Keeps the examples for which each experiment named has a run that matches all its filters."""
-    sort: Annotated[ScoreSort | None, Field(validation_alias=AliasChoices("sort", "sort_params"))] = None
-
-
 @dataclass(frozen=True)
 class ExperimentRow:
     example: StoredExample
     runs: list[Run]
     """In the order of the experiments, then of their start."""
-
-
-@dataclass(frozen=True)
-class ExperimentRowPage:
-    rows: list[ExperimentRow]
-    total: int
 
 
 def get_experiments(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, ids: Sequence[UUID]) -> list[Project]:
@@ -100,7 +77,8 @@ class ExperimentRowPager:
         offset: int,
         limit: int,
         with_bodies: bool = True,
-    ) -> ExperimentRowPage:
+    ) -> tuple[list[ExperimentRow], int]:
+        """Return the rows, and how many there are in all."""
         experiments = get_experiments(conn, workspace_id, dataset_id, asked.experiment_ids)
         dataset = get_dataset(conn, workspace_id, dataset_id)
         # An order shows what matched a filter, so it is shared only by those who may read the same answers.
@@ -110,9 +88,7 @@ class ExperimentRowPager:
             lambda: _ordered_examples(conn, dataset, experiments, asked),
             lambda kept: offset > 0 and kept.age < _REMEMBERED_SECONDS,
         )
-        return ExperimentRowPage(
-            rows_of(conn, dataset, experiments, order[offset : offset + limit], with_bodies), len(order)
-        )
+        return rows_of(conn, dataset, experiments, order[offset : offset + limit], with_bodies), len(order)
 
 
 def rows_of(
@@ -152,11 +128,8 @@ def _ordered_examples(
             matching &= store.example_of_each_run(root_runs(by_id[experiment_id], None, text)).keys()
         if filters:
             ids &= {ran[experiment_id][run_id] for run_id in matching}
-    positions = {
-        key: position
-        for key, (home, position) in locate_examples(conn, workspace_id, ids).items()
-        if home == dataset.id
-    }
+    locations = locate_examples(conn, workspace_id, ids)
+    positions = {key: position for key, (dataset_id, position) in locations.items() if dataset_id == dataset.id}
     order = sorted(positions, key=positions.__getitem__)
     if wanted := asked.example_filter:
         covered = [(each, set(ran[each.id].values())) for each in experiments]

@@ -1,11 +1,25 @@
-"""The `example_filter` of a query for experiment runs: conditions on examples' reference outputs."""
+"""The requests and replies of experiments' rows and of comparative experiments."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, NotRequired, TypedDict, TypeVar
+from uuid import UUID
+from pydantic import AliasChoices
+from tiebreak.server.http.router import JsonObject, Offset, UtcTime
+from tiebreak.server.datasets.schemas.examples import ExampleReply
+from tiebreak.server.traces.schemas.runs import V2Run
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
 from tiebreak import jsoncodec
+
+
+PageSize = Annotated[int, Field(ge=1, le=1000)]
+Outcome = Literal["win", "tie", "mispaired", "incomplete"]
+RunShape = TypeVar("RunShape")
 
 
 class OutputKeyTest(BaseModel):
@@ -45,6 +59,8 @@ class OutputCondition(BaseModel):
 
 
 class OutputFilter(BaseModel):
+    """Conditions on examples' reference outputs."""
+
     outputs: Annotated[list[OutputCondition], Field(min_length=1, max_length=20)]
 
     def keeps(self, outputs: dict[str, Any] | None) -> bool:
@@ -63,3 +79,105 @@ def _leaves(outputs: dict[str, Any]) -> Iterator[tuple[str, str]]:
             pending += [(path, each) for each in value]
         else:
             yield path, jsoncodec.as_text(value).casefold()
+
+
+class ScoreSort(BaseModel):
+    by: Annotated[str, Field(validation_alias=AliasChoices("by", "sort_by"))]
+    """A feedback key, with or without `feedback.` in front."""
+    order: Annotated[Literal["ASC", "DESC"], Field(validation_alias=AliasChoices("order", "sort_order"))] = "DESC"
+
+
+class ExperimentRowQuery(BaseModel):
+    experiment_ids: Annotated[
+        list[UUID], Field(min_length=1, max_length=100, validation_alias=AliasChoices("experiment_ids", "session_ids"))
+    ]
+    example_ids: Annotated[list[UUID], Field(max_length=10_000)] | None = None
+    example_filter: OutputFilter | None = None
+    filters: dict[UUID, Annotated[list[str], Field(max_length=20)]] | None = None
+    """Keeps the examples for which each experiment named has a run that matches all its filters."""
+    sort: Annotated[ScoreSort | None, Field(validation_alias=AliasChoices("sort", "sort_params"))] = None
+    comparative_experiment_id: UUID | None = None
+
+
+class ExperimentRowOffsetQuery(ExperimentRowQuery):
+    offset: Offset = 0
+    limit: PageSize = 100
+    preview: bool = False
+
+
+class ExperimentRowCursorQuery(ExperimentRowQuery):
+    cursor: Annotated[str, Field(pattern=r"^[0-9]{0,9}$")] | None = None
+    page_size: PageSize = 20
+    selects: list[str] | None = None
+
+
+class NewComparative(BaseModel):
+    id: UUID | None = None
+    experiment_ids: Annotated[list[UUID], Field(min_length=1, max_length=100)]
+    reference_dataset_id: UUID | None = None
+    name: str | None = None
+    description: str | None = None
+    extra: JsonObject | None = None
+    created_at: UtcTime | None = None
+
+
+@dataclass(frozen=True)
+class RunPreference:
+    experiment_id: UUID
+    run_id: UUID
+    score: float | None
+    comment: str | None
+
+
+@dataclass(frozen=True)
+class ComparativeJudgement:
+    example_id: UUID
+    key: str
+    outcome: Outcome
+    winner: UUID | None
+    """An experiment's ID, when the outcome is a win."""
+    preferences: Sequence[RunPreference]
+
+    @property
+    def counts(self) -> bool:
+        return self.outcome in ("win", "tie")
+
+
+class ExperimentRowReply(ExampleReply, Generic[RunShape]):
+    runs: list[RunShape]
+    judgements: NotRequired[list[ComparativeJudgement]]
+
+
+class ExperimentRowsReply(TypedDict):
+    items: list[ExperimentRowReply[V2Run]]
+    next_cursor: str | None
+    total: int
+
+
+class ComparedExperiment(TypedDict):
+    id: UUID
+    name: str | None
+
+
+class JudgementTally(TypedDict):
+    """`n` judgements count: the `wins`, by experiment, and the `ties`. The others are left out."""
+
+    n: int
+    wins: dict[str, int]
+    ties: int
+    mispaired: int
+    incomplete: int
+
+
+class ComparativeReply(TypedDict):
+    id: UUID
+    tenant_id: UUID
+    reference_dataset_id: UUID
+    name: str | None
+    description: str | None
+    extra: dict[str, Any] | None
+    created_at: datetime
+    modified_at: datetime
+    experiments_info: list[ComparedExperiment]
+    feedback_stats: dict[str, JudgementTally]
+    warning: str | None

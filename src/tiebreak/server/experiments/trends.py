@@ -1,5 +1,6 @@
 """Experiments' scores over time. A line compares its points, so all of them are means over the same examples."""
 
+from dataclasses import dataclass
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from statistics import fmean
@@ -11,7 +12,8 @@ from tiebreak.server.experiments.grid import ExampleKey, GridColumn, ScoreScales
 _NEARLY_ALL = 0.95  # so that a judge that now and then gives no score empties no chart
 
 
-class ScoreTrend(NamedTuple):
+@dataclass(frozen=True)
+class ScoreTrend:
     means: dict[UUID, float]
     shared: int | None
     """How many examples the means are over, if some experiment has a score for more."""
