@@ -21,7 +21,7 @@ from tiebreak.server.comparisons.validity.earlier_attempts import (
     last_loss,
 )
 from tiebreak.server.comparisons.validity.staleness import canary_evidence, comparison_state, staleness_of
-from tiebreak.server.comparisons.verdict import Summarizer, VerdictCache, decide_afresh, filter_outcomes, summary_of
+from tiebreak.server.comparisons.verdict import Summarizer, VerdictCache, decide_afresh, summary_of
 
 __all__ = [
     "FEATURE",
@@ -40,7 +40,6 @@ __all__ = [
     "decide_afresh",
     "describe_attempts",
     "describe_next_step",
-    "filter_outcomes",
     "last_dataset_approval",
     "last_loss",
     "pending_dataset_changes",

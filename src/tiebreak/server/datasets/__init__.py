@@ -33,7 +33,7 @@ from tiebreak.server.datasets.examples.validation import conform_examples
 from tiebreak.server.datasets.examples.writing import ExamplesWritten, delete_examples, write_examples
 from tiebreak.server.datasets.feature import FEATURE
 from tiebreak.server.datasets.lifecycle import create_dataset
-from tiebreak.server.datasets.schemas.examples import example_json
+from tiebreak.server.datasets.schemas.examples import ExampleReply, example_json
 from tiebreak.server.datasets.tables import datasets
 from tiebreak.server.datasets.versions import (
     PinnedDataset,
@@ -50,6 +50,7 @@ __all__ = [
     "DatasetDeleting",
     "DatasetRenaming",
     "DatasetTagMoving",
+    "ExampleReply",
     "ExampleWrite",
     "ExamplesPurging",
     "ExamplesWriting",

@@ -183,9 +183,8 @@ def _draft(example_id: UUID, row: FileExample, old: StoredExample | None, file: 
         draft.inputs = _if_changed(row.inputs, old.inputs, file.is_grid)
         draft.outputs = _if_changed(row.outputs, old.outputs or {}, file.is_grid)
         others = {key: value for key, value in old.metadata.items() if metadata_keys and key not in metadata_keys}
-        draft.metadata = (
-            None if row.metadata is None else _if_changed(others | row.metadata, old.metadata, file.is_grid)
-        )
+        if row.metadata is not None:
+            draft.metadata = _if_changed(others | row.metadata, old.metadata, file.is_grid)
     if old is None or row.splits is None or set(normalize_splits(row.splits)) != set(old.splits):
         draft.splits = row.splits
     return draft

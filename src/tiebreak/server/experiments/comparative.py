@@ -5,30 +5,35 @@ the evaluator every run at once (A, A, A, B, B, B), and an evaluator that return
 side. Such a judgement says nothing about which side is better.
 """
 
-from tiebreak.server.experiments.schemas import ComparativeJudgement, ComparativeReply, JudgementTally, NewComparative, Outcome, RunPreference
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from typing import Any
 from uuid import UUID, uuid4
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field
 
 from tiebreak.server import clock
 from tiebreak.server.access import Principal, hidden_ids, record_audit, where_visible
-from tiebreak.server.datasets import DatasetDeleting
 from tiebreak.server.db import dialects
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.experiments.rows import get_experiments
+from tiebreak.server.experiments.schemas import (
+    ComparativeJudgement,
+    ComparativeReply,
+    JudgementTally,
+    NewComparative,
+    Outcome,
+    RunPreference,
+)
 from tiebreak.server.experiments.tables import comparative_experiments as table
 from tiebreak.server.feedback import feedback, lower_is_better
-from tiebreak.server.http.router import JsonObject, UtcTime
 from tiebreak.server.traces import RunQuery, get_project, list_projects, run_store
 
 Comparative = sa.Row[Any]
+
+
 def create_comparative(tx: Transaction, who: Principal, new: NewComparative) -> Comparative:
     first = get_project(tx.conn, who.workspace_id, new.experiment_ids[0])
     if (dataset_id := new.reference_dataset_id or first.reference_dataset_id) is None:

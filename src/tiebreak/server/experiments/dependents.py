@@ -1,15 +1,14 @@
 """The experiments that depend on a dataset."""
 
-from tiebreak.server.datasets import DatasetDeleting
-from tiebreak.server.db.database import Transaction
-from tiebreak.server.experiments.comparative import delete_comparative
 from collections.abc import Iterator
 
 import sqlalchemy as sa
 
 from tiebreak.server.access import Principal
+from tiebreak.server.datasets import DatasetDeleting
+from tiebreak.server.db.database import Transaction
 from tiebreak.server.dependents import DeletionTarget, Dependents
-from tiebreak.server.experiments.comparative import list_comparatives
+from tiebreak.server.experiments.comparative import delete_comparative, list_comparatives
 from tiebreak.server.traces import list_projects
 
 

@@ -1,5 +1,5 @@
 from tiebreak.server.datasets import DatasetDeleting
-from tiebreak.server.experiments import comparative, dependents, grid_cache, pages, routes
+from tiebreak.server.experiments import dependents, grid_cache, pages, routes
 from tiebreak.server.feature import Feature
 from tiebreak.server.traces import ProjectEnded
 from tiebreak.server.web.registry import Pages

@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import cached_property
 from itertools import chain
 from statistics import fmean, median
-from typing import NamedTuple, Self
+from typing import Self
 from uuid import UUID
 
 import sqlalchemy as sa

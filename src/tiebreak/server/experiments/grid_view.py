@@ -16,9 +16,9 @@ from tiebreak import jsoncodec
 from tiebreak.errors import did_you_mean
 from tiebreak.server.datasets import SPLITS_KEY
 from tiebreak.server.errors import Invalid
-from tiebreak.server.experiments.schemas import ComparativeJudgement
 from tiebreak.server.experiments.grid import ExampleKey, Grid, GridColumn
 from tiebreak.server.experiments.rows import root_runs
+from tiebreak.server.experiments.schemas import ComparativeJudgement
 from tiebreak.server.traces import run_store
 
 RawMetadata = tuple[bytes, bytes]

@@ -1,29 +1,36 @@
 """Routes for experiments' results and for comparative experiments."""
 
-from functools import partial
-from tiebreak.server.http.router import Done
-from tiebreak.server.traces.schemas.runs import ClassicRun
-from tiebreak.server.experiments.schemas import ComparativeReply, ExperimentRowCursorQuery, ExperimentRowOffsetQuery, ExperimentRowQuery, ExperimentRowReply, ExperimentRowsReply, NewComparative, RunShape
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 from typing import Annotated, Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from fastapi import Query, Response
-from pydantic import Field
+from fastapi import Query
 
 from tiebreak.server.access import Editor, Reader
 from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.datasets import example_json, get_dataset
 from tiebreak.server.experiments import comparative
 from tiebreak.server.experiments.rows import ExperimentRow, ExperimentRowPager
+from tiebreak.server.experiments.schemas import (
+    ComparativeReply,
+    ExperimentRowCursorQuery,
+    ExperimentRowOffsetQuery,
+    ExperimentRowQuery,
+    ExperimentRowReply,
+    ExperimentRowsReply,
+    NewComparative,
+    RunShape,
+)
 from tiebreak.server.feedback import feedback_stats_by_run
-from tiebreak.server.http.router import JsonReply, Offset, api_router
-from tiebreak.server.traces import Run, classic_runs, needs_bodies, preview_text, v2_runs
+from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
+from tiebreak.server.traces import ClassicRun, Run, classic_runs, needs_bodies, preview_text, v2_runs
 
 router = api_router("experiments")
+
 
 @router.post("/datasets/{dataset_id}/runs")
 def list_examples_with_runs(
@@ -95,13 +102,17 @@ def _rows_json(
     to_json: Callable[[list[Run]], list[RunShape]],
 ) -> list[ExperimentRowReply[RunShape]]:
     runs_json = iter(to_json([run for row in rows for run in row.runs]))
-    shown: list[ExperimentRowReply[RunShape]] = [{**example_json(server, row.example), "runs": list(islice(runs_json, len(row.runs)))} for row in rows]
+    shown: list[Any] = [
+        {**example_json(server, row.example), "runs": list(islice(runs_json, len(row.runs)))} for row in rows
+    ]
     if asked.comparative_experiment_id:
         _add_judgements(conn, comparative.get_comparative(conn, workspace_id, asked.comparative_experiment_id), shown)
     return shown
 
 
-def _add_judgements(conn: sa.Connection, pairwise: comparative.Comparative, rows: Sequence[ExperimentRowReply[Any]]) -> None:
+def _add_judgements(
+    conn: sa.Connection, pairwise: comparative.Comparative, rows: Sequence[ExperimentRowReply[Any]]
+) -> None:
     by_example = defaultdict(list)
     for judgement in comparative.judgements_of(conn, pairwise, [row["id"] for row in rows]):
         by_example[judgement.example_id].append(judgement)

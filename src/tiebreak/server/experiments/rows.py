@@ -6,11 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import fmean
-from typing import Annotated, Literal
 from uuid import UUID
 
 import sqlalchemy as sa
-from pydantic import AliasChoices, BaseModel, Field
 
 from tiebreak.server.access import current_blinding
 from tiebreak.server.context import Server

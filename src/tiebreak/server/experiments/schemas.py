@@ -1,21 +1,17 @@
 """The requests and replies of experiments' rows and of comparative experiments."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, NotRequired, TypedDict, TypeVar
+from typing import Annotated, Any, Generic, Literal, NotRequired, Self, TypedDict, TypeVar
 from uuid import UUID
-from pydantic import AliasChoices
-from tiebreak.server.http.router import JsonObject, Offset, UtcTime
-from tiebreak.server.datasets.schemas.examples import ExampleReply
-from tiebreak.server.traces.schemas.runs import V2Run
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from tiebreak import jsoncodec
-
+from tiebreak.server.datasets import ExampleReply
+from tiebreak.server.http.router import JsonObject, Offset, UtcTime
+from tiebreak.server.traces import V2Run
 
 PageSize = Annotated[int, Field(ge=1, le=1000)]
 Outcome = Literal["win", "tie", "mispaired", "incomplete"]

@@ -1,10 +1,9 @@
 """Experiments' scores over time. A line compares its points, so all of them are means over the same examples."""
 
-from dataclasses import dataclass
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
 from statistics import fmean
-from typing import NamedTuple
 from uuid import UUID
 
 from tiebreak.server.experiments.grid import ExampleKey, GridColumn, ScoreScales, comparable_scores

@@ -44,7 +44,6 @@ from tiebreak.server.policies.store import (
     policy_of_prompt,
     store_policy,
 )
-from tiebreak.server.policies.tables import release_moves
 
 __all__ = [
     "FEATURE",
@@ -78,7 +77,6 @@ __all__ = [
     "policy_history",
     "policy_of_prompt",
     "regression_reason",
-    "release_moves",
     "served_commits",
     "staged_traces",
     "staging_progress",

@@ -32,7 +32,7 @@ from tiebreak.server.traces.projects import (
     update_project,
 )
 from tiebreak.server.traces.records import Project, Run, RunQuery, read_cursor
-from tiebreak.server.traces.schemas.runs import classic_runs, needs_bodies, preview_text, v2_runs
+from tiebreak.server.traces.schemas.runs import ClassicRun, V2Run, classic_runs, needs_bodies, preview_text, v2_runs
 from tiebreak.server.traces.store import rebuild_text_index, run_store
 from tiebreak.server.traces.store.interface import ExampleFigures, FinishedTrace, RunStore, ServedPrompt
 from tiebreak.server.traces.writes import ERASED, RunWrite
@@ -45,6 +45,7 @@ __all__ = [
     "FEATURE",
     "MASK_FOR_REVIEW",
     "THREAD_KEYS",
+    "ClassicRun",
     "ExampleFigures",
     "FinishedTrace",
     "IngestionLoad",
@@ -61,6 +62,7 @@ __all__ = [
     "RunsStored",
     "ServedPrompt",
     "TracesDeleting",
+    "V2Run",
     "attachment_links",
     "classic_runs",
     "count_experiments",

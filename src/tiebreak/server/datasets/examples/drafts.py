@@ -53,7 +53,7 @@ class ExampleWrite(Struct, gc=False):
     def invalid(self, problem: str) -> Invalid:
         return Invalid(f"{self.origin or f'Example {self.id}'}: {problem}")
 
-    def settle_splits(self) -> None:
+    def take_splits_from_metadata(self) -> None:
         """Move splits out of the metadata, where they are when a caller sends back what it read."""
         splits: Any = self.splits
         if self.metadata and SPLITS_KEY in self.metadata:

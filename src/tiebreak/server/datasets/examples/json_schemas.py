@@ -19,8 +19,65 @@ _LONGEST_MESSAGE = 300
 _PATTERN_SECONDS = 1
 
 
+# The prebuilt types, which a schema may name by `$ref`: OpenAI's chat formats.
+_TEXT = {"type": "string"}
+
+_TOOL_CALL = {
+    "type": "object",
+    "required": ["function"],
+    "properties": {
+        "id": {"type": ["string", "null"]},
+        "type": {"const": "function"},
+        "function": {
+            "type": "object",
+            "required": ["name", "arguments"],
+            "properties": {"name": _TEXT, "arguments": _TEXT},
+        },
+    },
+}
+
+_MESSAGE = {
+    "type": "object",
+    "required": ["role"],
+    "properties": {
+        "role": {"enum": ["system", "developer", "user", "assistant", "tool", "function"]},
+        "content": {
+            "type": ["string", "array", "null"],
+            "items": {"type": "object", "required": ["type"], "properties": {"type": _TEXT}},
+        },
+        "name": {"type": ["string", "null"]},
+        "tool_call_id": _TEXT,
+        "tool_calls": {"type": ["array", "null"], "items": _TOOL_CALL},
+    },
+    "if": {"properties": {"role": {"const": "assistant"}}},  # which may only call tools
+    "else": {"required": ["content"]},
+}
+
+_TOOL = {
+    "type": "object",
+    "required": ["type"],
+    "properties": {
+        "type": _TEXT,
+        "function": {
+            "type": "object",
+            "required": ["name"],
+            "properties": {
+                "name": _TEXT,
+                "description": {"type": ["string", "null"]},
+                "parameters": {"type": "object"},
+                "strict": {"type": ["boolean", "null"]},
+            },
+        },
+    },
+    "if": {"properties": {"type": {"const": "function"}}},  # a provider's built-in tool has only a type
+    "then": {"required": ["function"]},
+}
+
+
 def _retrieve(url: str) -> Resource[Any]:
-    if schema := prebuilt_type(url):
+    """Recognise a prebuilt type by its path, since each LangSmith region and installation has its own host."""
+    _, found, name = url.rpartition("/public/schemas/v1/")
+    if found and (schema := {"message.json": _MESSAGE, "tooldef.json": _TOOL}.get(name)):
         return DRAFT202012.create_resource(schema)
     raise NoSuchResource(url)
 
@@ -111,64 +168,3 @@ def _short(message: str) -> str:
     """Cut the middle: the library quotes the whole value first and the reason last."""
     half = _LONGEST_MESSAGE // 2
     return message if len(message) <= _LONGEST_MESSAGE else f"{message[:half]} … {message[-half:]}"
-
-
-# The prebuilt types, which a schema may name by `$ref`: OpenAI's chat formats.
-_TEXT = {"type": "string"}
-
-_TOOL_CALL = {
-    "type": "object",
-    "required": ["function"],
-    "properties": {
-        "id": {"type": ["string", "null"]},
-        "type": {"const": "function"},
-        "function": {
-            "type": "object",
-            "required": ["name", "arguments"],
-            "properties": {"name": _TEXT, "arguments": _TEXT},
-        },
-    },
-}
-
-_MESSAGE = {
-    "type": "object",
-    "required": ["role"],
-    "properties": {
-        "role": {"enum": ["system", "developer", "user", "assistant", "tool", "function"]},
-        "content": {
-            "type": ["string", "array", "null"],
-            "items": {"type": "object", "required": ["type"], "properties": {"type": _TEXT}},
-        },
-        "name": {"type": ["string", "null"]},
-        "tool_call_id": _TEXT,
-        "tool_calls": {"type": ["array", "null"], "items": _TOOL_CALL},
-    },
-    "if": {"properties": {"role": {"const": "assistant"}}},  # which may only call tools
-    "else": {"required": ["content"]},
-}
-
-_TOOL = {
-    "type": "object",
-    "required": ["type"],
-    "properties": {
-        "type": _TEXT,
-        "function": {
-            "type": "object",
-            "required": ["name"],
-            "properties": {
-                "name": _TEXT,
-                "description": {"type": ["string", "null"]},
-                "parameters": {"type": "object"},
-                "strict": {"type": ["boolean", "null"]},
-            },
-        },
-    },
-    "if": {"properties": {"type": {"const": "function"}}},  # a provider's built-in tool has only a type
-    "then": {"required": ["function"]},
-}
-
-
-def prebuilt_type(url: str) -> dict[str, Any] | None:
-    """Recognise a type by its path, since each LangSmith region and installation serves it from its own host."""
-    _, found, name = url.rpartition("/public/schemas/v1/")
-    return {"message.json": _MESSAGE, "tooldef.json": _TOOL}.get(name) if found else None

@@ -53,10 +53,8 @@ class ExampleChange(Struct, gc=False):
     def is_needed(self) -> bool:
         if not (old := self.replaces):
             return True
-        return not self.keeps_body or (set(old.splits), old.source_run_id) != (
-            set(self.splits),
-            self.draft.source_run_id,
-        )
+        is_same_source = old.source_run_id == self.draft.source_run_id
+        return not (self.keeps_body and is_same_source and set(old.splits) == set(self.splits))
 
     def with_draft(self, draft: ExampleWrite) -> "ExampleChange":
         return self if draft is self.draft else _change(draft, self.position, self.replaces)
@@ -90,7 +88,7 @@ def plan_write(conn: sa.Connection, dataset: Dataset, given: Sequence[ExampleWri
     stored = {example.id: example for example in reading.examples_by_revision(conn, current)}
     drafts = list(map(copy, given))
     for draft in drafts:
-        draft.settle_splits()
+        draft.take_splits_from_metadata()
         if stored and draft.id in stored:
             draft.source_run_id = draft.source_run_id or stored[draft.id].source_run_id
             draft.imported_as = draft.imported_as or stored[draft.id].imported_as

@@ -43,7 +43,7 @@ class ExampleSelection:
     filter: str | None = None
 
     def test(self) -> Callable[[StoredExample], bool]:
-        passes_filter = compile_filter(self.filter) if self.filter and self.filter.strip() else None
+        passes_filter = _compile(parse_filter(self.filter)) if self.filter and self.filter.strip() else None
 
         def matches(example: StoredExample) -> bool:
             return (
@@ -108,7 +108,7 @@ def _matching_keys(conn: sa.Connection, dataset: Dataset, as_of: datetime, selec
     return [key for key, splits in rows if selection.has_split(reading.parse_splits(splits))]
 
 
-Test = Callable[[StoredExample], bool]
+_Test = Callable[[StoredExample], bool]
 
 _ABSENT: Any = object()
 _ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
@@ -126,11 +126,7 @@ _FIELDS: dict[str, Callable[[StoredExample], Any]] = {
 }
 
 
-def compile_filter(text: str) -> Test:
-    return _compile(parse_filter(text))
-
-
-def _compile(node: Filter) -> Test:
+def _compile(node: Filter) -> _Test:
     match node:
         case Not(part):
             test = _compile(part)
@@ -152,14 +148,14 @@ def _compile(node: Filter) -> Test:
             return lambda example: holds(read(example))
 
 
-def _one_entry(comparisons: list[FieldComparison]) -> Test:
+def _one_entry(comparisons: list[FieldComparison]) -> _Test:
     conditions = [(_ENTRY_FIELDS.index(each.field), _condition(each)) for each in comparisons]
     return lambda example: any(
         all(holds(entry[side]) for side, holds in conditions) for entry in example.metadata_with_splits.items()
     )
 
 
-def _search(words: list[str]) -> Test:
+def _search(words: list[str]) -> _Test:
     def test(example: StoredExample) -> bool:
         text = "\n".join(_texts([example.inputs, example.outputs, example.metadata])).casefold()
         return all(word in text for word in words)

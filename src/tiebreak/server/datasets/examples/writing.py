@@ -129,9 +129,8 @@ def _store(conn: sa.Connection, dataset: Dataset, changes: Sequence[ExampleChang
         if body_key == key:
             new_bodies.append((key, workspace_id, *change.body))
         for file in draft.attachments.values():
-            new_files.append(
-                (dataset_id, position, file.digest(), workspace_id, escape_text(file.mime_type), file.data)
-            )
+            mime_type = escape_text(file.mime_type)
+            new_files.append((dataset_id, position, file.digest(), workspace_id, mime_type, file.data))
         origin = (draft.source_run_id and draft.source_run_id.bytes, draft.imported_as and draft.imported_as.bytes)
         identity = (key, workspace_id, draft.id.bytes, dataset_id, position, now, FOREVER_MICROS)
         created_at = now if change.created_at is None else change.created_at

@@ -15,21 +15,8 @@ from tiebreak.server.datasets import catalog, lifecycle, versions
 from tiebreak.server.datasets.catalog import get_dataset, lock_dataset
 from tiebreak.server.datasets.examples import metadata_edits, reading
 from tiebreak.server.datasets.json_subset import json_object
-from tiebreak.server.datasets.schemas.datasets import (
-    DatasetChanges,
-    DatasetCursorQuery,
-    DatasetOffsetQuery,
-    DatasetPage,
-    DatasetQuery,
-    DatasetReply,
-    DatasetTagMove,
-    NewDataset,
-    PageSize,
-    SplitChange,
-    VersionDiffReply,
-    dataset_json,
-    datasets_json,
-)
+from tiebreak.server.datasets.schemas import datasets as schemas
+from tiebreak.server.datasets.schemas.datasets import DatasetReply, NewDataset, PageSize, dataset_json
 from tiebreak.server.datasets.versions import DatasetVersion, PinnedDataset
 from tiebreak.server.errors import Invalid
 from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
@@ -46,7 +33,7 @@ def create_dataset(server: CurrentServer, who: Editor, new: NewDataset) -> JsonR
 
 @router.get("/datasets")
 def list_datasets(
-    server: CurrentServer, who: Reader, query: Annotated[DatasetOffsetQuery, Query()]
+    server: CurrentServer, who: Reader, query: Annotated[schemas.DatasetOffsetQuery, Query()]
 ) -> JsonReply[list[DatasetReply]]:
     ranked = _ranked(server, who.workspace_id, query, query.sort_by_desc)
     return JsonReply([dataset for _, dataset in ranked[query.offset : query.offset + query.limit]])
@@ -54,8 +41,8 @@ def list_datasets(
 
 @router.get("/v2/datasets")
 def list_datasets_by_cursor(
-    server: CurrentServer, who: Reader, query: Annotated[DatasetCursorQuery, Query()]
-) -> JsonReply[DatasetPage]:
+    server: CurrentServer, who: Reader, query: Annotated[schemas.DatasetCursorQuery, Query()]
+) -> JsonReply[schemas.DatasetPage]:
     descending = query.sort_order == "desc"
     ranked = _ranked(server, who.workspace_id, query, descending)
     if query.cursor:  # the rank of the last dataset sent, so that additions and deletions shift nothing
@@ -84,7 +71,7 @@ def read_dataset(server: CurrentServer, who: Reader, dataset_id: UUID) -> JsonRe
 
 @router.patch("/datasets/{dataset_id}")
 def update_dataset(
-    server: CurrentServer, who: Editor, dataset_id: UUID, changes: DatasetChanges, seen: Seen
+    server: CurrentServer, who: Editor, dataset_id: UUID, changes: schemas.DatasetChanges, seen: Seen
 ) -> JsonReply[DatasetReply]:
     settings = changes.settings() | ({"name": changes.name} if changes.name else {})
     with server.db.write() as tx:
@@ -100,7 +87,7 @@ def delete_dataset(server: CurrentServer, who: Editor, dataset_id: UUID) -> Json
 
 
 def _ranked(
-    server: Server, workspace_id: UUID, query: DatasetQuery, descending: bool
+    server: Server, workspace_id: UUID, query: schemas.DatasetQuery, descending: bool
 ) -> list[tuple[list[Any], DatasetReply]]:
     """Return the matching datasets in order, each after its sort key. Those without the value come last."""
 
@@ -119,7 +106,7 @@ def _ranked(
             data_types=query.data_type,
             metadata=json_object(query.metadata, "metadata") if query.metadata else None,
         )
-        ranked = [(rank(dataset), dataset) for dataset in datasets_json(conn, found)]
+        ranked = [(rank(dataset), dataset) for dataset in schemas.datasets_json(conn, found)]
     return sorted(ranked, key=lambda pair: pair[0], reverse=descending)
 
 
@@ -150,7 +137,7 @@ def read_version(
 @router.get("/datasets/{dataset_id}/versions/diff")
 def diff_versions(
     server: CurrentServer, who: Reader, dataset_id: UUID, from_version: str, to_version: str
-) -> JsonReply[VersionDiffReply]:
+) -> JsonReply[schemas.VersionDiffReply]:
     with server.db.read() as conn:
         dataset = get_dataset(conn, who.workspace_id, dataset_id)
         old, new = (versions.dataset_version_at(conn, dataset, ref) for ref in (from_version, to_version))
@@ -162,7 +149,7 @@ def diff_versions(
 
 @router.put("/datasets/{dataset_id}/tags")
 def set_tag(
-    server: CurrentServer, who: Editor, dataset_id: UUID, move: DatasetTagMove, seen: Seen
+    server: CurrentServer, who: Editor, dataset_id: UUID, move: schemas.DatasetTagMove, seen: Seen
 ) -> JsonReply[DatasetVersion]:
     with server.db.write() as tx:
         seen.check(versions.tags_of(tx.conn, lock_dataset(tx, who.workspace_id, dataset_id).id))
@@ -186,7 +173,9 @@ def list_splits(server: CurrentServer, who: Reader, dataset_id: UUID, as_of: str
 
 
 @router.put("/datasets/{dataset_id}/splits")
-def change_split(server: CurrentServer, who: Editor, dataset_id: UUID, change: SplitChange) -> JsonReply[list[UUID]]:
+def change_split(
+    server: CurrentServer, who: Editor, dataset_id: UUID, change: schemas.SplitChange
+) -> JsonReply[list[UUID]]:
     edit = metadata_edits.split_edit(change.split_name, "remove" if change.remove else change.action)
     ids = metadata_edits.edit_metadata(server.db, who, dataset_id, change.examples, [edit], change.seen_version)
     return JsonReply(ids)

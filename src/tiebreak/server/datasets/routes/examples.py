@@ -17,22 +17,8 @@ from tiebreak.server.datasets.examples.metadata_edits import edit_metadata
 from tiebreak.server.datasets.examples.planning import WriteMode
 from tiebreak.server.datasets.examples.reading import StoredExample
 from tiebreak.server.datasets.examples.selection import ExamplePager
-from tiebreak.server.datasets.schemas.examples import (
-    ExampleDeletion,
-    ExampleFields,
-    ExampleIds,
-    ExampleQuery,
-    ExampleReply,
-    ExamplesSaved,
-    ExampleStatus,
-    ExampleStatuses,
-    ExampleUpdate,
-    FormParts,
-    ListedExample,
-    MetadataChange,
-    drafts_from_parts,
-    example_json,
-)
+from tiebreak.server.datasets.schemas import examples as schemas
+from tiebreak.server.datasets.schemas.examples import ExampleFields, ExampleReply, ExamplesSaved, FormParts
 from tiebreak.server.errors import Invalid
 from tiebreak.server.http.downloads import file_reply
 from tiebreak.server.http.router import JsonReply, api_router, replies_with
@@ -43,8 +29,8 @@ router = api_router("examples")
 
 @router.get("/examples")
 def list_examples(
-    server: CurrentServer, who: Reader, query: Annotated[ExampleQuery, Query()]
-) -> JsonReply[list[ListedExample]]:
+    server: CurrentServer, who: Reader, query: Annotated[schemas.ExampleQuery, Query()]
+) -> JsonReply[list[schemas.ListedExample]]:
     if not (query.dataset or query.id):
         raise Invalid("Name a dataset, or the IDs of the examples.")
     pager, selection = server.service(ExamplePager), query.selection()
@@ -57,13 +43,13 @@ def list_examples(
         else:
             found = list(filter(selection.test(), reading.find_at(conn, who.workspace_id, query.id, query.as_of)))
             found = found[query.offset : query.offset + query.limit]
-    replies = cast(list[dict[str, Any]], [example_json(server, example) for example in found])
+    replies = cast(list[dict[str, Any]], [schemas.example_json(server, example) for example in found])
     if "attachment_urls" not in query.select:  # the Python SDK downloads every file that it is told of
         for reply in replies:
             del reply["attachment_urls"]
     if query.exclude_default_fields:
         replies = [{key: reply[key] for key in ("id", *query.select) if key in reply} for reply in replies]
-    return JsonReply(cast(list[ListedExample], replies))
+    return JsonReply(cast(list[schemas.ListedExample], replies))
 
 
 @router.get("/examples/{example_id}")
@@ -73,7 +59,7 @@ def read_example(
     with server.db.read() as conn:
         if not (found := reading.find_at(conn, who.workspace_id, [example_id], as_of)):
             raise reading.example_not_found(example_id)
-    return JsonReply(example_json(server, found[0]))
+    return JsonReply(schemas.example_json(server, found[0]))
 
 
 @router.get("/example-attachments/{dataset_id}/{position}/{digest}", dependencies=PUBLIC, responses=replies_with("*/*"))
@@ -85,17 +71,17 @@ def download_attachment(server: CurrentServer, dataset_id: UUID, position: int, 
 
 @router.post("/platform/datasets/{dataset_id}/examples")
 def upload_examples(server: CurrentServer, who: Editor, dataset_id: UUID, parts: FormParts) -> JsonReply[ExamplesSaved]:
-    return JsonReply(_write(server, who, drafts_from_parts(parts, dataset_id), WriteMode.CREATE))
+    return JsonReply(_write(server, who, schemas.drafts_from_parts(parts, dataset_id), WriteMode.CREATE))
 
 
 @router.patch("/platform/datasets/{dataset_id}/examples")
 def upload_updates(server: CurrentServer, who: Editor, dataset_id: UUID, parts: FormParts) -> JsonReply[ExamplesSaved]:
-    return JsonReply(_write(server, who, drafts_from_parts(parts, dataset_id), WriteMode.UPDATE))
+    return JsonReply(_write(server, who, schemas.drafts_from_parts(parts, dataset_id), WriteMode.UPDATE))
 
 
 @router.post("/platform/examples/multipart")
 def upsert_examples(server: CurrentServer, who: Editor, parts: FormParts) -> JsonReply[ExamplesSaved]:
-    return JsonReply(_write(server, who, drafts_from_parts(parts), WriteMode.UPSERT))
+    return JsonReply(_write(server, who, schemas.drafts_from_parts(parts), WriteMode.UPSERT))
 
 
 @router.post("/examples")
@@ -109,7 +95,9 @@ def create_examples(server: CurrentServer, who: Editor, new: list[ExampleFields]
 
 
 @router.patch("/examples/bulk")
-def update_examples(server: CurrentServer, who: Editor, updates: list[ExampleUpdate]) -> JsonReply[ExamplesSaved]:
+def update_examples(
+    server: CurrentServer, who: Editor, updates: list[schemas.ExampleUpdate]
+) -> JsonReply[ExamplesSaved]:
     return JsonReply(_write(server, who, [each.draft() for each in updates], WriteMode.UPDATE))
 
 
@@ -123,19 +111,20 @@ def update_example(
 
 @router.patch("/platform/datasets/{dataset_id}/examples/metadata", status_code=207)
 def change_metadata(
-    server: CurrentServer, who: Editor, dataset_id: UUID, change: MetadataChange
-) -> JsonReply[ExampleStatuses]:
+    server: CurrentServer, who: Editor, dataset_id: UUID, change: schemas.MetadataChange
+) -> JsonReply[schemas.ExampleStatuses]:
     edits = [each.edit() for each in change.operations]
     found = set(edit_metadata(server.db, who, dataset_id, change.example_ids, edits))
-    missing = partial(ExampleStatus, status="NOT_FOUND", description="The dataset does not hold this example.")
+    missing = partial(schemas.ExampleStatus, status="NOT_FOUND", description="The dataset does not hold this example.")
     statuses = [
-        ExampleStatus(id=key, status="UPDATED") if key in found else missing(id=key) for key in change.example_ids
+        schemas.ExampleStatus(id=key, status="UPDATED") if key in found else missing(id=key)
+        for key in change.example_ids
     ]
     return JsonReply({"statuses": statuses}, 207)
 
 
 @router.delete("/examples/{example_id}")
-def delete_example(server: CurrentServer, who: Editor, example_id: UUID, seen: Seen) -> JsonReply[ExampleIds]:
+def delete_example(server: CurrentServer, who: Editor, example_id: UUID, seen: Seen) -> JsonReply[schemas.ExampleIds]:
     with server.db.write() as tx:
         writing.check_unchanged(tx, who, example_id, seen)
         writing.delete_examples(tx, who, [example_id])
@@ -145,12 +134,14 @@ def delete_example(server: CurrentServer, who: Editor, example_id: UUID, seen: S
 @router.delete("/examples")
 def delete_examples(
     server: CurrentServer, who: Editor, example_ids: Annotated[list[UUID], Query(default_factory=list)]
-) -> JsonReply[ExampleIds]:
-    return delete_or_purge_examples(server, who, ExampleDeletion(example_ids=example_ids))
+) -> JsonReply[schemas.ExampleIds]:
+    return delete_or_purge_examples(server, who, schemas.ExampleDeletion(example_ids=example_ids))
 
 
 @router.post("/platform/datasets/examples/delete")
-def delete_or_purge_examples(server: CurrentServer, who: Editor, deletion: ExampleDeletion) -> JsonReply[ExampleIds]:
+def delete_or_purge_examples(
+    server: CurrentServer, who: Editor, deletion: schemas.ExampleDeletion
+) -> JsonReply[schemas.ExampleIds]:
     with server.db.write() as tx:
         writing.delete_examples(tx, who, deletion.example_ids, purge=deletion.hard_delete)
     return JsonReply({"count": len(deletion.example_ids), "example_ids": deletion.example_ids})
@@ -173,7 +164,7 @@ def _create(server: Server, who: Principal, new: Sequence[ExampleFields]) -> lis
     by_id = {example.id: example for example in found}
     if gone := [example_id for example_id in written["example_ids"] if example_id not in by_id]:
         raise reading.example_not_found(gone[0])
-    return [example_json(server, by_id[example_id]) for example_id in written["example_ids"]]
+    return [schemas.example_json(server, by_id[example_id]) for example_id in written["example_ids"]]
 
 
 def _write(
