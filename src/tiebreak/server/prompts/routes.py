@@ -14,33 +14,8 @@ from tiebreak.server.context import CurrentServer, Server, server_of
 from tiebreak.server.errors import Invalid, NotFound, NotSupported
 from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen
-from tiebreak.server.prompts import commits, moves, repos, runtimes, tags
+from tiebreak.server.prompts import commits, moves, repos, runtimes, schemas, tags
 from tiebreak.server.prompts.cache import PromptCache, PromptSnapshot, versioned
-from tiebreak.server.prompts.runtimes import PollWaker
-from tiebreak.server.prompts.schemas import (
-    CommitList,
-    CommitPushed,
-    CommitRequest,
-    ListedCommit,
-    MovedPromptTag,
-    NewRepo,
-    NewTag,
-    OneRepo,
-    PollReply,
-    PromptLike,
-    PromptLikes,
-    PromptPoll,
-    PromptTagReply,
-    PulledCommit,
-    RepoChange,
-    RepoList,
-    RuntimeReport,
-    SeenTags,
-    TagTarget,
-    shown_commit,
-    shown_repos,
-    shown_tag,
-)
 from tiebreak.templates import without_model
 from tiebreak.templates.references import SHORT_HASH
 from tiebreak.templates.serving import Pointer
@@ -71,7 +46,9 @@ Prompt = Annotated[str, Depends(_own_prompt)]
 
 
 @router.get("/commits/{owner}/{name}/{ref}")
-async def pull_commit(request: Request, who: PromptPuller, owner: str, name: str, ref: str) -> JsonReply[PulledCommit]:
+async def pull_commit(
+    request: Request, who: PromptPuller, owner: str, name: str, ref: str
+) -> JsonReply[schemas.PulledCommit]:
     """Without `?include_model=true`, a prompt-plus-model commit is reduced to its prompt."""
     commit = await server_of(request).service(PromptCache).pull(who.workspace_id, _own(owner, name), ref)
     whole = request.query_params.get("include_model", "").lower() in ("true", "1")
@@ -86,7 +63,7 @@ def list_commits(
     offset: Offset = 0,
     limit: Limit = 100,
     include_model: bool = False,
-) -> JsonReply[CommitList]:
+) -> JsonReply[schemas.CommitList]:
     with server.db.read() as conn:
         repo = repos.read_repo(conn, who.workspace_id, prompt)
         page = commits.list_commits(conn, who.workspace_id, prompt, offset, limit + 1)
@@ -94,9 +71,9 @@ def list_commits(
         for tag in moves.list_tags(conn, who.workspace_id, [prompt]):
             tagged[tag.commit].append(tag.tag)
     ids = {commit.hash: commit.id for commit in page}
-    listed: list[ListedCommit] = [
+    listed: list[schemas.ListedCommit] = [
         {
-            **shown_commit(commit),
+            **schemas.shown_commit(commit),
             "repo_id": repo.id,
             "parent_id": ids.get(commit.parent or ""),
             "tags": tagged[commit.hash],
@@ -108,7 +85,9 @@ def list_commits(
 
 
 @router.post("/commits/{owner}/{name}")
-def create_commit(server: CurrentServer, who: Editor, prompt: Prompt, body: CommitRequest) -> JsonReply[CommitPushed]:
+def create_commit(
+    server: CurrentServer, who: Editor, prompt: Prompt, body: schemas.CommitRequest
+) -> JsonReply[schemas.CommitPushed]:
     with server.db.write() as tx:
         repos.lock_prompt(tx, who.workspace_id, prompt)
         if body.create_prompt and not repos.find_repo(tx.conn, who.workspace_id, prompt):
@@ -116,7 +95,7 @@ def create_commit(server: CurrentServer, who: Editor, prompt: Prompt, body: Comm
         commit, is_new = commits.create_commit(
             tx, who, prompt, body.manifest, body.description, body.parent_commit, body.skip_webhooks
         )
-    return JsonReply({"commit": shown_commit(commit), "is_new": is_new})
+    return JsonReply({"commit": schemas.shown_commit(commit), "is_new": is_new})
 
 
 @router.get("/repos")
@@ -131,7 +110,7 @@ def list_prompts(
     sort_field: Literal["updated_at", "num_likes", "num_downloads", "num_views", "relevance", "name"] = "updated_at",
     sort_direction: Literal["asc", "desc"] = "desc",
     repo_type: str | None = None,
-) -> JsonReply[RepoList]:
+) -> JsonReply[schemas.RepoList]:
     _refuse_unsupported(repo_type=repo_type)
     archived, descending = None if is_archived == "allow" else is_archived.lower() == "true", sort_direction == "desc"
     order: repos.Order = "name" if sort_field == "name" else "updated_at"
@@ -142,27 +121,27 @@ def list_prompts(
         if sort_field == "num_likes":
             found.sort(key=lambda repo: len(repo.liked_by), reverse=descending)
         found = [] if is_public else found
-        return JsonReply({"repos": shown_repos(conn, who, found[offset : offset + limit]), "total": len(found)})
+        return JsonReply({"repos": schemas.shown_repos(conn, who, found[offset : offset + limit]), "total": len(found)})
 
 
 @router.post("/repos")
-def create_prompt(server: CurrentServer, who: Editor, body: NewRepo) -> JsonReply[OneRepo]:
+def create_prompt(server: CurrentServer, who: Editor, body: schemas.NewRepo) -> JsonReply[schemas.OneRepo]:
     _refuse_unsupported(body.is_public, body.repo_type)
     with server.db.write() as tx:
         repo = repos.create_repo(tx, who, body.repo_handle, body.description, body.readme, body.tags)
-        return JsonReply({"repo": shown_repos(tx.conn, who, [repo])[0]})
+        return JsonReply({"repo": schemas.shown_repos(tx.conn, who, [repo])[0]})
 
 
 @router.get("/repos/{owner}/{name}")
-def read_prompt(server: CurrentServer, who: Reader, prompt: Prompt) -> JsonReply[OneRepo]:
+def read_prompt(server: CurrentServer, who: Reader, prompt: Prompt) -> JsonReply[schemas.OneRepo]:
     with server.db.read() as conn:
-        return JsonReply({"repo": shown_repos(conn, who, [repos.read_repo(conn, who.workspace_id, prompt)])[0]})
+        return JsonReply({"repo": schemas.shown_repos(conn, who, [repos.read_repo(conn, who.workspace_id, prompt)])[0]})
 
 
 @router.patch("/repos/{owner}/{name}")
 def update_prompt(
-    server: CurrentServer, who: Editor, seen: Seen, prompt: Prompt, body: RepoChange
-) -> JsonReply[OneRepo]:
+    server: CurrentServer, who: Editor, seen: Seen, prompt: Prompt, body: schemas.RepoChange
+) -> JsonReply[schemas.OneRepo]:
     _refuse_unsupported(body.is_public)
     details = body.model_dump(include={"description", "readme", "is_archived"})
     with server.db.write() as tx:
@@ -170,7 +149,7 @@ def update_prompt(
         before = repos.read_repo(tx.conn, who.workspace_id, prompt)
         seen.check([before.description, before.labels, before.readme])
         repo = repos.update_repo(tx, who, prompt, labels=body.tags, **details)
-        return JsonReply({"repo": shown_repos(tx.conn, who, [repo])[0]})
+        return JsonReply({"repo": schemas.shown_repos(tx.conn, who, [repo])[0]})
 
 
 @router.delete("/repos/{owner}/{name}")
@@ -181,28 +160,32 @@ def delete_prompt(server: CurrentServer, who: Editor, prompt: Prompt) -> JsonRep
 
 
 @router.post("/likes/{owner}/{name}")
-def like_prompt(server: CurrentServer, who: Reader, prompt: Prompt, body: PromptLike) -> JsonReply[PromptLikes]:
+def like_prompt(
+    server: CurrentServer, who: Reader, prompt: Prompt, body: schemas.PromptLike
+) -> JsonReply[schemas.PromptLikes]:
     with server.db.write() as tx:
         return JsonReply({"likes": repos.set_liked(tx, who, prompt, body.like)})
 
 
 @router.get("/repos/{owner}/{name}/tags")
-def list_tags(server: CurrentServer, who: Reader, prompt: Prompt) -> JsonReply[list[PromptTagReply]]:
+def list_tags(server: CurrentServer, who: Reader, prompt: Prompt) -> JsonReply[list[schemas.PromptTagReply]]:
     with server.db.read() as conn:
         repos.read_repo(conn, who.workspace_id, prompt)
-        return JsonReply([shown_tag(tag) for tag in moves.list_tags(conn, who.workspace_id, [prompt])])
+        return JsonReply([schemas.shown_tag(tag) for tag in moves.list_tags(conn, who.workspace_id, [prompt])])
 
 
 @router.post("/repos/{owner}/{name}/tags")
-def create_tag(server: CurrentServer, who: Editor, prompt: Prompt, body: NewTag) -> JsonReply[MovedPromptTag]:
+def create_tag(
+    server: CurrentServer, who: Editor, prompt: Prompt, body: schemas.NewTag
+) -> JsonReply[schemas.MovedPromptTag]:
     """Moves the tag if it exists, since the SDKs have no other call."""
     return move_tag(server, who, prompt, body.tag_name, body)
 
 
 @router.patch("/repos/{owner}/{name}/tags/{tag}")
 def move_tag(
-    server: CurrentServer, who: Editor, prompt: Prompt, tag: str, body: TagTarget
-) -> JsonReply[MovedPromptTag]:
+    server: CurrentServer, who: Editor, prompt: Prompt, tag: str, body: schemas.TagTarget
+) -> JsonReply[schemas.MovedPromptTag]:
     with server.db.write() as tx:
         if body.commit_id:
             commit = commits.find_commit(tx.conn, who.workspace_id, prompt, body.commit_id)
@@ -212,12 +195,14 @@ def move_tag(
         elif not (ref := body.commit_hash or ""):
             raise Invalid("body: give commit_id or commit_hash.")
         moved = tags.move_tag(tx, who, prompt, tag, ref, reason=body.reason, seen=body.seen)
-        return JsonReply({**shown_tag(moved), "message": f"{prompt}:{moved.tag} holds {moved.commit[:SHORT_HASH]}."})
+        return JsonReply(
+            {**schemas.shown_tag(moved), "message": f"{prompt}:{moved.tag} holds {moved.commit[:SHORT_HASH]}."}
+        )
 
 
 @router.delete("/repos/{owner}/{name}/tags/{tag}")
 def delete_tag(
-    server: CurrentServer, who: Editor, prompt: Prompt, tag: str, body: SeenTags | None = None
+    server: CurrentServer, who: Editor, prompt: Prompt, tag: str, body: schemas.SeenTags | None = None
 ) -> JsonReply[Done]:
     with server.db.write() as tx:
         tags.delete_tag(tx, who, prompt, tag, body.seen if body else None)
@@ -242,13 +227,15 @@ def _refuse_unsupported(is_public: bool | None = None, repo_type: str | None = N
 
 
 @router.post("/prompt-runtimes/poll", responses={204: {"description": "The caller left while it waited."}})
-async def poll(request: Request, who: PromptPuller, body: PromptPoll) -> JsonReply[PollReply] | Response:
+async def poll(
+    request: Request, who: PromptPuller, body: schemas.PromptPoll
+) -> JsonReply[schemas.PollReply] | Response:
     """Answer as soon as any reference differs from the caller's version, or after `wait` seconds.
 
     The reply holds every reference as it stood at one instant.
     """
     server = server_of(request)
-    cache, waker, loop = server.service(PromptCache), server.service(PollWaker), asyncio.get_running_loop()
+    cache, waker, loop = server.service(PromptCache), server.service(runtimes.PollWaker), asyncio.get_running_loop()
     names = {reference.partition(":")[0] for reference in body.versions}
     _record(server, who, body.report, body.wait + _NEXT_POLL_SECONDS)
     deadline, gone = loop.time() + body.wait, asyncio.ensure_future(request.receive())
@@ -298,7 +285,7 @@ def _pointer(snapshot: PromptSnapshot, reference: str) -> Pointer:
         return versioned(Pointer(missing=str(error)))
 
 
-def _record(server: Server, who: Principal, report: RuntimeReport | None, seconds: float) -> None:
+def _record(server: Server, who: Principal, report: schemas.RuntimeReport | None, seconds: float) -> None:
     if report:
         now = clock.now()
         times = {"seen_at": now, "expires_at": now + timedelta(seconds=seconds)}

@@ -3,12 +3,12 @@ from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging
 from tiebreak.server.feature import Feature
 from tiebreak.server.reviews import blinding, dependents, pages
 from tiebreak.server.reviews.queues import notices, reviewers
-from tiebreak.server.reviews.routes import invitations, items, queues, reviewing
+from tiebreak.server.reviews.routes import queues, reviewing
 from tiebreak.server.traces import ProjectDeleting, TracesDeleting
 from tiebreak.server.web.registry import Nav, Pages
 
 FEATURE = Feature(
-    routers=[queues.router, items.router, reviewing.router, invitations.router],
+    routers=[queues.router, reviewing.router],
     pages=Pages(
         __file__,
         [pages.router],

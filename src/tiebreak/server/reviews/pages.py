@@ -15,7 +15,7 @@ from tiebreak.server.feedback import list_feedback_configs
 from tiebreak.server.reviews import judge_records, teaching
 from tiebreak.server.reviews.pairwise import contents, findings, pairings
 from tiebreak.server.reviews.queues import items, progress, reviewers, store
-from tiebreak.server.reviews.queues.store import Queue, get_queue, list_queues
+from tiebreak.server.reviews.queues.store import Queue
 from tiebreak.server.reviews.schemas.requests import ItemFilter, QueueQuery
 from tiebreak.server.reviews.single import answers, submissions
 from tiebreak.server.traces import Project, Run, mask_for_review
@@ -143,7 +143,7 @@ def _single(page: Page, conn: sa.Connection, queue: Queue) -> dict[str, Any]:
 def show_screen(page: ReviewerPage, queue_id: UUID) -> Response:
     """Where a reviewer works. It loads one item at a time, and holds nothing that a guest may not see."""
     with page.server.db.read() as conn:
-        queue = get_queue(conn, page.who.workspace_id, queue_id)
+        queue = store.get_queue(conn, page.who.workspace_id, queue_id)
         progress.require_reviewer(conn, page.who, queue)
         pairing = pairings.get_pairing(conn, queue.workspace_id, queue.id) if queue.queue_type == "pairwise" else None
     return page.render("reviews/screen.html", queue=queue, one_side=bool(pairing and pairings.has_one_side(pairing)))
@@ -152,7 +152,7 @@ def show_screen(page: ReviewerPage, queue_id: UUID) -> Response:
 @router.get("/queues/{queue_id}/review/{item_id}")
 def show_item(page: ReviewerPage, queue_id: UUID, item_id: UUID) -> Response:
     with page.server.db.read() as conn:
-        queue = get_queue(conn, page.who.workspace_id, queue_id)
+        queue = store.get_queue(conn, page.who.workspace_id, queue_id)
         if queue.queue_type == "pairwise":
             return page.render(
                 "reviews/pair_item.html", pair=contents.blind_pair(page.server, conn, page.who, queue_id, item_id)
@@ -203,5 +203,5 @@ def add_to_queue_slot(page: Page, run: Run | None = None, **_: Any) -> str:
     if not page.can("EDIT"):
         return ""
     with page.server.db.read() as conn:
-        queues = list_queues(conn, page.who, QueueQuery(queue_type="single", sort_by="name", sort_by_desc=False))
+        queues = store.list_queues(conn, page.who, QueueQuery(queue_type="single", sort_by="name", sort_by_desc=False))
     return page.fragment("reviews/add_menu.html", run=run, queues=queues)

@@ -10,7 +10,9 @@ from tiebreak.gate.evidence import SideName, Winner
 from tiebreak.gate.findings import Count, RuleResult
 from tiebreak.gate.rules.review import ReviewProgress
 from tiebreak.gate.statistics.agreement import Agreement, Agreements
+from tiebreak.server.feedback.schemas import FeedbackConfigReply
 from tiebreak.server.reviews.schemas.requests import QueueSection, QueueType, ReviewStatus
+from tiebreak.server.traces.schemas.runs import ClassicRun
 
 ItemSource = Literal["API", "UI", "RULE", "BULK_ADD"]
 ItemType = Literal["RUN", "THREAD", "PAIR"]
@@ -38,7 +40,7 @@ class RubricItemReply(TypedDict):
     regex_validator: NotRequired[str]
     required_if: NotRequired[RubricConditionsReply]
     visible_if: NotRequired[RubricConditionsReply]
-    feedback_config: NotRequired[dict[str, Any]]
+    feedback_config: NotRequired[FeedbackConfigReply]
     feedback_config_id: NotRequired[UUID]
 
 
@@ -91,7 +93,7 @@ class QueueItemReply(ItemProgress):
     has_unresolved_keys: bool
 
 
-class QueuedRun(ItemProgress):
+class QueuedRun(ClassicRun, ItemProgress):
     queue_run_id: UUID
 
 
