@@ -2,7 +2,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import langsmith
 import pytest
@@ -11,6 +11,7 @@ from langsmith.utils import LangSmithConflictError, LangSmithError, LangSmithNot
 from support.servers import Workspace
 from tiebreak.server import clock
 from tiebreak.server.access.tables import members_table, users_table
+from tiebreak.server.reviews.queues import reviewers, store
 
 TONE = {"type": "categorical", "categories": [{"value": 0, "label": "rude"}, {"value": 1, "label": "kind"}]}
 
@@ -237,3 +238,16 @@ def test_the_generated_client_runs_a_review(lite):
             await queues.items.retrieve_count(made.id, status="open")
 
     asyncio.run(review(lite.sdk.annotation_queues))
+
+
+def test_only_unassigned_members_who_may_review_are_offered_for_assignment(ws):
+    queue, ann = Queue(ws, 2), colleague(ws, "Ann")
+    colleague(ws, "Bob")
+    colleague(ws, "Vic", "viewer")
+    other = ws.http.post("/annotation-queues", json={"name": "other"}).json()["id"]
+    ws.http.post(f"/annotation-queues/{other}/invitations", json={"name": "Gus"}).raise_for_status()
+    ws.http.post(f"{queue.path}/reviewers", json={"identity_id": str(ann.who.user_id)}).raise_for_status()
+    assert [each["name"] for each in ws.http.get(f"/annotation-queues/{other}/invitations").json()] == ["Gus"]
+    with ws.db.read() as conn:
+        offered = reviewers.assignable(conn, store.get_queue(conn, ws.id, UUID(queue.id)))
+    assert {name for _, name in offered} == {"Bob", "owner"}
