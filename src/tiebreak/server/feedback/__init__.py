@@ -11,6 +11,7 @@ from tiebreak.server.feedback.feature import FEATURE
 from tiebreak.server.feedback.queries import list_feedback, where_not_blinded
 from tiebreak.server.feedback.schemas import (
     LARGEST_SCORE,
+    FeedbackConfigReply,
     FeedbackQuery,
     FeedbackScale,
     FeedbackSource,
@@ -32,6 +33,7 @@ __all__ = [
     "FEATURE",
     "FIND_HIDDEN_RUNS",
     "LARGEST_SCORE",
+    "FeedbackConfigReply",
     "FeedbackQuery",
     "FeedbackRemoved",
     "FeedbackSaved",

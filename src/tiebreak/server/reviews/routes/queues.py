@@ -1,6 +1,6 @@
 """The LangSmith SDKs' routes for annotation queues: their runs, items, reviews and reviewers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Final, cast
 from uuid import UUID
 

@@ -10,9 +10,9 @@ from tiebreak.gate.evidence import SideName, Winner
 from tiebreak.gate.findings import Count, RuleResult
 from tiebreak.gate.rules.review import ReviewProgress
 from tiebreak.gate.statistics.agreement import Agreement, Agreements
-from tiebreak.server.feedback.schemas import FeedbackConfigReply
+from tiebreak.server.feedback import FeedbackConfigReply
 from tiebreak.server.reviews.schemas.requests import QueueSection, QueueType, ReviewStatus
-from tiebreak.server.traces.schemas.runs import ClassicRun
+from tiebreak.server.traces import ClassicRun
 
 ItemSource = Literal["API", "UI", "RULE", "BULK_ADD"]
 ItemType = Literal["RUN", "THREAD", "PAIR"]
