@@ -17,6 +17,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        needs_postgres = any(isinstance(each, str) and each == "postgres" for each in parameters)
+        if needs_postgres or not {"_postgres_server", "_chromium"}.isdisjoint(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def closed_url():
     """Point every client's default at a loopback port that we hold and that refuses connections."""

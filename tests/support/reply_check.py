@@ -6,11 +6,12 @@ from functools import cache
 
 import jsonschema_rs
 
-from tiebreak.server.app import ROUTES
+from tiebreak.server.app import all_routes
 
 _LARGEST = 2**18
 _LONE_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")  # the validator cannot read these
 
+ROUTES = all_routes()
 mismatches = []
 
 

@@ -9,7 +9,9 @@ from collections import Counter
 import pytest
 from langchain_core.prompts import ChatPromptTemplate
 from langsmith.utils import LangSmithError
+from typer.testing import CliRunner
 
+from tiebreak.cli.main import app as commands
 from tiebreak.runner.config import read_release
 from tiebreak.runner.execution import execute, run_to_end
 from tiebreak.runner.pipeline.listener import Listener
@@ -170,8 +172,8 @@ class Team:
     def assert_refused(self, commit, *words, by=None):
         """Try every way of getting the commit into prod. Each must fail, and say why."""
         by, before = by or self.ws, self.holds()
-        command = self.cli("promote", NAME, commit, "--to", "prod", by=by)
-        assert command.returncode == 1, command.stderr
+        command = CliRunner().invoke(commands, ["promote", NAME, commit, "--to", "prod"], env=by.env, catch_exceptions=False)
+        assert command.exit_code == 1, command.stderr
         replies = [
             by.http.post(f"/releases/{NAME}/promote", json={"commit": commit, "to": "prod"}),
             by.http.post(f"/repos/-/{NAME}/tags", json={"tag_name": "prod", "commit_hash": commit}),

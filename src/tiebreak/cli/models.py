@@ -38,6 +38,8 @@ def set_connection(
     api_version: Annotated[str | None, typer.Option(help="A dated Azure API version.")] = None,
 ) -> None:
     """Add a connection, or change the settings given. A key is never an argument, which shells would remember."""
+    from tiebreak.templates.models import PROVIDER_NAMES
+
     given: dict[str, Any] = {
         "provider": provider,
         "base_url": base_url,
@@ -56,7 +58,7 @@ def set_connection(
     stored = next((each for each in api.get("/model-connections") if each["name"] == name), None)
     before = {key: stored[key] for key in _KEPT} if stored else {"provider": name}
     body = before | {key: value for key, value in given.items() if value is not None} | {"name": name}
-    if body["provider"] not in ("openai", "azure", "anthropic"):
+    if body["provider"] not in PROVIDER_NAMES:
         raise TiebreakError("Give --provider openai (also for any compatible server), azure or anthropic.")
     saved = api.request("PUT", "/model-connections", body)
     note(f"Saved {name}: {saved['base_url']}, {'with a' if saved['has_key'] else 'with no'} key.")

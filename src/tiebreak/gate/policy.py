@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from tiebreak.templates.models import PROVIDER_NAMES
 from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.gate.statistics import cusum
 
@@ -182,6 +183,7 @@ SCORING_KEYS = {"checks", "suites", "scores", "metrics", "judge", "show_trajecto
 
 _ENDPOINT_KEYS = ("connection", "base_url", "api_key_env", "headers", "api_version", "prices")
 _MODEL_KEYS = ("model", *_ENDPOINT_KEYS, "parameters", "timeout")
+_MODEL_PREFIXES = tuple(f"{name}:" for name in PROVIDER_NAMES)
 _CALLEE_KEYS = {
     "checks": ("function", "use", "noisy", "at_least"),
     "scores": ("function", "use", "prompt", *_MODEL_KEYS, "criteria", "range", "lower_is_better", "at_least"),
@@ -261,7 +263,7 @@ _ALLOWED = {
 
 def _expand_callee(key: str, entry: Any, taken: Counter[str]) -> dict[str, Any]:
     if isinstance(entry, str):
-        names_a_model = "model" in _CALLEE_KEYS[key] and entry.startswith(("openai:", "azure:", "anthropic:"))
+        names_a_model = "model" in _CALLEE_KEYS[key] and entry.startswith(_MODEL_PREFIXES)
         entry = {"model" if names_a_model else "function": entry}
     if not isinstance(entry, Mapping):
         raise TiebreakError(f'`{key}` takes "module:function" or a table, not {entry!r}.')

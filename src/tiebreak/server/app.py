@@ -63,12 +63,12 @@ FEATURES = (
     restricted.FEATURE,
     system.FEATURE,  # last, so that a real route wins over its refusals
 )
-_PAGES = [feature.pages for feature in FEATURES if feature.pages]
-ROUTES = Routes(
-    [router for feature in FEATURES for router in feature.routers]
+
+
+def all_routes() -> Routes:
     # A later feature may take a page's path over, as the home page does.
-    + [router for pages in reversed(_PAGES) for router in pages.routers]
-)
+    page_routers = [router for feature in reversed(FEATURES) if feature.pages for router in feature.pages.routers]
+    return Routes([router for feature in FEATURES for router in feature.routers] + page_routers)
 
 
 def open_server(settings: Settings) -> Server:
@@ -110,11 +110,11 @@ def create_app(server: Server) -> FastAPI:
         # An OTLP exporter in the environment may point at this very server.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.server, app.state.features, app.state.routes = server, FEATURES, ROUTES
+    app.state.server, app.state.features, app.state.routes = server, FEATURES, all_routes()
     app.add_middleware(CanonicalPaths)
     error_replies.install(app)
-    serving.install(app, _PAGES)
-    app.router.default = ROUTES
+    serving.install(app, [feature.pages for feature in FEATURES if feature.pages])
+    app.router.default = app.state.routes
     # The last to be added sees a request first.
     app.add_middleware(HostCheck, settings=server.settings)
     app.add_middleware(PathPrefix, public_url=server.settings.public_url)

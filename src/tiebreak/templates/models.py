@@ -1,10 +1,14 @@
 """The model settings inside a commit."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, get_args
 
 from tiebreak.templates.nodes import Node, arguments, class_name, escaped, node
 from tiebreak.templates.text import TemplateError
+
+ProviderName = Literal["openai", "azure", "anthropic"]
+"""Those that Tiebreak can call. Each needs an entry in `_CLASSES` below, and one in `llm.providers.PROVIDERS`."""
+PROVIDER_NAMES: tuple[str, ...] = get_args(ProviderName)
 
 
 @dataclass(frozen=True)

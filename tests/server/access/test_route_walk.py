@@ -9,7 +9,7 @@ from support.furnished import MARK, OWNERS_MARK, SHARED_MARK, contents_of, furni
 from support.servers import Workspace
 from tiebreak.server.access.callers import Needs, anyone
 from tiebreak.server.access.roles import Permission
-from tiebreak.server.app import ROUTES
+from support.reply_check import ROUTES
 
 WHO_MAY = {
     "IDENTIFY": {"owner", "ci", "editor", "reviewer", "viewer", "application"},

@@ -10,12 +10,15 @@ import schemathesis
 from hypothesis import Phase, given, settings
 from hypothesis.errors import Unsatisfiable
 from schemathesis import GenerationMode
+from schemathesis.checks import content_type_conformance, response_schema_conformance, status_code_conformance
+from schemathesis.core.failures import FailureGroup
 
 from support.furnished import furnish, known_id
 from support.servers import Workspace, empty_database, server_in_thread
 from tiebreak.server.outbound.guard import Outbound
 
 REQUESTS = int(os.environ.get("TIEBREAK_TEST_REQUESTS", "3"))
+CONFORMANCE = [status_code_conformance, content_type_conformance, response_schema_conformance]
 LONG_POLL = "/prompt-runtimes/poll"
 
 
@@ -40,7 +43,7 @@ def aimed(value, ids, name=""):
     return known_id(ids, name) or value if isinstance(value, str) and isinstance(name, str) else value
 
 
-def test_no_generated_request_is_a_server_error(cut_off, tmp_path):
+def test_no_generated_request_gets_a_server_error_or_an_undeclared_reply(cut_off, tmp_path):
     ids, document = furnish(cut_off, tmp_path), cut_off.api.get("/openapi.json")
     operations = [each.ok() for each in schemathesis.openapi.from_dict(document).get_all_operations()]
     operations.sort(key=lambda each: each.method.upper() == "DELETE" or each.path.endswith(("delete", "retire")))
@@ -63,6 +66,10 @@ def test_no_generated_request_is_a_server_error(cut_off, tmp_path):
             accepted.add(case.operation.label)
         if reply.status_code >= 500:
             faults.setdefault(case.operation.label, ascii((case.path_parameters, case.query, case.body))[:600])
+        try:
+            case.validate_response(reply, checks=CONFORMANCE)
+        except FailureGroup as failures:
+            faults.setdefault(case.operation.label, str(failures.exceptions[0])[:600])
 
     for operation in operations:
         for each in modes:

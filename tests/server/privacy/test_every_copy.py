@@ -11,7 +11,7 @@ from support.furnished import furnish, request_for
 from support.receiver import Receiver
 from support.servers import Workspace, server_in_thread, wait_until
 from support.team import Team
-from tiebreak.server.app import ROUTES
+from support.reply_check import ROUTES
 from tiebreak.server.traces.store.sql import text_index
 
 COPIED_TO = {

@@ -10,7 +10,7 @@ import pytest
 from support.browser import PHONE
 from support.busy_workspace import busy_workspace
 from support.crawler import Page, crawl, shape_of
-from tiebreak.server.app import ROUTES
+from support.reply_check import ROUTES
 
 NOT_LINKED = {"show_item", "search", "start_in_workspace"}
 """The pages that only scripts ask for, and one that Home stands in for."""

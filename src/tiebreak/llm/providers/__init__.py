@@ -3,4 +3,4 @@
 from tiebreak.llm.providers.anthropic import ANTHROPIC
 from tiebreak.llm.providers.openai import AZURE, OPENAI
 
-PROVIDERS = {"openai": OPENAI, "azure": AZURE, "anthropic": ANTHROPIC}
+PROVIDERS = {"openai": OPENAI, "anthropic": ANTHROPIC, "azure": AZURE}

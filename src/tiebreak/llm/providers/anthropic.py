@@ -41,6 +41,8 @@ class _AnthropicStream(ReplyStream):
 
 
 ANTHROPIC = ModelProvider(
+    label="Anthropic",
+    own_hosts=("api.anthropic.com",),
     key_variable="ANTHROPIC_API_KEY",
     url_variable="ANTHROPIC_BASE_URL",
     own_url="https://api.anthropic.com",

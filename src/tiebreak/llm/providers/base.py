@@ -26,6 +26,9 @@ class ReplyStream(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelProvider:
+    label: str
+    own_hosts: tuple[str, ...]
+    """Those of its own service, as opposed to other servers that speak its protocol."""
     key_variable: str
     url_variable: str
     own_url: str

@@ -47,6 +47,8 @@ def _azure_path(path: str, deployment: str, api_version: str | None) -> str:
 
 
 OPENAI = ModelProvider(
+    label="OpenAI or compatible",
+    own_hosts=("api.openai.com",),
     key_variable="OPENAI_API_KEY",
     url_variable="OPENAI_BASE_URL",
     own_url="https://api.openai.com/v1",
@@ -58,6 +60,8 @@ OPENAI = ModelProvider(
 )
 AZURE = replace(
     OPENAI,
+    label="Azure OpenAI",
+    own_hosts=("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com"),
     key_variable="AZURE_OPENAI_API_KEY",
     url_variable="AZURE_OPENAI_ENDPOINT",
     own_url="",  # each resource has its own

@@ -52,7 +52,7 @@ def search(page: IdentifiedPage, q: Annotated[str, Query(max_length=400)] = "") 
     tabs = [tab for tab in page.settings if q and q.lower() in tab.label.lower()]
     found = [each for find in finders for each in find(page, q)]
     found += [Found(tab.label, page.url("settings", tab.path), "Settings") for tab in tabs]
-    return JsonReply([each._asdict() for each in found])
+    return JsonReply(found)
 
 
 @router.get("/settings")

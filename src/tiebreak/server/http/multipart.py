@@ -1,13 +1,13 @@
 """Splits a multipart body into its parts, as bytes. Form parsers cap the field count and decode parts as text."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 
 from tiebreak.server.errors import BadRequest
 
 
-class FormPart(NamedTuple):
+class FormPart(Struct, frozen=True):
     name: str
     data: bytes
     content_type: str | None

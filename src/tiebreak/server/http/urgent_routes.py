@@ -20,7 +20,7 @@ def is_urgent(path: str) -> bool:
 
 
 async def on_reserved_thread(purpose: str, work: Callable[[], Result]) -> Result:
-    """The threads that routes share can all be taken by writers that wait for their turn."""
+    """The threads that routes share can all be taken by writers that wait for the write lock."""
     if not (limiters := _limiters.get({})):
         _limiters.set(limiters)
     return await to_thread.run_sync(work, limiter=limiters.setdefault(purpose, CapacityLimiter(_THREADS)))

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from tiebreak.llm.prices import Prices
 from tiebreak.server.http.router import Name
+from tiebreak.templates.models import ProviderName
 
-ProviderName = Literal["openai", "azure", "anthropic"]
 Short = Annotated[str, Meta(min_length=1, max_length=200)]
 Long = Annotated[str, Meta(max_length=8000)]
 

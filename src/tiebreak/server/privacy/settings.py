@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
 from tiebreak.gate.protocol import RERUNS_PROJECT
+from tiebreak.llm.providers import PROVIDERS
 from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
@@ -27,12 +28,6 @@ Days = Annotated[int, Field(ge=0, le=36_500, strict=True)]
 PatternName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 # Built once, since every filter on metadata runs it.
 _MASKS_USED = sa.select(workspace_privacy.c.masks_used).filter_by(workspace_id=sa.bindparam("workspace_id"))
-# A provider's name stands for its own service, not for every host that speaks its protocol.
-_OWN_HOSTS = {
-    "openai": ("api.openai.com",),
-    "anthropic": ("api.anthropic.com",),
-    "azure": ("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com"),
-}
 
 
 class WorkspacePrivacy(BaseModel):
@@ -166,4 +161,6 @@ def check_destination(conn: sa.Connection, workspace_id: UUID, connection: Model
 
 
 def _covers(entry: str, host: str) -> bool:
-    return host == entry or any(f".{host}".endswith(f".{own}") for own in _OWN_HOSTS.get(entry, ()))
+    """A provider's name stands for its own service, not for every host that speaks its protocol."""
+    own_hosts = PROVIDERS[entry].own_hosts if entry in PROVIDERS else ()
+    return host == entry or any(f".{host}".endswith(f".{own}") for own in own_hosts)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
-from typing import NamedTuple
+from msgspec import Struct
 
 
-class Point(NamedTuple):
+class Point(Struct, frozen=True):
     x: datetime | str
     """A time, or a name: names are spaced evenly, in the order they first appear."""
     y: float | None
@@ -16,20 +16,23 @@ class Point(NamedTuple):
     href: str | None = None
 
 
-class Series(NamedTuple):
+@dataclass(frozen=True)
+class Series:
     name: str
     points: Sequence[Point]
     tone: str | None = None
     """good, bad or warn, in place of the next colour."""
 
 
-class Marker(NamedTuple):
+@dataclass(frozen=True)
+class Marker:
     x: datetime | str
     label: str
     href: str | None = None
 
 
-class Interval(NamedTuple):
+@dataclass(frozen=True)
+class Interval:
     label: str
     value: float | None
     low: float | None

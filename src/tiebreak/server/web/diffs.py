@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from msgspec import Struct
 
 from rapidfuzz.distance import Indel
 
@@ -14,7 +14,7 @@ _MOST_CHARACTERS = 200_000
 _CONTEXT = 240
 
 
-class Piece(NamedTuple):
+class Piece(Struct, frozen=True):
     old: str
     new: str
     """Equal to `old` where nothing changed."""

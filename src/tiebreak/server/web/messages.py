@@ -14,7 +14,8 @@ _INLINE_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,[\w+/=]+", re
 _LARGEST_INLINE_IMAGE = 2_000_000
 
 
-class Document(NamedTuple):
+@dataclass(frozen=True)
+class Document:
     text: str
     metadata: Any
 

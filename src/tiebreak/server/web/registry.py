@@ -28,7 +28,8 @@ class Nav:
     """Home is 0, prompts 20, datasets 30 and traces 40. From 90 on, entries sit at the foot of the sidebar."""
 
 
-class SettingsTab(NamedTuple):
+@dataclass(frozen=True)
+class SettingsTab:
     """A page at /o/{workspace_id}/settings/{path}, whose template extends web/settings.html."""
 
     label: str
@@ -37,7 +38,8 @@ class SettingsTab(NamedTuple):
     order: int
 
 
-class Found(NamedTuple):
+@dataclass(frozen=True)
+class Found:
     """Something that the command palette offers."""
 
     label: str

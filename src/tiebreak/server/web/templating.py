@@ -64,7 +64,7 @@ def environment_for(*features: Path) -> jinja2.Environment:
 
 
 def _compile_all(environment: jinja2.Environment) -> None:
-    """Spares each page's first visitor the wait, in turns short enough not to hold requests up."""
+    """Spares each page's first visitor the wait, in steps short enough not to hold requests up."""
     for name in environment.list_templates(extensions=["html"]):
         time.sleep(0.03)
         environment.get_template(name)
