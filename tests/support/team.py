@@ -172,7 +172,9 @@ class Team:
     def assert_refused(self, commit, *words, by=None):
         """Try every way of getting the commit into prod. Each must fail, and say why."""
         by, before = by or self.ws, self.holds()
-        command = CliRunner().invoke(commands, ["promote", NAME, commit, "--to", "prod"], env=by.env, catch_exceptions=False)
+        command = CliRunner().invoke(
+            commands, ["promote", NAME, commit, "--to", "prod"], env=by.env, catch_exceptions=False
+        )
         assert command.exit_code == 1, command.stderr
         replies = [
             by.http.post(f"/releases/{NAME}/promote", json={"commit": commit, "to": "prod"}),

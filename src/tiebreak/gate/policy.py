@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from tiebreak.templates.models import PROVIDER_NAMES
 from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.gate.statistics import cusum
+from tiebreak.templates.models import PROVIDER_NAMES
 
 Goal = Literal["better", "not-worse", "fix"]
 Order = Literal["random", "both", "swap-if-close"]

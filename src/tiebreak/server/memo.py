@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Kept(Generic[Value]):
+class Memoized(Generic[Value]):
     value: Value
     made_at: float
     took: float
@@ -22,22 +22,22 @@ class Kept(Generic[Value]):
 
 
 @dataclass
-class _Place(Generic[Value]):
+class _Slot(Generic[Value]):
     lock: threading.Lock = field(default_factory=threading.Lock)
-    kept: Kept[Value] | None = None
+    kept: Memoized[Value] | None = None
 
 
 class Memo(Generic[Value]):
     """Keeps the `size` values last asked for. Requests that arrive while one is being made wait for it."""
 
     def __init__(self, size: int) -> None:
-        self._place: Callable[[Hashable], _Place[Value]] = lru_cache(size)(lambda _: _Place())
+        self._place: Callable[[Hashable], _Slot[Value]] = lru_cache(size)(lambda _: _Slot())
 
-    def get(self, key: Hashable, make: Callable[[], Value], will_do: Callable[[Kept[Value]], bool]) -> Value:
+    def get(self, key: Hashable, make: Callable[[], Value], will_do: Callable[[Memoized[Value]], bool]) -> Value:
         place = self._place(key)
         with place.lock:
             if place.kept is None or not will_do(place.kept):
                 began = time.monotonic()
                 value = make()
-                place.kept = Kept(value, time.monotonic(), time.monotonic() - began)
+                place.kept = Memoized(value, time.monotonic(), time.monotonic() - began)
             return place.kept.value

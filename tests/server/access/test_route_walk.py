@@ -6,10 +6,10 @@ import httpx2
 import pytest
 
 from support.furnished import MARK, OWNERS_MARK, SHARED_MARK, contents_of, furnish, pairwise_ids, path_to, request_for
+from support.reply_check import ROUTES
 from support.servers import Workspace
 from tiebreak.server.access.callers import Needs, anyone
 from tiebreak.server.access.roles import Permission
-from support.reply_check import ROUTES
 
 WHO_MAY = {
     "IDENTIFY": {"owner", "ci", "editor", "reviewer", "viewer", "application"},

@@ -9,9 +9,9 @@ import pytest
 from support.copies import SAID, USER, files_holding, spread, tables_holding
 from support.furnished import furnish, request_for
 from support.receiver import Receiver
+from support.reply_check import ROUTES
 from support.servers import Workspace, server_in_thread, wait_until
 from support.team import Team
-from support.reply_check import ROUTES
 from tiebreak.server.traces.store.sql import text_index
 
 COPIED_TO = {

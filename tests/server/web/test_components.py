@@ -16,7 +16,7 @@ from tiebreak.server.access.callers import ReaderPage
 from tiebreak.server.access.keys import list_keys
 from tiebreak.server.access.roles import Permission
 from tiebreak.server.feature import Feature
-from tiebreak.server.web.charts import Interval, Marker, Point, Series
+from tiebreak.server.web.charts import ChartPoint, ChartSeries, Interval, Marker
 from tiebreak.server.web.registry import Nav, Pages, page_router
 
 MARKUP = '<img src="https://example.invalid/a.png"><script>document.title = "ran"</script>'
@@ -51,7 +51,9 @@ def gallery(page: ReaderPage):
         value={"id": 70000000000000000001, "code": "007", "odd": "a\0b\ud83d", "nested": {"list": [1.5, None, {}]}},
         huge="word " * 10_000 + "the end",
         series=[
-            Series(name, [Point(day, (at * step) % 7 * 300, page.here(day=at)) for at, day in enumerate(days)])
+            ChartSeries(
+                name, [ChartPoint(day, (at * step) % 7 * 300, page.here(day=at)) for at, day in enumerate(days)]
+            )
             for name, step in (("prod", 1), ("canary", 3))
         ],
         markers=[Marker(days[4], "promoted")],

@@ -20,7 +20,7 @@ from tiebreak.server.access.sign_in import accounts, invitations
 from tiebreak.server.http.router import JsonReply
 from tiebreak.server.validation import validate
 from tiebreak.server.web.page import BasePage
-from tiebreak.server.web.registry import Found, page_router
+from tiebreak.server.web.registry import SearchResult, page_router
 from tiebreak.server.web.serving import static_file
 
 _ENTRIES_SHOWN = 50
@@ -51,7 +51,7 @@ def search(page: IdentifiedPage, q: Annotated[str, Query(max_length=400)] = "") 
     finders = [each.search for each in page.site.pages if each.search] if q and page.can("READ") else []
     tabs = [tab for tab in page.settings if q and q.lower() in tab.label.lower()]
     found = [each for find in finders for each in find(page, q)]
-    found += [Found(tab.label, page.url("settings", tab.path), "Settings") for tab in tabs]
+    found += [SearchResult(tab.label, page.url("settings", tab.path), "Settings") for tab in tabs]
     return JsonReply(found)
 
 

@@ -19,7 +19,7 @@ from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid
 from tiebreak.server.evidence import Comparison, get_comparison, mark_changed
-from tiebreak.server.memo import Kept, Memo
+from tiebreak.server.memo import Memo, Memoized
 from tiebreak.server.reviews import load_reviewed_evidence, update_review_queue
 
 Summarizer = Callable[[sa.Connection, Comparison], Summary]
@@ -137,7 +137,7 @@ class VerdictCache:
         self._memo = Memo[CachedVerdict](size=32)
 
     def of(self, conn: sa.Connection, comparison: Comparison) -> CachedVerdict:
-        def will_do(kept: Kept[CachedVerdict]) -> bool:
+        def will_do(kept: Memoized[CachedVerdict]) -> bool:
             is_current = kept.value.revision == comparison.revision
             return is_current or (comparison.running and kept.age < _REST_FACTOR * kept.took)
 

@@ -26,7 +26,7 @@ from tiebreak.server.datasets.examples.validation import conform_examples
 from tiebreak.server.datasets.exporting import is_chat
 from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.traces import Run, RunQuery, attachment_links, run_store
-from tiebreak.server.web.registry import Found, page_router
+from tiebreak.server.web.registry import SearchResult, page_router
 from tiebreak.server.web.values import pretty
 
 router = page_router()
@@ -214,10 +214,10 @@ def show_example(page: ReaderPage, dataset_id: UUID, example_id: UUID, as_of: st
     )
 
 
-def search_datasets(page: Page, text: str) -> list[Found]:
+def search_datasets(page: Page, text: str) -> list[SearchResult]:
     with page.server.db.read() as conn:
         found = catalog.list_datasets(conn, page.who.workspace_id, name_contains=text)
-    return [Found(dataset.name, page.url("datasets", dataset.id), "Dataset") for dataset in found[:8]]
+    return [SearchResult(dataset.name, page.url("datasets", dataset.id), "Dataset") for dataset in found[:8]]
 
 
 def add_to_dataset_button(page: Page, run: Run | None = None, **_: Any) -> str:

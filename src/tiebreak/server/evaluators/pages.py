@@ -22,7 +22,7 @@ from tiebreak.server.feedback import feedback_stats_by_run
 from tiebreak.server.models import list_model_connections
 from tiebreak.server.reviews import QueueQuery, list_queues
 from tiebreak.server.traces import Project, get_project, list_projects
-from tiebreak.server.web.registry import Found, page_router
+from tiebreak.server.web.registry import SearchResult, page_router
 
 router = page_router()
 
@@ -160,9 +160,9 @@ def dataset_tab(page: Page, dataset: Dataset, tab: str, **_: Any) -> str:
     return page.tab("Evaluators", href, tab == "rules")
 
 
-def search(page: Page, text: str) -> Iterator[Found]:
+def search(page: Page, text: str) -> Iterator[SearchResult]:
     with page.server.db.read() as conn:
         named = [
             each for each in store.list_evaluators(conn, page.who.workspace_id) if text.lower() in each.name.lower()
         ]
-    return (Found(each.name, page.url("evaluators", each.id), "Evaluator") for each in named[:5])
+    return (SearchResult(each.name, page.url("evaluators", each.id), "Evaluator") for each in named[:5])

@@ -17,7 +17,7 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.experiments.grid import ExampleKey, Grid, GridColumn, ScoreScales, counting_crashes
 from tiebreak.server.experiments.grid_view import MetadataFacets, RawMetadata
 from tiebreak.server.experiments.rows import experiment_version, root_runs
-from tiebreak.server.memo import Kept, Memo
+from tiebreak.server.memo import Memo, Memoized
 from tiebreak.server.traces import Project, ProjectEnded, list_projects, run_store
 
 READ_AHEAD_JOB = "experiments.read_ahead"
@@ -50,7 +50,7 @@ class GridCache:
         scales = ScoreScales.read(conn, dataset.workspace_id)
         columns = [self.column(conn, dataset, each, scales) for each in experiments]
 
-        def is_current(kept: Kept[Grid]) -> bool:
+        def is_current(kept: Memoized[Grid]) -> bool:
             same_scores = all(map(operator.is_, kept.value.columns.values(), columns))
             return same_scores and kept.value.experiments == experiments
 
@@ -64,7 +64,7 @@ class GridCache:
         version, split = experiment_version(conn, dataset, experiment), experiment.metadata.get("held_out_split")
         latest = None if is_awaited else store.results_version(query)
 
-        def is_current(kept: Kept[_CachedColumn]) -> bool:
+        def is_current(kept: Memoized[_CachedColumn]) -> bool:
             nonlocal latest
             if (kept.value.column.version, kept.value.scales) != (version, scales):
                 return False

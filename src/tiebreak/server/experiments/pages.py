@@ -24,8 +24,8 @@ from tiebreak.server.experiments.rows import ExperimentRow, get_experiments, row
 from tiebreak.server.experiments.trends import trend_of, usual_examples
 from tiebreak.server.feedback import feedback, feedback_stats_by_project, where_not_blinded
 from tiebreak.server.traces import Project, list_projects
-from tiebreak.server.web.charts import Point, Series
-from tiebreak.server.web.registry import Found, page_router
+from tiebreak.server.web.charts import ChartPoint, ChartSeries
+from tiebreak.server.web.registry import SearchResult, page_router
 
 router = page_router()
 
@@ -64,12 +64,12 @@ def list_experiments(page: ReaderPage, dataset_id: UUID, q: str = "") -> Respons
         if column.always_crashed:
             scores[each] |= {key: mean_or_worst(key, column, columns.values(), scales) for key in trends}
 
-    def series(key: str) -> Series:
+    def series(key: str) -> ChartSeries:
         means = trends[key].means if key in trends else {each: its.get(key) for each, its in scores.items()}
-        return Series(
+        return ChartSeries(
             key,
             [
-                Point(f"#{numbers[each.id]}", means.get(each.id), _compare_url(page, dataset.id, each))
+                ChartPoint(f"#{numbers[each.id]}", means.get(each.id), _compare_url(page, dataset.id, each))
                 for each in shown[::-1]
             ],
         )
@@ -193,10 +193,12 @@ def experiments_tab(page: Page, dataset: Dataset, tab: str) -> str:
     return page.tab("Experiments", page.url("datasets", dataset.id, "experiments"), tab == "experiments")
 
 
-def search_experiments(page: Page, text: str) -> list[Found]:
+def search_experiments(page: Page, text: str) -> list[SearchResult]:
     with page.server.db.read() as conn:
         found = list_projects(conn, page.who.workspace_id, is_experiment=True, name_contains=text, limit=5)
-    return [Found(each.name, _compare_url(page, each.reference_dataset_id, each), "Experiment") for each in found]
+    return [
+        SearchResult(each.name, _compare_url(page, each.reference_dataset_id, each), "Experiment") for each in found
+    ]
 
 
 def _setup_of(experiment: Project) -> dict[str, list[str]]:

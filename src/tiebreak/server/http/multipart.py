@@ -1,7 +1,6 @@
 """Splits a multipart body into its parts, as bytes. Form parsers cap the field count and decode parts as text."""
 
 from msgspec import Struct
-
 from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 
 from tiebreak.server.errors import BadRequest

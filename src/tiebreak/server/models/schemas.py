@@ -1,7 +1,7 @@
 """Requests and replies about model connections. No reply holds a key or a header's value."""
 
 from datetime import datetime
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, TypedDict
 from uuid import UUID
 
 from msgspec import Meta, Struct

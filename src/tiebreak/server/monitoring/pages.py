@@ -130,10 +130,10 @@ class DashboardCharts:
         prompt = f"{series.prompt} " if len(self.board.prompts) > 1 else ""
         return " · ".join([prompt + series.commit[:SHORT_HASH], *series.tags])
 
-    def figure(self, name: str) -> list[charts.Series]:
+    def figure(self, name: str) -> list[charts.ChartSeries]:
         return self._lines(lambda figures: getattr(figures, name), "&errors=true" if name == "error_rate" else "")
 
-    def score(self, key: str) -> list[charts.Series]:
+    def score(self, key: str) -> list[charts.ChartSeries]:
         return self._lines(lambda figures: figures.scores[key].mean if key in figures.scores else None)
 
     @property
@@ -151,14 +151,14 @@ class DashboardCharts:
             for start, move in latest.items()
         ]
 
-    def _lines(self, read: Callable[[TraceFigures], float | None], narrowing: str = "") -> list[charts.Series]:
+    def _lines(self, read: Callable[[TraceFigures], float | None], narrowing: str = "") -> list[charts.ChartSeries]:
         return [
-            charts.Series(
+            charts.ChartSeries(
                 self.name(each),
                 [
-                    charts.Point(point.start, read(point.figures), self._links[line, place] + narrowing)
+                    charts.ChartPoint(point.start, read(point.figures), self._links[line, place] + narrowing)
                     if (line, place) in self._links
-                    else charts.Point(point.start, None)
+                    else charts.ChartPoint(point.start, None)
                     for place, point in enumerate(each.points)
                 ],
             )

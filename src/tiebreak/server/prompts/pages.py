@@ -15,7 +15,7 @@ from fastapi import Response
 from tiebreak.server.access import Page, ReaderPage, may_change_prompt
 from tiebreak.server.prompts import commits, moves, repos
 from tiebreak.server.prompts.outline import changes_between, outline_of
-from tiebreak.server.web.registry import Found, page_router
+from tiebreak.server.web.registry import SearchResult, page_router
 from tiebreak.templates.references import LATEST
 
 router = page_router()
@@ -82,7 +82,7 @@ def show_commit(page: ReaderPage, name: str, ref: str) -> Response:
     )
 
 
-def search(page: Page, text: str) -> list[Found]:
+def search(page: Page, text: str) -> list[SearchResult]:
     with page.server.db.read() as conn:
         found = repos.list_repos(conn, page.who.workspace_id, search=text)
-    return [Found(repo.name, page.url("prompts", repo.name), "Prompt") for repo in found[:8]]
+    return [SearchResult(repo.name, page.url("prompts", repo.name), "Prompt") for repo in found[:8]]

@@ -31,7 +31,7 @@ from tiebreak.server.policies import (
 from tiebreak.server.prompts import Tag, TagMove, list_repos, list_tags
 from tiebreak.server.releases import overview
 from tiebreak.server.traces import Run, RunQuery, list_projects, run_store
-from tiebreak.server.web.registry import Found, page_router
+from tiebreak.server.web.registry import SearchResult, page_router
 from tiebreak.templates.references import CANARY
 
 router = page_router()
@@ -158,7 +158,9 @@ def report_slot(page: Page, comparison: Comparison, report: Report) -> str:
     return page.fragment("releases/report_slot.html", report=report, next_move=next_move, rollback=rollback)
 
 
-def search(page: Page, text: str) -> list[Found]:
+def search(page: Page, text: str) -> list[SearchResult]:
     with page.server.db.read() as conn:
         names = [each.release for each in list_policies(conn, page.who.workspace_id)]
-    return [Found(name, page.url("releases", name), "Release") for name in names if text.lower() in name.lower()][:8]
+    return [
+        SearchResult(name, page.url("releases", name), "Release") for name in names if text.lower() in name.lower()
+    ][:8]

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
+
 from msgspec import Struct
 
 
-class Point(Struct, frozen=True):
+class ChartPoint(Struct, frozen=True):
     x: datetime | str
     """A time, or a name: names are spaced evenly, in the order they first appear."""
     y: float | None
@@ -17,9 +18,9 @@ class Point(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Series:
+class ChartSeries:
     name: str
-    points: Sequence[Point]
+    points: Sequence[ChartPoint]
     tone: str | None = None
     """good, bad or warn, in place of the next colour."""
 
@@ -43,7 +44,7 @@ class Interval:
 
 
 @dataclass(frozen=True)
-class Scale:
+class Axis:
     low: float
     high: float
     ticks: Sequence[float]
@@ -52,7 +53,7 @@ class Scale:
         return round(min(max((value - self.low) / (self.high - self.low), 0), 1) * 100, 2)
 
 
-def scale(values: Sequence[float | None], low: float | None = None, high: float | None = None) -> Scale:
+def scale(values: Sequence[float | None], low: float | None = None, high: float | None = None) -> Axis:
     """Cover the values, and the bounds if given, with about four round steps."""
     known = [float(value) for value in (*values, low, high) if value is not None and abs(value) < 1e300] or [0.0]
     least, most = min(known), max(known)
@@ -61,13 +62,15 @@ def scale(values: Sequence[float | None], low: float | None = None, high: float 
     power = 10 ** math.floor(math.log10((most - least) / 4))
     step = next(size * power for size in (1, 2, 2.5, 5, 10) if size * power * 4.001 >= most - least)
     first, last = math.floor(least / step + 1e-9), math.ceil(most / step - 1e-9)
-    return Scale(first * step, last * step, [count * step for count in range(first, last + 1)])
+    return Axis(first * step, last * step, [count * step for count in range(first, last + 1)])
 
 
 class Plot:
     """The axes of a line or bar chart."""
 
-    def __init__(self, series: Sequence[Series], low: float | None, high: float | None, stacked: bool = False) -> None:
+    def __init__(
+        self, series: Sequence[ChartSeries], low: float | None, high: float | None, stacked: bool = False
+    ) -> None:
         self.xs = list(dict.fromkeys(point.x for each in series for point in each.points))
         times = sorted(x for x in self.xs if isinstance(x, datetime))
         if times:
@@ -81,7 +84,7 @@ class Plot:
         self.scale = scale(heights, low, high)
         self.is_empty = all(point.y is None for each in series for point in each.points)
 
-    def stack(self, point: Point) -> tuple[float, float]:
+    def stack(self, point: ChartPoint) -> tuple[float, float]:
         """Put a bar on those before it, and return its bottom and top."""
         bottom = self._tops.get(point.x, 0)
         self._tops[point.x] = bottom + float(point.y or 0)
@@ -107,7 +110,7 @@ class Plot:
         step = math.ceil(len(self.xs) / 6) or 1
         return self.xs[step // 2 :: step]
 
-    def path(self, points: Sequence[Point], closed: bool = False) -> str:
+    def path(self, points: Sequence[ChartPoint], closed: bool = False) -> str:
         ordered, parts = sorted(points, key=lambda point: self.x(point.x)), []
         for is_gap, run in groupby(ordered, key=lambda point: point.y is None):
             if not is_gap:

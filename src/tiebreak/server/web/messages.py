@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -21,30 +21,30 @@ class Document:
 
 
 @dataclass
-class Reading:
+class ShownContent:
     messages: list[Message] = field(default_factory=list)
     documents: list[Document] = field(default_factory=list)
     rest: dict[str, Any] = field(default_factory=dict)
     """The fields beside them."""
 
 
-def read(value: Any) -> Reading | None:
+def read(value: Any) -> ShownContent | None:
     """Return None for a value that holds neither messages nor documents."""
     value = parsed(value)
     if chat := find_chat(value, request=True):
         shown = list(map(_for_people, chat.messages))
-        return Reading(messages=shown, rest=_without(value, *chat.keys) if chat.keys else {})
+        return ShownContent(messages=shown, rest=_without(value, *chat.keys) if chat.keys else {})
     if documents := _documents(value):
-        return Reading(documents=documents)
+        return ShownContent(documents=documents)
     if not isinstance(value, dict):
         return None
     for name in _DOCUMENT_FIELDS:
         if documents := _documents(value.get(name)):
-            return Reading(documents=documents, rest=_without(value, name))
+            return ShownContent(documents=documents, rest=_without(value, name))
     return None
 
 
-def exchange(inputs: Any, outputs: Any) -> Reading:
+def exchange(inputs: Any, outputs: Any) -> ShownContent:
     """What one turn added to a conversation, without the history that it was sent or that it gave back."""
     added = []
     for value, role, before in ((inputs, "user", ("assistant", "system")), (outputs, "assistant", ("user",))):
@@ -54,7 +54,7 @@ def exchange(inputs: Any, outputs: Any) -> Reading:
         elif value:
             only = next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else value
             added.append(Message(role, [Part("text", only) if isinstance(only, str) else Part("unknown", value)]))
-    return Reading(added)
+    return ShownContent(added)
 
 
 def preview(value: Any, length: int = 160) -> str:
@@ -78,11 +78,11 @@ def is_safe_image(address: str) -> bool:
     return len(address) < _LARGEST_INLINE_IMAGE and bool(_INLINE_IMAGE.fullmatch(address))
 
 
-def _last_message(value: Any) -> Reading | None:
+def _last_message(value: Any) -> ShownContent | None:
     """A table has many cells, and a conversation may be long."""
     chat = _object(value).get("messages")
     last = read_message(chat[-1]) if isinstance(chat, list) and chat else None
-    return Reading([_for_people(last)]) if last else None
+    return ShownContent([_for_people(last)]) if last else None
 
 
 def _for_people(message: Message) -> Message:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
@@ -39,7 +39,7 @@ class SettingsTab:
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     """Something that the command palette offers."""
 
     label: str
@@ -56,7 +56,7 @@ class Pages:
     settings: Sequence[SettingsTab] = ()
     slots: Mapping[str, Callable[..., str]] = field(default_factory=dict)
     """What to put into earlier features' pages, by slot: `fill(page, **values)` returns a `page.fragment(…)`."""
-    search: Callable[..., Iterable[Found]] | None = None
+    search: Callable[..., Iterable[SearchResult]] | None = None
     """Called as `search(page, text)` for the command palette."""
     sdk_links: Sequence[str] = ()
     """Patterns of paths that the SDKs print without /o/{workspace_id}. Only a browser gets the page there."""

@@ -26,7 +26,7 @@ from tiebreak.server.traces.pages.waterfall import MOST_SPANS, steps_of, waterfa
 from tiebreak.server.traces.records import Run, RunQuery, thread_turns
 from tiebreak.server.traces.schemas import threads
 from tiebreak.server.traces.store import RunStore, run_store
-from tiebreak.server.web.registry import Found, page_router
+from tiebreak.server.web.registry import SearchResult, page_router
 
 router = page_router()
 
@@ -173,11 +173,11 @@ def run_url(page: Page, run: Run) -> str:
     return page.url("projects", "p", run.project.id, "r", run.id)
 
 
-def search(page: Page, text: str) -> list[Found]:
+def search(page: Page, text: str) -> list[SearchResult]:
     workspace_id = page.who.workspace_id
     with page.server.db.read() as conn:
         with suppress(ValueError, NotFound):
             run = run_store(conn, workspace_id).get_run(UUID(text))
-            return [Found(run.name, run_url(page, run), "Run")]
+            return [SearchResult(run.name, run_url(page, run), "Run")]
         found = projects.list_projects(conn, workspace_id, name_contains=text, is_experiment=False, limit=8)
-    return [Found(project.name, page.url("projects", "p", project.id), "Project") for project in found]
+    return [SearchResult(project.name, page.url("projects", "p", project.id), "Project") for project in found]
