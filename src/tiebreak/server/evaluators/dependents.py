@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from tiebreak.errors import TiebreakError
 from tiebreak.server.access import Principal
 from tiebreak.server.dependents import DeletionTarget, Dependents
-from tiebreak.server.evaluators.definitions import DecisionEvaluator, JudgeEvaluator
+from tiebreak.server.evaluators.definitions import ModelEvaluator
 from tiebreak.server.evaluators.rules.rules import list_rules
 from tiebreak.server.evaluators.scoring.judges import judge_for
 from tiebreak.server.evaluators.store import list_evaluators
@@ -28,7 +28,7 @@ def evaluators_using(conn: sa.Connection, who: Principal, target: DeletionTarget
         return
     stored, names = list_model_connections(conn, who.workspace_id), []
     for evaluator in list_evaluators(conn, who.workspace_id):
-        if isinstance(definition := evaluator.definition, JudgeEvaluator | DecisionEvaluator):
+        if isinstance(definition := evaluator.definition, ModelEvaluator):
             with suppress(TiebreakError):  # it cannot run as it is, so it loses nothing
                 model = definition.model or judge_for(conn, who.workspace_id, definition).prompt.template.model
                 if model and choose_connection(stored, model, definition.playground_settings_id).id == target.id:

@@ -45,18 +45,14 @@ class Overview:
     @cached_property
     def names(self) -> dict[UUID | None, str]:
         """Of the projects, datasets and queues that rules refer to."""
-        settings = [rule.settings for rule in self.rules]
-        ids = {
-            id for each in settings for id in (each.source_id, each.add_to_dataset_id, each.add_to_annotation_queue_id)
-        }
-        named = (
-            sa.select(table.c.id, table.c.name).where(table.c.id.in_(ids - {None}))
-            for table in (datasets, queues_table)
-        )
-        owned = (query.filter_by(workspace_id=self.workspace_id) for query in named)
-        projects = list_projects(self.conn, self.workspace_id, ids=list(filter(None, ids)), with_hidden=True)
+        fields = ("source_id", "add_to_dataset_id", "add_to_annotation_queue_id")
+        ids = list({id for rule in self.rules for name in fields if (id := getattr(rule.settings, name))})
+        projects = list_projects(self.conn, self.workspace_id, ids=ids, with_hidden=True)
         names: dict[UUID | None, str] = {project.id: project.name for project in projects}
-        return names | {id: name for query in owned for id, name in self.conn.execute(query)}
+        for table in (datasets, queues_table):
+            query = sa.select(table.c.id, table.c.name).filter_by(workspace_id=self.workspace_id)
+            names.update(self.conn.execute(query.where(table.c.id.in_(ids))).all())
+        return names
 
     @cached_property
     def _usage(self) -> dict[tuple[Any, ...], SpendTotals]:

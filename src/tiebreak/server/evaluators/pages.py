@@ -26,7 +26,7 @@ from tiebreak.server.web.registry import SearchResult, page_router
 
 router = page_router()
 
-_FIRST_DRAFTS: dict[str, dict[str, Any]] = {
+_STARTING_FIELDS: dict[str, dict[str, Any]] = {
     "llm": starters.prompt_and_schema("relevant"),
     "check": {"use": "no_refusal"},
     "code": {"code": 'def perform_eval(run):\n    return {"answered": bool(run["outputs"])}\n'},
@@ -54,7 +54,7 @@ def new_evaluator(page: EditorPage, type: str = "llm", template: str | None = No
         raise NotFound("There is no such kind of evaluator.")
     if not page.query:
         return page.render("evaluators/choose.html", starters=starters.STARTERS, checks=READY_MADE)
-    fields = starters.prompt_and_schema(template) if template else _FIRST_DRAFTS[type]
+    fields = starters.prompt_and_schema(template) if template else _STARTING_FIELDS[type]
     if use:
         type, fields = "check", {"use": use}
     with page.server.db.read() as conn:
@@ -156,13 +156,11 @@ def project_tab(page: Page, project: Project, tab: str, **_: Any) -> str:
 
 
 def dataset_tab(page: Page, dataset: Dataset, tab: str, **_: Any) -> str:
-    href = page.url("datasets", dataset.id, "rules")
-    return page.tab("Evaluators", href, tab == "rules")
+    return page.tab("Evaluators", page.url("datasets", dataset.id, "rules"), tab == "rules")
 
 
 def search(page: Page, text: str) -> Iterator[SearchResult]:
     with page.server.db.read() as conn:
-        named = [
-            each for each in store.list_evaluators(conn, page.who.workspace_id) if text.lower() in each.name.lower()
-        ]
+        every = store.list_evaluators(conn, page.who.workspace_id)
+    named = [each for each in every if text.lower() in each.name.lower()]
     return (SearchResult(each.name, page.url("evaluators", each.id), "Evaluator") for each in named[:5])

@@ -16,7 +16,7 @@ from tiebreak.server.evaluators.rules import rules, tasks
 from tiebreak.server.evaluators.rules.saving import save_rule
 from tiebreak.server.evaluators.rules.settings import RuleSettings
 from tiebreak.server.evaluators.schemas import replies, requests
-from tiebreak.server.evaluators.schemas.replies import RuleReply
+from tiebreak.server.evaluators.schemas.replies import RuleReply, SavedEvaluator, evaluator_reply, rule_reply
 from tiebreak.server.evaluators.schemas.spend import SpendReport, WorkspaceSpend, spend_report, workspace_spend
 from tiebreak.server.evaluators.scoring import scorer
 from tiebreak.server.http.router import Done, JsonObject, JsonReply, Offset, api_router
@@ -27,6 +27,7 @@ from tiebreak.server.validation import validate
 evaluator_router = api_router("evaluators")
 rule_router = api_router("rules")
 
+_RuleQuery = Annotated[requests.RuleQuery, Query()]
 _PROVIDERS = {"openai_decisions": "openai", "azure_openai_decisions": "azure"}
 _OF_THE_EVALUATOR = {*DecisionEvaluator.model_fields, "base_url", "model_headers"}
 
@@ -57,15 +58,13 @@ def set_workspace_cap(
 
 
 @evaluator_router.post("/platform/evaluators", status_code=201)
-def create_evaluator(
-    server: CurrentServer, who: Editor, body: requests.NewEvaluator
-) -> JsonReply[replies.SavedEvaluator]:
+def create_evaluator(server: CurrentServer, who: Editor, body: requests.NewEvaluator) -> JsonReply[SavedEvaluator]:
     definition = body.definition()
     assert definition
     checked = scorer.check(server, who.workspace_id, definition)
     with server.db.write() as tx:
         evaluator = store.create_evaluator(tx, who, body.name, checked, **body.details())
-        return JsonReply({"evaluator": replies.evaluator_reply(Overview(tx.conn, who.workspace_id), evaluator)}, 201)
+        return JsonReply({"evaluator": evaluator_reply(Overview(tx.conn, who.workspace_id), evaluator)}, 201)
 
 
 @evaluator_router.get("/platform/evaluators")
@@ -76,7 +75,7 @@ def list_evaluators(
         overview = Overview(conn, who.workspace_id)
         found = [each for each in overview.evaluators.values() if asked.accepts(each, overview)]
         found.sort(key=lambda each: getattr(each, asked.sort_by), reverse=asked.sort_by_desc)
-        shown = [replies.evaluator_reply(overview, each) for each in found[asked.offset : asked.offset + asked.limit]]
+        shown = [evaluator_reply(overview, each) for each in found[asked.offset : asked.offset + asked.limit]]
     return JsonReply({"evaluators": shown, "total": len(found)})
 
 
@@ -119,7 +118,7 @@ def try_evaluator(
 def read_evaluator(server: CurrentServer, who: Reader, evaluator_id: UUID) -> JsonReply[replies.EvaluatorReply]:
     with server.db.read() as conn:
         evaluator = store.get_evaluator(conn, who.workspace_id, evaluator_id)
-        return JsonReply(replies.evaluator_reply(Overview(conn, who.workspace_id), evaluator))
+        return JsonReply(evaluator_reply(Overview(conn, who.workspace_id), evaluator))
 
 
 @evaluator_router.get("/platform/evaluators/{evaluator_id}/versions")
@@ -135,7 +134,7 @@ def list_versions(
 @evaluator_router.patch("/platform/evaluators/{evaluator_id}")
 def update_evaluator(
     server: CurrentServer, who: Editor, evaluator_id: UUID, body: requests.EvaluatorChange, seen: Seen
-) -> JsonReply[replies.SavedEvaluator]:
+) -> JsonReply[SavedEvaluator]:
     with server.db.read() as conn:
         before = store.get_evaluator(conn, who.workspace_id, evaluator_id)
     seen.check(before.updated_at)
@@ -145,7 +144,7 @@ def update_evaluator(
         seen.check(store.require_version(tx, before).updated_at)
         details = body.details() | ({"name": body.name} if body.name else {})
         evaluator = rules.change_evaluator(tx, who, evaluator_id, checked, **details)
-        return JsonReply({"evaluator": replies.evaluator_reply(Overview(tx.conn, who.workspace_id), evaluator)})
+        return JsonReply({"evaluator": evaluator_reply(Overview(tx.conn, who.workspace_id), evaluator)})
 
 
 @evaluator_router.delete("/platform/evaluators/{evaluator_id}", status_code=204)
@@ -212,27 +211,21 @@ def _with_questions(server: Server, who: Principal, body: dict[str, Any]) -> Jso
 
 
 @rule_router.get("/runs/rules")
-def list_rules(
-    server: CurrentServer, who: Reader, asked: Annotated[requests.RuleQuery, Query()]
-) -> JsonReply[list[RuleReply]]:
+def list_rules(server: CurrentServer, who: Reader, asked: _RuleQuery) -> JsonReply[list[RuleReply]]:
     with server.db.read() as conn:
         overview = Overview(conn, who.workspace_id)
-        return JsonReply(
-            [replies.rule_reply(overview, rule, asked.include_backfill_progress) for rule in asked.among(overview)]
-        )
+        found = filter(asked.accepts, overview.rules)
+        return JsonReply([rule_reply(overview, rule, asked.include_backfill_progress) for rule in found])
 
 
 @rule_router.get("/v2/runs/rules")
-def page_of_rules(
-    server: CurrentServer, who: Reader, asked: Annotated[requests.RuleQuery, Query()]
-) -> JsonReply[replies.RulePage]:
+def page_of_rules(server: CurrentServer, who: Reader, asked: _RuleQuery) -> JsonReply[replies.RulePage]:
     start = read_cursor(asked.cursor, 1)[0] if asked.cursor else 0
     with server.db.read() as conn:
         overview = Overview(conn, who.workspace_id)
-        found, end = list(asked.among(overview)), start + asked.page_size
+        found, end = list(filter(asked.accepts, overview.rules)), start + asked.page_size
         items = [
-            replies.as_v2(replies.rule_reply(overview, rule, asked.include_backfill_progress))
-            for rule in found[start:end]
+            replies.as_v2(rule_reply(overview, rule, asked.include_backfill_progress)) for rule in found[start:end]
         ]
     return JsonReply({"items": items, "next_cursor": str(end) if end < len(found) else None})
 
@@ -240,9 +233,7 @@ def page_of_rules(
 @rule_router.get("/runs/rules/{rule_id}")
 def read_rule(server: CurrentServer, who: Reader, rule_id: UUID) -> JsonReply[RuleReply]:
     with server.db.read() as conn:
-        return JsonReply(
-            replies.rule_reply(Overview(conn, who.workspace_id), rules.get_rule(conn, who.workspace_id, rule_id))
-        )
+        return JsonReply(rule_reply(Overview(conn, who.workspace_id), rules.get_rule(conn, who.workspace_id, rule_id)))
 
 
 @rule_router.patch("/runs/rules/{rule_id}")

@@ -80,13 +80,9 @@ def require_version(tx: Transaction, read: Evaluator) -> Evaluator:
 
 
 def list_versions(conn: sa.Connection, evaluator: Evaluator) -> list[EvaluatorVersion]:
-    query = (
-        evaluator_versions.select().filter_by(evaluator_id=evaluator.id).order_by(evaluator_versions.c.number.desc())
-    )
-    return [
-        EvaluatorVersion(each.number, read_definition(*each.definition), each.author, each.created_at)
-        for each in conn.execute(query)
-    ]
+    query = evaluator_versions.select().filter_by(evaluator_id=evaluator.id)
+    rows = conn.execute(query.order_by(evaluator_versions.c.number.desc()))
+    return [EvaluatorVersion(row.number, read_definition(*row.definition), row.author, row.created_at) for row in rows]
 
 
 def create_evaluator(

@@ -41,9 +41,7 @@ def save_rule(
         settings = validate(RuleSettings, (before.settings.model_dump() if before else {}) | given, "rule")
         current = store.get_evaluator(conn, workspace_id, settings.evaluator_id) if settings.evaluator_id else None
         hooks_before = webhooks_reply(Overview(conn, workspace_id), before) if before else []
-    if (body.evaluators and body.code_evaluators) or (
-        current and not before and (body.evaluators or body.code_evaluators)
-    ):
+    if sum(map(bool, (body.evaluators, body.code_evaluators, current and not before))) > 1:
         raise Invalid("A rule has at most one of evaluators, code_evaluators and evaluator_id.")
     old = current.definition if current else None
     definition = _with_few_shot(body, inline or _inline(body, old) or old)

@@ -1,6 +1,5 @@
 """Request bodies and query strings."""
 
-from collections.abc import Iterator
 from datetime import date
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -152,17 +151,15 @@ class RuleQuery(BaseModel):
     cursor: str | None = None
     page_size: Annotated[int, Field(ge=1, le=1000)] = 100
 
-    def among(self, overview: Overview) -> Iterator[RunRule]:
-        for rule in overview.rules:
-            if (
-                rule.id in (self.id or [rule.id])
-                and (self.session_id or self.project_id) in (None, rule.settings.session_id)
-                and self.dataset_id in (None, rule.settings.dataset_id)
-                and self.evaluator_id in (None, rule.evaluator_id)
-                and self.name_contains.casefold() in rule.name.casefold()
-                and (not self.type or (self.type.lower() == "dataset") == bool(rule.settings.dataset_id))
-            ):
-                yield rule
+    def accepts(self, rule: RunRule) -> bool:
+        return (
+            rule.id in (self.id or [rule.id])
+            and (self.session_id or self.project_id) in (None, rule.settings.session_id)
+            and self.dataset_id in (None, rule.settings.dataset_id)
+            and self.evaluator_id in (None, rule.evaluator_id)
+            and self.name_contains.casefold() in rule.name.casefold()
+            and (not self.type or (self.type.lower() == "dataset") == bool(rule.settings.dataset_id))
+        )
 
 
 class BackfillRequest(BaseModel):

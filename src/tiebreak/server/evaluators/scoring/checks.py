@@ -95,9 +95,8 @@ def form_for(table: dict[str, Any]) -> dict[str, Any]:
 def _form_field(parameter: inspect.Parameter, value: Any) -> CheckFormField:
     name, required = parameter.name, parameter.default is parameter.empty
     value = parameter.default if value is None and not required else value
-    made = CheckFormField(
-        name, _LABELS.get(name, name.replace("_", " ").capitalize()), required, value, _HINTS.get(name, "")
-    )
+    label = _LABELS.get(name, name.replace("_", " ").capitalize())
+    made = CheckFormField(name, label, required, value, _HINTS.get(name, ""))
     declared = types.type_info(parameter.annotation)
     match [each for each in getattr(declared, "types", [declared]) if not isinstance(each, types.NoneType)]:
         case [types.BoolType()]:

@@ -18,7 +18,7 @@ from tiebreak.llm.errors import ModelError, ModelRejected, ModelTimedOut
 from tiebreak.llm.prices import Prices, TokenCounts, cost_of
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.server.context import Server
-from tiebreak.server.evaluators.definitions import DecisionEvaluator, JudgeEvaluator
+from tiebreak.server.evaluators.definitions import DecisionEvaluator, JudgeEvaluator, ModelEvaluator
 from tiebreak.server.evaluators.scoring.corrections import Correction
 from tiebreak.server.evaluators.scoring.results import FailureKind, ScoringResult, Unscorable
 from tiebreak.server.evaluators.scoring.subjects import ROOTS, Subject, root_of
@@ -65,7 +65,7 @@ class OnlineJudge:
         return {name: subject.follow(path) for name, path in self.paths.items()}
 
 
-def judge_for(conn: sa.Connection, workspace_id: UUID, definition: JudgeEvaluator | DecisionEvaluator) -> OnlineJudge:
+def judge_for(conn: sa.Connection, workspace_id: UUID, definition: ModelEvaluator) -> OnlineJudge:
     """Raises `TiebreakError` for whatever is wrong with the definition. A prompt's tag is followed as it moves."""
     commit = None
     if isinstance(definition, JudgeEvaluator) and (name := definition.prompt_repo_handle):
@@ -78,6 +78,7 @@ def judge_for(conn: sa.Connection, workspace_id: UUID, definition: JudgeEvaluato
     if isinstance(definition, DecisionEvaluator):
         prompt = JudgePrompt.of_questions(template, [each.under(key) for key, each in definition.questions.items()])
     else:
+        assert isinstance(definition, JudgeEvaluator)
         prompt = JudgePrompt.of_schema(template, definition.output_schema)
     variables, mapped = template.variables, definition.variable_mapping
     paths = {name: mapped.get(name, name) for name in variables if name in (*mapped, *variables.required)}
@@ -95,7 +96,7 @@ def judge_for(conn: sa.Connection, workspace_id: UUID, definition: JudgeEvaluato
 def model_for(
     server: Server,
     workspace_id: UUID,
-    definition: JudgeEvaluator | DecisionEvaluator,
+    definition: ModelEvaluator,
     prompt: JudgePrompt,
     caps: Sequence[SpendCap],
 ) -> "ChatModel":

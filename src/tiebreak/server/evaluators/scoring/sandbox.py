@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from tiebreak.judges.questions import MOST_KEYS, NamedScore
+from tiebreak.server.context import Server
 from tiebreak.server.evaluators.definitions import CodeEvaluator
 from tiebreak.server.evaluators.scoring.results import FailureKind, Unscorable
-from tiebreak.server.evaluators.scoring.subjects import Subject
+from tiebreak.server.evaluators.scoring.subjects import Subject, add_steps
 from tiebreak.server.feedback import LARGEST_SCORE
 
 if TYPE_CHECKING:
@@ -36,17 +37,19 @@ def check_code(definition: CodeEvaluator) -> None:
 
 
 @contextmanager
-def sandboxed(definition: CodeEvaluator, default_key: str) -> Iterator[Callable[[Subject], list[NamedScore]]]:
-    """Yield a function that scores one subject, from a fresh state each time, or raises `Unscorable`."""
+def sandboxed(server: Server, definition: CodeEvaluator, key: str) -> Iterator[Callable[[Subject], list[NamedScore]]]:
+    """Yield a function that scores one subject, from a fresh state each time. A lone score goes under `key`."""
     count = _parameters(definition.code)
 
     def score(subject: Subject) -> list[NamedScore]:
+        if "child_runs" in definition.code:
+            with server.db.read() as conn:
+                add_steps(conn, subject)
         view = definition.code_evaluator_input or ("thread" if subject.turns else "run")
         arguments = [subject.root(view), subject.as_example()][:count]
         # Its strings cannot hold lone surrogates. One piece of JSON crosses over twice as fast as the objects.
         written = json.dumps(arguments, ensure_ascii=False).encode(errors="replace")
-        returned = _run(pool, definition.code, _CALL, written)
-        return _scores(returned, default_key)
+        return _scores(_run(pool, definition.code, _CALL, written), key)
 
     with _interpreter() as pool:
         yield score

@@ -15,9 +15,8 @@ from tiebreak.server.evaluators.definitions import (
     CheckEvaluator,
     CodeEvaluator,
     CompositeEvaluator,
-    DecisionEvaluator,
     Definition,
-    JudgeEvaluator,
+    ModelEvaluator,
 )
 from tiebreak.server.evaluators.scoring import checks, corrections, judges, sandbox
 from tiebreak.server.evaluators.scoring.results import FailureKind, ScoringResult, Unscorable
@@ -64,7 +63,8 @@ def score(
         if isinstance(definition, CheckEvaluator):
             return Scored(_one_by_one(subjects, checks.check_scorer(server, definition)))
         if isinstance(definition, CodeEvaluator):
-            return Scored(_run_code(server, name, definition, subjects))
+            with sandbox.sandboxed(server, definition, name) as scores_of:
+                return Scored(_one_by_one(subjects, scores_of))
         return _judge(server, account, definition, subjects)
     except Busy:
         raise
@@ -100,22 +100,7 @@ def _one_by_one(
     return results
 
 
-def _run_code(
-    server: Server, name: str, definition: CodeEvaluator, subjects: Sequence[Subject]
-) -> list[ScoringResult | None]:
-    with sandbox.sandboxed(definition, name) as scores_of:
-
-        def with_steps(subject: Subject) -> list[NamedScore]:
-            with server.db.read() as conn:
-                add_steps(conn, subject)
-            return scores_of(subject)
-
-        return _one_by_one(subjects, with_steps if "child_runs" in definition.code else scores_of)
-
-
-def _judge(
-    server: Server, account: SpendAccount, definition: JudgeEvaluator | DecisionEvaluator, subjects: Sequence[Subject]
-) -> Scored:
+def _judge(server: Server, account: SpendAccount, definition: ModelEvaluator, subjects: Sequence[Subject]) -> Scored:
     workspace_id = account.workspace_id
     results: list[ScoringResult | None] = [None] * len(subjects)
     requests: dict[int, JudgeRequest] = {}

@@ -109,9 +109,8 @@ def _rule_finding(conn: sa.Connection, workspace_id: UUID, stored: StoredAlert, 
         state += f" That leaves out calls with no known price, in {plural(measured.unpriced_traces, 'trace')}."
     if not (value > rule.above if rule.above is not None else value < (rule.below or 0)):
         return state
-    failing = FailingTraces(
-        since=since, project_key=scope.project_key, prompt=rule.prompt, tags=(rule.tag,) if rule.tag else None
-    )
+    tags = (rule.tag,) if rule.tag else None
+    failing = FailingTraces(since=since, project_key=scope.project_key, prompt=rule.prompt, tags=tags)
     if rule.metric in ("score", "latency"):
         failing = replace(failing, measure=rule.metric, key=rule.key, low=rule.below, high=rule.above)
     return replace(stored.trouble(state), failing=() if rule.metric == "cost" else (failing,))

@@ -75,8 +75,8 @@ def _finding(
         workspace_id=workspace_id, commit=commit, prompt=prompt
     )
     newest = newest.where(counted.tag.in_([stored.policy.tags[-1], CANARY, ""])).order_by(counted.key.desc())
-    homes = {each: key for each, key, start in conn.execute(newest.limit(_TRACES_READ)) if now - start < _RECENT}
-    trace_ids = list(homes)
+    project_keys = {each: key for each, key, start in conn.execute(newest.limit(_TRACES_READ)) if now - start < _RECENT}
+    trace_ids = list(project_keys)
     live = _calls_by_trace(conn, workspace_id, RunQuery(trace_ids=trace_ids, run_type="llm")) if trace_ids else []
     if len(live) < _FEWEST_TRACES or not (evaluated := _evaluated(conn, workspace_id, comparison_id, prompt, commit)):
         return None
@@ -95,7 +95,9 @@ def _finding(
         release=stored.release,
         prompt=prompt,
         sources=tuple(
-            each.id for each in list_projects(conn, workspace_id, is_experiment=False) if each.key in homes.values()
+            each.id
+            for each in list_projects(conn, workspace_id, is_experiment=False)
+            if each.key in project_keys.values()
         ),
     )
 

@@ -189,14 +189,11 @@ def _queue_for(tx: Transaction, who: Principal, incident: Incident, dataset: Dat
 
 
 def _message(stored: StoredPolicy | None, dataset: Dataset, result: CollectedFailures) -> str:
+    queued = f"Queued {plural(result.queued, 'trace')}"
     if result.added:
-        said = [
-            f"Queued {plural(result.queued, 'trace')} and added {result.added} to {dataset.name}, without references."
-        ]
+        said = [f"{queued} and added {result.added} to {dataset.name}, without references."]
     else:
-        said = [
-            f"Queued {plural(result.queued, 'trace')} for review." if result.queued else "There are no new failures."
-        ]
+        said = [f"{queued} for review." if result.queued else "There are no new failures."]
     said += [f"Left out {plural(result.duplicates, 'duplicate')}."] if result.duplicates else []
     if result.refused:
         said.append(f"{dataset.name} cannot take {plural(len(result.refused), 'trace')}. {result.refused[0]}")

@@ -6,10 +6,9 @@ from tiebreak.server.access import Principal
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.monitoring.alerts import incidents, rules
 from tiebreak.server.monitoring.alerts.incidents import Trouble
+from tiebreak.server.monitoring.metrics.dashboards import PRODUCTION_TAGS
 from tiebreak.server.prompts import TagDeleting, TagMoved, tag_history
 from tiebreak.templates.references import CANARY, SHORT_HASH
-
-_PRODUCTION_TAGS = ("prod", "production")
 
 
 def tag_changed(tx: Transaction, event: TagMoved | TagDeleting) -> None:
@@ -33,13 +32,10 @@ def _unexpected(tx: Transaction, who: Principal, prompt: str, tag: str, previous
     """A move is unexpected if an alert says so, or if it takes production off a commit that the gate put there."""
     for stored in rules.list_rules(tx.conn, who.workspace_id):
         rule = stored.rule
-        if (
-            rule.metric == "tag_move"
-            and rule.prompt in (None, prompt)
-            and tag in ([rule.tag] if rule.tag else _PRODUCTION_TAGS)
-        ):
+        tags = [rule.tag] if rule.tag else PRODUCTION_TAGS
+        if rule.metric == "tag_move" and rule.prompt in (None, prompt) and tag in tags:
             return stored.trouble("")
-    if tag in _PRODUCTION_TAGS:
+    if tag in PRODUCTION_TAGS:
         arrivals = [move for move in tag_history(tx.conn, who.workspace_id, prompt, tag) if move.commit == previous]
         if any(move.passed_gate for move in arrivals):
             return Trouble(kind="tag_move", title="", detail="")

@@ -29,6 +29,7 @@ _PERIODS: dict[Period, tuple[int, int, int]] = {
     "90d": (DAY, 3 * DAY, 30),
 }
 _MOST_SERIES = 6
+PRODUCTION_TAGS = ("prod", "production")
 
 
 @dataclass(frozen=True)
@@ -90,17 +91,18 @@ def dashboard(conn: sa.Connection, scope: TraceScope, period: Period) -> Dashboa
     shown = ranked if len(ranked) <= _MOST_SERIES else ranked[: _MOST_SERIES - 1]
 
     lines: dict[_Line, list[Counts]] = {line: [{} for _ in range(length)] for line in (*shown, None)}
-    homes: dict[tuple[_Line, int], Counter[int]] = defaultdict(Counter)
+    projects: dict[tuple[_Line, int], Counter[int]] = defaultdict(Counter)
     for cell, counts in cells:
         line = (cell.prompt, cell.commit) if (cell.prompt, cell.commit) in lines else None
         place = (cell.start_time - start) // step
         rollups.add(lines[line][place], counts)
-        homes[line, place][cell.project_key] += counts["traces"]
+        projects[line, place][cell.project_key] += counts["traces"]
 
     def point(line: _Line, place: int) -> DashboardPoint:
         begins = clock.from_micros(start + place * step)
-        home = next((project_ids.get(key) for key, _ in homes[line, place].most_common(1)), None)
-        return DashboardPoint(begins, begins + timedelta(seconds=seconds), home, rollups.figures_of(lines[line][place]))
+        busiest = next((project_ids.get(key) for key, _ in projects[line, place].most_common(1)), None)
+        figures = rollups.figures_of(lines[line][place])
+        return DashboardPoint(begins, begins + timedelta(seconds=seconds), busiest, figures)
 
     totals = {line: rollups.summed(points) for line, points in lines.items() if any(points)}
     series = [
@@ -128,6 +130,6 @@ def _production_moves(
     found = []
     for prompt in prompts:
         stored = policy_of_prompt(conn, workspace_id, prompt)
-        for tag in (*(stored.policy.tags[-1:] if stored else ("prod", "production")), CANARY):
+        for tag in (*(stored.policy.tags[-1:] if stored else PRODUCTION_TAGS), CANARY):
             found += [move for move in tag_history(conn, workspace_id, prompt, tag) if move.created_at >= since]
     return sorted(found, key=lambda move: move.created_at)

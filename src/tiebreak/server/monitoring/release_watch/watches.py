@@ -148,10 +148,8 @@ def check_release(job: jobs.Job) -> None:
 
 
 def _check(tx: Transaction, stored: StoredPolicy, watch: ReleaseWatch) -> None:
-    if (
-        watch.tag not in (CANARY, *stored.policy.tags[-1:])
-        or commits_held_by(tx.conn, stored, watch.tag) != watch.commits
-    ):
+    is_gated = watch.tag in (CANARY, *stored.policy.tags[-1:])
+    if not is_gated or commits_held_by(tx.conn, stored, watch.tag) != watch.commits:
         _end(tx, watch, "The policy no longer gates these commits under this tag.")
         return
     was_alarm = {(each.question, each.is_like_for_like) for each in watch.signals if each.is_alarm}
