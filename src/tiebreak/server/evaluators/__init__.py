@@ -10,15 +10,23 @@ from tiebreak.server.evaluators.rules.actions import (
     payload_names_any,
 )
 from tiebreak.server.evaluators.rules.rules import find_rule, webhooks_by_rule
-from tiebreak.server.evaluators.rules.tasks import RuleHealth, blank_rule_tasks, recent_rule_failures, rule_health
-from tiebreak.server.evaluators.tables import rule_tasks, rules_table
+from tiebreak.server.evaluators.rules.tasks import (
+    RuleHealth,
+    blank_tasks_of_runs,
+    blank_tasks_of_threads,
+    delete_tasks_of_threads,
+    recent_rule_failures,
+    rule_health,
+)
 
 __all__ = [
     "FEATURE",
     "RULE_MATCHED",
     "RULE_SOURCE_TYPE",
     "RuleHealth",
-    "blank_rule_tasks",
+    "blank_tasks_of_runs",
+    "blank_tasks_of_threads",
+    "delete_tasks_of_threads",
     "deliveries_carrying",
     "find_rule",
     "forget_delivered_runs",
@@ -26,7 +34,5 @@ __all__ = [
     "payload_names_any",
     "recent_rule_failures",
     "rule_health",
-    "rule_tasks",
-    "rules_table",
     "webhooks_by_rule",
 ]

@@ -9,16 +9,16 @@ import sqlalchemy as sa
 from tiebreak.llm.reported_usage import dig
 from tiebreak.server import jobs
 from tiebreak.server.access import Principal, Role, restrictions_lifted
-from tiebreak.server.db import bulk, scrubbing
+from tiebreak.server.db import scrubbing
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.columns import unescape_text
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.evaluators import (
     RULE_SOURCE_TYPE,
-    blank_rule_tasks,
+    blank_tasks_of_runs,
+    blank_tasks_of_threads,
+    delete_tasks_of_threads,
     forget_delivered_runs,
-    rule_tasks,
-    rules_table,
 )
 from tiebreak.server.evidence import runs_on_examples
 from tiebreak.server.feedback import feedback
@@ -58,9 +58,7 @@ def forget_threads(tx: Transaction, workspace_id: UUID, project_id: UUID | None,
     where = {"workspace_id": workspace_id} | ({"project_id": project_id} if project_id else {})
     for table in (feedback, review_items):
         tx.conn.execute(table.delete().filter_by(**where, run_id=None).where(table.c.thread_id.in_(threads)))
-    its_rules = sa.select(rules_table.c.id).filter_by(workspace_id=workspace_id)
-    its_rules = its_rules.filter_by(source_id=project_id) if project_id else its_rules
-    tx.conn.execute(rule_tasks.delete().where(rule_tasks.c.rule_id.in_(its_rules), rule_tasks.c.thread_id.in_(threads)))
+    delete_tasks_of_threads(tx, workspace_id, project_id, threads)
 
 
 @restrictions_lifted()
@@ -76,7 +74,7 @@ def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID
         store.blank_runs(found)
         keys = [row.key for row in found]
         forget_delivered_runs(tx, workspace_id, RunQuery(keys=keys))
-        blank_rule_tasks(tx, workspace_id, bulk.among(rule_tasks.c.run_key, keys))
+        blank_tasks_of_runs(tx, workspace_id, keys)
         for some in in_batches(run_ids):
             theirs = feedback.update().where(feedback.c.run_id.in_(some)).filter_by(workspace_id=workspace_id)
             tx.conn.execute(theirs.values(_NO_TEXT))
@@ -88,8 +86,7 @@ def blank_threads(tx: Transaction, workspace_id: UUID, project_id: UUID, threads
         theirs = feedback.update().filter_by(workspace_id=workspace_id, project_id=project_id, run_id=None)
         theirs = theirs.filter_by(source_type=RULE_SOURCE_TYPE).where(feedback.c.thread_id.in_(some))
         tx.conn.execute(theirs.values(comment=None, value=None, label=None))
-        its_rules = rule_tasks.c.rule_id.in_(sa.select(rules_table.c.id).filter_by(source_id=project_id))
-        blank_rule_tasks(tx, workspace_id, its_rules & rule_tasks.c.thread_id.in_(some))
+        blank_tasks_of_threads(tx, workspace_id, project_id, some)
         turns = RunQuery(project_ids=[project_id], thread_ids=some, is_root=True)
         blank_quotations(tx, workspace_id, turns, ["scored_run_id"])
 

@@ -136,11 +136,27 @@ def counts(conn: sa.Connection, rule_id: UUID, only_backfill: bool = False) -> d
     return dict.fromkeys(("pending", "done", "failed", "skipped"), 0) | found
 
 
-def blank_rule_tasks(tx: Transaction, workspace_id: UUID, which: sa.ColumnElement[bool]) -> None:
+def blank_tasks_of_runs(tx: Transaction, workspace_id: UUID, run_keys: Collection[int]) -> None:
+    _blank(tx, _of_rules(workspace_id, None) & bulk.among(_task.run_key, run_keys))
+
+
+def blank_tasks_of_threads(tx: Transaction, workspace_id: UUID, project_id: UUID, threads: Collection[str]) -> None:
+    _blank(tx, _of_rules(workspace_id, project_id) & _task.thread_id.in_(threads))
+
+
+def delete_tasks_of_threads(tx: Transaction, workspace_id: UUID, project_id: UUID | None, ids: Collection[str]) -> None:
+    tx.conn.execute(rule_tasks.delete().where(_of_rules(workspace_id, project_id), _task.thread_id.in_(ids)))
+
+
+def _of_rules(workspace_id: UUID, project_id: UUID | None) -> sa.ColumnElement[bool]:
+    rule_ids = sa.select(rules_table.c.id).filter_by(workspace_id=workspace_id)
+    return _task.rule_id.in_(rule_ids.filter_by(source_id=project_id) if project_id else rule_ids)
+
+
+def _blank(tx: Transaction, which: sa.ColumnElement[bool]) -> None:
     """Take out errors that may quote erased runs, and drop the work on those runs that may be under way."""
-    theirs = (_task.rule_id.in_(sa.select(rules_table.c.id).filter_by(workspace_id=workspace_id)), which)
-    tx.conn.execute(rule_tasks.delete().where(*theirs, _task.state == "pending"))
-    tx.conn.execute(rule_tasks.update().where(*theirs, _task.problem.is_not(None)).values(problem=ERASED))
+    tx.conn.execute(rule_tasks.delete().where(which, _task.state == "pending"))
+    tx.conn.execute(rule_tasks.update().where(which, _task.problem.is_not(None)).values(problem=ERASED))
 
 
 @dataclass(frozen=True)
