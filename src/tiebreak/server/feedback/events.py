@@ -10,8 +10,8 @@ from tiebreak.server.access import Principal
 from tiebreak.server.feedback.schemas import NewFeedback
 from tiebreak.server.hooks import Hook
 
-FIND_HIDDEN_RUNS = Hook[Callable[[sa.Connection, UUID, Collection[UUID]], set[UUID]]]("find hidden runs and projects")
-"""Given IDs of a workspace's runs, traces and projects, returns at least those that the caller may not see."""
+FIND_HIDDEN_RUNS = Hook[Callable[[sa.Connection, UUID, Collection[bytes]], set[bytes]]]("find hidden runs and projects")
+"""Given IDs of a workspace's runs and traces, returns those that the caller may not see, and every such project's."""
 
 
 @dataclass(frozen=True)

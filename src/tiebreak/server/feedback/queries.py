@@ -1,7 +1,6 @@
 """Reading feedback."""
 
-from collections.abc import Iterable, Sequence
-from itertools import chain, repeat
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -15,6 +14,10 @@ from tiebreak.server.feedback.events import FIND_HIDDEN_RUNS
 from tiebreak.server.feedback.schemas import FeedbackQuery
 from tiebreak.server.feedback.tables import feedback
 
+_ROWS_AT_ONCE = 5000
+# As the driver gives them: making UUIDs of every row before a deep offset would take most of the time.
+_ID, _RUN_ID, _PROJECT_ID = (sa.type_coerce(each, sa.LargeBinary) for each in feedback.c["id", "run_id", "project_id"])
+
 
 def where_not_blinded(blinding: Blinding | None = None) -> list[sa.ColumnElement[bool]]:
     """Conditions that keep other reviewers' answers from the caller. They follow the items as those are completed."""
@@ -26,12 +29,12 @@ def where_not_blinded(blinding: Blinding | None = None) -> list[sa.ColumnElement
     return [feedback.c.group_id.is_(None) | (feedback.c.user_id == blinding.reviewer_id) | ~awaited]
 
 
-def hidden_among(conn: sa.Connection, workspace_id: UUID, ids: Iterable[UUID | None]) -> set[UUID]:
-    """Give the IDs of feedback's runs as well as its projects, since the sender need not name the project."""
+def is_about_hidden(conn: sa.Connection, workspace_id: UUID, *ids: UUID | None) -> bool:
+    """Give the ID of feedback's run as well as its project's, since the sender need not name the project."""
     if not current_visibility().hides_runs:
-        return set()
-    named = set(filter(None, ids))
-    return named & Database.of(conn).provider(FIND_HIDDEN_RUNS)(conn, workspace_id, named)
+        return False
+    named = {each.bytes for each in ids if each}
+    return not named.isdisjoint(Database.of(conn).provider(FIND_HIDDEN_RUNS)(conn, workspace_id, named))
 
 
 def _ours(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
@@ -40,7 +43,7 @@ def _ours(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
 
 def find_feedback(conn: sa.Connection, workspace_id: UUID, feedback_id: UUID) -> sa.Row[Any]:
     row = conn.execute(_ours(workspace_id).filter_by(id=feedback_id)).first()
-    if row is None or hidden_among(conn, workspace_id, [row.run_id, row.project_id]):
+    if row is None or is_about_hidden(conn, workspace_id, row.run_id, row.project_id):
         raise NotFound(f"No feedback has the ID {feedback_id}.")
     return row
 
@@ -70,20 +73,21 @@ def list_feedback(conn: sa.Connection, workspace_id: UUID, asked: FeedbackQuery)
     query = query.order_by(column.created_at, column.id)
     if not current_visibility().hides_runs:
         return conn.execute(query.offset(asked.offset).limit(asked.limit)).all()
-    end = asked.offset + asked.limit
-    page = _first_visible(conn, workspace_id, query, end)[asked.offset : end]
-    return conn.execute(query.where(column.id.in_(page))).all()
+    page = _first_visible(conn, workspace_id, query, asked.offset + asked.limit)[asked.offset :]
+    return conn.execute(query.where(_ID.in_(page))).all()
 
 
 def _first_visible(
     conn: sa.Connection, workspace_id: UUID, query: sa.Select[*tuple[Any, ...]], count: int
-) -> list[UUID]:
+) -> list[bytes]:
     """Runs may be in another database, so feedback cannot be joined to them."""
-    found: list[UUID] = []
-    brief = query.with_only_columns(*feedback.c["id", "run_id", "project_id"])
-    with conn.execute(brief.execution_options(stream_results=True)) as rows:
-        sizes = chain([min(count, 2000)], repeat(2000))
-        while len(found) < count and (some := rows.fetchmany(next(sizes))):
-            hidden = hidden_among(conn, workspace_id, (each for row in some for each in row[1:]))
-            found += [row.id for row in some if hidden.isdisjoint(row[1:])]
-    return found
+    found: list[bytes] = []
+    find_hidden, size = Database.of(conn).provider(FIND_HIDDEN_RUNS), count + count // 4
+    with conn.execute(
+        query.with_only_columns(_ID, _RUN_ID, _PROJECT_ID).execution_options(stream_results=True)
+    ) as rows:
+        while len(found) < count and (some := rows.fetchmany(min(size, _ROWS_AT_ONCE))):
+            hidden = find_hidden(conn, workspace_id, {run_id for _, run_id, _ in some if run_id})
+            found += [each for each, run_id, project_id in some if run_id not in hidden and project_id not in hidden]
+            size = max(count - len(found), _ROWS_AT_ONCE // 5)
+    return found[:count]

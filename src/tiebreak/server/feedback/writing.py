@@ -53,7 +53,10 @@ def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback])
         row, before = _content(item), stored.get(item.id)
         if before is not None and all(before[name] == row[name] for name in _CONTENT):
             continue
-        if hidden_ids() and _touches_hidden(tx.conn, who.workspace_id, item, before):
+        was_about = (before["run_id"], before["project_id"]) if before else ()
+        if hidden_ids() and queries.is_about_hidden(
+            tx.conn, who.workspace_id, item.run_id, item.project_id, *was_about
+        ):
             refused[item.id] = Forbidden(f"Feedback {item.id} is about a project that is restricted to others.")
         elif before is not None and not _may_change(who, before["credential_id"]):
             refused[item.id] = _not_yours(who, item.id)
@@ -136,11 +139,6 @@ def _lock_for_change(tx: Transaction, who: Principal, feedback_id: UUID) -> sa.R
     if not _may_change(who, row.credential_id):
         raise _not_yours(who, feedback_id)
     return row
-
-
-def _touches_hidden(conn: sa.Connection, workspace_id: UUID, item: NewFeedback, before: Any) -> bool:
-    stored = [before["run_id"], before["project_id"]] if before else []
-    return bool(queries.hidden_among(conn, workspace_id, [item.run_id, item.project_id, *stored]))
 
 
 def _as_sent(row: sa.Row[Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server.access import Permission
+from tiebreak.server.access import Permission, current_visibility
 from tiebreak.server.feature import Feature
 from tiebreak.server.feedback import FIND_HIDDEN_RUNS
 from tiebreak.server.traces import store
@@ -13,8 +13,9 @@ from tiebreak.server.traces.routes import ingestion, otlp, prices, projects, run
 from tiebreak.server.web.registry import Nav, Pages
 
 
-def _find_hidden(conn: sa.Connection, workspace_id: UUID, ids: Collection[UUID]) -> set[UUID]:
-    return store.run_store(conn, workspace_id).hidden_among(ids).union(hidden_projects(conn, workspace_id))
+def _find_hidden(conn: sa.Connection, workspace_id: UUID, ids: Collection[bytes]) -> set[bytes]:
+    hidden = {each.id.bytes for each in hidden_projects(conn, workspace_id, current_visibility())}
+    return hidden | store.run_store(conn, workspace_id).hidden_among(ids)
 
 
 FEATURE = Feature(

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 from uuid import UUID, uuid4
@@ -61,9 +62,15 @@ def is_hidden_project(project_id: sa.ColumnElement[Any]) -> sa.ColumnElement[boo
     return sa.exists().where(projects.c.id == project_id, ~sa.and_(sa.true(), *visible_projects()))
 
 
-def hidden_projects(conn: sa.Connection, workspace_id: UUID) -> Sequence[UUID]:
-    own = sa.select(projects.c.id).filter_by(workspace_id=workspace_id)
-    return conn.scalars(own.where(~sa.and_(sa.true(), *visible_projects()))).all()
+def hidden_projects(conn: sa.Connection, workspace_id: UUID, visibility: Visibility) -> Sequence[sa.Row[int, UUID]]:
+    """Return the `key` and `id` of each."""
+    return conn.execute(_hidden_projects(workspace_id, visibility)).all()
+
+
+@lru_cache(maxsize=64)  # building the statement takes longer than running it
+def _hidden_projects(workspace_id: UUID, visibility: Visibility) -> sa.Select[int, UUID]:
+    own = sa.select(projects.c.key, projects.c.id).filter_by(workspace_id=workspace_id)
+    return own.where(~sa.and_(sa.true(), *visible_projects(visibility)))
 
 
 def create_project(

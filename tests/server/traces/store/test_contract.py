@@ -413,7 +413,8 @@ def test_a_caller_sees_neither_hidden_projects_nor_withheld_traces(us):
     ]:
         assert us.names(visibility) == us.names(visibility, ids=ids) == names
         with us.reading(visibility) as store:
-            assert (store.run_stats(ALL)["run_count"], store.hidden_among(ids)) == (len(names), set(hidden))
+            found = {UUID(bytes=each) for each in store.hidden_among([each.bytes for each in ids])}
+            assert (store.run_stats(ALL)["run_count"], found) == (len(names), set(hidden))
             assert len(store.trace_members(ids)) == 4  # an erasure must miss nothing
 
 

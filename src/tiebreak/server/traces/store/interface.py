@@ -177,7 +177,7 @@ class RunStore(Protocol):
         pairs = {run.id: run.reference_example_id for run in found if run.reference_example_id}
         return msgspec.convert(pairs, dict[UUID, UUID])
 
-    def hidden_among(self, ids: Collection[UUID]) -> set[UUID]:
+    def hidden_among(self, ids: Collection[bytes]) -> set[bytes]:
         """Return those that name a run in a project that is hidden from the caller, or a trace that is withheld."""
 
     # Attachments

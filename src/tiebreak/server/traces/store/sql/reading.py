@@ -11,9 +11,9 @@ import sqlalchemy as sa
 
 from tiebreak.server import clock
 from tiebreak.server.db import bulk
-from tiebreak.server.db.columns import Text
+from tiebreak.server.db.columns import Text, unescape_text
 from tiebreak.server.traces.packing import RunHeader
-from tiebreak.server.traces.projects import visible_projects
+from tiebreak.server.traces.projects import hidden_projects
 from tiebreak.server.traces.records import Project, Run, RunPage, RunQuery, read_cursor, run_from
 from tiebreak.server.traces.store.interface import AttachmentInfo, Record, RunAttachment
 from tiebreak.server.traces.store.sql.selection import StoreScope
@@ -23,7 +23,6 @@ from tiebreak.server.traces.tables import projects
 _PAGE_BYTES = 16 * 2**20  # of compressed bodies
 _PROJECTS = projects.select().where(projects.c.key.in_(sa.bindparam("keys", expanding=True)))
 _FILE = sa.select(*run_attachments.c[RunAttachment.__struct_fields__])
-_FILE_INFO = sa.select(run_attachments.c.workspace_id, *run_attachments.c[AttachmentInfo.__struct_fields__])
 
 
 class RunReads(StoreScope):
@@ -60,20 +59,24 @@ class RunReads(StoreScope):
         count: int = self.conn.execute(self.select(query).select(sa.func.count())).scalar_one()
         return count
 
-    def hidden_among(self, ids: Collection[UUID]) -> set[UUID]:
-        found = set[UUID]()
-        if visible := visible_projects(self.visibility):
-            unseen = sa.select(runs.c.id).join(projects, projects.c.key == runs.c.project_key + 0)
-            unseen = unseen.where(runs.c.workspace_id == self.workspace_id, ~sa.and_(*visible))
-            for some in bulk.in_batches(list(ids)):
-                found.update(self.conn.scalars(unseen.where(runs.c.id.in_(some))))
+    def hidden_among(self, ids: Collection[bytes]) -> set[bytes]:
+        found = set[bytes]()
+        if keys := ",".join(f"{each.key:d}" for each in hidden_projects(self.conn, self.workspace_id, self.visibility)):
+            rows = bulk.rows_where(self.conn, runs.c.id, ids, "id", condition=f"project_key + 0 IN ({keys})")
+            found.update(row[0] for row in rows)
         if self.visibility.blinding.examples:
-            found |= set(self.conn.scalars(self.withheld_traces())).intersection(ids)
+            found |= {each.bytes for each in self.conn.scalars(self.withheld_traces())}.intersection(ids)
         return found
 
     def list_attachments(self, run_keys: Collection[int]) -> list[AttachmentInfo]:
-        found = self.conn.execute(_FILE_INFO.where(bulk.among(run_attachments.c.run_key, run_keys)))
-        return [AttachmentInfo(*info) for workspace_id, *info in found if workspace_id == self.workspace_id]
+        workspace, columns = self.workspace_id.bytes, "workspace_id, run_key, name, id, mime_type"
+        return [
+            AttachmentInfo(run_key, unescape_text(name), UUID(bytes=file_id), unescape_text(mime_type))
+            for owner, run_key, name, file_id, mime_type in bulk.rows_where(
+                self.conn, run_attachments.c.run_key, run_keys, columns
+            )
+            if owner == workspace
+        ]
 
     def read_attachments(self, run_key: int) -> list[RunAttachment]:
         query = _FILE.filter_by(run_key=run_key, workspace_id=self.workspace_id).order_by(run_attachments.c.name)
