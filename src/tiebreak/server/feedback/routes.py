@@ -9,24 +9,9 @@ from tiebreak.server.access import PUBLIC, Editor, FeedbackWriter, Principal, Re
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import ApiError
-from tiebreak.server.feedback import configs, queries, tokens, writing
+from tiebreak.server.feedback import configs, queries, schemas, tokens, writing
 from tiebreak.server.feedback.queries import find_feedback
-from tiebreak.server.feedback.schemas import (
-    FeedbackChange,
-    FeedbackConfigChange,
-    FeedbackConfigReply,
-    FeedbackQuery,
-    FeedbackReceipt,
-    FeedbackReply,
-    FeedbackTokenReply,
-    NewFeedback,
-    NewFeedbackConfig,
-    NewFeedbackToken,
-    OwnScore,
-    TokenFeedback,
-    feedback_reply,
-    token_reply,
-)
+from tiebreak.server.feedback.schemas import FeedbackConfigReply, FeedbackReply, feedback_reply, token_reply
 from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen, SeenState
 from tiebreak.server.validation import validate
@@ -43,10 +28,10 @@ _ANY_ORIGIN = {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers
 @router.post("/feedback/tokens")
 def create_tokens(
     server: CurrentServer, who: FeedbackWriter, body: Annotated[Any, Body()]
-) -> JsonReply[FeedbackTokenReply | list[FeedbackTokenReply]]:
+) -> JsonReply[schemas.FeedbackTokenReply | list[schemas.FeedbackTokenReply]]:
     """Takes one token's description or a list of them, and answers in kind."""
     is_list = isinstance(body, list)
-    wanted = [validate(NewFeedbackToken, each, "body") for each in (body if is_list else [body])]
+    wanted = [validate(schemas.NewFeedbackToken, each, "body") for each in (body if is_list else [body])]
     with server.db.write() as tx:
         created = [token_reply(server.settings.public_url, token) for token in tokens.create_tokens(tx, who, wanted)]
     return JsonReply(created if is_list else created[0])
@@ -59,14 +44,16 @@ def list_tokens(
     run_id: UUID,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-) -> JsonReply[list[FeedbackTokenReply]]:
+) -> JsonReply[list[schemas.FeedbackTokenReply]]:
     with server.db.read() as conn:
         found = tokens.list_tokens(conn, who.workspace_id, run_id, offset, limit)
     return JsonReply([token_reply(server.settings.public_url, token) for token in found])
 
 
 @router.post("/feedback/tokens/{token_id}", dependencies=PUBLIC, max_body_size=_LARGEST_ANSWER_BYTES)
-def give_feedback_by_token(server: CurrentServer, token_id: UUID, given: TokenFeedback) -> JsonReply[FeedbackReceipt]:
+def give_feedback_by_token(
+    server: CurrentServer, token_id: UUID, given: schemas.TokenFeedback
+) -> JsonReply[schemas.FeedbackReceipt]:
     try:
         with server.db.read() as conn:  # so that a stranger never holds up the writer
             token = tokens.live_token(conn, token_id)
@@ -85,9 +72,9 @@ def give_feedback_by_link(
     value: str | None = None,
     comment: str | None = None,
     correction: str | None = None,
-) -> JsonReply[FeedbackReceipt]:
+) -> JsonReply[schemas.FeedbackReceipt]:
     return give_feedback_by_token(
-        server, token_id, TokenFeedback(score=score, value=value, comment=comment, correction=correction)
+        server, token_id, schemas.TokenFeedback(score=score, value=value, comment=comment, correction=correction)
     )
 
 
@@ -98,14 +85,14 @@ async def allow_any_origin(token_id: UUID) -> Response:
 
 @router.post("/feedback")
 @router.post("/feedback/eager", include_in_schema=False)
-def create_feedback(server: CurrentServer, who: FeedbackWriter, item: NewFeedback) -> JsonReply[FeedbackReply]:
+def create_feedback(server: CurrentServer, who: FeedbackWriter, item: schemas.NewFeedback) -> JsonReply[FeedbackReply]:
     with server.db.write() as tx:
         writing.save_one_feedback(tx, who, item)
         return JsonReply(feedback_reply(find_feedback(tx.conn, who.workspace_id, item.id)))
 
 
 @router.post("/feedback/own")
-def give_own_score(server: CurrentServer, who: Editor, given: OwnScore) -> JsonReply[FeedbackReply]:
+def give_own_score(server: CurrentServer, who: Editor, given: schemas.OwnScore) -> JsonReply[FeedbackReply]:
     """Score a run by hand, in place of the caller's earlier score under that key."""
     with server.db.write() as tx:
         saved = writing.save_own_score(tx, who, given)
@@ -114,7 +101,7 @@ def give_own_score(server: CurrentServer, who: Editor, given: OwnScore) -> JsonR
 
 @router.get("/feedback")
 def list_feedback(
-    server: CurrentServer, who: Reader, asked: Annotated[FeedbackQuery, Query()]
+    server: CurrentServer, who: Reader, asked: Annotated[schemas.FeedbackQuery, Query()]
 ) -> JsonReply[list[FeedbackReply]]:
     with server.db.read() as conn:
         return JsonReply([feedback_reply(row) for row in queries.list_feedback(conn, who.workspace_id, asked)])
@@ -128,7 +115,7 @@ def read_feedback(server: CurrentServer, who: Reader, feedback_id: UUID) -> Json
 
 @router.patch("/feedback/{feedback_id}")
 def change_feedback(
-    server: CurrentServer, who: FeedbackWriter, seen: Seen, feedback_id: UUID, change: FeedbackChange
+    server: CurrentServer, who: FeedbackWriter, seen: Seen, feedback_id: UUID, change: schemas.FeedbackChange
 ) -> JsonReply[FeedbackReply]:
     with server.db.write() as tx:
         _check_seen(tx, who, seen, feedback_id)
@@ -151,7 +138,7 @@ def _check_seen(tx: Transaction, who: Principal, seen: SeenState, feedback_id: U
 
 
 @router.post("/feedback-configs")
-def create_config(server: CurrentServer, who: Editor, new: NewFeedbackConfig) -> JsonReply[FeedbackConfigReply]:
+def create_config(server: CurrentServer, who: Editor, new: schemas.NewFeedbackConfig) -> JsonReply[FeedbackConfigReply]:
     with server.db.write() as tx:
         return JsonReply(configs.create_feedback_config(tx, who, new))
 
@@ -182,7 +169,9 @@ def list_configs(
 
 
 @router.patch("/feedback-configs")
-def update_config(server: CurrentServer, who: Editor, change: FeedbackConfigChange) -> JsonReply[FeedbackConfigReply]:
+def update_config(
+    server: CurrentServer, who: Editor, change: schemas.FeedbackConfigChange
+) -> JsonReply[FeedbackConfigReply]:
     with server.db.write() as tx:
         return JsonReply(configs.update_config(tx, who, change))
 

@@ -117,19 +117,18 @@ def create_project(
 
 
 def get_project(conn: sa.Connection, workspace_id: UUID, project_id: UUID) -> Project:
-    row = conn.execute(
-        projects.select().filter_by(id=project_id, workspace_id=workspace_id).where(*visible_projects())
-    ).first()
-    if row is None:
-        raise NotFound(f"There is no project or experiment with the ID {project_id}.")
-    return Project(*row)
+    if row := conn.execute(_visible_in(workspace_id).filter_by(id=project_id)).first():
+        return Project(*row)
+    raise NotFound(f"There is no project or experiment with the ID {project_id}.")
 
 
 def find_project(conn: sa.Connection, workspace_id: UUID, name: str) -> Project | None:
-    row = conn.execute(
-        projects.select().filter_by(workspace_id=workspace_id, name=name).where(*visible_projects())
-    ).first()
+    row = conn.execute(_visible_in(workspace_id).filter_by(name=name)).first()
     return Project(*row) if row else None
+
+
+def _visible_in(workspace_id: UUID) -> sa.Select[*tuple[Any, ...]]:
+    return projects.select().filter_by(workspace_id=workspace_id).where(*visible_projects())
 
 
 def list_projects(

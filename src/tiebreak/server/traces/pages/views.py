@@ -22,7 +22,7 @@ from tiebreak.server.traces import projects
 from tiebreak.server.traces.attachments import attachment_links
 from tiebreak.server.traces.ingest import rejections
 from tiebreak.server.traces.pages.filter_form import FIELDS, RunFilters
-from tiebreak.server.traces.pages.waterfall import MOST_SPANS, steps_of, waterfall
+from tiebreak.server.traces.pages.waterfall import WaterfallRun, waterfall
 from tiebreak.server.traces.records import Run, RunQuery, thread_turns
 from tiebreak.server.traces.schemas import threads
 from tiebreak.server.traces.store import RunStore, run_store
@@ -31,6 +31,7 @@ from tiebreak.server.web.registry import SearchResult, page_router
 router = page_router()
 
 _ROWS = 50
+_MOST_SPANS = 20_000
 _SPANS_IN_VIEW = 200
 _SAMPLE = 2000
 _STILL_ARRIVING = timedelta(hours=1)
@@ -131,12 +132,13 @@ def show_run(page: ReaderPage, project_id: UUID, run_id: UUID, poll: bool = Fals
         }
         if page.region not in (None, "spans", "waiting"):  # it lies in the details, so the tree is not needed
             return page.render("traces/run.html", **values)
-        tree = waterfall(steps_of(store, run.trace_id))
+        in_trace = RunQuery(trace_ids=[run.trace_id], oldest_first=True)
+        tree = waterfall(store.list_as(WaterfallRun, in_trace, _MOST_SPANS, ordered=True))
         root = run if tree.root_id == run.id else store.get_run(tree.root_id)
     # The rest of a large tree follows at once, and does not hold up what is in view.
     in_view = next((place for place, span in enumerate(tree.spans) if span.id == run.id), 0) + _SPANS_IN_VIEW
     spans = tree.spans if page.region else tree.spans[:in_view]
-    is_cut = tree.steps == MOST_SPANS
+    is_cut = tree.steps == _MOST_SPANS
     return page.render("traces/trace.html", waterfall=tree, spans=spans, root=root, is_cut=is_cut, **values)
 
 

@@ -7,11 +7,6 @@ from uuid import UUID
 
 import msgspec
 
-from tiebreak.server.traces.records import RunQuery
-from tiebreak.server.traces.store import RunStore
-
-MOST_SPANS = 20_000
-
 
 class WaterfallRun(msgspec.Struct, gc=False, order=True):
     id: bytes
@@ -45,13 +40,8 @@ class Waterfall:
     errors: int
 
 
-def steps_of(store: RunStore, trace_id: UUID) -> list[WaterfallRun]:
-    """Return the trace's first runs, oldest first."""
-    return store.list_as(WaterfallRun, RunQuery(trace_ids=[trace_id], oldest_first=True), MOST_SPANS, ordered=True)
-
-
 def waterfall(steps: Sequence[WaterfallRun]) -> Waterfall:
-    """Each step appears once, even where their parents form a loop."""
+    """Takes the oldest first. Each step appears once, even where their parents form a loop."""
     by_id = {step.id: step for step in steps}
     root = next((step for step in steps if step.parent_run_id is None), None)
     children: dict[bytes | None, list[bytes]] = defaultdict(list)

@@ -6,9 +6,8 @@ from uuid import UUID
 from fastapi import Query, Request
 from pydantic import Field
 
-from tiebreak.server import clock
 from tiebreak.server.access import Editor, Permission, Principal, Reader, TraceWriter
-from tiebreak.server.context import CurrentServer, Server
+from tiebreak.server.context import CurrentServer
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import ApiError, Invalid, NotFound, NotSupported
 from tiebreak.server.http.router import Done, JsonReply, Offset, UtcTime, api_router
@@ -16,18 +15,8 @@ from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.traces import deletion, projects
 from tiebreak.server.traces.projects import lock_runs
 from tiebreak.server.traces.records import Project, RunQuery
-from tiebreak.server.traces.schemas.projects import (
-    NewProject,
-    ProjectChanges,
-    ProjectDeletion,
-    ProjectDeletions,
-    ProjectReply,
-    ProjectsQuery,
-    ResolvedProject,
-    metadata_wanted,
-    project_replies,
-    project_reply,
-)
+from tiebreak.server.traces.schemas import projects as schemas
+from tiebreak.server.traces.schemas.projects import ProjectChanges, ProjectReply, project_replies, project_reply
 from tiebreak.server.traces.schemas.runs import V2Page
 
 router = api_router("projects")
@@ -36,7 +25,7 @@ router = api_router("projects")
 @router.post("/sessions")
 @router.post("/v2/sessions")
 def create_project(
-    server: CurrentServer, who: TraceWriter, new: NewProject, upsert: bool = False
+    server: CurrentServer, who: TraceWriter, new: schemas.NewProject, upsert: bool = False
 ) -> JsonReply[ProjectReply]:
     planned = new.model_dump(include={"num_examples", "num_repetitions", "evaluator_keys"}, exclude_none=True)
     content: dict[str, Any] = {
@@ -77,8 +66,6 @@ def list_projects(
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> JsonReply[list[ProjectReply]]:
-    if request.url.query == "limit=1":
-        return _tenant_reply(server, who.workspace_id)
     with server.db.read() as conn:
         found = projects.list_projects(
             conn,
@@ -88,11 +75,13 @@ def list_projects(
             name_contains=name_contains,
             reference_dataset_ids=reference_dataset,
             is_experiment=None if reference_free is None else not reference_free,
-            metadata=metadata_wanted(metadata),
+            metadata=schemas.metadata_wanted(metadata),
             dataset_version=dataset_version,
             offset=offset,
             limit=limit,
         )
+        if not found and request.url.query == "limit=1":
+            return JsonReply([schemas.stand_in_project(who.workspace_id)])
         return JsonReply(project_replies(conn, found, include_stats))
 
 
@@ -134,19 +123,9 @@ def _locked(tx: Transaction, who: Principal, project_id: UUID) -> Project:
     return projects.get_project(tx.conn, who.workspace_id, project_id)
 
 
-def _tenant_reply(server: Server, workspace_id: UUID) -> JsonReply[list[ProjectReply]]:
-    """The SDK learns the workspace's ID this way. Told of no project, it asks again for every example that it lists."""
-    with server.db.read() as conn:
-        found = project_replies(conn, projects.list_projects(conn, workspace_id, limit=1))
-    stand_in = ProjectReply(
-        id=workspace_id, tenant_id=workspace_id, name="default", start_time=clock.now(), reference_dataset_id=None
-    )
-    return JsonReply(found or [stand_in])
-
-
 @router.get("/v2/sessions")
 def list_projects_v2(
-    server: CurrentServer, who: Reader, wanted: Annotated[ProjectsQuery, Query()]
+    server: CurrentServer, who: Reader, wanted: Annotated[schemas.ProjectsQuery, Query()]
 ) -> JsonReply[V2Page[ProjectReply]]:
     stats_over = RunQuery(filter=wanted.stats_filter, started_from=wanted.stats_start_time)
     with server.db.read() as conn:
@@ -157,7 +136,7 @@ def list_projects_v2(
             name=wanted.name,
             name_contains=wanted.name_contains,
             reference_dataset_ids=wanted.reference_dataset_id or None,
-            metadata=metadata_wanted(wanted.metadata),
+            metadata=schemas.metadata_wanted(wanted.metadata),
             dataset_version=wanted.dataset_version,
             filter=wanted.filter,
         )
@@ -183,10 +162,10 @@ def update_project_v2(
 @router.delete("/v2/sessions")
 def delete_projects(
     server: CurrentServer, who: Editor, session_ids: Annotated[list[UUID], Query(), Field(max_length=100)]
-) -> JsonReply[ProjectDeletions]:
+) -> JsonReply[schemas.ProjectDeletions]:
     statuses = []
     for project_id in session_ids:
-        status = ProjectDeletion(id=project_id, status="DELETED")
+        status = schemas.ProjectDeletion(id=project_id, status="DELETED")
         try:
             with server.db.write() as tx:
                 deletion.delete_project(tx, who, project_id)
@@ -201,7 +180,7 @@ def delete_projects(
 @router.get("/sessions/resolutions")
 def resolve_address(
     server: CurrentServer, who: Reader, kind: Literal["AGENT", "EXPERIMENT", "EVALUATOR"], id: str = ""
-) -> JsonReply[ResolvedProject]:
+) -> JsonReply[schemas.ResolvedProject]:
     if kind == "AGENT":
         raise NotSupported("hosted agents and deployments")
     with server.db.read() as conn:

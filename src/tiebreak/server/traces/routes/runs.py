@@ -14,29 +14,8 @@ from tiebreak.server.http.downloads import file_reply
 from tiebreak.server.http.router import JsonReply, UtcTime, api_router, replies_with
 from tiebreak.server.traces import attachments, deletion, projects
 from tiebreak.server.traces.records import Run, RunPage, RunQuery
-from tiebreak.server.traces.schemas.runs import (
-    LARGEST_PAGE,
-    Accept,
-    ClassicRun,
-    ClassicRunFilters,
-    ClassicRunPage,
-    ClassicRunsQuery,
-    PageSize,
-    RunsDeleted,
-    RunUrl,
-    Selects,
-    TracesQuery,
-    TracesToDelete,
-    V2Page,
-    V2Run,
-    V2RunsQuery,
-    V2Trace,
-    classic_runs,
-    needs_bodies,
-    v2_page,
-    v2_runs,
-    v2_trace,
-)
+from tiebreak.server.traces.schemas import runs as schemas
+from tiebreak.server.traces.schemas.runs import Accept, PageSize, Selects, V2Page, V2Run, needs_bodies, v2_page, v2_runs
 from tiebreak.server.traces.store import run_store
 from tiebreak.server.traces.store.interface import RunStats
 
@@ -44,30 +23,31 @@ router = api_router("runs")
 
 
 @router.post("/runs/query")
-def query_runs(server: CurrentServer, who: Reader, wanted: ClassicRunsQuery) -> JsonReply[ClassicRunPage]:
-    fields, limit = wanted.select or None, min(wanted.limit or 100, LARGEST_PAGE)
+def query_runs(
+    server: CurrentServer, who: Reader, wanted: schemas.ClassicRunsQuery
+) -> JsonReply[schemas.ClassicRunPage]:
+    fields, limit = wanted.select or None, min(wanted.limit or 100, schemas.LARGEST_PAGE)
     with server.db.read() as conn:
-        page = run_store(conn, who.workspace_id).find_runs(
-            wanted.as_query(), limit, wanted.cursor, needs_bodies(fields)
-        )
-        found = classic_runs(server, conn, page.runs, fields)
+        store = run_store(conn, who.workspace_id)
+        page = store.find_runs(wanted.as_query(), limit, wanted.cursor, needs_bodies(fields))
+        found = schemas.classic_runs(server, conn, page.runs, fields)
     return JsonReply({"runs": found, "cursors": {"next": page.next_cursor}})
 
 
 @router.get("/runs/{run_id:uuid}")
-def read_run(server: CurrentServer, who: Reader, run_id: UUID) -> JsonReply[ClassicRun]:
+def read_run(server: CurrentServer, who: Reader, run_id: UUID) -> JsonReply[schemas.ClassicRun]:
     with server.db.read() as conn:
-        return JsonReply(classic_runs(server, conn, [run_store(conn, who.workspace_id).get_run(run_id)])[0])
+        return JsonReply(schemas.classic_runs(server, conn, [run_store(conn, who.workspace_id).get_run(run_id)])[0])
 
 
 @router.post("/runs/stats")
-def read_run_stats(server: CurrentServer, who: Reader, selectors: ClassicRunFilters) -> JsonReply[RunStats]:
+def read_run_stats(server: CurrentServer, who: Reader, selectors: schemas.ClassicRunFilters) -> JsonReply[RunStats]:
     with server.db.read() as conn:
         return JsonReply(run_store(conn, who.workspace_id).run_stats(selectors.as_query()))
 
 
 @router.post("/runs/delete")
-def delete_traces(server: CurrentServer, who: Editor, target: TracesToDelete) -> JsonReply[RunsDeleted]:
+def delete_traces(server: CurrentServer, who: Editor, target: schemas.TracesToDelete) -> JsonReply[schemas.RunsDeleted]:
     with server.db.write() as tx:
         project = projects.get_project(tx.conn, who.workspace_id, target.session_id)
         return JsonReply({"deleted": deletion.delete_traces(tx, who, project, target.trace_ids)})
@@ -82,7 +62,7 @@ def download_attachment(server: CurrentServer, file_id: UUID, token: str) -> Res
 
 @router.post("/v2/runs/query", responses=replies_with("text/event-stream"))
 def query_runs_v2(
-    server: CurrentServer, who: Reader, wanted: V2RunsQuery, accept: Accept = ""
+    server: CurrentServer, who: Reader, wanted: schemas.V2RunsQuery, accept: Accept = ""
 ) -> JsonReply[V2Page[V2Run]] | Response:
     if bool(wanted.project_ids) == bool(wanted.reference_dataset_id):
         raise Invalid("Give either project_ids or reference_dataset_id.")
@@ -118,21 +98,23 @@ def read_run_v2(
 
 
 @router.get("/v2/runs/{run_id:uuid}/url")
-def read_run_url(server: CurrentServer, who: Reader, run_id: UUID, project_id: UUID | None = None) -> JsonReply[RunUrl]:
+def read_run_url(
+    server: CurrentServer, who: Reader, run_id: UUID, project_id: UUID | None = None
+) -> JsonReply[schemas.RunUrl]:
     with server.db.read() as conn:
         return JsonReply({"url": server.settings.public_url + _run(conn, who.workspace_id, run_id, project_id).path})
 
 
 @router.post("/v2/traces/query", responses=replies_with("text/event-stream"))
 def query_traces(
-    server: CurrentServer, who: Reader, wanted: TracesQuery, accept: Accept = ""
-) -> JsonReply[V2Page[V2Trace]] | Response:
+    server: CurrentServer, who: Reader, wanted: schemas.TracesQuery, accept: Accept = ""
+) -> JsonReply[V2Page[schemas.V2Trace]] | Response:
     query = wanted.as_query(project_ids=[wanted.project_id], trace_ids=wanted.trace_ids, is_root=True)
     with server.db.read() as conn:
         with_bodies = needs_bodies(wanted.selects)
         page = run_store(conn, who.workspace_id).find_runs(query, wanted.page_size, wanted.cursor, with_bodies)
         roots = v2_runs(server, conn, page.runs, wanted.selects)
-    return v2_page([v2_trace(root) for root in roots], page.next_cursor, accept)
+    return v2_page([schemas.v2_trace(root) for root in roots], page.next_cursor, accept)
 
 
 @router.get("/v2/traces/{trace_id:uuid}/runs")
@@ -159,10 +141,11 @@ def list_trace_runs(
     )
     with_bodies = needs_bodies(selects)
     with server.db.read() as conn:
+        store = run_store(conn, who.workspace_id)
         if page_size or cursor:
-            page = run_store(conn, who.workspace_id).find_runs(query, page_size or 20, cursor, with_bodies)
+            page = store.find_runs(query, page_size or 20, cursor, with_bodies)
         else:
-            page = RunPage(list(run_store(conn, who.workspace_id).iter_runs(query, with_bodies)), None)
+            page = RunPage(list(store.iter_runs(query, with_bodies)), None)
         return JsonReply({"items": v2_runs(server, conn, page.runs, selects), "next_cursor": page.next_cursor})
 
 

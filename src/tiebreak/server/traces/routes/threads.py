@@ -11,26 +11,9 @@ from tiebreak.server.access import Reader
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.http.router import JsonReply, api_router, replies_with
 from tiebreak.server.traces.records import thread_turns
-from tiebreak.server.traces.schemas import threads
-from tiebreak.server.traces.schemas.runs import (
-    Accept,
-    PageSize,
-    Selects,
-    V2Page,
-    V2Run,
-    needs_bodies,
-    v2_page,
-    v2_runs,
-)
-from tiebreak.server.traces.schemas.threads import (
-    StatsOfThreads,
-    ThreadsQuery,
-    ThreadStats,
-    ThreadStatsBuckets,
-    ThreadStatsQuery,
-    ThreadSummary,
-    selected_stats,
-)
+from tiebreak.server.traces.schemas import threads as schemas
+from tiebreak.server.traces.schemas.runs import Accept, PageSize, Selects, V2Page, V2Run, needs_bodies, v2_page, v2_runs
+from tiebreak.server.traces.schemas.threads import selected_stats
 from tiebreak.server.traces.store import run_store
 
 router = api_router("threads")
@@ -40,29 +23,26 @@ _SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86400}
 
 @router.post("/v2/threads/query", responses=replies_with("text/event-stream"))
 def query_threads(
-    server: CurrentServer, who: Reader, wanted: ThreadsQuery, accept: Accept = ""
-) -> JsonReply[V2Page[ThreadSummary]] | Response:
+    server: CurrentServer, who: Reader, wanted: schemas.ThreadsQuery, accept: Accept = ""
+) -> JsonReply[V2Page[schemas.ThreadSummary]] | Response:
     which = (wanted.project_id, wanted.as_query(), wanted.thread_filter)
     with server.db.read() as conn:
         found, cursor = run_store(conn, who.workspace_id).find_threads(*which, wanted.page_size, wanted.cursor)
-        return v2_page(threads.thread_summaries(conn, who.workspace_id, wanted.project_id, found), cursor, accept)
+        return v2_page(schemas.thread_summaries(conn, who.workspace_id, wanted.project_id, found), cursor, accept)
 
 
 @router.post("/v2/threads/stats")
 def read_stats_of_threads(
-    server: CurrentServer, who: Reader, wanted: ThreadStatsQuery
-) -> JsonReply[StatsOfThreads | ThreadStatsBuckets]:
+    server: CurrentServer, who: Reader, wanted: schemas.ThreadStatsQuery
+) -> JsonReply[schemas.StatsOfThreads | schemas.ThreadStatsBuckets]:
     which = (wanted.project_id, wanted.as_query(), wanted.thread_filter)
     stride = wanted.stride.value * _SECONDS[wanted.stride.unit] * 10**6 if wanted.stride else None
     with server.db.read() as conn:
         figures = run_store(conn, who.workspace_id).thread_stats(*which, stride)
     if stride is None:
         return JsonReply(selected_stats({"thread_count": 0, **figures[0]}, wanted.select))
-    starts = sorted(figures)
-    buckets = [
-        {"bucket_start_time": clock.from_micros(at)} | selected_stats(figures[at], wanted.select) for at in starts
-    ]
-    return JsonReply({"buckets": buckets})
+    selected = {at: selected_stats(figures[at], wanted.select) for at in sorted(figures)}
+    return JsonReply({"buckets": [{"bucket_start_time": clock.from_micros(at)} | selected[at] for at in selected]})
 
 
 @router.get("/v2/threads/{thread_id:path}/traces")
@@ -80,9 +60,10 @@ def list_thread_traces(
 ) -> JsonReply[V2Page[V2Run]]:
     query = thread_turns(project_id, thread_id, filter=filter, trace_filter=trace_filter, tree_filter=tree_filter)
     with server.db.read() as conn:
-        page = run_store(conn, who.workspace_id).find_runs(query, page_size, cursor, needs_bodies(selects))
+        store = run_store(conn, who.workspace_id)
+        page = store.find_runs(query, page_size, cursor, needs_bodies(selects))
         items = v2_runs(server, conn, page.runs, ["trace_id", *selects])
-        numbers = threads.turn_numbers(run_store(conn, who.workspace_id), project_id, thread_id)
+        numbers = schemas.turn_numbers(store, project_id, thread_id)
     for run, item in zip(page.runs, items, strict=True):
         if "latency" in selects:
             item["latency"] = run.latency
@@ -99,12 +80,10 @@ def read_thread_stats(
     session_id: UUID,
     selects: Annotated[Selects, Query()],
     filter: str | None = None,
-) -> JsonReply[ThreadStats]:
+) -> JsonReply[schemas.ThreadStats]:
     with server.db.read() as conn:
         figures = run_store(conn, who.workspace_id).run_stats(thread_turns(session_id, thread_id, filter=filter))
-        figures["feedback_stats"] |= threads.whole_thread_feedback(conn, who.workspace_id, session_id, [thread_id])[
-            thread_id
-        ]
-    return JsonReply(
-        selected_stats({**figures, **{group: {"raw": figures.get(group)} for group in DETAIL_GROUPS}}, selects)
-    )
+        whole = schemas.whole_thread_feedback(conn, who.workspace_id, session_id, [thread_id])
+    figures["feedback_stats"] |= whole[thread_id]
+    details = {group: {"raw": figures.get(group)} for group in DETAIL_GROUPS}
+    return JsonReply(selected_stats({**figures, **details}, selects))

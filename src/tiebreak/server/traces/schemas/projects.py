@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from tiebreak.llm.reported_usage import dig
+from tiebreak.server import clock
 from tiebreak.server.errors import Invalid
 from tiebreak.server.feedback import FeedbackStats, feedback_stats_by_project
 from tiebreak.server.http.bodies import parse_json
@@ -116,6 +117,13 @@ def project_reply(project: Project) -> ProjectReply:
         "tenant_id": project.workspace_id,
         "type": "EXPERIMENT" if project.is_experiment else "PROJECT",
     }
+
+
+def stand_in_project(workspace_id: UUID) -> ProjectReply:
+    """The SDK learns the workspace's ID from any project. Told of none, it asks again for every example it lists."""
+    return ProjectReply(
+        id=workspace_id, tenant_id=workspace_id, name="default", start_time=clock.now(), reference_dataset_id=None
+    )
 
 
 def metadata_wanted(text: str | None) -> dict[str, Any] | None:

@@ -235,8 +235,7 @@ class LabelLookup:
 
     def __init__(self, conn: sa.Connection, project_keys: Sequence[int], entry: HasEntry) -> None:
         self._conn, self._project_keys, self._entry = conn, project_keys, entry
-        digests = self._spelled_out()
-        if digests is None:
+        if (digests := self._spelled_out()) is None:
             digests = set(conn.scalars(sa.select(self._fitting.subquery()).limit(_MOST_PROBED + 1).distinct()))
             self.digests = sorted(digests) if len(digests) <= _MOST_PROBED else None
         else:
