@@ -146,3 +146,18 @@ def test_malformed_input_names_the_field(lite, path, body, named):
     reply = lite.http.post(path, json=body)
     assert reply.status_code == 422
     assert named in reply.json()["detail"]
+
+
+def test_someone_kept_out_of_a_project_pages_past_its_feedback_and_changes_the_rest(ws):
+    runs = {"payroll": str(uuid4()), "public": str(uuid4())}
+    for project, run_id in runs.items():
+        ws.api.post("/runs", {"id": run_id, "name": "step", "run_type": "chain", "session_name": project})
+    for score, project in enumerate(["payroll"] * 6 + ["public", "payroll"] * 4):
+        last = ws.api.post("/feedback", {"run_id": runs[project], "key": "tone", "score": score})
+    ws.api.request("PUT", "/restrictions", {"kind": "project", "name": "payroll", "people": []})
+    editor = ws.as_role("editor").http
+
+    pages = [editor.get("/feedback", params={"offset": offset, "limit": 3}).json() for offset in (0, 3, 6)]
+    assert [[each["score"] for each in page] for page in pages] == [[6, 8, 10], [12], []]
+    assert editor.patch(f"/feedback/{pages[0][0]['id']}", json={"score": 1}).json()["score"] == 1
+    assert editor.post("/feedback", json={"id": last["id"], "run_id": runs["public"], "key": "tone"}).status_code == 403

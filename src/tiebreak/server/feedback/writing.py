@@ -155,7 +155,7 @@ def _not_yours(who: Principal, feedback_id: UUID) -> Forbidden:
 
 
 def _stored(conn: sa.Connection, workspace_id: UUID, ids: list[UUID]) -> dict[UUID, sa.RowMapping]:
-    query = sa.select(*feedback.c["id", "credential_id", *_CONTENT]).where(
+    query = sa.select(*feedback.c["id", "project_id", "credential_id", *_CONTENT]).where(
         feedback.c.id.in_(sa.bindparam("ids")), feedback.c.workspace_id == workspace_id
     )
     return {row["id"]: row for some in in_batches(ids) for row in conn.execute(query, {"ids": some}).mappings()}
