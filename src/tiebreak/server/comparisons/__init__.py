@@ -6,7 +6,6 @@ from tiebreak.server.comparisons.pages import comparison_table_values
 from tiebreak.server.comparisons.report.assembly import build_report
 from tiebreak.server.comparisons.report.next_step import describe_next_step
 from tiebreak.server.comparisons.server_runs.priced_models import priced_model
-from tiebreak.server.comparisons.tables import assessments
 from tiebreak.server.comparisons.validity.dataset_changes import (
     approve_dataset_changes,
     last_dataset_approval,
@@ -21,7 +20,13 @@ from tiebreak.server.comparisons.validity.earlier_attempts import (
     last_loss,
 )
 from tiebreak.server.comparisons.validity.staleness import canary_evidence, comparison_state, staleness_of
-from tiebreak.server.comparisons.verdict import Summarizer, VerdictCache, decide_afresh, summary_of
+from tiebreak.server.comparisons.verdict import (
+    Summarizer,
+    VerdictCache,
+    blank_saved_verdicts,
+    decide_afresh,
+    summary_of,
+)
 
 __all__ = [
     "FEATURE",
@@ -30,9 +35,9 @@ __all__ = [
     "VerdictCache",
     "VerdictChanged",
     "approve_dataset_changes",
-    "assessments",
     "attempts_of_content",
     "attempts_on_baseline",
+    "blank_saved_verdicts",
     "build_report",
     "canary_evidence",
     "comparison_state",

@@ -1,6 +1,6 @@
 """Applies the gate's rules to a comparison's sealed results, and asks people where those call for a review."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -76,6 +76,14 @@ def accept_losses(tx: Transaction, who: Principal, comparison_id: UUID, reason: 
     mark_changed(tx, comparison.id, accepted=f"{reason} ({who.name})")
     record_audit(tx, who, "comparison.accept", comparison.release or "", id=comparison.id, reason=reason)
     conclude(tx, who, comparison)
+
+
+def blank_saved_verdicts(tx: Transaction, comparison_ids: Collection[UUID]) -> None:
+    saved = sa.select(*assessments.c["comparison_id", "summary"])
+    for key, summary in tx.conn.execute(saved.where(assessments.c.comparison_id.in_(comparison_ids))).all():
+        # No revision is -1, so readers decide afresh. The verdict tells whether the next one is news.
+        outdated = {"revision": -1, "summary": {"verdict": summary["verdict"]}, "outcomes": []}
+        tx.conn.execute(assessments.update().filter_by(comparison_id=key).values(outdated))
 
 
 def _saved(conn: sa.Connection, comparison: Comparison, column: sa.Column[Any]) -> Any:

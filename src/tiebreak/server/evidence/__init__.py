@@ -3,8 +3,8 @@
 from tiebreak.server.evidence.copies import CopyFinder
 from tiebreak.server.evidence.feature import FEATURE
 from tiebreak.server.evidence.results import (
+    comparisons_quoting,
     has_hole,
-    holes_quoting,
     load_evidence,
     load_results,
     open_holes,
@@ -29,7 +29,7 @@ from tiebreak.server.evidence.store import (
     mark_running,
     next_sequence,
 )
-from tiebreak.server.evidence.tables import comparison_holes, comparisons
+from tiebreak.server.evidence.tables import comparisons
 
 __all__ = [
     "FEATURE",
@@ -37,15 +37,14 @@ __all__ = [
     "CopyFinder",
     "attempts_for",
     "candidate_key",
-    "comparison_holes",
     "comparison_url",
     "comparisons",
+    "comparisons_quoting",
     "experiments_of",
     "find_comparisons",
     "full_plan",
     "get_comparison",
     "has_hole",
-    "holes_quoting",
     "last_sequence",
     "list_evidence",
     "load_evidence",

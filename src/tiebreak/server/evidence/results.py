@@ -251,13 +251,19 @@ def erase_examples(tx: Transaction, workspace_id: UUID, dataset_id: UUID, exampl
     contents = comparison_results.update().values(content=None).where(rows.batch.in_(batches))
     for some in in_batches([str(example) for example in examples]):
         tx.conn.execute(contents.where(rows.example.in_(some)))
-    for quoting in holes_quoting(tx.conn, workspace_id, dataset_id, examples):
+    for quoting in _holes_quoting(tx.conn, workspace_id, dataset_id, examples):
         tx.conn.execute(comparison_holes.update().where(quoting).values(message=_ERASED, raw=None))
     for comparison in affected:
         mark_changed(tx, comparison.id)
 
 
-def holes_quoting(
+def comparisons_quoting(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, ids: Sequence[UUID]) -> set[UUID]:
+    """Return the comparisons with a hole whose error may quote one of these examples."""
+    query, quoting = sa.select(comparison_holes.c.comparison_id), _holes_quoting(conn, workspace_id, dataset_id, ids)
+    return {found for which in quoting for found in conn.scalars(query.where(which).distinct())}
+
+
+def _holes_quoting(
     conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, examples: Sequence[UUID]
 ) -> Iterator[sa.ColumnElement[bool]]:
     """Yield conditions for the holes whose error may quote one of these examples.

@@ -5,14 +5,12 @@ from datetime import timedelta
 from functools import partial
 from uuid import UUID
 
-import sqlalchemy as sa
-
-from tiebreak.server.comparisons import assessments
+from tiebreak.server.comparisons import blank_saved_verdicts
 from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.evaluators import deliveries_carrying, forget_deliveries, payload_names_any
-from tiebreak.server.evidence import comparison_holes, holes_quoting
+from tiebreak.server.evidence import comparisons_quoting
 from tiebreak.server.privacy import identities, purging, worked_examples
 from tiebreak.server.privacy.tables import example_subjects, project_privacy
 from tiebreak.server.traces import ProjectDeleting, RunQuery, TracesDeleting
@@ -55,13 +53,7 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
 
 def _blank_verdicts(tx: Transaction, workspace_id: UUID, dataset_id: UUID, example_ids: Sequence[UUID]) -> None:
     """A verdict's reasons quote the error of a call that gave no result, which may quote what the call was given."""
-    for quoting in holes_quoting(tx.conn, workspace_id, dataset_id, example_ids):
-        comparison_ids = tx.conn.scalars(sa.select(comparison_holes.c.comparison_id).where(quoting).distinct()).all()
-        saved = sa.select(*assessments.c["comparison_id", "summary"])
-        for key, summary in tx.conn.execute(saved.where(assessments.c.comparison_id.in_(comparison_ids))).all():
-            # No revision is -1, so readers decide afresh. The verdict tells whether the next one is news.
-            outdated = {"revision": -1, "summary": {"verdict": summary["verdict"]}, "outcomes": []}
-            tx.conn.execute(assessments.update().filter_by(comparison_id=key).values(outdated))
-        if comparison_ids:
-            names_one = partial(payload_names_any, ids=comparison_ids)
-            forget_deliveries(tx, deliveries_carrying(tx.conn, workspace_id, VERDICT_EVENT, names_one))
+    if comparison_ids := list(comparisons_quoting(tx.conn, workspace_id, dataset_id, example_ids)):
+        blank_saved_verdicts(tx, comparison_ids)
+        names_one = partial(payload_names_any, ids=comparison_ids)
+        forget_deliveries(tx, deliveries_carrying(tx.conn, workspace_id, VERDICT_EVENT, names_one))
