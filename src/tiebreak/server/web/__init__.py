@@ -2,7 +2,7 @@
 
 Adding a page
 -------------
-A feature keeps `pages.py`, `templates/` and `static/` in its own folder, and passes `pages=PAGES` to its `Feature`:
+A feature keeps `pages.py`, `templates/` and `static/` in its own folder, and declares them in its `feature.py`:
 
     router = page_router()                            # paths are below /o/{workspace_id}
 
@@ -10,9 +10,9 @@ A feature keeps `pages.py`, `templates/` and `static/` in its own folder, and pa
     def list_queues(page: ReaderPage) -> Response:    # access/callers.py has one for each permission
         paging = page.paging(sorts=["name"])
         with page.server.db.read() as conn:
-            return page.render("reviews/queues.html", queues=queues.find(conn, page.who, ...), paging=paging)
+            return page.render("reviews/queues.html", queues=store.list_queues(conn, ...), paging=paging)
 
-    PAGES = Pages(__file__, [router], nav=[Nav("Review", "queues", "inbox", Permission.READ, key="r", order=50)])
+    Feature(pages=Pages(__file__, [pages.router], nav=[Nav("Review", "queues", "inbox", Permission.READ, "r", 50)]))
 
     {% extends "web/layout.html" %}
     {% set title, section, crumbs, scripts = "Queues", "queues", [], ["reviews/queue.js"] %}    {# also `styles` #}
