@@ -35,6 +35,8 @@ CANNOT_RUN = {
     ("README.md", "uv tool install"): "installs the project, and runs these tests",
     ("agents.md", "mcpServers"): "configures an agent; cli/test_mcp.py starts the server from it",
     ("architecture.md", "flowchart"): "is a diagram",
+    ("architecture.md", "its table of contents"): "lists a folder; test_layout.py checks the shape",
+    ("architecture.md", "not slow"): "runs these tests",
     ("ci.md", "repository_dispatch"): "is a GitHub workflow; cli/test_ci.py runs its commands",
     ("models.md", "llama-server"): "downloads a model",
     ("monitoring.md", "Watching prod"): "is a command's output",

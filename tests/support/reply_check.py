@@ -29,7 +29,7 @@ def _validator(path, method, status):
 def _check(route, method, status, body):
     name = f"{method} {route.path_format} {status}"
     if (validator := _validator(route.path_format, method.lower(), status)) is None:
-        pass  # UNDECLARED
+        mismatches.append(f"{name} sent JSON that its return type does not declare")
     elif error := next(validator.iter_errors(json.loads(_LONE_SURROGATE.sub(rb"\\u0020", body))), None):
         mismatches.append(f"{name} at {error.instance_path}: {error.message[-300:]}")
 

@@ -1,3 +1,4 @@
+import json
 from uuid import uuid4
 
 from support.runs import new_run, project_id, query, send
@@ -63,6 +64,18 @@ def test_feedback_is_masked_with_its_project_even_before_its_run_arrives(ws):
     given = {"key": "thumb", "comment": TEXT, "correction": {"a": TEXT}}
     stored = [application.post("/feedback", given | {"run_id": each}) for each in (masked["id"], uuid4(), other["id"])]
     assert [(each["comment"], each["correction"]["a"]) for each in stored] == [(MASKED, MASKED)] * 2 + [(TEXT, TEXT)]
+
+
+def test_feedback_that_is_refused_is_kept_masked(lite):
+    change(lite, mask_traces=True)
+    lite.sdk.create_feedback_config(
+        "stars", feedback_config={"type": "continuous", "min": 1, "max": 5}, is_enforced=True
+    )
+    sent = json.dumps({"run_id": str(uuid4()), "key": "stars", "score": 9, "comment": TEXT})
+    lite.http.post("/runs/multipart", files={f"feedback.{uuid4()}": (None, sent, "application/json")})
+    (rejected,) = lite.api.get("/rejected-items")
+    assert "enforced" in rejected["reason"]
+    assert MASKED in lite.http.get(f"/rejected-items/{rejected['id']}").text
 
 
 def test_masking_happens_before_the_lock_and_again_if_the_settings_have_changed(lite, monkeypatch):

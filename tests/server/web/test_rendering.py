@@ -63,7 +63,7 @@ def test_a_choice_needs_nothing_beside_its_message():
 
 def test_documents_are_found_and_other_values_are_left_alone():
     assert messages.read({"documents": dumpd([Document("text", metadata={"page": 2})])}).documents == [
-        ("text", {"page": 2})
+        messages.Document("text", {"page": 2})
     ]
     assert messages.read({"role": "manager", "name": "x"}) is None
 
@@ -87,7 +87,7 @@ def test_a_diff_holds_both_texts_whole(old, new, times):
 def test_a_diff_finds_one_word_in_a_huge_text():
     lines = [f"line {number} of the text\n" for number in range(200_000)]
     changed = diffs.compare("".join(lines), "".join(lines).replace("line 90000 of", "line 90000 in"))
-    assert [piece for piece in changed if piece.old != piece.new] == [("of", "in")]
+    assert [(piece.old, piece.new) for piece in changed if piece.old != piece.new] == [("of", "in")]
 
 
 @pytest.mark.parametrize(("old", "new"), [({"a": 7}, {"a": "7"}), ({"a": 1, "b": 7}, {"a": 1, "b": "7"}), (1, True)])

@@ -6,7 +6,7 @@ from tiebreak.server.feedback.configs import (
     lower_is_better,
     worst_scores,
 )
-from tiebreak.server.feedback.events import FIND_HIDDEN_RUNS, FeedbackRemoved, FeedbackSaved, FeedbackSaving
+from tiebreak.server.feedback.events import FIND_HIDDEN_RUNS, MASK_FEEDBACK, FeedbackRemoved, FeedbackSaved
 from tiebreak.server.feedback.feature import FEATURE
 from tiebreak.server.feedback.queries import list_feedback, where_not_blinded
 from tiebreak.server.feedback.schemas import (
@@ -33,11 +33,11 @@ __all__ = [
     "FEATURE",
     "FIND_HIDDEN_RUNS",
     "LARGEST_SCORE",
+    "MASK_FEEDBACK",
     "FeedbackConfigReply",
     "FeedbackQuery",
     "FeedbackRemoved",
     "FeedbackSaved",
-    "FeedbackSaving",
     "FeedbackScale",
     "FeedbackSource",
     "FeedbackStats",

@@ -13,13 +13,8 @@ from tiebreak.server.hooks import Hook
 FIND_HIDDEN_RUNS = Hook[Callable[[sa.Connection, UUID, Collection[bytes]], set[bytes]]]("find hidden runs and projects")
 """Given IDs of a workspace's runs and traces, returns those that the caller may not see, and every such project's."""
 
-
-@dataclass(frozen=True)
-class FeedbackSaving:
-    """Emitted before anything is stored. A listener may change the items' content."""
-
-    who: Principal
-    items: Sequence[NewFeedback]
+MASK_FEEDBACK = Hook[Callable[[sa.Connection, UUID, Sequence[NewFeedback]], Sequence[NewFeedback]]]("mask feedback")
+"""Given a workspace's new feedback, returns each item as it may be stored."""
 
 
 @dataclass(frozen=True)

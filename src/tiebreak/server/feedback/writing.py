@@ -14,7 +14,7 @@ from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import ApiError, Forbidden, Invalid
 from tiebreak.server.feedback import configs, queries
-from tiebreak.server.feedback.events import FeedbackRemoved, FeedbackSaved, FeedbackSaving
+from tiebreak.server.feedback.events import MASK_FEEDBACK, FeedbackRemoved, FeedbackSaved
 from tiebreak.server.feedback.schemas import (
     FeedbackChange,
     FeedbackQuery,
@@ -40,8 +40,7 @@ def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback])
     """
     if not items:
         return {}
-    tx.emit(FeedbackSaving(who, items))
-    latest = {item.id: item for item in items}
+    latest = {item.id: item for item in tx.db.provider(MASK_FEEDBACK)(tx.conn, who.workspace_id, items)}
     stored = _stored(tx.conn, who.workspace_id, list(latest))
     enforced = configs.enforced_scales(tx.conn, who.workspace_id)
     author = {"role": who.role, "credential_id": who.credential_id, "user_id": who.user_id, "user_name": who.name}

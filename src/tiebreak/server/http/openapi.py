@@ -37,7 +37,7 @@ def describe(routes: Sequence[APIRoute]) -> dict[str, Any]:
                     operation["requestBody"] = {"required": True, "content": json_of(dependency.call.kind)}
 
     schemas, components = msgspec.json.schema_components(
-        [kind for _, kind in wanted], schema_hook=_any_json, ref_template="#/components/schemas/{name}"
+        [kind for _, kind in wanted], ref_template="#/components/schemas/{name}"
     )
     for (place, _), schema in zip(wanted, schemas, strict=True):
         place |= schema
@@ -57,9 +57,3 @@ def _reply_types(route: APIRoute) -> Iterator[Any]:
 def _alternatives(kind: Any) -> tuple[Any, ...]:
     """msgspec describes no union of several records, as it could not decode one."""
     return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
-
-
-def _any_json(kind: type) -> dict[str, Any]:
-    if kind is not object:
-        raise TypeError(f"{kind} has no JSON schema")
-    return {}

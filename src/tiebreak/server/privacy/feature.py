@@ -1,7 +1,7 @@
 from tiebreak.server.access import Permission
 from tiebreak.server.datasets import MASK_EXAMPLES, DatasetDeleting, ExamplesPurging, ExamplesWriting
 from tiebreak.server.feature import Feature
-from tiebreak.server.feedback import FeedbackSaved, FeedbackSaving
+from tiebreak.server.feedback import MASK_FEEDBACK, FeedbackSaved
 from tiebreak.server.models import CHECK_DESTINATION
 from tiebreak.server.privacy import dependents, identities, pages, purging, retention, routes, settings, worked_examples
 from tiebreak.server.privacy.events import PrivacyChanged
@@ -32,13 +32,13 @@ FEATURE = Feature(
         JudgeTaught: worked_examples.note_origins,
         ProjectDeleting: dependents.project_deleting,
         TracesDeleting: dependents.traces_deleting,
-        FeedbackSaving: hooks.mask_feedback,
         FeedbackSaved: retention.feedback_saved,
         RetentionExtending: retention.retention_extending,
         PrivacyChanged: retention.privacy_changed,
     },
     hooks=[
         MASK_EXAMPLES.provided_by(hooks.mask_examples),
+        MASK_FEEDBACK.provided_by(hooks.mask_feedback),
         CHOOSE_MASK.provided_by(hooks.choose_mask),
         MASK_FOR_REVIEW.provided_by(hooks.mask_reviewed),
         ADD_MASKED_VALUES.provided_by(masked_ids.for_filter),

@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from tiebreak.server.datasets import ExampleWrite, StoredExample, find_examples
 from tiebreak.server.db.bulk import in_batches
-from tiebreak.server.db.database import Transaction
-from tiebreak.server.feedback import FeedbackSaving
+from tiebreak.server.feedback import NewFeedback
 from tiebreak.server.privacy import settings
 from tiebreak.server.privacy.masking.masker import Masker
 from tiebreak.server.traces import Project, Run, RunQuery, list_projects, run_store
@@ -57,13 +56,13 @@ def choose_mask(conn: sa.Connection, workspace_id: UUID, project: Project | None
     return settings.masker_for(conn, workspace_id) if _masks_traces(conn, workspace_id, project) else None
 
 
-def mask_feedback(tx: Transaction, event: FeedbackSaving) -> None:
+def mask_feedback(conn: sa.Connection, workspace_id: UUID, sent: Sequence[NewFeedback]) -> Sequence[NewFeedback]:
     """What end users type holds the same data as their traces."""
-    conn, workspace_id = tx.conn, event.who.workspace_id
     if not _masks_traces(conn, workspace_id, None):
-        return
+        return sent
     masker, masks = settings.masker_for(conn, workspace_id), dict[UUID | None, bool]({None: True})
-    for items in in_batches(event.items):
+    copies = [item.model_copy() for item in sent]
+    for items in in_batches(copies):
         query = RunQuery(ids=[item.run_id for item in items if item.run_id])
         project_of: dict[UUID | None, UUID] = {
             run.id: run.project.id for run in run_store(conn, workspace_id).iter_runs(query, with_bodies=False)
@@ -77,6 +76,7 @@ def mask_feedback(tx: Transaction, event: FeedbackSaving) -> None:
                     setattr(item, name, masker.value(getattr(item, name)))
                 item.source = item.source.model_copy(update={"metadata": masker.value(item.source.metadata)})
                 item.thread_id = item.thread_id and masker.text(item.thread_id, "thread_id", tagged=True)
+    return copies
 
 
 def _masks_traces(conn: sa.Connection, workspace_id: UUID, project: Project | None) -> bool:

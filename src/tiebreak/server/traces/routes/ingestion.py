@@ -10,7 +10,7 @@ from tiebreak import jsoncodec
 from tiebreak.server.access import Principal, Reader, TraceWriter
 from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.errors import Invalid
-from tiebreak.server.feedback import NewFeedback, save_feedback
+from tiebreak.server.feedback import MASK_FEEDBACK, NewFeedback, save_feedback
 from tiebreak.server.http.bodies import parse_json
 from tiebreak.server.http.downloads import file_reply
 from tiebreak.server.http.multipart import split_parts
@@ -41,11 +41,10 @@ def store_batch(
     mask_ahead(server.db, who.workspace_id, prepared)
     with server.db.write() as tx:
         rejected = store_runs(tx, who, prepared)
-        refused = save_feedback(tx, who, feedback)
-        for item in feedback:
-            if item.id in refused:
-                payload = jsoncodec.dumps(item.model_dump())
-                rejected.append(Rejection(f"feedback.{item.id}", refused[item.id], payload))
+        if refused := save_feedback(tx, who, feedback):
+            to_keep = [item for item in feedback if item.id in refused]
+            for item in tx.db.provider(MASK_FEEDBACK)(tx.conn, who.workspace_id, to_keep):
+                rejected.append(Rejection(f"feedback.{item.id}", refused[item.id], jsoncodec.dumps(item.model_dump())))
         rejections.keep_rejections(tx, who, rejected)
     return rejected
 
