@@ -5,15 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from tiebreak.server import clock
-from tiebreak.server.access import audit, keys, members, workspaces
-from tiebreak.server.access.callers import (
-    PUBLIC,
-    Identified,
-    IdentifiedPage,
-    OwnerPage,
-    Page,
-    ReaderPage,
-)
+from tiebreak.server.access import audit, callers, keys, members, workspaces
 from tiebreak.server.access.roles import PEOPLES_ROLES, Role, lesser_role
 from tiebreak.server.access.schemas import AuditFilters
 from tiebreak.server.access.sign_in import accounts, invitations
@@ -27,26 +19,26 @@ _ENTRIES_SHOWN = 50
 
 router = page_router()
 unprefixed = APIRouter(include_in_schema=False)
-unprefixed.add_api_route("/static/{version}/{name:path}", static_file, dependencies=PUBLIC)
+unprefixed.add_api_route("/static/{version}/{name:path}", static_file, dependencies=callers.PUBLIC)
 
 
-def _to_first_section(page: Page) -> Response:
+def _to_first_section(page: callers.Page) -> Response:
     return page.redirect(page.url(page.nav[0].path))
 
 
 @unprefixed.get("/")
-async def start(request: Request, who: Identified) -> Response:
+async def start(request: Request, who: callers.Identified) -> Response:
     """The home page comes first in the sidebar. A role that may not open it starts where it may."""
-    return _to_first_section(Page(request, who))
+    return _to_first_section(callers.Page(request, who))
 
 
 @router.get("")
-async def start_in_workspace(page: IdentifiedPage) -> Response:
+async def start_in_workspace(page: callers.IdentifiedPage) -> Response:
     return _to_first_section(page)
 
 
 @router.get("/search")
-def search(page: IdentifiedPage, q: Annotated[str, Query(max_length=400)] = "") -> Response:
+def search(page: callers.IdentifiedPage, q: Annotated[str, Query(max_length=400)] = "") -> Response:
     """What the command palette offers."""
     finders = [each.search for each in page.site.pages if each.search] if q and page.can("READ") else []
     tabs = [tab for tab in page.settings if q and q.lower() in tab.label.lower()]
@@ -56,12 +48,12 @@ def search(page: IdentifiedPage, q: Annotated[str, Query(max_length=400)] = "") 
 
 
 @router.get("/settings")
-def settings(page: IdentifiedPage) -> Response:
+def settings(page: callers.IdentifiedPage) -> Response:
     return page.redirect(page.url("settings", page.settings[0].path))
 
 
 @router.get("/settings/members")
-def list_members(page: ReaderPage) -> Response:
+def list_members(page: callers.ReaderPage) -> Response:
     with page.server.db.read() as conn:
         return page.render(
             "access/members.html",
@@ -71,7 +63,7 @@ def list_members(page: ReaderPage) -> Response:
 
 
 @router.get("/settings/keys")
-def list_keys(page: ReaderPage) -> Response:
+def list_keys(page: callers.ReaderPage) -> Response:
     own = page.who.role
     roles = [role for role in Role if own is Role.OWNER or (role in PEOPLES_ROLES and lesser_role(role, own) is role)]
     with page.server.db.read() as conn:
@@ -80,7 +72,7 @@ def list_keys(page: ReaderPage) -> Response:
 
 
 @router.get("/settings/workspace")
-def show_workspace(page: ReaderPage) -> Response:
+def show_workspace(page: callers.ReaderPage) -> Response:
     with page.server.db.read() as conn:
         workspace = workspaces.get_workspace(conn, page.who.workspace_id)
         mine = workspaces.workspaces_of(conn, page.who)
@@ -88,7 +80,7 @@ def show_workspace(page: ReaderPage) -> Response:
 
 
 @router.get("/settings/audit")
-def list_audit_entries(page: OwnerPage) -> Response:
+def list_audit_entries(page: callers.OwnerPage) -> Response:
     given = {name: value for name in AuditFilters.model_fields if (value := page.query.get(name))}
     if cursor := page.query.get("cursor"):
         given["before"] = cursor
@@ -106,12 +98,12 @@ def list_audit_entries(page: OwnerPage) -> Response:
 
 
 @router.get("/settings/account")
-def show_account(page: IdentifiedPage) -> Response:
+def show_account(page: callers.IdentifiedPage) -> Response:
     with page.server.db.read() as conn:
         return page.render("access/account.html", user=accounts.get_user(conn, page.who.user_id))
 
 
-@unprefixed.get("/join/{token}", dependencies=PUBLIC)
+@unprefixed.get("/join/{token}", dependencies=callers.PUBLIC)
 def join(request: Request, token: str) -> Response:
     """Opening the link changes nothing, since chat and mail programs open links before people do."""
     page = BasePage(request, None)
@@ -126,7 +118,7 @@ def sign_in_form(page: BasePage[None]) -> str:
     return page.fragment("access/sign_in.html")
 
 
-def workspace_switcher(page: Page) -> str:
+def workspace_switcher(page: callers.Page) -> str:
     """Shown only to someone with a choice."""
     if not (page.who and page.who.in_person) or page.region:
         return ""

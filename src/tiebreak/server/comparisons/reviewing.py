@@ -2,30 +2,12 @@
 
 from uuid import UUID
 
-from tiebreak.server import jobs
+from tiebreak.server import jobs, reviews
 from tiebreak.server.access import Principal
 from tiebreak.server.comparisons.validity.staleness import comparison_state
 from tiebreak.server.comparisons.verdict import conclude
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.evidence import Comparison, get_comparison
-from tiebreak.server.reviews import (
-    AnswerReceipt,
-    PairChoice,
-    Pairing,
-    Queue,
-    ReservedItems,
-    deciding_queue,
-    delete_pair_answer,
-    get_pairing,
-    get_queue,
-    lock_pairing,
-    lock_queue,
-    open_reviews,
-    require_reviewer,
-    reserve_items,
-    save_pair_answer,
-    withdraw_review,
-)
 
 WITHDRAW_STALE = "reviews.withdraw_stale"
 
@@ -34,16 +16,18 @@ class WouldDecide(Exception):
     """Raised before the gate looks, so that the answer is rolled back and nobody has learnt a verdict."""
 
 
-def take_next(tx: Transaction, who: Principal, queue_id: UUID, count: int) -> ReservedItems:
-    if get_queue(tx.conn, who.workspace_id, queue_id).queue_type != "pairwise":
-        return reserve_items(tx, who, lock_queue(tx, who.workspace_id, queue_id), count)
+def take_next(tx: Transaction, who: Principal, queue_id: UUID, count: int) -> reviews.ReservedItems:
+    if reviews.get_queue(tx.conn, who.workspace_id, queue_id).queue_type != "pairwise":
+        return reviews.reserve_items(tx, who, reviews.lock_queue(tx, who.workspace_id, queue_id), count)
     queue, pairing = _lock_for_review(tx, who, queue_id)
-    return reserve_items(tx, who, queue, count, closed=pairing.closed_because is not None)
+    return reviews.reserve_items(tx, who, queue, count, closed=pairing.closed_because is not None)
 
 
-def answer_pair(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given: PairChoice) -> AnswerReceipt:
+def answer_pair(
+    tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, given: reviews.PairChoice
+) -> reviews.AnswerReceipt:
     queue, pairing = _lock_for_review(tx, who, queue_id)
-    receipt, is_due = save_pair_answer(tx, who, queue, pairing, item_id, given)
+    receipt, is_due = reviews.save_pair_answer(tx, who, queue, pairing, item_id, given)
     if is_due:
         if given.ask_first:
             raise WouldDecide
@@ -53,33 +37,35 @@ def answer_pair(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID, 
 
 def undo_answer(tx: Transaction, who: Principal, queue_id: UUID, item_id: UUID) -> None:
     queue, pairing = _lock_for_review(tx, who, queue_id)
-    if delete_pair_answer(tx, who, queue, pairing, item_id):
+    if reviews.delete_pair_answer(tx, who, queue, pairing, item_id):
         conclude(tx, who, get_comparison(tx.conn, who.workspace_id, pairing.comparison_id))
 
 
-def _lock_for_review(tx: Transaction, who: Principal, queue_id: UUID) -> tuple[Queue, Pairing]:
-    queue, pairing = lock_pairing(tx, who.workspace_id, queue_id)
-    require_reviewer(tx.conn, who, queue)
+def _lock_for_review(tx: Transaction, who: Principal, queue_id: UUID) -> tuple[reviews.Queue, reviews.Pairing]:
+    queue, pairing = reviews.lock_pairing(tx, who.workspace_id, queue_id)
+    reviews.require_reviewer(tx.conn, who, queue)
     if pairing.decides and pairing.closed_because is None:
         _withdraw_if_stale(tx, get_comparison(tx.conn, who.workspace_id, pairing.comparison_id))
-        pairing = get_pairing(tx.conn, who.workspace_id, queue_id)
+        pairing = reviews.get_pairing(tx.conn, who.workspace_id, queue_id)
     return queue, pairing
 
 
 def _withdraw_if_stale(tx: Transaction, comparison: Comparison) -> None:
-    if (stale := comparison_state(tx.conn, comparison).stale) and (pairing := deciding_queue(tx.conn, comparison.id)):
-        withdraw_review(tx, pairing, f"Its comparison is no longer evidence: {'; '.join(stale)}.")
+    if (stale := comparison_state(tx.conn, comparison).stale) and (
+        pairing := reviews.deciding_queue(tx.conn, comparison.id)
+    ):
+        reviews.withdraw_review(tx, pairing, f"Its comparison is no longer evidence: {'; '.join(stale)}.")
 
 
 def check_reviews_later(tx: Transaction, workspace_id: UUID) -> None:
     """Events come before their changes, so the check has to wait for the transaction's end."""
-    if open_reviews(tx.conn, workspace_id):
+    if reviews.open_reviews(tx.conn, workspace_id):
         jobs.enqueue(tx, workspace_id, WITHDRAW_STALE, {})
 
 
 def withdraw_stale_reviews(job: jobs.Job) -> None:
     with job.db.read() as conn:
-        waiting = open_reviews(conn, job.workspace_id)
+        waiting = reviews.open_reviews(conn, job.workspace_id)
         found = [get_comparison(conn, job.workspace_id, each.comparison_id) for each in waiting]
         stale = [each for each in found if comparison_state(conn, each).stale]
     for comparison in stale:

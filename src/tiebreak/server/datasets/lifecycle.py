@@ -8,17 +8,10 @@ import sqlalchemy as sa
 
 from tiebreak.server import clock
 from tiebreak.server.access import Principal, record_audit, restrictions_lifted
+from tiebreak.server.datasets import tables
 from tiebreak.server.datasets.catalog import Dataset, find_dataset, lock_dataset
 from tiebreak.server.datasets.events import DatasetDeleting, DatasetRenaming
 from tiebreak.server.datasets.examples.validation import check_settings
-from tiebreak.server.datasets.tables import (
-    dataset_tags,
-    dataset_versions,
-    datasets,
-    example_attachments,
-    example_bodies,
-    example_revisions,
-)
 from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict
@@ -48,8 +41,8 @@ def add_dataset(tx: Transaction, who: Principal, new: Dataset) -> Dataset:
         if existing.id == new.id:
             return existing
         raise _name_taken(new.name)
-    insert = dialects.insert(tx.conn, datasets).values(vars(new))
-    if not tx.conn.scalar(insert.on_conflict_do_nothing().returning(datasets.c.id)):
+    insert = dialects.insert(tx.conn, tables.datasets).values(vars(new))
+    if not tx.conn.scalar(insert.on_conflict_do_nothing().returning(tables.datasets.c.id)):
         raise Conflict(f"A dataset with the ID {new.id} already exists.")
     check_settings(tx.conn, new)
     return new
@@ -70,7 +63,7 @@ def update_dataset(tx: Transaction, who: Principal, dataset_id: UUID, **changes:
                 raise _name_taken(updated.name)
         tx.emit(DatasetRenaming(who, dataset.id, dataset.name))
         record_audit(tx, who, "dataset.rename", dataset.name, dataset_id=dataset.id, new_name=updated.name)
-    tx.conn.execute(datasets.update().filter_by(id=dataset_id).values(changes))
+    tx.conn.execute(tables.datasets.update().filter_by(id=dataset_id).values(changes))
     return updated
 
 
@@ -78,11 +71,11 @@ def delete_dataset(tx: Transaction, who: Principal, dataset_id: UUID) -> None:
     """Delete a dataset with its whole history."""
     dataset = lock_dataset(tx, who.workspace_id, dataset_id)
     tx.emit(DatasetDeleting(who, dataset.id, dataset.name))
-    its_bodies = sa.select(example_revisions.c.body_key).filter_by(dataset_id=dataset_id)
-    tx.conn.execute(example_bodies.delete().where(example_bodies.c.key.in_(its_bodies)))
-    for table in (example_attachments, example_revisions, dataset_tags, dataset_versions):
+    its_bodies = sa.select(tables.example_revisions.c.body_key).filter_by(dataset_id=dataset_id)
+    tx.conn.execute(tables.example_bodies.delete().where(tables.example_bodies.c.key.in_(its_bodies)))
+    for table in (tables.example_attachments, tables.example_revisions, tables.dataset_tags, tables.dataset_versions):
         tx.conn.execute(table.delete().filter_by(dataset_id=dataset_id))
-    tx.conn.execute(datasets.delete().filter_by(id=dataset_id))
+    tx.conn.execute(tables.datasets.delete().filter_by(id=dataset_id))
     record_audit(tx, who, "dataset.delete", dataset.name, dataset_id=dataset.id, examples=dataset.example_count)
 
 

@@ -9,15 +9,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.errors import did_you_mean
-from tiebreak.server import clock
-from tiebreak.server.access import (
-    Principal,
-    dataset_refusal,
-    hidden_ids,
-    record_audit,
-    restrictions_lifted,
-    where_visible,
-)
+from tiebreak.server import access, clock
 from tiebreak.server.datasets.catalog import Dataset, find_dataset, lock_dataset
 from tiebreak.server.datasets.events import DatasetTagMoving
 from tiebreak.server.datasets.tables import dataset_tags, dataset_versions, datasets
@@ -61,10 +53,10 @@ def resolve_dataset(conn: sa.Connection, workspace_id: UUID, ref: str) -> Pinned
     found: list[PinnedDataset] = []
     failure: Exception | None = None
     for name, version in readings:
-        with restrictions_lifted():  # a reference must mean the same to everyone
+        with access.restrictions_lifted():  # a reference must mean the same to everyone
             dataset = _by_id_or_name(conn, workspace_id, name)
-        if dataset and dataset.id in hidden_ids():
-            raise dataset_refusal(conn, workspace_id, dataset.id, dataset.name)
+        if dataset and dataset.id in access.hidden_ids():
+            raise access.dataset_refusal(conn, workspace_id, dataset.id, dataset.name)
         if dataset:
             try:
                 found.append(PinnedDataset(dataset.id, dataset.name, require_dataset_version(conn, dataset, version)))
@@ -75,7 +67,7 @@ def resolve_dataset(conn: sa.Connection, workspace_id: UUID, ref: str) -> Pinned
         raise Conflict(f"{ref!r} could mean the dataset {first!r} or a tag of {second!r}. Use the dataset's ID.")
     if found:
         return found[0]
-    known = sa.select(datasets.c.name).filter_by(workspace_id=workspace_id).where(*where_visible(datasets.c.id))
+    known = sa.select(datasets.c.name).filter_by(workspace_id=workspace_id).where(*access.where_visible(datasets.c.id))
     names = conn.scalars(known).all()
     hint = next((hint for name, _ in readings[:3] if (hint := did_you_mean(name, names))), "")
     raise failure or NotFound(f"There is no dataset named {ref!r}.{hint}")
@@ -143,7 +135,7 @@ def read_version(conn: sa.Connection, dataset: Dataset, ref: VersionRef) -> Data
 
 
 def add_version(
-    tx: Transaction, who: Principal, dataset: Dataset, added: int = 0, modified: int = 0, removed: int = 0
+    tx: Transaction, who: access.Principal, dataset: Dataset, added: int = 0, modified: int = 0, removed: int = 0
 ) -> datetime:
     """Record a version of a locked dataset, later than every other even if the clock has gone back."""
     now = clock.now()
@@ -160,7 +152,7 @@ def add_version(
     return as_of
 
 
-def set_tag(tx: Transaction, who: Principal, dataset_id: UUID, tag: str, ref: VersionRef) -> datetime:
+def set_tag(tx: Transaction, who: access.Principal, dataset_id: UUID, tag: str, ref: VersionRef) -> datetime:
     """Create or move a tag. A time before the first version pins the first."""
     if tag == LATEST or (len(tag) > len("2000-01-01") and _parse_time(tag)):
         raise Invalid(f"A tag cannot be called {tag!r}, which already names a version.")
@@ -174,17 +166,17 @@ def set_tag(tx: Transaction, who: Principal, dataset_id: UUID, tag: str, ref: Ve
         row = {"dataset_id": dataset.id, "workspace_id": dataset.workspace_id, "name": tag, "as_of": as_of}
         insert = dialects.insert(tx.conn, dataset_tags).values(row)
         tx.conn.execute(insert.on_conflict_do_update(index_elements=["dataset_id", "name"], set_={"as_of": as_of}))
-        record_audit(tx, who, "dataset.tag", dataset.name, dataset_id=dataset.id, tag=tag, old=old, new=as_of)
+        access.record_audit(tx, who, "dataset.tag", dataset.name, dataset_id=dataset.id, tag=tag, old=old, new=as_of)
     return as_of
 
 
-def delete_tag(tx: Transaction, who: Principal, dataset_id: UUID, tag: str) -> None:
+def delete_tag(tx: Transaction, who: access.Principal, dataset_id: UUID, tag: str) -> None:
     dataset = lock_dataset(tx, who.workspace_id, dataset_id)
     if (old := _tagged_version(tx.conn, dataset.id, tag)) is None:
         raise NotFound(f"The dataset {dataset.name!r} has no tag {tag!r}.")
     tx.emit(DatasetTagMoving(who, dataset.id, dataset.name, tag, old, None))
     tx.conn.execute(dataset_tags.delete().filter_by(dataset_id=dataset.id, name=tag))
-    record_audit(tx, who, "dataset.untag", dataset.name, dataset_id=dataset.id, tag=tag, old=old)
+    access.record_audit(tx, who, "dataset.untag", dataset.name, dataset_id=dataset.id, tag=tag, old=old)
 
 
 def _by_id_or_name(conn: sa.Connection, workspace_id: UUID, text: str) -> Dataset | None:

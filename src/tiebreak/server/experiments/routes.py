@@ -13,18 +13,8 @@ from fastapi import Query
 from tiebreak.server.access import Editor, Reader
 from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.datasets import example_json, get_dataset
-from tiebreak.server.experiments import comparative
+from tiebreak.server.experiments import comparative, schemas
 from tiebreak.server.experiments.rows import ExperimentRow, ExperimentRowPager
-from tiebreak.server.experiments.schemas import (
-    ComparativeReply,
-    ExperimentRowCursorQuery,
-    ExperimentRowOffsetQuery,
-    ExperimentRowQuery,
-    ExperimentRowReply,
-    ExperimentRowsReply,
-    NewComparative,
-    RunShape,
-)
 from tiebreak.server.feedback import feedback_stats_by_run
 from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
 from tiebreak.server.traces import ClassicRun, Run, classic_runs, needs_bodies, preview_text, v2_runs
@@ -34,8 +24,8 @@ router = api_router("experiments")
 
 @router.post("/datasets/{dataset_id}/runs")
 def list_examples_with_runs(
-    server: CurrentServer, who: Reader, dataset_id: UUID, asked: ExperimentRowOffsetQuery
-) -> JsonReply[list[ExperimentRowReply[ClassicRun]]]:
+    server: CurrentServer, who: Reader, dataset_id: UUID, asked: schemas.ExperimentRowOffsetQuery
+) -> JsonReply[list[schemas.ExperimentRowReply[ClassicRun]]]:
     pager = server.service(ExperimentRowPager)
     with server.db.read() as conn:
         found, _ = pager.page(conn, who.workspace_id, dataset_id, asked, asked.offset, asked.limit)
@@ -48,8 +38,8 @@ def list_examples_with_runs(
 
 @router.post("/v2/datasets/{dataset_id}/experiment-runs")
 def query_experiment_runs(
-    server: CurrentServer, who: Reader, dataset_id: UUID, asked: ExperimentRowCursorQuery
-) -> JsonReply[ExperimentRowsReply]:
+    server: CurrentServer, who: Reader, dataset_id: UUID, asked: schemas.ExperimentRowCursorQuery
+) -> JsonReply[schemas.ExperimentRowsReply]:
     fields, start = [name.lower() for name in asked.selects or ()], int(asked.cursor or 0)
     with server.db.read() as conn:
         pager, with_bodies = server.service(ExperimentRowPager), needs_bodies(fields)
@@ -60,13 +50,15 @@ def query_experiment_runs(
 
 
 @router.post("/datasets/comparative")
-def create_comparative(server: CurrentServer, who: Editor, new: NewComparative) -> JsonReply[ComparativeReply]:
+def create_comparative(
+    server: CurrentServer, who: Editor, new: schemas.NewComparative
+) -> JsonReply[schemas.ComparativeReply]:
     with server.db.write() as tx:
         return JsonReply(comparative.comparative_json(tx.conn, comparative.create_comparative(tx, who, new)))
 
 
 @router.get("/datasets/comparative/{comparative_id:uuid}")
-def read_comparative(server: CurrentServer, who: Reader, comparative_id: UUID) -> JsonReply[ComparativeReply]:
+def read_comparative(server: CurrentServer, who: Reader, comparative_id: UUID) -> JsonReply[schemas.ComparativeReply]:
     with server.db.read() as conn:
         found = comparative.get_comparative(conn, who.workspace_id, comparative_id)
         return JsonReply(comparative.comparative_json(conn, found))
@@ -86,7 +78,7 @@ def list_comparatives(
     dataset_id: UUID,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=100)] = 100,
-) -> JsonReply[list[ComparativeReply]]:
+) -> JsonReply[list[schemas.ComparativeReply]]:
     with server.db.read() as conn:
         dataset = get_dataset(conn, who.workspace_id, dataset_id)
         found = comparative.list_comparatives(conn, who.workspace_id, dataset.id, offset, limit)
@@ -97,10 +89,10 @@ def _rows_json(
     server: Server,
     conn: sa.Connection,
     workspace_id: UUID,
-    asked: ExperimentRowQuery,
+    asked: schemas.ExperimentRowQuery,
     rows: Sequence[ExperimentRow],
-    to_json: Callable[[list[Run]], list[RunShape]],
-) -> list[ExperimentRowReply[RunShape]]:
+    to_json: Callable[[list[Run]], list[schemas.RunShape]],
+) -> list[schemas.ExperimentRowReply[schemas.RunShape]]:
     runs_json = iter(to_json([run for row in rows for run in row.runs]))
     shown: list[Any] = [
         {**example_json(server, row.example), "runs": list(islice(runs_json, len(row.runs)))} for row in rows
@@ -111,7 +103,7 @@ def _rows_json(
 
 
 def _add_judgements(
-    conn: sa.Connection, pairwise: comparative.Comparative, rows: Sequence[ExperimentRowReply[Any]]
+    conn: sa.Connection, pairwise: comparative.Comparative, rows: Sequence[schemas.ExperimentRowReply[Any]]
 ) -> None:
     by_example = defaultdict(list)
     for judgement in comparative.judgements_of(conn, pairwise, [row["id"] for row in rows]):

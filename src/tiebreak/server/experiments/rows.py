@@ -10,17 +10,9 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.server import datasets
 from tiebreak.server.access import current_blinding
 from tiebreak.server.context import Server
-from tiebreak.server.datasets import (
-    Dataset,
-    StoredExample,
-    dataset_version_at,
-    examples_at,
-    get_dataset,
-    last_known_examples,
-    locate_examples,
-)
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.experiments.schemas import ExperimentRowQuery
@@ -34,13 +26,13 @@ _REMEMBERED_SECONDS = 60
 
 @dataclass(frozen=True)
 class ExperimentRow:
-    example: StoredExample
+    example: datasets.StoredExample
     runs: list[Run]
     """In the order of the experiments, then of their start."""
 
 
 def get_experiments(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, ids: Sequence[UUID]) -> list[Project]:
-    dataset = get_dataset(conn, workspace_id, dataset_id)
+    dataset = datasets.get_dataset(conn, workspace_id, dataset_id)
     experiments = [get_project(conn, workspace_id, each) for each in dict.fromkeys(ids)]
     for experiment in experiments:
         if experiment.reference_dataset_id != dataset.id:
@@ -48,12 +40,12 @@ def get_experiments(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID, i
     return experiments
 
 
-def experiment_version(conn: sa.Connection, dataset: Dataset, experiment: Project) -> datetime | None:
+def experiment_version(conn: sa.Connection, dataset: datasets.Dataset, experiment: Project) -> datetime | None:
     """Return the version that an experiment ran on. The SDKs record it only as they finish."""
     if isinstance(recorded := experiment.metadata.get("dataset_version"), str):
         with suppress(NotFound):
-            return dataset_version_at(conn, dataset, recorded)
-    return dataset_version_at(conn, dataset, experiment.end_time)
+            return datasets.dataset_version_at(conn, dataset, recorded)
+    return datasets.dataset_version_at(conn, dataset, experiment.end_time)
 
 
 class ExperimentRowPager:
@@ -78,7 +70,7 @@ class ExperimentRowPager:
     ) -> tuple[list[ExperimentRow], int]:
         """Return the rows, and how many there are in all."""
         experiments = get_experiments(conn, workspace_id, dataset_id, asked.experiment_ids)
-        dataset = get_dataset(conn, workspace_id, dataset_id)
+        dataset = datasets.get_dataset(conn, workspace_id, dataset_id)
         # An order shows what matched a filter, so it is shared only by those who may read the same answers.
         key = (repr([getattr(asked, name) for name in ExperimentRowQuery.model_fields]), current_blinding())
         order = self._orders.get(
@@ -90,7 +82,11 @@ class ExperimentRowPager:
 
 
 def rows_of(
-    conn: sa.Connection, dataset: Dataset, experiments: Sequence[Project], ids: Sequence[UUID], with_bodies: bool = True
+    conn: sa.Connection,
+    dataset: datasets.Dataset,
+    experiments: Sequence[Project],
+    ids: Sequence[UUID],
+    with_bodies: bool = True,
 ) -> list[ExperimentRow]:
     runs, ran = defaultdict(list), defaultdict(set)
     for experiment in experiments:
@@ -112,7 +108,7 @@ def root_runs(experiment: Project, example_ids: Sequence[UUID] | None, run_filte
 
 
 def _ordered_examples(
-    conn: sa.Connection, dataset: Dataset, experiments: list[Project], asked: ExperimentRowQuery
+    conn: sa.Connection, dataset: datasets.Dataset, experiments: list[Project], asked: ExperimentRowQuery
 ) -> list[UUID]:
     workspace_id, by_id = dataset.workspace_id, {each.id: each for each in experiments}
     store = run_store(conn, workspace_id)
@@ -126,7 +122,7 @@ def _ordered_examples(
             matching &= store.example_of_each_run(root_runs(by_id[experiment_id], None, text)).keys()
         if filters:
             ids &= {ran[experiment_id][run_id] for run_id in matching}
-    locations = locate_examples(conn, workspace_id, ids)
+    locations = datasets.locate_examples(conn, workspace_id, ids)
     positions = {key: position for key, (dataset_id, position) in locations.items() if dataset_id == dataset.id}
     order = sorted(positions, key=positions.__getitem__)
     if wanted := asked.example_filter:
@@ -155,17 +151,17 @@ def _mean_scores(conn: sa.Connection, workspace_id: UUID, example_of: dict[UUID,
 
 def examples_as_run(
     conn: sa.Connection,
-    dataset: Dataset,
+    dataset: datasets.Dataset,
     covered: Sequence[tuple[Project, Container[UUID | None]]],
     ids: Sequence[UUID],
-) -> dict[UUID, StoredExample]:
+) -> dict[UUID, datasets.StoredExample]:
     """Take each example, in the order given, from the version of the first experiment that ran it."""
-    found: dict[UUID, StoredExample] = {}
+    found: dict[UUID, datasets.StoredExample] = {}
     for experiment, ran in covered:
         missing = [each for each in ids if each in ran and each not in found]
         if missing and (as_of := experiment_version(conn, dataset, experiment)):
-            found |= {example.id: example for example in examples_at(conn, dataset.id, as_of, missing)}
+            found |= {example.id: example for example in datasets.examples_at(conn, dataset.id, as_of, missing)}
     # A gap would make a page short, which the SDK takes for the last one.
     if missing := [each for each in ids if each not in found]:
-        found |= {example.id: example for example in last_known_examples(conn, dataset.workspace_id, missing)}
+        found |= {example.id: example for example in datasets.last_known_examples(conn, dataset.workspace_id, missing)}
     return {each: found[each] for each in ids if each in found}

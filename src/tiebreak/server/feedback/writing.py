@@ -13,15 +13,8 @@ from tiebreak.server.db import dialects
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import ApiError, Forbidden, Invalid
-from tiebreak.server.feedback import configs, queries
+from tiebreak.server.feedback import configs, queries, schemas
 from tiebreak.server.feedback.events import MASK_FEEDBACK, FeedbackRemoved, FeedbackSaved
-from tiebreak.server.feedback.schemas import (
-    FeedbackChange,
-    FeedbackQuery,
-    FeedbackSource,
-    NewFeedback,
-    OwnScore,
-)
 from tiebreak.server.feedback.tables import feedback
 from tiebreak.server.validation import validate
 
@@ -33,7 +26,7 @@ _CONTENT = (
 )
 
 
-def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback]) -> dict[UUID, ApiError]:
+def save_feedback(tx: Transaction, who: Principal, items: Sequence[schemas.NewFeedback]) -> dict[UUID, ApiError]:
     """Store the good items, replacing any with the same ID, and return why each of the others was refused.
 
     The runs need not exist yet. Sending an item again changes nothing.
@@ -46,7 +39,7 @@ def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback])
     author = {"role": who.role, "credential_id": who.credential_id, "user_id": who.user_id, "user_name": who.name}
     now = clock.now()
     refused: dict[UUID, ApiError] = {}
-    saved: list[NewFeedback] = []
+    saved: list[schemas.NewFeedback] = []
     rows: list[dict[str, Any]] = []
     for item in latest.values():
         row, before = _content(item), stored.get(item.id)
@@ -76,15 +69,15 @@ def save_feedback(tx: Transaction, who: Principal, items: Sequence[NewFeedback])
     return refused
 
 
-def save_one_feedback(tx: Transaction, who: Principal, item: NewFeedback) -> None:
+def save_one_feedback(tx: Transaction, who: Principal, item: schemas.NewFeedback) -> None:
     for error in save_feedback(tx, who, [item]).values():
         raise error
 
 
-def change_feedback(tx: Transaction, who: Principal, feedback_id: UUID, change: FeedbackChange) -> None:
+def change_feedback(tx: Transaction, who: Principal, feedback_id: UUID, change: schemas.FeedbackChange) -> None:
     """Replace the fields that the change names; null clears one."""
     before = _lock_for_change(tx, who, feedback_id)
-    item = validate(NewFeedback, _as_sent(before) | change.given(), "feedback")
+    item = validate(schemas.NewFeedback, _as_sent(before) | change.given(), "feedback")
     if "score" in change.model_fields_set and item.score is not None:
         item.is_error = False
     save_one_feedback(tx, who, item)
@@ -112,21 +105,21 @@ def is_own_score(row: sa.Row[Any], who: Principal) -> bool:
     return is_manual_score(row) and (row.user_id, row.user_name) == (who.user_id, who.name)
 
 
-def save_own_score(tx: Transaction, who: Principal, given: OwnScore) -> UUID:
+def save_own_score(tx: Transaction, who: Principal, given: schemas.OwnScore) -> UUID:
     """Replace what the caller said of the run under this key: one person has one opinion. A field left out is kept."""
     content = given.model_dump(include={"score", "comment"}, exclude_none=True)
     if not content:
         raise Invalid("Give a score, a comment or both.")
     tx.lock("own score", given.run_id, who.user_id)
-    asked = FeedbackQuery(run=[given.run_id], key=[given.key], user=[who.user_id], source=[_BY_HAND])
+    asked = schemas.FeedbackQuery(run=[given.run_id], key=[given.key], user=[who.user_id], source=[_BY_HAND])
     earlier: list[UUID] = [
         row.id for row in queries.list_feedback(tx.conn, who.workspace_id, asked) if is_own_score(row, who)
     ]
     if not earlier:
-        item = NewFeedback(**given.model_dump(), source=FeedbackSource(type=_BY_HAND))
+        item = schemas.NewFeedback(**given.model_dump(), source=schemas.FeedbackSource(type=_BY_HAND))
         save_one_feedback(tx, who, item)
         return item.id
-    change_feedback(tx, who, earlier[-1], FeedbackChange(**content))
+    change_feedback(tx, who, earlier[-1], schemas.FeedbackChange(**content))
     for repeated in earlier[:-1]:
         delete_feedback(tx, who, repeated)
     return earlier[-1]
@@ -160,7 +153,7 @@ def _stored(conn: sa.Connection, workspace_id: UUID, ids: list[UUID]) -> dict[UU
     return {row["id"]: row for some in in_batches(ids) for row in conn.execute(query, {"ids": some}).mappings()}
 
 
-def _content(item: NewFeedback) -> dict[str, Any]:
+def _content(item: schemas.NewFeedback) -> dict[str, Any]:
     row = {
         name: value for name, value in vars(item).items() if name not in ("source", "scale", "extend_trace_retention")
     }

@@ -10,19 +10,12 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
 from tiebreak.server.http.router import Done, JsonReply, Name, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen, SeenState
+from tiebreak.server.monitoring import schemas
 from tiebreak.server.monitoring.alerts import checking, failures, incidents, rules
 from tiebreak.server.monitoring.alerts.incidents import Incident, Recipients
 from tiebreak.server.monitoring.metrics.dashboards import Dashboard, Period, dashboard
 from tiebreak.server.monitoring.metrics.rollups import TraceScope
 from tiebreak.server.monitoring.release_watch import watches
-from tiebreak.server.monitoring.schemas import (
-    AlertReply,
-    AlertRule,
-    CollectedFailures,
-    CollectRequest,
-    IncidentReply,
-    MonitoringStatus,
-)
 from tiebreak.server.policies import get_policy, list_policies
 from tiebreak.server.prompts import read_repo
 
@@ -49,7 +42,7 @@ def read_dashboard(
 
 
 @router.get("/monitoring/status")
-def read_status(server: CurrentServer, who: Reader, release: Name | None = None) -> JsonReply[MonitoringStatus]:
+def read_status(server: CurrentServer, who: Reader, release: Name | None = None) -> JsonReply[schemas.MonitoringStatus]:
     """Each release's watches, and the incidents that are open or still need attention."""
     with server.db.read() as conn:
         policies = [get_policy(conn, who.workspace_id, release)] if release else list_policies(conn, who.workspace_id)
@@ -64,21 +57,21 @@ def read_status(server: CurrentServer, who: Reader, release: Name | None = None)
 
 
 @router.get("/alerts")
-def list_alerts(server: CurrentServer, who: Reader) -> JsonReply[list[AlertReply]]:
+def list_alerts(server: CurrentServer, who: Reader) -> JsonReply[list[schemas.AlertReply]]:
     with server.db.read() as conn:
         recipients = Recipients(conn, who.workspace_id)
         return JsonReply([each.shown(recipients) for each in rules.list_rules(conn, who.workspace_id)])
 
 
 @router.post("/alerts")
-def create_alert(server: CurrentServer, who: Editor, rule: AlertRule) -> JsonReply[AlertReply]:
+def create_alert(server: CurrentServer, who: Editor, rule: schemas.AlertRule) -> JsonReply[schemas.AlertReply]:
     """A name that is in use is refused."""
     with server.db.write() as tx:
         return _save(tx, who, rule, may_replace=False)
 
 
 @router.put("/alerts")
-def set_alert(server: CurrentServer, who: Editor, rule: AlertRule, seen: Seen) -> JsonReply[AlertReply]:
+def set_alert(server: CurrentServer, who: Editor, rule: schemas.AlertRule, seen: Seen) -> JsonReply[schemas.AlertReply]:
     """Create an alert, or replace the one of this name."""
     with server.db.write() as tx:
         _check_seen(tx, who, rule.name, seen)
@@ -99,7 +92,7 @@ def _check_seen(tx: Transaction, who: Principal, name_or_id: str, seen: SeenStat
         seen.check(rules.get_rule(tx.conn, who.workspace_id, name_or_id).rule.model_dump())
 
 
-def _save(tx: Transaction, who: Principal, rule: AlertRule, may_replace: bool) -> JsonReply[AlertReply]:
+def _save(tx: Transaction, who: Principal, rule: schemas.AlertRule, may_replace: bool) -> JsonReply[schemas.AlertReply]:
     saved = rules.save_rule(tx, who, rule, may_replace)
     checking.check_soon(tx, who.workspace_id, timedelta())
     return JsonReply(saved.shown(Recipients(tx.conn, who.workspace_id)))
@@ -112,7 +105,7 @@ def list_incidents(
     state: Literal["current", "all"] = "all",
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-) -> JsonReply[list[IncidentReply]]:
+) -> JsonReply[list[schemas.IncidentReply]]:
     with server.db.read() as conn:
         if state == "current":
             found = incidents.current_incidents(conn, who.workspace_id)[offset : offset + limit]
@@ -122,25 +115,25 @@ def list_incidents(
 
 
 @router.get("/incidents/{incident_id}")
-def read_incident(server: CurrentServer, who: Reader, incident_id: UUID) -> JsonReply[IncidentReply]:
+def read_incident(server: CurrentServer, who: Reader, incident_id: UUID) -> JsonReply[schemas.IncidentReply]:
     with server.db.read() as conn:
         return JsonReply(_shown(server, incidents.get_incident(conn, who.workspace_id, incident_id)))
 
 
 @router.post("/incidents/{incident_id}/resolve")
-def resolve_incident(server: CurrentServer, who: Editor, incident_id: UUID) -> JsonReply[IncidentReply]:
+def resolve_incident(server: CurrentServer, who: Editor, incident_id: UUID) -> JsonReply[schemas.IncidentReply]:
     with server.db.write() as tx:
         return JsonReply(_shown(server, incidents.dismiss(tx, who, incident_id)))
 
 
 @router.post("/incidents/{incident_id}/collect")
 def collect_failures(
-    server: CurrentServer, who: Editor, incident_id: UUID, asked: CollectRequest | None = None
-) -> JsonReply[CollectedFailures]:
+    server: CurrentServer, who: Editor, incident_id: UUID, asked: schemas.CollectRequest | None = None
+) -> JsonReply[schemas.CollectedFailures]:
     """Send the failing traces to a review queue, and their inputs into a dataset."""
     with server.db.write() as tx:
-        return JsonReply(failures.collect(tx, who, incident_id, asked or CollectRequest()))
+        return JsonReply(failures.collect(tx, who, incident_id, asked or schemas.CollectRequest()))
 
 
-def _shown(server: Server, incident: Incident) -> IncidentReply:
+def _shown(server: Server, incident: Incident) -> schemas.IncidentReply:
     return incident.shown() | {"url": server.settings.public_url + incident.path}

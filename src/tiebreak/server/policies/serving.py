@@ -13,19 +13,10 @@ import sqlalchemy as sa
 
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.protocol import QUOTING_PROJECTS
-from tiebreak.server import clock
+from tiebreak.server import clock, prompts
 from tiebreak.server.access import restrictions_lifted
 from tiebreak.server.policies.history import commits_held_by, live_commits
 from tiebreak.server.policies.schemas import StoredPolicy
-from tiebreak.server.prompts import (
-    Commits,
-    commit_hashes,
-    connected_runtimes,
-    find_commit,
-    find_tag,
-    last_move,
-    supplied_variables,
-)
 from tiebreak.server.traces import Project, ServedPrompt, list_projects, run_store
 from tiebreak.templates import read_manifest
 from tiebreak.templates.references import CANARY, SHORT_HASH
@@ -75,7 +66,7 @@ def served_commits(conn: sa.Connection, stored: StoredPolicy) -> list[ServedComm
 
 def _serving_of(conn: sa.Connection, stored: StoredPolicy, projects: list[Project], prompt: str) -> list[ServedCommit]:
     workspace_id, tags, earliest = stored.workspace_id, [*stored.policy.tags, CANARY], clock.now() - WINDOW
-    last = {tag: move for tag in tags if (move := last_move(conn, workspace_id, prompt, tag))}
+    last = {tag: move for tag in tags if (move := prompts.last_move(conn, workspace_id, prompt, tag))}
     since: dict[str | None, datetime] = {tag: move.created_at for tag, move in last.items()}
     since[None] = since.get(stored.policy.tags[-1], earliest)
     found: dict[tuple[str | None, str], ServedCommit] = {}
@@ -84,12 +75,12 @@ def _serving_of(conn: sa.Connection, stored: StoredPolicy, projects: list[Projec
         current = any(move.commit == commit for name, move in last.items() if tag in (name, None))
         return found.setdefault((tag, commit), ServedCommit(prompt, tag, commit, current))
 
-    for runtime in connected_runtimes(conn, workspace_id, prompt):
+    for runtime in prompts.connected_runtimes(conn, workspace_id, prompt):
         if runtime.ref in stored.policy.tags:
             entry(runtime.ref, runtime.commit).runtimes += 1
         if runtime.canary:
             entry(CANARY, runtime.canary).runtimes += 1
-    hashes = commit_hashes(conn, workspace_id, prompt)
+    hashes = prompts.commit_hashes(conn, workspace_id, prompt)
     seen = list(run_store(conn, workspace_id).prompt_uses(projects, prompt, hashes, tags, earliest, _MOST_RUNS))
     counted = Counter(each.commit for each in seen)
     oldest = {each.commit: each.at for each in sorted(seen, key=lambda each: each.at, reverse=True)}
@@ -117,7 +108,7 @@ def staged_traces(conn: sa.Connection, stored: StoredPolicy, tag: str, next_tag:
     asked, live = stored.policy.staging_traces, live_commits(conn, stored)
     projects, found = live_projects(conn, stored.workspace_id), []
     for prompt in stored.policy.prompts:
-        held = find_tag(conn, stored.workspace_id, prompt, tag)
+        held = prompts.find_tag(conn, stored.workspace_id, prompt, tag)
         if held and held.commit != live.get(prompt):
             served = ServedPrompt(prompt, held.commit, tag)
             count = partial(run_store(conn, stored.workspace_id).count_served_traces, projects, served, held.created_at)
@@ -136,7 +127,7 @@ VARIABLES_REMEDY = (
 
 
 def unsupplied_variables(
-    conn: sa.Connection, stored: StoredPolicy, commits: Commits, tags: Sequence[str]
+    conn: sa.Connection, stored: StoredPolicy, commits: prompts.Commits, tags: Sequence[str]
 ) -> str | None:
     """Say which variable would go missing if one of the tags took these commits, going by connected runtimes.
 
@@ -145,7 +136,7 @@ def unsupplied_variables(
     for tag in tags:
         held = commits_held_by(conn, stored, tag)
         for prompt, commit in commits.items():
-            if (supplied := supplied_variables(conn, stored.workspace_id, prompt, tag)) is None:
+            if (supplied := prompts.supplied_variables(conn, stored.workspace_id, prompt, tag)) is None:
                 continue
             # One faulty call that left out what is already needed must not hold up every candidate.
             needed = _required(conn, stored, prompt, commit) - _required(conn, stored, prompt, held.get(prompt, ""))
@@ -158,6 +149,6 @@ def unsupplied_variables(
 
 def _required(conn: sa.Connection, stored: StoredPolicy, prompt: str, commit_hash: str) -> set[str]:
     with suppress(TiebreakError):  # a manifest that only LangChain can render
-        if commit := find_commit(conn, stored.workspace_id, prompt, commit_hash):
+        if commit := prompts.find_commit(conn, stored.workspace_id, prompt, commit_hash):
             return set(read_manifest(commit.manifest).variables.required)
     return set()

@@ -1,3 +1,4 @@
+from tiebreak.server import traces
 from tiebreak.server.access import Permission
 from tiebreak.server.datasets import MASK_EXAMPLES, DatasetDeleting, ExamplesPurging, ExamplesWriting
 from tiebreak.server.feature import Feature
@@ -7,14 +8,6 @@ from tiebreak.server.privacy import dependents, identities, pages, purging, rete
 from tiebreak.server.privacy.events import PrivacyChanged
 from tiebreak.server.privacy.masking import hooks, masked_ids
 from tiebreak.server.reviews import JudgeTaught
-from tiebreak.server.traces import (
-    ADD_MASKED_VALUES,
-    CHOOSE_MASK,
-    MASK_FOR_REVIEW,
-    ProjectDeleting,
-    RetentionExtending,
-    TracesDeleting,
-)
 from tiebreak.server.web.registry import Pages, SettingsTab
 
 FEATURE = Feature(
@@ -30,18 +23,18 @@ FEATURE = Feature(
         ExamplesPurging: dependents.examples_purging,
         DatasetDeleting: dependents.dataset_deleting,
         JudgeTaught: worked_examples.note_origins,
-        ProjectDeleting: dependents.project_deleting,
-        TracesDeleting: dependents.traces_deleting,
+        traces.ProjectDeleting: dependents.project_deleting,
+        traces.TracesDeleting: dependents.traces_deleting,
         FeedbackSaved: retention.feedback_saved,
-        RetentionExtending: retention.retention_extending,
+        traces.RetentionExtending: retention.retention_extending,
         PrivacyChanged: retention.privacy_changed,
     },
     hooks=[
         MASK_EXAMPLES.provided_by(hooks.mask_examples),
         MASK_FEEDBACK.provided_by(hooks.mask_feedback),
-        CHOOSE_MASK.provided_by(hooks.choose_mask),
-        MASK_FOR_REVIEW.provided_by(hooks.mask_reviewed),
-        ADD_MASKED_VALUES.provided_by(masked_ids.for_filter),
+        traces.CHOOSE_MASK.provided_by(hooks.choose_mask),
+        traces.MASK_FOR_REVIEW.provided_by(hooks.mask_reviewed),
+        traces.ADD_MASKED_VALUES.provided_by(masked_ids.for_filter),
         CHECK_DESTINATION.provided_by(settings.check_destination),
     ],
     jobs={retention.SWEEP_JOB: retention.sweep, purging.SCRUB_JOB: purging.scrub_in_job},

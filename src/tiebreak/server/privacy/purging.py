@@ -7,48 +7,34 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.llm.reported_usage import dig
-from tiebreak.server import jobs
+from tiebreak.server import evaluators, jobs, traces
 from tiebreak.server.access import Principal, Role, restrictions_lifted
 from tiebreak.server.db import scrubbing
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.columns import unescape_text
 from tiebreak.server.db.database import Transaction
-from tiebreak.server.evaluators import (
-    RULE_SOURCE_TYPE,
-    blank_tasks_of_runs,
-    blank_tasks_of_threads,
-    delete_tasks_of_threads,
-    forget_delivered_runs,
-)
 from tiebreak.server.evidence import runs_on_examples
 from tiebreak.server.feedback import feedback
 from tiebreak.server.privacy import identities, worked_examples
 from tiebreak.server.privacy.identities import QUOTED_RUN_KEYS
 from tiebreak.server.privacy.tables import extended_runs
 from tiebreak.server.reviews import review_items
-from tiebreak.server.traces import (
-    Project,
-    RunQuery,
-    list_projects,
-    remove_traces,
-    run_store,
-)
 
 SCRUB_JOB = "core.scrub"
 _NO_TEXT = dict.fromkeys(("comment", "correction", "value", "label", "extra", "source_metadata", "thread_id"))
 
 
 def purge_traces(
-    tx: Transaction, who: Principal, project: Project, trace_ids: Sequence[UUID], is_expiry: bool = False
+    tx: Transaction, who: Principal, project: traces.Project, trace_ids: Sequence[UUID], is_expiry: bool = False
 ) -> None:
     """Threads that this leaves empty lose their feedback and queue items too."""
     workspace_id = who.workspace_id
-    removed = remove_traces(tx, who, project, trace_ids, is_expiry)
+    removed = traces.remove_traces(tx, who, project, trace_ids, is_expiry)
     for some in in_batches([*trace_ids, *(UUID(bytes=row.id) for row in removed)]):
         theirs = extended_runs.delete().where(extended_runs.c.run_id.in_(some))
         tx.conn.execute(theirs.filter_by(workspace_id=workspace_id))
     for threads in in_batches(list({unescape_text(row.thread_id) for row in removed if row.thread_id})):
-        living = run_store(tx.conn, workspace_id).existing_threads(project, threads)
+        living = traces.run_store(tx.conn, workspace_id).existing_threads(project, threads)
         forget_threads(tx, workspace_id, project.id, set(threads) - living)
 
 
@@ -58,13 +44,13 @@ def forget_threads(tx: Transaction, workspace_id: UUID, project_id: UUID | None,
     where = {"workspace_id": workspace_id} | ({"project_id": project_id} if project_id else {})
     for table in (feedback, review_items):
         tx.conn.execute(table.delete().filter_by(**where, run_id=None).where(table.c.thread_id.in_(threads)))
-    delete_tasks_of_threads(tx, workspace_id, project_id, threads)
+    evaluators.delete_tasks_of_threads(tx, workspace_id, project_id, threads)
 
 
 @restrictions_lifted()
 def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID]) -> None:
     """Take the content out of traces, of their feedback and of evaluators' traces of them. IDs and scores stay."""
-    store = run_store(tx, workspace_id)
+    store = traces.run_store(tx, workspace_id)
     seen: set[UUID] = set()
     while trace_ids := set(trace_ids) - seen:
         seen |= trace_ids
@@ -73,8 +59,8 @@ def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID
         trace_ids = evaluator_traces_of(tx.conn, workspace_id, run_ids)
         store.blank_runs(found)
         keys = [row.key for row in found]
-        forget_delivered_runs(tx, workspace_id, RunQuery(keys=keys))
-        blank_tasks_of_runs(tx, workspace_id, keys)
+        evaluators.forget_delivered_runs(tx, workspace_id, traces.RunQuery(keys=keys))
+        evaluators.blank_tasks_of_runs(tx, workspace_id, keys)
         for some in in_batches(run_ids):
             theirs = feedback.update().where(feedback.c.run_id.in_(some)).filter_by(workspace_id=workspace_id)
             tx.conn.execute(theirs.values(_NO_TEXT))
@@ -84,17 +70,17 @@ def blank_threads(tx: Transaction, workspace_id: UUID, project_id: UUID, threads
     """Take the text out of what evaluators made of whole threads, which may quote a turn that is being erased."""
     for some in in_batches(list(threads)):
         theirs = feedback.update().filter_by(workspace_id=workspace_id, project_id=project_id, run_id=None)
-        theirs = theirs.filter_by(source_type=RULE_SOURCE_TYPE).where(feedback.c.thread_id.in_(some))
+        theirs = theirs.filter_by(source_type=evaluators.RULE_SOURCE_TYPE).where(feedback.c.thread_id.in_(some))
         tx.conn.execute(theirs.values(comment=None, value=None, label=None))
-        blank_tasks_of_threads(tx, workspace_id, project_id, some)
-        turns = RunQuery(project_ids=[project_id], thread_ids=some, is_root=True)
+        evaluators.blank_tasks_of_threads(tx, workspace_id, project_id, some)
+        turns = traces.RunQuery(project_ids=[project_id], thread_ids=some, is_root=True)
         blank_quotations(tx, workspace_id, turns, ["scored_run_id"])
 
 
 def blank_quotations(
-    tx: Transaction, workspace_id: UUID, quoted: RunQuery, keys: Sequence[str] = QUOTED_RUN_KEYS
+    tx: Transaction, workspace_id: UUID, quoted: traces.RunQuery, keys: Sequence[str] = QUOTED_RUN_KEYS
 ) -> None:
-    run_ids = [run.id for run in run_store(tx.conn, workspace_id).iter_runs(quoted, with_bodies=False)]
+    run_ids = [run.id for run in traces.run_store(tx.conn, workspace_id).iter_runs(quoted, with_bodies=False)]
     blank_traces(tx, workspace_id, _traces_naming(tx.conn, workspace_id, keys, run_ids))
 
 
@@ -114,8 +100,8 @@ def traces_on_examples(conn: sa.Connection, workspace_id: UUID, dataset_id: UUID
     trace_ids = runs_on_examples(conn, workspace_id, dataset_id, ids)
     trace_ids |= _traces_naming(conn, workspace_id, ["reference_example_id"], ids)
     for some in in_batches(ids):
-        query = RunQuery(reference_example_ids=some)
-        trace_ids |= {run.trace_id for run in run_store(conn, workspace_id).iter_runs(query, with_bodies=False)}
+        query = traces.RunQuery(reference_example_ids=some)
+        trace_ids |= {run.trace_id for run in traces.run_store(conn, workspace_id).iter_runs(query, with_bodies=False)}
     return trace_ids
 
 
@@ -130,16 +116,16 @@ def _traces_naming(
     conn: sa.Connection, workspace_id: UUID, keys: Sequence[str], ids: Collection[UUID | str]
 ) -> set[UUID]:
     digests = identities.digests_for(keys, [str(each) for each in ids])
-    return run_store(conn, workspace_id).traces_labelled(_tracing_projects(conn, workspace_id), digests)
+    return traces.run_store(conn, workspace_id).traces_labelled(_tracing_projects(conn, workspace_id), digests)
 
 
 def quoted_run_ids(conn: sa.Connection, workspace_id: UUID, limit: int | None = None) -> Sequence[str]:
     project_keys = _tracing_projects(conn, workspace_id)
-    return run_store(conn, workspace_id).metadata_values(project_keys, QUOTED_RUN_KEYS, limit=limit)
+    return traces.run_store(conn, workspace_id).metadata_values(project_keys, QUOTED_RUN_KEYS, limit=limit)
 
 
 def _tracing_projects(conn: sa.Connection, workspace_id: UUID) -> list[int]:
-    return [project.key for project in list_projects(conn, workspace_id, is_experiment=False, with_hidden=True)]
+    return [project.key for project in traces.list_projects(conn, workspace_id, is_experiment=False, with_hidden=True)]
 
 
 def scrub_later(tx: Transaction, workspace_id: UUID, delay: timedelta) -> None:

@@ -7,7 +7,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.server import clock, jobs
+from tiebreak.server import clock, jobs, traces
 from tiebreak.server.access import Principal, Role, record_audit
 from tiebreak.server.db import bulk
 from tiebreak.server.db.bulk import in_batches
@@ -19,15 +19,6 @@ from tiebreak.server.privacy import purging, settings
 from tiebreak.server.privacy.events import PrivacyChanged
 from tiebreak.server.privacy.settings import ProjectPrivacy, WorkspacePrivacy
 from tiebreak.server.privacy.tables import extended_runs
-from tiebreak.server.traces import (
-    Project,
-    RetentionExtending,
-    RunQuery,
-    expire_rejections,
-    list_projects,
-    lock_runs,
-    run_store,
-)
 
 SWEEP_JOB = "privacy.expire"
 GRACE = timedelta(minutes=10)
@@ -41,7 +32,7 @@ def feedback_saved(tx: Transaction, event: FeedbackSaved) -> None:
     _extend(tx, event.who.workspace_id, extending)
 
 
-def retention_extending(tx: Transaction, event: RetentionExtending) -> None:
+def retention_extending(tx: Transaction, event: traces.RetentionExtending) -> None:
     _extend(tx, event.workspace_id, event.run_ids)
 
 
@@ -60,10 +51,10 @@ def sweep(job: jobs.Job) -> None:
     """The payload holds how far the sweep has come: a project, a cursor in it, and the traces removed from it."""
     who = Principal(job.workspace_id, UUID(int=0), None, "retention", Role.OWNER)
     with job.finish(locking=_lane(job.workspace_id)) as tx:
-        lock_runs(tx, job.workspace_id)
+        traces.lock_runs(tx, job.workspace_id)
         workspace = settings.of_workspace(tx.conn, who.workspace_id)
         own, reached = settings.of_projects(tx.conn, who.workspace_id), job.payload.get("project", 0)
-        for project in reversed(list_projects(tx.conn, who.workspace_id, is_experiment=False)):
+        for project in reversed(traces.list_projects(tx.conn, who.workspace_id, is_experiment=False)):
             chosen = own.get(project.id, ProjectPrivacy()).over(workspace)
             if project.key >= reached and chosen.base_days and not settings.holds_evidence(project):
                 progress = job.payload if project.key == reached else {}
@@ -75,10 +66,10 @@ def sweep(job: jobs.Job) -> None:
 
 
 def _expire_some(
-    tx: Transaction, who: Principal, project: Project, chosen: WorkspacePrivacy, progress: Any
+    tx: Transaction, who: Principal, project: traces.Project, chosen: WorkspacePrivacy, progress: Any
 ) -> dict[str, Any]:
-    query = RunQuery(project_ids=[project.id], started_before=_cutoff(chosen.base_days), oldest_first=True)
-    page = run_store(tx.conn, who.workspace_id).find_runs(
+    query = traces.RunQuery(project_ids=[project.id], started_before=_cutoff(chosen.base_days), oldest_first=True)
+    page = traces.run_store(tx.conn, who.workspace_id).find_runs(
         query, RUNS_AT_ONCE, progress.get("cursor"), with_bodies=False
     )
     expired = _expired(tx.conn, project, chosen, {run.trace_id for run in page.runs})
@@ -92,9 +83,11 @@ def _expire_some(
     return {"project": project.key + 1}
 
 
-def _expired(conn: sa.Connection, project: Project, chosen: WorkspacePrivacy, trace_ids: set[UUID]) -> Sequence[UUID]:
+def _expired(
+    conn: sa.Connection, project: traces.Project, chosen: WorkspacePrivacy, trace_ids: set[UUID]
+) -> Sequence[UUID]:
     """A trace goes whole, once its newest run is past the period."""
-    members = run_store(conn, project.workspace_id).trace_members(trace_ids)
+    members = traces.run_store(conn, project.workspace_id).trace_members(trace_ids)
     extended: set[bytes] = set()
     for some in in_batches([*trace_ids, *(UUID(bytes=row.id) for row in members)]):
         marks = sa.select(extended_runs.c.run_id).where(extended_runs.c.run_id.in_(some))
@@ -110,8 +103,8 @@ def _expire_leftovers(tx: Transaction, workspace_id: UUID, cutoff: datetime) -> 
     """Runs in the log of deliveries, rejected items, and patches whose run never came."""
     sent = deliveries.delete().filter_by(workspace_id=workspace_id, event=RULE_MATCHED.name)
     tx.conn.execute(sent.where(deliveries.c.created_at < cutoff, deliveries.c.state != "pending"))
-    expire_rejections(tx, workspace_id, cutoff)
-    run_store(tx, workspace_id).delete_waiting_patches(written_before=cutoff, limit=10 * RUNS_AT_ONCE)
+    traces.expire_rejections(tx, workspace_id, cutoff)
+    traces.run_store(tx, workspace_id).delete_waiting_patches(written_before=cutoff, limit=10 * RUNS_AT_ONCE)
 
 
 def _schedule(tx: Transaction, workspace_id: UUID, progress: dict[str, Any], delay: timedelta) -> None:

@@ -6,20 +6,11 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.gate.report import Summary
+from tiebreak.server import policies
 from tiebreak.server.access import Permission, Principal, hidden_ids, may_change_prompt
 from tiebreak.server.comparisons import VerdictCache
 from tiebreak.server.context import Server
 from tiebreak.server.evidence import Comparison, attempts_for, comparisons, get_comparison, list_evidence
-from tiebreak.server.policies import (
-    ReleaseMove,
-    StoredPolicy,
-    commits_held_by,
-    format_commits,
-    moves_of_tag,
-    next_tag,
-    regression_reason,
-    unsupplied_variables,
-)
 from tiebreak.server.prompts import Commits, find_repo
 from tiebreak.server.releases import refusals, rollback
 from tiebreak.server.releases.schemas import ReleaseStatus
@@ -76,15 +67,15 @@ class RollbackChoices:
 
 
 def forward_move(
-    conn: sa.Connection, who: Principal, verdicts: VerdictCache, stored: StoredPolicy, comparison: Comparison
+    conn: sa.Connection, who: Principal, verdicts: VerdictCache, stored: policies.StoredPolicy, comparison: Comparison
 ) -> ForwardMove | None:
     """A promotion rests on the latest attempt, so the report of an earlier one offers none."""
     commits, tags = comparison.plan.candidate.commits, stored.policy.tags
     if not (comparison.is_evidence and tags and commits.keys() == set(stored.policy.prompts)) or comparison.running:
         return None
     attempts = attempts_for(conn, stored.workspace_id, stored.release, comparison.candidate_key)
-    tag = next_tag(conn, stored, commits)
-    if attempts[-1].id != comparison.id or (held := commits_held_by(conn, stored, tag)) == commits:
+    tag = policies.next_tag(conn, stored, commits)
+    if attempts[-1].id != comparison.id or (held := policies.commits_held_by(conn, stored, tag)) == commits:
         return None
     cached = verdicts.of(conn, comparison)
     regressions = [each for each in cached.outcomes if each.regressed]
@@ -98,10 +89,10 @@ def forward_move(
         held=held,
         summary=cached.summary,
         regressions=len(regressions),
-        canary=commits_held_by(conn, stored, CANARY),
+        canary=policies.commits_held_by(conn, stored, CANARY),
         seen_move=refusals.last_move_id(conn, stored),
         critical_regressions=sum(each.critical for each in regressions),
-        reason=regression_reason(conn, stored.workspace_id, comparison.id),
+        reason=policies.regression_reason(conn, stored.workspace_id, comparison.id),
         is_allowed=who.can(Permission.PROMOTE) or (tag != tags[-1] and _may_change(conn, who, commits)),
     )
 
@@ -111,22 +102,24 @@ def _may_change(conn: sa.Connection, who: Principal, commits: Commits) -> bool:
     return who.can(Permission.EDIT) and all(may_change_prompt(conn, who, repo.id) for repo in found)
 
 
-def rollback_choices(conn: sa.Connection, stored: StoredPolicy) -> dict[str, RollbackChoices]:
+def rollback_choices(conn: sa.Connection, stored: policies.StoredPolicy) -> dict[str, RollbackChoices]:
     """By tag, for those that have somewhere to go."""
     found = {}
     for tag in stored.policy.tags:
-        moves = moves_of_tag(conn, stored, tag)
+        moves = policies.moves_of_tag(conn, stored, tag)
         evaluated = [move.commits for move in moves if move.kind == "promote"]
         choices = []
         for commits in rollback.older_targets(conn, moves, stored):
             remarks = [] if commits in evaluated else ["unevaluated"]
-            remarks += ["needs a missing variable"] if unsupplied_variables(conn, stored, commits, [tag]) else []
-            label = format_commits(commits) + "".join(f" ({each})" for each in remarks)
+            remarks += (
+                ["needs a missing variable"] if policies.unsupplied_variables(conn, stored, commits, [tag]) else []
+            )
+            label = policies.format_commits(commits) + "".join(f" ({each})" for each in remarks)
             choices.append((full_reference(commits), label))
         if choices:
             is_last = tag == stored.policy.tags[-1]
-            ends_canary = is_last and bool(commits_held_by(conn, stored, CANARY))
-            held, seen = commits_held_by(conn, stored, tag), refusals.last_move_id(conn, stored)
+            ends_canary = is_last and bool(policies.commits_held_by(conn, stored, CANARY))
+            held, seen = policies.commits_held_by(conn, stored, tag), refusals.last_move_id(conn, stored)
             found[tag] = RollbackChoices(stored.release, tag, held, choices, is_last, ends_canary, seen)
     return found
 
@@ -139,7 +132,7 @@ def hidden_reports(conn: sa.Connection, workspace_id: UUID) -> set[UUID]:
     return set(conn.scalars(query.where(comparisons.c.dataset_id.in_(hidden))))
 
 
-def promotion_of(moves: list[ReleaseMove], commits: Commits) -> ReleaseMove | None:
+def promotion_of(moves: list[policies.ReleaseMove], commits: Commits) -> policies.ReleaseMove | None:
     """Among a tag's moves, newest first, find the promotion that brought these commits, perhaps with others."""
     return next((move for move in moves if move.kind == "promote" and commits.items() <= move.commits.items()), None)
 
@@ -152,7 +145,7 @@ class ReleaseOverview:
     forward_moves: dict[UUID, ForwardMove]
     """For the candidates that passed, by comparison."""
     rollbacks: dict[str, RollbackChoices]
-    evidence: dict[str, ReleaseMove | None]
+    evidence: dict[str, policies.ReleaseMove | None]
     """By tag, the promotion of what it holds."""
     canary_reference: str
     seen_move: int
@@ -161,7 +154,9 @@ class ReleaseOverview:
     hidden_reports: set[UUID]
 
 
-def release_overview(server: Server, conn: sa.Connection, who: Principal, stored: StoredPolicy) -> ReleaseOverview:
+def release_overview(
+    server: Server, conn: sa.Connection, who: Principal, stored: policies.StoredPolicy
+) -> ReleaseOverview:
     verdicts, workspace_id = server.service(VerdictCache), stored.workspace_id
     status = release_status(conn, server.settings.public_url, stored, verdicts.summary)
     listed = {each.comparison_id: get_comparison(conn, workspace_id, each.comparison_id) for each in status.candidates}
@@ -175,7 +170,7 @@ def release_overview(server: Server, conn: sa.Connection, who: Principal, stored
         listed,
         {each.id: found for each in passed if (found := forward_move(conn, who, verdicts, stored, each))},
         rollback_choices(conn, stored),
-        {tag: promotion_of(moves_of_tag(conn, stored, tag), commits) for tag, commits in held.items()},
+        {tag: promotion_of(policies.moves_of_tag(conn, stored, tag), commits) for tag, commits in held.items()},
         full_reference(held.get(CANARY, {})),
         refusals.last_move_id(conn, stored),
         [(each, verdicts.summary(conn, each)) for each in earlier],

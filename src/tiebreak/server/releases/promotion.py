@@ -8,33 +8,11 @@ import sqlalchemy as sa
 from tiebreak.gate.evidence import Side
 from tiebreak.gate.findings import command, plural
 from tiebreak.gate.report import Outcome, Summary, outcomes, reasons_quoting_errors, rule_with, summarize
+from tiebreak.server import comparisons, policies
 from tiebreak.server.access import Permission, Principal
-from tiebreak.server.comparisons import (
-    attempts_on_baseline,
-    decide_afresh,
-    describe_attempts,
-    pending_dataset_changes,
-    pin_dataset,
-    staleness_of,
-    summary_of,
-)
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Forbidden, Invalid, NotFound
 from tiebreak.server.evidence import Comparison, attempts_for, candidate_key
-from tiebreak.server.policies import (
-    VARIABLES_REMEDY,
-    MoveKind,
-    ReleaseMove,
-    StoredPolicy,
-    commits_held_by,
-    format_commits,
-    live_commits,
-    lock_policy,
-    next_tag,
-    regression_reason,
-    staged_traces,
-    unsupplied_variables,
-)
 from tiebreak.server.prompts import Commits, end_canary_tag, move_tag, resolve_commit
 from tiebreak.server.releases.moves import record_move
 from tiebreak.server.releases.refusals import refuse, refuse_if_outdated
@@ -44,21 +22,23 @@ from tiebreak.templates.references import CANARY, assign_references
 
 def promote(tx: Transaction, who: Principal, name: str, request: PromotionRequest) -> MoveResult:
     commit, reason, seen_move = request.commit, request.reason, request.seen_move
-    stored = lock_policy(tx, who.workspace_id, name)
+    stored = policies.lock_policy(tx, who.workspace_id, name)
     commits = resolve_commits(tx.conn, stored, commit)
-    tag = request.to or next_tag(tx.conn, stored, commits)
+    tag = request.to or policies.next_tag(tx.conn, stored, commits)
     if tag not in stored.policy.tags:
         canary = f" For a canary, use `{command('canary', name, commit, '--percent', '10')}`." if tag == CANARY else ""
         raise Invalid(f"The policy gates {', '.join(stored.policy.tags)}, not {tag!r}.{canary}")
     refuse_if_outdated(tx, who, stored, tag, seen_move)
-    before = commits_held_by(tx.conn, stored, tag)
+    before = policies.commits_held_by(tx.conn, stored, tag)
     if before == commits:
-        return MoveResult(tag, commits, None, f"{stored.release}:{tag} already holds {format_commits(commits)}.")
+        return MoveResult(
+            tag, commits, None, f"{stored.release}:{tag} already holds {policies.format_commits(commits)}."
+        )
     authorized = authorize_move(tx, who, stored, tag, commits, reason, from_page=seen_move is not None)
     for prompt, each in commits.items():
         if before.get(prompt) != each:
             move_tag(tx, who, prompt, tag, each, kind="promote", reason=authorized.move.reason)
-    change = f"from {format_commits(before)} to {format_commits(commits)}"
+    change = f"from {policies.format_commits(before)} to {policies.format_commits(commits)}"
     return authorized.result(f"{stored.release}:{tag} moved {change}.")
 
 
@@ -66,7 +46,7 @@ def promote(tx: Transaction, who: Principal, name: str, request: PromotionReques
 class AuthorizedMove:
     """A move that the gate has allowed and recorded."""
 
-    move: ReleaseMove
+    move: policies.ReleaseMove
     comparison: Comparison
     regressions: list[Outcome]
 
@@ -93,7 +73,7 @@ def _describe(regressions: list[Outcome]) -> str:
 def authorize_move(
     tx: Transaction,
     who: Principal,
-    stored: StoredPolicy,
+    stored: policies.StoredPolicy,
     tag: str,
     commits: Commits,
     reason: str | None = None,
@@ -106,10 +86,10 @@ def authorize_move(
     """
     release, order, subject = stored.release, stored.policy.tags, f"{stored.release}:{tag}"
     place = len(order) - 1 if tag == CANARY else order.index(tag)
-    compare = command("compare", release, "--candidate", format_commits(commits))
+    compare = command("compare", release, "--candidate", policies.format_commits(commits))
 
     def no(why: str, summary: Summary | None = None) -> Exception:
-        said = f"{subject} cannot move to {format_commits(commits)}: {why}"
+        said = f"{subject} cannot move to {policies.format_commits(commits)}: {why}"
         return refuse(tx, who, subject, said, quoting=reasons_quoting_errors(summary) if summary else ())
 
     if place == len(order) - 1 and not who.can(Permission.PROMOTE):
@@ -117,25 +97,27 @@ def authorize_move(
     key = candidate_key(Side(kind="prompt", label="", commits=commits))
     if not (attempts := attempts_for(tx.conn, stored.workspace_id, release, key)):
         raise no(f"it has not been compared under the policy. Run `{compare}`.")
-    comparison, dataset = attempts[-1], pin_dataset(tx, stored)
-    if (stale := staleness_of(tx.conn, comparison, stored, dataset)).reasons:
+    comparison, dataset = attempts[-1], comparisons.pin_dataset(tx, stored)
+    if (stale := comparisons.staleness_of(tx.conn, comparison, stored, dataset)).reasons:
         again = " --again REASON" if stale.withdrawn else ""
-        if (summary := summary_of(tx.conn, comparison)).verdict == "block" and stale.withdrawn:
+        if (summary := comparisons.summary_of(tx.conn, comparison)).verdict == "block" and stale.withdrawn:
             raise no(_why_not(summary, compare), summary)  # the block is what withdrew its canary
         raise no(f"its evidence is stale, as {' and '.join(stale.reasons)}. Run `{compare}{again}`.")
-    decided = decide_afresh(tx.conn, comparison)
+    decided = comparisons.decide_afresh(tx.conn, comparison)
     if (summary := summarize(*decided)).verdict != "pass":
         raise no(_why_not(summary, compare), summary)
-    if changes := pending_dataset_changes(tx.conn, stored, dataset):
+    if changes := comparisons.pending_dataset_changes(tx.conn, stored, dataset):
         unapproved = f"{plural(len(changes), 'example')} of {dataset.name!r} changed without an owner's approval"
         raise no(f"{unapproved}. An owner runs `{command('approve', release)}`.")
     source = order[place - 1]
-    if place and (before := commits_held_by(tx.conn, stored, source)) != commits:
-        first = command("promote", release, format_commits(commits), "--to", next_tag(tx.conn, stored, commits))
-        raise no(f"it takes only what {source} holds, which is {format_commits(before)}. First run `{first}`.")
-    if missing := unsupplied_variables(tx.conn, stored, commits, [order[place]]):
-        raise no(f"{missing}. {VARIABLES_REMEDY}")
-    staged = staged_traces(tx.conn, stored, source, tag) if place and stored.policy.staging_traces else None
+    if place and (before := policies.commits_held_by(tx.conn, stored, source)) != commits:
+        first = command(
+            "promote", release, policies.format_commits(commits), "--to", policies.next_tag(tx.conn, stored, commits)
+        )
+        raise no(f"it takes only what {source} holds, which is {policies.format_commits(before)}. First run `{first}`.")
+    if missing := policies.unsupplied_variables(tx.conn, stored, commits, [order[place]]):
+        raise no(f"{missing}. {policies.VARIABLES_REMEDY}")
+    staged = policies.staged_traces(tx.conn, stored, source, tag) if place and stored.policy.staging_traces else None
     if staged and staged.traces < staged.needed:
         failures = f", which must outnumber the {staged.failed:,} that failed" if staged.failed else ""
         raise no(
@@ -148,29 +130,34 @@ def authorize_move(
     regressions = [outcome for outcome in outcomes(*decided) if outcome.regressed]
     owed = next((rule for rule in summary.rules if rule.status == "needs_reason"), None)
     if not reason and (owed or (regressions and from_page)):
-        reason = regression_reason(tx.conn, stored.workspace_id, comparison.id)
+        reason = policies.regression_reason(tx.conn, stored.workspace_id, comparison.id)
     if not reason and owed:
         verb, where = ("canary", ("--percent", f"{percent:g}")) if percent else ("promote", ("--to", tag))
-        with_reason = command(verb, release, format_commits(commits), *where, "--reason", "TEXT")
+        with_reason = command(verb, release, policies.format_commits(commits), *where, "--reason", "TEXT")
         how = "Give a reason" if from_page else f"Run `{with_reason}`"
         raise no(f"it loses more critical examples than it wins. {how} to say why that is acceptable.")
     if not reason and regressions and from_page:
         raise no(f"it has {_describe(regressions)}. Give a reason to say why that is acceptable.")
 
-    others = describe_attempts(tx.conn, attempts_on_baseline(tx.conn, comparison))
+    others = comparisons.describe_attempts(tx.conn, comparisons.attempts_on_baseline(tx.conn, comparison))
     waiver = comparison.plan.without_baseline and f"Compared without a baseline: {comparison.plan.without_baseline}"
     evidence = {"comparison_id": comparison.id, "emergency": comparison.emergency or waiver, "other_attempts": others}
     if tag == order[-1]:
-        end_canary(tx, who, stored, "stop", f"{format_commits(commits)} was promoted to {tag}.")
+        end_canary(tx, who, stored, "stop", f"{policies.format_commits(commits)} was promoted to {tag}.")
     details = {"percent": percent, "regressions": len(regressions), "reason": reason} | evidence
     return AuthorizedMove(record_move(tx, who, stored, tag, "promote", commits, **details), comparison, regressions)
 
 
 def end_canary(
-    tx: Transaction, who: Principal, stored: StoredPolicy, kind: MoveKind, reason: str | None, **details: Any
-) -> ReleaseMove | None:
+    tx: Transaction,
+    who: Principal,
+    stored: policies.StoredPolicy,
+    kind: policies.MoveKind,
+    reason: str | None,
+    **details: Any,
+) -> policies.ReleaseMove | None:
     """A rollback also releases the threads that began on the canary; a stop lets them finish."""
-    if not commits_held_by(tx.conn, stored, CANARY):
+    if not policies.commits_held_by(tx.conn, stored, CANARY):
         return None
     move = record_move(tx, who, stored, CANARY, kind, {}, reason=reason, **details)
     for prompt in stored.policy.prompts:
@@ -193,7 +180,7 @@ def _why_not(summary: Summary, compare: str) -> str:
     return f"its comparison is inconclusive. {found}. Add examples, then run `{compare}`."
 
 
-def resolve_commits(conn: sa.Connection, stored: StoredPolicy, text: str) -> Commits:
+def resolve_commits(conn: sa.Connection, stored: policies.StoredPolicy, text: str) -> Commits:
     """Read "REF", or "name:REF,name:REF" for a set. A prompt that is left out stays on its baseline commit."""
     if not stored.policy.prompts:
         raise Invalid(f"The release {stored.release!r} gates no prompt, so it has no tags to move.")
@@ -205,6 +192,6 @@ def resolve_commits(conn: sa.Connection, stored: StoredPolicy, text: str) -> Com
             return False
 
     named = assign_references(text, stored.policy.prompts, exists)
-    baseline = live_commits(conn, stored)
+    baseline = policies.live_commits(conn, stored)
     refs = {prompt: named.get(prompt) or baseline.get(prompt) or "latest" for prompt in stored.policy.prompts}
     return {prompt: resolve_commit(conn, stored.workspace_id, prompt, ref).hash for prompt, ref in refs.items()}

@@ -9,32 +9,20 @@ from tiebreak.server.comparisons import approve_dataset_changes
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.http.router import JsonReply, api_router
 from tiebreak.server.policies import ReleaseMove, get_policy, list_moves, list_policies, next_tag
-from tiebreak.server.releases import canaries, promotion, rollback, status
-from tiebreak.server.releases.schemas import (
-    ApprovalRequest,
-    ApprovedChanges,
-    CanaryRequest,
-    MoveResult,
-    NextTag,
-    PromotionRequest,
-    Reference,
-    ReleaseMoveRequest,
-    ReleaseStatus,
-    RollbackRequest,
-)
+from tiebreak.server.releases import canaries, promotion, rollback, schemas, status
 
 router = api_router("releases")
 
 
 @router.get("/releases")
-def list_releases(server: CurrentServer, who: Reader) -> JsonReply[list[ReleaseStatus]]:
+def list_releases(server: CurrentServer, who: Reader) -> JsonReply[list[schemas.ReleaseStatus]]:
     with server.db.read() as conn:
         stored = list_policies(conn, who.workspace_id)
         return JsonReply([status.release_status(conn, server.settings.public_url, each) for each in stored])
 
 
 @router.get("/releases/{name}")
-def read_release(server: CurrentServer, who: Reader, name: str) -> JsonReply[ReleaseStatus]:
+def read_release(server: CurrentServer, who: Reader, name: str) -> JsonReply[schemas.ReleaseStatus]:
     with server.db.read() as conn:
         stored = get_policy(conn, who.workspace_id, name)
         return JsonReply(status.release_status(conn, server.settings.public_url, stored))
@@ -50,7 +38,9 @@ def list_release_moves(
 
 
 @router.get("/releases/{name}/next-tag")
-def read_next_tag(server: CurrentServer, who: Reader, name: str, commit: Reference) -> JsonReply[NextTag]:
+def read_next_tag(
+    server: CurrentServer, who: Reader, name: str, commit: schemas.Reference
+) -> JsonReply[schemas.NextTag]:
     """Naming the tag makes a promotion safe to retry: without one, each call moves the next."""
     with server.db.read() as conn:
         stored = get_policy(conn, who.workspace_id, name)
@@ -58,36 +48,40 @@ def read_next_tag(server: CurrentServer, who: Reader, name: str, commit: Referen
 
 
 @router.post("/releases/{name}/promote")
-def promote(server: CurrentServer, who: Editor, name: str, body: PromotionRequest) -> JsonReply[MoveResult]:
+def promote(
+    server: CurrentServer, who: Editor, name: str, body: schemas.PromotionRequest
+) -> JsonReply[schemas.MoveResult]:
     with server.db.write() as tx:
         return JsonReply(promotion.promote(tx, who, name, body))
 
 
 @router.put("/releases/{name}/canary")
-def start_canary(server: CurrentServer, who: Editor, name: str, body: CanaryRequest) -> JsonReply[MoveResult]:
+def start_canary(
+    server: CurrentServer, who: Editor, name: str, body: schemas.CanaryRequest
+) -> JsonReply[schemas.MoveResult]:
     with server.db.write() if body.percent else server.db.write_urgently() as tx:
         return JsonReply(canaries.start_canary(tx, who, name, body))
 
 
 @router.post("/releases/{name}/canary/stop")
 def stop_canary(
-    server: CurrentServer, who: Editor, name: str, body: ReleaseMoveRequest | None = None
-) -> JsonReply[MoveResult]:
+    server: CurrentServer, who: Editor, name: str, body: schemas.ReleaseMoveRequest | None = None
+) -> JsonReply[schemas.MoveResult]:
     with server.db.write_urgently() as tx:
-        return JsonReply(canaries.stop_canary(tx, who, name, **(body or ReleaseMoveRequest()).model_dump()))
+        return JsonReply(canaries.stop_canary(tx, who, name, **(body or schemas.ReleaseMoveRequest()).model_dump()))
 
 
 @router.post("/releases/{name}/rollback")
 def roll_back(
-    server: CurrentServer, who: Editor, name: str, body: RollbackRequest | None = None
-) -> JsonReply[MoveResult]:
+    server: CurrentServer, who: Editor, name: str, body: schemas.RollbackRequest | None = None
+) -> JsonReply[schemas.MoveResult]:
     with server.db.write_urgently() as tx:
-        return JsonReply(rollback.roll_back(tx, who, name, **(body or RollbackRequest()).model_dump()))
+        return JsonReply(rollback.roll_back(tx, who, name, **(body or schemas.RollbackRequest()).model_dump()))
 
 
 @router.post("/releases/{name}/approve")
 def approve(
-    server: CurrentServer, who: Owner, name: str, body: ApprovalRequest | None = None
-) -> JsonReply[ApprovedChanges]:
+    server: CurrentServer, who: Owner, name: str, body: schemas.ApprovalRequest | None = None
+) -> JsonReply[schemas.ApprovedChanges]:
     with server.db.write() as tx:
         return JsonReply({"approved": approve_dataset_changes(tx, who, name, body.dataset_version if body else None)})

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from tiebreak.server import policies
 from tiebreak.server.access import hidden_ids
 from tiebreak.server.comparisons import (
     Summarizer,
@@ -11,15 +12,6 @@ from tiebreak.server.comparisons import (
     summary_of,
 )
 from tiebreak.server.evidence import Comparison, comparison_url, comparisons, list_evidence
-from tiebreak.server.policies import (
-    StoredPolicy,
-    commits_held_by,
-    format_commits,
-    moves_of_tag,
-    policy_dataset,
-    served_commits,
-    staging_progress,
-)
 from tiebreak.server.releases.schemas import CandidateStatus, ReleaseStatus, TagStatus
 from tiebreak.server.reviews import open_reviews
 from tiebreak.templates.references import CANARY
@@ -28,9 +20,9 @@ _RECENT_COMPARISONS = 10
 
 
 def release_status(
-    conn: sa.Connection, public_url: str, stored: StoredPolicy, summarize: Summarizer = summary_of
+    conn: sa.Connection, public_url: str, stored: policies.StoredPolicy, summarize: Summarizer = summary_of
 ) -> ReleaseStatus:
-    policy, dataset = stored.policy, policy_dataset(conn, stored)
+    policy, dataset = stored.policy, policies.policy_dataset(conn, stored)
     tags = [_tag_status(conn, stored, tag) for tag in (*policy.tags[:-1], CANARY, *policy.tags[-1:])]
     listed = [each for each in _worth_listing(conn, stored, tags) if each.dataset_id not in hidden_ids()]
     return ReleaseStatus(
@@ -42,12 +34,12 @@ def release_status(
         dataset_changes=pending_dataset_changes(conn, stored, dataset) if dataset else [],
         tags=[each for each in tags if each.commits or each.tag != CANARY],
         candidates=[found for each in listed if (found := _candidate_status(conn, public_url, each, summarize))],
-        serving=served_commits(conn, stored),
-        staging=staging_progress(conn, stored),
+        serving=policies.served_commits(conn, stored),
+        staging=policies.staging_progress(conn, stored),
     )
 
 
-def _worth_listing(conn: sa.Connection, stored: StoredPolicy, tags: list[TagStatus]) -> list[Comparison]:
+def _worth_listing(conn: sa.Connection, stored: policies.StoredPolicy, tags: list[TagStatus]) -> list[Comparison]:
     """Return the last attempt of each recent candidate, and of each older one that may still be on its way."""
     workspace_id, release = stored.workspace_id, stored.release
     found = list_evidence(conn, workspace_id, _RECENT_COMPARISONS, release=release)
@@ -67,11 +59,11 @@ def _worth_listing(conn: sa.Connection, stored: StoredPolicy, tags: list[TagStat
     return list(latest.values())
 
 
-def _tag_status(conn: sa.Connection, stored: StoredPolicy, tag: str) -> TagStatus:
-    commits = commits_held_by(conn, stored, tag)
-    moves = moves_of_tag(conn, stored, tag)
+def _tag_status(conn: sa.Connection, stored: policies.StoredPolicy, tag: str) -> TagStatus:
+    commits = policies.commits_held_by(conn, stored, tag)
+    moves = policies.moves_of_tag(conn, stored, tag)
     evaluated = any(move.kind == "promote" and move.commits == commits for move in moves)
-    return TagStatus(tag, commits, format_commits(commits), evaluated, moves[0] if moves else None)
+    return TagStatus(tag, commits, policies.format_commits(commits), evaluated, moves[0] if moves else None)
 
 
 def _candidate_status(
@@ -84,7 +76,7 @@ def _candidate_status(
     return CandidateStatus(
         comparison.id,
         comparison_url(public_url, comparison),
-        format_commits(candidate.commits) if candidate.commits else candidate.label,
+        policies.format_commits(candidate.commits) if candidate.commits else candidate.label,
         comparison.created_at,
         comparison.running,
         summary,

@@ -6,14 +6,7 @@ from uuid import UUID
 import sqlalchemy as sa
 from fastapi import Response
 
-from tiebreak.server.access import (
-    OwnerPage,
-    Page,
-    RestrictedKind,
-    list_members,
-    list_restrictions,
-    prompt_owners,
-)
+from tiebreak.server import access
 from tiebreak.server.prompts import read_repo
 from tiebreak.server.restricted import restrictions
 from tiebreak.server.web.registry import page_router
@@ -22,7 +15,7 @@ router = page_router()
 
 
 @router.get("/settings/restrictions")
-def restrictions_page(page: OwnerPage) -> Response:
+def restrictions_page(page: access.OwnerPage) -> Response:
     workspace_id = page.who.workspace_id
     with page.server.db.read() as conn:
         return page.render(
@@ -30,20 +23,20 @@ def restrictions_page(page: OwnerPage) -> Response:
             restricted=restrictions.list_restricted(conn, workspace_id),
             followers=restrictions.list_restricted_copies(conn, workspace_id),
             seen=restrictions.named_people(conn, workspace_id),
-            everyone=list_members(conn, workspace_id, with_services=True),
-            names={kind: _unrestricted(conn, workspace_id, kind) for kind in get_args(RestrictedKind)},
+            everyone=access.list_members(conn, workspace_id, with_services=True),
+            names={kind: _unrestricted(conn, workspace_id, kind) for kind in get_args(access.RestrictedKind)},
         )
 
 
-def _unrestricted(conn: sa.Connection, workspace_id: UUID, kind: RestrictedKind) -> dict[UUID, str]:
+def _unrestricted(conn: sa.Connection, workspace_id: UUID, kind: access.RestrictedKind) -> dict[UUID, str]:
     """Restricting one anew would drop the people whom it already names."""
-    taken = list_restrictions(conn, workspace_id, kind=kind)
+    taken = access.list_restrictions(conn, workspace_id, kind=kind)
     return {
         key: name for key, name in restrictions.names_of(conn, workspace_id, kind).items() if (kind, key) not in taken
     }
 
 
-def owners_badge(page: Page, prompt: str) -> str:
+def owners_badge(page: access.Page, prompt: str) -> str:
     with page.server.db.read() as conn:
-        owners = prompt_owners(conn, page.who.workspace_id, read_repo(conn, page.who.workspace_id, prompt).id)
+        owners = access.prompt_owners(conn, page.who.workspace_id, read_repo(conn, page.who.workspace_id, prompt).id)
     return "" if owners is None else page.fragment("restricted/owners.html", names=sorted(owners.values()))

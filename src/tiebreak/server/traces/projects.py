@@ -11,17 +11,7 @@ from uuid import UUID, uuid4
 import sqlalchemy as sa
 
 from tiebreak.gate.protocol import HELD_OUT_PROJECT, QUOTING_PROJECTS
-from tiebreak.server import clock
-from tiebreak.server.access import (
-    Permission,
-    Principal,
-    Visibility,
-    current_visibility,
-    hidden_ids,
-    restriction_refusal,
-    restrictions_lifted,
-    where_visible,
-)
+from tiebreak.server import access, clock
 from tiebreak.server.db import bulk, dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid, NotFound
@@ -45,16 +35,16 @@ def lock_runs(tx: Transaction, workspace_id: UUID) -> None:
     tx.lock("runs", workspace_id)
 
 
-def alters(who: Principal, writer_role: str) -> bool:
+def alters(who: access.Principal, writer_role: str) -> bool:
     """Whether a change by this caller means that something is no longer just what its writer recorded."""
-    return who.role != writer_role and not who.can(Permission.RECORD_EVIDENCE)
+    return who.role != writer_role and not who.can(access.Permission.RECORD_EVIDENCE)
 
 
-def visible_projects(visibility: Visibility | None = None) -> list[sa.ColumnElement[bool]]:
+def visible_projects(visibility: access.Visibility | None = None) -> list[sa.ColumnElement[bool]]:
     """An experiment is hidden with its dataset, and the projects that quote anything with whatever else is."""
-    if not (visibility := visibility or current_visibility()).hides_runs:
+    if not (visibility := visibility or access.current_visibility()).hides_runs:
         return []
-    unseen = where_visible(projects.c.id, projects.c.reference_dataset_id, among=visibility.hidden)
+    unseen = access.where_visible(projects.c.id, projects.c.reference_dataset_id, among=visibility.hidden)
     return [*unseen, projects.c.name.not_in(QUOTING_PROJECTS)]
 
 
@@ -62,20 +52,22 @@ def is_hidden_project(project_id: sa.ColumnElement[Any]) -> sa.ColumnElement[boo
     return sa.exists().where(projects.c.id == project_id, ~sa.and_(sa.true(), *visible_projects()))
 
 
-def hidden_projects(conn: sa.Connection, workspace_id: UUID, visibility: Visibility) -> Sequence[sa.Row[int, UUID]]:
+def hidden_projects(
+    conn: sa.Connection, workspace_id: UUID, visibility: access.Visibility
+) -> Sequence[sa.Row[int, UUID]]:
     """Return the `key` and `id` of each."""
     return conn.execute(_hidden_projects(workspace_id, visibility)).all()
 
 
 @lru_cache(maxsize=64)  # building the statement takes longer than running it
-def _hidden_projects(workspace_id: UUID, visibility: Visibility) -> sa.Select[int, UUID]:
+def _hidden_projects(workspace_id: UUID, visibility: access.Visibility) -> sa.Select[int, UUID]:
     own = sa.select(projects.c.key, projects.c.id).filter_by(workspace_id=workspace_id)
     return own.where(~sa.and_(sa.true(), *visible_projects(visibility)))
 
 
 def create_project(
     tx: Transaction,
-    who: Principal,
+    who: access.Principal,
     name: str,
     *,
     id: UUID | None = None,
@@ -87,8 +79,8 @@ def create_project(
 ) -> Project:
     """Raise `Conflict` if the name is taken, unless by this very ID, as when a request is retried."""
     if reference_dataset_id:
-        who.require(Permission.EDIT)
-        if reference_dataset_id in hidden_ids():
+        who.require(access.Permission.EDIT)
+        if reference_dataset_id in access.hidden_ids():
             raise NotFound(f"Dataset not found: {reference_dataset_id}.")
     project_id = id or uuid4()
     row = {
@@ -105,12 +97,12 @@ def create_project(
     }
     lock_runs(tx, who.workspace_id)  # ingestion creates projects too
     tx.conn.execute(dialects.insert(tx.conn, projects).on_conflict_do_nothing(), row)
-    with restrictions_lifted():
+    with access.restrictions_lifted():
         project = find_project(tx.conn, who.workspace_id, name)
     if project is None:
         raise Conflict(f"Another project already has the ID {project_id}.")
     if project.is_hidden:
-        raise restriction_refusal("project", name)
+        raise access.restriction_refusal("project", name)
     if project.id != project_id:
         raise _name_taken(name)
     return project
@@ -189,7 +181,7 @@ def count_experiments(
 
 def update_project(
     tx: Transaction,
-    who: Principal,
+    who: access.Principal,
     project_id: UUID,
     *,
     name: str | None = None,
@@ -205,7 +197,7 @@ def update_project(
     if name is not None and name != old.name:
         for reserved in {name, old.name} & {*QUOTING_PROJECTS, HELD_OUT_PROJECT}:
             raise Conflict(f"The name {reserved!r} is reserved: no project can be renamed to it or from it.")
-        with restrictions_lifted():
+        with access.restrictions_lifted():
             if find_project(tx.conn, who.workspace_id, name):
                 raise _name_taken(name)
         tx.emit(ProjectRenaming(who, old))

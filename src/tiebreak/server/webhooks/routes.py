@@ -14,20 +14,7 @@ from tiebreak.server.delivery.sending import OutgoingMessage
 from tiebreak.server.errors import BadRequest
 from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen, SeenState
-from tiebreak.server.webhooks import management
-from tiebreak.server.webhooks.schemas import (
-    CreatedPromptWebhook,
-    CreatedWebhook,
-    NewWebhook,
-    PromptWebhook,
-    PromptWebhookChanges,
-    PromptWebhookReply,
-    PromptWebhookTest,
-    PromptWebhookTestReply,
-    SigningSecret,
-    WebhookChanges,
-    as_prompt_webhook,
-)
+from tiebreak.server.webhooks import management, schemas
 
 router = api_router("webhooks")
 
@@ -38,7 +25,7 @@ def list_events(who: Owner) -> JsonReply[list[EventType]]:
 
 
 @router.post("/webhooks")
-def create_webhook(server: CurrentServer, who: Owner, body: NewWebhook) -> JsonReply[CreatedWebhook]:
+def create_webhook(server: CurrentServer, who: Owner, body: schemas.NewWebhook) -> JsonReply[schemas.CreatedWebhook]:
     """The signing secret is in this reply, and never shown again."""
     return JsonReply(management.add(server, who, body))
 
@@ -51,7 +38,7 @@ def list_webhooks(server: CurrentServer, who: Owner) -> JsonReply[list[Channel]]
 
 @router.patch("/webhooks/{name}")
 def change_webhook(
-    server: CurrentServer, who: Owner, name: str, body: WebhookChanges, seen: Seen
+    server: CurrentServer, who: Owner, name: str, body: schemas.WebhookChanges, seen: Seen
 ) -> JsonReply[Channel]:
     return JsonReply(management.change(server, who, name, body, seen))
 
@@ -63,7 +50,7 @@ def delete_webhook(server: CurrentServer, who: Owner, name: str) -> JsonReply[Do
 
 
 @router.post("/webhooks/{name}/rotate")
-def rotate_secret(server: CurrentServer, who: Owner, name: str) -> JsonReply[SigningSecret]:
+def rotate_secret(server: CurrentServer, who: Owner, name: str) -> JsonReply[schemas.SigningSecret]:
     return JsonReply({"signing_secret": management.rotate_secret(server, who, name)})
 
 
@@ -98,24 +85,28 @@ def redeliver(server: CurrentServer, who: Owner, delivery_id: UUID) -> JsonReply
 
 
 @router.post("/prompt-webhooks")
-def create_prompt_webhook(server: CurrentServer, who: Owner, body: PromptWebhook) -> JsonReply[CreatedPromptWebhook]:
+def create_prompt_webhook(
+    server: CurrentServer, who: Owner, body: schemas.PromptWebhook
+) -> JsonReply[schemas.CreatedPromptWebhook]:
     channel_id = body.id or uuid4()
-    wanted = NewWebhook(name=f"prompts-{channel_id.hex[-12:]}", **body.as_changes().model_dump(exclude_none=True))
+    wanted = schemas.NewWebhook(
+        name=f"prompts-{channel_id.hex[-12:]}", **body.as_changes().model_dump(exclude_none=True)
+    )
     created = management.add(server, who, wanted, channel_id)
-    return JsonReply({**as_prompt_webhook(created), "signing_secret": created.signing_secret})
+    return JsonReply({**schemas.as_prompt_webhook(created), "signing_secret": created.signing_secret})
 
 
 @router.get("/prompt-webhooks")
-def list_prompt_webhooks(server: CurrentServer, who: Owner) -> JsonReply[list[PromptWebhookReply]]:
+def list_prompt_webhooks(server: CurrentServer, who: Owner) -> JsonReply[list[schemas.PromptWebhookReply]]:
     with server.db.read() as conn:
         every = channels.list_channels(conn, who.workspace_id)
-    return JsonReply([as_prompt_webhook(each) for each in every if each.kind == "webhook"])
+    return JsonReply([schemas.as_prompt_webhook(each) for each in every if each.kind == "webhook"])
 
 
 @router.post("/prompt-webhooks/test")
 def test_prompt_webhook(
-    server: CurrentServer, who: Owner, body: PromptWebhookTest
-) -> JsonReply[PromptWebhookTestReply]:
+    server: CurrentServer, who: Owner, body: schemas.PromptWebhookTest
+) -> JsonReply[schemas.PromptWebhookTestReply]:
     """Send the payload at once to a webhook that is not saved."""
     hook, payload = body.webhook, body.payload
     destination = channels.checked_destination(server, "webhook", hook.url, hook.headers or {})
@@ -130,16 +121,18 @@ def test_prompt_webhook(
 
 
 @router.get("/prompt-webhooks/{webhook_id}")
-def read_prompt_webhook(server: CurrentServer, who: Owner, webhook_id: UUID) -> JsonReply[PromptWebhookReply]:
+def read_prompt_webhook(server: CurrentServer, who: Owner, webhook_id: UUID) -> JsonReply[schemas.PromptWebhookReply]:
     with server.db.read() as conn:
-        return JsonReply(as_prompt_webhook(channels.get_channel(conn, who.workspace_id, webhook_id)))
+        return JsonReply(schemas.as_prompt_webhook(channels.get_channel(conn, who.workspace_id, webhook_id)))
 
 
 @router.patch("/prompt-webhooks/{webhook_id}")
 def change_prompt_webhook(
-    server: CurrentServer, who: Owner, webhook_id: UUID, body: PromptWebhookChanges
-) -> JsonReply[PromptWebhookReply]:
-    return JsonReply(as_prompt_webhook(management.change(server, who, webhook_id, body.as_changes(), SeenState())))
+    server: CurrentServer, who: Owner, webhook_id: UUID, body: schemas.PromptWebhookChanges
+) -> JsonReply[schemas.PromptWebhookReply]:
+    return JsonReply(
+        schemas.as_prompt_webhook(management.change(server, who, webhook_id, body.as_changes(), SeenState()))
+    )
 
 
 @router.delete("/prompt-webhooks/{webhook_id}")

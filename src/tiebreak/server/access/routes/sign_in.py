@@ -9,15 +9,7 @@ from anyio import from_thread
 from fastapi import Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
-from tiebreak.server.access import audit, credentials
-from tiebreak.server.access.callers import (
-    PUBLIC,
-    SESSION_COOKIE,
-    Identified,
-    identify_caller,
-    key_of,
-    refuse_other_sites,
-)
+from tiebreak.server.access import audit, callers, credentials
 from tiebreak.server.access.credentials import CredentialKind
 from tiebreak.server.access.schemas import JoinRequest, NameRequest, PasswordChange, PasswordSignIn, SignedIn, SignInUrl
 from tiebreak.server.access.sign_in import accounts, invitations, passwords, sessions, single_sign_on
@@ -30,7 +22,7 @@ from tiebreak.server.web.page import BasePage
 
 router = api_router("access")
 
-_PUBLIC_FORM = [*PUBLIC, Depends(refuse_other_sites)]
+_PUBLIC_FORM = [*callers.PUBLIC, Depends(callers.refuse_other_sites)]
 _FLOW_COOKIE = "tiebreak_oidc"
 _FLOW_LIFETIME = timedelta(minutes=10)
 
@@ -43,14 +35,14 @@ Address = Annotated[str, Depends(_address)]
 
 
 @router.post("/sign-in-links")
-def ask_for_sign_in_link(server: CurrentServer, request: Request, who: Identified) -> JsonReply[SignInUrl]:
-    if not key_of(request):
+def ask_for_sign_in_link(server: CurrentServer, request: Request, who: callers.Identified) -> JsonReply[SignInUrl]:
+    if not callers.key_of(request):
         raise Forbidden("Sign-in links are made with a key, so that a session cannot prolong itself.")
     key_id = None if who.in_person else who.credential_id
     return JsonReply({"url": sessions.create_sign_in_link(server.db, server.settings.public_url, who, key_id)})
 
 
-@router.get("/sign-in/{token}", dependencies=PUBLIC, status_code=303)
+@router.get("/sign-in/{token}", dependencies=callers.PUBLIC, status_code=303)
 def sign_in_with_link(server: CurrentServer, request: Request, token: str, address: Address) -> Response:
     with server.db.write() as tx:
         tx.lock("sign-in", token)
@@ -82,16 +74,16 @@ def redeem_link(server: CurrentServer, token: str, form: JoinRequest, address: A
 
 
 @router.post("/sign-out")
-def sign_out(server: CurrentServer, who: Identified) -> JsonReply[Done]:
+def sign_out(server: CurrentServer, who: callers.Identified) -> JsonReply[Done]:
     with server.db.write() as tx:
         credentials.remove(tx, id=who.credential_id, kind=CredentialKind.SESSION)
     reply = JsonReply(Done())
-    reply.delete_cookie(SESSION_COOKIE)
+    reply.delete_cookie(callers.SESSION_COOKIE)
     return reply
 
 
 @router.patch("/account")
-def rename_account(server: CurrentServer, who: Identified, seen: Seen, change: NameRequest) -> JsonReply[Done]:
+def rename_account(server: CurrentServer, who: callers.Identified, seen: Seen, change: NameRequest) -> JsonReply[Done]:
     with server.db.write() as tx:
         tx.lock("account name", who.user_id)
         seen.check(accounts.get_user(tx.conn, who.user_id).name)
@@ -101,14 +93,14 @@ def rename_account(server: CurrentServer, who: Identified, seen: Seen, change: N
 
 @router.post("/account/password")
 def change_password(
-    server: CurrentServer, who: Identified, change: PasswordChange, address: Address
+    server: CurrentServer, who: callers.Identified, change: PasswordChange, address: Address
 ) -> JsonReply[Done]:
     accounts.change_password(server.db, who, change.password, change.current, change.email, address)
     return JsonReply({})
 
 
 @router.delete("/account/sessions")
-def sign_out_elsewhere(server: CurrentServer, who: Identified) -> JsonReply[Done]:
+def sign_out_elsewhere(server: CurrentServer, who: callers.Identified) -> JsonReply[Done]:
     who.require_in_person("sign browsers out")
     with server.db.write() as tx:
         credentials.end_sessions(tx, who.user_id, but=who.credential_id)
@@ -123,7 +115,7 @@ def _begin(server: Server, connecting: str = "", invitation_id: str = "") -> tup
     return url, f"{flow}~{server.signer.sign(f'oidc/{flow}', _FLOW_LIFETIME)}"
 
 
-@router.get("/oidc/start", dependencies=PUBLIC, status_code=303)
+@router.get("/oidc/start", dependencies=callers.PUBLIC, status_code=303)
 def start_single_sign_on(server: CurrentServer, invitation: str = "") -> Response:
     with server.db.read() as conn:
         invitation_id = str(invitations.open_link(conn, invitation).id) if invitation else ""
@@ -134,7 +126,7 @@ def start_single_sign_on(server: CurrentServer, invitation: str = "") -> Respons
 
 
 @router.post("/account/oidc")
-def start_connecting(server: CurrentServer, who: Identified) -> JsonReply[SignInUrl]:
+def start_connecting(server: CurrentServer, who: callers.Identified) -> JsonReply[SignInUrl]:
     who.require_in_person("connect single sign-on")
     url, flow = _begin(server, str(who.credential_id))
     reply = JsonReply(SignInUrl(url=url))
@@ -142,7 +134,7 @@ def start_connecting(server: CurrentServer, who: Identified) -> JsonReply[SignIn
     return reply
 
 
-@router.get("/oidc/callback", dependencies=PUBLIC, status_code=303)
+@router.get("/oidc/callback", dependencies=callers.PUBLIC, status_code=303)
 def finish_single_sign_on(
     server: CurrentServer, request: Request, state: str = "", code: str = "", error: str = ""
 ) -> Response:
@@ -154,7 +146,7 @@ def finish_single_sign_on(
     if not code:
         raise Forbidden(f"The sign-in provider declined ({error[:100] or 'no reason given'}).")
     _, nonce, verifier, connecting, invitation_id = flow.split("~")
-    visitor = from_thread.run(identify_caller, request) if connecting else None
+    visitor = from_thread.run(callers.identify_caller, request) if connecting else None
     if visitor and str(visitor.credential_id) != connecting:
         raise Forbidden("You signed in as someone else meanwhile. Start again.")
     identity = provider.identify(code, nonce, verifier)

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from tiebreak.gate.findings import RuleResult, plural
 from tiebreak.gate.report import DatasetChange, ExampleView, Outcome, Report, Summary
+from tiebreak.server import evidence
 from tiebreak.server.access import Principal, current_blinding
 from tiebreak.server.comparisons.report.next_step import describe_next_step
 from tiebreak.server.comparisons.report.rollback_notes import rollback_note
@@ -17,15 +18,6 @@ from tiebreak.server.comparisons.validity.staleness import comparison_state
 from tiebreak.server.comparisons.verdict import Summarizer, assess, summary_of
 from tiebreak.server.context import Server
 from tiebreak.server.datasets import examples_at
-from tiebreak.server.evidence import (
-    Comparison,
-    attempts_for,
-    comparison_url,
-    experiments_of,
-    get_comparison,
-    load_results,
-    open_holes,
-)
 from tiebreak.server.reviews import deciding_queue, queue_path
 
 WORST_SHOWN = 3
@@ -33,10 +25,12 @@ WORST_SHOWN = 3
 
 def read_report(server: Server, who: Principal, comparison_id: UUID) -> Report:
     with server.db.read() as conn:
-        return build_report(conn, server.settings.public_url, get_comparison(conn, who.workspace_id, comparison_id))
+        return build_report(
+            conn, server.settings.public_url, evidence.get_comparison(conn, who.workspace_id, comparison_id)
+        )
 
 
-def build_report(conn: sa.Connection, public_url: str, comparison: Comparison) -> Report:
+def build_report(conn: sa.Connection, public_url: str, comparison: evidence.Comparison) -> Report:
     summary, outcomes = assess(conn, comparison)
     named = {example for rule in summary.rules if rule.status == "block" for example in rule.examples}
     worst = [each for each in outcomes[:WORST_SHOWN] if each.regressed or each.errored or each.example in named]
@@ -46,7 +40,7 @@ def build_report(conn: sa.Connection, public_url: str, comparison: Comparison) -
 def assemble_report(
     conn: sa.Connection,
     public_url: str,
-    comparison: Comparison,
+    comparison: evidence.Comparison,
     summary: Summary,
     worst: Sequence[Outcome] = (),
     summarize: Summarizer = summary_of,
@@ -56,7 +50,7 @@ def assemble_report(
         summary = _held_for_approval(summary, state.changes)
     attempts, others = [], []
     if comparison.is_evidence:
-        attempts = attempts_for(conn, comparison.workspace_id, comparison.release, comparison.candidate_key)
+        attempts = evidence.attempts_for(conn, comparison.workspace_id, comparison.release, comparison.candidate_key)
         earlier = earlier_attempts.attempts_on_baseline(conn, comparison, only_earlier=True)
         others = [each for each in earlier if each.candidate_key != comparison.candidate_key]
     next_step, next_command = describe_next_step(comparison, summary, state)
@@ -64,7 +58,7 @@ def assemble_report(
     return Report(
         **msgspec.structs.asdict(summary),
         id=comparison.id,
-        url=comparison_url(public_url, comparison),
+        url=evidence.comparison_url(public_url, comparison),
         release=comparison.release,
         kind=comparison.kind,
         running=comparison.running,
@@ -73,7 +67,7 @@ def assemble_report(
         dataset_version=comparison.dataset_version,
         policy_version=comparison.policy_version,
         baseline_moves=comparison.baseline_moves,
-        experiments=experiments_of(conn, comparison),
+        experiments=evidence.experiments_of(conn, comparison),
         emergency=comparison.emergency,
         attempts=earlier_attempts.describe_attempts(conn, attempts, summarize),
         other_attempts=earlier_attempts.describe_attempts(conn, others, summarize),
@@ -95,13 +89,15 @@ def _held_for_approval(summary: Summary, changes: list[DatasetChange]) -> Summar
     return msgspec.structs.replace(summary, **held)
 
 
-def example_views(conn: sa.Connection, comparison: Comparison, outcomes: Sequence[Outcome]) -> list[ExampleView]:
+def example_views(
+    conn: sa.Connection, comparison: evidence.Comparison, outcomes: Sequence[Outcome]
+) -> list[ExampleView]:
     """Return these examples in full: every repetition's outputs, scores and judgements."""
     blinded = current_blinding().examples
     outcomes = [outcome for outcome in outcomes if UUID(outcome.example) not in blinded]
     ids = [outcome.example for outcome in outcomes]
-    found = load_results(conn, comparison, ids)
-    found.holes = open_holes(comparison, found)
+    found = evidence.load_results(conn, comparison, ids)
+    found.holes = evidence.open_holes(comparison, found)
     stored = examples_at(conn, comparison.dataset_id, comparison.dataset_version, map(UUID, ids))
     examples = {str(each.id): each for each in stored}
 

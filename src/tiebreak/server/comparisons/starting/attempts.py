@@ -8,6 +8,7 @@ from tiebreak.gate.findings import VERDICT_TITLES, command
 from tiebreak.gate.policy_text import describe_difference
 from tiebreak.gate.protocol import ComparisonRequest
 from tiebreak.gate.report import is_judged
+from tiebreak.server import policies
 from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.comparisons import planning
 from tiebreak.server.comparisons.starting import adoption, creation, retired_model, try_counts
@@ -26,19 +27,6 @@ from tiebreak.server.evidence import (
     mark_changed,
     mark_running,
 )
-from tiebreak.server.policies import (
-    VARIABLES_REMEDY,
-    StoredPolicy,
-    baseline_moves,
-    commits_held_by,
-    describe_rollback,
-    format_commits,
-    held_out_splits,
-    live_commits,
-    lock_release,
-    store_policy,
-    unsupplied_variables,
-)
 from tiebreak.server.prompts import find_commit
 from tiebreak.templates.references import CANARY
 
@@ -54,7 +42,7 @@ def start_comparison(tx: Transaction, who: Principal, request: ComparisonRequest
         return _start_gate_run(tx, who, request)
     dataset = resolve_dataset(tx.conn, who.workspace_id, request.policy.dataset)
     # A quick run takes the local policy on trust, which must not be a way to read what a stored one holds out.
-    hidden = held_out_splits(tx.conn, who.workspace_id)
+    hidden = policies.held_out_splits(tx.conn, who.workspace_id)
     if request.baseline and request.baseline.kind == "sealed":
         raise Invalid("Only a gate run may use a baseline's sealed answers.")
     narrowed = adoption.limit_to_examples_run(tx.conn, who.workspace_id, request)
@@ -73,8 +61,8 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
         raise Forbidden("Only an owner may declare an emergency.")
     stored, note = _policy_in_force(tx, who, request.release, request)
     _check_sides(tx, stored, request)
-    if missing := unsupplied_variables(tx.conn, stored, request.candidate.commits, stored.policy.tags):
-        raise Invalid(f"{missing}. {VARIABLES_REMEDY} To try the candidate meanwhile, add --quick.")
+    if missing := policies.unsupplied_variables(tx.conn, stored, request.candidate.commits, stored.policy.tags):
+        raise Invalid(f"{missing}. {policies.VARIABLES_REMEDY} To try the candidate meanwhile, add --quick.")
     dataset = dataset_changes.pin_dataset(tx, stored)
     if dataset_changes.last_dataset_approval(tx.conn, stored) is None:
         dataset_changes.accept_dataset(tx, stored, dataset)
@@ -121,7 +109,7 @@ def _start_gate_run(tx: Transaction, who: Principal, request: ComparisonRequest)
 def _begin(
     tx: Transaction,
     who: Principal,
-    stored: StoredPolicy,
+    stored: policies.StoredPolicy,
     request: ComparisonRequest,
     plan: Plan,
     dataset: PinnedDataset,
@@ -137,7 +125,7 @@ def _begin(
     this_try = try_counts.count_tries(tx.conn, stored, plan, reused.candidate_batch if reused else None)
     plan = msgspec.structs.replace(plan, this_try=this_try)
     # A commit that is being served must be open to a block, even where it could not pass again.
-    is_canary = plan.candidate.commits and plan.candidate.commits == commits_held_by(tx.conn, stored, CANARY)
+    is_canary = plan.candidate.commits and plan.candidate.commits == policies.commits_held_by(tx.conn, stored, CANARY)
     if not (is_canary or plan.has_sealed_baseline):  # and no example that is added would help a sealed baseline
         try_counts.refuse_if_cannot_pass(plan, dataset.name)
     if last:
@@ -151,7 +139,7 @@ def _begin(
         reuse=dict.fromkeys(plan.sides, reused) if reused else {},
         reason=step.reason or None,
         policy_version=stored.version,
-        baseline_moves=baseline_moves(tx.conn, stored),
+        baseline_moves=policies.baseline_moves(tx.conn, stored),
         attempt=last.attempt + 1 if last else 1,
     )
     if answers is not None and plan.has_sealed_baseline:
@@ -161,7 +149,7 @@ def _begin(
     return comparison
 
 
-def _renumber_if_unjudged(tx: Transaction, stored: StoredPolicy, attempt: Comparison) -> None:
+def _renumber_if_unjudged(tx: Transaction, stored: policies.StoredPolicy, attempt: Comparison) -> None:
     """The tries since then did not count one that stopped before its first verdict, so now it must count them."""
     if not attempt.running and not attempt.plan.checks_only and not is_judged(summary_of(tx.conn, attempt)):
         plan = full_plan(tx.conn, attempt)
@@ -172,7 +160,7 @@ def _renumber_if_unjudged(tx: Transaction, stored: StoredPolicy, attempt: Compar
 
 
 def _refuse_if_withdrawn(
-    tx: Transaction, stored: StoredPolicy, request: ComparisonRequest, tried: list[Comparison]
+    tx: Transaction, stored: policies.StoredPolicy, request: ComparisonRequest, tried: list[Comparison]
 ) -> None:
     """It is still the newest commit and the dataset missed its fault, so the next run of a pipeline would ship it."""
     move = earlier_attempts.last_withdrawal(tx.conn, stored, request.candidate.commits)
@@ -180,7 +168,7 @@ def _refuse_if_withdrawn(
         what = "This candidate" if len(request.candidate.commits) == 1 else "A prompt of this candidate"
         why = f" ({move.reason})" if move.reason else ""
         raise Conflict(
-            f"{what} was served before, and {move.actor} has {describe_rollback(move)}{why}. "
+            f"{what} was served before, and {move.actor} has {policies.describe_rollback(move)}{why}. "
             "Push a mended one, and add examples that show the fault. If the cause lay elsewhere, add --again REASON."
         )
 
@@ -193,7 +181,7 @@ def _last_full(attempts: list[Comparison]) -> Comparison | None:
 def _step_after(
     tx: Transaction,
     attempts: list[Comparison],
-    stored: StoredPolicy,
+    stored: policies.StoredPolicy,
     dataset: PinnedDataset,
     wanted: Plan,
     again: str | None,
@@ -214,24 +202,24 @@ def _step_after(
 def _check_same_prompt(
     tx: Transaction,
     same_prompt: list[Comparison],
-    stored: StoredPolicy,
+    stored: policies.StoredPolicy,
     dataset: PinnedDataset,
     plan: Plan,
     again: str | None,
 ) -> Plan:
     """A prompt that is pushed again after another gets a new hash, which must not be a second roll of the dice."""
-    moves = baseline_moves(tx.conn, stored)
+    moves = policies.baseline_moves(tx.conn, stored)
     if not (met := [each for each in same_prompt if each.baseline_moves == moves]):
         return plan
     attempts = attempts_for(tx.conn, stored.workspace_id, stored.release, met[-1].candidate_key)
     earlier, summary = attempts[-1].plan.candidate.commits, summary_of(tx.conn, attempts[-1])
     verdict = VERDICT_TITLES[summary.verdict].lower()
-    said = f"The same prompt was already compared as {format_commits(earlier)} ({verdict})."
+    said = f"The same prompt was already compared as {policies.format_commits(earlier)} ({verdict})."
     unfinished = summary.verdict == "inconclusive" and summary.missing and not summary.stopped_early
     if summary.verdict in ("block", "inconclusive") and not unfinished:
         as_earlier = msgspec.structs.replace(plan, candidate=msgspec.structs.replace(plan.candidate, commits=earlier))
         if _step_after(tx, attempts, stored, dataset, as_earlier, again).action != "fresh":
-            resume = command("compare", stored.release, "--candidate", format_commits(earlier))
+            resume = command("compare", stored.release, "--candidate", policies.format_commits(earlier))
             raise Conflict(f"{said} Go on with `{resume}`, or start afresh with --again REASON.")
     warning = f"{said} It was started afresh: {again}" if again else said
     return msgspec.structs.replace(plan, warnings=(*plan.warnings, warning))
@@ -239,12 +227,14 @@ def _check_same_prompt(
 
 def _policy_in_force(
     tx: Transaction, who: Principal, release: str, request: ComparisonRequest
-) -> tuple[StoredPolicy, str | None]:
-    stored = lock_release(tx, who.workspace_id, release, request.policy.prompts)
+) -> tuple[policies.StoredPolicy, str | None]:
+    stored = policies.lock_release(tx, who.workspace_id, release, request.policy.prompts)
     if stored is None:
         if not who.can(Permission.ADMINISTER):
             raise Forbidden(f"No policy is stored for {release!r}. An owner stores it with `tiebreak policy apply`.")
-        return store_policy(tx, who, release, request.policy)[0], f"Stored the policy of {release} as version 1."
+        return policies.store_policy(tx, who, release, request.policy)[
+            0
+        ], f"Stored the policy of {release} as version 1."
     if stored.policy != request.policy:
         raise Conflict(
             f"The policy of {release!r} in tiebreak.toml (+) differs from version {stored.version} on the server (-):\n"
@@ -254,7 +244,7 @@ def _policy_in_force(
     return stored, None
 
 
-def _check_sides(tx: Transaction, stored: StoredPolicy, request: ComparisonRequest) -> None:
+def _check_sides(tx: Transaction, stored: policies.StoredPolicy, request: ComparisonRequest) -> None:
     policy, baseline, candidate = stored.policy, request.baseline, request.candidate
     if "file" in (candidate.kind, baseline and baseline.kind):
         raise Invalid("A file of outputs is not evidence. Compare it with --quick, or with `tiebreak.compare`.")
@@ -263,9 +253,9 @@ def _check_sides(tx: Transaction, stored: StoredPolicy, request: ComparisonReque
     for prompt, commit in candidate.commits.items():
         if find_commit(tx.conn, stored.workspace_id, prompt, commit) is None:
             raise Invalid(f"The prompt {prompt!r} has no commit with the full hash {commit!r}.")
-    live = live_commits(tx.conn, stored)
+    live = policies.live_commits(tx.conn, stored)
     if (baseline.commits if baseline else {}) != live or (baseline is None and not policy.prompts):
-        holder = f"{policy.tags[-1]} holds, {format_commits(live)}" if policy.prompts else "the policy names"
+        holder = f"{policy.tags[-1]} holds, {policies.format_commits(live)}" if policy.prompts else "the policy names"
         raise Conflict(f"The baseline must be what {holder}. Run the comparison again.")
     named = (f"experiment:{name}" for name in (baseline.label, baseline.experiment)) if baseline else ()
     if baseline and baseline.experiment and not policy.prompts and policy.baseline not in named:
@@ -273,5 +263,9 @@ def _check_sides(tx: Transaction, stored: StoredPolicy, request: ComparisonReque
             f"With no prompt commit to go by, an experiment cannot show that it ran {policy.baseline}. Add --quick."
         )
     if baseline and baseline.identity == candidate.identity:
-        what = f"{format_commits(live)} is already {policy.tags[-1]}" if live else "Both sides are the same version"
+        what = (
+            f"{policies.format_commits(live)} is already {policy.tags[-1]}"
+            if live
+            else "Both sides are the same version"
+        )
         raise Invalid(f"{what}, so there is nothing to compare. Name another with --candidate.")

@@ -9,21 +9,12 @@ from msgspec.structs import replace
 
 from tiebreak.gate.evidence import Plan, SideName
 from tiebreak.gate.protocol import ComparisonRequest
-from tiebreak.server import clock
+from tiebreak.server import clock, evidence
 from tiebreak.server.access import Principal
 from tiebreak.server.comparisons import recording
 from tiebreak.server.comparisons.starting import adoption
 from tiebreak.server.datasets import PinnedDataset
 from tiebreak.server.db.database import Transaction
-from tiebreak.server.evidence import (
-    Comparison,
-    candidate_key,
-    comparisons,
-    find_comparisons,
-    get_comparison,
-    next_sequence,
-    seal_results,
-)
 from tiebreak.server.traces import create_project, get_project, update_project
 
 _QUICK_RUNS_SEARCHED = 50
@@ -35,9 +26,9 @@ def create_comparison(
     request: ComparisonRequest,
     plan: Plan,
     dataset: PinnedDataset,
-    reuse: Mapping[SideName, Comparison],
+    reuse: Mapping[SideName, evidence.Comparison],
     **columns: Any,
-) -> Comparison:
+) -> evidence.Comparison:
     """`reuse` names, by side, an earlier comparison whose runs and experiment this one shares."""
     row: dict[str, Any] = {"attempt": 1, "baseline_moves": {}} | columns
     for name in plan.sides:
@@ -53,13 +44,13 @@ def create_comparison(
             experiment = create_project(tx, who, title, reference_dataset_id=dataset.dataset_id, metadata=metadata)
         row[f"{name}_experiment"] = experiment.id
     tx.conn.execute(
-        comparisons.insert().values(
+        evidence.comparisons.insert().values(
             id=request.id,
             workspace_id=who.workspace_id,
-            sequence=next_sequence(tx, who.workspace_id),
+            sequence=evidence.next_sequence(tx, who.workspace_id),
             kind=plan.kind,
             release=request.release,
-            candidate_key=candidate_key(plan.candidate),
+            candidate_key=evidence.candidate_key(plan.candidate),
             emergency=request.emergency,
             dataset_id=dataset.dataset_id,
             dataset_name=dataset.name,
@@ -71,11 +62,13 @@ def create_comparison(
             **row,
         )
     )
-    comparison = get_comparison(tx.conn, who.workspace_id, request.id)
+    comparison = evidence.get_comparison(tx.conn, who.workspace_id, request.id)
     for name in plan.sides:
         if plan.side(name).experiment:
             cases, adopted = {case.id for case in plan.cases}, adoption.adopt_runs(tx.conn, comparison, plan, name)
-            seal_results(tx, comparison, cases, adopted, recording.example_inputs(tx.conn, comparison, cases, adopted))
+            evidence.seal_results(
+                tx, comparison, cases, adopted, recording.example_inputs(tx.conn, comparison, cases, adopted)
+            )
     return comparison
 
 
@@ -107,7 +100,7 @@ def _experiment_metadata(
 
 def find_cached_baseline(
     conn: sa.Connection, workspace_id: UUID, plan: Plan, dataset: PinnedDataset
-) -> Comparison | None:
+) -> evidence.Comparison | None:
     """Return a quick run whose baseline answered the same examples in the same way."""
 
     def recipe(each: Plan) -> tuple[object, ...]:
@@ -115,6 +108,8 @@ def find_cached_baseline(
         return (side.identity, policy.target, policy.endpoint, policy.timeout, policy.simulated_user, policy.turns)
 
     same_data: dict[str, Any] = {"kind": "quick", "dataset_id": dataset.dataset_id, "dataset_version": dataset.as_of}
-    recent = find_comparisons(conn, workspace_id, limit=_QUICK_RUNS_SEARCHED, **same_data) if plan.baseline else []
+    recent = (
+        evidence.find_comparisons(conn, workspace_id, limit=_QUICK_RUNS_SEARCHED, **same_data) if plan.baseline else []
+    )
     usable = (each for each in recent if each.plan.baseline and each.plan.policy.repetitions == plan.policy.repetitions)
     return next((each for each in usable if recipe(each.plan) == recipe(plan)), None)

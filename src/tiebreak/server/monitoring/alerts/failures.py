@@ -12,23 +12,8 @@ import sqlalchemy as sa
 from tiebreak import jsoncodec
 from tiebreak.gate.findings import plural
 from tiebreak.gate.policy import CRITICAL_SPLIT
-from tiebreak.server import clock
+from tiebreak.server import clock, datasets
 from tiebreak.server.access import Principal, record_audit
-from tiebreak.server.datasets import (
-    MASK_EXAMPLES,
-    SPLITS_KEY,
-    Dataset,
-    ExampleWrite,
-    conform_examples,
-    example_id_for_run,
-    find_dataset,
-    locate_examples,
-    lock_dataset,
-    resolve_dataset,
-    stream_examples,
-    target_inputs,
-    write_examples,
-)
 from tiebreak.server.db import bulk
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid, NotFound
@@ -61,7 +46,7 @@ def collect(tx: Transaction, who: Principal, incident_id: UUID, asked: CollectRe
     if not incident.trouble.failing:
         raise Invalid("This incident is not about particular traces, so there are none to collect.")
     stored = policy_for(tx.conn, incident)
-    dataset = lock_dataset(tx, who.workspace_id, _dataset_id(tx.conn, who, stored, asked.dataset_name))
+    dataset = datasets.lock_dataset(tx, who.workspace_id, _dataset_id(tx.conn, who, stored, asked.dataset_name))
     result = CollectedFailures(dataset.id, dataset.name, incident.queue_id)
     critical = stored.policy.critical_splits[:1] if stored else (CRITICAL_SPLIT,)
     drafts = list(islice(_new_drafts(tx, who, incident, dataset, result), asked.limit))
@@ -71,7 +56,7 @@ def collect(tx: Transaction, who: Principal, incident_id: UUID, asked: CollectRe
         result.queue_id = _queue_for(tx, who, incident, dataset, drafts[0].splits)
         wanted = [NewQueueItem(run_id=draft.source_run_id) for draft in drafts]
         result.queued = len(add_queue_items(tx, who, result.queue_id, wanted, "BULK_ADD"))
-        result.added = 0 if asked.queue_only else write_examples(tx, who, dataset.id, drafts).added
+        result.added = 0 if asked.queue_only else datasets.write_examples(tx, who, dataset.id, drafts).added
         counts = {"queued": result.queued, "added": result.added}
         record_audit(
             tx, who, "incident.collect", incident.trouble.title, id=incident.id, dataset=dataset.name, **counts
@@ -123,29 +108,34 @@ def _has_failed(failing: FailingTraces, row: sa.Row[Any, Any]) -> bool:
 
 def _dataset_id(conn: sa.Connection, who: Principal, stored: StoredPolicy | None, name: str | None) -> UUID:
     if name:
-        if dataset := find_dataset(conn, who.workspace_id, name=name):
+        if dataset := datasets.find_dataset(conn, who.workspace_id, name=name):
             return dataset.id
         raise NotFound(f"There is no dataset named {name!r}.")
     if not stored:
         raise Invalid("No policy gives a dataset for this incident, so name one.")
-    return resolve_dataset(conn, who.workspace_id, stored.policy.dataset).dataset_id
+    return datasets.resolve_dataset(conn, who.workspace_id, stored.policy.dataset).dataset_id
 
 
 def _new_drafts(
-    tx: Transaction, who: Principal, incident: Incident, dataset: Dataset, result: CollectedFailures
-) -> Iterator[ExampleWrite]:
-    held = stream_examples(tx.conn, dataset.id, dataset.latest_version) if dataset.latest_version else ()
+    tx: Transaction, who: Principal, incident: Incident, dataset: datasets.Dataset, result: CollectedFailures
+) -> Iterator[datasets.ExampleWrite]:
+    held = datasets.stream_examples(tx.conn, dataset.id, dataset.latest_version) if dataset.latest_version else ()
     known = {
         _content_digest(each.inputs, {name: file["digest"] for name, file in each.attachments.items()}) for each in held
     }
     run_ids = _failing_ids(tx.conn, incident, _MOST_READ)
-    example_ids = {run_id: example_id_for_run(dataset.id, run_id) for run_id in run_ids}
-    taken = locate_examples(tx.conn, who.workspace_id, example_ids.values())  # what was deleted stays out
+    example_ids = {run_id: datasets.example_id_for_run(dataset.id, run_id) for run_id in run_ids}
+    taken = datasets.locate_examples(tx.conn, who.workspace_id, example_ids.values())  # what was deleted stays out
     store = run_store(tx.conn, who.workspace_id)
     for run in store.iter_runs(RunQuery(ids=run_ids)):
         metadata = {"source": "production", "incident": str(incident.id)}
-        draft = ExampleWrite(
-            example_ids[run.id], target_inputs(run), None, metadata, source_run_id=run.id, origin=f"Run {run.id}"
+        draft = datasets.ExampleWrite(
+            example_ids[run.id],
+            datasets.target_inputs(run),
+            None,
+            metadata,
+            source_run_id=run.id,
+            origin=f"Run {run.id}",
         )
         draft.use_source_run_attachments = [file.name for file in store.read_attachments(run.key)]
         try:
@@ -160,13 +150,13 @@ def _new_drafts(
             yield draft
 
 
-def _as_stored(tx: Transaction, who: Principal, dataset: Dataset, draft: ExampleWrite) -> str:
+def _as_stored(tx: Transaction, who: Principal, dataset: datasets.Dataset, draft: datasets.ExampleWrite) -> str:
     """Identify it once transformed and masked, since two traces may differ only in what that removes."""
     if not (draft.inputs or draft.use_source_run_attachments):
         raise draft.invalid("it recorded no inputs.")
     trial = copy(draft)
-    conform_examples(tx.conn, dataset, [trial])
-    (trial,) = tx.db.provider(MASK_EXAMPLES)(tx.conn, who.workspace_id, [trial])
+    datasets.conform_examples(tx.conn, dataset, [trial])
+    (trial,) = tx.db.provider(datasets.MASK_EXAMPLES)(tx.conn, who.workspace_id, [trial])
     return _content_digest(trial.inputs, {name: file.digest() for name, file in trial.attachments.items()})
 
 
@@ -174,7 +164,9 @@ def _content_digest(inputs: dict[str, Any] | None, files: dict[str, str]) -> str
     return jsoncodec.digest([inputs, files])
 
 
-def _queue_for(tx: Transaction, who: Principal, incident: Incident, dataset: Dataset, splits: list[str] | None) -> UUID:
+def _queue_for(
+    tx: Transaction, who: Principal, incident: Incident, dataset: datasets.Dataset, splits: list[str] | None
+) -> UUID:
     if incident.queue_id and list_queues(tx.conn, who, QueueQuery(ids=[incident.queue_id], dataset_id=dataset.id)):
         return incident.queue_id
     queue = NewQueue(
@@ -182,13 +174,13 @@ def _queue_for(tx: Transaction, who: Principal, incident: Incident, dataset: Dat
         description=incident.trouble.title,
         rubric_instructions="These traces failed in production. Write the answer that each should have had.",
         default_dataset=dataset.id,
-        metadata={"incident": str(incident.id), SPLITS_KEY: splits},  # for the examples that reviewers export
+        metadata={"incident": str(incident.id), datasets.SPLITS_KEY: splits},  # for the examples that reviewers export
     )
     queue_id: UUID = create_queue(tx, who, queue).id
     return queue_id
 
 
-def _message(stored: StoredPolicy | None, dataset: Dataset, result: CollectedFailures) -> str:
+def _message(stored: StoredPolicy | None, dataset: datasets.Dataset, result: CollectedFailures) -> str:
     queued = f"Queued {plural(result.queued, 'trace')}"
     if result.added:
         said = [f"{queued} and added {result.added} to {dataset.name}, without references."]

@@ -11,7 +11,7 @@ from msgspec import Struct
 from tiebreak.gate.findings import command
 from tiebreak.gate.policy import Watch as Settings
 from tiebreak.gate.statistics import cusum
-from tiebreak.server import clock, jobs
+from tiebreak.server import clock, jobs, policies
 from tiebreak.server.access import Principal, Role, record_audit
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.monitoring.alerts import incidents
@@ -20,16 +20,6 @@ from tiebreak.server.monitoring.release_watch import signals
 from tiebreak.server.monitoring.release_watch.signals import Signal, SignalQuestion, Traffic
 from tiebreak.server.monitoring.schemas import SignalReply, WatchReply
 from tiebreak.server.monitoring.tables import watches
-from tiebreak.server.policies import (
-    WATCH_ACTOR,
-    PolicyStored,
-    ReleaseMove,
-    StoredPolicy,
-    commits_held_by,
-    format_commits,
-    list_moves,
-    lock_policy,
-)
 from tiebreak.server.prompts import Commits
 from tiebreak.server.releases import ReleaseMoved, roll_back, rollback_targets, stop_canary
 from tiebreak.server.traces import find_project
@@ -57,11 +47,11 @@ class ReleaseWatch(Struct, frozen=True, kw_only=True):
     def cause(self) -> str:
         return f"watch {self.id}"
 
-    def ends_at(self, stored: StoredPolicy) -> datetime | None:
+    def ends_at(self, stored: policies.StoredPolicy) -> datetime | None:
         """A canary is watched for as long as it runs."""
         return None if self.tag == CANARY else self.started_at + timedelta(hours=settings_of(stored).hours)
 
-    def shown(self, stored: StoredPolicy) -> WatchReply:
+    def shown(self, stored: policies.StoredPolicy) -> WatchReply:
         return {
             "tag": self.tag,
             "commits": self.commits,
@@ -69,8 +59,8 @@ class ReleaseWatch(Struct, frozen=True, kw_only=True):
             "started_at": self.started_at,
             "ended_at": self.ended_at,
             "ending": self.ending,
-            "label": format_commits(self.commits),
-            "baseline_label": format_commits(self.baseline),
+            "label": policies.format_commits(self.commits),
+            "baseline_label": policies.format_commits(self.baseline),
             "ends_at": self.ends_at(stored),
             "signals": [_shown_signal(settings_of(stored), each) for each in self.signals],
         }
@@ -92,7 +82,7 @@ def _shown_signal(settings: Settings, signal: Signal) -> SignalReply:
     }
 
 
-def settings_of(stored: StoredPolicy) -> Settings:
+def settings_of(stored: policies.StoredPolicy) -> Settings:
     return stored.policy.watch or Settings()
 
 
@@ -104,7 +94,7 @@ def list_watches(
     return [msgspec.convert(row, ReleaseWatch, from_attributes=True) for row in conn.execute(query.limit(limit))]
 
 
-def current_watches(conn: sa.Connection, stored: StoredPolicy) -> list[ReleaseWatch]:
+def current_watches(conn: sa.Connection, stored: policies.StoredPolicy) -> list[ReleaseWatch]:
     """Those that are running, or else the last to have run."""
     running = list_watches(conn, stored.workspace_id, release=stored.release, ended_at=None)
     return running or list_watches(conn, stored.workspace_id, 1, release=stored.release)
@@ -119,7 +109,7 @@ def release_moved(tx: Transaction, event: ReleaseMoved) -> None:
         _end(tx, watch, _ending(move))
         incidents.resolve(tx, move.workspace_id, watch.cause, _ending(move))
     if move.kind == "promote":
-        baseline = commits_held_by(tx.conn, stored, stored.policy.tags[-1])
+        baseline = policies.commits_held_by(tx.conn, stored, stored.policy.tags[-1])
         place = {"workspace_id": move.workspace_id, "release": move.release, "tag": move.tag}
         sides = {"commits": move.commits, "baseline": baseline, "user_id": event.who.user_id}
         tx.conn.execute(watches.insert().values(**place, **sides, signals=[], started_at=move.created_at))
@@ -128,7 +118,7 @@ def release_moved(tx: Transaction, event: ReleaseMoved) -> None:
         _schedule(tx, move.workspace_id, move.release, clock.now())
 
 
-def policy_stored(tx: Transaction, event: PolicyStored) -> None:
+def policy_stored(tx: Transaction, event: policies.PolicyStored) -> None:
     if list_watches(tx.conn, event.stored.workspace_id, 1, release=event.stored.release, ended_at=None):
         _schedule(tx, event.stored.workspace_id, event.stored.release, clock.now())
 
@@ -141,15 +131,15 @@ def check_soon(tx: Transaction, workspace_id: UUID) -> None:
 
 def check_release(job: jobs.Job) -> None:
     with job.finish() as tx:
-        stored = lock_policy(tx, job.workspace_id, job.payload["release"])
+        stored = policies.lock_policy(tx, job.workspace_id, job.payload["release"])
         tx.lock(job.lane)
         for watch in list_watches(tx.conn, job.workspace_id, release=stored.release, ended_at=None):
             _check(tx, stored, watch)
 
 
-def _check(tx: Transaction, stored: StoredPolicy, watch: ReleaseWatch) -> None:
+def _check(tx: Transaction, stored: policies.StoredPolicy, watch: ReleaseWatch) -> None:
     is_gated = watch.tag in (CANARY, *stored.policy.tags[-1:])
-    if not is_gated or commits_held_by(tx.conn, stored, watch.tag) != watch.commits:
+    if not is_gated or policies.commits_held_by(tx.conn, stored, watch.tag) != watch.commits:
         _end(tx, watch, "The policy no longer gates these commits under this tag.")
         return
     was_alarm = {(each.question, each.is_like_for_like) for each in watch.signals if each.is_alarm}
@@ -173,7 +163,7 @@ def _check(tx: Transaction, stored: StoredPolicy, watch: ReleaseWatch) -> None:
         _schedule(tx, watch.workspace_id, watch.release, ends_at)
 
 
-def _advance(tx: Transaction, stored: StoredPolicy, watch: ReleaseWatch) -> list[Signal]:
+def _advance(tx: Transaction, stored: policies.StoredPolicy, watch: ReleaseWatch) -> list[Signal]:
     settings, traffic = settings_of(stored), _traffic(tx.conn, stored, watch)
     tested = []
     for prompt, commit in watch.commits.items():
@@ -187,7 +177,7 @@ def _advance(tx: Transaction, stored: StoredPolicy, watch: ReleaseWatch) -> list
     return tested
 
 
-def _traffic(conn: sa.Connection, stored: StoredPolicy, watch: ReleaseWatch) -> Traffic:
+def _traffic(conn: sa.Connection, stored: policies.StoredPolicy, watch: ReleaseWatch) -> Traffic:
     name = settings_of(stored).project
     project = find_project(conn, watch.workspace_id, name) if name else None
     # A canary of a set also serves production's commits of the other prompts, which must not take its blame.
@@ -199,18 +189,18 @@ def _is_meant_to_roll_back(settings: Settings, signal: Signal) -> bool:
     return settings.rollback if signal.question.score else settings.errors == "rollback"
 
 
-def _obstacle(conn: sa.Connection, stored: StoredPolicy, watch: ReleaseWatch) -> str | None:
+def _obstacle(conn: sa.Connection, stored: policies.StoredPolicy, watch: ReleaseWatch) -> str | None:
     if watch.tag == CANARY:
         return None
-    moves = list_moves(conn, watch.workspace_id, release=watch.release, tag=watch.tag)
+    moves = policies.list_moves(conn, watch.workspace_id, release=watch.release, tag=watch.tag)
     if watch.baseline in rollback_targets(conn, moves, stored):
         return None
-    return f"it cannot go back to {format_commits(watch.baseline)}"
+    return f"it cannot go back to {policies.format_commits(watch.baseline)}"
 
 
 def _report(
     tx: Transaction,
-    stored: StoredPolicy,
+    stored: policies.StoredPolicy,
     watch: ReleaseWatch,
     tested: list[Signal],
     withdraws: bool,
@@ -221,7 +211,7 @@ def _report(
     action = "It was rolled back automatically." if withdraws else f"To withdraw it, run `{undo}`."
     held_back = [f"It was not rolled back: {obstacle}."] if obstacle else []
     names = ", ".join(dict.fromkeys(each.name for each in alarms))
-    new, old = format_commits(watch.commits), format_commits(watch.baseline)
+    new, old = policies.format_commits(watch.commits), policies.format_commits(watch.baseline)
     trouble = Trouble(
         kind="watch",
         title=f"{watch.release}:{watch.tag} {new} is worse than {old} on {names}",
@@ -235,9 +225,9 @@ def _report(
 
 
 def _withdraw(
-    tx: Transaction, stored: StoredPolicy, watch: ReleaseWatch, alarm: Signal, incident: incidents.Incident
+    tx: Transaction, stored: policies.StoredPolicy, watch: ReleaseWatch, alarm: Signal, incident: incidents.Incident
 ) -> None:
-    who = Principal(watch.workspace_id, watch.user_id, None, WATCH_ACTOR, Role.EDITOR)
+    who = Principal(watch.workspace_id, watch.user_id, None, policies.WATCH_ACTOR, Role.EDITOR)
     reason = f"{alarm.name}: {alarm.summary}"
     grounds = {"policy_version": stored.version, "incident": incident.id, "signal": alarm}
     record_audit(tx, who, "watch.rollback", f"{watch.release}:{watch.tag}", commits=watch.commits, **grounds)
@@ -248,13 +238,17 @@ def _withdraw(
         roll_back(tx, who, watch.release, to, watch.tag, reason)
 
 
-def _ending(move: ReleaseMove) -> str:
+def _ending(move: policies.ReleaseMove) -> str:
     if move.kind == "promote":
-        return f"{move.tag} moved on to {format_commits(move.commits)}."
+        return f"{move.tag} moved on to {policies.format_commits(move.commits)}."
     if move.kind == "stop":
         return move.reason or "The canary ended."
-    by = f"the {WATCH_ACTOR}" if move.actor == WATCH_ACTOR else move.actor
-    return f"Withdrawn by {by}." if move.tag == CANARY else f"Rolled back to {format_commits(move.commits)} by {by}."
+    by = f"the {policies.WATCH_ACTOR}" if move.actor == policies.WATCH_ACTOR else move.actor
+    return (
+        f"Withdrawn by {by}."
+        if move.tag == CANARY
+        else f"Rolled back to {policies.format_commits(move.commits)} by {by}."
+    )
 
 
 def _conclusion(tested: list[Signal]) -> str:

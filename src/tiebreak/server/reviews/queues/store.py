@@ -16,15 +16,8 @@ from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.evidence import comparisons
 from tiebreak.server.feedback import FeedbackScale, NewFeedbackConfig, create_feedback_config, list_feedback_configs
 from tiebreak.server.reviews.queues import progress
+from tiebreak.server.reviews.schemas import requests
 from tiebreak.server.reviews.schemas.replies import QueueReply
-from tiebreak.server.reviews.schemas.requests import (
-    MOST_QUESTIONS,
-    NewQueue,
-    QueueChange,
-    QueueQuery,
-    QueueType,
-    RubricItem,
-)
 from tiebreak.server.reviews.tables import assignments, labels, pairings_table, queues_table, review_items
 from tiebreak.server.traces import is_hidden_project
 
@@ -76,7 +69,9 @@ def lock_single_queue(tx: Transaction, workspace_id: UUID, queue_id: UUID) -> Qu
     return queue
 
 
-def create_queue(tx: Transaction, who: Principal, new: NewQueue, queue_type: QueueType = "single") -> Queue:
+def create_queue(
+    tx: Transaction, who: Principal, new: requests.NewQueue, queue_type: requests.QueueType = "single"
+) -> Queue:
     identity = {"id": new.id or uuid4(), "workspace_id": who.workspace_id, "name": new.name, "queue_type": queue_type}
     if repeated := tx.conn.execute(_visible(who.workspace_id).filter_by(**identity)).first():
         return repeated
@@ -88,7 +83,7 @@ def create_queue(tx: Transaction, who: Principal, new: NewQueue, queue_type: Que
     return created
 
 
-def update_queue(tx: Transaction, who: Principal, queue_id: UUID, change: QueueChange) -> Queue:
+def update_queue(tx: Transaction, who: Principal, queue_id: UUID, change: requests.QueueChange) -> Queue:
     before = lock_queue(tx, who.workspace_id, queue_id)
     if before.queue_type == "pairwise":
         _require_same_reviewing(before, change)
@@ -114,7 +109,7 @@ def delete_queue(tx: Transaction, who: Principal, queue_id: UUID) -> None:
     record_audit(tx, who, "queue.delete", queue.name, id=queue_id)
 
 
-def list_queues(conn: sa.Connection, who: Principal, asked: QueueQuery) -> Sequence[Queue]:
+def list_queues(conn: sa.Connection, who: Principal, asked: requests.QueueQuery) -> Sequence[Queue]:
     equal = {"name": asked.name, "default_dataset": asked.dataset_id, "queue_type": asked.queue_type}
     query = _visible(who.workspace_id)
     query = query.filter_by(**{name: value for name, value in equal.items() if value is not None})
@@ -153,15 +148,15 @@ def waiting_beside_releases(conn: sa.Connection, workspace_id: UUID, limit: int)
 
 
 def add_question(
-    tx: Transaction, who: Principal, queue_id: UUID, question: RubricItem, scale: FeedbackScale | None
+    tx: Transaction, who: Principal, queue_id: UUID, question: requests.RubricItem, scale: FeedbackScale | None
 ) -> Queue:
     """`scale` becomes the key's feedback config, unless it has one."""
     queue, key = lock_single_queue(tx, who.workspace_id, queue_id), question.feedback_key
     if scale and not list_feedback_configs(tx.conn, who.workspace_id, keys=[key]):
         create_feedback_config(tx, who, NewFeedbackConfig(feedback_key=key, feedback_config=scale))
-    if len(queue.rubric_items) >= MOST_QUESTIONS:
-        raise Conflict(f"A rubric may have at most {MOST_QUESTIONS} questions.")
-    return update_queue(tx, who, queue_id, QueueChange(rubric_items=[*queue.rubric_items, question]))
+    if len(queue.rubric_items) >= requests.MOST_QUESTIONS:
+        raise Conflict(f"A rubric may have at most {requests.MOST_QUESTIONS} questions.")
+    return update_queue(tx, who, queue_id, requests.QueueChange(rubric_items=[*queue.rubric_items, question]))
 
 
 def shown_queues(conn: sa.Connection, found: Sequence[Queue]) -> list[QueueReply]:
@@ -185,7 +180,7 @@ def shown_queues(conn: sa.Connection, found: Sequence[Queue]) -> list[QueueReply
     return cast(list[QueueReply], shown)
 
 
-def _require_same_reviewing(queue: Queue, change: QueueChange) -> None:
+def _require_same_reviewing(queue: Queue, change: requests.QueueChange) -> None:
     for name in ("num_reviewers_per_item", "reviewer_access_mode"):
         if getattr(change, name) not in (None, getattr(queue, name)):
             raise Conflict(
@@ -193,8 +188,8 @@ def _require_same_reviewing(queue: Queue, change: QueueChange) -> None:
             )
 
 
-def _columns(tx: Transaction, who: Principal, change: QueueChange, rubric: Rubric) -> dict[str, Any]:
-    given = {name: getattr(change, name) for name in change.model_fields_set & QueueChange.model_fields.keys()}
+def _columns(tx: Transaction, who: Principal, change: requests.QueueChange, rubric: Rubric) -> dict[str, Any]:
+    given = {name: getattr(change, name) for name in change.model_fields_set & requests.QueueChange.model_fields.keys()}
     columns = {name: value for name, value in given.items() if value is not None or name in _CLEARABLE}
     if change.num_reviewers_per_item or change.reviewer_access_mode:
         changes.announce(tx, BLINDING_CHANGED)
@@ -205,7 +200,7 @@ def _columns(tx: Transaction, who: Principal, change: QueueChange, rubric: Rubri
     return columns | {"updated_at": clock.now()}
 
 
-def stored_rubric(wanted: Sequence[RubricItem], before: Rubric) -> Rubric:
+def stored_rubric(wanted: Sequence[requests.RubricItem], before: Rubric) -> Rubric:
     """An item that says nothing of its conditions keeps those that it had."""
     earlier = {item["feedback_key"]: item for item in before}
     rubric: dict[str, dict[str, Any]] = {}

@@ -6,16 +6,8 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from tiebreak.server import datasets
 from tiebreak.server.access import Principal
-from tiebreak.server.datasets import (
-    SPLITS_KEY,
-    ExamplesWritten,
-    ExampleWrite,
-    WriteMode,
-    example_id_for_run,
-    target_inputs,
-    write_examples,
-)
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
 from tiebreak.server.reviews.queues import items, progress
@@ -70,7 +62,7 @@ def _holds(conditions: Mapping[str, Any], scores: Mapping[str, Sequence[float | 
 
 def export_examples(
     tx: Transaction, who: Principal, queue_id: UUID, item_ids: Sequence[UUID] | None
-) -> ExamplesWritten:
+) -> datasets.ExamplesWritten:
     """Add these items, or all finished ones, to the default dataset. Exporting an item again updates its example."""
     queue = lock_single_queue(tx, who.workspace_id, queue_id)
     if queue.default_dataset is None:
@@ -82,19 +74,21 @@ def export_examples(
     drafts = {
         run.id: _as_example(tx.conn, queue, item, run) for item in chosen for run in find_runs_of(tx.conn, item, 1)
     }
-    return write_examples(tx, who, queue.default_dataset, list(drafts.values()), WriteMode.UPSERT)
+    return datasets.write_examples(tx, who, queue.default_dataset, list(drafts.values()), datasets.WriteMode.UPSERT)
 
 
-def _as_example(conn: sa.Connection, queue: Queue, item: Item, run: Run) -> ExampleWrite:
+def _as_example(conn: sa.Connection, queue: Queue, item: Item, run: Run) -> datasets.ExampleWrite:
     """A thread gives its last turn. Assertions without a correction replace the recorded outputs, which were wrong."""
     notes = answers.notes_on(conn, item)
     correction = next((note.correction for note in notes if note.correction is not None), None)
     assertions = [each for note in notes for each in (note.extra or {}).get("assertions", ())]
     outputs = (correction or {}) | {"assertions": assertions} if assertions else correction
-    draft = ExampleWrite(example_id_for_run(queue.default_dataset, run.id), run.inputs, outputs, source_run_id=run.id)
+    draft = datasets.ExampleWrite(
+        datasets.example_id_for_run(queue.default_dataset, run.id), run.inputs, outputs, source_run_id=run.id
+    )
     if incident := (queue.metadata or {}).get("incident"):  # every recorded answer in its queue is a failure
-        draft.inputs, draft.metadata = target_inputs(run), {"source": "production", "incident": incident}
-        draft.metadata[SPLITS_KEY] = queue.metadata.get(SPLITS_KEY)
+        draft.inputs, draft.metadata = datasets.target_inputs(run), {"source": "production", "incident": incident}
+        draft.metadata[datasets.SPLITS_KEY] = queue.metadata.get(datasets.SPLITS_KEY)
     elif outputs is None:
         draft.outputs = run.outputs
     return draft
