@@ -32,12 +32,12 @@ def answer(outputs: Any, key: str | None) -> Any:
 
 def answer_text(outputs: Any, key: str | None) -> str:
     """Return the answer's words. Those of a structure are its values, a line each, without keys or escapes."""
-    return messages.words_in(_present(answer(outputs, key)))
+    return messages.words_in(present(answer(outputs, key)))
 
 
 def everything_said(outputs: Any, inputs: Any, key: str | None) -> str:
     """As `answer_text`, with a chat's earlier replies and what lies beside it, except what came with the example."""
-    return messages.everything_said(_present(chosen(outputs, key)), inputs)
+    return messages.everything_said(present(chosen(outputs, key)), inputs)
 
 
 def reference(reference_outputs: Any, key: str | None) -> Any:
@@ -48,7 +48,7 @@ def reference(reference_outputs: Any, key: str | None) -> Any:
         raise CannotCheck(f"The example has no reference {wanted} to compare with.") from None
 
 
-def _present(value: Any) -> Any:
+def present(value: Any) -> Any:
     if value is None:
         raise Failed("There is no output.")
     return value

@@ -87,6 +87,13 @@ def from_config(table: Mapping[str, Any]) -> Check:
     return READY_MADE[kind](**settings)
 
 
+def passing_if(passes: bool, why: str) -> str:
+    """For a test whose comment is the same either way."""
+    if not passes:
+        raise Failed(why)
+    return why
+
+
 def listed(words: str | list[str]) -> list[str]:
     return [words] if isinstance(words, str) else words
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from tiebreak.checks.answers import short
-from tiebreak.checks.factory import CannotCheck, Failed, Test, Words, ignores_steps, listed, ready_made
+from tiebreak.checks.factory import CannotCheck, Failed, Test, Words, ignores_steps, listed, passing_if, ready_made
 from tiebreak.judges.material import plain
 from tiebreak.messages import ToolStep, Trajectory, find_chat, read_trajectory, tool_steps
 
@@ -36,7 +36,7 @@ def max_latency(seconds: _Limit, *, name: str | None = None) -> Test:
         if run.end_time is None:
             raise CannotCheck("The run has no end time, so its latency is unknown.")
         taken = (run.end_time - run.start_time).total_seconds()
-        return _at_most(taken, seconds, f"The run took {taken:.3f} s; the limit is {seconds:g} s.")
+        return passing_if(taken <= seconds, f"The run took {taken:.3f} s; the limit is {seconds:g} s.")
 
     return test
 
@@ -51,7 +51,7 @@ def max_cost(dollars: _Limit, *, name: str | None = None) -> Test:
                 "The run's cost is unknown. Trace its model calls with their token counts, and price an unlisted model "
                 "with `tiebreak price set`."
             )
-        return _at_most(float(cost), dollars, f"The run cost ${float(cost):.6f}; the limit is ${dollars:g}.")
+        return passing_if(float(cost) <= dollars, f"The run cost ${float(cost):.6f}; the limit is ${dollars:g}.")
 
     return test
 
@@ -89,7 +89,7 @@ def max_steps(steps: Annotated[int, msgspec.Meta(ge=0)], *, tools_only: bool = F
     def test(run: Any) -> str:
         trajectory = read_trajectory(run)
         taken = len(trajectory.tool_calls) + len(trajectory.only_asked) + (0 if tools_only else trajectory.model_calls)
-        why = _at_most(taken, steps, f"{'Tool calls' if tools_only else 'Steps'}: {taken}; the limit is {steps}.")
+        why = passing_if(taken <= steps, f"{'Tool calls' if tools_only else 'Steps'}: {taken}; the limit is {steps}.")
         if not (_whole(trajectory).model_calls or tools_only):
             raise CannotCheck("The run shows tools but no model call. Trace those too, or set `tools_only = true`.")
         return why
@@ -157,9 +157,3 @@ def _expected_steps(reference_outputs: dict[str, Any], key: str | None) -> list[
 
 def _canonical(arguments: Any) -> str:
     return json.dumps(arguments, sort_keys=True, ensure_ascii=False, default=plain)
-
-
-def _at_most(amount: float, limit: float, why: str) -> str:
-    if not amount <= limit:
-        raise Failed(why)
-    return why

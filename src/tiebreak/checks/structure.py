@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from tiebreak.checks.answers import answer, chosen, reference, short
+from tiebreak.checks.answers import answer, chosen, present, reference, short
 from tiebreak.checks.factory import CannotCheck, Failed, Test, ready_made
 from tiebreak.errors import TiebreakError
 from tiebreak.judges.material import plain
@@ -92,10 +92,8 @@ def _calls(value: Any) -> list[Any]:
 
 
 def _as_json(value: Any) -> Any:
-    if value is None:
-        raise Failed("There is no output.")
     try:
-        return json.loads(value, parse_constant=_refuse) if isinstance(value, str) else _plain(value)
+        return json.loads(value, parse_constant=_refuse) if isinstance(value, str) else _plain(present(value))
     except (ValueError, RecursionError) as error:
         raise Failed(f"The answer is not JSON ({error}): {short(value)}") from None
 

@@ -5,7 +5,7 @@ import unicodedata
 from typing import Any
 
 from tiebreak.checks.answers import answer_text, chosen, everything_said, short
-from tiebreak.checks.factory import Failed, Test, Word, Words, listed, ready_made
+from tiebreak.checks.factory import Failed, Test, Word, Words, listed, passing_if, ready_made
 from tiebreak.errors import TiebreakError
 from tiebreak.messages import last_reply
 
@@ -79,9 +79,7 @@ def _searching(pattern: str, key: str | None, wanted: bool) -> Test:
     def test(outputs: Any, inputs: Any = None) -> str:
         match = compiled.search(answer_text(outputs, key) if wanted else everything_said(outputs, inputs, key))
         why = f"{short(match[0])} matches {pattern}" if match else f"Nothing in the answer matches {pattern}"
-        if bool(match) != wanted:
-            raise Failed(why)
-        return why
+        return passing_if(bool(match) == wanted, why)
 
     return test
 
@@ -93,9 +91,7 @@ def _refusing(phrases: str | list[str] | None, key: str | None, wanted: bool) ->
         if reply := last_reply(chosen(outputs, key)):
             signs += [part.value for part in reply.having("refusal")]
         why = f"The answer refuses: {short(signs[0])}." if signs else "The answer does not refuse."
-        if bool(signs) != wanted:
-            raise Failed(why)
-        return why
+        return passing_if(bool(signs) == wanted, why)
 
     return test
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -18,13 +19,22 @@ class CheckTooSlow(CannotCheck):
     pass
 
 
+@dataclass(frozen=True)
+class _Description:
+    name: str
+    version: str
+    parameters: list[str]
+    ignores_steps: bool
+
+
 class TimedCheck:
     """Making one raises `TiebreakError` for whatever is wrong with the table."""
 
     def __init__(self, table: Mapping[str, Any]) -> None:
         self._table = jsoncodec.dumps(table)
-        self.name: str
-        self.name, self.version, self.parameters, self.reads_steps = _call(_describe, self._table)
+        check: _Description = _call(_describe, self._table)
+        self.name, self.version, self.parameters = check.name, check.version, check.parameters
+        self.reads_steps = "run" in check.parameters and not check.ignores_steps
 
     def __call__(self, inputs: Any, outputs: Any, reference_outputs: Any, run: Any = None) -> dict[str, Any]:
         offered = {"inputs": inputs, "outputs": outputs, "reference_outputs": reference_outputs, "run": run}
@@ -48,10 +58,10 @@ def _made(table: bytes) -> Check:
     return from_config(jsoncodec.loads(table))
 
 
-def _describe(table: bytes) -> tuple[str, str, list[str], bool]:
+def _describe(table: bytes) -> _Description:
     check = _made(table)
     parameters = list(inspect.signature(check).parameters)
-    return check.__name__, check.version, parameters, "run" in parameters and not hasattr(check, "ignores_steps")
+    return _Description(check.__name__, check.version, parameters, hasattr(check, "ignores_steps"))
 
 
 def _run(table: bytes, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -100,11 +100,7 @@ def map_examples(table: Table, mapping: ColumnMapping) -> FileExamples:
         for name, columns in sections.items():
             if columns:
                 setattr(example, name, _section(name, columns, record, table.is_grid))
-        if (
-            skips_blank_rows
-            and all(map(is_blank, example.inputs.values()))
-            and all(map(is_blank, (example.outputs or {}).values()))
-        ):
+        if skips_blank_rows and all(map(is_blank, [*example.inputs.values(), *(example.outputs or {}).values()])):
             continue  # a row that only unused or pre-filled columns keep from being blank
         if not example.inputs and all(column.is_exported for column in sections["inputs"]):
             raise UnreadableFile(f"{record.origin} has no inputs. Fill them in, or delete the row.")
@@ -130,10 +126,9 @@ def map_examples(table: Table, mapping: ColumnMapping) -> FileExamples:
 
 def is_exported(table: Table) -> bool:
     """Whether it has the layout that export writes."""
+    first_row = Table(table.columns, table.records[:1], table.is_grid)
     try:
-        return not is_from_langfuse(table) and bool(
-            map_examples(Table(table.columns, table.records[:1], table.is_grid), ColumnMapping()).examples
-        )
+        return not is_from_langfuse(table) and bool(map_examples(first_row, ColumnMapping()).examples)
     except UnreadableFile:
         return False
 
@@ -215,11 +210,10 @@ def _section(section: str, columns: list[_Column], record: Record, is_grid: bool
     values: dict[str, Any] = {}
     for column in columns:
         value = column.read(record)
+        is_object = value is None or isinstance(value, dict) or (column.is_json and value == "")
         if value is _ABSENT:
             _check_absence(section, column, record, is_grid)
-        elif (value is None or isinstance(value, dict) or (column.is_json and value == "")) and column.is_whole(
-            section
-        ):
+        elif is_object and column.is_whole(section):
             values |= value or {}
         elif not (is_grid and (column.is_exported or section == "metadata") and record.values[column.name] == ""):
             values[column.key] = value

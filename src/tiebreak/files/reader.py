@@ -5,11 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from tiebreak.errors import TiebreakError
 from tiebreak.files.delimited import DELIMITERS, read_delimited
 from tiebreak.files.json_records import read_json
 from tiebreak.files.table import ReadChoices, Table, UnreadableFile
-from tiebreak.files.text import DecodedText, code_page_remark, decode
+from tiebreak.files.text import code_page_remark, decode
 from tiebreak.files.tsv_quotes import Quotes
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -47,7 +46,9 @@ def read_table(
 
         table = read_workbook(data, wanted, options.sheet, options.header_row, reading)
     else:
-        decoded = _text(data, options.encoding, reading)
+        decoded = decode(data, options.encoding)
+        reading.encoding = decoded.encoding
+        reading.encoding_remark = None if options.encoding else code_page_remark(decoded.encoding)
         text = _without_fence(decoded.content)
         if suffix in _JSON_SUFFIXES or (suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))):
             table = read_json(text, wanted)
@@ -59,15 +60,6 @@ def read_table(
     if not table.records:
         raise UnreadableFile("The file has a header but no rows." if table.columns else "The file is empty.")
     return table
-
-
-def _text(data: bytes, encoding: str | None, reading: ReadChoices) -> DecodedText:
-    try:
-        text = decode(data, encoding)
-    except TiebreakError as error:
-        raise UnreadableFile(str(error)) from error
-    reading.encoding, reading.encoding_remark = text.encoding, None if encoding else code_page_remark(text.encoding)
-    return text
 
 
 def _without_fence(text: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from charset_normalizer import from_bytes
 
-from tiebreak.errors import TiebreakError
+from tiebreak.files.table import UnreadableFile
 
 CODE_PAGE = "cp1252"
 """Excel's, in the West. Given a choice of code pages, a detector reads a short file's "naïve £5" as "naďve Ł5"."""
@@ -26,7 +26,7 @@ class DecodedText:
         return self.original.replace("\r\n", "\n").replace("\r", "\n")
 
 
-class WrongEncoding(TiebreakError):
+class WrongEncoding(UnreadableFile):
     def __init__(self, problem: str, likely: str | None = None) -> None:
         advice = f"Save the file as UTF-8, or name its encoding, such as --encoding {likely}."
         super().__init__(f"{problem} {advice if likely else 'Correct that line, and save the file as UTF-8.'}")
@@ -49,11 +49,8 @@ def decode(data: bytes, encoding: str | None = None) -> DecodedText:
 
 def code_page_remark(encoding: str | None) -> str | None:
     """What to tell someone who named no encoding, if it had to be assumed."""
-    if encoding == CODE_PAGE:
-        return (
-            f"Read the text as {CODE_PAGE}, since it is not UTF-8. If letters look wrong, name another with --encoding."
-        )
-    return None
+    note = f"Read the text as {CODE_PAGE}, since it is not UTF-8. If letters look wrong, name another with --encoding."
+    return note if encoding == CODE_PAGE else None
 
 
 def _decode_as(data: bytes, encoding: str) -> DecodedText:
@@ -63,7 +60,7 @@ def _decode_as(data: bytes, encoding: str) -> DecodedText:
         line = _line_after(data[: error.start].decode(encoding, "replace"))
         raise WrongEncoding(f"Line {line} is not {encoding.upper()} text.", CODE_PAGE) from error
     except (LookupError, ValueError) as error:
-        raise TiebreakError(f"The file cannot be read in the encoding {encoding!r}: {error}") from error
+        raise UnreadableFile(f"The file cannot be read in the encoding {encoding!r}: {error}") from error
 
 
 def _refuse_garbled(text: DecodedText, data: bytes) -> None:

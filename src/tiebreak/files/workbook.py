@@ -35,9 +35,6 @@ _FORMULA_WITHOUT_RESULT = re.compile(
     rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
 
-Rows = dict[int, list[Any]]
-"""By row number, without the blank ones."""
-
 
 def read_workbook(
     data: bytes, wanted: Collection[str], sheet_name: str | None, header_row: int | None, reading: ReadChoices
@@ -49,7 +46,7 @@ def read_workbook(
             workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             reading.sheets = [sheet.title for sheet in workbook.worksheets]
             sheet = _choose_sheet(workbook.worksheets, wanted, sheet_name)
-            reading.sheet, rows = sheet.title, list(_all_rows(sheet).items())
+            reading.sheet, rows = sheet.title, _all_rows(sheet)
     except UnreadableFile:
         raise
     except Exception as error:  # a damaged workbook raises almost anything
@@ -95,7 +92,7 @@ def _rows(sheet: Any) -> Iterator[Row]:
             yield number, [_value(cell) for cell in row]
 
 
-def _all_rows(sheet: Any) -> Rows:
+def _all_rows(sheet: Any) -> list[Row]:
     rows = dict(collect(_rows(sheet)))
     with sheet._get_source() as source:
         xml = source.read()
@@ -109,7 +106,7 @@ def _all_rows(sheet: Any) -> Rows:
             for row in range(top + 1, min(bottom, 2**20) + 1):
                 if row in rows:
                     _put(rows[row], column, first[column - 1])
-    return dict(sorted(rows.items()))
+    return sorted(rows.items())
 
 
 def _bounds(address: bytes) -> list[int]:

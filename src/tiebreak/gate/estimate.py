@@ -51,9 +51,8 @@ def estimate(forecast: Forecast, concurrency: int, judge_concurrency: int) -> Es
     scores = size * repetitions * len(plan.sides) * sum(bool(scorer.model or scorer.prompt) for scorer in plan.scores)
     application = _effort(runs, forecast.application, concurrency)
     judge = _effort(verdicts + scores, forecast.judge, judge_concurrency)
-    costs, times = (
-        [each for e in (application, judge) if (each := getattr(e, key)) is not None] for key in ("cost", "seconds")
-    )
+    costs = [each.cost for each in (application, judge) if each.cost is not None]
+    times = [each.seconds for each in (application, judge) if each.seconds is not None]
     critical, distinct = sum(case.critical for case in plan.cases), count_units(plan.cases)
     labels = [min(max(distinct, critical), look + critical) for look in (LOOKS[0], LOOKS[-1 if plan.baseline else 0])]
     ties = USUAL_TIE_SHARE if forecast.tie_share is None else forecast.tie_share

@@ -81,7 +81,7 @@ class Case(Struct, frozen=True, array_like=True, gc=False):
     group: str = ""
     """The first of the examples that count as one with it, if there are any."""
     reference: str = ""
-    """The `answers.answer_key` of its reference output."""
+    """The `answer_digests.answer_key` of its reference output."""
     origin: Literal["", "incident", "generated"] = ""
     unpaired: bool = False
     """Whether a sealed baseline has no answer to it. It too is only checked."""
@@ -224,7 +224,7 @@ class Output(Struct, frozen=True, kw_only=True, gc=False):
     answer: str = ""
     words: str = ""
     echoes: bool = False
-    """These three tell one answer from another: see `answers`."""
+    """These three tell one answer from another: see `answer_digests`."""
 
 
 class Score(Struct, frozen=True, kw_only=True, gc=False):

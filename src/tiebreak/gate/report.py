@@ -7,6 +7,7 @@ from typing import Any, Literal
 from uuid import UUID
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from tiebreak.gate import warnings
 from tiebreak.gate.decision import Decision
@@ -234,10 +235,8 @@ class Report(Summary, frozen=True, kw_only=True):
     @property
     def notes(self) -> list[str]:
         """Everything that a reader should know beside the rules."""
-        notes = (
-            [f"Emergency run, on the checks and critical examples alone: {self.emergency}"] if self.emergency else []
-        )
-        notes += filter(None, [self.rollback_note])
+        emergency = self.emergency and f"Emergency run, on the checks and critical examples alone: {self.emergency}"
+        notes = [note for note in (emergency, self.rollback_note) if note]
         if len(self.attempts) > 1:
             listed = (
                 f"{each.number}. {VERDICT_TITLES[each.verdict].lower()}{f' ({each.reason})' if each.reason else ''}"
@@ -266,10 +265,7 @@ def describe_try(number: int, level: float, examples_to_restart: int) -> str:
 def summarize(evidence: Evidence, decision: Decision) -> Summary:
     plan, preferences, verdict = evidence.plan, decision.preferences, decision.verdict
     held_out = {case.id for case in plan.cases if case.held_out}
-    rules = [
-        RuleResult(r.kind, r.name, r.status, r.detail, r.figures, tuple(e for e in r.examples if e not in held_out))
-        for r in decision.rules
-    ]
+    rules = [replace(rule, examples=tuple(e for e in rule.examples if e not in held_out)) for rule in decision.rules]
     deciding = [rule for rule in rules if rule.status == verdict]
     if verdict == "pass":
         deciding = [rule for rule in deciding if rule.kind in ("goal", "review")] or deciding
@@ -280,11 +276,7 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
     made = (each for each in evidence.outputs.values() if plan.side(each.side).kind != "sealed")
     return Summary(
         verdict=verdict,
-        wins=record.wins,
-        losses=record.losses,
-        ties=record.ties,
-        net=record.net,
-        interval=record.interval,
+        **asdict(record),
         contested=sum(each.contested for each in preferences.tallies),
         examples=len(plan.cases),
         judged=len(preferences.tallies),
@@ -346,13 +338,9 @@ def outcomes(evidence: Evidence, decision: Decision) -> list[Outcome]:
         errored = case.id in troubled or any(failures(None, case.id, side) for side in sides)
         winner, net, contested = (tally.winner, tally.net, tally.contested) if tally else (None, 0, False)
         found.append(Outcome(case.id, winner, net, case.slices, case.critical, contested, errored, tuple(worsened)))
-    return sorted(
-        found,
-        key=lambda o: (
-            o.example not in blocking,
-            not o.worsened,
-            not (o.critical and o.regressed),
-            o.net,
-            not o.errored,
-        ),
-    )
+
+    def worst_first(each: Outcome) -> tuple[float, ...]:
+        is_critical_loss = each.critical and each.regressed
+        return each.example not in blocking, not each.worsened, not is_critical_loss, each.net, not each.errored
+
+    return sorted(found, key=worst_first)

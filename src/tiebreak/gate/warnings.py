@@ -67,8 +67,7 @@ def warnings(evidence: Evidence, bias: JudgeBias | None) -> list[str]:
         found.append(
             f"A token limit cut the model's reply short in {cut}. Raise max_tokens, or ask for shorter answers."
         )
-    sides = [side for side in evidence.plan.sides if _repeats_itself(evidence, side)]
-    if sides:
+    if sides := [side for side in evidence.plan.sides if _repeats_itself(evidence, side)]:
         found.append(
             f"All {plural(len(evidence.repetitions), 'repetition')} of every example are identical for the "
             f"{' and the '.join(sides)}. If the application caches answers, turn that off; if it is deterministic, "

@@ -61,17 +61,20 @@ class ChatModel:
         started = time.perf_counter()
         with self._explaining_failures():
             response, structured = await self._open(messages, output_schema, tools or (), stream=True)
-            gathered = self._provider.new_stream()
+            provider, events = self._provider, []
             async with aclosing(response):
                 async for event in httpx2.EventSource(response):
+                    if event.data in ("", "[DONE]"):
+                        continue
                     with self._reading():
-                        text = "" if event.data in ("", "[DONE]") else gathered.add(self._decode(event.data))
+                        events.append(self._decode(event.data))
+                        text = provider.text_in_event(events[-1])
                     if text:
                         yield text
-        if not gathered.finished:
+        if not any(map(provider.ends_answer, reversed(events))):
             raise ModelUnavailable(f"The stream from {self.spec} ended before its answer did.")
         with self._reading():
-            completion = self._finish(self._provider.read_reply(gathered.reply()), started, structured)
+            completion = self._finish(provider.read_reply(provider.join_events(events)), started, structured)
         yield completion
 
     async def aclose(self) -> None:
@@ -114,7 +117,10 @@ class ChatModel:
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ModelRejected(f"The messages, tools or schema for {self.spec} are malformed: {error!r}") from error
         if self._http is None:
-            self._http = self._new_client()
+            self._http = httpx2.AsyncClient(
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+                trust_env=self._url.host not in ("127.0.0.1", "localhost", "::1"),  # a proxy cannot reach our loopback
+            )
         request = httpx2.Request(
             "POST", self._url, headers=headers, content=content, extensions={"timeout": self._timeout}
         )
@@ -128,12 +134,6 @@ class ChatModel:
         except ValueError:
             failure = response.text
         raise self._refusal(response.status_code, failure, response.headers)
-
-    def _new_client(self) -> httpx2.AsyncClient:
-        return httpx2.AsyncClient(
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-            trust_env=self._url.host not in ("127.0.0.1", "localhost", "::1"),  # a proxy cannot reach our loopback
-        )
 
     def _decode(self, data: bytes | str) -> Json:
         reply: Json = jsoncodec.loads(data)

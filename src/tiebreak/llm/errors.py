@@ -119,8 +119,10 @@ def from_text(text: str, *, is_relayed: bool = False) -> ModelError | None:
 def _classify_one(error: BaseException, is_providers: bool) -> ModelError | None:
     """The exception's own text is left out of the message, as it may hold a URL with a key in it."""
     name, classes = type(error).__name__, " ".join(kind.__name__ for kind in type(error).__mro__)
-    status, headers, code = _reply_behind(error)
-    if any(sign.lower() in code.lower() for sign in _THROTTLED_NAMES):
+    status, headers = _reply_behind(error)
+    response = getattr(error, "response", None)
+    aws_code = str(response.get("Error", {}).get("Code")) if isinstance(response, Mapping) else ""
+    if any(sign.lower() in aws_code.lower() for sign in _THROTTLED_NAMES):
         return RateLimited(name, status, _retry_after(headers))
     body = _body_behind(error)
     if status is not None or (is_providers and refusals.fails_every_call(body)):  # a stream fails without a status
@@ -199,15 +201,15 @@ def _body_behind(error: BaseException) -> Any:
     return text
 
 
-def _reply_behind(error: BaseException) -> tuple[int | None, Any, str]:
-    """Return the HTTP status, headers and AWS error code that client libraries attach to their exceptions."""
+def _reply_behind(error: BaseException) -> tuple[int | None, Any]:
+    """Return the HTTP status and headers that client libraries attach to their exceptions."""
     response = getattr(error, "response", None)
     if isinstance(response, Mapping):  # botocore
-        metadata, code = response.get("ResponseMetadata", {}), response.get("Error", {}).get("Code")
-        return metadata.get("HTTPStatusCode"), metadata.get("HTTPHeaders"), str(code)
+        metadata = response.get("ResponseMetadata", {})
+        return metadata.get("HTTPStatusCode"), metadata.get("HTTPHeaders")
     statuses = [getattr(owner, name, None) for owner in (error, response) for name in ("status_code", "code", "status")]
     status = next((int(value) for value in statuses if isinstance(value, int) and 400 <= value < 600), None)
-    return status, getattr(response, "headers", None) or getattr(error, "headers", None), ""
+    return status, getattr(response, "headers", None) or getattr(error, "headers", None)
 
 
 def _codes(body: Any) -> set[str]:

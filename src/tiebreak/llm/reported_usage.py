@@ -85,10 +85,11 @@ def usage_of(run_type: str | None, run: Mapping[str, Any], started: datetime) ->
     if not (reported := _reported(run_type, run.get("outputs"), metadata)):
         return NO_USAGE, None
     tokens = [_amount(reported.get(f"{side}_tokens")) for side in ("input", "output", "total")]
-    prompt, completion, total = _with_total(*(None if count is None else int(count) for count in tokens))
-    costs = _with_total(*(_amount(reported.get(f"{side}_cost")) for side in ("input", "output", "total")))
+    prompt, completion, total = (None if count is None else int(count) for count in tokens)
+    paid_in, paid_out, paid = (_amount(reported.get(f"{side}_cost")) for side in ("input", "output", "total"))
+    total, paid = _total(total, prompt, completion), _total(paid, paid_in, paid_out)
     details = {ours: found for theirs, ours in _DETAILS.items() if (found := _amounts(reported.get(theirs), theirs))}
-    usage = RunUsage(prompt, completion, total, *costs, jsoncodec.dumps(details) if details else None)
+    usage = RunUsage(prompt, completion, total, paid_in, paid_out, paid, jsoncodec.dumps(details) if details else None)
     if usage.total_cost is not None or not (prompt or completion) or not (model := model_of(run, metadata)):
         return usage, None
     kinds = details.get("prompt_token_details", {})
@@ -166,10 +167,8 @@ def dig(value: Any, *path: str | int) -> Any:
     return value
 
 
-def _with_total(prompt: Any, completion: Any, total: Any) -> tuple[Any, Any, Any]:
-    if not total and (prompt is not None or completion is not None):
-        total = (prompt or 0) + (completion or 0)
-    return prompt, completion, total
+def _total(reported: Any, one: Any, other: Any) -> Any:
+    return reported if reported or (one is None and other is None) else (one or 0) + (other or 0)
 
 
 def _amount(value: Any) -> float | None:

@@ -12,7 +12,10 @@ class InputHistory:
         self.conversations = conversations_in(inputs)
         self._gists = [[_gist(each) for each in _spoken(messages)] for messages in self.conversations]
 
-    def after(self, conversation: Conversation) -> Conversation:
+    def removed_from(self, conversations: list[Conversation]) -> list[Conversation]:
+        return [self._after(each) for each in conversations]
+
+    def _after(self, conversation: Conversation) -> Conversation:
         """Return what follows the history, or its last turns, where the conversation begins with them."""
         spoken = _spoken(conversation)
         if not self._gists:

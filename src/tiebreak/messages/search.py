@@ -64,11 +64,9 @@ def model_reply(outputs: Any) -> list[Conversation]:
         return [*found, [_plain_reply(outputs)]]
     if _HIDDEN.fullmatch(replies[-1].text) and not replies[-1].having("call"):
         return [*found, [_unreadable(None, "a reply that is hidden")]]
-    return [*found, [with_stop_reason(Message("other", []), fields_of(outputs))]] if _no_calls(replies) else found
-
-
-def _no_calls(replies: list[Message]) -> bool:
-    return not any(message.having("call", "unknown") for message in replies)
+    if any(message.having("call", "unknown") for message in replies):
+        return found
+    return [*found, [with_stop_reason(Message("other", []), fields_of(outputs))]]
 
 
 def _in_text(text: str) -> tuple[Conversation, list[Any]]:

@@ -48,7 +48,7 @@ class Trajectory:
 def read_trajectory(run: Any) -> Trajectory:
     """Read a run that has the fields of the LangSmith SDK's `Run`."""
     history, steps = InputHistory(getattr(run, "inputs", None)), list(_descendants(run))
-    returned = [history.after(each) for each in conversations_in(run.outputs)]
+    returned = history.removed_from(conversations_in(run.outputs))
     found, asked, has_replies = Trajectory(), [], False
     records: list[tuple[str, list[Conversation]]] = [("The output", returned)]
     passed_on: list[Conversation] = []
@@ -57,17 +57,13 @@ def read_trajectory(run: Any) -> Trajectory:
         if id(step) in accounted_for:
             has_replies = True
         elif _is_a_reply(step):
-            records.append(
-                (f"The model call {step.name!r}", [history.after(each) for each in model_reply(step.outputs)])
-            )
+            records.append((f"The model call {step.name!r}", history.removed_from(model_reply(step.outputs))))
             asked += _distinct(records[-1][1])
             has_replies = True
             if dropped := _dropped_by_wrapper(step):
                 found.unread.append(f"{records[-1][0]} has a reply from which {dropped}")
         elif step.run_type != "prompt":  # whose messages are the application's own examples
-            records.append(
-                (f"The step {step.name!r}", [history.after(each) for each in conversations_in(step.outputs)])
-            )
+            records.append((f"The step {step.name!r}", history.removed_from(conversations_in(step.outputs))))
             passed_on += records[-1][1] if step.run_type not in ("tool", "retriever") else ()
 
     said = _distinct(returned)

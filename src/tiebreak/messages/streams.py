@@ -1,13 +1,14 @@
 """Joins the pieces of a streamed reply into the reply that the same call gives without streaming."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from collections.abc import Callable, Iterable
+from itertools import groupby, pairwise
 from typing import Any
 
 from tiebreak.messages.values import Fields, fields_of, first, items_of, kind_of, string
 
 Json = dict[str, Any]
-_Joiner = Callable[[list[Fields]], list[Any]]
+_Joiner = Callable[[list[Fields]], Json | None]
+"""Joins the pieces of one reply."""
 
 _SENT_WHOLE = {"type", "id", "call_id", "toolUseId", "role", "status", "index", "model", "object", "format"}
 _SENT_WHOLE |= {"finish_reason", "created_at", "done_reason", "system_fingerprint", "service_tier"}
@@ -38,7 +39,7 @@ def joined(items: list[Any]) -> list[Any]:
     for join, group in groupby(items, joiner_of):
         pieces = list(group)
         try:
-            found += join([fields_of(piece) for piece in pieces]) if join else pieces
+            found += _replies([fields_of(piece) for piece in pieces], join) if join else pieces
         except (AttributeError, LookupError, TypeError, ValueError):
             found.append({"role": "assistant", "content": [{"type": "broken stream", "pieces": pieces}]})
     return found
@@ -86,13 +87,13 @@ def _joiner(piece: Fields, current: _Joiner | None) -> _Joiner | None:
     if not kind:
         if isinstance(choices := piece.get("choices"), list):
             is_chunk = any(fields_of(each).get("delta") is not None for each in choices)
-            is_rest = current is _chat_completions and not any("message" in fields_of(each) for each in choices)
-            return _chat_completions if is_chunk or is_rest else None
+            is_rest = current is join_openai_chunks and not any("message" in fields_of(each) for each in choices)
+            return join_openai_chunks if is_chunk or is_rest else None
         if piece.keys() & _BEDROCK_EVENTS or (current is _bedrock and piece.keys() == {"metadata"}):
             return _bedrock
         return _ollama if isinstance(piece.get("done"), bool) and fields_of(piece.get("message")) else None
-    if kind in _ANTHROPIC_EVENTS or (current is _anthropic and kind in _ANTHROPIC_ECHOES):
-        return _anthropic
+    if kind in _ANTHROPIC_EVENTS or (current is join_anthropic_events and kind in _ANTHROPIC_ECHOES):
+        return join_anthropic_events
     if kind.startswith("response."):
         return _responses
     if kind == "AIMessageChunk" and "content" in piece:
@@ -104,100 +105,86 @@ def _joiner(piece: Fields, current: _Joiner | None) -> _Joiner | None:
     return _vercel if current is _vercel else None
 
 
-def _replies(pieces: list[Fields], begins: Callable[[Fields, Fields], Any]) -> Iterator[list[Fields]]:
-    """An agent may stream several replies, one after another. `begins` is given each piece and the one before it."""
-    start = 0
-    for at in range(1, len(pieces)):
-        if begins(pieces[at], pieces[at - 1]):
-            yield pieces[start:at]
-            start = at
-    yield pieces[start:]
+def _replies(pieces: list[Fields], join: _Joiner) -> list[Json]:
+    """An agent may stream several replies, one after another."""
+    starts = [at for at in range(1, len(pieces)) if _BEGINS_A_REPLY[join](pieces[at], pieces[at - 1])]
+    replies = (join(pieces[start:end]) for start, end in pairwise([0, *starts, len(pieces)]))
+    return [reply for reply in replies if reply is not None]
 
 
 def _has_new_id(piece: Fields, before: Fields) -> bool:
     return bool(piece.get("id") and before.get("id") and piece["id"] != before["id"])
 
 
-def _chat_completions(chunks: list[Fields]) -> list[Any]:
-    return [join_openai_chunks(reply) for reply in _replies(chunks, _has_new_id)]
+def _responses(events: list[Fields]) -> Json:
+    items: dict[Any, Any] = {}
+    words = []
+    for event in events:
+        if event.get("item") is not None:
+            items[event.get("output_index", len(items))] = event["item"]
+        elif event["type"] == "response.output_text.delta":
+            words.append(event["delta"])
+        elif "call" in event["type"] and event.get("output_index") not in items:
+            items[event.get("output_index")] = event  # the item that names the tool is not here
+        items |= enumerate(fields_of(event.get("response")).get("output") or ())
+    output = list(items.values())
+    if words and not any(kind_of(each) == "message" and each.get("content") for each in map(fields_of, output)):
+        output.append({"role": "assistant", "content": "".join(words)})
+    return {"object": "response", "output": output}
 
 
-def _anthropic(events: list[Fields]) -> list[Any]:
-    replies = _replies(events, lambda event, _: event["type"] == "message_start")
-    return [join_anthropic_events(reply) for reply in replies]
+def _bedrock(events: list[Fields]) -> Json:
+    blocks: dict[int, Json] = {}
+    stop: Json = {}
+    for event in events:
+        stop |= event.get("messageStop") or {}
+        if piece := first(event, "contentBlockStart", "contentBlockDelta"):
+            _add(blocks.setdefault(piece["contentBlockIndex"], {}), first(piece, "start", "delta"))
+    return stop | {"role": "assistant", "content": list(filter(None, blocks.values()))}
 
 
-def _responses(events: list[Fields]) -> list[Any]:
-    replies = []
-    for reply in _replies(events, lambda event, _: event["type"] == "response.created"):
-        items: dict[Any, Any] = {}
-        words = []
-        for event in reply:
-            if event.get("item") is not None:
-                items[event.get("output_index", len(items))] = event["item"]
-            elif event["type"] == "response.output_text.delta":
-                words.append(event["delta"])
-            elif "call" in event["type"] and event.get("output_index") not in items:
-                items[event.get("output_index")] = event  # the item that names the tool is not here
-            items |= enumerate(fields_of(event.get("response")).get("output") or ())
-        output = list(items.values())
-        if words and not any(kind_of(each) == "message" and each.get("content") for each in map(fields_of, output)):
-            output.append({"role": "assistant", "content": "".join(words)})
-        replies.append({"object": "response", "output": output})
-    return replies
+def _langchain(chunks: list[Fields]) -> Json:
+    whole: Json = {"role": "assistant"}
+    for chunk in chunks:
+        # A chunk's `tool_calls` are guesses at what its part of the arguments means.
+        keys = ("tool_call_chunks",) if chunk.get("tool_call_chunks") else ("tool_calls", "invalid_tool_calls")
+        _add(whole, {key: chunk.get(key) for key in (*keys, "additional_kwargs")})
+        _add(whole, {"content": items_of(chunk["content"])})
+    return whole
 
 
-def _bedrock(events: list[Fields]) -> list[Any]:
-    replies = []
-    for reply in _replies(events, lambda event, _: "messageStart" in event):
-        blocks: dict[int, Json] = {}
-        stop: Json = {}
-        for event in reply:
-            stop |= event.get("messageStop") or {}
-            if piece := first(event, "contentBlockStart", "contentBlockDelta"):
-                _add(blocks.setdefault(piece["contentBlockIndex"], {}), first(piece, "start", "delta"))
-        replies.append(stop | {"role": "assistant", "content": list(filter(None, blocks.values()))})
-    return replies
+def _ollama(chunks: list[Fields]) -> Json:
+    whole: Json = {}
+    for chunk in chunks:
+        _add(whole, fields_of(chunk["message"]))
+    return whole
 
 
-def _langchain(chunks: list[Fields]) -> list[Any]:
-    replies = []
-    for reply in _replies(chunks, lambda _, before: before.get("chunk_position") == "last"):
-        whole: Json = {"role": "assistant"}
-        for chunk in reply:
-            # A chunk's `tool_calls` are guesses at what its part of the arguments means.
-            keys = ("tool_call_chunks",) if chunk.get("tool_call_chunks") else ("tool_calls", "invalid_tool_calls")
-            _add(whole, {key: chunk.get(key) for key in (*keys, "additional_kwargs")})
-            _add(whole, {"content": items_of(chunk["content"])})
-        replies.append(whole)
-    return replies
+def _vercel(parts: list[Fields]) -> Json | None:
+    content: list[Any] = []
+    finished = {part.get("toolCallId") for part in parts if kind_of(part) in ("tool-call", "tool-input-available")}
+    for part in parts:
+        if (kind := kind_of(part)) in _VERCEL_DELTAS:
+            if not content or kind_of(content[-1]) != _VERCEL_DELTAS[kind]:
+                content.append({"type": _VERCEL_DELTAS[kind], "text": ""})
+            content[-1] = {**content[-1], "text": content[-1]["text"] + string(part, "text", "delta", "textDelta")}
+        elif kind == "tool-input-start":
+            content += [] if first(part, "toolCallId", "id") in finished else [{**part, "type": "tool-call"}]
+        elif kind not in _VERCEL_MARKS:
+            content.append(part)
+    return {"role": "assistant", "content": content} if content else None
 
 
-def _ollama(chunks: list[Fields]) -> list[Any]:
-    replies: list[Any] = []
-    for reply in _replies(chunks, lambda _, before: before["done"]):
-        replies.append({})
-        for chunk in reply:
-            _add(replies[-1], fields_of(chunk["message"]))
-    return replies
-
-
-def _vercel(parts: list[Fields]) -> list[Any]:
-    replies = []
-    for reply in _replies(parts, lambda _, before: kind_of(before) == "finish-step"):
-        content: list[Any] = []
-        finished = {part.get("toolCallId") for part in reply if kind_of(part) in ("tool-call", "tool-input-available")}
-        for part in reply:
-            if (kind := kind_of(part)) in _VERCEL_DELTAS:
-                if not content or kind_of(content[-1]) != _VERCEL_DELTAS[kind]:
-                    content.append({"type": _VERCEL_DELTAS[kind], "text": ""})
-                content[-1] = {**content[-1], "text": content[-1]["text"] + string(part, "text", "delta", "textDelta")}
-            elif kind == "tool-input-start":
-                content += [] if first(part, "toolCallId", "id") in finished else [{**part, "type": "tool-call"}]
-            elif kind not in _VERCEL_MARKS:
-                content.append(part)
-        replies += [{"role": "assistant", "content": content}] if content else []
-    return replies
+_BEGINS_A_REPLY: dict[_Joiner, Callable[[Fields, Fields], Any]] = {
+    join_openai_chunks: _has_new_id,
+    join_anthropic_events: lambda event, _: event["type"] == "message_start",
+    _responses: lambda event, _: event["type"] == "response.created",
+    _bedrock: lambda event, _: "messageStart" in event,
+    _langchain: lambda _, before: before.get("chunk_position") == "last",
+    _ollama: lambda _, before: before["done"],
+    _vercel: lambda _, before: kind_of(before) == "finish-step",
+}
+"""Each is given a piece and the one before it."""
 
 
 def _add(whole: Json, piece: Fields) -> None:

@@ -47,9 +47,7 @@ def openai_call(template: Template, values: Mapping[str, Any]) -> Json:
     elif isinstance(choice, dict) and choice.get("type") in _OPENAI_CHOICES:
         call["tool_choice"] = _OPENAI_CHOICES[choice["type"]]
     if template.output_schema:
-        name, schema, strict = _output_schema(template)
-        described = {"name": name, "schema": schema} | ({} if strict is None else {"strict": strict})
-        call["response_format"] = {"type": "json_schema", "json_schema": described}
+        call["response_format"] = {"type": "json_schema", "json_schema": _named_schema(template)}
     return _with_extra_body(call, _OPENAI_ARGUMENTS)
 
 
@@ -75,7 +73,8 @@ def anthropic_call(template: Template, values: Mapping[str, Any]) -> Json:
     if call.pop("parallel_tool_calls", True) is False:
         call["tool_choice"] = call.get("tool_choice", {"type": "auto"}) | {"disable_parallel_tool_use": True}
     if template.output_schema:
-        call.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": _output_schema(template)[1]}
+        schema = _named_schema(template)["schema"]
+        call.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
     call = _with_extra_body(call, _ANTHROPIC_ARGUMENTS)
     if call.get("extra_body", {}).keys() & {"temperature", "top_p", "top_k"}:
         call["extra_headers"] = {"anthropic-version": ANTHROPIC_SAMPLING_VERSION} | call.get("extra_headers", {})
@@ -104,14 +103,15 @@ def _with_extra_body(call: Json, arguments: set[str]) -> Json:
     return call
 
 
-def _output_schema(template: Template) -> tuple[str, Json, bool | None]:
-    """Return the name, schema and strictness, from a bare JSON Schema or either of OpenAI's wrappers."""
+def _named_schema(template: Template) -> Json:
+    """Return `name`, `schema` and any `strict`, from a bare JSON Schema or either of OpenAI's wrappers."""
     given = deepcopy(template.output_schema or {})
     given = given.get("function") or given.get("json_schema") or given
     schema = given.get("schema", given.get("parameters", given)) if "name" in given else given
     name = re.sub(r"[^A-Za-z0-9_-]", "_", str(given.get("name") or given.get("title") or "output"))[:64]
     strict = template.output_options.get("strict", given.get("strict"))
-    return name, {key: value for key, value in schema.items() if key != "strict"}, strict
+    named = {"name": name, "schema": {key: value for key, value in schema.items() if key != "strict"}}
+    return named if strict is None else named | {"strict": strict}
 
 
 def openai_tool(tool: Json) -> Json:

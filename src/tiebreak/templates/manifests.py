@@ -183,11 +183,8 @@ def _write_part(part: str | dict[str, Any], format: str) -> Node:
     if set(part) - {"type"} == {"text"}:
         path, template = "langchain.prompts.prompt.PromptTemplate", part["text"]
     elif set(part) - {"type"} == {"image_url"}:
-        image = part["image_url"]
-        path, template = (
-            "langchain.prompts.image.ImagePromptTemplate",
-            {"url": image} if isinstance(image, str) else image,
-        )
+        image = {"url": part["image_url"]} if isinstance(part["image_url"], str) else part["image_url"]
+        path, template = "langchain.prompts.image.ImagePromptTemplate", image
     else:
         path, template, names = "langchain_core.prompts.dict.DictPromptTemplate", escaped(part), None
     return node(path, input_variables=names, template=template, template_format=format)

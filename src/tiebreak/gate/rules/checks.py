@@ -46,6 +46,13 @@ class _Failures:
 
 
 @dataclass(frozen=True)
+class _Finding:
+    status: Status
+    why: str
+    culprits: list[Case]
+
+
+@dataclass(frozen=True)
 class Vetoes:
     rules: list[RuleResult]
     to_rerun: dict[Case, tuple[SideName, ...]]
@@ -87,21 +94,17 @@ def apply_checks(evidence: Evidence, cases: Sequence[Case]) -> Vetoes:
     every = [_gather(evidence, check, cases) for check in evidence.plan.policy.checks or (None,)]
     alpha = _ALPHA / max(1, sum(failures.noisy for failures in every))
     at_once = [_without_reruns(evidence, failures, len(cases), alpha) for failures in every]
-    blocked = any(finding and finding[0] == "block" for finding in at_once)
+    blocked = any(finding and finding.status == "block" for finding in at_once)
     rules: list[RuleResult] = []
     to_rerun: dict[Case, tuple[SideName, ...]] = {}
     suspects = [] if blocked else _suspects(evidence, cases)
     for failures, finding in zip(every, at_once, strict=True):
         if finding is None and not blocked and evidence.plan.can_rerun:
             to_rerun |= dict.fromkeys(failures.worsened, evidence.plan.sides)
-        status, why, culprits = finding or _with_reruns(evidence, failures, alpha)
-        if status == "pass" and suspects:
-            status, why, culprits = _on_suspects(evidence, failures, suspects, alpha, to_rerun) or (
-                status,
-                why,
-                culprits,
-            )
-        rules.append(_rule(evidence, failures, status, why, culprits))
+        finding = finding or _with_reruns(evidence, failures, alpha)
+        if finding.status == "pass" and suspects:
+            finding = _on_suspects(evidence, failures, suspects, alpha, to_rerun) or finding
+        rules.append(_rule(evidence, failures, finding))
     return Vetoes(rules, to_rerun)
 
 
@@ -110,35 +113,33 @@ def _suspects(evidence: Evidence, cases: Sequence[Case]) -> list[Case]:
     return [case for case in cases if case.id in named] if named else []
 
 
-Finding = tuple[Status, str, list[Case]]
-
-
-def _without_reruns(evidence: Evidence, failures: _Failures, planned: int, alpha: float) -> Finding | None:
+def _without_reruns(evidence: Evidence, failures: _Failures, planned: int, alpha: float) -> _Finding | None:
     worsened = failures.worsened
     worse = list(dict.fromkeys([*worsened, *failures.worse_answers]))
     if worsened and evidence.plan.baseline is None:
-        return "block", "with no baseline, any failure blocks", worsened
+        return _Finding("block", "with no baseline, any failure blocks", worsened)
     if critical := [case for case in worse if case.critical]:
-        return "block", f"worse on {plural(len(critical), 'critical example')}", critical
+        return _Finding("block", f"worse on {plural(len(critical), 'critical example')}", critical)
     if worse and evidence.plan.policy.strict:
-        return "block", f"worse on {plural(len(worse), 'example')}, and the policy is strict", worse
+        return _Finding("block", f"worse on {plural(len(worse), 'example')}, and the policy is strict", worse)
     if worsened and failures.baseline_is_clean and not failures.noisy:
-        return "block", "the baseline never fails it", worse
+        return _Finding("block", "the baseline never fails it", worse)
     if missing := planned - len(failures.candidate):
-        return "inconclusive", f"no result for {plural(missing, 'example')}", []
+        return _Finding("inconclusive", f"no result for {plural(missing, 'example')}", [])
     if failures.worse_answers and not failures.noisy_on_answers:
-        return "block", "the baseline never fails it with an answer", worse
+        return _Finding("block", "the baseline never fails it with an answer", worse)
     if not worsened and min(failures.candidate.values(), default=0) == evidence.plan.policy.repetitions:
-        return "inconclusive", NOTHING_PASSES, list(failures.candidate)
+        return _Finding("inconclusive", NOTHING_PASSES, list(failures.candidate))
     if not worsened:
         shared = [case for case, count in failures.candidate.items() if count and case.critical]
-        return "pass", f"both sides fail {plural(len(shared), 'critical example')}" if shared else "", shared
+        why = f"both sides fail {plural(len(shared), 'critical example')}" if shared else ""
+        return _Finding("pass", why, shared)
     if (p := sign_flip_p(failures.increases)) <= alpha:
-        return "block", f"it fails more often ({show_p(p)})", worsened
+        return _Finding("block", f"it fails more often ({show_p(p)})", worsened)
     return None
 
 
-def _with_reruns(evidence: Evidence, failures: _Failures, alpha: float) -> Finding:
+def _with_reruns(evidence: Evidence, failures: _Failures, alpha: float) -> _Finding:
     worsened, repetitions = failures.worsened, evidence.plan.policy.repetitions
     broken, waiting = [], []
     for case in worsened:
@@ -153,13 +154,13 @@ def _with_reruns(evidence: Evidence, failures: _Failures, alpha: float) -> Findi
             broken.append(case)  # recorded outputs cannot be rerun, so a total break gets no benefit of the doubt
     if broken:
         how = f"confirmed by {RERUNS} fresh runs a side" if evidence.plan.can_rerun else "in every repetition"
-        return "block", f"it breaks {plural(len(broken), 'example')}, {how}", broken
+        return _Finding("block", f"it breaks {plural(len(broken), 'example')}, {how}", broken)
     if waiting:
-        return "inconclusive", f"worse on {plural(len(waiting), 'example')}, not yet rerun", waiting
+        return _Finding("inconclusive", f"worse on {plural(len(waiting), 'example')}, not yet rerun", waiting)
     increase = Mean.padded([each / repetitions for each in failures.increases], pad=1 / repetitions)
     if (at_most := increase.value + 1.645 * increase.error) > _MOST_INCREASE:
-        return "inconclusive", f"a rise of {at_most * 100:.0f} points is not excluded; add examples", worsened
-    return "pass", f"worse on {plural(len(worsened), 'example')}, within noise", worsened
+        return _Finding("inconclusive", f"a rise of {at_most * 100:.0f} points is not excluded; add examples", worsened)
+    return _Finding("pass", f"worse on {plural(len(worsened), 'example')}, within noise", worsened)
 
 
 def _on_suspects(
@@ -168,7 +169,7 @@ def _on_suspects(
     suspects: Sequence[Case],
     alpha: float,
     to_rerun: dict[Case, tuple[SideName, ...]],
-) -> Finding | None:
+) -> _Finding | None:
     """A fault that shows only now and then must not pass because a later attempt was lucky. Adds to `to_rerun`."""
     plan, broken, waiting = evidence.plan, [], []
     for case in suspects:
@@ -184,22 +185,15 @@ def _on_suspects(
             unforgiving = case.critical or plan.policy.strict or not plan.baseline or not (failures.noisy or baseline)
             if unforgiving or fisher_p(candidate, baseline, RERUNS) <= alpha / len(suspects):
                 broken.append(case)
+    named = plural(len(broken or waiting), "example")
     if broken:
-        return (
-            "block",
-            f"{RERUNS} fresh runs show a fault on {plural(len(broken), 'example')} that blocked before",
-            broken,
-        )
+        return _Finding("block", f"{RERUNS} fresh runs show a fault on {named} that blocked before", broken)
     if waiting:
-        return (
-            "inconclusive",
-            f"{plural(len(waiting), 'example')} that blocked an earlier attempt, not yet rerun",
-            waiting,
-        )
+        return _Finding("inconclusive", f"{named} that blocked an earlier attempt, not yet rerun", waiting)
     return None
 
 
-def _rule(evidence: Evidence, failures: _Failures, status: Status, why: str, culprits: list[Case]) -> RuleResult:
+def _rule(evidence: Evidence, failures: _Failures, finding: _Finding) -> RuleResult:
     runs = len(failures.candidate) * evidence.plan.policy.repetitions
     candidate, baseline = sum(failures.candidate.values()), sum(failures.baseline.values())
     detail = f"fails {candidate:,} of {plural(runs, 'run')}"
@@ -210,5 +204,5 @@ def _rule(evidence: Evidence, failures: _Failures, status: Status, why: str, cul
     )
     figures: dict[str, float | None] = {"runs": runs, "candidate": candidate, "baseline": baseline, "unsteady": flaky}
     name = failures.check.name if failures.check else NO_ERRORS
-    detail = ": ".join(filter(None, (detail if runs else "", why)))
-    return RuleResult("check", name, status, detail, figures, tuple(c.id for c in culprits))
+    detail = ": ".join(filter(None, (detail if runs else "", finding.why)))
+    return RuleResult("check", name, finding.status, detail, figures, tuple(case.id for case in finding.culprits))

@@ -61,7 +61,7 @@ def evidence_rule(evidence: Evidence, preferences: Preferences, missing: list[Pl
         critical = {case.id for case in plan.cases if case.critical}
         if failed := sum(place.example in critical and place in evidence.holes for place in missing):
             figures["critical_holes"] = failed
-        return RuleResult("evidence", "Evidence", "inconclusive", _describe(evidence, missing), figures)
+        return _inconclusive(_describe(evidence, missing), (), **figures)
     if misplaced := _misplaced(evidence, preferences):
         return misplaced
     runs = [
@@ -72,30 +72,28 @@ def evidence_rule(evidence: Evidence, preferences: Preferences, missing: list[Pl
     if plan.checks_only and not (plan.policy.checks or suites_of(plan) or wants_review(plan)):
         why = "an emergency run is not judged" if plan.kind == "emergency" else "there is no baseline to judge against"
         detail = f"{why}, and the policy has no check{'' if plan.kind == 'emergency' else ' and no review'}"
-        return RuleResult(
-            "evidence", "Evidence", "inconclusive", f"{detail}, so nothing read the answers", {"unread": 1}
-        )
+        return _inconclusive(f"{detail}, so nothing read the answers", unread=1)
     # Shared errors are ties, and enough ties pass "not worse" without a single answer having been seen.
     shared_errors = sum(all(output.error is not None for output in pair) for pair in runs)
     most = _MOST_SHARED_ERRORS_IN_AN_EMERGENCY if plan.kind == "emergency" else _MOST_SHARED_ERRORS
     if plan.baseline and shared_errors > most * len(runs):
         detail = f"both sides raised errors in {shared_errors:,} of {plural(len(runs), 'pair')}"
-        return _too_many_errors(detail, shared_errors)
+        return _inconclusive(f"{detail}, so too little was compared", errors=shared_errors)
     if not plan.checks_only and (unseen := _critical_errors(evidence)):
         detail = f"both sides raised errors on {plural(len(unseen), 'critical example')}, so nothing was checked there"
-        return RuleResult("evidence", "Evidence", "inconclusive", detail, {"critical_errors": len(unseen)}, unseen)
+        return _inconclusive(detail, unseen, critical_errors=len(unseen))
     # A baseline that cannot run here loses every pair unjudged.
     baseline_errors = sum(pair[0].error is not None for pair in runs)
     if not plan.checks_only and plan.goal != "fix" and baseline_errors > _MOST_BASELINE_ERRORS * len(runs):
         detail = f"the baseline raised errors in {baseline_errors:,} of {plural(len(runs), 'run')}"
-        return _too_many_errors(detail, baseline_errors)
+        return _inconclusive(f"{detail}, so too little was compared", errors=baseline_errors)
     used = {name for pair in runs for name in pair[-1].used}
     before = plan.baseline.commits if plan.baseline else {}
     changed = [name for name, commit in plan.candidate.commits.items() if commit != before.get(name)]
     if unused := [name for name in changed if name not in used]:
-        return RuleResult("evidence", "Evidence", "inconclusive", f"no run of the candidate used {', '.join(unused)}")
+        return _inconclusive(f"no run of the candidate used {', '.join(unused)}")
     if not runs:
-        return RuleResult("evidence", "Evidence", "inconclusive", "there are no examples")
+        return _inconclusive("there are no examples")
     size = f"{plural(len(preferences.cases), 'example')} × {plural(plan.policy.repetitions, 'repetition')}"
     asides = {
         "answered without the prompt, so only checked": sum(case.promptless for case in preferences.cases),
@@ -129,13 +127,11 @@ def _misplaced(evidence: Evidence, preferences: Preferences) -> RuleResult | Non
     else:
         return None
     found = tuple(sorted(inside or outside))
-    return RuleResult("evidence", "Evidence", "inconclusive", detail, {"misplaced": len(found)}, found)
+    return _inconclusive(detail, found, misplaced=len(found))
 
 
-def _too_many_errors(detail: str, errors: int) -> RuleResult:
-    return RuleResult(
-        "evidence", "Evidence", "inconclusive", f"{detail}, so too little was compared", {"errors": errors}
-    )
+def _inconclusive(detail: str, examples: tuple[str, ...] = (), **figures: float | None) -> RuleResult:
+    return RuleResult("evidence", "Evidence", "inconclusive", detail, figures, examples)
 
 
 def _describe(evidence: Evidence, missing: list[Place]) -> str:

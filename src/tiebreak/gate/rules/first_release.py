@@ -31,13 +31,8 @@ def acceptance(evidence: Evidence) -> Review:
     if left:
         detail = f"there is no baseline, so people accept or reject answers: {len(asked) - left} labelled, {left} to go"
         progress = ReviewProgress(labelled=len(asked) - left, remaining=left, most_remaining=left, looks=())
-        return Review(
-            RuleResult("review", NAME, "awaiting_review", detail),
-            progress,
-            asked,
-            frozenset(asked),
-            frozenset(critical),
-        )
+        rule = RuleResult("review", NAME, "awaiting_review", detail)
+        return Review(rule, progress, asked, frozenset(asked), frozenset(critical))
     accepted = len(sample) - len(bad := rejected(sample))
     detail = f"people accept {accepted} of {plural(len(sample), 'answer')}"
     if accepted >= LEAST_ACCEPTED * len(sample):

@@ -45,16 +45,14 @@ def planted_rule(evidence: Evidence, preferences: Preferences) -> tuple[RuleResu
                 each for real in answers[start : start + _AT_ONCE] if (each := _plant(evidence, real, kind, answers))
             ]
             if waiting := [each for each in batch if (each.real[0], kind) not in evidence.probes]:
-                return RuleResult(
-                    "planted", NAME, "inconclusive", f"not scored yet{_errors(evidence, waiting)}"
-                ), waiting
+                detail = f"not scored yet{_errors(evidence, waiting)}"
+                return RuleResult("planted", NAME, "inconclusive", detail), waiting
             tried += batch
             wins[kind] += sum(evidence.probes[each.real[0], kind].wins for each in batch)
             losses[kind] += sum(evidence.probes[each.real[0], kind].losses for each in batch)
             if wins[kind] - _COST_OF_A_MISS * losses[kind] >= min(_LEAD, 2 * len(answers)):
-                return RuleResult(
-                    "planted", NAME, "pass", f"{who} prefers a real answer to {planted}, so ties count"
-                ), []
+                detail = f"{who} prefers a real answer to {planted}, so ties count"
+                return RuleResult("planted", NAME, "pass", detail), []
     blind = "the judge does not" if evidence.plan.judge else "no check or score can"
     detail = (
         f"{blind} tell a real answer from {' or '.join(KINDS)} in {plural(len(tried), 'pair')}, so ties show nothing"

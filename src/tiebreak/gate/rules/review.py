@@ -148,7 +148,7 @@ class _Reading:
         shown = better or (plan.goal != "better" and net - self.clear * error > -NOT_WORSE_MARGIN)
         met = shown or (plan.goal != "better" and is_last and not self.must_confirm)
         seen = observe(self.evidence, sample.weights(look))
-        agreement, strict = with_judge(seen), self._counting_lessons_as_misses(seen)
+        agreement, strict = with_judge(seen), self._counting_taught_as_misses(seen)
         assured = 1 if strict is None else strict.rate if look == sample.askable else strict.interval[0]
         needed = 0 if plan.goal == "fix" else plan.policy.agreement
         # Where people have only failed to show harm the pass rests on the judge, and a lucky sample must not vouch.
@@ -184,7 +184,7 @@ class _Reading:
         rule = RuleResult("review", NAME, status, detail, figures)
         return Review(rule, found, weights=sample.weights(look), least_agreement=strict.interval[0] if strict else 0)
 
-    def _counting_lessons_as_misses(self, seen: Sequence[Observation]) -> Agreement | None:
+    def _counting_taught_as_misses(self, seen: Sequence[Observation]) -> Agreement | None:
         """A judge is taught what it got wrong, so leaving those out would flatter it however little it had learnt."""
         taught = self.evidence.panel.taught
         return measure(([None] if each.example in taught else each.judge, each.verdict, each.weight) for each in seen)

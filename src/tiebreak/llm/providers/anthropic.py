@@ -2,7 +2,7 @@
 
 from tiebreak.llm.completion import Completion, Json
 from tiebreak.llm.prices import TokenCounts
-from tiebreak.llm.providers.base import ModelProvider, ReplyStream
+from tiebreak.llm.providers.base import ModelProvider
 from tiebreak.messages import join_anthropic_events, read_messages, text_of
 from tiebreak.templates import anthropic_call
 
@@ -30,16 +30,6 @@ def _read(reply: Json) -> Completion:
     )
 
 
-class _AnthropicStream(ReplyStream):
-    def add(self, event: Json) -> str:
-        self._events.append(event)
-        self.finished |= event.get("type") == "message_stop"
-        return text_of((event.get("content_block") or event.get("delta") or {}).get("text"))
-
-    def reply(self) -> Json:
-        return join_anthropic_events(self._events)
-
-
 ANTHROPIC = ModelProvider(
     label="Anthropic",
     own_hosts=("api.anthropic.com",),
@@ -51,5 +41,7 @@ ANTHROPIC = ModelProvider(
     write_call=anthropic_call,
     stream_arguments={"stream": True},
     read_reply=_read,
-    new_stream=_AnthropicStream,
+    text_in_event=lambda event: text_of((event.get("content_block") or event.get("delta") or {}).get("text")),
+    ends_answer=lambda event: event.get("type") == "message_stop",
+    join_events=join_anthropic_events,
 )

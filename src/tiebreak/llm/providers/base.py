@@ -1,27 +1,11 @@
 """What `ChatModel` needs to know of a provider."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from tiebreak.llm.completion import Completion, Json
 from tiebreak.templates import Template
-
-
-class ReplyStream(ABC):
-    """Gathers a stream's events into the reply that the same call would have had without streaming."""
-
-    def __init__(self) -> None:
-        self.finished = False
-        self._events: list[Json] = []
-
-    @abstractmethod
-    def add(self, event: Json) -> str:
-        """Return the new text in this event."""
-
-    @abstractmethod
-    def reply(self) -> Json: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,4 +26,8 @@ class ModelProvider:
     write_call: Callable[[Template, Mapping[str, Any]], Json]
     stream_arguments: Json
     read_reply: Callable[[Json], Completion]
-    new_stream: Callable[[], ReplyStream]
+    text_in_event: Callable[[Json], str]
+    ends_answer: Callable[[Json], bool]
+    """Whether a stream that breaks off after this event has given its whole answer."""
+    join_events: Callable[[list[Json]], Json]
+    """Into the reply that the same call would have had without streaming."""

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from tiebreak.llm.completion import Completion, Json
 from tiebreak.llm.prices import TokenCounts
-from tiebreak.llm.providers.base import ModelProvider, ReplyStream
+from tiebreak.llm.providers.base import ModelProvider
 from tiebreak.messages import join_openai_chunks, read_messages, text_of
 from tiebreak.templates import openai_call
 
@@ -19,26 +19,22 @@ def _read(reply: Json) -> Completion:
         details.get("cached_tokens"),
         details.get("cache_write_tokens"),
     )
+    reason = choice.get("finish_reason")
     return Completion.of(
-        read_messages({"role": "assistant", "content": None, "finish_reason": choice.get("finish_reason")} | message)[
-            0
-        ],
-        finish_reason="content_filter" if message.get("refusal") else choice.get("finish_reason") or "stop",
+        read_messages({"role": "assistant", "content": None, "finish_reason": reason} | message)[0],
+        finish_reason="content_filter" if message.get("refusal") else reason or "stop",
         usage=TokenCounts(*(int(count or 0) for count in counts)),
         model=str(reply.get("model") or ""),
     )
 
 
-class _OpenAIStream(ReplyStream):
-    def add(self, event: Json) -> str:
-        self._events.append(event)
-        choice: Json = next((choice for choice in event.get("choices") or () if not choice.get("index")), {})
-        delta = choice.get("delta") or {}
-        self.finished |= bool(choice.get("finish_reason"))
-        return text_of(delta.get("content")) + text_of(delta.get("refusal"))
+def _first_choice(event: Json) -> Json:
+    return next((choice for choice in event.get("choices") or () if not choice.get("index")), {})
 
-    def reply(self) -> Json:
-        return join_openai_chunks(self._events)
+
+def _text_in(event: Json) -> str:
+    delta = _first_choice(event).get("delta") or {}
+    return text_of(delta.get("content")) + text_of(delta.get("refusal"))
 
 
 def _azure_path(path: str, deployment: str, api_version: str | None) -> str:
@@ -56,7 +52,9 @@ OPENAI = ModelProvider(
     write_call=openai_call,
     stream_arguments={"stream": True, "stream_options": {"include_usage": True}},
     read_reply=_read,
-    new_stream=_OpenAIStream,
+    text_in_event=_text_in,
+    ends_answer=lambda event: bool(_first_choice(event).get("finish_reason")),
+    join_events=join_openai_chunks,
 )
 AZURE = replace(
     OPENAI,
