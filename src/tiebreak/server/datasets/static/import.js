@@ -1,7 +1,7 @@
 // Previews a file as its columns are mapped, then imports it.
 import { send } from "../web/api.js";
-import { all, make, on, toastLater } from "../web/dom.js";
-import { attempt } from "../web/forms.js";
+import { all, make, on, plural, toastLater } from "../web/dom.js";
+import { onSubmit } from "../web/forms.js";
 import { inFormsTerms } from "../web/refusals.js";
 
 const USES = { input_keys: "Input", output_keys: "Reference output", metadata_keys: "Metadata", split_key: "Split", id_key: "ID", "": "Leave out" };
@@ -13,8 +13,6 @@ const columns = part("mapping").querySelector("tbody");
 const submit = form.querySelector("[type=submit]");
 const problem = form.querySelector(".form-error");
 let newest = 0;
-
-const counted = (number, one, many = `${one}s`) => `${number.toLocaleString()} ${number === 1 ? one : many}`;
 
 function formData() {
   const data = new FormData(form);
@@ -62,7 +60,7 @@ function showReading(reading) {
 
 function outcomeOf({ added, modified, unchanged, copies }) {
   const counts = `${added.toLocaleString()} added, ${modified.toLocaleString()} replaced, ${unchanged.toLocaleString()} left alone`;
-  return copies ? `${counts}. ${counted(copies, "row is a copy", "rows are copies")} of other examples' inputs; the gate counts copies as one.` : counts;
+  return copies ? `${counts}. ${plural(copies, "row is a copy", "rows are copies")} of other examples' inputs; the gate counts copies as one.` : counts;
 }
 
 /** Two files often both number their rows from 1, so replacing examples by different ones takes a decision. */
@@ -70,7 +68,7 @@ function showRewrites({ rewritten, first_rewritten: first }) {
   part("rewrites").hidden = !rewritten;
   Object.assign(part("replace"), { required: Boolean(rewritten), checked: false });
   if (!rewritten) return;
-  part("rewrites").querySelector("b").textContent = `${counted(rewritten, "row has the ID of an example", "rows have the IDs of examples")} with other inputs.`;
+  part("rewrites").querySelector("b").textContent = `${plural(rewritten, "row has the ID of an example", "rows have the IDs of examples")} with other inputs.`;
   part("rewrites").querySelector("p").textContent = `${first.origin} would replace ${first.old} by ${first.new}.`;
   part("add-instead").hidden = !columns.children.length;
 }
@@ -100,7 +98,7 @@ async function preview({ isNewTable = false, delay = 0 } = {}) {
   part("outcome").textContent = reply.count ? `${reply.created ? "In a new dataset" : "In the existing dataset"}: ${outcomeOf(reply)}` : "";
   showRewrites(reply);
   submit.disabled = !reply.count;
-  submit.textContent = reply.count ? `Import ${counted(reply.count, "example")}` : "Import";
+  submit.textContent = reply.count ? `Import ${plural(reply.count, "example")}` : "Import";
 }
 
 on("input", "#import :is(select, input:not(#replace))", (field) => {
@@ -121,11 +119,8 @@ on("click", "#add-instead", () => {
   preview();
 });
 
-on("submit", "#import", (_, event) => {
-  event.preventDefault();
-  attempt(form, async () => {
-    const reply = await send("POST", form.dataset.import, formData());
-    toastLater(outcomeOf(reply));
-    location.assign(`${form.dataset.datasets}/${reply.dataset_id}`);
-  });
+onSubmit("#import", async () => {
+  const reply = await send("POST", form.dataset.import, formData());
+  toastLater(outcomeOf(reply));
+  location.assign(`${form.dataset.datasets}/${reply.dataset_id}`);
 });

@@ -1,7 +1,7 @@
 // Tries the evaluator in the form, saved or not, on a few runs.
 import { apiUrl, send } from "../web/api.js";
-import { make, on } from "../web/dom.js";
-import { attempt, bodyOf } from "../web/forms.js";
+import { make } from "../web/dom.js";
+import { bodyOf, onSubmit } from "../web/forms.js";
 
 function shown(result) {
   const badges = result.scores.map(({ key, score, value }) =>
@@ -17,14 +17,11 @@ function shown(result) {
   );
 }
 
-on("submit", "#trial", (form, event) => {
-  event.preventDefault();
-  attempt(form, async () => {
-    const definition = document.getElementById("definition");
-    const { source, filter, threads } = bodyOf(form);
-    const where = { [form.elements.source.selectedOptions[0].dataset.field]: source, filter, group_by: threads ? "thread_id" : null };
-    const body = { ...bodyOf(definition.querySelector("form")), evaluator_id: definition.dataset.evaluator || null, on: where };
-    const { results } = await send("POST", apiUrl("platform", "evaluators", "test"), body);
-    document.getElementById("trial-results").replaceChildren(...results.map(shown));
-  });
+onSubmit("#trial", async (form) => {
+  const definition = document.getElementById("definition");
+  const { source, filter, threads } = bodyOf(form);
+  const where = { [form.elements.source.selectedOptions[0].dataset.field]: source, filter, group_by: threads ? "thread_id" : null };
+  const body = { ...bodyOf(definition.querySelector("form")), evaluator_id: definition.dataset.evaluator || null, on: where };
+  const { results } = await send("POST", apiUrl("platform", "evaluators", "test"), body);
+  document.getElementById("trial-results").replaceChildren(...results.map(shown));
 });

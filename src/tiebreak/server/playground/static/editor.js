@@ -1,6 +1,6 @@
 // The variants' editors. Fields write straight into the drafts, so text that nobody touched stays exactly as it was.
 import { apiUrl, send } from "../web/api.js";
-import { all, make, on } from "../web/dom.js";
+import { all, fillIn, make, on } from "../web/dom.js";
 import { connections, copyOf, isEdited, keep, state } from "./state.js";
 
 const JSON_FIELDS = ["tools", "output_schema", "parameters", "defaults"];
@@ -11,15 +11,11 @@ export const variantAt = (element) => state.variants[placeOf(element.closest(".v
 const cardOf = (variant) => holder.children[state.variants.indexOf(variant)];
 const announce = (type, detail) => document.dispatchEvent(new CustomEvent(type, { detail }));
 
-function fill(element, values) {
-  for (const field of all("[name]", element)) field[field.type === "checkbox" ? "checked" : "value"] = values[field.name];
-}
-
 function drawEntry(entry, at) {
   const element = copyOf("entry");
   const field = (name) => element.querySelector(`[name=${name}]`);
   if (![...field("role").options].some(({ value }) => value === entry.role)) field("role").add(new Option(entry.role));
-  fill(element, entry);
+  fillIn(element, entry);
   const isList = entry.role === "placeholder";
   field("format").hidden = field("is_json").parentElement.hidden = isList;
   field("optional").parentElement.hidden = !isList;
@@ -43,7 +39,7 @@ function connectionOf({ connection, provider, base_url }) {
 function drawVariant(variant, at) {
   const card = copyOf("variant");
   const { draft } = variant;
-  fill(card, draft);
+  fillIn(card, draft);
   card.ariaLabel = `Variant ${"AB"[at]}`;
   card.querySelector(".letter").textContent = "AB"[at];
   card.querySelector("h2").textContent = variant.label;

@@ -1,7 +1,7 @@
 // The inputs, and the answers streaming in beside them.
 import { apiUrl, raw, request, send } from "../web/api.js";
 import { all, make, on, toast } from "../web/dom.js";
-import { attempt } from "../web/forms.js";
+import { attempt, onSubmit } from "../web/forms.js";
 import { begin, emptyCell, finish, receive } from "./answer.js";
 import { readVariables } from "./editor.js";
 import { copyOf, keep, mostRows, state } from "./state.js";
@@ -167,18 +167,15 @@ document.addEventListener("variables", () => {
   shownNames = now;
 });
 
-on("submit", "#save-form", (form, event) => {
-  event.preventDefault();
-  attempt(form, async () => {
-    const inputs = state.inputs.rows.map(ownRow).map(({ text, json }) => {
-      const values = Object.entries(json).filter(([, source]) => source.trim());
-      return { ...text, ...Object.fromEntries(values.map(([name, source]) => [name, raw(source)])) };
-    });
-    const { id, name } = await send("POST", apiUrl("datasets"), { name: form.elements.name.value });
-    await send("POST", apiUrl("examples", "bulk"), inputs.map((each) => ({ dataset_id: id, inputs: each })));
-    dataset.add(new Option(name, id, false, true));
-    dataset.dispatchEvent(new Event("change", { bubbles: true }));
-    form.closest("dialog").close();
-    toast("Dataset saved");
+onSubmit("#save-form", async (form) => {
+  const inputs = state.inputs.rows.map(ownRow).map(({ text, json }) => {
+    const values = Object.entries(json).filter(([, source]) => source.trim());
+    return { ...text, ...Object.fromEntries(values.map(([name, source]) => [name, raw(source)])) };
   });
+  const { id, name } = await send("POST", apiUrl("datasets"), { name: form.elements.name.value });
+  await send("POST", apiUrl("examples", "bulk"), inputs.map((each) => ({ dataset_id: id, inputs: each })));
+  dataset.add(new Option(name, id, false, true));
+  dataset.dispatchEvent(new Event("change", { bubbles: true }));
+  form.closest("dialog").close();
+  toast("Dataset saved");
 });

@@ -2,7 +2,7 @@
 import { apiUrl, send } from "../web/api.js";
 import { openDialog } from "../web/controls.js";
 import { all, on, toast } from "../web/dom.js";
-import { attempt } from "../web/forms.js";
+import { onSubmit } from "../web/forms.js";
 import { remember } from "../web/regions.js";
 import { drawVariants, variantAt } from "./editor.js";
 import { home, isEdited, isModelEdited, keep, markCommitted, state } from "./state.js";
@@ -42,29 +42,26 @@ on("click", "[data-do=commit], [data-do=compare]", (button) => {
   if (variant.prompt) document.querySelector("#commit [name=message]").focus();
 });
 
-on("submit", "#commit-form", (form, event) => {
-  event.preventDefault();
-  attempt(form, async () => {
-    const { variant, thenCompare } = committing;
-    const { prompt, message, with_model, anyway: forced } = form.elements;
-    const parent = forced.checked ? "latest" : variant.head;
-    const draft = structuredClone(variant.draft);
-    const body = { prompt: prompt.value.trim(), message: message.value, with_model: with_model.checked, draft, parent };
-    const reply = await send("POST", apiUrl("playground", "commits"), body).catch((error) => {
-      anyway.hidden = error.status !== 409;
-      throw error;
-    });
-    const label = `${reply.prompt}:${reply.commit.slice(0, 8)}`;
-    for (const each of state.variants) if (each.prompt === reply.prompt) each.head = reply.commit;
-    Object.assign(variant, reply, { label, head: reply.commit });
-    markCommitted(variant, draft, body.with_model);
-    form.closest("dialog").close();
-    drawVariants();
-    rememberAddress();
-    const outcome = reply.is_new ? `Committed ${label}` : `Nothing ${isModelEdited(variant) ? "else " : ""}has changed since ${label}`;
-    if (thenCompare) compare(variant);
-    else toast(isModelEdited(variant) ? `The model's settings were left out, and stay in your draft. ${outcome}` : outcome);
+onSubmit("#commit-form", async (form) => {
+  const { variant, thenCompare } = committing;
+  const { prompt, message, with_model, anyway: forced } = form.elements;
+  const parent = forced.checked ? "latest" : variant.head;
+  const draft = structuredClone(variant.draft);
+  const body = { prompt: prompt.value.trim(), message: message.value, with_model: with_model.checked, draft, parent };
+  const reply = await send("POST", apiUrl("playground", "commits"), body).catch((error) => {
+    anyway.hidden = error.status !== 409;
+    throw error;
   });
+  const label = `${reply.prompt}:${reply.commit.slice(0, 8)}`;
+  for (const each of state.variants) if (each.prompt === reply.prompt) each.head = reply.commit;
+  Object.assign(variant, reply, { label, head: reply.commit });
+  markCommitted(variant, draft, body.with_model);
+  form.closest("dialog").close();
+  drawVariants();
+  rememberAddress();
+  const outcome = reply.is_new ? `Committed ${label}` : `Nothing ${isModelEdited(variant) ? "else " : ""}has changed since ${label}`;
+  if (thenCompare) compare(variant);
+  else toast(isModelEdited(variant) ? `The model's settings were left out, and stay in your draft. ${outcome}` : outcome);
 });
 
 on("change", "#dataset, #split, #limit", rememberAddress);

@@ -1,14 +1,11 @@
 // Shows the answers of the two forms that change no setting.
-const show = (card, describe) =>
-  document.querySelector(`#${card} form`).addEventListener("sent", ({ currentTarget, detail }) => {
-    currentTarget.querySelector("output").textContent = describe(detail);
-  });
+import { on, plural } from "../web/dom.js";
 
-const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+const show = (card, describe) => on("sent", `#${card} form`, (form, { detail }) => (form.querySelector("output").textContent = describe(detail)));
 
 show("try", ({ value }) => value);
 show(
   "erase",
   ({ dry_run, traces, examples, worked_examples, rejected_items }) =>
-    `${dry_run ? "Would erase" : "Erased"} ${count(traces, "trace")}, ${count(examples, "example")}${worked_examples ? `, ${count(worked_examples, "worked example")} of judges` : ""} and ${count(rejected_items, "rejected item")}.`,
+    `${dry_run ? "Would erase" : "Erased"} ${plural(traces, "trace")}, ${plural(examples, "example")}${worked_examples ? `, ${plural(worked_examples, "worked example")} of judges` : ""} and ${plural(rejected_items, "rejected item")}.`,
 );

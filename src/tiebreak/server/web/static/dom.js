@@ -31,6 +31,8 @@ export function fillIn(place, values) {
   }
 }
 
+export const plural = (number, one, many = `${one}s`) => `${number.toLocaleString()} ${number === 1 ? one : many}`;
+
 export const isPlainClick = (event) => !(event.metaKey || event.ctrlKey || event.shiftKey || event.altKey);
 
 /** The server writes a command between backticks. */

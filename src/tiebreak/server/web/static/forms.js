@@ -91,14 +91,20 @@ async function call(source, body, values = {}) {
   await new Promise((resolve) => setTimeout(resolve, 3000));
 }
 
-on("submit", "form[data-api]", (form, event) => {
-  event.preventDefault();
-  const submit = () => {
+/** Run `work(form)` as an `attempt`, in place of the browser's own submission. */
+export function onSubmit(selector, work) {
+  on("submit", selector, (form, event) => {
+    event.preventDefault();
+    attempt(form, () => work(form));
+  });
+}
+
+onSubmit("form[data-api]", (form) =>
+  sendUpToDate(form, () => {
     const body = bodyOf(form);
     return call(form, body, body);
-  };
-  attempt(form, () => sendUpToDate(form, submit));
-});
+  }),
+);
 
 function dependentsNote({ effect, names, count, forbids }) {
   const more = count > names.length ? ` and ${(count - names.length).toLocaleString()} more` : "";
