@@ -6,7 +6,7 @@ imports no SDK.
 
 from tiebreak.messages.answers import answer_of, answer_text, everything_said, last_reply
 from tiebreak.messages.blocks import text_of
-from tiebreak.messages.chats import Chat, find_chat, read_messages, system_prompts
+from tiebreak.messages.chats import find_chat, read_messages, system_prompts
 from tiebreak.messages.message import MESSAGE_FIELDS, read_message
 from tiebreak.messages.openai_format import openai_messages
 from tiebreak.messages.parts import Message, Part, UnknownShape
@@ -21,7 +21,6 @@ __all__ = [
     "MESSAGE_FIELDS",
     "READER_VERSION",
     "TRANSCRIBED",
-    "Chat",
     "Message",
     "Part",
     "ToolStep",

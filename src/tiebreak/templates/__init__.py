@@ -4,10 +4,9 @@ from tiebreak.templates.calls import anthropic_call, openai_call
 from tiebreak.templates.manifests import build_manifest, commit_hash, read_manifest, without_model, write_manifest
 from tiebreak.templates.models import ModelSettings
 from tiebreak.templates.template import MessageTemplate, MissingVariables, Placeholder, Template, Variables
-from tiebreak.templates.text import FORMATS, TemplateError
+from tiebreak.templates.text import TemplateError
 
 __all__ = [
-    "FORMATS",
     "MessageTemplate",
     "MissingVariables",
     "ModelSettings",
