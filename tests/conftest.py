@@ -10,6 +10,7 @@ from support.browser import _chromium, visit  # noqa: F401 (fixtures)
 from support.fake_provider import FakeProvider
 from support.runtimes import runtime  # noqa: F401 (fixture)
 from support.servers import Workspace, empty_database, server_in_thread
+from tiebreak.llm.providers import PROVIDERS
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
@@ -37,10 +38,11 @@ def closed_url():
             if (
                 ours
                 or name in ("CI", "GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT")
-                or name.startswith(("LANGSMITH_", "LANGCHAIN_", "OPENAI_", "AZURE_", "ANTHROPIC_", "OTEL_"))
+                or name.startswith(("LANGSMITH_", "LANGCHAIN_", "OTEL_", *(f"{each.upper()}_" for each in PROVIDERS)))
             ):
                 patch.delenv(name)
-        for name in ("LANGSMITH_ENDPOINT", "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "OTEL_EXPORTER_OTLP_ENDPOINT"):
+        with_a_default = [each.url_variable for each in PROVIDERS.values() if each.own_url]
+        for name in ("LANGSMITH_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT", *with_a_default):
             patch.setenv(name, url)
         patch.setenv("TIEBREAK_HOME", home)
         yield url
