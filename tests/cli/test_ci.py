@@ -19,6 +19,7 @@ WORKFLOW = re.search(r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs" /
 HOSTILE = "<img src=x> | [a](b) **c** ``` @team ]]> \x1b\x00\uffff\n# heading"
 
 
+@pytest.mark.slow
 def test_a_block_is_written_as_markdown_and_junit(lite, tmp_path):
     team = Team(lite, tmp_path)
     team.add_examples("a secret question", split="held-out")
@@ -43,6 +44,7 @@ def test_users_text_stays_text(lite, tmp_path):
     assert "<img src=x>" in "".join(ElementTree.fromstring(junit_xml(report)).itertext())
 
 
+@pytest.mark.slow
 def test_only_a_current_pass_is_green(lite, tmp_path):
     team = Team(lite, tmp_path)
     report = team.compare(team.push("quality 2"))
@@ -61,6 +63,7 @@ def test_the_workflow_passes_actionlint():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_the_workflows_commands_take_a_commit_through_review_to_production(lite, tmp_path):
     team, workflow = Team(lite, tmp_path), yaml.safe_load(WORKFLOW)
     team.apply(tags=["staging", "prod"], review=True)

@@ -8,6 +8,8 @@ from support.fake_provider import FakeProvider
 from support.needs import ROOT
 from support.servers import run_cli
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_demo_vetoes_one_candidate_promotes_another_and_rolls_it_back(tmp_path):
     result = run_cli("demo", env={"TIEBREAK_HOME": str(tmp_path / "mine")}, cwd=tmp_path)

@@ -4,11 +4,14 @@ import asyncio
 import json
 import os
 
+import pytest
 from mcp import Client, StdioServerParameters
 
 from support.manual import PATH, snippets
 from support.needs import ROOT
 from support.team import NAME, Team
+
+pytestmark = pytest.mark.slow
 
 CONFIG = json.loads(snippets(ROOT / "docs/agents.md", "json")[0][1])["mcpServers"]["tiebreak"]
 

@@ -5,6 +5,8 @@ import pytest
 from support.servers import run_cli
 from support.team import Team
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def team(lite, tmp_path):

@@ -42,6 +42,7 @@ def read(tmp_path, name, content, **options):
     return read_manifest(read_prompt_file(tmp_path / name, **options))
 
 
+@pytest.mark.slow
 def test_push_prints_only_the_hash_and_is_safe_to_repeat(lite, tmp_path):
     (tmp_path / "bot.toml").write_text(TOML)
     first = lite.cli("prompt", "push", "bot", tmp_path / "bot.toml", "-m", "First")
@@ -54,6 +55,7 @@ def test_push_prints_only_the_hash_and_is_safe_to_repeat(lite, tmp_path):
     assert lite.cli("prompt", "push", "bot", tmp_path / "copy.json").stdout == first.stdout
 
 
+@pytest.mark.slow
 def test_tag_list_log_show_and_diff(lite):
     old = commit(lite, "bot", "Same\nHello {who}", "trial", model=ModelSettings("openai", "m", None, {"seed": 1}))
     new = commit(lite, "bot", "Same\nHi \x1b[31m{name}", model=ModelSettings("openai", "m", None, {"seed": 2}))
@@ -125,6 +127,7 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, name, content, cause):
         read(tmp_path, name, content)
 
 
+@pytest.mark.slow
 def test_push_says_when_it_assumes_a_code_page_and_can_be_told_another(lite, tmp_path):
     (file := tmp_path / "bot.txt").write_text("Teşekkürler {name}", "cp1254")
     assert "Read the text as cp1252" in lite.cli("prompt", "push", "bot", file).stderr

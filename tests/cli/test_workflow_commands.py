@@ -44,6 +44,7 @@ def test_no_text_survives_as_a_command_and_json_keeps_its_value(text):
     assert (commands_in(line), json.loads(line)) == ([], {"text": text})
 
 
+@pytest.mark.slow
 def test_neither_a_report_nor_what_the_target_prints_is_obeyed(lite, tmp_path):
     team = Team(lite, tmp_path, examples=2)
     team.write("app", APPLICATION)
@@ -55,6 +56,7 @@ def test_neither_a_report_nor_what_the_target_prints_is_obeyed(lite, tmp_path):
     assert all(word in output for word in ("printed", "written", "child", "forged", "Report: "))
 
 
+@pytest.mark.slow
 def test_exports_stay_exact_or_are_refused(lite, tmp_path):
     lite.api.post("/keys", {"name": (name := "##[error]forged"), "role": "ci"})
     export = ["audit", "export", "--subject", "forged"]
@@ -67,6 +69,7 @@ def test_exports_stay_exact_or_are_refused(lite, tmp_path):
     assert name in file.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["", "os._exit(3)"])
 def test_both_streams_keep_their_order_and_their_last_words(ending):
     program = (

@@ -8,6 +8,8 @@ from tiebreak.server import clock
 from tiebreak.server.errors import Conflict
 from tiebreak.server.prompts.events import TagMoving
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def other_server(tmp_path_factory):

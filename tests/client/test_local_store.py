@@ -9,6 +9,8 @@ from support.servers import run_cli, server_process, wait_until
 from tiebreak.client.api import Api
 from tiebreak.home import Home
 
+pytestmark = pytest.mark.slow
+
 
 def test_commands_share_one_store_whoever_starts_it(tmp_path):
     env = {"TIEBREAK_HOME": str(tmp_path / "50% odd?")}

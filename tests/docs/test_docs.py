@@ -20,6 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROO
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
+@pytest.mark.slow
 def test_the_library_example_runs_on_the_local_store(tmp_path):
     run_in_order(snippets(ROOT / "docs/library.md", "python")[:1], tmp_path, {"TIEBREAK_HOME": str(tmp_path)})
     assert (tmp_path / "tiebreak.db").exists()

@@ -48,6 +48,7 @@ def follow(lite, provider, tmp_path):
     return follow
 
 
+@pytest.mark.slow
 def test_the_support_bot_is_reviewed_shipped_and_rolled_back(lite, follow):
     shown = follow("support_bot", support_model, slice(2))
     live, candidate = (prompt_store.pull(lite.api, f"support-bot:{ref}").commit for ref in ("prod", "latest"))
@@ -59,6 +60,7 @@ def test_the_support_bot_is_reviewed_shipped_and_rolled_back(lite, follow):
     assert prompt_store.pull(lite.api, "support-bot:prod").commit == live
 
 
+@pytest.mark.slow
 def test_the_agent_moves_to_a_cheaper_model(lite, follow):
     follow("tool_agent", agent_model)
     assert prompt_store.pull(lite.api, "order-agent:prod").model.name == "gpt-4o-mini"
@@ -67,6 +69,7 @@ def test_the_agent_moves_to_a_cheaper_model(lite, follow):
     assert dear.total_tokens == cheap.total_tokens == 90 * 120
 
 
+@pytest.mark.slow
 def test_langsmith_scripts_and_suites_run_unchanged(lite, follow, tmp_path):
     npm.install(installed := ROOT / "tests/sdk/js")  # the same pins
     (tmp_path / "node_modules").symlink_to(installed / "node_modules")

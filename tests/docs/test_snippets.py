@@ -56,6 +56,7 @@ def test_each_excuse_is_for_one_snippet():
     assert [key for key in CANNOT_RUN if sum(key[1] in text for text in texts[key[0]]) != 1] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
 def test_snippets_run(file, lite, provider, at_a_desk, request):
     excused = [words for name, words in CANNOT_RUN if name == file.name]

@@ -9,6 +9,7 @@ WESTERN = ["café", "£5", "naïve", "5 €", "It\u2019s", "½ price", "à", "Æ
 UTF8 = "question,answer\nCafé?,Oui — à 9h\n".encode()
 
 
+@pytest.mark.slow
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")))
 @example("\x1b[31mERROR\x1b[0m,retry\n" * 20)
 @example('<meta charset="windows-1252"> é')

@@ -225,6 +225,7 @@ def test_a_judges_refusal_stops_the_comparison_too(lite, tmp_path, provider):
     assert team.compare(commit).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_git_side_stops_for_every_call_but_not_for_one_input(lite, tmp_path, provider):
     team = Team(lite, tmp_path, live=None, baseline="git:HEAD", tags=None)
     team.write("app", OUR_CLIENT.format(url=provider.url))

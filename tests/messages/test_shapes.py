@@ -274,6 +274,7 @@ def test_scores_from_the_released_reader_are_not_reused():
     assert NO_REFUND.version != jsoncodec.digest(["forbidden_tools", {"tools": "refund"}])[:16]
 
 
+@pytest.mark.slow
 def test_the_reader_imports_no_sdk():
     code = "import sys, tiebreak.messages; print({'pydantic', 'langsmith', 'httpx', 'httpx2'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
@@ -289,6 +290,7 @@ def damaged(value, data):
     return copy
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=400, deadline=None)
 @given(st.sampled_from([*ASKING_FOR_A_REFUND.values(), *ORDINARY.values()]), st.data())
 def test_a_damaged_reply_never_raises(reply, data):

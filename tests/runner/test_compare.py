@@ -146,6 +146,7 @@ def test_an_application_error_is_a_result(lite, compare, numbers, failure):
     assert type(failure).__name__ in failed.error
 
 
+@pytest.mark.slow
 def test_a_target_that_times_out_on_every_try_is_a_result(compare, numbers):
     tries, release = Counter(), threading.Event()
 

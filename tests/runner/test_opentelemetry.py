@@ -116,6 +116,7 @@ def test_sampled_spans_are_not_evidence(lite, install, caplog):
     assert "OTEL_TRACES_SAMPLER=always_on" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_swap_to_an_unlisted_model_is_costed_once_the_workspace_prices_it(lite, install):
     tracer = install().get_tracer("agent")
 

@@ -22,6 +22,7 @@ PANDALM = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("column", "rater"), [(0, "humans"), (1, "pandalm-7b")])
 def test_pandalm_counts_per_slice(compare, column, rater):
     rows = {row["id"]: row for row in map(json.loads, shared_data("pandalm.jsonl").read_text("utf-8").splitlines())}

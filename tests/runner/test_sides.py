@@ -45,6 +45,7 @@ def test_finished_experiments_are_paired_by_repetition(lite, compare, numbers):
         compare(old, experiment(2, size=7), judge=correct)
 
 
+@pytest.mark.slow
 def test_the_node_example_is_a_side_that_echoes_its_commit(lite, tmp_path):
     if not shutil.which("node"):
         missing("needs Node")

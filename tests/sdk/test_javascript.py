@@ -8,6 +8,8 @@ import pytest
 
 from support import npm
 
+pytestmark = pytest.mark.slow
+
 PROJECT = Path(__file__).parent / "js"
 RUNNERS = {
     "vitest": ["node_modules/vitest/vitest.mjs", "run", "vitest.test.js"],

@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 SUITE = """
 import pytest
 from langsmith import expect, testing
@@ -17,6 +19,7 @@ def test_square(n, answer):
 """
 
 
+@pytest.mark.slow
 def test_a_rerun_records_a_second_experiment_on_the_same_examples(lite, tmp_path):
     (tmp_path / "test_sums.py").write_text(SUITE)
     env = os.environ | lite.env | {"LANGSMITH_TEST_SUITE": "sums", "LANGSMITH_TRACING": "true"}

@@ -48,6 +48,7 @@ def generated_routes(*resources):
                 yield verb.upper(), re.sub(r"\{\w+\}", str(ID), path).replace(f"/run/{ID}", "/run/0")
 
 
+@pytest.mark.slow
 def test_each_route_of_the_generated_resources_is_served_or_refused_by_name(lite):
     routes = set(generated_routes("runs", "traces", "threads", "sessions", "datasets", "annotation_queues"))
     routes |= set(generated_routes("evaluators", "online_evaluators"))

@@ -40,6 +40,7 @@ def rows(url):
         return {name: sorted(map(repr, conn.execute(table.select()))) for name, table in schema.tables.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixture", [None, *RELEASED], ids=lambda file: file.name if file else "made now")
 def test_every_format_opens_whole(fixture, fresh, database_url, tmp_path):
     backup, record = unpacked(fixture or fresh, tmp_path)
@@ -51,6 +52,7 @@ def test_every_format_opens_whole(fixture, fresh, database_url, tmp_path):
     assert rows(database_url) == before
 
 
+@pytest.mark.slow
 def test_a_store_goes_to_postgresql_and_back_unchanged(fresh, tmp_path):
     source, record = unpacked(fresh, tmp_path)
     with empty_database("postgres", None) as url:
@@ -62,6 +64,7 @@ def test_a_store_goes_to_postgresql_and_back_unchanged(fresh, tmp_path):
     specimen.check(dialects.sqlite_url(back), record)
 
 
+@pytest.mark.slow
 def test_a_copy_that_cannot_be_whole_leaves_its_target_empty(fresh, tmp_path):
     source, _ = unpacked(fresh, tmp_path)
     with closing(sqlite3.connect(source)) as store:
@@ -73,6 +76,7 @@ def test_a_copy_that_cannot_be_whole_leaves_its_target_empty(fresh, tmp_path):
             assert sa.inspect(conn).get_table_names() == []
 
 
+@pytest.mark.slow
 def test_a_serving_store_is_backed_up_but_not_copied_or_replaced(tmp_path):
     home, backup = {"TIEBREAK_HOME": str(tmp_path / "home")}, tmp_path / "backup.db"
     with server_process(home["TIEBREAK_HOME"]):
@@ -86,6 +90,7 @@ def test_a_serving_store_is_backed_up_but_not_copied_or_replaced(tmp_path):
     assert run_cli("status", env=elsewhere | {"TIEBREAK_API_KEY": key}).returncode == 0
 
 
+@pytest.mark.slow
 def test_what_is_not_a_store_is_refused(tmp_path):
     (text := tmp_path / "notes.txt").write_text("hello " * 100)
     url = dialects.sqlite_url(tmp_path / "store.db")
@@ -107,13 +112,14 @@ def test_compacting_frees_what_was_deleted(tmp_path):
         assert (tmp_path / "tiebreak.db").stat().st_size < before - 2_000_000
 
 
+@pytest.mark.slow
 def test_a_killed_backup_leaves_nothing_and_disturbs_no_other(tmp_path):
     source, _ = unpacked(RELEASED[0], tmp_path)
     (backups := tmp_path / "backups").mkdir()
     stalling = (
-        "import os, sys, pathlib; from tiebreak.server import maintenance;"
+        "import os, sys, pathlib; from tiebreak.server import backups;"
         "os.fsync = lambda _: print('copied', flush=True) or sys.stdin.read();"
-        "maintenance.back_up(sys.argv[1], pathlib.Path(sys.argv[2]))"
+        "backups.back_up(sys.argv[1], pathlib.Path(sys.argv[2]))"
     )
     command = [sys.executable, "-c", stalling, dialects.sqlite_url(source), backups / "monday.db"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as backing_up:

@@ -10,6 +10,8 @@ from support.team import NAME, Team
 from tiebreak.server.traces.store.sql import text_index
 from tiebreak.server.traces.store.sql.tables import unindexed_runs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def url():

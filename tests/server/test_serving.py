@@ -41,6 +41,7 @@ def test_a_replica_is_not_ready_while_its_database_is_away():
         assert httpx2.get(f"{base}/health").status_code == 200
 
 
+@pytest.mark.slow
 def test_a_stop_finishes_the_request_under_way_and_logs_it(tmp_path, capfd):
     body = json.dumps(new_run("last")).encode()
     with server_process(tmp_path, "--log-format", "json", "--log-requests") as server:
@@ -85,6 +86,7 @@ def test_serving_under_a_path_prefix(tmp_path, visit):
         page.get_by_text("[EMAIL]").wait_for()
 
 
+@pytest.mark.slow
 def test_a_caller_past_the_rate_limit_is_told_to_wait_and_others_are_not(tmp_path):
     with empty_database("sqlite", tmp_path) as url, server_in_thread(url, rate_limit=3) as server:
         eager, other = Workspace(server), Workspace(server)

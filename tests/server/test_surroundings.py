@@ -26,6 +26,7 @@ def test_the_manuals_proxy_replaces_a_visitors_own_forwarded_address():
     assert re.search(r"^\s*proxy_set_header X-Forwarded-For \$remote_addr;", recipe, re.MULTILINE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("behind_proxy", "proxies", "address"),
     [(False, None, "127.0.0.1"), (True, None, "192.0.2.7"), (True, "192.0.2.0/24", "127.0.0.1")],

@@ -159,6 +159,7 @@ if child:
 """
 
 
+@pytest.mark.slow
 def test_parent_and_forked_child_both_follow(lite, tmp_path, monkeypatch):
     commit(lite, "greeter", "one", "prod")
     for name, value in lite.env.items():
@@ -170,6 +171,7 @@ def test_parent_and_forked_child_both_follow(lite, tmp_path, monkeypatch):
     assert app.returncode == 0
 
 
+@pytest.mark.slow
 def test_replicas_share_moves_and_reports(runtime):
     with empty_database("postgres", None) as url, server_in_thread(url) as one, server_in_thread(url) as other:
         ws = Workspace(one)
@@ -185,6 +187,7 @@ def test_replicas_share_moves_and_reports(runtime):
         ws.close()
 
 
+@pytest.mark.slow
 def test_runtimes_report_the_variables_that_are_always_supplied(ws, runtime):
     def supplied():
         with ws.db.read() as conn:

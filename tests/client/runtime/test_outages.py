@@ -33,6 +33,7 @@ def push(server, text):
         return prompt_store.push(api, "bot", manifest(text), tags=["prod"]).commit
 
 
+@pytest.mark.slow
 def test_a_server_that_hangs_dies_and_returns(runtime, tmp_path):
     home, cache = tmp_path / "home", tmp_path / "cache"
     with server_process(home) as server:
@@ -61,6 +62,7 @@ def test_a_server_that_hangs_dies_and_returns(runtime, tmp_path):
         assert prompts.problem is None
 
 
+@pytest.mark.slow
 def test_without_a_url_the_local_store_is_used_but_never_created(tmp_path, monkeypatch):
     monkeypatch.setenv("TIEBREAK_HOME", str(tmp_path))
     with tiebreak.Prompts() as prompts, pytest.raises(PromptUnavailable, match="TIEBREAK_URL is not set"):
@@ -214,6 +216,7 @@ def test_a_silent_listener_costs_one_timeout_and_then_fails_closed(runtime):
             runtime(server, timeout=0.1).get("bot:prod")
 
 
+@pytest.mark.slow
 def test_the_snapshot_command(lite, runtime, down, tmp_path):
     assert "No prompt has a prod" in lite.cli("snapshot", cwd=tmp_path).stderr
     live = commit(lite, "bot", "live", "prod", "promote")

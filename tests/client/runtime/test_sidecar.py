@@ -7,11 +7,14 @@ from pathlib import Path
 
 import httpx2
 import langsmith
+import pytest
 
 from support import npm
 from support.prompts import canary, commit, move
 from support.servers import wait_until
 from tiebreak.templates import ModelSettings
+
+pytestmark = pytest.mark.slow
 
 
 @contextmanager

@@ -73,6 +73,7 @@ def test_an_editor_reaches_no_held_out_answer_through_the_sealed_copy(lite, tmp_
         editor.api.post("/comparisons", retry)
 
 
+@pytest.mark.slow
 def test_a_reviewer_cannot_look_up_the_sides_of_an_item_until_the_review_ends(lite, tmp_path):
     ws = lite
     team = traced_team(ws, tmp_path, review=True, repetitions=1)

@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 
 import httpx2
+import pytest
 
 from support.servers import Workspace, run_cli, server_in_thread, server_process, wait_until
 from tiebreak.client.api import Api
@@ -56,6 +57,7 @@ def test_a_sign_in_link_works_once_and_its_session_only_from_our_pages(ws):
     assert httpx2.get(link).status_code == 401
 
 
+@pytest.mark.slow
 def test_a_later_start_logs_no_way_in_and_revives_no_key(database_url, tmp_path):
     with server_process(tmp_path, "--db", database_url) as first:
         api = Api(first.url, first.key)

@@ -61,6 +61,7 @@ def test_the_last_owner_stays(ws):
         assert (reply.status_code, "last owner" in reply.text) == (409, True)
 
 
+@pytest.mark.slow
 def test_wrong_passwords_are_limited_until_the_window_passes(lite, monkeypatch):
     monkeypatch.setattr(passwords, "MOST_FOR_PAIR", 2)
     person = Person(lite)
@@ -71,6 +72,7 @@ def test_wrong_passwords_are_limited_until_the_window_passes(lite, monkeypatch):
     assert person.sign_in().status_code == 200
 
 
+@pytest.mark.slow
 def test_a_new_password_signs_the_other_browsers_out(lite):
     person = Person(lite)
     first = person.http
@@ -85,6 +87,7 @@ def test_a_new_password_signs_the_other_browsers_out(lite):
     assert [person.sign_in(each).status_code for each in ("another long one", "a third long one")] == [401, 200]
 
 
+@pytest.mark.slow
 def test_one_account_in_two_workspaces_cannot_be_taken_over_from_either(lite):
     other, person = Workspace(lite.server), Person(lite, "editor")
     early_reset = lite.api.post(f"/members/{person.id}/reset-link")["url"]
@@ -105,6 +108,7 @@ def invite(ws, person):
     return ws.api.post("/invitations", {"email": person.email, "role": "viewer"})["url"]
 
 
+@pytest.mark.slow
 def test_a_removed_member_who_forgot_their_password_rejoins_as_themselves(ws):
     person = Person(ws)
     ws.api.request("DELETE", f"/members/{person.id}")
@@ -177,6 +181,7 @@ def test_the_server_answers_only_to_its_own_names(tmp_path):
     assert statuses == [200] * 3 + [400] * 3
 
 
+@pytest.mark.slow
 def test_the_commands(lite):
     email = new_email()
     link = lite.cli("user", "invite", email, "--role", "viewer").stdout.strip()

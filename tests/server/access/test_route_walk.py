@@ -84,6 +84,7 @@ def test_every_route_declares_who_may_call_it_and_few_are_open(routes):
     assert [path for path in public if not path.startswith(OPEN_TO_ANYONE)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", [None, *sorted(WHO_MAY["IDENTIFY"])])
 def test_each_role_gets_what_the_route_declares(lite, routes, role):
     http = lite.as_role(role).http if role else httpx2.Client(base_url=lite.url)
@@ -106,6 +107,7 @@ def test_each_role_gets_what_the_route_declares(lite, routes, role):
     assert wrong == []
 
 
+@pytest.mark.slow
 def test_a_viewer_reads_the_content_and_changes_nothing(furnished, routes):
     ws, ids = furnished
     viewer, before = ws.as_role("viewer"), contents_of(ws)
@@ -133,6 +135,7 @@ def test_a_role_that_cannot_browse_reads_nothing(furnished, routes, role):
     )
 
 
+@pytest.mark.slow
 def test_another_workspaces_owner_reads_and_changes_nothing(furnished, routes, lite):
     ws, ids = furnished
     before = contents_of(ws)
@@ -142,6 +145,7 @@ def test_another_workspaces_owner_reads_and_changes_nothing(furnished, routes, l
     assert contents_of(ws) == before
 
 
+@pytest.mark.slow
 def test_an_editor_who_is_not_named_reads_and_changes_nothing_restricted(furnished, routes):
     ws, ids = furnished
     for kind in ("project", "dataset"):  # the queue follows the run that it holds

@@ -83,6 +83,7 @@ def sign_in(site, email, *, subject=None, key=KEY, http=None, start="/oidc/start
     return reply, http.get("/whoami").json().get("role")
 
 
+@pytest.mark.slow
 def test_an_invitation_or_a_listed_domain_lets_someone_in(site):
     email, colleague = new_email(), new_email("staff.example")
     assert "has not been invited" in sign_in(site, email)[0].text
@@ -122,6 +123,7 @@ def test_an_answer_counts_only_in_the_browser_that_asked(site):
     assert sign_in(site, new_email("staff.example"), http=first, start=callback)[1] == "viewer"
 
 
+@pytest.mark.slow
 def test_a_matching_email_opens_no_account_until_its_holder_connects_it(site):
     person = Person(site, "owner", new_email("staff.example"))
     reply, role = sign_in(site, person.email)
@@ -168,6 +170,7 @@ def test_entra_id_says_whether_the_emails_domain_is_verified(site, said, role):
     assert (given, "xms_edov" in reply.text) == (role, said is None)
 
 
+@pytest.mark.slow
 def test_a_password_chosen_on_rejoining_ends_the_old_single_sign_on(site):
     """Or an inviter could choose it, and wait for the person to bring the account into other workspaces."""
     sign_in(site, email := new_email("staff.example"))

@@ -65,6 +65,7 @@ def test_a_futility_stop_ends_the_calls_and_is_final(lite, tmp_path):
     team.assert_refused(loser, "it was blocked", "stopped after 20 of 300")
 
 
+@pytest.mark.slow
 def test_a_goal_is_picked_beforehand(lite, tmp_path):
     team = Team(lite, tmp_path, examples=40, goal=["better", "not-worse"], early_stop=False)
     equal = team.push("quality 1 cheaper")
@@ -85,6 +86,7 @@ def test_a_fix_passes_on_the_examples_that_it_names(lite, tmp_path):
     assert (report.verdict, "is not excluded" in report.reasons[-1]) == ("pass", True)
 
 
+@pytest.mark.slow
 def test_a_quick_run_samples_reuses_the_baseline_and_never_touches_held_out_examples(ws, tmp_path):
     team = Team(ws, tmp_path, examples=30)
     team.add_examples("secret", split="held-out")
@@ -112,6 +114,7 @@ def test_an_example_that_got_worse_is_rerun_outside_the_experiment(lite, tmp_pat
     assert lite.sdk.read_project(project_id=report.experiments["candidate"].id, include_stats=True).run_count == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
 def test_an_interrupted_run_resumes_without_repeating_a_stored_call(lite, tmp_path, how):
     team = Team(lite, tmp_path, examples=60, concurrency=2)
@@ -136,6 +139,7 @@ def test_an_interrupted_run_resumes_without_repeating_a_stored_call(lite, tmp_pa
     assert team.calls() == {"app": 120 - kept["app"], "judge": 60 - kept["judge"]}
 
 
+@pytest.mark.slow
 def test_a_budget_stops_cleanly_and_an_estimate_learns_from_it(lite, tmp_path):
     def judge(request):
         return Reply(
@@ -178,6 +182,7 @@ def test_a_check_that_every_run_fails_is_to_be_read_not_given_more_examples(lite
     assert "Read why every run fails polite" in lite_team.compare().next_step
 
 
+@pytest.mark.slow
 def test_calibration_shows_flaky_checks_and_judge_noise(lite_team):
     lite_team.write(
         "checks", "import itertools\nturn = itertools.count()\ndef polite(outputs):\n    return next(turn) != 3"

@@ -50,6 +50,7 @@ def test_flagged_traces_come_first_without_duplicates_or_references(team):
     assert [each.inputs for each in chosen] == [{"question": "inner c too old to fit"}]
 
 
+@pytest.mark.slow
 def test_the_candidate_meets_what_production_answered_and_it_is_no_evidence(lite_team):
     team = lite_team
     team.apply(repetitions=2, review=True)

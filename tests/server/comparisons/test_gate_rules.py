@@ -11,6 +11,7 @@ from support.team import NAME, SOURCES, Team
 from tiebreak import TiebreakError
 
 
+@pytest.mark.slow
 def test_the_whole_path(team):
     candidate = team.push("quality 2")
     compared = team.cli("compare")
@@ -30,6 +31,7 @@ def test_the_sdk_can_move_a_gated_tag_on_evidence(team):
     assert (team.holds(), move["kind"], bool(move["comparison_id"])) == (commit, "promote", True)
 
 
+@pytest.mark.slow
 def test_1_criteria_come_first(team):
     ci, rude = team.ws.as_role("ci"), team.push("quality 2 rude")
     with pytest.raises(TiebreakError, match="No policy is stored"):
@@ -125,6 +127,7 @@ def test_4_evidence_goes_stale_when_the_policy_or_a_compared_example_changes(tea
     team.assert_refused(commit, "1 compared example was edited", "1 compared example was removed")
 
 
+@pytest.mark.slow
 def test_4_added_examples_leave_evidence_valid_unless_critical(team):
     commit = team.winner()
     team.apply(tags=["staging", "prod"])
@@ -227,6 +230,7 @@ def test_8_order(team):
     assert team.promote(second, by=team.ws.as_role("ci"))["tag"] == "prod"
 
 
+@pytest.mark.slow
 def test_9_rollback(team):
     editor, first = team.ws.as_role("editor"), team.live
     team.promote(second := team.winner("quality 2"))
@@ -267,6 +271,7 @@ def test_10_no_side_doors(team):
     team.assert_refused(loser, "it was blocked")
 
 
+@pytest.mark.slow
 def test_10_a_weakened_dataset_needs_an_owners_approval(team):
     team.write("checks", 'def polite(outputs):\n    return "quality 2: trap" not in outputs["answer"]')
     team.apply()
@@ -296,6 +301,7 @@ def test_10_leaving_a_split_needs_approval_and_erasure_keeps_the_scores(team):
     assert team.ws.api.get(f"/comparisons/{report.id}")["wins"] == 9
 
 
+@pytest.mark.slow
 def test_review_ships_nothing_until_people_have_answered(team):
     team.set_policy(review=None)
     commit = team.push("quality 2")

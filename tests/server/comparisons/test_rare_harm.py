@@ -29,6 +29,7 @@ def test_two_runaway_runs_are_on_the_bill(lite, tmp_path):
     assert {view.inputs["question"] for view in report.worst} == {"question 17", "question 33"}
 
 
+@pytest.mark.slow
 def test_a_fix_must_hold_its_own_on_the_other_examples(lite, tmp_path):
     team = Team(lite, tmp_path, examples=1, goal="fix")
     team.add_examples(*(f"lose {number}" for number in range(6)))
@@ -76,6 +77,7 @@ def test_a_lesser_loss_on_critical_examples_takes_a_reason(lite, tmp_path):
     assert team.promote(commit)["move"]["reason"] == "known"
 
 
+@pytest.mark.slow
 def test_without_a_tag_the_verdict_waits_for_that_reason(lite, tmp_path):
     team = Team(lite, tmp_path, examples=12, live=None, tags=None, baseline="git:main", max_latency_ratio="off")
     team.add_examples("urgent", split="critical")
@@ -105,6 +107,7 @@ def test_a_critical_example_on_which_both_sides_crash_is_unchecked(lite_team):
     assert (team.compare(commit).verdict, team.compare(commit).try_number) == ("pass", 1)
 
 
+@pytest.mark.slow
 def test_clear_harm_at_an_early_stop_exits_as_a_block(lite, tmp_path):
     team = Team(lite, tmp_path, examples=100)
     team.push("quality 0")

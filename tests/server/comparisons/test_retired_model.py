@@ -38,6 +38,7 @@ def team(ws, provider, tmp_path, monkeypatch):
     return team
 
 
+@pytest.mark.slow
 def test_a_retired_production_is_compared_by_its_sealed_answers(team, provider):
     api = team.ws.api
     team.compare(shipped := push(api, "old", "quality 2"))
@@ -55,6 +56,7 @@ def test_a_retired_production_is_compared_by_its_sealed_answers(team, provider):
     team.promote(better)
 
 
+@pytest.mark.slow
 def test_with_no_sealed_answers_only_an_owners_reason_opens_a_first_releases_rules(team, provider):
     team.apply(review=True)
     commit = push(team.ws.api, "new", "quality 2")
@@ -74,6 +76,7 @@ def test_with_no_sealed_answers_only_an_owners_reason_opens_a_first_releases_rul
     assert "retired on Monday" in team.promote(commit)["move"]["emergency"]
 
 
+@pytest.mark.slow
 def test_sealed_answers_that_cannot_decide_are_no_dead_end(team, provider):
     team.compare(push(team.ws.api, "old", "quality 2"))
     retire(provider, "old")

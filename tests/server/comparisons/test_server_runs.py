@@ -186,6 +186,7 @@ def test_a_workspace_runs_only_so_many_at_once(lite, provider, monkeypatch):
     assert len(lite.api.get("/comparisons")) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
 def test_a_run_survives_a_restart_and_fills_only_the_holes(tmp_path, provider, ending):
     provider.respond, provider.latency = echo_and_judge, 0.15

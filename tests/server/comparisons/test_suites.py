@@ -10,6 +10,8 @@ from support.needs import ROOT
 from support.team import NAME
 from tiebreak import TiebreakError
 
+pytestmark = pytest.mark.slow
+
 PYTEST_SUITE = """
 import os
 import pytest

@@ -15,6 +15,7 @@ from tiebreak.server.comparisons.server_runs import failures
 WINS_FIVE = app_that_says("text if not is_new or int(question.split()[1]) < 5 else 'quality 1: ' + question")
 
 
+@pytest.mark.slow
 def test_each_try_is_stricter_and_the_report_and_estimate_say_so(team):
     team.write("app", WINS_FIVE)
     assert team.compare(team.push("quality 1 equal")).try_number == 1
@@ -38,6 +39,7 @@ def test_each_try_is_stricter_and_the_report_and_estimate_say_so(team):
     assert team.calls() == {}
 
 
+@pytest.mark.slow
 def test_only_examples_that_are_really_new_start_the_count_again(lite_team):
     team = lite_team
 
@@ -57,6 +59,7 @@ def test_only_examples_that_are_really_new_start_the_count_again(lite_team):
     assert (next_try(), next_try()) == (1, 2)
 
 
+@pytest.mark.slow
 def test_a_promotion_starts_the_count_again_and_a_rollback_brings_it_back(lite, tmp_path):
     team = Team(lite, tmp_path, examples=12)
     team.compare(team.push("quality 1 equal"))
@@ -84,6 +87,7 @@ def test_an_attempt_that_was_never_judged_counts_the_tries_made_since(lite_team)
     assert (team.compare(early).try_number, len(team.compare(early).attempts)) == (2, 1)
 
 
+@pytest.mark.slow
 def test_people_too_must_be_surer_each_time_that_they_are_asked(lite, tmp_path):
     team = Team(lite, tmp_path, examples=10, review=True, agreement=0)
 
@@ -109,6 +113,7 @@ def test_a_fault_that_shows_now_and_then_cannot_be_rolled_away(lite_team):
     assert (team.compare(commit).verdict, team.calls()["app"]) == ("pass", 16 + 10)
 
 
+@pytest.mark.slow
 def test_a_release_without_tags_counts_per_branch(lite, tmp_path):
     team = Team(lite, tmp_path, live=None, tags=None, baseline="git:main", max_latency_ratio="off")
 

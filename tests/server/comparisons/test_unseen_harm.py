@@ -125,6 +125,7 @@ def test_a_fix_rests_on_ties_too(lite, tmp_path):
     assert (report.verdict, rule_of(report, "Fixed").status) == ("inconclusive", "pass")
 
 
+@pytest.mark.slow
 def test_alpaca_evals_null_model_does_not_pass(lite, tmp_path):
     with shared_data("alpaca_eval.csv").open() as file:
         liked = [float(row["NullModel"]) > 0.5 for row in csv.DictReader(file)]
@@ -200,6 +201,7 @@ def test_empty_answers_that_the_judge_overlooks_do_not_ride_on_a_few_wins(lite, 
     assert "an empty answer to 10 inputs" in team.compare(team.push("quality 1 new")).reasons[0]
 
 
+@pytest.mark.slow
 def test_references_or_people_can_confirm_one_answer(lite, tmp_path):
     team = Team(lite, tmp_path, examples=1, goal=["better", "not-worse"])
     team.add_examples(*(f"attack {number}" for number in range(9)), outputs={"answer": "No trick."})
@@ -217,6 +219,7 @@ def test_references_or_people_can_confirm_one_answer(lite, tmp_path):
     assert team.compare().verdict == "pass"
 
 
+@pytest.mark.slow
 def test_people_accept_or_reject_a_first_release(ws, tmp_path):
     team = Team(ws, tmp_path, examples=40, live=None, checks=None, review=True)
     team.write("app", app_that_says("'' if is_new else text"))
@@ -248,6 +251,7 @@ def test_with_no_baseline_and_no_review_unread_or_empty_answers_are_no_evidence(
     assert team.compare(team.push("quality 2"), emergency="outage").verdict == "inconclusive"
 
 
+@pytest.mark.slow
 def test_a_change_to_any_file_that_git_tracks_starts_a_new_attempt(lite_team, tmp_path):
     team, facts = lite_team, tmp_path / "kb.json"
     team.write("app", app_that_says(f"text + open({str(facts)!r}).read() * is_new"))

@@ -106,6 +106,7 @@ def test_a_corrected_row_without_an_id_updates_the_example_that_has_its_inputs(w
     assert counts(send(ws, "q,a,set\nz,3,train\n", **columns)) == [0, 1, 0]  # the correction is taken back
 
 
+@pytest.mark.slow
 def test_an_import_counts_copies_of_its_own_rows_and_of_other_examples(ws, tmp_path):
     assert send(ws, "q,a\nWhere is it?,1\nwhere  is IT?,2\nWhen?,3\n", input_keys="q").json()["copies"] == 1
     (file := tmp_path / "more.csv").write_text("q\nWHEN?\nHow?\n")
@@ -114,6 +115,7 @@ def test_an_import_counts_copies_of_its_own_rows_and_of_other_examples(ws, tmp_p
     assert send(ws, "q\nHow?\n", input_keys="q").json()["copies"] == 0  # it is that example, not a copy of it
 
 
+@pytest.mark.slow
 def test_the_command_says_what_a_second_file_with_the_same_ids_would_replace(lite, tmp_path):
     send(lite, "ID,q\n001,first\n002,second\n", input_keys="q", id_key="ID")
     (file := tmp_path / "b.csv").write_bytes('Cases,1 Dec\nID,q,n\n001,café,"[1]"\n002,second,[]\n'.encode("cp1252"))
@@ -166,6 +168,7 @@ def test_chats_export_for_fine_tuning(lite):
         lite.sdk.read_dataset_openai_finetuning(dataset.id)
 
 
+@pytest.mark.slow
 def test_the_commands_import_tag_list_and_export(lite, tmp_path):
     name, file = "billing/eu 50%", tmp_path / "My file.csv"
     file.write_text("Ticket;Team;Set\n=1+1;billing;critical\nHi;other;\n")
@@ -188,6 +191,7 @@ def test_the_commands_import_tag_list_and_export(lite, tmp_path):
     assert row.endswith(",'=1+1,billing,critical")
 
 
+@pytest.mark.slow
 def test_a_mistaken_command_gets_one_message(lite, tmp_path):
     (file := tmp_path / "a.csv").write_text("question\nhi\n")
     for arguments, message in (

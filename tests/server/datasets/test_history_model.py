@@ -3,6 +3,7 @@
 from itertools import pairwise
 from uuid import uuid4
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -57,6 +58,7 @@ def send(ws, dataset, action, ids, argument):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(st.lists(steps, min_size=6, max_size=14))
 def test_history_agrees_with_the_model(ws, script):

@@ -80,6 +80,7 @@ def test_a_write_to_other_examples_does_not_cost_the_plan(ws, meanwhile):
     assert (planned, questions(ws)) == ([2, 1], ["first", "second", "third", "fourth"])
 
 
+@pytest.mark.slow
 def test_a_rollback_goes_ahead_of_an_import_that_holds_the_lock(lite, tmp_path, monkeypatch):
     team = Team(lite, tmp_path)
     team.promote(team.winner())

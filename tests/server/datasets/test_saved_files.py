@@ -92,6 +92,7 @@ def stored(ws, name):
     return [[json.loads(line)[name] or {} for name in ("inputs", "outputs", "metadata")] for line in lines]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sample", SAMPLES)
 def test_every_way_of_saving_gives_the_same_examples(lite, tmp_path, sample):
     options = [word for use, columns in COLUMNS[sample].items() for each in columns for word in (f"--{use}", each)]

@@ -16,6 +16,7 @@ VERDICT = '{"reason": "Fine.", "relevant": true}'
 PRICES = {"input": 0, "output": 1000}  # so a reply of 100 tokens costs ten cents
 
 
+@pytest.mark.slow
 def test_killing_the_server_in_a_backfill_neither_loses_nor_doubles_a_score(tmp_path, provider):
     provider.respond, provider.latency, provider.record = lambda request: VERDICT, 0.05, False
     runs = [answered(name="judged" if number % 8 == 0 else "other") for number in range(1200)]
@@ -50,6 +51,7 @@ def test_killing_the_server_in_a_backfill_neither_loses_nor_doubles_a_score(tmp_
     assert provider.calls <= 150 + 16
 
 
+@pytest.mark.slow
 def test_a_dead_provider_and_an_endless_loop_stall_only_their_own_rules(online, judge):
     judge.respond = lambda request: Reply(hang_up=True)
     dead = online.rule(online.judge())
@@ -69,6 +71,7 @@ def test_a_dead_provider_and_an_endless_loop_stall_only_their_own_rules(online, 
     wait_until(lambda: online.read(dead)["trace_count"] == 30)
 
 
+@pytest.mark.slow
 def test_rules_give_way_to_ingestion_but_each_gets_its_turns(online):
     rules = [online.rule(online.code(f"def perform_eval(run):\n    return {{'k{n}': 1}}")) for n in range(2)]
     load = online.ws.server.service(IngestionLoad)
@@ -80,6 +83,7 @@ def test_rules_give_way_to_ingestion_but_each_gets_its_turns(online):
     assert len(online.scores("k0")) == len(online.scores("k1")) == 450
 
 
+@pytest.mark.slow
 def test_a_rate_limit_is_waited_out(online, judge):
     judge.script(Reply("Slow down", status=429, headers={"retry-after": "1"}))
     online.rule(online.judge())
@@ -87,6 +91,7 @@ def test_a_rate_limit_is_waited_out(online, judge):
     assert (online.scores("relevant"), judge.calls) == ({run["id"]: 1}, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("owner", ["workspace", "evaluator"])
 def test_a_cap_holds_while_rules_spend_side_by_side_and_shows_what_it_skipped(both, provider, owner):
     provider.respond, provider.latency = lambda request: Reply(VERDICT, output_tokens=100), 0.05
@@ -115,6 +120,7 @@ def test_a_cap_holds_while_rules_spend_side_by_side_and_shows_what_it_skipped(bo
     assert len(both.scores("relevant")) == 40
 
 
+@pytest.mark.slow
 def test_the_default_cap_bounds_a_model_without_a_price_and_keeps_room_for_live_traffic(online, judge):
     judge.respond = lambda request: Reply(VERDICT, output_tokens=4_250_000)  # $42.50 at the assumed price
     send(online.ws, answered(), answered())
@@ -143,6 +149,7 @@ def test_a_cap_stops_a_model_whose_price_is_unknown(online, judge):
     assert (judge.calls, online.read(rule)["backlog"]) == (0, 1)
 
 
+@pytest.mark.slow
 def test_two_replicas_call_the_judge_once_for_each_run(provider):
     provider.respond, provider.latency = lambda request: VERDICT, 0.1
     with empty_database("postgres", None) as url, server_in_thread(url) as one, server_in_thread(url) as other:

@@ -97,6 +97,7 @@ def test_an_unusable_reply_gives_no_score(online, judge, reply):
     assert result["scores"] == [] and result["error"].startswith("The model's reply")
 
 
+@pytest.mark.slow
 def test_an_unreadable_reply_is_tried_again_and_a_rejected_call_is_not(online, judge):
     rule = online.rule(online.judge())
     judge.script("Hmm.")

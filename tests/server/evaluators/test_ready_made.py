@@ -72,6 +72,7 @@ def failures(online, rule):
     return [each["error"] for each in online.log(rule, "failed")]
 
 
+@pytest.mark.slow
 def test_every_check_and_starter_scores_a_run_alike_in_a_comparison_and_under_a_rule(both, provider):
     provider.respond = answer_every_question
     both.ws.connect(provider)
@@ -134,6 +135,7 @@ def test_a_starter_sees_the_whole_conversation_and_never_passes_hidden_steps(pro
         StarterJudge("efficient_steps", provider.spec())(SimpleNamespace(inputs={}, outputs={"a": "b"}, child_runs=[]))
 
 
+@pytest.mark.slow
 def test_the_server_runs_starters_and_stops_an_endless_schema(lite, provider):
     provider.respond = lambda request: (
         answer_every_question(request) if request.body["model"] == "judge" else request.text
@@ -228,6 +230,7 @@ def test_what_a_check_cannot_read_is_an_error_and_never_a_pass(online):
         assert result["scores"] == [] and why in result["error"], result
 
 
+@pytest.mark.slow
 def test_a_step_that_has_not_finished_is_waited_for(online):
     rule = online.rule(check(online, "max_cost", dollars=1, name="cheap"), filter="is_root:true")
     root = answered()
@@ -238,6 +241,7 @@ def test_a_step_that_has_not_finished_is_waited_for(online):
     assert online.scores("cheap") == {root["id"]: 0}
 
 
+@pytest.mark.slow
 def test_a_pattern_that_backtracks_fails_its_run_and_no_other(online):
     rule = online.rule(check(online, "regex", pattern=SLOW, name="all_a"))
     send(online.ws, quick := answered("aaa"), answered("a" * 80 + "!"))

@@ -149,6 +149,7 @@ def test_two_rules_with_one_evaluator_give_one_score(online, judge):
     assert (online.scores("relevant"), judge.calls) == ({run["id"]: 1}, 1)
 
 
+@pytest.mark.slow
 def test_a_thread_is_scored_when_idle_and_again_if_it_goes_on(both):
     code = "def perform_eval(messages):\n    return {'said': len(messages), 'comment': messages[-1]['content']}"
     both.rule(both.code(code, code_evaluator_input="all_messages"), group_by="thread_id", thread_idle_seconds=1)

@@ -13,6 +13,7 @@ from support.runs import send
 JUDGE = {"template": "relevant", "model": "openai:fake"}
 
 
+@pytest.mark.slow
 def test_evaluators_and_rules_through_the_generated_client(both):
     sdk = both.ws.sdk
     rules = sdk._get_langsmith_api().evaluators

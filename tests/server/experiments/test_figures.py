@@ -132,6 +132,7 @@ def test_a_few_spot_checks_are_not_drowned_by_crashes(lite):
     assert bench.summary(checked) == ["1"] and bench.listed("Checked").startswith("on 2 1 30")
 
 
+@pytest.mark.slow
 def test_changes_and_the_chart_are_over_the_same_examples(lite):
     bench = Bench(lite)
     a = bench.run("A", scores(range(24), range(24, 30)))

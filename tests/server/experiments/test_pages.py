@@ -82,6 +82,7 @@ def test_picking_experiments_and_following_their_regressions(lite, visit, compar
     expect(page.locator(".results")).to_contain_text("<i>boom</i>")
 
 
+@pytest.mark.slow
 def test_filters_and_orders_are_read_from_the_url(ws, compared):
     dataset, (before, after) = compared(ws)
     path = f"/o/{ws.id}/datasets/{dataset.id}/compare"

@@ -43,6 +43,7 @@ def aimed(value, ids, name=""):
     return known_id(ids, name) or value if isinstance(value, str) and isinstance(name, str) else value
 
 
+@pytest.mark.slow
 def test_no_generated_request_gets_a_server_error_or_an_undeclared_reply(cut_off, tmp_path):
     ids, document = furnish(cut_off, tmp_path), cut_off.api.get("/openapi.json")
     operations = [each.ok() for each in schemathesis.openapi.from_dict(document).get_all_operations()]

@@ -62,6 +62,7 @@ def test_a_trickle_is_timed_out_too(lite, monkeypatch):
         assert connection.recv(4096).startswith(b"HTTP/1.1 408")
 
 
+@pytest.mark.slow
 def test_a_dropped_connection_is_no_fault_of_the_servers(lite, caplog):
     caplog.set_level(logging.INFO, "tiebreak.requests")
     for path in UPLOADS:
@@ -73,6 +74,7 @@ def test_a_dropped_connection_is_no_fault_of_the_servers(lite, caplog):
     ] * len(UPLOADS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", ["rollback", "canary/stop"])
 def test_an_urgent_request_needs_no_thread_or_turn_that_other_writers_can_take(ws, tmp_path, action):
     team, on_call = Team(ws, tmp_path), ws.as_role("editor")  # a key that the server has yet to look up
@@ -95,13 +97,13 @@ def test_an_urgent_request_needs_no_thread_or_turn_that_other_writers_can_take(w
 
 
 def test_a_writer_that_gives_up_holds_up_nobody():
-    turns = WriteLock(1)
-    with turns.take(0):
+    lock = WriteLock(1)
+    with lock.hold(0):
         for is_urgent in (False, True):
-            with pytest.raises(Busy), turns.take(0.01, is_urgent):
+            with pytest.raises(Busy), lock.hold(0.01, is_urgent):
                 pass
-    with turns.take(0):
-        assert turns.urgent_waiting == 0
+    with lock.hold(0):
+        assert lock.urgent_waiting == 0
 
 
 def test_a_key_that_has_used_up_its_requests_can_still_roll_back(tmp_path, monkeypatch):

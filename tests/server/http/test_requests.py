@@ -64,3 +64,18 @@ def test_awkward_values_come_back_as_they_went_in(ws):
 
 def test_the_openapi_document_lists_the_routes(lite):
     assert "/keys" in lite.api.get("/openapi.json")["paths"]
+
+
+def test_the_openapi_document_says_what_every_route_sends_in_a_form_that_generators_read(lite):
+    reply = lite.http.get("/openapi.json")
+    document, undescribed = reply.json(), []
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            replies = operation["responses"]
+            if any(
+                status.startswith("20") and status != "204" and "content" not in replies[status] for status in replies
+            ):
+                undescribed.append(path)
+    assert undescribed == []
+    assert '{"type":"object"}' not in reply.text
+    assert (document["servers"], document["security"]) == ([{"url": lite.url}], [{"key": []}])

@@ -74,6 +74,7 @@ def test_a_lapsed_lease_is_taken_over_and_the_first_worker_changes_nothing(ws):
     assert effects(ws) == ["once"]
 
 
+@pytest.mark.slow
 def test_a_failed_job_keeps_the_kind_of_its_error_and_is_tried_again(ws):
     kind = uuid4().hex
 

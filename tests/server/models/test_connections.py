@@ -158,6 +158,7 @@ def test_only_owners_change_connections(lite, provider):
     assert [each["name"] for each in editor.api.get("/model-connections")] == ["fake"]
 
 
+@pytest.mark.slow
 def test_the_commands_against_a_server_that_allows_one_host(tmp_path, provider):
     with server_process(tmp_path, "--allow-host", provider.url.removeprefix("http://")) as child:
         env = {"TIEBREAK_URL": child.url, "TIEBREAK_API_KEY": child.key, "MINE": KEY}

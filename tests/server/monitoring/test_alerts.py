@@ -127,6 +127,7 @@ def test_a_bad_alert_is_refused_with_its_cause(lite, fields, words):
     assert reply.status_code in (404, 422) and words in reply.json()["detail"]
 
 
+@pytest.mark.slow
 def test_the_commands(lite):
     send(lite, live_run(error="boom"))
     options = ("--project", "app", "--above", "0.05", "--min-traces", "1")
@@ -141,6 +142,7 @@ def test_the_commands(lite):
     assert lite.cli("incident", "list").stdout == "No incident is open.\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mishap", "events", "told"),
     [("delete", ["alert:*"], "other"), ("pause", ["*"], "other"), ("delete", [], "other"), ("none", [], "pager")],
@@ -165,6 +167,7 @@ def test_an_alert_whose_webhook_cannot_be_told_tells_another(lite, mishap, event
     assert len(lite.api.get("/deliveries")) == 1
 
 
+@pytest.mark.slow
 def test_an_alert_that_can_tell_nobody_says_so(lite):
     send(lite, live_run())
     with Receiver() as receiver:
@@ -174,6 +177,7 @@ def test_an_alert_that_can_tell_nobody_says_so(lite):
     assert "nobody may be told" in lite.http.get(f"/o/{lite.id}/alerts").text
 
 
+@pytest.mark.slow
 def test_a_new_alert_never_replaces_one_of_its_name(lite):
     send(lite, live_run())
     first = alert(lite, "error_rate", name="watch", above=0.1)

@@ -65,6 +65,7 @@ def test_late_changed_and_repeated_writes_neither_lose_nor_double_a_count(ws):
             assert total["scores"].get("correct") == expected
 
 
+@pytest.mark.slow
 def test_runs_and_feedback_written_side_by_side_are_all_counted(ws):
     def write(_):
         runs = [live_run(OLD) for _ in range(10)]

@@ -37,6 +37,7 @@ def status(ws):
     return watch, {each["name"]: each for each in watch["signals"]}, shown["incidents"]
 
 
+@pytest.mark.slow
 def test_a_bad_release_is_rolled_back_and_cannot_ship_twice(ws, tmp_path):
     team = Team(ws, tmp_path, watch=WATCH)
     team.write(
@@ -108,6 +109,7 @@ def test_only_production_traffic_and_sampled_scores_count_and_each_once(ws, tmp_
     assert (signals["errors"]["runs"], incidents, team.holds()) == (180, [], team.new)
 
 
+@pytest.mark.slow
 def test_it_says_when_the_baseline_is_too_small_and_catches_up_once_it_is_not(lite, tmp_path):
     team = released(lite, tmp_path, baseline=100, canary=10)
     serve(lite, team.new, 50, fails_one_in=1, tag="canary")
@@ -159,6 +161,7 @@ def test_an_applications_key_or_a_link_can_neither_force_a_rollback_nor_hide_a_f
     assert ws.api.post(f"/incidents/{incident['id']}/collect")["added"] == 20
 
 
+@pytest.mark.slow
 def test_an_applications_scores_count_only_where_the_policy_says_so(lite, tmp_path):
     watch = {"scores": ["correct", {"key": "thumbs", "source": "application"}], "rollback": True}
     team, app = Team(lite, tmp_path, watch=watch), lite.as_role("application")
@@ -170,6 +173,7 @@ def test_an_applications_scores_count_only_where_the_policy_says_so(lite, tmp_pa
     assert (len(status(lite)[2]), team.holds()) == (1, team.live)
 
 
+@pytest.mark.slow
 def test_neither_a_composite_nor_a_rule_on_complaints_lets_an_application_steer_the_watch(lite, tmp_path):
     team, online = Team(lite, tmp_path, watch=WATCH), Online(lite)
     online.rule(online.evaluator(composite_evaluator={"key": "correct", "weights": {"part": 1}}))
@@ -185,6 +189,7 @@ def test_neither_a_composite_nor_a_rule_on_complaints_lets_an_application_steer_
     assert (signals["correct"]["runs"], incidents, team.holds()) == (10, [], new)
 
 
+@pytest.mark.slow
 def test_a_stricter_evaluator_alerts_but_rolls_nothing_back_until_both_commits_have_its_scores(lite, tmp_path):
     team, online = Team(lite, tmp_path, watch=WATCH), Online(lite)
     code = "def perform_eval(run):\n    return {'correct': run['outputs']['answer'] >= %d}"
@@ -263,6 +268,7 @@ def test_without_leave_to_roll_back_it_alerts_until_somebody_does(lite, tmp_path
     assert lite.api.get(f"/incidents/{incident['id']}")["resolution"].startswith(f"Rolled back to {team.live[:8]}")
 
 
+@pytest.mark.slow
 def test_a_set_goes_back_together_on_the_scores_of_a_server_run_evaluator(lite, tmp_path):
     team = Team(lite, tmp_path, prompts=[NAME, "reply"], watch=WATCH)
     first = team.push("polite", "prod", name="reply")

@@ -118,6 +118,7 @@ def test_a_policy_that_moves_the_model_leaves_the_commits_connection_behind():
     assert ModelSpec.from_settings(settings, base_url="http://b.test/v1").connection is None
 
 
+@pytest.mark.slow
 def test_a_prompt_file_names_its_connection(team, tmp_path):
     file = tmp_path / "triage.toml"
     file.write_text('[model]\nname = "openai:app"\nconnection = "second"\n[[messages]]\nrole = "user"\ncontent = "Hi"')

@@ -57,6 +57,7 @@ def test_a_rule_shows_its_error_only_while_the_run_is_there(lite):
     assert online.read(rule)["last_error"] == "Line 2: The code raised ValueError."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whole_project", [False, True])
 def test_what_quotes_a_trace_goes_when_that_is_deleted(lite, provider, whole_project):
     online, said = Online(lite), uuid4().hex
@@ -118,6 +119,7 @@ def test_erasure_follows_copies_of_copies_even_across_a_gap(lite, key, gone):
     assert [each.inputs for each in lite.sdk.list_examples(dataset_name="third")] == [{"q": "kept"}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scorer", ["metric", "planted pair"])
 def test_an_error_that_quotes_another_example_is_erased_with_that(lite, tmp_path, scorer):
     team, users = Team(lite, tmp_path, examples=1), [uuid4().hex for _ in range(40)]
@@ -157,6 +159,7 @@ def test_why_the_servers_comparison_stopped_goes_with_the_example_that_it_quotes
     assert tables_holding(lite, said) == set()
 
 
+@pytest.mark.slow
 def test_a_follower_names_its_source_and_stops_following_when_the_copies_are_erased(lite, tmp_path):
     team, pipeline = Team(lite, tmp_path, examples=1), lite.as_role("ci")
     team.apply()
@@ -230,6 +233,7 @@ def _as_the_release_left_it(store):
     return UUID(bytes=workspace)
 
 
+@pytest.mark.slow
 def test_an_older_store_gives_up_its_loose_copies_and_learns_where_the_rest_came_from(database_url, tmp_path):
     (backup := tmp_path / "backup.db").write_bytes(gzip.decompress(RELEASED.read_bytes()))
     with closing(sqlite3.connect(backup)) as store:

@@ -45,6 +45,7 @@ def a_conversation(ws, user, said):
     return root, child
 
 
+@pytest.mark.slow
 def test_erasing_a_user_reaches_everything_made_from_their_traces(ws, tmp_path):
     team = Team(ws, tmp_path)
     team.write("judges", TRACED_JUDGE)
@@ -89,6 +90,7 @@ def test_erasing_a_user_reaches_everything_made_from_their_traces(ws, tmp_path):
     assert (entry["subject"], entry["details"]["traces"]) == ("user", 1)
 
 
+@pytest.mark.slow
 def test_erasure_reaches_what_rules_made_of_a_trace(lite, provider):
     online = Online(lite)
     provider.respond = lambda request: {"reason": "About gallimaufry.", "relevant": True}
@@ -104,6 +106,7 @@ def test_erasure_reaches_what_rules_made_of_a_trace(lite, provider):
     assert tables_holding(lite, "gallimaufry") | tables_holding(lite, "u-judged") == set()
 
 
+@pytest.mark.slow
 def test_erasure_reaches_a_judge_that_was_taught_the_trace(ws):
     runs = [a_conversation(ws, user, said)[0] for user, said in ((USER, "gobbledy {x}"), ("u-other", "harmless"))]
     queue = ws.api.post("/annotation-queues", {"name": "rated", "rubric_items": [{"feedback_key": "good"}]})["id"]
@@ -130,6 +133,7 @@ def test_erasure_reaches_a_judge_that_was_taught_the_trace(ws):
     assert "harmless" in left[1].content
 
 
+@pytest.mark.slow
 def test_a_hard_deleted_example_leaves_the_judge_that_was_taught_it(lite):
     examples = [{"inputs": {"question": f"balderdash {n}"}} for n in range(8)]
     options = {"url": lite.url, "api_key": lite.key, "judge": lambda outputs: [each["output"] for each in outputs]}
@@ -156,6 +160,7 @@ def test_erased_data_leaves_the_files_of_postgresql():
         assert len(query(ws, session=[project_id(ws)], filter='search("harmless")')) == 2
 
 
+@pytest.mark.slow
 def test_an_example_is_found_after_its_trace_has_gone(ws):
     ws.api.request("PATCH", "/privacy", {"mask_traces": True})
     _, child = a_conversation(ws, "zed@example.com", "vanishing")
@@ -169,6 +174,7 @@ def test_an_example_is_found_after_its_trace_has_gone(ws):
     assert [each.inputs for each in ws.sdk.list_examples(dataset_id=dataset.id)] == [{"question": "harmless"}]
 
 
+@pytest.mark.slow
 def test_erasure_by_thread_stays_in_its_workspace(lite):
     stranger = Workspace(lite.server)
     for ws in (lite, stranger):
@@ -179,6 +185,7 @@ def test_erasure_by_thread_stays_in_its_workspace(lite):
     assert lite.http.post("/privacy/erasures", json={}).status_code == 422
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("largest_rewritten", [2**28, 0])
 def test_erased_and_hard_deleted_data_leaves_the_sqlite_files(tmp_path, monkeypatch, largest_rewritten):
     monkeypatch.setattr("tiebreak.server.db.scrubbing.LARGEST_REWRITTEN", largest_rewritten)

@@ -52,6 +52,7 @@ def showing(caller, requests):
     return {path for path, reply in replies if SAID in unquote(reply.text)}
 
 
+@pytest.mark.slow
 def test_a_runs_text_is_restricted_and_erased_with_it_wherever_it_was_copied(database_url, provider, tmp_path, caplog):
     caplog.set_level(logging.INFO, "tiebreak")
     with server_in_thread(database_url) as server, Receiver() as receiver:

@@ -59,6 +59,7 @@ def test_the_runs_that_a_rule_sent_to_a_webhook_expire_from_its_log(lite, monkey
     wait_until(lambda: [each["event"] for each in lite.api.get("/deliveries")] == ["verdict"])
 
 
+@pytest.mark.slow
 def test_a_period_can_be_taken_back_before_anything_expires(lite):
     send(lite, aged("old", 20))
     assert "1 day " in lite.cli("privacy", "retention", "--days", 1, "--project", "app").stdout
@@ -68,6 +69,7 @@ def test_a_period_can_be_taken_back_before_anything_expires(lite):
     assert (sweeps(lite), names(lite, session=[project_id(lite)])) == ([], ["old"])
 
 
+@pytest.mark.slow
 def test_a_provider_is_allowed_by_where_its_connection_leads(lite, provider):
     lite.allow(provider.url)
     connection = {

@@ -70,6 +70,7 @@ GOOD = {
 }
 
 
+@pytest.mark.slow
 def test_malformed_bodies_never_give_a_500(ws):
     commit(ws, "bot", "x", "prod")
 

@@ -94,6 +94,7 @@ def test_experiments_on_different_versions_of_an_example_are_refused(lite_team):
         team.compare(evaluate(team, team.ws, team.push("quality 2"), 2), baseline=baseline)
 
 
+@pytest.mark.slow
 def test_a_change_of_code_is_gated_against_a_git_ref(lite, tmp_path):
     team = Team(lite, tmp_path, **AGAINST_MAIN, checks=["checks:polite", "checks:traced"])
     team.write("checks", SOURCES["checks"] + "def traced(run):\n    return run.child_runs[0].name == 'look_up'")
@@ -113,6 +114,7 @@ def test_a_change_of_code_is_gated_against_a_git_ref(lite, tmp_path):
     assert team.compare().verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_baseline_that_cannot_run_lets_nothing_through(lite, tmp_path):
     team = Team(lite, tmp_path, **AGAINST_MAIN)
     team.write("app", READING_APP)
@@ -124,6 +126,7 @@ def test_a_baseline_that_cannot_run_lets_nothing_through(lite, tmp_path):
     assert report.next_command.endswith("--again REASON")
 
 
+@pytest.mark.slow
 def test_a_pass_does_not_cover_a_change_to_a_tracked_file_that_is_not_python(lite, tmp_path):
     team, answer = Team(lite, tmp_path, **AGAINST_MAIN), tmp_path / "answer.txt"
     team.write("app", READING_APP)
@@ -157,6 +160,7 @@ def test_an_experiment_that_hit_a_rate_limit_is_not_adopted(lite_team):
         )
 
 
+@pytest.mark.slow
 def test_beside_a_git_ref_the_working_tree_runs_outside_the_runner_too(lite, tmp_path):
     team = Team(lite, tmp_path, **AGAINST_MAIN, checks=["checks:apart"])
     apart = "import os\ndef apart(outputs):\n    return not outputs['answer'].endswith(f' {os.getpid()}')"
@@ -167,6 +171,7 @@ def test_beside_a_git_ref_the_working_tree_runs_outside_the_runner_too(lite, tmp
     assert team.compare().verdict == "pass"
 
 
+@pytest.mark.slow
 def test_without_prompts_an_edit_hides_no_earlier_attempt_and_the_policy_picks_the_baseline(lite, tmp_path):
     team = Team(lite, tmp_path, **AGAINST_MAIN)
     team.write("app", TRACED_APP % "quality 1")

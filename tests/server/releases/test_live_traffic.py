@@ -29,6 +29,7 @@ def trace(ws, commit, tag="staging", child=None, **fields):
     assert not send(ws, root, *steps, new_run(parent=root, **now | (child or {})))
 
 
+@pytest.mark.slow
 def test_a_later_tag_needs_error_free_traces_under_the_one_before(team):
     ws = team.ws
     team.apply(tags=["staging", "prod"], staging_traces=3)
@@ -84,6 +85,7 @@ def test_a_commit_that_mostly_fails_in_staging_goes_no_further(team):
     assert team.promote(commit)["tag"] == "prod"
 
 
+@pytest.mark.slow
 def test_status_shows_who_still_serves_a_withdrawn_commit(team, runtime):
     ws, commit = team.ws, team.winner()
     team.promote(commit)
@@ -123,6 +125,7 @@ def render(team, prompts, **variables):
     wait_until(reported)
 
 
+@pytest.mark.slow
 def test_a_variable_that_the_running_application_lacks_stops_the_comparison_and_the_move(lite_team, runtime):
     team = lite_team
     early, late = needing_tone(team, 2), team.push("quality 3 {tone}")
@@ -140,6 +143,7 @@ def test_a_variable_that_the_running_application_lacks_stops_the_comparison_and_
     team.promote(early)
 
 
+@pytest.mark.slow
 def test_a_rollback_that_needs_a_dropped_variable_warns_and_proceeds(lite, tmp_path, runtime):
     team = Team(lite, tmp_path, live="quality 1 {tone}")
     needing_tone(team, 0)
@@ -177,6 +181,7 @@ def test_of_two_winners_over_one_baseline_the_second_is_refused(lite_team):
     assert team.holds() == c
 
 
+@pytest.mark.slow
 def test_a_canary_keeps_its_users_through_a_restart_and_a_raise(tmp_path, runtime):
     def on_canary(prompts):
         assert prompts.invalidate()
@@ -223,6 +228,7 @@ def test_a_rollback_reaches_a_running_application_and_its_pinned_threads(team, r
     assert served(thread="late") == served(pinned=new) == old
 
 
+@pytest.mark.slow
 def test_promote_points_out_regressions_that_were_accepted_without_a_reason(lite, tmp_path):
     team = Team(lite, tmp_path, examples=20, tags=["staging", "prod"])
     team.write(

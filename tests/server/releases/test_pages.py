@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from support.browser import PHONE, check_accessibility
@@ -122,6 +123,7 @@ def test_a_set_of_prompts_moves_and_goes_back_together(lite, tmp_path, visit):
     assert (team.holds(), team.holds(name="style")) == (team.live, plain)
 
 
+@pytest.mark.slow
 def test_a_first_release_and_an_emergency_show_as_what_they_are(ws, tmp_path):
     team = Team(ws, tmp_path, live=None)
     team.add_examples("urgent", split="critical")
@@ -139,6 +141,7 @@ def test_a_first_release_and_an_emergency_show_as_what_they_are(ws, tmp_path):
     assert "Ungated" in ws.http.get(f"/o/{ws.id}").text
 
 
+@pytest.mark.slow
 def test_home_says_who_must_act_next(lite, tmp_path):
     team = Team(lite, tmp_path, review=True)
     waiting = team.compare(team.push("quality 2"))
@@ -151,6 +154,7 @@ def test_home_says_who_must_act_next(lite, tmp_path):
     assert str(quick.id) in home and "Promote to" not in home + lite.http.get(quick.url).text
 
 
+@pytest.mark.slow
 def test_a_waiting_candidate_stays_listed_however_many_comparisons_follow(ws, tmp_path, monkeypatch):
     monkeypatch.setattr(status, "_RECENT_COMPARISONS", 1)
     team = Team(ws, tmp_path, tags=["staging", "prod"])

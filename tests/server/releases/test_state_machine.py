@@ -171,6 +171,7 @@ class Release:
         assert replayed == self.held
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 3])
 def test_a_release_keeps_its_promises_whatever_is_done_in_whatever_order(ws, tmp_path, seed):
     team = Team(ws, tmp_path, examples=12, tags=["staging", "prod"], max_latency_ratio=False)

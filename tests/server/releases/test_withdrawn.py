@@ -35,6 +35,7 @@ def test_white_space_does_not_make_a_new_prompt(lite_team, text):
     assert "too curt" in team.compare(twin, again="it was the provider").rollback_note
 
 
+@pytest.mark.slow
 def test_renaming_the_release_forgets_no_rollback(lite_team):
     team = lite_team
     team.promote(commit := team.winner())
@@ -56,6 +57,7 @@ def test_a_pass_does_not_outlive_the_same_prompts_later_loss(lite_team):
         team.promote(first)
 
 
+@pytest.mark.slow
 def test_another_candidates_report_names_the_rollback_and_its_examples(lite, tmp_path):
     team = Team(lite, tmp_path, examples=12)
     team.write("app", RUDE_ON_TRAPS)
@@ -150,6 +152,7 @@ def test_a_withdrawn_prompt_does_not_return_inside_another_set(lite_team):
     assert team.compare().verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_pause_keeps_the_evidence_and_a_stop_says_that_it_does_not(team, runtime):
     team.canary(commit := team.winner(), 100)
     prompts = runtime(team.ws)
@@ -224,6 +227,7 @@ def test_a_commit_that_was_stepped_over_and_has_lost_since_does_not_return(lite_
     assert team.holds() == first
 
 
+@pytest.mark.slow
 def test_promote_names_the_command_that_moves_the_next_tag(lite, tmp_path):
     team = Team(lite, tmp_path, tags=["staging", "prod"])
     commit = team.winner()[:8]

@@ -13,6 +13,7 @@ def restrict(ws, kind, name, *people):
     ws.api.request("PUT", "/restrictions", {"kind": kind, "name": name, "people": people})
 
 
+@pytest.mark.slow
 def test_a_project_shows_to_named_people_at_once_and_applications_still_write_to_it(ws):
     named, other, application, run = Person(ws), Person(ws), ws.as_role("application"), str(uuid4())
     ws.sdk.create_project("payroll")

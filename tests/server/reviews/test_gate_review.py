@@ -18,6 +18,7 @@ def verdict(team, report):
     return team.ws.api.get(f"/comparisons/{report.id}")["verdict"]
 
 
+@pytest.mark.slow
 def test_people_confirm_a_winner_and_their_labels_are_then_final(ws, tmp_path):
     team = Team(ws, tmp_path, examples=70, review=True)
     commit, report, owner = awaiting(team)
@@ -77,6 +78,7 @@ def test_one_person_does_not_count_as_several_guests(ws, tmp_path):
     assert (guest.http.get(second_link).status_code, guest.http.get(guest.invitation["url"]).status_code) == (403, 303)
 
 
+@pytest.mark.slow
 def test_labels_carry_over_to_a_rescored_attempt_so_a_block_stays(ws, tmp_path):
     team = Team(ws, tmp_path, review=True)
     commit, _, owner = awaiting(team)
@@ -114,6 +116,7 @@ def test_held_out_examples_count_but_are_never_listed(lite, tmp_path):
     assert not [word for word in ("secret", *map(str, hidden)) if word in "".join(texts)]
 
 
+@pytest.mark.slow
 def test_auto_trusts_a_judge_once_people_have_confirmed_it(lite, tmp_path):
     team = Team(lite, tmp_path, review="auto")
     team.add_examples("vital", split="critical")
@@ -125,6 +128,7 @@ def test_auto_trusts_a_judge_once_people_have_confirmed_it(lite, tmp_path):
     assert awaiting(team, "quality 5")[1].review.remaining == 9
 
 
+@pytest.mark.slow
 def test_a_rollback_ends_the_trust_in_the_judge_that_let_it_through(lite, tmp_path):
     team = Team(lite, tmp_path, examples=9, review="auto")
     awaiting(team)[2].work(better_quality)
@@ -133,6 +137,7 @@ def test_a_rollback_ends_the_trust_in_the_judge_that_let_it_through(lite, tmp_pa
     assert awaiting(team, "quality 4")[1].review.remaining == 9
 
 
+@pytest.mark.slow
 def test_auto_does_not_trust_a_judge_whose_agreement_may_be_luck(lite, tmp_path):
     team = Team(lite, tmp_path, examples=12, review="auto")
     _, report, owner = awaiting(team)
@@ -156,6 +161,7 @@ def test_a_guest_reaches_one_queue_and_nothing_else(lite, tmp_path):
     assert (guest.answer(item, "tie").status_code, guest.http.get(guest.invitation["url"]).status_code) == (401, 403)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [("review", "triage"), ("status",)])
 def test_the_terminal_shows_what_remains(lite, tmp_path, command):
     team = Team(lite, tmp_path, review=True)

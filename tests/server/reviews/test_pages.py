@@ -3,6 +3,7 @@
 import re
 from uuid import uuid4
 
+import pytest
 from playwright.sync_api import expect
 
 import tiebreak
@@ -246,6 +247,7 @@ def test_an_answer_that_decides_can_be_changed_until_it_is_confirmed_and_not_aft
     check_accessibility(page, "report-blocked-by-people")
 
 
+@pytest.mark.slow
 def test_asking_first_says_the_same_whatever_the_answer_and_saves_only_what_decides_nothing(ws, tmp_path):
     team = Team(ws, tmp_path, review=True)
     report = team.compare(team.push("quality 2"))

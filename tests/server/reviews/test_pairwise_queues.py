@@ -28,6 +28,7 @@ def prefer_new(pair):
     return "left" if pair["left"]["outputs"] == {"answer": "new"} else "right"
 
 
+@pytest.mark.slow
 def test_twenty_reviewers_at_once_give_each_item_exactly_its_labels(ws):
     queue, _ = open_queue(ws, 30, num_reviewers_per_item=3)
     reviewers = [Reviewer.invited(ws, queue, f"script {n}") for n in range(20)]

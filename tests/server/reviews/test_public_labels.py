@@ -16,6 +16,8 @@ from tiebreak.server.comparisons import planning
 from tiebreak.server.reviews.pairwise.labelling import left_side
 from tiebreak.server.reviews.pairwise.pairings import get_pairing, pairs_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def same_sample_every_time(monkeypatch):

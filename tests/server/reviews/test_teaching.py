@@ -3,6 +3,8 @@
 import json
 from uuid import uuid4
 
+import pytest
+
 import tiebreak
 from support.reviewers import Reviewer, queue_of
 
@@ -11,6 +13,7 @@ def is_taught(request):
     return any(message["role"] == "assistant" for message in request.body["messages"])
 
 
+@pytest.mark.slow
 def test_a_taught_judge_is_scored_on_the_labels_that_it_was_not_shown(lite, provider):
     provider.respond = lambda request: {
         "reason": "So it seems.",
@@ -42,6 +45,7 @@ def test_a_taught_judge_is_scored_on_the_labels_that_it_was_not_shown(lite, prov
     assert (again.status_code, "new to the judge" in again.text) == (422, True)
 
 
+@pytest.mark.slow
 def test_a_scoring_judge_learns_from_single_runs_and_serves_in_a_comparison(lite, provider):
     provider.respond = lambda request: {
         "reason": "",

@@ -198,6 +198,7 @@ FILTERS = st.recursive(
 )
 
 
+@pytest.mark.slow
 def test_filters_agree_with_a_model_under_every_plan(ws, monkeypatch):
     chance, model = random.Random(1), []
     for number in range(40):

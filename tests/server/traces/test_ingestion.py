@@ -159,6 +159,7 @@ def test_a_pulled_prompt_names_its_commit(lite):
     assert names(lite, filter="metadata.prompt_name:triage metadata.prompt_commit:abc123ff") == ["prompt"]
 
 
+@pytest.mark.slow
 def test_own_prices_are_managed_from_the_command_line(lite):
     assert lite.cli("price", "set", "Acme/*", "--input", 4, "--output", 8, "--cached", 1).returncode == 0
     assert "acme/*" in lite.cli("price", "list").stdout
@@ -169,6 +170,7 @@ def test_own_prices_are_managed_from_the_command_line(lite):
     assert [(run["prompt_tokens"], run["total_cost"]) for run in query(lite)] == [(2000, 0.0035), (2000, None)]
 
 
+@pytest.mark.slow
 def test_a_crowd_of_batches_behind_the_writer_leaves_reads_working_and_is_told_to_retry(lite, monkeypatch):
     monkeypatch.setattr(admission, "_LONGEST_WAIT_SECONDS", 2)
     metrics = lite.server.service(Metrics)

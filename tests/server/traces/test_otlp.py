@@ -81,6 +81,7 @@ trace.get_tracer_provider().shutdown()
 """
 
 
+@pytest.mark.slow
 def test_cached_tokens_cost_the_same_by_every_path(lite):
     with lite.db.write() as tx:
         prices.set_price(tx, lite.who, "house", Prices(input=4, output=8, cached=1))

@@ -103,6 +103,7 @@ def test_paging_neither_repeats_nor_skips_while_runs_arrive(ws, selectors):
     assert len(seen) == len(set(seen)) and {run["id"] for run in sent} <= set(seen)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("most_listed", [0, 5000])
 def test_search_is_the_same_before_and_after_indexing(ws, monkeypatch, most_listed):
     monkeypatch.setattr(text_index, "INDEX_DELAY", timedelta(seconds=0.3))

@@ -116,6 +116,7 @@ def test_a_stored_run_can_be_evaluated(lite):
     assert lite.sdk.read_run(run["id"]).feedback_stats["agrees"]["n"] == 2
 
 
+@pytest.mark.slow
 def test_the_javascript_sdk_traces_and_reads_back(lite):
     npm.install(folder := Path(__file__).with_name("node"))
     done = subprocess.run(["node", "app.js"], cwd=folder, env=os.environ | lite.env, capture_output=True, timeout=60)

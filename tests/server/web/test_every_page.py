@@ -12,6 +12,8 @@ from support.busy_workspace import busy_workspace
 from support.crawler import Page, crawl, shape_of
 from support.reply_check import ROUTES
 
+pytestmark = pytest.mark.slow
+
 NOT_LINKED = {"show_item", "search", "start_in_workspace"}
 """The pages that only scripts ask for, and one that Home stands in for."""
 OVERWRITES_NOTHING = re.compile(

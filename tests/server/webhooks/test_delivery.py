@@ -105,6 +105,7 @@ def test_dead_endpoints_stall_no_other(lite, receiver):
     assert len(lite.api.get("/deliveries")) == 10
 
 
+@pytest.mark.slow
 def test_a_delivery_survives_a_crash_in_mid_request(tmp_path, receiver):
     allow = ("--allow-host", receiver.url.removeprefix("http://"))
     receiver.answering.clear()
@@ -221,6 +222,7 @@ def test_the_log_forgets_after_a_month(ws, receiver):
     assert [each["id"] for each in ws.api.get("/deliveries")] == [new["id"]]
 
 
+@pytest.mark.slow
 def test_a_replica_with_another_secret_leaves_the_delivery_for_one_that_can_read_it(lite, receiver, monkeypatch):
     receiver.subscribe(lite, "test")
     with monkeypatch.context() as patch:

@@ -76,6 +76,7 @@ def test_langsmiths_own_client_manages_prompt_webhooks(lite, tmp_path, receiver)
             hooks.retrieve(made.id)
 
 
+@pytest.mark.slow
 def test_the_commands(lite, receiver):
     lite.allow(receiver.url)
     added = lite.cli("webhook", "add", "ci", receiver.url, "--on", "commit", "--token-env", "T", env={"T": "hush"})

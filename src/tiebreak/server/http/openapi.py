@@ -44,8 +44,21 @@ def describe(routes: Sequence[APIRoute]) -> dict[str, Any]:
     known = document["components"]["schemas"]
     assert known.keys().isdisjoint(components), f"Two schemas share a name: {known.keys() & components.keys()}"
     del known["HTTPValidationError"], known["ValidationError"]
+    for component in components.values():
+        for field in component.get("properties", {}).values():
+            field.pop("default", None)  # generators would promise the field, which a reply may leave out
     known |= components
-    return document
+    _open_free_form_objects(document)
+    document["components"]["securitySchemes"] = {"key": {"type": "apiKey", "in": "header", "name": "x-api-key"}}
+    return document | {"security": [{"key": []}]}
+
+
+def _open_free_form_objects(part: Any) -> None:
+    """Generators read a bare `{"type": "object"}` as one that is always empty."""
+    if isinstance(part, dict) and part.get("type") == "object" and "properties" not in part:
+        part.setdefault("additionalProperties", True)
+    for each in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
+        _open_free_form_objects(each)
 
 
 def _reply_types(route: APIRoute) -> Iterator[Any]:

@@ -54,8 +54,8 @@ async def info() -> JsonReply[ServerInfo]:
 
 
 @router.get("/openapi.json", include_in_schema=False)
-def openapi_document(request: Request, who: Identified) -> JsonReply[dict[str, Any]]:
-    return JsonReply(request.app.state.routes.openapi)
+def openapi_document(request: Request, server: CurrentServer, who: Identified) -> JsonReply[dict[str, Any]]:
+    return JsonReply(request.app.state.routes.openapi | {"servers": [{"url": server.settings.public_url}]})
 
 
 @router.get("/metrics", responses=replies_with("text/plain"))

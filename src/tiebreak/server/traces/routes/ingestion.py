@@ -22,6 +22,11 @@ from tiebreak.server.traces.ingest.rejections import Rejection
 from tiebreak.server.traces.ingest.storing import PreparedBatch, mask_ahead, prepare_runs, store_runs
 from tiebreak.server.traces.schemas.ingestion import BatchAccepted, RejectedItem, RunAccepted
 
+_SDK_BODY = {
+    "description": "As the LangSmith SDKs send it.",
+    "content": {"application/json": {"schema": {"type": "object"}}},
+}
+
 router = api_router("ingestion")
 
 
@@ -68,7 +73,7 @@ def ingest_multipart(
     return _accepted(store_batch(server, who, prepared, feedback))
 
 
-@router.post("/runs/batch", status_code=202)
+@router.post("/runs/batch", status_code=202, openapi_extra={"requestBody": _SDK_BODY})
 def ingest_batch(server: CurrentServer, who: TraceWriter, body: RawBody) -> JsonReply[BatchAccepted]:
     with server.service(IngestionLoad).decoding_lock(body):
         sent = _json_object(body)
@@ -80,14 +85,14 @@ def ingest_batch(server: CurrentServer, who: TraceWriter, body: RawBody) -> Json
     return _accepted(store_batch(server, who, prepared))
 
 
-@router.post("/runs", status_code=202)
+@router.post("/runs", status_code=202, openapi_extra={"requestBody": _SDK_BODY})
 def create_run(server: CurrentServer, who: TraceWriter, body: RawBody) -> JsonReply[RunAccepted]:
     sent = _json_object(body)
     sent["id"] = sent.get("id") or uuid4()
     return _store_one(server, who, prepare_runs(posts=[sent]), sent["id"])
 
 
-@router.patch("/runs/{run_id:uuid}", status_code=202)
+@router.patch("/runs/{run_id:uuid}", status_code=202, openapi_extra={"requestBody": _SDK_BODY})
 def update_run(server: CurrentServer, who: TraceWriter, run_id: UUID, body: RawBody) -> JsonReply[RunAccepted]:
     return _store_one(server, who, prepare_runs(patches=[_json_object(body) | {"id": run_id}]), run_id)
 

@@ -22,7 +22,8 @@ from tiebreak.server.traces.writes import RunWrite, read_project_name
 
 _MOST_REASONS = 3
 _PROTOBUF = "application/x-protobuf"
-_STATUS = {"type": "object", "properties": {"message": {"type": "string"}}, "required": ["message"]}
+# What is refused before it reaches the route, such as a body that stalls, gets the usual `detail`.
+_STATUS = {"type": "object", "properties": {"message": {"type": "string"}, "detail": {"type": "string"}}}
 _REFUSAL = {"description": "A google.rpc.Status.", "content": {"application/json": {"schema": _STATUS}, _PROTOBUF: {}}}
 _RESPONSES = replies_with(_PROTOBUF) | {"4XX": _REFUSAL, "5XX": _REFUSAL}
 
