@@ -109,6 +109,18 @@ def test_a_check_that_cannot_know_does_not_pass(check, why):
         result(check, "text")
 
 
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"$ref": "#/$defs/it", "$defs": {"it": {"type": "object"}}, "examples": [{"$ref": "#/only/data"}]},
+        {"$ref": "it", "$id": "https://example.com/all", "$defs": {"it": {"$id": "it", "type": "object"}}},
+        {"$ref": "https://json-schema.org/draft/2020-12/schema"},
+    ],
+)
+def test_a_ref_inside_the_schema_or_to_a_draft_is_followed(schema):
+    assert [checks.json_schema(schema)(outputs={"answer": text})["score"] for text in ("{}", "1")] == [True, False]
+
+
 def test_a_remote_ref_is_never_fetched(provider):
     with pytest.raises(checks.CannotCheck, match="never fetched"):
         result(checks.json_schema({"$ref": f"{provider.url}/schema.json"}), "{}")
@@ -190,6 +202,10 @@ def test_names_and_versions_follow_the_arguments():
         ({"use": "max_latency", "seconds": "2"}, "Expected `float`"),
         ({"use": "regex", "pattern": "("}, "not a valid regular expression"),
         ({"use": "json_schema", "schema": {"type": "strng"}}, r"not valid at \$.type"),
+        ({"use": "regex", "pattern": "a{99999999999}"}, "cannot be made: the repetition number is too large"),
+        ({"use": "json_schema", "schema": {"pattern": "a{99999999999}"}}, "the repetition number is too large"),
+        ({"use": "json_schema", "schema": {"$ref": "#/nope"}}, "refers to '#/nope', which is not in it"),
+        ({"use": "json_schema", "schema": {"items": {"$ref": "#/required/a"}, "required": []}}, "not in it"),
         ({"use": "trajectory_match", "mode": "exact"}, "'mode' of the check"),
     ],
 )

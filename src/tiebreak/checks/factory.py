@@ -48,7 +48,10 @@ def ready_made(make: Callable[P, Test]) -> Callable[P, Check]:
     @functools.wraps(make)
     def factory(*arguments: Any, **named: Any) -> Check:
         settings = _settings(kind, signature, arguments, named)
-        test = cast(Callable[..., Test], make)(**settings)
+        try:
+            test = cast(Callable[..., Test], make)(**settings)
+        except (OverflowError, RecursionError, ValueError) as error:  # as from a pattern that is too big to compile
+            raise TiebreakError(f"The check {kind} cannot be made: {error}.") from None
 
         @functools.wraps(test)
         def run_check(*arguments: Any, **named: Any) -> dict[str, Any]:
@@ -74,6 +77,12 @@ def ignores_steps(test: Test) -> Test:
 
 def from_config(table: Mapping[str, Any]) -> Check:
     """Make a check from a table such as `{"use": "contains", "text": "refund"}`."""
+    settings = settings_of(table)
+    return READY_MADE[table["use"]](**settings)
+
+
+def settings_of(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a table's arguments in their declared order and types, with defaults. No pattern or schema is compiled."""
     settings = dict(table)
     kind, known = settings.pop("use", None), f"The ready-made checks are {', '.join(sorted(READY_MADE))}."
     if not isinstance(kind, str):
@@ -84,7 +93,7 @@ def from_config(table: Mapping[str, Any]) -> Check:
         if kind in STARTERS:
             raise TiebreakError(f"{kind} is a ready-made judge, not a check. A policy lists it under `scores`.")
         raise TiebreakError(f"There is no ready-made check {kind!r}.{did_you_mean(kind, READY_MADE)} {known}")
-    return READY_MADE[kind](**settings)
+    return _settings(kind, inspect.signature(READY_MADE[kind]), (), settings)
 
 
 def passing_if(passes: bool, why: str) -> str:

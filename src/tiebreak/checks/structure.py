@@ -1,7 +1,7 @@
 """Checks on an answer as a value."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
 import msgspec
@@ -11,6 +11,10 @@ from tiebreak.checks.factory import CannotCheck, Failed, Test, ready_made
 from tiebreak.errors import TiebreakError
 from tiebreak.judges.material import plain
 from tiebreak.messages import last_reply, tool_steps
+
+_NOT_IN_SCHEMA = (
+    "The schema refers to {!r}, which is not in it. Schemas are never fetched: put the definition in $defs."
+)
 
 
 @ready_made
@@ -28,16 +32,22 @@ def valid_json(*, key: str | None = None, name: str | None = None) -> Test:
 def json_schema(schema: dict[str, Any], *, key: str | None = None, name: str | None = None) -> Test:
     """Pass when the answer, parsed first if it is text, fits the schema."""
     import jsonschema
-    from referencing import Registry
+    from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+    from referencing import Resource
     from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
 
-    draft = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    dialect = {"$schema": str(schema.get("$schema"))}  # it has not been checked yet
+    draft = jsonschema.validators.validator_for(dialect, default=jsonschema.Draft202012Validator)
     try:
         draft.check_schema(schema)
     except jsonschema.SchemaError as error:
         raise TiebreakError(f"The JSON Schema is not valid at {error.json_path}: {error.message}") from None
-    # With a registry of its own, the validator never fetches a remote $ref.
-    validator = draft(schema, registry=Registry(), format_checker=draft.FORMAT_CHECKER)
+    root = Resource.from_contents(schema, default_specification=DRAFT202012)
+    for missing in unresolved_refs(root, REGISTRY.resolver_with_root(root)):
+        raise CannotCheck(_NOT_IN_SCHEMA.format(missing))
+    # Given a registry, here that of the drafts themselves, the validator never fetches a remote $ref.
+    validator = draft(schema, registry=REGISTRY, format_checker=draft.FORMAT_CHECKER)
     about_text = schema.get("type") == "string" or "enum" in schema
 
     def test(outputs: Any) -> str:
@@ -48,7 +58,7 @@ def json_schema(schema: dict[str, Any], *, key: str | None = None, name: str | N
         try:
             error = jsonschema.exceptions.best_match(validator.iter_errors(value if about_text else _as_json(value)))
         except Unresolvable as missing:
-            raise CannotCheck(f"The schema refers to {missing.ref}, which is never fetched. Put it in $defs.") from None
+            raise CannotCheck(_NOT_IN_SCHEMA.format(missing.ref)) from None
         if error:
             raise Failed(f"At {error.json_path}: {error.message[:300]}")
         return "The answer fits the schema."
@@ -84,6 +94,19 @@ def exact_match(
         return "The answer equals the reference."
 
     return test
+
+
+def unresolved_refs(resource: Any, resolver: Any) -> Iterator[str]:
+    """Yield each `$ref` that leads nowhere. The arguments are those of the `referencing` library."""
+    from referencing.exceptions import Unresolvable
+
+    if isinstance(resource.contents, dict) and (reference := resource.contents.get("$ref")):
+        try:
+            resolver.lookup(reference)
+        except (Unresolvable, TypeError, ValueError):  # the last two for a path into a number or a list
+            yield reference
+    for inner in resource.subresources():
+        yield from unresolved_refs(inner, resolver.in_subresource(inner))
 
 
 def _calls(value: Any) -> list[Any]:

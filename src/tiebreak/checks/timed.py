@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from tiebreak import jsoncodec
-from tiebreak.checks.factory import CannotCheck, Check, from_config
+from tiebreak.checks.factory import CannotCheck, Check, from_config, settings_of
 from tiebreak.errors import TiebreakError
 from tiebreak.time_limits import TimedProcesses
 
@@ -31,6 +31,8 @@ class TimedCheck:
     """Making one raises `TiebreakError` for whatever is wrong with the table."""
 
     def __init__(self, table: Mapping[str, Any]) -> None:
+        # Read here first: an error from the child loses its cause, which the server puts in plain words.
+        self.settings = settings_of(table)
         self._table = jsoncodec.dumps(table)
         check: _Description = _call(_describe, self._table)
         self.name, self.version, self.parameters = check.name, check.version, check.parameters
@@ -50,7 +52,7 @@ def _call(function: Any, *arguments: Any) -> Any:
     except (TiebreakError, ChildProcessError):
         raise
     except Exception as error:  # such as a schema that refers only to itself
-        raise CannotCheck(f"The check cannot be applied: {repr(error)[:300]}") from None
+        raise CannotCheck(f"The check cannot be applied: {str(error)[:300]}.") from None
 
 
 @lru_cache(maxsize=256)

@@ -109,13 +109,13 @@ def test_a_ready_made_check_is_tried_saved_and_changed(lite, visit):
     send(lite, answered("No refund today."))
     page = visit(lite, "/evaluators/new", refusals=[422])
     page.get_by_role("link", name="contains", exact=True).click()
-    page.get_by_label("Text").fill("refund, sorry")
+    page.get_by_label("Text").fill("refund\n$1,000\n")
     page.get_by_role("button", name="Try on five").click()
-    expect(page.locator("#trial-results")).to_contain_text("The answer lacks 'sorry'.")
+    expect(page.locator("#trial-results")).to_contain_text("The answer lacks '$1,000'.")
     check_accessibility(page, "evaluators-check")
     page.get_by_role("button", name="Create").click()
     expect(page.get_by_role("link", name="Version 1")).to_be_visible()
-    expect(page.get_by_label("Text")).to_have_value("refund, sorry")
+    expect(page.get_by_label("Text")).to_have_value("refund\n$1,000")
     page.get_by_label("Ignore case").uncheck()
     page.get_by_label("Feedback key").fill("apologises")
     page.get_by_role("button", name="Save").click()
@@ -127,6 +127,27 @@ def test_a_ready_made_check_is_tried_saved_and_changed(lite, visit):
     page.get_by_label("Pattern").fill("(")
     page.get_by_role("button", name="Create").click()
     expect(page.locator("#definition").get_by_role("alert")).to_contain_text("not a valid regular expression")
+
+
+def test_renaming_a_check_in_the_form_makes_no_version(ws, visit):
+    page = visit(ws, "/evaluators")
+    for table in [
+        {"use": "contains", "text": "$1,000"},
+        {"use": "not_contains", "text": ["a", "b"], "key": "answer"},
+        {"use": "forbidden_tools", "tools": ["delete"]},
+        {"use": "no_refusal", "phrases": [" padded "]},
+        {"use": "regex", "pattern": " "},
+        {"use": "trajectory_match"},
+        {"use": "max_latency", "seconds": 2.0},
+        {"use": "json_schema", "schema": {"type": "number", "const": 1.0}},
+    ]:
+        made = Online(ws).evaluator(check_evaluator=table)
+        page.goto(f"{ws.url}/o/{ws.id}/evaluators/{made}")
+        page.get_by_label("Name", exact=True).fill("renamed")
+        with page.expect_event("load"):
+            page.get_by_role("button", name="Save").click()
+        saved = ws.api.get(f"/platform/evaluators/{made}")
+        assert (saved["name"], saved["version"]) == ("renamed", 1), table
 
 
 def test_every_ready_made_check_has_a_field_for_each_argument(lite):

@@ -191,11 +191,19 @@ def test_arguments_are_checked_when_saved_and_a_change_is_a_version(online):
         ({"use": "contans"}, "Did you mean 'contains'"),
         ({"use": "contains"}, "missing a required argument"),
         ({"use": "contains", "text": "a", "txt": "b"}, "Did you mean 'text'"),
-        ({"use": "max_latency", "seconds": 0}, "seconds"),
+        (
+            {"use": "max_latency", "seconds": 0},
+            "'seconds' of the check max_latency is not valid: This must be more than 0.",
+        ),
+        ({"use": "contains", "text": []}, "This cannot be empty."),
+        ({"use": "max_steps", "steps": 1.5}, "This must be a whole number."),
+        ({"use": "valid_json", "name": "  "}, "A feedback key cannot be blank."),
+        ({"use": "json_schema", "schema": {"$ref": "#/nope"}}, "which is not in it"),
+        ({"use": "json_schema", "schema": {"$ref": f"{online.ws.url}/schema"}}, "never fetched"),
         ({"use": "regex", "pattern": "("}, "not a valid regular expression"),
-        ({"use": "regex", "pattern": "a{99999999999}"}, "too large"),
+        ({"use": "regex", "pattern": "a{99999999999}"}, "cannot be made: the repetition number is too large."),
         ({"use": "json_schema", "schema": {"type": "strng"}}, "not valid at $.type"),
-        ({"use": "json_schema", "schema": {"$schema": []}}, "cannot be applied"),
+        ({"use": "json_schema", "schema": {"$schema": []}}, "[] is not of type 'string'"),
         ({"use": "contains", "text": "a" * 200_000}, "at most 100,000"),
         ({"use": "os:getcwd"}, "no ready-made check"),
     ]:
@@ -206,11 +214,32 @@ def test_arguments_are_checked_when_saved_and_a_change_is_a_version(online):
     assert (saved["type"], saved["feedback_keys"]) == ("check", ["contains_refund_in_answer"])
     for change, version, key in [
         (saved["check_evaluator"], 1, "contains_refund_in_answer"),
-        ({"key": None}, 2, "contains_refund"),
-        ({"use": "max_steps", "steps": 3}, 3, "max_steps_3"),
+        ({"text": ["refund"], "ignore_case": True}, 1, "contains_refund_in_answer"),
+        ({"key": None}, 2, "contains_refund_in_answer"),
+        ({"use": "max_steps", "steps": 3}, 3, "contains_refund_in_answer"),
+        ({"name": None}, 4, "max_steps_3"),
+        ({"name": None}, 4, "max_steps_3"),
+        ({"name": "brief"}, 5, "brief"),
     ]:
         changed = online.api.request("PATCH", path, {"check_evaluator": change})["evaluator"]
         assert (changed["version"], changed["feedback_keys"]) == (version, [key])
+
+
+def test_no_evaluator_takes_a_blank_feedback_key(online):
+    blank = {"name": "x", "composite_evaluator": {"key": " ", "weights": {"correct": 1}}}
+    assert online.ws.http.post("/platform/evaluators", json=blank).json()["detail"] == "A feedback key cannot be blank."
+
+
+def test_each_check_gets_a_key_of_its_own_and_keeps_it(both):
+    both.evaluator(composite_evaluator={"key": "json_schema_2", "weights": {"correct": 1}})
+    made = [check(both, "json_schema", schema={"required": [field]}) for field in "ab"]
+    both.api.request("PATCH", f"/platform/evaluators/{made[1]}", {"check_evaluator": {"schema": {"required": ["c"]}}})
+    for evaluator in made:
+        both.rule(evaluator)
+    send(both.ws, run := answered('{"c": 1}'))
+    assert (both.scores("json_schema"), both.scores("json_schema_3")) == ({run["id"]: 0}, {run["id"]: 1})
+    shared = check(both, "valid_json", name="json_schema")
+    assert both.api.get(f"/platform/evaluators/{shared}")["feedback_keys"] == ["json_schema"]
 
 
 def test_what_a_check_cannot_read_is_an_error_and_never_a_pass(online):
@@ -222,7 +251,7 @@ def test_what_a_check_cannot_read_is_an_error_and_never_a_pass(online):
         ({"use": "trajectory_match"}, "needs a reference output"),
         ({"use": "max_cost", "dollars": 1}, "cost is unknown"),
         ({"use": "forbidden_tools", "tools": "delete"}, "may be unseen"),
-        ({"use": "json_schema", "schema": {"type": "string", "$ref": f"{online.ws.url}/schema"}}, "never fetched"),
+        ({"use": "json_schema", "schema": {"type": "string", "$dynamicRef": f"{online.ws.url}/s"}}, "never fetched"),
         ({"use": "json_schema", "schema": {"type": "string", "$ref": "#"}}, "cannot be applied"),
     ]:
         on = {"session_id": online.project_id, "filter": "is_root:true"}
@@ -255,6 +284,29 @@ def test_a_thread_passes_only_if_every_turn_does(online):
     send(online.ws, *(answered(said, start=at, metadata={"thread_id": id}) for at, (id, said) in enumerate(turns)))
     found = {each["comment"]: each["score"] for each in online.feedback("no_refusal")}
     assert found == {'The answer refuses: "I can\'t help".': 0, "The answer does not refuse.": 1}
+
+
+@pytest.mark.parametrize("hidden_by", ["no steps", "an unfinished step", "deep steps"])
+def test_a_failure_in_any_turn_fails_a_thread_whatever_else_cannot_be_read(online, hidden_by):
+    runs = []
+    for thread, tools in {"last": [None, "delete"], "first": ["delete", None], "unknown": [None, "lookup"]}.items():
+        for at, tool in enumerate(tools):
+            runs.append(answered(start=at, metadata={"thread_id": thread}))
+            if tool:
+                runs.append(new_run(tool, runs[-1], run_type="tool"))
+            elif hidden_by == "an unfinished step":
+                runs.append(new_run("late", runs[-1], seconds=None))
+            elif hidden_by == "deep steps":
+                runs.extend(new_run("inner", runs[-1]) for _ in range(51))
+    send(online.ws, *runs)
+    table, on = (
+        {"use": "forbidden_tools", "tools": "delete"},
+        {"session_id": online.project_id, "group_by": "thread_id"},
+    )
+    results = online.api.post("/platform/evaluators/test", {"check_evaluator": table, "on": on})["results"]
+    thread_of = {run["id"]: run["extra"]["metadata"]["thread_id"] for run in runs if not run.get("parent_run_id")}
+    found = {thread_of[each["run_id"]]: [score["score"] for score in each["scores"]] for each in results}
+    assert found == {"last": [0], "first": [0], "unknown": []}
 
 
 def test_a_comment_is_masked_as_its_project_is(online):

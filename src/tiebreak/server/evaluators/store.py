@@ -13,10 +13,12 @@ from tiebreak.server import clock
 from tiebreak.server.access import Principal, hidden_ids, record_audit
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Forbidden, Invalid, NotFound, Stale
-from tiebreak.server.evaluators.definitions import CodeEvaluator, Definition, read_definition
+from tiebreak.server.evaluators.definitions import CheckEvaluator, CodeEvaluator, Definition, read_definition
 from tiebreak.server.evaluators.tables import evaluator_versions, evaluators, rules_table
 
 MOST_EVALUATORS = 2000
+_LONGEST_MADE_KEY = 390
+"""Leaves room in a `Name` for a number."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class CheckedDefinition:
 
     definition: Definition
     keys: list[str]
+
+    def __post_init__(self) -> None:
+        if not all(map(str.strip, self.keys)):
+            raise Invalid("A feedback key cannot be blank.")
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,8 @@ def create_evaluator(
     tx: Transaction, who: Principal, name: str, checked: CheckedDefinition, **details: Any
 ) -> Evaluator:
     """`details` are `metadata` and `weekly_cap`."""
+    lock_definitions(tx, who.workspace_id)
+    checked = _with_key(tx, who, checked)
     count = sa.select(sa.func.count()).where(evaluators.c.workspace_id == who.workspace_id)
     if tx.conn.execute(count).scalar_one() >= MOST_EVALUATORS:
         raise Invalid(f"A workspace may have at most {MOST_EVALUATORS:,} evaluators.")
@@ -107,6 +115,7 @@ def update_evaluator(
     lock_definitions(tx, who.workspace_id)
     before = get_evaluator(tx.conn, who.workspace_id, evaluator_id)
     require_unrestricted(tx.conn, before)
+    checked = checked and _with_key(tx, who, checked, evaluator_id)
     if checked and _stored(checked.definition) != _stored(before.definition):
         if checked.definition.type != before.definition.type:
             raise Invalid(f"This evaluator's type is {before.definition.type}. Create another for a different type.")
@@ -147,6 +156,21 @@ def is_unrestricted(conn: sa.Connection, evaluator: Evaluator) -> bool:
 def require_unrestricted(conn: sa.Connection, evaluator: Evaluator) -> None:
     if not is_unrestricted(conn, evaluator):
         raise Forbidden(f"{evaluator.name!r} scores a project or dataset that is restricted to others. Ask an owner.")
+
+
+def _with_key(
+    tx: Transaction, who: Principal, checked: CheckedDefinition, own_id: UUID | None = None
+) -> CheckedDefinition:
+    """Give a check that has no feedback key one that no other evaluator has, or their scores would be averaged."""
+    if not isinstance(checked.definition, CheckEvaluator) or checked.definition.name:
+        return checked
+    others = sa.select(evaluators.c.feedback_keys).filter_by(workspace_id=who.workspace_id)
+    taken = {key for keys in tx.conn.scalars(others.where(evaluators.c.id != own_id)) for key in keys}
+    key = stem = checked.keys[0][:_LONGEST_MADE_KEY]
+    number = 1
+    while key in taken:
+        key = f"{stem}_{(number := number + 1)}"
+    return CheckedDefinition(checked.definition.model_copy(update={"name": key}), [key])
 
 
 def _stored(definition: Definition) -> bytes:

@@ -9,9 +9,10 @@ from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import extend, validator_for
 from referencing import Registry, Resource
-from referencing.exceptions import NoSuchResource, Unresolvable
+from referencing.exceptions import NoSuchResource
 from referencing.jsonschema import DRAFT202012
 
+from tiebreak.checks.structure import unresolved_refs
 from tiebreak.server import regexes
 from tiebreak.server.errors import Invalid
 
@@ -93,7 +94,7 @@ class ExampleSchema:
             kind = validator_for(definition, default=Draft202012Validator)
             kind.check_schema(definition)
             root = Resource.from_contents(definition, default_specification=DRAFT202012)
-            missing = next(_unresolved(root, _REGISTRY.resolver_with_root(root)), None)
+            missing = next(unresolved_refs(root, _REGISTRY.resolver_with_root(root)), None)
         except SchemaError as error:
             raise Invalid(f"The {section} schema is not valid at {error.json_path}: {_short(error.message)}") from error
         except Exception as error:  # the library trusts a few keywords before it has checked them
@@ -152,16 +153,6 @@ def _subschemas(resource: Resource[Any]) -> Iterator[dict[str, Any]]:
         yield resource.contents
     for inner in resource.subresources():
         yield from _subschemas(inner)
-
-
-def _unresolved(resource: Resource[Any], resolver: Any) -> Iterator[str]:
-    if isinstance(resource.contents, dict) and (reference := resource.contents.get("$ref")):
-        try:
-            resolver.lookup(reference)
-        except Unresolvable:
-            yield reference
-    for inner in resource.subresources():
-        yield from _unresolved(inner, resolver.in_subresource(inner))
 
 
 def _short(message: str) -> str:

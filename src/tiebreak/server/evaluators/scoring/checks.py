@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec.inspect as types
@@ -16,9 +16,8 @@ from tiebreak.server.context import Server
 from tiebreak.server.evaluators.definitions import LONGEST_TEXT, CheckEvaluator
 from tiebreak.server.evaluators.scoring.results import FailureKind, Unscorable
 from tiebreak.server.evaluators.scoring.subjects import Subject, add_steps
-from tiebreak.server.traces import Run
+from tiebreak.server.evaluators.store import CheckedDefinition
 
-_LONGEST_KEY = 400
 _LONGEST_COMMENT = 10_000
 _NO_REFERENCE = "{} needs a reference output, and the run has none. Use it in a rule on a dataset whose examples do."
 _UNFINISHED = "A step of the run has not finished, so the check cannot see them all."
@@ -26,46 +25,54 @@ _LABELS = {"key": "Output key", "name": "Feedback key"}
 _HINTS = {
     "key": "The one field of the outputs to check. Leave it empty for the whole answer.",
     "reference_key": "The one field of the reference output to compare with.",
-    "name": "Leave it empty to name it after the check and its arguments.",
+    "name": "Alerts and charts follow it, so it stays when you edit the check. Leave it empty to have one made.",
 }
 
 
-def validate(definition: CheckEvaluator) -> str:
-    """Return its feedback key, or raise `TiebreakError`."""
+def validate(definition: CheckEvaluator) -> CheckedDefinition:
+    """Write its arguments in one way, so that saying the same in another is no new version."""
     if len(jsoncodec.dumps(table := definition.model_dump())) > LONGEST_TEXT:
         raise TiebreakError(f"A check's arguments may take at most {LONGEST_TEXT:,} bytes.")
-    if len(key := TimedCheck(table).name) > _LONGEST_KEY:
-        raise TiebreakError("The check's own name is too long for a feedback key. Give it a `name`.")
-    return key
+    check = TimedCheck(table)
+    settings = {name: it[0] if isinstance(it, list) and len(it) == 1 else it for name, it in check.settings.items()}
+    return CheckedDefinition(CheckEvaluator(use=definition.use, **settings), [check.name])
 
 
 def check_scorer(server: Server, definition: CheckEvaluator) -> Callable[[Subject], list[NamedScore]]:
     check = TimedCheck(definition.model_dump())
 
-    def check_run(subject: Subject, run: Run) -> dict[str, Any]:
-        reference = subject.example and subject.example.outputs
+    def check_run(subject: Subject) -> NamedScore:
+        run, reference = subject.run, subject.example and subject.example.outputs
         if "reference_outputs" in check.parameters and not reference:
             raise Unscorable(problem := _NO_REFERENCE.format(definition.use), summary=problem)
+        if check.reads_steps:
+            with server.db.read() as conn:
+                add_steps(conn, subject)
+            if any(step.end_time is None for steps in subject.children.values() for step in steps):
+                raise Unscorable(_UNFINISHED, FailureKind.TRANSIENT, _UNFINISHED)
         try:
-            return check(run.inputs, run.outputs or {}, reference, subject.with_steps(run))
+            result = check(run.inputs, run.outputs or {}, reference, subject.with_steps(run))
         except CheckTooSlow as error:
             raise Unscorable(str(error), FailureKind.TOO_SLOW, str(error)) from None
         except ChildProcessError:
             raise Unscorable(problem := "The check's process crashed.", FailureKind.TRANSIENT, problem) from None
         except CannotCheck as error:  # which may quote the run
             raise Unscorable(str(error), summary=f"{definition.use} could not check a run.") from None
+        return NamedScore(check.name, float(result["score"]), None, result["comment"][:_LONGEST_COMMENT])
 
     def score(subject: Subject) -> list[NamedScore]:
-        """A thread passes only if each of its turns does."""
-        if check.reads_steps:
-            with server.db.read() as conn:
-                add_steps(conn, subject)
-            if any(step.end_time is None for steps in subject.children.values() for step in steps):
-                raise Unscorable(_UNFINISHED, FailureKind.TRANSIENT, _UNFINISHED)
+        """A thread fails if any turn does, and passes only if each does."""
+        unread = None
         for run in subject.turns or [subject.run]:
-            if not (result := check_run(subject, run))["score"]:
-                break
-        return [NamedScore(check.name, float(result["score"]), None, result["comment"][:_LONGEST_COMMENT])]
+            try:
+                if not (result := check_run(replace(subject, run=run, turns=(), children={}))).score:
+                    return [result]
+            except Unscorable as error:
+                if not unread or error.failure is FailureKind.TRANSIENT:  # another try may yet show a failure
+                    unread = error
+        if unread:
+            raise unread
+        return [result]
 
     return score
 
@@ -78,7 +85,7 @@ class CheckFormField:
     value: Any
     hint: str
     control: str = "json"
-    """Or checkbox, select, list, or the type of an input."""
+    """Or checkbox, select, lines, or the type of an input."""
     options: list[tuple[str, str]] = field(default_factory=list)
 
 
@@ -105,10 +112,10 @@ def _form_field(parameter: inspect.Parameter, value: Any) -> CheckFormField:
             made.control = "number"
         case [types.LiteralType(values=values)]:
             made.control, made.options = "select", [(str(each), str(each)) for each in values]
-        case [types.StrType()] if not value or value.isprintable():
+        case [types.StrType()] if not value or (value.isprintable() and value.strip()):
             made.control = "text"
         case [types.StrType(), types.ListType()]:
             words = [value] if isinstance(value, str) else value or []
-            if all(each.isprintable() and "," not in each and each == each.strip() for each in words):
-                made.control, made.value, made.hint = "list", ", ".join(words), "Separate several with commas."
+            if all(each.isprintable() and each == each.strip() for each in words):
+                made.control, made.value, made.hint = "lines", "\n".join(words), "One on each line."
     return made

@@ -41,7 +41,7 @@ def check(server: Server, workspace_id: UUID, definition: Definition) -> Checked
         if isinstance(definition, CompositeEvaluator):
             return CheckedDefinition(definition, [definition.key])
         if isinstance(definition, CheckEvaluator):
-            return CheckedDefinition(definition, [checks.validate(definition)])
+            return checks.validate(definition)
         if isinstance(definition, CodeEvaluator):
             sandbox.check_code(definition)
             return CheckedDefinition(definition, [])

@@ -11,7 +11,7 @@ function valueOf(field) {
   if (as === "ticked") return all(`[name="${field.name}"]:checked`, field.form).map((box) => box.value);
   if (field.type === "checkbox") return field.checked;
   if (!field.value.trim()) return blank === undefined ? undefined : raw(blank);
-  if (as === "list") return field.value.split(",").map((word) => word.trim()).filter(Boolean);
+  if (as === "list") return field.value.split(field.type === "textarea" ? "\n" : ",").map((word) => word.trim()).filter(Boolean);
   if (field.type === "number") return field.valueAsNumber;
   if (as !== "json") return field.value;
   try {
