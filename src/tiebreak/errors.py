@@ -1,10 +1,19 @@
 """The error that users are meant to read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class TiebreakError(Exception):
     """Something the user can fix. The message names the cause and, where there is one, the remedy."""
+
+
+@contextmanager
+def explain_file_errors(verb: str, path: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TiebreakError(f"Cannot {verb} {path}: {error.strerror}.") from error
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -18,28 +18,18 @@ class ServerNote:
     on_demand: bool
 
 
-@dataclass(frozen=True)
 class Home:
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.database = path / "tiebreak.db"
+        self.log = path / "server.log"
+        """Takes the errors of a server that a command started for itself."""
+        self._note = path / "server.json"
 
     @classmethod
     def from_environment(cls) -> "Home":
-        return cls(
-            Path(os.environ.get("TIEBREAK_HOME") or platformdirs.user_data_dir("tiebreak")).expanduser().resolve()
-        )
-
-    @property
-    def database(self) -> Path:
-        return self.path / "tiebreak.db"
-
-    @property
-    def log(self) -> Path:
-        """Takes the errors of a server that a command started for itself."""
-        return self.path / "server.log"
-
-    @property
-    def _note(self) -> Path:
-        return self.path / "server.json"
+        folder = os.environ.get("TIEBREAK_HOME") or platformdirs.user_data_dir("tiebreak")
+        return cls(Path(folder).expanduser().resolve())
 
     def create(self) -> None:
         """Make the folder, or make sure that a server could write to it."""

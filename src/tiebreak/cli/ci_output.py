@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from tiebreak import jsoncodec
-from tiebreak.errors import TiebreakError
+from tiebreak.errors import explain_file_errors
 from tiebreak.gate.findings import STATUS_MARKS, VERDICT_TITLES, Count, RuleResult, Status, Verdict
 from tiebreak.gate.report import EXIT_CODES, ExampleView, Report
 from tiebreak.terminal import printable
@@ -40,12 +40,10 @@ def _standing(report: Report) -> Verdict:
 
 
 def _write(file: Path, text: str, mode: str) -> None:
-    try:
+    with explain_file_errors("write", file):
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open(mode, encoding="utf-8") as opened:
             opened.write(text)
-    except OSError as error:
-        raise TiebreakError(f"Cannot write {file}: {error.strerror}.") from None
 
 
 def markdown(report: Report) -> str:

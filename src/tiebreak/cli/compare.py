@@ -4,9 +4,8 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from uuid import UUID
 
 import typer
@@ -34,13 +33,8 @@ SummaryFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a Markdown summary. Default: add to $GITHUB_STEP_SUMMARY.")
 ]
 JunitFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")]
+Goal = Literal["better", "not-worse", "fix"]
 Budget = Annotated[float | None, typer.Option(metavar="USD", help="Stop, resumably, once this much is spent.")]
-
-
-class GoalName(StrEnum):
-    BETTER = "better"
-    NOT_WORSE = "not-worse"
-    FIX = "fix"
 
 
 def _text(help: str, metavar: str) -> Any:
@@ -54,7 +48,7 @@ def compare(
         str | None, _text("A commit or tag, git:REF, a URL or experiment:NAME. Default: the newest commit.", "REF")
     ] = None,
     baseline: Annotated[str | None, _text("experiment:NAME to adopt; with --quick, any side.", "REF")] = None,
-    goal: Annotated[GoalName | None, typer.Option(help="One that the policy allows. Default: its first.")] = None,
+    goal: Annotated[Goal | None, typer.Option(help="One that the policy allows. Default: its first.")] = None,
     fixes: Annotated[list[str] | None, _text("For the goal fix: an example's ID or a split. Repeatable.", "ID")] = None,
     quick: Annotated[
         bool, typer.Option("--quick", help="Try a sample under the local policy. Never evidence.")
@@ -83,7 +77,7 @@ def compare(
     options = ReleaseOptions(
         candidate=candidate,
         baseline=baseline,
-        goal=goal.value if goal else None,
+        goal=goal,
         fixes=tuple(fixes or ()),
         quick=quick,
         sample=sample,
@@ -177,7 +171,7 @@ def open_release(
     from tiebreak.runner.config import read_release
     from tiebreak.runner.releases import setup_for
 
-    release = read_release(name, config).with_budget(budget)
+    release = read_release(name, config, budget)
     setup = setup_for(open_store(for_evidence=for_evidence), release)
     with setup.cleanup, redirect_stdout(sys.stderr):
         yield setup, release.limits
@@ -188,7 +182,7 @@ def run_job(job: "ComparisonJob", limits: "RunLimits") -> "Report":
     from tiebreak.runner.pipeline.progress import ProgressDisplay
 
     try:
-        with redirect_stdout(sys.stderr), ProgressDisplay() as display:
+        with ProgressDisplay() as display:
             return run_to_end(execute(job, limits, display))
     except KeyboardInterrupt:
         resumes = job.request.kind in ("gate", "emergency")

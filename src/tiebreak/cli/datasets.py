@@ -1,23 +1,17 @@
 """`tiebreak dataset`: import, export, list and tag datasets."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from tiebreak.cli.output import minute, note, open_store, print_export, print_table, say
-from tiebreak.errors import TiebreakError
+from tiebreak.errors import TiebreakError, explain_file_errors
 
 commands = typer.Typer(help="Import, export, list and tag datasets.", no_args_is_help=True)
 
 Reference = Annotated[str, typer.Argument(metavar="NAME", help="A dataset's name, or NAME:TAG for a tagged version.")]
-
-
-class FileFormat(StrEnum):
-    JSONL = "jsonl"
-    CSV = "csv"
 
 
 @commands.command("import")
@@ -58,24 +52,14 @@ def import_file(
     from tiebreak.cli import import_summary
     from tiebreak.client.api import ServerRefused
 
-    try:
+    with explain_file_errors("read", file):
         data = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
-    except OSError as error:
-        raise TiebreakError(f"Cannot read {file}: {error.strerror}.") from error
-    form: dict[str, object] = {
-        "name": name,
-        "input_keys": inputs,
-        "output_keys": outputs,
-        "metadata_keys": metadata,
-        "json_keys": json,
-    }
+    form: dict[str, object] = {"name": name, "input_keys": inputs, "output_keys": outputs, "metadata_keys": metadata}
     form |= {"split_key": split, "id_key": id_column, "sheet": sheet, "delimiter": delimiter, "encoding": encoding}
-    form |= {"quotes": quotes, "header_row": header_row, "dry_run": dry_run}
-    given = {key: value for key, value in form.items() if value}
+    form |= {"json_keys": json, "quotes": quotes, "header_row": header_row, "dry_run": dry_run}
+    given, upload = {key: value for key, value in form.items() if value}, {"file": (f"file{file.suffix}", data)}
     try:
-        result = open_store().request(
-            "POST", "/datasets/import", data=given, files={"file": (f"file{file.suffix}", data)}
-        )
+        result = open_store().request("POST", "/datasets/import", data=given, files=upload)
     except ServerRefused as error:
         if error.status in (502, 504):  # a proxy gave up, and the server may have gone on
             raise TiebreakError(f"{error} Run the command again; it adds no row twice.") from error
@@ -88,7 +72,7 @@ def import_file(
 @commands.command("export")
 def export(
     reference: Reference,
-    format: Annotated[FileFormat | None, typer.Option(help="jsonl, unless --to ends in .csv.")] = None,
+    format: Annotated[Literal["jsonl", "csv"] | None, typer.Option(help="jsonl, unless --to ends in .csv.")] = None,
     to: Annotated[Path | None, typer.Option(help="Write to this file instead of standard output.")] = None,
     split: Annotated[list[str] | None, typer.Option(help="Only examples in this split. Repeatable.")] = None,
     filter: Annotated[str | None, typer.Option(help="Only examples that match this filter.")] = None,
@@ -99,16 +83,14 @@ def export(
         raise TiebreakError(f"A {suffix} file cannot be written. Export as .csv or .jsonl.")
     api = open_store()
     pinned = api.get("/datasets/resolve", ref=reference)
-    format = format or (FileFormat.CSV if suffix == ".csv" else FileFormat.JSONL)
+    format = format or ("csv" if suffix == ".csv" else "jsonl")
     query = {"as_of": pinned["as_of"], "splits": split or [], "filter": filter or ""}
     content = api.send("GET", f"/datasets/{pinned['dataset_id']}/{format}", params=query).content
     if to is None:
         print_export(content, format)
         return
-    try:
+    with explain_file_errors("write", to):
         to.write_bytes(content)
-    except OSError as error:
-        raise TiebreakError(f"Cannot write {to}: {error.strerror}.") from error
     note(f"Wrote {to}.")
 
 
@@ -130,13 +112,9 @@ def versions(reference: Reference, limit: Annotated[int, typer.Option(min=1, max
     """List a dataset's versions, newest first."""
     api = open_store()
     dataset_id = api.get("/datasets/resolve", ref=reference)["dataset_id"]
-    rows = [
-        (
-            *(each[key] for key in ("as_of", "example_count", "added", "modified", "removed", "author")),
-            ", ".join(each["tags"]),
-        )
-        for each in api.get(f"/datasets/{dataset_id}/versions", limit=limit)
-    ]
+    keys = ("as_of", "example_count", "added", "modified", "removed", "author")
+    found = api.get(f"/datasets/{dataset_id}/versions", limit=limit)
+    rows = [(*(each[key] for key in keys), ", ".join(each["tags"])) for each in found]
     print_table(("Version", "Examples", "Added", "Edited", "Removed", "By", "Tags"), rows)
 
 

@@ -1,21 +1,23 @@
 """`tiebreak demo`: the real commands, run on the bundled example in a scratch store."""
 
 import io
+import json
 import os
 import shlex
 import shutil
 import sys
-import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, chdir, redirect_stdout, suppress
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import typer
 
-from tiebreak.cli.output import COULD_NOT_RUN, console, say
+from tiebreak.cli.output import COULD_NOT_RUN, say
+from tiebreak.terminal import console
 
 commands = typer.Typer()
 
@@ -34,19 +36,16 @@ def demo(
     from tiebreak.client.api import Api
     from tiebreak.home import Home
 
-    with ExitStack() as stack:
-        scratch = Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix="tiebreak-demo-", ignore_cleanup_errors=True))
-        )
-        folder = shutil.copytree(_example_folder(), scratch / "ticket_triage")
+    with TemporaryDirectory(prefix="tiebreak-demo-", ignore_cleanup_errors=True) as scratch, ExitStack() as stack:
+        folder = shutil.copytree(_example_folder(), Path(scratch, "ticket_triage"))
         if model:
             _name_the_model(folder, model, base_url)
         # The server is another process, so these load while it starts.
         threading.Thread(target=import_module, args=["langsmith.run_trees"], daemon=True).start()
-        api = stack.enter_context(Api.local(Home(scratch / "store")))
+        api = stack.enter_context(Api.local(Home(Path(scratch, "store"))))
         os.environ.update(TIEBREAK_URL=api.url, TIEBREAK_API_KEY=api.key)
         stack.enter_context(chdir(folder))
-        _Walk(context.find_root().command.main, ".toml" if model else ".md").through(model)
+        _DemoScript(context.find_root().command.main, ".toml" if model else ".md").play(model)
         if sys.stdin.isatty() and sys.stdout.isatty():
             say(f"\nSee it all in the browser: {api.post('/sign-in-links')['url']}")
             say("Try the blind review there, under Review; your answers decide the release.")
@@ -63,8 +62,6 @@ def _example_folder() -> Path:
 
 def _name_the_model(folder: Path, model: str, base_url: str | None) -> None:
     """Rewrite each prompt as a file that holds its model too, after checking that the model can be called."""
-    import json
-
     from tiebreak.llm.chat import ChatModel
     from tiebreak.llm.spec import ModelSpec
 
@@ -77,11 +74,11 @@ def _name_the_model(folder: Path, model: str, base_url: str | None) -> None:
         )
 
 
-class _Walk:
+class _DemoScript:
     def __init__(self, main: Callable[..., Any], prompt_suffix: str) -> None:
         self._main, self._suffix, self._steps = main, prompt_suffix, 0
 
-    def through(self, model: str | None) -> None:
+    def play(self, model: str | None) -> None:
         engine = model or "plain keyword matching, not a language model"
         say(f"A support desk routes tickets and drafts replies from a prompt. Here it runs on {engine}.")
         self._step("Store the dataset, the prompt in production, and the policy")
@@ -109,15 +106,12 @@ class _Walk:
         policy.write_text(policy.read_text().replace("review = false", "review = true"))
         say("tiebreak.toml now says `review = true`.")
         self._run("policy", "apply")
-        self._show(arguments := ("compare", "--candidate", commit, "--again", "the rollback was only a trial"))
-        with redirect_stdout(io.StringIO()):  # the same report as before, and `status` says what is new
-            self._invoke(arguments)
+        # The same report as before, and `status` says what is new.
+        self._run("compare", "--candidate", commit, "--again", "the rollback was only a trial", output=io.StringIO())
 
     def _push(self, name: str, *options: str) -> str:
-        arguments = ("prompt", "push", _RELEASE, f"prompts/{name}{self._suffix}", *options)
-        self._show(arguments)
-        with redirect_stdout(io.StringIO()) as printed:
-            self._invoke(arguments)
+        printed = io.StringIO()
+        self._run("prompt", "push", _RELEASE, f"prompts/{name}{self._suffix}", *options, output=printed)
         say(commit := printed.getvalue().strip())
         return commit[:8]
 
@@ -125,15 +119,10 @@ class _Walk:
         self._steps += 1
         console().print(f"\n{self._steps}. {title}", style="bold")
 
-    def _run(self, *arguments: str) -> int:
-        self._show(arguments)
-        return self._invoke(arguments)
-
-    def _show(self, arguments: tuple[str, ...]) -> None:
+    def _run(self, *arguments: str, output: io.StringIO | None = None) -> int:
         console().print(f"\n$ tiebreak {shlex.join(arguments)}", style="cyan", soft_wrap=True)
-
-    def _invoke(self, arguments: tuple[str, ...]) -> int:
-        code: int = self._main(list(arguments), "tiebreak", standalone_mode=False) or 0
+        with redirect_stdout(output or sys.stdout):
+            code: int = self._main(list(arguments), "tiebreak", standalone_mode=False) or 0
         if code == COULD_NOT_RUN or code > 128:
             raise typer.Exit(code)
         return code

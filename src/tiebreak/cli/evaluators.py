@@ -12,15 +12,13 @@ commands = typer.Typer(help="See online evaluators and rules, their errors and t
 
 RuleName = Annotated[str, typer.Argument(metavar="RULE", help="A rule's name or ID.")]
 _CAP = "/platform/evaluators/spend-limit"
-_PAGE = 100
 
 
 @commands.command("list")
 def list_evaluators(as_json: AsJson = False) -> None:
     """Show the evaluators, the rules and their state, and this week's spend."""
-    api, evaluators = open_store(), list[dict[str, Any]]()
-    while len(evaluators) < (page := api.get("/platform/evaluators", offset=len(evaluators), limit=_PAGE))["total"]:
-        evaluators += page["evaluators"]
+    api = open_store()
+    evaluators = list(api.get_all("/platform/evaluators", "evaluators"))
     rules, spend = api.get("/runs/rules"), api.get(_CAP)
     if as_json:
         print_json({"evaluators": evaluators, "rules": rules, "spend": spend})

@@ -1,6 +1,7 @@
 """`tiebreak judge`: make a model judge agree better with people."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 import typer
 
@@ -9,9 +10,6 @@ from tiebreak.cli.output import note, open_store, print_json, print_table, say
 from tiebreak.cli.reviews import QUEUE_HELP, find_queue
 from tiebreak.errors import TiebreakError
 
-if TYPE_CHECKING:
-    from tiebreak.client.api import Api
-
 commands = typer.Typer(help="Make a model judge agree better with people.", no_args_is_help=True)
 
 Queue = Annotated[str, typer.Argument(help=QUEUE_HELP)]
@@ -19,13 +17,8 @@ Key = Annotated[str | None, typer.Option(help="For a queue of single runs: the r
 _SHOWN = 300
 
 
-def _verdicts(api: "Api", queue: dict[str, Any], **query: Any) -> list[dict[str, Any]]:
-    found: list[dict[str, Any]] = []
-    while True:
-        page = api.get(f"/annotation-queues/{queue['id']}/verdicts", offset=len(found), limit=200, **query)
-        found += page["items"]
-        if not page["items"] or len(found) >= page["total"]:
-            return found
+def _verdicts(queue: dict[str, Any], **query: Any) -> Iterator[dict[str, Any]]:
+    return open_store().get_all(f"/annotation-queues/{queue['id']}/verdicts", "items", 200, **query)
 
 
 @commands.command()
@@ -54,10 +47,7 @@ def disagreements(
     """Read where people and the judge differ. For single runs, read people's scores."""
     from tiebreak.judges.material import as_text, unwrapped
 
-    api = open_store()
-    found = [
-        each for each in _verdicts(api, find_queue(api, queue), key=key) if everything or each.get("disagrees", True)
-    ]
+    found = [each for each in _verdicts(find_queue(queue), key=key) if everything or each.get("disagrees", True)]
     if as_json:
         print_json(found)
         return
@@ -89,9 +79,8 @@ def teach(
     key: Key = None,
 ) -> None:
     """Commit a judge that has these verdicts as worked examples, and print its reference."""
-    api = open_store()
-    path = f"/annotation-queues/{find_queue(api, queue)['id']}/judge-commits"
-    say(api.post(path, {"ids": ids, "judge": judge, "key": key})["judge"])
+    path = f"/annotation-queues/{find_queue(queue)['id']}/judge-commits"
+    say(open_store().post(path, {"ids": ids, "judge": judge, "key": key})["judge"])
     note("Set it beside the old one with `tiebreak judge score`.")
 
 
@@ -116,32 +105,24 @@ def score(
     from tiebreak.runner.judge_trials import try_judge
 
     api = open_store()
-    found, new = find_queue(api, queue), prompt_store.pull(api, judge)
+    found, new = find_queue(queue), prompt_store.pull(api, judge)
     parent = api.get(f"/commits/-/{new.name}/{new.commit}")["parent_commit_hash"]
     against = against or (parent and f"{new.name}:{parent}")
     prompts = [prompt_store.pull(api, against), new] if against else [new]
     names = [f"{each.name}:{each.commit[:8]}" for each in prompts]
     # Pairs that were picked for diagnosis have no weight, and those with an error never reach a judge.
-    unseen = [each for each in _verdicts(api, found, key=key, unseen_by=names) if each["weight"]]
+    unseen = [each for each in _verdicts(found, key=key, unseen_by=names) if each["weight"]]
     if not (unseen := [each for each in unseen if None not in (each.get("baseline", ""), each.get("candidate", ""))]):
         raise TiebreakError(f"The queue {found['name']!r} has no finished verdict that is new to the judge.")
     options = {name: value for name, value in {"base_url": base_url, "api_key_env": api_key_env}.items() if value}
     callee = Callee(name="judge", model=model, options=options)
     trials = [asyncio.run(try_judge(prompt, callee, unseen, concurrency)) for prompt in prompts]
     say(f"On {plural(len(unseen), 'verdict')} that no judge here was shown:")
-    print_table(
-        ("Judge", "Agreement", "Kappa", "Mean error", "Unanswered"),
-        (
-            (
-                name,
-                trial.agreement,
-                _figure(trial.agreement.kappa if trial.agreement else None),
-                _figure(trial.mean_error),
-                trial.unanswered,
-            )
-            for name, trial in zip(names, trials, strict=True)
-        ),
-    )
+    rows = []
+    for name, trial in zip(names, trials, strict=True):
+        kappa = trial.agreement.kappa if trial.agreement else None
+        rows.append((name, trial.agreement, _figure(kappa), _figure(trial.mean_error), trial.unanswered))
+    print_table(("Judge", "Agreement", "Kappa", "Mean error", "Unanswered"), rows)
     if against:
         gains = [round(2 * (after - before)) for before, after in zip(trials[0].right, trials[1].right, strict=True)]
         better, worse = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
@@ -171,9 +152,8 @@ def records(
         agreement = each["agreement"] and msgspec.convert(each["agreement"], Agreement)
         result = {True: "passed", False: "not passed", None: "scored"}[each["passed"]]
         figures = (agreement, _figure(agreement.kappa), agreement.pairs) if agreement else ("-", "-", "-")
-        rows.append(
-            (f"{each['judge']}:{each['version'][:8]}", each["dataset"], *figures, result, each["created_at"][:10])
-        )
+        judge = f"{each['judge']}:{each['version'][:8]}"
+        rows.append((judge, each["dataset"], *figures, result, each["created_at"][:10]))
     print_table(("Judge", "Dataset", "Agreement", "Kappa", "Labels", "Result", "Date"), rows)
 
 

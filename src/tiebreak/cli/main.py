@@ -32,7 +32,7 @@ from tiebreak.cli import (
     users,
     webhooks,
 )
-from tiebreak.cli.output import COULD_NOT_RUN, complain
+from tiebreak.cli.output import COULD_NOT_RUN, note
 from tiebreak.errors import TiebreakError
 from tiebreak.garbage_collection import calm_the_collector
 
@@ -80,11 +80,11 @@ def main() -> None:
     try:
         app(prog_name="tiebreak")
     except TiebreakError as error:
-        complain(str(error))
+        note(f"error: {error}")
         sys.exit(COULD_NOT_RUN)
     except Exception as error:  # exit 1 would read as "block"
         if isinstance(error, OSError) and error.filename:
-            complain(f"Cannot use {error.filename}: {error.strerror}.")
+            note(f"error: Cannot use {error.filename}: {error.strerror}.")
         else:
             import traceback
 

@@ -74,12 +74,7 @@ def _variable(name: str, option: str) -> str:
 def list_connections() -> None:
     """List the connections, without their keys."""
     rows = [
-        (
-            each["name"],
-            each["provider"],
-            each["base_url"],
-            *("yes" if each[key] else "no" for key in ("has_key", "is_default")),
-        )
+        (each["name"], each["provider"], each["base_url"], each["has_key"], each["is_default"])
         for each in open_store().get("/model-connections")
     ]
     print_table(("Name", "Provider", "URL", "Key", "Default"), rows)

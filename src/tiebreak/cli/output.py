@@ -7,35 +7,17 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from tiebreak.errors import TiebreakError
-from tiebreak.terminal import console, note, printable, say
+from tiebreak.terminal import console, printable
+from tiebreak.terminal import note as note
+from tiebreak.terminal import say as say
 from tiebreak.workflow_commands import defused, is_filtered
 
 if TYPE_CHECKING:
     from tiebreak.client.api import Api
 
-__all__ = [
-    "COULD_NOT_RUN",
-    "USUAL_URL",
-    "complain",
-    "console",
-    "lasting_link",
-    "minute",
-    "note",
-    "open_store",
-    "print_export",
-    "print_json",
-    "print_table",
-    "printable",
-    "say",
-]
-
 COULD_NOT_RUN = 2
 USUAL_URL = "http://127.0.0.1:1984"
 """Where `tiebreak serve` listens by default."""
-
-
-def complain(text: str) -> None:
-    note(f"error: {text}")
 
 
 def minute(moment: str) -> str:
@@ -73,8 +55,14 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*("" if cell is None else printable(cell) for cell in row))
+        table.add_row(*map(_cell, row))
     console().print(table)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "" if value is None else printable(value)
 
 
 def open_store(for_evidence: bool = False) -> "Api":

@@ -9,7 +9,7 @@ import typer
 
 from tiebreak.cli.compare import ConfigFile
 from tiebreak.cli.output import open_store, print_json, say
-from tiebreak.errors import TiebreakError
+from tiebreak.errors import TiebreakError, explain_file_errors
 
 top_level = typer.Typer()
 commands = typer.Typer(help="Store, show and retire release policies.", no_args_is_help=True)
@@ -23,32 +23,20 @@ def init(name: Annotated[str, typer.Argument(help="The prompt to gate.")] = "my-
     check_release_name(name)
     if Path("tiebreak.toml").exists():
         raise TiebreakError("There is already a tiebreak.toml here. Nothing was changed.")
-    module = next(
-        stem
-        for stem in ("checks", "release_checks", "tiebreak_checks")
-        if stem == "tiebreak_checks" or not _taken(stem)
-    )
-    starter = files("tiebreak.cli") / "starter"
-    config = (
-        (starter / "tiebreak.toml")
-        .read_text(encoding="utf-8")
-        .replace("my-prompt", name)
-        .replace('"checks:', f'"{module}:')
-    )
+    module = next((stem for stem in ("checks", "release_checks") if not _taken(stem)), "tiebreak_checks")
+    config = _starter("tiebreak.toml").replace("my-prompt", name).replace('"checks:', f'"{module}:')
     config = config.replace(f"[release.{name}]", f'[release."{name}"]') if "." in name else config
-    try:
-        for file, text in (
-            (f"{module}.py", (starter / "checks.py.txt").read_text(encoding="utf-8")),
-            ("tiebreak.toml", config),
-        ):
-            with Path(file).open("x", encoding="utf-8") as new:
-                new.write(text)
-    except OSError as error:
-        raise TiebreakError(f"Cannot write {error.filename}: {error.strerror}.") from None
+    for file, text in ((f"{module}.py", _starter("checks.py.txt")), ("tiebreak.toml", config)):
+        with explain_file_errors("write", file), Path(file).open("x", encoding="utf-8") as new:
+            new.write(text)
     say(f"Wrote tiebreak.toml and {module}.py. Edit them, then:\n")
     say(f"  tiebreak dataset import {name}-examples examples.csv --input question --output answer")
     say(f"  tiebreak prompt push {name} prompt.md --model openai:MODEL")
     say("  tiebreak compare")
+
+
+def _starter(name: str) -> str:
+    return (files("tiebreak.cli") / "starter" / name).read_text(encoding="utf-8")
 
 
 def _taken(module: str) -> bool:

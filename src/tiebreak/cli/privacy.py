@@ -30,12 +30,7 @@ def show() -> None:
         for id, own in chosen["projects"].items()
     ]
     rows = [
-        (
-            name,
-            "yes" if its["mask_traces"] else "no",
-            _period(its["base_days"]),
-            _period(its["base_days"] and its["extended_days"]),
-        )
+        (name, its["mask_traces"], _period(its["base_days"]), _period(its["base_days"] and its["extended_days"]))
         for name, its in scopes
     ]
     print_table(("Project", "Masked on arrival", "Kept", "Extended"), rows)

@@ -1,16 +1,17 @@
 """`tiebreak prompt`: commit, tag and inspect prompts."""
 
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from tiebreak.cli.compare import AsJson
-from tiebreak.cli.output import console, minute, note, open_store, print_json, print_table, printable, say
+from tiebreak.cli.output import minute, note, open_store, print_json, print_table, say
 from tiebreak.errors import TiebreakError
+from tiebreak.terminal import console, printable
 
 if TYPE_CHECKING:
-    from tiebreak.client.api import Api
     from tiebreak.client.prompt import Prompt
     from tiebreak.templates import Variables
 
@@ -44,13 +45,13 @@ def push(
     from tiebreak.templates.references import check_tag
 
     manifest, tags = read_prompt_file(file, format, model, encoding), [check_tag(each) for each in tag or ()]
-    template, api = read_manifest(manifest), open_store()
-    pushed = prompt_store.push(api, name, manifest, message)
+    template = read_manifest(manifest)
+    pushed = prompt_store.push(open_store(), name, manifest, message)
     say(pushed.commit)
     outcome = "Committed" if pushed.is_new else "Unchanged:"
     note(f"{outcome} {name}:{pushed.commit[:8]}. Variables: {_listed(template.variables)}.")
     for each in tags:
-        _move(api, name, each, pushed.commit)
+        _move(name, each, pushed.commit)
 
 
 @commands.command("tag")
@@ -69,7 +70,7 @@ def move_tag(
         open_store().request("DELETE", path)
         note(f"Deleted {name}:{tag}.")
     else:
-        _move(open_store(), name, tag, commit, reason)
+        _move(name, tag, commit, reason)
 
 
 @commands.command("list")
@@ -83,17 +84,7 @@ def list_prompts(as_json: AsJson = False) -> None:
     elif not found:
         note("There are no prompts yet. `tiebreak prompt push NAME FILE` creates one.")
     else:
-        rows = (
-            (
-                repo["repo_handle"],
-                repo["num_commits"],
-                (repo["last_commit_hash"] or "")[:8],
-                ", ".join(f"{tag} → {commit[:8]}" for tag, commit in repo["commit_tags"].items()),
-                minute(repo["updated_at"]),
-            )
-            for repo in found
-        )
-        print_table(("Prompt", "Commits", "Latest", "Tags", "Changed (UTC)"), rows)
+        print_table(("Prompt", "Commits", "Latest", "Tags", "Changed (UTC)"), map(_prompt_row, found))
 
 
 @commands.command()
@@ -104,7 +95,6 @@ def log(
     as_json: AsJson = False,
 ) -> None:
     """List a prompt's commits, or a tag's moves, newest first."""
-    from tiebreak.client.prompt_store import list_commits
     from tiebreak.templates.references import check_name
 
     api, name = open_store(), check_name(name)
@@ -113,7 +103,7 @@ def log(
         if not found:
             raise TiebreakError(f"The prompt {name!r} has never had a tag {tag!r}.")
     else:
-        found = list_commits(api, name, limit)
+        found = list(islice(api.get_all(f"/commits/-/{name}", "commits", min(limit, 100), include_model="true"), limit))
     if as_json:
         print_json(found)
     elif tag:
@@ -165,10 +155,16 @@ def diff(
         note(f"warning: the prompt no longer uses {', '.join(dropped)}.")
 
 
-def _move(api: "Api", name: str, tag: str, ref: str, reason: str | None = None) -> None:
+def _move(name: str, tag: str, ref: str, reason: str | None = None) -> None:
     from tiebreak.client import prompt_store
 
-    note(f"{name}:{tag} is at {prompt_store.move_tag(api, name, tag, ref, reason)[:8]}.")
+    note(f"{name}:{tag} is at {prompt_store.move_tag(open_store(), name, tag, ref, reason)[:8]}.")
+
+
+def _prompt_row(repo: dict[str, Any]) -> tuple[object, ...]:
+    tags = ", ".join(f"{tag} → {commit[:8]}" for tag, commit in repo["commit_tags"].items())
+    latest = (repo["last_commit_hash"] or "")[:8]
+    return repo["repo_handle"], repo["num_commits"], latest, tags, minute(repo["updated_at"])
 
 
 def _commit_row(commit: dict[str, Any]) -> tuple[object, ...]:

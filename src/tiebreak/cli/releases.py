@@ -2,7 +2,7 @@
 
 import shlex
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 from urllib.parse import quote
 
 import typer
@@ -11,9 +11,6 @@ from tiebreak.cli.compare import AsJson
 from tiebreak.cli.monitoring_view import print_incidents, warn_of_blind_spots
 from tiebreak.cli.output import note, open_store, print_json, print_table, say
 from tiebreak.errors import TiebreakError
-
-if TYPE_CHECKING:
-    from tiebreak.client.api import Api
 
 REFUSED = 1
 
@@ -28,11 +25,15 @@ def release_path(name: str) -> str:
     return f"/releases/{quote(name, safe='')}"
 
 
-def _move(api: "Api", method: str, path: str, body: dict[str, Any]) -> dict[str, Any]:
+def _releases(name: str | None) -> Any:
+    return [open_store().get(release_path(name))] if name else open_store().get("/releases")
+
+
+def _move(method: str, path: str, body: dict[str, Any]) -> dict[str, Any]:
     from tiebreak.client.api import ServerRefused
 
     try:
-        moved: dict[str, Any] = api.request(method, path, body)
+        moved: dict[str, Any] = open_store().request(method, path, body)
     except ServerRefused as refusal:
         if refusal.status not in (403, 409):
             raise
@@ -54,7 +55,7 @@ def promote(
     """Move a gated tag to a commit that has passed. Exits 1 if the gate refuses."""
     api, path = open_store(), release_path(name)
     to = to or api.get(f"{path}/next-tag", commit=commit)["tag"]
-    moved = _move(api, "POST", f"{path}/promote", {"commit": commit, "to": to, "reason": reason})
+    moved = _move("POST", f"{path}/promote", {"commit": commit, "to": to, "reason": reason})
     _warn_if_application_changed(moved)
     if (following := api.get(f"{path}/next-tag", commit=commit)["tag"]) != to:
         say(f"To move {following}: {shlex.join(('tiebreak', 'promote', name, commit, '--to', following))}")
@@ -89,10 +90,10 @@ def canary(
     if (percent is None) != stop or (stop and commit) or (percent and not commit):
         raise TiebreakError("Give a COMMIT and --percent N, or --percent 0 to pause, or --stop.")
     if stop:
-        _move(open_store(), "POST", f"{release_path(name)}/canary/stop", {"reason": reason})
+        _move("POST", f"{release_path(name)}/canary/stop", {"reason": reason})
     else:
         body = {"commit": commit, "percent": percent, "reason": reason}
-        _warn_if_application_changed(_move(open_store(), "PUT", f"{release_path(name)}/canary", body))
+        _warn_if_application_changed(_move("PUT", f"{release_path(name)}/canary", body))
 
 
 @commands.command()
@@ -103,7 +104,7 @@ def rollback(
     reason: Reason = None,
 ) -> None:
     """Move a gated tag back, and end any canary. Repeating it does not go back twice."""
-    _move(open_store(), "POST", f"{release_path(name)}/rollback", {"to": to, "tag": tag, "reason": reason})
+    _move("POST", f"{release_path(name)}/rollback", {"to": to, "tag": tag, "reason": reason})
 
 
 @commands.command()
@@ -111,16 +112,14 @@ def approve(
     name: Annotated[str | None, typer.Argument(help="The release; needed if there are several.")] = None,
 ) -> None:
     """Accept the examples edited, removed or taken out of a split. For owners."""
-    api = open_store()
-    releases = [api.get(release_path(name))] if name else api.get("/releases")
+    releases = _releases(name)
     if len(releases) != 1:
         raise TiebreakError(f"Name the release: {', '.join(each['release'] for each in releases) or 'none is stored'}.")
     body = {"dataset_version": releases[0]["dataset_version"]}
-    changes = api.post(f"{release_path(releases[0]['release'])}/approve", body)["approved"]
+    changes = open_store().post(f"{release_path(releases[0]['release'])}/approve", body)["approved"]
     if changes:
-        print_table(
-            ("Example", "Change", "Splits"), [(c["example"], c["change"], ", ".join(c["splits"])) for c in changes]
-        )
+        rows = [(each["example"], each["change"], ", ".join(each["splits"])) for each in changes]
+        print_table(("Example", "Change", "Splits"), rows)
     say(f"Approved {len(changes)} in {releases[0]['dataset']}." if changes else "No change needs approval.")
 
 
@@ -131,9 +130,8 @@ def status(
     """Show what is live, and what is waiting."""
     from tiebreak.cli.status_view import print_status
 
-    api = open_store()
-    releases = [api.get(release_path(name))] if name else api.get("/releases")
-    live = api.get("/monitoring/status", **({"release": name} if name else {}))
+    releases = _releases(name)
+    live = open_store().get("/monitoring/status", release=name or None)
     for each in releases:
         each["watches"] = live["watches"].get(each["release"], [])
         each["incidents"] = [

@@ -56,14 +56,7 @@ def print_report(report: Report) -> None:
     _print_rules(out, report)
     if report.judged:
         out.print()
-        _indented(
-            out,
-            _record(
-                Count(
-                    wins=report.wins, losses=report.losses, ties=report.ties, net=report.net, interval=report.interval
-                )
-            ),
-        )
+        _indented(out, _record(report))
         if judge_note := report.judge_note:
             _indented(out, _plain(judge_note, "dim"))
     _print_slices(out, report)
@@ -92,9 +85,8 @@ def _provenance(report: Report) -> str:
 def _print_rules(out: Console, report: Report) -> None:
     table = _grid(Column(width=1), Column(no_wrap=True, max_width=32), Column(overflow="fold"))
     for rule in report.rules:
-        table.add_row(
-            _mark(rule.status), _plain(rule.name), _plain(rule.detail, "dim" if rule.status == "skipped" else "")
-        )
+        detail = _plain(rule.detail, "dim" if rule.status == "skipped" else "")
+        table.add_row(_mark(rule.status), _plain(rule.name), detail)
     out.print()
     _indented(out, table)
 
@@ -110,10 +102,10 @@ def _net(count: Count) -> str:
     return f"{count.net:+.2f} ({count.interval[0]:+.2f} to {count.interval[1]:+.2f})" if count.interval else ""
 
 
-def _record(count: Count) -> Text:
-    return Text.assemble(
-        _bar(count, _BAR_WIDTH), f"  {count}\n", f"Net wins per example, with the 95% interval: {_net(count)}"
-    )
+def _record(report: Report) -> Text:
+    count = Count(wins=report.wins, losses=report.losses, ties=report.ties, net=report.net, interval=report.interval)
+    net = f"Net wins per example, with the 95% interval: {_net(count)}"
+    return Text.assemble(_bar(count, _BAR_WIDTH), f"  {count}\n", net)
 
 
 def _print_slices(out: Console, report: Report) -> None:
@@ -167,18 +159,15 @@ def print_calibration(report: Report) -> None:
             failures = int((rule.figures["candidate"] or 0) + (rule.figures["baseline"] or 0))
             detail = f"flaky on {plural(unsteady, 'example')}" if unsteady else "steady"
             detail += f"; fails {failures:,} of {runs:,} runs"
-            detail += (
-                ". It would have stopped this equal candidate: consider noisy = true" if rule.status != "pass" else ""
-            )
+            if rule.status != "pass":
+                detail += ". It would have stopped this equal candidate: consider noisy = true"
             table.add_row(_mark("inconclusive" if unsteady else "pass"), _plain(rule.name), _plain(detail))
         elif rule.kind not in ("goal", "slices"):
             table.add_row(_mark(rule.status), _plain(rule.name), _plain(rule.detail))
     if (judge := report.judge) and judge.verdicts:
         decided, flips = judge.chose_first + judge.chose_second, judge.order_dependent
-        detail = (
-            f"picks a winner in {decided / judge.verdicts:.0%} of verdicts on equal versions, and changes its mind "
-        )
-        detail += f"with the order on {flips:,} of {plural(judge.pairs_in_both_orders, 'pair')}"
+        detail = f"picks a winner in {decided / judge.verdicts:.0%} of verdicts on equal versions, "
+        detail += f"and changes its mind with the order on {flips:,} of {plural(judge.pairs_in_both_orders, 'pair')}"
         table.add_row(_mark("inconclusive" if flips else "pass"), "Judge", _plain(detail))
     out.print()
     _indented(out, table)

@@ -1,29 +1,23 @@
 """`tiebreak review`: what is waiting for people, and links that get them started."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from tiebreak.cli.output import lasting_link, open_store, print_table, say
 from tiebreak.errors import TiebreakError, did_you_mean
 
-if TYPE_CHECKING:
-    from tiebreak.client.api import Api
-
 commands = typer.Typer()
 
 QUEUE_HELP = "A queue's name or ID, or a release for its latest queue."
 
 
-def _queues(api: "Api") -> list[dict[str, Any]]:
-    found: list[dict[str, Any]] = []
-    while page := api.get("/annotation-queues", offset=len(found), limit=1000):
-        found += page
-    return found
+def _queues() -> list[dict[str, Any]]:
+    return list(open_store().get_all("/annotation-queues", page_size=1000))
 
 
-def find_queue(api: "Api", name: str) -> dict[str, Any]:
-    every = _queues(api)
+def find_queue(name: str) -> dict[str, Any]:
+    every = _queues()
     named = [each for each in every if name in (each["id"], each["name"])]
     if found := named or [each for each in every if (each["metadata"] or {}).get("release") == name]:
         return found[0]
@@ -46,9 +40,9 @@ def review(
     if (invite and not name) or (email and not invite):
         raise TiebreakError("An invitation takes a queue and a name: `tiebreak review QUEUE --invite NAME`.")
     if name is None:
-        _print_waiting([each for each in _queues(api) if each["total_runs"]])
+        _print_waiting([each for each in _queues() if each["total_runs"]])
         return
-    queue = find_queue(api, name)
+    queue = find_queue(name)
     path = f"/annotation-queues/{queue['id']}"
     if invite:
         say(lasting_link(api.post(f"{path}/invitations", {"name": invite, "email": email})["url"]))
@@ -68,13 +62,9 @@ def _print_waiting(waiting: list[dict[str, Any]]) -> None:
     if not waiting:
         say("Nothing is waiting for review.")
         return
-    rows = (
-        (
-            each["name"],
-            each["queue_type"],
-            each["total_runs"],
-            ", ".join(who["name"] for who in each["assigned_reviewers"]) or "anyone",
-        )
-        for each in waiting
-    )
-    print_table(("Queue", "Type", "Waiting", "For"), rows)
+    print_table(("Queue", "Type", "Waiting", "For"), map(_queue_row, waiting))
+
+
+def _queue_row(queue: dict[str, Any]) -> tuple[object, ...]:
+    reviewers = ", ".join(who["name"] for who in queue["assigned_reviewers"]) or "anyone"
+    return queue["name"], queue["queue_type"], queue["total_runs"], reviewers

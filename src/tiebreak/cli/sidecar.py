@@ -42,7 +42,7 @@ def snapshot(
     if not references:
         raise TiebreakError("No prompt has a prod or production tag. Name what to save: tiebreak snapshot NAME:TAG.")
     saved = write_snapshot(api, references, output).pointers
-    rows = [(name, each.live[0][:8], "yes" if any(each.servable.values()) else "no") for name, each in saved.items()]
+    rows = [(name, each.live[0][:8], any(each.servable.values())) for name, each in saved.items()]
     print_table(("Prompt", "Commit", "Passed the gate"), rows)
     note(f"Wrote {output}. Use it with tiebreak.Prompts(snapshot={str(output)!r}).")
 

@@ -1,14 +1,11 @@
 """`tiebreak user`, `tiebreak workspace` and `tiebreak restrict`: who may do what."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from tiebreak.cli.output import lasting_link, note, open_store, print_table, say
 from tiebreak.errors import TiebreakError, did_you_mean
-
-if TYPE_CHECKING:
-    from tiebreak.client.api import Api
 
 commands = typer.Typer(help="Invite, list and remove members, and change their roles.", no_args_is_help=True)
 workspaces = typer.Typer(help="Create and list workspaces.", no_args_is_help=True)
@@ -31,11 +28,11 @@ def _id_of(everyone: list[dict[str, Any]], who: str) -> str:
     raise TiebreakError(f"There is no member {who!r}.{hint or ' `tiebreak user list` shows them.'}")
 
 
-def _member_path(api: "Api", who: str) -> str:
-    return f"/members/{_id_of(api.get('/members'), who)}"
+def _member_path(who: str) -> str:
+    return f"/members/{_id_of(open_store().get('/members'), who)}"
 
 
-def _hand_over(api: "Api", link: dict[str, Any]) -> None:
+def _print_link(link: dict[str, Any]) -> None:
     say(lasting_link(link["url"]))
     note(f"Send this link to {link['email']} alone. It works once, until {link['expires_at'][:16]} UTC.")
 
@@ -43,8 +40,7 @@ def _hand_over(api: "Api", link: dict[str, Any]) -> None:
 @commands.command()
 def invite(email: str, role: Annotated[str, typer.Option(help=_ROLES)]) -> None:
     """Print a link with which a person joins the workspace."""
-    api = open_store()
-    _hand_over(api, api.post("/invitations", {"email": email, "role": role}))
+    _print_link(open_store().post("/invitations", {"email": email, "role": role}))
 
 
 @commands.command("list")
@@ -60,8 +56,7 @@ def list_members() -> None:
 @commands.command("role")
 def change_role(who: Who, role: Annotated[str, typer.Argument(help=_ROLES)]) -> None:
     """Change a member's role, for their sessions and personal keys too."""
-    api = open_store()
-    api.request("PATCH", _member_path(api, who), {"role": role})
+    open_store().request("PATCH", _member_path(who), {"role": role})
     note(f"{who} now has the role {role}.")
 
 
@@ -70,15 +65,14 @@ def remove(who: Who) -> None:
     """Remove a member, ending their sessions and personal keys, or withdraw an invitation."""
     api = open_store()
     invited = next((each for each in api.get("/invitations") if each["email"] == who.lower()), None)
-    api.request("DELETE", f"/invitations/{invited['id']}" if invited else _member_path(api, who))
+    api.request("DELETE", f"/invitations/{invited['id']}" if invited else _member_path(who))
     note("Withdrawn." if invited else "Removed. CI and application keys keep working: rotate any that they have seen.")
 
 
 @commands.command()
 def reset(who: Who) -> None:
     """Print a link with which a member chooses a new password."""
-    api = open_store()
-    _hand_over(api, api.post(f"{_member_path(api, who)}/reset-link"))
+    _print_link(open_store().post(f"{_member_path(who)}/reset-link"))
 
 
 @workspaces.command("create")

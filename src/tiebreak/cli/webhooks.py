@@ -2,8 +2,7 @@
 
 import os
 import time
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 from uuid import UUID
 
@@ -17,13 +16,6 @@ commands = typer.Typer(help="Send news to a URL, Slack, GitHub Actions or email.
 
 Name = Annotated[str, typer.Argument(help="The webhook's name.")]
 _WAIT_SECONDS = 60
-
-
-class WebhookKind(StrEnum):
-    WEBHOOK = "webhook"
-    SLACK = "slack"
-    GITHUB = "github"
-    EMAIL = "email"
 
 
 def _repeatable(flag: str, metavar: str, help: str) -> Any:
@@ -60,17 +52,16 @@ def add(
     name: Name,
     target: Annotated[str, typer.Argument(help="A URL; for email, addresses with commas between them.")],
     events: Events = None,
-    kind: WebhookKind = WebhookKind.WEBHOOK,
+    kind: Literal["webhook", "slack", "github", "email"] = "webhook",
     only: Only = None,
     excluded: Excluded = None,
     header: Headers = None,
     token_env: Token = None,
 ) -> None:
     """Add a webhook, and print its signing secret."""
-    where = {"name": name, "kind": kind.value, "target": target, "headers": _headers(header, token_env)}
-    new = open_store().post(
-        "/webhooks", where | {"events": events or [], "only": only or [], "excluded": excluded or []}
-    )
+    where = {"name": name, "kind": kind, "target": target, "headers": _headers(header, token_env)}
+    wants = {"events": events or [], "only": only or [], "excluded": excluded or []}
+    new = open_store().post("/webhooks", where | wants)
     note(f"Added {name}." if events else f"Added {name}, for alerts only: `webhook change --on EVENT` adds events.")
     if new["signing_secret"]:
         _show_secret(new["signing_secret"])
@@ -88,9 +79,8 @@ def change(
 ) -> None:
     """Replace what you name, and keep the rest."""
     wants = {"events": events or None, "only": only or None, "excluded": excluded or None}
-    open_store().request(
-        "PATCH", _path(name), {"target": target, "headers": _headers(header, token_env) or None} | wants
-    )
+    where = {"target": target, "headers": _headers(header, token_env) or None}
+    open_store().request("PATCH", _path(name), where | wants)
     say(f"Changed {name}.")
 
 
@@ -162,8 +152,7 @@ def log(
     as_json: AsJson = False,
 ) -> None:
     """Show the newest deliveries."""
-    wanted = ({"webhook": name} if name else {}) | ({"state": "failed"} if failed else {})
-    found = open_store().get("/deliveries", limit=limit, **wanted)
+    found = open_store().get("/deliveries", limit=limit, webhook=name or None, state="failed" if failed else None)
     if as_json:
         return print_json(found)
     for each in found:

@@ -112,20 +112,9 @@ class AgentTools:
         This runs the application and its judge, which may cost money. The result is never release evidence.
         """
         options = {"config": self._config, "candidate": candidate, "sample": sample}
-        flags = [f"--{name}={value}" for name, value in options.items() if value]
+        flags = ["--quick", "--json", *(f"--{name}={value}" for name, value in options.items() if value)]
         # A process of its own imports the code as the agent has just left it.
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "tiebreak",
-            "compare",
-            "--quick",
-            "--json",
-            *flags,
-            "--",
-            *filter(None, [release]),
-        ]
+        command = [sys.executable, "-P", "-m", "tiebreak", "compare", *flags, "--", *filter(None, [release])]
         env = os.environ | {"TIEBREAK_URL": self._api.url, "TIEBREAK_API_KEY": self._api.key}
         done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True)
         if not done.stdout:
@@ -134,12 +123,8 @@ class AgentTools:
 
     def _projects(self) -> dict[str, str]:
         """The SDK's `evaluate` traces held-out examples like any other, to its experiment and to `evaluators`."""
-        found: dict[str, str] = {}
-        while page := self._api.get("/sessions", reference_free=True, offset=len(found), limit=100):
-            found |= {project["name"]: project["id"] for project in page}
-            if len(page) < 100:
-                break
-        return {name: key for name, key in found.items() if name not in QUOTING_PROJECTS}
+        found = self._api.get_all("/sessions", reference_free=True)
+        return {each["name"]: each["id"] for each in found if each["name"] not in QUOTING_PROJECTS}
 
     def _runs(self, project: str, query: dict[str, Any]) -> Any:
         if project not in (projects := self._projects()):

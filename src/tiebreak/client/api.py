@@ -4,7 +4,9 @@ import atexit
 import os
 import ssl
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack
+from itertools import count
 from typing import Any, Self
 
 import httpx2
@@ -33,7 +35,7 @@ def trust_for(url: str) -> ssl.SSLContext | bool:
     return url.lower().startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-class Api:
+class Api(AbstractContextManager["Api"]):
     """Safe to share between threads."""
 
     def __init__(self, url: str, key: str, store: str | None = None, cleanup: ExitStack | None = None) -> None:
@@ -70,6 +72,15 @@ class Api:
 
     def get(self, path: str, **params: Any) -> Any:
         return self.request("GET", path, params={name: value for name, value in params.items() if value is not None})
+
+    def get_all(self, path: str, under: str | None = None, page_size: int = 100, **params: Any) -> Iterator[Any]:
+        """Yield a listing's items, a page at a time. `under` is their key, if the reply is not a plain list."""
+        for offset in count(0, page_size):
+            reply = self.get(path, offset=offset, limit=page_size, **params)
+            yield from (page := reply[under] if under else reply)
+            total = (reply.get("total") or 0) if under else 0  # a page of verdicts is short where a run was deleted
+            if len(page) < page_size and offset + page_size >= total:
+                return
 
     def post(self, path: str, body: Any = None) -> Any:
         return self.request("POST", path, body)
@@ -115,9 +126,6 @@ class Api:
 
     def close(self) -> None:
         self._cleanup.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

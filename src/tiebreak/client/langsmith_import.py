@@ -3,10 +3,10 @@
 A rerun brings over only what changed at the source, so it undoes nothing that was done here in between.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
@@ -43,40 +43,32 @@ class ImportOutcome:
             self.copied[what] = self.copied.get(what, 0) + number
 
 
-class SourceServer:
+class SourceServer(Api):
+    """Its errors speak of the source, not of Tiebreak and its variables."""
+
     def __init__(self, url: str, key: str, workspace: str | None = None) -> None:
         try:
-            self._api = Api(url, key)
+            super().__init__(url, key)
         except TiebreakError as error:
             raise TiebreakError(f"The source's URL or key is malformed. Is {url!r} its http(s) API address?") from error
         self._headers = {"x-tenant-id": workspace} if workspace else {}
 
     def get(self, path: str, **params: Any) -> Any:
         try:
-            return self._api.request("GET", path, params=params, headers=self._headers)
+            return self.request("GET", path, params=params, headers=self._headers)
         except ServerUnreachable as error:
-            raise ServerUnreachable(f"{self._api.url} cannot be reached, or is not a LangSmith API.") from error
+            raise ServerUnreachable(f"{self.url} cannot be reached, or is not a LangSmith API.") from error
         except ServerRefused as error:
             hint = " Check its key and --workspace." if error.status in (401, 403) else ""
             raise ServerRefused(f"The source answered {error.status} to GET {path}.{hint}", error.status) from error
 
-    def pages(self, path: str, under: str | None = None, **params: Any) -> Iterator[Json]:
-        for offset in count(0, _PAGE):
-            reply = self.get(path, offset=offset, limit=_PAGE, **params)
-            yield from (page := reply[under] if under else reply)
-            if len(page) < _PAGE:
-                return
-
     def download(self, link: str) -> bytes:
         """The link is signed and may lead to another host, so the key stays behind."""
-        url = urljoin(self._api.url, link)
+        url = urljoin(self.url, link)
         try:
             return httpx2.get(url, timeout=120, follow_redirects=True).raise_for_status().content
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise ServerRefused(f"An attachment could not be downloaded from {urlsplit(url).netloc}.", 502) from error
-
-    def close(self) -> None:
-        self._api.close()
 
 
 def copy_workspace(
@@ -84,29 +76,27 @@ def copy_workspace(
 ) -> Iterator[ImportOutcome]:
     """Copy the named datasets and prompts, or everything if none is named."""
     everything = not (datasets or prompts)
-    work: list[tuple[ImportOutcome, Callable[[SourceServer, Api, Json, ImportOutcome], None], Json]] = []
+    work: list[tuple[ImportOutcome, Json]] = []
     if datasets or everything:
-        for name, dataset in _choose("dataset", source.pages("/datasets"), "name", datasets):
-            work.append((ImportOutcome("dataset", name), _copy_dataset, dataset))
+        work += _choose("dataset", source.get_all("/datasets"), "name", datasets)
     if prompts or everything:
-        listed = source.pages("/repos", "repos", is_public="false", is_archived="allow")
-        for name, repo in _choose("prompt", listed, "repo_handle", prompts):
-            if repo.get("repo_type") in (None, "prompt"):
-                work.append((ImportOutcome("prompt", name), _copy_prompt, repo))
-    for outcome, copy, item in work:
+        listed = source.get_all("/repos", "repos", is_public="false", is_archived="allow")
+        chosen = _choose("prompt", listed, "repo_handle", prompts)
+        work += [(outcome, repo) for outcome, repo in chosen if repo.get("repo_type") in (None, "prompt")]
+    for outcome, item in work:
         try:
-            copy(source, api, item, outcome)
+            (_copy_dataset if outcome.kind == "dataset" else _copy_prompt)(source, api, item, outcome)
         except ServerRefused as error:
             outcome.problems.append(str(error))
         yield outcome
 
 
-def _choose(kind: str, items: Iterable[Json], key: str, names: Collection[str]) -> list[tuple[str, Json]]:
+def _choose(kind: str, items: Iterable[Json], key: str, names: Collection[str]) -> list[tuple[ImportOutcome, Json]]:
     by_name = {item[key]: item for item in items}
     for name in names:
         if name not in by_name:
             raise TiebreakError(f"The source has no {kind} named {name!r}.{did_you_mean(name, by_name)}")
-    return [(name, by_name[name]) for name in sorted(set(names) or by_name)]
+    return [(ImportOutcome(kind, name), by_name[name]) for name in sorted(set(names) or by_name)]
 
 
 def _copy_dataset(source: SourceServer, api: Api, theirs: Json, outcome: ImportOutcome) -> None:
@@ -119,7 +109,7 @@ def _copy_dataset(source: SourceServer, api: Api, theirs: Json, outcome: ImportO
         return
     is_first = "version" not in bookmark
     version, our_version = bookmark.get("version"), bookmark.get("copied_as")
-    history = sorted(source.pages(f"/datasets/{theirs['id']}/versions"), key=lambda each: _time(each["as_of"]))
+    history = sorted(source.get_all(f"/datasets/{theirs['id']}/versions"), key=lambda each: _time(each["as_of"]))
     for step in history:
         tags = [tag for tag in step.get("tags") or () if tag != "latest"]
         if (tags or step is history[-1]) and (version is None or _time(step["as_of"]) > _time(version)):
@@ -158,15 +148,12 @@ def _our_dataset(api: Api, theirs: Json) -> Json:
 def _copy_version(
     source: SourceServer, api: Api, their_id: str, our_id: str, since: str | None, version: str, outcome: ImportOutcome
 ) -> None:
-    query = {
-        "dataset": their_id,
-        "as_of": version,
-        "select": [*_EXAMPLE_FIELDS, "attachment_urls"],
-    }
-    changed, removed = source.pages("/examples", None, **query), []
+    query: Json = {"dataset": their_id, "as_of": version, "select": [*_EXAMPLE_FIELDS, "attachment_urls"]}
+    changed, removed = source.get_all("/examples", **query), []
     if since:
         diff = source.get(f"/datasets/{their_id}/versions/diff", from_version=since, to_version=version)
-        batches, removed = _batches(diff["examples_added"] + diff["examples_modified"]), diff["examples_removed"]
+        touched, removed = diff["examples_added"] + diff["examples_modified"], diff["examples_removed"]
+        batches = (touched[start : start + _PAGE] for start in range(0, len(touched), _PAGE))
         changed = (each for ids in batches for each in source.get("/examples", id=ids, limit=_PAGE, **query))
     while parts := _next_upload(source, our_id, changed):
         outcome.add("examples", api.request("POST", "/platform/examples/multipart", files=parts)["count"])
@@ -220,7 +207,7 @@ def _copy_commits(source: SourceServer, api: Api, name: str, outcome: ImportOutc
     """Return our hash for each of theirs. Posting a commit again on the same parent finds the one that exists."""
     our_hashes: dict[str, str] = {}
     parent = None
-    for commit in reversed(list(source.pages(f"/commits/{name}", "commits"))):
+    for commit in reversed(list(source.get_all(f"/commits/{name}", "commits"))):
         their_hash, description = commit["commit_hash"], commit.get("description")
         manifest = source.get(f"/commits/{name}/{their_hash}", include_model="true")["manifest"]
         if commit_hash(parent, manifest) != their_hash:
@@ -238,7 +225,3 @@ def _attempt(outcome: ImportOutcome, what: str, api: Api, method: str, path: str
     except ServerRefused as error:
         outcome.problems.append(f"{what}: {error}")
         return None
-
-
-def _batches(ids: list[str]) -> Iterator[list[str]]:
-    return (ids[start : start + _PAGE] for start in range(0, len(ids), _PAGE))

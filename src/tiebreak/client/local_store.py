@@ -25,7 +25,7 @@ def attach(home: Home, cleanup: ExitStack) -> ServerNote:
         while time.monotonic() < deadline:
             if note := join(home, held := ExitStack()):
                 if child and child.pid == note.pid:
-                    cleanup.callback(_let_finish, child)
+                    cleanup.callback(_wait_for_exit, child)
                 cleanup.push(held)
                 return note
             if child and child.poll():
@@ -46,13 +46,13 @@ def attach(home: Home, cleanup: ExitStack) -> ServerNote:
 
 def join(home: Home, cleanup: ExitStack) -> ServerNote | None:
     """Like `attach`, but start no server."""
-    if (note := home.read_note()) and (connection := _greet(note)):
+    if (note := home.read_note()) and (connection := _connect_if_alive(note)):
         cleanup.callback(connection.close)
         return note
     return None
 
 
-def _greet(note: ServerNote) -> HTTPConnection | None:
+def _connect_if_alive(note: ServerNote) -> HTTPConnection | None:
     """Return an open connection if the note's server is alive and accepts the note's key."""
     connection = HTTPConnection(urlsplit(note.url).netloc, timeout=10)
     with suppress(OSError, HTTPException):
@@ -64,6 +64,6 @@ def _greet(note: ServerNote) -> HTTPConnection | None:
     return None
 
 
-def _let_finish(child: subprocess.Popen[bytes]) -> None:
+def _wait_for_exit(child: subprocess.Popen[bytes]) -> None:
     with suppress(subprocess.TimeoutExpired):  # another command may be holding it
         child.wait(timeout=2)

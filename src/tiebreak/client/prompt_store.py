@@ -41,18 +41,4 @@ def pull(api: Api, reference: str) -> Prompt:
 
 
 def list_prompts(api: Api) -> list[dict[str, Any]]:
-    return _pages(api, "/repos", "repos", None, sort_field="name", sort_direction="asc")
-
-
-def list_commits(api: Api, name: str, limit: int | None = None) -> list[dict[str, Any]]:
-    """Newest first."""
-    return _pages(api, f"/commits/-/{check_name(name)}", "commits", limit, include_model="true")
-
-
-def _pages(api: Api, path: str, key: str, limit: int | None, **params: str) -> list[dict[str, Any]]:
-    found: list[dict[str, Any]] = []
-    while True:
-        page = api.get(path, offset=len(found), limit=min(100, limit - len(found)) if limit else 100, **params)
-        found += page[key]
-        if not page[key] or len(found) >= min(page["total"], limit or page["total"]):
-            return found
+    return list(api.get_all("/repos", "repos", sort_field="name", sort_direction="asc"))

@@ -47,9 +47,8 @@ class HttpBackend:
         assignment = msgspec.convert(self.api.post("/comparisons", request), RunAssignment)
         for example in assignment.examples:
             for name, file in example.attachments.items():
-                example.attachments[name] = ExampleFile(
-                    file.url, file.mime_type, self.api.send("GET", file.url).content
-                )
+                data = self.api.send("GET", file.url).content
+                example.attachments[name] = ExampleFile(file.url, file.mime_type, data)
         return assignment
 
     def record(self, comparison_id: UUID, results: Results) -> None:

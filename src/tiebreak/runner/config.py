@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tiebreak.errors import TiebreakError, did_you_mean
+from tiebreak.errors import TiebreakError, did_you_mean, explain_file_errors
 from tiebreak.files.text import CODE_PAGE, WrongEncoding, decode
 from tiebreak.gate.policy import Policy, read_policy, refuse_unknown_keys
 from tiebreak.runner.callables import RunLimits
 
 FILE_NAME = "tiebreak.toml"
-_PACE_KEYS = ("concurrency", "judge_concurrency")
+_CONCURRENCY_KEYS = ("concurrency", "judge_concurrency")
 _MOST_AT_ONCE = 1000
 
 
@@ -23,21 +23,18 @@ class Release:
     limits: RunLimits
     folder: Path
 
-    def with_budget(self, dollars: float | None) -> "Release":
-        return replace(self, limits=replace(self.limits, budget=read_limits(dollars).budget))
-
 
 def read_releases(path: Path | None = None) -> dict[str, Release]:
     """Read the given file, or the nearest `tiebreak.toml` from the working folder up."""
     file = _locate(path)
+    with explain_file_errors("read", file):
+        data = file.read_bytes()
     try:
-        text = decode(file.read_bytes())
+        text = decode(data)
         if text.encoding == CODE_PAGE:
             remark = "%s: Read the text as %s, since it is not UTF-8. If letters look wrong, save it as UTF-8."
             logging.getLogger("tiebreak").warning(remark, file, CODE_PAGE)
         document = tomllib.loads(text.content)
-    except OSError as error:
-        raise TiebreakError(f"Cannot read {file}: {error.strerror}.") from None
     except WrongEncoding as error:
         raise TiebreakError(f"{file}: {error.problem} Save the file as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
@@ -51,14 +48,15 @@ def read_releases(path: Path | None = None) -> dict[str, Release]:
     return {name: _read_release(file, name, table) for name, table in tables.items()}
 
 
-def read_release(name: str | None, path: Path | None = None) -> Release:
+def read_release(name: str | None, path: Path | None = None, budget: float | None = None) -> Release:
     releases = read_releases(path)
     if name is None and len(releases) > 1:
         raise TiebreakError(f"{FILE_NAME} has several releases. Name one of: {', '.join(releases)}.")
     if name is not None and name not in releases:
         hint = did_you_mean(name, releases) or f" It has: {', '.join(releases)}."
         raise TiebreakError(f"{FILE_NAME} has no [release.{name}].{hint}")
-    return releases[name] if name else next(iter(releases.values()))
+    release = releases[name] if name else next(iter(releases.values()))
+    return replace(release, limits=replace(release.limits, budget=read_limits(budget).budget))
 
 
 def read_limits(budget: float | None = None, **others: Any) -> RunLimits:
@@ -68,9 +66,8 @@ def read_limits(budget: float | None = None, **others: Any) -> RunLimits:
             raise TiebreakError(f"`{key}` must be a whole number from 1 to {_MOST_AT_ONCE}, not {value!r}.")
     if budget is not None and not budget > 0:
         raise TiebreakError(f"The budget must be more than 0 dollars, not {budget}.")
-    return RunLimits(
-        budget=budget, **{"judge_concurrency": given.get("concurrency", RunLimits.judge_concurrency)} | given
-    )
+    given.setdefault("judge_concurrency", given.get("concurrency", RunLimits.judge_concurrency))
+    return RunLimits(budget=budget, **given)
 
 
 def _locate(path: Path | None) -> Path:
@@ -84,8 +81,8 @@ def _locate(path: Path | None) -> Path:
 
 def _read_release(file: Path, name: str, table: dict[str, Any]) -> Release:
     try:
-        refuse_unknown_keys(table, (*Policy.__struct_fields__, *_PACE_KEYS))
-        limits = read_limits(None, **{key: table.pop(key, None) for key in _PACE_KEYS})
+        refuse_unknown_keys(table, (*Policy.__struct_fields__, *_CONCURRENCY_KEYS))
+        limits = read_limits(None, **{key: table.pop(key, None) for key in _CONCURRENCY_KEYS})
         return Release(name, read_policy(table, name), limits, file.parent.resolve())
     except TiebreakError as error:
         raise TiebreakError(f"{file}, [release.{name}]: {error}") from None

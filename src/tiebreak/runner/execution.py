@@ -53,11 +53,14 @@ async def _attempt(job: ComparisonJob, limits: RunLimits, listener: Listener) ->
     assignment = await asyncio.to_thread(backend.start, job.request)
     listener.started(assignment)
     try:
-        with _showing_signs_of_life(backend, assignment):
+        heartbeat = asyncio.create_task(_send_heartbeats(backend, assignment))
+        try:
             if job.suite_folder:
                 await run_suites(http_api(backend), assignment, job.suite_folder)
             if not assignment.finished:
                 await _fill(job, assignment, limits, listener)
+        finally:
+            heartbeat.cancel()
     except BaseException:
         with suppress(TiebreakError):
             await asyncio.to_thread(backend.finish, assignment.id)
@@ -65,19 +68,11 @@ async def _attempt(job: ComparisonJob, limits: RunLimits, listener: Listener) ->
     return await asyncio.to_thread(backend.finish, assignment.id)
 
 
-@contextmanager
-def _showing_signs_of_life(backend: Backend, assignment: RunAssignment) -> Iterator[None]:
-    async def beat() -> None:
-        while True:
-            await asyncio.sleep(_HEARTBEAT_SECONDS)
-            with suppress(TiebreakError):
-                await asyncio.to_thread(backend.record, assignment.id, Results())
-
-    heartbeat = asyncio.create_task(beat())
-    try:
-        yield
-    finally:
-        heartbeat.cancel()
+async def _send_heartbeats(backend: Backend, assignment: RunAssignment) -> None:
+    while True:
+        await asyncio.sleep(_HEARTBEAT_SECONDS)
+        with suppress(TiebreakError):
+            await asyncio.to_thread(backend.record, assignment.id, Results())
 
 
 async def _fill(job: ComparisonJob, assignment: RunAssignment, limits: RunLimits, listener: Listener) -> None:

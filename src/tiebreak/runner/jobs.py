@@ -38,9 +38,8 @@ def assemble(
     app_version: str | None = None,
     **request: Any,
 ) -> ComparisonJob:
-    choices: dict[SideName, SideChoice] = (
-        {"baseline": baseline, "candidate": candidate} if baseline else {"candidate": candidate}
-    )
+    choices: dict[SideName, SideChoice] = {"baseline": baseline} if baseline else {}
+    choices["candidate"] = candidate
     # Targets load before scorers, which tells the files that produce outputs from those that only score them.
     beside_git = any(choice.git_ref for choice in choices.values())
     loaded = {name: loading.load_side(setup, choice, beside_git) for name, choice in choices.items()}

@@ -89,10 +89,7 @@ def compare_release(
 ) -> Report:
     """Do what `tiebreak compare` does. The options are its flags: `candidate`, `goal`, `quick`, `again` and so on."""
     refuse_unknown_keys(options, tuple(ReleaseOptions.__dataclass_fields__))
-    release, chosen = (
-        read_release(name, Path(config) if config else None).with_budget(budget),
-        ReleaseOptions(**options),
-    )
+    release, chosen = read_release(name, Path(config) if config else None, budget), ReleaseOptions(**options)
     setup = setup_for(connect(for_evidence=not chosen.quick), release)
     with setup.cleanup, ProgressDisplay(in_terminal_only=True) as display:
         return run_to_end(execute(release_job(setup, chosen), release.limits, display))

@@ -44,11 +44,9 @@ def release_job(setup: RunSetup, options: ReleaseOptions) -> ComparisonJob:
         if reason is not None and (options.quick or not reason.strip()):
             raise TiebreakError(f"--{name.replace('_', '-')} takes a reason, and does not go with --quick.")
     policy, live = setup.policy, _live_prompts(setup)
-    baseline = (
-        _choose(setup, options.baseline or policy.baseline, live, is_baseline=True)
-        if live or not policy.prompts or options.baseline
-        else None
-    )
+    baseline = None
+    if live or not policy.prompts or options.baseline:
+        baseline = _choose(setup, options.baseline or policy.baseline, live, is_baseline=True)
     if options.baseline and not options.quick and not (baseline and baseline.experiment):
         raise TiebreakError(
             "The policy sets a gate run's baseline. --baseline takes experiment:NAME, or goes with --quick."

@@ -10,7 +10,9 @@ from tiebreak.gate.evidence import CallUsage
 from tiebreak.gate.policy import Callee
 from tiebreak.gate.protocol import ExampleToRun, RecordedRun
 from tiebreak.judges.absolute import AbsoluteJudge, absolute_manifest
+from tiebreak.judges.pairwise import PairwiseJudge, pairwise_manifest
 from tiebreak.judges.starters import StarterJudge
+from tiebreak.judges.variables import summarize_trajectory
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.runner import evaluators, sources
 from tiebreak.runner.backend import HttpBackend
@@ -53,12 +55,10 @@ def build_scoring(setup: RunSetup) -> Scoring:
         built.scorers |= {callee.name: scorer(callee, what) for callee in callees}
     for callee in policy.metrics:
         built.metrics[callee.name] = evaluators.function_summarizer(load(callee, "metric"), callee.name)
-    if judge := policy.judge:
-        built.judge = (
-            evaluators.function_judge(load(judge, "judge"), judge.name)
-            if judge.function
-            else _model_judge(setup, judge, built)
-        )
+    if (judge := policy.judge) and judge.function:
+        built.judge = evaluators.function_judge(load(judge, "judge"), judge.name)
+    elif judge:
+        built.judge = _model_judge(setup, judge, built)
     return built
 
 
@@ -100,14 +100,10 @@ def _usage(reply: Any) -> CallUsage:
 
 
 def _trajectory(setup: RunSetup, example: ExampleToRun, run: RecordedRun) -> str | None:
-    from tiebreak.judges.variables import summarize_trajectory
-
     return summarize_trajectory(evaluators.sdk_run(example, run)) if setup.policy.show_trajectories else None
 
 
 def _model_judge(setup: RunSetup, callee: Callee, built: Scoring) -> Judge:
-    from tiebreak.judges.pairwise import PairwiseJudge, pairwise_manifest
-
     if callee.prompt:
         prompt = setup.backend.pull_prompt(callee.prompt)
         spec = spec_for_prompt(callee, prompt)

@@ -81,10 +81,8 @@ def hash_files(files: Iterable[Path], folder: Path | None = None) -> str:
     digest = hashlib.sha256()
     for file in files:
         name = Path(os.path.relpath(file, folder)).as_posix() if folder else file.name
-        # Line endings differ between checkouts of one commit.
-        digest.update(
-            name.encode(errors="replace") + hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).digest()
-        )
+        content = file.read_bytes().replace(b"\r\n", b"\n")  # line endings differ between checkouts of one commit
+        digest.update(name.encode(errors="replace") + hashlib.sha256(content).digest())
     return digest.hexdigest()[:16]
 
 
@@ -130,9 +128,8 @@ def code_version(function: Any, files: Collection[Path]) -> str:
 
 
 def loaded_files() -> set[Path]:
-    return {
-        Path(file) for module in list(sys.modules.values()) if (file := getattr(module, "__dict__", {}).get("__file__"))
-    }
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    return {Path(file) for file in files if file}
 
 
 def git(folder: Path, *arguments: str) -> bytes:

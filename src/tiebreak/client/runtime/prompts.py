@@ -176,11 +176,9 @@ class Prompts:
             raise _MustWait
         entries = self._poller.load(references)
         for reference in references:
-            if (
-                error := entries[reference].error
-                if reference in entries
-                else PromptUnavailable(f"{reference} is unknown.")
-            ):
+            if reference not in entries:
+                raise PromptUnavailable(f"{reference} is unknown.")
+            if error := entries[reference].error:
                 raise type(error)(*error.args)  # a shared instance would collect every caller's traceback
         return entries
 

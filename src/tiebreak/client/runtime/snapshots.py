@@ -9,7 +9,7 @@ from tiebreak.client.api import Api
 from tiebreak.client.runtime.connection import POLL_PATH
 from tiebreak.client.runtime.disk_cache import verified, write_copy
 from tiebreak.client.runtime.entries import PromptNotFound, split_exact
-from tiebreak.errors import TiebreakError
+from tiebreak.errors import explain_file_errors
 from tiebreak.templates.serving import Bundle
 
 
@@ -25,8 +25,6 @@ def write_snapshot(api: Api, references: Sequence[str], path: Path) -> Bundle:
         servable = {commit: pointer.servable[commit]}
         snapshot.pointers[reference] = replace(pointer, version="snapshot", canary=None, servable=servable)
         snapshot.commits[commit] = reply.commits[commit]
-    try:
+    with explain_file_errors("write", path):
         write_copy(path, snapshot, to_ship=True)
-    except OSError as error:
-        raise TiebreakError(f"Cannot write {path}: {error.strerror}.") from error
     return snapshot

@@ -2,7 +2,8 @@
 
 import sys
 import time
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from typing import Any
 
 from tiebreak.gate.findings import plural
 from tiebreak.gate.protocol import RunAssignment
@@ -17,15 +18,12 @@ _ENDINGS: dict[Ending, str] = {
 }
 
 
-class ProgressDisplay(Listener):
+class ProgressDisplay(Listener, AbstractContextManager["ProgressDisplay"]):
     def __init__(self, in_terminal_only: bool = False) -> None:
         self._live = sys.stderr.isatty()
         self._silent = in_terminal_only and not self._live
         self._bar: Any = None
         self._logged_at = time.monotonic()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         if self._bar:

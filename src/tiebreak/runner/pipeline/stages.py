@@ -89,13 +89,8 @@ class Pipeline:
         That is so for a held-out example, and for a call on several examples, which erasing one could not find.
         """
         self._tracing, self._held_out = tracing, {case.id for case in assignment.plan.cases if case.held_out}
-        self._plan, self._callables, self._run_once, self._limits, self._watch = (
-            assignment.plan,
-            callables,
-            run_once,
-            limits,
-            watch,
-        )
+        self._plan, self._callables, self._limits = assignment.plan, callables, limits
+        self._run_once, self._watch = run_once, watch
         self._examples = {example.id: example for example in assignment.examples}
         self._runs = {(run.example, run.side, run.repetition): run for run in assignment.stored.runs}
         self.evidence = Evidence(assignment.plan)
@@ -181,12 +176,9 @@ class Pipeline:
 
     def _examples_at_once(self) -> int:
         """Enough to keep both endpoints busy, and no more: a stop wastes whatever has been started."""
-        repetitions = self._plan.policy.repetitions
-        busy = (
-            self._limits.concurrency / (len(self._plan.sides) * repetitions)
-            + self._limits.judge_concurrency / repetitions
-        )
-        return math.ceil(max(1.5 * busy, self._limits.concurrency / repetitions)) + 1
+        limits, repetitions = self._limits, self._plan.policy.repetitions
+        busy = limits.concurrency / (len(self._plan.sides) * repetitions) + limits.judge_concurrency / repetitions
+        return math.ceil(max(1.5 * busy, limits.concurrency / repetitions)) + 1
 
     async def _fill_pair(self, case: Case, repetition: int, swapped: bool, sides: Sequence[SideName]) -> None:
         # Neither side always goes first, which would favour one in latency.

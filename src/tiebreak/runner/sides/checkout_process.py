@@ -2,7 +2,6 @@
 
 import hmac
 import os
-import socket
 import sys
 import threading
 from pathlib import Path
@@ -21,6 +20,7 @@ from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import CallUsage
 from tiebreak.gate.protocol import ExampleToRun
+from tiebreak.listening import listen
 from tiebreak.llm.errors import ModelMisconfigured, ModelRejected, ModelTimedOut, RateLimited, classify
 from tiebreak.runner import sources
 from tiebreak.runner.callables import Target, TargetCall
@@ -63,10 +63,8 @@ def _application(target: Target, client: Client, token: str) -> Starlette:
             if (kind := classify(error)) and not isinstance(kind, ModelRejected):
                 wait = {"retry-after": str(kind.retry_after)} if kind.retry_after else {}
                 return Response(str(kind), 404 if kind.status == 404 else _STATUS.get(type(kind), 503), wait)
-            reply.error, reply.missing_variables = (
-                describe(error),
-                error.names if isinstance(error, MissingVariables) else [],
-            )
+            reply.error = describe(error)
+            reply.missing_variables = error.names if isinstance(error, MissingVariables) else []
         reply.prompt_commits, reply.steps, reply.usage = call.commits, call.steps, CallUsage(latency=call.latency)
         return Response(jsoncodec.dumps(reply))
 
@@ -82,8 +80,7 @@ def main() -> None:
         except TiebreakError as error:
             parent.write(jsoncodec.dumps({"error": str(error)}) + b"\n")
             return
-        listener = socket.create_server(("127.0.0.1", 0))
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        listener = listen("127.0.0.1", 0)
         ready = {"url": f"http://127.0.0.1:{listener.getsockname()[1]}/"}
         parent.write(jsoncodec.dumps(ready) + b"\n")
     client = sdk_client(settings["url"], settings["key"])

@@ -66,9 +66,8 @@ def _new_messages(answer: Any, so_far: Messages, call: TargetCall) -> Messages:
         whole: Messages = answer["messages"]
         if beside := {key: value for key, value in answer.items() if key != "messages"}:
             call.steps.append(step | {"outputs": beside})
-        echoes_history = [each.get("content") for each in whole[: len(so_far)]] == [
-            each.get("content") for each in so_far
-        ]
+        opening = [each.get("content") for each in whole[: len(so_far)]]
+        echoes_history = opening == [each.get("content") for each in so_far]
         return whole[len(so_far) :] if echoes_history else whole
     if isinstance(answer, dict) and "content" in answer:
         if not find_chat(answer):

@@ -1,4 +1,4 @@
-"""Reads what the user named as a side, and makes it loaded to run."""
+"""Reads what the user named as a side, and loads it."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -107,20 +107,19 @@ def load_side(setup: RunSetup, choice: SideChoice, beside_git: bool) -> LoadedSi
     known["model"] = {"provider": model.provider, "name": model.name, "parameters": model.parameters} if model else None
     if choice.experiment:
         key = choice.experiment["id"]
-        return LoadedSide(
-            Side(kind="experiment", label=choice.experiment["name"], version=key, experiment=UUID(key), **known), None
-        )
+        side = Side(kind="experiment", label=choice.experiment["name"], version=key, experiment=UUID(key), **known)
+        return LoadedSide(side, None)
     if choice.file:
         recorded = FileTarget(choice.file)
         return LoadedSide(Side(kind="file", label=choice.file.name, version=recorded.version), recorded)
-    if choice.function is None and (url := choice.url or (reference if _is_url(reference) else None)):
+    url = choice.url or (reference if reference and reference.startswith(("http://", "https://")) else None)
+    if choice.function is None and url:
         endpoint = HttpTarget(url, prompts)
         setup.closers.append(endpoint.aclose)
         version = endpoint.version()
         identity = f"{endpoint.label} {version}" if version else ""
-        return LoadedSide(
-            Side(kind="http", label=label or endpoint.label, version=identity, app_version=version, **known), endpoint
-        )
+        side = Side(kind="http", label=label or endpoint.label, version=identity, app_version=version, **known)
+        return LoadedSide(side, endpoint)
     if choice.function is None and reference is None:
         return _calling_its_model(setup, choice, Side(kind="prompt", label=label, **known))
     if choice.git_ref and reference:
@@ -147,10 +146,6 @@ def _served(setup: RunSetup, checkout: checkouts.Checkout, reference: str, promp
     return served
 
 
-def _is_url(reference: str | None) -> bool:
-    return bool(reference and reference.startswith(("http://", "https://")))
-
-
 def _calling_its_model(setup: RunSetup, choice: SideChoice, side: Side) -> LoadedSide:
     if len(choice.prompts) != 1 or choice.git_ref:
         raise TiebreakError("Set a `target`: without one, only a single prompt can be run.")
@@ -159,9 +154,8 @@ def _calling_its_model(setup: RunSetup, choice: SideChoice, side: Side) -> Loade
         raise TiebreakError(f"There is nothing to run: no `target` is set, and the commit {side.label} names no model.")
     target = model_target(prompt, setup.model(ModelSpec.from_settings(settings, **setup.policy.endpoint)))
     supplied = ("messages",) if setup.policy.simulated_user else ()
-    return LoadedSide(
-        replace(side, variables=tuple(name for name in prompt.variables.required if name not in supplied)), target
-    )
+    needed = tuple(name for name in prompt.variables.required if name not in supplied)
+    return LoadedSide(replace(side, variables=needed), target)
 
 
 def with_version(setup: RunSetup, loaded: LoadedSide, scoring_files: set[Path]) -> Side:
@@ -176,9 +170,6 @@ def with_version(setup: RunSetup, loaded: LoadedSide, scoring_files: set[Path]) 
     generating = [file for file in files if file in imported or file not in scoring]
     generating += sorted(loaded.elsewhere) if setup.policy.source == DEFAULT_SOURCE else []
     whole, own = (sources.hash_files(each, loaded.folder) for each in (files, generating))
-    others = sources.other_files(loaded.folder, setup.policy.source, files, _commit_of(loaded.side), setup.folder)
+    commit = loaded.side.git_commit if loaded.side.kind == "git" else None
+    others = sources.other_files(loaded.folder, setup.policy.source, files, commit, setup.folder)
     return replace(loaded.side, app_version=whole, version=own, other_files=others)
-
-
-def _commit_of(side: Side) -> str | None:
-    return side.git_commit if side.kind == "git" else None

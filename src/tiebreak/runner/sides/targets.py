@@ -16,7 +16,7 @@ import msgspec
 
 from tiebreak import jsoncodec
 from tiebreak.client.prompt import Prompt, substituted
-from tiebreak.errors import TiebreakError
+from tiebreak.errors import TiebreakError, explain_file_errors
 from tiebreak.gate.evidence import CallUsage
 from tiebreak.gate.findings import plural
 from tiebreak.gate.protocol import ExampleToRun
@@ -133,12 +133,9 @@ class HttpTarget:
     async def __call__(self, inputs: Any, call: TargetCall) -> Any:
         described = {name: _describe(prompt, inputs) for name, prompt in self._prompts.items()}
         only = next(iter(described.values())) if len(described) == 1 else None
-        example = {
-            "example_id": call.example.id,
-            "metadata": call.example.metadata,
-            "attachments": call.example.attachments,
-        }
-        body = jsoncodec.dumps({"inputs": inputs, "prompt": only, "prompts": described} | example)
+        example = call.example
+        about = {"example_id": example.id, "metadata": example.metadata, "attachments": example.attachments}
+        body = jsoncodec.dumps({"inputs": inputs, "prompt": only, "prompts": described} | about)
         started = time.perf_counter()
         response = await self._http.post(self._url, content=body, headers=self._headers | call.trace.to_headers())
         seconds = time.perf_counter() - started
@@ -193,11 +190,10 @@ class FileTarget:
     def __init__(self, path: Path) -> None:
         from tiebreak.files.reader import read_table
 
-        try:
+        with explain_file_errors("read", path):
             data = path.read_bytes()
+        try:
             self._rows = [record.values for record in read_table(data, path.name).records]
-        except OSError as error:
-            raise TiebreakError(f"Cannot read {path}: {error.strerror}.") from None
         except TiebreakError as error:
             raise TiebreakError(f"{path}: {error}") from None
         self._path, self.version = path, jsoncodec.digest(self._rows)[:16]
@@ -207,10 +203,9 @@ class FileTarget:
         """Pair rows with examples by `example_id`, by `inputs`, or by columns named after the inputs."""
         input_keys = {key.casefold() for example in examples for key in example.inputs}
         found: dict[str, list[Any]] = defaultdict(list)
+        not_outputs = {*input_keys, "example_id", "inputs"}
         for row in self._rows:
-            own = {
-                key: value for key, value in row.items() if key.casefold() not in (*input_keys, "example_id", "inputs")
-            }
+            own = {key: value for key, value in row.items() if key.casefold() not in not_outputs}
             inputs = row.get("inputs") or {key: value for key, value in row.items() if key.casefold() in input_keys}
             found[str(row.get("example_id") or "").lower() or _signature(inputs)].append(row.get("outputs", own))
         for example in examples:
@@ -229,9 +224,4 @@ def _signature(inputs: Any) -> str:
     """A spreadsheet holds 7 and "7" alike."""
     if not isinstance(inputs, dict):
         return ""
-    return jsoncodec.digest(
-        {
-            key.casefold(): value if isinstance(value, str) else jsoncodec.dumps(value).decode()
-            for key, value in inputs.items()
-        }
-    )
+    return jsoncodec.digest({key.casefold(): jsoncodec.as_text(value) for key, value in inputs.items()})
