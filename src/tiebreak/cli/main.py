@@ -34,7 +34,7 @@ from tiebreak.cli import (
 )
 from tiebreak.cli.output import COULD_NOT_RUN, note
 from tiebreak.errors import TiebreakError
-from tiebreak.garbage_collection import calm_the_collector
+from tiebreak.garbage_collection import tune_garbage_collector
 
 app = typer.Typer(
     help="Compare a candidate with production, and let only a winner ship.",
@@ -73,7 +73,7 @@ app.add_typer(db.commands, name="db")
 
 
 def main() -> None:
-    calm_the_collector()
+    tune_garbage_collector()
     workflow_commands.filter_output()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding must not cost a finished run its report
         sys.stdout.reconfigure(errors="replace")

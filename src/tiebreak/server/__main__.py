@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 
 from tiebreak.errors import TiebreakError
-from tiebreak.garbage_collection import calm_the_collector
+from tiebreak.garbage_collection import tune_garbage_collector
 from tiebreak.home import Home
 from tiebreak.server.db.file_lock import StoreInUse
 
 
 def main() -> None:
-    calm_the_collector()
+    tune_garbage_collector()
     from tiebreak.server.process import serve_on_demand
 
     try:

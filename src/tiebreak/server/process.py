@@ -14,7 +14,7 @@ from fastapi import FastAPI, Response
 from fastapi.responses import StreamingResponse
 
 from tiebreak.errors import TiebreakError
-from tiebreak.garbage_collection import calm_the_collector
+from tiebreak.garbage_collection import tune_garbage_collector
 from tiebreak.home import Home, ServerNote
 from tiebreak.listening import listen
 from tiebreak.server.access import (
@@ -65,7 +65,7 @@ def serve(
             key = issue_first_key(tx, owner, chosen := os.environ.get("TIEBREAK_OWNER_KEY"))
         store = str(dialects.sqlite_file(server.db.url) or server.db.url)
         runner = http_server(create_app(server))
-        calm_the_collector()
+        tune_garbage_collector()
         url = server.settings.public_url
         greet(
             Welcome(url, store, bool(key), None if chosen else key, partial(create_sign_in_link, server.db, url, owner))
@@ -81,7 +81,7 @@ def serve_on_demand(home: Home) -> None:
                 issue_first_key(tx, owner, chosen)
         app = create_app(server)
         runner = http_server(app)
-        calm_the_collector()
+        tune_garbage_collector()
         holders = 0
 
         def leave_if_unused() -> None:
