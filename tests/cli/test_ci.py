@@ -57,6 +57,7 @@ def test_only_a_current_pass_is_green(lite, tmp_path):
     assert (tmp_path / "outputs").read_text() == f"comparison={report.id}\nverdict=inconclusive\n"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint, which conda-forge has")
 def test_the_workflow_passes_actionlint():
     done = subprocess.run(["actionlint", "-"], input=WORKFLOW, capture_output=True, text=True)

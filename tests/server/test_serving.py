@@ -27,6 +27,7 @@ def test_metrics_need_a_key_and_name_routes_not_paths(ws):
     assert run["id"] not in text
 
 
+@pytest.mark.slow
 def test_a_replica_is_not_ready_while_its_database_is_away():
     with empty_database("postgres", None) as url, server_in_thread(url) as server:
         name, base = server.db.url.database, server.settings.public_url

@@ -43,6 +43,7 @@ def test_a_forwarded_address_is_believed_only_from_a_proxy(tmp_path, monkeypatch
         assert [each["details"]["address"] for each in api.get("/audit", action="account.sign_in")] == [address]
 
 
+@pytest.mark.slow
 def test_nothing_is_left_on_a_postgresql_session_for_a_pooler_to_pass_on():
     left_behind = """
         SELECT name FROM pg_prepared_statements UNION ALL SELECT name FROM pg_cursors WHERE is_holdable

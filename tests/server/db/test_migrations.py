@@ -30,6 +30,7 @@ def test_a_store_from_a_newer_version_is_refused_untouched(database_url):
         assert conn.scalar(sa.text("SELECT version_num FROM alembic_version")) == "9999"
 
 
+@pytest.mark.slow
 def test_replicas_starting_together_migrate_once():
     with empty_database("postgres", None) as database_url, ThreadPoolExecutor(3) as pool:
         servers = list(pool.map(lambda _: open_server(Settings(database_url, "")), range(3)))

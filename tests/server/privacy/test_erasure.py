@@ -147,6 +147,7 @@ def test_a_hard_deleted_example_leaves_the_judge_that_was_taught_it(lite):
     assert tables_holding(lite, first["inputs"]["question"]) == set()
 
 
+@pytest.mark.slow
 def test_erased_data_leaves_the_files_of_postgresql():
     with empty_database("postgres", None) as url, server_in_thread(url) as server:
         ws = Workspace(server)
