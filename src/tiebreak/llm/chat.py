@@ -117,10 +117,7 @@ class ChatModel:
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ModelRejected(f"The messages, tools or schema for {self.spec} are malformed: {error!r}") from error
         if self._http is None:
-            self._http = httpx2.AsyncClient(
-                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-                trust_env=self._url.host not in ("127.0.0.1", "localhost", "::1"),  # a proxy cannot reach our loopback
-            )
+            self._http = self._new_client()
         request = httpx2.Request(
             "POST", self._url, headers=headers, content=content, extensions={"timeout": self._timeout}
         )
@@ -134,6 +131,13 @@ class ChatModel:
         except ValueError:
             failure = response.text
         raise self._refusal(response.status_code, failure, response.headers)
+
+    def _new_client(self) -> httpx2.AsyncClient:
+        """The server overrides this, so that its calls pass the outbound guard."""
+        return httpx2.AsyncClient(
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+            trust_env=self._url.host not in ("127.0.0.1", "localhost", "::1"),  # a proxy cannot reach our loopback
+        )
 
     def _decode(self, data: bytes | str) -> Json:
         reply: Json = jsoncodec.loads(data)
