@@ -7,7 +7,6 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from tiebreak.server import clock
-from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Database
 from tiebreak.server.db.tables import secrets
 from tiebreak.server.errors import Forbidden
@@ -16,8 +15,7 @@ from tiebreak.server.errors import Forbidden
 class Signer:
     def __init__(self, db: Database) -> None:
         with db.write() as tx:
-            fresh = dialects.insert(tx.conn, secrets).values(name="links", value=os.urandom(32))
-            tx.conn.execute(fresh.on_conflict_do_nothing())
+            tx.insert_new(secrets, {"name": "links", "value": os.urandom(32)})
             self._secret: bytes = tx.conn.execute(sa.select(secrets.c.value).filter_by(name="links")).scalar_one()
 
     def sign(self, subject: str, valid_for: timedelta) -> str:

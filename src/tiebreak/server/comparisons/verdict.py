@@ -15,7 +15,6 @@ from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.comparisons.events import ComparisonDecided, VerdictChanged
 from tiebreak.server.comparisons.tables import assessments
 from tiebreak.server.context import Server
-from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid
 from tiebreak.server.evidence import Comparison, get_comparison, mark_changed
@@ -57,12 +56,7 @@ def conclude(tx: Transaction, who: Principal, comparison: Comparison) -> None:
     if decision.people:
         update_review_queue(tx, who, comparison, evidence, decision.people)
     row = {"revision": comparison.revision, "summary": summary, "outcomes": found}
-    insert = dialects.insert(tx.conn, assessments).values(
-        comparison_id=comparison.id, workspace_id=comparison.workspace_id, **row
-    )
-    tx.conn.execute(
-        insert.on_conflict_do_update(index_elements=["comparison_id"], set_={key: insert.excluded[key] for key in row})
-    )
+    tx.upsert(assessments, {"comparison_id": comparison.id}, row, workspace_id=comparison.workspace_id)
     if before is None or before["verdict"] != summary.verdict:
         tx.emit(VerdictChanged(who, comparison, summary))
     tx.emit(ComparisonDecided(who, comparison, summary))

@@ -13,7 +13,6 @@ from tiebreak.server import access, clock
 from tiebreak.server.datasets.catalog import Dataset, find_dataset, lock_dataset
 from tiebreak.server.datasets.events import DatasetTagMoving
 from tiebreak.server.datasets.tables import dataset_tags, dataset_versions, datasets
-from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid, NotFound
 
@@ -163,9 +162,8 @@ def set_tag(tx: Transaction, who: access.Principal, dataset_id: UUID, tag: str, 
         raise _no_versions(dataset)
     if as_of != (old := _tagged_version(tx.conn, dataset.id, tag)):
         tx.emit(DatasetTagMoving(who, dataset.id, dataset.name, tag, old, as_of))
-        row = {"dataset_id": dataset.id, "workspace_id": dataset.workspace_id, "name": tag, "as_of": as_of}
-        insert = dialects.insert(tx.conn, dataset_tags).values(row)
-        tx.conn.execute(insert.on_conflict_do_update(index_elements=["dataset_id", "name"], set_={"as_of": as_of}))
+        key = {"dataset_id": dataset.id, "name": tag}
+        tx.upsert(dataset_tags, key, {"as_of": as_of}, workspace_id=dataset.workspace_id)
         access.record_audit(tx, who, "dataset.tag", dataset.name, dataset_id=dataset.id, tag=tag, old=old, new=as_of)
     return as_of
 

@@ -1,6 +1,6 @@
 """Reading and writing the store. Leaving `write()` means committed, on disk and readable."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import sqlalchemy as sa
 
 from tiebreak.server.db import dialects
+from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.write_lock import WriteLock
 from tiebreak.server.hooks import Function, Hook, Provider
 
@@ -29,6 +30,22 @@ class Transaction:
     def lock(self, *name: object) -> None:
         """Keep out, until this transaction ends, every other that locks the same name."""
         dialects.lock(self.conn, "/".join(map(str, name)))
+
+    def insert_new(self, table: sa.Table, *rows: Mapping[str, Any]) -> None:
+        """Insert the rows, leaving out those that break a unique key."""
+        if rows:
+            self.conn.execute(dialects.insert(self.conn, table).on_conflict_do_nothing(), rows)
+
+    def upsert(self, table: sa.Table, key: Mapping[str, Any], values: Mapping[str, Any], **if_new: Any) -> None:
+        """Set values in the row with this unique key. If there is none, insert it, with `if_new` as well."""
+        insert = dialects.insert(self.conn, table).values(**key, **values, **if_new)
+        newer = {name: insert.excluded[name] for name in values}
+        self.conn.execute(insert.on_conflict_do_update(index_elements=list(key), set_=newer))
+
+    def execute_in(self, statement: sa.Update | sa.Delete, column: sa.Column[Any], values: Iterable[Any]) -> None:
+        """Run a statement on the rows whose column is `IN` the values, however many those are."""
+        for some in in_batches(list(values)):
+            self.conn.execute(statement.where(column.in_(some)))
 
     def emit(self, event: object) -> None:
         """Call later features' listeners inside this transaction. One that raises vetoes all of it."""

@@ -7,6 +7,6 @@ A feature declares its kinds of news, and delivers one inside the transaction th
 """
 
 from tiebreak.server.delivery.channels import EventType
-from tiebreak.server.delivery.outbox import deliver
+from tiebreak.server.delivery.outbox import deliver, deliveries_carrying, forget_deliveries, payload_names_any
 
-__all__ = ["EventType", "deliver"]
+__all__ = ["EventType", "deliver", "deliveries_carrying", "forget_deliveries", "payload_names_any"]

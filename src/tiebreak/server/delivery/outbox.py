@@ -1,6 +1,7 @@
 """Queues news for the channels that want it, and keeps the log of what became of it."""
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from typing import Any, Literal, TypedDict
@@ -15,6 +16,7 @@ from tiebreak.server.delivery.tables import deliveries
 from tiebreak.server.errors import NotFound
 
 SEND_JOB = "deliver"
+_UUID = re.compile(rb"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 DeliveryState = Literal["pending", "delivered", "failed"]
 
@@ -123,6 +125,27 @@ def list_deliveries(
     query = sa.select(*_columns(DeliverySummary)).filter_by(workspace_id=workspace_id, **wanted)
     query = query.order_by(deliveries.c.created_at.desc(), deliveries.c.id).offset(offset).limit(limit)
     return [DeliverySummary(*row) for row in conn.execute(query)]
+
+
+def payload_names_any(text: bytes, ids: Collection[UUID]) -> bool:
+    return any(UUID(each.decode()) in ids for each in _UUID.findall(text))
+
+
+def deliveries_carrying(
+    conn: sa.Connection,
+    workspace_id: UUID,
+    event: EventType,
+    test: Callable[[bytes], bool],
+    *among: sa.ColumnElement[bool],
+) -> list[UUID]:
+    """Return the deliveries whose payload passes the test."""
+    query = sa.select(deliveries.c.id, sa.type_coerce(deliveries.c.payload, sa.LargeBinary)).where(*among)
+    query = query.filter_by(workspace_id=workspace_id, event=event.name).execution_options(yield_per=20)
+    return [delivery_id for delivery_id, payload in conn.execute(query) if test(payload)]
+
+
+def forget_deliveries(tx: Transaction, delivery_ids: list[UUID]) -> None:
+    tx.execute_in(deliveries.delete(), deliveries.c.id, delivery_ids)
 
 
 def _columns(shape: type[DeliverySummary]) -> Sequence[sa.Column[Any]]:

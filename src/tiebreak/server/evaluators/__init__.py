@@ -3,12 +3,7 @@
 from tiebreak.server.evaluators.actor import RULE_SOURCE_TYPE
 from tiebreak.server.evaluators.events import RULE_MATCHED
 from tiebreak.server.evaluators.feature import FEATURE
-from tiebreak.server.evaluators.rules.actions import (
-    deliveries_carrying,
-    forget_delivered_runs,
-    forget_deliveries,
-    payload_names_any,
-)
+from tiebreak.server.evaluators.rules.actions import forget_delivered_runs
 from tiebreak.server.evaluators.rules.rules import find_rule, webhooks_by_rule
 from tiebreak.server.evaluators.rules.tasks import (
     RuleHealth,
@@ -27,11 +22,8 @@ __all__ = [
     "blank_tasks_of_runs",
     "blank_tasks_of_threads",
     "delete_tasks_of_threads",
-    "deliveries_carrying",
     "find_rule",
     "forget_delivered_runs",
-    "forget_deliveries",
-    "payload_names_any",
     "recent_rule_failures",
     "rule_health",
     "webhooks_by_rule",

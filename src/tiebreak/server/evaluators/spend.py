@@ -69,8 +69,7 @@ def workspace_cap(conn: sa.Connection, workspace_id: UUID) -> SpendCap | None:
 
 
 def set_workspace_cap(tx: Transaction, who: Principal, dollars: float | None) -> None:
-    insert = dialects.insert(tx.conn, spend_caps).values(workspace_id=who.workspace_id, weekly_cap=dollars)
-    tx.conn.execute(insert.on_conflict_do_update(index_elements=["workspace_id"], set_={"weekly_cap": dollars}))
+    tx.upsert(spend_caps, {"workspace_id": who.workspace_id}, {"weekly_cap": dollars})
     record_audit(tx, who, "evaluators.spend_limit", "workspace", weekly_cap=dollars)
 
 

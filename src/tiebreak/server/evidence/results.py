@@ -207,8 +207,8 @@ def seal_suite(tx: Transaction, comparison: Comparison, suite: Suite, outcome: S
         _note_holes(tx, comparison, [outcome])
     else:
         place = _suite_place(comparison, suite) | {"example": "", "repetition": 0, "side": "candidate"}
-        insert = dialects.insert(tx.conn, comparison_results).on_conflict_do_nothing()
-        tx.conn.execute(insert.values(**place, workspace_id=comparison.workspace_id, fact=jsoncodec.dumps(outcome)))
+        row = {"workspace_id": comparison.workspace_id, "fact": jsoncodec.dumps(outcome)}
+        tx.insert_new(comparison_results, place | row)
     mark_changed(tx, comparison.id)
 
 
@@ -249,8 +249,7 @@ def erase_examples(tx: Transaction, workspace_id: UUID, dataset_id: UUID, exampl
     affected = find_comparisons(tx.conn, workspace_id, dataset_id=dataset_id)
     batches = {batch for each in affected for batch in each.batches.values()}
     contents = comparison_results.update().values(content=None).where(rows.batch.in_(batches))
-    for some in in_batches([str(example) for example in examples]):
-        tx.conn.execute(contents.where(rows.example.in_(some)))
+    tx.execute_in(contents, rows.example, map(str, examples))
     for quoting in _holes_quoting(tx.conn, workspace_id, dataset_id, examples):
         tx.conn.execute(comparison_holes.update().where(quoting).values(message=_ERASED, raw=None))
     for comparison in affected:

@@ -14,7 +14,6 @@ import sqlalchemy as sa
 
 from tiebreak.server import clock
 from tiebreak.server.access import Principal, hidden_ids, record_audit, where_visible
-from tiebreak.server.db import dialects
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid, NotFound
@@ -42,7 +41,7 @@ def create_comparative(tx: Transaction, who: Principal, new: NewComparative) -> 
     identity = {"id": new.id or uuid4(), "workspace_id": who.workspace_id, "dataset_id": dataset_id}
     row: dict[str, Any] = {"name": new.name, "description": new.description, "extra": new.extra}
     row |= {"experiment_ids": [side.id for side in sides], "created_at": new.created_at or clock.now()}
-    tx.conn.execute(dialects.insert(tx.conn, table).on_conflict_do_nothing(), identity | row)
+    tx.insert_new(table, identity | row)
     stored = tx.conn.execute(table.select().filter_by(**identity)).first()
     if stored is None or experiment_ids(stored) != row["experiment_ids"]:
         raise Conflict(f"Another comparative experiment already has the ID {new.id}.")

@@ -47,9 +47,7 @@ def worst_scores(conn: sa.Connection, workspace_id: UUID) -> dict[str, float]:
 
 def save_new_scales(tx: Transaction, workspace_id: UUID, scales: Mapping[str, FeedbackScale]) -> None:
     """Keep the scales that came along with feedback, for keys that have no config yet."""
-    if scales:
-        rows = [_row(workspace_id, key, scales[key]) for key in sorted(scales)]
-        tx.conn.execute(dialects.insert(tx.conn, table).on_conflict_do_nothing(), rows)
+    tx.insert_new(table, *(_row(workspace_id, key, scales[key]) for key in sorted(scales)))
 
 
 def create_feedback_config(tx: Transaction, who: Principal, new: NewFeedbackConfig) -> FeedbackConfigReply:

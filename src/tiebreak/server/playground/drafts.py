@@ -11,7 +11,7 @@ from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid
 from tiebreak.server.http.bodies import parse_json
 from tiebreak.server.playground.schemas import DraftMessage, PromptDraft
-from tiebreak.server.prompts import Commit, create_commit, create_repo, find_commit, find_repo, lock_prompt
+from tiebreak.server.prompts import Commit, create_commit, find_commit, find_or_create_repo
 from tiebreak.server.traces import Run
 from tiebreak.server.web.values import pretty
 from tiebreak.templates import MessageTemplate, ModelSettings, Placeholder, Template, TemplateError, read_manifest
@@ -138,8 +138,7 @@ def commit_template(
     tx: Transaction, who: Principal, prompt: str, template: Template, message: str, parent: str | None
 ) -> tuple[Commit, bool]:
     """`parent` is the newest commit that the author knows of, or `latest` for any. No tag moves."""
-    lock_prompt(tx, who.workspace_id, prompt)
-    repo = find_repo(tx.conn, who.workspace_id, prompt) or create_repo(tx, who, prompt)
+    repo = find_or_create_repo(tx, who, prompt)
     head = find_commit(tx.conn, who.workspace_id, prompt, repo.head) if repo.head else None
     if head and _holds(head, template):
         return head, False

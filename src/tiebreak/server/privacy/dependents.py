@@ -9,7 +9,7 @@ from tiebreak.server.comparisons import blank_saved_verdicts
 from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
-from tiebreak.server.evaluators import deliveries_carrying, forget_deliveries, payload_names_any
+from tiebreak.server.delivery import deliveries_carrying, forget_deliveries, payload_names_any
 from tiebreak.server.evidence import comparisons_quoting
 from tiebreak.server.privacy import identities, purging, worked_examples
 from tiebreak.server.privacy.tables import example_subjects, project_privacy
@@ -45,9 +45,8 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
     _blank_verdicts(tx, workspace_id, event.dataset_id, ids)
     turns = worked_examples.turns_of(tx.conn, workspace_id, worked_examples.source_digests(ids))
     purging.erase_worked_examples(tx, event.who, turns)
-    for some in in_batches(ids):
-        theirs = example_subjects.c.example_id.in_(some)
-        tx.conn.execute(example_subjects.delete().where(theirs).filter_by(dataset_id=event.dataset_id))
+    theirs = example_subjects.delete().filter_by(dataset_id=event.dataset_id)
+    tx.execute_in(theirs, example_subjects.c.example_id, ids)
     purging.scrub_later(tx, workspace_id, _SCRUB_DELAY)
 
 

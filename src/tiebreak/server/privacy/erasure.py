@@ -19,8 +19,9 @@ from tiebreak.server.db import scrubbing
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.columns import unescape_text
 from tiebreak.server.db.database import Database, Transaction
+from tiebreak.server.delivery import deliveries_carrying, forget_deliveries, payload_names_any
 from tiebreak.server.errors import Busy
-from tiebreak.server.evaluators import RULE_MATCHED, deliveries_carrying, forget_deliveries, payload_names_any
+from tiebreak.server.evaluators import RULE_MATCHED
 from tiebreak.server.monitoring import wait_until_counted
 from tiebreak.server.privacy import identities, purging, settings, worked_examples
 from tiebreak.server.privacy.masking import masked_ids

@@ -16,7 +16,7 @@ from tiebreak.server.datasets import (
     last_known_examples,
     stream_all_revisions,
 )
-from tiebreak.server.db import bulk, dialects
+from tiebreak.server.db import bulk
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.privacy.tables import example_subjects
@@ -84,8 +84,7 @@ def note_origins(tx: Transaction, event: ExamplesWriting) -> None:
             for draft in drafts
             for digest in of_run.get(draft.source_run_id, set()) | _identities(draft.metadata)
         ]
-        if noted:
-            tx.conn.execute(dialects.insert(tx.conn, example_subjects).on_conflict_do_nothing(), noted)
+        tx.insert_new(example_subjects, *noted)
 
 
 def origins_of(conn: sa.Connection, workspace_id: UUID, subject: UUID) -> tuple[set[UUID], set[int]]:

@@ -30,9 +30,8 @@ def purge_traces(
     """Threads that this leaves empty lose their feedback and queue items too."""
     workspace_id = who.workspace_id
     removed = traces.remove_traces(tx, who, project, trace_ids, is_expiry)
-    for some in in_batches([*trace_ids, *(UUID(bytes=row.id) for row in removed)]):
-        theirs = extended_runs.delete().where(extended_runs.c.run_id.in_(some))
-        tx.conn.execute(theirs.filter_by(workspace_id=workspace_id))
+    marks = extended_runs.delete().filter_by(workspace_id=workspace_id)
+    tx.execute_in(marks, extended_runs.c.run_id, [*trace_ids, *(UUID(bytes=row.id) for row in removed)])
     for threads in in_batches(list({unescape_text(row.thread_id) for row in removed if row.thread_id})):
         living = traces.run_store(tx.conn, workspace_id).existing_threads(project, threads)
         forget_threads(tx, workspace_id, project.id, set(threads) - living)
@@ -61,9 +60,8 @@ def blank_traces(tx: Transaction, workspace_id: UUID, trace_ids: Collection[UUID
         keys = [row.key for row in found]
         evaluators.forget_delivered_runs(tx, workspace_id, traces.RunQuery(keys=keys))
         evaluators.blank_tasks_of_runs(tx, workspace_id, keys)
-        for some in in_batches(run_ids):
-            theirs = feedback.update().where(feedback.c.run_id.in_(some)).filter_by(workspace_id=workspace_id)
-            tx.conn.execute(theirs.values(_NO_TEXT))
+        blank = feedback.update().filter_by(workspace_id=workspace_id).values(_NO_TEXT)
+        tx.execute_in(blank, feedback.c.run_id, run_ids)
 
 
 def blank_threads(tx: Transaction, workspace_id: UUID, project_id: UUID, threads: Collection[str]) -> None:

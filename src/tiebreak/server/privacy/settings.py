@@ -11,7 +11,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from tiebreak.gate.protocol import RERUNS_PROJECT
 from tiebreak.llm.providers import PROVIDERS
 from tiebreak.server.access import Permission, Principal, record_audit
-from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Forbidden, Invalid
 from tiebreak.server.http.router import Name
@@ -118,10 +117,7 @@ def change_project(tx: Transaction, who: Principal, project_id: UUID, changes: d
     old = of_projects(tx.conn, who.workspace_id, project_id=project_id).get(project_id, ProjectPrivacy())
     new = validate(ProjectPrivacy, old.model_dump() | changes, "privacy")
     _check_periods(new.over(workspace))
-    row = dialects.insert(tx.conn, project_privacy).values(
-        workspace_id=who.workspace_id, project_id=project_id, **vars(new)
-    )
-    tx.conn.execute(row.on_conflict_do_update(index_elements=list(project_privacy.primary_key), set_=vars(new)))
+    tx.upsert(project_privacy, {"workspace_id": who.workspace_id, "project_id": project_id}, vars(new))
     record_audit(tx, who, "privacy.change", project.name, project_id=project_id, **changes)
     _changed(tx, who.workspace_id)
     return new
@@ -131,7 +127,7 @@ def lock_settings(tx: Transaction, who: Principal) -> WorkspacePrivacy:
     who.require(Permission.ADMINISTER)
     tx.lock("privacy", who.workspace_id)
     first = {"workspace_id": who.workspace_id, "settings": {}, "salt": os.urandom(32)}
-    tx.conn.execute(dialects.insert(tx.conn, workspace_privacy).on_conflict_do_nothing(), first)
+    tx.insert_new(workspace_privacy, first)
     return of_workspace(tx.conn, who.workspace_id)
 
 

@@ -8,10 +8,9 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.server.access import Principal, record_audit
-from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
+from tiebreak.server.delivery import forget_deliveries
 from tiebreak.server.delivery.tables import deliveries
-from tiebreak.server.evaluators import forget_deliveries
 from tiebreak.server.privacy.identities import digests_for, origins_of
 from tiebreak.server.privacy.tables import taught_turns
 from tiebreak.server.prompts import Manifest, erase_from_commits
@@ -32,7 +31,7 @@ def note_origins(tx: Transaction, event: JudgeTaught) -> None:
         ids, identities = origins_of(tx.conn, workspace_id, subject)
         row = {"workspace_id": workspace_id, "turn": _digest(turn)}
         rows = [row | {"digest": digest} for digest in source_digests(ids) | identities]
-        tx.conn.execute(dialects.insert(tx.conn, taught_turns).on_conflict_do_nothing(), rows)
+        tx.insert_new(taught_turns, *rows)
 
 
 def turns_of(conn: sa.Connection, workspace_id: UUID, digests: set[int]) -> set[str]:

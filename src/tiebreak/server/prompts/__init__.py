@@ -26,7 +26,7 @@ from tiebreak.server.prompts.events import (
 from tiebreak.server.prompts.feature import FEATURE
 from tiebreak.server.prompts.moves import Tag, TagMove, find_tag, last_move, list_tags, tag_history
 from tiebreak.server.prompts.pages import prompt_page_values
-from tiebreak.server.prompts.repos import create_repo, find_repo, list_repos, lock_prompt, read_repo
+from tiebreak.server.prompts.repos import find_or_create_repo, find_repo, list_repos, read_repo
 from tiebreak.server.prompts.runtimes import connected_runtimes, supplied_variables
 from tiebreak.server.prompts.secret_scan import KEY_PREFIXES, api_key_spans, refuse_secrets_in_policy
 from tiebreak.server.prompts.tables import prompt_commits, prompts
@@ -53,10 +53,10 @@ __all__ = [
     "connected_runtimes",
     "content_digests",
     "create_commit",
-    "create_repo",
     "end_canary_tag",
     "erase_from_commits",
     "find_commit",
+    "find_or_create_repo",
     "find_repo",
     "find_tag",
     "have_same_content",
@@ -64,7 +64,6 @@ __all__ = [
     "list_commits",
     "list_repos",
     "list_tags",
-    "lock_prompt",
     "move_tag",
     "pause_canary_tag",
     "prompt_commits",

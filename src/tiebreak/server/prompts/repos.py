@@ -109,6 +109,12 @@ def create_repo(
     return read_repo(tx.conn, who.workspace_id, name)
 
 
+def find_or_create_repo(tx: Transaction, who: Principal, name: str) -> Repo:
+    """The prompt stays locked, for the commit that follows."""
+    lock_prompt(tx, who.workspace_id, name)
+    return find_repo(tx.conn, who.workspace_id, name) or create_repo(tx, who, name)
+
+
 def update_repo(tx: Transaction, who: Principal, name: str, **details: Any) -> Repo:
     """Change `description`, `readme`, `labels` or `is_archived`; None leaves one as it is."""
     lock_prompt(tx, who.workspace_id, name)

@@ -42,8 +42,7 @@ def forget_traces(tx: Transaction, event: TracesDeleting) -> None:
     for trace_ids in in_batches(list(event.trace_ids)):
         query = RunQuery(project_ids=[event.project_id], trace_ids=trace_ids)
         doomed = [run.id for run in run_store(tx.conn, event.who.workspace_id).iter_runs(query, with_bodies=False)]
-        for run_ids in in_batches(doomed):
-            tx.conn.execute(in_project.where(review_items.c.run_id.in_(run_ids)))
+        tx.execute_in(in_project, review_items.c.run_id, doomed)
 
 
 def forget_dataset(tx: Transaction, event: DatasetDeleting) -> None:
@@ -63,5 +62,4 @@ def _delete_pairwise_queues(tx: Transaction, which: sa.ColumnElement[bool]) -> N
 def erase_comments(tx: Transaction, event: ExamplesPurging) -> None:
     batches = set[UUID](tx.conn.scalars(sa.select(pairings_table.c.batch).filter_by(dataset_id=event.dataset_id)))
     blank = labels.update().values(comment=None).where(labels.c.batch.in_(batches))
-    for some in in_batches([str(example) for example in event.example_ids]) if batches else ():
-        tx.conn.execute(blank.where(labels.c.example.in_(some)))
+    tx.execute_in(blank, labels.c.example, map(str, event.example_ids) if batches else ())

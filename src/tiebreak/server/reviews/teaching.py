@@ -13,7 +13,6 @@ from tiebreak.gate.statistics.agreement import Agreement
 from tiebreak.judges import absolute, pairwise
 from tiebreak.server.access import Principal
 from tiebreak.server.datasets import find_examples
-from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
 from tiebreak.server.feedback import FeedbackScale
@@ -91,7 +90,7 @@ def teach(tx: Transaction, who: Principal, queue: Queue, asked: TeachRequest) ->
     new, _ = create_commit(tx, who, old.prompt, manifest, message)
     taught = judge_records.taught_to(tx.conn, who.workspace_id, old.hash) | set(asked.ids)
     rows = [{"workspace_id": who.workspace_id, "commit_hash": new.hash, "subject": each} for each in taught]
-    tx.conn.execute(dialects.insert(tx.conn, judge_worked_examples).on_conflict_do_nothing(), rows)
+    tx.insert_new(judge_worked_examples, *rows)
     added = read_manifest(manifest).messages[-1 - 2 * len(chosen) : -1 : 2]
     shown = [each for each in added if type(each) is MessageTemplate]
     tx.emit(JudgeTaught(who.workspace_id, [(UUID(each["id"]), turn) for each, turn in zip(chosen, shown, strict=True)]))

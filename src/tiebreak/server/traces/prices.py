@@ -7,7 +7,6 @@ import sqlalchemy as sa
 
 from tiebreak.llm.prices import Prices
 from tiebreak.server.access import Principal, record_audit
-from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import NotFound
 from tiebreak.server.traces.tables import model_prices
@@ -16,10 +15,7 @@ from tiebreak.server.traces.tables import model_prices
 def set_price(tx: Transaction, who: Principal, model: str, prices: Prices) -> None:
     """`model` is a name, in any case, where `*` stands for any characters."""
     values = msgspec.structs.asdict(prices)
-    insert = dialects.insert(tx.conn, model_prices).values(
-        workspace_id=who.workspace_id, model=model.lower(), prices=values
-    )
-    tx.conn.execute(insert.on_conflict_do_update(index_elements=["workspace_id", "model"], set_={"prices": values}))
+    tx.upsert(model_prices, {"workspace_id": who.workspace_id, "model": model.lower()}, {"prices": values})
     record_audit(tx, who, "price.set", model, **values)
 
 

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from tiebreak.gate.protocol import HELD_OUT_PROJECT, QUOTING_PROJECTS
 from tiebreak.server import access, clock
-from tiebreak.server.db import bulk, dialects
+from tiebreak.server.db import bulk
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.filters.language import parse_filter
@@ -96,7 +96,7 @@ def create_project(
         "altered": False,
     }
     lock_runs(tx, who.workspace_id)  # ingestion creates projects too
-    tx.conn.execute(dialects.insert(tx.conn, projects).on_conflict_do_nothing(), row)
+    tx.insert_new(projects, row)
     with access.restrictions_lifted():
         project = find_project(tx.conn, who.workspace_id, name)
     if project is None:

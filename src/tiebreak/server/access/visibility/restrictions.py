@@ -20,7 +20,7 @@ from tiebreak.server.access.events import ACCESS_CHANGED, Blinding
 from tiebreak.server.access.roles import PERMISSIONS, Permission, Principal, Role
 from tiebreak.server.access.tables import copied_from, restrictions, users_table
 from tiebreak.server.access.visibility.blinding import NO_BLINDING, current_blinding
-from tiebreak.server.db import changes, dialects
+from tiebreak.server.db import changes
 from tiebreak.server.db.columns import schema
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Forbidden
@@ -161,7 +161,7 @@ def note_copy(tx: Transaction, workspace_id: UUID, holder_id: UUID, source_ids: 
     known = tx.conn.scalars(sa.select(copied_from.c.source_id).filter_by(**holder))
     rows = [holder | {"source_id": each, "follows": True} for each in sorted(set(source_ids) - {holder_id, *known})]
     if rows:
-        tx.conn.execute(dialects.insert(tx.conn, copied_from).on_conflict_do_nothing(), rows)
+        tx.insert_new(copied_from, *rows)
         changes.announce(tx, ACCESS_CHANGED)
 
 

@@ -26,7 +26,7 @@ from tiebreak.server.comparisons.server_runs.priced_models import priced_model
 from tiebreak.server.comparisons.starting import assignments
 from tiebreak.server.context import Server
 from tiebreak.server.errors import Busy, Invalid, NotFound
-from tiebreak.server.prompts import create_commit, create_repo, find_repo, lock_prompt, resolve_commit
+from tiebreak.server.prompts import create_commit, find_or_create_repo, resolve_commit
 from tiebreak.server.traces import own_prices, prepare_runs, store_runs
 from tiebreak.templates.references import LATEST, check_name, is_hash, split_reference
 
@@ -89,9 +89,7 @@ class InProcessBackend:
     @_with_retries
     def push_prompt(self, name: str, manifest: dict[str, Any], message: str) -> str:
         with self._server.db.write() as tx:
-            lock_prompt(tx, self._who.workspace_id, check_name(name))
-            if not find_repo(tx.conn, self._who.workspace_id, name):
-                create_repo(tx, self._who, name)
+            find_or_create_repo(tx, self._who, check_name(name))
             return create_commit(tx, self._who, name, manifest, message)[0].hash
 
     @_with_retries

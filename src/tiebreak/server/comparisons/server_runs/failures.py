@@ -6,7 +6,6 @@ import sqlalchemy as sa
 
 from tiebreak.server.comparisons.tables import runner_failures
 from tiebreak.server.datasets import DatasetDeleting, ExamplesPurging
-from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.evidence import comparisons
 from tiebreak.server.traces import ProjectDeleting
@@ -33,8 +32,7 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
     """A provider's refusal may repeat what it was sent. The row stays, since it lets the comparison be resumed."""
     ours = runner_failures.update().filter_by(workspace_id=event.who.workspace_id).values(message=_ERASED)
     ids = tx.conn.scalars(sa.select(comparisons.c.id).filter_by(dataset_id=event.dataset_id))
-    for some in in_batches([str(each) for each in ids]):
-        tx.conn.execute(ours.where(runner_failures.c.subject.in_(some)))
+    tx.execute_in(ours, runner_failures.c.subject, map(str, ids))
 
 
 def forget_deleted(tx: Transaction, event: DatasetDeleting | ProjectDeleting) -> None:

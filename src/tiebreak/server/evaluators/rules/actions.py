@@ -1,7 +1,6 @@
 """What a rule does with the runs that it picks, apart from scoring them, and how it forgets the runs that it sent."""
 
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -14,7 +13,7 @@ from tiebreak.server.context import Server
 from tiebreak.server.datasets import ExampleWrite, example_id_for_run, locate_examples, target_inputs, write_examples
 from tiebreak.server.db import bulk
 from tiebreak.server.db.database import Transaction
-from tiebreak.server.delivery import EventType, deliver
+from tiebreak.server.delivery import deliver, deliveries_carrying, forget_deliveries, payload_names_any
 from tiebreak.server.delivery.tables import deliveries
 from tiebreak.server.errors import ApiError, Busy
 from tiebreak.server.evaluators.actor import RULE_SOURCE_TYPE
@@ -29,7 +28,6 @@ from tiebreak.server.traces import RetentionExtending, RunQuery, classic_runs, r
 _RUNS_PER_DELIVERY = 20
 _MARGIN = timedelta(minutes=10)
 """For a slow transaction, and for replicas whose clocks differ."""
-_UUID = re.compile(rb"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
 def act(server: Server, tx: Transaction, rule: RunRule, subjects: Sequence[Subject]) -> dict[int, str]:
@@ -115,28 +113,6 @@ def _call_webhooks(server: Server, tx: Transaction, rule: RunRule, subjects: Seq
     payload["runs"] = classic_runs(server, tx.conn, runs)
     subject = f"{rule.name} picked {plural(len(runs), 'thread' if rule.settings.group_by else 'run')}"
     deliver(tx, rule.workspace_id, RULE_MATCHED, subject, payload, link=rule.path, to=[*map(UUID, rule.channel_ids)])
-
-
-def payload_names_any(text: bytes, ids: Collection[UUID]) -> bool:
-    return any(UUID(each.decode()) in ids for each in _UUID.findall(text))
-
-
-def deliveries_carrying(
-    conn: sa.Connection,
-    workspace_id: UUID,
-    event: EventType,
-    test: Callable[[bytes], bool],
-    *among: sa.ColumnElement[bool],
-) -> list[UUID]:
-    """Return the deliveries whose payload passes the test."""
-    query = sa.select(deliveries.c.id, sa.type_coerce(deliveries.c.payload, sa.LargeBinary)).where(*among)
-    query = query.filter_by(workspace_id=workspace_id, event=event.name).execution_options(yield_per=20)
-    return [delivery_id for delivery_id, payload in conn.execute(query) if test(payload)]
-
-
-def forget_deliveries(tx: Transaction, delivery_ids: list[UUID]) -> None:
-    for some in bulk.in_batches(delivery_ids):
-        tx.conn.execute(deliveries.delete().where(deliveries.c.id.in_(some)))
 
 
 def forget_delivered_runs(tx: Transaction, workspace_id: UUID, query: RunQuery) -> None:

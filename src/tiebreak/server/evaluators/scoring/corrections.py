@@ -10,7 +10,6 @@ from tiebreak import jsoncodec
 from tiebreak.judges.questions import NamedScore
 from tiebreak.llm.reported_usage import dig
 from tiebreak.server.access import Permission, all_restricted_ids
-from tiebreak.server.db import dialects
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.evaluators.actor import RULE_SOURCE_TYPE, RuleActor
@@ -50,7 +49,7 @@ def record_corrections(tx: Transaction, event: FeedbackSaved) -> None:
             source = score.source_metadata
         if evaluator_id := ours.get(str(dig(source, "evaluator_id"))):
             row = {"evaluator_id": evaluator_id, "feedback_id": item.id, "workspace_id": who.workspace_id}
-            tx.conn.execute(dialects.insert(tx.conn, evaluator_corrections).values(row).on_conflict_do_nothing())
+            tx.insert_new(evaluator_corrections, row)
 
 
 def _disagrees(item: NewFeedback, score: float | None, value: object) -> bool:

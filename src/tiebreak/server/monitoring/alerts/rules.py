@@ -9,7 +9,6 @@ import sqlalchemy as sa
 
 from tiebreak.errors import did_you_mean
 from tiebreak.server.access import Principal, hidden_ids, record_audit
-from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.delivery.channels import ChannelDeleted, get_channel
 from tiebreak.server.errors import Conflict, Forbidden, Invalid, NotFound
@@ -114,8 +113,7 @@ def save_rule(tx: Transaction, who: Principal, rule: AlertRule, may_replace: boo
             f"An alert named {rule.name!r} already watches {taken.subject}: {taken.rule.condition}. "
             "Choose another name, or edit that one."
         )
-    insert = dialects.insert(conn, alert_rules).values(workspace_id=workspace_id, name=rule.name, rule=stored)
-    conn.execute(insert.on_conflict_do_update(index_elements=["workspace_id", "name"], set_={"rule": stored}))
+    tx.upsert(alert_rules, {"workspace_id": workspace_id, "name": rule.name}, {"rule": stored})
     record_audit(tx, who, "alert.save", rule.name, rule=stored)
     return get_rule(conn, workspace_id, rule.name)
 

@@ -8,7 +8,6 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
-from itertools import product
 from operator import itemgetter
 from statistics import mean
 from typing import Any
@@ -80,8 +79,8 @@ def traces_deleting(tx: Transaction, event: TracesDeleting) -> None:
         return
     # With no record of what they added, nothing takes them out of the rollups.
     project = get_project(tx.conn, event.who.workspace_id, event.project_id)
-    for table, some in product((counted_traces, sampled_scores), bulk.in_batches(list(event.trace_ids))):
-        tx.conn.execute(table.delete().where(table.c.trace_id.in_(some), table.c.project_key + 0 == project.key))
+    for table in (counted_traces, sampled_scores):
+        tx.execute_in(table.delete().where(table.c.project_key + 0 == project.key), table.c.trace_id, event.trace_ids)
 
 
 def project_deleting(tx: Transaction, event: ProjectDeleting) -> None:

@@ -9,7 +9,6 @@ from tiebreak.gate.evidence import Evidence
 from tiebreak.gate.rules.review import Review
 from tiebreak.server.access import BLINDING_CHANGED, Principal, members_table, record_audit
 from tiebreak.server.db import changes
-from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.evidence import Comparison, comparisons
 from tiebreak.server.reviews import judge_records, tables
@@ -39,8 +38,7 @@ def update_review_queue(
     _ask(tx, queue, pairing, evidence, review)
     # Changing what a look has read, and looking again, would be a second roll of the dice.
     looked_at = tables.labels.update().filter_by(batch=pairing.batch).values(final=True)
-    for some in in_batches([example for example, _ in review.weights]):
-        tx.conn.execute(looked_at.where(tables.labels.c.example.in_(some)))
+    tx.execute_in(looked_at, tables.labels.c.example, (example for example, _ in review.weights))
     if is_news:
         notices.announce(tx, queue)
 

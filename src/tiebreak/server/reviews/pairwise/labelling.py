@@ -13,7 +13,6 @@ import sqlalchemy as sa
 from tiebreak.gate.evidence import SIDES, Evidence, Pair, Panel, SideName, Winner, draw, other
 from tiebreak.gate.rules.review import wants_review
 from tiebreak.server.access import Principal
-from tiebreak.server.db import dialects
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.evidence import Comparison, load_evidence, mark_changed
@@ -67,8 +66,7 @@ def save_pair_answer(
         item = pairings.get_pair(tx.conn, queue.id, item_id)
         key = {"batch": pairing.batch, "example": item.example, "repetition": item.repetition, "user_id": who.user_id}
         said = {"verdict": verdict, "shown_left": left, "comment": given.comment or None}
-        insert = dialects.insert(tx.conn, labels).values(workspace_id=who.workspace_id, **key, **said)
-        tx.conn.execute(insert.on_conflict_do_update(index_elements=list(key), set_=said))
+        tx.upsert(labels, key, said, workspace_id=who.workspace_id)
         progress.record_progress(tx, who, queue, item_id, "completed")
         is_due = _note_change(tx, pairing, item)
     # By arrival alone, since whether a late answer counts would tell its author which side they chose.

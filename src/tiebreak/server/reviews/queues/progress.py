@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from tiebreak.server import clock
 from tiebreak.server.access import BLINDING_CHANGED, PERMISSIONS, Permission, Principal, Role
-from tiebreak.server.db import changes, dialects
+from tiebreak.server.db import changes
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Conflict, Forbidden
 from tiebreak.server.reviews.schemas.requests import QueueSection, ReviewStatus
@@ -101,9 +101,7 @@ def close_finished(tx: Transaction, queue: sa.Row[Any], *among: sa.ColumnElement
 
 def _save_progress(tx: Transaction, who: Principal, item_id: UUID, **state: Any) -> None:
     changes.announce(tx, BLINDING_CHANGED)
-    key = {"item_id": item_id, "user_id": who.user_id}
-    insert = dialects.insert(tx.conn, item_reviews).values(workspace_id=who.workspace_id, **key, **state)
-    tx.conn.execute(insert.on_conflict_do_update(index_elements=list(key), set_=state))
+    tx.upsert(item_reviews, {"item_id": item_id, "user_id": who.user_id}, state, workspace_id=who.workspace_id)
 
 
 def _is_assigned(queue: sa.Row[Any], user_id: UUID) -> sa.Exists:

@@ -9,7 +9,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.server.access import Principal, hidden_ids
-from tiebreak.server.db import bulk, dialects
+from tiebreak.server.db import bulk
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import ApiError, Forbidden, NotFound
 from tiebreak.server.traces.events import mask_for
@@ -47,7 +47,7 @@ def keep_rejections(tx: Transaction, who: Principal, rejections: Sequence[Reject
         }
         for each in rejections[-MOST_KEPT:]
     ]
-    tx.conn.execute(dialects.insert(tx.conn, rejected_items).on_conflict_do_nothing(), rows)
+    tx.insert_new(rejected_items, *rows)
     ours = rejected_items.c.workspace_id == who.workspace_id
     newest = sa.select(rejected_items.c.id).where(ours).order_by(rejected_items.c.id.desc())
     if too_old := tx.conn.scalar(newest.offset(MOST_KEPT).limit(1)):
