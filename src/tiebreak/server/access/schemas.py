@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from pydantic import BaseModel, Field, StringConstraints
 
 from tiebreak.server.access.roles import Role
-from tiebreak.server.http.router import Name, UtcTime
+from tiebreak.server.http.router import Limit, Name, UtcTime
 
 Email = Annotated[
     str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=254, pattern=r"^\s*[^@\s]+@[^@\s]+\s*$")
@@ -78,7 +78,7 @@ class AuditFilters(BaseModel):
 
 
 class AuditPageQuery(AuditFilters):
-    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    limit: Limit = 100
 
 
 class AuditExportQuery(AuditFilters):

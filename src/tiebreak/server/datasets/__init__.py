@@ -10,7 +10,7 @@ from tiebreak.server.datasets.events import (
     ExamplesPurging,
     ExamplesWriting,
 )
-from tiebreak.server.datasets.examples.attachments import example_attachment_link
+from tiebreak.server.datasets.examples.attachments import example_attachment_links
 from tiebreak.server.datasets.examples.drafts import SPLITS_KEY, ExampleWrite, example_id_for_run, target_inputs
 from tiebreak.server.datasets.examples.planning import WriteMode
 from tiebreak.server.datasets.examples.reading import (
@@ -64,7 +64,7 @@ __all__ = [
     "dataset_version_at",
     "datasets",
     "delete_examples",
-    "example_attachment_link",
+    "example_attachment_links",
     "example_id_for_run",
     "example_json",
     "example_not_found",

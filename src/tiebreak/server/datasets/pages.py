@@ -199,10 +199,7 @@ def show_example(page: ReaderPage, dataset_id: UUID, example_id: UUID, as_of: st
         edit = next((each for each in edits if version and each.as_of <= version), edits[-1])
         (example,) = reading.examples_at(conn, dataset.id, edit.as_of, [example_id])
         around = reading.neighbours(conn, example, version)
-    files = {
-        name: (attachments.example_attachment_link(page.server, example, name), file["mime_type"])
-        for name, file in example.attachments.items()
-    }
+    files = attachments.example_attachment_links(page.server, example)
     return page.render(
         "datasets/example.html",
         attachments=files,

@@ -31,10 +31,8 @@ _LEFT_OUT = {
 }
 
 
-class StrictModel(BaseModel):
+class StrictModel(BaseModel, extra="forbid", serialize_by_alias=True):
     """Refuses a field that it does not know, and reads null as the default."""
-
-    model_config = ConfigDict(extra="forbid", serialize_by_alias=True)
 
     @model_validator(mode="before")
     @classmethod

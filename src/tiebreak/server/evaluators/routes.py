@@ -19,7 +19,7 @@ from tiebreak.server.evaluators.schemas import replies, requests
 from tiebreak.server.evaluators.schemas.replies import RuleReply, SavedEvaluator, evaluator_reply, rule_reply
 from tiebreak.server.evaluators.schemas.spend import SpendReport, WorkspaceSpend, spend_report, workspace_spend
 from tiebreak.server.evaluators.scoring import scorer
-from tiebreak.server.http.router import Done, JsonObject, JsonReply, Offset, api_router
+from tiebreak.server.http.router import Done, JsonObject, JsonReply, Limit, Offset, V2Page, api_router
 from tiebreak.server.http.stale_edits import Seen, SeenState
 from tiebreak.server.traces import preview_text, read_cursor
 from tiebreak.server.validation import validate
@@ -219,7 +219,7 @@ def list_rules(server: CurrentServer, who: Reader, asked: _RuleQuery) -> JsonRep
 
 
 @rule_router.get("/v2/runs/rules")
-def page_of_rules(server: CurrentServer, who: Reader, asked: _RuleQuery) -> JsonReply[replies.RulePage]:
+def page_of_rules(server: CurrentServer, who: Reader, asked: _RuleQuery) -> JsonReply[V2Page[replies.RuleReplyV2]]:
     start = read_cursor(asked.cursor, 1)[0] if asked.cursor else 0
     with server.db.read() as conn:
         overview = Overview(conn, who.workspace_id)
@@ -276,7 +276,7 @@ def read_log(
     rule_id: UUID,
     state: tasks.TaskState = "done",
     offset: Offset = 0,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    limit: Limit = 100,
 ) -> JsonReply[list[replies.RuleLogEntry]]:
     """The runs that the rule picked and that are now in this state, latest first."""
     with server.db.read() as conn:

@@ -10,10 +10,9 @@ from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from tiebreak import jsoncodec
 from tiebreak.server.datasets import ExampleReply
-from tiebreak.server.http.router import JsonObject, Offset, UtcTime
+from tiebreak.server.http.router import JsonObject, Limit, Offset, UtcTime
 from tiebreak.server.traces import V2Run
 
-PageSize = Annotated[int, Field(ge=1, le=1000)]
 Outcome = Literal["win", "tie", "mispaired", "incomplete"]
 RunShape = TypeVar("RunShape")
 
@@ -97,13 +96,13 @@ class ExperimentRowQuery(BaseModel):
 
 class ExperimentRowOffsetQuery(ExperimentRowQuery):
     offset: Offset = 0
-    limit: PageSize = 100
+    limit: Limit = 100
     preview: bool = False
 
 
 class ExperimentRowCursorQuery(ExperimentRowQuery):
     cursor: Annotated[str, Field(pattern=r"^[0-9]{0,9}$")] | None = None
-    page_size: PageSize = 20
+    page_size: Limit = 20
     selects: list[str] | None = None
 
 

@@ -12,7 +12,7 @@ from tiebreak.server.errors import ApiError
 from tiebreak.server.feedback import configs, queries, schemas, tokens, writing
 from tiebreak.server.feedback.queries import find_feedback
 from tiebreak.server.feedback.schemas import FeedbackConfigReply, FeedbackReply, feedback_reply, token_reply
-from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
+from tiebreak.server.http.router import Done, JsonReply, Limit, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen, SeenState
 from tiebreak.server.validation import validate
 
@@ -43,7 +43,7 @@ def list_tokens(
     who: Editor,  # a link lets its holder write
     run_id: UUID,
     offset: Offset = 0,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    limit: Limit = 100,
 ) -> JsonReply[list[schemas.FeedbackTokenReply]]:
     with server.db.read() as conn:
         found = tokens.list_tokens(conn, who.workspace_id, run_id, offset, limit)
@@ -152,7 +152,7 @@ def list_configs(
     is_enforced: bool | None = None,
     include_all_configs: bool = False,
     offset: Offset = 0,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    limit: Limit = 100,
 ) -> JsonReply[list[FeedbackConfigReply]]:
     with server.db.read() as conn:
         found = configs.list_feedback_configs(

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, NotRequired, Required, Self, TypedDi
 from uuid import UUID, uuid4
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 from tiebreak import jsoncodec
-from tiebreak.server.http.router import JsonObject, Name, Offset, UtcTime
+from tiebreak.server.http.router import JsonObject, Limit, Name, Offset, UtcTime
 from tiebreak.server.validation import validate
 
 LARGEST_SCORE = 1e100
@@ -67,10 +67,8 @@ class FeedbackSource(BaseModel):
     metadata: JsonObject | None = None
 
 
-class NewFeedback(BaseModel):
+class NewFeedback(BaseModel, validate_by_name=True):
     """Built from the API's field names or from ours."""
-
-    model_config = ConfigDict(validate_by_name=True)
 
     id: UUID = Field(default_factory=uuid4)
     key: Name
@@ -122,9 +120,7 @@ class FeedbackChange(BaseModel):
         return {name: getattr(self, name) for name in self.model_fields_set}
 
 
-class OwnScore(BaseModel):
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
-
+class OwnScore(BaseModel, extra="forbid", str_strip_whitespace=True):
     run_id: UUID
     trace_id: UUID | None = None
     session_id: UUID | None = None
@@ -146,7 +142,7 @@ class FeedbackQuery(BaseModel):
     min_created_at: UtcTime | None = None
     max_created_at: UtcTime | None = None
     offset: Offset = 0
-    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    limit: Limit = 100
 
 
 class NewFeedbackConfig(BaseModel):

@@ -11,12 +11,7 @@ from tiebreak.server import clock
 from tiebreak.server.access import Principal, Role
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Forbidden, Invalid, NotFound
-from tiebreak.server.feedback.schemas import (
-    NewFeedback,
-    NewFeedbackToken,
-    TokenFeedback,
-    TokenLifetime,
-)
+from tiebreak.server.feedback.schemas import NewFeedback, NewFeedbackToken, TokenFeedback, TokenLifetime
 from tiebreak.server.feedback.tables import feedback, feedback_tokens
 from tiebreak.server.feedback.writing import save_one_feedback
 from tiebreak.server.validation import validate

@@ -32,8 +32,10 @@ Name = Annotated[str, Field(min_length=1, max_length=400)]
 
 UtcTime = Annotated[datetime, AfterValidator(clock.as_utc)]
 Offset = Annotated[int, Field(ge=0, lt=2**31)]
+Limit = Annotated[int, Field(ge=1, le=1000)]
 
 
+Item = TypeVar("Item")
 Content = TypeVar("Content", covariant=True)
 
 
@@ -67,6 +69,11 @@ class _EncodedReply(JsonReply[Any]):
 
 class Done(TypedDict):
     """An empty object: the request was carried out."""
+
+
+class V2Page(TypedDict, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None
 
 
 class Refusal(TypedDict):

@@ -1,14 +1,12 @@
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Literal
 from uuid import UUID
-
-from fastapi import Query
 
 from tiebreak.server.access import Editor, Principal, Reader
 from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import Invalid
-from tiebreak.server.http.router import Done, JsonReply, Name, Offset, api_router
+from tiebreak.server.http.router import Done, JsonReply, Limit, Name, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen, SeenState
 from tiebreak.server.monitoring import schemas
 from tiebreak.server.monitoring.alerts import checking, failures, incidents, rules
@@ -100,11 +98,7 @@ def _save(tx: Transaction, who: Principal, rule: schemas.AlertRule, may_replace:
 
 @router.get("/incidents")
 def list_incidents(
-    server: CurrentServer,
-    who: Reader,
-    state: Literal["current", "all"] = "all",
-    offset: Offset = 0,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    server: CurrentServer, who: Reader, state: Literal["current", "all"] = "all", offset: Offset = 0, limit: Limit = 100
 ) -> JsonReply[list[schemas.IncidentReply]]:
     with server.db.read() as conn:
         if state == "current":

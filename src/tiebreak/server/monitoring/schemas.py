@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Annotated, Literal, NotRequired, Self, TypedDict
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 from tiebreak.server.http.router import Name
 from tiebreak.server.web import formats
@@ -15,9 +15,7 @@ IncidentKind = Literal["watch", "score", "error_rate", "latency", "cost", "scori
 SignalState = Literal["alarm", "no_baseline", "steady", "waiting"]
 
 
-class AlertRule(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class AlertRule(BaseModel, extra="forbid"):
     name: Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
     metric: AlertMetric
     project: Name | None = None
@@ -151,9 +149,7 @@ class MonitoringStatus(TypedDict):
     incidents: list[IncidentReply]
 
 
-class CollectRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class CollectRequest(BaseModel, extra="forbid"):
     dataset_name: Name | None = None
     """Default: that of the prompt's policy."""
     limit: Annotated[int, Field(ge=1, le=500)] = 50

@@ -11,11 +11,7 @@ import sqlalchemy as sa
 
 from tiebreak import jsoncodec
 from tiebreak.server.access import restrictions_lifted
-from tiebreak.server.datasets import (
-    ExamplesWriting,
-    last_known_examples,
-    stream_all_revisions,
-)
+from tiebreak.server.datasets import ExamplesWriting, last_known_examples, stream_all_revisions
 from tiebreak.server.db import bulk
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.db.database import Transaction

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self, TypedDict, cast
 from uuid import UUID
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from tiebreak.server.http.router import Name
 from tiebreak.server.privacy import settings
@@ -13,9 +13,7 @@ from tiebreak.server.privacy.masking.detectors import PersonalDataKind
 Identifier = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
-class ErasureRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class ErasureRequest(BaseModel, extra="forbid"):
     user: Identifier | None = None
     thread: Identifier | None = None
     metadata_key: Name | None = None

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from uuid import UUID
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from tiebreak.gate.protocol import RERUNS_PROJECT
 from tiebreak.llm.providers import PROVIDERS
@@ -29,9 +29,7 @@ PatternName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 _MASKS_USED = sa.select(workspace_privacy.c.masks_used).filter_by(workspace_id=sa.bindparam("workspace_id"))
 
 
-class WorkspacePrivacy(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class WorkspacePrivacy(BaseModel, extra="forbid"):
     mask_examples: bool = True
     mask_queues: bool = True
     mask_traces: bool = False
@@ -42,10 +40,8 @@ class WorkspacePrivacy(BaseModel):
     extended_days: Days = 0
 
 
-class ProjectPrivacy(BaseModel):
+class ProjectPrivacy(BaseModel, extra="forbid"):
     """None follows the workspace."""
-
-    model_config = ConfigDict(extra="forbid")
 
     mask_traces: bool | None = None
     base_days: Days | None = None

@@ -5,14 +5,14 @@ from collections import defaultdict
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, Request, Response
 
 from tiebreak import jsoncodec
 from tiebreak.server import clock
 from tiebreak.server.access import Editor, Principal, PromptPuller, Reader, identify_caller
 from tiebreak.server.context import CurrentServer, Server, server_of
 from tiebreak.server.errors import Invalid, NotFound, NotSupported
-from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
+from tiebreak.server.http.router import Done, JsonReply, Limit, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.prompts import commits, moves, repos, runtimes, schemas, tags
 from tiebreak.server.prompts.cache import PromptCache, PromptSnapshot, versioned
@@ -25,8 +25,6 @@ _NEXT_POLL_SECONDS = 5
 _RECONNECT_SECONDS = 1
 
 router = api_router("prompts")
-
-Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 def _own(owner: str, name: str) -> str:

@@ -1,13 +1,9 @@
 """Routes that show and move a release's tags."""
 
-from typing import Annotated
-
-from fastapi import Query
-
 from tiebreak.server.access import Editor, Owner, Reader
 from tiebreak.server.comparisons import approve_dataset_changes
 from tiebreak.server.context import CurrentServer
-from tiebreak.server.http.router import JsonReply, api_router
+from tiebreak.server.http.router import JsonReply, Limit, api_router
 from tiebreak.server.policies import ReleaseMove, get_policy, list_moves, list_policies, next_tag
 from tiebreak.server.releases import canaries, promotion, rollback, schemas, status
 
@@ -30,7 +26,7 @@ def read_release(server: CurrentServer, who: Reader, name: str) -> JsonReply[sch
 
 @router.get("/releases/{name}/moves")
 def list_release_moves(
-    server: CurrentServer, who: Reader, name: str, limit: Annotated[int, Query(ge=1, le=1000)] = 100
+    server: CurrentServer, who: Reader, name: str, limit: Limit = 100
 ) -> JsonReply[list[ReleaseMove]]:
     with server.db.read() as conn:
         release = get_policy(conn, who.workspace_id, name).release

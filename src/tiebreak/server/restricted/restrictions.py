@@ -6,12 +6,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from tiebreak.errors import did_you_mean
-from tiebreak.server.access import (
-    RestrictedKind,
-    copies_of_sources,
-    list_members,
-    list_restrictions,
-)
+from tiebreak.server.access import RestrictedKind, copies_of_sources, list_members, list_restrictions
 from tiebreak.server.datasets import datasets
 from tiebreak.server.errors import NotFound
 from tiebreak.server.prompts import prompts

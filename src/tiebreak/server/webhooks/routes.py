@@ -1,9 +1,6 @@
 """Routes for channels of every kind, the log of deliveries, and LangSmith's /prompt-webhooks."""
 
-from typing import Annotated
 from uuid import UUID, uuid4
-
-from fastapi import Query
 
 from tiebreak.server.access import Owner
 from tiebreak.server.context import CurrentServer
@@ -12,7 +9,7 @@ from tiebreak.server.delivery.channels import Channel, EventType
 from tiebreak.server.delivery.outbox import Delivery, DeliverySummary
 from tiebreak.server.delivery.sending import OutgoingMessage
 from tiebreak.server.errors import BadRequest
-from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
+from tiebreak.server.http.router import Done, JsonReply, Limit, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen, SeenState
 from tiebreak.server.webhooks import management, schemas
 
@@ -66,7 +63,7 @@ def list_deliveries(
     webhook: str | None = None,
     state: outbox.DeliveryState | None = None,
     offset: Offset = 0,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    limit: Limit = 50,
 ) -> JsonReply[list[DeliverySummary]]:
     with server.db.read() as conn:
         channel_id = channels.get_channel(conn, who.workspace_id, webhook).id if webhook else None

@@ -7,7 +7,7 @@ from tiebreak.server.access import Principal
 from tiebreak.server.comparisons import suites, verdict
 from tiebreak.server.comparisons.starting import attempts
 from tiebreak.server.context import Server
-from tiebreak.server.datasets import StoredExample, example_attachment_link, stream_examples
+from tiebreak.server.datasets import StoredExample, example_attachment_links, stream_examples
 from tiebreak.server.evidence import Comparison, comparison_url, experiments_of, get_comparison, load_results
 
 
@@ -39,9 +39,6 @@ def _assignment(server: Server, conn: sa.Connection, comparison: Comparison, not
 
 
 def _example(server: Server, example: StoredExample) -> ExampleToRun:
-    files = {
-        name: ExampleFile(example_attachment_link(server, example, name), file["mime_type"])
-        for name, file in example.attachments.items()
-    }
+    files = {name: ExampleFile(*link) for name, link in example_attachment_links(server, example).items()}
     metadata = example.metadata | {"dataset_split": example.splits}
     return ExampleToRun(str(example.id), example.inputs, example.outputs, metadata, files)

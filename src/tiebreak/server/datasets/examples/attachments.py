@@ -12,10 +12,13 @@ from tiebreak.server.errors import NotFound
 from tiebreak.server.traces import ATTACHMENT_LINK_LIFETIME
 
 
-def example_attachment_link(server: Server, example: StoredExample, name: str) -> str:
-    """Return the path, with its signature."""
-    path = _path(example.dataset_id, example.position, example.attachments[name]["digest"])
-    return f"{path}?token={server.signer.sign(path, ATTACHMENT_LINK_LIFETIME)}"
+def example_attachment_links(server: Server, example: StoredExample) -> dict[str, tuple[str, str]]:
+    """Return its files by name, each as the signed path of its link and its media type."""
+    links = {}
+    for name, file in example.attachments.items():
+        path = _path(example.dataset_id, example.position, file["digest"])
+        links[name] = f"{path}?token={server.signer.sign(path, ATTACHMENT_LINK_LIFETIME)}", file["mime_type"]
+    return links
 
 
 def read_linked_attachment(

@@ -19,7 +19,7 @@ from tiebreak.server.datasets.schemas import datasets as schemas
 from tiebreak.server.datasets.schemas.datasets import DatasetReply, NewDataset, PageSize, dataset_json
 from tiebreak.server.datasets.versions import DatasetVersion, PinnedDataset
 from tiebreak.server.errors import Invalid
-from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
+from tiebreak.server.http.router import Done, JsonReply, Offset, V2Page, api_router
 from tiebreak.server.http.stale_edits import Seen
 
 router = api_router("datasets")
@@ -42,7 +42,7 @@ def list_datasets(
 @router.get("/v2/datasets")
 def list_datasets_by_cursor(
     server: CurrentServer, who: Reader, query: Annotated[schemas.DatasetCursorQuery, Query()]
-) -> JsonReply[schemas.DatasetPage]:
+) -> JsonReply[V2Page[DatasetReply]]:
     descending = query.sort_order == "desc"
     ranked = _ranked(server, who.workspace_id, query, descending)
     if query.cursor:  # the rank of the last dataset sent, so that additions and deletions shift nothing

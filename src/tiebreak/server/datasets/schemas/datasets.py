@@ -108,11 +108,6 @@ class DatasetReply(TypedDict):
     modified_at: datetime
 
 
-class DatasetPage(TypedDict):
-    items: list[DatasetReply]
-    next_cursor: str | None
-
-
 class VersionDiffReply(TypedDict):
     examples_added: list[UUID]
     examples_modified: list[UUID]

@@ -200,11 +200,7 @@ def example_json(server: Server, example: StoredExample) -> ExampleReply:
         "created_at": example.created_at,
         "modified_at": example.modified_at,
         "attachment_urls": {
-            f"attachment.{name}": {
-                "presigned_url": server.settings.public_url
-                + attachments.example_attachment_link(server, example, name),
-                "mime_type": file["mime_type"],
-            }
-            for name, file in example.attachments.items()
+            f"attachment.{name}": {"presigned_url": server.settings.public_url + path, "mime_type": mime_type}
+            for name, (path, mime_type) in attachments.example_attachment_links(server, example).items()
         },
     }

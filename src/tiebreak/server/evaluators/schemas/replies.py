@@ -197,11 +197,6 @@ class RuleReplyV2(RuleReply):
     project_name: str | None
 
 
-class RulePage(TypedDict):
-    items: list[RuleReplyV2]
-    next_cursor: str | None
-
-
 class RetriedRuns(TypedDict):
     count: int
 

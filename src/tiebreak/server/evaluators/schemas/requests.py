@@ -12,7 +12,7 @@ from tiebreak.server.evaluators.overview import Overview
 from tiebreak.server.evaluators.rules.rules import RunRule
 from tiebreak.server.evaluators.rules.settings import RuleSettings
 from tiebreak.server.evaluators.store import Evaluator
-from tiebreak.server.http.router import JsonObject, Name, Offset, UtcTime
+from tiebreak.server.http.router import JsonObject, Limit, Name, Offset, UtcTime
 
 
 class SpendLimit(StrictModel):
@@ -20,9 +20,7 @@ class SpendLimit(StrictModel):
     window: Literal["weekly"] = "weekly"
 
 
-class EvaluatorChange(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class EvaluatorChange(BaseModel, extra="forbid"):
     name: Name | None = None
     type: str | None = None
     metadata: JsonObject | None = None
@@ -149,7 +147,7 @@ class RuleQuery(BaseModel):
     type: Literal["session", "dataset", "PROJECT", "DATASET"] | None = None
     include_backfill_progress: bool = False
     cursor: str | None = None
-    page_size: Annotated[int, Field(ge=1, le=1000)] = 100
+    page_size: Limit = 100
 
     def accepts(self, rule: RunRule) -> bool:
         return (

@@ -94,11 +94,7 @@ def judge_for(conn: sa.Connection, workspace_id: UUID, definition: ModelEvaluato
 
 
 def model_for(
-    server: Server,
-    workspace_id: UUID,
-    definition: ModelEvaluator,
-    prompt: JudgePrompt,
-    caps: Sequence[SpendCap],
+    server: Server, workspace_id: UUID, definition: ModelEvaluator, prompt: JudgePrompt, caps: Sequence[SpendCap]
 ) -> "ChatModel":
     if definition.model:
         spec = ModelSpec.parse(definition.model)

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from tiebreak.gate.evidence import SIDES, Pair, SideName, other
 from tiebreak.server.access import Principal
 from tiebreak.server.context import Server
-from tiebreak.server.datasets import StoredExample, example_attachment_link, examples_at
+from tiebreak.server.datasets import StoredExample, example_attachment_links, examples_at
 from tiebreak.server.db.bulk import in_batches
 from tiebreak.server.evidence import Comparison, load_results, traced_steps
 from tiebreak.server.reviews.blinding import VersionHider
@@ -90,10 +90,7 @@ def blind_pair(server: Server, conn: sa.Connection, who: Principal, queue_id: UU
 
     left = left_side(pairing, item_id, who.user_id)
     example = content.example
-    files = {
-        name: (example_attachment_link(server, example, name), file["mime_type"])
-        for name, file in example.attachments.items()
-    }
+    files = example_attachment_links(server, example)
     right = None if pairings.has_one_side(pairing) else shown(other(left))
     return BlindPair(item_id, example.inputs, example.outputs, files, shown(left), right)
 

@@ -10,7 +10,7 @@ from fastapi import Body, Path, Query, Response
 from tiebreak.server.access import Editor, Reader, Reviewer
 from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.errors import NotFound
-from tiebreak.server.http.router import Done, JsonReply, Offset, api_router
+from tiebreak.server.http.router import Done, JsonReply, Limit, Offset, api_router
 from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.reviews.pairwise import pairings
 from tiebreak.server.reviews.queues import items, reviewers, store
@@ -109,7 +109,7 @@ def list_runs(
     status: requests.QueueSection = "open",
     archived: bool = False,
     offset: Offset = 0,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    limit: Limit = 100,
 ) -> JsonReply[list[replies.QueuedRun]]:
     asked = requests.ItemFilter(status="archived" if archived else status, item_type="RUN")
     with server.db.read() as conn:

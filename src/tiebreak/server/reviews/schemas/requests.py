@@ -8,7 +8,7 @@ from pydantic import AliasChoices, BaseModel, Field, FiniteFloat, model_validato
 
 from tiebreak.gate.statistics.agreement import Agreement
 from tiebreak.server.feedback import FeedbackScale
-from tiebreak.server.http.router import JsonObject, Name, Offset, UtcTime
+from tiebreak.server.http.router import JsonObject, Limit, Name, Offset, UtcTime
 
 MOST_ITEMS = 10_000
 Ids = Annotated[list[UUID], Field(max_length=MOST_ITEMS)]
@@ -85,7 +85,7 @@ class QueueQuery(BaseModel):
     sort_by: Literal["name", "created_at", "updated_at"] = "created_at"
     sort_by_desc: bool = True
     offset: Offset = 0
-    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    limit: Limit = 100
 
 
 class NewQueueItem(BaseModel):
@@ -117,7 +117,7 @@ class ItemFilter(BaseModel):
 class ItemPageQuery(ItemFilter):
     cursor: str | None = None
     direction: Literal["forward", "backward"] = "forward"
-    page_size: Annotated[int, Field(ge=1, le=1000)] = 100
+    page_size: Limit = 100
 
 
 class ExperimentsToQueue(BaseModel):

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Annotated, Any
 from uuid import UUID, uuid4
 
-from fastapi import Depends, Header, Path, Query, Request, Response
+from fastapi import Depends, Header, Path, Request, Response
 
 from tiebreak import jsoncodec
 from tiebreak.server.access import Principal, Reader, TraceWriter
@@ -14,7 +14,7 @@ from tiebreak.server.feedback import MASK_FEEDBACK, NewFeedback, save_feedback
 from tiebreak.server.http.bodies import parse_json
 from tiebreak.server.http.downloads import file_reply
 from tiebreak.server.http.multipart import split_parts
-from tiebreak.server.http.router import JsonReply, Offset, api_router, replies_with
+from tiebreak.server.http.router import JsonReply, Limit, Offset, api_router, replies_with
 from tiebreak.server.traces.ingest import rejections
 from tiebreak.server.traces.ingest.admission import IngestionLoad
 from tiebreak.server.traces.ingest.multipart import read_batch
@@ -105,7 +105,7 @@ def _store_one(server: Server, who: Principal, prepared: PreparedBatch, run_id: 
 
 @router.get("/rejected-items")
 def list_rejected_items(
-    server: CurrentServer, who: Reader, offset: Offset = 0, limit: Annotated[int, Query(ge=1, le=1000)] = 100
+    server: CurrentServer, who: Reader, offset: Offset = 0, limit: Limit = 100
 ) -> JsonReply[list[RejectedItem]]:
     with server.db.read() as conn:
         return JsonReply(rejections.list_rejections(conn, who.workspace_id, offset, limit))

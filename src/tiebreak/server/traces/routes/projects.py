@@ -10,14 +10,13 @@ from tiebreak.server.access import Editor, Permission, Principal, Reader, TraceW
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.errors import ApiError, Invalid, NotFound, NotSupported
-from tiebreak.server.http.router import Done, JsonReply, Offset, UtcTime, api_router
+from tiebreak.server.http.router import Done, JsonReply, Limit, Offset, UtcTime, V2Page, api_router
 from tiebreak.server.http.stale_edits import Seen
 from tiebreak.server.traces import deletion, projects
 from tiebreak.server.traces.projects import lock_runs
 from tiebreak.server.traces.records import Project, RunQuery
 from tiebreak.server.traces.schemas import projects as schemas
 from tiebreak.server.traces.schemas.projects import ProjectChanges, ProjectReply, project_replies, project_reply
-from tiebreak.server.traces.schemas.runs import V2Page
 
 router = api_router("projects")
 
@@ -64,7 +63,7 @@ def list_projects(
     metadata: str | None = None,
     include_stats: bool = False,
     offset: Offset = 0,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    limit: Limit = 100,
 ) -> JsonReply[list[ProjectReply]]:
     with server.db.read() as conn:
         found = projects.list_projects(

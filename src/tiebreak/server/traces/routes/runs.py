@@ -11,11 +11,11 @@ from tiebreak.server.access import PUBLIC, Editor, Reader
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.errors import Invalid, NotFound
 from tiebreak.server.http.downloads import file_reply
-from tiebreak.server.http.router import JsonReply, UtcTime, api_router, replies_with
+from tiebreak.server.http.router import JsonReply, UtcTime, V2Page, api_router, replies_with
 from tiebreak.server.traces import attachments, deletion, projects
 from tiebreak.server.traces.records import Run, RunPage, RunQuery
 from tiebreak.server.traces.schemas import runs as schemas
-from tiebreak.server.traces.schemas.runs import Accept, PageSize, Selects, V2Page, V2Run, needs_bodies, v2_page, v2_runs
+from tiebreak.server.traces.schemas.runs import Accept, PageSize, Selects, V2Run, needs_bodies, v2_page, v2_runs
 from tiebreak.server.traces.store import run_store
 from tiebreak.server.traces.store.interface import RunStats
 

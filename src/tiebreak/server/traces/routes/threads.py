@@ -9,10 +9,10 @@ from tiebreak.llm.reported_usage import DETAIL_GROUPS
 from tiebreak.server import clock
 from tiebreak.server.access import Reader
 from tiebreak.server.context import CurrentServer
-from tiebreak.server.http.router import JsonReply, api_router, replies_with
+from tiebreak.server.http.router import JsonReply, V2Page, api_router, replies_with
 from tiebreak.server.traces.records import thread_turns
 from tiebreak.server.traces.schemas import threads as schemas
-from tiebreak.server.traces.schemas.runs import Accept, PageSize, Selects, V2Page, V2Run, needs_bodies, v2_page, v2_runs
+from tiebreak.server.traces.schemas.runs import Accept, PageSize, Selects, V2Run, needs_bodies, v2_page, v2_runs
 from tiebreak.server.traces.schemas.threads import selected_stats
 from tiebreak.server.traces.store import run_store
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, TypedDict
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from tiebreak.server.http.router import Name
 
@@ -45,9 +45,7 @@ class OtlpReply(TypedDict, total=False):
 DollarsPerMillion = Annotated[float, Field(ge=0, le=1e9)]
 
 
-class NewPrice(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class NewPrice(BaseModel, extra="forbid"):
     model: Name
     input: DollarsPerMillion
     output: DollarsPerMillion

@@ -3,19 +3,19 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Generic, Literal, NotRequired, Required, TypedDict, TypeVar
+from typing import Annotated, Any, Literal, NotRequired, Required, TypedDict, TypeVar
 from uuid import UUID
 
 import sqlalchemy as sa
 from fastapi import Header, Response
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from tiebreak import jsoncodec
 from tiebreak.llm.reported_usage import DETAIL_GROUPS, dig
 from tiebreak.server import clock
 from tiebreak.server.context import Server
 from tiebreak.server.feedback import FeedbackStats, feedback_stats_by_run
-from tiebreak.server.http.router import JsonReply, UtcTime
+from tiebreak.server.http.router import JsonReply, UtcTime, V2Page
 from tiebreak.server.traces.attachments import attachment_links
 from tiebreak.server.traces.dotted_order import dotted_orders
 from tiebreak.server.traces.records import Run, RunQuery
@@ -93,9 +93,7 @@ class ClassicRunsQuery(ClassicRunFilters):
     cursor: str | None = None
 
 
-class TracesToDelete(BaseModel):
-    model_config = ConfigDict(extra="forbid")  # an ignored condition would delete too much
-
+class TracesToDelete(BaseModel, extra="forbid"):  # an ignored condition would delete too much
     session_id: UUID
     trace_ids: Ids
 
@@ -248,11 +246,6 @@ class RunCursors(TypedDict):
 class ClassicRunPage(TypedDict):
     runs: list[ClassicRun]
     cursors: RunCursors
-
-
-class V2Page(TypedDict, Generic[Item]):
-    items: list[Item]
-    next_cursor: str | None
 
 
 class RunUrl(TypedDict):
