@@ -18,6 +18,14 @@ def as_utc(moment: datetime) -> datetime:
         raise ValueError(f"{moment} is out of range") from None
 
 
+def parse(text: str) -> datetime | None:
+    """Return None for anything but a time in ISO format."""
+    try:
+        return as_utc(datetime.fromisoformat(text))
+    except ValueError:
+        return None
+
+
 def to_micros(moment: datetime) -> int:
     return (as_utc(moment) - _EPOCH) // _MICROSECOND
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from pydantic import BaseModel, ValidationError
 
-from tiebreak.server import validation_wording
+from tiebreak.server import validation_wording as wording
 from tiebreak.server.errors import Invalid
 
 _MOST_FIELDS_NAMED = 5
@@ -27,6 +27,12 @@ def validate(model: type[Model], raw: Any, what: str) -> Model:
         return model.model_validate(raw)
     except ValidationError as error:
         raise invalid_fields(error.errors(), what) from None
+
+
+def require_object(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError("must be a JSON object")
+    return value
 
 
 def invalid_fields(problems: Sequence[Mapping[str, Any]], *within: str) -> Invalid:
@@ -61,10 +67,8 @@ def _msgspec_line(error: BaseException) -> str:
     problem, _, place = str(error).partition(" - at `")
     path = re.findall(r"\w+", place.partition("$")[2])
     if named := re.fullmatch(r"Object (missing required|contains unknown) field `(.*)`", problem, re.DOTALL):
-        path, text = (
-            [*path, named[2]],
-            validation_wording.REQUIRED if "missing" in named[1] else validation_wording.UNKNOWN,
-        )
+        path.append(named[2])
+        text = wording.REQUIRED if "missing" in named[1] else wording.UNKNOWN
     else:
         text = _from_msgspec(problem)
     return f"{'.'.join(path)}: {text}" if path else text
@@ -74,36 +78,32 @@ def _from_pydantic(problem: Mapping[str, Any]) -> str:
     kind, details = problem["type"], problem.get("ctx", {})
     first = next(iter(details.values()), None)
     if kind in _COMPARISONS:
-        return validation_wording.bound(_COMPARISONS[kind], first)
+        return wording.bound(_COMPARISONS[kind], first)
     if kind.endswith(("too_short", "too_long")):
         sign, limit = (">=", details["min_length"]) if "min_length" in details else ("<=", details["max_length"])
-        return validation_wording.length(sign, limit, is_text=kind.startswith("string"))
+        return wording.length(sign, limit, is_text=kind.startswith("string"))
     match kind:
         case "missing":
-            return validation_wording.REQUIRED
+            return wording.REQUIRED
         case "extra_forbidden":
-            return validation_wording.UNKNOWN
+            return wording.UNKNOWN
         case "string_pattern_mismatch":
-            return validation_wording.pattern(details["pattern"])
+            return wording.pattern(details["pattern"])
         case "literal_error" | "enum":
             return f"Choose {details['expected']}."
         case "value_error" | "assertion_error":
-            return validation_wording.sentence(str(first))
-    return validation_wording.of_type(kind.partition("_")[0]) or validation_wording.sentence(
-        problem["msg"].removeprefix("Input ")
-    )
+            return wording.sentence(str(first))
+    return wording.of_type(kind.partition("_")[0]) or wording.sentence(problem["msg"].removeprefix("Input "))
 
 
 def _from_msgspec(problem: str) -> str:
     if found := re.fullmatch(r"Expected `str` matching regex (['\"])(.*)\1", problem):
-        return validation_wording.pattern(found[2].replace("\\\\", "\\"))
+        return wording.pattern(found[2].replace("\\\\", "\\"))
     if found := re.fullmatch(r"Expected `(\w+)` of length ([<>]=) (\d+)", problem):
-        return validation_wording.length(found[2], int(found[3]), is_text=found[1] == "str")
+        return wording.length(found[2], int(found[3]), is_text=found[1] == "str")
     if found := re.fullmatch(r"Expected `\w+` ([<>]=?) (\S+)", problem):
-        return validation_wording.bound(found[1], found[2])
+        return wording.bound(found[1], found[2])
     if found := re.fullmatch(r"Invalid (?:enum )?value (.*)", problem, re.DOTALL):
         return f"{found[1][:100]} is not one of the choices."
     found = re.match(r"Expected `(\w+)[\w |]*`|Invalid (?:RFC3339 encoded )?(\w+)", problem)
-    return (found and validation_wording.of_type((found[1] or found[2]).lower())) or validation_wording.sentence(
-        problem
-    )
+    return (found and wording.of_type((found[1] or found[2]).lower())) or wording.sentence(problem)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from tiebreak.server.errors import Invalid
-from tiebreak.server.http.bodies import parse_json
 
 _DEEPEST = 100
 
@@ -19,9 +18,3 @@ def contains(whole: Any, part: Any, depth: int = 0) -> bool:
     if isinstance(part, list):
         return isinstance(whole, list) and all(any(contains(each, item, depth + 1) for each in whole) for item in part)
     return bool(whole == part) and isinstance(whole, bool) == isinstance(part, bool)
-
-
-def json_object(text: str | bytes, what: str) -> dict[str, Any]:
-    if not isinstance(value := parse_json(text, what), dict):
-        raise Invalid(f"{what} must be a JSON object.")
-    return value

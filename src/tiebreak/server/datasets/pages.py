@@ -192,10 +192,8 @@ def show_example(page: ReaderPage, dataset_id: UUID, example_id: UUID, as_of: st
     """An example that has since been deleted is shown as it last was."""
     with page.server.db.read() as conn:
         dataset = get_dataset(conn, page.who.workspace_id, dataset_id)
-        version, edits = (
-            versions.dataset_version_at(conn, dataset, as_of or None),
-            reading.edits_of(conn, dataset, example_id),
-        )
+        version = versions.dataset_version_at(conn, dataset, as_of or None)
+        edits = reading.edits_of(conn, dataset, example_id)
         edit = next((each for each in edits if version and each.as_of <= version), edits[-1])
         (example,) = reading.examples_at(conn, dataset.id, edit.as_of, [example_id])
         around = reading.neighbours(conn, example, version)

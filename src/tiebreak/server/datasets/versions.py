@@ -79,7 +79,7 @@ def dataset_version_at(conn: sa.Connection, dataset: Dataset, ref: VersionRef) -
     if isinstance(ref, str):
         if tagged := _tagged_version(conn, dataset.id, ref):
             return tagged
-        if (moment := _parse_time(ref)) is None:
+        if (moment := clock.parse(ref)) is None:
             hint = did_you_mean(ref, tags_of(conn, dataset.id))
             raise NotFound(f"The dataset {dataset.name!r} has no tag {ref!r}.{hint}")
         ref = moment
@@ -153,7 +153,7 @@ def add_version(
 
 def set_tag(tx: Transaction, who: access.Principal, dataset_id: UUID, tag: str, ref: VersionRef) -> datetime:
     """Create or move a tag. A time before the first version pins the first."""
-    if tag == LATEST or (len(tag) > len("2000-01-01") and _parse_time(tag)):
+    if tag == LATEST or (len(tag) > len("2000-01-01") and clock.parse(tag)):
         raise Invalid(f"A tag cannot be called {tag!r}, which already names a version.")
     dataset = lock_dataset(tx, who.workspace_id, dataset_id)
     first = sa.select(sa.func.min(dataset_versions.c.as_of)).filter_by(dataset_id=dataset.id)
@@ -187,13 +187,6 @@ def _by_id_or_name(conn: sa.Connection, workspace_id: UUID, text: str) -> Datase
 def _tagged_version(conn: sa.Connection, dataset_id: UUID, tag: str) -> datetime | None:
     version: datetime | None = conn.scalar(sa.select(dataset_tags.c.as_of).filter_by(dataset_id=dataset_id, name=tag))
     return version
-
-
-def _parse_time(text: str) -> datetime | None:
-    try:
-        return clock.as_utc(datetime.fromisoformat(text))
-    except ValueError:
-        return None
 
 
 def _no_versions(dataset: Dataset) -> NotFound:

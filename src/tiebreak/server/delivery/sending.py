@@ -61,9 +61,8 @@ def attempt_delivery(job: Job) -> None:
         message = OutgoingMessage(delivery.id, delivery.event, delivery.subject, delivery.text, url, delivery.payload)
         outcome = send(job.server, _destination_of(job.server, delivery), message)
     except TiebreakError as error:
-        outcome = SendOutcome(
-            False, str(error), retry=isinstance(error, Unreadable)
-        )  # another replica may have the key
+        # Another replica may have the key.
+        outcome = SendOutcome(False, str(error), retry=isinstance(error, Unreadable))
     took = round((time.monotonic() - began) * 1000)
     attempt = DeliveryAttempt(at=at.isoformat(), ok=outcome.ok, outcome=outcome.description, milliseconds=took)
     failures = job.payload["failures"]

@@ -36,14 +36,12 @@ class _CachedColumn:
 
 
 class GridCache:
-    """Get the server's one with `server.service(Grids)`."""
+    """Get the server's one with `server.service(GridCache)`."""
 
     def __init__(self, server: Server) -> None:
-        self._columns, self._grids, self._facets = (
-            Memo[_CachedColumn](size=32),
-            Memo[Grid](size=4),
-            Memo[MetadataFacets](size=4),
-        )
+        self._columns = Memo[_CachedColumn](size=32)
+        self._grids = Memo[Grid](size=4)
+        self._facets = Memo[MetadataFacets](size=4)
         self._metadata = Memo[dict[ExampleKey, RawMetadata]](size=4)
 
     def grid(self, conn: sa.Connection, dataset: Dataset, experiments: Sequence[Project]) -> Grid:

@@ -49,7 +49,7 @@ def experiment_version(conn: sa.Connection, dataset: datasets.Dataset, experimen
 
 
 class ExperimentRowPager:
-    """Get the server's one with `server.service(RowPager)`.
+    """Get the server's one with `server.service(ExperimentRowPager)`.
 
     Ordering the rows reads all of each experiment, so a first page does that and the pages that soon follow reuse it.
     They then neither repeat nor skip a row while scores and runs are still arriving.

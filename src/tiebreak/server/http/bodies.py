@@ -56,6 +56,12 @@ def parse_json(data: bytes | str, what: str = "The body") -> Any:
         raise Invalid(f"{what} is not valid JSON: {error}") from error
 
 
+def json_object(text: str | bytes, what: str = "The body") -> dict[str, Any]:
+    if not isinstance(value := parse_json(text, what), dict):
+        raise Invalid(f"{what} must be a JSON object.")
+    return value
+
+
 def storable_json(value: Any, what: str) -> bytes:
     try:
         text = jsoncodec.dumps(value)

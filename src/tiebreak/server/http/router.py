@@ -15,16 +15,9 @@ from tiebreak.server import clock
 from tiebreak.server.errors import ApiError
 from tiebreak.server.http import urgent_routes
 from tiebreak.server.http.bodies import DecodedRequest, parse_json
-from tiebreak.server.validation import convert
+from tiebreak.server.validation import convert, require_object
 
-
-def _require_object(value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise ValueError("must be a JSON object")
-    return value
-
-
-JsonObject = Annotated[dict[str, Any], PlainValidator(_require_object), WithJsonSchema({"type": "object"})]
+JsonObject = Annotated[dict[str, Any], PlainValidator(require_object), WithJsonSchema({"type": "object"})]
 """A user's JSON object, untouched: pydantic's own `dict` refuses keys with lone surrogates."""
 
 Name = Annotated[str, Field(min_length=1, max_length=400)]

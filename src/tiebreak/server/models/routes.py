@@ -10,20 +10,14 @@ from tiebreak.server.context import CurrentServer
 from tiebreak.server.errors import Invalid
 from tiebreak.server.http.router import Done, JsonReply, api_router, body_of
 from tiebreak.server.http.stale_edits import Seen
-from tiebreak.server.models import connections
+from tiebreak.server.models import connections, schemas
 from tiebreak.server.models.calling import chat_model
-from tiebreak.server.models.schemas import (
-    ModelConnectionReply,
-    ModelConnectionRequest,
-    ModelConnectionTest,
-    ModelTestReply,
-)
 
 router = api_router("models")
 
 
 @router.get("/model-connections")
-def list_connections(server: CurrentServer, who: Reader) -> JsonReply[list[ModelConnectionReply]]:
+def list_connections(server: CurrentServer, who: Reader) -> JsonReply[list[schemas.ModelConnectionReply]]:
     with server.db.read() as conn:
         return JsonReply([each.shown() for each in connections.list_model_connections(conn, who.workspace_id)])
 
@@ -33,8 +27,8 @@ def save_connection(
     server: CurrentServer,
     who: Owner,
     seen: Seen,
-    wanted: Annotated[ModelConnectionRequest, body_of(ModelConnectionRequest)],
-) -> JsonReply[ModelConnectionReply]:
+    wanted: Annotated[schemas.ModelConnectionRequest, body_of(schemas.ModelConnectionRequest)],
+) -> JsonReply[schemas.ModelConnectionReply]:
     return JsonReply(connections.save(server, who, wanted, seen).shown())
 
 
@@ -47,8 +41,8 @@ def delete_connection(server: CurrentServer, who: Owner, seen: Seen, name: str) 
 
 @router.post("/model-connections/{name}/test")
 async def test_connection(
-    server: CurrentServer, who: Owner, name: str, test: ModelConnectionTest
-) -> JsonReply[ModelTestReply]:
+    server: CurrentServer, who: Owner, name: str, test: schemas.ModelConnectionTest
+) -> JsonReply[schemas.ModelTestReply]:
     """Make one short call."""
 
     def provider() -> str:

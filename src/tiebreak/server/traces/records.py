@@ -55,10 +55,7 @@ class Project:
 
     @property
     def dataset_version(self) -> datetime | None:
-        try:
-            return clock.as_utc(datetime.fromisoformat(str(self.metadata.get("dataset_version"))))
-        except ValueError:
-            return None
+        return clock.parse(str(self.metadata.get("dataset_version")))
 
     @cached_property
     def path(self) -> str:

@@ -10,6 +10,7 @@ import msgspec
 from tiebreak.jsoncodec import as_object, as_text
 from tiebreak.server import clock
 from tiebreak.server.errors import Invalid
+from tiebreak.server.validation import require_object
 
 ERASED = "(erased)"
 LONGEST_PROJECT_NAME = 400
@@ -165,16 +166,10 @@ def _micros(value: Any) -> int:
     return micros
 
 
-def _object(value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise ValueError("must be a JSON object")
-    return value
-
-
 def _extra(value: Any) -> dict[str, Any]:
-    if not isinstance(_object(value).get("metadata") or {}, dict):
+    if not isinstance(require_object(value).get("metadata") or {}, dict):
         raise ValueError("its metadata must be a JSON object")
-    return _object(value)
+    return require_object(value)
 
 
 def _events(value: Any) -> list[Any]:
@@ -192,7 +187,7 @@ _BODY_FIELDS: dict[str, Callable[[Any], Any]] = {
     "outputs": lambda value: as_object(value, "output"),
     "extra": _extra,
     "events": _events,
-    "serialized": _object,
+    "serialized": require_object,
     "tags": _tags,
     "dotted_order": lambda value: _text(value) or None,
     "status": lambda value: value if value in _EXPLICIT_STATUSES else None,

@@ -65,7 +65,7 @@ def single_sign_on_from_environment() -> SingleSignOn | None:
 
 
 class OidcProvider:
-    """Get the server's one with `server.service(Provider)`."""
+    """Get the server's one with `server.service(OidcProvider)`."""
 
     def __init__(self, server: Server) -> None:
         if server.settings.single_sign_on is None:

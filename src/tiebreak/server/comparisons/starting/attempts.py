@@ -232,9 +232,8 @@ def _policy_in_force(
     if stored is None:
         if not who.can(Permission.ADMINISTER):
             raise Forbidden(f"No policy is stored for {release!r}. An owner stores it with `tiebreak policy apply`.")
-        return policies.store_policy(tx, who, release, request.policy)[
-            0
-        ], f"Stored the policy of {release} as version 1."
+        stored, _ = policies.store_policy(tx, who, release, request.policy)
+        return stored, f"Stored the policy of {release} as version 1."
     if stored.policy != request.policy:
         raise Conflict(
             f"The policy of {release!r} in tiebreak.toml (+) differs from version {stored.version} on the server (-):\n"

@@ -14,11 +14,11 @@ from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.datasets import catalog, lifecycle, versions
 from tiebreak.server.datasets.catalog import get_dataset, lock_dataset
 from tiebreak.server.datasets.examples import metadata_edits, reading
-from tiebreak.server.datasets.json_subset import json_object
 from tiebreak.server.datasets.schemas import datasets as schemas
 from tiebreak.server.datasets.schemas.datasets import DatasetReply, NewDataset, PageSize, dataset_json
 from tiebreak.server.datasets.versions import DatasetVersion, PinnedDataset
 from tiebreak.server.errors import Invalid
+from tiebreak.server.http.bodies import json_object
 from tiebreak.server.http.router import Done, JsonReply, Offset, V2Page, api_router
 from tiebreak.server.http.stale_edits import Seen
 

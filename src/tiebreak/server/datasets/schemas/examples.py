@@ -15,10 +15,9 @@ from tiebreak.server.datasets.examples.drafts import ExampleAttachment, ExampleW
 from tiebreak.server.datasets.examples.metadata_edits import MetadataEdit
 from tiebreak.server.datasets.examples.reading import StoredExample
 from tiebreak.server.datasets.examples.selection import ExampleSelection
-from tiebreak.server.datasets.json_subset import json_object
 from tiebreak.server.datasets.schemas.datasets import PageSize
 from tiebreak.server.errors import Invalid
-from tiebreak.server.http.bodies import parse_json
+from tiebreak.server.http.bodies import json_object, parse_json
 from tiebreak.server.http.multipart import FormPart, split_parts
 from tiebreak.server.http.router import JsonObject, Offset, UtcTime
 from tiebreak.server.validation import validate

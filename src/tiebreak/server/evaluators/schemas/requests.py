@@ -42,10 +42,8 @@ class EvaluatorChange(BaseModel, extra="forbid"):
         if (type := before.type if before else self.type or kind.type) != kind.type:
             raise Invalid(f"An evaluator of the type {type[:50]!r} takes no {kind.wire_name}.")
         fields = {name: value for name, value in getattr(self, kind.wire_name).items() if name != "evaluator_id"}
-        if (
-            isinstance(before, CheckEvaluator) and fields.get("use", before.use) != before.use
-        ):  # its arguments do not carry over
-            before = CheckEvaluator(use=before.use, name=before.name)
+        if isinstance(before, CheckEvaluator) and fields.get("use", before.use) != before.use:
+            before = CheckEvaluator(use=before.use, name=before.name)  # its arguments do not carry over
         return read_definition(kind.type, (before.model_dump(exclude_defaults=True) if before else {}) | fields)
 
     def details(self) -> dict[str, Any]:

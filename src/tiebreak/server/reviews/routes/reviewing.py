@@ -1,6 +1,6 @@
 """Our own routes for a queue of either type: working through it, its findings, teaching a judge, and inviting guests.
 
-Those that can end a comparison's review, such as answering a pair, are in `comparisons.routes.reviews`.
+Those that can end a comparison's review, such as answering a pair, are in `comparisons.routes`.
 """
 
 from typing import Annotated

@@ -1,7 +1,7 @@
 """Routes that take runs from the SDKs. They drop a whole batch on any 4xx, so a bad item is set aside instead."""
 
 from collections.abc import AsyncIterator, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 from uuid import UUID, uuid4
 
 from fastapi import Depends, Header, Path, Request, Response
@@ -11,7 +11,7 @@ from tiebreak.server.access import Principal, Reader, TraceWriter
 from tiebreak.server.context import CurrentServer, Server
 from tiebreak.server.errors import Invalid
 from tiebreak.server.feedback import MASK_FEEDBACK, NewFeedback, save_feedback
-from tiebreak.server.http.bodies import parse_json
+from tiebreak.server.http.bodies import json_object
 from tiebreak.server.http.downloads import file_reply
 from tiebreak.server.http.multipart import split_parts
 from tiebreak.server.http.router import JsonReply, Limit, Offset, api_router, replies_with
@@ -58,12 +58,6 @@ def _accepted(rejected: Sequence[Rejection]) -> JsonReply[BatchAccepted]:
     return JsonReply({"rejected": [{"item": each.item, "reason": str(each.error)} for each in rejected]}, 202)
 
 
-def _json_object(body: bytes) -> dict[str, Any]:
-    if not isinstance(sent := parse_json(body), dict):
-        raise Invalid("The body must be a JSON object.")
-    return sent
-
-
 @router.post("/runs/multipart", status_code=202)
 def ingest_multipart(
     server: CurrentServer, who: TraceWriter, body: RawBody, content_type: Annotated[str, Header()] = ""
@@ -76,7 +70,7 @@ def ingest_multipart(
 @router.post("/runs/batch", status_code=202, openapi_extra={"requestBody": _SDK_BODY})
 def ingest_batch(server: CurrentServer, who: TraceWriter, body: RawBody) -> JsonReply[BatchAccepted]:
     with server.service(IngestionLoad).decoding_lock(body):
-        sent = _json_object(body)
+        sent = json_object(body)
         lists = {kind: sent.get(kind) or [] for kind in ("post", "patch")}
         for kind, items in lists.items():
             if not isinstance(items, list):
@@ -87,14 +81,14 @@ def ingest_batch(server: CurrentServer, who: TraceWriter, body: RawBody) -> Json
 
 @router.post("/runs", status_code=202, openapi_extra={"requestBody": _SDK_BODY})
 def create_run(server: CurrentServer, who: TraceWriter, body: RawBody) -> JsonReply[RunAccepted]:
-    sent = _json_object(body)
+    sent = json_object(body)
     sent["id"] = sent.get("id") or uuid4()
     return _store_one(server, who, prepare_runs(posts=[sent]), sent["id"])
 
 
 @router.patch("/runs/{run_id:uuid}", status_code=202, openapi_extra={"requestBody": _SDK_BODY})
 def update_run(server: CurrentServer, who: TraceWriter, run_id: UUID, body: RawBody) -> JsonReply[RunAccepted]:
-    return _store_one(server, who, prepare_runs(patches=[_json_object(body) | {"id": run_id}]), run_id)
+    return _store_one(server, who, prepare_runs(patches=[json_object(body) | {"id": run_id}]), run_id)
 
 
 def _store_one(server: Server, who: Principal, prepared: PreparedBatch, run_id: object) -> JsonReply[RunAccepted]:
