@@ -9,6 +9,7 @@ from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 
 from tiebreak import jsoncodec
+from tiebreak.gate.findings import plural
 from tiebreak.server.access import Editor
 from tiebreak.server.context import CurrentServer
 from tiebreak.server.datasets import examples_at, resolve_dataset, split_sizes
@@ -85,7 +86,7 @@ def stream_answers(
 
 
 def _figures(event: answers.AnswerEvent) -> dict[str, str]:
-    ways = {"latency": formats.duration, "tokens": lambda count: formats.plural(count, "token"), "cost": formats.money}
+    ways = {"latency": formats.duration, "tokens": lambda count: plural(count, "token"), "cost": formats.money}
     figures = [show(event[name]) for name, show in ways.items() if event.get(name) is not None]
     return {"figures": " · ".join(figures)} if figures else {}
 

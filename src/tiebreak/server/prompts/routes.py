@@ -87,8 +87,9 @@ def create_commit(
     server: CurrentServer, who: Editor, prompt: Prompt, body: schemas.CommitRequest
 ) -> JsonReply[schemas.CommitPushed]:
     with server.db.write() as tx:
-        if body.create_prompt:
-            repos.find_or_create_repo(tx, who, prompt)
+        repos.lock_prompt(tx, who.workspace_id, prompt)
+        if body.create_prompt and not repos.find_repo(tx.conn, who.workspace_id, prompt):
+            repos.create_repo(tx, who, prompt)
         commit, is_new = commits.create_commit(
             tx, who, prompt, body.manifest, body.description, body.parent_commit, body.skip_webhooks
         )

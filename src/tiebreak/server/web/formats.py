@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+from tiebreak.gate.findings import plural
 from tiebreak.server import clock
 
 DASH = "–"
@@ -53,10 +54,6 @@ def size(count: int) -> str:
         if count >= step * 0.9995:
             return f"{count / step:.3g} {unit}"
     return f"{count} B"
-
-
-def plural(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def moment(at: datetime) -> str:
