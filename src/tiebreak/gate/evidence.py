@@ -266,6 +266,16 @@ class Probe(Struct, frozen=True, kw_only=True):
     losses: Annotated[int, Meta(ge=0, le=2)] = 0
     """The real answer's, of two verdicts."""
     calls: tuple[CallUsage, ...] = ()
+    """From earlier releases. Each is now an `ExtraCall`."""
+
+
+class ExtraCall(Struct, frozen=True, kw_only=True):
+    """A call that no other result accounts for: one with an unusable reply, a planted pair's or a simulated user's."""
+
+    id: UUID
+    scorer: str | None
+    """None for the simulated user."""
+    usage: CallUsage
 
 
 class SuiteResult(Struct, frozen=True, kw_only=True):
@@ -311,7 +321,7 @@ class Hole(Struct, frozen=True, kw_only=True):
         return Place(self.example or None, self.side, self.repetition, self.scorer or None)
 
 
-Result = Output | Score | Judgement | Metric | Probe | Hole
+Result = Output | Score | Judgement | Metric | Probe | ExtraCall | Hole
 Pair = tuple[str, int]
 """An example and a repetition: one answer from each side."""
 
@@ -340,6 +350,7 @@ class Evidence:
     judgements: dict[tuple[str, int, SideName], Judgement] = field(default_factory=dict)
     metrics: dict[tuple[str, SideName], Metric] = field(default_factory=dict)
     probes: dict[tuple[str, int], Probe] = field(default_factory=dict)
+    extra_calls: dict[UUID, ExtraCall] = field(default_factory=dict)
     holes: dict[Place, Hole] = field(default_factory=dict)
     panel: Panel = field(default_factory=Panel)
     suites: dict[str, SuiteResult] = field(default_factory=dict)
@@ -357,6 +368,8 @@ class Evidence:
                     self.metrics.setdefault((result.name, result.side), result)
                 case Probe():
                     self.probes.setdefault((result.example, result.planted), result)
+                case ExtraCall():
+                    self.extra_calls[result.id] = result
                 case Hole():
                     self.holes[result.place] = result
 

@@ -268,6 +268,8 @@ def _expand_callee(key: str, entry: Any, taken: Counter[str]) -> dict[str, Any]:
     if not isinstance(entry, Mapping):
         raise TiebreakError(f'`{key}` takes "module:function" or a table, not {entry!r}.')
     known = ("name", *_CALLEE_KEYS[key])
+    if "use" in entry and "use" not in known:
+        raise TiebreakError(f"`{key}` takes no `use`: a ready-made judge goes in `scores`, and a check in `checks`.")
     callee = {name: value for name, value in entry.items() if name in known and name in Callee.__struct_fields__}
     callee["options"] = {name: value for name, value in entry.items() if name not in callee}
     if key != "checks" or "use" not in callee:
@@ -277,7 +279,7 @@ def _expand_callee(key: str, entry: Any, taken: Counter[str]) -> dict[str, Any]:
     if key == "scores" and "use" in callee and ("model" not in callee or callee.keys() & _FIXED_IN_STARTERS):
         raise TiebreakError(
             "`use` in `scores` names a ready-made judge: give it a `model`, and no `criteria`, `range` or "
-            "`lower_is_better`."
+            "`lower_is_better`. A ready-made check goes in `checks`."
         )
     if len(chosen) != 1 and chosen not in (["prompt", "model"], ["use", "model"]):
         raise TiebreakError(f"each entry of `{key}` needs exactly one of: {', '.join(ways)}.")

@@ -10,6 +10,7 @@ from tiebreak import jsoncodec
 from tiebreak.gate import QUICK_SAMPLE
 from tiebreak.gate.evidence import (
     CallUsage,
+    ExtraCall,
     Hole,
     Judgement,
     Kind,
@@ -131,8 +132,10 @@ _LISTS = {
     Judgement: "judgements",
     Metric: "metrics",
     Probe: "probes",
+    ExtraCall: "extra_calls",
     Hole: "holes",
 }
+Recorded = RecordedRun | Score | Judgement | Metric | Probe | ExtraCall | Hole
 
 
 class Results(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -141,17 +144,18 @@ class Results(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     judgements: list[Judgement] = []
     metrics: list[Metric] = []
     probes: list[Probe] = []
+    extra_calls: list[ExtraCall] = []
     holes: list[Hole] = []
 
     def __len__(self) -> int:
         return sum(len(getattr(self, part)) for part in self.__struct_fields__)
 
-    def append(self, result: RecordedRun | Score | Judgement | Metric | Probe | Hole) -> None:
+    def append(self, result: Recorded) -> None:
         getattr(self, _LISTS[type(result)]).append(result)
 
     def as_evidence(self, plan: Plan) -> list[Result]:
         outputs = [run.as_output(plan.side(run.side)) for run in self.runs]
-        return [*outputs, *self.scores, *self.judgements, *self.metrics, *self.probes, *self.holes]
+        return [*outputs, *self.scores, *self.judgements, *self.metrics, *self.probes, *self.extra_calls, *self.holes]
 
 
 class SuiteEnded(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

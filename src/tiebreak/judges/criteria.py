@@ -57,6 +57,9 @@ class JudgeKind:
 
     def prompt(self, manifest: Json) -> JudgePrompt:
         template, offered = read_manifest(manifest), f"A judge's prompt may use {', '.join(self.variables)}."
+        for place, shown in (("judge", "answer_a"), ("scores", "output")):
+            if shown in template.variables and shown not in self.variables and self.needed[0] not in template.variables:
+                raise TiebreakError(f"This is another kind of judge: a prompt that shows {shown} goes in `{place}`.")
         for name in template.variables.required:
             if name not in self.variables:
                 hint = did_you_mean(name, self.variables)

@@ -16,7 +16,7 @@ from tiebreak.judges.questions import (
     questions_in,
     reply_schema,
 )
-from tiebreak.judges.variables import step_into
+from tiebreak.judges.variables import SOURCES_QUESTION, RunSteps, step_into
 from tiebreak.judges.verdicts import UnreadableReply, read_verdict
 from tiebreak.llm.completion import Completion, Json
 from tiebreak.messages import text_of
@@ -96,6 +96,7 @@ class JudgePrompt:
 
     def build(self, values: Mapping[str, Any], corrections: Sequence[WorkedExample] = ()) -> JudgeRequest:
         """Raises `TemplateError` if the values do not fit the prompt."""
+        values = self._with_steps_as_text(values)
         texts = material.texts_of(values)
         if self.as_committed:
             messages = self.template.render(material.sections(texts))
@@ -107,12 +108,19 @@ class JudgePrompt:
         messages, system = self.template.render(shown), [*self.notes, material.EXPLANATION]
         if messages and messages[0]["role"] == "system":  # many chat templates allow one system message only
             system.insert(0, text_of(messages.pop(0)["content"]))
-        worked = [each.as_note() for each in corrections]
+        worked = [
+            WorkedExample(self._with_steps_as_text(each.values), each.key, each.answer, each.reason).as_note()
+            for each in corrections
+        ]
         sent, recorded = (
             [{"role": "system", "content": "\n\n".join([*system, *examples])}, *messages]
             for examples in (worked, ["(A corrected example, which is not recorded.)"] * len(worked))
         )
         return JudgeRequest(sent, list(texts.values()), recorded)
+
+    def _with_steps_as_text(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        with_sources = any(each.schema.get("description") == SOURCES_QUESTION for each in self.questions)
+        return {name: each.as_text(with_sources) if type(each) is RunSteps else each for name, each in values.items()}
 
     def read(self, completion: Completion, request: JudgeRequest) -> list[NamedScore]:
         """Raises `UnreadableReply` unless every question was answered."""

@@ -3,6 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tiebreak import jsoncodec
@@ -11,8 +12,9 @@ from tiebreak.judges import material
 from tiebreak.judges.absolute import ScoreReply
 from tiebreak.judges.prompt import JudgePrompt, showing, template_of
 from tiebreak.judges.questions import JudgeQuestion, reply_schema
-from tiebreak.judges.variables import trajectory_of, whole_conversation
+from tiebreak.judges.variables import SOURCES_QUESTION, trajectory_of, whole_conversation
 from tiebreak.llm.spec import ModelSpec
+from tiebreak.llm.throttle import GaveUp, Throttle
 from tiebreak.messages import READER_VERSION, read_trajectory
 
 if TYPE_CHECKING:
@@ -80,7 +82,7 @@ STARTERS = {
     "grounded": Starter(
         "Quality",
         _STEPS,
-        "Is every factual claim in the output supported by the input or by what the tools returned?",
+        SOURCES_QUESTION,
         "Invented names, figures, links and policies are faults. Saying that something is unknown is not.",
     ),
     "relevant": Starter(
@@ -128,6 +130,13 @@ STARTERS = {
 }
 
 
+def starter_named(name: str) -> Starter:
+    if name not in STARTERS:
+        hint = did_you_mean(str(name), STARTERS) or f" There are: {', '.join(STARTERS)}."
+        raise TiebreakError(f"There is no ready-made judge {name!r}.{hint}")
+    return STARTERS[name]
+
+
 def prompt_and_schema(name: str) -> dict[str, Any]:
     starter = STARTERS[name]
     instructions = (
@@ -142,23 +151,28 @@ class StarterJudge:
     """An evaluator for `tiebreak.compare` or the SDK's `evaluate`. `settings` are the model's, such as `base_url`."""
 
     def __init__(self, name: str, model: ModelSpec | str, **settings: Any) -> None:
-        if name not in STARTERS:
-            hint = did_you_mean(name, STARTERS) or f" There are: {', '.join(STARTERS)}."
-            raise TiebreakError(f"There is no ready-made judge {name!r}.{hint}")
-        self.__name__, self._starter, written = name, STARTERS[name], prompt_and_schema(name)
+        self.__name__, self._starter, written = name, starter_named(name), prompt_and_schema(name)
+        if not isinstance(model, ModelSpec | str):
+            raise TiebreakError(f'The judge {name} needs a model, such as "openai:gpt-4o-mini", not {model!r}.')
         self.spec = ModelSpec.parse(model, **settings) if isinstance(model, str) else model
         self._prompt = JudgePrompt.of_schema(template_of(written["prompt"]), written["schema"])
         self.version = jsoncodec.digest([written, material.EXPLANATION, self.spec.settings, READER_VERSION])[:16]
 
     def __call__(self, run: Any, example: Any = None) -> dict[str, Any]:
+        """Retry as a comparison does. A failure is returned, as the SDK would leave no sign of one that is raised."""
         from tiebreak.llm.chat import ChatModel
 
         async def ask() -> ScoreReply:
             async with ChatModel(self.spec) as model:
-                return await self.score(model, run, example)
+                attempt = partial(self.score, model, run, example)
+                return await Throttle(1, asyncio.Event()).call(attempt, retry_errors=True)
 
         with ThreadPoolExecutor(1) as thread:  # the caller's may be running an event loop, as a notebook's is
-            reply = thread.submit(asyncio.run, ask()).result()
+            try:
+                reply = thread.submit(asyncio.run, ask()).result()
+            except (GaveUp, TiebreakError) as error:
+                cause = error.cause if isinstance(error, GaveUp) else error
+                return {"key": self.__name__, "comment": f"{type(cause).__name__}: {cause}", "extra": {"error": True}}
         return {"key": self.__name__, "score": bool(reply.score), "comment": reply.reason}
 
     async def score(self, model: "ChatModel", run: Any, example: Any = None) -> ScoreReply:

@@ -2,14 +2,19 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from tiebreak.judges import material
 from tiebreak.judges.material import plain
-from tiebreak.messages import Message, ToolStep, find_chat, read_trajectory, structured
+from tiebreak.messages import Message, ToolStep, find_chat, read_trajectory, retrievals, structured
 
 _MOST_STEPS_SHOWN = 40
 _LONGEST_VALUE_SHOWN = 300
+_LONGEST_SOURCES_SHOWN = 100_000
+
+SOURCES_QUESTION = "Is every factual claim in the output supported by the input or by what the tools returned?"
+"""The question of `grounded`. A rule keeps a copy of a ready-made judge and not its name, so this identifies it."""
 
 
 def step_into(value: Any, step: str) -> Any:
@@ -20,8 +25,23 @@ def step_into(value: Any, step: str) -> Any:
         raise KeyError(step) from None
 
 
-def trajectory_of(runs: Iterable[Any]) -> str:
-    return "\n\n".join(filter(None, map(summarize_trajectory, runs))) or "No tools were called."
+@dataclass(frozen=True)
+class RunSteps:
+    """The value of `trajectory`, whose text depends on the judge that is shown it."""
+
+    runs: list[Any]
+
+    def as_text(self, with_sources: bool) -> str:
+        parts = [summarize_trajectory(run) for run in self.runs]
+        retrieved = [step for run in self.runs for step in retrievals(run)] if with_sources else []
+        for step in retrieved:
+            found = _brief(step.result or "nothing", _LONGEST_SOURCES_SHOWN // len(retrieved))
+            parts.append(f"The retrieval tool {_brief(step.name)}({_brief(step.arguments or '')}) returned: {found}")
+        return "\n\n".join(filter(None, parts)) or "No tools were called."
+
+
+def trajectory_of(runs: Iterable[Any]) -> RunSteps:
+    return RunSteps(list(runs))
 
 
 def transcribed(message: Message) -> dict[str, str]:
@@ -74,7 +94,7 @@ def _describe(call: ToolStep) -> str:
     return f"{_brief(call.name)}({_brief(call.arguments or '')}){outcome}"
 
 
-def _brief(value: Any) -> str:
+def _brief(value: Any, longest: int = _LONGEST_VALUE_SHOWN) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=plain, skipkeys=True)
-    text = " ".join(text[: _LONGEST_VALUE_SHOWN * 4].split())  # one line, so that a result cannot pose as a step
-    return text if len(text) <= _LONGEST_VALUE_SHOWN else text[:_LONGEST_VALUE_SHOWN] + "…"
+    text = " ".join(text[: longest * 4].split())  # one line, so that a result cannot pose as a step
+    return text if len(text) <= longest else text[:longest] + "…"

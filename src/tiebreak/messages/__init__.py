@@ -10,7 +10,7 @@ from tiebreak.messages.chats import find_chat, read_messages, system_prompts
 from tiebreak.messages.message import MESSAGE_FIELDS, read_message
 from tiebreak.messages.openai_format import openai_messages
 from tiebreak.messages.parts import Message, Part, UnknownShape
-from tiebreak.messages.steps import TRANSCRIBED, ToolStep, Trajectory, read_trajectory, tool_steps
+from tiebreak.messages.steps import TRANSCRIBED, ToolStep, Trajectory, read_trajectory, retrievals, tool_steps
 from tiebreak.messages.streams import join_anthropic_events, join_openai_chunks
 from tiebreak.messages.values import structured, words_in
 
@@ -37,6 +37,7 @@ __all__ = [
     "read_message",
     "read_messages",
     "read_trajectory",
+    "retrievals",
     "structured",
     "system_prompts",
     "text_of",

@@ -83,6 +83,12 @@ def read_trajectory(run: Any) -> Trajectory:
     return found
 
 
+def retrievals(run: Any) -> list[ToolStep]:
+    """The retrievers that a run called. They are no tools, so its `Trajectory` leaves them out."""
+    found = (each for each in _descendants(run) if each.run_type == "retriever")
+    return [ToolStep(each.name, each.inputs, each.outputs, each.error) for each in found]
+
+
 def tool_steps(messages: Iterable[Message]) -> list[ToolStep]:
     """The calls in a conversation, each with its result."""
     steps: list[ToolStep] = []

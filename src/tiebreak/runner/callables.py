@@ -1,6 +1,7 @@
 """The things that a comparison calls, as the pipeline sees them."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -43,6 +44,15 @@ class JudgeChoice:
     reason: str | None = None
     raw: str | None = None
     usage: CallUsage = field(default_factory=CallUsage)
+
+
+count_extra_call: ContextVar[Callable[[str | None, CallUsage], None]] = ContextVar("count_extra_call")
+"""Set by the running pipeline, for the simulated user: it runs inside a target, but is no part of its cost."""
+
+
+def usage_of(reply: Any) -> CallUsage:
+    """Read a completion, a judge's reply or an `UnreadableReply`."""
+    return CallUsage(latency=reply.latency, tokens=reply.usage.total_tokens, cost=reply.cost)
 
 
 Target = Callable[[Any, TargetCall], Awaitable[Any]]

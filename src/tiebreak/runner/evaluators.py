@@ -11,6 +11,8 @@ from uuid import UUID
 
 from tiebreak.errors import TiebreakError, did_you_mean
 from tiebreak.gate.protocol import ExampleToRun, RecordedRun
+from tiebreak.judges.absolute import AbsoluteJudge
+from tiebreak.judges.pairwise import PairwiseJudge
 from tiebreak.runner.callables import CheckResult, Judge, JudgeChoice, Scorer, Summarizer
 from tiebreak.runner.calls import call, fresh
 
@@ -87,6 +89,9 @@ _OF_EXPERIMENT: Arguments = {
 
 def _bind(function: Any, name: str, offered: Arguments) -> Callable[..., Any]:
     """Return an async function that calls the user's with the arguments that its parameters name."""
+    if isinstance(function, AbsoluteJudge | PairwiseJudge):
+        place = "scores" if isinstance(function, AbsoluteJudge) else "judge"
+        raise TiebreakError(f"{name} is no function. In a comparison, give its model and criteria in `{place}`.")
     if not callable(function):
         raise TiebreakError(f"{name} must be a function, not {type(function).__name__}.")
     parameters = [
@@ -96,6 +101,11 @@ def _bind(function: Any, name: str, offered: Arguments) -> Callable[..., Any]:
         and (parameter.name in offered or parameter.default is parameter.empty)
     ]
     unknown = [parameter.name for parameter in parameters if parameter.name not in offered]
+    is_ready_made = str(getattr(function, "__module__", "")).startswith("tiebreak.checks.")
+    if "run" not in offered and ("run" in unknown or is_ready_made):
+        raise TiebreakError(f"{name} scores one answer at a time, so it goes in `scores` or `checks`.")
+    if "runs" in unknown:
+        raise TiebreakError(f"{name} takes several `runs`, so it goes in `judge` or `metrics`. For one, take `run`.")
     positional = [parameter.name for parameter in parameters if parameter.kind is parameter.POSITIONAL_ONLY]
     named = [parameter.name for parameter in parameters if parameter.name not in positional]
     hint = "".join(did_you_mean(word, offered) for word in unknown[:1])

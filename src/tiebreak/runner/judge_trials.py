@@ -14,7 +14,7 @@ from tiebreak.gate.statistics.agreement import Agreement, measure
 from tiebreak.judges.absolute import AbsoluteJudge
 from tiebreak.judges.pairwise import PairwiseJudge
 from tiebreak.llm.chat import ChatModel
-from tiebreak.runner.pipeline.throttle import GaveUp, Throttle
+from tiebreak.llm.throttle import GaveUp, Throttle
 from tiebreak.runner.scoring import spec_for_prompt
 
 PASS_MARK = 0.5

@@ -6,7 +6,6 @@ from typing import Any
 
 from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
-from tiebreak.gate.evidence import CallUsage
 from tiebreak.gate.policy import Callee
 from tiebreak.gate.protocol import ExampleToRun, RecordedRun
 from tiebreak.judges.absolute import AbsoluteJudge, absolute_manifest
@@ -16,7 +15,7 @@ from tiebreak.judges.variables import summarize_trajectory
 from tiebreak.llm.spec import ModelSpec
 from tiebreak.runner import evaluators, sources
 from tiebreak.runner.backend import HttpBackend
-from tiebreak.runner.callables import CheckResult, Judge, JudgeChoice, Scorer, Summarizer
+from tiebreak.runner.callables import CheckResult, Judge, JudgeChoice, Scorer, Summarizer, usage_of
 from tiebreak.runner.run_setup import RunSetup
 from tiebreak.templates import commit_hash
 
@@ -95,10 +94,6 @@ def spec_for_prompt(callee: Callee, prompt: Prompt) -> ModelSpec:
     return ModelSpec.from_settings(prompt.model, **callee.options)
 
 
-def _usage(reply: Any) -> CallUsage:
-    return CallUsage(latency=reply.latency, tokens=reply.usage.total_tokens, cost=reply.cost)
-
-
 def _trajectory(setup: RunSetup, example: ExampleToRun, run: RecordedRun) -> str | None:
     return summarize_trajectory(evaluators.sdk_run(example, run)) if setup.policy.show_trajectories else None
 
@@ -121,7 +116,7 @@ def _model_judge(setup: RunSetup, callee: Callee, built: Scoring) -> Judge:
     async def decide(example: ExampleToRun, first: RecordedRun, second: RecordedRun) -> JudgeChoice:
         steps = [_trajectory(setup, example, run) for run in (first, second)]
         reply = await judge.compare(example.inputs, first.outputs, second.outputs, example.outputs, steps)
-        return JudgeChoice(reply.choice, reply.reason, reply.raw, _usage(reply))
+        return JudgeChoice(reply.choice, reply.reason, reply.raw, usage_of(reply))
 
     return decide
 
@@ -132,7 +127,7 @@ def _starter_scorer(setup: RunSetup, judge: StarterJudge) -> Scorer:
 
     async def score(example: ExampleToRun, run: RecordedRun) -> CheckResult:
         reply = await judge.score(model, evaluators.sdk_run(example, run), example)
-        return CheckResult(reply.score, reply.reason, _usage(reply))
+        return CheckResult(reply.score, reply.reason, usage_of(reply))
 
     return score
 
@@ -148,6 +143,6 @@ def _model_scorer(setup: RunSetup, callee: Callee, built: Scoring) -> Scorer:
 
     async def score(example: ExampleToRun, run: RecordedRun) -> CheckResult:
         reply = await judge.score(example.inputs, run.outputs, example.outputs, _trajectory(setup, example, run))
-        return CheckResult(reply.score, reply.reason, _usage(reply))
+        return CheckResult(reply.score, reply.reason, usage_of(reply))
 
     return score

@@ -131,8 +131,9 @@ def test_a_starter_sees_the_whole_conversation_and_never_passes_hidden_steps(pro
     ]:
         StarterJudge("remembers", provider.spec())(SimpleNamespace(inputs=inputs, outputs=outputs))
         assert jsoncodec.loads(provider.requests[-1].section("conversation")) == turns
-    with pytest.raises(TiebreakError, match="shows no steps"):
-        StarterJudge("efficient_steps", provider.spec())(SimpleNamespace(inputs={}, outputs={"a": "b"}, child_runs=[]))
+    bare = SimpleNamespace(inputs={}, outputs={"a": "b"}, child_runs=[])
+    result = StarterJudge("efficient_steps", provider.spec())(bare)
+    assert "shows no steps" in result["comment"] and "score" not in result
 
 
 @pytest.mark.slow

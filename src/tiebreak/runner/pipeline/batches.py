@@ -3,8 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from tiebreak.gate.evidence import Hole, Judgement, Metric, Probe, Score
-from tiebreak.gate.protocol import RecordedRun, Results
+from tiebreak.gate.protocol import Recorded, Results
 
 Store = Callable[[Results], Awaitable[None]]
 """Makes results durable. Storing one twice changes nothing."""
@@ -22,7 +21,7 @@ class ResultBatches:
         self._text_in_last = 0
         self._sending: asyncio.Task[None] | None = None
 
-    def add(self, result: RecordedRun | Score | Judgement | Metric | Probe | Hole, text_length: int = 0) -> None:
+    def add(self, result: Recorded, text_length: int = 0) -> None:
         if not self._batches or len(self._batches[-1]) >= _MOST_PER_BATCH or self._text_in_last > _MOST_TEXT_PER_BATCH:
             self._batches.append(Results())
             self._text_in_last = 0

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from tiebreak.gate.evidence import CallUsage, Evidence, Probe, passes, scale
+from tiebreak.gate.evidence import Evidence, Probe, passes, scale
 from tiebreak.gate.policy import Callee
 from tiebreak.gate.protocol import RecordedRun
 from tiebreak.gate.rules.planted import Planting
@@ -44,7 +44,7 @@ async def ask_judge(
     """In both orders, so that a liking for one place shows nothing."""
     choices = [(await judge(real, planted), "first"), (await judge(planted, real), "second")]
     decided = [choice.winner == place for choice, place in choices if choice and choice.winner != "tie"]
-    return _probe(planting, decided.count(True), decided.count(False), [each.usage for each, _ in choices if each])
+    return _probe(planting, decided.count(True), decided.count(False))
 
 
 async def ask_scorers(
@@ -54,7 +54,7 @@ async def ask_scorers(
     score: Callable[[Callee, RecordedRun], Awaitable[CheckResult | None]],
 ) -> Probe:
     """With no judge, the checks and scores decide a pair together."""
-    plan, lead, calls = evidence.plan, 0.0, []
+    plan, lead = evidence.plan, 0.0
 
     def merit(callee: Callee, value: float) -> float:
         return passes(callee, value) if callee in plan.policy.checks else scale(callee, value)
@@ -62,9 +62,8 @@ async def ask_scorers(
     for callee in (*plan.policy.checks, *plan.scores):
         if scored := await score(callee, planted):
             lead += merit(callee, evidence.scores[*planting.real, 0, callee.name].value) - merit(callee, scored.value)
-            calls.append(scored.usage)
-    return _probe(planting, 2 * (round(lead, 9) > 0), 2 * (round(lead, 9) < 0), calls)
+    return _probe(planting, 2 * (round(lead, 9) > 0), 2 * (round(lead, 9) < 0))
 
 
-def _probe(planting: Planting, wins: int, losses: int, calls: list[CallUsage]) -> Probe:
-    return Probe(example=planting.real[0], planted=planting.kind, wins=wins, losses=losses, calls=tuple(calls))
+def _probe(planting: Planting, wins: int, losses: int) -> Probe:
+    return Probe(example=planting.real[0], planted=planting.kind, wins=wins, losses=losses)

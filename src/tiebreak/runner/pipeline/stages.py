@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, TypeVar
+from uuid import uuid4
 
 from tiebreak.errors import TiebreakError
 from tiebreak.gate import preference
@@ -16,6 +17,7 @@ from tiebreak.gate.evidence import (
     CallUsage,
     Case,
     Evidence,
+    ExtraCall,
     Judgement,
     Metric,
     Place,
@@ -33,13 +35,14 @@ from tiebreak.gate.protocol import BASELINE_GONE, ExampleToRun, RecordedRun, Run
 from tiebreak.gate.rules.checks import apply_checks
 from tiebreak.gate.rules.completeness import missing_results
 from tiebreak.gate.rules.planted import Planting
+from tiebreak.judges.verdicts import UnreadableReply
 from tiebreak.llm.errors import ModelError, ModelMisconfigured, classify
-from tiebreak.runner.callables import Callables, CheckResult, JudgeChoice, RunLimits, Target
+from tiebreak.llm.throttle import GaveUp, Halted, Throttle
+from tiebreak.runner.callables import Callables, CheckResult, JudgeChoice, RunLimits, Target, count_extra_call, usage_of
 from tiebreak.runner.calls import describe
 from tiebreak.runner.pipeline import planting
 from tiebreak.runner.pipeline.batches import ResultBatches, Store
 from tiebreak.runner.pipeline.listener import Ending, RunProgress
-from tiebreak.runner.pipeline.throttle import GaveUp, Halted, Throttle
 from tiebreak.templates import MissingVariables
 
 RunOnce = Callable[[Target, ExampleToRun, SideName, int], Awaitable[RecordedRun]]
@@ -107,7 +110,8 @@ class Pipeline:
         self._ignored_prompts = 0
         stored = assignment.stored
         made = [run for run in stored.runs if self._plan.side(run.side).kind != "sealed"]
-        spent = [each.usage.cost or 0 for results in (made, stored.scores, stored.judgements) for each in results]
+        paid = (made, stored.scores, stored.judgements, stored.extra_calls)
+        spent = [each.usage.cost or 0 for results in paid for each in results]
         spent += [call.cost or 0 for probe in stored.probes for call in probe.calls]
         self._progress = RunProgress(cost=sum(spent), at_once=self._examples_at_once())
 
@@ -119,6 +123,7 @@ class Pipeline:
 
     async def run(self) -> Ending:
         self._check_budget()
+        count_extra_call.set(self._count_extra_call)
         try:
             await self._stages()
         finally:
@@ -236,12 +241,12 @@ class Pipeline:
         return Score(example=example, side=side, repetition=repetition, run_id=str(run.id), scorer=name, **vars(scored))
 
     async def _call_scorer(self, callee: Callee, run: RecordedRun) -> CheckResult:
-        policy = self._plan.policy
+        policy, scorer = self._plan.policy, self._callables.scorers[callee.name]
 
         async def attempt() -> CheckResult:
-            async with asyncio.timeout(policy.timeout):
-                scored = await self._callables.scorers[callee.name](self._examples[run.example], run)
+            scored = await self._try(callee.name, scorer(self._examples[run.example], run))
             if problem := unusable_score(policy, callee, scored.value):
+                self._count_extra_call(callee.name, scored.usage)
                 raise TiebreakError(problem)
             return scored
 
@@ -255,14 +260,17 @@ class Pipeline:
         return Judgement(example=example, repetition=repetition, first=first, **vars(choice) | verdict)
 
     async def _call_judge(self, first: RecordedRun, second: RecordedRun) -> JudgeChoice:
-        judge = self._callables.judge
-        assert judge, "a plan with a judge comes with one"
+        judge, callee, example = self._callables.judge, self._plan.judge, self._examples[first.example]
+        assert judge and callee, "a plan with a judge comes with one"
+        return await self._judge.call(lambda: self._try(callee.name, judge(example, first, second)), retry_errors=True)
 
-        async def attempt() -> JudgeChoice:
+    async def _try(self, scorer: str, call: Awaitable[Assessed]) -> Assessed:
+        try:
             async with asyncio.timeout(self._plan.policy.timeout):
-                return await judge(self._examples[first.example], first, second)
-
-        return await self._judge.call(attempt, retry_errors=True)
+                return await call
+        except UnreadableReply as error:
+            self._count_extra_call(scorer, usage_of(error))
+            raise
 
     async def _plant_pairs(self) -> None:
         """Where a pass would rest on ties, score planted pairs until it is known whether the scoring sees harm."""
@@ -280,7 +288,7 @@ class Pipeline:
         real = self._runs[*pair.real, 0]
         planted = planting.planted_run(real, self._runs[*pair.other, 0] if pair.other else None)
 
-        async def or_nothing(call: Awaitable[Assessed]) -> Assessed | None:
+        async def or_nothing(scorer: Callee, call: Awaitable[Assessed]) -> Assessed | None:
             """Scoring that crashes on a worthless answer has not preferred the real one. An outage is still a hole."""
             try:
                 with self._tracing(bool(pair.other) or pair.real[0] in self._held_out):
@@ -290,12 +298,15 @@ class Pipeline:
                     raise
                 self._leave_hole(pair.place, self._explain(failure.cause))
                 return None
-            self._spend(pair.place, result.usage)
+            self._failures_in_a_row[pair.place.scorer] = 0
+            self._count_extra_call(scorer.name, result.usage)
             return result
 
-        if self._plan.judge:
-            return await planting.ask_judge(pair, real, planted, lambda *runs: or_nothing(self._call_judge(*runs)))
-        return await planting.ask_scorers(pair, self.evidence, planted, lambda *on: or_nothing(self._call_scorer(*on)))
+        if judge := self._plan.judge:
+            return await planting.ask_judge(pair, real, planted, lambda *two: or_nothing(judge, self._call_judge(*two)))
+        return await planting.ask_scorers(
+            pair, self.evidence, planted, lambda scorer, run: or_nothing(scorer, self._call_scorer(scorer, run))
+        )
 
     async def _summarize(self, metric: Callee, side: SideName) -> None:
         keys = [(case.id, side, repetition) for case in self._plan.cases for repetition in self.evidence.repetitions]
@@ -346,9 +357,17 @@ class Pipeline:
 
     def _spend(self, place: Place, usage: CallUsage) -> None:
         self._failures_in_a_row[place.scorer] = 0
+        self._charge(place.scorer or f"the {place.side}", usage)
+
+    def _count_extra_call(self, scorer: str | None, usage: CallUsage) -> None:
+        if usage.tokens is not None or (self._plan.judge and scorer == self._plan.judge.name):  # as the report counts
+            self._batches.add(ExtraCall(id=uuid4(), scorer=scorer, usage=usage))
+            self._charge(scorer or "the simulated user", usage)
+
+    def _charge(self, caller: str, usage: CallUsage) -> None:
         self._progress.cost += usage.cost or 0
         if usage.unpriced and self._limits.budget is not None:
-            self._fail(TiebreakError(_NO_PRICE.format(place.scorer or f"the {place.side}")))
+            self._fail(TiebreakError(_NO_PRICE.format(caller)))
         self._check_budget()
 
     def _check_budget(self) -> None:

@@ -1,14 +1,17 @@
 """Several turns with a simulated user, so that the whole transcript is what gets checked and judged."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.policy import Callee
 from tiebreak.jsoncodec import as_object
+from tiebreak.judges.simulated_user import SimulatedUser
+from tiebreak.judges.verdicts import UnreadableReply
 from tiebreak.llm.errors import ModelError, ModelRejected, ModelUnavailable, classify
 from tiebreak.messages import TRANSCRIBED, find_chat
-from tiebreak.runner.callables import Target, TargetCall
+from tiebreak.runner.callables import Target, TargetCall, count_extra_call, usage_of
 from tiebreak.runner.calls import as_json, describe, fresh
 from tiebreak.runner.calls import call as call_function
 from tiebreak.runner.run_setup import RunSetup
@@ -21,9 +24,7 @@ User = Callable[[dict[str, Any], Messages], Awaitable[str | None]]
 
 def simulated_user(setup: RunSetup, callee: Callee) -> User:
     if callee.model:
-        from tiebreak.judges.simulated_user import SimulatedUser
-
-        return SimulatedUser(setup.model(spec_of(callee))).reply
+        return partial(_paid_turn, SimulatedUser(setup.model(spec_of(callee))))
     function = setup.load(callee.function or "", "The simulated user")
 
     async def reply(inputs: dict[str, Any], messages: Messages) -> str | None:
@@ -31,6 +32,16 @@ def simulated_user(setup: RunSetup, callee: Callee) -> User:
         return said
 
     return reply
+
+
+async def _paid_turn(user: SimulatedUser, inputs: dict[str, Any], messages: Messages) -> str | None:
+    try:
+        said, completion = await user.turn(inputs, messages)
+    except UnreadableReply as error:
+        count_extra_call.get()(None, usage_of(error))
+        raise
+    count_extra_call.get()(None, usage_of(completion))
+    return said
 
 
 def converse(target: Target, user: User, turns: int) -> Target:

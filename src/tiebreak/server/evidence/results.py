@@ -12,6 +12,7 @@ from tiebreak import jsoncodec
 from tiebreak.gate import answer_digests
 from tiebreak.gate.evidence import (
     Evidence,
+    ExtraCall,
     Hole,
     Judgement,
     Metric,
@@ -38,7 +39,7 @@ from tiebreak.server.evidence.store import Comparison, find_comparisons, full_pl
 from tiebreak.server.evidence.tables import comparison_holes, comparison_results
 from tiebreak.server.traces import Run as TracedRun
 
-Fact = TypeVar("Fact", Output, Score, Judgement, Metric, Probe)
+Fact = TypeVar("Fact", Output, Score, Judgement, Metric, Probe, ExtraCall)
 
 _RUN = "run"
 _ERASED = "(erased)"
@@ -54,12 +55,19 @@ def _planted_key(plan: Plan) -> str:
     return f"planted {jsoncodec.digest([scorer_key(plan, callee) for callee in plan.deciders])[:16]}"
 
 
+def _extra_call_keys(plan: Plan) -> dict[str | None, str]:
+    """By scorer. Like its results, a scorer's calls are counted only while it is the one in use."""
+    return {None: "calls"} | {each.name: f"calls {scorer_key(plan, each)}" for each in plan.policy.scorers}
+
+
 def _places(comparison: Comparison, kind: type) -> sa.ColumnElement[bool]:
     plan, batches = comparison.plan, list(comparison.batches.values())
     if kind is Output:
         return rows.batch.in_(batches) & (rows.subject == _RUN)
     if kind is Probe:
         return (rows.batch == comparison.candidate_batch) & (rows.subject == _planted_key(plan))
+    if kind is ExtraCall:
+        return (rows.batch == comparison.candidate_batch) & rows.subject.in_(_extra_call_keys(plan).values())
     callees = (*plan.policy.checks, *plan.scores)
     if kind is Judgement:
         batches, callees = [comparison.candidate_batch], (plan.judge,) if plan.judge else ()
@@ -92,6 +100,7 @@ def load_evidence(conn: sa.Connection, comparison: Comparison, examples: Collect
     evidence.add(each for each in _facts(conn, comparison, Score, examples) if each.example in planned)
     evidence.add(each for each in _facts(conn, comparison, Judgement, examples) if each.example in planned)
     evidence.add([*_facts(conn, comparison, Metric), *_facts(conn, comparison, Probe)])
+    evidence.add(_facts(conn, comparison, ExtraCall, examples))
     evidence.panel = Panel(accepted=comparison.accepted)
     evidence.add(_holes(conn, comparison))
     for suite in evidence.plan.policy.suites:
@@ -125,6 +134,7 @@ def load_results(conn: sa.Connection, comparison: Comparison, examples: Collecti
     parts = {"runs": [as_run(output) for output in whole(Output)], "scores": [*whole(Score)]}
     results = msgspec.convert(parts | {"judgements": [*whole(Judgement)], "metrics": [*whole(Metric)]}, Results)
     results.probes, results.holes = _facts(conn, comparison, Probe, examples), _holes(conn, comparison, examples)
+    results.extra_calls = _facts(conn, comparison, ExtraCall, examples)
     return results
 
 
@@ -178,6 +188,13 @@ def seal_results(
     for probe in sent.probes:
         key = (batches["candidate"], _planted_key(plan), probe.example, probe.planted, "baseline")
         pending.setdefault(key, (probe, probe, None))
+    call_keys = _extra_call_keys(plan)
+    for call in sent.extra_calls:
+        if call.scorer not in call_keys:
+            raise Invalid(f"{call.scorer!r} is not one of this comparison's scorers.")
+        # Its ID stands in the example's column, as one example may have any number of them.
+        key = (batches["candidate"], call_keys[call.scorer], str(call.id), 0, "candidate")
+        pending.setdefault(key, (call, call, None))
     for metric in sent.metrics:
         pending.setdefault((comparison.id, callees[metric.name], "", 0, metric.side), (metric, metric, None))
 

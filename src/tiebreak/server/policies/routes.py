@@ -28,6 +28,7 @@ def list_policy_versions(server: CurrentServer, who: Reader, release: str) -> Js
 def store_policy(
     server: CurrentServer, who: Owner, release: str, policy: Annotated[Policy, body_of(Policy)]
 ) -> JsonReply[PolicySaved]:
+    store.check_ready_made(policy)
     with server.db.write() as tx:
         stored, previous = store.store_policy(tx, who, release, policy)
     difference = describe_difference(previous.policy, stored.policy) if previous else None

@@ -6,12 +6,15 @@ from uuid import UUID
 import msgspec
 import sqlalchemy as sa
 
+from tiebreak.checks.factory import READY_MADE
+from tiebreak.checks.timed import TimedCheck
 from tiebreak.errors import did_you_mean
 from tiebreak.gate.policy import Policy, check_release_name
 from tiebreak.gate.policy_text import describe_difference
+from tiebreak.judges.starters import starter_named
 from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.db.database import Transaction
-from tiebreak.server.errors import Conflict, NotFound
+from tiebreak.server.errors import Conflict, Invalid, NotFound
 from tiebreak.server.policies.events import PolicyStored
 from tiebreak.server.policies.schemas import StoredPolicy
 from tiebreak.server.policies.tables import gated_prompts, policy_versions
@@ -70,6 +73,18 @@ def lock_policy(tx: Transaction, workspace_id: UUID, name: str) -> StoredPolicy:
     """Like `get_policy`, under `lock_release`."""
     release = get_policy(tx.conn, workspace_id, name).release
     return lock_release(tx, workspace_id, release) or get_policy(tx.conn, workspace_id, release)
+
+
+def check_ready_made(policy: Policy) -> None:
+    """Refuse a `use` that cannot run. `Policy` itself does not, so that one which is already stored still loads."""
+    for check in policy.checks:
+        if check.use is not None:
+            TimedCheck({"use": check.use} | check.options)
+    for score in policy.scores:
+        if score.use in READY_MADE:
+            raise Invalid(f"{score.use} is a ready-made check, not a judge. A policy lists it under `checks`.")
+        if score.use is not None:
+            starter_named(score.use)
 
 
 def store_policy(
