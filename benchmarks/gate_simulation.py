@@ -20,7 +20,18 @@ import msgspec
 from harness import print_table
 
 from tiebreak.gate.decision import decide
-from tiebreak.gate.evidence import SIDES, CallUsage, Case, Evidence, Judgement, Output, Plan, Probe, Score, Side
+from tiebreak.gate.evidence import (
+    SIDES,
+    CallUsage,
+    Case,
+    Evidence,
+    Judgement,
+    Output,
+    Plan,
+    PlantedPairResult,
+    Score,
+    Side,
+)
 from tiebreak.gate.policy import read_policy
 from tiebreak.gate.preference import FutilityWatch
 from tiebreak.gate.protocol import ExampleToRun, RecordedRun, RunAssignment
@@ -81,7 +92,7 @@ def run(rng, plan, setting):
     """Fill the evidence as the runner does: critical examples first, and no further than an early stop."""
     evidence, chances = Evidence(plan), {}
     watch = FutilityWatch(evidence)
-    evidence.add(Probe(example=case.id, planted=0, wins=2) for case in plan.cases)
+    evidence.add(PlantedPairResult(example=case.id, planted=0, wins=2) for case in plan.cases)
     for case in sorted(plan.cases, key=lambda case: not case.critical):
         if case.unit not in chances:
             if not case.critical and watch.advance():

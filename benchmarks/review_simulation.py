@@ -16,7 +16,7 @@ from statistics import fmean
 from gate_simulation import make_plan
 from harness import print_table
 
-from tiebreak.gate.evidence import SIDES, Evidence, Judgement, Output, Panel
+from tiebreak.gate.evidence import SIDES, Evidence, HumanLabels, Judgement, Output
 from tiebreak.gate.preference import tally_preferences
 from tiebreak.gate.review_sample import LOOKS, ReviewSample, draw_sample
 from tiebreak.gate.rules.review import CLEAR, review
@@ -46,7 +46,7 @@ def trial(pairs, share, seed):
         for side, winner in zip(SIDES, verdicts, strict=True):
             place = {"example": case.id, "repetition": 0}
             evidence.add([Output(**place, side=side), Judgement(**place, first=side, winner=winner)])
-    evidence.panel = Panel(labels)
+    evidence.panel = HumanLabels(labels)
     return evidence, tally_preferences(evidence).tallies
 
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.team import Team
-from tiebreak.workflow_commands import defused
+from tiebreak.github_output_filter import defused
 
 ACTIONS = {"GITHUB_ACTIONS": "true"}
 HOSTILE = "fine\n::error title=x::forged\r \u00a0::stop-commands::x\nsee ##[error]forged"
@@ -73,7 +73,7 @@ def test_exports_stay_exact_or_are_refused(lite, tmp_path):
 @pytest.mark.parametrize("ending", ["", "os._exit(3)"])
 def test_both_streams_keep_their_order_and_their_last_words(ending):
     program = (
-        "import os; from tiebreak.workflow_commands import filter_output; filter_output();"
+        "import os; from tiebreak.github_output_filter import filter_output; filter_output();"
         f"[os.write(1 + n % 2, b'::%d\\n' % n) for n in range(500)]; os.write(2, b'::unfinished'); {ending}"
     )
     done = subprocess.run(

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from support.evidence import evidence_of, rule
 from tiebreak.gate.decision import decide
-from tiebreak.gate.evidence import CallUsage, Judgement, Metric, Output, Place, Score, Try
+from tiebreak.gate.evidence import CallUsage, Judgement, Metric, Output, ResultSlot, Score, Try
 from tiebreak.gate.report import outcomes, summarize
 
 WINNER = "wwwt" * 10
@@ -89,7 +89,7 @@ def test_reruns_tell_a_broken_example_from_noise():
 
     evidence = evidence_of(WINNER * 5, fails=fails(False))
     del evidence.outputs["1", "baseline", 7]
-    assert (decide(evidence).verdict, decide(evidence).missing) == ("inconclusive", [Place("1", "baseline", 7)])
+    assert (decide(evidence).verdict, decide(evidence).missing) == ("inconclusive", [ResultSlot("1", "baseline", 7)])
 
 
 def test_many_small_rises_block_without_reruns():

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from support.evidence import WINNERS, evidence_of
 from tiebreak.gate.decision import decide
-from tiebreak.gate.evidence import Panel
+from tiebreak.gate.evidence import HumanLabels
 from tiebreak.gate.preference import tally_preferences
 from tiebreak.gate.review_sample import draw_sample
 from tiebreak.gate.statistics.agreement import measure
@@ -23,7 +23,7 @@ def under_review(record, **options):
 def label(evidence, people, calibrated=False, leaving=()):
     """Answer what the gate asks for until it decides. `people` has a letter per example."""
     labels = {}
-    evidence.panel = Panel(labels, calibrated)
+    evidence.panel = HumanLabels(labels, calibrated)
     while asked := [p for p in decide(evidence).people.asked if p not in labels and p not in leaving]:
         labels |= {pair: {"r": WINNERS[people[int(pair[0])]]} for pair in asked}
     return decide(evidence).people
@@ -62,7 +62,7 @@ def test_every_look_is_proportional_and_its_order_tells_nothing():
 def test_a_gap_in_the_sample_holds_the_verdict_whatever_else_is_labelled():
     evidence = under_review(WINNING)
     skipped = draw_sample(evidence, tally_preferences(evidence).tallies).order[7]
-    evidence.panel = Panel({(str(n), 0): {"r": "candidate"} for n in range(200) if (str(n), 0) != skipped})
+    evidence.panel = HumanLabels({(str(n), 0): {"r": "candidate"} for n in range(200) if (str(n), 0) != skipped})
     people = decide(evidence).people
     assert (people.rule.status, people.progress.remaining, people.progress.net) == ("awaiting_review", 1, None)
 
@@ -71,7 +71,7 @@ def test_labels_outside_the_sample_never_move_the_estimate():
     evidence = under_review(WINNING)
     decided = label(evidence, WINNING)
     hostile = {(str(n), 0): {"r": "baseline"} for n in range(200)}
-    evidence.panel = Panel(hostile | {pair: evidence.panel.labels[pair] for pair in decided.weights})
+    evidence.panel = HumanLabels(hostile | {pair: evidence.panel.labels[pair] for pair in decided.weights})
     assert decide(evidence).people.rule == decided.rule
 
 
@@ -135,6 +135,6 @@ def test_teaching_a_judge_its_mistakes_earns_it_no_trust_on_the_same_labels():
     evidence, people = under_review("w" * 200), "wwwwt" * 40
     first = label(evidence, people)
     taught = frozenset(example for example, _ in first.weights if people[int(example)] == "t")
-    evidence.panel = Panel(evidence.panel.labels, taught=taught)
+    evidence.panel = HumanLabels(evidence.panel.labels, taught=taught)
     after = decide(evidence).people
     assert (after.progress.agreement.rate, after.least_agreement) == (1, first.least_agreement)

@@ -1,7 +1,19 @@
 """Builds the gate's input directly, for tests of its pure rules."""
 
 from tiebreak.gate.decision import decide
-from tiebreak.gate.evidence import SIDES, CallUsage, Case, Evidence, Judgement, Output, Plan, Probe, Score, Side, Try
+from tiebreak.gate.evidence import (
+    SIDES,
+    CallUsage,
+    Case,
+    Evidence,
+    Judgement,
+    Output,
+    Plan,
+    PlantedPairResult,
+    Score,
+    Side,
+    Try,
+)
 from tiebreak.gate.policy import read_policy
 
 WINNERS = {"w": "candidate", "l": "baseline", "t": "tie"}
@@ -29,7 +41,7 @@ def evidence_of(
         this_try=this_try or Try(),
     )
     evidence = Evidence(plan)
-    evidence.add(Probe(example=case.id, planted=0, wins=2) for case in plan.cases)
+    evidence.add(PlantedPairResult(example=case.id, planted=0, wins=2) for case in plan.cases)
     for index, (case, letter) in enumerate(zip(plan.cases, record, strict=True)):
         for repetition in (*evidence.repetitions, *evidence.reruns):
             for name in plan.sides:

@@ -9,7 +9,7 @@ import msgspec
 
 from tiebreak.checks.answers import short
 from tiebreak.checks.factory import CannotCheck, Failed, Test, Words, ignores_steps, listed, passing_if, ready_made
-from tiebreak.judges.material import plain
+from tiebreak.judges.inputs import plain
 from tiebreak.messages import ToolStep, Trajectory, find_chat, read_trajectory, tool_steps
 
 _Limit = Annotated[float, msgspec.Meta(gt=0)]

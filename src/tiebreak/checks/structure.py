@@ -9,7 +9,7 @@ import msgspec
 from tiebreak.checks.answers import answer, chosen, present, reference, short
 from tiebreak.checks.factory import CannotCheck, Failed, Test, ready_made
 from tiebreak.errors import TiebreakError
-from tiebreak.judges.material import plain
+from tiebreak.judges.inputs import plain
 from tiebreak.messages import last_reply, tool_steps
 
 _NOT_IN_SCHEMA = (

@@ -15,8 +15,8 @@ from tiebreak.gate import QUICK_SAMPLE
 
 if TYPE_CHECKING:
     from tiebreak.gate.report import Report
+    from tiebreak.runner.assembly import ComparisonJob
     from tiebreak.runner.callables import RunLimits
-    from tiebreak.runner.jobs import ComparisonJob
     from tiebreak.runner.run_setup import RunSetup
 
 INTERRUPTED = 130

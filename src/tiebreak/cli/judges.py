@@ -45,7 +45,7 @@ def disagreements(
     as_json: AsJson = False,
 ) -> None:
     """Read where people and the judge differ. For single runs, read people's scores."""
-    from tiebreak.judges.material import as_text, unwrapped
+    from tiebreak.judges.inputs import as_text, unwrapped
 
     found = [each for each in _verdicts(find_queue(queue), key=key) if everything or each.get("disagrees", True)]
     if as_json:
@@ -100,7 +100,7 @@ def score(
 
     from tiebreak.client import prompt_store
     from tiebreak.gate.findings import plural, show_p
-    from tiebreak.gate.policy import Callee
+    from tiebreak.gate.policy import ScorerSpec
     from tiebreak.gate.statistics.significance import sign_flip_p
     from tiebreak.runner.judge_trials import try_judge
 
@@ -115,7 +115,7 @@ def score(
     if not (unseen := [each for each in unseen if None not in (each.get("baseline", ""), each.get("candidate", ""))]):
         raise TiebreakError(f"The queue {found['name']!r} has no finished verdict that is new to the judge.")
     options = {name: value for name, value in {"base_url": base_url, "api_key_env": api_key_env}.items() if value}
-    callee = Callee(name="judge", model=model, options=options)
+    callee = ScorerSpec(name="judge", model=model, options=options)
     trials = [asyncio.run(try_judge(prompt, callee, unseen, concurrency)) for prompt in prompts]
     say(f"On {plural(len(unseen), 'verdict')} that no judge here was shown:")
     rows = []

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from tiebreak import workflow_commands
+from tiebreak import github_output_filter
 from tiebreak.cli import (
     alerts,
     audit,
@@ -74,7 +74,7 @@ app.add_typer(db.commands, name="db")
 
 def main() -> None:
     tune_garbage_collector()
-    workflow_commands.filter_output()
+    github_output_filter.filter_output()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding must not cost a finished run its report
         sys.stdout.reconfigure(errors="replace")
     try:

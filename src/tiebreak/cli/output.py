@@ -7,10 +7,10 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from tiebreak.errors import TiebreakError
+from tiebreak.github_output_filter import defused, is_filtered
 from tiebreak.terminal import console, printable
 from tiebreak.terminal import note as note
 from tiebreak.terminal import say as say
-from tiebreak.workflow_commands import defused, is_filtered
 
 if TYPE_CHECKING:
     from tiebreak.client.api import Api

@@ -64,15 +64,15 @@ def promote(
 
 
 def _warn_if_application_changed(moved: dict[str, Any]) -> None:
-    from tiebreak.runner import sources
+    from tiebreak.runner import code_versions
     from tiebreak.runner.config import read_release
 
     with suppress(TiebreakError):  # there may be no tiebreak.toml here
         if (then := moved["app_version"]) and moved["move"]:
             release = read_release(moved["move"]["release"])
-            files = sources.source_files(release.folder, release.policy.source)
-            others = sources.other_files(release.folder, release.policy.source, files)
-            if sources.hash_files(files, release.folder) != then or moved["other_files"] not in (None, others):
+            files = code_versions.source_files(release.folder, release.policy.source)
+            others = code_versions.other_files(release.folder, release.policy.source, files)
+            if code_versions.hash_files(files, release.folder) != then or moved["other_files"] not in (None, others):
                 note("warning: the application's source has changed since the comparison that this rests on.")
 
 

@@ -13,7 +13,7 @@ from tiebreak.gate.estimate import Effort, Estimate
 from tiebreak.gate.evidence import Side, SideName
 from tiebreak.gate.findings import STATUS_MARKS, VERDICT_TITLES, Count, Status, plural
 from tiebreak.gate.report import ExampleView, Report, describe_try
-from tiebreak.gate.rules.measures import show_dollars, show_seconds
+from tiebreak.gate.rules.baseline_limits import show_dollars, show_seconds
 from tiebreak.gate.statistics.significance import fewest_wins
 from tiebreak.terminal import console, printable
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from tiebreak.gate.evidence import Evidence, Place
+from tiebreak.gate.evidence import Evidence, ResultSlot
 from tiebreak.gate.findings import RuleResult, Slice, Verdict, worst
 from tiebreak.gate.preference import Preferences, tally_preferences
-from tiebreak.gate.rules import measures, review
+from tiebreak.gate.rules import baseline_limits, review
 from tiebreak.gate.rules.checks import apply_checks
 from tiebreak.gate.rules.completeness import evidence_rule, missing_places
 from tiebreak.gate.rules.critical import critical_rule
@@ -13,9 +13,9 @@ from tiebreak.gate.rules.first_release import acceptance
 from tiebreak.gate.rules.goals import goal_rule
 from tiebreak.gate.rules.planted import Planting, planted_rule
 from tiebreak.gate.rules.position import position_rule
+from tiebreak.gate.rules.same_answer import variety_rule
 from tiebreak.gate.rules.slices import judge_slices
 from tiebreak.gate.rules.suites import suite_rules
-from tiebreak.gate.rules.variety import variety_rule
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Decision:
     rules: list[RuleResult]
     preferences: Preferences
     slices: list[Slice]
-    missing: list[Place]
+    missing: list[ResultSlot]
     people: review.Review | None = None
     to_plant: list[Planting] = field(default_factory=list)
 
@@ -53,13 +53,13 @@ def decide(evidence: Evidence) -> Decision:
         planted, to_plant = planted_rule(evidence, judged) if is_due else (None, [])
         missing += [each.place for each in to_plant]
         slices, slices_rule = judge_slices(plan, judged, critical)
-        rules += [position, measures.fix_rule(evidence) if plan.goal == "fix" else None]
+        rules += [position, baseline_limits.fix_rule(evidence) if plan.goal == "fix" else None]
         rules += [goal, planted, variety, critical, slices_rule]
         if not judged.stopped:
-            rules += [measures.score_rule(evidence, scorer, judged.compared) for scorer in plan.scores]
-            rules += [measures.metric_rule(evidence, metric) for metric in plan.metrics]
+            rules += [baseline_limits.score_rule(evidence, scorer, judged.compared) for scorer in plan.scores]
+            rules += [baseline_limits.metric_rule(evidence, metric) for metric in plan.metrics]
         if judged.complete:
-            rules += [measures.usage_rule(evidence, what, judged.compared) for what in ("latency", "cost")]
+            rules += [baseline_limits.usage_rule(evidence, what, judged.compared) for what in ("latency", "cost")]
     people = None
     if review.wants_review(plan) and worst([rule.status for rule in rules if rule]) == "pass":
         unconfirmed = variety is not None and variety.status != "pass"

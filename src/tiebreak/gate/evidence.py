@@ -10,7 +10,7 @@ from uuid import UUID
 from msgspec import Meta, Struct
 
 from tiebreak.errors import TiebreakError
-from tiebreak.gate.policy import Callee, Goal, Policy
+from tiebreak.gate.policy import Goal, Policy, ScorerSpec
 from tiebreak.gate.statistics.significance import ALPHA
 
 SideName = Literal["baseline", "candidate"]
@@ -152,20 +152,20 @@ class Plan(Struct, frozen=True, kw_only=True):
         return self.baseline is None or self.kind == "emergency"
 
     @property
-    def judge(self) -> Callee | None:
+    def judge(self) -> ScorerSpec | None:
         return None if self.checks_only else self.policy.judge
 
     @property
-    def scores(self) -> tuple[Callee, ...]:
+    def scores(self) -> tuple[ScorerSpec, ...]:
         return () if self.checks_only else self.policy.scores
 
     @property
-    def deciders(self) -> tuple[Callee, ...]:
+    def deciders(self) -> tuple[ScorerSpec, ...]:
         """What says which side wins a pair."""
         return (self.judge,) if self.judge else (*self.policy.checks, *self.scores)
 
     @property
-    def metrics(self) -> tuple[Callee, ...]:
+    def metrics(self) -> tuple[ScorerSpec, ...]:
         return () if self.checks_only else self.policy.metrics
 
     @property
@@ -256,7 +256,7 @@ class Metric(Struct, frozen=True, kw_only=True):
     value: float
 
 
-class Probe(Struct, frozen=True, kw_only=True):
+class PlantedPairResult(Struct, frozen=True, kw_only=True):
     """How the scoring took a planted pair: an example's real answer beside a worthless one."""
 
     example: str
@@ -286,7 +286,7 @@ class SuiteResult(Struct, frozen=True, kw_only=True):
     failed: tuple[str, ...]
 
 
-class Place(Struct, frozen=True, gc=False):
+class ResultSlot(Struct, frozen=True, gc=False):
     """Where one result belongs."""
 
     example: str | None
@@ -317,17 +317,17 @@ class Hole(Struct, frozen=True, kw_only=True):
     raw: str | None = None
 
     @property
-    def place(self) -> Place:
-        return Place(self.example or None, self.side, self.repetition, self.scorer or None)
+    def place(self) -> ResultSlot:
+        return ResultSlot(self.example or None, self.side, self.repetition, self.scorer or None)
 
 
-Result = Output | Score | Judgement | Metric | Probe | ExtraCall | Hole
+Result = Output | Score | Judgement | Metric | PlantedPairResult | ExtraCall | Hole
 Pair = tuple[str, int]
 """An example and a repetition: one answer from each side."""
 
 
 @dataclass(frozen=True)
-class Panel:
+class HumanLabels:
     """What people have said."""
 
     labels: Mapping[Pair, Mapping[str, Winner]] = field(default_factory=dict)
@@ -349,10 +349,10 @@ class Evidence:
     scores: dict[tuple[str, SideName, int, str], Score] = field(default_factory=dict)
     judgements: dict[tuple[str, int, SideName], Judgement] = field(default_factory=dict)
     metrics: dict[tuple[str, SideName], Metric] = field(default_factory=dict)
-    probes: dict[tuple[str, int], Probe] = field(default_factory=dict)
+    probes: dict[tuple[str, int], PlantedPairResult] = field(default_factory=dict)
     extra_calls: dict[UUID, ExtraCall] = field(default_factory=dict)
-    holes: dict[Place, Hole] = field(default_factory=dict)
-    panel: Panel = field(default_factory=Panel)
+    holes: dict[ResultSlot, Hole] = field(default_factory=dict)
+    panel: HumanLabels = field(default_factory=HumanLabels)
     suites: dict[str, SuiteResult] = field(default_factory=dict)
 
     def add(self, results: Iterable[Result]) -> None:
@@ -366,7 +366,7 @@ class Evidence:
                     self.judgements.setdefault((result.example, result.repetition, result.first), result)
                 case Metric():
                     self.metrics.setdefault((result.name, result.side), result)
-                case Probe():
+                case PlantedPairResult():
                     self.probes.setdefault((result.example, result.planted), result)
                 case ExtraCall():
                     self.extra_calls[result.id] = result
@@ -388,7 +388,7 @@ class Evidence:
             return one.error is None or two.error is None
         return self.plan.policy.show_trajectories or not one.digest or one.digest != two.digest
 
-    def failed(self, check: Callee | None, example: str, side: SideName, repetition: int) -> bool | None:
+    def failed(self, check: ScorerSpec | None, example: str, side: SideName, repetition: int) -> bool | None:
         """Say whether a run failed a check (with no check: raised an error), or None if that is not known."""
         output = self.outputs.get((example, side, repetition))
         if output is None:
@@ -398,7 +398,7 @@ class Evidence:
         score = self.scores.get((example, side, repetition, check.name))
         return None if score is None else not passes(check, score.value)
 
-    def scaled(self, scorer: Callee, example: str, side: SideName, repetition: int) -> float | None:
+    def scaled(self, scorer: ScorerSpec, example: str, side: SideName, repetition: int) -> float | None:
         """Return a run's score from 0 (worst, or an error) to 1, or None if that is not known."""
         if self.failed(None, example, side, repetition):
             return 0.0
@@ -406,17 +406,17 @@ class Evidence:
         return None if score is None else scale(scorer, score.value)
 
 
-def passes(check: Callee, value: float) -> bool:
+def passes(check: ScorerSpec, value: float) -> bool:
     return value >= (1 if check.at_least is None else check.at_least)
 
 
-def scale(scorer: Callee, value: float) -> float:
+def scale(scorer: ScorerSpec, value: float) -> float:
     lowest, highest = scorer.range
     share = (value - lowest) / (highest - lowest)
     return 1 - share if scorer.lower_is_better else share
 
 
-def unusable_score(policy: Policy, scorer: Callee, value: float) -> str | None:
+def unusable_score(policy: Policy, scorer: ScorerSpec, value: float) -> str | None:
     """Say why a value cannot stand as this check's or score's result, if it cannot."""
     if not abs(value) < float("inf"):
         return f"{scorer.name} returned {value}, which is not a score"

@@ -28,7 +28,7 @@ _PINNED_PROMPT = re.compile(r"[^:]+:[0-9a-f]{8,64}")
 _RELEASE_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,127}", re.ASCII)
 
 
-class Callee(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ScorerSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Something that a policy has called: a check, a judge, a metric or a simulated user."""
 
     name: Label
@@ -107,13 +107,13 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     endpoint: dict[str, Any] = {}
     """Where, and with which key, to call the model named in a commit."""
 
-    checks: tuple[Callee, ...] = ()
+    checks: tuple[ScorerSpec, ...] = ()
     suites: tuple[Suite, ...] = ()
-    scores: tuple[Callee, ...] = ()
-    metrics: tuple[Callee, ...] = ()
-    judge: Callee | None = None
+    scores: tuple[ScorerSpec, ...] = ()
+    metrics: tuple[ScorerSpec, ...] = ()
+    judge: ScorerSpec | None = None
     show_trajectories: bool = False
-    simulated_user: Callee | None = None
+    simulated_user: ScorerSpec | None = None
     turns: Annotated[int, Meta(ge=1, le=50)] = 4
 
     repetitions: Annotated[int, Meta(ge=1, le=100)] = 1
@@ -174,7 +174,7 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return "a set of prompts needs a `target`" if len(self.prompts) > 1 else None
 
     @property
-    def scorers(self) -> tuple[Callee, ...]:
+    def scorers(self) -> tuple[ScorerSpec, ...]:
         return (*self.checks, *self.scores, *self.metrics, *([self.judge] if self.judge else []))
 
 
@@ -270,7 +270,7 @@ def _expand_callee(key: str, entry: Any, taken: Counter[str]) -> dict[str, Any]:
     known = ("name", *_CALLEE_KEYS[key])
     if "use" in entry and "use" not in known:
         raise TiebreakError(f"`{key}` takes no `use`: a ready-made judge goes in `scores`, and a check in `checks`.")
-    callee = {name: value for name, value in entry.items() if name in known and name in Callee.__struct_fields__}
+    callee = {name: value for name, value in entry.items() if name in known and name in ScorerSpec.__struct_fields__}
     callee["options"] = {name: value for name, value in entry.items() if name not in callee}
     if key != "checks" or "use" not in callee:
         refuse_unknown_keys(entry, known, f" in `{key}`")

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from tiebreak.gate.policy import Callee, Policy, Suite, Watch, WatchedScore, changed_keys
+from tiebreak.gate.policy import Policy, ScorerSpec, Suite, Watch, WatchedScore, changed_keys
 
 
 def describe_difference(stored: Policy, local: Policy) -> str:
@@ -25,8 +25,8 @@ def _as_table(pairs: dict[str, Any]) -> str:
 
 
 def _as_written(value: Any) -> str:
-    if isinstance(value, Callee):
-        blank = Callee(name=value.name)
+    if isinstance(value, ScorerSpec):
+        blank = ScorerSpec(name=value.name)
         given = {key: each for key, each in msgspec.structs.asdict(value).items() if each != getattr(blank, key)}
         if list(given) == ["function"] and value.name == given["function"].split(":")[-1]:
             return _as_written(value.function)

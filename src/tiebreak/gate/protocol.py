@@ -17,7 +17,7 @@ from tiebreak.gate.evidence import (
     Metric,
     Output,
     Plan,
-    Probe,
+    PlantedPairResult,
     Repetition,
     Result,
     Score,
@@ -131,11 +131,11 @@ _LISTS = {
     Score: "scores",
     Judgement: "judgements",
     Metric: "metrics",
-    Probe: "probes",
+    PlantedPairResult: "probes",
     ExtraCall: "extra_calls",
     Hole: "holes",
 }
-Recorded = RecordedRun | Score | Judgement | Metric | Probe | ExtraCall | Hole
+Recorded = RecordedRun | Score | Judgement | Metric | PlantedPairResult | ExtraCall | Hole
 
 
 class Results(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -143,7 +143,7 @@ class Results(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     scores: list[Score] = []
     judgements: list[Judgement] = []
     metrics: list[Metric] = []
-    probes: list[Probe] = []
+    probes: list[PlantedPairResult] = []
     extra_calls: list[ExtraCall] = []
     holes: list[Hole] = []
 

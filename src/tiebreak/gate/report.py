@@ -16,8 +16,8 @@ from tiebreak.gate.findings import VERDICT_TITLES, JudgeBias, RuleResult, Slice,
 from tiebreak.gate.policy import Goal
 from tiebreak.gate.preference import count
 from tiebreak.gate.protocol import Experiment, RecordedRun
+from tiebreak.gate.rules.baseline_limits import unpriced_models
 from tiebreak.gate.rules.checks import answers_worse
-from tiebreak.gate.rules.measures import unpriced_models
 from tiebreak.gate.rules.review import ReviewProgress
 from tiebreak.gate.rules.suites import pending_suites
 from tiebreak.gate.statistics.units import count_units

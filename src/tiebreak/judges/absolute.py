@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
-from tiebreak.judges import material
 from tiebreak.judges.criteria import JudgeKind, Texts, context, few_shot_as
+from tiebreak.judges.inputs import as_text, unwrapped
 from tiebreak.judges.prompt import WorkedExample
 from tiebreak.judges.questions import JudgeQuestion, NamedScore
 from tiebreak.judges.verdicts import UnreadableReply
@@ -109,5 +109,5 @@ class AbsoluteJudge:
 
 
 def _texts(inputs: Any, outputs: Any, reference_outputs: Any, trajectory: str | None = None) -> Texts:
-    shown = {"output": material.as_text(*material.unwrapped(outputs)), "trajectory": trajectory or None}
+    shown = {"output": as_text(*unwrapped(outputs)), "trajectory": trajectory or None}
     return context(inputs, reference_outputs) | shown

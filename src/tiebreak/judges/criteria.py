@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from tiebreak.errors import TiebreakError, did_you_mean
-from tiebreak.judges import material
+from tiebreak.judges.inputs import EXPLANATION, as_text, unwrapped
 from tiebreak.judges.prompt import JudgePrompt, WorkedExample
 from tiebreak.judges.questions import JudgeQuestion, reply_schema
 from tiebreak.llm.completion import Json
@@ -40,7 +40,7 @@ class JudgeKind:
     def manifest(
         self, model: ModelSpec | str | None, criteria: str | Iterable[str], worked: Iterable[WorkedExample]
     ) -> Json:
-        instructions = self.instructions.format(criteria=_numbered(criteria), explanation=material.EXPLANATION)
+        instructions = self.instructions.format(criteria=_numbered(criteria), explanation=EXPLANATION)
         turns = [("system", instructions), *(turn for each in worked for turn in each.as_turns())]
         messages = [{"role": role, "content": text.replace("{", "{{").replace("}", "}}")} for role, text in turns]
         messages.append({"role": "user", "content": "\n\n".join(f"{{{name}}}" for name in self.variables)})
@@ -81,8 +81,8 @@ def few_shot_as(kind: type[T], few_shot: Iterable[Any]) -> list[T]:
 
 def context(inputs: Any, reference_outputs: Any) -> dict[str, str | None]:
     """Return the `input` and `reference` texts. An input keeps its keys, which say what each part is."""
-    reference = material.as_text(*material.unwrapped(reference_outputs)) if reference_outputs else None
-    return {"input": material.as_text(inputs), "reference": reference or None}
+    reference = as_text(*unwrapped(reference_outputs)) if reference_outputs else None
+    return {"input": as_text(inputs), "reference": reference or None}
 
 
 def _numbered(criteria: str | Iterable[str]) -> str:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 import msgspec
 
-from tiebreak.judges import material
 from tiebreak.judges.criteria import JudgeKind, Texts, context, few_shot_as
+from tiebreak.judges.inputs import as_text, unwrapped
 from tiebreak.judges.prompt import WorkedExample
 from tiebreak.judges.questions import JudgeQuestion
 from tiebreak.judges.verdicts import UnreadableReply
@@ -129,7 +129,7 @@ class PairwiseJudge:
 def _texts(
     inputs: Any, first: Any, second: Any, reference_outputs: Any, trajectories: Sequence[str | None] | None = None
 ) -> Texts:
-    answer_a, answer_b = map(material.as_text, material.unwrapped(first, second))
+    answer_a, answer_b = map(as_text, unwrapped(first, second))
     steps_a, steps_b = (
         [steps or "No steps." for steps in trajectories] if trajectories and any(trajectories) else [None] * 2
     )

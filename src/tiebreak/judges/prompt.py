@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from tiebreak.judges import material
+from tiebreak.judges import inputs
 from tiebreak.judges.questions import (
     EXPLAINING,
     JudgeQuestion,
@@ -43,7 +43,7 @@ class WorkedExample:
 
     def as_turns(self) -> list[tuple[str, str]]:
         """For a commit of a judge with one question, whose whole reply is therefore known."""
-        shown = material.sections(material.texts_of(self.values))
+        shown = inputs.sections(inputs.texts_of(self.values))
         reply = {"reason": self.reason or "Judged on the criteria.", self.key: self.answer}
         return [
             ("user", "\n\n".join(filter(None, shown.values()))),
@@ -52,8 +52,8 @@ class WorkedExample:
 
     def as_note(self) -> str:
         """For a correction. It may answer one question of several, and as a turn would teach the judge to skip some."""
-        texts = {name: text and text[:_LONGEST_IN_NOTE] for name, text in material.texts_of(self.values).items()}
-        shown = material.sections({f"earlier_{name}": text for name, text in (texts | {"why": self.reason}).items()})
+        texts = {name: text and text[:_LONGEST_IN_NOTE] for name, text in inputs.texts_of(self.values).items()}
+        shown = inputs.sections({f"earlier_{name}": text for name, text in (texts | {"why": self.reason}).items()})
         decided = f"{json.dumps(self.key)} is {json.dumps(self.answer)}"
         heading = f"In this earlier case, a person decided that {decided}. Judge like cases alike."
         return "\n".join([heading, *filter(None, shown.values())])
@@ -97,15 +97,15 @@ class JudgePrompt:
     def build(self, values: Mapping[str, Any], corrections: Sequence[WorkedExample] = ()) -> JudgeRequest:
         """Raises `TemplateError` if the values do not fit the prompt."""
         values = self._with_steps_as_text(values)
-        texts = material.texts_of(values)
+        texts = inputs.texts_of(values)
         if self.as_committed:
-            messages = self.template.render(material.sections(texts))
+            messages = self.template.render(inputs.sections(texts))
             return JudgeRequest(messages, list(texts.values()), messages)
         shown: dict[str, Any] = {name: _shown(name, value, texts) for name, value in values.items()}
         shown |= {
             each.name: values.get(each.name) or [] for each in self.template.messages if type(each) is Placeholder
         }
-        messages, system = self.template.render(shown), [*self.notes, material.EXPLANATION]
+        messages, system = self.template.render(shown), [*self.notes, inputs.EXPLANATION]
         if messages and messages[0]["role"] == "system":  # many chat templates allow one system message only
             system.insert(0, text_of(messages.pop(0)["content"]))
         worked = [
@@ -156,7 +156,7 @@ class _Section(Verbatim, Mapping[str, Any]):
         self._name, self._value, self._texts = name, value, texts
 
     def __str__(self) -> str:
-        return material.sections({**self._texts, self._name: material.as_text(self._value)})[self._name]
+        return inputs.sections({**self._texts, self._name: inputs.as_text(self._value)})[self._name]
 
     def __getitem__(self, step: str) -> "_Section | str":
         return _shown(f"{self._name}.{step}", step_into(self._value, step), self._texts)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tiebreak.judges import material
+from tiebreak.judges import inputs
 from tiebreak.judges.verdicts import UnreadableReply, whole_text
 from tiebreak.llm.completion import Completion, Messages
 from tiebreak.messages import read_messages
@@ -38,10 +38,10 @@ class SimulatedUser:
             for message in read_messages(list(messages))
             if message.role in ("user", "assistant") and message.text
         ]
-        shown = material.sections(
+        shown = inputs.sections(
             {
-                "persona": material.as_text(persona or "Carry on as the user in the conversation began."),
-                "conversation": material.as_text(seen or "Nothing has been said yet. You speak first."),
+                "persona": inputs.as_text(persona or "Carry on as the user in the conversation began."),
+                "conversation": inputs.as_text(seen or "Nothing has been said yet. You speak first."),
             }
         )
         completion = await self.model.complete(

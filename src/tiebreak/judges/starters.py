@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tiebreak import jsoncodec
 from tiebreak.errors import TiebreakError, did_you_mean
-from tiebreak.judges import material
+from tiebreak.judges import inputs
 from tiebreak.judges.absolute import ScoreReply
 from tiebreak.judges.prompt import JudgePrompt, showing, template_of
 from tiebreak.judges.questions import JudgeQuestion, reply_schema
@@ -156,7 +156,7 @@ class StarterJudge:
             raise TiebreakError(f'The judge {name} needs a model, such as "openai:gpt-4o-mini", not {model!r}.')
         self.spec = ModelSpec.parse(model, **settings) if isinstance(model, str) else model
         self._prompt = JudgePrompt.of_schema(template_of(written["prompt"]), written["schema"])
-        self.version = jsoncodec.digest([written, material.EXPLANATION, self.spec.settings, READER_VERSION])[:16]
+        self.version = jsoncodec.digest([written, inputs.EXPLANATION, self.spec.settings, READER_VERSION])[:16]
 
     def __call__(self, run: Any, example: Any = None) -> dict[str, Any]:
         """Retry as a comparison does. A failure is returned, as the SDK would leave no sign of one that is raised."""

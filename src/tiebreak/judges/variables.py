@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tiebreak.judges import material
-from tiebreak.judges.material import plain
+from tiebreak.judges import inputs
+from tiebreak.judges.inputs import plain
 from tiebreak.messages import Message, ToolStep, find_chat, read_trajectory, retrievals, structured
 
 _MOST_STEPS_SHOWN = 40
@@ -50,7 +50,7 @@ def transcribed(message: Message) -> dict[str, str]:
     for part in message.parts:
         if part.kind not in ("thinking", "image"):
             value = structured(part.value) if part.kind in ("call", "result") else part.value
-            lines.append(f"{part.name if part.kind == 'call' else ''} {material.as_text(value)}".lstrip())
+            lines.append(f"{part.name if part.kind == 'call' else ''} {inputs.as_text(value)}".lstrip())
     return {"role": message.role, "content": "\n".join(lines)}
 
 
@@ -64,7 +64,7 @@ def whole_conversation(inputs: Any, outputs: Any) -> list[dict[str, str]]:
 def _said(value: Any, role: str) -> list[dict[str, str]]:
     if chat := find_chat(value, request=True):
         return [transcribed(message) for message in chat.messages if message.role != "system"]
-    return [{"role": role, "content": material.as_text(*material.unwrapped(value)).lstrip()}] if value else []
+    return [{"role": role, "content": inputs.as_text(*inputs.unwrapped(value)).lstrip()}] if value else []
 
 
 def summarize_trajectory(run: Any) -> str | None:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tiebreak import jsoncodec
 from tiebreak.errors import TiebreakError
-from tiebreak.llm import refusals
+from tiebreak.llm import rejected_requests
 from tiebreak.llm.completion import Completion, Json, Messages
 from tiebreak.llm.endpoint import resolve
 from tiebreak.llm.errors import ModelError, ModelRejected, ModelTimedOut, ModelUnavailable, error_from_reply
@@ -147,8 +147,8 @@ class ChatModel:
         return reply
 
     def _refusal(self, status: int, body: Any, headers: httpx2.Headers | None = None) -> ModelError:
-        detail = refusals.shortened(self._endpoint.redact(refusals.message_in(body)))
-        hint = self._endpoint.key_hint if status in (401, 403) or refusals.is_about_the_key(body) else ""
+        detail = rejected_requests.shortened(self._endpoint.redact(rejected_requests.message_in(body)))
+        hint = self._endpoint.key_hint if status in (401, 403) or rejected_requests.is_about_the_key(body) else ""
         if status in (404, 405) or status < 400:
             hint = f"Check the model's name and its URL, {self._endpoint.shown_url}."
         message = f"{self.spec} answered {status}{': ' if detail else ''}{detail}. {hint}".strip()

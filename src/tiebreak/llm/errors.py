@@ -10,7 +10,7 @@ from typing import Any
 
 from tiebreak import jsoncodec
 from tiebreak.errors import TiebreakError
-from tiebreak.llm import refusals
+from tiebreak.llm import rejected_requests
 
 
 class ModelError(TiebreakError):
@@ -71,13 +71,15 @@ def error_from_reply(message: str, status: int, headers: Any = None, body: Any =
     kind: type[ModelError]
     is_out_of_money = any(sign in code for code in codes for sign in _OUT_OF_MONEY)
     # A gateway may report its provider's refusal as a failure of its own.
-    if is_out_of_money or refusals.fails_every_call(body, from_provider=status < 500 and status not in (408, 409, 429)):
+    if is_out_of_money or rejected_requests.fails_every_call(
+        body, from_provider=status < 500 and status not in (408, 409, 429)
+    ):
         kind = ModelMisconfigured
     elif status in (429, 529) or codes & _BUSY:
         kind = RateLimited
     elif status in (408, 409) or status >= 500:
         kind = ModelUnavailable
-    elif status == 403 and refusals.is_about_one_input(body):  # some gateways' moderation
+    elif status == 403 and rejected_requests.is_about_one_input(body):  # some gateways' moderation
         kind = ModelRejected
     elif status in (401, 402, 403, 404, 405, 407) or status < 400:
         kind = ModelMisconfigured
@@ -109,11 +111,15 @@ def classify(exception: BaseException) -> ModelError | None:
 
 def from_text(text: str, *, is_relayed: bool = False) -> ModelError | None:
     """Recognise a provider's error that was turned into text. Text that only `is_relayed` may be any error at all."""
-    detail = refusals.shortened(refusals.without_secrets(text.partition("\n\nTraceback")[0]))
+    detail = rejected_requests.shortened(rejected_requests.without_secrets(text.partition("\n\nTraceback")[0]))
     if printed := _PRINTED_ERROR.search(text):
         found = error_from_reply(detail, int(printed[printed.lastindex or 0]), body=text[printed.start() :])
         return None if isinstance(found, ModelRejected) else found
-    return ModelMisconfigured(detail) if is_relayed and refusals.fails_every_call(text, from_provider=False) else None
+    return (
+        ModelMisconfigured(detail)
+        if is_relayed and rejected_requests.fails_every_call(text, from_provider=False)
+        else None
+    )
 
 
 def _classify_one(error: BaseException, is_providers: bool) -> ModelError | None:
@@ -125,14 +131,16 @@ def _classify_one(error: BaseException, is_providers: bool) -> ModelError | None
     if any(sign.lower() in aws_code.lower() for sign in _THROTTLED_NAMES):
         return RateLimited(name, status, _retry_after(headers))
     body = _body_behind(error)
-    if status is not None or (is_providers and refusals.fails_every_call(body)):  # a stream fails without a status
+    if status is not None or (
+        is_providers and rejected_requests.fails_every_call(body)
+    ):  # a stream fails without a status
         found = error_from_reply(f"{name} (status {status})" if status else name, status or 400, headers, body)
         if isinstance(found, RateLimited | ModelUnavailable):
             return ModelTimedOut(str(found), status) if status == 408 else None if status == 409 else found
         # A 404 from the application's own database is its result, not a reason to stop the run.
-        if not (is_providers or refusals.fails_every_call(body, from_provider=False)):
+        if not (is_providers or rejected_requests.fails_every_call(body, from_provider=False)):
             return None
-        why = refusals.shortened(refusals.without_secrets(refusals.message_in(body)))
+        why = rejected_requests.shortened(rejected_requests.without_secrets(rejected_requests.message_in(body)))
         return type(found)(f"{found}: {why}." if why else str(found), status, found.retry_after)
     if any(sign in classes for sign in _THROTTLED_NAMES):
         return RateLimited(name, status, _retry_after(headers))
@@ -150,7 +158,7 @@ def _missing_credentials(error: BaseException) -> str | None:
     """Say what a provider's client, or `os.environ`, found unset."""
     name = type(error).__name__
     if name in _NO_CREDENTIALS and type(error).__module__.startswith(_CLOUDS):
-        return f"{name}: {refusals.shortened(refusals.without_secrets(str(error)))}."
+        return f"{name}: {rejected_requests.shortened(rejected_requests.without_secrets(str(error)))}."
     if isinstance(error, TypeError) and "Could not resolve authentication method" in str(error):
         return "ANTHROPIC_API_KEY is not set."
     if isinstance(error, ValueError) and str(error).startswith(("No API key was provided", "Missing key inputs")):

@@ -17,9 +17,9 @@ from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import EVIDENCE_KINDS
 from tiebreak.gate.protocol import Results, RunAssignment
 from tiebreak.gate.report import Report
+from tiebreak.runner.assembly import ComparisonJob
 from tiebreak.runner.backend import Backend, http_api
 from tiebreak.runner.callables import RunLimits
-from tiebreak.runner.jobs import ComparisonJob
 from tiebreak.runner.pipeline.listener import Listener
 from tiebreak.runner.pipeline.stages import BaselineGone, Pipeline
 from tiebreak.runner.suites import run_suites

@@ -9,7 +9,7 @@ from typing import Any
 
 from tiebreak.client.prompt import Prompt
 from tiebreak.gate.evidence import SIDES, SideName, other
-from tiebreak.gate.policy import Callee
+from tiebreak.gate.policy import ScorerSpec
 from tiebreak.gate.statistics.agreement import Agreement, measure
 from tiebreak.judges.absolute import AbsoluteJudge
 from tiebreak.judges.pairwise import PairwiseJudge
@@ -33,7 +33,7 @@ class JudgeTrial:
     mean_error: float | None = None
 
 
-async def try_judge(prompt: Prompt, callee: Callee, verdicts: Sequence[Verdict], concurrency: int) -> JudgeTrial:
+async def try_judge(prompt: Prompt, callee: ScorerSpec, verdicts: Sequence[Verdict], concurrency: int) -> JudgeTrial:
     model, endpoint = ChatModel(spec_for_prompt(callee, prompt)), Throttle(concurrency, asyncio.Event())
 
     async def ask(call: Callable[[], Awaitable[Any]]) -> Any:

@@ -12,11 +12,11 @@ from tiebreak.client.api import Api, connect
 from tiebreak.errors import TiebreakError
 from tiebreak.gate.policy import Goal, Order, read_policy, refuse_unknown_keys
 from tiebreak.gate.report import Report
+from tiebreak.runner.assembly import ComparisonJob, assemble
 from tiebreak.runner.backend import HttpBackend
 from tiebreak.runner.callables import RunLimits
 from tiebreak.runner.config import read_limits, read_release
 from tiebreak.runner.execution import execute, run_to_end
-from tiebreak.runner.jobs import ComparisonJob, assemble
 from tiebreak.runner.pipeline.listener import Listener
 from tiebreak.runner.pipeline.progress import ProgressDisplay
 from tiebreak.runner.releases import ReleaseOptions, release_job, setup_for

@@ -11,9 +11,9 @@ from tiebreak.errors import TiebreakError
 from tiebreak.gate import QUICK_SAMPLE
 from tiebreak.gate.evidence import Kind, commits_named_in
 from tiebreak.gate.policy import Goal
+from tiebreak.runner.assembly import ComparisonJob, assemble
 from tiebreak.runner.backend import Backend, HttpBackend
 from tiebreak.runner.config import Release
-from tiebreak.runner.jobs import ComparisonJob, assemble
 from tiebreak.runner.run_setup import RunSetup
 from tiebreak.runner.sides import loading
 from tiebreak.runner.sides.loading import SideChoice

@@ -12,7 +12,7 @@ import msgspec
 from tiebreak.gate.policy import Policy
 from tiebreak.llm.prices import Prices, price_for
 from tiebreak.llm.spec import ModelSpec
-from tiebreak.runner import sources
+from tiebreak.runner import code_versions
 from tiebreak.runner.backend import Backend
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class RunSetup:
     closers: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
 
     def load(self, reference: str, what: str) -> Any:
-        return self.given[reference] if reference in self.given else sources.load(reference, self.folder, what)
+        return self.given[reference] if reference in self.given else code_versions.load(reference, self.folder, what)
 
     @cached_property
     def prices(self) -> dict[str, Prices]:

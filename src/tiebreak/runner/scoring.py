@@ -6,14 +6,14 @@ from typing import Any
 
 from tiebreak.client.prompt import Prompt
 from tiebreak.errors import TiebreakError
-from tiebreak.gate.policy import Callee
+from tiebreak.gate.policy import ScorerSpec
 from tiebreak.gate.protocol import ExampleToRun, RecordedRun
 from tiebreak.judges.absolute import AbsoluteJudge, absolute_manifest
 from tiebreak.judges.pairwise import PairwiseJudge, pairwise_manifest
 from tiebreak.judges.starters import StarterJudge
 from tiebreak.judges.variables import summarize_trajectory
 from tiebreak.llm.spec import ModelSpec
-from tiebreak.runner import evaluators, sources
+from tiebreak.runner import code_versions, evaluators
 from tiebreak.runner.backend import HttpBackend
 from tiebreak.runner.callables import CheckResult, Judge, JudgeChoice, Scorer, Summarizer, usage_of
 from tiebreak.runner.run_setup import RunSetup
@@ -34,15 +34,15 @@ class Scoring:
 def build_scoring(setup: RunSetup) -> Scoring:
     built, policy = Scoring(), setup.policy
 
-    def load(callee: Callee, what: str) -> Any:
+    def load(callee: ScorerSpec, what: str) -> Any:
         reference = callee.function or ""
         function = _ready_made(setup, callee) if callee.use else setup.load(reference, f"The {what} {callee.name}")
-        files = sources.files_behind(function)
+        files = code_versions.files_behind(function)
         built.files |= files
-        built.versions[callee.name] = sources.code_version(function, files)
+        built.versions[callee.name] = code_versions.code_version(function, files)
         return function
 
-    def scorer(callee: Callee, what: str) -> Scorer:
+    def scorer(callee: ScorerSpec, what: str) -> Scorer:
         if callee.prompt or (callee.model and not callee.use):
             return _model_scorer(setup, callee, built)
         function = load(callee, what)
@@ -61,7 +61,7 @@ def build_scoring(setup: RunSetup) -> Scoring:
     return built
 
 
-def _ready_made(setup: RunSetup, callee: Callee) -> Any:
+def _ready_made(setup: RunSetup, callee: ScorerSpec) -> Any:
     from tiebreak.checks.factory import from_config
     from tiebreak.checks.timed import TimedCheck
 
@@ -82,11 +82,11 @@ def _ready_made(setup: RunSetup, callee: Callee) -> Any:
     return check
 
 
-def spec_of(callee: Callee) -> ModelSpec:
+def spec_of(callee: ScorerSpec) -> ModelSpec:
     return ModelSpec.parse(callee.model or "", **callee.options)
 
 
-def spec_for_prompt(callee: Callee, prompt: Prompt) -> ModelSpec:
+def spec_for_prompt(callee: ScorerSpec, prompt: Prompt) -> ModelSpec:
     if callee.model:
         return spec_of(callee)
     if not prompt.model:
@@ -98,7 +98,7 @@ def _trajectory(setup: RunSetup, example: ExampleToRun, run: RecordedRun) -> str
     return summarize_trajectory(evaluators.sdk_run(example, run)) if setup.policy.show_trajectories else None
 
 
-def _model_judge(setup: RunSetup, callee: Callee, built: Scoring) -> Judge:
+def _model_judge(setup: RunSetup, callee: ScorerSpec, built: Scoring) -> Judge:
     if callee.prompt:
         prompt = setup.backend.pull_prompt(callee.prompt)
         spec = spec_for_prompt(callee, prompt)
@@ -132,7 +132,7 @@ def _starter_scorer(setup: RunSetup, judge: StarterJudge) -> Scorer:
     return score
 
 
-def _model_scorer(setup: RunSetup, callee: Callee, built: Scoring) -> Scorer:
+def _model_scorer(setup: RunSetup, callee: ScorerSpec, built: Scoring) -> Scorer:
     if callee.prompt:
         prompt = setup.backend.pull_prompt(callee.prompt)
         spec, manifest = spec_for_prompt(callee, prompt), prompt.manifest

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tiebreak.gate.evidence import RERUNS, Case, Evidence, SideName
 from tiebreak.gate.findings import RuleResult, Status, plural, show_p
-from tiebreak.gate.policy import Callee
+from tiebreak.gate.policy import ScorerSpec
 from tiebreak.gate.statistics.significance import Mean, fisher_p, sign_flip_p
 from tiebreak.gate.statistics.units import unit_means
 
@@ -19,7 +19,7 @@ _MOST_INCREASE = 0.05
 class _Failures:
     """One check's failure counts per example, for the examples whose results are all in."""
 
-    check: Callee | None
+    check: ScorerSpec | None
     baseline: dict[Case, int] = field(default_factory=dict)
     candidate: dict[Case, int] = field(default_factory=dict)
     worse_answers: list[Case] = field(default_factory=list)
@@ -59,23 +59,23 @@ class Vetoes:
     """Examples that need fresh runs, on these sides, to tell a break from noise."""
 
 
-def _failure_count(evidence: Evidence, check: Callee | None, case: Case, side: SideName, runs: range) -> int | None:
+def _failure_count(evidence: Evidence, check: ScorerSpec | None, case: Case, side: SideName, runs: range) -> int | None:
     results = [evidence.failed(check, case.id, side, repetition) for repetition in runs]
     return None if None in results else results.count(True)
 
 
-def _failing_share(evidence: Evidence, check: Callee | None, example: str, side: SideName) -> float:
+def _failing_share(evidence: Evidence, check: ScorerSpec | None, example: str, side: SideName) -> float:
     answered = [each for each in evidence.repetitions if evidence.failed(None, example, side, each) is False]
     return sum(bool(evidence.failed(check, example, side, each)) for each in answered) / max(1, len(answered))
 
 
-def answers_worse(evidence: Evidence, check: Callee | None, example: str) -> bool:
+def answers_worse(evidence: Evidence, check: ScorerSpec | None, example: str) -> bool:
     """An error of the baseline's may be a passing one, and does not show that it would have failed the check too."""
     candidate = _failing_share(evidence, check, example, "candidate")
     return bool(candidate) and candidate > _failing_share(evidence, check, example, "baseline")
 
 
-def _gather(evidence: Evidence, check: Callee | None, cases: Sequence[Case]) -> _Failures:
+def _gather(evidence: Evidence, check: ScorerSpec | None, cases: Sequence[Case]) -> _Failures:
     failures, runs = _Failures(check), evidence.repetitions
     for case in cases:
         baseline = _failure_count(evidence, check, case, "baseline", runs) if evidence.plan.baseline else 0

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from tiebreak.gate.evidence import SIDES, Case, Evidence, Place, SideName, ignored_prompt
+from tiebreak.gate.evidence import SIDES, Case, Evidence, ResultSlot, SideName, ignored_prompt
 from tiebreak.gate.findings import RuleResult, plural
 from tiebreak.gate.preference import Preferences
 from tiebreak.gate.rules.review import wants_review
@@ -16,40 +16,43 @@ _MOST_BASELINE_ERRORS = _MOST_SHARED_ERRORS_IN_AN_EMERGENCY = 0.5
 
 def missing_results(
     evidence: Evidence, case: Case, repetitions: Iterable[int], swapped: bool, sides: Sequence[SideName] = ()
-) -> Iterator[Place]:
+) -> Iterator[ResultSlot]:
     """Yield the example's results that could be produced now and are not stored."""
     plan = evidence.plan
     for repetition in repetitions:
         is_rerun, answered = repetition >= plan.policy.repetitions, 0
         for side in sides or plan.sides:
             if (output := evidence.outputs.get((case.id, side, repetition))) is None:
-                yield Place(case.id, side, repetition)
+                yield ResultSlot(case.id, side, repetition)
             elif output.error is None:
                 answered += 1
                 for scorer in plan.policy.checks if is_rerun else (*plan.policy.checks, *plan.scores):
                     if (case.id, side, repetition, scorer.name) not in evidence.scores:
-                        yield Place(case.id, side, repetition, scorer.name)
+                        yield ResultSlot(case.id, side, repetition, scorer.name)
         if plan.judge and answered == len(SIDES) and case.compared and not is_rerun:
             for first in plan.orders(case, repetition, swapped):
                 if (case.id, repetition, first) not in evidence.judgements:
-                    yield Place(case.id, first, repetition, plan.judge.name)
+                    yield ResultSlot(case.id, first, repetition, plan.judge.name)
 
 
 def missing_places(
     evidence: Evidence, preferences: Preferences, to_rerun: Mapping[Case, Sequence[SideName]]
-) -> list[Place]:
-    places: list[Place] = []
+) -> list[ResultSlot]:
+    places: list[ResultSlot] = []
     for case in preferences.cases:
         places += missing_results(evidence, case, evidence.repetitions, preferences.swapped)
     for case, sides in to_rerun.items():
         places += missing_results(evidence, case, evidence.reruns, preferences.swapped, sides)
     metrics = () if preferences.stopped else evidence.plan.metrics
     return places + [
-        Place(None, side, scorer=m.name) for m in metrics for side in SIDES if (m.name, side) not in evidence.metrics
+        ResultSlot(None, side, scorer=m.name)
+        for m in metrics
+        for side in SIDES
+        if (m.name, side) not in evidence.metrics
     ]
 
 
-def evidence_rule(evidence: Evidence, preferences: Preferences, missing: list[Place]) -> RuleResult:
+def evidence_rule(evidence: Evidence, preferences: Preferences, missing: list[ResultSlot]) -> RuleResult:
     plan = evidence.plan
     if missing:
         capped = {check.name for check in plan.policy.checks if check.use == "max_cost"}
@@ -134,7 +137,7 @@ def _inconclusive(detail: str, examples: tuple[str, ...] = (), **figures: float 
     return RuleResult("evidence", "Evidence", "inconclusive", detail, figures, examples)
 
 
-def _describe(evidence: Evidence, missing: list[Place]) -> str:
+def _describe(evidence: Evidence, missing: list[ResultSlot]) -> str:
     held_out = {case.id for case in evidence.plan.cases if case.held_out}
     failed = [evidence.holes[place] for place in missing if place in evidence.holes]
     parts = []

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tiebreak.gate.evidence import Evidence, Place, SideName
+from tiebreak.gate.evidence import Evidence, ResultSlot, SideName
 from tiebreak.gate.findings import RuleResult, plural
 from tiebreak.gate.preference import Preferences, units_of
 from tiebreak.gate.rules.goals import tested_tallies
@@ -28,8 +28,8 @@ class Planting:
     """What stands beside the real answer; None for a blank."""
 
     @property
-    def place(self) -> Place:
-        return Place(self.real[0], "baseline", self.kind, NAME)
+    def place(self) -> ResultSlot:
+        return ResultSlot(self.real[0], "baseline", self.kind, NAME)
 
 
 def planted_rule(evidence: Evidence, preferences: Preferences) -> tuple[RuleResult | None, list[Planting]]:

@@ -1,6 +1,6 @@
 """Test suites as checks. A failed test blocks; anything short of a whole, clean run is a hole."""
 
-from tiebreak.gate.evidence import EVIDENCE_KINDS, Evidence, Place, Plan
+from tiebreak.gate.evidence import EVIDENCE_KINDS, Evidence, Plan, ResultSlot
 from tiebreak.gate.findings import RuleResult, plural
 from tiebreak.gate.policy import Suite
 
@@ -15,8 +15,8 @@ def pending_suites(evidence: Evidence) -> list[Suite]:
     return [suite for suite in suites_of(evidence.plan) if suite.name not in evidence.suites]
 
 
-def hole_place(suite: Suite) -> Place:
-    return Place(None, "candidate", scorer=f"suite {suite.name}")
+def hole_place(suite: Suite) -> ResultSlot:
+    return ResultSlot(None, "candidate", scorer=f"suite {suite.name}")
 
 
 def suite_rules(evidence: Evidence) -> list[RuleResult]:

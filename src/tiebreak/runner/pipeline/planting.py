@@ -6,8 +6,8 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from tiebreak.gate.evidence import Evidence, Probe, passes, scale
-from tiebreak.gate.policy import Callee
+from tiebreak.gate.evidence import Evidence, PlantedPairResult, passes, scale
+from tiebreak.gate.policy import ScorerSpec
 from tiebreak.gate.protocol import RecordedRun
 from tiebreak.gate.rules.planted import Planting
 from tiebreak.runner.callables import CheckResult, JudgeChoice
@@ -40,7 +40,7 @@ async def ask_judge(
     real: RecordedRun,
     planted: RecordedRun,
     judge: Callable[[RecordedRun, RecordedRun], Awaitable[JudgeChoice | None]],
-) -> Probe:
+) -> PlantedPairResult:
     """In both orders, so that a liking for one place shows nothing."""
     choices = [(await judge(real, planted), "first"), (await judge(planted, real), "second")]
     decided = [choice.winner == place for choice, place in choices if choice and choice.winner != "tie"]
@@ -51,12 +51,12 @@ async def ask_scorers(
     planting: Planting,
     evidence: Evidence,
     planted: RecordedRun,
-    score: Callable[[Callee, RecordedRun], Awaitable[CheckResult | None]],
-) -> Probe:
+    score: Callable[[ScorerSpec, RecordedRun], Awaitable[CheckResult | None]],
+) -> PlantedPairResult:
     """With no judge, the checks and scores decide a pair together."""
     plan, lead = evidence.plan, 0.0
 
-    def merit(callee: Callee, value: float) -> float:
+    def merit(callee: ScorerSpec, value: float) -> float:
         return passes(callee, value) if callee in plan.policy.checks else scale(callee, value)
 
     for callee in (*plan.policy.checks, *plan.scores):
@@ -65,5 +65,5 @@ async def ask_scorers(
     return _probe(planting, 2 * (round(lead, 9) > 0), 2 * (round(lead, 9) < 0))
 
 
-def _probe(planting: Planting, wins: int, losses: int) -> Probe:
-    return Probe(example=planting.real[0], planted=planting.kind, wins=wins, losses=losses)
+def _probe(planting: Planting, wins: int, losses: int) -> PlantedPairResult:
+    return PlantedPairResult(example=planting.real[0], planted=planting.kind, wins=wins, losses=losses)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tiebreak.gate.findings import plural
 from tiebreak.gate.protocol import RunAssignment
-from tiebreak.gate.rules.measures import show_dollars
+from tiebreak.gate.rules.baseline_limits import show_dollars
 from tiebreak.runner.pipeline.listener import Ending, Listener, RunProgress
 from tiebreak.terminal import console, note
 

@@ -20,8 +20,8 @@ from tiebreak.gate.evidence import (
     ExtraCall,
     Judgement,
     Metric,
-    Place,
-    Probe,
+    PlantedPairResult,
+    ResultSlot,
     Score,
     SideName,
     Winner,
@@ -30,7 +30,7 @@ from tiebreak.gate.evidence import (
     other,
     unusable_score,
 )
-from tiebreak.gate.policy import Callee
+from tiebreak.gate.policy import ScorerSpec
 from tiebreak.gate.protocol import BASELINE_GONE, ExampleToRun, RecordedRun, RunAssignment
 from tiebreak.gate.rules.checks import apply_checks
 from tiebreak.gate.rules.completeness import missing_results
@@ -196,7 +196,7 @@ class Pipeline:
         target = self._callables.targets.get(side)
         if target is None or (case.id, side, repetition) in self.evidence.outputs:
             return
-        place = Place(case.id, side, repetition)
+        place = ResultSlot(case.id, side, repetition)
 
         async def run_to_the_end() -> RecordedRun:
             try:
@@ -227,7 +227,7 @@ class Pipeline:
         outputs = self.evidence.outputs.values()
         return any(each.used and each.error is None and side in (None, each.side) for each in outputs)
 
-    async def _assess(self, case: Case, place: Place, scorer: str) -> None:
+    async def _assess(self, case: Case, place: ResultSlot, scorer: str) -> None:
         judge = self._plan.judge
         assess = self._judge_pair if judge and scorer == judge.name else self._score
         if result := await self._or_hole(place, assess(case.id, place.side, place.repetition, scorer)):
@@ -240,7 +240,7 @@ class Pipeline:
         scored = await self._call_scorer(next(each for each in self._plan.policy.scorers if each.name == name), run)
         return Score(example=example, side=side, repetition=repetition, run_id=str(run.id), scorer=name, **vars(scored))
 
-    async def _call_scorer(self, callee: Callee, run: RecordedRun) -> CheckResult:
+    async def _call_scorer(self, callee: ScorerSpec, run: RecordedRun) -> CheckResult:
         policy, scorer = self._plan.policy, self._callables.scorers[callee.name]
 
         async def attempt() -> CheckResult:
@@ -284,11 +284,11 @@ class Pipeline:
                     self.evidence.add([probe])
                     self._batches.add(probe)
 
-    async def _probe(self, pair: Planting) -> Probe:
+    async def _probe(self, pair: Planting) -> PlantedPairResult:
         real = self._runs[*pair.real, 0]
         planted = planting.planted_run(real, self._runs[*pair.other, 0] if pair.other else None)
 
-        async def or_nothing(scorer: Callee, call: Awaitable[Assessed]) -> Assessed | None:
+        async def or_nothing(scorer: ScorerSpec, call: Awaitable[Assessed]) -> Assessed | None:
             """Scoring that crashes on a worthless answer has not preferred the real one. An outage is still a hole."""
             try:
                 with self._tracing(bool(pair.other) or pair.real[0] in self._held_out):
@@ -308,7 +308,7 @@ class Pipeline:
             pair, self.evidence, planted, lambda scorer, run: or_nothing(scorer, self._call_scorer(scorer, run))
         )
 
-    async def _summarize(self, metric: Callee, side: SideName) -> None:
+    async def _summarize(self, metric: ScorerSpec, side: SideName) -> None:
         keys = [(case.id, side, repetition) for case in self._plan.cases for repetition in self.evidence.repetitions]
         if (metric.name, side) in self.evidence.metrics or not all(key in self._runs for key in keys):
             return
@@ -320,12 +320,12 @@ class Pipeline:
                 raise TiebreakError(problem)
             return Metric(name=metric.name, side=side, value=value)
 
-        place = Place(None, side, scorer=metric.name)
+        place = ResultSlot(None, side, scorer=metric.name)
         if result := await self._or_hole(place, self._checks.call(attempt, retry_errors=True)):
             self.evidence.add([result])
             self._batches.add(result)
 
-    async def _or_hole(self, place: Place, work: Awaitable[Done]) -> Done | None:
+    async def _or_hole(self, place: ResultSlot, work: Awaitable[Done]) -> Done | None:
         try:
             with self._tracing(place.example is None or place.example in self._held_out):
                 return await work
@@ -351,11 +351,11 @@ class Pipeline:
             return _TOO_SLOW.format(self._plan.policy.timeout)
         return str(cause) if isinstance(cause, TiebreakError) else describe(cause)
 
-    def _leave_hole(self, place: Place, message: str, raw: object = None) -> None:
+    def _leave_hole(self, place: ResultSlot, message: str, raw: object = None) -> None:
         self._batches.add(place.hole(message, raw if isinstance(raw, str) else None))
         self._progress.holes += 1
 
-    def _spend(self, place: Place, usage: CallUsage) -> None:
+    def _spend(self, place: ResultSlot, usage: CallUsage) -> None:
         self._failures_in_a_row[place.scorer] = 0
         self._charge(place.scorer or f"the {place.side}", usage)
 

@@ -22,7 +22,7 @@ from tiebreak.gate.evidence import CallUsage
 from tiebreak.gate.protocol import ExampleToRun
 from tiebreak.listening import listen
 from tiebreak.llm.errors import ModelMisconfigured, ModelRejected, ModelTimedOut, RateLimited, classify
-from tiebreak.runner import sources
+from tiebreak.runner import code_versions
 from tiebreak.runner.callables import Target, TargetCall
 from tiebreak.runner.calls import describe
 from tiebreak.runner.pipeline.tracing import default_client, sdk_client, under_trace
@@ -40,9 +40,9 @@ def _load_target(settings: dict[str, Any]) -> Target:
     ]
     sys.path[:0] = [str(each) for each in counterparts if each.is_dir()]
     prompts = {name: Prompt.from_manifest(name, commit, manifest) for name, commit, manifest in settings["prompts"]}
-    before = sources.loaded_files()
-    function = sources.load(settings["target"], Path.cwd(), "the target")
-    for file in sources.loaded_files() - before:
+    before = code_versions.loaded_files()
+    function = code_versions.load(settings["target"], Path.cwd(), "the target")
+    for file in code_versions.loaded_files() - before:
         if root != original and file.is_relative_to(original) and (root / file.relative_to(original)).exists():
             raise TiebreakError(f"the target imports {file} from the working tree, not from that commit.")
     return function_target(function, prompts, "the target")

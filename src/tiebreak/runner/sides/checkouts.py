@@ -13,8 +13,8 @@ from pathlib import Path
 from tiebreak import jsoncodec
 from tiebreak.client.api import Api
 from tiebreak.errors import TiebreakError
+from tiebreak.runner.code_versions import git
 from tiebreak.runner.sides.targets import HttpTarget, Prompts
-from tiebreak.runner.sources import git
 
 
 @dataclass(frozen=True)

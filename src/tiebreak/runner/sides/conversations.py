@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from tiebreak.errors import TiebreakError
-from tiebreak.gate.policy import Callee
+from tiebreak.gate.policy import ScorerSpec
 from tiebreak.jsoncodec import as_object
 from tiebreak.judges.simulated_user import SimulatedUser
 from tiebreak.judges.verdicts import UnreadableReply
@@ -22,7 +22,7 @@ User = Callable[[dict[str, Any], Messages], Awaitable[str | None]]
 """Given the example's other inputs and the transcript, says the next thing, or None when done."""
 
 
-def simulated_user(setup: RunSetup, callee: Callee) -> User:
+def simulated_user(setup: RunSetup, callee: ScorerSpec) -> User:
     if callee.model:
         return partial(_paid_turn, SimulatedUser(setup.model(spec_of(callee))))
     function = setup.load(callee.function or "", "The simulated user")

@@ -16,7 +16,7 @@ from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import Side
 from tiebreak.gate.policy import DEFAULT_SOURCE
 from tiebreak.llm.spec import ModelSpec
-from tiebreak.runner import sources
+from tiebreak.runner import code_versions
 from tiebreak.runner.backend import Backend, http_api
 from tiebreak.runner.callables import Target
 from tiebreak.runner.run_setup import RunSetup
@@ -128,15 +128,17 @@ def load_side(setup: RunSetup, choice: SideChoice, beside_git: bool) -> LoadedSi
         return LoadedSide(side, _served(setup, checkout, reference, prompts), checkout.folder)
     function = setup.load(reference or "", "The target") if choice.function is None else choice.function
     name = reference if choice.function is None else getattr(function, "__name__", type(function).__name__)
-    side = Side(kind="function", label=label or str(name), git_commit=sources.git_commit(setup.folder), **known)
+    side = Side(kind="function", label=label or str(name), git_commit=code_versions.git_commit(setup.folder), **known)
     target = function_target(function, prompts, f"The target {name}")
     if setup.release is None:
-        version = sources.code_version(function, sources.files_behind(function))
+        version = code_versions.code_version(function, code_versions.files_behind(function))
         return LoadedSide(replace(side, version=version, app_version=version), target)
     if beside_git and reference and choice.function is None:
         # Sharing a process with the runner would slow this side alone, and the same code would block on latency.
         target = _served(setup, checkouts.working_tree(setup.folder), reference, prompts)
-    elsewhere = frozenset(file for file in sources.files_behind(function) if not file.is_relative_to(setup.folder))
+    elsewhere = frozenset(
+        file for file in code_versions.files_behind(function) if not file.is_relative_to(setup.folder)
+    )
     return LoadedSide(side, target, setup.folder, elsewhere)
 
 
@@ -162,14 +164,14 @@ def with_version(setup: RunSetup, loaded: LoadedSide, scoring_files: set[Path]) 
     """Hash the side's source. Repairing a file that only scores changes `app_version`, but keeps the outputs good."""
     if loaded.folder is None:
         return loaded.side
-    files = sources.source_files(loaded.folder, setup.policy.source)
+    files = code_versions.source_files(loaded.folder, setup.policy.source)
     scoring = {
         loaded.folder / file.relative_to(setup.folder) for file in scoring_files if file.is_relative_to(setup.folder)
     }
-    imported = sources.imported_from(setup.policy.target or "", files)
+    imported = code_versions.imported_from(setup.policy.target or "", files)
     generating = [file for file in files if file in imported or file not in scoring]
     generating += sorted(loaded.elsewhere) if setup.policy.source == DEFAULT_SOURCE else []
-    whole, own = (sources.hash_files(each, loaded.folder) for each in (files, generating))
+    whole, own = (code_versions.hash_files(each, loaded.folder) for each in (files, generating))
     commit = loaded.side.git_commit if loaded.side.kind == "git" else None
-    others = sources.other_files(loaded.folder, setup.policy.source, files, commit, setup.folder)
+    others = code_versions.other_files(loaded.folder, setup.policy.source, files, commit, setup.folder)
     return replace(loaded.side, app_version=whole, version=own, other_files=others)

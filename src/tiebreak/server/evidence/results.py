@@ -14,13 +14,13 @@ from tiebreak.gate.evidence import (
     Evidence,
     ExtraCall,
     Hole,
+    HumanLabels,
     Judgement,
     Metric,
     Output,
-    Panel,
-    Place,
     Plan,
-    Probe,
+    PlantedPairResult,
+    ResultSlot,
     Score,
     SideName,
     SuiteResult,
@@ -28,7 +28,7 @@ from tiebreak.gate.evidence import (
     other,
     unusable_score,
 )
-from tiebreak.gate.policy import Callee, Suite
+from tiebreak.gate.policy import ScorerSpec, Suite
 from tiebreak.gate.protocol import STEP_FIELDS, RecordedRun, Results
 from tiebreak.gate.rules import planted
 from tiebreak.server.db import dialects
@@ -39,14 +39,14 @@ from tiebreak.server.evidence.store import Comparison, find_comparisons, full_pl
 from tiebreak.server.evidence.tables import comparison_holes, comparison_results
 from tiebreak.server.traces import Run as TracedRun
 
-Fact = TypeVar("Fact", Output, Score, Judgement, Metric, Probe, ExtraCall)
+Fact = TypeVar("Fact", Output, Score, Judgement, Metric, PlantedPairResult, ExtraCall)
 
 _RUN = "run"
 _ERASED = "(erased)"
 rows = comparison_results.c
 
 
-def scorer_key(plan: Plan, callee: Callee) -> str:
+def scorer_key(plan: Plan, callee: ScorerSpec) -> str:
     """Results are kept per version, so that going back to an earlier judge brings back its verdicts."""
     return jsoncodec.digest([callee, plan.versions[callee.name], plan.policy.show_trajectories])[:16]
 
@@ -64,7 +64,7 @@ def _places(comparison: Comparison, kind: type) -> sa.ColumnElement[bool]:
     plan, batches = comparison.plan, list(comparison.batches.values())
     if kind is Output:
         return rows.batch.in_(batches) & (rows.subject == _RUN)
-    if kind is Probe:
+    if kind is PlantedPairResult:
         return (rows.batch == comparison.candidate_batch) & (rows.subject == _planted_key(plan))
     if kind is ExtraCall:
         return (rows.batch == comparison.candidate_batch) & rows.subject.in_(_extra_call_keys(plan).values())
@@ -99,9 +99,9 @@ def load_evidence(conn: sa.Connection, comparison: Comparison, examples: Collect
     evidence.add(each for each in _facts(conn, comparison, Output, examples) if each.example in planned)
     evidence.add(each for each in _facts(conn, comparison, Score, examples) if each.example in planned)
     evidence.add(each for each in _facts(conn, comparison, Judgement, examples) if each.example in planned)
-    evidence.add([*_facts(conn, comparison, Metric), *_facts(conn, comparison, Probe)])
+    evidence.add([*_facts(conn, comparison, Metric), *_facts(conn, comparison, PlantedPairResult)])
     evidence.add(_facts(conn, comparison, ExtraCall, examples))
-    evidence.panel = Panel(accepted=comparison.accepted)
+    evidence.panel = HumanLabels(accepted=comparison.accepted)
     evidence.add(_holes(conn, comparison))
     for suite in evidence.plan.policy.suites:
         if fact := conn.scalar(sa.select(rows.fact).filter_by(**_suite_place(comparison, suite))):
@@ -133,7 +133,10 @@ def load_results(conn: sa.Connection, comparison: Comparison, examples: Collecti
 
     parts = {"runs": [as_run(output) for output in whole(Output)], "scores": [*whole(Score)]}
     results = msgspec.convert(parts | {"judgements": [*whole(Judgement)], "metrics": [*whole(Metric)]}, Results)
-    results.probes, results.holes = _facts(conn, comparison, Probe, examples), _holes(conn, comparison, examples)
+    results.probes, results.holes = (
+        _facts(conn, comparison, PlantedPairResult, examples),
+        _holes(conn, comparison, examples),
+    )
     results.extra_calls = _facts(conn, comparison, ExtraCall, examples)
     return results
 
@@ -142,10 +145,10 @@ def open_holes(comparison: Comparison, results: Results) -> list[Hole]:
     """Return the holes that no result has filled since."""
     judge = comparison.plan.judge.name if comparison.plan.judge else None
     filled = {
-        *(Place(run.example, run.side, run.repetition) for run in results.runs),
-        *(Place(score.example, score.side, score.repetition, score.scorer) for score in results.scores),
-        *(Place(each.example, each.first, each.repetition, judge) for each in results.judgements),
-        *(Place(each.example, "baseline", each.planted, planted.NAME) for each in results.probes),
+        *(ResultSlot(run.example, run.side, run.repetition) for run in results.runs),
+        *(ResultSlot(score.example, score.side, score.repetition, score.scorer) for score in results.scores),
+        *(ResultSlot(each.example, each.first, each.repetition, judge) for each in results.judgements),
+        *(ResultSlot(each.example, "baseline", each.planted, planted.NAME) for each in results.probes),
     }
     return [hole for hole in results.holes if hole.place not in filled]
 
@@ -232,7 +235,12 @@ def seal_suite(tx: Transaction, comparison: Comparison, suite: Suite, outcome: S
 def _check(plan: Plan, cases: Collection[str], sent: Results) -> None:
     scorers = {callee.name: callee for callee in (*plan.policy.checks, *plan.scores)}
     metrics = {callee.name: callee for callee in plan.metrics}
-    placed: list[RecordedRun | Score | Judgement | Probe] = [*sent.runs, *sent.scores, *sent.judgements, *sent.probes]
+    placed: list[RecordedRun | Score | Judgement | PlantedPairResult] = [
+        *sent.runs,
+        *sent.scores,
+        *sent.judgements,
+        *sent.probes,
+    ]
     for each in placed:
         if each.example not in cases:
             raise Invalid(f"The example {each.example!r} is not part of this comparison.")

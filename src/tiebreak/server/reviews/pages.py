@@ -12,7 +12,7 @@ from tiebreak.server.access import IdentifiedPage, Page, Permission, ReaderPage,
 from tiebreak.server.datasets import list_datasets
 from tiebreak.server.evidence import Comparison
 from tiebreak.server.feedback import list_feedback_configs
-from tiebreak.server.reviews import judge_records, teaching
+from tiebreak.server.reviews import judge_examples, judge_records
 from tiebreak.server.reviews.pairwise import contents, findings, pairings
 from tiebreak.server.reviews.queues import items, progress, reviewers, store
 from tiebreak.server.reviews.queues.store import Queue
@@ -94,7 +94,7 @@ def _pairwise(page: Page, conn: sa.Connection, queue: Queue) -> dict[str, Any]:
         "listed": len(listed),
         "disagreements": len(disagreements),
         "paging": paging,
-        "judge": teaching.judge_of(conn, queue),
+        "judge": judge_examples.judge_of(conn, queue),
     }
 
 

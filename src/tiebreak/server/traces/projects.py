@@ -35,7 +35,7 @@ def lock_runs(tx: Transaction, workspace_id: UUID) -> None:
     tx.lock("runs", workspace_id)
 
 
-def alters(who: access.Principal, writer_role: str) -> bool:
+def counts_as_tampering(who: access.Principal, writer_role: str) -> bool:
     """Whether a change by this caller means that something is no longer just what its writer recorded."""
     return who.role != writer_role and not who.can(access.Permission.RECORD_EVIDENCE)
 
@@ -204,7 +204,7 @@ def update_project(
     given = {"name": name, "description": description, "end_time": end_time}
     changes: dict[str, Any] = {field: value for field, value in given.items() if value is not None or field in clear}
     changes["extra"] = _extended({} if "extra" in clear else old.extra, extra, metadata)
-    changes["altered"] = old.altered or (changes["extra"] != old.extra and alters(who, old.writer_role))
+    changes["altered"] = old.altered or (changes["extra"] != old.extra and counts_as_tampering(who, old.writer_role))
     tx.conn.execute(projects.update().filter_by(key=old.key).values(changes))
     updated = replace(old, **changes)
     if end_time:

@@ -16,7 +16,7 @@ from tiebreak.gate.protocol import ComparisonRequest, Results, RunAssignment
 from tiebreak.gate.report import Report
 from tiebreak.llm.prices import Prices
 from tiebreak.llm.spec import ModelSpec
-from tiebreak.runner.jobs import ComparisonJob, assemble
+from tiebreak.runner.assembly import ComparisonJob, assemble
 from tiebreak.runner.run_setup import RunSetup
 from tiebreak.runner.sides.loading import SideChoice
 from tiebreak.server.access import Principal

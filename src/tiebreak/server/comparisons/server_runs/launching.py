@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from msgspec import structs
 
 from tiebreak import jsoncodec
-from tiebreak.gate.policy import Callee, Policy, read_policy
+from tiebreak.gate.policy import Policy, ScorerSpec, read_policy
 from tiebreak.gate.tries import MOST_AUTOMATIC_TRIES
 from tiebreak.server import clock, jobs
 from tiebreak.server.access import Permission, Principal, Role
@@ -26,7 +26,7 @@ from tiebreak.server.prompts import resolve_commit
 from tiebreak.templates.references import split_reference
 
 if TYPE_CHECKING:
-    from tiebreak.runner.jobs import ComparisonJob
+    from tiebreak.runner.assembly import ComparisonJob
 
 RUN = "comparison.run"
 MOST_AT_ONCE = 4
@@ -125,7 +125,7 @@ def _ad_hoc(server: Server, runner: Principal, wanted: AdHocRun) -> "ComparisonJ
 
 
 def _scored_through(connection: str, policy: Policy) -> Policy:
-    def through(callee: Callee) -> Callee:
+    def through(callee: ScorerSpec) -> ScorerSpec:
         return structs.replace(callee, options={"connection": connection} | callee.options)
 
     judge = through(policy.judge) if policy.judge else None

@@ -11,7 +11,7 @@ from tiebreak.gate.report import is_judged
 from tiebreak.server import policies
 from tiebreak.server.access import Permission, Principal, record_audit
 from tiebreak.server.comparisons import planning
-from tiebreak.server.comparisons.starting import adoption, creation, retired_model, try_counts
+from tiebreak.server.comparisons.starting import creation, experiment_as_side, retired_model, try_counts
 from tiebreak.server.comparisons.validity import dataset_changes, earlier_attempts
 from tiebreak.server.comparisons.validity.staleness import staleness_of
 from tiebreak.server.comparisons.verdict import decide_afresh, summary_of
@@ -45,7 +45,7 @@ def start_comparison(tx: Transaction, who: Principal, request: ComparisonRequest
     hidden = policies.held_out_splits(tx.conn, who.workspace_id)
     if request.baseline and request.baseline.kind == "sealed":
         raise Invalid("Only a gate run may use a baseline's sealed answers.")
-    narrowed = adoption.limit_to_examples_run(tx.conn, who.workspace_id, request)
+    narrowed = experiment_as_side.limit_to_examples_run(tx.conn, who.workspace_id, request)
     plan = planning.make_plan(tx.conn, who.workspace_id, narrowed, dataset, hidden)
     cached = creation.find_cached_baseline(tx.conn, who.workspace_id, plan, dataset) if plan.kind == "quick" else None
     comparison = creation.create_comparison(tx, who, request, plan, dataset, {"baseline": cached} if cached else {})

@@ -12,7 +12,7 @@ from tiebreak.gate.protocol import ComparisonRequest
 from tiebreak.server import clock, evidence
 from tiebreak.server.access import Principal
 from tiebreak.server.comparisons import recording
-from tiebreak.server.comparisons.starting import adoption
+from tiebreak.server.comparisons.starting import experiment_as_side
 from tiebreak.server.datasets import PinnedDataset
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.traces import create_project, get_project, update_project
@@ -65,7 +65,10 @@ def create_comparison(
     comparison = evidence.get_comparison(tx.conn, who.workspace_id, request.id)
     for name in plan.sides:
         if plan.side(name).experiment:
-            cases, adopted = {case.id for case in plan.cases}, adoption.adopt_runs(tx.conn, comparison, plan, name)
+            cases, adopted = (
+                {case.id for case in plan.cases},
+                experiment_as_side.adopt_runs(tx.conn, comparison, plan, name),
+            )
             evidence.seal_results(
                 tx, comparison, cases, adopted, recording.example_inputs(tx.conn, comparison, cases, adopted)
             )

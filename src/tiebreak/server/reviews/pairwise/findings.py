@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from tiebreak.gate.decision import decide
-from tiebreak.gate.evidence import Case, Evidence, Pair, Panel, Winner
+from tiebreak.gate.evidence import Case, Evidence, HumanLabels, Pair, Winner
 from tiebreak.gate.findings import Count, RuleResult
 from tiebreak.gate.preference import Tally, count
 from tiebreak.gate.rules.review import ReviewProgress, observe
@@ -67,7 +67,7 @@ def findings_of(conn: sa.Connection, queue: Queue, pairing: Pairing) -> Pairwise
         else:
             evidence = load_evidence(conn, comparison)
             taught = judge_records.taught_to(conn, queue.workspace_id, comparison.plan.judge_prompt)
-            evidence.panel = Panel(votes, taught=taught)
+            evidence.panel = HumanLabels(votes, taught=taught)
         observed, hidden = _observe(evidence, weights), {case.id for case in evidence.plan.cases if case.held_out}
     if found.rule:
         shown = tuple(example for example in found.rule.examples if example not in hidden)

@@ -10,7 +10,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tiebreak.gate.evidence import SIDES, Evidence, Pair, Panel, SideName, Winner, draw, other
+from tiebreak.gate.evidence import SIDES, Evidence, HumanLabels, Pair, SideName, Winner, draw, other
 from tiebreak.gate.rules.review import wants_review
 from tiebreak.server.access import Principal
 from tiebreak.server.db.database import Transaction
@@ -143,7 +143,7 @@ def load_reviewed_evidence(conn: sa.Connection, comparison: Comparison) -> Evide
     if wants_review(plan):
         pairing = pairings.deciding_queue(conn, comparison.id)
         last = pairing.last_label if pairing else None
-        evidence.panel = Panel(
+        evidence.panel = HumanLabels(
             as_votes(counted_labels(conn, comparison.candidate_batch, plan.policy.reviewers_per_item, last)),
             calibrated=plan.policy.review == "auto" and judge_records.is_calibrated(conn, comparison),
             taught=judge_records.taught_to(conn, comparison.workspace_id, plan.judge_prompt),

@@ -23,7 +23,7 @@ from tiebreak.server.context import CurrentServer
 from tiebreak.server.datasets import ExamplesWritten
 from tiebreak.server.db.database import Transaction
 from tiebreak.server.http.router import Done, JsonReply, api_router, body_of, replies_with
-from tiebreak.server.reviews import judge_records, teaching
+from tiebreak.server.reviews import judge_examples, judge_records
 from tiebreak.server.reviews.pairwise import contents, findings, pairings
 from tiebreak.server.reviews.queues import items, progress, reviewers, store
 from tiebreak.server.reviews.queues.store import get_queue, lock_queue
@@ -93,8 +93,8 @@ def list_verdicts(
     """People's verdicts, those that the judge disagrees with first. Held-out examples are left out."""
     with server.db.read() as conn:
         queue, window = get_queue(conn, who.workspace_id, queue_id), slice(asked.offset, asked.offset + asked.limit)
-        shown, total = teaching.list_verdicts(conn, queue, asked.key, asked.unseen_by, window)
-        return JsonReply({"items": shown, "total": total, "judge": teaching.judge_of(conn, queue)})
+        shown, total = judge_examples.list_verdicts(conn, queue, asked.key, asked.unseen_by, window)
+        return JsonReply({"items": shown, "total": total, "judge": judge_examples.judge_of(conn, queue)})
 
 
 @router.post(_QUEUE + "/judge-commits")
@@ -102,7 +102,7 @@ def teach_judge(
     server: CurrentServer, who: Editor, queue_id: UUID, asked: requests.TeachRequest
 ) -> JsonReply[replies.JudgeCommit]:
     with server.db.write() as tx:
-        new = teaching.teach(tx, who, get_queue(tx.conn, who.workspace_id, queue_id), asked)
+        new = judge_examples.teach(tx, who, get_queue(tx.conn, who.workspace_id, queue_id), asked)
     return JsonReply({"prompt": new.prompt, "commit": new.hash, "judge": f"{new.prompt}:{new.hash[:8]}"})
 
 
@@ -114,7 +114,9 @@ def record_score(
     score: Annotated[requests.JudgeScore, body_of(requests.JudgeScore)],
 ) -> JsonReply[Done]:
     with server.db.write() as tx:
-        teaching.record_score(tx, who, get_queue(tx.conn, who.workspace_id, queue_id), score.judge, score.agreement)
+        judge_examples.record_score(
+            tx, who, get_queue(tx.conn, who.workspace_id, queue_id), score.judge, score.agreement
+        )
     return JsonReply({})
 
 

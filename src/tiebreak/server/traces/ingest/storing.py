@@ -23,7 +23,13 @@ from tiebreak.server.traces import events, prices
 from tiebreak.server.traces.events import RunsStored
 from tiebreak.server.traces.ingest.rejections import Rejection
 from tiebreak.server.traces.packing import PackedRun, RunHeader, keep_inherited, pack
-from tiebreak.server.traces.projects import alters, create_project, find_project, get_project, list_projects
+from tiebreak.server.traces.projects import (
+    counts_as_tampering,
+    create_project,
+    find_project,
+    get_project,
+    list_projects,
+)
 from tiebreak.server.traces.records import Project
 from tiebreak.server.traces.store import run_store
 from tiebreak.server.traces.store.interface import RunAttachment, RunChange
@@ -164,7 +170,7 @@ class _Batch:
         )
         if old and not is_untrusted:
             row.writer_role, row.writer_credential_id = old.writer_role, old.writer_credential_id
-            row.altered = bool(old.altered) or alters(self._who, old.writer_role)
+            row.altered = bool(old.altered) or counts_as_tampering(self._who, old.writer_role)
             keep_inherited(row, old, known)
         if self._own_prices and packed.call and (price := price_for(packed.call.model, self._own_prices)):
             row.own = row.total = reported_usage.with_cost(row.own, price.cost(packed.call.tokens))

@@ -7,7 +7,7 @@ from typing import Literal
 
 from tiebreak.gate.evidence import SIDES, Case, Evidence, SideName, scale
 from tiebreak.gate.findings import RuleResult, Status, plural, show_p
-from tiebreak.gate.policy import Callee
+from tiebreak.gate.policy import ScorerSpec
 from tiebreak.gate.statistics.significance import ALPHA, Mean, examples_to_show_above, harm_p
 from tiebreak.gate.statistics.units import unit_means
 
@@ -18,12 +18,12 @@ _MOST_MODELS_NAMED = 10
 _DEAREST_NAMED = 3
 
 
-def _scores(evidence: Evidence, scorer: Callee, case: Case, side: SideName) -> list[float] | None:
+def _scores(evidence: Evidence, scorer: ScorerSpec, case: Case, side: SideName) -> list[float] | None:
     values = [evidence.scaled(scorer, case.id, side, repetition) for repetition in evidence.repetitions]
     return None if None in values else [value or 0.0 for value in values]
 
 
-def score_rule(evidence: Evidence, scorer: Callee, cases: Sequence[Case]) -> RuleResult:
+def score_rule(evidence: Evidence, scorer: ScorerSpec, cases: Sequence[Case]) -> RuleResult:
     pairs = {case: [_scores(evidence, scorer, case, side) for side in SIDES] for case in cases}
     means = {case: (fmean(old), fmean(new)) for case, (old, new) in pairs.items() if old and new}
     if missing := len(cases) - len(means):
@@ -48,7 +48,7 @@ def score_rule(evidence: Evidence, scorer: Callee, cases: Sequence[Case]) -> Rul
     )
 
 
-def metric_rule(evidence: Evidence, metric: Callee) -> RuleResult:
+def metric_rule(evidence: Evidence, metric: ScorerSpec) -> RuleResult:
     baseline, candidate = (evidence.metrics.get((metric.name, side)) for side in SIDES)
     if baseline is None or candidate is None:
         return RuleResult("metric", metric.name, "inconclusive", "not computed")

@@ -11,7 +11,7 @@ from tiebreak.errors import TiebreakError
 from tiebreak.gate.evidence import EVIDENCE_KINDS, Kind, Side, SideName
 from tiebreak.gate.protocol import ComparisonRequest
 from tiebreak.llm.spec import family
-from tiebreak.runner import sources
+from tiebreak.runner import code_versions
 from tiebreak.runner.callables import Callables
 from tiebreak.runner.run_setup import RunSetup
 from tiebreak.runner.scoring import build_scoring
@@ -59,7 +59,7 @@ def assemble(
 
     if kind in EVIDENCE_KINDS and setup.runs_suites:  # only then is the folder the application's
         ref = candidate.git_ref if candidate.git_ref != "HEAD" else None
-        described["candidate"] = replace(described["candidate"], branch=sources.git_branch(setup.folder, ref))
+        described["candidate"] = replace(described["candidate"], branch=code_versions.git_branch(setup.folder, ref))
 
     warnings, model = [], described["candidate"].model
     if model and scoring.judge_model and family(scoring.judge_model) == family(model["name"]):
