@@ -20,10 +20,10 @@ import warnings
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, redirect_stdout
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 from uuid import uuid4
 
 import langsmith
@@ -67,12 +67,14 @@ review = false
 """
 
 
-class Yardstick(NamedTuple):
+@dataclass(frozen=True)
+class Yardstick:
     name: str
     seconds: float
 
 
-class Figure(NamedTuple):
+@dataclass
+class Figure:
     size: int
     seconds: float
     server_seconds: float
@@ -107,7 +109,7 @@ class Bench:
         yardstick = Yardstick(work.name, work.seconds + self.interpreter.seconds) if work else self.interpreter
         printed = self.time(name, size, lambda: self.run(*arguments, env=env), yardstick, times)
         if env:  # another store answered
-            self.figures[name][-1] = self.figures[name][-1]._replace(server_seconds=None)
+            self.figures[name][-1].server_seconds = None
         return printed
 
     def run(self, *arguments, env=None):

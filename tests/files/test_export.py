@@ -24,6 +24,7 @@ examples = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(st.lists(examples, min_size=1, max_size=3))
 def test_both_formats_read_back_exactly(originals):

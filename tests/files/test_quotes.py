@@ -24,6 +24,7 @@ def rows_of(text, filename="a.tsv", wanted=(), **options):
     return [list(record.values.values()) for record in table.records]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filename", DIALECTS)
 def test_what_the_csv_module_writes_reads_back_the_same_or_is_refused(filename):
     chance, refused = random.Random(filename), 0

@@ -209,6 +209,7 @@ def test_the_header_can_be_chosen():
 PIECES = st.sampled_from([*',;\t"\n\r {}[]:\x00=', "question", "answer", '"question"', "inputs", "sep=", "1", "é"])
 
 
+@pytest.mark.slow
 @given(
     st.lists(PIECES, max_size=30), st.sampled_from(["a.csv", "a.jsonl", "a"]), st.sampled_from([QA, ColumnMapping()])
 )

@@ -228,6 +228,7 @@ def test_an_open_schema_is_not_sent_as_strict(provider):
     assert "strict" not in provider.requests[0].body["response_format"]["json_schema"]
 
 
+@pytest.mark.slow
 def test_calls_run_side_by_side(provider):
     provider.latency = 0.5
     run(provider.spec(), lambda model: asyncio.gather(*(model.complete(HELLO) for _ in range(128))))

@@ -199,6 +199,7 @@ def echo_but(provider, word, body, status=400):
     provider.respond = lambda request: refusal(body, status) if word in request.text else request.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", ["raise", "raise ValueError('No answer')", "return {'answer': 'quality 0: Sorry'}"])
 def test_a_comparison_stops_stores_nothing_for_that_call_and_resumes(lite, tmp_path, provider, then):
     team = Team(lite, tmp_path)

@@ -33,6 +33,7 @@ def views(lite, report):
     return lite.api.get(f"/comparisons/{report.id}/examples", limit=200)["items"]
 
 
+@pytest.mark.slow
 def test_each_side_is_an_ordinary_experiment(lite, compare, numbers):
     report = compare(wrong, right, numbers(6), checks=[exact_match], judge=correct, repetitions=2)
     assert (report.verdict, report.wins, report.losses, report.ties) == ("pass", 6, 0, 0)

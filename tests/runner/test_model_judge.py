@@ -79,6 +79,7 @@ def test_answers_that_the_token_limit_cut_short_are_pointed_out(lite, compare, n
     assert "cut the model's reply short in 2 of the candidate's 4 runs. Raise" in report.warnings[0]
 
 
+@pytest.mark.slow
 def test_a_judge_that_is_too_slow_is_named_with_the_settings_that_help(compare, numbers):
     with FakeProvider(prefers_new, latency=1) as provider:
         report = compare(old, new, numbers(1), judge=model_at(provider), timeout=0.2)
@@ -102,6 +103,7 @@ def test_swap_if_close_pays_for_the_other_order_only_when_close(compare, numbers
     assert provider.calls == calls
 
 
+@pytest.mark.slow
 def test_rate_limits_lower_the_concurrency_and_cost_no_result(compare, numbers):
     def limited(request):
         return (

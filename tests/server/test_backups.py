@@ -101,6 +101,7 @@ def test_what_is_not_a_store_is_refused(tmp_path):
         back_up(url, text)
 
 
+@pytest.mark.slow
 def test_compacting_frees_what_was_deleted(tmp_path):
     with empty_database("sqlite", tmp_path) as url:
         with server_in_thread(url) as server:

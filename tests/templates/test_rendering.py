@@ -43,6 +43,7 @@ def assert_same(text, format, values):
     assert template.render(values)[0]["content"] == theirs.format_messages(**values)[0].content
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(mustache(), INPUTS)
 def test_mustache_equals_langchain(text, values):

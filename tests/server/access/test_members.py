@@ -16,6 +16,7 @@ from tiebreak.server.access.sign_in import passwords
 from tiebreak.server.access.tables import audit_log
 
 
+@pytest.mark.slow
 def test_an_invitation_works_once_and_then_the_password_does(ws):
     email, http = new_email(), browser(ws)
     link = ws.api.post("/invitations", {"email": f" {email.upper()}", "role": "editor"})["url"]
@@ -33,6 +34,7 @@ def test_an_invitation_works_once_and_then_the_password_does(ws):
     assert http.get("/whoami").json()["role"] == "editor"
 
 
+@pytest.mark.slow
 def test_a_change_of_role_reaches_sessions_and_personal_keys_but_not_the_workspaces_keys(ws):
     person = Person(ws, "owner")
     keys = [person.key(role) for role in ("owner", "viewer", "application", "ci")]
@@ -193,6 +195,7 @@ def test_the_commands(lite):
     assert role_of(lite, lite.cli("workspace", "create", "Second").stdout.strip()) == "owner"
 
 
+@pytest.mark.slow
 def test_a_member_who_leaves_takes_their_guests_along_and_holds_up_no_queue(ws):
     leaver, run = Person(ws), str(uuid4())
     ws.api.post("/runs", {"id": run, "name": "bot", "run_type": "chain"})

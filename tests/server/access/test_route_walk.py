@@ -125,6 +125,7 @@ def test_only_an_owner_reads_webhooks_and_their_deliveries(furnished, routes):
     assert {"GET /deliveries/{delivery_id}", "GET /prompt-webhooks/{webhook_id}"} < walk(ws, reading, ids)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ["reviewer", "application"])
 def test_a_role_that_cannot_browse_reads_nothing(furnished, routes, role):
     ws, ids = furnished

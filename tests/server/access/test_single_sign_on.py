@@ -154,6 +154,7 @@ def test_google_admits_by_domain_only_the_accounts_that_the_company_manages(goog
     ] == ["viewer"] * 2
 
 
+@pytest.mark.slow
 def test_a_private_google_account_needs_the_link_of_its_invitation(site, google):
     email, gmail, other = new_email(), new_email("gmail.com"), new_email()
     links = [site.api.post("/invitations", {"email": each, "role": "editor"})["url"] for each in (email, gmail, other)]

@@ -49,6 +49,7 @@ def test_1_criteria_come_first(team):
     assert (actions.count("policy.store"), actions.count("gate.refuse")) == (1, 5)
 
 
+@pytest.mark.slow
 def test_2_the_server_decides_on_sealed_results(team):
     loser, editor = team.push("quality 0"), team.ws.as_role("editor")
     report = team.compare(loser)
@@ -93,6 +94,7 @@ def test_3_evidence_is_exact(team):
     team.assert_refused(unread, "inconclusive", "did not use the prompt")
 
 
+@pytest.mark.slow
 def test_3_a_run_must_show_its_own_sides_commit(team):
     team.write("judges", "def prefer(outputs):\n    raise OSError")
     team.write("app", SOURCES["app"].replace('    note("app")', '    if "quality 2" in text: raise ConnectionError'))

@@ -29,6 +29,7 @@ def made(ws):
     return str(dataset.id), str(ws.sdk.create_example({"q": 1}, dataset_id=dataset.id).id)
 
 
+@pytest.mark.slow
 def test_bodies(ws, made):
     dataset, example = made
     settings = ["name", "description", "data_type", "inputs_schema_definition", "transformations", "metadata", "extra"]
@@ -56,6 +57,7 @@ def test_bodies(ws, made):
         assert ws.http.get(path).status_code == 200
 
 
+@pytest.mark.slow
 def test_queries(ws, made):
     dataset, example = made
     base = f"/datasets/{dataset}"

@@ -106,6 +106,7 @@ def test_a_sample_has_the_right_size_and_a_backfill_draws_the_same(online):
     assert online.read(live)["trace_count"] == len(sampled)
 
 
+@pytest.mark.slow
 def test_sampling_rises_for_a_newly_promoted_commit_and_settles(online, tmp_path):
     team = Team(online.ws, tmp_path)
     commit = team.push("quality 2")

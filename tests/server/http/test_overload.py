@@ -46,6 +46,7 @@ def test_stalled_uploads_keep_out_neither_a_rollback_nor_small_writes(lite, tmp_
     assert team.holds() == team.live
 
 
+@pytest.mark.slow
 def test_a_stalled_upload_is_timed_out_and_gives_its_room_back(lite, monkeypatch):
     monkeypatch.setattr(limits, "PATIENCE_SECONDS", 0.5)
     monkeypatch.setattr(limits, "MOST_BYTES_IN_FLIGHT", len(UPLOADS) * len(LARGE))

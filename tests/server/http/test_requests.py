@@ -35,6 +35,7 @@ def test_every_frame_of_a_zstd_body_is_read_and_a_cut_inside_any_is_refused(chec
             decompress(body, "zstd")
 
 
+@pytest.mark.slow
 def test_a_body_that_expands_past_the_limit_is_refused(lite):
     reply = lite.http.post(
         "/keys", content=zstandard.compress(bytes(MAX_BODY_BYTES + 1)), headers={"content-encoding": "zstd"}

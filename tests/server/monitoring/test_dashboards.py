@@ -40,6 +40,7 @@ def test_figures_are_split_by_commit_and_agree_in_every_period(ws):
     assert by_commit[NEW]["scores"]["correct"]["mean"] == 0.25
 
 
+@pytest.mark.slow
 def test_late_changed_and_repeated_writes_neither_lose_nor_double_a_count(ws):
     dice, runs = random.Random(7), [live_run(OLD) for _ in range(12)]
     ids, sent, scores = {run["id"]: uuid4() for run in runs}, {}, {}

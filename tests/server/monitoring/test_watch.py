@@ -94,6 +94,7 @@ def answer(inputs, prompt):
     assert ws.http.post(f"/releases/{NAME}/promote", json={"commit": bad}).status_code == 409
 
 
+@pytest.mark.slow
 def test_only_production_traffic_and_sampled_scores_count_and_each_once(ws, tmp_path):
     team = released(ws, tmp_path)
     runs = serve(ws, team.new, 100)
@@ -124,6 +125,7 @@ def test_it_says_when_the_baseline_is_too_small_and_catches_up_once_it_is_not(li
     assert team.promote(team.new)["commits"] == {NAME: team.new}
 
 
+@pytest.mark.slow
 def test_a_canary_and_production_each_answer_for_their_own_traffic(ws, tmp_path):
     team = released(ws, tmp_path)
     serve(ws, team.new, 500)
@@ -137,6 +139,7 @@ def test_a_canary_and_production_each_answer_for_their_own_traffic(ws, tmp_path)
     assert (len(status(ws)[2]), team.holds(), team.holds("canary")) == (1, team.new, None)
 
 
+@pytest.mark.slow
 def test_a_bad_release_is_rolled_back_while_a_canary_runs(lite, tmp_path):
     team = released(lite, tmp_path)
     lite.api.request("PUT", f"/releases/{NAME}/canary", {"commit": team.winner("quality 3"), "percent": 10})
@@ -144,6 +147,7 @@ def test_a_bad_release_is_rolled_back_while_a_canary_runs(lite, tmp_path):
     assert (len(status(lite)[2]), team.holds(), team.holds("canary")) == (1, team.live, None)
 
 
+@pytest.mark.slow
 def test_an_applications_key_or_a_link_can_neither_force_a_rollback_nor_hide_a_fall(ws, tmp_path):
     team, app = released(ws, tmp_path), ws.as_role("application")
     runs = serve(app, team.new, 50, fails_one_in=1)
@@ -215,6 +219,7 @@ def test_a_stricter_evaluator_alerts_but_rolls_nothing_back_until_both_commits_h
     assert team.holds() == team.live
 
 
+@pytest.mark.slow
 def test_traces_without_a_tag_count_only_if_productions_have_none(lite, tmp_path):
     team = Team(lite, tmp_path, watch=WATCH)
     serve(lite, team.live, 500, tag=None)
@@ -243,6 +248,7 @@ def test_every_prompt_that_one_run_uses_is_watched(lite, tmp_path):
     assert wait_until(lambda: status(lite)[1]["errors"]["runs"]) == 1
 
 
+@pytest.mark.slow
 def test_it_never_goes_back_twice_nor_acts_on_another_commit(lite, tmp_path):
     team = released(lite, tmp_path)
     serve(lite, team.new, 500)

@@ -159,6 +159,7 @@ def authority(site, tmp_path, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("authority")
 def test_tls_checks_the_name_in_the_url_and_keeps_the_limits(site, get):
     assert get(site.url).text == "hello"

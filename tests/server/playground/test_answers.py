@@ -40,6 +40,7 @@ def echo(lite, provider):
     return provider
 
 
+@pytest.mark.slow
 def test_two_variants_stream_and_are_traced_with_tokens_and_cost(ws, provider):
     provider.respond = echo_and_judge
     ws.connect(provider)

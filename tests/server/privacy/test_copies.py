@@ -76,6 +76,7 @@ def test_what_quotes_a_trace_goes_when_that_is_deleted(lite, provider, whole_pro
     assert tables_holding(lite, said) == set()
 
 
+@pytest.mark.slow
 def test_a_dataset_follows_the_project_that_it_copied_from_until_an_owner_decides(ws):
     named, other = Person(ws), Person(ws)
     send(ws, first := new_run(inputs={"q": "1"}), second := new_run(inputs={"q": "2"}))
@@ -101,6 +102,7 @@ def test_a_dataset_follows_the_project_that_it_copied_from_until_an_owner_decide
     assert (seen_by(named), seen_by(other)) == (["after", "unrelated"], ["after", "before", "unrelated"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("key", "gone"), [("customer", ""), ("customer", "example"), ("user_id", "runs")])
 def test_erasure_follows_copies_of_copies_even_across_a_gap(lite, key, gone):
     said = uuid4().hex
@@ -144,6 +146,7 @@ def test_an_error_that_quotes_another_example_is_erased_with_that(lite, tmp_path
     assert said not in str(lite.api.get(f"/comparisons/{report.id}")) and tables_holding(lite, said) == set()
 
 
+@pytest.mark.slow
 def test_why_the_servers_comparison_stopped_goes_with_the_example_that_it_quotes(lite, provider):
     said = uuid4().hex
     provider.respond = lambda request: Reply(f"May not send {request.text}", status=403)

@@ -112,6 +112,7 @@ PIECES += [
 ]
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from([*PIECES, *" -.(\xa0é"]), max_size=12).map("".join), st.sampled_from(["", "password"]))
 @settings(max_examples=400)
 def test_the_quick_search_passes_over_nothing_that_a_detector_finds(text, field):

@@ -205,6 +205,7 @@ def test_erased_and_hard_deleted_data_leaves_the_sqlite_files(tmp_path, monkeypa
         assert len(query(ws, session=[project_id(ws)], filter='search("harmless")')) == 2
 
 
+@pytest.mark.slow
 def test_a_long_read_only_delays_the_scrubbing(tmp_path, monkeypatch):
     monkeypatch.setattr("tiebreak.server.db.scrubbing._WAIT_FOR_READERS", 10)
     with own_store(tmp_path) as ws:

@@ -43,6 +43,7 @@ def test_text_that_only_mentions_keys_is_kept(lite):
     assert push(lite, manifest(text, model=ModelSettings("openai", "m"), tools=[tool])).status_code == 200
 
 
+@pytest.mark.slow
 def test_limits(lite):
     deep = manifest("x")
     deep["kwargs"]["metadata"] = json.loads("[" * 150 + "]" * 150)

@@ -57,6 +57,7 @@ def test_a_restricted_dataset_needs_the_pipeline_named_and_never_stops_a_rollbac
     assert team.holds() == team.live
 
 
+@pytest.mark.slow
 def test_only_a_prompts_owners_change_it(lite, tmp_path):
     team, named, other = Team(lite, tmp_path), Person(lite, name="Keeper"), Person(lite)
     restrict(lite, "prompt", NAME, named.id)

@@ -43,6 +43,7 @@ def test_people_confirm_a_winner_and_their_labels_are_then_final(ws, tmp_path):
     assert (record["judge"], record["passed"], record["agreement"]["pairs"]) == ("prefer", True, 30)
 
 
+@pytest.mark.slow
 def test_nobody_can_tamper_with_a_gates_queue(ws, tmp_path):
     team = Team(ws, tmp_path, review=True, reviewers_per_item=2)
     _, report, owner = awaiting(team)

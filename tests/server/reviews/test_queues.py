@@ -83,6 +83,7 @@ def test_queues_have_distinct_names_and_stay_in_their_workspace(ws):
     assert [each.id for each in ws.sdk.list_annotation_queues()] == [second.id]
 
 
+@pytest.mark.slow
 def test_runs_are_queued_once_and_in_order(ws):
     ids, queue = traced(ws, 130), ws.sdk.create_annotation_queue(name="triage")
     ws.sdk.add_runs_to_annotation_queue(queue.id, run_ids=ids[1:])
@@ -192,6 +193,7 @@ def test_cursors_skip_nothing_while_items_are_completed(ws):
     assert ws.http.get(f"{queue.path}/items", params={"cursor": "x"}).status_code == 422
 
 
+@pytest.mark.slow
 def test_the_generated_client_runs_a_review(lite):
     lite.sdk.create_feedback_config("tone", feedback_config=TONE | {"allows_multiple_categories": True})
     run_ids = [str(each) for each in traced(lite, 3, extra={"metadata": {"thread_id": "chat"}})]

@@ -129,6 +129,7 @@ def test_a_filter_that_would_read_too_many_bodies_is_refused(shop, monkeypatch):
     assert names(shop, filter='and(like(inputs, "h_"), has(tags, "dev"))') == ["Éclair"]
 
 
+@pytest.mark.slow
 def test_any_operator_on_any_field_with_any_value_is_answered_or_refused(shop):
     fields = [
         *filter_compiler.run_fields(tables.runs),

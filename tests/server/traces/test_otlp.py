@@ -238,6 +238,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(st.dictionaries(st.sampled_from(KEYS.split()), VALUES, max_size=8), min_size=4, max_size=4))
 def test_no_value_of_a_known_attribute_loses_its_span(lite, batch):
     names = ("gen_ai.choice", "gen_ai.tool.message", "exception")

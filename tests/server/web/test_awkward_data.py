@@ -5,6 +5,8 @@ import re
 from datetime import UTC, datetime
 from uuid import uuid4
 
+import pytest
+
 from support.browser import PHONE
 from tiebreak.templates import build_manifest
 
@@ -37,6 +39,7 @@ def fill(ws):
     ]
 
 
+@pytest.mark.slow
 def test_pages_and_their_links_keep_it_as_text(ws):
     base, linked = f"/o/{ws.id}", set()
     for path in fill(ws):

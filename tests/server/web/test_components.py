@@ -179,6 +179,7 @@ def test_the_browser_leaves_no_event_loop_behind():
     assert asyncio.run(asyncio.sleep(0, "done")) == "done"
 
 
+@pytest.mark.slow
 def test_pages_take_a_key_and_refuse_other_workspaces_and_roles(site):
     path = f"/o/{site.id}/gallery"
     reply = site.http.get(path)

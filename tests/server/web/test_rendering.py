@@ -78,6 +78,7 @@ def test_anything_that_resembles_a_message_is_shown_as_text(content, other):
         assert len(messages.preview(value)) <= 161
 
 
+@pytest.mark.slow
 @given(st.text("ab {}.\n1"), st.text("ab {}.\n1"), st.sampled_from([1, 3000]))
 def test_a_diff_holds_both_texts_whole(old, new, times):
     pieces = diffs.compare(old * times, new * times)
@@ -123,6 +124,7 @@ def test_a_waterfall_shows_each_run_once_whatever_its_parents(parents):
     assert sorted(span.step for span in waterfall(steps).spans if span.step) == sorted(steps)
 
 
+@pytest.mark.slow
 def test_every_template_compiles(_sqlite_server):
     templates = create_app(_sqlite_server).state.site.templates
     assert len([templates.get_template(name) for name in templates.list_templates()]) > 100

@@ -46,9 +46,9 @@ def examples_purging(tx: Transaction, event: ExamplesPurging) -> None:
 
 def judge_taught(tx: Transaction, event: JudgeTaught) -> None:
     workspace_id, subjects = event.workspace_id, [subject for subject, _ in event.turns]
-    lessons = sa.select(judge_worked_examples.c.commit_hash).filter_by(workspace_id=workspace_id)
+    hashes = sa.select(judge_worked_examples.c.commit_hash).filter_by(workspace_id=workspace_id)
     taught = prompt_commits.c.hash.in_(
-        lessons.where(judge_worked_examples.c.subject.in_([str(each) for each in subjects]))
+        hashes.where(judge_worked_examples.c.subject.in_([str(each) for each in subjects]))
     )
     judges = sa.select(prompt_commits.c.prompt_id).filter_by(workspace_id=workspace_id).where(taught).distinct()
     sources = _sources(tx.conn, workspace_id, subjects).ids

@@ -41,8 +41,8 @@ def forget_traces(tx: Transaction, event: TracesDeleting) -> None:
     in_project = review_items.delete().filter_by(project_id=event.project_id)
     for trace_ids in in_batches(list(event.trace_ids)):
         query = RunQuery(project_ids=[event.project_id], trace_ids=trace_ids)
-        doomed = [run.id for run in run_store(tx.conn, event.who.workspace_id).iter_runs(query, with_bodies=False)]
-        tx.execute_in(in_project, review_items.c.run_id, doomed)
+        run_ids = [run.id for run in run_store(tx.conn, event.who.workspace_id).iter_runs(query, with_bodies=False)]
+        tx.execute_in(in_project, review_items.c.run_id, run_ids)
 
 
 def forget_dataset(tx: Transaction, event: DatasetDeleting) -> None:

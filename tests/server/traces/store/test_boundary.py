@@ -22,6 +22,7 @@ def reaches_in(source):
     return any("traces.store.sql" in name for name in names) or bool(_BY_NAME.search(source) or _IN_SQL.search(source))
 
 
+@pytest.mark.slow
 def test_no_module_outside_the_store_names_the_run_tables():
     files = [path for path in SOURCE.rglob("*.py") if "migrations" not in path.parts]
     outside = [path for path in files if not path.is_relative_to(SOURCE / "server/traces/store")]
