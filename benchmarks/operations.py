@@ -20,7 +20,7 @@ import warnings
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -355,7 +355,7 @@ def backups(bench, size):
     file, home = bench.folder / "backup.db", bench.folder / "restored"
     seconds = seconds_of(lambda: bench.run("db", "backup", file, "--db", bench.db_url))
     megabytes, work = file.stat().st_size // 10**6, Yardstick("copying the file", seconds_of(copy))
-    yardstick = work._replace(seconds=work.seconds + bench.interpreter.seconds)
+    yardstick = replace(work, seconds=work.seconds + bench.interpreter.seconds)
     bench.figures["`db backup`, by MB"].append(Figure(megabytes, seconds, None, yardstick))
     local = {"TIEBREAK_HOME": str(home), "TIEBREAK_URL": "", "TIEBREAK_API_KEY": ""}
     bench.command("`db restore` to SQLite, by MB", megabytes, "db", "restore", file, work=work, env=local)
