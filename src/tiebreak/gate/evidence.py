@@ -265,8 +265,6 @@ class PlantedPairResult(Struct, frozen=True, kw_only=True):
     wins: Annotated[int, Meta(ge=0, le=2)] = 0
     losses: Annotated[int, Meta(ge=0, le=2)] = 0
     """The real answer's, of two verdicts."""
-    calls: tuple[CallUsage, ...] = ()
-    """From earlier releases. Each is now an `ExtraCall`."""
 
 
 class ExtraCall(Struct, frozen=True, kw_only=True):

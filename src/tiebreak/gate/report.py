@@ -272,7 +272,6 @@ def summarize(evidence: Evidence, decision: Decision) -> Summary:
     record, judge = count(preferences.tallies), warnings.judge_bias(evidence, preferences)
     already_a_rule = any(rule.kind == "judge" for rule in rules)
     scoring = [each.usage for each in evidence.scores.values() if each.usage.tokens is not None]
-    scoring += [call for each in evidence.probes.values() for call in each.calls if plan.judge or call.tokens]
     scoring += [each.usage for each in evidence.extra_calls.values()]
     made = (each for each in evidence.outputs.values() if plan.side(each.side).kind != "sealed")
     return Summary(

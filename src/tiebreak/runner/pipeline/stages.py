@@ -112,7 +112,6 @@ class Pipeline:
         made = [run for run in stored.runs if self._plan.side(run.side).kind != "sealed"]
         paid = (made, stored.scores, stored.judgements, stored.extra_calls)
         spent = [each.usage.cost or 0 for results in paid for each in results]
-        spent += [call.cost or 0 for probe in stored.probes for call in probe.calls]
         self._progress = RunProgress(cost=sum(spent), at_once=self._examples_at_once())
 
     def stop(self, ending: Ending) -> None:
