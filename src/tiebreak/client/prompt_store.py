@@ -6,7 +6,7 @@ from typing import Any
 
 from tiebreak.client.api import Api
 from tiebreak.client.prompt import CommitContent, Prompt
-from tiebreak.templates.references import LATEST, check_name, check_tag, is_hash, split_reference
+from tiebreak.templates.references import LATEST, check_name, check_tag, is_tag, split_reference
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def pull(api: Api, reference: str) -> Prompt:
     name, ref = split_reference(reference)
     reply = api.get(f"/commits/-/{name}/{ref}", include_model="true")
     content = CommitContent(reply["manifest"], reply["parent_commit_hash"])
-    return Prompt(name, reply["commit_hash"], content, None if ref == LATEST or is_hash(ref) else ref)
+    return Prompt(name, reply["commit_hash"], content, ref if is_tag(ref) else None)
 
 
 def list_prompts(api: Api) -> list[dict[str, Any]]:

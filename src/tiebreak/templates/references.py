@@ -18,6 +18,10 @@ def is_hash(ref: str) -> bool:
     return bool(_HASH.fullmatch(ref))
 
 
+def is_tag(ref: str) -> bool:
+    return ref != LATEST and not is_hash(ref)
+
+
 def check_name(name: str, what: str = "prompt") -> str:
     if not _WORD.fullmatch(name):
         raise TiebreakError(

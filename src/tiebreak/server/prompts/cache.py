@@ -24,7 +24,7 @@ from tiebreak.server.prompts.moves import TagMove
 from tiebreak.server.prompts.schemas import MOST_SERVABLE
 from tiebreak.server.prompts.tables import prompt_commits, prompts
 from tiebreak.templates import without_model
-from tiebreak.templates.references import CANARY, LATEST, SHORT_HASH, is_hash
+from tiebreak.templates.references import CANARY, LATEST, SHORT_HASH, is_hash, is_tag
 from tiebreak.templates.serving import Canary, Pointer
 
 _MOST_CACHED_BYTES = 64 * 2**20
@@ -69,7 +69,7 @@ class PromptView:
 
     def _point(self, ref: str) -> Pointer:
         commit = self.resolve(ref)
-        if ref == LATEST or is_hash(ref):
+        if not is_tag(ref):
             return Pointer(commit=commit, servable={commit: any(held.get(commit) for held in self._servable.values())})
         held = self._servable[self._beside if ref == CANARY else ref]
         canary = self._canary if ref == self._beside else None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 from uuid import UUID
 
 import msgspec
@@ -16,6 +16,15 @@ from tiebreak.server.access import PERMISSIONS, Permission, Role, hidden_ids
 from tiebreak.server.db.columns import unescape_text
 from tiebreak.server.errors import Invalid
 from tiebreak.server.traces.packing import RunHeader, read_body
+
+
+class TokensAndCost(TypedDict, total=False):
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    total_tokens: int | None
+    prompt_cost: float | None
+    completion_cost: float | None
+    total_cost: float | None
 
 
 @dataclass(frozen=True)

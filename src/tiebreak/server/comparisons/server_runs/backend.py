@@ -28,7 +28,7 @@ from tiebreak.server.context import Server
 from tiebreak.server.errors import Busy, Invalid, NotFound
 from tiebreak.server.prompts import create_commit, find_or_create_repo, resolve_commit
 from tiebreak.server.traces import own_prices, prepare_runs, store_runs
-from tiebreak.templates.references import LATEST, check_name, is_hash, split_reference
+from tiebreak.templates.references import check_name, is_tag, split_reference
 
 if TYPE_CHECKING:
     from tiebreak.llm.chat import ChatModel
@@ -83,7 +83,7 @@ class InProcessBackend:
         name, ref = split_reference(reference)
         with self._server.db.read() as conn:
             commit = resolve_commit(conn, self._who.workspace_id, name, ref)
-        tag = None if ref == LATEST or is_hash(ref) else ref
+        tag = ref if is_tag(ref) else None
         return Prompt(name, commit.hash, CommitContent(commit.manifest, commit.parent), tag)
 
     @_with_retries

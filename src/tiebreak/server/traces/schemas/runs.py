@@ -18,7 +18,7 @@ from tiebreak.server.feedback import FeedbackStats, feedback_stats_by_run
 from tiebreak.server.http.router import JsonReply, UtcTime, V2Page
 from tiebreak.server.traces.attachments import attachment_links
 from tiebreak.server.traces.dotted_order import dotted_orders
-from tiebreak.server.traces.records import Run, RunQuery
+from tiebreak.server.traces.records import Run, RunQuery, TokensAndCost
 from tiebreak.server.traces.store import run_store
 
 PREVIEW_LENGTH = 300
@@ -151,7 +151,7 @@ class TracesQuery(V2Filters):
     page_size: PageSize = 20
 
 
-class _RunFields(TypedDict, total=False):
+class _RunFields(TokensAndCost, total=False):
     id: Required[UUID]
     name: str
     run_type: str
@@ -167,12 +167,6 @@ class _RunFields(TypedDict, total=False):
     tags: list[str]
     thread_id: str | None
     reference_example_id: UUID | None
-    prompt_tokens: int | None
-    completion_tokens: int | None
-    total_tokens: int | None
-    prompt_cost: float | None
-    completion_cost: float | None
-    total_cost: float | None
     app_path: str
     feedback_stats: FeedbackStats
     dotted_order: str

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from tiebreak.server.feedback import FeedbackStats, feedback_stats_by_thread
-from tiebreak.server.traces.records import thread_turns
+from tiebreak.server.traces.records import TokensAndCost, thread_turns
 from tiebreak.server.traces.schemas.runs import Selects, V2Filters, V2UsageDetails, preview_text
 from tiebreak.server.traces.store import RunStore
 from tiebreak.server.traces.store.interface import Thread
@@ -63,7 +63,7 @@ class ThreadSummary(TypedDict):
     feedback_stats: FeedbackStats
 
 
-class _SelectedStats(TypedDict, total=False):
+class _SelectedStats(TokensAndCost, total=False):
     turns: int
     trace_count: int
     first_start_time: datetime | None
@@ -76,12 +76,6 @@ class _SelectedStats(TypedDict, total=False):
     first_token_p50_seconds: float | None
     first_token_p99_seconds: float | None
     median_tokens: int | None
-    prompt_tokens: int | None
-    completion_tokens: int | None
-    total_tokens: int | None
-    prompt_cost: float | None
-    completion_cost: float | None
-    total_cost: float | None
     feedback_stats: FeedbackStats
 
 

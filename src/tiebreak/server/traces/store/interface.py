@@ -6,7 +6,7 @@ In records that are made by the thousand, IDs are 16 bytes and times are microse
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Protocol, TypedDict, TypeVar
+from typing import Protocol, TypeVar
 from uuid import UUID
 
 import msgspec
@@ -14,13 +14,13 @@ import msgspec
 from tiebreak.server.errors import NotFound
 from tiebreak.server.feedback import FeedbackStats
 from tiebreak.server.traces.packing import PackedRun, RunHeader
-from tiebreak.server.traces.records import Project, Run, RunPage, RunQuery
+from tiebreak.server.traces.records import Project, Run, RunPage, RunQuery, TokensAndCost
 from tiebreak.server.traces.writes import RunWrite
 
 Record = TypeVar("Record", bound=msgspec.Struct)
 
 
-class RunStats(TypedDict, total=False):
+class RunStats(TokensAndCost, total=False):
     """Times are in seconds and costs in dollars. Only statistics of threads have the keys that start with `thread_`."""
 
     run_count: int
@@ -35,12 +35,6 @@ class RunStats(TypedDict, total=False):
     first_token_p50: float | None
     first_token_p99: float | None
     median_tokens: int | None
-    prompt_tokens: int | None
-    completion_tokens: int | None
-    total_tokens: int | None
-    prompt_cost: float | None
-    completion_cost: float | None
-    total_cost: float | None
     prompt_token_details: dict[str, float]
     completion_token_details: dict[str, float]
     prompt_cost_details: dict[str, float]
