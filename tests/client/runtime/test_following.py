@@ -99,6 +99,7 @@ def test_require_gate_refuses_a_commit_that_no_promotion_put_there(lite, runtime
     passed = commit(lite, "greeter", "two", "prod", "promote")
     commit(lite, "greeter", "three", "prod", "promote")
     move(lite, "greeter", "prod", passed, "rollback")
+    prompts.invalidate()  # or the poll may have brought "three" and not yet the rollback
     assert prompts.get("greeter:prod", pinned=adopted).commit == passed
     move(lite, "greeter", "prod", adopted, "rollback")
     prompts.invalidate()
